@@ -1,0 +1,49 @@
+/* Time is nanoseconds in a uint64_t throughout. */
+#pragma once
+
+#include <time.h>
+
+#include "base/macros.h"
+
+#define MILLISECOND ((uint64_t)1000000)
+#define SECOND ((uint64_t)1000000000)
+
+/* From @from, up to but not including @to. */
+struct time_range {
+	uint64_t from, to;
+};
+
+#define ALL_TIME ((struct time_range){ 0, UINT64_MAX })
+
+static inline uint64_t time_range_length(struct time_range range)
+{
+	return saturating_sub(range.to, range.from);
+}
+
+static inline struct time_range time_range_overlap(struct time_range a, struct time_range b)
+{
+	return (struct time_range){ MAX(a.from, b.from), MIN(a.to, b.to) };
+}
+
+static inline uint64_t timespec_nanoseconds(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+static inline uint64_t clock_read(clockid_t clock)
+{
+	struct timespec time;
+
+	clock_gettime(clock, &time);
+	return timespec_nanoseconds(time);
+}
+
+static inline uint64_t clock_now(void)
+{
+	return clock_read(CLOCK_MONOTONIC);
+}
+
+static inline double to_seconds(uint64_t nanoseconds)
+{
+	return (double)nanoseconds / (double)SECOND;
+}

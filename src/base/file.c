@@ -1,0 +1,224 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#define CHUNK (64 * KIB)
+
+struct path path_format(const char *format, ...)
+{
+	struct path path;
+	va_list arguments;
+
+	va_start(arguments, format);
+	if ((size_t)vsnprintf(path.text, sizeof(path.text), format, arguments) >= sizeof(path.text))
+		path.text[0] = '\0';
+	va_end(arguments);
+	return path;
+}
+
+/* Turns an O_PATH descriptor, which it closes, into one for reading. */
+static int reopen_regular(int handle)
+{
+	struct stat status;
+	char link[32];
+	int fd = -1, code = EINVAL;
+
+	if (handle < 0)
+		return -1;
+	if (!fstat(handle, &status) && S_ISREG(status.st_mode)) {
+		snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
+		/* O_NONBLOCK: a lease on the file would otherwise hold up the open. */
+		fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+		code = errno;
+	}
+	close(handle);
+	errno = code;
+	return fd;
+}
+
+int open_regular(const char *path)
+{
+	return reopen_regular(open(path, O_PATH | O_CLOEXEC));
+}
+
+/* For kernels without openat2. Stricter: it follows no symlink and no "..". */
+static int walk_beneath(int root, const char *path)
+{
+	struct path copy = path_format("%s", path);
+	AUTO_CLOSE int at = fcntl(root, F_DUPFD_CLOEXEC, 0);
+	char *rest;
+
+	for (char *name = strtok_r(copy.text, "/", &rest); name && at >= 0;
+	     name = strtok_r(NULL, "/", &rest)) {
+		int next = openat(at, strcmp(name, "..") != 0 ? name : "",
+				  O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+		close(at);
+		at = next;
+	}
+	return TAKE_FD(at);
+}
+
+static int open_in(int root, const char *path, int flags)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags,
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+	int handle = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+
+	if (handle < 0 && (errno == ENOSYS || errno == EPERM || errno == EAGAIN))
+		handle = walk_beneath(root, path);
+	return reopen_regular(handle);
+}
+
+int open_regular_in(int root, const char *path)
+{
+	return open_in(root, path, 0);
+}
+
+int open_regular_nofollow_in(int root, const char *path)
+{
+	return open_in(root, path, O_NOFOLLOW);
+}
+
+/* Appends what one read gives. */
+static struct error *read_more(int fd, const char *name, struct buffer *out, bool *ended)
+{
+	char *room = buffer_room(out, CHUNK);
+
+	TRY_ALLOC(room);
+
+	ssize_t size = TEMP_FAILURE_RETRY(read(fd, room, CHUNK));
+
+	if (size < 0)
+		return error_system(errno, "cannot read %s", name);
+	out->size += size;
+	*ended = !size;
+	return NULL;
+}
+
+struct error *read_to_end(int fd, const char *name, size_t limit, struct buffer *out)
+{
+	for (bool ended = false; !ended;) {
+		TRY(read_more(fd, name, out, &ended));
+		if (out->size > limit)
+			return error_code(EFBIG, "%s is larger than the limit of %zu bytes", name,
+					  limit);
+	}
+	return NULL;
+}
+
+struct error *read_file(const char *path, size_t limit, struct buffer *out)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	if (fd < 0)
+		return error_system(errno, "cannot open %s", path);
+	return read_to_end(fd, path, limit, out);
+}
+
+bool read_small_file(const char *path, char *text, size_t size)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	ssize_t length = fd < 0 ? -1 : read(fd, text, size - 1);
+
+	text[length > 0 ? length - (text[length - 1] == '\n') : 0] = '\0';
+	return length >= 0;
+}
+
+bool read_number_file(const char *path, int64_t *number)
+{
+	char text[32], *end;
+
+	if (!read_small_file(path, text, sizeof(text)))
+		return false;
+
+	int64_t value = strtoll(text, &end, 0);
+
+	if (end != text)
+		*number = value;
+	return end != text;
+}
+
+bool read_exactly(int fd, void *bytes, size_t size, uint64_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t length = TEMP_FAILURE_RETRY(
+			pread(fd, (char *)bytes + done, size - done, (off_t)(offset + done)));
+
+		if (length <= 0)
+			return false;
+		done += length;
+	}
+	return true;
+}
+
+struct error *read_lines(int fd, const char *name, line_visitor *visit, void *context)
+{
+	AUTO_BUFFER struct buffer pending = {};
+	bool ended = false, stop = false, skipping = false;
+
+	while (!ended && !stop) {
+		TRY(read_more(fd, name, &pending, &ended));
+		if (ended && pending.size)
+			buffer_u8(&pending, '\n');
+
+		char *line = pending.data, *limit = line + pending.size, *end;
+
+		for (; !stop && (end = memchr(line, '\n', limit - line)); line = end + 1) {
+			*end = '\0';
+			if (!skipping)
+				TRY(visit(context, line, &stop));
+			skipping = false;
+		}
+		skipping |= (size_t)(limit - line) > CHUNK;
+		pending.size = skipping ? 0 : limit - line;
+		memmove(pending.data, line, pending.size);
+	}
+	return NULL;
+}
+
+struct error *write_all(int fd, const char *name, const void *bytes, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t length =
+			TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
+
+		if (length < 0)
+			return error_system(errno, "cannot write %s", name);
+		done += length;
+	}
+	return NULL;
+}
+
+struct error *write_buffer(int fd, const char *name, struct buffer *buffer)
+{
+	TRY(buffer_check(buffer));
+	return write_all(fd, name, buffer->data, TAKE_OR(buffer->size, 0));
+}
+
+struct error *copy_file(int from, int to, const char *name)
+{
+	AUTO_BUFFER struct buffer chunk = {};
+
+	for (bool ended = false; !ended;) {
+		TRY(read_more(from, name, &chunk, &ended));
+		TRY(write_buffer(to, name, &chunk));
+	}
+	return NULL;
+}
+
+void raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_NOFILE, &limit)) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}

@@ -1,0 +1,45 @@
+/* Reading and writing whole, and opening files at paths that other users control. */
+#pragma once
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+
+struct path {
+	char text[PATH_MAX];
+};
+
+/* A path that does not fit becomes "", which no system call accepts. */
+PRINTF(1, 2) struct path path_format(const char *format, ...);
+
+/*
+ * Opens @path for reading if it is a regular file. A FIFO or device is never opened at all, since
+ * opening one can block or have effects. Returns the fd, or -1 with errno set.
+ */
+int open_regular(const char *path);
+/* The same, with "/", ".." and symlinks confined to the directory @root. */
+int open_regular_in(int root, const char *path);
+/* The same, but the last component must not be a symlink. */
+int open_regular_nofollow_in(int root, const char *path);
+
+/* Appends the rest of @fd, and fails beyond @limit bytes. @name is for errors. */
+MUST_CHECK struct error *read_to_end(int fd, const char *name, size_t limit, struct buffer *out);
+MUST_CHECK struct error *read_file(const char *path, size_t limit, struct buffer *out);
+/* Reads a short file of /proc or /sys, without its last newline. */
+bool read_small_file(const char *path, char *text, size_t size);
+bool read_number_file(const char *path, int64_t *number);
+bool read_exactly(int fd, void *bytes, size_t size, uint64_t offset);
+
+/* Calls @visit for each line of @fd, in constant memory. Lines above 64 KB are skipped. */
+typedef struct error *line_visitor(void *context, char *line, bool *stop);
+MUST_CHECK struct error *read_lines(int fd, const char *name, line_visitor *visit, void *context);
+
+MUST_CHECK struct error *write_all(int fd, const char *name, const void *bytes, size_t size);
+/* Writes @buffer and empties it. */
+MUST_CHECK struct error *write_buffer(int fd, const char *name, struct buffer *buffer);
+/* Copies the rest of @from. */
+MUST_CHECK struct error *copy_file(int from, int to, const char *name);
+
+/* Lets the process open as many files as its hard limit allows. */
+void raise_file_limit(void);

@@ -1,0 +1,34 @@
+/* Fast hashes for tables in memory. Never stored, never used as proof of identity. */
+#pragma once
+
+#include <string.h>
+
+#include "base/macros.h"
+
+static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
+{
+	uint64_t product = (hash ^ value) * 0x9e3779b97f4a7c15;
+
+	return product ^ (product >> 32);
+}
+
+/* Unrolls into a few multiplications when @size is a constant. */
+static ALWAYS_INLINE uint64_t hash_bytes(const void *data, size_t size)
+{
+	const char *bytes = data;
+	uint64_t hash = size, word;
+
+	for (; size >= sizeof(word); size -= sizeof(word), bytes += sizeof(word)) {
+		memcpy(&word, bytes, sizeof(word));
+		hash = hash_mix(hash, word);
+	}
+	word = 0;
+	if (size)
+		memcpy(&word, bytes, size);
+	return hash_mix(hash, word);
+}
+
+static inline uint64_t pair_key(uint32_t high, uint32_t low)
+{
+	return (uint64_t)high << 32 | low;
+}

@@ -1,0 +1,280 @@
+#include "base/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/vfs.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define MAX_SYMLINKS 16
+#define MAX_NAME_ATTEMPTS 10000
+#define SUFFIX_ROOM 24
+
+static bool is_trusted(const struct stat *status)
+{
+	return status->st_uid == 0 || status->st_uid == geteuid();
+}
+
+static struct error *planted(const char *path, const char *name)
+{
+	return error_code(EPERM,
+			  "will not write %s: %s is a link, pipe or device of another user; choose "
+			  "another name with -o",
+			  path, name);
+}
+
+/* Links in /proc, such as /dev/stdout leads to, are the kernel's own and have no text to follow. */
+static bool is_in_proc(int directory)
+{
+	struct statfs system;
+
+	return !fstatfs(directory, &system) && system.f_type == PROC_SUPER_MAGIC;
+}
+
+static struct error *walk(const char *path, const char *rest, int *at, int *links_left);
+
+/* Moves @at to its entry @name, following only symlinks that belong to root or to us. */
+static struct error *walk_one(const char *path, const char *name, int *at, int *links_left)
+{
+	AUTO_CLOSE int next =
+		openat(*at, name, O_PATH | O_CLOEXEC | (is_in_proc(*at) ? 0 : O_NOFOLLOW));
+	struct path target = {};
+	struct stat status;
+
+	if (next < 0 || fstat(next, &status))
+		return error_system(errno, "cannot write %s", path);
+	if (!S_ISLNK(status.st_mode)) {
+		close(*at);
+		*at = TAKE_FD(next);
+		return NULL;
+	}
+	if (!is_trusted(&status))
+		return planted(path, name);
+	if (!(*links_left)-- || readlinkat(next, "", target.text, sizeof(target.text) - 1) < 0)
+		return error_system(ELOOP, "cannot write %s", path);
+	return walk(path, target.text, at, links_left);
+}
+
+static struct error *walk(const char *path, const char *rest, int *at, int *links_left)
+{
+	struct path copy = path_format("%s", rest);
+	char *state;
+
+	if (*rest == '/' || *at < 0) {
+		close_fd(at);
+		*at = open(*rest == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
+		if (*at < 0)
+			return error_system(errno, "cannot write %s", path);
+	}
+	for (char *name = strtok_r(copy.text, "/", &state); name;
+	     name = strtok_r(NULL, "/", &state))
+		TRY(walk_one(path, name, at, links_left));
+	return NULL;
+}
+
+static struct error *open_directory(struct output *output)
+{
+	const char *path = output->path.text, *name = base_name(path);
+	int links_left = MAX_SYMLINKS;
+
+	if (!*name)
+		return error_system(*path ? EISDIR : ENOENT, "cannot write '%s'", path);
+	if (strlen(name) > NAME_MAX - SUFFIX_ROOM)
+		return error_system(ENAMETOOLONG, "cannot write %s", path);
+	text_copy(output->name, sizeof(output->name), name);
+	return walk(path, output_sibling(output, "").text, &output->directory, &links_left);
+}
+
+/* Sets @stream to an O_PATH descriptor if the name leads to a device or pipe. */
+static struct error *find_stream(const struct output *output, int *stream)
+{
+	AUTO_CLOSE int at = fcntl(output->directory, F_DUPFD_CLOEXEC, 0);
+	const char *path = output->path.text;
+	int links_left = MAX_SYMLINKS;
+	struct error *error = walk_one(path, output->name, &at, &links_left);
+	struct stat status;
+
+	if (error && error->code == ENOENT) {
+		error_free(error);
+		return NULL;
+	}
+	TRY(error);
+	if (fstat(at, &status) || S_ISDIR(status.st_mode))
+		return error_system(EISDIR, "cannot write %s", path);
+	if (S_ISREG(status.st_mode) && !starts_with(path, "/dev/std") &&
+	    !is_in_proc(output->directory))
+		return NULL;
+	if (!is_trusted(&status) && !starts_with(path, "/dev/std") &&
+	    !is_in_proc(output->directory))
+		return planted(path, output->name);
+	*stream = TAKE_FD(at);
+	return NULL;
+}
+
+/* NAME.SUFFIX, then NAME.SUFFIX-2 and so on. */
+static void name_attempt(char *to, const char *name, const char *suffix, int attempt)
+{
+	struct label number = attempt > 1 ? format_label("-%d", attempt) : (struct label){};
+
+	text_copy(to, NAME_MAX + 1, path_format("%s.%s%s", name, suffix, number.text).text);
+}
+
+static struct error *create_partial(struct output *output)
+{
+	char name[NAME_MAX + 1];
+
+	/* What an earlier, killed run left is worth keeping, so take the next free name. */
+	for (int attempt = 1; attempt <= MAX_NAME_ATTEMPTS; attempt++) {
+		name_attempt(name, output->name, "partial", attempt);
+		output->fd = openat(output->directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+				    0600);
+		if (output->fd >= 0) {
+			strcpy(output->partial, name);
+			return NULL;
+		}
+		if (errno != EEXIST)
+			break;
+	}
+	return error_system(errno, "cannot create %s", output_sibling(output, name).text);
+}
+
+static struct error *already_exists(const struct output *output)
+{
+	return error_code(EEXIST, "%s already exists; pass --force to replace it",
+			  output->path.text);
+}
+
+struct error *output_open(struct output *output, const char *path, enum output_policy policy)
+{
+	AUTO_CLOSE int stream = -1;
+	struct stat status;
+
+	*output = OUTPUT_CLOSED;
+	output->policy = policy;
+	output->path = path_format("%s", path);
+	if (!strcmp(path, "-")) {
+		output->path = path_format("standard output");
+		output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+		return output->fd < 0 ? error_system(errno, "cannot write standard output") : NULL;
+	}
+	TRY(open_directory(output));
+	TRY(find_stream(output, &stream));
+	if (stream >= 0) {
+		close_fd(&output->directory);
+		output->fd = open(path_format("/proc/self/fd/%d", stream).text,
+				  O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+		return output->fd < 0 ? error_system(errno, "cannot write %s", path) : NULL;
+	}
+	if (policy == OUTPUT_REFUSE &&
+	    !fstatat(output->directory, output->name, &status, AT_SYMLINK_NOFOLLOW))
+		return already_exists(output);
+	return create_partial(output);
+}
+
+void output_close(struct output *output)
+{
+	if (*output->partial)
+		unlinkat(output->directory, output->partial, 0);
+	*output->partial = '\0';
+	close_fd(&output->fd);
+	close_fd(&output->directory);
+}
+
+struct error *output_check(const char *path)
+{
+	AUTO(output_close) struct output output = OUTPUT_CLOSED;
+	AUTO_CLOSE int stream = -1;
+
+	if (!strcmp(path, "-"))
+		return NULL;
+	output.path = path_format("%s", path);
+	TRY(open_directory(&output));
+	TRY(find_stream(&output, &stream));
+	if (stream < 0 && faccessat(output.directory, ".", W_OK, AT_EACCESS))
+		return error_system(errno, "cannot write %s", path);
+	return NULL;
+}
+
+static int rename_without_replacing(int directory, const char *from, const char *to)
+{
+	if (!renameat2(directory, from, directory, to, RENAME_NOREPLACE))
+		return 0;
+	if (errno != EINVAL && errno != ENOSYS)
+		return -1;
+	/* NFS has no such rename, but linking refuses an existing name just as well. */
+	return linkat(directory, from, directory, to, 0) ?: unlinkat(directory, from, 0);
+}
+
+/* Renames the file that has the output's name after the time it was written. */
+static struct error *move_old_aside(struct output *output)
+{
+	struct stat status;
+
+	if (fstatat(output->directory, output->name, &status, AT_SYMLINK_NOFOLLOW))
+		return NULL;
+
+	struct label stamp =
+		format_wall_time(timespec_nanoseconds(status.st_mtim), "%Y%m%d-%H%M%S");
+
+	for (int attempt = 1; attempt <= MAX_NAME_ATTEMPTS; attempt++) {
+		name_attempt(output->old, output->name, stamp.text, attempt);
+		if (!rename_without_replacing(output->directory, output->name, output->old))
+			return NULL;
+		if (errno != EEXIST)
+			break;
+	}
+	*output->old = '\0';
+	return error_system(errno, "cannot rename the earlier %s", output->path.text);
+}
+
+static struct error *rename_into_place(struct output *output)
+{
+	int directory = output->directory;
+
+	if (output->policy == OUTPUT_REPLACE) {
+		if (!renameat(directory, output->partial, directory, output->name))
+			return NULL;
+	} else {
+		/* Another ptop may take the name between the two renames. */
+		for (int attempt = 0; attempt < MAX_NAME_ATTEMPTS; attempt++) {
+			if (!rename_without_replacing(directory, output->partial, output->name))
+				return NULL;
+			if (errno != EEXIST)
+				break;
+			if (output->policy == OUTPUT_REFUSE)
+				return already_exists(output);
+			TRY(move_old_aside(output));
+		}
+	}
+	return error_system(errno, "cannot rename %s to %s", output->partial, output->path.text);
+}
+
+struct error *output_commit(struct output *output)
+{
+	if (output_is_stream(output))
+		return NULL;
+	if (fdatasync(output->fd) && errno != EINVAL)
+		return error_system(errno, "cannot write %s", output->path.text);
+	TRY(rename_into_place(output));
+	*output->partial = '\0';
+	return NULL;
+}
+
+struct path output_keep_partial(struct output *output)
+{
+	struct path path = output_sibling(output, output->partial);
+
+	*output->partial = '\0';
+	return path;
+}
+
+struct path output_sibling(const struct output *output, const char *name)
+{
+	const char *path = output->path.text;
+
+	return path_format("%.*s%s", (int)(base_name(path) - path), path, name);
+}

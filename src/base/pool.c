@@ -1,0 +1,116 @@
+#include "base/pool.h"
+
+#define FIRST_BUCKETS 256
+
+struct error *pool_init(struct pool *pool, size_t entry_size, size_t key_size, uint32_t limit,
+			const char *contents)
+{
+	*pool = (struct pool){ .entry_size = entry_size,
+			       .key_size = key_size,
+			       .limit = limit,
+			       .contents = contents,
+			       .mask = FIRST_BUCKETS - 1,
+			       .end = 1 };
+	/* The directory has its final size at once, so that readers never see it move. */
+	TRY_ALLOC(pool->chunks = calloc((limit >> POOL_CHUNK_BITS) + 1, sizeof(*pool->chunks)));
+	TRY_ALLOC(pool->buckets = calloc(FIRST_BUCKETS, sizeof(*pool->buckets)));
+	return NULL;
+}
+
+void pool_deinit(struct pool *pool)
+{
+	for (uint32_t chunk = 0; pool->chunks && chunk <= pool->end >> POOL_CHUNK_BITS; chunk++)
+		free(pool->chunks[chunk]);
+	free(pool->chunks);
+	free(pool->buckets);
+	*pool = (struct pool){};
+}
+
+static struct pool_link *link_at(const struct pool *pool, uint32_t id)
+{
+	return pool_at(pool, id, pool->entry_size);
+}
+
+static uint32_t *bucket_of(const struct pool *pool, const struct pool_link *link)
+{
+	return &pool->buckets[hash_bytes(link + 1, pool->key_size) & pool->mask];
+}
+
+static void chain(struct pool *pool, uint32_t id)
+{
+	struct pool_link *link = link_at(pool, id);
+	uint32_t *bucket = bucket_of(pool, link);
+
+	link->next = *bucket;
+	*bucket = id;
+}
+
+uint32_t pool_next(const struct pool *pool, uint32_t id)
+{
+	while (++id < pool->end)
+		if (link_at(pool, id)->references != POOL_VACANT)
+			return id;
+	return 0;
+}
+
+static struct error *grow_buckets(struct pool *pool)
+{
+	uint32_t *buckets = calloc(((size_t)pool->mask + 1) * 2, sizeof(*buckets));
+
+	TRY_ALLOC(buckets);
+	free(pool->buckets);
+	pool->buckets = buckets;
+	pool->mask = pool->mask * 2 + 1;
+	/* Newest first, which leaves the oldest entries, the likeliest to be hot, at the front. */
+	for (uint32_t id = pool->end - 1; id; id--)
+		if (link_at(pool, id)->references != POOL_VACANT)
+			chain(pool, id);
+	return NULL;
+}
+
+static struct error *claim_id(struct pool *pool, uint32_t *id)
+{
+	if (pool->vacant) {
+		*id = pool->vacant;
+		pool->vacant = link_at(pool, *id)->next;
+		return NULL;
+	}
+	if (pool->end == pool->limit)
+		return error_new("more than %u distinct %s, which is the limit", pool->limit - 1,
+				 pool->contents);
+
+	char **chunk = &pool->chunks[pool->end >> POOL_CHUNK_BITS];
+
+	if (!*chunk)
+		TRY_ALLOC(*chunk = malloc(pool->entry_size << POOL_CHUNK_BITS));
+	*id = pool->end++;
+	return NULL;
+}
+
+struct error *pool_add(struct pool *pool, const void *key, uint32_t *id)
+{
+	if (pool->count > pool->mask)
+		TRY(grow_buckets(pool));
+	TRY(claim_id(pool, id));
+
+	struct pool_link *link = link_at(pool, *id);
+
+	memset(link, 0, pool->entry_size);
+	memcpy(link + 1, key, pool->key_size);
+	chain(pool, *id);
+	pool->count++;
+	return NULL;
+}
+
+void pool_remove(struct pool *pool, uint32_t id)
+{
+	struct pool_link *link = link_at(pool, id);
+	uint32_t *at = bucket_of(pool, link);
+
+	while (*at != id)
+		at = &link_at(pool, *at)->next;
+	*at = link->next;
+	*link = (struct pool_link){ POOL_VACANT, pool->vacant };
+	pool->vacant = id;
+	pool->count--;
+}

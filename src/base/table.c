@@ -1,0 +1,62 @@
+#include "base/table.h"
+
+#include "base/hash.h"
+#include "base/vector.h"
+
+void table_deinit(struct table *table)
+{
+	free(table->items);
+	free(table->slots);
+	*table = (struct table){ .item_size = table->item_size, .key_size = table->key_size };
+}
+
+static uint32_t *probe(const struct table *table, const void *key)
+{
+	uint32_t mask = table->slot_count - 1, at = hash_bytes(key, table->key_size) & mask;
+
+	while (table->slots[at] &&
+	       memcmp(table_at(table, table->slots[at] - 1), key, table->key_size) != 0)
+		at = (at + 1) & mask;
+	return &table->slots[at];
+}
+
+static struct error *grow_slots(struct table *table)
+{
+	uint32_t slot_count = table->slot_count ? table->slot_count * 2 : 32;
+	uint32_t *slots = slot_count ? calloc(slot_count, sizeof(*slots)) : NULL;
+
+	TRY_ALLOC(slots);
+	free(table->slots);
+	table->slots = slots;
+	table->slot_count = slot_count;
+	for (uint32_t number = 0; number < table->count; number++)
+		*probe(table, table_at(table, number)) = number + 1;
+	return NULL;
+}
+
+struct error *table_intern(struct table *table, const void *key, uint32_t *number)
+{
+	if (table->count >= table->slot_count / 2)
+		TRY(grow_slots(table));
+
+	uint32_t *slot = probe(table, key);
+
+	if (!*slot) {
+		if (table->count == table->capacity)
+			TRY(vector_grow(&table->items, &table->capacity, table->count + 1,
+					table->item_size));
+
+		char *item = table_at(table, table->count);
+
+		memcpy(item, key, table->key_size);
+		memset(item + table->key_size, 0, table->item_size - table->key_size);
+		*slot = ++table->count;
+	}
+	*number = *slot - 1;
+	return NULL;
+}
+
+uint32_t table_find(const struct table *table, const void *key)
+{
+	return table->count ? *probe(table, key) - 1 : TABLE_ABSENT;
+}

@@ -1,0 +1,188 @@
+#include "base/text.h"
+
+#include <wchar.h>
+
+size_t text_decode(const char *text, uint32_t *character)
+{
+	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	const uint8_t *bytes = (const uint8_t *)text;
+	uint32_t value = bytes[0];
+
+	*character = value;
+	if (value < 0x80)
+		return 1;
+	if (value < 0xc0 || value > 0xf4)
+		return 0;
+
+	size_t length = value < 0xe0 ? 2 : value < 0xf0 ? 3 : 4;
+
+	value &= 0x7fu >> length;
+	for (size_t i = 1; i < length; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+		value = value << 6 | (bytes[i] & 0x3f);
+	}
+	if (value < smallest[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+		return 0;
+	*character = value;
+	return length;
+}
+
+/* Not a control, a line separator, a mark that reorders text, or a character that XML forbids. */
+static bool is_harmless(uint32_t character)
+{
+	return character >= 0x20 && !(character >= 0x7f && character <= 0x9f) &&
+	       character != 0x200e && character != 0x200f &&
+	       !(character >= 0x2028 && character <= 0x202e) &&
+	       !(character >= 0x2066 && character <= 0x2069) && character != 0xfffe &&
+	       character != 0xffff;
+}
+
+static const char *replacement(char byte, enum text_style style)
+{
+	static const struct {
+		enum text_style style;
+		char byte;
+		const char *text;
+	} replacements[] = {
+		{ TEXT_TSV, '\t', "\\t" },   { TEXT_TSV, '\n', "\\n" },
+		{ TEXT_TSV, '\\', "\\\\" },  { TEXT_JSON, '"', "\\\"" },
+		{ TEXT_JSON, '\\', "\\\\" }, { TEXT_XML, '<', "&lt;" },
+		{ TEXT_XML, '>', "&gt;" },   { TEXT_XML, '&', "&amp;" },
+		{ TEXT_XML, '"', "&quot;" }, { TEXT_XML, '\'', "&#39;" },
+		{ TEXT_FOLDED, ';', ":" },
+	};
+
+	if (!strchr("\t\n\\\"<>&';", byte))
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(replacements); i++)
+		if (replacements[i].style == style && replacements[i].byte == byte)
+			return replacements[i].text;
+	return NULL;
+}
+
+void text_escape(struct buffer *out, const char *text, enum text_style style)
+{
+	while (*text) {
+		uint32_t character;
+		size_t length = text_decode(text, &character);
+		const char *replaced = replacement(*text, style);
+
+		if (replaced) {
+			buffer_puts(out, replaced);
+		} else if (length && is_harmless(character) &&
+			   (style != TEXT_ASCII || length == 1)) {
+			buffer_add(out, text, length);
+		} else if (length && style == TEXT_JSON) {
+			buffer_printf(out, "\\u%04x", character);
+		} else {
+			buffer_printf(out, style == TEXT_JSON ? "\\\\x%02x" : "\\x%02x",
+				      (uint8_t)*text);
+			length = 1;
+		}
+		text += length;
+	}
+}
+
+/* Steps over one character and returns its width. */
+static size_t step(const char **text)
+{
+	uint32_t character;
+	size_t length = text_decode(*text, &character);
+	int width = length > 1 ? wcwidth((wchar_t)character) : 1;
+
+	*text += length ?: 1;
+	return width < 0 ? 1 : width;
+}
+
+size_t text_width(const char *text)
+{
+	size_t width = 0;
+
+	while (*text)
+		width += step(&text);
+	return width;
+}
+
+size_t text_prefix(const char *text, size_t width)
+{
+	const char *end = text;
+
+	for (size_t used = 0; *end;) {
+		const char *next = end;
+
+		used += step(&next);
+		if (used > width)
+			break;
+		end = next;
+	}
+	return end - text;
+}
+
+/* The length of an operator's name at @text, whose angle brackets are not a template's. */
+static size_t operator_length(const char *text)
+{
+	if (starts_with(text, "->"))
+		return 2;
+	return starts_with(text, "operator") ? 8 + strspn(text + 8, "<>=-") : 0;
+}
+
+/* Copies @text with the template arguments nested deeper than @keep replaced. Returns the depth. */
+static size_t elide_templates(struct buffer *out, const char *text, size_t keep,
+			      const char *ellipsis)
+{
+	size_t depth = 0, deepest = 0;
+
+	while (*text) {
+		size_t length = operator_length(text);
+		bool opens = !length && *text == '<';
+
+		if (!length && *text == '>' && depth)
+			depth--;
+		length = length ?: 1;
+		if (depth <= keep)
+			buffer_add(out, text, length);
+		if (opens && depth++ == keep)
+			buffer_puts(out, ellipsis);
+		deepest = MAX(deepest, depth);
+		text += length;
+	}
+	return depth ? 0 : deepest;
+}
+
+static void elide_middle(struct buffer *out, const char *text, size_t width, const char *ellipsis)
+{
+	size_t left = text_width(text), mark = text_width(ellipsis);
+
+	if (left <= width || width <= mark) {
+		buffer_add(out, text, text_prefix(text, width));
+		return;
+	}
+
+	size_t tail = (width - mark) / 2;
+
+	buffer_add(out, text, text_prefix(text, width - mark - tail));
+	buffer_puts(out, ellipsis);
+	while (left > tail)
+		left -= step(&text);
+	buffer_puts(out, text);
+}
+
+void text_shorten(struct buffer *out, const char *text, size_t width, const char *ellipsis)
+{
+	enum { DEEPEST_KEPT = 6 };
+	AUTO_BUFFER struct buffer shorter = {};
+	const char *best = text;
+
+	if (text_width(text) > width) {
+		size_t depth = elide_templates(&shorter, text, SIZE_MAX, ellipsis);
+
+		for (depth = MIN(depth, DEEPEST_KEPT); depth-- && text_width(best) > width;) {
+			shorter.size = 0;
+			elide_templates(&shorter, text, depth, ellipsis);
+			best = buffer_text(&shorter);
+		}
+	}
+	out->failed |= shorter.failed;
+	elide_middle(out, best, width, ellipsis);
+}

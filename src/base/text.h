@@ -1,0 +1,60 @@
+/*
+ * Untrusted text. Names come from other people's processes and files, so they are bytes of no known
+ * encoding until they pass through here.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Where text is going. In each, a byte that is no printable UTF-8 is spelled \xNN. */
+enum text_style {
+	TEXT_PLAIN,
+	TEXT_ASCII, /* for a terminal that does not speak UTF-8 */
+	TEXT_TSV,
+	TEXT_JSON,   /* the inside of a string */
+	TEXT_XML,    /* content or attribute value */
+	TEXT_FOLDED, /* one frame of a folded stack */
+};
+
+void text_escape(struct buffer *out, const char *text, enum text_style style);
+
+/* Decodes one UTF-8 character and returns its length, or 0 for an invalid sequence. */
+size_t text_decode(const char *text, uint32_t *character);
+
+/* The rest take text that has been escaped. Widths are terminal columns. */
+size_t text_width(const char *text);
+/* How many bytes of @text fit in @width columns. */
+size_t text_prefix(const char *text, size_t width);
+/*
+ * Appends @text, shortened to @width columns if it must be. Template arguments go first, innermost
+ * before outermost, then the middle, so that overloads stay distinct for as long as possible.
+ */
+void text_shorten(struct buffer *out, const char *text, size_t width, const char *ellipsis);
+
+static inline bool starts_with(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
+
+static inline bool ends_with(const char *text, const char *suffix)
+{
+	size_t length = strlen(text), suffix_length = strlen(suffix);
+
+	return length >= suffix_length && !strcmp(text + length - suffix_length, suffix);
+}
+
+static inline const char *base_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+/* Copies as much as fits, and always terminates. */
+static inline void text_copy(char *to, size_t size, const char *from)
+{
+	size_t length = MIN(strlen(from), size - 1);
+
+	memcpy(to, from, length);
+	to[length] = '\0';
+}
