@@ -1,0 +1,349 @@
+#include "record/record.h"
+
+#include <sys/mman.h>
+
+#define READ_FORMAT_LOST (1 << 4)
+#define BRANCH_COUNTERS (1 << 19)
+
+/* The fields of a sample_id trailer. */
+#define SAMPLE_ID_FIELDS                                                                           \
+	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |             \
+	 PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
+
+void decoder_deinit(struct decoder *decoder)
+{
+	vector_free(&decoder->layouts);
+	map_deinit(&decoder->layout_by_id);
+}
+
+struct error *decoder_add_layout(struct decoder *decoder, const struct perf_event_attr *attr,
+				 uint32_t event)
+{
+	struct record_layout layout = {
+		.sample_type = attr->sample_type,
+		.read_format = attr->read_format,
+		.branch_sample_type = attr->branch_sample_type,
+		.user_register_mask = attr->sample_regs_user,
+		.interrupt_register_mask = attr->sample_regs_intr,
+		.fixed_period = attr->sample_period,
+		.sample_id_all = attr->sample_id_all,
+		.event = event,
+	};
+
+	return vector_push(&decoder->layouts, layout);
+}
+
+struct error *decoder_add_id(struct decoder *decoder, uint64_t id, size_t layout)
+{
+	return map_set(&decoder->layout_by_id, id, layout + 1);
+}
+
+const struct record_layout *decoder_layout_of_id(const struct decoder *decoder, uint64_t id)
+{
+	uint64_t number = map_get(&decoder->layout_by_id, id);
+
+	return number ? &decoder->layouts.items[number - 1] : NULL;
+}
+
+/* The size of those of the 64-bit @fields that are present. Few bits: faster than a popcount call.
+ */
+static ALWAYS_INLINE size_t size_of(uint64_t present, uint64_t fields)
+{
+	size_t size = 0;
+
+	for (present &= fields; present; present &= present - 1)
+		size += sizeof(uint64_t);
+	return size;
+}
+
+static ALWAYS_INLINE uint64_t u64_at(struct cursor body, size_t offset)
+{
+	cursor_take(&body, offset);
+	return cursor_u64(&body);
+}
+
+/* All events of a stream keep their id in the same place, so the first tells where to look. */
+static ALWAYS_INLINE const struct record_layout *find_layout(const struct decoder *decoder,
+							     bool is_sample, struct cursor body)
+{
+	const struct record_layout *first = decoder->layouts.items;
+
+	if (decoder->layouts.count <= 1 || !(is_sample || first->sample_id_all))
+		return first;
+
+	uint64_t type = first->sample_type, id;
+
+	if (type & PERF_SAMPLE_IDENTIFIER)
+		id = u64_at(body, is_sample ? 0 : body.left - sizeof(id));
+	else if (!(type & PERF_SAMPLE_ID))
+		return first;
+	else if (is_sample)
+		id = u64_at(body, size_of(type, PERF_SAMPLE_IP | PERF_SAMPLE_TID |
+							PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR));
+	else
+		id = u64_at(body, body.left - size_of(type, PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
+								    PERF_SAMPLE_CPU));
+	/* perf gives id 0 to the records that it makes up from /proc. */
+	return decoder_layout_of_id(decoder, id) ?: (is_sample && id ? NULL : first);
+}
+
+static ALWAYS_INLINE struct cursor body_of(const struct decoder *decoder, const void *bytes,
+					   struct perf_event_header header)
+{
+	return cursor_over((const char *)bytes + RECORD_HEADER_SIZE,
+			   header.size - RECORD_HEADER_SIZE, decoder->swap);
+}
+
+uint64_t record_peek_time(const struct decoder *decoder, const void *bytes)
+{
+	struct perf_event_header header = record_header(bytes, decoder->swap);
+	struct cursor body = body_of(decoder, bytes, header);
+	bool is_sample = header.type == PERF_RECORD_SAMPLE;
+	const struct record_layout *layout = find_layout(decoder, is_sample, body);
+
+	if (!layout || !(layout->sample_type & PERF_SAMPLE_TIME))
+		return 0;
+	if (is_sample)
+		return u64_at(body,
+			      size_of(layout->sample_type,
+				      PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID));
+	if (!layout->sample_id_all)
+		return 0;
+	return u64_at(body, body.left - size_of(layout->sample_type,
+						SAMPLE_ID_FIELDS & ~PERF_SAMPLE_TID));
+}
+
+static ALWAYS_INLINE uint64_t optional_u64(struct cursor *cursor, uint64_t is_present)
+{
+	return is_present ? cursor_u64(cursor) : 0;
+}
+
+static void read_times(struct counter_reader *reader)
+{
+	reader->counter.enabled =
+		optional_u64(&reader->bytes, reader->format & PERF_FORMAT_TOTAL_TIME_ENABLED);
+	reader->counter.running =
+		optional_u64(&reader->bytes, reader->format & PERF_FORMAT_TOTAL_TIME_RUNNING);
+}
+
+struct counter_reader counter_reader_over(struct cursor bytes, uint64_t read_format)
+{
+	struct counter_reader reader = { .bytes = bytes, .format = read_format, .left = 1 };
+
+	if (read_format & PERF_FORMAT_GROUP) {
+		reader.left = cursor_u64(&reader.bytes);
+		read_times(&reader);
+	}
+	return reader;
+}
+
+bool next_counter(struct counter_reader *reader)
+{
+	if (!reader->left)
+		return false;
+	reader->left--;
+	reader->counter.value = cursor_u64(&reader->bytes);
+	if (!(reader->format & PERF_FORMAT_GROUP))
+		read_times(reader);
+	reader->id = optional_u64(&reader->bytes, reader->format & PERF_FORMAT_ID);
+	optional_u64(&reader->bytes, reader->format & READ_FORMAT_LOST);
+	return !reader->bytes.overrun;
+}
+
+static struct cursor split_read(struct cursor *body, uint64_t read_format)
+{
+	struct counter_reader reader = counter_reader_over(*body, read_format);
+
+	while (next_counter(&reader))
+		;
+	return cursor_split(body,
+			    reader.bytes.overrun ? UINT64_MAX : body->left - reader.bytes.left);
+}
+
+static ALWAYS_INLINE struct cursor split_words(struct cursor *body, uint64_t count)
+{
+	return cursor_split(body, count > RECORD_MAX_SIZE ? UINT64_MAX : count * sizeof(uint64_t));
+}
+
+static ALWAYS_INLINE void read_task(struct cursor *body, struct record *record)
+{
+	record->pid = (int32_t)cursor_u32(body);
+	record->tid = (int32_t)cursor_u32(body);
+}
+
+/* The run of fields that a sample and a sample_id trailer have in common. */
+static ALWAYS_INLINE void read_origin(struct cursor *body, uint64_t type, struct record *record)
+{
+	if (type & PERF_SAMPLE_TID)
+		read_task(body, record);
+	record->time = optional_u64(body, type & PERF_SAMPLE_TIME);
+	cursor_take(body, size_of(type, PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID));
+	if (type & PERF_SAMPLE_CPU) {
+		record->cpu = cursor_u32(body);
+		cursor_u32(body);
+	}
+}
+
+static void skip_branches(struct cursor *body, uint64_t branch_type)
+{
+	uint64_t count = cursor_u64(body);
+
+	optional_u64(body, branch_type & PERF_SAMPLE_BRANCH_HW_INDEX);
+	cursor_take_array(body, count,
+			  sizeof(struct perf_branch_entry) +
+				  (branch_type & BRANCH_COUNTERS ? sizeof(uint64_t) : 0));
+}
+
+static struct cursor read_stack(struct cursor *body)
+{
+	uint64_t size = cursor_u64(body);
+	struct cursor stack = cursor_split(body, size);
+	uint64_t filled = optional_u64(body, size);
+
+	stack.left = MIN(stack.left, filled);
+	return stack;
+}
+
+/* The cgroup is the last field of interest, behind several of none. */
+static uint64_t read_cgroup(struct cursor body, uint64_t type, uint64_t interrupt_register_mask)
+{
+	cursor_take(&body, size_of(type, PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT |
+						 PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION));
+	if (optional_u64(&body, type & PERF_SAMPLE_REGS_INTR))
+		cursor_take(&body, size_of(interrupt_register_mask, UINT64_MAX));
+	optional_u64(&body, type & PERF_SAMPLE_PHYS_ADDR);
+	return cursor_u64(&body);
+}
+
+static ALWAYS_INLINE void decode_sample(struct cursor *body, struct record *record)
+{
+	const struct record_layout *layout = record->layout;
+	struct sample_record *sample = &record->sample;
+	uint64_t type = layout->sample_type;
+	const struct cursor none = {};
+
+	optional_u64(body, type & PERF_SAMPLE_IDENTIFIER);
+	sample->ip = optional_u64(body, type & PERF_SAMPLE_IP);
+	read_origin(body, type, record);
+	sample->period = type & PERF_SAMPLE_PERIOD ? cursor_u64(body) : layout->fixed_period;
+	sample->read = type & PERF_SAMPLE_READ ? split_read(body, layout->read_format) : none;
+	sample->chain = type & PERF_SAMPLE_CALLCHAIN ? split_words(body, cursor_u64(body)) : none;
+	sample->raw = type & PERF_SAMPLE_RAW ? cursor_split(body, cursor_u32(body)) : none;
+	if (type & PERF_SAMPLE_BRANCH_STACK)
+		skip_branches(body, layout->branch_sample_type);
+	sample->register_abi = optional_u64(body, type & PERF_SAMPLE_REGS_USER);
+	sample->registers =
+		sample->register_abi
+			? cursor_split(body, size_of(layout->user_register_mask, UINT64_MAX))
+			: none;
+	sample->stack = type & PERF_SAMPLE_STACK_USER ? read_stack(body) : none;
+	sample->cgroup = type & PERF_SAMPLE_CGROUP
+				 ? read_cgroup(*body, type, layout->interrupt_register_mask)
+				 : 0;
+}
+
+static void decode_mmap(struct cursor *body, struct record *record)
+{
+	struct mmap_record *mmap = &record->mmap;
+
+	*mmap = (struct mmap_record){ .executable = !(record->misc & PERF_RECORD_MISC_MMAP_DATA) };
+	read_task(body, record);
+	mmap->start = cursor_u64(body);
+	mmap->length = cursor_u64(body);
+	mmap->offset = cursor_u64(body);
+	if (record->type == PERF_RECORD_MMAP2) {
+		if (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+			uint8_t size = cursor_u8(body);
+
+			cursor_take(body, 3);
+			mmap->build_id = build_id_from(cursor_take(body, BUILD_ID_MAX), size);
+		} else {
+			mmap->major = cursor_u32(body);
+			mmap->minor = cursor_u32(body);
+			mmap->inode = cursor_u64(body);
+			mmap->generation = cursor_u64(body);
+		}
+
+		/* Early writers of MMAP2 left the protection 0. */
+		uint32_t protection = cursor_u32(body);
+
+		mmap->executable &=
+			!protection || (protection & PROT_EXEC) || record->pid == NO_TASK;
+		cursor_u32(body);
+	}
+	mmap->path = cursor_string(body);
+}
+
+static void decode_body(struct cursor *body, struct record *record)
+{
+	switch (record->type) {
+	case PERF_RECORD_MMAP:
+	case PERF_RECORD_MMAP2:
+		decode_mmap(body, record);
+		break;
+	case PERF_RECORD_COMM:
+		read_task(body, record);
+		record->comm = cursor_string(body);
+		break;
+	case PERF_RECORD_FORK:
+	case PERF_RECORD_EXIT:
+		record->pid = (int32_t)cursor_u32(body);
+		record->parent.pid = (int32_t)cursor_u32(body);
+		record->tid = (int32_t)cursor_u32(body);
+		record->parent.tid = (int32_t)cursor_u32(body);
+		break;
+	case PERF_RECORD_LOST:
+	case PERF_RECORD_LOST_SAMPLES:
+		optional_u64(body, record->type == PERF_RECORD_LOST);
+		record->lost = cursor_u64(body);
+		break;
+	case PERF_RECORD_READ:
+		read_task(body, record);
+		record->read = split_read(body, record->layout->read_format);
+		break;
+	case PERF_RECORD_KSYMBOL:
+		record->ksymbol.address = cursor_u64(body);
+		record->ksymbol.length = cursor_u32(body);
+		cursor_u16(body);
+		record->ksymbol.flags = cursor_u16(body);
+		record->ksymbol.name = cursor_string(body);
+		break;
+	case PERF_RECORD_CGROUP:
+		record->cgroup.id = cursor_u64(body);
+		record->cgroup.path = cursor_string(body);
+		break;
+	default:
+		break;
+	}
+}
+
+bool record_decode(const struct decoder *decoder, const void *bytes, struct record *record)
+{
+	struct perf_event_header header = record_header(bytes, decoder->swap);
+	struct cursor body = body_of(decoder, bytes, header);
+
+	record->type = header.type;
+	record->misc = header.misc;
+	record->pid = record->tid = NO_TASK;
+	record->cpu = NO_CPU;
+	record->time = 0;
+	record->layout = find_layout(decoder, header.type == PERF_RECORD_SAMPLE, body);
+	if (!record->layout)
+		return false;
+	if (header.type == PERF_RECORD_SAMPLE) {
+		decode_sample(&body, record);
+		return !body.overrun;
+	}
+
+	struct cursor rest = body;
+
+	if (record->layout->sample_id_all) {
+		uint64_t fields = record->layout->sample_type & SAMPLE_ID_FIELDS;
+
+		cursor_take(&rest, rest.left - size_of(fields, fields));
+		read_origin(&rest, fields, record);
+	}
+	rest = body;
+	decode_body(&rest, record);
+	return !rest.overrun;
+}

@@ -1,0 +1,78 @@
+/* What describes a recording as a whole, live or in a file: its events, counters and host. */
+#pragma once
+
+#include "base/buffer.h"
+#include "record/record.h"
+
+#define MAX_EVENTS 4096
+#define MAX_COUNTERS 4096
+
+struct event {
+	struct perf_event_attr attr;
+	char *name;
+};
+
+enum counter_role {
+	COUNTER_DEFAULT, /* ptop chose it */
+	COUNTER_NAMED,	 /* the user chose it */
+	COUNTER_SAMPLED, /* the count of a sampled event */
+	COUNTER_BUSY,	 /* nanoseconds that the CPUs were not idle, from /proc/stat */
+};
+
+struct counter {
+	char *name;
+	enum counter_role role;
+	uint32_t type; /* as in perf_event_attr */
+	uint64_t config;
+	uint32_t event; /* for COUNTER_SAMPLED */
+};
+
+#define HOST_TEXT_SIZE 128
+
+struct recording {
+	VECTOR(struct event) events;
+	VECTOR(struct counter) counters;
+	bool counts_tasks;     /* the counters follow tasks, not CPUs */
+	bool other_byte_order; /* of tracepoint payloads */
+
+	/* Each is empty or 0 when not known. */
+	char hostname[HOST_TEXT_SIZE], release[HOST_TEXT_SIZE], architecture[HOST_TEXT_SIZE],
+		cpu_model[HOST_TEXT_SIZE];
+	uint32_t cpus_available, cpus_online;
+	uint32_t cpus_watched;
+	uint64_t memory_kb;
+	text_vector command_line;
+	uint64_t wall_reference,
+		clock_reference; /* one instant, by the wall and by the records' clock */
+	uint32_t clock_id;
+	struct buffer tracing_data; /* the formats of the tracepoints */
+};
+
+void recording_deinit(struct recording *recording);
+
+/* Without a @name, the event gets the one that its attributes imply. */
+MUST_CHECK struct error *recording_add_event(struct recording *recording,
+					     const struct perf_event_attr *attr, const char *name);
+/* Copies the counter's name. */
+MUST_CHECK struct error *recording_add_counter(struct recording *recording, struct counter counter);
+MUST_CHECK struct error *event_rename(struct event *event, const char *name);
+
+/* 0 when the recording does not tell. */
+static inline uint64_t recording_wall_time(const struct recording *recording, uint64_t time)
+{
+	return recording->wall_reference
+		       ? recording->wall_reference + time - recording->clock_reference
+		       : 0;
+}
+
+/* Whether the event counts nanoseconds. */
+static inline bool is_clock(uint32_t type, uint64_t config)
+{
+	return type == PERF_TYPE_SOFTWARE &&
+	       (config == PERF_COUNT_SW_CPU_CLOCK || config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+static inline bool event_has_stacks(const struct event *event)
+{
+	return event->attr.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER);
+}
