@@ -1,0 +1,166 @@
+#include "host/host.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <inttypes.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+struct error *host_cpus(const struct host *host, const char *which, struct cpu_set *cpus)
+{
+	struct path path = path_format("%s/devices/system/cpu/%s", host->sys, which);
+	char text[4096];
+
+	if (!read_small_file(path.text, text, sizeof(text)))
+		return error_system(errno, "cannot read %s", path.text);
+	return error_wrap(cpu_set_parse(cpus, text), "%s", path.text);
+}
+
+int64_t host_setting(const struct host *host, const char *name, int64_t fallback)
+{
+	read_number_file(path_format("%s/sys/kernel/%s", host->proc, name).text, &fallback);
+	return fallback;
+}
+
+static void read_cpu_model(const struct host *host, char *model)
+{
+	char text[1024], *line;
+
+	read_small_file(path_format("%s/cpuinfo", host->proc).text, text, sizeof(text));
+	if ((line = strstr(text, "model name\t: "))) {
+		line[strcspn(line, "\n")] = '\0';
+		text_copy(model, HOST_TEXT_SIZE, line + strlen("model name\t: "));
+	}
+}
+
+struct error *host_describe(const struct host *host, struct recording *recording)
+{
+	struct utsname names = {};
+	struct cpu_set cpus;
+
+	uname(&names);
+	text_copy(recording->hostname, HOST_TEXT_SIZE, names.nodename);
+	text_copy(recording->release, HOST_TEXT_SIZE, names.release);
+	text_copy(recording->architecture, HOST_TEXT_SIZE, names.machine);
+	read_cpu_model(host, recording->cpu_model);
+	recording->memory_kb = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / KIB;
+	recording->clock_id = CLOCK_MONOTONIC;
+	recording->clock_reference = clock_now();
+	recording->wall_reference = clock_read(CLOCK_REALTIME);
+	TRY(host_cpus(host, "online", &cpus));
+	recording->cpus_online = cpu_set_count(&cpus);
+	TRY(host_cpus(host, "present", &cpus));
+	cpu_set_for_each(cpu, &cpus)
+		recording->cpus_available = cpu + 1;
+	return NULL;
+}
+
+struct busy_times {
+	uint64_t *busy;
+	size_t count;
+};
+
+static struct error *read_busy_line(void *context, char *line, bool *stop)
+{
+	enum { USER, NICE, SYSTEM, IDLE, IO_WAIT, IRQ, SOFT_IRQ, FIELDS };
+	struct busy_times *times = context;
+	uint64_t ticks = 0;
+
+	*stop = !starts_with(line, "cpu");
+	if (*stop || line[3] == ' ')
+		return NULL;
+
+	unsigned long cpu = strtoul(line + 3, &line, 10);
+
+	for (int field = 0; field < FIELDS; field++) {
+		uint64_t value = strtoull(line, &line, 10);
+
+		ticks += field == IDLE || field == IO_WAIT ? 0 : value;
+	}
+	if (cpu < times->count)
+		times->busy[cpu] = ticks * (SECOND / sysconf(_SC_CLK_TCK));
+	return NULL;
+}
+
+struct error *host_busy_times(const struct host *host, uint64_t *busy, size_t count)
+{
+	struct path path = path_format("%s/stat", host->proc);
+	AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_CLOEXEC);
+
+	return read_lines(fd, path.text, read_busy_line, &(struct busy_times){ busy, count });
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+struct error *list_directory(const char *path, text_vector *names)
+{
+	DIR *directory = opendir(path);
+	struct error *error = NULL;
+
+	if (!directory)
+		return errno == ENOMEM || errno == EMFILE || errno == ENFILE
+			       ? error_system(errno, "cannot list %s", path)
+			       : NULL;
+	for (struct dirent *entry; !error && (entry = readdir(directory));)
+		if (entry->d_name[0] != '.')
+			error = text_vector_add(names, entry->d_name, NAME_MAX);
+	closedir(directory);
+	vector_sort(names, compare_names);
+	return error;
+}
+
+struct path host_find_mount(const struct host *host, const char *type, const char *option)
+{
+	FILE *mounts = setmntent(path_format("%s/self/mounts", host->proc).text, "re");
+	struct path found = {};
+	struct mntent entry;
+	char line[2 * PATH_MAX];
+
+	if (!mounts)
+		return found;
+	while (!*found.text && getmntent_r(mounts, &entry, line, sizeof(line)))
+		if (!strcmp(entry.mnt_type, type) && (!option || hasmntopt(&entry, option)))
+			found = path_format("%s", entry.mnt_dir);
+	endmntent(mounts);
+	return found;
+}
+
+struct path host_cgroup_root(const struct host *host)
+{
+	struct path root = host_find_mount(host, "cgroup", "perf_event");
+
+	return *root.text ? root : host_find_mount(host, "cgroup2", NULL);
+}
+
+struct error *host_scan_cgroups(const struct host *host, record_sink *sink, void *context)
+{
+	struct path root = host_cgroup_root(host);
+	FTS *tree = *root.text ? fts_open((char *[]){ root.text, NULL },
+					  FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV | FTS_NOSTAT, NULL)
+			       : NULL;
+	struct error *error = NULL;
+	struct stat status;
+
+	if (!tree)
+		return NULL;
+	for (FTSENT *entry; !error && (entry = fts_read(tree));) {
+		if (entry->fts_info != FTS_D || stat(entry->fts_path, &status))
+			continue;
+
+		const char *path = entry->fts_level ? entry->fts_path + strlen(root.text) : "/";
+
+		error = sink(context, &(struct record){ .type = PERF_RECORD_CGROUP,
+							.cgroup = { status.st_ino, path } });
+	}
+	fts_close(tree);
+	return error;
+}

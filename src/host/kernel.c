@@ -1,0 +1,234 @@
+#include "host/kernel.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <linux/bpf.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+/* Used where /proc/iomem is hidden; above any real kernel's text. */
+#define FALLBACK_TEXT_SIZE (64 * MIB)
+#define MAX_BPF_FUNCTIONS 256
+
+bool parse_kallsyms_line(char *line, struct kallsyms_line *symbol)
+{
+	const char *at = line;
+
+	if (!scan_hex(&at, &symbol->address) || at[0] != ' ' || !at[1] || at[2] != ' ')
+		return false;
+	symbol->type = at[1];
+	line += at + 3 - line;
+	symbol->name = line;
+	line += strcspn(line, "\t\r ");
+	symbol->module = NULL;
+	if (*line) {
+		*line++ = '\0';
+		line[strcspn(line, "\r")] = '\0';
+		symbol->module = strchr(line, '[');
+	}
+	return *symbol->name;
+}
+
+struct build_id host_kernel_build_id(const struct host *host, const char *module)
+{
+	struct path path = path_format("%s/kernel/notes", host->sys);
+	AUTO_BUFFER struct buffer notes = {};
+
+	if (module) {
+		module += *module == '[';
+		path = path_format("%s/module/%.*s/notes/.note.gnu.build-id", host->sys,
+				   (int)strcspn(module, "]/"), module);
+	}
+	if (failed(read_file(path.text, MIB, &notes)))
+		return (struct build_id){};
+	return build_id_from_notes(cursor_over(notes.data, notes.size, false));
+}
+
+static struct error *read_proc_lines(const struct host *host, const char *name, line_visitor *visit,
+				     void *context)
+{
+	struct path path = path_format("%s/%s", host->proc, name);
+	AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? NULL : read_lines(fd, path.text, visit, context);
+}
+
+static struct error *match_symbol(void *context, char *line, bool *stop)
+{
+	struct kallsyms_line *wanted = context, symbol;
+
+	*stop = parse_kallsyms_line(line, &symbol) && !strcmp(symbol.name, wanted->name);
+	if (*stop)
+		wanted->address = symbol.address;
+	return NULL;
+}
+
+uint64_t host_kernel_symbol(const struct host *host, const char *name)
+{
+	struct kallsyms_line wanted = { .name = name };
+
+	error_free(read_proc_lines(host, "kallsyms", match_symbol, &wanted));
+	return wanted.address;
+}
+
+int host_open_vdso(void)
+{
+	const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+	AUTO_CLOSE int fd = header ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+
+	if (fd < 0 ||
+	    failed(write_all(fd, "the vdso", header,
+			     header->e_shoff + (size_t)header->e_shnum * header->e_shentsize)))
+		return -1;
+	lseek(fd, 0, SEEK_SET);
+	return TAKE_FD(fd);
+}
+
+struct build_id host_vdso_build_id(void)
+{
+	AUTO_CLOSE int fd = host_open_vdso();
+
+	return build_id_of_file(fd);
+}
+
+static struct error *match_code_size(void *context, char *line, bool *stop)
+{
+	const char *at = line + strspn(line, " ");
+	uint64_t first, last;
+
+	*stop = ends_with(line, ": Kernel code");
+	if (*stop && scan_hex(&at, &first) && *at++ == '-' && scan_hex(&at, &last) && last > first)
+		*(uint64_t *)context = last - first + 1;
+	return NULL;
+}
+
+static struct record kernel_mapping(const char *path, uint64_t start, uint64_t length,
+				    struct build_id build_id)
+{
+	return (struct record){
+		.type = PERF_RECORD_MMAP2,
+		.misc = PERF_RECORD_MISC_KERNEL,
+		.pid = NO_TASK,
+		.mmap = { .start = start,
+			  .length = length,
+			  .build_id = build_id,
+			  .executable = true,
+			  .path = path },
+	};
+}
+
+struct error *host_scan_kernel(const struct host *host, record_sink *sink, void *context)
+{
+	const char *path = KERNEL_PATH "_text";
+	uint64_t start = host_kernel_symbol(host, "_text"), length = FALLBACK_TEXT_SIZE;
+
+	/* Some architectures keep _text out of kallsyms. */
+	if (!start && (start = host_kernel_symbol(host, "_stext")))
+		path = KERNEL_PATH "_stext";
+	TRY(read_proc_lines(host, "iomem", match_code_size, &length));
+
+	struct record record = kernel_mapping(path, start, start ? length : UINT64_MAX,
+					      host_kernel_build_id(host, NULL));
+
+	record.mmap.offset = start;
+	return sink(context, &record);
+}
+
+/* name size references dependencies state address */
+static struct error *send_module(const struct host *host, const char *line, record_sink *sink,
+				 void *context)
+{
+	const char *address = strstr(line, " 0x") + 1;
+	int name_length = (int)strcspn(line, " ");
+	struct path name = path_format("[%.*s]", name_length, line);
+	uint64_t start, size = strtoull(line + name_length, NULL, 10);
+
+	if (!scan_hex(&address, &start) || !start)
+		return NULL;
+
+	struct record record =
+		kernel_mapping(name.text, start, size, host_kernel_build_id(host, name.text));
+
+	return sink(context, &record);
+}
+
+static struct error *keep_line(void *context, char *line, bool *stop)
+{
+	*stop = false;
+	return strstr(line, " 0x") ? text_vector_add(context, line, strlen(line)) : NULL;
+}
+
+static int compare_module_addresses(const void *a, const void *b)
+{
+	return strcmp(strstr(*(char *const *)a, " 0x"), strstr(*(char *const *)b, " 0x"));
+}
+
+struct error *host_scan_modules(const struct host *host, record_sink *sink, void *context)
+{
+	AUTO(text_vector_free) text_vector lines = {};
+
+	/* A size includes data that lies elsewhere. In address order, each module trims the last.
+	 */
+	TRY(read_proc_lines(host, "modules", keep_line, &lines));
+	vector_sort(&lines, compare_module_addresses);
+	vector_for_each(line, &lines)
+		TRY(send_module(host, *line, sink, context));
+	return NULL;
+}
+
+static long bpf(enum bpf_cmd command, union bpf_attr *attr)
+{
+	return syscall(SYS_bpf, command, attr, sizeof(*attr));
+}
+
+static struct error *send_bpf_program(uint32_t id, record_sink *sink, void *context)
+{
+	uint64_t addresses[MAX_BPF_FUNCTIONS] = {};
+	uint32_t lengths[MAX_BPF_FUNCTIONS] = {};
+	struct bpf_prog_info info = {
+		.nr_jited_ksyms = MAX_BPF_FUNCTIONS,
+		.nr_jited_func_lens = MAX_BPF_FUNCTIONS,
+		.jited_ksyms = (uintptr_t)addresses,
+		.jited_func_lens = (uintptr_t)lengths,
+	};
+	union bpf_attr attr;
+
+	memset(&attr, 0, sizeof(attr));
+	attr.prog_id = id;
+
+	AUTO_CLOSE int fd = (int)bpf(BPF_PROG_GET_FD_BY_ID, &attr);
+
+	attr.info.bpf_fd = fd;
+	attr.info.info_len = sizeof(info);
+	attr.info.info = (uintptr_t)&info;
+	if (fd < 0 || bpf(BPF_OBJ_GET_INFO_BY_FD, &attr))
+		return NULL;
+
+	struct build_id tag = build_id_from(info.tag, sizeof(info.tag));
+	struct path name = path_format("bpf_prog_%s%s%.*s", build_id_format(&tag).text,
+				       *info.name ? "_" : "", (int)sizeof(info.name), info.name);
+
+	for (size_t i = 0; i < MAX_BPF_FUNCTIONS && addresses[i]; i++)
+		TRY(sink(context, &(struct record){
+					  .type = PERF_RECORD_KSYMBOL,
+					  .ksymbol = { addresses[i], lengths[i], 0, name.text } }));
+	return NULL;
+}
+
+struct error *host_scan_bpf(record_sink *sink, void *context)
+{
+	union bpf_attr attr;
+
+	for (uint32_t id = 0;; id = attr.next_id) {
+		memset(&attr, 0, sizeof(attr));
+		attr.start_id = id;
+		if (bpf(BPF_PROG_GET_NEXT_ID, &attr))
+			return NULL;
+		TRY(send_bpf_program(attr.next_id, sink, context));
+	}
+}

@@ -1,0 +1,177 @@
+#include "host/tasks.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+
+static struct error *list_numbers(const char *path, i32_vector *numbers)
+{
+	AUTO(text_vector_free) text_vector names = {};
+
+	TRY(list_directory(path, &names));
+	vector_for_each(name, &names)
+		if (isdigit((unsigned char)**name))
+			TRY(vector_push(numbers, (int32_t)strtol(*name, NULL, 10)));
+	return NULL;
+}
+
+struct error *host_list_processes(const struct host *host, i32_vector *pids)
+{
+	return list_numbers(host->proc, pids);
+}
+
+struct error *host_list_threads(const struct host *host, int32_t pid, i32_vector *tids)
+{
+	return list_numbers(path_format("%s/%d/task", host->proc, pid).text, tids);
+}
+
+bool host_task_owner(const struct host *host, int32_t tid, uint32_t *uid)
+{
+	struct stat status;
+
+	if (stat(path_format("%s/%d/stat", host->proc, tid).text, &status))
+		return false;
+	*uid = status.st_uid;
+	return true;
+}
+
+bool host_task_exists(const struct host *host, int32_t tid)
+{
+	return !access(path_format("%s/%d", host->proc, tid).text, F_OK);
+}
+
+/* Number @position on a line of a status file, or its last. The kernel escapes newlines in names.
+ */
+static long status_field(char *text, const char *label, size_t position)
+{
+	char *at = strstr(text, label);
+	long value = 0;
+
+	if (!at)
+		return 0;
+	at += strlen(label);
+	for (size_t i = 0; i <= position && *at == '\t'; i++)
+		value = strtol(at, &at, 10);
+	return value;
+}
+
+bool host_task_status(const struct host *host, int32_t tid, struct task_status *status)
+{
+	char text[8192];
+
+	if (!read_small_file(path_format("%s/%d/status", host->proc, tid).text, text, sizeof(text)))
+		return false;
+	*status = (struct task_status){
+		.pid = (int32_t)status_field(text, "\nTgid:", 0),
+		.parent = (int32_t)status_field(text, "\nPPid:", 0),
+		.inner_pid = (int32_t)status_field(text, "\nNStgid:", SIZE_MAX),
+		.uid = (uint32_t)status_field(text, "\nUid:", 1),
+		.is_zombie = strstr(text, "\nState:\tZ") || strstr(text, "\nState:\tX"),
+		.threads = (uint32_t)status_field(text, "\nThreads:", 0),
+	};
+	status->inner_pid = status->inner_pid ?: status->pid;
+	return status->pid;
+}
+
+bool host_task_name(const struct host *host, int32_t pid, int32_t tid, char name[TASK_NAME_SIZE])
+{
+	return read_small_file(path_format("%s/%d/task/%d/comm", host->proc, pid, tid).text, name,
+			       TASK_NAME_SIZE);
+}
+
+uint64_t host_task_start_time(const struct host *host, int32_t pid)
+{
+	enum { START_TIME_FIELD = 22 };
+	char text[2048];
+
+	read_small_file(path_format("%s/%d/stat", host->proc, pid).text, text, sizeof(text));
+
+	/* The name, field 2, may hold anything but ends at the last parenthesis. */
+	const char *at = strrchr(text, ')');
+
+	for (int field = 2; at && field < START_TIME_FIELD; field++)
+		at = strchr(at + 1, ' ');
+	if (!at)
+		return 0;
+	return clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME) +
+	       strtoull(at, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
+}
+
+static bool scan_field(const char **at, uint64_t *value, char separator)
+{
+	return scan_hex(at, value) && *(*at)++ == separator;
+}
+
+/* Newline is the one byte that the kernel escapes in this file. */
+static void unescape_newlines(char *path)
+{
+	for (char *at = path; (at = strstr(at, "\\012"));) {
+		*at++ = '\n';
+		memmove(at, at + 3, strlen(at + 3) + 1);
+	}
+}
+
+bool parse_maps_line(char *line, struct mmap_record *mmap)
+{
+	const char *at = line;
+	uint64_t end, major, minor;
+	char *path;
+
+	*mmap = (struct mmap_record){};
+	if (!scan_field(&at, &mmap->start, '-') || !scan_field(&at, &end, ' ') ||
+	    end <= mmap->start || strnlen(at, 5) < 5)
+		return false;
+	mmap->executable = at[2] == 'x';
+	at += 5;
+	if (!scan_field(&at, &mmap->offset, ' ') || !scan_field(&at, &major, ':') ||
+	    !scan_field(&at, &minor, ' '))
+		return false;
+	mmap->length = end - mmap->start;
+	mmap->major = major;
+	mmap->minor = minor;
+	mmap->inode = strtoull(at, &path, 10);
+	path += strspn(path, " ");
+	unescape_newlines(path);
+	mmap->path = *path ? path : "//anon";
+	return true;
+}
+
+struct maps_scan {
+	struct record record;
+	record_sink *sink;
+	void *context;
+	struct error *error;
+};
+
+static struct error *send_mapping(void *context, char *line, bool *stop)
+{
+	struct maps_scan *scan = context;
+
+	if (parse_maps_line(line, &scan->record.mmap) && scan->record.mmap.executable)
+		scan->error = scan->sink(scan->context, &scan->record);
+	*stop = scan->error != NULL;
+	return NULL;
+}
+
+struct error *host_scan_maps(const struct host *host, int32_t pid, int32_t tid, record_sink *sink,
+			     void *context)
+{
+	struct path path = path_format("%s/%d/task/%d/maps", host->proc, pid, tid);
+	AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_CLOEXEC);
+	struct maps_scan scan = {
+		.record = { .type = PERF_RECORD_MMAP2,
+			    .misc = PERF_RECORD_MISC_USER,
+			    .pid = pid,
+			    .tid = tid },
+		.sink = sink,
+		.context = context,
+	};
+
+	/* The read fails if the process exits meanwhile. */
+	if (fd >= 0)
+		error_free(read_lines(fd, path.text, send_mapping, &scan));
+	return scan.error;
+}

@@ -1,0 +1,32 @@
+/* Processes and threads as /proc shows them. A task may vanish at any moment, and that is no error.
+ */
+#pragma once
+
+#include "host/host.h"
+
+#define TASK_NAME_SIZE 64
+
+struct task_status {
+	int32_t pid, parent;
+	int32_t inner_pid; /* in the task's own pid namespace */
+	uint32_t uid;	   /* effective */
+	bool is_zombie;
+	uint32_t threads;
+};
+
+MUST_CHECK struct error *host_list_processes(const struct host *host, i32_vector *pids);
+MUST_CHECK struct error *host_list_threads(const struct host *host, int32_t pid, i32_vector *tids);
+
+bool host_task_exists(const struct host *host, int32_t tid);
+bool host_task_status(const struct host *host, int32_t tid, struct task_status *status);
+/* Who may trace the task; root if it has made itself undumpable. */
+bool host_task_owner(const struct host *host, int32_t tid, uint32_t *uid);
+bool host_task_name(const struct host *host, int32_t pid, int32_t tid, char name[TASK_NAME_SIZE]);
+/* By the wall clock, or 0. */
+uint64_t host_task_start_time(const struct host *host, int32_t pid);
+
+/* Sends an MMAP2 record for each executable mapping that thread @tid of process @pid has. */
+MUST_CHECK struct error *host_scan_maps(const struct host *host, int32_t pid, int32_t tid,
+					record_sink *sink, void *context);
+/* Parses a line of /proc/PID/maps, in place. */
+bool parse_maps_line(char *line, struct mmap_record *mmap);
