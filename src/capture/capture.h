@@ -1,0 +1,95 @@
+/* Sampling a running machine: opens the events, drains their rings, and reads the counters. */
+#pragma once
+
+#include "capture/events.h"
+#include "record/sorter.h"
+
+#define DEFAULT_FREQUENCY 999
+#define DEFAULT_STACK_BYTES 8192
+
+enum stack_mode { STACKS_FRAME_POINTER, STACKS_DWARF, STACKS_NONE };
+
+struct kernel; /* the seam; see capture/kernel.h */
+
+/* Zero means the default throughout. With no tasks, user or cgroup, the target is the machine. */
+struct capture_config {
+	struct host host;
+	const struct kernel *kernel; /* NULL for the real one */
+
+	i32_vector pids, tids;
+	int32_t command_pid; /* a child that has not called exec yet */
+	bool has_user;
+	uint32_t user;
+	bool demand_all; /* -a was given: fail rather than fall back to the user's own processes */
+	const struct cpu_set *cpus;
+	const char *cgroup;
+
+	const char *events, *counters; /* comma-separated lists */
+	uint64_t frequency, period;
+	enum stack_mode stacks;
+	uint32_t stack_bytes, ring_pages;
+	bool overwrite;
+};
+
+/* What a poll could not deliver, beside the kernel's own LOST and THROTTLE records. */
+struct capture_poll {
+	uint64_t time;		      /* records up to this time are all in the sorter now */
+	uint64_t queued;	      /* samples */
+	uint64_t overwritten;	      /* samples, estimated from the bytes */
+	uint64_t skipped;	      /* samples beyond the quota */
+	uint64_t metadata_lost_since; /* when a metadata ring may have overflowed, or 0 */
+	uint64_t paused;	      /* nanoseconds, summed over the rings */
+	uint32_t rings;
+};
+
+struct capture;
+
+/*
+ * Opens the events, and describes them and the counters in @recording, which must outlive the
+ * capture. Records about tasks flow from now on; samples from capture_start() on, or a command's
+ * from its exec. Whatever had to be left out or lowered becomes a sentence in @notes.
+ */
+MUST_CHECK struct error *capture_open(const struct capture_config *config,
+				      struct recording *recording, text_vector *notes,
+				      struct capture **capture);
+void capture_close(struct capture *capture);
+MUST_CHECK struct error *capture_start(struct capture *capture);
+/* Ends sampling. What is in the rings can still be polled. */
+void capture_stop(struct capture *capture);
+
+/* Decodes what the capture queues. A layout's event is a position in the recording. */
+const struct decoder *capture_decoder(const struct capture *capture);
+/* The processes that were attached to; none when whole CPUs are watched. */
+const i32_vector *capture_processes(const struct capture *capture);
+/* For the header: "all 16 CPUs", "CPUs 0-3", "pid 4121", "3 processes", "user alice". */
+const char *capture_target_text(const struct capture *capture);
+/* Whether the target is a user, whose new processes the caller passes to capture_attach(). */
+bool capture_follows_user(const struct capture *capture, uint32_t *user);
+MUST_CHECK struct error *capture_attach(struct capture *capture, int32_t pid);
+/*
+ * Samples @pid a second time, with stack copies. The new samples belong to the same events, and
+ * have PERF_SAMPLE_STACK_USER in their layout; the caller drops one kind or the other.
+ */
+MUST_CHECK struct error *capture_add_stack_copies(struct capture *capture, int32_t pid);
+
+/* Readable when a forward ring needs draining before the next regular poll. */
+int capture_fd(const struct capture *capture);
+/* Whether every watched task, with all it started, has exited. Never for whole CPUs. */
+bool capture_target_gone(struct capture *capture);
+
+/*
+ * Queues what is new in the rings. Beyond @quota samples, it takes the newest evenly from all
+ * rings. A record about tasks sorts before a sample of the same time. LOST records are queued for
+ * lost samples only. Also follows CPUs that go offline and come back.
+ */
+MUST_CHECK struct error *capture_poll(struct capture *capture, struct sorter *sorter,
+				      uint64_t quota, struct capture_poll *poll);
+
+/* How often the counters can be read at a negligible cost: a multiple of 100 ms. */
+uint64_t capture_counter_interval(const struct capture *capture);
+/*
+ * What was counted since the last call, or the start. Counter C on CPU N is
+ * changes[C * recording->cpus_available + N], summed over the watched tasks.
+ */
+MUST_CHECK struct error *capture_read_counters(struct capture *capture,
+					       struct counter_value *changes);

@@ -1,0 +1,206 @@
+/*
+ * The code that samples land in, and the names of its functions.
+ *
+ * A binary is known by its identity, which is fixed when it is first seen. It is opened and
+ * verified when it is first used, its symbols are copied, and it is closed. Places in a binary are
+ * offsets: into the file for ELF, from the reference symbol for the kernel, from the base for a
+ * module or BPF program, and plain addresses for JIT code.
+ */
+#pragma once
+
+#include "base/intern.h"
+#include "base/workers.h"
+#include "host/host.h"
+
+enum binary_kind {
+	BINARY_FILE,
+	BINARY_VDSO,
+	BINARY_KERNEL,	/* the path ends in the reference symbol: [kernel.kallsyms]_text */
+	BINARY_MODULE,	/* the path is [name], or that of a .ko file */
+	BINARY_KSYMBOL, /* one function that the kernel generated; the path is its name */
+	BINARY_JIT,	/* the anonymous executable memory of one process */
+	BINARY_OTHER,	/* [vsyscall] and the like */
+};
+
+struct binary_identity {
+	enum binary_kind kind;
+	const char *path;
+	struct build_id build_id;
+	/* For a file without a build-id. Each is 0 when not known. */
+	uint32_t major, minor;
+	uint64_t inode, generation;
+	uint64_t modified; /* the file's mtime when it was mapped */
+	/* For JIT code. The serial tells processes of one pid apart. */
+	int32_t pid;
+	uint64_t serial;
+	/* For the kernel: where its reference symbol was. For a KSYMBOL: its length. */
+	uint64_t extent;
+};
+
+/* Through whom a live binary may be reached. All zeroes when reading a file. */
+struct whereabouts {
+	int32_t pid, tid;
+	int32_t ancestors[3]; /* they may share the mount namespace of a process that is gone */
+	uint64_t start, end;  /* of the mapping */
+};
+
+enum function_kind {
+	FUNCTION_NAMED,
+	FUNCTION_UNNAMED, /* known by its place alone: libfoo.so+0x1a20 */
+	FUNCTION_UNKNOWN, /* no symbols at all, and the name says why: [unknown: build-id mismatch]
+			   */
+	FUNCTION_PENDING, /* [loading symbols] */
+};
+
+/* Belongs to its binary, and stays valid and unchanged for as long as the binary has a user. */
+struct function {
+	struct string *name; /* demangled */
+	uint64_t start;	     /* an offset */
+	uint32_t size;
+	uint16_t twin;	 /* tells static functions of one name in one binary apart */
+	uint8_t binding; /* STB_LOCAL, STB_GLOBAL or STB_WEAK */
+	uint8_t kind;	 /* enum function_kind */
+};
+
+/* Any thread may read these while the binary is held. The rest is private, and follows in memory.
+ */
+struct binary {
+	struct binary_identity identity;
+	struct string *name; /* the dso column, as perf spells it */
+	uint64_t serial;     /* never reused within its registry */
+};
+
+struct binaries_config {
+	struct string_pool *strings;
+	struct workers *workers;
+	struct host host;
+	const struct recording *recording; /* read when needed, since a pipe fills it in late */
+	bool live;
+	uint64_t recorded_before; /* by the wall clock, for a file; or 0 */
+};
+
+/* The registry of one session's binaries. */
+struct binaries;
+
+MUST_CHECK struct error *binaries_new(const struct binaries_config *config,
+				      struct binaries **binaries);
+/* Every binary must have been released, and the workers must have finished their jobs. */
+void binaries_free(struct binaries *binaries);
+
+/* Finds or adds a binary, and gives the caller a reference. Does no I/O. */
+MUST_CHECK struct error *binaries_get(struct binaries *binaries,
+				      const struct binary_identity *identity,
+				      struct binary **binary);
+struct binary *binary_hold(struct binary *binary);
+void binary_release(struct binary *binary);
+
+/*
+ * Completes the identity of a live file mapping that came without a build-id: with the id if the
+ * file can be reached and has one, else with its mtime. Between binaries_begin_scan() and
+ * binaries_end_scan(), each distinct file is examined once.
+ */
+void binaries_identify(struct binaries *binaries, struct binary_identity *identity,
+		       const struct whereabouts *where);
+void binaries_begin_scan(struct binaries *binaries);
+void binaries_end_scan(struct binaries *binaries);
+
+/*
+ * An entry of a file's build-id table. It applies to the binaries of that path that have no id,
+ * those already known too, unless the table gives the path two different ids.
+ */
+MUST_CHECK struct error *binaries_expect(struct binaries *binaries, const char *path,
+					 const struct build_id *build_id, bool is_kernel);
+
+/*
+ * Each frame that lies in a binary is a user of it. The first use of a live binary starts loading
+ * it on a worker, and a later one tries again if it could not be reached. When the last user goes,
+ * so do the symbols and functions. A use is also a reference.
+ */
+void binary_use(struct binary *binary, const struct whereabouts *where);
+/* One more use of a binary that has one. */
+void binary_use_again(struct binary *binary);
+void binary_unuse(struct binary *binary);
+
+/* Counts the mappings of it that running processes have, for binaries_mapped_bytes(). */
+void binary_count_mapped(struct binary *binary, int change);
+size_t binaries_bytes(const struct binaries *binaries);
+/* The part of that which dropping old samples is not likely to free. */
+size_t binaries_mapped_bytes(const struct binaries *binaries);
+
+/*
+ * Which of the functions that have been at a JIT address was there at @time. It is part of a
+ * frame's identity, so that reused addresses never rename older samples. Always 0 for other kinds.
+ */
+MUST_CHECK struct error *binary_version_at(struct binary *binary, uint64_t offset, uint64_t time,
+					   uint32_t *version);
+/* Tells a JIT binary that its process mapped a jitdump file, or was forked from @parent's. */
+MUST_CHECK struct error *binary_set_jitdump(struct binary *binary, const char *path);
+void binary_inherit_jit(struct binary *binary, struct binary *parent, uint64_t fork_time);
+/*
+ * Reads what JIT runtimes have announced since the last call. Live, call it on each poll before the
+ * samples are added; with @thorough, it also looks at the files that it has been backing off from.
+ */
+MUST_CHECK struct error *binaries_refresh(struct binaries *binaries, uint64_t now, bool thorough);
+
+/*
+ * Never waits: if the symbols are not there yet, it starts loading them and gives a PENDING
+ * function.
+ * @is_return says that @offset is a return address, which belongs to the call before it.
+ */
+MUST_CHECK struct error *binary_function_at(struct binary *binary, uint64_t offset,
+					    uint32_t version, bool is_return,
+					    const struct function **function);
+/* These change whenever looking up the same place again may give another answer. Never 0. */
+uint32_t binary_epoch(const struct binary *binary);
+uint32_t binaries_epoch(const struct binaries *binaries);
+/* Whether any load is under way, downloads aside. */
+bool binaries_loading(const struct binaries *binaries);
+/* The first failure of a load that was no fault of the file, such as lack of memory; or NULL. */
+MUST_CHECK struct error *binaries_take_error(struct binaries *binaries);
+
+/*
+ * A name from the trailer of a saved file. It wins over the binary's own symbols, which are then
+ * not loaded, except that real symbols win over an UNNAMED or UNKNOWN name. For JIT code, the name
+ * holds from time @since until another is given for the same place.
+ */
+struct saved_name {
+	uint64_t start, since;
+	uint32_t size;
+	uint16_t twin;
+	uint8_t binding, kind;
+	const char *name;
+};
+
+MUST_CHECK struct error *binary_add_saved_name(struct binary *binary,
+					       const struct saved_name *name);
+
+/* For the user: where the names came from, or why there are none; and what to do, or "". */
+struct binary_story {
+	char source[2 * PATH_MAX], advice[512];
+	bool verified; /* by build-id */
+};
+
+void binary_explain(const struct binary *binary, struct binary_story *story);
+
+/* Opens the verified ELF file of a binary, or its debug file, here and now. -1 if there is none. */
+int binary_open(const struct binary *binary);
+int binary_open_debug(const struct binary *binary);
+
+/*
+ * State that a higher layer keeps for each binary, such as unwind rules. It is destroyed with the
+ * binary's symbols, and its size counts in binaries_bytes().
+ */
+struct attachment {
+	void (*destroy)(struct attachment *attachment);
+	size_t bytes;
+};
+
+enum attachment_slot { ATTACHMENT_UNWIND, ATTACHMENT_LINES, ATTACHMENT_SLOTS };
+
+struct attachment *binary_attachment(const struct binary *binary, enum attachment_slot slot);
+void binary_attach(struct binary *binary, enum attachment_slot slot, struct attachment *attachment);
+void binary_attachment_grew(struct binary *binary, enum attachment_slot slot, size_t bytes);
+
+/* Copies binaries into the cache on disk, on a worker. Failure is not reported: it is only a cache.
+ */
+void binaries_store(struct binaries *binaries, struct binary *const *hit, size_t count);
