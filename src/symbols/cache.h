@@ -10,6 +10,18 @@
 /* $PERF_BUILDID_DIR, else ~/.debug; "" if there is no home. */
 struct path cache_directory(void);
 
+/*
+ * Opens a member of an entry: "elf", "debug", "vdso" or "kallsyms". -1 if it is missing or damaged.
+ * ELF members are verified by build-id. Marks the entry as used. Any thread may call this.
+ */
+int cache_open(const char *cache, const struct build_id *id, const char *member);
+/*
+ * Copies all of @fd, whose position it moves, unless the member is there already; then evicts down
+ * to the limit. @path only names the entry, and need not be trusted. Any thread may call this.
+ */
+MUST_CHECK struct error *cache_store(const char *cache, const char *path, const struct build_id *id,
+				     const char *member, int fd);
+
 MUST_CHECK struct error *cache_add_file(const char *cache, const char *path);
 /* @what is the path of a file, the path that an entry was stored under, or a build-id. */
 MUST_CHECK struct error *cache_remove(const char *cache, const char *what);
