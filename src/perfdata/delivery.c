@@ -1,0 +1,142 @@
+#include "perfdata/delivery.h"
+
+#include <inttypes.h>
+
+/* Two rounds of 256 CPUs with perf's default rings. Only files without rounds get near it. */
+#define MAX_QUEUED_BYTES (256 * MIB)
+#define DRAINED_AT_ONCE 8192
+
+void delivery_init(struct delivery *delivery, struct description *description)
+{
+	*delivery = (struct delivery){ .description = description, .times = { UINT64_MAX, 0 } };
+	counts_init(&delivery->counts);
+}
+
+void delivery_deinit(struct delivery *delivery)
+{
+	sorter_deinit(&delivery->sorter);
+	counts_deinit(&delivery->counts);
+}
+
+uint64_t delivery_offset_of(const struct delivery *delivery, const void *bytes)
+{
+	vector_for_each(block, &delivery->sorter.blocks) {
+		uintptr_t inside = (uintptr_t)bytes - (uintptr_t)(*block)->bytes;
+		struct block_origin origin;
+
+		if (inside > (*block)->size)
+			continue;
+		memcpy(&origin, (*block)->bytes, sizeof(origin));
+		return origin.offset + (origin.is_compressed ? 0 : inside - sizeof(origin));
+	}
+	return 0;
+}
+
+struct error *delivery_note_malformed(struct delivery *delivery, const void *bytes)
+{
+	if (delivery->description->noted & 1u << NOTE_MALFORMED_RECORD)
+		return NULL;
+	return description_note(delivery->description, NOTE_MALFORMED_RECORD,
+				"has damaged records, the first at offset %" PRIu64
+				"; they are skipped",
+				delivery_offset_of(delivery, bytes));
+}
+
+static ALWAYS_INLINE void widen(struct time_range *range, uint64_t time)
+{
+	range->from = MIN(range->from, time);
+	range->to = MAX(range->to, time);
+}
+
+static struct error *deliver(struct delivery *delivery, const void *bytes)
+{
+	struct description *description = delivery->description;
+	struct record record;
+
+	if (UNLIKELY(!record_decode(&description->decoder, bytes, &record)))
+		return delivery_note_malformed(delivery, bytes);
+	if (record.type == PERF_RECORD_SAMPLE) {
+		widen(&delivery->times, record.time);
+		if (UNLIKELY(record.sample.read.left))
+			return counts_split_sample(&delivery->counts, description, &record,
+						   delivery->sink, delivery->context);
+	} else if (record.type == PERF_RECORD_READ) {
+		widen(&delivery->times, record.time);
+		TRY(counts_add_read(&delivery->counts, description, &record));
+	}
+	return delivery->sink(delivery->context, &record);
+}
+
+struct error *delivery_add(struct delivery *delivery, struct block *block, const void *bytes)
+{
+	const struct decoder *decoder = &delivery->description->decoder;
+
+	/* Where only samples have a time, sorting would part them from the maps that they need. */
+	uint64_t time =
+		decoder->layouts.items->sample_id_all ? record_peek_time(decoder, bytes) : 0;
+
+	if (!time || time == UINT64_MAX)
+		return deliver(delivery, bytes);
+	return sorter_queue(&delivery->sorter, block, bytes, time);
+}
+
+static size_t count_waiting(const struct delivery *delivery)
+{
+	return delivery->sorter.queue.count - delivery->sorter.taken;
+}
+
+static struct error *release(struct delivery *delivery, uint64_t latest, size_t most)
+{
+	const void *bytes;
+
+	TRY(sorter_sort(&delivery->sorter));
+	while (most-- && (bytes = sorter_take(&delivery->sorter, latest)))
+		TRY(deliver(delivery, bytes));
+	return NULL;
+}
+
+/*
+ * In a round the recorder visits each ring once. So no record after this round is older than the
+ * newest of the round before.
+ */
+struct error *delivery_end_round(struct delivery *delivery)
+{
+	TRY(release(delivery, delivery->round_limit, SIZE_MAX));
+	delivery->has_released = true;
+	if (count_waiting(delivery))
+		delivery->round_limit = vector_last(&delivery->sorter.queue)->time;
+	return NULL;
+}
+
+struct error *delivery_trim(struct delivery *delivery)
+{
+	struct sorter *sorter = &delivery->sorter;
+
+	/* Sorting on every call would take quadratic time in a file without rounds. */
+	if (delivery->has_released) {
+		TRY(sorter_sort(sorter));
+		sorter_recycle(sorter);
+		delivery->has_released = false;
+	} else if (!count_waiting(delivery)) {
+		sorter_recycle(sorter);
+	}
+	if (sorter->block_bytes <= MAX_QUEUED_BYTES)
+		return NULL;
+	while (sorter->block_bytes > MAX_QUEUED_BYTES / 4 * 3 && count_waiting(delivery)) {
+		TRY(release(delivery, UINT64_MAX, count_waiting(delivery) / 4 + 1));
+		sorter_recycle(sorter);
+	}
+	return NULL;
+}
+
+struct error *delivery_drain(struct delivery *delivery, bool *done)
+{
+	struct time_range *times = &delivery->times;
+
+	TRY(release(delivery, UINT64_MAX, DRAINED_AT_ONCE));
+	*done = !count_waiting(delivery);
+	if (!*done)
+		return NULL;
+	times->from = MIN(times->from, times->to);
+	return counts_finish(&delivery->counts, *times, delivery->description);
+}

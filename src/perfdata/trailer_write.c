@@ -1,0 +1,161 @@
+#include <endian.h>
+
+#include "perfdata/trailer.h"
+
+#define CRC_POLYNOMIAL 0xedb88320
+
+uint32_t trailer_checksum(const void *bytes, size_t size)
+{
+	uint32_t table[256], crc = UINT32_MAX;
+
+	for (uint32_t byte = 0; byte < ARRAY_SIZE(table); byte++) {
+		table[byte] = byte;
+		for (int bit = 0; bit < 8; bit++)
+			table[byte] = table[byte] >> 1 ^ (table[byte] & 1 ? CRC_POLYNOMIAL : 0);
+	}
+	for (size_t i = 0; i < size; i++)
+		crc = crc >> 8 ^ table[(uint8_t)crc ^ ((const uint8_t *)bytes)[i]];
+	return ~crc;
+}
+
+/* Short when @value is near @base, on either side. */
+static void put_near(struct buffer *out, uint64_t value, uint64_t base)
+{
+	uint64_t difference = value - base;
+
+	buffer_varint(out, difference << 1 ^ -(difference >> 63));
+}
+
+static void put_scope(struct buffer *out, const struct recording *recording,
+		      const struct contents *contents)
+{
+	buffer_varint(out, contents->span.from);
+	buffer_varint(out, contents->span.to);
+	buffer_varint(out, recording->cpus_watched);
+	buffer_varint(out, recording->counts_tasks ? TRAILER_COUNTS_TASKS : 0);
+}
+
+static void put_reading(struct buffer *out, const struct saved_reading *reading, size_t cells,
+			uint64_t previous_end)
+{
+	uint64_t enabled = 0;
+
+	put_near(out, reading->interval.from, previous_end);
+	buffer_varint(out, time_range_length(reading->interval));
+	for (size_t i = 0; i < cells; i++) {
+		const struct counter_value *change = &reading->changes[i];
+
+		buffer_varint(out, change->value);
+		put_near(out, change->enabled, enabled);
+		put_near(out, change->running, change->enabled);
+		enabled = change->enabled;
+	}
+}
+
+static void put_counters(struct buffer *out, const struct recording *recording,
+			 const struct contents *contents)
+{
+	uint64_t time = 0;
+
+	buffer_varint(out, recording->cpus_available);
+	buffer_varint(out, recording->counters.count);
+	vector_for_each(counter, &recording->counters) {
+		buffer_string(out, counter->name);
+		buffer_varint(out, counter->role);
+		buffer_varint(out, counter->type);
+		buffer_varint(out, counter->config);
+		buffer_varint(out, counter->event);
+	}
+	vector_for_each(reading, &contents->readings) {
+		put_reading(out, reading, recording->counters.count * recording->cpus_available,
+			    time);
+		time = MAX(reading->interval.from, reading->interval.to);
+	}
+}
+
+static void put_binary(struct buffer *out, const struct saved_binary *binary)
+{
+	const struct binary_identity *identity = &binary->identity;
+	uint64_t start = 0;
+
+	buffer_varint(out, identity->kind);
+	buffer_string(out, identity->path);
+	buffer_varint(out, identity->build_id.size);
+	buffer_add(out, identity->build_id.bytes, identity->build_id.size);
+	buffer_varint(out, identity->major);
+	buffer_varint(out, identity->minor);
+	buffer_varint(out, identity->inode);
+	buffer_varint(out, identity->generation);
+	buffer_varint(out, (uint32_t)identity->pid);
+	buffer_varint(out, identity->extent);
+	vector_for_each(name, &binary->names) {
+		put_near(out, name->start, start);
+		buffer_varint(out, name->size);
+		buffer_varint(out, name->since);
+		buffer_varint(out, name->twin);
+		buffer_u8(out, name->binding);
+		buffer_u8(out, name->kind);
+		buffer_string(out, name->name);
+		start = name->start;
+	}
+}
+
+static void put_losses(struct buffer *out, const struct contents *contents)
+{
+	uint64_t time = 0;
+
+	vector_for_each(losses, &contents->losses) {
+		put_near(out, losses->time, time);
+		buffer_varint(out, losses->overwritten);
+		buffer_varint(out, losses->skipped);
+		time = losses->time;
+	}
+}
+
+/* Moves @section into @body. */
+static void add_section(struct buffer *body, enum trailer_section type, struct buffer *section)
+{
+	buffer_varint(body, type);
+	buffer_varint(body, section->size);
+	buffer_add(body, section->data, section->size);
+	body->failed |= section->failed;
+	section->size = 0;
+}
+
+void trailer_wrap(struct buffer *out, const void *body, size_t size)
+{
+	size_t start = out->size;
+
+	buffer_puts(out, TRAILER_MAGIC);
+	buffer_u32(out, htole32(TRAILER_VERSION));
+	buffer_u64(out, htole64(size));
+	buffer_add(out, body, size);
+	if (out->failed)
+		return;
+	buffer_u32(out, htole32(trailer_checksum(out->data + start, out->size - start)));
+	buffer_u64(out, htole64(TRAILER_HEAD_SIZE + size + TRAILER_FOOT_SIZE));
+	buffer_puts(out, TRAILER_MAGIC);
+}
+
+void trailer_encode(struct buffer *out, const struct recording *recording,
+		    const struct contents *contents)
+{
+	AUTO_BUFFER struct buffer body = {}, section = {};
+
+	put_scope(&section, recording, contents);
+	add_section(&body, TRAILER_SCOPE, &section);
+	if (recording->counters.count) {
+		put_counters(&section, recording, contents);
+		add_section(&body, TRAILER_COUNTERS, &section);
+	}
+	vector_for_each(binary, &contents->binaries) {
+		put_binary(&section, binary);
+		add_section(&body, TRAILER_BINARY, &section);
+	}
+	if (contents->losses.count) {
+		put_losses(&section, contents);
+		add_section(&body, TRAILER_LOSSES, &section);
+	}
+	out->failed |= body.failed;
+	trailer_wrap(out, body.data, body.size);
+}
