@@ -8,6 +8,7 @@ struct event_spec {
 	struct perf_event_attr attr; /* type, config, modifiers, and a period or frequency term */
 	bool has_mode;		     /* the user said u or k, so it must not be changed */
 	struct cpu_set *cpus;	     /* where its PMU exists; NULL for everywhere */
+	char *tracepoint;	     /* "system:name", or NULL */
 };
 
 typedef VECTOR(struct event_spec) event_specs;

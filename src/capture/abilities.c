@@ -1,0 +1,94 @@
+/* Finds out, with dummy events, what this kernel has and what it lets this user do. */
+#include "capture/internal.h"
+
+/* Gives a metadata event the features, or a trial. */
+void features_apply(unsigned features, struct perf_event_attr *attr)
+{
+	attr->mmap = attr->comm = attr->task = true;
+	attr->mmap2 = !!(features & (FEATURE_MMAP2 | FEATURE_BUILD_ID));
+	attr->comm_exec = !!(features & FEATURE_COMM_EXEC);
+	attr->write_backward = !!(features & FEATURE_BACKWARD);
+	attr->ksymbol = !!(features & FEATURE_KSYMBOL);
+	attr->build_id = !!(features & FEATURE_BUILD_ID);
+	if (features & FEATURE_CGROUP) {
+		attr->cgroup = true;
+		attr->sample_type |= PERF_SAMPLE_CGROUP;
+	}
+	if (features & FEATURE_INHERIT_THREAD)
+		attr->inherit = attr->inherit_thread = true;
+	if (features & FEATURE_INHERITED_GROUPS) {
+		attr->inherit = true;
+		attr->read_format = PERF_FORMAT_GROUP;
+	}
+}
+
+static int try_dummy(const struct capture *capture, unsigned features, bool with_kernel)
+{
+	struct perf_event_attr attr = dummy_attr();
+
+	features_apply(features, &attr);
+	attr.exclude_kernel = !with_kernel;
+	return kernel_try(capture->kernel, &attr,
+			  own_place(capture, cpu_set_next(&capture->online, 0)));
+}
+
+static void find_features(struct capture *capture)
+{
+	capture->features = ALL_FEATURES;
+	if (!try_dummy(capture, ALL_FEATURES, false))
+		return;
+	for (unsigned feature = 1; feature < ALL_FEATURES; feature <<= 1)
+		if (try_dummy(capture, feature, false))
+			capture->features &= ~feature;
+}
+
+/* Whole CPUs were refused with @code. Says so, unless the user's own tasks will do. */
+static struct error *fall_back(struct capture *capture, int code, bool allowed)
+{
+	struct event_place wanted = { ALL_TASKS, .is_cgroup = capture->target == TARGET_CGROUP };
+	struct perf_event_attr attr = dummy_attr();
+
+	capture->target = TARGET_USER;
+	capture->user = geteuid();
+	capture->fell_back = true;
+
+	int own = try_dummy(capture, 0, false);
+
+	if (own)
+		return refusal_of_everything(&capture->host, own);
+	return allowed ? NULL : refusal_of_event(&capture->host, code, "dummy", &attr, wanted);
+}
+
+static struct error *note_limits(const struct capture *capture)
+{
+	const char *what = !capture->fell_back	     ? "user mode only: kernel time is"
+			   : capture->user_mode_only ? "your own processes in user mode only: "
+						       "other users and the kernel are"
+						     : "your own processes only: other users are";
+
+	return text_vector_note(capture->notes,
+				"sampling %s left out; for everything, run as root or set sysctl "
+				"kernel.perf_event_paranoid=%d",
+				what, capture->fell_back ? 0 : 1);
+}
+
+struct error *abilities_find(struct capture *capture, bool may_fall_back)
+{
+	int code = try_dummy(capture, 0, false);
+
+	if (is_denial(code) && !follows_tasks(capture))
+		TRY(fall_back(capture, code, may_fall_back && capture->target == TARGET_CPUS));
+	else if (code)
+		return refusal_of_everything(&capture->host, code);
+	capture->user_mode_only = is_denial(try_dummy(capture, 0, true));
+	if (capture->fell_back || capture->user_mode_only)
+		TRY(note_limits(capture));
+	find_features(capture);
+	if (capture->overwrite && !(capture->features & FEATURE_BACKWARD)) {
+		capture->overwrite = false;
+		return text_vector_note(capture->notes,
+					"this kernel has no overwrite mode (Linux 4.7), so under "
+					"overload the newest samples are lost, not the oldest");
+	}
+	return NULL;
+}

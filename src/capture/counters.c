@@ -1,0 +1,271 @@
+/* Chooses the counting events, and reads them and the counts of the sampled ones. */
+#include "capture/internal.h"
+
+#include "record/event_names.h"
+
+#define MAX_GROUP_SIZE 16
+#define INTERVAL_STEP (100 * MILLISECOND)
+#define STEPS_PER_SECOND 10
+/* A read of another CPU's event interrupts that CPU and waits for it. */
+#define READS_PER_STEP 16
+#define MAX_READS_PER_SECOND 2000
+/* An enabled event whose clock has stood still for this long has been ended by the kernel. */
+#define STALL_TIME (50 * MILLISECOND)
+
+static const char *const default_counters[] = { "task-clock",  "context-switches", "cpu-migrations",
+						"page-faults", "instructions",	   "cycles" };
+
+static bool happens_in_kernel(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE &&
+	       (attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+		attr->config == PERF_COUNT_SW_CPU_MIGRATIONS ||
+		attr->config == PERF_COUNT_SW_CGROUP_SWITCHES);
+}
+
+/* Software events never compete for the PMU, so grouping them only saves reads. */
+static bool can_group(const struct capture *capture, const struct probe *probe)
+{
+	size_t members = 0;
+
+	vector_for_each(other, &capture->probes)
+		members += other->grouped;
+	return probe->attr.type == PERF_TYPE_SOFTWARE && members < MAX_GROUP_SIZE &&
+	       (!follows_tasks(capture) || (capture->features & FEATURE_INHERITED_GROUPS));
+}
+
+static struct error *add_counter(struct capture *capture, struct probe probe,
+				 enum counter_role role)
+{
+	struct recording *recording = capture->recording;
+	size_t at = capture->probes.count;
+
+	probe.attr.freq = false;
+	probe.attr.sample_period = 0;
+	probe.counter = (uint32_t)recording->counters.count;
+	if ((probe.grouped = can_group(capture, &probe))) {
+		probe.attr.read_format |= PERF_FORMAT_GROUP;
+		while (capture->probes.items[at - 1].purpose == FOR_COUNTS &&
+		       !capture->probes.items[at - 1].grouped)
+			at--;
+	}
+	TRY(vector_reserve(&capture->probes, capture->probes.count + 1));
+	vector_splice(&capture->probes, at, 0, 1);
+	capture->probes.items[at] = probe;
+	return recording_add_counter(recording, (struct counter){ .name = (char *)probe.name,
+								  .role = role,
+								  .type = probe.attr.type,
+								  .config = probe.attr.config });
+}
+
+/* Does nothing where the event does not exist, or would always read 0. */
+static struct error *add_default(struct capture *capture, const char *name)
+{
+	struct generic_event event;
+
+	generic_event_find(name, &event);
+
+	struct event_spec spec = { .attr = { .type = event.type, .config = event.config } };
+	struct probe probe = probe_for(capture, FOR_COUNTS, &spec);
+
+	probe.name = name;
+	if (event.type == PERF_TYPE_SOFTWARE
+		    ? capture->user_mode_only && happens_in_kernel(&probe.attr)
+		    : probe_try(capture, &probe))
+		return NULL;
+	return add_counter(capture, probe, COUNTER_DEFAULT);
+}
+
+static struct error *add_named(struct capture *capture, const struct event_spec *spec)
+{
+	struct probe probe = probe_for(capture, FOR_COUNTS, spec);
+
+	if (capture->cores.count)
+		probe_try(capture, &probe);
+	if (capture->user_mode_only && happens_in_kernel(&probe.attr))
+		TRY(text_vector_note(capture->notes,
+				     "%s happen in the kernel, so in user mode they count as 0",
+				     spec->name));
+	return add_counter(capture, probe, COUNTER_NAMED);
+}
+
+static struct error *add_sampled(struct capture *capture)
+{
+	struct recording *recording = capture->recording;
+
+	vector_for_each(probe, &capture->probes) {
+		if (probe->purpose != FOR_SAMPLES)
+			continue;
+		probe->counter = (uint32_t)recording->counters.count;
+		TRY(recording_add_counter(
+			recording, (struct counter){ recording->events.items[probe->layout].name,
+						     COUNTER_SAMPLED, probe->attr.type,
+						     probe->attr.config, probe->layout }));
+	}
+	return NULL;
+}
+
+/* The samples of a clock tell how busy the CPUs were. For other events, a counter has to. */
+static struct error *add_cpu_time(struct capture *capture)
+{
+	struct recording *recording = capture->recording;
+	const struct perf_event_attr *first = &recording->events.items[0].attr;
+
+	if (is_clock(first->type, first->config))
+		return NULL;
+	if (capture->target == TARGET_CPUS) {
+		capture->busy_counter = (uint32_t)recording->counters.count;
+		return recording_add_counter(recording,
+					     (struct counter){ .name = "busy",
+							       .role = COUNTER_BUSY,
+							       .type = PERF_TYPE_SOFTWARE,
+							       .config = PERF_COUNT_SW_CPU_CLOCK });
+	}
+	vector_for_each(counter, &recording->counters)
+		if (counter->type == PERF_TYPE_SOFTWARE &&
+		    counter->config == PERF_COUNT_SW_TASK_CLOCK)
+			return NULL;
+	return add_default(capture, "task-clock");
+}
+
+static void forget_plan(struct capture *capture)
+{
+	while (vector_last(&capture->probes)->purpose == FOR_COUNTS)
+		capture->probes.count--;
+	vector_for_each(counter, &capture->recording->counters)
+		free(counter->name);
+	capture->recording->counters.count = 0;
+	capture->busy_counter = NO_COUNTER;
+	free(TAKE(capture->changes));
+}
+
+static size_t change_count(const struct capture *capture)
+{
+	return capture->recording->counters.count * cpu_slots(capture);
+}
+
+struct error *counters_plan(struct capture *capture, bool with_defaults)
+{
+	forget_plan(capture);
+	for (size_t i = 0; with_defaults && i < ARRAY_SIZE(default_counters); i++)
+		TRY(add_default(capture, default_counters[i]));
+	vector_for_each(spec, &capture->named_counters)
+		TRY(add_named(capture, spec));
+	TRY(add_sampled(capture));
+	TRY(add_cpu_time(capture));
+	TRY_ALLOC(capture->changes = calloc(change_count(capture), sizeof(*capture->changes)));
+	return NULL;
+}
+
+struct error *counters_start(struct capture *capture)
+{
+	capture->busy_at = capture_now(capture);
+	if (capture->busy_counter == NO_COUNTER)
+		return NULL;
+	if (!capture->busy)
+		TRY_ALLOC(capture->busy = calloc(cpu_slots(capture), sizeof(*capture->busy)));
+	return host_busy_times(&capture->host, capture->busy, cpu_slots(capture));
+}
+
+static void account(struct capture *capture, struct handle *handle, struct counter_value now)
+{
+	uint32_t counter = capture->probes.items[handle->probe].counter;
+	struct counter_value *change =
+		&capture->changes[(size_t)counter * cpu_slots(capture) + handle->cpu];
+	struct counter_value *last = &handle->last;
+
+	/* The sum over a task's heirs can dip for a moment while one of them exits. */
+	now = (struct counter_value){ MAX(now.value, last->value), MAX(now.enabled, last->enabled),
+				      MAX(now.running, last->running) };
+	change->value += now.value - last->value;
+	change->enabled += now.enabled - last->enabled;
+	change->running += now.running - last->running;
+	*last = now;
+}
+
+/* A read can fail while an heir is being forked. The next one then has its counts. */
+static void read_handle(struct capture *capture, struct handle *handle, const struct handle *end)
+{
+	uint64_t words[3 + MAX_GROUP_SIZE];
+	ssize_t size = capture->kernel->read(capture->kernel, handle->fd, words, sizeof(words));
+	struct counter_reader reader =
+		counter_reader_over(cursor_over(words, (size_t)MAX(size, 0), false),
+				    capture->probes.items[handle->probe].attr.read_format);
+
+	while (next_counter(&reader)) {
+		account(capture, handle++, reader.counter);
+		if (handle == end || !handle->is_member)
+			break;
+	}
+}
+
+static bool needs_read(const struct capture *capture, const struct handle *handle)
+{
+	return !handle->is_member && capture->probes.items[handle->probe].counter != NO_COUNTER;
+}
+
+void counters_collect(struct capture *capture, struct watch *watch)
+{
+	uint64_t now = capture_now(capture);
+	bool must_advance = capture->running && capture->target == TARGET_CPUS &&
+			    now - watch->read_at >= STALL_TIME;
+
+	vector_for_each(handle, &watch->handles) {
+		uint64_t enabled = handle->last.enabled;
+
+		if (!needs_read(capture, handle))
+			continue;
+		read_handle(capture, handle, watch->handles.items + watch->handles.count);
+		/* This catches a CPU that was offline only between two checks, as in a suspend. */
+		watch->gone |= must_advance && handle->last.enabled == enabled;
+	}
+	watch->read_at = capture_now(capture);
+}
+
+static struct error *collect_busy_times(struct capture *capture)
+{
+	uint32_t count = cpu_slots(capture);
+	uint64_t now = capture_now(capture), elapsed = now - capture->busy_at;
+	AUTO_FREE uint64_t *busy = calloc(count, sizeof(*busy));
+
+	TRY_ALLOC(busy);
+	TRY(host_busy_times(&capture->host, busy, count));
+	cpu_set_for_each(cpu, &capture->chosen) {
+		/* An offline CPU has no line, and reads 0. */
+		uint64_t change = capture->busy[cpu] ? saturating_sub(busy[cpu], capture->busy[cpu])
+						     : MIN(busy[cpu], elapsed);
+
+		capture->changes[(size_t)capture->busy_counter * count + cpu] =
+			(struct counter_value){ change, elapsed, elapsed };
+		capture->busy[cpu] = MAX(capture->busy[cpu], busy[cpu]);
+	}
+	capture->busy_at = now;
+	return NULL;
+}
+
+struct error *capture_read_counters(struct capture *capture, struct counter_value *changes)
+{
+	size_t size = change_count(capture) * sizeof(*changes);
+
+	vector_for_each(watch, &capture->watches)
+		counters_collect(capture, watch);
+	if (capture->busy)
+		TRY(collect_busy_times(capture));
+	memcpy(changes, capture->changes, size);
+	memset(capture->changes, 0, size);
+	return NULL;
+}
+
+uint64_t capture_counter_interval(const struct capture *capture)
+{
+	uint64_t reads = 0;
+
+	vector_for_each(watch, &capture->watches)
+		vector_for_each(handle, &watch->handles)
+			reads += needs_read(capture, handle);
+
+	uint64_t steps = (reads + READS_PER_STEP - 1) / READS_PER_STEP;
+
+	return INTERVAL_STEP * MAX(CLAMP(steps, 1, STEPS_PER_SECOND),
+				   reads * STEPS_PER_SECOND / MAX_READS_PER_SECOND);
+}

@@ -1,0 +1,190 @@
+/* The state of a capture, and what its files offer each other. */
+#pragma once
+
+#include "base/clock.h"
+#include "capture/capture.h"
+#include "capture/pmu.h"
+#include "capture/refusal.h"
+#include "capture/ring.h"
+
+#define NO_COUNTER UINT32_MAX
+
+enum target_kind { TARGET_CPUS, TARGET_CGROUP, TARGET_TASKS, TARGET_COMMAND, TARGET_USER };
+
+/* What an event is for. Each purpose before FOR_COUNTS has a ring on each CPU. */
+enum purpose { FOR_METADATA, FOR_SAMPLES, FOR_STACK_COPIES, FOR_COUNTS };
+
+#define RING_PURPOSES FOR_COUNTS
+#define PURPOSE(purpose) (1u << (purpose))
+#define MEASURING (PURPOSE(FOR_SAMPLES) | PURPOSE(FOR_COUNTS))
+#define EVERYTHING (PURPOSE(FOR_METADATA) | MEASURING)
+
+/* What not every kernel has. */
+enum feature {
+	FEATURE_MMAP2 = 1 << 0,
+	FEATURE_COMM_EXEC = 1 << 1,
+	FEATURE_BACKWARD = 1 << 2,
+	FEATURE_KSYMBOL = 1 << 3,
+	FEATURE_CGROUP = 1 << 4,
+	FEATURE_BUILD_ID = 1 << 5,
+	FEATURE_INHERITED_GROUPS = 1 << 6,
+	FEATURE_INHERIT_THREAD = 1 << 7,
+	ALL_FEATURES = (1 << 8) - 1,
+};
+
+/* An event that is to be opened for each target on each of some CPUs. */
+struct probe {
+	enum purpose purpose;
+	struct perf_event_attr attr;
+	const char *name;
+	struct cpu_set cpus;
+	uint32_t layout;  /* in the decoder, for those that sample */
+	uint32_t counter; /* in the recording, or NO_COUNTER */
+	bool grouped;	  /* these are neighbours, and the first leads the others */
+	bool has_chosen_rate;
+};
+
+/* One open event. */
+struct handle {
+	int fd;
+	uint32_t probe, cpu;
+	bool is_member; /* of the group of the handle before it */
+	uint64_t id;	/* 0 unless it samples */
+	struct counter_value last;
+};
+
+/* The events of one thread on all CPUs, or of all tasks on one CPU. */
+struct watch {
+	int32_t pid, tid; /* ALL_TASKS for a CPU */
+	uint32_t cpu;	  /* NO_CPU for a thread */
+	unsigned purposes;
+	bool inherit;
+	bool gone; /* the thread and its heirs have exited, or the CPU has been offline */
+	uint64_t read_at;
+	VECTOR(struct handle) handles;
+};
+
+struct ring_set {
+	struct ring *by_cpu; /* NULL until the set is opened */
+	struct ring_shape shape;
+};
+
+/* The records of one sample ring, among those of a poll. */
+struct batch {
+	size_t end;
+	uint64_t samples;
+};
+
+struct capture {
+	struct host host;
+	const struct kernel *kernel;
+	struct recording *recording;
+	text_vector *notes; /* NULL once it is open */
+
+	enum target_kind target;
+	char *target_text;
+	uint32_t user;
+	int cgroup;
+	i32_vector processes;
+	struct map covered; /* for a user: the processes that are watched, also by inheritance */
+	struct cpu_set present, online, chosen;
+	core_types cores;
+
+	unsigned features;
+	bool user_mode_only, fell_back, overwrite;
+	uint32_t stack_bytes;
+	uint64_t file_limit;
+	event_specs events, named_counters;
+	VECTOR(struct probe) probes;
+	struct decoder decoder;
+
+	struct ring_set rings[RING_PURPOSES];
+	int epoll;
+	VECTOR(struct watch) watches;
+	i32_vector copied; /* the processes that have stack copies as well */
+	VECTOR(uint64_t) retired_ids;
+	bool running;
+
+	uint64_t polled[2]; /* when the last poll began, and the one before */
+	uint64_t next_cpu_check, next_sweep;
+	record_list records;
+	VECTOR(struct batch) batches;
+
+	struct counter_value *changes; /* since they were last handed over */
+	uint32_t busy_counter;
+	uint64_t *busy, busy_at;
+};
+
+static inline bool follows_tasks(const struct capture *capture)
+{
+	return capture->target != TARGET_CPUS && capture->target != TARGET_CGROUP;
+}
+
+static inline uint64_t capture_now(const struct capture *capture)
+{
+	return capture->kernel->now(capture->kernel);
+}
+
+static inline uint32_t cpu_slots(const struct capture *capture)
+{
+	return capture->recording->cpus_available;
+}
+
+/* A place on @cpu that outlives every target, for rings and trials. */
+static inline struct event_place own_place(const struct capture *capture, uint32_t cpu)
+{
+	return (struct event_place){ follows_tasks(capture) ? getpid() : ALL_TASKS, cpu, NO_GROUP,
+				     false };
+}
+
+/* abilities.c: what this kernel lets this user do. May narrow the target to the user's tasks. */
+MUST_CHECK struct error *abilities_find(struct capture *capture, bool may_fall_back);
+void features_apply(unsigned features, struct perf_event_attr *attr);
+
+/* sampling.c: the probes for metadata and samples. */
+MUST_CHECK struct error *sampling_plan(struct capture *capture,
+				       const struct capture_config *config);
+/* Once the rings exist: fits the rates to them, and fills in the recording and the decoder. */
+MUST_CHECK struct error *sampling_settle(struct capture *capture);
+MUST_CHECK struct error *sampling_plan_stack_copies(struct capture *capture);
+/* With the spec's event and CPUs, in user mode if it must be. */
+struct probe probe_for(const struct capture *capture, enum purpose purpose,
+		       const struct event_spec *spec);
+
+/* ring_sets.c */
+MUST_CHECK struct error *ring_sets_open(struct capture *capture, uint32_t pages);
+MUST_CHECK struct error *ring_sets_open_stack_copies(struct capture *capture);
+MUST_CHECK struct error *ring_sets_add_cpu(struct capture *capture, uint32_t cpu);
+void ring_sets_close(struct capture *capture);
+/* Lowers the rates that the user did not choose to what the rings for @purpose can hold. */
+bool ring_sets_fit_rates(struct capture *capture, enum purpose purpose);
+
+/* watch.c */
+/* Whether a probe can be opened, as an errno value. Drops the core types that lack its event. */
+int probe_try(const struct capture *capture, struct probe *probe);
+/* Opens the probes that @watch asks for, and keeps it. */
+MUST_CHECK struct error *watch_add(struct capture *capture, struct watch watch);
+void watch_switch(const struct capture *capture, const struct watch *watch, bool on);
+bool watch_has_ended(const struct capture *capture, struct watch *watch);
+void watches_truncate(struct capture *capture, size_t count);
+/* Closes the watches that are gone, and keeps their last counts. */
+MUST_CHECK struct error *watches_sweep(struct capture *capture);
+
+/* target.c */
+MUST_CHECK struct error *target_choose(struct capture *capture,
+				       const struct capture_config *config);
+MUST_CHECK struct error *target_attach(struct capture *capture,
+				       const struct capture_config *config);
+MUST_CHECK struct error *target_attach_process(struct capture *capture, int32_t pid,
+					       unsigned purposes);
+MUST_CHECK struct error *target_describe(struct capture *capture,
+					 const struct capture_config *config);
+
+/* upkeep.c: follows CPUs and a user's processes as they come and go. */
+MUST_CHECK struct error *upkeep_run(struct capture *capture, uint64_t now);
+
+/* counters.c */
+/* Replaces any earlier plan. */
+MUST_CHECK struct error *counters_plan(struct capture *capture, bool with_defaults);
+MUST_CHECK struct error *counters_start(struct capture *capture);
+void counters_collect(struct capture *capture, struct watch *watch);

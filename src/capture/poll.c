@@ -1,0 +1,165 @@
+/* Moves what is new in the rings to the sorter. */
+#include "capture/internal.h"
+
+/* A record gets its time a little before it shows in its ring. */
+#define WRITER_SLACK (3 * MILLISECOND)
+#define SMALLEST_BLOCK (16 * KIB)
+
+/* The open ring after @ring, or after NULL the first. */
+static struct ring *next_ring(const struct capture *capture, enum purpose purpose,
+			      struct ring *ring)
+{
+	struct ring *rings = capture->rings[purpose].by_cpu;
+
+	for (size_t cpu = ring ? (size_t)(ring - rings) + 1 : 0; rings && cpu < cpu_slots(capture);
+	     cpu++)
+		if (rings[cpu].page)
+			return &rings[cpu];
+	return NULL;
+}
+
+static size_t mark_rings(struct capture *capture, enum purpose purpose, struct capture_poll *poll)
+{
+	size_t bytes = 0;
+
+	for (struct ring *ring = NULL; (ring = next_ring(capture, purpose, ring));) {
+		bytes += ring_mark(ring);
+		poll->rings += purpose != FOR_METADATA;
+	}
+	return bytes;
+}
+
+static struct error *take_samples(struct capture *capture, enum purpose purpose,
+				  struct block *block, struct capture_poll *poll)
+{
+	for (struct ring *ring = NULL; (ring = next_ring(capture, purpose, ring));) {
+		struct ring_harvest harvest;
+
+		TRY(ring_take(ring, capture->kernel, block, &capture->records, &harvest));
+		TRY(vector_push(&capture->batches,
+				(struct batch){ capture->records.count, harvest.samples }));
+		poll->queued += harvest.samples;
+		poll->overwritten += harvest.overwritten;
+		poll->paused += harvest.paused;
+	}
+	return NULL;
+}
+
+static bool is_sample(const struct queued_record *record)
+{
+	return record_header(record->bytes, false).type == PERF_RECORD_SAMPLE;
+}
+
+/* Each ring keeps the same fraction of its samples, so that the shares in the profile hold. */
+static struct error *queue_samples(struct capture *capture, struct sorter *sorter,
+				   struct block *block, uint64_t quota, struct capture_poll *poll)
+{
+	uint64_t total = poll->queued, seen = 0, skipped = 0;
+	size_t at = 0;
+
+	poll->skipped = saturating_sub(total, quota);
+	poll->queued -= poll->skipped;
+	vector_for_each(batch, &capture->batches) {
+		seen += batch->samples;
+
+		uint64_t due = poll->skipped ? seen * poll->skipped / total : 0;
+
+		for (; at < batch->end; at++) {
+			const struct queued_record *record = &capture->records.items[at];
+
+			if (skipped < due && is_sample(record))
+				skipped++;
+			else
+				TRY(sorter_queue(sorter, block, record->bytes, record->time));
+		}
+	}
+	return NULL;
+}
+
+static void report_loss(struct capture_poll *poll, uint64_t since)
+{
+	poll->metadata_lost_since = MIN(poll->metadata_lost_since ?: since, since) ?: 1;
+}
+
+static struct error *note_fork(struct capture *capture, const void *bytes)
+{
+	struct record record;
+
+	if (!record_decode(&capture->decoder, bytes, &record) || record.pid == record.parent.pid)
+		return NULL;
+	return map_set(&capture->covered, (uint32_t)record.pid, true);
+}
+
+static struct error *queue_metadata(struct capture *capture, struct ring *ring,
+				    struct sorter *sorter, struct block *block,
+				    struct capture_poll *poll)
+{
+	struct ring_harvest harvest;
+
+	/* The kernel owns up to a loss only with the next record, which may be long in coming. */
+	if (ring->head - ring->tail + ring->shape.largest_record > ring->shape.size)
+		report_loss(poll, capture->polled[0]);
+	capture->records.count = 0;
+	TRY(ring_take(ring, capture->kernel, block, &capture->records, &harvest));
+	vector_for_each(record, &capture->records) {
+		uint32_t type = record_header(record->bytes, false).type;
+
+		if (type == PERF_RECORD_LOST) {
+			report_loss(poll, capture->polled[1]);
+			continue;
+		}
+		if (type == PERF_RECORD_FORK && capture->target == TARGET_USER)
+			TRY(note_fork(capture, record->bytes));
+		/* A nanosecond early, to come before a sample of the same time. */
+		TRY(sorter_queue(sorter, block, record->bytes, saturating_sub(record->time, 1)));
+	}
+	return NULL;
+}
+
+static struct error *drain(struct capture *capture, struct sorter *sorter, struct block *block,
+			   uint64_t quota, struct capture_poll *poll)
+{
+	capture->records.count = capture->batches.count = 0;
+	TRY(take_samples(capture, FOR_SAMPLES, block, poll));
+	TRY(take_samples(capture, FOR_STACK_COPIES, block, poll));
+	TRY(queue_samples(capture, sorter, block, quota, poll));
+	for (struct ring *ring = NULL; (ring = next_ring(capture, FOR_METADATA, ring));)
+		TRY(queue_metadata(capture, ring, sorter, block, poll));
+	return NULL;
+}
+
+/* Few distinct sizes let the sorter reuse its blocks, whose pages are already there. */
+static size_t block_size_for(size_t bytes)
+{
+	size_t size = SMALLEST_BLOCK;
+
+	while (size < bytes && size <= SIZE_MAX / 2)
+		size *= 2;
+	return MAX(size, bytes);
+}
+
+struct error *capture_poll(struct capture *capture, struct sorter *sorter, uint64_t quota,
+			   struct capture_poll *poll)
+{
+	uint64_t now = capture_now(capture);
+	struct block *block;
+
+	*poll = (struct capture_poll){ .time = saturating_sub(now, WRITER_SLACK) };
+
+	/* Metadata is marked last, so that it has all that the marked samples depend on. */
+	size_t bytes = mark_rings(capture, FOR_SAMPLES, poll);
+
+	bytes += mark_rings(capture, FOR_STACK_COPIES, poll);
+	bytes += mark_rings(capture, FOR_METADATA, poll);
+	if (bytes) {
+		TRY(sorter_new_block(sorter, block_size_for(bytes), &block));
+
+		struct error *error = drain(capture, sorter, block, quota, poll);
+
+		block->open = false;
+		TRY(error);
+	}
+	capture->polled[1] = capture->polled[0];
+	capture->polled[0] = now;
+	return upkeep_run(capture, now);
+}

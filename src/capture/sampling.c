@@ -1,0 +1,239 @@
+/* Decides what to sample, how often, and what a sample holds. */
+#include "capture/internal.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "capture/tracepoints.h"
+
+#define MAX_DEFAULT_SAMPLES_PER_SECOND 32000
+/* A record has at most 65535 bytes, and the kernel wants a multiple of 8. */
+#define MAX_STACK_BYTES 65528
+
+#define METADATA_FEATURES                                                                          \
+	(FEATURE_MMAP2 | FEATURE_COMM_EXEC | FEATURE_KSYMBOL | FEATURE_CGROUP | FEATURE_BUILD_ID)
+
+#if defined(__x86_64__)
+#define UNWIND_REGISTERS 0xff01ffull /* all but the flags and the segment registers */
+#elif defined(__aarch64__)
+#define UNWIND_REGISTERS 0x1ffffffffull /* x0 to x30, sp and pc */
+#else
+#define UNWIND_REGISTERS 0
+#endif
+
+struct probe probe_for(const struct capture *capture, enum purpose purpose,
+		       const struct event_spec *spec)
+{
+	struct probe probe = { .purpose = purpose,
+			       .attr = spec->attr,
+			       .name = spec->name,
+			       .cpus = capture->chosen,
+			       .counter = NO_COUNTER };
+
+	probe.attr.size = PERF_ATTR_SIZE_VER7;
+	probe.attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	if (capture->user_mode_only && !spec->has_mode)
+		probe.attr.exclude_kernel = probe.attr.exclude_hv = true;
+	for (size_t i = 0; spec->cpus && i < ARRAY_SIZE(probe.cpus.words); i++)
+		probe.cpus.words[i] &= spec->cpus->words[i];
+	return probe;
+}
+
+static struct error *add_metadata_probe(struct capture *capture)
+{
+	struct probe probe = { .purpose = FOR_METADATA,
+			       .attr = dummy_attr(),
+			       .name = "dummy",
+			       .cpus = capture->present,
+			       .counter = NO_COUNTER };
+
+	features_apply(capture->features & METADATA_FEATURES, &probe.attr);
+	return vector_push(&capture->probes, probe);
+}
+
+static struct error *ask_for_stack_copies(const struct capture *capture,
+					  struct perf_event_attr *attr)
+{
+	if (!UNWIND_REGISTERS)
+		return error_new(
+			"DWARF stacks work on x86-64 and aarch64 only; use --call-graph fp");
+	attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	attr->sample_regs_user = UNWIND_REGISTERS;
+	attr->sample_stack_user = capture->stack_bytes;
+	attr->exclude_callchain_user = true;
+	return NULL;
+}
+
+static struct error *choose_fields(const struct capture *capture, enum stack_mode stacks,
+				   struct perf_event_attr *attr)
+{
+	bool counts_occurrences =
+		attr->type == PERF_TYPE_TRACEPOINT ||
+		(attr->type == PERF_TYPE_SOFTWARE && !is_clock(attr->type, attr->config));
+
+	attr->sample_type = COMMON_SAMPLE_TYPE;
+	/* Asked for the period of such an event, the kernel samples every occurrence. */
+	if (!counts_occurrences || attr->freq || attr->sample_period == 1)
+		attr->sample_type |= PERF_SAMPLE_PERIOD;
+	if (attr->type == PERF_TYPE_TRACEPOINT)
+		attr->sample_type |= PERF_SAMPLE_RAW;
+	if (capture->features & FEATURE_CGROUP)
+		attr->sample_type |= PERF_SAMPLE_CGROUP;
+	if (stacks != STACKS_NONE)
+		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	attr->exclude_callchain_kernel = capture->user_mode_only;
+	attr->exclude_idle |= is_clock(attr->type, attr->config);
+	attr->sample_id_all = attr->use_clockid = true;
+	attr->clockid = CLOCK_MONOTONIC;
+	attr->write_backward = capture->overwrite;
+	return stacks == STACKS_DWARF ? ask_for_stack_copies(capture, attr) : NULL;
+}
+
+static uint64_t default_frequency(const struct capture *capture,
+				  const struct capture_config *config)
+{
+	uint64_t cpus = MAX(capture->recording->cpus_watched, 1), events = 0;
+
+	if (config->tids.count && !config->pids.count)
+		cpus = MIN(cpus, config->tids.count);
+	vector_for_each(spec, &capture->events)
+		events += !spec->tracepoint;
+	return CLAMP(MAX_DEFAULT_SAMPLES_PER_SECOND / (cpus * MAX(events, 1)), 1,
+		     DEFAULT_FREQUENCY);
+}
+
+static struct error *choose_rate(const struct capture *capture, const struct capture_config *config,
+				 struct probe *probe)
+{
+	struct perf_event_attr *attr = &probe->attr;
+	int64_t highest = host_setting(&capture->host, "perf_event_max_sample_rate", INT64_MAX);
+
+	probe->has_chosen_rate = attr->sample_period || config->period || config->frequency;
+	if (!probe->has_chosen_rate) {
+		attr->freq = attr->type != PERF_TYPE_TRACEPOINT;
+		attr->sample_period = attr->freq ? default_frequency(capture, config) : 1;
+	} else if (!attr->sample_period) {
+		attr->freq = !config->period;
+		attr->sample_period = config->period ?: config->frequency;
+	}
+	if (!attr->freq || highest < 1 || attr->sample_freq <= (uint64_t)highest)
+		return NULL;
+	attr->sample_freq = (uint64_t)highest;
+	return text_vector_note(capture->notes,
+				"sampling at %" PRId64 " Hz, the most that the kernel allows; for "
+				"more, raise sysctl kernel.perf_event_max_sample_rate",
+				highest);
+}
+
+static struct error *add_sampler(struct capture *capture, const struct capture_config *config,
+				 const struct event_spec *spec)
+{
+	struct probe probe = probe_for(capture, FOR_SAMPLES, spec);
+
+	if (!cpu_set_count(&probe.cpus))
+		return error_usage("event '%s' exists on none of the chosen CPUs; change -C",
+				   spec->name);
+	TRY(choose_rate(capture, config, &probe));
+	TRY(choose_fields(capture, config->stacks, &probe.attr));
+	/* If no core type has the event, opening it will say why. */
+	if (capture->cores.count)
+		probe_try(capture, &probe);
+	return vector_push(&capture->probes, probe);
+}
+
+static const char *default_event(const struct capture *capture)
+{
+	struct event_spec cycles = { .attr = { .type = PERF_TYPE_HARDWARE,
+					       .config = PERF_COUNT_HW_CPU_CYCLES,
+					       .freq = true,
+					       .sample_freq = 1 } };
+	struct probe probe = probe_for(capture, FOR_SAMPLES, &cycles);
+
+	return probe_try(capture, &probe) ? "cpu-clock" : "cycles";
+}
+
+struct error *sampling_plan(struct capture *capture, const struct capture_config *config)
+{
+	uint64_t stack_bytes = config->stack_bytes ?: DEFAULT_STACK_BYTES;
+
+	capture->stack_bytes = MIN(ROUND_UP(stack_bytes, sizeof(uint64_t)), MAX_STACK_BYTES);
+	if (!capture->events.count)
+		TRY(event_specs_parse(&capture->events, &capture->host, default_event(capture)));
+	TRY(add_metadata_probe(capture));
+	vector_for_each(spec, &capture->events)
+		TRY(add_sampler(capture, config, spec));
+	return NULL;
+}
+
+static struct error *describe_event(struct capture *capture, const struct event_spec *spec,
+				    struct probe *probe)
+{
+	const char *suffix = "", *colon = strrchr(spec->name, ':');
+
+	if (probe->attr.exclude_kernel && !spec->has_mode) {
+		bool has_modifiers =
+			strchr(spec->name, '/') ||
+			(spec->tracepoint ? colon != strchr(spec->name, ':') : !!colon);
+
+		suffix = has_modifiers ? "u" : ":u";
+	}
+	probe->layout = (uint32_t)capture->recording->events.count;
+	TRY(decoder_add_layout(&capture->decoder, &probe->attr, probe->layout));
+	return recording_add_event(capture->recording, &probe->attr,
+				   path_format("%s%s", spec->name, suffix).text);
+}
+
+static struct error *describe_tracepoints(const struct capture *capture)
+{
+	AUTO(text_vector_free) text_vector names = {};
+
+	vector_for_each(spec, &capture->events)
+		if (spec->tracepoint)
+			TRY(text_vector_note(&names, "%s", spec->tracepoint));
+	if (!names.count)
+		return NULL;
+	return tracepoints_describe(&capture->host, &names, &capture->recording->tracing_data);
+}
+
+struct error *sampling_settle(struct capture *capture)
+{
+	const struct event_spec *spec = capture->events.items;
+	bool lowered = ring_sets_fit_rates(capture, FOR_SAMPLES);
+
+	/* With room for the layouts of stack copies, pointers to layouts stay valid. */
+	TRY(vector_reserve(&capture->decoder.layouts, 2 * capture->events.count));
+	vector_for_each(probe, &capture->probes) {
+		if (probe->purpose != FOR_SAMPLES)
+			continue;
+		TRY(describe_event(capture, spec++, probe));
+		if (lowered && probe->attr.freq && !probe->has_chosen_rate)
+			TRY(text_vector_note(capture->notes,
+					     "sampling at %" PRIu64
+					     " Hz so that the samples fit the "
+					     "rings; for more, raise 'ulimit -l' and -m, or set -F",
+					     (uint64_t)probe->attr.sample_freq));
+	}
+	return describe_tracepoints(capture);
+}
+
+struct error *sampling_plan_stack_copies(struct capture *capture)
+{
+	size_t count = capture->probes.count;
+
+	if (vector_last(&capture->probes)->purpose == FOR_STACK_COPIES)
+		return NULL;
+	TRY(vector_reserve(&capture->probes, count + capture->events.count));
+	for (size_t i = 0; i < count; i++) {
+		struct probe copy = capture->probes.items[i];
+
+		if (copy.purpose != FOR_SAMPLES)
+			continue;
+		TRY(ask_for_stack_copies(capture, &copy.attr));
+		TRY(decoder_add_layout(&capture->decoder, &copy.attr, copy.layout));
+		copy.purpose = FOR_STACK_COPIES;
+		copy.layout = (uint32_t)capture->decoder.layouts.count - 1;
+		copy.counter = NO_COUNTER;
+		TRY(vector_push(&capture->probes, copy));
+	}
+	return NULL;
+}

@@ -1,0 +1,94 @@
+/* Follows CPUs and tasks as they come and go. */
+#include "capture/internal.h"
+
+#include "host/tasks.h"
+
+#define CPU_CHECK_INTERVAL (500 * MILLISECOND)
+#define SWEEP_INTERVAL (2 * SECOND)
+
+/* The events of a CPU end silently when it goes offline, and must be opened anew afterwards. */
+static struct error *follow_cpus(struct capture *capture)
+{
+	struct cpu_set online, watched = {};
+
+	if (failed(host_cpus(&capture->host, "online", &online)))
+		return NULL;
+	capture->online = online;
+	vector_for_each(watch, &capture->watches) {
+		if (watch->cpu == NO_CPU)
+			continue;
+		watch->gone |= !cpu_set_has(&online, watch->cpu);
+		if (!watch->gone)
+			cpu_set_add(&watched, watch->cpu);
+	}
+	TRY(watches_sweep(capture));
+	cpu_set_for_each(cpu, &online) {
+		if (cpu_set_has(&watched, cpu) || !cpu_set_has(&capture->present, cpu))
+			continue;
+		TRY(pmu_core_types(&capture->host, &capture->cores));
+		/* A CPU that is still on its way up refuses; the next check tries again. */
+		error_free(ring_sets_add_cpu(capture, cpu)
+				   ?: watch_add(capture, (struct watch){ .pid = ALL_TASKS,
+									 .tid = ALL_TASKS,
+									 .cpu = cpu,
+									 .purposes = EVERYTHING }));
+	}
+	return NULL;
+}
+
+static void drop_exited(const struct host *host, i32_vector *pids)
+{
+	size_t kept = 0;
+
+	vector_for_each(pid, pids)
+		if (host_task_exists(host, *pid))
+			pids->items[kept++] = *pid;
+	pids->count = kept;
+}
+
+/* One look at the directory is cheaper than one at each process. */
+static struct error *forget_exited(struct capture *capture)
+{
+	AUTO_VECTOR i32_vector pids = {};
+	AUTO(map_deinit) struct map alive = {};
+	size_t kept = 0;
+
+	if (failed(host_list_processes(&capture->host, &pids)))
+		return NULL;
+	vector_for_each(pid, &pids)
+		if (map_get(&capture->covered, (uint32_t)*pid))
+			TRY(map_set(&alive, (uint32_t)*pid, true));
+	vector_for_each(pid, &capture->processes)
+		if (map_get(&alive, (uint32_t)*pid))
+			capture->processes.items[kept++] = *pid;
+	capture->processes.count = kept;
+	map_deinit(&capture->covered);
+	capture->covered = TAKE_OR(alive, (struct map){});
+	return NULL;
+}
+
+static struct error *follow_tasks(struct capture *capture)
+{
+	drop_exited(&capture->host, &capture->copied);
+	vector_for_each(watch, &capture->watches)
+		if (capture->target == TARGET_USER || watch->purposes == PURPOSE(FOR_STACK_COPIES))
+			watch_has_ended(capture, watch);
+	/* For whole CPUs, the check of the CPUs sweeps. */
+	if (follows_tasks(capture))
+		TRY(watches_sweep(capture));
+	return capture->target == TARGET_USER ? forget_exited(capture) : NULL;
+}
+
+struct error *upkeep_run(struct capture *capture, uint64_t now)
+{
+	if (!capture->running)
+		return NULL;
+	if (now >= capture->next_sweep) {
+		capture->next_sweep = now + SWEEP_INTERVAL;
+		TRY(follow_tasks(capture));
+	}
+	if (follows_tasks(capture) || now < capture->next_cpu_check)
+		return NULL;
+	capture->next_cpu_check = now + CPU_CHECK_INTERVAL;
+	return follow_cpus(capture);
+}

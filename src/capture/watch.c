@@ -1,0 +1,246 @@
+/* Opens, switches and closes the events of one thread or one CPU. */
+#include "capture/internal.h"
+
+#include <sys/ioctl.h>
+
+/* Left for the rest of the program, which must still open binaries and save. */
+#define SPARE_FILES 64
+
+static bool is_unsupported(int fd)
+{
+	return fd == -ENOENT || fd == -EINVAL || fd == -EOPNOTSUPP;
+}
+
+/* Bends the attributes to what the PMU of this CPU takes. */
+static int open_attr(const struct capture *capture, struct perf_event_attr attr,
+		     struct event_place place)
+{
+	const struct kernel *kernel = capture->kernel;
+	struct perf_event_attr addressed = attr;
+	bool is_hybrid = pmu_address_core(&capture->cores, place.cpu, &addressed);
+	int fd = kernel->open(kernel, &addressed, place), second = fd;
+
+	if (!is_unsupported(fd))
+		return fd;
+	/* Some PMUs cannot count in guests, and want that said. */
+	if (fd != -ENOENT && attr.type != PERF_TYPE_SOFTWARE && !attr.exclude_host) {
+		addressed.exclude_guest = true;
+		second = kernel->open(kernel, &addressed, place);
+	}
+	/* Older kernels for Arm take no core type, and go by the CPU. */
+	if (second < 0 && is_hybrid)
+		second = kernel->open(kernel, &attr, place);
+	/* The kernel lowers its highest rate by itself when samples take too long. */
+	if (second < 0 && attr.freq && !capture->notes) {
+		int64_t highest = host_setting(&capture->host, "perf_event_max_sample_rate", 1);
+
+		attr.sample_freq = MIN(attr.sample_freq, (uint64_t)highest);
+		second = kernel->open(kernel, &attr, place);
+	}
+	return second < 0 ? fd : second;
+}
+
+/* Tries the first online CPU of the probe that is @among these. ENODEV if there is none. */
+static int try_among(const struct capture *capture, const struct probe *probe,
+		     const struct cpu_set *among)
+{
+	struct perf_event_attr attr = probe->attr;
+
+	attr.disabled = true;
+	cpu_set_for_each(cpu, &probe->cpus) {
+		if (!cpu_set_has(among, cpu) || !cpu_set_has(&capture->online, cpu))
+			continue;
+
+		int fd = open_attr(capture, attr, own_place(capture, cpu));
+
+		if (fd >= 0)
+			capture->kernel->close(capture->kernel, fd);
+		return fd < 0 ? -fd : 0;
+	}
+	return ENODEV;
+}
+
+int probe_try(const struct capture *capture, struct probe *probe)
+{
+	struct cpu_set working = probe->cpus;
+	int result = ENODEV;
+
+	if (!capture->cores.count)
+		return try_among(capture, probe, &probe->cpus);
+	vector_for_each(core, &capture->cores) {
+		int code = try_among(capture, probe, &core->cpus);
+
+		if (code == ENODEV)
+			continue;
+		result = result ? code : 0;
+		for (size_t i = 0; code && i < ARRAY_SIZE(working.words); i++)
+			working.words[i] &= ~core->cpus.words[i];
+	}
+	if (!result)
+		probe->cpus = working;
+	return result;
+}
+
+static bool starts_at_exec(const struct capture *capture, const struct probe *probe)
+{
+	return capture->target == TARGET_COMMAND && (PURPOSE(probe->purpose) & MEASURING);
+}
+
+static int join_ring(struct capture *capture, const struct probe *probe, struct handle *handle)
+{
+	const struct kernel *kernel = capture->kernel;
+	const struct ring *ring = &capture->rings[probe->purpose].by_cpu[handle->cpu];
+	int result = kernel->ioctl(kernel, handle->fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd);
+
+	if (result < 0 || probe->purpose == FOR_METADATA)
+		return MIN(result, 0);
+	result = kernel->ioctl(kernel, handle->fd, PERF_EVENT_IOC_ID, (uintptr_t)&handle->id);
+	if (result < 0)
+		return result;
+	return failed(decoder_add_id(&capture->decoder, handle->id, probe->layout)) ? -ENOMEM : 0;
+}
+
+static struct error *open_handle(struct capture *capture, struct watch *watch,
+				 const struct probe *probe, uint32_t cpu, int *leader)
+{
+	bool in_cgroup = capture->target == TARGET_CGROUP && watch->tid == ALL_TASKS &&
+			 probe->purpose != FOR_METADATA;
+	struct event_place place = { in_cgroup ? capture->cgroup : watch->tid, cpu,
+				     probe->grouped ? *leader : NO_GROUP, in_cgroup };
+	struct handle handle = { .probe = (uint32_t)(probe - capture->probes.items),
+				 .cpu = cpu,
+				 .is_member = place.group != NO_GROUP };
+	struct perf_event_attr attr = probe->attr;
+
+	attr.inherit = watch->inherit;
+	attr.inherit_thread = watch->inherit && probe->purpose == FOR_STACK_COPIES &&
+			      (capture->features & FEATURE_INHERIT_THREAD);
+	attr.disabled = probe->purpose != FOR_METADATA && !handle.is_member;
+	attr.enable_on_exec = attr.disabled && starts_at_exec(capture, probe);
+	TRY(vector_reserve(&watch->handles, watch->handles.count + 1));
+
+	int result = handle.fd = open_attr(capture, attr, place);
+
+	if (handle.fd >= 0) {
+		uint64_t spare = MIN(SPARE_FILES, capture->file_limit / 4);
+
+		result = probe->purpose == FOR_COUNTS ? 0 : join_ring(capture, probe, &handle);
+		if ((uint64_t)handle.fd >= capture->file_limit - spare)
+			result = -EMFILE;
+		watch->handles.items[watch->handles.count++] = handle;
+	}
+	if (result < 0)
+		return refusal_of_event(&capture->host, -result, probe->name, &attr, place);
+	if (probe->grouped && !handle.is_member)
+		*leader = handle.fd;
+	return NULL;
+}
+
+static struct error *open_on_cpu(struct capture *capture, struct watch *watch, uint32_t cpu)
+{
+	int leader = NO_GROUP;
+
+	vector_for_each(probe, &capture->probes) {
+		if (!(watch->purposes & PURPOSE(probe->purpose)) || !cpu_set_has(&probe->cpus, cpu))
+			continue;
+		if (probe->purpose != FOR_COUNTS &&
+		    !capture->rings[probe->purpose].by_cpu[cpu].page)
+			continue;
+
+		struct error *error = open_handle(capture, watch, probe, cpu, &leader);
+
+		/* Some PMUs refuse an offline CPU even for a task. */
+		if (error && (cpu_set_has(&capture->online, cpu) ||
+			      (error->code != ENODEV && !is_unsupported(-error->code))))
+			return error;
+		error_free(error);
+	}
+	return NULL;
+}
+
+static void watch_close(struct capture *capture, struct watch *watch)
+{
+	/* Backwards, so that a group is not broken up into single events first. */
+	for (size_t i = watch->handles.count; i--;)
+		capture->kernel->close(capture->kernel, watch->handles.items[i].fd);
+	vector_free(&watch->handles);
+}
+
+static struct error *open_watch(struct capture *capture, struct watch *watch)
+{
+	if (watch->cpu != NO_CPU)
+		return open_on_cpu(capture, watch, watch->cpu);
+	cpu_set_for_each(cpu, &capture->present)
+		TRY(open_on_cpu(capture, watch, cpu));
+	return NULL;
+}
+
+struct error *watch_add(struct capture *capture, struct watch watch)
+{
+	TRY(vector_reserve(&capture->watches, capture->watches.count + 1));
+
+	struct error *error = open_watch(capture, &watch);
+
+	if (error) {
+		watch_close(capture, &watch);
+		return error;
+	}
+	if (capture->running)
+		watch_switch(capture, &watch, true);
+	watch.read_at = capture_now(capture);
+	return vector_push(&capture->watches, watch);
+}
+
+void watch_switch(const struct capture *capture, const struct watch *watch, bool on)
+{
+	vector_for_each(handle, &watch->handles) {
+		const struct probe *probe = &capture->probes.items[handle->probe];
+
+		if (probe->purpose == FOR_METADATA || handle->is_member ||
+		    (on && starts_at_exec(capture, probe)))
+			continue;
+		capture->kernel->ioctl(capture->kernel, handle->fd,
+				       on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+	}
+}
+
+bool watch_has_ended(const struct capture *capture, struct watch *watch)
+{
+	if (watch->gone || watch->tid == ALL_TASKS)
+		return watch->gone;
+	/* Heirs inherit every event, so the first that has a ring speaks for all. */
+	vector_for_each(handle, &watch->handles)
+		if (capture->probes.items[handle->probe].purpose != FOR_COUNTS)
+			return watch->gone = capture->kernel->hung_up(capture->kernel, handle->fd);
+	return watch->gone = true;
+}
+
+void watches_truncate(struct capture *capture, size_t count)
+{
+	while (capture->watches.count > count)
+		watch_close(capture, &capture->watches.items[--capture->watches.count]);
+}
+
+/* The samples of a closed event may still be waiting, so its id is forgotten one sweep later. */
+struct error *watches_sweep(struct capture *capture)
+{
+	struct error *error = NULL;
+	size_t kept = 0;
+
+	vector_for_each(id, &capture->retired_ids)
+		map_remove(&capture->decoder.layout_by_id, *id);
+	capture->retired_ids.count = 0;
+	vector_for_each(watch, &capture->watches) {
+		if (!watch->gone) {
+			capture->watches.items[kept++] = *watch;
+			continue;
+		}
+		counters_collect(capture, watch);
+		vector_for_each(handle, &watch->handles)
+			if (handle->id && !error)
+				error = vector_push(&capture->retired_ids, handle->id);
+		watch_close(capture, watch);
+	}
+	capture->watches.count = kept;
+	return error;
+}
