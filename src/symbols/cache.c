@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "symbols/cache_tree.h"
+#include "symbols/code_layout.h"
 
 /* Only the holder of the lock writes it, so one name will do, and a kill leaves at most one. */
 #define INCOMING "incoming"
@@ -281,6 +282,15 @@ static struct error *check_fits(int fd, const char *path, uint64_t limit)
 			  path, format_size(limit).text);
 }
 
+/* So that a source file can still be told to be newer than the binary. */
+static void copy_times(int from, int to)
+{
+	struct stat status;
+
+	if (!fstat(from, &status))
+		futimens(to, (struct timespec[]){ status.st_atim, status.st_mtim });
+}
+
 struct error *cache_store(const char *cache, const char *path, const struct build_id *id,
 			  const char *member, int fd)
 {
@@ -305,6 +315,7 @@ struct error *cache_store(const char *cache, const char *path, const struct buil
 	if (!is_sound(turn.incoming, id, member))
 		return error_new("%s is cut short, or no longer has the build-id %s", path,
 				 build_id_format(id).text);
+	copy_times(fd, turn.incoming);
 	TRY(install(&turn, root, path, id, member));
 	return evict(root, limit);
 }
@@ -312,7 +323,7 @@ struct error *cache_store(const char *cache, const char *path, const struct buil
 /* A separate debug file keeps the headers of the code, but none of its bytes. */
 static bool is_debug_file(int fd)
 {
-	Elf *elf = elf_version(EV_CURRENT) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
+	AUTO(elf_drop) Elf *elf = elf_over(fd);
 	bool has_code = false, has_hollow_code = false;
 	GElf_Shdr header;
 
@@ -322,7 +333,6 @@ static bool is_debug_file(int fd)
 		has_code |= header.sh_type != SHT_NOBITS;
 		has_hollow_code |= header.sh_type == SHT_NOBITS;
 	}
-	elf_end(elf);
 	return has_hollow_code && !has_code;
 }
 

@@ -5,6 +5,7 @@
 #include <gelf.h>
 
 #include "base/cursor.h"
+#include "symbols/code_layout.h"
 
 #define FORMAT_MASK 0x0f
 #define HEADER_VERSION 1
@@ -139,19 +140,13 @@ static Elf_Data *data_by_segments(Elf *elf, uint64_t *address)
 
 Elf_Data *eh_frame_data(Elf *elf, uint64_t *address)
 {
-	size_t names;
+	Elf_Scn *section = elf_section_named(elf, ".eh_frame");
 	GElf_Shdr header;
 
-	if (elf_getshdrstrndx(elf, &names) || !elf_nextscn(elf, NULL))
-		return data_by_segments(elf, address);
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS ||
-		    strcmp(elf_strptr(elf, names, header.sh_name) ?: "", ".eh_frame") != 0)
-			continue;
-		*address = header.sh_addr;
-		return elf_rawdata(section, NULL);
-	}
-	return NULL;
+	if (!section || !gelf_getshdr(section, &header))
+		return elf_nextscn(elf, NULL) ? NULL : data_by_segments(elf, address);
+	*address = header.sh_addr;
+	return elf_rawdata(section, NULL);
 }
 
 struct error *eh_frame_scan(Elf *elf, fde_visitor *visit, void *context)

@@ -1,0 +1,23 @@
+/* Chosen DWARF sections of a file, copied into memory, so that the file can be closed. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "base/error.h"
+
+/* Unpacked, of one file. */
+#define MAX_DWARF_BYTES (4 * GIB)
+
+/* All zeroes is no copy. */
+struct dwarf_copy {
+	Elf *elf;
+	Dwarf *dwarf;
+	size_t bytes;
+};
+
+/*
+ * @sections is a NULL-terminated list of what follows ".debug_"; the file must have the first.
+ * libdw sees no others, and so never opens a dwz file by a path that has not been checked.
+ */
+bool dwarf_copy_read(struct dwarf_copy *copy, int fd, const char *const *sections);
+void dwarf_copy_deinit(struct dwarf_copy *copy);

@@ -1,0 +1,11 @@
+/* The DWARF expressions of call frame information, as for a PLT or a signal frame. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "unwind/frame.h"
+
+/* False if it needs a register or memory that @frame lacks, or an operation that CFI has no use
+ * for. */
+bool expression_evaluate(const Dwarf_Op *operations, size_t count, const struct frame *frame,
+			 uint64_t cfa, uint64_t *result);

@@ -1,0 +1,244 @@
+#include <dwarf.h>
+
+#include "unwind/expression.h"
+#include "unwind/steppers.h"
+
+/* Of one binary. Past either, its rules are forgotten and found again as they are needed. */
+#define MAX_CACHED_ADDRESSES (128 * 1024)
+#define MAX_COMPLEX_RULES 1024
+
+#define MAX_SAVED 12
+
+enum rule_kind { RULE_NONE, RULE_OUTERMOST, RULE_SIMPLE, RULE_COMPLEX };
+
+/* Offsets are from the canonical frame address (CFA), which is the caller's stack pointer. */
+struct rule {
+	int32_t cfa_offset; /* for RULE_COMPLEX, an index into complex_rules */
+	int32_t return_offset;
+	uint8_t kind, cfa_register;
+	uint8_t return_register; /* NO_REGISTER when the address is on the stack */
+	uint8_t saved_count;
+	uint8_t saved_registers[MAX_SAVED];
+	int32_t saved_offsets[MAX_SAVED];
+};
+
+/* Where the caller's value of a register is. */
+struct location {
+	enum { UNDEFINED, UNCHANGED, IN_SLOT, IS_CFA, AT_EXPRESSION, IS_EXPRESSION } kind;
+	int32_t offset; /* for IN_SLOT */
+	Dwarf_Op *operations, room[3];
+	size_t count;
+};
+
+static bool fits_offset(uint64_t number)
+{
+	return (int64_t)number == (int32_t)number;
+}
+
+static void locate(Dwarf_Frame *state, int number, struct location *where)
+{
+	where->kind = UNDEFINED;
+	where->offset = 0;
+	if (dwarf_frame_register(state, number, where->room, &where->operations, &where->count))
+		return;
+	if (!where->count) {
+		where->kind = where->operations ? UNDEFINED : UNCHANGED;
+		return;
+	}
+
+	const Dwarf_Op *last = &where->operations[where->count - 1];
+	bool from_cfa = where->operations[0].atom == DW_OP_call_frame_cfa && where->count <= 2;
+
+	if (last->atom == DW_OP_stack_value || last->atom == DW_OP_regx) {
+		where->kind = from_cfa && last->atom != DW_OP_regx ? IS_CFA : IS_EXPRESSION;
+	} else if (from_cfa && where->count == 1) {
+		where->kind = IN_SLOT;
+	} else if (from_cfa && last->atom == DW_OP_plus_uconst && fits_offset(last->number)) {
+		where->kind = IN_SLOT;
+		where->offset = (int32_t)last->number;
+	} else {
+		where->kind = AT_EXPRESSION;
+	}
+}
+
+/* libdw calls some preserved registers undefined where the rules are merely silent about them. */
+static bool is_untouched(const struct location *where)
+{
+	return where->kind == UNDEFINED || where->kind == UNCHANGED;
+}
+
+static bool simplify_cfa(const struct architecture *architecture, Dwarf_Frame *state,
+			 struct rule *rule)
+{
+	struct location sp;
+	Dwarf_Op *cfa;
+	size_t count;
+
+	locate(state, architecture->sp, &sp);
+	if ((!is_untouched(&sp) && sp.kind != IS_CFA) || dwarf_frame_cfa(state, &cfa, &count) ||
+	    count != 1 || cfa->atom != DW_OP_bregx || cfa->number >= REGISTER_COUNT ||
+	    !fits_offset(cfa->number2))
+		return false;
+	rule->cfa_register = (uint8_t)cfa->number;
+	rule->cfa_offset = (int32_t)cfa->number2;
+	return true;
+}
+
+static bool simplify_saved(const struct architecture *architecture, Dwarf_Frame *state,
+			   struct rule *rule)
+{
+	for (uint64_t left = architecture->preserved; left; left &= left - 1) {
+		int number = __builtin_ctzll(left);
+		struct location where;
+
+		locate(state, number, &where);
+		if (is_untouched(&where))
+			continue;
+		if (where.kind != IN_SLOT)
+			return false;
+		rule->saved_registers[rule->saved_count] = (uint8_t)number;
+		rule->saved_offsets[rule->saved_count++] = where.offset;
+	}
+	return true;
+}
+
+static struct rule simplify(const struct architecture *architecture, Dwarf_Frame *state)
+{
+	struct rule rule = { .kind = RULE_SIMPLE, .return_register = NO_REGISTER };
+	struct location where;
+	bool is_signal;
+	int column = dwarf_frame_info(state, NULL, NULL, &is_signal);
+
+	if (column < 0 || column >= REGISTER_COUNT)
+		return (struct rule){ .kind = RULE_NONE };
+	locate(state, column, &where);
+	if (where.kind == UNDEFINED)
+		return (struct rule){ .kind = RULE_OUTERMOST };
+	if (where.kind == UNCHANGED && column != architecture->link)
+		return (struct rule){ .kind = RULE_NONE };
+	if (is_signal || (where.kind != IN_SLOT && where.kind != UNCHANGED) ||
+	    !simplify_cfa(architecture, state, &rule) ||
+	    !simplify_saved(architecture, state, &rule))
+		return (struct rule){ .kind = RULE_COMPLEX };
+	if (where.kind == UNCHANGED)
+		rule.return_register = (uint8_t)column;
+	rule.return_offset = where.offset;
+	return rule;
+}
+
+static __attribute__((noinline)) struct error *learn_rule(struct unwind_tables *tables,
+							  uint64_t offset)
+{
+	AUTO_FREE Dwarf_Frame *state = NULL;
+	struct rule rule = { .kind = RULE_NONE };
+	uint64_t address;
+	uint32_t index;
+
+	if (tables->rule_by_offset.count >= MAX_CACHED_ADDRESSES ||
+	    tables->complex_rules.count >= MAX_COMPLEX_RULES)
+		unwind_tables_forget_rules(tables);
+	if (!tables->rules.item_size)
+		tables->rules = TABLE_OF(struct rule, struct rule);
+	if (code_layout_address(&tables->layout, offset, &address))
+		state = unwind_tables_find(tables, address);
+	if (state)
+		rule = simplify(tables->architecture, state);
+	if (rule.kind == RULE_COMPLEX) {
+		rule.cfa_offset = (int32_t)tables->complex_rules.count;
+		TRY(vector_push(&tables->complex_rules, TAKE(state)));
+	}
+	TRY(table_intern(&tables->rules, &rule, &index));
+	TRY(map_set(&tables->rule_by_offset, offset, index + 1));
+	unwind_tables_account(tables);
+	return NULL;
+}
+
+static enum step follow_simple(const struct architecture *architecture, const struct rule *rule,
+			       struct frame *frame)
+{
+	if (UNLIKELY(!frame_knows(frame, rule->cfa_register)))
+		return STEP_NO_RULE;
+
+	uint64_t cfa = frame->registers[rule->cfa_register] + rule->cfa_offset;
+	uint64_t sp = frame->registers[architecture->sp], pc;
+
+	if (frame_knows(frame, rule->return_register))
+		pc = frame->registers[rule->return_register];
+	else if (rule->return_register != NO_REGISTER ||
+		 !frame_read(frame, cfa + rule->return_offset, &pc))
+		return STEP_LOST;
+	frame->known &= architecture->preserved;
+	for (unsigned index = 0; index < rule->saved_count; index++)
+		frame_restore(frame, rule->saved_registers[index], cfa + rule->saved_offsets[index],
+			      sp);
+	frame_set(frame, architecture->sp, cfa);
+	frame_set(frame, architecture->pc, pc);
+	frame->exact = false;
+	return STEP_CALLER;
+}
+
+static void recover(Dwarf_Frame *state, int number, const struct frame *callee, uint64_t cfa,
+		    uint64_t sp, struct frame *caller)
+{
+	struct location where;
+	uint64_t value;
+
+	locate(state, number, &where);
+	if (is_untouched(&where))
+		return;
+	if (!expression_evaluate(where.operations, where.count, callee, cfa, &value))
+		caller->known &= ~REGISTER_BIT(number);
+	else if (where.kind == IS_CFA || where.kind == IS_EXPRESSION)
+		frame_set(caller, number, value);
+	else
+		frame_restore(caller, number, value, sp);
+}
+
+static __attribute__((noinline)) enum step follow_complex(const struct architecture *architecture,
+							  Dwarf_Frame *state, struct frame *frame)
+{
+	const struct frame callee = *frame;
+	int column = dwarf_frame_info(state, NULL, NULL, &frame->exact);
+	uint64_t wanted = architecture->preserved | REGISTER_BIT(architecture->sp), cfa;
+	Dwarf_Op *operations;
+	size_t count;
+
+	if (dwarf_frame_cfa(state, &operations, &count) ||
+	    !expression_evaluate(operations, count, &callee, 0, &cfa))
+		return STEP_LOST;
+	frame->known &=
+		architecture->preserved | (column == architecture->link ? REGISTER_BIT(column) : 0);
+	frame_set(frame, architecture->sp, cfa);
+	/* A signal frame restores every register. */
+	for (int number = 0; number <= architecture->pc; number++)
+		if (frame->exact || number == column || wanted & REGISTER_BIT(number))
+			recover(state, number, &callee, cfa, callee.registers[architecture->sp],
+				frame);
+	if (!frame_knows(frame, column))
+		return STEP_LOST;
+	frame->known &= frame->exact ? UINT64_MAX : wanted;
+	frame_set(frame, architecture->pc, frame->registers[column]);
+	return STEP_CALLER;
+}
+
+struct error *step_by_rules(struct unwind_tables *tables, uint64_t offset, struct frame *frame,
+			    enum step *step)
+{
+	uint64_t number = map_get(&tables->rule_by_offset, offset);
+
+	if (UNLIKELY(!number)) {
+		TRY(learn_rule(tables, offset));
+		number = map_get(&tables->rule_by_offset, offset);
+	}
+
+	const struct rule *rule = table_at(&tables->rules, (uint32_t)number - 1);
+
+	if (rule->kind == RULE_SIMPLE)
+		*step = follow_simple(tables->architecture, rule, frame);
+	else if (rule->kind == RULE_COMPLEX)
+		*step = follow_complex(tables->architecture,
+				       tables->complex_rules.items[rule->cfa_offset], frame);
+	else
+		*step = rule->kind == RULE_OUTERMOST ? STEP_OUTERMOST : STEP_NO_RULE;
+	return NULL;
+}

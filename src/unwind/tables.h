@@ -1,0 +1,52 @@
+/* What the unwinders keep for each binary, shared by all the processes that map it. */
+#pragma once
+
+#include "base/map.h"
+#include "base/table.h"
+#include "symbols/code_layout.h"
+#include "symbols/dwarf_copy.h"
+#include "unwind/frame.h"
+
+#define MAX_STUB_SECTIONS 4
+
+struct address_span {
+	uint64_t start, size;
+};
+
+struct unwind_tables {
+	struct attachment attachment;
+	struct binary *binary;
+	const struct architecture *architecture;
+	uint32_t retry_after; /* the binary's epoch when a file was missed; else 0 */
+
+	Elf *elf; /* with .eh_frame read, and no file behind it; NULL if there was none */
+	struct code_layout layout;
+	struct address_span stubs[MAX_STUB_SECTIONS];
+	Dwarf_CFI *eh_frame;
+	size_t eh_frame_bytes;
+	struct dwarf_copy debug_frame;
+	bool debug_file_tried;
+
+	/* Of step_by_rules() */
+	struct map rule_by_offset; /* index + 1 */
+	struct table rules;
+	VECTOR(Dwarf_Frame *) complex_rules;
+
+	/* Of step_by_libunwind() */
+	struct remote_space *remote;
+	size_t remote_bytes;
+};
+
+/* Reads them at first need. Gives NULL for code that is not in an ELF file at hand. */
+MUST_CHECK struct error *unwind_tables_of(struct binary *binary,
+					  const struct architecture *architecture,
+					  struct unwind_tables **tables);
+/* The caller frees the result. NULL if neither .eh_frame nor .debug_frame covers @address. */
+Dwarf_Frame *unwind_tables_find(struct unwind_tables *tables, uint64_t address);
+void unwind_tables_forget_rules(struct unwind_tables *tables);
+/* Tells the binary of any growth. */
+void unwind_tables_account(struct unwind_tables *tables);
+
+/* These are for code without rules. */
+bool unwind_tables_is_stub(const struct unwind_tables *tables, uint64_t offset);
+bool unwind_tables_is_entry(const struct unwind_tables *tables, uint64_t offset);
