@@ -1,0 +1,123 @@
+/*
+ * The processes and threads of one machine, kept up to date by its records.
+ *
+ * Samples hold comms, a comm holds its thread and a thread its process, so a task lives on for as
+ * long as a sample refers to it. The fields marked "fixed" may be read from any thread.
+ */
+#pragma once
+
+#include "machine/space.h"
+
+#define STILL_RUNNING UINT64_MAX
+
+struct process {
+	int32_t pid;	 /* fixed */
+	uint64_t serial; /* fixed */
+	int32_t ancestors[3];
+	uint32_t references;
+	struct space space;
+	struct binary *jit;		/* made at its first anonymous code */
+	struct thread *threads;		/* those that can still be looked up */
+	uint64_t verified;		/* when its state was last known to be complete */
+	uint64_t stacks, broken_stacks; /* user stacks walked by frame pointer */
+	struct machine *machine;
+};
+
+struct thread {
+	int32_t tid;		 /* fixed */
+	uint64_t serial;	 /* fixed */
+	struct process *process; /* fixed */
+	uint32_t references;
+	bool listed;	       /* it can be looked up, and holds its newest comm */
+	bool has_stack_copies; /* it is sampled with them, so its other samples are duplicates */
+	uint64_t exited;
+	struct comm *newest;
+	struct thread *previous, *next; /* in the process */
+};
+
+/* One name of a thread, and the time during which the thread had it. */
+struct comm {
+	struct thread *thread; /* fixed */
+	struct string *name;   /* fixed, once a file is loaded */
+	uint64_t serial;       /* fixed */
+	uint64_t start;	       /* fixed; 0 if it predates the recording */
+	bool from_exec;	       /* fixed */
+	bool is_placeholder;   /* the name is ":TID" */
+	uint32_t references;
+	uint64_t end;
+	struct comm *earlier, *later; /* among those that something still holds */
+};
+
+struct machine {
+	struct string_pool *strings;
+	struct binaries *binaries;
+	const struct host *host; /* NULL unless the machine is the running one */
+	struct map threads, processes, cgroups;
+	struct space kernel, modules;	/* a module or BPF program wins over the kernel's image */
+	VECTOR(struct thread *) exited; /* oldest first */
+	struct build_id vdso;
+	uint64_t last_serial;
+	size_t bytes;
+};
+
+void machine_init(struct machine *machine, struct string_pool *strings, struct binaries *binaries,
+		  const struct host *host);
+/* Nothing else may hold a comm or mapping any more. */
+void machine_deinit(struct machine *machine);
+
+/* Applies any record but a sample. Sets @begun, unless NULL, to the comm that it starts, if any. */
+MUST_CHECK struct error *machine_apply(struct machine *machine, const struct record *record,
+				       struct comm **begun);
+
+static inline struct thread *machine_find_thread(const struct machine *machine, int32_t tid)
+{
+	return map_get_pointer(&machine->threads, (uint32_t)tid);
+}
+
+static inline struct process *machine_find_process(const struct machine *machine, int32_t pid)
+{
+	return map_get_pointer(&machine->processes, (uint32_t)pid);
+}
+
+static inline struct string *machine_find_cgroup(const struct machine *machine, uint64_t id)
+{
+	return map_get_pointer(&machine->cgroups, id);
+}
+
+static inline const struct span *machine_find_kernel_code(const struct machine *machine,
+							  uint64_t address)
+{
+	return space_find(&machine->modules, address) ?: space_find(&machine->kernel, address);
+}
+
+/* Finds a thread, or adds one with a placeholder for a name. */
+MUST_CHECK struct error *machine_get_thread(struct machine *machine, int32_t pid, int32_t tid,
+					    struct thread **thread);
+/* Accepts NULL, and a thread that has exited already. */
+MUST_CHECK struct error *thread_exit(struct thread *thread, uint64_t time);
+/* Forgets the threads that exited before @time. Samples can follow an exit, so allow some. */
+void machine_retire(struct machine *machine, uint64_t time);
+void machine_forget_cgroups(struct machine *machine);
+size_t machine_bytes(const struct machine *machine);
+/* The part of that which running tasks need. */
+size_t machine_running_bytes(const struct machine *machine);
+
+struct whereabouts process_whereabouts(const struct process *process, int32_t tid, uint64_t start,
+				       uint64_t end);
+
+static inline struct comm *thread_comm_at(const struct thread *thread, uint64_t time)
+{
+	struct comm *comm = thread->newest;
+
+	while (time < comm->start && comm->earlier && time < comm->earlier->end)
+		comm = comm->earlier;
+	return comm;
+}
+
+static inline struct comm *comm_hold(struct comm *comm)
+{
+	comm->references++;
+	return comm;
+}
+
+void comm_release(struct comm *comm);

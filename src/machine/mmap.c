@@ -1,0 +1,199 @@
+/* From MMAP and KSYMBOL records to mappings of binaries. */
+#include "machine/private.h"
+
+#include "base/text.h"
+#include "host/kernel.h"
+
+static bool is_anonymous(const char *path)
+{
+	static const char *const prefixes[] = {
+		"//anon",      "/dev/zero", "/anon_hugepage", "/SYSV",
+		"[heap]",      "[stack",    "[anon",	      "/memfd:doublemapper", /* .NET */
+		"/memfd:jit-",							     /* Android */
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (starts_with(path, prefixes[i]))
+			return true;
+	return !*path;
+}
+
+/* A runtime maps its jitdump file for no other reason than to tell profilers where it is. */
+static bool is_jitdump(const char *path)
+{
+	return starts_with(base_name(path), "jit-") && ends_with(path, ".dump");
+}
+
+static uint64_t end_of(const struct mmap_record *mmap)
+{
+	return saturating_add(mmap->start, mmap->length);
+}
+
+static struct error *map_binary(struct machine *machine, struct space *space, struct span span,
+				uint64_t offset, struct binary *binary)
+{
+	const struct span *old = space_find(space, span.start);
+
+	/* JITs announce the same memory again with each mprotect; a new mapping would split their
+	 * stacks. */
+	if (old && old->end >= span.end && old->mapping->binary == binary &&
+	    mapping_offset_of(old->mapping, span.start) == offset)
+		return NULL;
+	return space_map_new(space, (struct mapping){ .start = span.start,
+						      .end = span.end,
+						      .offset = offset,
+						      .serial = ++machine->last_serial,
+						      .binary = binary,
+						      .account = &machine->bytes });
+}
+
+static struct error *map_identity(struct machine *machine, struct space *space,
+				  const struct mmap_record *mmap, uint64_t offset,
+				  const struct binary_identity *identity)
+{
+	struct binary *binary;
+
+	TRY(binaries_get(machine->binaries, identity, &binary));
+	struct error *error = map_binary(machine, space,
+					 (struct span){ .start = mmap->start, .end = end_of(mmap) },
+					 offset, binary);
+
+	binary_release(binary);
+	return error;
+}
+
+static struct error *ensure_jit(struct process *process)
+{
+	/* A file does not tell which incarnation of a pid its saved names are for; their times do.
+	 */
+	struct binary_identity identity = { .kind = BINARY_JIT,
+					    .path = "//anon",
+					    .pid = process->pid,
+					    .serial = process->machine->host
+							      ? ++process->machine->last_serial
+							      : 0 };
+
+	return process->jit ? NULL
+			    : binaries_get(process->machine->binaries, &identity, &process->jit);
+}
+
+static struct error *map_jit(struct process *process, uint64_t start, uint64_t end)
+{
+	TRY(ensure_jit(process));
+	return map_binary(process->machine, &process->space,
+			  (struct span){ .start = start, .end = end }, start, process->jit);
+}
+
+struct whereabouts process_whereabouts(const struct process *process, int32_t tid, uint64_t start,
+				       uint64_t end)
+{
+	struct whereabouts where = { .pid = process->pid, .tid = tid, .start = start, .end = end };
+
+	memcpy(where.ancestors, process->ancestors, sizeof(where.ancestors));
+	return process->machine->host ? where : (struct whereabouts){};
+}
+
+static struct binary_identity identify(const struct process *process, const struct record *record)
+{
+	const struct mmap_record *mmap = &record->mmap;
+	const struct machine *machine = process->machine;
+	struct binary_identity identity = { .kind = BINARY_FILE,
+					    .path = mmap->path,
+					    .build_id = mmap->build_id };
+
+	if (!strcmp(mmap->path, "[vdso]")) {
+		identity.kind = BINARY_VDSO;
+		/* A 32-bit process has another vdso than ours, and has it below 4 GB. */
+		if (machine->host && (mmap->start > UINT32_MAX) == (UINTPTR_MAX > UINT32_MAX))
+			identity.build_id = machine->vdso;
+	} else if (*mmap->path == '[') {
+		identity.kind = BINARY_OTHER;
+	} else if (!identity.build_id.size) {
+		struct whereabouts where =
+			process_whereabouts(process, record->tid, mmap->start, end_of(mmap));
+
+		identity.major = mmap->major;
+		identity.minor = mmap->minor;
+		identity.inode = mmap->inode;
+		identity.generation = mmap->generation;
+		if (machine->host)
+			binaries_identify(machine->binaries, &identity, &where);
+	}
+	return identity;
+}
+
+struct error *process_map(struct process *process, const struct record *record)
+{
+	const struct mmap_record *mmap = &record->mmap;
+
+	if (!mmap->executable)
+		return space_map(&process->space, (struct span){ mmap->start, end_of(mmap), NULL });
+	if (is_anonymous(mmap->path))
+		return map_jit(process, mmap->start, end_of(mmap));
+	if (is_jitdump(mmap->path))
+		return ensure_jit(process) ?: binary_set_jitdump(process->jit, mmap->path);
+
+	struct binary_identity identity = identify(process, record);
+
+	return map_identity(process->machine, &process->space, mmap,
+			    identity.kind == BINARY_VDSO ? 0 : mmap->offset, &identity);
+}
+
+struct error *process_inherit_maps(struct process *child, const struct process *parent,
+				   uint64_t time)
+{
+	TRY(vector_reserve(&child->space.spans, parent->space.spans.count + 1));
+	vector_for_each(span, &parent->space.spans) {
+		/* From here on the two compile different code to the same addresses. */
+		if (span->mapping->binary == parent->jit)
+			TRY(map_jit(child, span->start, span->end));
+		else
+			TRY(space_map(&child->space, *span));
+	}
+	if (child->jit)
+		binary_inherit_jit(child->jit, parent->jit, time);
+	return NULL;
+}
+
+void process_forget_maps(struct process *process)
+{
+	space_clear(&process->space);
+	if (process->jit)
+		binary_release(TAKE(process->jit));
+}
+
+struct error *machine_map_kernel(struct machine *machine, const struct mmap_record *mmap)
+{
+	struct binary_identity identity = { .kind = BINARY_MODULE,
+					    .path = mmap->path,
+					    .build_id = mmap->build_id };
+	struct mmap_record image = *mmap;
+
+	if (!starts_with(mmap->path, "[kernel."))
+		return strchr("/[", *mmap->path)
+			       ? map_identity(machine, &machine->modules, mmap, 0, &identity)
+			       : NULL;
+
+	/* The offset field holds the address of the symbol that the path ends in. */
+	identity.kind = BINARY_KERNEL;
+	identity.extent = mmap->offset;
+	if (!image.start && !image.length)
+		image.length = UINT64_MAX;
+	space_clear(&machine->kernel);
+	return map_identity(machine, &machine->kernel, &image, mmap->start - mmap->offset,
+			    &identity);
+}
+
+struct error *machine_map_ksymbol(struct machine *machine, const struct record *record)
+{
+	struct binary_identity identity = { .kind = BINARY_KSYMBOL,
+					    .path = record->ksymbol.name,
+					    .extent = record->ksymbol.length };
+	struct mmap_record code = { .start = record->ksymbol.address,
+				    .length = record->ksymbol.length };
+
+	if (record->ksymbol.flags & KSYMBOL_UNREGISTER)
+		return space_map(&machine->modules,
+				 (struct span){ code.start, end_of(&code), NULL });
+	return map_identity(machine, &machine->modules, &code, 0, &identity);
+}

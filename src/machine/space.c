@@ -1,0 +1,80 @@
+#include "machine/space.h"
+
+void mapping_release(struct mapping *mapping)
+{
+	if (!mapping || --mapping->references)
+		return;
+	*mapping->account -= sizeof(*mapping);
+	if (mapping->binary)
+		binary_release(mapping->binary);
+	free(mapping);
+}
+
+static void span_hold(const struct span *span)
+{
+	mapping_hold(span->mapping);
+	if (span->mapping->binary)
+		binary_count_mapped(span->mapping->binary, 1);
+	*span->mapping->account += sizeof(*span);
+}
+
+static void span_release(const struct span *span)
+{
+	*span->mapping->account -= sizeof(*span);
+	if (span->mapping->binary)
+		binary_count_mapped(span->mapping->binary, -1);
+	mapping_release(span->mapping);
+}
+
+void space_clear(struct space *space)
+{
+	vector_for_each(span, &space->spans)
+		span_release(span);
+	vector_free(&space->spans);
+}
+
+struct error *space_map(struct space *space, struct span span)
+{
+	TRY(vector_reserve(&space->spans, space->spans.count + 2));
+
+	struct span *spans = space->spans.items, pieces[3];
+	size_t first = PARTITION_POINT(i, space->spans.count, spans[i].end <= span.start);
+	size_t last = PARTITION_POINT(i, space->spans.count, spans[i].start < span.end);
+	size_t count = 0;
+
+	if (span.start >= span.end)
+		return NULL;
+	if (first < last && spans[first].start < span.start)
+		pieces[count++] =
+			(struct span){ spans[first].start, span.start, spans[first].mapping };
+	if (span.mapping)
+		pieces[count++] = span;
+	if (first < last && spans[last - 1].end > span.end)
+		pieces[count++] =
+			(struct span){ span.end, spans[last - 1].end, spans[last - 1].mapping };
+
+	for (size_t i = 0; i < count; i++)
+		span_hold(&pieces[i]);
+	for (size_t i = first; i < last; i++)
+		span_release(&spans[i]);
+	vector_splice(&space->spans, first, last - first, count);
+	memcpy(spans + first, pieces, count * sizeof(*pieces));
+	return NULL;
+}
+
+struct error *space_map_new(struct space *space, struct mapping mapping)
+{
+	struct mapping *copy;
+
+	TRY_ALLOC(copy = malloc(sizeof(*copy)));
+	*copy = mapping;
+	copy->references = 1;
+	*copy->account += sizeof(*copy);
+	if (copy->binary)
+		binary_hold(copy->binary);
+
+	struct error *error = space_map(space, (struct span){ copy->start, copy->end, copy });
+
+	mapping_release(copy);
+	return error;
+}
