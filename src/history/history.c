@@ -1,0 +1,303 @@
+#include "history/history.h"
+
+/* Far beyond any real clock, and low enough that slice arithmetic cannot overflow. */
+#define LATEST_TIME (UINT64_MAX - 4 * SLICE_LENGTH)
+
+_Static_assert(sizeof(struct sample) == 16, "the history's reach depends on it");
+
+struct error *history_init(struct history *history)
+{
+	*history = (struct history){};
+	TRY(stacks_init(&history->stacks));
+	return pool_init(&history->contexts, sizeof(struct context), sizeof(struct context_key),
+			 1u << CONTEXT_BITS,
+			 "combinations of thread, event and tracepoint payload");
+}
+
+static struct context *context_entry(const struct history *history, uint32_t id)
+{
+	return pool_at(&history->contexts, id, sizeof(struct context));
+}
+
+static void let_go_of_context(const struct context_key *context)
+{
+	comm_release(context->comm);
+	string_release(context->cgroup);
+	string_release(context->payload);
+}
+
+/* Its samples' references are the caller's to release. */
+static void free_slice(struct slice *slice)
+{
+	vector_for_each(milestone, &slice->milestones)
+		comm_release(milestone->comm);
+	vector_free(&slice->milestones);
+	vector_free(&slice->samples);
+	free(slice->reading);
+	free(slice);
+}
+
+void history_deinit(struct history *history)
+{
+	vector_for_each(slice, &history->slices)
+		free_slice(*slice);
+	vector_free(&history->slices);
+	pool_for_each(id, &history->contexts)
+		let_go_of_context(context_at(history, id));
+	pool_deinit(&history->contexts);
+	stacks_deinit(&history->stacks);
+}
+
+static void set_origin(struct history *history, uint64_t origin)
+{
+	history->has_origin = true;
+	history->origin = history->end = history->sealed_until = MIN(origin, LATEST_TIME);
+}
+
+void history_start(struct history *history, uint64_t origin)
+{
+	set_origin(history, origin);
+	history->is_continuous = true;
+}
+
+/* The position of the first slice that ends after @time. */
+static size_t first_slice_after(const struct history *history, uint64_t time)
+{
+	return PARTITION_POINT(i, history->slices.count,
+			       history->slices.items[i]->start + SLICE_LENGTH <= time);
+}
+
+struct error *history_slice_for(struct history *history, uint64_t time, struct slice **result)
+{
+	if (!history->has_origin)
+		set_origin(history, time);
+	time = CLAMP(time, history->sealed_until, LATEST_TIME);
+
+	size_t index = first_slice_after(history, time);
+
+	if (index == history->slices.count || history->slices.items[index]->start > time) {
+		struct slice *slice;
+
+		TRY(vector_reserve(&history->slices, history->slices.count + 1));
+		TRY_ALLOC(slice = calloc(1, sizeof(*slice)));
+		slice->start = time - (time - history->origin) % SLICE_LENGTH;
+		vector_splice(&history->slices, index, 0, 1);
+		history->slices.items[index] = slice;
+	}
+	*result = history->slices.items[index];
+	return NULL;
+}
+
+static struct error *intern_context(struct history *history, const struct context_key *key,
+				    uint32_t *id)
+{
+	*id = pool_find(&history->contexts, key, sizeof(*key), sizeof(struct context));
+	if (*id)
+		return NULL;
+	TRY(pool_add(&history->contexts, key, id));
+	comm_hold(key->comm);
+	string_hold(key->cgroup);
+	string_hold(key->payload);
+	return NULL;
+}
+
+struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
+				 struct context_key *context, uint32_t stack, uint64_t period)
+{
+	struct slice *slice = history->slices.count ? *vector_last(&history->slices) : NULL;
+	uint32_t id;
+
+	if (UNLIKELY(!slice || time - slice->start >= SLICE_LENGTH ||
+		     time < history->sealed_until)) {
+		TRY(history_slice_for(history, time, &slice));
+		time = CLAMP(time, slice->start, slice->start + SLICE_LENGTH - 1);
+	}
+	context->period_high = period >> 32;
+	TRY(intern_context(history, context, &id));
+	TRY(vector_push(
+		&slice->samples,
+		(struct sample){ time - slice->start, MIN(cpu, UNKNOWN_CPU), id, stack, period }));
+	context_entry(history, id)->link.references++;
+	stack_at(&history->stacks, stack)->link.references++;
+	history->end = MAX(history->end, time + 1);
+	return NULL;
+}
+
+struct error *history_add_milestone(struct history *history, struct milestone milestone)
+{
+	struct slice *slice;
+
+	if (!history->has_origin || milestone.time < history->origin)
+		return NULL;
+	TRY(history_slice_for(history, milestone.time, &slice));
+	TRY(vector_push(&slice->milestones, milestone));
+	comm_hold(milestone.comm);
+	return NULL;
+}
+
+struct error *history_add_reading(struct history *history, struct time_range interval,
+				  const struct counter_value *changes, size_t count)
+{
+	/* Counters are read just after a slice has ended, and the reading is about that slice. */
+	uint64_t time = interval.to - MIN(time_range_length(interval), SLICE_LENGTH) / 2;
+	struct slice *slice;
+
+	TRY(history_slice_for(history, time, &slice));
+	if (!slice->reading) {
+		TRY_ALLOC(slice->reading =
+				  calloc(1, sizeof(*slice->reading) + count * sizeof(*changes)));
+		slice->reading->interval.from = interval.from;
+		slice->reading->count = count;
+	}
+	slice->reading->interval.to = interval.to;
+	for (size_t i = 0; i < count; i++)
+		counter_add(&slice->reading->changes[i], &changes[i]);
+	return NULL;
+}
+
+static size_t slice_bytes(const struct slice *slice)
+{
+	enum { ALLOCATOR_OVERHEAD = 64 };
+	size_t bytes = sizeof(*slice) + vector_bytes(&slice->samples) +
+		       vector_bytes(&slice->milestones) + ALLOCATOR_OVERHEAD;
+
+	if (slice->reading)
+		bytes += sizeof(*slice->reading) +
+			 slice->reading->count * sizeof(struct counter_value);
+	return bytes;
+}
+
+/* @time is the end of a slice. */
+static struct error *seal_until(struct history *history, uint64_t time)
+{
+	struct slice *slice;
+
+	for (uint64_t at = history->sealed_until; history->is_continuous && at < time;
+	     at += SLICE_LENGTH)
+		TRY(history_slice_for(history, at, &slice));
+	for (size_t i = first_slice_after(history, history->sealed_until);
+	     i < history->slices.count && history->slices.items[i]->start < time; i++) {
+		slice = history->slices.items[i];
+		vector_shrink(&slice->samples);
+		vector_shrink(&slice->milestones);
+		history->sealed_bytes += slice_bytes(slice);
+	}
+	history->sealed_until = MAX(history->sealed_until, time);
+	return NULL;
+}
+
+struct error *history_seal(struct history *history, uint64_t time)
+{
+	time -= saturating_sub(time, history->origin) % SLICE_LENGTH;
+	history->end = MAX(history->end, time);
+	return seal_until(history, time);
+}
+
+struct error *history_finish(struct history *history, uint64_t time)
+{
+	if (!history->has_origin)
+		return NULL;
+	history->end = MAX(history->end, MIN(time, LATEST_TIME));
+	if (history->slices.count)
+		history->end = MAX(history->end, (*vector_last(&history->slices))->start + 1);
+	return seal_until(history,
+			  history->origin + ROUND_UP(history->end - history->origin, SLICE_LENGTH));
+}
+
+struct time_range history_range(const struct history *history)
+{
+	uint64_t end = MIN(history->end, history->sealed_until);
+	uint64_t start = history->slices.count ? MIN(history->slices.items[0]->start, end) : end;
+
+	return (struct time_range){ start - history->origin, end - history->origin };
+}
+
+slice_vector history_slices_in(const struct history *history, struct time_range range)
+{
+	range = time_range_overlap(range, history_range(history));
+	if (range.from >= range.to)
+		return (slice_vector){};
+
+	size_t first = first_slice_after(history, history->origin + range.from);
+	size_t last = PARTITION_POINT(i, history->slices.count,
+				      history->slices.items[i]->start < history->origin + range.to);
+
+	return (slice_vector){ .items = history->slices.items + first, .count = last - first };
+}
+
+uint64_t history_coverage(const struct history *history, struct time_range range)
+{
+	slice_vector slices = history_slices_in(history, range);
+	uint64_t covered = 0;
+
+	range = time_range_overlap(range, history_range(history));
+	if (!history->is_continuous)
+		return time_range_length(range);
+	vector_for_each(slice, &slices) {
+		uint64_t start = (*slice)->start - history->origin;
+
+		covered += time_range_length(time_range_overlap(
+			range, (struct time_range){ start, start + SLICE_LENGTH }));
+	}
+	return covered;
+}
+
+size_t history_bytes(const struct history *history)
+{
+	return history->sealed_bytes + vector_bytes(&history->slices) +
+	       pool_bytes(&history->contexts) + pool_bytes(&history->stacks.frames) +
+	       pool_bytes(&history->stacks.nodes);
+}
+
+struct error *history_pin(struct history *history, struct time_range range, slice_vector *pinned)
+{
+	slice_vector slices = history_slices_in(history, range);
+
+	TRY(vector_reserve(pinned, pinned->count + slices.count));
+	vector_for_each(slice, &slices) {
+		if (!(*slice)->pins++)
+			history->pinned_bytes += slice_bytes(*slice);
+		pinned->items[pinned->count++] = *slice;
+	}
+	return NULL;
+}
+
+void history_unpin(struct history *history, slice_vector *pinned)
+{
+	vector_for_each(slice, pinned)
+		if (!--(*slice)->pins)
+			history->pinned_bytes -= slice_bytes(*slice);
+	vector_free(pinned);
+}
+
+static void evict_slice(struct history *history, struct slice *slice)
+{
+	history->sealed_bytes -= slice_bytes(slice);
+	vector_for_each(sample, &slice->samples) {
+		struct context *context = context_entry(history, sample->context);
+
+		stack_release(&history->stacks, sample->stack);
+		if (!--context->link.references) {
+			let_go_of_context(&context->key);
+			pool_remove(&history->contexts, sample->context);
+		}
+	}
+	free_slice(slice);
+}
+
+void history_evict(struct history *history, uint64_t before, bool (*should_evict)(void *context),
+		   void *context)
+{
+	size_t limit = first_slice_after(history, MIN(before, history->sealed_until)), kept = 0,
+	       seen = 0;
+
+	for (; seen < limit && should_evict(context); seen++) {
+		struct slice *slice = history->slices.items[seen];
+
+		if (slice->pins)
+			history->slices.items[kept++] = slice;
+		else
+			evict_slice(history, slice);
+	}
+	vector_splice(&history->slices, kept, seen - kept, 0);
+}

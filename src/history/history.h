@@ -1,0 +1,151 @@
+/*
+ * Every sample, in slices of 100 ms. A sealed slice never changes, and a pinned one is never
+ * evicted, so another thread may read pinned slices and all that their samples refer to.
+ *
+ * Ranges are counted from the history's origin; all other times are those of the records.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "history/stacks.h"
+#include "machine/machine.h"
+
+#define SLICE_LENGTH (100 * MILLISECOND)
+#define CONTEXT_BITS 24
+#define UNKNOWN_CPU MAX_CPUS
+
+/* What a sample has in common with many others. */
+struct context_key {
+	struct comm *comm;
+	struct string *cgroup;	/* or NULL */
+	struct string *payload; /* a tracepoint's bytes, or NULL */
+	uint64_t cgroup_id;
+	uint32_t event;
+	uint32_t period_high; /* the half of the period that is nearly always 0 */
+};
+
+struct context {
+	struct pool_link link;
+	struct context_key key;
+};
+
+struct sample {
+	uint64_t offset : 27; /* nanoseconds into the slice */
+	uint64_t cpu : 13;
+	uint64_t context : CONTEXT_BITS;
+	uint32_t stack;
+	uint32_t period_low;
+};
+
+/* Samples that are not in the history. */
+struct losses {
+	uint64_t lost;	      /* the kernel had no room for them */
+	uint64_t overwritten; /* in a ring, before ptop came for them; an estimate */
+	uint64_t skipped;     /* ptop could not keep up */
+	uint64_t throttles;   /* times that the kernel suspended sampling */
+};
+
+/* What the counters counted during an interval. */
+struct reading {
+	struct time_range interval;
+	size_t count;
+	struct counter_value changes[]; /* by counter, then by CPU */
+};
+
+/* A thread took the name, or exited under it. */
+struct milestone {
+	struct comm *comm;
+	uint64_t time;
+	bool is_exit;
+};
+
+struct slice {
+	uint64_t start;
+	VECTOR(struct sample) samples;
+	VECTOR(struct milestone) milestones;
+	struct reading *reading; /* or NULL */
+	struct losses losses;
+	uint32_t pins;
+};
+
+typedef VECTOR(struct slice *) slice_vector;
+
+struct history {
+	struct stacks stacks;
+	struct pool contexts;
+	slice_vector slices; /* by time */
+	bool has_origin;
+	bool is_continuous; /* all time has a slice, so a missing one was evicted */
+	uint64_t origin;
+	uint64_t end; /* of the last sample, or of what is sealed */
+	uint64_t sealed_until;
+	size_t sealed_bytes, pinned_bytes; /* of the slices themselves */
+};
+
+MUST_CHECK struct error *history_init(struct history *history);
+void history_deinit(struct history *history);
+/* For a live source. Otherwise the origin is the time of the first sample. */
+void history_start(struct history *history, uint64_t origin);
+
+static ALWAYS_INLINE const struct context_key *context_at(const struct history *history,
+							  uint32_t id)
+{
+	return &((struct context *)pool_at(&history->contexts, id, sizeof(struct context)))->key;
+}
+
+static ALWAYS_INLINE uint64_t sample_period(const struct sample *sample,
+					    const struct context_key *context)
+{
+	return (uint64_t)context->period_high << 32 | sample->period_low;
+}
+
+/* Whatever comes too late for its slice is counted at the start of the first open one. */
+MUST_CHECK struct error *history_slice_for(struct history *history, uint64_t time,
+					   struct slice **slice);
+/* Fills in the context's period_high. */
+MUST_CHECK struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
+					    struct context_key *context, uint32_t stack,
+					    uint64_t period);
+MUST_CHECK struct error *history_add_milestone(struct history *history, struct milestone milestone);
+MUST_CHECK struct error *history_add_reading(struct history *history, struct time_range interval,
+					     const struct counter_value *changes, size_t count);
+
+/* Seals the slices that end by @time. */
+MUST_CHECK struct error *history_seal(struct history *history, uint64_t time);
+/* Seals everything: nothing more will come, and the recording ended at @time. */
+MUST_CHECK struct error *history_finish(struct history *history, uint64_t time);
+
+/* From the oldest slice to the end of what is sealed. */
+struct time_range history_range(const struct history *history);
+/* The sealed slices that overlap @range, as a view into history->slices. */
+slice_vector history_slices_in(const struct history *history, struct time_range range);
+/* How much of @range was recorded and is still here. */
+uint64_t history_coverage(const struct history *history, struct time_range range);
+size_t history_bytes(const struct history *history);
+
+MUST_CHECK struct error *history_pin(struct history *history, struct time_range range,
+				     slice_vector *pinned);
+void history_unpin(struct history *history, slice_vector *pinned);
+/* Drops unpinned slices that end by @before, oldest first, for as long as @should_evict says so. */
+void history_evict(struct history *history, uint64_t before, bool (*should_evict)(void *context),
+		   void *context);
+
+static inline void losses_add(struct losses *sum, const struct losses *losses)
+{
+	sum->lost += losses->lost;
+	sum->overwritten += losses->overwritten;
+	sum->skipped += losses->skipped;
+	sum->throttles += losses->throttles;
+}
+
+static inline uint64_t losses_samples(const struct losses *losses)
+{
+	return losses->lost + losses->overwritten + losses->skipped;
+}
+
+static inline void counter_add(struct counter_value *sum, const struct counter_value *change)
+{
+	sum->value += change->value;
+	sum->enabled += change->enabled;
+	sum->running += change->running;
+}
