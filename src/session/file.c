@@ -1,0 +1,123 @@
+#include "session/file.h"
+
+struct file_source {
+	struct session *session;
+	struct host host;
+	struct perfdata_reader *reader;
+	struct contents contents;
+	size_t build_ids_applied;
+	VECTOR(struct binary *) named; /* held, so that their saved names stay */
+};
+
+static void free_source(void *context)
+{
+	struct file_source *file = context;
+
+	if (file->reader)
+		perfdata_close(file->reader);
+	vector_for_each(binary, &file->named)
+		binary_release(*binary);
+	vector_free(&file->named);
+	contents_deinit(&file->contents);
+	free(file);
+}
+
+static struct error *apply_build_ids(struct file_source *file)
+{
+	while (file->build_ids_applied < file->contents.build_ids.count) {
+		const struct build_id_entry *entry =
+			&file->contents.build_ids.items[file->build_ids_applied++];
+
+		TRY(binaries_expect(file->session->binaries, entry->path, &entry->build_id,
+				    entry->is_kernel));
+	}
+	return NULL;
+}
+
+static struct error *apply_saved_names(struct file_source *file)
+{
+	TRY(vector_reserve(&file->named, file->contents.binaries.count));
+	vector_for_each(saved, &file->contents.binaries) {
+		struct binary *binary;
+
+		TRY(binaries_get(file->session->binaries, &saved->identity, &binary));
+		file->named.items[file->named.count++] = binary;
+		vector_for_each(name, &saved->names)
+			TRY(binary_add_saved_name(binary, name));
+	}
+	return NULL;
+}
+
+struct error *session_open_file(struct workspace *workspace, const char *path,
+				const struct session_options *options, struct session **result)
+{
+	struct file_source *file;
+	struct session *session;
+
+	TRY(session_new(workspace, options, &session));
+	TRY_ALLOC(session->path = strdup(strcmp(path, "-") != 0 ? path : "standard input"));
+	TRY_ALLOC(session->source = file = calloc(1, sizeof(*file)));
+	session->free_source = free_source;
+	file->session = session;
+	file->host = THIS_HOST;
+	TRY(perfdata_open(path, &session->recording, &file->contents, &session->notes,
+			  &file->reader));
+	TRY(session_begin(session, &file->host, false, perfdata_progress(file->reader).modified));
+	TRY(apply_build_ids(file));
+	TRY(apply_saved_names(file));
+	*result = session;
+	return NULL;
+}
+
+static struct error *add_record(void *context, const struct record *record)
+{
+	struct file_source *file = context;
+
+	/* A pipe brings its build-ids among the records. */
+	TRY(apply_build_ids(file));
+	return session_add_record(file->session, record);
+}
+
+static struct error *add_series(struct session *session, const struct contents *contents)
+{
+	vector_for_each(reading, &contents->readings)
+		TRY(history_add_reading(&session->history, reading->interval, reading->changes,
+					session_counter_cells(session)));
+	vector_for_each(saved, &contents->losses)
+		TRY(session_add_losses(session, saved->time,
+				       &(struct losses){ .overwritten = saved->overwritten,
+							 .skipped = saved->skipped }));
+	return NULL;
+}
+
+struct error *session_stop_loading(struct session *session)
+{
+	struct file_source *file = session->source;
+
+	perfdata_close(TAKE(file->reader));
+	TRY(apply_build_ids(file));
+	return history_finish(&session->history, 0);
+}
+
+struct error *session_load_more(struct session *session, bool *done)
+{
+	struct file_source *file = session->source;
+
+	TRY(error_wrap(perfdata_read(file->reader, add_record, file, done), "%s", session->path));
+	if (!*done)
+		return NULL;
+	TRY(add_series(session, &file->contents));
+	session->history.end =
+		MAX(session->history.end, session->history.has_origin ? file->contents.span.to : 0);
+	return session_stop_loading(session);
+}
+
+struct perfdata_progress session_load_progress(const struct session *session)
+{
+	return perfdata_progress(((const struct file_source *)session->source)->reader);
+}
+
+const struct contents *session_file_contents(const struct session *session)
+{
+	return &((const struct file_source *)session->source)->contents;
+}

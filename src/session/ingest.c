@@ -1,0 +1,304 @@
+#include "session/ingest.h"
+
+#include <errno.h>
+
+#define MAX_FRAMES (RECORD_MAX_SIZE / sizeof(uint64_t) + MAX_UNWOUND_FRAMES + 2)
+
+struct ingest {
+	struct unwinder *unwinder;
+	bool cannot_unwind;
+	VECTOR(struct binary *) borrowed; /* in use for the unwinder's sake */
+	struct unwound unwound;
+	uint32_t frames[MAX_FRAMES]; /* innermost first */
+};
+
+/* The stack of one sample, while it is put together. */
+struct walk {
+	struct session *session;
+	struct thread *thread;
+	uint64_t time;
+	uint32_t *frames;
+	size_t count, user_count;
+	bool is_broken;
+	uint16_t cpumode;
+	struct span span; /* of the last frame; the next is likely in it too */
+};
+
+struct error *ingest_new(struct ingest **ingest)
+{
+	TRY_ALLOC(*ingest = calloc(1, sizeof(**ingest)));
+	return NULL;
+}
+
+void ingest_free(struct ingest *ingest)
+{
+	if (!ingest)
+		return;
+	if (ingest->unwinder)
+		unwinder_free(ingest->unwinder);
+	vector_free(&ingest->borrowed);
+	free(ingest);
+}
+
+static void enter_mode(struct walk *walk, uint16_t cpumode)
+{
+	if (walk->cpumode != cpumode)
+		walk->span = (struct span){};
+	walk->cpumode = cpumode;
+}
+
+static ALWAYS_INLINE struct mapping *find_mapping(struct walk *walk, uint64_t address)
+{
+	const struct span *span = NULL;
+
+	if (address - walk->span.start < walk->span.end - walk->span.start)
+		return walk->span.mapping;
+	if (walk->cpumode == PERF_RECORD_MISC_USER)
+		span = space_find(&walk->thread->process->space, address);
+	else if (walk->cpumode == PERF_RECORD_MISC_KERNEL)
+		span = machine_find_kernel_code(&walk->session->machine, address);
+	if (!span)
+		return NULL;
+	walk->span = *span;
+	return span->mapping;
+}
+
+static struct whereabouts whereabouts_of(const struct walk *walk, const struct mapping *mapping)
+{
+	if (!mapping)
+		return (struct whereabouts){};
+	return process_whereabouts(walk->thread->process, walk->thread->tid, mapping->start,
+				   mapping->end);
+}
+
+static struct error *add_new_frame(struct walk *walk, struct frame_key key, uint32_t *id)
+{
+	struct whereabouts where = whereabouts_of(walk, key.mapping);
+
+	return stacks_add_frame(&walk->session->history.stacks, &key, &where, id);
+}
+
+static ALWAYS_INLINE struct error *intern_frame(struct walk *walk, struct frame_key key,
+						uint32_t *id)
+{
+	*id = stacks_find_frame(&walk->session->history.stacks, &key);
+	return *id ? NULL : add_new_frame(walk, key, id);
+}
+
+/* The use makes a live JIT's map known before it is asked which code was at the address. */
+static struct error *intern_jit_frame(struct walk *walk, struct frame_key key, uint32_t *id)
+{
+	struct binary *binary = key.mapping->binary;
+	struct whereabouts where = whereabouts_of(walk, key.mapping);
+
+	binary_use(binary, &where);
+
+	struct error *error =
+		binary_version_at(binary, frame_code_offset(&key), walk->time, &key.version);
+
+	error = error ?: intern_frame(walk, key, id);
+	binary_unuse(binary);
+	return error;
+}
+
+static ALWAYS_INLINE struct error *add_frame(struct walk *walk, struct mapping *mapping,
+					     uint64_t address, enum frame_kind kind)
+{
+	struct frame_key key = {
+		.mapping = mapping, .address = address, .cpumode = walk->cpumode, .kind = kind
+	};
+	uint32_t *id = &walk->frames[walk->count++];
+
+	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER;
+	if (UNLIKELY(mapping && mapping->binary->identity.kind == BINARY_JIT))
+		return intern_jit_frame(walk, key, id);
+	return intern_frame(walk, key, id);
+}
+
+/* A user address outside all code comes from following something that was no frame pointer. */
+static ALWAYS_INLINE struct error *add_caller(struct walk *walk, uint64_t address,
+					      enum frame_kind kind)
+{
+	struct mapping *mapping = find_mapping(walk, address);
+
+	if (UNLIKELY(!mapping && walk->cpumode == PERF_RECORD_MISC_USER)) {
+		walk->is_broken = true;
+		return NULL;
+	}
+	return add_frame(walk, mapping, address, kind);
+}
+
+static uint16_t cpumode_of_marker(uint64_t marker)
+{
+	switch (marker) {
+	case PERF_CONTEXT_KERNEL:
+		return PERF_RECORD_MISC_KERNEL;
+	case PERF_CONTEXT_USER:
+		return PERF_RECORD_MISC_USER;
+	case PERF_CONTEXT_HV:
+		return PERF_RECORD_MISC_HYPERVISOR;
+	case PERF_CONTEXT_GUEST_KERNEL:
+		return PERF_RECORD_MISC_GUEST_KERNEL;
+	case PERF_CONTEXT_GUEST_USER:
+		return PERF_RECORD_MISC_GUEST_USER;
+	default:
+		return PERF_RECORD_MISC_CPUMODE_UNKNOWN;
+	}
+}
+
+static struct error *add_chain(struct walk *walk, const struct sample_record *sample)
+{
+	struct cursor chain = sample->chain;
+	enum frame_kind kind = FRAME_EXACT;
+	uint64_t previous = 0;
+
+	while (chain.left && !walk->is_broken) {
+		uint64_t address = cursor_u64(&chain);
+
+		if (UNLIKELY(address >= PERF_CONTEXT_MAX)) {
+			if (address == CONTEXT_USER_DEFERRED)
+				break;
+			/* Amid user frames it is junk; twice at the end, it is how ptop saves a
+			 * cut. */
+			walk->is_broken = address == PERF_CONTEXT_USER
+						  ? previous == address
+						  : walk->user_count && kind == FRAME_RETURN;
+			enter_mode(walk, cpumode_of_marker(address));
+			kind = FRAME_EXACT;
+		} else if (UNLIKELY(!address)) {
+			if (walk->cpumode == PERF_RECORD_MISC_USER)
+				break;
+		} else {
+			if (kind == FRAME_RETURN || walk->count > 1 || address != sample->ip)
+				TRY(add_caller(walk, address, kind));
+			kind = FRAME_RETURN;
+		}
+		previous = address;
+	}
+	return NULL;
+}
+
+static struct error *find_code(void *context, uint64_t address, struct code_range *range)
+{
+	struct walk *walk = context;
+	struct ingest *ingest = walk->session->ingest;
+	struct mapping *mapping = find_mapping(walk, address);
+
+	*range = (struct code_range){};
+	if (!mapping)
+		return NULL;
+
+	struct whereabouts where = whereabouts_of(walk, mapping);
+
+	TRY(vector_push(&ingest->borrowed, mapping->binary));
+	binary_use(mapping->binary, &where);
+	*range = (struct code_range){ walk->span.start, walk->span.end,
+				      mapping_offset_of(mapping, walk->span.start),
+				      mapping->binary };
+	return NULL;
+}
+
+static struct error *prepare_unwinder(struct session *session)
+{
+	struct ingest *ingest = session->ingest;
+	struct error *error = unwinder_new(session->options.unwinder,
+					   session->recording.architecture, &ingest->unwinder);
+
+	if (!error || error->code != ENOTSUP)
+		return error;
+	ingest->cannot_unwind = true;
+
+	struct error *noted =
+		text_vector_note(&session->notes, "stacks are left out: %s", error->message);
+
+	error_free(error);
+	return noted;
+}
+
+static struct error *add_unwound(struct walk *walk, const struct record *record)
+{
+	struct ingest *ingest = walk->session->ingest;
+	struct unwound *unwound = &ingest->unwound;
+
+	if (!ingest->unwinder && !ingest->cannot_unwind)
+		TRY(prepare_unwinder(walk->session));
+	if (ingest->cannot_unwind)
+		return NULL;
+	enter_mode(walk, PERF_RECORD_MISC_USER);
+	TRY(unwind_sample(ingest->unwinder, record, find_code, walk, unwound));
+	/* A sample in user mode already has the first frame. */
+	for (size_t i = walk->user_count; i < unwound->count; i++)
+		TRY(add_caller(walk, unwound->addresses[i], i ? FRAME_RETURN : FRAME_EXACT));
+	walk->is_broken |= unwound->count && !unwound->complete;
+	return NULL;
+}
+
+static struct error *add_callers(struct walk *walk, const struct record *record)
+{
+	struct ingest *ingest = walk->session->ingest;
+	struct process *process = walk->thread->process;
+
+	TRY(add_chain(walk, &record->sample));
+	if (record->sample.registers.left && walk->user_count <= 1 &&
+	    record->layout->sample_type & PERF_SAMPLE_STACK_USER) {
+		struct error *error = add_unwound(walk, record);
+
+		while (ingest->borrowed.count)
+			binary_unuse(ingest->borrowed.items[--ingest->borrowed.count]);
+		TRY(error);
+	} else if (record->sample.chain.left && walk->user_count) {
+		process->stacks++;
+		process->broken_stacks += walk->is_broken || walk->user_count == 1;
+	}
+	walk->cpumode = PERF_RECORD_MISC_USER;
+	return walk->is_broken ? add_frame(walk, NULL, 0, FRAME_BROKEN) : NULL;
+}
+
+static struct error *intern_stack(struct walk *walk, const struct record *record, uint32_t *stack)
+{
+	struct stacks *stacks = &walk->session->history.stacks;
+	uint32_t id = 0;
+
+	TRY(add_frame(walk, find_mapping(walk, record->sample.ip), record->sample.ip, FRAME_EXACT));
+	if (!walk->session->options.leaves_only)
+		TRY(add_callers(walk, record));
+	for (size_t i = walk->count; i--;) {
+		struct stack_key key = { id, walk->frames[i] };
+
+		if (!(id = stacks_find(stacks, key))) {
+			TRY(stacks_add(stacks, key, stack));
+			id = *stack;
+		}
+	}
+	*stack = id;
+	return NULL;
+}
+
+struct error *ingest_sample(struct session *session, const struct record *record)
+{
+	const struct sample_record *sample = &record->sample;
+	struct walk walk = { .session = session,
+			     .time = record->time,
+			     .frames = session->ingest->frames,
+			     .cpumode = record_cpumode(record) };
+	struct context_key context = { .event = record->layout->event,
+				       .cgroup_id = sample->cgroup };
+	uint32_t stack;
+
+	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &walk.thread));
+	TRY(intern_stack(&walk, record, &stack));
+	context.comm = thread_comm_at(walk.thread, record->time);
+	if (sample->cgroup)
+		context.cgroup = machine_find_cgroup(&session->machine, sample->cgroup);
+	if (sample->raw.left &&
+	    session->recording.events.items[context.event].attr.type == PERF_TYPE_TRACEPOINT)
+		TRY(string_intern_bytes(&session->workspace->strings, sample->raw.at,
+					sample->raw.left, &context.payload));
+
+	struct error *error = history_add_sample(&session->history, record->time, record->cpu,
+						 &context, stack, sample->period);
+
+	string_release(context.payload);
+	session->samples++;
+	return error;
+}

@@ -1,0 +1,333 @@
+#include "session/live.h"
+
+#include "host/tasks.h"
+#include "machine/survey.h"
+
+/* Polls come this long after a slice's end, when its last records have surely been written. */
+#define POLL_DELAY (5 * MILLISECOND)
+/* The share of each slice that taking in samples may use, and how much of it without a break. */
+#define WORK_PER_SLICE (80 * MILLISECOND)
+#define WORK_PER_CALL (10 * MILLISECOND)
+#define RECORDS_PER_CLOCK_CHECK 256
+#define MIN_QUOTA 2000
+#define EXIT_GRACE SECOND
+#define SURVEY_INTERVAL (2 * SECOND)
+
+struct live_source {
+	struct session *session;
+	struct host host;
+	struct live_options options;
+	struct capture *capture;
+	struct sorter sorter;
+	struct live_statistics statistics;
+	uint64_t next_poll, polled_until;
+	bool has_backlog, ended, target_gone;
+	double sample_cost; /* nanoseconds of CPU, smoothed */
+
+	struct counter_value *changes;
+	uint64_t counters_read;
+
+	struct time_range doubt; /* when records about tasks may have been lost */
+	bool wants_exits, wants_modules;
+	uint64_t next_survey, next_cgroup_survey;
+	size_t cgroups_surveyed;
+	i32_vector strangers; /* a user's processes that were unknown at the last survey */
+};
+
+static void free_source(void *context)
+{
+	struct live_source *live = context;
+
+	if (live->capture)
+		capture_close(live->capture);
+	sorter_deinit(&live->sorter);
+	vector_free(&live->strangers);
+	free(live->changes);
+	free(live);
+}
+
+struct error *session_open_live(struct workspace *workspace, const struct capture_config *config,
+				const struct live_options *options, struct session **result)
+{
+	struct live_source *live;
+	struct session *session;
+
+	TRY(session_new(workspace, &options->session, &session));
+	TRY_ALLOC(session->source = live = malloc(sizeof(*live)));
+	session->free_source = free_source;
+	*live = (struct live_source){
+		.session = session, .host = config->host, .options = *options, .sample_cost = 500
+	};
+	TRY(session_begin(session, &live->host, true, 0));
+	TRY(capture_open(config, &session->recording, &session->notes, &live->capture));
+	TRY_ALLOC(live->changes =
+			  calloc(session_counter_cells(session) + 1, sizeof(*live->changes)));
+
+	/* Changes during the survey are queued, and no sample is older than it. */
+	TRY(survey_kernel(&session->machine));
+	TRY(survey_processes(&session->machine, capture_processes(live->capture)));
+	live->counters_read = clock_now();
+	history_start(&session->history, live->counters_read);
+	live->next_poll = session->history.origin + SLICE_LENGTH + POLL_DELAY;
+	*result = session;
+	return capture_start(live->capture);
+}
+
+/* The sample's thread, after a look at /proc if what is known of it cannot be relied on. */
+static struct error *find_thread(struct live_source *live, const struct record *record,
+				 struct thread **thread)
+{
+	struct machine *machine = &live->session->machine;
+
+	TRY(machine_get_thread(machine, record->pid, record->tid, thread));
+
+	bool is_nameless = (*thread)->newest->is_placeholder && (*thread)->exited == STILL_RUNNING;
+	bool is_doubtful =
+		record->time >= live->doubt.from && (*thread)->process->verified < live->doubt.to;
+
+	if ((!is_nameless && !is_doubtful) || record->pid == NO_TASK || record->tid == NO_TASK)
+		return NULL;
+	TRY(survey_process(machine, record->pid, record->time));
+	return (*thread)->newest->is_placeholder ? thread_exit(*thread, record->time) : NULL;
+}
+
+/* With stack copies turned on later, a thread has two samplers, and only the newer one counts. */
+static bool is_duplicate(const struct session *session, struct thread *thread,
+			 const struct record_layout *layout)
+{
+	uint64_t added = layout->sample_type &
+			 ~session->recording.events.items[layout->event].attr.sample_type;
+
+	if (!(added & PERF_SAMPLE_STACK_USER))
+		return thread->has_stack_copies;
+	/* The older sampler has covered the time up to the first of these. */
+	return !TAKE_OR(thread->has_stack_copies, true);
+}
+
+static struct error *learn_cgroup(struct live_source *live, const struct record *record)
+{
+	struct machine *machine = &live->session->machine;
+	/* No record tells of a cgroup's removal, so the table is rebuilt when it has doubled. */
+	bool is_bloated = machine->cgroups.count > 2 * live->cgroups_surveyed + 256;
+
+	if (record->time < live->next_cgroup_survey ||
+	    (!is_bloated && machine_find_cgroup(machine, record->sample.cgroup)))
+		return NULL;
+	live->next_cgroup_survey = record->time + 5 * SURVEY_INTERVAL;
+	TRY(survey_cgroups(machine));
+	live->cgroups_surveyed = machine->cgroups.count;
+	return NULL;
+}
+
+static struct error *add_sample(struct live_source *live, const struct record *record)
+{
+	struct session *session = live->session;
+	struct thread *thread;
+
+	if (!record->pid)
+		return NULL; /* idle */
+	TRY(find_thread(live, record, &thread));
+	if (is_duplicate(session, thread, record->layout))
+		return NULL;
+	if (record->sample.cgroup)
+		TRY(learn_cgroup(live, record));
+	if (record_cpumode(record) == PERF_RECORD_MISC_KERNEL &&
+	    !machine_find_kernel_code(&session->machine, record->sample.ip))
+		live->wants_modules = true;
+	return session_add_record(session, record);
+}
+
+/* Takes in records that are due, until @deadline. */
+static struct error *take_records(struct live_source *live, uint64_t deadline)
+{
+	const struct decoder *decoder = capture_decoder(live->capture);
+	uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID), count = 0;
+	struct record record;
+
+	live->has_backlog = false;
+	for (const void *bytes;
+	     !live->has_backlog && (bytes = sorter_take(&live->sorter, live->polled_until));) {
+		if (record_decode(decoder, bytes, &record))
+			TRY(record.type == PERF_RECORD_SAMPLE
+				    ? add_sample(live, &record)
+				    : session_add_record(live->session, &record));
+		live->has_backlog =
+			++count % RECORDS_PER_CLOCK_CHECK == 0 && clock_now() > deadline;
+	}
+	if (count >= RECORDS_PER_CLOCK_CHECK)
+		live->sample_cost +=
+			((double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - began) / (double)count -
+			 live->sample_cost) /
+			16;
+	sorter_recycle(&live->sorter);
+	return NULL;
+}
+
+static struct error *drain_rings(struct live_source *live, uint64_t now, bool is_last)
+{
+	struct session *session = live->session;
+	double affordable = MAX(WORK_PER_SLICE / live->sample_cost, MIN_QUOTA);
+	uint64_t since = MAX(live->polled_until, session->history.origin);
+	struct capture_poll poll;
+
+	TRY(capture_poll(live->capture, &live->sorter,
+			 live->options.budget ? (uint64_t)affordable : UINT64_MAX, &poll));
+	TRY(sorter_sort(&live->sorter));
+	TRY(binaries_refresh(session->binaries, clock_now(), is_last));
+	if (poll.metadata_lost_since) {
+		live->doubt = (struct time_range){ poll.metadata_lost_since, clock_now() };
+		live->wants_exits = true;
+	}
+	live->statistics.polls++;
+	live->statistics.paused += poll.paused;
+	live->statistics.ring_time += saturating_sub(poll.time, since) * poll.rings;
+	live->polled_until = is_last ? UINT64_MAX : poll.time;
+	return session_add_losses(
+		session, MIN(since, now),
+		&(struct losses){ .overwritten = poll.overwritten, .skipped = poll.skipped });
+}
+
+static struct error *read_counters(struct live_source *live)
+{
+	struct time_range interval = { live->counters_read, clock_now() };
+
+	live->counters_read = interval.to;
+	memset(live->changes, 0, session_counter_cells(live->session) * sizeof(*live->changes));
+	TRY(capture_read_counters(live->capture, live->changes));
+	return history_add_reading(&live->session->history, interval, live->changes,
+				   session_counter_cells(live->session));
+}
+
+/*
+ * Attaches to a user's processes that no watched one started. One that is unknown twice in a row
+ * cannot be waiting for its FORK record, so it has inherited no events.
+ */
+static struct error *adopt_strangers(struct live_source *live, uint32_t user, uint64_t now)
+{
+	AUTO_VECTOR i32_vector pids = {};
+	AUTO_VECTOR i32_vector before = TAKE_OR(live->strangers, (i32_vector){});
+	uint32_t owner;
+
+	TRY(host_list_processes(&live->host, &pids));
+	vector_for_each(pid, &pids) {
+		if (machine_find_process(&live->session->machine, *pid) ||
+		    !host_task_owner(&live->host, *pid, &owner) || owner != user)
+			continue;
+		if (!i32_vector_contains(&before, *pid))
+			TRY(vector_push(&live->strangers, *pid));
+		else if (live->doubt.to < now - 2 * SURVEY_INTERVAL &&
+			 !failed(capture_attach(live->capture, *pid)))
+			TRY(survey_process(&live->session->machine, *pid, now));
+	}
+	return NULL;
+}
+
+static struct error *survey_changes(struct live_source *live, uint64_t now)
+{
+	struct machine *machine = &live->session->machine;
+	uint32_t user;
+
+	live->next_survey = now + SURVEY_INTERVAL;
+	if (TAKE_OR(live->wants_exits, false))
+		TRY(survey_exits(machine, now));
+	if (TAKE_OR(live->wants_modules, false))
+		TRY(survey_modules(machine));
+	return capture_follows_user(live->capture, &user) ? adopt_strangers(live, user, now) : NULL;
+}
+
+static struct error *finish_poll(struct live_source *live, uint64_t now)
+{
+	struct session *session = live->session;
+
+	TRY(history_seal(&session->history, live->polled_until));
+	machine_retire(&session->machine, saturating_sub(live->polled_until, EXIT_GRACE));
+	live_trim(session);
+	if (now >= live->next_survey)
+		TRY(survey_changes(live, now));
+	return NULL;
+}
+
+struct error *live_poll(struct session *session)
+{
+	struct live_source *live = session->source;
+	uint64_t now = clock_now(), elapsed = now - session->history.origin;
+
+	if (live->ended)
+		return NULL;
+	if (!live->has_backlog) {
+		bool is_due = now >= live->next_poll;
+
+		live->target_gone = is_due && capture_target_gone(live->capture);
+		if (live->target_gone ||
+		    (live->options.duration && elapsed >= live->options.duration))
+			return live_end(session);
+		TRY(drain_rings(live, now, false));
+		if (is_due && now + SLICE_LENGTH / 2 >=
+				      live->counters_read + capture_counter_interval(live->capture))
+			TRY(read_counters(live));
+		if (is_due)
+			live->next_poll =
+				now - (elapsed - POLL_DELAY) % SLICE_LENGTH + SLICE_LENGTH;
+	}
+	TRY(take_records(live, now + WORK_PER_CALL));
+	return live->has_backlog ? NULL : finish_poll(live, now);
+}
+
+struct error *live_end(struct session *session)
+{
+	struct live_source *live = session->source;
+	uint64_t now = clock_now();
+
+	if (TAKE_OR(live->ended, true))
+		return NULL;
+	capture_stop(live->capture);
+	TRY(read_counters(live));
+	TRY(drain_rings(live, now, true));
+	TRY(take_records(live, UINT64_MAX));
+	return history_finish(&session->history, now);
+}
+
+uint64_t live_deadline(const struct session *session)
+{
+	const struct live_source *live = session->source;
+	uint64_t end = live->options.duration ? session->history.origin + live->options.duration
+					      : UINT64_MAX;
+
+	return live->ended ? UINT64_MAX : live->has_backlog ? 0 : MIN(live->next_poll, end);
+}
+
+int live_fd(const struct session *session)
+{
+	return live_has_ended(session) ? -1 : capture_fd(live_capture(session));
+}
+
+static const struct live_source *source_of(const struct session *session)
+{
+	return session->source;
+}
+
+bool live_has_ended(const struct session *session)
+{
+	return source_of(session)->ended;
+}
+
+bool live_target_gone(const struct session *session)
+{
+	return source_of(session)->target_gone;
+}
+
+void live_trim(struct session *session)
+{
+	if (source_of(session)->options.budget)
+		session_trim(session, source_of(session)->options.budget);
+}
+
+struct capture *live_capture(const struct session *session)
+{
+	return source_of(session)->capture;
+}
+
+struct live_statistics live_statistics(const struct session *session)
+{
+	return source_of(session)->statistics;
+}

@@ -1,0 +1,44 @@
+/* A session whose source is the running kernel. */
+#pragma once
+
+#include "capture/capture.h"
+#include "session/session.h"
+
+#define DEFAULT_HISTORY_BYTES (64 * MIB)
+#define MIN_HISTORY_BYTES (256 * KIB)
+
+struct live_options {
+	struct session_options session;
+	size_t budget;	   /* 0: the caller evicts, and no sample is ever skipped */
+	uint64_t duration; /* 0: until the target is gone */
+};
+
+struct live_statistics {
+	uint64_t polls, ring_time, paused; /* the times are nanoseconds, summed over the rings */
+};
+
+MUST_CHECK struct error *session_open_live(struct workspace *workspace,
+					   const struct capture_config *config,
+					   const struct live_options *options,
+					   struct session **session);
+
+/* Call live_poll() at this time, or sooner if live_fd() is readable. UINT64_MAX once it has ended.
+ */
+uint64_t live_deadline(const struct session *session);
+int live_fd(const struct session *session);
+/* Does a bounded amount of work. Ends the session when its target is gone or its time is up. */
+MUST_CHECK struct error *live_poll(struct session *session);
+/* Stops sampling, takes in what is left, and seals the history. */
+MUST_CHECK struct error *live_end(struct session *session);
+bool live_has_ended(const struct session *session);
+bool live_target_gone(const struct session *session);
+
+/* Applies the budget now, as after unpinning. */
+void live_trim(struct session *session);
+struct capture *live_capture(const struct session *session);
+struct live_statistics live_statistics(const struct session *session);
+
+static inline bool session_is_live(const struct session *session)
+{
+	return session->machine.host;
+}

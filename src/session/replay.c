@@ -1,0 +1,467 @@
+#include "session/replay.h"
+
+#include "record/encode.h"
+
+#define DEPARTURE_GRACE (2 * SECOND)
+#define MAX_THROTTLE_RECORDS 1000
+#define MAX_CGROUPS_REMEMBERED 65536
+/* Leaves room in a record for its other fields, the payload aside. */
+#define SAMPLE_OVERHEAD 256
+
+/* What the reader knows of a process, and of a thread. */
+struct known_process {
+	uint64_t serial;
+	struct space space;
+	uint32_t threads;
+};
+
+struct known_thread {
+	int32_t pid;
+	uint64_t process_serial, serial, comm_serial;
+};
+
+void replay_init(struct replay *replay, const struct history *history,
+		 const struct perfdata_writer *writer)
+{
+	*replay = (struct replay){ .history = history,
+				   .writer = writer,
+				   .hits = TABLE_OF(struct hit, struct hit_key) };
+}
+
+static void free_process(struct known_process *process)
+{
+	space_clear(&process->space);
+	free(process);
+}
+
+void replay_deinit(struct replay *replay)
+{
+	map_for_each(slot, &replay->processes)
+		free_process(map_slot_pointer(slot));
+	map_for_each(slot, &replay->threads)
+		free(map_slot_pointer(slot));
+	map_deinit(&replay->processes);
+	map_deinit(&replay->threads);
+	map_deinit(&replay->cgroups);
+	map_deinit(&replay->first_mtimes);
+	vector_free(&replay->departures);
+	vector_free(&replay->frames_seen);
+	vector_free(&replay->chain);
+	space_clear(&replay->modules);
+	table_deinit(&replay->hits);
+	buffer_deinit(&replay->records);
+}
+
+void replay_forget_frames(struct replay *replay)
+{
+	replay->frames_seen.count = 0;
+}
+
+static void emit(struct replay *replay, struct record record)
+{
+	record.time = replay->time;
+	record.layout = record.layout ?: perfdata_layout(replay->writer, 0);
+	record_encode(&replay->records, &record);
+}
+
+/* Finds or adds a zeroed entry of @size bytes. */
+static struct error *entry_for(struct map *map, int32_t id, size_t size, void **result)
+{
+	AUTO_FREE void *entry = NULL;
+
+	if ((*result = map_get_pointer(map, (uint32_t)id)))
+		return NULL;
+	TRY_ALLOC(entry = calloc(1, size));
+	TRY(map_set_pointer(map, (uint32_t)id, entry));
+	*result = TAKE(entry);
+	return NULL;
+}
+
+static void leave_process(struct replay *replay, const struct known_thread *thread)
+{
+	struct known_process *process = map_get_pointer(&replay->processes, (uint32_t)thread->pid);
+
+	if (process && process->serial == thread->process_serial && !--process->threads) {
+		map_remove(&replay->processes, (uint32_t)thread->pid);
+		free_process(process);
+	}
+}
+
+/* Keeps a long recording's memory flat. Samples can follow an EXIT, hence the wait. */
+static void forget_departed(struct replay *replay)
+{
+	size_t count = 0;
+
+	for (; count < replay->departures.count &&
+	       replay->departures.items[count].time + DEPARTURE_GRACE < replay->time;
+	     count++) {
+		const struct departure *departure = &replay->departures.items[count];
+		struct known_thread *thread =
+			map_get_pointer(&replay->threads, (uint32_t)departure->tid);
+
+		if (thread && thread->comm_serial == departure->serial) {
+			leave_process(replay, thread);
+			map_remove(&replay->threads, (uint32_t)departure->tid);
+			free(thread);
+		}
+	}
+	vector_splice(&replay->departures, 0, count, 0);
+}
+
+/* No parent is named: the child's name and maps follow in records of their own. */
+static void emit_fork(struct replay *replay, int32_t pid, int32_t tid)
+{
+	emit(replay, (struct record){ .type = PERF_RECORD_FORK,
+				      .misc = PERF_RECORD_MISC_FORK_EXEC,
+				      .pid = pid,
+				      .tid = tid,
+				      .parent = { pid == tid ? NO_TASK : pid, NO_TASK } });
+}
+
+static struct error *introduce_thread(struct replay *replay, const struct thread *thread,
+				      struct known_thread *known)
+{
+	int32_t pid = thread->process->pid;
+	struct known_process *process;
+
+	leave_process(replay, known);
+	TRY(entry_for(&replay->processes, pid, sizeof(*process), (void **)&process));
+	if (process->serial != thread->process->serial) {
+		space_clear(&process->space);
+		*process = (struct known_process){ .serial = thread->process->serial };
+		if (pid > 0)
+			emit_fork(replay, pid, pid);
+	}
+	if (thread->tid != pid && thread->tid > 0)
+		emit_fork(replay, pid, thread->tid);
+	process->threads++;
+	*known = (struct known_thread){ pid, process->serial, thread->serial, 0 };
+	return NULL;
+}
+
+static struct error *introduce_comm(struct replay *replay, const struct comm *comm,
+				    struct known_process **process)
+{
+	const struct thread *thread = comm->thread;
+	int32_t pid = thread->process->pid;
+	struct known_thread *known;
+
+	TRY(entry_for(&replay->threads, thread->tid, sizeof(*known), (void **)&known));
+	*process = map_get_pointer(&replay->processes, (uint32_t)pid);
+	if (known->serial != thread->serial || !*process ||
+	    (*process)->serial != known->process_serial) {
+		TRY(introduce_thread(replay, thread, known));
+		*process = map_get_pointer(&replay->processes, (uint32_t)pid);
+	}
+	if (known->comm_serial == comm->serial)
+		return NULL;
+
+	/* An exec ends the other threads for the reader, so it is told only in its right place. */
+	bool is_exec = comm->from_exec && comm->serial > known->comm_serial &&
+		       (known->comm_serial || (*process)->threads == 1);
+
+	known->comm_serial = comm->serial;
+	if (is_exec)
+		space_clear(&(*process)->space);
+	if (thread->tid != NO_TASK)
+		emit(replay, (struct record){ .type = PERF_RECORD_COMM,
+					      .misc = is_exec ? PERF_RECORD_MISC_COMM_EXEC : 0,
+					      .pid = pid,
+					      .tid = thread->tid,
+					      .comm = comm->name->text });
+	return NULL;
+}
+
+static struct error *replay_milestone(struct replay *replay, const struct milestone *milestone)
+{
+	const struct thread *thread = milestone->comm->thread;
+	int32_t pid = thread->process->pid;
+	struct known_process *process;
+
+	replay->time = MAX(replay->time, milestone->time);
+	TRY(introduce_comm(replay, milestone->comm, &process));
+	if (!milestone->is_exit)
+		return NULL;
+	emit(replay, (struct record){ .type = PERF_RECORD_EXIT,
+				      .pid = pid,
+				      .tid = thread->tid,
+				      .parent = { pid, thread->tid } });
+	return vector_push(
+		&replay->departures,
+		(struct departure){ thread->tid, milestone->comm->serial, replay->time });
+}
+
+struct error *replay_identity(struct replay *replay, const struct binary *binary,
+			      struct binary_identity *identity)
+{
+	*identity = binary->identity;
+	identity->serial = identity->modified = 0;
+	if (identity->build_id.size) {
+		identity->major = identity->minor = 0;
+		identity->inode = identity->generation = 0;
+	} else if (binary->identity.modified) {
+		/* A file that was overwritten in place differs only in its mtime, which no record
+		 * holds. */
+		uint64_t key = hash_mix(identity->inode, identity->generation);
+
+		if (!map_get(&replay->first_mtimes, key))
+			TRY(map_set(&replay->first_mtimes, key, binary->identity.modified));
+		identity->generation +=
+			binary->identity.modified - map_get(&replay->first_mtimes, key);
+	}
+	return NULL;
+}
+
+static struct error *emit_mapping(struct replay *replay, const struct mapping *mapping,
+				  const struct thread *thread)
+{
+	struct binary_identity identity;
+
+	TRY(replay_identity(replay, mapping->binary, &identity));
+
+	bool is_kernel = identity.kind == BINARY_KERNEL || identity.kind == BINARY_MODULE;
+	struct record record = {
+		.type = PERF_RECORD_MMAP2,
+		.misc = (is_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) | (identity.build_id.size ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0),
+		.pid = is_kernel ? NO_TASK : thread->process->pid,
+		.tid = is_kernel ? 0 : thread->tid,
+		.mmap = {
+			.start = mapping->start,
+			.length = mapping->end - mapping->start,
+			.offset = identity.kind == BINARY_KERNEL ? identity.extent : mapping->offset,
+			.inode = identity.inode,
+			.generation = identity.generation,
+			.major = identity.major,
+			.minor = identity.minor,
+			.build_id = identity.build_id,
+			.executable = true,
+			.path = identity.path,
+		},
+	};
+
+	if (identity.kind == BINARY_KSYMBOL)
+		record =
+			(struct record){ .type = PERF_RECORD_KSYMBOL,
+					 .ksymbol = { mapping->start, mapping->end - mapping->start,
+						      0, identity.path } };
+	emit(replay, record);
+	return NULL;
+}
+
+/* Where the reader will look the frame up, or NULL if that is the kernel's image or nowhere. */
+static struct space *space_for(struct replay *replay, struct known_process *process,
+			       const struct frame_key *frame)
+{
+	if (frame->cpumode == PERF_RECORD_MISC_USER)
+		return &process->space;
+	if (frame->cpumode != PERF_RECORD_MISC_KERNEL ||
+	    (frame->mapping && frame->mapping->binary->identity.kind == BINARY_KERNEL))
+		return NULL;
+	return &replay->modules;
+}
+
+/* Takes away a mapping that the reader still has where the sample had none. */
+static struct error *emit_hole(struct replay *replay, struct space *space, struct span span,
+			       const struct thread *thread)
+{
+	if (space == &replay->modules)
+		emit(replay, (struct record){ .type = PERF_RECORD_KSYMBOL,
+					      .ksymbol = { span.start, span.end - span.start,
+							   KSYMBOL_UNREGISTER, "" } });
+	else
+		emit(replay,
+		     (struct record){ .type = PERF_RECORD_MMAP2,
+				      .misc = PERF_RECORD_MISC_USER | PERF_RECORD_MISC_MMAP_DATA,
+				      .pid = thread->process->pid,
+				      .tid = thread->tid,
+				      .mmap = { .start = span.start,
+						.length = span.end - span.start,
+						.path = "[unknown]" } });
+	span.mapping = NULL;
+	return space_map(space, span);
+}
+
+static struct error *introduce_mapping(struct replay *replay, struct space *space,
+				       const struct mapping *mapping, const struct thread *thread)
+{
+	TRY(emit_mapping(replay, mapping, thread));
+	if (!space) {
+		replay->kernel_serial = mapping->serial;
+		return NULL;
+	}
+	return space_map_new(space, (struct mapping){ .start = mapping->start,
+						      .end = mapping->end,
+						      .serial = mapping->serial,
+						      .account = &replay->mapping_bytes });
+}
+
+/*
+ * Sends the oldest mapping after @sent that the stack needs and the reader lacks. Oldest first,
+ * since a newer one must cover it again where they overlap. Sets @sent to 0 when there is none.
+ */
+static struct error *introduce_next_mapping(struct replay *replay, uint32_t stack,
+					    struct known_process *process,
+					    const struct thread *thread, uint64_t *sent)
+{
+	const struct stacks *stacks = &replay->history->stacks;
+	const struct frame_key *oldest = NULL;
+
+	for (; stack; stack = stack_at(stacks, stack)->key.caller) {
+		const struct frame_key *frame =
+			&frame_at(stacks, stack_at(stacks, stack)->key.frame)->key;
+		struct space *space = space_for(replay, process, frame);
+		const struct span *span = space ? space_find(space, frame->address) : NULL;
+		uint64_t known = space ? (span ? span->mapping->serial : 0) : replay->kernel_serial;
+
+		if (!frame->mapping) {
+			if (span && frame->kind != FRAME_BROKEN)
+				TRY(emit_hole(replay, space,
+					      (struct span){ .start = frame->address,
+							     .end = frame->address + 1 },
+					      thread));
+		} else if (frame->mapping->serial != known && frame->mapping->serial > *sent &&
+			   (!oldest || frame->mapping->serial < oldest->mapping->serial)) {
+			oldest = frame;
+		}
+	}
+	*sent = oldest ? oldest->mapping->serial : 0;
+	return oldest ? introduce_mapping(replay, space_for(replay, process, oldest),
+					  oldest->mapping, thread)
+		      : NULL;
+}
+
+static struct error *note_hit(struct replay *replay, uint32_t id, const struct frame_key *frame)
+{
+	uint32_t known = replay->hits.count, number;
+	uint64_t bit = (uint64_t)1 << id % 64;
+
+	while (replay->frames_seen.count <= id / 64)
+		TRY(vector_push(&replay->frames_seen, 0));
+	if (!frame->mapping || replay->frames_seen.items[id / 64] & bit)
+		return NULL;
+	replay->frames_seen.items[id / 64] |= bit;
+	TRY(table_intern(&replay->hits,
+			 &(struct hit_key){ frame->mapping->binary, frame_offset(frame),
+					    frame->version, frame->kind == FRAME_RETURN },
+			 &number));
+	if (number == known)
+		((struct hit *)table_at(&replay->hits, number))->first_time = replay->time;
+	return NULL;
+}
+
+static uint64_t marker_of(uint16_t cpumode)
+{
+	static const uint64_t markers[PERF_RECORD_MISC_CPUMODE_MASK + 1] = {
+		[PERF_RECORD_MISC_KERNEL] = PERF_CONTEXT_KERNEL,
+		[PERF_RECORD_MISC_USER] = PERF_CONTEXT_USER,
+		[PERF_RECORD_MISC_HYPERVISOR] = PERF_CONTEXT_HV,
+		[PERF_RECORD_MISC_GUEST_KERNEL] = PERF_CONTEXT_GUEST_KERNEL,
+		[PERF_RECORD_MISC_GUEST_USER] = PERF_CONTEXT_GUEST_USER,
+	};
+
+	return markers[cpumode] ?: PERF_CONTEXT_GUEST;
+}
+
+/* Fills replay->chain with at most @room entries. */
+static struct error *build_chain(struct replay *replay, uint32_t stack, size_t room)
+{
+	const struct stacks *stacks = &replay->history->stacks;
+
+	replay->chain.count = 0;
+	for (; stack; stack = stack_at(stacks, stack)->key.caller) {
+		uint32_t id = stack_at(stacks, stack)->key.frame;
+		const struct frame_key *frame = &frame_at(stacks, id)->key;
+
+		TRY(note_hit(replay, id, frame));
+		if (replay->chain.count + 2 > room)
+			break;
+		if (frame->kind != FRAME_RETURN)
+			TRY(vector_push(&replay->chain, marker_of(frame->cpumode)));
+		/* A cut is saved as two markers with no address after them, which perf passes over.
+		 */
+		TRY(vector_push(&replay->chain,
+				frame->kind == FRAME_BROKEN ? PERF_CONTEXT_USER : frame->address));
+	}
+	return NULL;
+}
+
+static struct error *introduce_cgroup(struct replay *replay, const struct context_key *context)
+{
+	if (!context->cgroup ||
+	    map_get(&replay->cgroups, context->cgroup_id) == (context->cgroup->hash | 1))
+		return NULL;
+	if (replay->cgroups.count == MAX_CGROUPS_REMEMBERED)
+		map_deinit(&replay->cgroups);
+	emit(replay, (struct record){ .type = PERF_RECORD_CGROUP,
+				      .cgroup = { context->cgroup_id, context->cgroup->text } });
+	return map_set(&replay->cgroups, context->cgroup_id, context->cgroup->hash | 1);
+}
+
+static struct error *replay_sample(struct replay *replay, const struct sample *sample,
+				   uint64_t time)
+{
+	const struct stacks *stacks = &replay->history->stacks;
+	const struct context_key *context = context_at(replay->history, sample->context);
+	const struct frame_key *leaf =
+		&frame_at(stacks, stack_at(stacks, sample->stack)->key.frame)->key;
+	const struct thread *thread = context->comm->thread;
+	struct cursor payload = cursor_over(
+		string_text(context->payload),
+		context->payload ? MIN(context->payload->length, RECORD_MAX_SIZE - SAMPLE_OVERHEAD)
+				 : 0,
+		false);
+	struct known_process *process;
+	uint64_t sent = 0;
+
+	replay->time = MAX(replay->time, time);
+	TRY(introduce_comm(replay, context->comm, &process));
+	TRY(introduce_cgroup(replay, context));
+	do
+		TRY(introduce_next_mapping(replay, sample->stack, process, thread, &sent));
+	while (sent);
+	TRY(build_chain(replay, sample->stack,
+			(RECORD_MAX_SIZE - SAMPLE_OVERHEAD - payload.left) / sizeof(uint64_t)));
+	emit(replay, (struct record){
+		.type = PERF_RECORD_SAMPLE,
+		.misc = leaf->cpumode,
+		.pid = thread->process->pid,
+		.tid = thread->tid,
+		.cpu = sample->cpu == UNKNOWN_CPU ? NO_CPU : sample->cpu,
+		.layout = perfdata_layout(replay->writer, context->event),
+		.sample = {
+			.ip = leaf->address,
+			.period = sample_period(sample, context),
+			.cgroup = context->cgroup_id,
+			.chain = cursor_over(replay->chain.items, replay->chain.count * sizeof(uint64_t), false),
+			.raw = payload,
+		},
+	});
+	replay->sample_times =
+		(struct time_range){ replay->samples++ ? replay->sample_times.from : replay->time,
+				     replay->time };
+	return NULL;
+}
+
+struct error *replay_slice(struct replay *replay, const struct slice *slice)
+{
+	size_t passed = 0;
+
+	replay->time = MAX(replay->time, slice->start);
+	forget_departed(replay);
+	vector_for_each(sample, &slice->samples) {
+		uint64_t time = slice->start + sample->offset;
+
+		while (passed < slice->milestones.count &&
+		       slice->milestones.items[passed].time <= time)
+			TRY(replay_milestone(replay, &slice->milestones.items[passed++]));
+		TRY(replay_sample(replay, sample, time));
+	}
+	while (passed < slice->milestones.count)
+		TRY(replay_milestone(replay, &slice->milestones.items[passed++]));
+	if (slice->losses.lost)
+		emit(replay,
+		     (struct record){ .type = PERF_RECORD_LOST, .lost = slice->losses.lost });
+	for (uint64_t i = 0; i < MIN(slice->losses.throttles, MAX_THROTTLE_RECORDS); i++)
+		emit(replay, (struct record){ .type = PERF_RECORD_THROTTLE });
+	return buffer_check(&replay->records);
+}

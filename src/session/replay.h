@@ -1,0 +1,60 @@
+/*
+ * Turns slices back into records. It keeps track of what a reader knows by then, and puts before
+ * each sample the FORK, COMM and MMAP records that the reader would need and lacks.
+ *
+ * It reads only what pinned slices keep fixed, so it can run on a worker.
+ */
+#pragma once
+
+#include "base/table.h"
+#include "history/history.h"
+#include "perfdata/writer.h"
+
+struct hit_key {
+	struct binary *binary;
+	uint64_t offset;
+	uint32_t version;
+	uint32_t is_return;
+};
+
+/* A place in a binary that some frame was at. */
+struct hit {
+	struct hit_key key;
+	uint64_t first_time;
+};
+
+/* A thread that exited, under the comm that has @serial. */
+struct departure {
+	int32_t tid;
+	uint64_t serial, time;
+};
+
+struct replay {
+	const struct history *history;
+	const struct perfdata_writer *writer;
+	struct buffer records;
+	struct table hits;
+	uint64_t samples;
+	struct time_range sample_times;
+
+	uint64_t time; /* no record is older than the one before it */
+	struct map processes, threads, cgroups, first_mtimes;
+	VECTOR(struct departure) departures;
+	struct space modules;
+	uint64_t kernel_serial;
+	size_t mapping_bytes;
+	VECTOR(uint64_t) frames_seen; /* a bit for each frame id */
+	VECTOR(uint64_t) chain;
+};
+
+void replay_init(struct replay *replay, const struct history *history,
+		 const struct perfdata_writer *writer);
+void replay_deinit(struct replay *replay);
+
+/* Appends to replay->records. */
+MUST_CHECK struct error *replay_slice(struct replay *replay, const struct slice *slice);
+/* Call after any eviction, since frame ids are reused. */
+void replay_forget_frames(struct replay *replay);
+/* How the records identify @binary, which is also how a reader will. */
+MUST_CHECK struct error *replay_identity(struct replay *replay, const struct binary *binary,
+					 struct binary_identity *identity);

@@ -1,0 +1,187 @@
+#include "session/saver.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/output.h"
+#include "session/transcript.h"
+
+enum save_step { SAVE_RECORDS, SAVE_NAMES, SAVE_ENDING, SAVE_DONE };
+
+struct save {
+	struct job job;
+	struct session *session;
+	const char *path; /* NULL for memory */
+	slice_vector slices;
+	uint64_t end;
+	enum save_step step;
+	bool is_running;
+	struct output output;
+	struct transcript transcript;
+	struct error *error;
+};
+
+static struct error *write_records(struct save *save)
+{
+	struct output *output = &save->output;
+
+	if (save->path)
+		TRY(output_open(output, save->path, OUTPUT_KEEP_OLD));
+	else if ((output->fd = memfd_create("ptop", MFD_CLOEXEC)) < 0)
+		return error_system(errno, "cannot create a file in memory");
+	TRY(transcript_begin(&save->transcript, save->session, output->fd,
+			     save->path ? output->path.text : "memory",
+			     save->path && output_is_stream(output)));
+	return transcript_add(&save->transcript, &save->slices);
+}
+
+static void run_step(struct job *job)
+{
+	struct save *save = CONTAINER_OF(job, struct save, job);
+
+	if (save->step == SAVE_RECORDS)
+		save->error = write_records(save);
+	else
+		save->error = transcript_finish(&save->transcript, save->end)
+				      ?: output_commit(&save->output);
+}
+
+static void finish_step(struct job *job)
+{
+	struct save *save = CONTAINER_OF(job, struct save, job);
+
+	save->is_running = false;
+	save->step = save->error ? SAVE_DONE : save->step + 1;
+}
+
+static void free_save(struct save *save)
+{
+	transcript_deinit(&save->transcript);
+	output_close(&save->output);
+	history_unpin(&save->session->history, &save->slices);
+	free(save);
+}
+
+struct error *saver_request(struct saver *saver, struct time_range range, bool to_memory)
+{
+	struct history *history = &saver->session->history;
+	struct save *save;
+
+	if (saver->queue.count > MAX_WAITING_SAVES)
+		free_save(saver->queue.items[--saver->queue.count]);
+	TRY(vector_reserve(&saver->queue, saver->queue.count + 1));
+	TRY_ALLOC(save = calloc(1, sizeof(*save)));
+	save->job = (struct job){ .run = run_step, .finish = finish_step };
+	save->session = saver->session;
+	save->path = to_memory ? NULL : saver->config.path;
+	save->end = history->end;
+	save->output = OUTPUT_CLOSED;
+
+	struct error *error = history_pin(history, range, &save->slices);
+
+	if (error)
+		free_save(save);
+	else
+		saver->queue.items[saver->queue.count++] = save;
+	return error;
+}
+
+static bool is_same_file(const char *path, const struct stat *known)
+{
+	struct stat status;
+
+	return !lstat(path, &status) && status.st_dev == known->st_dev &&
+	       status.st_ino == known->st_ino &&
+	       timespec_nanoseconds(status.st_mtim) == timespec_nanoseconds(known->st_mtim);
+}
+
+/* Remembers the new file, and removes the oldest of ours. A file that has changed is no longer
+ * ours. */
+static struct error *rotate(struct saver *saver, const struct save_result *result,
+			    const struct stat *status)
+{
+	struct kept_file *previous = saver->files.count ? vector_last(&saver->files) : NULL;
+
+	if (previous && is_same_file(result->old_path.text, &previous->status))
+		TRY_ALLOC(previous->path = strdup(result->old_path.text));
+	TRY(vector_push(&saver->files, (struct kept_file){ NULL, *status }));
+	while (saver->files.count > saver->config.keep) {
+		struct kept_file *oldest = saver->files.items;
+
+		if (oldest->path && is_same_file(oldest->path, &oldest->status))
+			unlink(oldest->path);
+		free(oldest->path);
+		vector_splice(&saver->files, 0, 1, 0);
+	}
+	return NULL;
+}
+
+static void conclude(struct saver *saver, struct save *save, struct save_result *result)
+{
+	struct output *output = &save->output;
+	struct stat status = {};
+
+	*result = (struct save_result){ .error = save->error, .path = output->path, .fd = -1 };
+	if (result->error)
+		return;
+	fstat(output->fd, &status);
+	result->samples = save->transcript.replay.samples;
+	result->bytes = status.st_size;
+	result->duration = time_range_length(save->transcript.contents.span);
+	if (*output->old)
+		result->old_path = output_sibling(output, output->old);
+	if (!save->path) {
+		result->fd = TAKE_FD(output->fd);
+		return;
+	}
+	if (saver->config.store_binaries)
+		transcript_store_binaries(&save->transcript);
+	if (saver->config.keep && !output_is_stream(output))
+		result->error = rotate(saver, result, &status);
+}
+
+bool saver_advance(struct saver *saver, struct save_result *result)
+{
+	struct save *save = saver->queue.count ? saver->queue.items[0] : NULL;
+	bool ready = true;
+
+	if (!save || save->is_running)
+		return false;
+	if (save->step == SAVE_NAMES) {
+		save->error = transcript_name(&save->transcript, &ready);
+		save->step = save->error ? SAVE_DONE : ready ? SAVE_ENDING : SAVE_NAMES;
+	}
+	if (save->step == SAVE_DONE) {
+		conclude(saver, save, result);
+		free_save(save);
+		vector_splice(&saver->queue, 0, 1, 0);
+		return true;
+	}
+	if (ready) {
+		save->is_running = true;
+		workers_submit(saver->session->workspace->workers, &save->job);
+	}
+	return false;
+}
+
+bool saver_wait(struct saver *saver, struct save_result *result)
+{
+	while (saver_is_busy(saver)) {
+		if (saver_advance(saver, result))
+			return true;
+		workers_wait(saver->session->workspace->workers, true);
+	}
+	return false;
+}
+
+void saver_deinit(struct saver *saver)
+{
+	for (struct save_result result; saver_wait(saver, &result);) {
+		error_free(result.error);
+		close_fd(&result.fd);
+	}
+	vector_free(&saver->queue);
+	vector_for_each(file, &saver->files)
+		free(file->path);
+	vector_free(&saver->files);
+}

@@ -1,0 +1,49 @@
+/* Saves parts of a history while sampling goes on: on a worker, one save at a time, in order. */
+#pragma once
+
+#include "base/file.h"
+#include "session/session.h"
+
+/* Beyond this, a request replaces the newest one that is waiting. */
+#define MAX_WAITING_SAVES 64
+
+struct save_result {
+	struct error *error;	    /* the receiver's to free */
+	struct path path, old_path; /* where an earlier file went, or "" */
+	uint64_t samples, bytes, duration;
+	int fd; /* for a save to memory: the receiver's to close. Otherwise -1. */
+};
+
+struct saver_config {
+	const char *path;
+	size_t keep; /* how many of this saver's files to leave; 0 for all */
+	bool store_binaries;
+};
+
+struct kept_file {
+	char *path; /* NULL while it still has the saver's own */
+	struct stat status;
+};
+
+struct saver {
+	struct session *session;
+	struct saver_config config;
+	VECTOR(struct save *) queue;
+	VECTOR(struct kept_file) files; /* oldest first */
+};
+
+/* Pins @range now. With @to_memory, it goes to an anonymous file instead of the path. */
+MUST_CHECK struct error *saver_request(struct saver *saver, struct time_range range,
+				       bool to_memory);
+/* Call after each request and each workers_collect(), until it is false. True if a save has ended.
+ */
+bool saver_advance(struct saver *saver, struct save_result *result);
+/* Waits for the next save to end. False if there is none. */
+bool saver_wait(struct saver *saver, struct save_result *result);
+/* Completes the saves that were requested. */
+void saver_deinit(struct saver *saver);
+
+static inline bool saver_is_busy(const struct saver *saver)
+{
+	return saver->queue.count;
+}

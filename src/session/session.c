@@ -1,0 +1,181 @@
+#include "session/session.h"
+
+#include "session/ingest.h"
+
+/* However small the budget, this much of the present stays. */
+#define ALWAYS_KEPT SECOND
+#define LARGEST_EVICTION MIB
+
+struct error *workspace_init(struct workspace *workspace)
+{
+	*workspace = (struct workspace){};
+	return workers_new(&workspace->workers);
+}
+
+static void session_free(struct session *session)
+{
+	history_deinit(&session->history);
+	machine_deinit(&session->machine);
+	if (session->source)
+		session->free_source(session->source);
+	ingest_free(session->ingest);
+	if (session->binaries)
+		binaries_free(session->binaries);
+	recording_deinit(&session->recording);
+	text_vector_free(&session->notes);
+	free(session->path);
+	free(session);
+}
+
+void workspace_deinit(struct workspace *workspace)
+{
+	workers_free(workspace->workers);
+	vector_for_each(session, &workspace->sessions)
+		session_free(*session);
+	vector_free(&workspace->sessions);
+	string_pool_deinit(&workspace->strings);
+	workspace->workers = NULL;
+}
+
+uint64_t workspace_epoch(const struct workspace *workspace)
+{
+	uint64_t epoch = 0;
+
+	vector_for_each(session, &workspace->sessions)
+		epoch += binaries_epoch((*session)->binaries);
+	return epoch;
+}
+
+struct error *workspace_settle(struct workspace *workspace)
+{
+	while (workers_wait(workspace->workers, true))
+		;
+	vector_for_each(session, &workspace->sessions)
+		TRY(binaries_take_error((*session)->binaries));
+	return NULL;
+}
+
+struct error *session_new(struct workspace *workspace, const struct session_options *options,
+			  struct session **result)
+{
+	struct session *session;
+
+	TRY(vector_reserve(&workspace->sessions, workspace->sessions.count + 1));
+	TRY_ALLOC(session = calloc(1, sizeof(*session)));
+	workspace->sessions.items[workspace->sessions.count++] = session;
+	session->workspace = workspace;
+	session->options = *options;
+	*result = session;
+	TRY(ingest_new(&session->ingest));
+	return history_init(&session->history);
+}
+
+struct error *session_begin(struct session *session, const struct host *host, bool live,
+			    uint64_t recorded_before)
+{
+	struct workspace *workspace = session->workspace;
+	struct binaries_config config = {
+		.strings = &workspace->strings,
+		.workers = workspace->workers,
+		.host = *host,
+		.recording = &session->recording,
+		.live = live,
+		.recorded_before = recorded_before,
+	};
+
+	TRY(binaries_new(&config, &session->binaries));
+	machine_init(&session->machine, &workspace->strings, session->binaries, live ? host : NULL);
+	return NULL;
+}
+
+struct error *session_add_losses(struct session *session, uint64_t time,
+				 const struct losses *losses)
+{
+	struct history *history = &session->history;
+	struct slice *slice;
+
+	if (!losses_samples(losses) && !losses->throttles)
+		return NULL;
+	losses_add(&session->losses, losses);
+	if (!history->has_origin)
+		return NULL;
+	TRY(history_slice_for(history, time ?: history->end, &slice));
+	losses_add(&slice->losses, losses);
+	return NULL;
+}
+
+static struct error *add_task_record(struct session *session, const struct record *record)
+{
+	struct thread *exiting = record->type == PERF_RECORD_EXIT
+					 ? machine_find_thread(&session->machine, record->tid)
+					 : NULL;
+	struct milestone milestone = { .comm = exiting ? exiting->newest : NULL,
+				       .time = record->time,
+				       .is_exit = exiting != NULL };
+
+	TRY(machine_apply(&session->machine, record, &milestone.comm));
+	return milestone.comm ? history_add_milestone(&session->history, milestone) : NULL;
+}
+
+struct error *session_add_record(void *context, const struct record *record)
+{
+	struct session *session = context;
+
+	switch (record->type) {
+	case PERF_RECORD_SAMPLE:
+		return ingest_sample(session, record);
+	case PERF_RECORD_LOST_SAMPLES:
+		/* Without a time, it is perf's closing sum of the LOST records. */
+		if (!record->time)
+			return NULL;
+		__attribute__((fallthrough));
+	case PERF_RECORD_LOST:
+		return session_add_losses(session, record->time,
+					  &(struct losses){ .lost = record->lost });
+	case PERF_RECORD_THROTTLE:
+		return session_add_losses(session, record->time,
+					  &(struct losses){ .throttles = 1 });
+	default:
+		return add_task_record(session, record);
+	}
+}
+
+size_t session_bytes(const struct session *session)
+{
+	return history_bytes(&session->history) + machine_bytes(&session->machine) +
+	       binaries_bytes(session->binaries) + session->workspace->strings.bytes;
+}
+
+struct eviction {
+	const struct session *session;
+	size_t goal;
+};
+
+static bool is_above_goal(void *context)
+{
+	const struct eviction *eviction = context;
+
+	return session_bytes(eviction->session) > eviction->goal;
+}
+
+void session_trim(struct session *session, size_t budget)
+{
+	struct history *history = &session->history;
+	size_t used = session_bytes(session);
+
+	if (used <= budget || !history->sealed_bytes)
+		return;
+
+	/* No eviction frees what running programs need, and they must not crowd out the samples. */
+	size_t needed =
+		machine_running_bytes(&session->machine) + binaries_mapped_bytes(session->binaries);
+	size_t pinned = (size_t)((double)saturating_sub(used, needed) *
+				 (double)history->pinned_bytes / (double)history->sealed_bytes);
+	size_t allowed = MAX(budget, needed + budget / 2) + MIN(pinned, budget);
+	/* Going a little further makes eviction rare, and each time short. */
+	struct eviction eviction = { session, allowed - MIN(budget / 64, LARGEST_EVICTION) };
+
+	if (used > allowed)
+		history_evict(history, saturating_sub(history->sealed_until, ALWAYS_KEPT),
+			      is_above_goal, &eviction);
+}

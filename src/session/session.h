@@ -1,0 +1,67 @@
+/* One source of records, joined to the machine that they describe and the history that they fill.
+ */
+#pragma once
+
+#include "history/history.h"
+#include "unwind/unwind.h"
+
+/* What sessions that are queried together share. One thread owns it and them. */
+struct workspace {
+	struct string_pool strings;
+	struct workers *workers;
+	VECTOR(struct session *) sessions;
+};
+
+struct session_options {
+	enum unwinder_kind unwinder;
+	bool leaves_only; /* nothing will ask for callers, so spare the work */
+};
+
+struct session {
+	struct workspace *workspace;
+	struct session_options options;
+	char *path; /* NULL when live */
+	struct recording recording;
+	struct binaries *binaries;
+	struct machine machine;
+	struct history history;
+	text_vector notes;    /* sentences for the user */
+	uint64_t samples;     /* ever added */
+	struct losses losses; /* ever */
+
+	struct ingest *ingest;
+	/* State of the source: live.c's or file.c's. */
+	void *source;
+	void (*free_source)(void *source);
+};
+
+MUST_CHECK struct error *workspace_init(struct workspace *workspace);
+/* Waits for the workers, and frees the sessions. */
+void workspace_deinit(struct workspace *workspace);
+/* Changes whenever looking up the same frames again may give other names. */
+uint64_t workspace_epoch(const struct workspace *workspace);
+/* Waits until the names that have been asked for are there. */
+MUST_CHECK struct error *workspace_settle(struct workspace *workspace);
+
+/* Adds a session without a source. It belongs to the workspace, even if this fails. */
+MUST_CHECK struct error *session_new(struct workspace *workspace,
+				     const struct session_options *options,
+				     struct session **session);
+/* Readies it for records. @host must outlive it; see struct binaries_config for the rest. */
+MUST_CHECK struct error *session_begin(struct session *session, const struct host *host, bool live,
+				       uint64_t recorded_before);
+
+/* The record_sink that every source feeds. */
+MUST_CHECK struct error *session_add_record(void *session, const struct record *record);
+MUST_CHECK struct error *session_add_losses(struct session *session, uint64_t time,
+					    const struct losses *losses);
+
+/* The size of everything that the history's budget covers. */
+size_t session_bytes(const struct session *session);
+/* Evicts the oldest slices until that is within @budget. */
+void session_trim(struct session *session, size_t budget);
+
+static inline size_t session_counter_cells(const struct session *session)
+{
+	return session->recording.counters.count * session->recording.cpus_available;
+}
