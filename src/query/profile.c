@@ -1,0 +1,223 @@
+#include "query/profile.h"
+
+static struct error *find_row_slowly(struct profile *profile, uint32_t group, uint32_t site,
+				     uint32_t label, uint32_t *row)
+{
+	uint64_t key = pair_key(group, site == NO_SITE ? UINT32_MAX : label),
+		 known = map_get(&profile->other_rows, key);
+
+	if (known) {
+		*row = known - 1;
+		return NULL;
+	}
+	while (profile->row_of_label.count <= label)
+		TRY(vector_push(&profile->row_of_label, 0));
+	*row = profile->rows.count;
+	TRY(vector_push(
+		&profile->rows,
+		(struct row){ .group = group, .label = label, .site = site, .is_hidden = true }));
+	if (site == NO_SITE || profile->row_of_label.items[label])
+		return map_set(&profile->other_rows, key, *row + 1);
+	profile->row_of_label.items[label] = *row + 1;
+	return NULL;
+}
+
+struct error *profile_row_for(struct profile *profile, uint32_t group, uint32_t site, uint32_t *row)
+{
+	if (site == NO_SITE)
+		return find_row_slowly(profile, group, site, 0, row);
+
+	const struct site *place = &profile->scan.sites.items[site];
+	uint32_t first = place->label < profile->row_of_label.count
+				 ? profile->row_of_label.items[place->label]
+				 : 0;
+
+	if (first && profile->rows.items[first - 1].group == group)
+		*row = first - 1;
+	else
+		TRY(find_row_slowly(profile, group, site, place->label, row));
+	profile->rows.items[*row].is_hidden &= place->verdict != VERDICT_SHOWN;
+	return NULL;
+}
+
+struct counting {
+	struct profile *profile;
+	double points_per_time;
+};
+
+static ALWAYS_INLINE struct error *count_sample(void *context, const struct scanned *scanned)
+{
+	const struct counting *counting = context;
+	struct profile *profile = counting->profile;
+	uint32_t number;
+
+	profile->samples++;
+	profile->period += scanned->period;
+	if (scanned->is_hidden)
+		return NULL;
+	TRY(profile_row_for(profile, scanned->group, scanned->site, &number));
+
+	struct row *row = &profile->rows.items[number];
+	size_t point = (size_t)((double)(scanned->time - profile->scan.query.range.from) *
+				counting->points_per_time);
+
+	row->samples++;
+	row->self += scanned->period;
+	row->trend[MIN(point, TREND_POINTS - 1)] += (float)scanned->period;
+	return NULL;
+}
+
+struct error *profile_init(struct profile *profile, const struct query *query)
+{
+	*profile = (struct profile){};
+	TRY(scan_init(&profile->scan, query));
+
+	struct counting counting = {
+		profile, TREND_POINTS / ((double)time_range_length(profile->scan.query.range) + 1)
+	};
+
+	TRY(scan_samples(&profile->scan, count_sample, &counting));
+	profile->usage = scan_usage(&profile->scan);
+	return NULL;
+}
+
+struct error *profile_init_complete(struct profile *profile, const struct query *query, bool calls)
+{
+	/* Symbols, a downloaded debug file and its lines can each take a round. */
+	enum { MAX_ROUNDS = 5 };
+	struct workspace *workspace = query->sessions[0]->workspace;
+
+	*profile = (struct profile){};
+	TRY(scan_prefetch(query));
+	for (int round = 1;; round++) {
+		uint64_t epoch = workspace_epoch(workspace);
+
+		TRY(profile_init(profile, query));
+		if (calls)
+			TRY(profile_add_calls(profile));
+		TRY(workspace_settle(workspace));
+		if (round == MAX_ROUNDS ||
+		    (!profile->scan.is_pending && epoch == workspace_epoch(workspace)))
+			return NULL;
+		profile_deinit(profile);
+	}
+}
+
+void profile_deinit(struct profile *profile)
+{
+	scan_deinit(&profile->scan);
+	vector_free(&profile->rows);
+	vector_free(&profile->calls);
+	vector_free(&profile->row_of_label);
+	map_deinit(&profile->other_rows);
+	*profile = (struct profile){};
+}
+
+void row_caption(const struct profile *profile, const struct row *row, struct buffer *out)
+{
+	uint32_t keys =
+		profile->scan.query.keys & (row->site == NO_SITE ? ~FRAME_KEYS : FRAME_KEYS);
+	const char *separator = "";
+	struct label scratch;
+
+	if (row_label(profile, row)->symbol)
+		keys = (keys | KEY_BIT(SORT_SYM)) & ~KEY_BIT(SORT_DSO);
+	for (enum sort_key key = 0; key < SORT_KEYS; key++) {
+		if (!(keys & KEY_BIT(key)))
+			continue;
+		buffer_puts(out, TAKE_OR(separator, " "));
+		if (key == SORT_PID || key == SORT_TID || key == SORT_CPU)
+			buffer_printf(out, "%s ", sort_key_name(key));
+		buffer_puts(out, row_text(profile, row, key, &scratch));
+	}
+}
+
+uint64_t row_identity(const struct profile *profile, const struct row *row, uint32_t keys)
+{
+	const struct group *group = row_group(profile, row);
+	const struct label_key *label = row_label(profile, row);
+	const uint64_t values[] = {
+		[SORT_COMM] = string_hash(group->comm),
+		[SORT_PID] = (uint32_t)group->pid,
+		[SORT_TID] = (uint32_t)group->tid,
+		[SORT_DSO] = string_hash(label->dso),
+		[SORT_SYM] =
+			string_hash(label->symbol) + (keys & KEY_BIT(SORT_DSO) ? label->twin : 0),
+		[SORT_SRCLINE] = string_hash(label->srcline),
+		[SORT_CPU] = group->cpu,
+		[SORT_CGROUP] = string_hash(group->cgroup),
+		[SORT_TRACE] = string_hash(group->trace),
+		[SORT_COMM_PERIOD] = group->period ? group->period->serial : 0,
+	};
+	uint64_t identity = 1;
+
+	for (size_t key = 0; key < ARRAY_SIZE(values); key++)
+		identity = hash_mix(identity, keys & KEY_BIT(key) ? values[key] : 0);
+	return identity;
+}
+
+static int compare_key(const struct profile *profile, const struct row *a,
+		       const struct profile *other, const struct row *b, enum sort_key key)
+{
+	const struct group *left = row_group(profile, a), *right = row_group(other, b);
+
+	if (key == SORT_PID)
+		return COMPARE(left->pid, right->pid);
+	if (key == SORT_TID)
+		return COMPARE(left->tid, right->tid);
+	if (key == SORT_CPU)
+		return COMPARE(left->cpu, right->cpu);
+	return strcmp(row_text(profile, a, key, NULL), row_text(other, b, key, NULL));
+}
+
+int row_compare_keys(const struct profile *profile, const struct row *a,
+		     const struct profile *other, const struct row *b)
+{
+	int order = 0;
+
+	for (enum sort_key key = 0; !order && key < SORT_KEYS; key++)
+		if (profile->scan.query.keys & KEY_BIT(key))
+			order = compare_key(profile, a, other, b, key);
+	return order ?: COMPARE(row_label(profile, a)->twin, row_label(other, b)->twin);
+}
+
+struct ordering {
+	const struct profile *profile;
+	struct row_order order;
+};
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+	const struct ordering *ordering = context;
+	const struct profile *profile = ordering->profile;
+	const struct row *a = &profile->rows.items[*(const uint32_t *)left],
+			 *b = &profile->rows.items[*(const uint32_t *)right];
+	unsigned by = ordering->order.by;
+	int order = by == ORDER_SELF	? COMPARE(b->self, a->self)
+		    : by == ORDER_TOTAL ? COMPARE(b->total, a->total)
+					: compare_key(profile, a, profile, b, by);
+
+	if (order)
+		return ordering->order.inverted ? -order : order;
+	if (a->self != b->self)
+		return COMPARE(b->self, a->self);
+	return (a->self ? 0 : COMPARE(b->total, a->total))
+		       ?: row_compare_keys(profile, a, profile, b);
+}
+
+struct error *profile_list(const struct profile *profile, struct row_order order, u32_vector *rows)
+{
+	rows->count = 0;
+	for (uint32_t i = 0; i < profile->rows.count; i++) {
+		const struct row *row = &profile->rows.items[i];
+
+		if (!row->is_hidden && (row->samples || order.callers_too) &&
+		    percent(order.callers_too ? MAX(row->total, row->self) : row->self,
+			    profile->period) >= order.percent_limit)
+			TRY(vector_push(rows, i));
+	}
+	if (rows->count)
+		qsort_r(rows->items, rows->count, sizeof(*rows->items), compare_rows,
+			&(struct ordering){ profile, order });
+	return NULL;
+}

@@ -1,0 +1,94 @@
+/* A question to the histories of some sessions: which samples, and grouped by what. */
+#pragma once
+
+#include "session/session.h"
+
+/* In the order of the keys 1 to 9. */
+enum sort_key {
+	SORT_COMM,
+	SORT_PID,
+	SORT_TID,
+	SORT_DSO,
+	SORT_SYM,
+	SORT_SRCLINE,
+	SORT_CPU,
+	SORT_CGROUP,
+	SORT_TRACE,
+	SORT_KEYS,
+	SORT_COMM_PERIOD = SORT_KEYS, /* not for users: each comm of each thread by itself */
+};
+
+#define KEY_BIT(key) (1u << (key))
+/* The keys that depend on a frame; the others depend on the sample alone. */
+#define FRAME_KEYS (KEY_BIT(SORT_DSO) | KEY_BIT(SORT_SYM) | KEY_BIT(SORT_SRCLINE))
+
+struct sort_keys {
+	enum sort_key keys[SORT_KEYS];
+	size_t count;
+};
+
+#define DEFAULT_SORT_KEYS ((struct sort_keys){ { SORT_COMM, SORT_DSO, SORT_SYM }, 3 })
+
+const char *sort_key_name(enum sort_key key);
+const char *sort_key_heading(enum sort_key key);
+MUST_CHECK struct error *sort_keys_parse(struct sort_keys *keys, const char *list);
+uint32_t sort_keys_mask(const struct sort_keys *keys);
+void sort_keys_toggle(struct sort_keys *keys, enum sort_key key);
+
+/* Narrows the view to one subject, which becomes 100%. */
+struct zoom {
+	enum sort_key key; /* comm, pid, tid or dso */
+	int32_t id;
+	char *name; /* the comm or dso; for a task, only a caption */
+};
+
+/* All zeroes lets every sample through. It owns all it refers to, and is tied to no session. */
+struct filter {
+	/* Samples that fail these are as if they had never been taken. */
+	VECTOR(struct zoom) zooms;
+	i32_vector pids, tids;
+	bool has_cpus;
+	struct cpu_set cpus;
+	bool hide_kernel, hide_user;
+
+	/* These hide rows, and leave the shares of the others as they were unless @relative. */
+	text_vector comms, dsos, symbols;
+	bool relative;
+};
+
+void filter_deinit(struct filter *filter);
+MUST_CHECK struct error *filter_copy(struct filter *to, const struct filter *from);
+/* Copies the name. */
+MUST_CHECK struct error *filter_zoom_in(struct filter *filter, enum sort_key key, int32_t id,
+					const char *name);
+void filter_zoom_out(struct filter *filter);
+
+/* Events of different files are the same if they have the same name, in the same order. */
+struct event_choice {
+	const struct event *event;
+	uint32_t namesakes_before;
+};
+
+typedef VECTOR(struct event_choice) event_choices;
+
+/* The first session's events in their positions, then those that only later sessions have. */
+MUST_CHECK struct error *events_of_sessions(struct session *const *sessions, size_t count,
+					    event_choices *events);
+/* The event's position in @session, or UINT32_MAX. */
+uint32_t event_position_in(const struct session *session, struct event_choice choice);
+bool event_has_samples(struct session *const *sessions, size_t count, struct event_choice choice);
+
+struct query {
+	struct session *const *sessions; /* of one workspace */
+	size_t session_count;
+	struct event_choice event;
+	struct time_range range; /* counted from each session's origin */
+	const struct filter *filter;
+	uint32_t keys;	  /* KEY_BITs */
+	const char *text; /* unless NULL, only samples for which some key's value contains it */
+	bool inlines;	  /* inlined functions are frames of their own */
+	bool by_name;	  /* static functions of one name are one; always so for several sessions */
+};
+
+/* The part of the time that some session has. */
+struct time_range sessions_range(struct session *const *sessions, size_t count);

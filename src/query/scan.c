@@ -1,0 +1,296 @@
+#include "query/scan.h"
+
+#include "base/text.h"
+#include "query/trace.h"
+#include "symbols/lines.h"
+
+#define MAX_GROUPS (1u << (32 - CONTEXT_GROUP_SHIFT))
+
+static struct error *intern(struct scan *scan, const char *text, struct string **string)
+{
+	TRY(vector_reserve(&scan->held, scan->held.count + 1));
+	TRY(string_intern(&scan->query.sessions[0]->workspace->strings, text, string));
+	return vector_push(&scan->held, *string);
+}
+
+static struct error *add_source(struct scan *scan, struct session *session)
+{
+	struct history *history = &session->history;
+	uint32_t event = event_position_in(session, scan->query.event);
+
+	if (event == UINT32_MAX)
+		return NULL;
+	TRY(vector_push(&scan->sources, (struct source){ .session = session, .event = event }));
+
+	struct source *source = vector_last(&scan->sources);
+
+	TRY_ALLOC(source->group_of_context = calloc(history->contexts.end, sizeof(uint32_t)));
+	TRY_ALLOC(source->site_of_frame = calloc(history->stacks.frames.end, sizeof(uint32_t)));
+	return history_pin(history, scan->query.range, &source->slices);
+}
+
+struct error *scan_init(struct scan *scan, const struct query *query)
+{
+	uint32_t label;
+
+	*scan = (struct scan){ .query = *query,
+			       .groups = TABLE_OF(struct group, struct group),
+			       .labels = TABLE_OF(struct label_key, struct label_key) };
+	scan->query.range = time_range_overlap(
+		query->range, sessions_range(query->sessions, query->session_count));
+	scan->query.by_name |= query->session_count > 1;
+	TRY(table_intern(&scan->labels, &(struct label_key){}, &label));
+	TRY(intern(scan, "[unknown]", &scan->unknown));
+	for (size_t i = 0; i < query->session_count; i++)
+		TRY(add_source(scan, query->sessions[i]));
+	return NULL;
+}
+
+void scan_deinit(struct scan *scan)
+{
+	vector_for_each(source, &scan->sources) {
+		history_unpin(&source->session->history, &source->slices);
+		free(source->group_of_context);
+		free(source->site_of_frame);
+		if (source->traces)
+			trace_decoder_free(source->traces);
+	}
+	vector_for_each(string, &scan->held)
+		string_release(*string);
+	vector_free(&scan->held);
+	vector_free(&scan->sources);
+	vector_free(&scan->sites);
+	table_deinit(&scan->groups);
+	table_deinit(&scan->labels);
+}
+
+static bool needs_symbols(const struct query *query)
+{
+	return query->keys & KEY_BIT(SORT_SYM) || query->filter->symbols.count;
+}
+
+struct error *scan_prefetch(const struct query *query)
+{
+	const struct function *function;
+
+	for (size_t i = 0; needs_symbols(query) && i < query->session_count; i++) {
+		struct stacks *stacks = &query->sessions[i]->history.stacks;
+
+		pool_for_each(id, &stacks->frames)
+			TRY(frame_function(frame_at(stacks, id), &function));
+	}
+	return workspace_settle(query->sessions[0]->workspace);
+}
+
+static bool is_wanted(const text_vector *names, const char *name)
+{
+	return !names->count || text_vector_contains(names, name);
+}
+
+/* A C++ function may be asked for without its parameters, as perf shows it. */
+static bool is_wanted_symbol(const text_vector *names, const char *symbol)
+{
+	vector_for_each(name, names)
+		if (starts_with(symbol, *name) && strchr("(", symbol[strlen(*name)]))
+			return true;
+	return !names->count;
+}
+
+static bool task_is_out(const struct filter *filter, const struct comm *comm)
+{
+	int32_t pid = comm->thread->process->pid, tid = comm->thread->tid;
+
+	vector_for_each(zoom, &filter->zooms)
+		if ((zoom->key == SORT_PID && zoom->id != pid) ||
+		    (zoom->key == SORT_TID && zoom->id != tid) ||
+		    (zoom->key == SORT_COMM && strcmp(zoom->name, comm->name->text) != 0))
+			return true;
+	return (filter->pids.count && !i32_vector_contains(&filter->pids, pid)) ||
+	       (filter->tids.count && !i32_vector_contains(&filter->tids, tid));
+}
+
+static struct error *decode_trace(struct scan *scan, struct source *source,
+				  const struct context_key *context, struct string **trace)
+{
+	const struct recording *recording = &source->session->recording;
+	AUTO_BUFFER struct buffer text = {};
+
+	if (!context->payload)
+		return intern(scan, "N/A", trace);
+	if (!source->traces)
+		TRY(trace_decoder_new(recording, &source->traces));
+	trace_decode(source->traces, &recording->events.items[context->event], context->payload,
+		     &text);
+	TRY(buffer_check(&text));
+	return intern(scan, buffer_text(&text), trace);
+}
+
+static struct error *intern_group(struct scan *scan, const struct group *group, uint32_t *number)
+{
+	if (scan->groups.count == MAX_GROUPS)
+		return error_new("more than %u rows, which is the limit; use fewer sort keys",
+				 MAX_GROUPS);
+	return table_intern(&scan->groups, group, number);
+}
+
+struct error *scan_learn_context(struct scan *scan, struct source *source, uint32_t id)
+{
+	const struct context_key *context = context_at(&source->session->history, id);
+	const struct filter *filter = scan->query.filter;
+	const struct comm *comm = context->comm;
+	uint32_t keys = scan->query.keys, *entry = &source->group_of_context[id], number;
+
+	*entry = CONTEXT_KNOWN | (context->event != source->event ? CONTEXT_OTHER_EVENT : 0) |
+		 (task_is_out(filter, comm) ? CONTEXT_OUT : 0) |
+		 (comm->thread->tid ? 0 : CONTEXT_IDLE);
+	if (!is_wanted(&filter->comms, comm->name->text))
+		*entry |= filter->relative ? CONTEXT_OUT : CONTEXT_HIDDEN;
+	if (*entry & (CONTEXT_OTHER_EVENT | CONTEXT_OUT))
+		return NULL;
+
+	struct group group = {
+		.comm = keys & KEY_BIT(SORT_COMM) ? comm->name : NULL,
+		.cgroup = keys & KEY_BIT(SORT_CGROUP) ? context->cgroup ?: scan->unknown : NULL,
+		.period = keys & KEY_BIT(SORT_COMM_PERIOD) ? comm : NULL,
+		.pid = keys & KEY_BIT(SORT_PID) ? comm->thread->process->pid : 0,
+		.tid = keys & KEY_BIT(SORT_TID) ? comm->thread->tid : 0,
+	};
+
+	if (keys & KEY_BIT(SORT_TRACE))
+		TRY(decode_trace(scan, source, context, &group.trace));
+	TRY(intern_group(scan, &group, &number));
+	*entry |= number << CONTEXT_GROUP_SHIFT;
+	if (scan->query.text &&
+	    keys_contain(&group, NULL, keys & ~FRAME_KEYS & ~KEY_BIT(SORT_CPU), scan->query.text))
+		*entry |= CONTEXT_HAS_TEXT;
+	return NULL;
+}
+
+struct error *scan_split_by_cpu(struct scan *scan, uint32_t cpu, uint32_t *number)
+{
+	struct group group = *scan_group(scan, *number);
+
+	group.cpu = cpu;
+	return intern_group(scan, &group, number);
+}
+
+static enum verdict judge_site(const struct filter *filter, const struct site *site)
+{
+	if (frame_is_kernel(site->frame) ? filter->hide_kernel : filter->hide_user)
+		return VERDICT_OUT;
+	vector_for_each(zoom, &filter->zooms)
+		if (zoom->key == SORT_DSO && strcmp(zoom->name, site->dso->text) != 0)
+			return VERDICT_OUT;
+	if (!is_wanted(&filter->dsos, site->dso->text) ||
+	    !is_wanted_symbol(&filter->symbols, string_text(site->symbol)))
+		return filter->relative ? VERDICT_OUT : VERDICT_HIDDEN;
+	return site->frame->kind == FRAME_BROKEN ? VERDICT_HIDDEN : VERDICT_SHOWN;
+}
+
+static struct error *add_site(struct scan *scan, struct site site, const struct source_place *place)
+{
+	uint32_t keys = scan->query.keys;
+	struct label_key label = {
+		.dso = keys & KEY_BIT(SORT_DSO) ? site.dso : NULL,
+		.symbol = keys & KEY_BIT(SORT_SYM) ? site.symbol : NULL,
+	};
+
+	if (label.dso && label.symbol && site.function && !site.is_inlined && !scan->query.by_name)
+		label.twin = site.function->twin;
+	/* With no key that names it, a cut must still not share a row with real code. */
+	if (site.frame->kind == FRAME_BROKEN)
+		label.symbol = site.symbol;
+	if (keys & KEY_BIT(SORT_SRCLINE))
+		TRY(intern(scan,
+			   place->path
+				   ? path_format("%s:%u", base_name(place->path->text), place->line)
+					     .text
+				   : "??:0",
+			   &label.srcline));
+	site.verdict = judge_site(scan->query.filter, &site);
+	site.has_text =
+		scan->query.text && keys_contain(NULL, &label, keys & FRAME_KEYS, scan->query.text);
+	TRY(table_intern(&scan->labels, &label, &site.label));
+	return vector_push(&scan->sites, site);
+}
+
+static struct error *name_site(struct scan *scan, struct frame *frame, struct site *site)
+{
+	if (frame->key.kind == FRAME_BROKEN)
+		return intern(scan, "[broken stack]", &site->symbol);
+	if (!needs_symbols(&scan->query))
+		return NULL;
+	TRY(frame_function(frame, &site->function));
+	site->symbol = site->function ? site->function->name : scan->unknown;
+	scan->is_pending |= site->function && site->function->kind == FUNCTION_PENDING;
+	return NULL;
+}
+
+struct error *scan_learn_frame(struct scan *scan, struct source *source, uint32_t id)
+{
+	struct frame *frame = frame_at(&source->session->history.stacks, id);
+	struct binary *binary = frame->key.mapping ? frame->key.mapping->binary : NULL;
+	struct site site = { .frame = &frame->key,
+			     .dso = binary ? binary->name : scan->unknown,
+			     .outer = NO_SITE };
+	struct source_places found;
+
+	found.count = 0;
+	TRY(name_site(scan, frame, &site));
+	if (binary && (scan->query.inlines || scan->query.keys & KEY_BIT(SORT_SRCLINE))) {
+		TRY(binary_places_at(binary, frame_code_offset(&frame->key), &found));
+		scan->is_pending |= found.pending;
+	}
+
+	size_t level = scan->query.inlines && found.count ? found.count - 1 : 0;
+
+	TRY(add_site(scan, site, found.count ? &found.places[level] : &(struct source_place){}));
+	while (level--) {
+		site.outer = scan->sites.count - 1;
+		site.is_inlined = true;
+		TRY(intern(
+			scan,
+			path_format("%.2000s (inlined)", string_text(found.places[level].inlined))
+				.text,
+			&site.symbol));
+		TRY(add_site(scan, site, &found.places[level]));
+	}
+	source->site_of_frame[id] = scan->sites.count;
+	return NULL;
+}
+
+const char *key_text(const struct group *group, const struct label_key *label, enum sort_key key,
+		     struct label *scratch)
+{
+	switch (key) {
+	case SORT_COMM:
+		return string_text(group->comm);
+	case SORT_DSO:
+		return string_text(label->dso);
+	case SORT_SYM:
+		return string_text(label->symbol);
+	case SORT_SRCLINE:
+		return string_text(label->srcline);
+	case SORT_CGROUP:
+		return string_text(group->cgroup);
+	case SORT_TRACE:
+		return string_text(group->trace);
+	case SORT_CPU:
+		*scratch = format_label("%d", group->cpu == UNKNOWN_CPU ? -1 : (int)group->cpu);
+		return scratch->text;
+	default:
+		*scratch = format_label("%d", key == SORT_PID ? group->pid : group->tid);
+		return scratch->text;
+	}
+}
+
+bool keys_contain(const struct group *group, const struct label_key *label, uint32_t keys,
+		  const char *text)
+{
+	struct label scratch;
+
+	for (enum sort_key key = 0; key < SORT_KEYS; key++)
+		if (keys & KEY_BIT(key) && strcasestr(key_text(group, label, key, &scratch), text))
+			return true;
+	return false;
+}

@@ -1,0 +1,83 @@
+#include "query/usage.h"
+
+#include "query/counters.h"
+
+static bool is_cycles(const struct perf_event_attr *attr)
+{
+	uint32_t id = (uint32_t)attr->config;
+
+	return attr->type == PERF_TYPE_HARDWARE &&
+	       (id == PERF_COUNT_HW_CPU_CYCLES || id == PERF_COUNT_HW_REF_CPU_CYCLES);
+}
+
+/* The CPU time behind a source's samples that are not idle, in nanoseconds. */
+static double busy_time(const struct source *source, struct time_range range, bool *is_estimate)
+{
+	const struct perf_event_attr *attr =
+		&source->session->recording.events.items[source->event].attr;
+	const struct volume *volume = &source->volume;
+	double cpus;
+
+	if (is_clock(attr->type, attr->config))
+		return (double)(volume->period - volume->idle_period);
+	if (!is_cycles(attr))
+		return 0;
+	/* Cycles do not say how long they took, so the time comes from a counter beside them. */
+	if (counted_busy_cpus(source->session, range, &cpus)) {
+		*is_estimate |= attr->exclude_kernel || attr->exclude_user;
+		return cpus * (double)history_coverage(&source->session->history, range);
+	}
+	*is_estimate = true;
+	return attr->freq && attr->sample_freq ? (double)(volume->samples - volume->idle_samples) *
+							 SECOND / (double)attr->sample_freq
+					       : 0;
+}
+
+struct usage scan_usage(const struct scan *scan)
+{
+	struct time_range range = scan->query.range;
+	uint64_t period = 0, kernel_period = 0;
+	struct usage usage = {};
+	double time = 0;
+
+	vector_for_each(source, &scan->sources) {
+		uint64_t coverage = history_coverage(&source->session->history, range);
+
+		usage.duration = MAX(usage.duration, coverage);
+		usage.samples += source->volume.samples;
+		period += source->volume.period - source->volume.idle_period;
+		kernel_period += source->volume.kernel_period;
+		time += busy_time(source, range, &usage.is_estimate);
+		vector_for_each(slice, &source->slices)
+			losses_add(&usage.losses, &(*slice)->losses);
+	}
+	if (period)
+		usage.time_per_period = time / (double)period;
+	else if (scan->query.event.event &&
+		 is_clock(scan->query.event.event->attr.type, scan->query.event.event->attr.config))
+		usage.time_per_period = 1;
+	/* Without timestamps, a recording has no length. */
+	if (usage.duration < MILLISECOND)
+		usage.duration = 0;
+	usage.busy = usage_cpus(&usage, period);
+	usage.kernel = usage_cpus(&usage, kernel_period);
+	return usage;
+}
+
+static struct error *ignore(__attribute__((unused)) void *context,
+			    __attribute__((unused)) const struct scanned *scanned)
+{
+	return NULL;
+}
+
+struct error *query_usage(const struct query *query, struct usage *usage)
+{
+	AUTO(scan_deinit) struct scan scan = {};
+	struct query bare = *query;
+
+	bare.keys = 0;
+	TRY(scan_init(&scan, &bare));
+	TRY(scan_samples(&scan, ignore, NULL));
+	*usage = scan_usage(&scan);
+	return NULL;
+}

@@ -1,0 +1,29 @@
+/* From samples to CPU time, and what went missing meanwhile. */
+#pragma once
+
+#include "query/scan.h"
+
+struct usage {
+	uint64_t duration;	/* that the range covers */
+	double time_per_period; /* nanoseconds; 0 if the event says nothing about CPU time */
+	bool is_estimate;	/* from the number of samples alone */
+	double busy, kernel; /* CPUs in use by the whole target, and those of them in the kernel */
+	uint64_t samples;    /* whatever the filter */
+	struct losses losses;
+};
+
+/* After scan_samples(). */
+struct usage scan_usage(const struct scan *scan);
+MUST_CHECK struct error *query_usage(const struct query *query, struct usage *usage);
+
+static inline double usage_cpus(const struct usage *usage, uint64_t period)
+{
+	return usage->duration ? (double)period * usage->time_per_period / (double)usage->duration
+			       : 0;
+}
+
+/* Of all the samples that there should have been. */
+static inline double usage_missing_percent(const struct usage *usage, uint64_t missing)
+{
+	return percent(missing, usage->samples + losses_samples(&usage->losses));
+}
