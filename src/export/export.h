@@ -1,0 +1,20 @@
+/* Hands samples to other tools. */
+#pragma once
+
+#include "base/output.h"
+#include "query/query.h"
+
+enum export_format { EXPORT_SVG, EXPORT_FOLDED, EXPORT_PPROF, EXPORT_SQLITE, EXPORT_FORMATS };
+
+const char *export_format_name(enum export_format format);
+/* With its dot: ".svg". */
+const char *export_format_suffix(enum export_format format);
+MUST_CHECK struct error *export_format_parse(const char *name, enum export_format *format);
+
+/*
+ * Writes the samples that @query shows, and waits for their names. The query's keys only say what
+ * its text is matched against. Without an event in it, SQLite and pprof get every event, and the
+ * other formats the first that has samples. The caller opens and commits the output.
+ */
+MUST_CHECK struct error *export_samples(const struct query *query, enum export_format format,
+					struct output *output, uint64_t *samples);
