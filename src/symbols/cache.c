@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "symbols/cache_tree.h"
-#include "symbols/code_layout.h"
+#include "symbols/elf_reader.h"
 
 /* Only the holder of the lock writes it, so one name will do, and a kill leaves at most one. */
 #define INCOMING "incoming"
@@ -323,7 +323,7 @@ struct error *cache_store(const char *cache, const char *path, const struct buil
 /* A separate debug file keeps the headers of the code, but none of its bytes. */
 static bool is_debug_file(int fd)
 {
-	AUTO(elf_drop) Elf *elf = elf_over(fd);
+	AUTO_ELF Elf *elf = elf_version(EV_CURRENT) ? elf_reader_open(fd) : NULL;
 	bool has_code = false, has_hollow_code = false;
 	GElf_Shdr header;
 

@@ -1,36 +1,6 @@
 #include "symbols/code_layout.h"
 
-#include <gelf.h>
-
 #define MAX_SEGMENTS 4096
-
-Elf *elf_over(int fd)
-{
-	Elf *elf = fd >= 0 && elf_version(EV_CURRENT) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
-
-	if (elf_kind(elf) != ELF_K_ELF)
-		elf_drop(&elf);
-	return elf;
-}
-
-void elf_drop(Elf **elf)
-{
-	elf_end(TAKE(*elf));
-}
-
-Elf_Scn *elf_section_named(Elf *elf, const char *name)
-{
-	GElf_Shdr header;
-	size_t names;
-
-	if (elf_getshdrstrndx(elf, &names))
-		return NULL;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-		if (gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
-		    !strcmp(elf_strptr(elf, names, header.sh_name) ?: "", name))
-			return section;
-	return NULL;
-}
 
 struct error *code_layout_read(struct code_layout *layout, Elf *elf)
 {
@@ -66,15 +36,14 @@ bool code_layout_anchor(struct code_layout *layout, Elf *elf, const char *path)
 {
 	const char *bracket = strrchr(path, ']');
 	const char *name = bracket && bracket[1] ? bracket + 1 : "_text";
-	Elf_Scn *section = elf_section_named(elf, ".symtab");
-	Elf_Data *symbols = elf_getdata(section, NULL);
-	GElf_Shdr header;
+	struct elf_symtab symbols =
+		elf_reader_symtab(elf, elf_reader_section_of_type(elf, SHT_SYMTAB));
+	const char *found;
 	GElf_Sym symbol;
 
-	if (!symbols || !gelf_getshdr(section, &header))
-		return false;
-	for (int index = 0; !layout->origin && gelf_getsym(symbols, index, &symbol); index++)
-		if (!strcmp(elf_strptr(elf, header.sh_link, symbol.st_name) ?: "", name))
+	for (size_t index = 0; !layout->origin && elf_symtab_get(&symbols, index, &symbol, &found);
+	     index++)
+		if (!strcmp(found, name))
 			layout->origin = symbol.st_value;
 	return layout->origin;
 }

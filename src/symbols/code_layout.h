@@ -1,10 +1,8 @@
 /* Where the offsets of a binary lie among the link-time addresses that DWARF and objdump use. */
 #pragma once
 
-#include <libelf.h>
-
 #include "base/vector.h"
-#include "symbols/binary.h"
+#include "symbols/elf_reader.h"
 
 struct code_segment {
 	uint64_t address, file_offset, size;
@@ -18,12 +16,6 @@ struct code_layout {
 	uint64_t origin; /* of a kernel, the address that offsets count from; else 0 */
 	uint16_t machine;
 };
-
-/* Reads with read(2): a mapping would fault if the file were cut short. NULL if it is not ELF. */
-Elf *elf_over(int fd);
-void elf_drop(Elf **elf);
-/* The section of that name, if it has bytes in the file. */
-Elf_Scn *elf_section_named(Elf *elf, const char *name);
 
 MUST_CHECK struct error *code_layout_read(struct code_layout *layout, Elf *elf);
 void code_layout_deinit(struct code_layout *layout);

@@ -52,7 +52,7 @@ static struct error *read_from_file(const struct binary *binary, struct machine_
 				    bool *found)
 {
 	AUTO_CLOSE int fd = binary_open(binary);
-	AUTO(elf_drop) Elf *elf = elf_over(fd);
+	AUTO_ELF Elf *elf = elf_reader_open(fd);
 	AUTO(code_layout_deinit) struct code_layout layout = {};
 
 	TRY(code_layout_read(&layout, elf));
@@ -74,7 +74,7 @@ static struct error *read_from_kcore(const struct binary *binary, struct machine
 		return NULL;
 
 	AUTO_CLOSE int fd = open_regular(path_format("%s/kcore", config->host.proc).text);
-	AUTO(elf_drop) Elf *elf = elf_over(fd);
+	AUTO_ELF Elf *elf = elf_reader_open(fd);
 	AUTO(code_layout_deinit) struct code_layout layout = {};
 
 	TRY(code_layout_read(&layout, elf));

@@ -3,7 +3,7 @@
 #include <gelf.h>
 
 #include "base/text.h"
-#include "symbols/code_layout.h"
+#include "symbols/elf_reader.h"
 
 /* The position of section @name in @wanted, or -1. */
 static int position_in(const char *const *wanted, const char *name)
@@ -56,7 +56,7 @@ static bool hide_unwanted(Elf *elf, const char *const *wanted, uint64_t *bytes)
 
 bool dwarf_copy_read(struct dwarf_copy *copy, int fd, const char *const *sections)
 {
-	AUTO(elf_drop) Elf *elf = elf_over(fd);
+	AUTO_ELF Elf *elf = elf_reader_open(fd);
 	uint64_t bytes = 0;
 
 	if (!elf || !hide_unwanted(elf, sections, &bytes) || bytes > MAX_DWARF_BYTES)

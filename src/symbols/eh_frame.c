@@ -5,7 +5,7 @@
 #include <gelf.h>
 
 #include "base/cursor.h"
-#include "symbols/code_layout.h"
+#include "symbols/elf_reader.h"
 
 #define FORMAT_MASK 0x0f
 #define HEADER_VERSION 1
@@ -140,13 +140,13 @@ static Elf_Data *data_by_segments(Elf *elf, uint64_t *address)
 
 Elf_Data *eh_frame_data(Elf *elf, uint64_t *address)
 {
-	Elf_Scn *section = elf_section_named(elf, ".eh_frame");
+	Elf_Scn *section = elf_reader_section(elf, ".eh_frame");
 	GElf_Shdr header;
 
 	if (!section || !gelf_getshdr(section, &header))
 		return elf_nextscn(elf, NULL) ? NULL : data_by_segments(elf, address);
 	*address = header.sh_addr;
-	return elf_rawdata(section, NULL);
+	return header.sh_size > MAX_SECTION_SIZE ? NULL : elf_rawdata(section, NULL);
 }
 
 struct error *eh_frame_scan(Elf *elf, fde_visitor *visit, void *context)

@@ -1,16 +1,11 @@
 #include "symbols/line_index.h"
 
 #include <dwarf.h>
-#include <gelf.h>
-
-#include "base/text.h"
 
 #define MAX_NESTING 256
 
 static const char *const line_sections[] = { "info",	    "abbrev", "line",	"line_str", "str",
 					     "str_offsets", "addr",   "ranges", "rnglists", NULL };
-/* A dwz file may hold nothing but strings. */
-static const char *const shared_sections[] = { "str", "info", "abbrev", "line", "line_str", NULL };
 
 static struct error *add_spans(const struct line_index *index, Dwarf_Die *die, size_t item,
 			       span_vector *spans)
@@ -76,38 +71,26 @@ static struct error *list_units(struct line_index *index)
 	return NULL;
 }
 
-/* A relative link starts from the directory of the file that holds it. */
-static struct path beside(int fd, const char *link)
-{
-	struct path file = {};
-
-	if (link[0] == '/' ||
-	    readlink(path_format("/proc/self/fd/%d", fd).text, file.text, PATH_MAX - 1) < 0)
-		return path_format("%s", link);
-	return path_format("%.*s%s", (int)(base_name(file.text) - file.text), file.text, link);
-}
-
 static void read_shared(struct line_index *index, const struct binary_request *request, int fd)
 {
-	AUTO(elf_drop) Elf *elf = elf_over(fd);
-	Elf_Data *data = elf_rawdata(elf_section_named(elf, ".gnu_debugaltlink"), NULL);
+	AUTO_ELF Elf *elf = elf_reader_open(fd);
+	struct cursor link = elf_reader_bytes(elf, elf_reader_section(elf, ".gnu_debugaltlink"));
+	const char *path = cursor_string(&link);
 
-	if (!data || !data->d_buf)
+	if (!link.left)
 		return;
 
-	struct cursor link = cursor_over(data->d_buf, data->d_size, false);
-	struct path path = beside(fd, cursor_string(&link));
 	struct build_id id = build_id_from(link.at, link.left);
-	AUTO_CLOSE int shared = id.size ? request_open_alt(request, path.text, &id) : -1;
+	AUTO_CLOSE int shared = request_open_alt(request, path, &id);
 
-	if (dwarf_copy_read(&index->shared, shared, shared_sections))
+	if (dwarf_copy_read(&index->shared, shared, line_sections))
 		dwarf_setalt(index->main.dwarf, index->shared.dwarf);
 }
 
 static struct error *read_layout(struct line_index *index, const struct binary_request *request,
 				 int fd)
 {
-	AUTO(elf_drop) Elf *elf = elf_over(fd);
+	AUTO_ELF Elf *elf = elf_reader_open(fd);
 
 	TRY(code_layout_read(&index->layout, elf));
 	if (request->identity.kind == BINARY_KERNEL &&

@@ -57,7 +57,7 @@ static void find_stubs(struct unwind_tables *tables)
 	GElf_Shdr header;
 
 	for (size_t index = 0; index < MAX_STUB_SECTIONS; index++)
-		if (gelf_getshdr(elf_section_named(tables->elf, names[index]), &header))
+		if (gelf_getshdr(elf_reader_section(tables->elf, names[index]), &header))
 			tables->stubs[index] =
 				(struct address_span){ header.sh_addr, header.sh_size };
 }
@@ -65,7 +65,7 @@ static void find_stubs(struct unwind_tables *tables)
 static struct error *read_binary(struct unwind_tables *tables)
 {
 	AUTO_CLOSE int fd = binary_open(tables->binary);
-	AUTO(elf_drop) Elf *elf = elf_over(fd);
+	AUTO_ELF Elf *elf = elf_reader_open(fd);
 	uint64_t address;
 
 	tables->retry_after = elf ? 0 : binary_epoch(tables->binary);

@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "base/table.h"
+#include "symbols/binary.h"
 #include "symbols/code_layout.h"
 #include "symbols/dwarf_copy.h"
 #include "unwind/frame.h"

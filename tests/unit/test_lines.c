@@ -1,0 +1,197 @@
+#include "code_fixture.h"
+#include "symbols/binary_private.h"
+#include "symbols/cache.h"
+#include "symbols/lines.h"
+#include "testing.h"
+
+static const char program[] =
+	"#define INLINE static inline __attribute__((always_inline))\n"
+	"volatile int sink;\n"
+	"INLINE void inner(void) { sink = 1; __asm__ volatile(\"mark: nop\"); }\n"
+	"INLINE void middle(void) { sink = 2; inner(); }\n"
+	"int main(void) {\n"
+	"	middle();\n"
+	"}\n";
+
+static struct source_places places_at(struct code_fixture *fixture, struct binary *binary,
+				      uint64_t offset)
+{
+	struct source_places places;
+
+	do
+		assert_ok(binary_places_at(binary, offset, &places));
+	while (places.pending && workers_wait(fixture->workers, true));
+	assert_false(places.pending);
+	return places;
+}
+
+static void assert_inlined(const struct source_places *places)
+{
+	struct path source;
+
+	assert_non_null(realpath("src/p.c", source.text));
+	assert_int_equal(places->count, 3);
+	assert_string_equal(string_text(places->places[0].inlined), "inner");
+	assert_string_equal(string_text(places->places[1].inlined), "middle");
+	assert_null(places->places[2].inlined);
+	for (size_t index = 0; index < 3; index++) {
+		assert_string_equal(string_text(places->places[index].path), source.text);
+		assert_int_equal(places->places[index].line, ((int[]){ 3, 4, 6 })[index]);
+	}
+}
+
+static void check_build(const char *command)
+{
+	struct code_fixture fixture;
+
+	put_file("src/p.c", program);
+	assert_true(shell("flags='-O1 -g -Wl,--build-id -o p src/p.c'; %s", command));
+	code_fixture_init(&fixture, false);
+
+	struct source_places places = places_at(&fixture, code_fixture_file(&fixture, "p"),
+						offset_of_symbol("p", "mark"));
+
+	assert_inlined(&places);
+	code_fixture_deinit(&fixture);
+}
+
+static void finds_inlined_calls(void **state)
+{
+	(void)state;
+	check_build("cc $flags");
+	check_build("cc -gdwarf-4 -no-pie -gz $flags");
+	check_build("cc $flags && objcopy --only-keep-debug p p.debug && "
+		    "objcopy -g --add-gnu-debuglink=p.debug p");
+}
+
+static void needs_no_address_table(void **state)
+{
+	(void)state;
+	need_program("clang");
+	need_program("ld.lld");
+	check_build("clang -fuse-ld=lld $flags");
+}
+
+static void follows_dwz(void **state)
+{
+	(void)state;
+	need_program("dwz");
+	/* Common types, because libdw cannot open a dwz file that holds only strings. */
+	check_build("cc -include stdio.h -fno-eliminate-unused-debug-types $flags && cp p q && "
+		    "dwz -m shared.debug -r p q && test -f shared.debug");
+}
+
+static void demangles_inlined_names(void **state)
+{
+	struct code_fixture fixture;
+
+	(void)state;
+	need_program("c++");
+	put_file("p.cc", "namespace n { inline __attribute__((always_inline)) void f(int)\n"
+			 "{ __asm__ volatile(\"mark: nop\"); } }\n"
+			 "int main() { n::f(1); }\n");
+	assert_true(shell("c++ -O1 -g -Wl,--build-id -o p p.cc"));
+	code_fixture_init(&fixture, false);
+
+	struct source_places places = places_at(&fixture, code_fixture_file(&fixture, "p"),
+						offset_of_symbol("p", "mark"));
+
+	assert_int_equal(places.count, 2);
+#ifdef HAVE_LIBIBERTY
+	assert_string_equal(string_text(places.places[0].inlined), "n::f(int)");
+#endif
+	code_fixture_deinit(&fixture);
+}
+
+static void takes_a_late_debug_file(void **state)
+{
+	struct code_fixture fixture;
+
+	(void)state;
+	put_file("src/p.c", program);
+	assert_true(shell("cc -O1 -g -Wl,--build-id -o p src/p.c && "
+			  "objcopy --only-keep-debug p later && objcopy -g p"));
+	code_fixture_init(&fixture, false);
+
+	struct binary *binary = code_fixture_file(&fixture, "p");
+	uint64_t offset = offset_of_symbol("p", "mark");
+
+	assert_int_equal(places_at(&fixture, binary, offset).count, 0);
+	assert_ok(cache_add_file(cache_directory().text, "later"));
+	binary_bump_epoch(binary);
+
+	struct source_places places = places_at(&fixture, binary, offset);
+
+	assert_inlined(&places);
+	/* Nothing more is read from the files. */
+	assert_true(shell("truncate -s 0 p .debug/.build-id/*/*/debug"));
+	assert_int_equal(places_at(&fixture, binary, offset - 1).places[0].line, 3);
+	assert_int_equal(places_at(&fixture, binary, UINT64_MAX).count, 0);
+	code_fixture_deinit(&fixture);
+}
+
+static void outlives_a_binary_that_goes(void **state)
+{
+	struct code_fixture fixture;
+	struct source_places places;
+
+	(void)state;
+	put_file("p.c", program);
+	assert_true(shell("cc -g -Wl,--build-id -o p p.c"));
+	code_fixture_init(&fixture, false);
+	assert_ok(binary_places_at(code_fixture_file(&fixture, "p"), 0, &places));
+	assert_true(places.pending);
+	code_fixture_deinit(&fixture);
+}
+
+static void assert_refused(const struct binary *binary, const char *scratch, const char *name,
+			   const char *problem)
+{
+	struct source_text text;
+
+	assert_ok(binary_read_source(binary, path_format("%s/%s", scratch, name).text, &text));
+	assert_int_equal(text.lines.count, 0);
+	assert_non_null(strstr(text.problem, problem));
+}
+
+static void reads_source_with_care(void **state)
+{
+	const char *scratch = *state;
+	struct code_fixture fixture;
+	struct source_text text;
+
+	put_file("p.c", program);
+	assert_true(shell(
+		"cc -Wl,--build-id -o p p.c && touch -d 2001-01-01 p && chmod 644 p.c && "
+		"umask 022 && mkfifo pipe && truncate -s 1G huge && install -m 600 p.c private"));
+	code_fixture_init(&fixture, false);
+
+	struct binary *binary = code_fixture_file(&fixture, "p");
+
+	assert_ok(binary_read_source(binary, path_format("%s/p.c", scratch).text, &text));
+	assert_int_equal(text.lines.count, 7);
+	assert_string_equal(text.lines.items[1], "volatile int sink;");
+	assert_true(text.newer_than_binary);
+	text_vector_free(&text.lines);
+	assert_refused(binary, scratch, "absent", "not on this machine");
+	assert_refused(binary, scratch, "pipe", "not a regular file");
+	assert_refused(binary, scratch, "huge", "larger than");
+	if (!geteuid())
+		assert_refused(binary, scratch, "private", "private");
+	code_fixture_deinit(&fixture);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		scratch_test(finds_inlined_calls),
+		scratch_test(needs_no_address_table),
+		scratch_test(follows_dwz),
+		scratch_test(demangles_inlined_names),
+		scratch_test(takes_a_late_debug_file),
+		scratch_test(outlives_a_binary_that_goes),
+		scratch_test(reads_source_with_care),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

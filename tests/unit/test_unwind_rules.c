@@ -1,0 +1,166 @@
+/* Rules on their own: aarch64 stacks made by hand, DWARF expressions, and the ranges of .eh_frame.
+ */
+#include <dwarf.h>
+
+#include "code_fixture.h"
+#include "symbols/code_layout.h"
+#include "symbols/eh_frame.h"
+#include "testing.h"
+#include "unwind/expression.h"
+#include "unwind/unwind.h"
+
+#define BASE 0xaaaa00000000
+#define STACK 0xffff00000000
+#define SIGNATURE 0x002b000000000000
+
+enum { FP = 29, LR = 30, SP = 31, PC = 32 };
+
+static const char aarch64_program[] =
+	".globl _start\n"
+	"_start: .cfi_startproc; .cfi_undefined x30; bl outer; in_start: nop; .cfi_endproc\n"
+	"outer: .cfi_startproc; hint 25; .cfi_window_save; stp x29, x30, [sp, -32]!\n"
+	".cfi_def_cfa_offset 32; .cfi_offset x29, -32; .cfi_offset x30, -24\n"
+	"mov x29, sp; .cfi_def_cfa_register x29; sub sp, sp, 16\n"
+	"bl middle; in_outer: nop; .cfi_endproc\n"
+	"middle: .cfi_startproc; stp x29, x30, [sp, -16]!\n"
+	".cfi_def_cfa_offset 16; .cfi_offset x29, -16; .cfi_offset x30, -8\n"
+	"bl leaf; in_middle: nop; .cfi_endproc\n"
+	"leaf: .cfi_startproc; nop; ret; .cfi_endproc\n"
+	".skip 256; bare: nop\n";
+
+static struct error *find_code(void *binary, uint64_t address, struct code_range *range)
+{
+	if (address - BASE < MIB)
+		*range = (struct code_range){ BASE, BASE + MIB, 0, binary };
+	return NULL;
+}
+
+static uint64_t at(const char *symbol)
+{
+	return BASE + offset_of_symbol("p", symbol);
+}
+
+static void unwinds_aarch64(void **state)
+{
+	struct code_fixture fixture;
+	struct unwinder *unwinder;
+	struct unwound chain;
+
+	(void)state;
+	need_program("aarch64-linux-gnu-gcc");
+	put_file("p.s", aarch64_program);
+	assert_true(shell("aarch64-linux-gnu-gcc -nostdlib -static -Wl,--build-id -o p p.s"));
+	code_fixture_init(&fixture, false);
+	assert_ok(unwinder_new(UNWINDER_LIBDW, "aarch64", &unwinder));
+
+	struct binary *binary = code_fixture_file(&fixture, "p");
+	uint64_t expected[] = { at("leaf"), at("in_middle"), at("in_outer"), at("in_start") };
+	uint64_t stack[] = { STACK + 32, expected[2], 0, 0, 0, expected[3] | SIGNATURE, 0, 0 };
+	uint64_t registers[] = { [LR] = expected[1], [SP] = STACK, [PC] = expected[0] };
+	struct record record = {
+		.layout = &(struct record_layout){ .user_register_mask = 0x1ffffffff },
+		.sample = { .register_abi = PERF_SAMPLE_REGS_ABI_64,
+			    .registers = cursor_over(registers, sizeof(registers), false),
+			    .stack = cursor_over(stack, sizeof(stack), false) },
+	};
+
+	assert_ok(unwind_sample(unwinder, &record, find_code, binary, &chain));
+	assert_int_equal(chain.count, 4);
+	assert_memory_equal(chain.addresses, expected, sizeof(expected));
+	assert_true(chain.complete);
+
+	registers[PC] = at("bare");
+	registers[FP] = STACK;
+	assert_ok(unwind_sample(unwinder, &record, find_code, binary, &chain));
+	assert_int_equal(chain.count, 3);
+	assert_int_equal(chain.addresses[2], expected[3]);
+
+	record.sample.register_abi = PERF_SAMPLE_REGS_ABI_32;
+	assert_ok(unwind_sample(unwinder, &record, find_code, binary, &chain));
+	assert_true(chain.count == 1 && !chain.complete);
+	record.sample.register_abi = PERF_SAMPLE_REGS_ABI_NONE;
+	assert_ok(unwind_sample(unwinder, &record, find_code, binary, &chain));
+	assert_int_equal(chain.count, 0);
+	unwinder_free(unwinder);
+	code_fixture_deinit(&fixture);
+	assert_fails(unwinder_new(UNWINDER_LIBDW, "s390x", &unwinder), "--call-graph fp");
+}
+
+static void evaluates_expressions(void **state)
+{
+	/* The x86-64 PLT: a word more is on the stack from the eleventh byte of an entry. */
+	const Dwarf_Op plt[] = { { .atom = DW_OP_breg7, .number = 8 },
+				 { .atom = DW_OP_breg16 },
+				 { .atom = DW_OP_lit15 },
+				 { .atom = DW_OP_and },
+				 { .atom = DW_OP_lit11 },
+				 { .atom = DW_OP_ge },
+				 { .atom = DW_OP_lit3 },
+				 { .atom = DW_OP_shl },
+				 { .atom = DW_OP_plus } };
+	const Dwarf_Op endless = { .atom = DW_OP_skip, .number = -3 };
+	struct frame frame = {};
+	uint64_t value;
+
+	(void)state;
+	frame_set(&frame, 7, 1000);
+	assert_false(expression_evaluate(plt, ARRAY_SIZE(plt), &frame, 0, &value));
+	for (uint64_t pc = 0; pc < 32; pc++) {
+		frame_set(&frame, 16, pc);
+		assert_true(expression_evaluate(plt, ARRAY_SIZE(plt), &frame, 0, &value));
+		assert_int_equal(value, pc % 16 < 11 ? 1008 : 1016);
+	}
+	assert_false(expression_evaluate(plt + 3, 1, &frame, 0, &value));
+	assert_false(expression_evaluate(&endless, 1, &frame, 0, &value));
+}
+
+static struct error *print_range(void *out, uint64_t start, uint64_t size, uint64_t fde_address)
+{
+	(void)fde_address;
+	buffer_printf(out, "%016llx..%016llx\n", (unsigned long long)start,
+		      (unsigned long long)(start + size));
+	return NULL;
+}
+
+static void assert_ranges_as_listed(const char *path)
+{
+	AUTO_BUFFER struct buffer ranges = {};
+	AUTO_CLOSE int fd = open_regular(path);
+	AUTO_ELF Elf *elf = elf_reader_open(fd);
+
+	assert_ok(eh_frame_scan(elf, print_range, &ranges));
+	assert_true(ranges.size);
+	put_file("ranges", buffer_text(&ranges));
+	assert_true(shell("cmp ranges listed"));
+}
+
+static void scans_as_readelf_does(void **state)
+{
+	(void)state;
+	need_program("readelf");
+	if (sizeof(void *) != sizeof(uint64_t))
+		skip();
+	put_file(
+		"p.c",
+		"void end(int *p) {}\n"
+		"int main(int n, void (**f)()) { int v __attribute__((cleanup(end))); (*f)(); }\n");
+	assert_true(shell(
+		"cc -w -fexceptions -o p p.c && readelf -wf p | sed -n 's/.* pc=//p' >listed"));
+	assert_ranges_as_listed("p");
+	/* Without section headers: e_shoff, and then e_shnum and e_shstrndx. */
+	assert_true(shell("z='dd if=/dev/zero of=p bs=1 conv=notrunc status=none'; "
+			  "$z seek=40 count=8 && $z seek=60 count=4"));
+	assert_ranges_as_listed("p");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		scratch_test(unwinds_aarch64),
+		cmocka_unit_test(evaluates_expressions),
+		scratch_test(scans_as_readelf_does),
+	};
+
+	elf_version(EV_CURRENT);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
