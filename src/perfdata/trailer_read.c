@@ -111,8 +111,8 @@ static struct error *get_name(struct cursor *bytes, struct saved_binary *binary)
 	name.size = get_at_most(bytes, UINT32_MAX);
 	name.since = cursor_varint(bytes);
 	name.twin = get_at_most(bytes, UINT16_MAX);
-	name.binding = cursor_u8(bytes);
-	name.kind = cursor_u8(bytes);
+	name.binding = get_at_most(bytes, UINT8_MAX);
+	name.kind = get_at_most(bytes, FUNCTION_PENDING);
 	TRY(vector_reserve(&binary->names, binary->names.count + 1));
 	TRY_ALLOC(name.name = strdup(cursor_string(bytes)));
 	return vector_push(&binary->names, name);

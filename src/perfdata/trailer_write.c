@@ -93,8 +93,8 @@ static void put_binary(struct buffer *out, const struct saved_binary *binary)
 		buffer_varint(out, name->size);
 		buffer_varint(out, name->since);
 		buffer_varint(out, name->twin);
-		buffer_u8(out, name->binding);
-		buffer_u8(out, name->kind);
+		buffer_varint(out, name->binding);
+		buffer_varint(out, name->kind);
 		buffer_string(out, name->name);
 		start = name->start;
 	}

@@ -92,6 +92,8 @@ static struct error *add_counter(struct perfdata_writer *writer, const struct co
 	struct event event = { .name = counter->name,
 			       .attr = { .type = counter->type,
 					 .config = counter->config,
+					 /* Or perf warns that a user-only file has no kernel. */
+					 .exclude_kernel = first->exclude_kernel,
 					 .use_clockid = first->use_clockid,
 					 .clockid = first->clockid } };
 	uint32_t attribute = NO_ATTRIBUTE;

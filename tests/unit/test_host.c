@@ -1,0 +1,160 @@
+/* Reading /proc and /sys, from made-up trees. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "host/kernel.h"
+#include "host/tasks.h"
+#include "testing.h"
+
+static const struct host host = { "proc", "sys" };
+
+static struct error *print_record(void *context, const struct record *record)
+{
+	const struct mmap_record *mmap = &record->mmap;
+
+	if (record->type == PERF_RECORD_CGROUP)
+		buffer_printf(context, "%s;", record->cgroup.path);
+	else
+		buffer_printf(context, "%" PRIx64 "+%" PRIx64 " %s %s;", mmap->start, mmap->length,
+			      mmap->path, build_id_format(&mmap->build_id).text);
+	return NULL;
+}
+
+static void cpus_and_settings_are_read(void **state)
+{
+	AUTO(recording_deinit) struct recording recording = {};
+	uint64_t busy[3] = {}, tick = SECOND / sysconf(_SC_CLK_TCK);
+
+	(void)state;
+	assert_fails(host_describe(&host, &recording), "cpu/online");
+	put_file("sys/devices/system/cpu/online", "0,2\n");
+	put_file("sys/devices/system/cpu/present", "0-3\n");
+	put_file("proc/cpuinfo", "processor\t: 0\nmodel name\t: Imaginary 9000\nflags\t: x\n");
+	put_file("proc/sys/kernel/perf_event_paranoid", "-1\n");
+	put_file("proc/stat", "cpu  9 9 9 9 9 9 9\ncpu0 1 2 3 400 500 6 7 8\n"
+			      "cpu2 1 0 0 0 0 0 0\ncpu9 5 0 0 0 0 0 0\nintr 1\n");
+	assert_ok(host_describe(&host, &recording));
+	assert_true(recording.cpus_online == 2 && recording.cpus_available == 4);
+	assert_string_equal(recording.cpu_model, "Imaginary 9000");
+	assert_true(host_setting(&host, "perf_event_paranoid", 2) == -1);
+	assert_int_equal(host_setting(&host, "missing", 2), 2);
+	assert_ok(host_busy_times(&host, busy, ARRAY_SIZE(busy)));
+	assert_true(busy[0] == 19 * tick && !busy[1] && busy[2] == tick);
+}
+
+static void tasks_are_listed_and_described(void **state)
+{
+	AUTO_VECTOR i32_vector pids = {}, tids = {};
+	struct task_status status;
+	char name[TASK_NAME_SIZE];
+
+	(void)state;
+	put_file("proc/100/status",
+		 "Name:\tx\\nTgid:\t1\nState:\tZ (zombie)\nTgid:\t100\nPPid:\t9\n"
+		 "Uid:\t1\t2\t3\t4\nNStgid:\t100\t7\nThreads:\t2\n");
+	put_file("proc/100/task/101/comm", "two\nlines\n");
+	put_file("proc/9/status", "");
+	put_file("proc/uptime", "");
+	assert_ok(host_list_processes(&host, &pids));
+	assert_true(pids.count == 2 && pids.items[0] == 9 && pids.items[1] == 100);
+	assert_ok(host_list_threads(&host, 100, &tids));
+	assert_ok(host_list_threads(&host, 555, &tids));
+	assert_true(tids.count == 1 && tids.items[0] == 101);
+	assert_true(host_task_name(&host, 100, 101, name));
+	assert_string_equal(name, "two\nlines");
+	assert_true(host_task_status(&host, 100, &status));
+	assert_true(status.pid == 100 && status.parent == 9 && status.inner_pid == 7);
+	assert_true(status.uid == 2 && status.threads == 2 && status.is_zombie);
+	assert_false(host_task_status(&host, 9, &status));
+	assert_false(host_task_exists(&host, 555));
+}
+
+static void only_executable_maps_are_sent(void **state)
+{
+	AUTO_BUFFER struct buffer sent = {};
+
+	(void)state;
+	put_file("proc/5/task/5/maps", "1000-2000 r--p 00000000 08:01 12   /data\n"
+				       "2000-5000 r-xp 00001000 08:01 12   /a b\\012c (deleted)\n"
+				       "9000-8000 r-xp 00000000 08:01 12   /backwards\n"
+				       "nonsense\n"
+				       "a000-b000 rwxp 00000000 00:00 0 \n");
+	assert_ok(host_scan_maps(&host, 5, 5, print_record, &sent));
+	assert_ok(host_scan_maps(&host, 6, 6, print_record, &sent));
+	assert_string_equal(buffer_text(&sent), "2000+3000 /a b\nc (deleted) ;a000+1000 //anon ;");
+}
+
+static void put_build_id_note(const char *path, const char id[4])
+{
+	AUTO_BUFFER struct buffer note = {};
+
+	buffer_add(&note, (uint32_t[]){ 4, 4, 3 }, 3 * sizeof(uint32_t));
+	buffer_string(&note, "GNU");
+	buffer_add(&note, id, 4);
+	put_bytes(path, note.data, note.size);
+}
+
+static void the_kernel_and_its_modules_are_mapped(void **state)
+{
+	AUTO_BUFFER struct buffer sent = {};
+
+	(void)state;
+	put_file("proc/kallsyms", "0000000000000000 A fixed\nffffffff81000000 T _stext\n");
+	put_file("proc/iomem",
+		 "00100000-bfffffff : System RAM\n  01000000-01ffffff : Kernel code\n");
+	put_file("proc/modules", "late 4096 0 - Live 0xffffffffc0002000 (O)\n"
+				 "hidden 4096 0 - Live 0x0000000000000000\n"
+				 "early 8192 1 late, Live 0xffffffffc0000000\n");
+	put_build_id_note("sys/kernel/notes", "kern");
+	put_build_id_note("sys/module/late/notes/.note.gnu.build-id", "late");
+	assert_ok(host_scan_kernel(&host, print_record, &sent));
+	assert_ok(host_scan_modules(&host, print_record, &sent));
+	assert_string_equal(
+		buffer_text(&sent),
+		"ffffffff81000000+1000000 [kernel.kallsyms]_stext 6b65726e;"
+		"ffffffffc0000000+2000 [early] ;ffffffffc0002000+1000 [late] 6c617465;");
+}
+
+static void kallsyms_lines_are_split(void **state)
+{
+	struct kallsyms_line symbol;
+
+	(void)state;
+	assert_true(parse_kallsyms_line((char[]){ "c0001000 t probe\t[e1000]" }, &symbol));
+	assert_true(symbol.address == 0xc0001000 && symbol.type == 't');
+	assert_false(parse_kallsyms_line((char[]){ "c0001000 t" }, &symbol));
+	assert_false(parse_kallsyms_line((char[]){ "10000000000000000 t big" }, &symbol));
+
+	char line[] = "1 T probe\t[e1000]";
+
+	assert_true(parse_kallsyms_line(line, &symbol));
+	assert_string_equal(symbol.name, "probe");
+	assert_string_equal(symbol.module, "[e1000]");
+}
+
+static void the_perf_event_hierarchy_is_preferred(void **state)
+{
+	AUTO_BUFFER struct buffer sent = {};
+
+	(void)state;
+	put_file("proc/self/mounts", "none unified cgroup2 rw 0 0\nnone cpu cgroup rw,cpu 0 0\n"
+				     "none events cgroup rw,perf_event 0 0\n");
+	put_file("events/a/b/tasks", "");
+	assert_string_equal(host_find_mount(&host, "tracefs", NULL).text, "");
+	assert_ok(host_scan_cgroups(&host, print_record, &sent));
+	assert_string_equal(buffer_text(&sent), "/;/a;/a/b;");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		scratch_test(cpus_and_settings_are_read),
+		scratch_test(tasks_are_listed_and_described),
+		scratch_test(only_executable_maps_are_sent),
+		scratch_test(the_kernel_and_its_modules_are_mapped),
+		cmocka_unit_test(kallsyms_lines_are_split),
+		scratch_test(the_perf_event_hierarchy_is_preferred),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
