@@ -364,12 +364,14 @@ static void put_compressed(struct image *image, const struct buffer *records)
 
 static void compressed_records_form_one_stream(void **state)
 {
-	AUTO_IMAGE struct image image = {}, records = {};
-	AUTO_LOADED struct loaded_file file = {}, damaged = {};
+	AUTO_IMAGE struct image image = {};
+	AUTO_LOADED struct loaded_file file = {};
 
 	(void)state;
 	start_pipe(&image, (struct perf_event_attr){}, 1);
 #ifdef HAVE_ZSTD
+	AUTO_IMAGE struct image records = {};
+	AUTO_LOADED struct loaded_file damaged = {};
 	size_t frame = image.bytes.size + 16;
 
 	for (uint64_t time = 1; time <= 100000; time++)
