@@ -1,0 +1,31 @@
+/* libelf for files that are not trusted, and that may be truncated while they are read. */
+#pragma once
+
+#include <gelf.h>
+
+#include "base/cursor.h"
+
+#define MAX_SECTION_SIZE GIB
+
+/* Reads and never maps, since a mapping of a truncated file raises SIGBUS. NULL if not ELF. */
+Elf *elf_reader_open(int fd);
+void elf_reader_close(Elf **elf);
+#define AUTO_ELF AUTO(elf_reader_close)
+
+/* The first such section that has contents, or NULL. */
+Elf_Scn *elf_reader_section(Elf *elf, const char *name);
+Elf_Scn *elf_reader_section_of_type(Elf *elf, uint32_t type);
+/* These accept NULL. A section that is too large has no data. */
+Elf_Data *elf_reader_data(Elf_Scn *section);
+struct cursor elf_reader_bytes(Elf *elf, Elf_Scn *section);
+
+/* A symbol table and its strings. */
+struct elf_symtab {
+	Elf_Data *entries;
+	struct cursor strings;
+};
+
+struct elf_symtab elf_reader_symtab(Elf *elf, Elf_Scn *section);
+/* False past the last symbol. */
+bool elf_symtab_get(const struct elf_symtab *symtab, size_t index, GElf_Sym *symbol,
+		    const char **name);

@@ -1,0 +1,183 @@
+#include "symbols/kernel_symbols.h"
+
+#include <elf.h>
+#include <fcntl.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "host/kernel.h"
+#include "symbols/cache.h"
+
+/* kallsyms gives no sizes. A symbol reaches to the next, but not across a gap as wide as this. */
+#define MAX_KERNEL_FUNCTION (256 * KIB)
+
+const char *kernel_reference(const char *path)
+{
+	const char *bracket = strrchr(path, ']');
+
+	return bracket && bracket[1] ? bracket + 1 : "_text";
+}
+
+/* Where the .ko of a name such as a.ko or a.ko.xz is, or NULL. */
+static const char *module_suffix(const char *name)
+{
+	for (const char *at = name; (at = strstr(at, ".ko")); at++)
+		if (!at[3] || (at[3] == '.' && !strchr(at + 4, '.')))
+			return at;
+	return NULL;
+}
+
+bool is_module_path(const char *path)
+{
+	return module_suffix(base_name(path));
+}
+
+struct path kernel_module_name(const char *path)
+{
+	const char *file = base_name(path), *suffix = module_suffix(file);
+
+	if (!suffix)
+		return path_format("%s", file);
+
+	struct path name = path_format("[%.*s]", (int)(suffix - file), file);
+
+	for (char *dash = name.text; (dash = strchr(dash, '-'));)
+		*dash = '_';
+	return name;
+}
+
+struct listing {
+	struct symbol_builder builder;
+	const char *module;    /* NULL for the kernel itself */
+	const char *reference; /* of the kernel */
+	uint64_t base;
+};
+
+static void listing_deinit(struct listing *listing)
+{
+	symbol_builder_deinit(&listing->builder);
+}
+
+static struct error *match_reference(void *context, char *line, bool *stop)
+{
+	struct listing *listing = context;
+	struct kallsyms_line symbol;
+
+	*stop = parse_kallsyms_line(line, &symbol) && !strcmp(symbol.name, listing->reference);
+	if (*stop)
+		listing->base = symbol.address;
+	return NULL;
+}
+
+/* A line of /proc/modules begins with the name, and has the address as its only hex field. */
+static struct error *match_module(void *context, char *line, bool *stop)
+{
+	struct listing *listing = context;
+	const char *address = strstr(line, " 0x");
+
+	*stop = address &&
+		!strcmp(path_format("[%.*s]", (int)strcspn(line, " "), line).text, listing->module);
+	if (*stop) {
+		address++;
+		scan_hex(&address, &listing->base);
+	}
+	return NULL;
+}
+
+static struct error *add_line(void *context, char *line, bool *stop)
+{
+	struct listing *listing = context;
+	struct kallsyms_line symbol;
+
+	*stop = false;
+	/* __pfx_ names the padding before a function. It never runs, and can be half the list. */
+	if (!parse_kallsyms_line(line, &symbol) || !strchr("tTwW", symbol.type) ||
+	    strcmp(symbol.module ?: "", listing->module ?: "") || *symbol.name == '$' ||
+	    starts_with(symbol.name, "__pfx_"))
+		return NULL;
+
+	bool ends_text = !strcmp(symbol.name, "_etext") || !strcmp(symbol.name, "_einittext");
+	struct symbol_source source = {
+		.name = symbol.name,
+		.offset = symbol.address - listing->base,
+		.room = ends_text ? 0 : MAX_KERNEL_FUNCTION,
+		.binding = symbol.type == 't' ? STB_LOCAL : STB_GLOBAL,
+	};
+
+	if (symbol.type == 'w' || symbol.type == 'W')
+		source.binding = STB_WEAK;
+	return symbol_builder_add(&listing->builder, source);
+}
+
+static bool is_running(const struct binary_request *request)
+{
+	const struct binary_identity *identity = &request->identity;
+	bool is_module = identity->kind == BINARY_MODULE;
+	struct path module = kernel_module_name(request->path.text);
+
+	if (identity->build_id.size) {
+		struct build_id running =
+			host_kernel_build_id(&request->host, is_module ? module.text : NULL);
+
+		return build_id_matches(&running, &identity->build_id);
+	}
+	if (request->live)
+		return true;
+	return request->same_kernel_release &&
+	       (is_module ||
+		identity->extent ==
+			host_kernel_symbol(&request->host, kernel_reference(request->path.text)));
+}
+
+int kallsyms_open_running(const struct binary_request *request, struct finding *finding)
+{
+	finding->path = path_format("%s/kallsyms", request->host.proc);
+	finding->absence = ABSENCE_OTHER_KERNEL;
+	if (!is_running(request))
+		return -1;
+	finding->absence = ABSENCE_HIDDEN;
+	if (!host_kernel_symbol(&request->host, "_stext") &&
+	    !host_kernel_symbol(&request->host, "_text"))
+		return -1;
+	return open_regular(finding->path.text);
+}
+
+static struct error *find_base(const struct binary_request *request, int fd,
+			       struct listing *listing)
+{
+	if (!listing->module)
+		return read_lines(fd, "kallsyms", match_reference, listing);
+
+	struct path path = path_format("%s/modules", request->host.proc);
+	AUTO_CLOSE int modules = open_regular(path.text);
+
+	return modules < 0 ? NULL : read_lines(modules, path.text, match_module, listing);
+}
+
+struct error *kallsyms_read(const struct binary_request *request, struct symbol_table *table,
+			    struct finding *finding)
+{
+	bool is_module = request->identity.kind == BINARY_MODULE;
+	struct path module = kernel_module_name(request->path.text);
+	AUTO(listing_deinit)
+	struct listing listing = { .builder.last_alias_wins = true,
+				   .module = is_module ? module.text : NULL,
+				   .reference = kernel_reference(request->path.text) };
+	AUTO_CLOSE int fd = kallsyms_open_running(request, finding);
+
+	if (fd < 0 && !is_module && request->identity.build_id.size) {
+		fd = cache_open(request->cache.text, &request->identity.build_id, "kallsyms");
+		finding->path = request->cache;
+	}
+	if (fd < 0)
+		return NULL;
+	TRY(find_base(request, fd, &listing));
+	if (!listing.base) {
+		finding->absence = ABSENCE_NO_SYMBOLS;
+		return NULL;
+	}
+	lseek(fd, 0, SEEK_SET);
+	TRY(read_lines(fd, "kallsyms", add_line, &listing));
+	finding->absence = ABSENCE_NO_SYMBOLS;
+	return symbol_builder_finish(&listing.builder, table);
+}

@@ -1,0 +1,117 @@
+/* The state behind binary.h, shared by the files that implement it. */
+#pragma once
+
+#include "base/table.h"
+#include "symbols/binary_private.h"
+#include "symbols/code_map.h"
+#include "symbols/elf_symbols.h"
+#include "symbols/jit.h"
+
+/* What loading a binary came to. Binaries of one build-id share it. */
+struct symbols {
+	struct symbol_table table;
+	enum symbol_origin origin;
+	enum absence absence; /* why the table is empty */
+	struct build_id seen; /* of the file that did not match */
+	bool has_binary;      /* and not only its debug file */
+	uint32_t references;
+	uint64_t shared_as; /* its key among the registry's shared symbols, or 0 */
+	struct build_id build_id;
+	char path[]; /* of the file that it came from, or that @absence is about */
+};
+
+struct owned_function {
+	struct function function;
+	struct owned_function *next;
+};
+
+struct binary_state {
+	struct binary binary;
+	struct binaries *registry;
+	struct binary_state *next; /* of those with the same hash */
+	uint64_t hash;
+	bool has_own_id; /* its build-id came with it, and not from a file's table */
+	uint32_t references, users, epoch;
+	int32_t mappings;
+	size_t bytes; /* its part of the registry's total */
+	struct whereabouts where;
+
+	struct symbols *symbols; /* NULL until a load has finished */
+	uint32_t generation;	 /* changes when the result of a load under way is not wanted */
+	bool is_loading, is_downloading, has_asked_servers;
+	bool has_failed; /* for lack of memory */
+
+	struct owned_function *functions;
+	struct map function_by_key;
+	size_t function_bytes;
+
+	struct code_map saved;
+	bool has_saved_names; /* any that are not UNKNOWN */
+	char *saved_unknown;  /* the name of the places that have no other */
+
+	struct jit *jit;
+	struct binary_state *jit_parent;
+	uint64_t fork_time;
+	size_t inheritable; /* how many entries its ancestors had at the last refresh */
+	bool is_followed;   /* its JIT files have been looked for */
+	bool awaits_names;  /* a JIT address has been looked up in vain */
+
+	struct attachment *attachments[ATTACHMENT_SLOTS];
+	char path[];
+};
+
+struct binaries {
+	struct binaries_config config;
+	struct map by_hash;
+	struct map shared;	 /* struct symbols, by the hash of the build-id */
+	struct map expectations; /* by the hash of a path */
+	struct map followed;	 /* JIT binaries that have been hit, by serial */
+	struct table scanned;
+	bool is_scanning;
+	struct path cache, kernel_image;
+	uint64_t last_serial;
+	uint64_t created; /* by the wall clock */
+	uint64_t now;	  /* of the last refresh */
+	uint32_t epoch, loads;
+	size_t bytes;
+	struct error *error;
+};
+
+static inline struct binary_state *state_of(const struct binary *binary)
+{
+	return (struct binary_state *)binary;
+}
+
+/* Brings the registry's total up to date, after anything that the binary owns has grown. */
+void binary_account(struct binary_state *state);
+/* Keeps @error for binaries_take_error(), unless there is one already. */
+void binaries_note_error(struct binaries *binaries, struct error *error);
+bool binaries_maybe_this_host(const struct binaries *binaries);
+void binaries_make_request(const struct binaries *binaries, const struct binary_identity *identity,
+			   const struct whereabouts *where, struct binary_request *request);
+
+/* identity.c */
+struct path binary_name_for(const struct binaries *binaries,
+			    const struct binary_identity *identity);
+/* The id that a file's table has for a binary that came without one. */
+struct build_id binaries_expected_id(const struct binaries *binaries,
+				     const struct binary_identity *identity);
+void binaries_forget_expectations(struct binaries *binaries);
+
+/* loading.c */
+void binary_start_loading(struct binary_state *state);
+bool binary_was_unreachable(const struct binary_state *state);
+void binary_drop_symbols(struct binary_state *state);
+size_t symbols_bytes(const struct symbols *symbols);
+
+/* functions.c */
+void binary_drop_functions(struct binary_state *state);
+
+/* jit_binary.c */
+void binary_drop_jit(struct binary_state *state);
+/* The version that names an address which had none when it was sampled. */
+MUST_CHECK struct error *binary_late_version(struct binary_state *state, uint64_t offset,
+					     uint32_t *version);
+
+/* explain.c */
+const char *absence_name(enum absence absence);

@@ -1,0 +1,75 @@
+/*
+ * Finding the bytes of a binary. Paths come from other processes and from files, so only regular
+ * files are opened, and none is returned before it has been verified. Any thread may call these.
+ */
+#pragma once
+
+#include "symbols/binary.h"
+
+/* Everything that the search needs. It points into no binary, so a job can keep a copy. */
+struct binary_request {
+	struct binary_identity identity; /* its path is NULL: see @path */
+	struct path path;
+	struct path cache;
+	struct path kernel_image; /* the vmlinux that a file's build-id table names, or "" */
+	struct whereabouts where;
+	struct host host;
+	char release[HOST_TEXT_SIZE]; /* of the recorded kernel, or "" */
+	uint64_t recorded_before;
+	bool live;
+	bool maybe_this_host;	  /* neither hostname nor architecture says otherwise */
+	bool same_kernel_release; /* the recording names this host, and the release that it runs */
+};
+
+/* Why a binary has no names. Of two reasons, the later one tells the user more. */
+enum absence {
+	ABSENCE_NONE,
+	ABSENCE_NOT_FOUND,
+	ABSENCE_NO_ACCESS,
+	ABSENCE_OTHER_HOST,
+	ABSENCE_CHANGED,
+	ABSENCE_MISMATCH,
+	ABSENCE_NOT_ELF,
+	ABSENCE_UNREADABLE,
+	ABSENCE_NO_SYMBOLS,
+	ABSENCE_OTHER_KERNEL,
+	ABSENCE_HIDDEN,
+	ABSENCE_NO_PERF_MAP,
+	ABSENCE_UNTRUSTED_MAP,
+	ABSENCE_NOT_IN_MAP,
+	ABSENCE_COUNT,
+};
+
+/* What a search came to. */
+struct finding {
+	struct path path;     /* of the file that was opened, or that @absence is about */
+	enum absence absence; /* why there is none */
+	struct build_id seen; /* the id of the file that did not match */
+};
+
+/* These return a file descriptor, or -1. */
+int request_find(const struct binary_request *request, struct finding *finding);
+int request_open(const struct binary_request *request);
+
+/* The separate debug file. @binary_fd may be -1, which leaves only the build-id to go by. */
+int request_find_debug(const struct binary_request *request, int binary_fd, struct path *path);
+int request_open_debug(const struct binary_request *request, int binary_fd);
+/* The dwz file that a debug file names in .gnu_debugaltlink. */
+int request_open_alt(const struct binary_request *request, const char *path,
+		     const struct build_id *id);
+
+/* The directories that the process may have had as its root, best first, and last the host's. */
+struct roots {
+	int fds[5];
+	size_t count;
+	bool first_is_own; /* the process is still there */
+};
+
+void roots_open(struct roots *roots, const struct binary_request *request);
+void roots_close(struct roots *roots);
+
+/* Without the " (deleted)" that the kernel appends. */
+struct path path_undeleted(const char *path);
+/* False for the files that the kernel makes up, where even a read can have effects. */
+bool is_stored_file(int fd);
+bool has_native_vdso(const struct whereabouts *where);

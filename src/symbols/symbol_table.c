@@ -1,0 +1,257 @@
+#include "symbols/symbol_table.h"
+
+#include <elf.h>
+#include <errno.h>
+
+#include "symbols/demangle.h"
+
+#define MAX_SYMBOLS (16 * MIB)
+/* How many symbols a function may contain and still be found after the last of them. */
+#define MAX_NESTED 16
+
+void symbol_table_deinit(struct symbol_table *table)
+{
+	vector_free(&table->symbols);
+	vector_free(&table->segments);
+	map_deinit(&table->twins);
+	free(table->names);
+	*table = (struct symbol_table){};
+}
+
+size_t symbol_table_bytes(const struct symbol_table *table)
+{
+	return vector_bytes(&table->symbols) + vector_bytes(&table->segments) +
+	       map_bytes(&table->twins) + table->names_size;
+}
+
+const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t offset)
+{
+	const struct symbol *symbols = table->symbols.items;
+	size_t after = PARTITION_POINT(i, table->symbols.count, symbols[i].start <= offset);
+
+	for (size_t back = 1; back <= MIN(after, MAX_NESTED + 1); back++)
+		if (offset - symbols[after - back].start < symbols[after - back].size)
+			return &symbols[after - back];
+	return NULL;
+}
+
+uint64_t symbol_table_address(const struct symbol_table *table, uint64_t offset)
+{
+	vector_for_each(segment, &table->segments)
+		if (offset - segment->offset < segment->size)
+			return offset - segment->offset + segment->address;
+	return offset;
+}
+
+bool symbol_table_offset(const struct symbol_table *table, uint64_t address, uint64_t *offset)
+{
+	vector_for_each(segment, &table->segments) {
+		if (address - segment->address < segment->size) {
+			*offset = address - segment->address + segment->offset;
+			return true;
+		}
+	}
+	return false;
+}
+
+void symbol_builder_deinit(struct symbol_builder *builder)
+{
+	vector_free(&builder->candidates);
+	buffer_deinit(&builder->names);
+}
+
+struct error *symbol_builder_add(struct symbol_builder *builder, struct symbol_source source)
+{
+	struct buffer *names = &builder->names;
+
+	if (source.offset >= UINT32_MAX)
+		return NULL;
+	if (builder->candidates.count == MAX_SYMBOLS ||
+	    (names->size + MAX_SYMBOL_NAME + 1) >> SYMBOL_NAME_BITS)
+		return error_code(EFBIG, "too many symbols");
+
+	uint32_t most = UINT32_MAX - (uint32_t)source.offset;
+	struct candidate candidate = {
+		.symbol = { .start = (uint32_t)source.offset,
+			    .size = (uint32_t)MIN(source.size, most),
+			    .binding = source.binding <= STB_WEAK ? source.binding : STB_GLOBAL },
+		.room = (uint32_t)MIN(source.room, most),
+	};
+
+	if (!names->size)
+		buffer_u8(names, 0);
+	if (source.name) {
+		candidate.symbol.name = names->size;
+		buffer_add(names, source.name, strnlen(source.name, MAX_SYMBOL_NAME));
+		buffer_u8(names, 0);
+	}
+	TRY(buffer_check(names));
+	return vector_push(&builder->candidates, candidate);
+}
+
+static bool reads_better(const char *name, const char *rival)
+{
+	if (!strcmp(name, rival))
+		return false;
+
+	AUTO_FREE char *plain = demangle_briefly(name);
+	AUTO_FREE char *plain_rival = demangle_briefly(rival);
+
+	name = plain ?: name;
+	rival = plain_rival ?: rival;
+
+	int underscores = COMPARE(strspn(name, "_"), strspn(rival, "_"));
+
+	return underscores ? underscores < 0 : strlen(name) > strlen(rival);
+}
+
+static int rank(const struct symbol *symbol)
+{
+	return (symbol->name != 0) << 3 | (symbol->size != 0) << 2 |
+	       (symbol->binding != STB_WEAK) << 1 | (symbol->binding == STB_GLOBAL);
+}
+
+/* The choice is that of perf report, so that both tools show the same row. */
+static bool is_better_alias(const struct symbol_builder *builder, const struct symbol *later,
+			    const struct symbol *earlier)
+{
+	if (builder->last_alias_wins)
+		return true;
+	if (rank(later) != rank(earlier))
+		return rank(later) > rank(earlier);
+	return reads_better(builder->names.data + later->name, builder->names.data + earlier->name);
+}
+
+const char *symbol_builder_name_at(const struct symbol_builder *builder, uint64_t offset)
+{
+	const struct symbol *best = NULL;
+
+	vector_for_each(candidate, &builder->candidates)
+		if (candidate->symbol.start == offset &&
+		    (!best || is_better_alias(builder, &candidate->symbol, best)))
+			best = &candidate->symbol;
+	return best && best->name ? builder->names.data + best->name : NULL;
+}
+
+/* Names are stored in the order they came, so aliases keep that order. */
+static int compare_candidates(const void *a, const void *b)
+{
+	const struct symbol *left = a, *right = b;
+
+	return COMPARE(left->start, right->start) ?: COMPARE(left->name, right->name);
+}
+
+static void merge_aliases(struct symbol_builder *builder)
+{
+	struct candidate *kept = builder->candidates.items;
+	size_t count = 0;
+
+	vector_for_each(next, &builder->candidates) {
+		if (!count || kept[count - 1].symbol.start != next->symbol.start) {
+			kept[count++] = *next;
+			continue;
+		}
+
+		struct candidate *best = &kept[count - 1];
+		uint32_t size = best->symbol.size ?: next->symbol.size;
+
+		if (is_better_alias(builder, &next->symbol, &best->symbol))
+			*best = *next;
+		best->symbol.size = best->symbol.size ?: size;
+	}
+	builder->candidates.count = count;
+}
+
+/* A label, or a range of .eh_frame, says nothing new inside a function with a name and a size. */
+static void drop_inner_labels(struct symbol_builder *builder)
+{
+	uint32_t named_end = 0;
+	size_t count = 0;
+
+	vector_for_each(next, &builder->candidates) {
+		const struct symbol *symbol = &next->symbol;
+
+		if (symbol->name && symbol->size)
+			named_end = MAX(named_end, symbol->start + symbol->size);
+		else if (symbol->start < named_end)
+			continue;
+		builder->candidates.items[count++] = *next;
+	}
+	builder->candidates.count = count;
+}
+
+/* A symbol without a size ends with its range of .eh_frame, or where anything else begins. */
+static void give_sizes(struct symbol_builder *builder)
+{
+	uint32_t range_end = 0;
+
+	vector_for_each(next, &builder->candidates) {
+		struct symbol *symbol = &next->symbol;
+
+		if (!symbol->name)
+			range_end = symbol->start + symbol->size;
+		if (symbol->size)
+			continue;
+		symbol->size = symbol->start < range_end ? range_end - symbol->start : next->room;
+		if (next != vector_last(&builder->candidates))
+			symbol->size = MIN(symbol->size, next[1].symbol.start - symbol->start);
+	}
+}
+
+static struct error *copy_symbols(const struct symbol_builder *builder, struct symbol_table *table)
+{
+	size_t size = 1;
+
+	vector_for_each(next, &builder->candidates)
+		if (next->symbol.name)
+			size += strlen(builder->names.data + next->symbol.name) + 1;
+	TRY(vector_reserve(&table->symbols, builder->candidates.count));
+	TRY_ALLOC(table->names = malloc(size));
+	table->names[0] = '\0';
+	table->names_size = 1;
+	vector_for_each(next, &builder->candidates) {
+		struct symbol *symbol = &table->symbols.items[table->symbols.count++];
+		const char *name = builder->names.data + next->symbol.name;
+
+		*symbol = next->symbol;
+		if (!symbol->name)
+			continue;
+		symbol->name = table->names_size;
+		table->names_size = stpcpy(table->names + symbol->name, name) + 1 - table->names;
+	}
+	vector_shrink(&table->symbols);
+	return NULL;
+}
+
+static struct error *number_twins(struct symbol_table *table)
+{
+	const struct symbol *symbols = table->symbols.items;
+	size_t slot_count = 2 * table->symbols.count + 1;
+	AUTO_FREE uint32_t *latest = calloc(slot_count, sizeof(*latest)); /* index + 1, by name */
+
+	TRY_ALLOC(latest);
+	for (uint32_t i = 0; i < table->symbols.count; i++) {
+		const char *name = symbol_name(table, &symbols[i]);
+		size_t at = hash_bytes(name, strlen(name)) % slot_count;
+
+		if (!*name)
+			continue;
+		while (latest[at] && strcmp(name, symbol_name(table, &symbols[latest[at] - 1])))
+			at = (at + 1) % slot_count;
+		if (latest[at])
+			TRY(map_set(&table->twins, i, map_get(&table->twins, latest[at] - 1) + 1));
+		latest[at] = i + 1;
+	}
+	return NULL;
+}
+
+struct error *symbol_builder_finish(struct symbol_builder *builder, struct symbol_table *table)
+{
+	vector_sort(&builder->candidates, compare_candidates);
+	merge_aliases(builder);
+	drop_inner_labels(builder);
+	give_sizes(builder);
+	TRY(copy_symbols(builder, table));
+	symbol_builder_deinit(builder);
+	return number_twins(table);
+}
