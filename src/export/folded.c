@@ -1,0 +1,33 @@
+/* Folded stacks: a line "comm;outer;...;leaf SAMPLES" for each distinct stack. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "export/flames.h"
+#include "export/formats.h"
+
+struct error *export_folded(struct selection *selection, struct output *output)
+{
+	AUTO(table_deinit) struct table flames = NO_FLAMES;
+	AUTO_BUFFER struct buffer stack = {}, text = {};
+	AUTO_VECTOR VECTOR(size_t) starts = {}; /* in @stack, of each of its frames */
+
+	TRY(flames_build(&flames, selection));
+	for (uint32_t number = 0; (number = flame_after(&flames, number));) {
+		const struct flame *flame = flame_at(&flames, number);
+
+		while (starts.count >= flame->depth)
+			stack.size = starts.items[--starts.count];
+		TRY(vector_push(&starts, stack.size));
+		if (flame->depth > 1)
+			buffer_u8(&stack, ';');
+		text_escape(&stack, flame->key.name->text, TEXT_FOLDED);
+		if (!flame->own_samples)
+			continue;
+		buffer_add(&text, stack.data, stack.size);
+		buffer_printf(&text, " %" PRIu64 "\n", flame->own_samples);
+		if (text.size >= EXPORT_CHUNK_SIZE)
+			TRY(export_flush(output, &text));
+	}
+	TRY(buffer_check(&stack));
+	return export_flush(output, &text);
+}

@@ -1,0 +1,77 @@
+#include "export/gzip.h"
+
+#ifdef HAVE_ZLIB
+
+#include <zlib.h>
+
+#define GZIP_HEADER 16 /* added to the window's bits */
+#define MEMORY_LEVEL 8
+
+struct gzip {
+	struct output *output;
+	z_stream stream;
+	uint8_t packed[64 * KIB];
+};
+
+struct error *gzip_new(struct output *output, struct gzip **result)
+{
+	AUTO_FREE struct gzip *gzip = calloc(1, sizeof(*gzip));
+
+	TRY_ALLOC(gzip);
+	gzip->output = output;
+	if (deflateInit2(&gzip->stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_HEADER,
+			 MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+		return error_no_memory();
+	*result = TAKE(gzip);
+	return NULL;
+}
+
+void gzip_free(struct gzip *gzip)
+{
+	if (gzip)
+		deflateEnd(&gzip->stream);
+	free(gzip);
+}
+
+struct error *gzip_write(struct gzip *gzip, struct buffer *bytes, bool is_last)
+{
+	z_stream *stream = &gzip->stream;
+
+	TRY(buffer_check(bytes));
+	stream->next_in = (uint8_t *)bytes->data;
+	stream->avail_in = TAKE_OR(bytes->size, 0);
+	do {
+		stream->next_out = gzip->packed;
+		stream->avail_out = sizeof(gzip->packed);
+		deflate(stream, is_last ? Z_FINISH : Z_NO_FLUSH);
+		TRY(write_all(gzip->output->fd, gzip->output->path.text, gzip->packed,
+			      sizeof(gzip->packed) - stream->avail_out));
+	} while (!stream->avail_out);
+	return NULL;
+}
+
+#else
+
+static struct error *unavailable(void)
+{
+	return error_new("this ptop was built without zlib; install zlib1g-dev and rebuild");
+}
+
+struct error *gzip_new(struct output *output, struct gzip **gzip)
+{
+	(void)output, (void)gzip;
+	return unavailable();
+}
+
+void gzip_free(struct gzip *gzip)
+{
+	(void)gzip;
+}
+
+struct error *gzip_write(struct gzip *gzip, struct buffer *bytes, bool is_last)
+{
+	(void)gzip, (void)bytes, (void)is_last;
+	return unavailable();
+}
+
+#endif

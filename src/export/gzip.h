@@ -1,0 +1,13 @@
+/* Compresses a stream of bytes into an output. */
+#pragma once
+
+#include "base/output.h"
+
+struct gzip;
+
+/* Fails if ptop was built without zlib. */
+MUST_CHECK struct error *gzip_new(struct output *output, struct gzip **gzip);
+/* Accepts NULL. */
+void gzip_free(struct gzip *gzip);
+/* Consumes @bytes. The call that @is_last ends the stream. */
+MUST_CHECK struct error *gzip_write(struct gzip *gzip, struct buffer *bytes, bool is_last);
