@@ -275,8 +275,7 @@ static struct error *send_call_path(struct exporter *exporter, uint32_t stack, u
 	*path = sent->call_path_of_stack[stack];
 	while (sent->missing.count) {
 		stack = sent->missing.items[--sent->missing.count];
-		TRY(extend_call_path(exporter,
-				     origin_site(origin, origin_stack(origin, stack).frame), path));
+		TRY(extend_call_path(exporter, origin_leaf(origin, stack), path));
 		sent->call_path_of_stack[stack] = *path;
 	}
 	return NULL;
@@ -286,8 +285,7 @@ static struct error *send_sample(void *context, const struct selected *selected)
 {
 	struct exporter *exporter = context;
 	const struct sample *sample = selected->sample;
-	const struct site *leaf =
-		origin_site(selected->origin, origin_stack(selected->origin, sample->stack).frame);
+	const struct site *leaf = origin_leaf(selected->origin, sample->stack);
 	uint64_t offset =
 		has_extent(leaf->function) ? frame_offset(leaf->frame) - leaf->function->start : 0;
 	uint64_t *event = &exporter->events[selected->event], object, symbol, path, id;

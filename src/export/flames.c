@@ -43,9 +43,7 @@ static struct error *add_sample(void *context, const struct selected *selected)
 	flame = flame ?: comm;
 	while (builder->missing.count) {
 		stack = builder->missing.items[--builder->missing.count];
-		TRY(descend_to_site(builder->flames, origin,
-				    origin_site(origin, origin_stack(origin, stack).frame),
-				    &flame));
+		TRY(descend_to_site(builder->flames, origin, origin_leaf(origin, stack), &flame));
 		TRY(map_set(&builder->known, pair_key(comm, stack), flame));
 	}
 

@@ -205,8 +205,7 @@ static void put_bundle(struct writer *writer, const struct origin *origin,
 {
 	for (uint32_t stack = bundle->key.stack; stack; stack = origin_stack(origin, stack).caller)
 		buffer_varint(&writer->part,
-			      location_id(writer, origin,
-					  origin_site(origin, origin_stack(origin, stack).frame)));
+			      location_id(writer, origin, origin_leaf(origin, stack)));
 	put_bytes(&writer->message, SAMPLE_LOCATIONS, &writer->part);
 	for (size_t event = 0; event < writer->selection->events.count; event++) {
 		buffer_varint(&writer->part, event == bundle->key.event ? bundle->samples : 0);
@@ -237,10 +236,32 @@ static struct error *add_to_bundle(void *context, const struct selected *selecte
 	return NULL;
 }
 
+/* pprof takes the first mapping for the program's, so begin with that of the hottest program. */
+static void put_main_mapping(struct writer *writer, const struct origin *origin)
+{
+	const struct mapping *hottest = NULL;
+	uint64_t most = 0;
+
+	for (uint32_t i = 0; i < writer->bundles.count; i++) {
+		const struct bundle *bundle = table_at(&writer->bundles, i);
+		const struct site *leaf = origin_leaf(origin, bundle->key.stack);
+		const struct mapping *mapping = leaf->frame->mapping;
+
+		if (bundle->samples > most && mapping &&
+		    mapping->binary->identity.kind == BINARY_FILE &&
+		    !strstr(leaf->dso->text, ".so")) {
+			hottest = mapping;
+			most = bundle->samples;
+		}
+	}
+	mapping_id(writer, hottest);
+}
+
 static struct error *write_origin(struct writer *writer, const struct origin *origin)
 {
 	table_deinit(&writer->bundles);
 	TRY(selection_visit(writer->selection, origin, add_to_bundle, writer));
+	put_main_mapping(writer, origin);
 	for (uint32_t i = 0; i < writer->bundles.count; i++) {
 		put_bundle(writer, origin, table_at(&writer->bundles, i));
 		if (writer->out.size >= EXPORT_CHUNK_SIZE)

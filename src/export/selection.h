@@ -45,9 +45,11 @@ static inline struct stack_key origin_stack(const struct origin *origin, uint32_
 	return stack_at(&origin->session->history.stacks, stack)->key;
 }
 
-/* The innermost site of a frame. */
-static inline const struct site *origin_site(const struct origin *origin, uint32_t frame)
+/* The innermost site of a stack. */
+static inline const struct site *origin_leaf(const struct origin *origin, uint32_t stack)
 {
+	uint32_t frame = origin_stack(origin, stack).frame;
+
 	return &origin->names.sites.items[origin->names.sources.items->site_of_frame[frame] - 1];
 }
 
