@@ -99,33 +99,41 @@ static const char views[] =
 	"FROM counter_readings r LEFT JOIN counters c ON c.id = counter_id;";
 
 /* The columns are in the order of a db_row's values. */
-static const char *const inserts[DB_KINDS] = {
-	[DB_EVENT] = "INSERT INTO selected_events VALUES (?,?)",
-	[DB_MACHINE] = "INSERT INTO machines (id, hostname, kernel, file) VALUES (?,?,?,?)",
-	[DB_THREAD] = "INSERT INTO threads VALUES (?,?,?,?,?)",
-	[DB_COMM] = "INSERT INTO comms VALUES (?,?,?,?,?)",
-	[DB_COMM_THREAD] = "INSERT INTO comm_threads VALUES (?,?,?)",
-	[DB_OBJECT] = "INSERT INTO dsos VALUES (?,?,?,?,?)",
-	[DB_SYMBOL] = "INSERT INTO symbols VALUES (?,?,?,?,?,?)",
-	[DB_CALL_PATH] = "INSERT INTO call_paths VALUES (?,?,?,?)",
-	[DB_SAMPLE] = "INSERT INTO samples (id, evsel_id, machine_id, thread_id, comm_id, "
-		      "thread_comm_id, dso_id, symbol_id, sym_offset, ip, time, cpu, period, "
-		      "call_path_id) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-	[DB_COUNTER] = "INSERT INTO counters VALUES (?,?,?)",
-	[DB_READING] = "INSERT INTO counter_readings VALUES (?,?,?,?,?,?,?,?)",
+static const char *const targets[DB_KINDS] = {
+	[DB_EVENT] = "selected_events",
+	[DB_MACHINE] = "machines (id, hostname, kernel, file)",
+	[DB_THREAD] = "threads",
+	[DB_COMM] = "comms",
+	[DB_COMM_THREAD] = "comm_threads",
+	[DB_OBJECT] = "dsos",
+	[DB_SYMBOL] = "symbols",
+	[DB_CALL_PATH] = "call_paths",
+	[DB_SAMPLE] = "samples (id, evsel_id, machine_id, thread_id, comm_id, thread_comm_id, "
+		      "dso_id, symbol_id, sym_offset, ip, time, cpu, period, call_path_id)",
+	[DB_COUNTER] = "counters",
+	[DB_READING] = "counter_readings",
+};
+
+/* Starting a statement costs as much as storing a row, so each stores many. */
+#define BATCH_ROWS 32
+
+struct batch {
+	sqlite3_stmt *insert;
+	int columns, bound; /* the latter counts values */
+	int64_t last_id;
 };
 
 struct writer {
 	struct sqlite_file file;
 	const char *path; /* for errors */
-	sqlite3_stmt *inserts[DB_KINDS];
+	struct batch batches[DB_KINDS];
 	struct buffer escaped;
 };
 
 static void writer_deinit(struct writer *writer)
 {
 	for (enum db_kind kind = 0; kind < DB_KINDS; kind++)
-		sqlite3_finalize(writer->inserts[kind]);
+		sqlite3_finalize(writer->batches[kind].insert);
 	sqlite_file_close(&writer->file);
 	buffer_deinit(&writer->escaped);
 }
@@ -159,17 +167,56 @@ static int bind_value(struct writer *writer, sqlite3_stmt *statement, int positi
 		       : sqlite3_bind_text(statement, position, text, -1, SQLITE_TRANSIENT);
 }
 
+static struct error *prepare_batch(struct writer *writer, enum db_kind kind, int columns)
+{
+	struct batch *batch = &writer->batches[kind];
+	AUTO_BUFFER struct buffer sql = {};
+
+	buffer_printf(&sql, "INSERT OR IGNORE INTO %s VALUES ", targets[kind]);
+	for (int i = 0; i < BATCH_ROWS * columns; i++)
+		buffer_puts(&sql, i % columns ? ",?" : i ? "),(?" : "(?");
+	buffer_string(&sql, ")");
+	TRY(buffer_check(&sql));
+	batch->columns = columns;
+	return check(writer,
+		     sqlite3_prepare_v2(writer->file.database, sql.data, -1, &batch->insert, NULL));
+}
+
+static struct error *store_batch(struct writer *writer, struct batch *batch)
+{
+	int status = sqlite3_step(batch->insert);
+
+	sqlite3_reset(batch->insert);
+	batch->bound = 0;
+	return check(writer, status);
+}
+
 static struct error *insert_row(void *context, const struct db_row *row)
 {
 	struct writer *writer = context;
-	sqlite3_stmt *statement = writer->inserts[row->kind];
-	int status = sqlite3_bind_int64(statement, 1, (int64_t)row->id);
+	struct batch *batch = &writer->batches[row->kind];
+
+	if (!batch->insert)
+		TRY(prepare_batch(writer, row->kind, (int)row->count + 1));
+	batch->last_id = (int64_t)row->id;
+
+	int status = sqlite3_bind_int64(batch->insert, ++batch->bound, batch->last_id);
 
 	for (size_t i = 0; !status && i < row->count; i++)
-		status = bind_value(writer, statement, (int)i + 2, &row->values[i]);
-	status = status ?: sqlite3_step(statement);
-	sqlite3_reset(statement);
-	return check(writer, status);
+		status = bind_value(writer, batch->insert, ++batch->bound, &row->values[i]);
+	TRY(check(writer, status));
+	return batch->bound == BATCH_ROWS * batch->columns ? store_batch(writer, batch) : NULL;
+}
+
+/* The rows that the last batch lacks repeat the last id, which makes SQLite ignore them. */
+static struct error *finish_batch(struct writer *writer, struct batch *batch)
+{
+	if (!batch->bound)
+		return NULL;
+	for (; batch->bound < BATCH_ROWS * batch->columns; batch->bound += batch->columns)
+		TRY(check(writer,
+			  sqlite3_bind_int64(batch->insert, batch->bound + 1, batch->last_id)));
+	return store_batch(writer, batch);
 }
 
 static struct error *write_database(struct selection *selection, int fd, const char *path)
@@ -181,10 +228,9 @@ static struct error *write_database(struct selection *selection, int fd, const c
 	TRY(execute(&writer, tables));
 	TRY(execute(&writer, unknown_rows));
 	TRY(execute(&writer, views));
-	for (enum db_kind kind = 0; kind < DB_KINDS; kind++)
-		TRY(check(&writer, sqlite3_prepare_v2(writer.file.database, inserts[kind], -1,
-						      &writer.inserts[kind], NULL)));
 	TRY(db_export(selection, insert_row, &writer));
+	for (enum db_kind kind = 0; kind < DB_KINDS; kind++)
+		TRY(finish_batch(&writer, &writer.batches[kind]));
 	return execute(&writer, "COMMIT");
 }
 
