@@ -112,9 +112,39 @@ double counter_ipc(const struct counter_totals *totals, uint32_t cpu)
 	return cycles > 0 ? hardware_value(totals, PERF_COUNT_HW_INSTRUCTIONS, cpu) / cycles : 0;
 }
 
-bool counter_is_time(const struct counter *counter)
+bool counter_saw_cpu(const struct counter_totals *totals, uint32_t cpu)
 {
-	return counter->role == COUNTER_BUSY || is_clock(counter->type, counter->config);
+	for (size_t i = 0; i < totals->recording->counters.count; i++)
+		if (counter_cell(totals, i, cpu)->enabled || counter_cell(totals, i, cpu)->value)
+			return true;
+	return false;
+}
+
+struct counter_text counter_text(const struct counter_totals *totals, size_t index, uint32_t cpu)
+{
+	const struct counter *counter = &totals->recording->counters.items[index];
+	struct counter_figure figure = counter_figure(totals, index, cpu);
+	double seconds = to_seconds(totals->duration);
+	struct counter_text text = { .total = { "-" }, .rate = { "-" } };
+
+	if (!figure.is_known) {
+		text.remark = format_label("not counted");
+		return text;
+	}
+	if (counter->role == COUNTER_BUSY || is_clock(counter->type, counter->config)) {
+		text.total = format_label("%.3f s", figure.value / SECOND);
+		if (totals->duration)
+			text.rate = format_label("%.2f CPUs", figure.value / SECOND / seconds);
+	} else {
+		text.total =
+			format_count(figure.value < 1e19 ? (uint64_t)figure.value : UINT64_MAX);
+		if (totals->duration)
+			text.rate =
+				format_label("%s/s", format_rounded(figure.value / seconds).text);
+	}
+	if (figure.counted < 0.9995)
+		text.remark = format_label("scaled: multiplexed, ran %.0f%%", 100 * figure.counted);
+	return text;
 }
 
 bool counter_is_repeat(const struct recording *recording, size_t counter)

@@ -1,6 +1,7 @@
 /* What the counters of a session counted during a range. */
 #pragma once
 
+#include "base/units.h"
 #include "session/session.h"
 
 #define ALL_CPUS UINT32_MAX
@@ -33,7 +34,14 @@ struct counter_figure counter_figure(const struct counter_totals *totals, size_t
 				     uint32_t cpu);
 /* Instructions per cycle, or 0. */
 double counter_ipc(const struct counter_totals *totals, uint32_t cpu);
-bool counter_is_time(const struct counter *counter);
+/* Whether any counter was enabled on it. */
+bool counter_saw_cpu(const struct counter_totals *totals, uint32_t cpu);
+
+struct counter_text {
+	struct label total, rate, remark;
+};
+
+struct counter_text counter_text(const struct counter_totals *totals, size_t counter, uint32_t cpu);
 /* Whether a counter before it shows the same thing, as when a sampled event is also counted. */
 bool counter_is_repeat(const struct recording *recording, size_t counter);
 

@@ -126,7 +126,7 @@ void row_caption(const struct profile *profile, const struct row *row, struct bu
 		if (!(keys & KEY_BIT(key)))
 			continue;
 		buffer_puts(out, TAKE_OR(separator, " "));
-		if (key == SORT_PID || key == SORT_TID || key == SORT_CPU)
+		if (sort_key_is_number(key))
 			buffer_printf(out, "%s ", sort_key_name(key));
 		buffer_puts(out, row_text(profile, row, key, &scratch));
 	}

@@ -113,6 +113,7 @@ struct error *filter_copy(struct filter *to, const struct filter *from)
 			       .cpus = from->cpus,
 			       .hide_kernel = from->hide_kernel,
 			       .hide_user = from->hide_user,
+			       .hide_unresolved = from->hide_unresolved,
 			       .relative = from->relative };
 	vector_for_each(zoom, &from->zooms)
 		TRY(filter_zoom_in(to, zoom->key, zoom->id, zoom->name));

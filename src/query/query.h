@@ -29,6 +29,11 @@ struct sort_keys {
 
 #define DEFAULT_SORT_KEYS ((struct sort_keys){ { SORT_COMM, SORT_DSO, SORT_SYM }, 3 })
 
+static inline bool sort_key_is_number(enum sort_key key)
+{
+	return key == SORT_PID || key == SORT_TID || key == SORT_CPU;
+}
+
 const char *sort_key_name(enum sort_key key);
 const char *sort_key_heading(enum sort_key key);
 MUST_CHECK struct error *sort_keys_parse(struct sort_keys *keys, const char *list);
@@ -53,6 +58,7 @@ struct filter {
 
 	/* These hide rows, and leave the shares of the others as they were unless @relative. */
 	text_vector comms, dsos, symbols;
+	bool hide_unresolved;
 	bool relative;
 };
 

@@ -66,7 +66,8 @@ void scan_deinit(struct scan *scan)
 
 static bool needs_symbols(const struct query *query)
 {
-	return query->keys & KEY_BIT(SORT_SYM) || query->filter->symbols.count;
+	return query->keys & KEY_BIT(SORT_SYM) || query->filter->symbols.count ||
+	       query->filter->hide_unresolved;
 }
 
 struct error *scan_prefetch(const struct query *query)
@@ -181,7 +182,9 @@ static enum verdict judge_site(const struct filter *filter, const struct site *s
 	vector_for_each(zoom, &filter->zooms)
 		if (zoom->key == SORT_DSO && strcmp(zoom->name, site->dso->text) != 0)
 			return VERDICT_OUT;
-	if (!is_wanted(&filter->dsos, site->dso->text) ||
+	if ((filter->hide_unresolved &&
+	     (!site->function || site->function->kind != FUNCTION_NAMED)) ||
+	    !is_wanted(&filter->dsos, site->dso->text) ||
 	    !is_wanted_symbol(&filter->symbols, string_text(site->symbol)))
 		return filter->relative ? VERDICT_OUT : VERDICT_HIDDEN;
 	return site->frame->kind == FRAME_BROKEN ? VERDICT_HIDDEN : VERDICT_SHOWN;

@@ -16,6 +16,11 @@ struct usage {
 struct usage scan_usage(const struct scan *scan);
 MUST_CHECK struct error *query_usage(const struct query *query, struct usage *usage);
 
+static inline bool usage_is_known(const struct usage *usage)
+{
+	return usage->duration && usage->time_per_period > 0;
+}
+
 static inline double usage_cpus(const struct usage *usage, uint64_t period)
 {
 	return usage->duration ? (double)period * usage->time_per_period / (double)usage->duration

@@ -1,6 +1,7 @@
 #include "session/ingest.h"
 
 #include <errno.h>
+#include <sys/utsname.h>
 
 #define MAX_FRAMES (RECORD_MAX_SIZE / sizeof(uint64_t) + MAX_UNWOUND_FRAMES + 2)
 
@@ -201,8 +202,14 @@ static struct error *find_code(void *context, uint64_t address, struct code_rang
 static struct error *prepare_unwinder(struct session *session)
 {
 	struct ingest *ingest = session->ingest;
-	struct error *error = unwinder_new(session->options.unwinder,
-					   session->recording.architecture, &ingest->unwinder);
+	struct utsname host = {};
+
+	uname(&host);
+
+	const char *architecture =
+		*session->recording.architecture ? session->recording.architecture : host.machine;
+	struct error *error =
+		unwinder_new(session->options.unwinder, architecture, &ingest->unwinder);
 
 	if (!error || error->code != ENOTSUP)
 		return error;

@@ -442,6 +442,12 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 	return NULL;
 }
 
+struct error *replay_kernel(struct replay *replay, const struct mapping *kernel)
+{
+	return introduce_mapping(replay, NULL, kernel,
+				 &(struct thread){ .process = &(struct process){} });
+}
+
 struct error *replay_slice(struct replay *replay, const struct slice *slice)
 {
 	size_t passed = 0;

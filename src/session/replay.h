@@ -51,7 +51,8 @@ void replay_init(struct replay *replay, const struct history *history,
 		 const struct perfdata_writer *writer);
 void replay_deinit(struct replay *replay);
 
-/* Appends to replay->records. */
+/* These append to replay->records. perf wants the kernel's mapping even if no sample is in it. */
+MUST_CHECK struct error *replay_kernel(struct replay *replay, const struct mapping *kernel);
 MUST_CHECK struct error *replay_slice(struct replay *replay, const struct slice *slice);
 /* Call after any eviction, since frame ids are reused. */
 void replay_forget_frames(struct replay *replay);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/output.h"
+#include "base/units.h"
 #include "session/transcript.h"
 
 enum save_step { SAVE_RECORDS, SAVE_NAMES, SAVE_ENDING, SAVE_DONE };
@@ -116,20 +117,41 @@ static struct error *rotate(struct saver *saver, const struct save_result *resul
 	return NULL;
 }
 
+struct save_result save_result_of(const struct output *output, const struct transcript *transcript)
+{
+	struct stat status = {};
+
+	fstat(output->fd, &status);
+	return (struct save_result){
+		.path = output->path,
+		.old_path = *output->old ? output_sibling(output, output->old) : (struct path){},
+		.samples = transcript->replay.samples,
+		.bytes = status.st_size,
+		.duration = time_range_length(transcript->contents.span),
+		.fd = -1,
+	};
+}
+
+struct path save_result_text(const struct save_result *result)
+{
+	return path_format(
+		"saved %s samples (%s%s%s) to %.1500s%s%.1500s", format_count(result->samples).text,
+		format_duration(result->duration).text, result->bytes ? ", " : "",
+		result->bytes ? format_size(result->bytes).text : "", result->path.text,
+		*result->old_path.text ? "; the earlier one is " : "", result->old_path.text);
+}
+
 static void conclude(struct saver *saver, struct save *save, struct save_result *result)
 {
 	struct output *output = &save->output;
 	struct stat status = {};
 
-	*result = (struct save_result){ .error = save->error, .path = output->path, .fd = -1 };
+	*result = save_result_of(output, &save->transcript);
+	result->error = save->error;
+	result->is_for_memory = !save->path;
 	if (result->error)
 		return;
 	fstat(output->fd, &status);
-	result->samples = save->transcript.replay.samples;
-	result->bytes = status.st_size;
-	result->duration = time_range_length(save->transcript.contents.span);
-	if (*output->old)
-		result->old_path = output_sibling(output, output->old);
 	if (!save->path) {
 		result->fd = TAKE_FD(output->fd);
 		return;

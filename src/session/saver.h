@@ -11,8 +11,18 @@ struct save_result {
 	struct error *error;	    /* the receiver's to free */
 	struct path path, old_path; /* where an earlier file went, or "" */
 	uint64_t samples, bytes, duration;
+	bool is_for_memory;
 	int fd; /* for a save to memory: the receiver's to close. Otherwise -1. */
 };
+
+struct output;
+struct transcript;
+
+/* Of a transcript that has been finished and committed. */
+struct save_result save_result_of(const struct output *output, const struct transcript *transcript);
+/* "saved 4,995 samples (5s, 412.3 KB) to perf.data; the earlier one is perf.data.20260101-120000"
+ */
+struct path save_result_text(const struct save_result *result);
 
 struct saver_config {
 	const char *path;

@@ -14,7 +14,11 @@ struct error *transcript_begin(struct transcript *transcript, struct session *se
 			  calloc(session_counter_cells(session) + 1, sizeof(*transcript->totals)));
 	TRY(perfdata_create(fd, name, is_stream, &session->recording, &transcript->writer));
 	replay_init(&transcript->replay, &session->history, transcript->writer);
-	return NULL;
+	/* The image is mapped once, before any sample, so a worker may look at it. */
+	return session->machine.kernel.spans.count
+		       ? replay_kernel(&transcript->replay,
+				       session->machine.kernel.spans.items[0].mapping)
+		       : NULL;
 }
 
 static const struct hit *hit_at(const struct transcript *transcript, uint32_t number)
@@ -177,11 +181,11 @@ static struct error *add_name(struct transcript *transcript, const struct hit *h
 		function->kind,	 NULL
 	};
 
-	/* What a JIT address is called depends on the time, and "unknown" has no extent. */
-	if (binary->identity.kind == BINARY_JIT || !function->size) {
+	/* What a JIT address is called depends on the time. */
+	if (binary->identity.kind == BINARY_JIT) {
 		name.start = hit->key.offset - hit->key.is_return;
 		name.size = 1;
-		name.since = binary->identity.kind == BINARY_JIT ? hit->first_time : 0;
+		name.since = hit->first_time;
 	} else if (map_get(seen, (uintptr_t)function)) {
 		return NULL;
 	}

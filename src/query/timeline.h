@@ -1,0 +1,28 @@
+/* How much of an event there was in each slice of the whole history. Idle time is left out. */
+#pragma once
+
+#include "query/scan.h"
+
+struct timeline_point {
+	uint64_t start;
+	uint64_t period_so_far; /* of this slice and all before it */
+};
+
+/* All zeroes is empty. */
+struct timeline {
+	VECTOR(struct timeline_point) points;
+	uint64_t period_before; /* of the points that were dropped */
+	struct time_range range;
+};
+
+void timeline_deinit(struct timeline *timeline);
+
+/* Takes in only what is new, so the query must be the same each time, apart from its range. */
+MUST_CHECK struct error *timeline_update(struct timeline *timeline, const struct query *query);
+/* The sum of the periods in the slices that start in @range. */
+uint64_t timeline_sum(const struct timeline *timeline, struct time_range range);
+
+/* The stretches that stand out above the usual level, in order. */
+typedef VECTOR(struct time_range) spike_vector;
+MUST_CHECK struct error *timeline_find_spikes(const struct timeline *timeline,
+					      spike_vector *spikes);
