@@ -1,0 +1,206 @@
+#include "export/report.h"
+
+#include <inttypes.h>
+
+#define DEEPEST_INDENT 100
+
+void report_add_key_columns(struct sheet *sheet, const struct sort_keys *keys)
+{
+	for (size_t i = 0; i < keys->count; i++) {
+		enum sort_key key = keys->keys[i];
+
+		sheet_add_column(sheet,
+				 sheet->format == SHEET_TEXT ? sort_key_heading(key)
+							     : sort_key_name(key),
+				 sort_key_is_number(key));
+	}
+}
+
+void report_add_keys(struct sheet *sheet, const struct sort_keys *keys,
+		     const struct profile *profile, const struct row *row)
+{
+	struct label scratch;
+
+	for (size_t i = 0; i < keys->count; i++)
+		sheet_add_text(sheet, row_text(profile, row, keys->keys[i], &scratch));
+}
+
+void report_summary(const struct profile *profile, const char *caption, struct buffer *out)
+{
+	const struct usage *usage = &profile->usage;
+	const struct losses *losses = &usage->losses;
+
+	buffer_puts(out, "# ");
+	text_escape(out, caption, TEXT_PLAIN);
+	buffer_printf(out, "%s%s sample%s of ", *caption ? ": " : "",
+		      format_count(profile->samples).text, profile->samples == 1 ? "" : "s");
+	text_escape(out, profile->scan.query.event.event->name, TEXT_PLAIN);
+	if (usage->duration)
+		buffer_printf(out, " in %s", format_duration(usage->duration).text);
+	if (usage_is_known(usage))
+		buffer_printf(out, ", %s%.2f CPUs busy", usage->is_estimate ? "about " : "",
+			      usage->busy);
+	if (losses_samples(losses) || losses->throttles)
+		buffer_printf(out,
+			      "; lost %" PRIu64 ", overwritten %" PRIu64 ", skipped %" PRIu64
+			      ", throttled %" PRIu64 " times",
+			      losses->lost, losses->overwritten, losses->skipped,
+			      losses->throttles);
+	buffer_u8(out, '\n');
+}
+
+static void add_columns(struct sheet *sheet, const struct report_options *options)
+{
+	bool is_text = sheet->format == SHEET_TEXT;
+
+	if (!is_text) {
+		sheet_add_column(sheet, "event", true);
+		sheet_add_column(sheet, "event_name", false);
+		sheet_add_column(sheet, "samples", true);
+		sheet_add_column(sheet, "period", true);
+	}
+	sheet_add_column(sheet, is_text ? "Self" : "self", true);
+	if (options->children)
+		sheet_add_column(sheet, is_text ? "Total" : "total", true);
+	if (is_text && options->show_samples)
+		sheet_add_column(sheet, "Samples", true);
+	report_add_key_columns(sheet, &options->keys);
+}
+
+static void add_row(struct sheet *sheet, const struct report_options *options, size_t event,
+		    const struct profile *profile, const struct row *row)
+{
+	if (sheet->format != SHEET_TEXT) {
+		sheet_add_number(sheet, "%zu", event);
+		sheet_add_text(sheet, profile->scan.query.event.event->name);
+		sheet_add_number(sheet, "%" PRIu64, row->samples);
+		sheet_add_number(sheet, "%" PRIu64, row->self);
+	}
+	sheet_add_percent(sheet, percent(row->self, profile->period));
+	if (options->children)
+		sheet_add_percent(sheet, percent(row->total, profile->period));
+	if (sheet->format == SHEET_TEXT && options->show_samples)
+		sheet_add_number(sheet, "%" PRIu64, row->samples);
+	report_add_keys(sheet, &options->keys, profile, row);
+}
+
+static struct error *make_profile(struct profile *profile, const struct query *query,
+				  const struct report_options *options, bool calls)
+{
+	if (options->can_wait)
+		return profile_init_complete(profile, query, calls);
+	TRY(profile_init(profile, query));
+	return calls ? profile_add_calls(profile) : NULL;
+}
+
+static struct error *print_node(struct tree *tree, uint32_t number, size_t depth, double limit,
+				struct buffer *out)
+{
+	const struct profile *profile = tree->profile;
+	struct tree_node node = tree->nodes.items[number];
+	AUTO_BUFFER struct buffer caption = {};
+
+	if (percent(MAX(node.total, node.self), profile->period) < limit)
+		return NULL;
+	row_caption(profile, tree_row(tree, number), &caption);
+	buffer_printf(out, " %7.2f%% %7.2f%%  %*s", percent(node.self, profile->period),
+		      percent(node.total, profile->period), 2 * (int)MIN(depth, DEEPEST_INDENT),
+		      "");
+	text_escape(out, buffer_text(&caption), TEXT_PLAIN);
+	buffer_u8(out, '\n');
+	TRY(buffer_check(&caption));
+	TRY(tree_expand(tree, number));
+	node = tree->nodes.items[number];
+	for (uint32_t i = 0; i < node.child_count; i++)
+		TRY(print_node(tree, node.first_child + i, depth + 1, limit, out));
+	return NULL;
+}
+
+static struct error *print_graph(struct query query, const struct report_options *options,
+				 struct buffer *out)
+{
+	AUTO(profile_deinit) struct profile profile = {};
+	AUTO(tree_deinit) struct tree tree = { .profile = &profile };
+	AUTO_VECTOR u32_vector rows = {};
+	double limit = MAX(options->graph_limit, options->percent_limit);
+	uint32_t node;
+
+	query.keys |= KEY_BIT(SORT_DSO) | KEY_BIT(SORT_SYM);
+	TRY(make_profile(&profile, &query, options, true));
+	buffer_printf(out, "\n#   Self    Total  %s\n",
+		      options->direction == TO_CALLEES ? "Call graph, top-down"
+						       : "Call graph, bottom-up");
+	if (options->direction == TO_CALLEES) {
+		TRY(tree_add_root(&tree, &node));
+		TRY(tree_expand(&tree, node));
+		for (uint32_t i = 0; i < tree.nodes.items[node].child_count; i++)
+			TRY(print_node(&tree, tree.nodes.items[node].first_child + i, 0, limit,
+				       out));
+		return NULL;
+	}
+	TRY(profile_list(&profile, (struct row_order){ .by = ORDER_SELF, .percent_limit = limit },
+			 &rows));
+	vector_for_each(row, &rows) {
+		TRY(tree_add_row(&tree, *row, TO_CALLERS, &node));
+		TRY(print_node(&tree, node, 0, limit, out));
+	}
+	return NULL;
+}
+
+/* Text gets a table for each event; the other formats add to @shared. */
+static struct error *report_event(const struct query *query, size_t event,
+				  const struct report_options *options, struct sheet *shared,
+				  struct buffer *out)
+{
+	AUTO(profile_deinit) struct profile profile = {};
+	AUTO(sheet_deinit) struct sheet table = { .format = SHEET_TEXT };
+	AUTO_VECTOR u32_vector rows = {};
+	struct sheet *sheet = options->format == SHEET_TEXT ? &table : shared;
+
+	TRY(make_profile(&profile, query, options, options->children));
+	TRY(profile_list(&profile,
+			 (struct row_order){ .by = ORDER_SELF,
+					     .callers_too = options->children,
+					     .percent_limit = options->percent_limit },
+			 &rows));
+	if (sheet == &table)
+		add_columns(sheet, options);
+	for (size_t i = 0; i < MIN(rows.count, options->max_rows ?: SIZE_MAX); i++)
+		add_row(sheet, options, event, &profile, &profile.rows.items[rows.items[i]]);
+	if (sheet != &table)
+		return NULL;
+
+	const struct session *first = query->sessions[0];
+	uint64_t wall = recording_wall_time(&first->recording,
+					    first->history.origin + profile.scan.query.range.to);
+
+	report_summary(&profile, query->session_count > 1 ? format_label("%zu files", query->session_count).text : first->path ?: format_wall_time(wall, "%T").text, out);
+	TRY(sheet_finish(sheet, out));
+	return options->call_graph ? print_graph(*query, options, out) : NULL;
+}
+
+struct error *report_histogram(const struct query *asked, const struct report_options *options,
+			       struct buffer *out)
+{
+	AUTO(sheet_deinit) struct sheet sheet = { .format = options->format };
+	AUTO_VECTOR event_choices events = {};
+	struct query query = *asked;
+	size_t reported = 0;
+
+	query.keys = sort_keys_mask(&options->keys);
+	TRY(events_of_sessions(query.sessions, query.session_count, &events));
+	if (options->format != SHEET_TEXT)
+		add_columns(&sheet, options);
+	for (size_t i = 0; i < events.count; i++) {
+		query.event = events.items[i];
+		if (asked->event.event
+			    ? asked->event.event != query.event.event
+			    : !event_has_samples(query.sessions, query.session_count, query.event))
+			continue;
+		buffer_fill(out, '\n', reported++ && options->format == SHEET_TEXT);
+		TRY(report_event(&query, i, options, &sheet, out));
+	}
+	if (!reported && options->format == SHEET_TEXT)
+		buffer_puts(out, "# no samples\n");
+	return sheet_finish(&sheet, out) ?: buffer_check(out);
+}

@@ -1,0 +1,134 @@
+#include "export/report.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "query/diff.h"
+
+static void add_columns(struct sheet *sheet, const struct report_options *options)
+{
+	bool is_text = sheet->format == SHEET_TEXT;
+
+	if (!is_text) {
+		sheet_add_column(sheet, "event", true);
+		sheet_add_column(sheet, "event_name", false);
+	}
+	sheet_add_column(sheet, is_text ? "Before" : "before", true);
+	sheet_add_column(sheet, is_text ? "After" : "after", true);
+	sheet_add_column(sheet, is_text ? "Change" : "delta", true);
+	if (!is_text || options->show_samples) {
+		sheet_add_column(sheet, is_text ? "Samples before" : "samples_before", true);
+		sheet_add_column(sheet, is_text ? "after" : "samples_after", true);
+	}
+	report_add_key_columns(sheet, &options->keys);
+}
+
+static void add_change(struct sheet *sheet, const struct report_options *options, size_t event,
+		       const struct diff *diff, const struct change *change)
+{
+	bool is_text = sheet->format == SHEET_TEXT;
+
+	if (!is_text) {
+		sheet_add_number(sheet, "%zu", event);
+		sheet_add_text(sheet, diff->before->scan.query.event.event->name);
+	}
+	sheet_add_percent(sheet, change->share_before);
+	sheet_add_percent(sheet, change->share_after);
+	sheet_add_number(sheet, is_text ? "%+.2f%%" : "%.4f",
+			 change->share_after - change->share_before);
+	if (!is_text || options->show_samples) {
+		sheet_add_number(sheet, "%" PRIu64, change->before ? change->before->samples : 0);
+		sheet_add_number(sheet, "%" PRIu64, change->after ? change->after->samples : 0);
+	}
+	report_add_keys(sheet, &options->keys, change_profile(diff, change), change_row(change));
+}
+
+struct comparison {
+	const struct query *query;
+	const struct report_options *options;
+	struct sheet shared; /* for TSV and JSON */
+	struct buffer *out;
+};
+
+static struct error *make_side(struct profile *profile, const struct comparison *comparison,
+			       size_t side, struct event_choice event)
+{
+	struct query query = *comparison->query;
+
+	query.sessions += side;
+	query.session_count = 1;
+	query.event = event;
+	query.keys = sort_keys_mask(&comparison->options->keys);
+	query.by_name = true;
+	return profile_init_complete(profile, &query, false);
+}
+
+static struct error *compare(struct comparison *comparison, struct event_choice event_before,
+			     struct event_choice event_after)
+{
+	const struct report_options *options = comparison->options;
+	struct session *const *sessions = comparison->query->sessions;
+	AUTO(profile_deinit) struct profile before = {};
+	AUTO(profile_deinit) struct profile after = {};
+	AUTO(diff_deinit) struct diff diff = {};
+	AUTO(sheet_deinit) struct sheet table = { .format = SHEET_TEXT };
+	struct sheet *sheet = options->format == SHEET_TEXT ? &table : &comparison->shared;
+
+	TRY(make_side(&before, comparison, 0, event_before));
+	TRY(make_side(&after, comparison, 1, event_after));
+	TRY(diff_init(&diff, &before, &after, RANK_BY_SHIFT));
+	if (sheet == &table) {
+		buffer_fill(comparison->out, '\n', comparison->out->size > 0);
+		report_summary(&before, path_format("before, %s", sessions[0]->path).text,
+			       comparison->out);
+		report_summary(&after, path_format("after, %s", sessions[1]->path).text,
+			       comparison->out);
+		add_columns(sheet, options);
+	}
+	for (size_t i = 0; i < MIN(diff.changes.count, options->max_rows ?: SIZE_MAX); i++) {
+		const struct change *change = &diff.changes.items[i];
+
+		if (MAX(change->share_before, change->share_after) >= options->percent_limit)
+			add_change(sheet, options, event_position_in(sessions[0], event_before),
+				   &diff, change);
+	}
+	return sheet_finish(&table, comparison->out);
+}
+
+struct error *report_diff(const struct query *query, const struct report_options *options,
+			  struct buffer *out)
+{
+	struct comparison comparison = { query, options, { .format = options->format }, out };
+	AUTO_VECTOR event_choices events = {};
+	struct event_choice firsts[2] = {};
+	struct error *error = events_of_sessions(query->sessions, 2, &events);
+	size_t compared = 0;
+
+	if (options->format != SHEET_TEXT)
+		add_columns(&comparison.shared, options);
+	for (size_t i = 0; i < events.count && !error; i++) {
+		struct event_choice event = events.items[i];
+		size_t sides = 0;
+
+		for (size_t side = 0;
+		     side < 2 && (!query->event.event || query->event.event == event.event);
+		     side++) {
+			if (event_has_samples(query->sessions + side, 1, event)) {
+				firsts[side] = firsts[side].event ? firsts[side] : event;
+				sides++;
+			}
+		}
+		if (sides == 2 && ++compared)
+			error = compare(&comparison, event, event);
+	}
+	/* Shares of cycles on one host and of cpu-clock on another are still worth comparing. */
+	for (size_t side = 0; side < 2 && !compared && !error; side++)
+		if (!firsts[side].event)
+			error = error_new("%s has no samples to compare",
+					  query->sessions[side]->path);
+	if (!compared && !error)
+		error = compare(&comparison, firsts[0], firsts[1]);
+	error = error ?: sheet_finish(&comparison.shared, out);
+	sheet_deinit(&comparison.shared);
+	return error;
+}
