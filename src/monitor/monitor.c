@@ -1,0 +1,154 @@
+#include "monitor/monitor.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+struct error *monitor_init(struct monitor *monitor)
+{
+	*monitor = (struct monitor){ .signals = -1 };
+	return workspace_init(&monitor->workspace);
+}
+
+void monitor_deinit(struct monitor *monitor)
+{
+	command_end(&monitor->command, SIGTERM);
+	saver_deinit(&monitor->saver);
+	workspace_deinit(&monitor->workspace);
+	vector_free(&monitor->snapshots_due);
+	close_fd(&monitor->signals);
+}
+
+static void catch_unless_ignored(sigset_t *caught, int number)
+{
+	struct sigaction action;
+
+	if (!sigaction(number, NULL, &action) && action.sa_handler != SIG_IGN)
+		sigaddset(caught, number);
+}
+
+struct error *monitor_catch_signals(struct monitor *monitor, bool has_screen)
+{
+	static const int always[] = { SIGINT,  SIGTERM, SIGQUIT, SIGUSR1,
+				      SIGUSR2, SIGALRM, SIGXCPU, SIGCHLD };
+	sigset_t caught;
+
+	sigemptyset(&caught);
+	for (size_t i = 0; i < ARRAY_SIZE(always); i++)
+		sigaddset(&caught, always[i]);
+	catch_unless_ignored(&caught, SIGHUP); /* nohup */
+	if (has_screen) {
+		catch_unless_ignored(&caught, SIGTSTP);
+		sigaddset(&caught, SIGWINCH);
+	}
+	signal(SIGCHLD, SIG_DFL);
+	/* A write that fails must be an error that can be explained. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	pthread_sigmask(SIG_BLOCK, &caught, NULL);
+	monitor->signals = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
+	return monitor->signals < 0 ? error_system(errno, "cannot create a signalfd") : NULL;
+}
+
+struct error *monitor_start(struct monitor *monitor, struct capture_config capture,
+			    const struct live_options *options,
+			    const struct command_config *command, bool command_is_target)
+{
+	if (command->argv) {
+		TRY(command_prepare(&monitor->command, command));
+		capture.command_pid = command_is_target ? monitor->command.pid : 0;
+	}
+	TRY(session_open_live(&monitor->workspace, &capture, options, &monitor->live));
+	monitor->saver.session = monitor->live;
+	return command->argv ? command_release(&monitor->command) : NULL;
+}
+
+static struct error *request_due_snapshots(struct monitor *monitor)
+{
+	struct session *session = monitor->saver.session;
+
+	for (size_t i = 0; i < monitor->snapshots_due.count;) {
+		if (monitor->live && !live_has_ended(session) &&
+		    monitor->snapshots_due.items[i] > session->history.sealed_until) {
+			i++;
+			continue;
+		}
+		vector_splice(&monitor->snapshots_due, i, 1, 0);
+		TRY(saver_request(&monitor->saver, ALL_TIME, false));
+	}
+	return NULL;
+}
+
+static struct error *read_signal(struct monitor *monitor, struct monitor_news *news)
+{
+	struct signalfd_siginfo info;
+
+	if (read(monitor->signals, &info, sizeof(info)) != sizeof(info))
+		return NULL;
+	if (info.ssi_signo == SIGUSR2)
+		return monitor->takes_snapshots ? vector_push(&monitor->snapshots_due, clock_now())
+						: NULL;
+	if (info.ssi_signo == SIGCHLD)
+		return monitor->live && monitor->command.pid &&
+				       command_has_exited(&monitor->command)
+			       ? live_end(monitor->live)
+			       : NULL;
+	if (info.ssi_signo != SIGUSR1)
+		news->signal = (int)info.ssi_signo;
+	return NULL;
+}
+
+static struct error *poll_session(struct monitor *monitor, struct monitor_news *news)
+{
+	TRY(live_poll(monitor->live));
+	TRY(trigger_check(&monitor->trigger, &monitor->live, &news->triggered));
+	return news->triggered
+		       ? vector_push(&monitor->snapshots_due, clock_now() + TRIGGER_AFTERMATH)
+		       : NULL;
+}
+
+enum { WATCH_INPUT, WATCH_SIGNALS, WATCH_WORKERS, WATCH_RINGS, WATCH_COUNT };
+
+static void wait_for(struct pollfd *watched, uint64_t deadline)
+{
+	uint64_t wait = MIN(saturating_sub(deadline, clock_now()), 3600 * SECOND);
+
+	ppoll(watched, WATCH_COUNT,
+	      &(struct timespec){ (time_t)(wait / SECOND), (long)(wait % SECOND) }, NULL);
+}
+
+struct error *monitor_turn(struct monitor *monitor, int input, uint64_t deadline,
+			   struct monitor_news *news)
+{
+	struct session *live =
+		monitor->live && !live_has_ended(monitor->live) ? monitor->live : NULL;
+	struct pollfd watched[WATCH_COUNT] = {
+		[WATCH_INPUT] = { input, POLLIN, 0 },
+		[WATCH_SIGNALS] = { monitor->signals, POLLIN, 0 },
+		[WATCH_WORKERS] = { workers_fd(monitor->workspace.workers), POLLIN, 0 },
+		[WATCH_RINGS] = { live ? live_fd(live) : -1, POLLIN, 0 },
+	};
+
+	memset(news, 0, offsetof(struct monitor_news, save));
+	if ((news->has_saved = saver_advance(&monitor->saver, &news->save)))
+		return NULL;
+	wait_for(watched, live ? MIN(deadline, live_deadline(live)) : deadline);
+	news->has_input = watched[WATCH_INPUT].revents & POLLIN;
+	news->input_closed = watched[WATCH_INPUT].revents & (POLLHUP | POLLERR | POLLNVAL);
+	if (watched[WATCH_WORKERS].revents)
+		workers_collect(monitor->workspace.workers);
+	if (live && (watched[WATCH_RINGS].revents || clock_now() >= live_deadline(live)))
+		TRY(poll_session(monitor, news));
+	if (watched[WATCH_SIGNALS].revents)
+		TRY(read_signal(monitor, news));
+	news->has_ended = live && live_has_ended(live);
+	return request_due_snapshots(monitor);
+}
+
+struct error *monitor_stop(struct monitor *monitor)
+{
+	if (monitor->live)
+		TRY(live_end(monitor->live));
+	return request_due_snapshots(monitor);
+}

@@ -1,0 +1,50 @@
+/*
+ * The loop that owns the model. Each turn waits for the rings, the workers, signals or the
+ * keyboard, does what is due, and tells the front end what it needs to show.
+ */
+#pragma once
+
+#include "capture/command.h"
+#include "monitor/trigger.h"
+#include "session/live.h"
+#include "session/saver.h"
+
+struct monitor {
+	struct workspace workspace;
+	struct session *live; /* NULL over files */
+	struct command command;
+	struct saver saver;
+	struct trigger trigger;
+	bool takes_snapshots;		/* on SIGUSR2 */
+	VECTOR(uint64_t) snapshots_due; /* each when the history has been sealed up to then */
+	int signals;
+};
+
+struct monitor_news {
+	bool has_input, input_closed;
+	int signal;	/* one that the monitor does not handle itself, or 0 */
+	bool has_ended; /* sampling, in this turn */
+	bool triggered;
+	bool has_saved;
+	struct save_result save;
+};
+
+/* Needs monitor_deinit() even when it fails. */
+MUST_CHECK struct error *monitor_init(struct monitor *monitor);
+/* Ends the command, if it still runs, and completes the saves. */
+void monitor_deinit(struct monitor *monitor);
+
+/* From here on, signals come as news. Job control and resizing are only for a front end with a
+ * screen. */
+MUST_CHECK struct error *monitor_catch_signals(struct monitor *monitor, bool has_screen);
+/* Starts sampling, then the command if there is one. @command_is_target, or else only a timer. */
+MUST_CHECK struct error *monitor_start(struct monitor *monitor, struct capture_config capture,
+				       const struct live_options *options,
+				       const struct command_config *command,
+				       bool command_is_target);
+
+/* One turn, which ends by @deadline. @input may be -1. */
+MUST_CHECK struct error *monitor_turn(struct monitor *monitor, int input, uint64_t deadline,
+				      struct monitor_news *news);
+/* Ends sampling, and requests the snapshots that are still due. */
+MUST_CHECK struct error *monitor_stop(struct monitor *monitor);
