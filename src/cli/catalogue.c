@@ -1,0 +1,497 @@
+/* Every option, and what it does to the settings. */
+#include "cli/options.h"
+
+#include <ctype.h>
+#include <pwd.h>
+#include <strings.h>
+
+#define MAX_STACK_BYTES 65528
+#define MAX_RING_BYTES GIB
+
+void settings_init(struct settings *settings)
+{
+	*settings = (struct settings){
+		.capture.host = THIS_HOST,
+		.live.budget = DEFAULT_HISTORY_BYTES,
+		.range = ALL_TIME,
+		.report = { .keys = DEFAULT_SORT_KEYS, .graph_limit = 0.5, .can_wait = true },
+		.ui = { .columns = DEFAULT_COLUMNS,
+			.colour = !*(getenv("NO_COLOR") ?: ""),
+			.mouse = true,
+			.window = 5 * SECOND,
+			.delay = SECOND,
+			.command_output = -1 },
+	};
+}
+
+void settings_deinit(struct settings *settings)
+{
+	vector_free(&settings->capture.pids);
+	vector_free(&settings->capture.tids);
+	buffer_deinit(&settings->events);
+	buffer_deinit(&settings->counters);
+	text_vector_free(&settings->inputs);
+	text_vector_free(&settings->to_add);
+	text_vector_free(&settings->to_remove);
+	text_vector_free(&settings->notes);
+	filter_deinit(&settings->filter);
+}
+
+/* Spaces separate too, so that -p "$(pidof x)" works. */
+static struct error *add_tasks(i32_vector *tasks, const char *list)
+{
+	const char *separators = ", \t\n";
+	size_t before = tasks->count;
+	uint64_t id;
+
+	for (size_t length; list += strspn(list, separators), (length = strcspn(list, separators));
+	     list += length) {
+		TRY(parse_count(format_label("%.*s", (int)length, list).text, 0, INT32_MAX, &id));
+		TRY(vector_push(tasks, (int32_t)id));
+	}
+	return tasks->count > before ? NULL : error_usage("the list is empty");
+}
+
+static struct error *set_pids(struct settings *settings, const char *value)
+{
+	return add_tasks(&settings->capture.pids, value);
+}
+
+static struct error *set_tids(struct settings *settings, const char *value)
+{
+	return add_tasks(&settings->capture.tids, value);
+}
+
+static struct error *set_user(struct settings *settings, const char *value)
+{
+	const struct passwd *user = getpwnam(value);
+	uint64_t uid = user ? user->pw_uid : 0;
+
+	if (!user && failed(parse_count(value, 0, UINT32_MAX - 1, &uid)))
+		return error_usage("there is no user '%s'", value);
+	settings->capture.has_user = true;
+	settings->capture.user = uid;
+	return NULL;
+}
+
+static struct error *set_cpus(struct settings *settings, const char *value)
+{
+	settings->filter.has_cpus = true;
+	settings->capture.cpus = &settings->filter.cpus;
+	return cpu_set_parse(&settings->filter.cpus, value);
+}
+
+static struct error *set_cgroup(struct settings *settings, const char *value)
+{
+	settings->capture.cgroup = value;
+	return NULL;
+}
+
+static struct error *add_to_list(struct buffer *list, const char *value, const char **joined)
+{
+	if (!*value)
+		return error_usage("the list is empty; 'ptop list' shows the events");
+	buffer_printf(list, "%s%s", list->size ? "," : "", value);
+	*joined = buffer_text(list);
+	return buffer_check(list);
+}
+
+static struct error *set_events(struct settings *settings, const char *value)
+{
+	return add_to_list(&settings->events, value, &settings->capture.events);
+}
+
+static struct error *set_counters(struct settings *settings, const char *value)
+{
+	return add_to_list(&settings->counters, value, &settings->capture.counters);
+}
+
+static struct error *set_frequency(struct settings *settings, const char *value)
+{
+	if (strcmp(value, "max") != 0)
+		return parse_count(value, 1, INT32_MAX, &settings->capture.frequency);
+	settings->capture.frequency = host_setting(&settings->capture.host,
+						   "perf_event_max_sample_rate", DEFAULT_FREQUENCY);
+	return NULL;
+}
+
+static struct error *set_period(struct settings *settings, const char *value)
+{
+	return parse_count(value, 1, INT64_MAX, &settings->capture.period);
+}
+
+static struct error *set_stacks_on(struct settings *settings,
+				   __attribute__((unused)) const char *value)
+{
+	if (settings->capture.stacks == STACKS_NONE)
+		settings->capture.stacks = STACKS_FRAME_POINTER;
+	return NULL;
+}
+
+static struct error *set_call_graph(struct settings *settings, const char *value)
+{
+	uint64_t bytes = DEFAULT_STACK_BYTES;
+
+	if (!strcmp(value, "fp") || !strcmp(value, "none")) {
+		settings->capture.stacks = *value == 'f' ? STACKS_FRAME_POINTER : STACKS_NONE;
+		return NULL;
+	}
+	if (strcmp(value, "dwarf") != 0 && !starts_with(value, "dwarf,"))
+		return error_usage("'%s' is none of fp, dwarf, dwarf,BYTES and none", value);
+	if (strchr(value, ','))
+		TRY(parse_size(strchr(value, ',') + 1, &bytes));
+	if (!bytes || bytes > 64 * KIB)
+		return error_usage("a stack copy is from 8 to %d bytes", MAX_STACK_BYTES);
+	settings->capture.stacks = STACKS_DWARF;
+	settings->capture.stack_bytes = MIN(ROUND_UP(bytes, 8), MAX_STACK_BYTES);
+	return NULL;
+}
+
+static struct error *set_unwinder(struct settings *settings, const char *value)
+{
+	if (strcmp(value, "libdw") != 0 && strcmp(value, "libunwind") != 0)
+		return error_usage("'%s' is neither libdw nor libunwind", value);
+	settings->live.session.unwinder =
+		strcmp(value, "libdw") != 0 ? UNWINDER_LIBUNWIND : UNWINDER_LIBDW;
+	return NULL;
+}
+
+static struct error *set_ring_pages(struct settings *settings, const char *value)
+{
+	uint64_t page = sysconf(_SC_PAGESIZE), size;
+
+	TRY(parse_size(value, &size));
+	if (value[strspn(value, "0123456789")])
+		size = ROUND_UP(size, page) / page;
+	if (!size || size > MAX_RING_BYTES / page)
+		return error_usage("a ring is from one page to %s",
+				   format_size(MAX_RING_BYTES).text);
+	for (settings->capture.ring_pages = 1; settings->capture.ring_pages < size;)
+		settings->capture.ring_pages *= 2;
+	return NULL;
+}
+
+static struct error *set_overwrite(struct settings *settings,
+				   __attribute__((unused)) const char *value)
+{
+	settings->capture.overwrite = settings->chose_overwrite = true;
+	return NULL;
+}
+
+static struct error *set_no_overwrite(struct settings *settings,
+				      __attribute__((unused)) const char *value)
+{
+	settings->capture.overwrite = false;
+	settings->chose_overwrite = true;
+	return NULL;
+}
+
+static struct error *set_history(struct settings *settings, const char *value)
+{
+	uint64_t bytes;
+
+	TRY(parse_size(value, &bytes));
+	if (bytes < MIN_HISTORY_BYTES || bytes > SIZE_MAX / 4)
+		return error_usage("'%s' is %s; the history needs at least %s, and is usually 64M",
+				   value, format_size(bytes).text,
+				   format_size(MIN_HISTORY_BYTES).text);
+	settings->live.budget = bytes;
+	return NULL;
+}
+
+static struct error *parse_slices(const char *value, uint64_t *duration)
+{
+	TRY(parse_duration(value, duration));
+	if (*duration < SLICE_LENGTH)
+		return error_usage("'%s' is less than the shortest time, 0.1 seconds", value);
+	*duration = (*duration + SLICE_LENGTH / 2) / SLICE_LENGTH * SLICE_LENGTH;
+	return NULL;
+}
+
+static struct error *set_window(struct settings *settings, const char *value)
+{
+	settings->chose_window = true;
+	settings->ui.window = WINDOW_ALL;
+	return strcasecmp(value, "all") != 0 ? parse_slices(value, &settings->ui.window) : NULL;
+}
+
+static struct error *set_delay(struct settings *settings, const char *value)
+{
+	return parse_slices(value, &settings->ui.delay);
+}
+
+static struct error *set_duration(struct settings *settings, const char *value)
+{
+	TRY(parse_duration(value, &settings->live.duration));
+	return settings->live.duration ? NULL : error_usage("the duration must be above 0");
+}
+
+static struct error *set_time(struct settings *settings, const char *value)
+{
+	const char *comma = strchr(value, ',');
+
+	if (!comma)
+		return error_usage("'%s' is not FROM,TO in seconds from the first sample; either "
+				   "may be left out",
+				   value);
+	settings->range = ALL_TIME;
+	if (comma > value)
+		TRY(parse_duration(format_label("%.*s", (int)(comma - value), value).text,
+				   &settings->range.from));
+	if (comma[1])
+		TRY(parse_duration(comma + 1, &settings->range.to));
+	return settings->range.from < settings->range.to
+		       ? NULL
+		       : error_usage("in '%s', FROM is not before TO", value);
+}
+
+static struct error *add_input(struct settings *settings, const char *value)
+{
+	return text_vector_add(&settings->inputs, value, strlen(value));
+}
+
+static struct error *set_output(struct settings *settings, const char *value)
+{
+	settings->output = value;
+	return NULL;
+}
+
+static struct error *set_trigger(struct settings *settings, const char *value)
+{
+	return trigger_parse(&settings->trigger, value);
+}
+
+static struct error *set_keep(struct settings *settings, const char *value)
+{
+	return parse_count(value, 1, 1000000, &settings->keep);
+}
+
+static struct error *set_sort(struct settings *settings, const char *value)
+{
+	settings->chose_keys = true;
+	return sort_keys_parse(&settings->report.keys, value);
+}
+
+static struct error *add_comms(struct settings *settings, const char *value)
+{
+	return text_vector_split(&settings->filter.comms, value);
+}
+
+static struct error *add_dsos(struct settings *settings, const char *value)
+{
+	return text_vector_split(&settings->filter.dsos, value);
+}
+
+/* The commas among a C++ function's parameters do not separate. */
+static struct error *add_symbols(struct settings *settings, const char *value)
+{
+	const char *start = value;
+	int depth = 0;
+
+	do {
+		depth += (*value == '(' || *value == '<') - (*value == ')' || *value == '>');
+		if (!*value || (*value == ',' && depth <= 0)) {
+			start += strspn(start, " ");
+			if (value > start)
+				TRY(text_vector_add(&settings->filter.symbols, start,
+						    value - start));
+			start = value + 1;
+		}
+	} while (*value++);
+	return NULL;
+}
+
+static struct error *set_children(struct settings *settings,
+				  __attribute__((unused)) const char *value)
+{
+	settings->report.children = true;
+	settings->ui.columns |= COLUMN_TOTAL;
+	return NULL;
+}
+
+static struct error *set_no_children(struct settings *settings,
+				     __attribute__((unused)) const char *value)
+{
+	settings->report.children = false;
+	settings->ui.columns &= ~COLUMN_TOTAL;
+	return NULL;
+}
+
+/* As in perf: a list of a print style, an order and a threshold, in any order. */
+static struct error *set_graph(struct settings *settings, const char *value)
+{
+	AUTO(text_vector_free) text_vector words = {};
+	struct report_options *report = &settings->report;
+
+	report->call_graph = true;
+	TRY(text_vector_split(&words, value ?: ""));
+	vector_for_each(word, &words) {
+		if (!strcmp(*word, "none"))
+			report->call_graph = false;
+		else if (!strcmp(*word, "callee") || !strcmp(*word, "bottom-up"))
+			report->direction = TO_CALLERS;
+		else if (!strcmp(*word, "caller") || !strcmp(*word, "top-down"))
+			report->direction = TO_CALLEES;
+		else if (strcmp(*word, "graph") != 0 &&
+			 failed(parse_percent(*word, 100, &report->graph_limit)))
+			return error_usage("'%s' is none of caller (top-down), callee (bottom-up), "
+					   "none and a percentage",
+					   *word);
+	}
+	return NULL;
+}
+
+static struct error *set_percent_limit(struct settings *settings, const char *value)
+{
+	return parse_percent(value, 100, &settings->report.percent_limit);
+}
+
+static struct error *set_percentage(struct settings *settings, const char *value)
+{
+	settings->filter.relative = !strcmp(value, "relative");
+	return settings->filter.relative || !strcmp(value, "absolute")
+		       ? NULL
+		       : error_usage("'%s' is neither relative nor absolute", value);
+}
+
+static struct error *set_entries(struct settings *settings, const char *value)
+{
+	uint64_t rows;
+
+	TRY(parse_count(value, 1, UINT32_MAX, &rows));
+	settings->report.max_rows = rows;
+	return NULL;
+}
+
+static struct error *set_columns(struct settings *settings, const char *value)
+{
+	return parse_columns(value, &settings->ui.columns);
+}
+
+static struct error *set_format(struct settings *settings, const char *value)
+{
+	settings->format = value;
+	return NULL;
+}
+
+static struct error *cache_add(struct settings *settings, const char *value)
+{
+	return access(value, F_OK) ? text_vector_split(&settings->to_add, value)
+				   : text_vector_add(&settings->to_add, value, strlen(value));
+}
+
+static struct error *cache_drop(struct settings *settings, const char *value)
+{
+	return access(value, F_OK) ? text_vector_split(&settings->to_remove, value)
+				   : text_vector_add(&settings->to_remove, value, strlen(value));
+}
+
+static struct error *set_cache_limit(struct settings *settings, const char *value)
+{
+	settings->chose_limit = true;
+	return parse_size(value, &settings->cache_limit);
+}
+
+#define CALLS(function) function, 0, false
+#define SETS(field) NULL, offsetof(struct settings, field), true
+#define CLEARS(field) NULL, offsetof(struct settings, field), false
+
+static const struct option_type catalogue[] = {
+	{ "help", NULL, NULL, "show this", SETS(wants_help) },
+	{ "version", NULL, NULL, "show the version, and the optional libraries",
+	  SETS(wants_version) },
+
+	{ "all-cpus", NULL, NULL, "the whole machine (default)", SETS(capture.demand_all) },
+	{ "pid", NULL, "PID,...", "these processes", CALLS(set_pids) },
+	{ "tid", NULL, "TID,...", "these threads", CALLS(set_tids) },
+	{ "uid", "user", "USER", "this user's processes", CALLS(set_user) },
+	{ "cpu", NULL, "CPUS", "these CPUs, as in 0-3,8", CALLS(set_cpus) },
+	{ "cgroup", NULL, "CGROUP", "this cgroup, and those below it", CALLS(set_cgroup) },
+
+	{ "event", NULL, "EVENT,...", "these events; see 'ptop list'", CALLS(set_events) },
+	{ "freq", NULL, "HZ", "samples a second on each CPU (default 999)", CALLS(set_frequency) },
+	{ "count", NULL, "PERIOD", "a sample every PERIOD events instead", CALLS(set_period) },
+	{ "stacks", NULL, NULL, "take call stacks (default)", CALLS(set_stacks_on) },
+	{ "call-graph", NULL, "MODE", "how: fp (default), dwarf[,BYTES] or none",
+	  CALLS(set_call_graph) },
+	{ "unwinder", NULL, "NAME", "for DWARF stacks: libdw (default) or libunwind",
+	  CALLS(set_unwinder) },
+	{ "mmap-pages", NULL, "PAGES", "the size of each CPU's ring, in pages or as 2M",
+	  CALLS(set_ring_pages) },
+	{ "overwrite", NULL, NULL, "a full ring drops its oldest samples", CALLS(set_overwrite) },
+	{ "no-overwrite", NULL, NULL, "a full ring drops its newest samples",
+	  CALLS(set_no_overwrite) },
+	{ "counters", NULL, "EVENT,...", "count these beside the sampled events",
+	  CALLS(set_counters) },
+
+	{ "history", NULL, "SIZE", "memory for the past (default 64M)", CALLS(set_history) },
+	{ "window", NULL, "SECONDS|all", "the time in view (default 5)", CALLS(set_window) },
+	{ "duration", NULL, "SECONDS", "stop sampling after this long", CALLS(set_duration) },
+
+	{ "input", NULL, "FILE", "read this perf.data, or - for a pipe; repeatable",
+	  CALLS(add_input) },
+	{ "output", NULL, "FILE", "write here, or - for standard output", CALLS(set_output) },
+	{ "force", NULL, NULL, "replace the output if it exists", SETS(force) },
+	{ "force:report", NULL, NULL, NULL,
+	  SETS(force) }, /* perf needs it for another user's file */
+	{ "snapshot", NULL, NULL, "keep a history in memory; SIGUSR2 saves it", SETS(snapshot) },
+	{ "trigger", NULL, "SPEC", "save by itself: 'cpu>80', 'cpu>80:SECONDS'",
+	  CALLS(set_trigger) },
+	{ "keep", "switch-max-files", "N", "leave only the last N saves (triggers: 20)",
+	  CALLS(set_keep) },
+	{ "no-buildid-cache", NULL, NULL, "do not copy binaries to ~/.debug when saving",
+	  SETS(skip_cache) },
+	{ "quiet", NULL, NULL, "print only errors", SETS(quiet) },
+
+	{ "sort", NULL, "KEY,...", "of comm pid tid dso sym srcline cpu cgroup trace",
+	  CALLS(set_sort) },
+	{ "comms", NULL, "NAME,...", "only these commands", CALLS(add_comms) },
+	{ "dsos", NULL, "NAME,...", "only these objects", CALLS(add_dsos) },
+	{ "symbols", NULL, "NAME,...", "only these functions", CALLS(add_symbols) },
+	{ "percentage", NULL, "HOW", "their shares: absolute (default) or relative",
+	  CALLS(set_percentage) },
+	{ "hide-kernel", "hide-kernel-symbols", NULL, "leave out samples in the kernel",
+	  SETS(filter.hide_kernel) },
+	{ "hide-user", "hide-user-symbols", NULL, "leave out samples in user code",
+	  SETS(filter.hide_user) },
+	{ "hide-unresolved", NULL, NULL, "hide rows that have no symbol",
+	  SETS(filter.hide_unresolved) },
+	{ "time", NULL, "FROM,TO", "only these seconds, from the first sample", CALLS(set_time) },
+	{ "children", NULL, NULL, "show totals: a function with all it calls",
+	  CALLS(set_children) },
+	{ "no-children", NULL, NULL, "show no totals", CALLS(set_no_children) },
+	{ "graph", "call-graph", "[ORDER]", "the call graph: caller (top-down) or callee",
+	  CALLS(set_graph) },
+	{ "inline", NULL, NULL, "show inlined functions as frames", SETS(ui.inlines) },
+	{ "no-inline", NULL, NULL, NULL, CLEARS(ui.inlines) },
+	{ "percent-limit", NULL, "PERCENT", "hide rows below this share",
+	  CALLS(set_percent_limit) },
+
+	{ "delay", NULL, "SECONDS", "between redraws (default 1)", CALLS(set_delay) },
+	{ "zero", NULL, NULL, "show only what came since the last redraw", SETS(zero) },
+	{ "show-nr-samples", NULL, NULL, "show the number of samples", SETS(report.show_samples) },
+	{ "entries", NULL, "ROWS", "show at most this many rows", CALLS(set_entries) },
+	{ "columns", NULL, "NAME,...", "of total, cpus, trend and samples", CALLS(set_columns) },
+	{ "stdio", NULL, NULL, "print plain tables", SETS(stdio) },
+	{ "tui", NULL, NULL, NULL, CLEARS(stdio) },
+	{ "format", NULL, "FORMAT", "text (default), tsv or json", CALLS(set_format) },
+	{ "format:export", NULL, "FORMAT", "sqlite, pprof, folded or svg", CALLS(set_format) },
+	{ "color", "colour", NULL, NULL, SETS(ui.colour) },
+	{ "no-color", "no-colour", NULL, "use no colours, as with NO_COLOR", CLEARS(ui.colour) },
+	{ "mouse", NULL, NULL, NULL, SETS(ui.mouse) },
+	{ "no-mouse", NULL, NULL, "leave the mouse to the terminal", CLEARS(ui.mouse) },
+
+	{ "add", NULL, "FILE", "copy a binary or debug file into the cache", CALLS(cache_add) },
+	{ "remove", NULL, "FILE", "remove a file's entry, or a build-id's", CALLS(cache_drop) },
+	{ "list", NULL, NULL, "list the entries", SETS(list) },
+	{ "max-size", NULL, "SIZE", "remember this limit (default 2G; 0 for none)",
+	  CALLS(set_cache_limit) },
+};
+
+const struct option_type *option_named(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(catalogue); i++)
+		if (!strcmp(catalogue[i].name, name))
+			return &catalogue[i];
+	return NULL;
+}

@@ -1,0 +1,167 @@
+#include "cli/commands.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#include "session/recorder.h"
+
+static void say_losses(const struct session *session)
+{
+	const struct losses *losses = &session->losses;
+	uint64_t missing = losses_samples(losses);
+
+	if (missing)
+		say("%" PRIu64 " samples (%.2f%%) are missing: %" PRIu64 " lost, %" PRIu64
+		    " overwritten, %" PRIu64 " skipped; lower -F or raise -m",
+		    missing, percent(missing, missing + session->samples), losses->lost,
+		    losses->overwritten, losses->skipped);
+	if (losses->throttles)
+		say("the kernel throttled sampling %" PRIu64 " times; lower -F", losses->throttles);
+}
+
+/* Runs until sampling ends. Without a @recorder, only snapshots are written. */
+static struct error *record_until_end(struct monitor *monitor, struct settings *settings,
+				      struct recorder *recorder, int *status)
+{
+	struct monitor_news news = {};
+
+	while (!live_has_ended(monitor->live) && !news.signal) {
+		TRY(monitor_turn(monitor, -1, UINT64_MAX, &news));
+		if (recorder)
+			TRY(recorder_write(recorder));
+		if (news.triggered && !settings->quiet)
+			say("the trigger fired; saving in a second");
+		if (news.has_saved && !say_saved(settings, &news.save))
+			*status = EXIT_FAILURE;
+	}
+	TRY(monitor_stop(monitor));
+	if (monitor->command.pid) {
+		/* Cutting a command short at --duration is what was asked for, and no failure of
+		 * it. */
+		bool is_cut_short = !news.signal && !live_target_gone(monitor->live) &&
+				    !command_has_exited(&monitor->command);
+
+		command_end(&monitor->command, news.signal == SIGINT ? SIGINT : SIGTERM);
+		*status = is_cut_short ? *status : monitor->command.status ?: *status;
+	}
+	return NULL;
+}
+
+static struct error *record_snapshots(struct monitor *monitor, struct settings *settings,
+				      int *status)
+{
+	TRY(output_check(settings->output));
+	monitor->takes_snapshots = true;
+	TRY(start_sampling(monitor, settings, -1));
+	say_notes(&monitor->live->notes);
+	if (!settings->quiet)
+		say("keeping up to %s of history; 'kill -USR2 %d' saves it to %s",
+		    format_size(settings->live.budget).text, getpid(), settings->output);
+	TRY(record_until_end(monitor, settings, NULL, status));
+	if (!finish_saves(settings, &monitor->saver) && !*status)
+		*status = EXIT_FAILURE;
+	return NULL;
+}
+
+static struct error *stream(struct monitor *monitor, struct settings *settings,
+			    struct output *output, int *status)
+{
+	AUTO(recorder_deinit) struct recorder recorder = {};
+
+	TRY(recorder_init(&recorder, monitor->live, output));
+
+	struct error *error = record_until_end(monitor, settings, &recorder, status)
+				      ?: recorder_finish(&recorder, !settings->skip_cache);
+
+	if (error && *output->partial && recorder.transcript.replay.samples)
+		say("what was written so far is in %s", output_keep_partial(output).text);
+	TRY(error);
+
+	struct save_result result = save_result_of(output, &recorder.transcript);
+
+	say_saved(settings, &result);
+	return NULL;
+}
+
+static struct error *record_everything(struct monitor *monitor, struct settings *settings,
+				       int *status)
+{
+	AUTO(output_close) struct output output = OUTPUT_CLOSED;
+
+	if (settings->keep)
+		return error_usage("--keep bounds snapshots, so it needs --snapshot or --trigger");
+	settings->live.budget = 0;
+	TRY(output_open(&output, settings->output, OUTPUT_KEEP_OLD));
+	TRY(start_sampling(monitor, settings, -1));
+	say_notes(&monitor->live->notes);
+	if (!settings->quiet && !*settings->arguments && !settings->live.duration &&
+	    isatty(STDERR_FILENO))
+		say("recording %s; Ctrl-C ends it",
+		    capture_target_text(live_capture(monitor->live)));
+	return stream(monitor, settings, &output, status);
+}
+
+static struct error *run(struct settings *settings, int *status)
+{
+	AUTO(monitor_deinit) struct monitor monitor;
+
+	TRY(monitor_init(&monitor));
+	settings->output = settings->output ?: DEFAULT_FILE;
+	if (!strcmp(settings->output, "-") && isatty(STDOUT_FILENO))
+		return error_usage("-o - writes a perf.data to standard output, which is a "
+				   "terminal; redirect it");
+	TRY(monitor_catch_signals(&monitor, false));
+
+	struct error *error = settings->snapshot || settings->trigger.is_set
+				      ? record_snapshots(&monitor, settings, status)
+				      : record_everything(&monitor, settings, status);
+
+	if (error && monitor.command.exited && monitor.command.status >= 126 &&
+	    monitor.command.status <= 127)
+		*status = monitor.command.status;
+	TRY(error);
+	say_notes(&monitor.live->notes);
+	if (!settings->quiet)
+		say_losses(monitor.live);
+	return NULL;
+}
+
+static const struct option_use own_options[] = { { 'S', "snapshot" }, { 'q', "quiet" }, {} };
+
+static const struct missing_option missing[] = {
+	{ 'b', "branch-any", NULL },
+	{ 'j', "branch-filter", NULL },
+	{ 'd', "data", "for a time limit, use --duration" },
+	{ 'z', "compression-level", "ptop reads such files, but writes them plain" },
+	{ 'i', "no-inherit", "-t watches threads without their children" },
+	{ 'k', "clockid", "ptop uses CLOCK_MONOTONIC" },
+	{ 's', "stat", "counters are always stored; see --counters" },
+	{ 'T', "timestamp", "samples always have one" },
+	{ 'P', "period", "samples always have one" },
+	{ 'R', "raw-samples", NULL },
+	{ 'D', "delay", NULL },
+	{ 'r', "realtime", NULL },
+	{ 'W', "weight", NULL },
+	{ 'I', "intr-regs", NULL },
+	{ 'B', "no-buildid", NULL },
+	{ 0, "switch-output", "see --snapshot" },
+	{ 0, "sample-cpu", "samples always have one" },
+	{ 0, "all-cgroups", "samples always have theirs" },
+	{ 0, "filter", NULL },
+	{},
+};
+
+const struct subcommand record_command = {
+	.name = "record",
+	.synopsis = "[OPTIONS] [-- COMMAND...]",
+	.summary = "write every sample to a file, or with --snapshot only on demand",
+	.examples = "  ptop record -- make -j8               a command, until it ends\n"
+		    "  ptop record -p 4121 --duration 30     a process, for half a minute\n"
+		    "  ptop record --call-graph dwarf -- xz big.tar\n"
+		    "  ptop record --snapshot --trigger 'cpu>80:2' -o /var/tmp/spike.data\n",
+	.options = (const struct option_use *const[]){ target_options, sampling_options,
+						       own_options, help_options, NULL },
+	.missing = missing,
+	.takes_command = true,
+	.run = run,
+};

@@ -1,0 +1,74 @@
+/* What the commands that sample have in common. */
+#include "cli/commands.h"
+
+const struct option_use target_options[] = {
+	{ 0, "Target:" }, { 'a', "all-cpus" }, { 'p', "pid" },	  { 't', "tid" },
+	{ 'u', "uid" },	  { 'C', "cpu" },      { 'G', "cgroup" }, {},
+};
+
+const struct option_use sampling_options[] = {
+	{ 0, "Sampling:" },
+	{ 'e', "event" },
+	{ 'F', "freq" },
+	{ 'c', "count" },
+	{ 'g', "stacks" },
+	{ 0, "call-graph" },
+	{ 0, "unwinder" },
+	{ 'm', "mmap-pages" },
+	{ 0, "overwrite" },
+	{ 0, "no-overwrite" },
+	{ 0, "counters" },
+	{ 0, "duration" },
+	{ 0, "Saving (by default to perf.data):" },
+	{ 'o', "output" },
+	{ 0, "history" },
+	{ 0, "trigger" },
+	{ 0, "keep" },
+	{ 'N', "no-buildid-cache" },
+	{},
+};
+
+struct error *start_sampling(struct monitor *monitor, struct settings *settings, int substitute)
+{
+	struct capture_config *capture = &settings->capture;
+	bool has_other_target = capture->demand_all || capture->pids.count || capture->tids.count ||
+				capture->has_user || capture->cgroup;
+	struct command_config command = {
+		.argv = *settings->arguments ? settings->arguments : NULL,
+		.terminal_substitute = substitute,
+		.stdout_to_stderr = !strcmp(settings->output, "-"),
+	};
+
+	if (capture->frequency && capture->period)
+		return error_usage("-F and -c both say how often to sample; give one of them");
+	if (!settings->chose_overwrite)
+		capture->overwrite = settings->live.budget;
+	monitor->trigger = settings->trigger;
+	monitor->saver.config = (struct saver_config){
+		.path = settings->output,
+		.keep = settings->keep
+				?: settings->trigger.is_set ? TRIGGER_DEFAULT_KEEP
+							    : 0,
+		.store_binaries = !settings->skip_cache,
+	};
+	return monitor_start(monitor, *capture, &settings->live, &command, !has_other_target);
+}
+
+bool say_saved(const struct settings *settings, struct save_result *result)
+{
+	close_fd(&result->fd);
+	if (result->error)
+		say("not saved: %s", result->error->message);
+	else if (!settings->quiet)
+		say("%s", save_result_text(result).text);
+	return !failed(result->error);
+}
+
+bool finish_saves(const struct settings *settings, struct saver *saver)
+{
+	bool succeeded = true;
+
+	for (struct save_result result; saver_wait(saver, &result);)
+		succeeded &= say_saved(settings, &result);
+	return succeeded;
+}

@@ -1,0 +1,52 @@
+/* Everything that the command line and the preferences can say. */
+#pragma once
+
+#include "export/export.h"
+#include "export/report.h"
+#include "ui/ui.h"
+
+#define DEFAULT_FILE "perf.data"
+
+struct settings {
+	/* What to sample. */
+	struct capture_config capture;
+	struct buffer events, counters; /* comma-separated */
+	struct live_options live;
+	bool chose_overwrite;
+
+	/* What to read and write. */
+	text_vector inputs;
+	const char *output;
+	bool snapshot, skip_cache, force, quiet;
+	struct trigger trigger;
+	uint64_t keep;
+
+	/* What to show. */
+	struct filter filter;
+	struct time_range range;
+	struct report_options report;
+	struct sort_keys preferred_keys; /* none without a preference */
+	bool chose_keys, chose_window, zero, stdio;
+	struct ui_options ui;
+	const char *format;
+
+	/* buildid-cache */
+	text_vector to_add, to_remove;
+	bool list, chose_limit;
+	uint64_t cache_limit;
+
+	bool wants_help, wants_version;
+	char **arguments;   /* what follows the options; ends with NULL */
+	bool saw_separator; /* they followed "--" */
+	text_vector notes;
+};
+
+void settings_init(struct settings *settings);
+void settings_deinit(struct settings *settings);
+
+/* Reads $XDG_CONFIG_HOME/ptop/config, before the options so that they win. A bad line becomes a
+ * note. */
+MUST_CHECK struct error *preferences_load(struct settings *settings);
+/* The same from text, which it changes. */
+MUST_CHECK struct error *preferences_parse(struct settings *settings, const char *name, char *text);
+MUST_CHECK struct error *parse_columns(const char *list, unsigned *columns);

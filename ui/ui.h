@@ -1,0 +1,30 @@
+/* The terminal program. This is all that the command line needs to know of it. */
+#pragma once
+
+#include "monitor/monitor.h"
+
+enum column { COLUMN_TOTAL = 1, COLUMN_CPUS = 2, COLUMN_TREND = 4, COLUMN_SAMPLES = 8 };
+
+#define DEFAULT_COLUMNS (COLUMN_TOTAL | COLUMN_CPUS | COLUMN_TREND)
+#define WINDOW_ALL UINT64_MAX
+
+struct ui_options {
+	struct sort_keys keys;
+	unsigned columns;
+	bool colour, mouse, inlines;
+	uint64_t window, delay;
+	struct time_range range;   /* to open on, frozen; ALL_TIME for none */
+	struct event_choice event; /* or none */
+	double percent_limit;
+	size_t max_rows;
+	const struct filter *filter;
+	int command_output;	  /* the file that a COMMAND writes to, or -1 */
+	const text_vector *notes; /* to show at the start */
+};
+
+/* Whether standard input and output are a terminal that it can draw on. */
+bool ui_is_possible(void);
+/* Returns when the user quits, with the terminal restored. @signal is the one that ended it, or 0.
+ */
+MUST_CHECK struct error *ui_run(struct monitor *monitor, const struct ui_options *options,
+				int *signal);
