@@ -1,0 +1,231 @@
+AM_CPPFLAGS = -include config.h -I$(srcdir)/src $(REQUIRED_CFLAGS) $(OPTIONAL_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow $(WERROR)
+product_libraries = libptop.a $(REQUIRED_LIBS) $(OPTIONAL_LIBS) -lm
+
+bin_PROGRAMS = ptop
+ptop_SOURCES = src/cli/main.c
+ptop_LDADD = $(product_libraries)
+
+noinst_LIBRARIES = libptop.a
+libptop_a_SOURCES = \
+	src/base/buffer.c src/base/buffer.h \
+	src/base/build_id.c src/base/build_id.h \
+	src/base/clock.h \
+	src/base/cpu_set.c src/base/cpu_set.h \
+	src/base/cursor.h \
+	src/base/error.c src/base/error.h \
+	src/base/file.c src/base/file.h \
+	src/base/hash.h \
+	src/base/intern.c src/base/intern.h \
+	src/base/macros.h \
+	src/base/map.c src/base/map.h \
+	src/base/output.c src/base/output.h \
+	src/base/pool.c src/base/pool.h \
+	src/base/suggest.c src/base/suggest.h \
+	src/base/table.c src/base/table.h \
+	src/base/text.c src/base/text.h \
+	src/base/units.c src/base/units.h \
+	src/base/vector.c src/base/vector.h \
+	src/base/workers.c src/base/workers.h \
+	src/record/decode.c \
+	src/record/encode.c src/record/encode.h \
+	src/record/event_names.c src/record/event_names.h \
+	src/record/record.h \
+	src/record/recording.c src/record/recording.h \
+	src/record/sorter.c src/record/sorter.h \
+	src/host/host.c src/host/host.h \
+	src/host/kernel.c src/host/kernel.h \
+	src/host/tasks.c src/host/tasks.h \
+	src/symbols/binary.c src/symbols/binary.h \
+	src/symbols/binary_private.h \
+	src/symbols/cache.c src/symbols/cache.h \
+	src/symbols/cache_tree.c src/symbols/cache_tree.h \
+	src/symbols/code_layout.c src/symbols/code_layout.h \
+	src/symbols/code_map.c src/symbols/code_map.h \
+	src/symbols/debug_file.c \
+	src/symbols/decoders.c src/symbols/decoders.h \
+	src/symbols/demangle.c src/symbols/demangle.h \
+	src/symbols/disassemble.c src/symbols/disassemble.h \
+	src/symbols/download.c src/symbols/download.h \
+	src/symbols/dwarf_copy.c src/symbols/dwarf_copy.h \
+	src/symbols/eh_frame.c src/symbols/eh_frame.h \
+	src/symbols/elf_reader.c src/symbols/elf_reader.h \
+	src/symbols/elf_symbols.c src/symbols/elf_symbols.h \
+	src/symbols/explain.c \
+	src/symbols/functions.c \
+	src/symbols/identity.c \
+	src/symbols/jit.c src/symbols/jit.h \
+	src/symbols/jit_binary.c \
+	src/symbols/jit_formats.c src/symbols/jit_formats.h \
+	src/symbols/kernel_symbols.c src/symbols/kernel_symbols.h \
+	src/symbols/line_index.c src/symbols/line_index.h \
+	src/symbols/lines.c src/symbols/lines.h \
+	src/symbols/loading.c \
+	src/symbols/plt.c src/symbols/plt.h \
+	src/symbols/registry.h \
+	src/symbols/request.c src/symbols/request.h \
+	src/symbols/source.c \
+	src/symbols/store.c \
+	src/symbols/symbol_table.c src/symbols/symbol_table.h \
+	src/machine/machine.c src/machine/machine.h \
+	src/machine/mmap.c \
+	src/machine/private.h \
+	src/machine/space.c src/machine/space.h \
+	src/machine/survey.c src/machine/survey.h \
+	src/unwind/expression.c src/unwind/expression.h \
+	src/unwind/frame.c src/unwind/frame.h \
+	src/unwind/step_libunwind.c \
+	src/unwind/step_rules.c \
+	src/unwind/steppers.h \
+	src/unwind/tables.c src/unwind/tables.h \
+	src/unwind/unwind.c src/unwind/unwind.h \
+	src/history/history.c src/history/history.h \
+	src/history/stacks.c src/history/stacks.h \
+	src/capture/abilities.c \
+	src/capture/capture.c src/capture/capture.h \
+	src/capture/command.c src/capture/command.h \
+	src/capture/counters.c \
+	src/capture/event_list.c \
+	src/capture/events.c src/capture/events.h \
+	src/capture/internal.h \
+	src/capture/kernel.c src/capture/kernel.h \
+	src/capture/pmu.c src/capture/pmu.h \
+	src/capture/poll.c \
+	src/capture/refusal.c src/capture/refusal.h \
+	src/capture/ring.c src/capture/ring.h \
+	src/capture/ring_sets.c \
+	src/capture/sampling.c \
+	src/capture/target.c \
+	src/capture/tracepoints.c src/capture/tracepoints.h \
+	src/capture/upkeep.c \
+	src/capture/watch.c \
+	src/perfdata/contents.c src/perfdata/contents.h \
+	src/perfdata/counts.c src/perfdata/counts.h \
+	src/perfdata/delivery.c src/perfdata/delivery.h \
+	src/perfdata/description.c src/perfdata/description.h \
+	src/perfdata/features_read.c \
+	src/perfdata/features_write.c src/perfdata/features_write.h \
+	src/perfdata/format.h \
+	src/perfdata/header.c src/perfdata/header.h \
+	src/perfdata/inflater.c src/perfdata/inflater.h \
+	src/perfdata/input.c src/perfdata/input.h \
+	src/perfdata/reader.c src/perfdata/reader.h \
+	src/perfdata/tracepoints.c src/perfdata/tracepoints.h \
+	src/perfdata/trailer.h \
+	src/perfdata/trailer_read.c \
+	src/perfdata/trailer_write.c \
+	src/perfdata/writer.c src/perfdata/writer.h \
+	src/session/file.c src/session/file.h \
+	src/session/ingest.c src/session/ingest.h \
+	src/session/live.c src/session/live.h \
+	src/session/recorder.c src/session/recorder.h \
+	src/session/replay.c src/session/replay.h \
+	src/session/saver.c src/session/saver.h \
+	src/session/session.c src/session/session.h \
+	src/session/transcript.c src/session/transcript.h \
+	src/query/annotation.c src/query/annotation.h \
+	src/query/calls.c \
+	src/query/counters.c src/query/counters.h \
+	src/query/diff.c src/query/diff.h \
+	src/query/profile.c src/query/profile.h \
+	src/query/query.c src/query/query.h \
+	src/query/scan.c src/query/scan.h \
+	src/query/timeline.c src/query/timeline.h \
+	src/query/trace.c src/query/trace.h \
+	src/query/tree.c src/query/tree.h \
+	src/query/usage.c src/query/usage.h \
+	src/export/db_export.c src/export/db_export.h \
+	src/export/export.c src/export/export.h \
+	src/export/flames.c src/export/flames.h \
+	src/export/folded.c \
+	src/export/formats.h \
+	src/export/gzip.c src/export/gzip.h \
+	src/export/pprof.c \
+	src/export/report.c src/export/report.h \
+	src/export/report_counters.c \
+	src/export/report_diff.c \
+	src/export/selection.c src/export/selection.h \
+	src/export/sheet.c src/export/sheet.h \
+	src/export/sqlite.c \
+	src/export/sqlite_file.c src/export/sqlite_file.h \
+	src/export/svg.c \
+	src/monitor/monitor.c src/monitor/monitor.h \
+	src/monitor/trigger.c src/monitor/trigger.h \
+	ui/tmp_ui.c \
+	ui/ui.h \
+	src/cli/buildid_cache.c \
+	src/cli/buildid_list.c \
+	src/cli/catalogue.c \
+	src/cli/commands.h \
+	src/cli/common.c \
+	src/cli/counters.c \
+	src/cli/diff.c \
+	src/cli/export.c \
+	src/cli/inputs.c \
+	src/cli/list.c \
+	src/cli/options.c src/cli/options.h \
+	src/cli/preferences.c \
+	src/cli/record.c \
+	src/cli/report.c \
+	src/cli/sampling.c \
+	src/cli/settings.h \
+	src/cli/top.c
+
+dist_man_MANS = \
+	man/ptop.data.5
+
+bashcompletiondir = $(datadir)/bash-completion/completions
+zshcompletiondir = $(datadir)/zsh/site-functions
+dist_bashcompletion_DATA = contrib/bash/ptop
+dist_zshcompletion_DATA = contrib/zsh/_ptop
+dist_doc_DATA = README.md contrib/ptop-recorder.service
+
+EXTRA_DIST = bootstrap docs tests/bench tests/e2e tests/fixtures tests/fuzz
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
+
+# Tests
+
+LDADD = libtesting.a $(product_libraries) $(CMOCKA_LIBS)
+
+TESTS = $(check_PROGRAMS) $(end_to_end_tests)
+
+if HAVE_CMOCKA
+check_LIBRARIES = libtesting.a
+libtesting_a_SOURCES = \
+	tests/unit/code_fixture.c tests/unit/code_fixture.h \
+	tests/unit/fake_kernel.c tests/unit/fake_kernel.h \
+	tests/unit/perfdata_testing.c tests/unit/perfdata_testing.h \
+	tests/unit/symbols_fixture.c tests/unit/symbols_fixture.h \
+	tests/unit/testing.c tests/unit/testing.h
+
+check_PROGRAMS = \
+	tests/unit/test_base_containers \
+	tests/unit/test_base_files \
+	tests/unit/test_base_text \
+	tests/unit/test_cache \
+	tests/unit/test_capture \
+	tests/unit/test_command \
+	tests/unit/test_disassemble \
+	tests/unit/test_events \
+	tests/unit/test_host \
+	tests/unit/test_jit \
+	tests/unit/test_kernel_symbols \
+	tests/unit/test_lines \
+	tests/unit/test_perfdata_damage \
+	tests/unit/test_perfdata_read \
+	tests/unit/test_perfdata_write \
+	tests/unit/test_record \
+	tests/unit/test_symbols \
+	tests/unit/test_trace \
+	tests/unit/test_unwind \
+	tests/unit/test_unwind_rules
+endif
+
+end_to_end_tests = \
+	$(NONE)
+
+TEST_EXTENSIONS = .py
+PY_LOG_COMPILER = $(PYTHON) -B
+AM_TESTS_ENVIRONMENT = export PTOP=$(abs_builddir)/ptop;

@@ -1,0 +1,80 @@
+AC_PREREQ([2.69])
+AC_INIT([ptop], [0.1.0])
+AC_CONFIG_SRCDIR([src/cli/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+AC_CANONICAL_HOST
+
+AS_CASE([$host_os], [linux*], [], [AC_MSG_ERROR([ptop needs Linux])])
+
+AC_USE_SYSTEM_EXTENSIONS
+AC_PROG_CC
+AC_SYS_LARGEFILE
+AM_PROG_AR
+AC_PROG_RANLIB
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing; ./bootstrap installs it])])
+PKG_PROG_PKG_CONFIG
+AC_PATH_PROG([PYTHON], [python3], [python3])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+PKG_CHECK_MODULES([REQUIRED], [ncursesw libelf libdw libunwind-generic])
+
+dnl PTOP_OPTIONAL(name, MACRO, what it is for, commands that set found=yes and add to OPTIONAL_*)
+AC_DEFUN([PTOP_OPTIONAL], [
+	AC_ARG_WITH([$1], [AS_HELP_STRING([--without-$1], [do without $3])])
+	found=no
+	AS_IF([test "$with_$1" != no], [$4])
+	AS_IF([test $found = yes], [
+		AC_DEFINE([HAVE_$2], [1], [Define for $3.])
+		optional_libraries="$optional_libraries $1"
+	], [test "$with_$1" = yes], [AC_MSG_ERROR([--with-$1 was given, but it was not found])])
+	summary="$summary
+  $(printf '%-11s %-4s' $1 $found) $3"
+])
+
+dnl PTOP_PACKAGE(MACRO, package)
+AC_DEFUN([PTOP_PACKAGE], [PKG_CHECK_MODULES([$1], [$2], [
+	found=yes
+	OPTIONAL_CFLAGS="$OPTIONAL_CFLAGS $$1_CFLAGS"
+	OPTIONAL_LIBS="$OPTIONAL_LIBS $$1_LIBS"
+], [:])])
+
+dnl PTOP_LIBRARY(header, library, function), for those without a pkg-config file
+AC_DEFUN([PTOP_LIBRARY], [AC_CHECK_HEADER([$1], [AC_CHECK_LIB([$2], [$3], [
+	found=yes
+	OPTIONAL_LIBS="$OPTIONAL_LIBS -l$2"
+])])])
+
+PTOP_OPTIONAL([libiberty], [LIBIBERTY], [C++ and Rust names],
+	[PTOP_LIBRARY([libiberty/demangle.h], [iberty], [rust_demangle_callback])])
+PTOP_OPTIONAL([zydis], [ZYDIS], [x86 disassembly],
+	[PTOP_LIBRARY([Zydis/Zydis.h], [Zydis], [ZydisDecoderDecodeFull])])
+PTOP_OPTIONAL([capstone], [CAPSTONE], [other disassembly], [PTOP_PACKAGE([CAPSTONE], [capstone])])
+PTOP_OPTIONAL([zstd], [ZSTD], [compressed perf.data], [PTOP_PACKAGE([ZSTD], [libzstd])])
+PTOP_OPTIONAL([lzma], [LZMA], [MiniDebugInfo], [PTOP_PACKAGE([LZMA], [liblzma])])
+PTOP_OPTIONAL([zlib], [ZLIB], [compressed pprof files], [PTOP_PACKAGE([ZLIB], [zlib])])
+PTOP_OPTIONAL([traceevent], [TRACEEVENT], [tracepoint fields],
+	[PTOP_PACKAGE([TRACEEVENT], [libtraceevent])])
+PTOP_OPTIONAL([sqlite], [SQLITE], [SQLite export], [PTOP_PACKAGE([SQLITE], [sqlite3])])
+dnl It brings in curl, so it is loaded only when DEBUGINFOD_URLS is set.
+PTOP_OPTIONAL([debuginfod], [DEBUGINFOD], [downloading debug files],
+	[AC_CHECK_HEADER([elfutils/debuginfod.h], [found=yes; AC_SEARCH_LIBS([dlopen], [dl])])])
+
+AC_SUBST([OPTIONAL_CFLAGS])
+AC_SUBST([OPTIONAL_LIBS])
+AC_DEFINE_UNQUOTED([OPTIONAL_LIBRARIES], ["$optional_libraries"], [For --version.])
+
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([HAVE_CMOCKA], [test $have_cmocka = yes])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AC_MSG_RESULT([
+$PACKAGE_STRING$summary
+  $(printf '%-11s %-4s' cmocka $have_cmocka) unit tests
+])
