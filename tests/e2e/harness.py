@@ -1,0 +1,181 @@
+"""Runs ptop, stock perf and small workloads from outside, as a user would."""
+import collections
+import csv
+import io
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent.parent
+ROOT = TESTS.parent
+PTOP = os.path.abspath(os.environ.get("PTOP", ROOT / "build/ptop"))
+PATIENCE = 30
+SKIPPED = 77  # the exit status by which automake knows a skipped test
+
+_built = tempfile.TemporaryDirectory(prefix="ptop-workloads-")
+_programs = {}
+
+
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return unittest.skipIf(missing, f"{' and '.join(missing)} is not installed")
+
+
+needs_root = unittest.skipUnless(os.geteuid() == 0, "it needs root")
+
+
+def needs_library(name):
+    version = subprocess.run([PTOP, "--version"], capture_output=True, text=True).stdout
+    return unittest.skipUnless(name in version.split(), f"ptop was built without {name}")
+
+
+def _may_sample():
+    paranoid = Path("/proc/sys/kernel/perf_event_paranoid")
+    return paranoid.exists() and (os.geteuid() == 0 or int(paranoid.read_text()) <= 2)
+
+
+@unittest.skipUnless(_may_sample(), "this user may not use perf_event_open")
+class Case(unittest.TestCase):
+    """Each test runs in an empty folder, which is also its HOME."""
+
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory(prefix="ptop-test-")
+        self.addCleanup(scratch.cleanup)
+        self.addCleanup(os.chdir, "/")
+        os.chdir(scratch.name)
+        # Bare on purpose: stack copies can contain the environment.
+        self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "HOME": scratch.name,
+                    "TMPDIR": scratch.name, "TERM": "xterm-256color", "LANG": "C.UTF-8",
+                    "ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99"}
+
+    def attempt(self, *command, **options):
+        options = {"stdin": subprocess.DEVNULL, "timeout": 4 * PATIENCE, "env": self.env,
+                   "text": True, "errors": "surrogateescape", **options}
+        return subprocess.run([str(word) for word in command], capture_output=True, **options)
+
+    def call(self, *command, **options):
+        """The standard output of a command that must succeed."""
+        done = self.attempt(*command, **options)
+        self.assertEqual(done.returncode, 0, f"{command}: {done.stderr}")
+        return done.stdout
+
+    def ptop(self, *arguments, **options):
+        return self.call(PTOP, *arguments, **options)
+
+    def refused(self, status, text, *arguments):
+        done = self.attempt(PTOP, *arguments)
+        self.assertEqual(done.returncode, status, done.stderr)
+        self.assertIn(text, done.stderr)
+
+    def spawn(self, *command, **options):
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "env": self.env, **options}
+        process = subprocess.Popen([str(word) for word in command], start_new_session=True, **options)
+
+        def stop():
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+            process.__exit__(None, None, None)
+        self.addCleanup(stop)
+        return process
+
+    def wait_until(self, condition, what):
+        end = time.monotonic() + PATIENCE
+        while not (result := condition()):
+            if time.monotonic() > end:
+                self.fail(f"waited in vain for {what() if callable(what) else what}")
+            time.sleep(0.02)
+        return result
+
+    def workload(self, source="burn.c", *flags, name=None):
+        """Compiles a file of tests/e2e/workloads once, and copies it here."""
+        if (source, flags) not in _programs:
+            built = Path(_built.name) / str(len(_programs))
+            self.call("g++" if source.endswith(".cc") else "gcc", "-O1", "-g", "-fno-omit-frame-pointer",
+                      "-pthread", "-D_GNU_SOURCE", TESTS / "e2e/workloads" / source, *flags, "-o", built)
+            _programs[source, flags] = built
+        return os.path.abspath(shutil.copy(_programs[source, flags], name or Path(source).stem))
+
+    def table(self, *arguments):
+        text = self.ptop(*arguments, "--format", "tsv")
+        return list(csv.DictReader(io.StringIO(text), delimiter="\t", quoting=csv.QUOTE_NONE))
+
+    def shares(self, *options, column="self", key="sym"):
+        rows = self.table("report", "--sort", key, *options)
+        return collections.Counter({row[key]: float(row[column]) for row in rows})
+
+    def perf_samples(self, file="perf.data"):
+        """(comm, symbol, period) of each sample, as stock perf reads the file."""
+        text = self.call("perf", "script", "-i", file, "-G", "-F", "comm,period,ip,sym")
+        found = re.findall(r"^\s*(.+?)\s+(\d+)\s+[0-9a-f]+ (.*)$", text, re.M)
+        self.assertTrue(found, f"perf finds no samples in {file}")
+        return [(comm, symbol.strip(), int(period)) for comm, period, symbol in found]
+
+    def perf_shares(self, file="perf.data"):
+        samples, shares = self.perf_samples(file), collections.Counter()
+        total = sum(period for _, _, period in samples)
+        for _, symbol, period in samples:
+            shares[symbol] += 100 * period / total
+        return shares
+
+    def assert_mix(self, share_of):
+        """The true profile of `burn mix`."""
+        for symbol, true in {"heavy": 70, "medium": 20, "light": 10}.items():
+            self.assertAlmostEqual(share_of(symbol), true, delta=7, msg=symbol)
+
+
+class Terminal:
+    """A command in a tmux window of its own. The window outlives it, and then shows its status."""
+
+    def __init__(self, case, *command, size=(120, 40), prefix=""):
+        self.case = case
+        self.tmux = ["tmux", "-u", "-f", "/dev/null", "-S", tempfile.mktemp(dir=".")]
+        line = f"{prefix} {shlex.join(map(str, command))}; echo exit status $?; exec sleep 600"
+        case.call(*self.tmux, "new", "-d", "-x", size[0], "-y", size[1], "sh", "-c", line)
+        case.addCleanup(case.attempt, *self.tmux, "kill-server")
+
+    def ask(self, variable):
+        return self.case.call(*self.tmux, "display", "-p", f"#{{{variable}}}").strip()
+
+    @property
+    def pid(self):
+        shell = self.ask("pane_pid")
+        return int(Path(f"/proc/{shell}/task/{shell}/children").read_text().split()[0])
+
+    def screen(self, *options):
+        return self.case.call(*self.tmux, "capture-pane", "-p", *options)
+
+    def press(self, *keys):
+        for key in keys:
+            self.case.call(*self.tmux, "send-keys", key)
+            if key == "Escape":
+                time.sleep(0.1)  # or it would begin a sequence with the next key
+
+    def resize(self, width, height):
+        self.case.call(*self.tmux, "resize-window", "-x", width, "-y", height)
+
+    def until(self, condition, what):
+        return self.case.wait_until(condition, lambda: f"{what}; the screen is:\n{self.screen()}")
+
+    def wait(self, pattern):
+        return self.until(lambda: re.search(pattern, self.screen(), re.M), repr(pattern))
+
+    def wait_gone(self, pattern):
+        self.until(lambda: not re.search(pattern, self.screen(), re.M), f"{pattern!r} to go")
+
+    def share(self, *words):
+        """The sum of the first percentage of each row that has all the words."""
+        rows = (row for row in self.screen().splitlines() if all(word in row for word in words))
+        return sum(float(found[1]) for row in rows if (found := re.match(r"\s*(\d+\.\d+)%", row)))
+
+
+def main():
+    result = unittest.main(exit=False, verbosity=2).result
+    sys.exit(1 if not result.wasSuccessful() else SKIPPED if len(result.skipped) == result.testsRun else 0)
