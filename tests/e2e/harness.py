@@ -125,6 +125,42 @@ class Case(unittest.TestCase):
             shares[symbol] += 100 * period / total
         return shares
 
+    def obedient(self, seconds=0.15, prefix=()):
+        """A running `burn obey`, for order()."""
+        target = self.spawn(*prefix, self.workload(), "obey", seconds, stdin=subprocess.PIPE,
+                            stdout=subprocess.PIPE, bufsize=0)
+        self.order(target, ".")
+        return target
+
+    def order(self, target, letters):
+        """Returns when the target has done the work."""
+        for letter in letters.encode():
+            target.stdin.write(bytes([letter]))
+            self.assertEqual(target.stdout.read(1), bytes([letter]))
+
+    def recorder(self, *options, prefix=(), program=PTOP):
+        """A `ptop record` that has begun to sample. What it says is in the file `log`."""
+        with open("log", "w") as log:
+            process = self.spawn(*prefix, program, "record", *options, stderr=log)
+        # Only its main loop waits in ppoll.
+        self.wait_until(lambda: process.poll() is not None
+                        or "poll" in Path(f"/proc/{process.pid}/wchan").read_text()
+                        or "kill -USR2" in Path("log").read_text()
+                        or any(file.stat().st_size > 1000 for file in Path().glob("*.partial")),
+                        "the recorder to start")
+        self.assertIsNone(process.poll(), Path("log").read_text())
+        return process
+
+    def finish(self, process, number=signal.SIGINT, status=0):
+        if number:
+            process.send_signal(number)
+        self.assertEqual(process.wait(PATIENCE), status, Path("log").read_text())
+
+    def seconds(self, *options, key="sym"):
+        """The sampled CPU time of each row."""
+        rows = self.table("report", "--sort", key, *options)
+        return collections.Counter({row[key]: int(row["period"]) / 1e9 for row in rows})
+
     def assert_mix(self, share_of):
         """The true profile of `burn mix`."""
         for symbol, true in {"heavy": 70, "medium": 20, "light": 10}.items():

@@ -5,10 +5,15 @@
  *   burn mix SECONDS            70% in heavy, 20% in medium, 10% in light, all under work
  *   burn names SECONDS A B      under_first_name while called A, then under_second_name as B
  *   burn threads SECONDS        heavy in a thread "left", light in a thread "right"
- *   burn spike SECONDS          a quarter of a CPU in trickle, but all of it in surge during second
- * 2 burn children COUNT         COUNT children, each exec'd and 20 ms in brief burn sort SECONDS
- * main > sorter > qsort > by_value > heavy burn recurse SECONDS        main > descend, five deep >
- * heavy
+ *   burn spike SECONDS          a quarter of a CPU in trickle, but a whole one in surge
+ *                               during the second second
+ *   burn children COUNT         COUNT children, each exec'd and 20 ms in brief
+ *   burn sort SECONDS           main > sorter > qsort > by_value > heavy
+ *   burn recurse SECONDS        main > descend, five deep > heavy
+ *   burn junk SECONDS           heavy, below a frame whose return address is no code
+ *   burn obey SECONDS           idle, but for each letter on standard input SECONDS in
+ *                               h heavy, m medium, t light in a new thread "late",
+ *                               c brief in a new child; echoes the letter when done
  */
 #include <pthread.h>
 #include <stdlib.h>
@@ -129,6 +134,46 @@ static void children(const char *program, int count)
 	}
 }
 
+DISTINCT void under_junk(double seconds)
+{
+	void *volatile *return_address = (void **)__builtin_frame_address(0) + 1;
+	void *saved = *return_address;
+
+	*return_address = (void *)0x1234;
+	heavy(seconds);
+	*return_address = saved;
+}
+
+static void *run_late(void *seconds)
+{
+	prctl(PR_SET_NAME, "late");
+	light(*(double *)seconds);
+	return NULL;
+}
+
+static void obey(double seconds)
+{
+	pthread_t late;
+	char letter;
+
+	while (read(STDIN_FILENO, &letter, 1) == 1) {
+		if (letter == 'h') {
+			heavy(seconds);
+		} else if (letter == 'm') {
+			medium(seconds);
+		} else if (letter == 't') {
+			pthread_create(&late, NULL, run_late, &seconds);
+			pthread_join(late, NULL);
+		} else if (letter == 'c' && !fork()) {
+			brief(seconds);
+			_exit(0);
+		}
+		wait(NULL);
+		if (write(STDOUT_FILENO, &letter, 1) != 1)
+			return;
+	}
+}
+
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 2 ? argv[1] : "";
@@ -154,6 +199,10 @@ int main(int argc, char **argv)
 			sorter();
 	} else if (!strcmp(mode, "recurse")) {
 		descend(5, amount);
+	} else if (!strcmp(mode, "junk")) {
+		under_junk(amount);
+	} else if (!strcmp(mode, "obey")) {
+		obey(amount);
 	} else {
 		return 2;
 	}
