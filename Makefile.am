@@ -1,5 +1,7 @@
 AM_CPPFLAGS = -include config.h -I$(srcdir)/src $(REQUIRED_CFLAGS) $(OPTIONAL_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow $(WERROR)
+AM_LDFLAGS = -Wl,--as-needed $(FUZZER)
+ARFLAGS = cr
 product_libraries = libptop.a $(REQUIRED_LIBS) $(OPTIONAL_LIBS) -lm
 
 bin_PROGRAMS = ptop
@@ -16,6 +18,7 @@ libptop_a_SOURCES = \
 	src/base/error.c src/base/error.h \
 	src/base/file.c src/base/file.h \
 	src/base/hash.h \
+	src/base/huge.h \
 	src/base/intern.c src/base/intern.h \
 	src/base/macros.h \
 	src/base/map.c src/base/map.h \
@@ -24,6 +27,7 @@ libptop_a_SOURCES = \
 	src/base/suggest.c src/base/suggest.h \
 	src/base/table.c src/base/table.h \
 	src/base/text.c src/base/text.h \
+	src/base/trusted_path.c src/base/trusted_path.h \
 	src/base/units.c src/base/units.h \
 	src/base/vector.c src/base/vector.h \
 	src/base/workers.c src/base/workers.h \
@@ -151,8 +155,18 @@ libptop_a_SOURCES = \
 	src/export/svg.c \
 	src/monitor/monitor.c src/monitor/monitor.h \
 	src/monitor/trigger.c src/monitor/trigger.h \
+	ui/app.h \
+	ui/dialog.c ui/dialog.h \
+	ui/header.c \
+	ui/pen.c ui/pen.h \
+	ui/refresh.c \
+	ui/screen.c \
+	ui/strip.c \
+	ui/terminal.c ui/terminal.h \
 	ui/tmp_ui.c \
-	ui/ui.h \
+	ui/ui.c ui/ui.h \
+	ui/view.c ui/view.h \
+	ui/window.c ui/window.h \
 	src/cli/buildid_cache.c \
 	src/cli/buildid_list.c \
 	src/cli/catalogue.c \
@@ -172,6 +186,14 @@ libptop_a_SOURCES = \
 	src/cli/top.c
 
 dist_man_MANS = \
+	man/ptop-buildid-cache.1 \
+	man/ptop-buildid-list.1 \
+	man/ptop-counters.1 \
+	man/ptop-diff.1 \
+	man/ptop-export.1 \
+	man/ptop-list.1 \
+	man/ptop-record.1 \
+	man/ptop-report.1 \
 	man/ptop.data.5
 
 bashcompletiondir = $(datadir)/bash-completion/completions
@@ -180,24 +202,31 @@ dist_bashcompletion_DATA = contrib/bash/ptop
 dist_zshcompletion_DATA = contrib/zsh/_ptop
 dist_doc_DATA = README.md contrib/ptop-recorder.service
 
-EXTRA_DIST = bootstrap docs tests/bench tests/e2e tests/fixtures tests/fuzz
+EXTRA_DIST = bootstrap docs tests/bench tests/e2e tests/fuzz tests/run
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
 
 # Tests
 
-LDADD = libtesting.a $(product_libraries) $(CMOCKA_LIBS)
+LDADD = $(check_LIBRARIES) $(product_libraries) $(CMOCKA_LIBS)
 
-TESTS = $(check_PROGRAMS) $(end_to_end_tests)
+# The slowest come first, so that a parallel run ends soonest.
+TESTS = $(end_to_end_tests) $(check_PROGRAMS) $(fuzz_programs)
+
+# Its main() goes only into a program that has none: a fuzz target built without libFuzzer.
+check_LIBRARIES = libreplay.a
+libreplay_a_SOURCES = tests/fuzz/replay.c
+libreplay_a_CPPFLAGS = $(AM_CPPFLAGS) -DFUZZ_DIRECTORY='"$(abs_srcdir)/tests/fuzz"'
 
 if HAVE_CMOCKA
-check_LIBRARIES = libtesting.a
+check_LIBRARIES += libtesting.a
 libtesting_a_SOURCES = \
 	tests/unit/code_fixture.c tests/unit/code_fixture.h \
 	tests/unit/fake_kernel.c tests/unit/fake_kernel.h \
 	tests/unit/perfdata_testing.c tests/unit/perfdata_testing.h \
 	tests/unit/symbols_fixture.c tests/unit/symbols_fixture.h \
+	tests/unit/synthetic.c tests/unit/synthetic.h \
 	tests/unit/testing.c tests/unit/testing.h
 
 check_PROGRAMS = \
@@ -224,8 +253,65 @@ check_PROGRAMS = \
 endif
 
 end_to_end_tests = \
-	$(NONE)
+	tests/e2e/test_binaries.py \
+	tests/e2e/test_corpus.py \
+	tests/e2e/test_export.py \
+	tests/e2e/test_faults.py \
+	tests/e2e/test_formats.py \
+	tests/e2e/test_record.py \
+	tests/e2e/test_report.py \
+	tests/e2e/test_snapshot.py \
+	tests/e2e/test_usage.py
 
 TEST_EXTENSIONS = .py
 PY_LOG_COMPILER = $(PYTHON) -B
-AM_TESTS_ENVIRONMENT = export PTOP=$(abs_builddir)/ptop;
+AM_TESTS_ENVIRONMENT = export PTOP='$(abs_builddir)/ptop';
+AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror PKG_CONFIG_PATH='$(PKG_CONFIG_PATH)'
+
+test-programs: ptop $(check_PROGRAMS) $(fuzz_programs)
+
+# For clang-tidy, which runs in the source directory.
+print-cflags:
+	@echo -I'$(abs_builddir)' -I. -Isrc $(AM_CPPFLAGS) $(AM_CFLAGS) -DFUZZ_DIRECTORY='""'
+
+EXTRA_PROGRAMS = $(fuzz_programs) tests/bench/scale
+CLEANFILES = $(EXTRA_PROGRAMS)
+
+# Fuzzing: make fuzz [FUZZ_TARGETS='perfdata config'] [FUZZ_SECONDS=60]
+
+fuzz_programs = \
+	tests/fuzz/fuzz_config \
+	tests/fuzz/fuzz_events \
+	tests/fuzz/fuzz_jitdump \
+	tests/fuzz/fuzz_kallsyms \
+	tests/fuzz/fuzz_maps \
+	tests/fuzz/fuzz_perf_map \
+	tests/fuzz/fuzz_perfdata \
+	tests/fuzz/fuzz_record \
+	tests/fuzz/fuzz_trailer
+
+FUZZ_TARGETS = $(fuzz_programs:tests/fuzz/fuzz_%$(EXEEXT)=%)
+FUZZ_SECONDS = 300
+FUZZ_CC = clang
+fuzz_cflags = -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+
+build-fuzz/Makefile:
+	@test '$(srcdir)' != . || { echo 'make fuzz needs a build outside the sources:' \
+		'make distclean; ./bootstrap; make -C build fuzz' >&2; exit 1; }
+	$(MKDIR_P) build-fuzz
+	cd build-fuzz && '$(abs_srcdir)/configure' -q CC='$(FUZZ_CC)' CFLAGS='$(fuzz_cflags)'
+
+fuzz: build-fuzz/Makefile
+	$(MAKE) -C build-fuzz FUZZER=-fsanitize=fuzzer $(FUZZ_TARGETS:%=tests/fuzz/fuzz_%)
+	$(srcdir)/tests/fuzz/run build-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+distclean-local:
+	rm -rf build-fuzz
+
+# Benchmarks: make bench [BENCH='NAME...']
+
+bench: ptop tests/bench/scale
+	PTOP='$(abs_builddir)/ptop' BENCH_SCALE='$(abs_builddir)/tests/bench/scale' \
+		$(PYTHON) -B $(srcdir)/tests/bench/bench.py $(BENCH)
+
+.PHONY: bench fuzz print-cflags test-programs

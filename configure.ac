@@ -21,6 +21,11 @@ AC_PATH_PROG([PYTHON], [python3], [python3])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
+dnl Where ./bootstrap unpacks libunwind when it cannot be installed beside LLVM's.
+AS_IF([test "$cross_compiling" = no && test -d "$srcdir/build/libunwind/pkgconfig"], [
+	PKG_CONFIG_PATH=${PKG_CONFIG_PATH:+$PKG_CONFIG_PATH:}$(cd "$srcdir" && pwd)/build/libunwind/pkgconfig
+	export PKG_CONFIG_PATH
+])
 PKG_CHECK_MODULES([REQUIRED], [ncursesw libelf libdw libunwind-generic])
 
 dnl PTOP_OPTIONAL(name, MACRO, what it is for, commands that set found=yes and add to OPTIONAL_*)

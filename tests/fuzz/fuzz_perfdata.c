@@ -1,37 +1,50 @@
-/* Any bytes as a perf.data file. */
+/* Any bytes as a perf.data file, which is loaded into a session and reported on. */
 #include <sys/mman.h>
 
-#include "base/file.h"
-#include "perfdata/reader.h"
+#include "export/report.h"
+#include "session/file.h"
 
 /* A small compressed input can rightly hold gigabytes. */
-#define MAX_READS 64
+#define MAX_READS 16
 
-static struct error *check_record(void *context, const struct record *record)
+static struct error *load(struct workspace *workspace, int fd, struct session **session)
 {
-	const struct recording *recording = context;
+	bool done = false;
 
-	if (record->layout->event >= recording->events.count)
-		abort();
-	return NULL;
+	TRY(session_open_file(workspace, path_format("/proc/self/fd/%d", fd).text,
+			      &(struct session_options){}, session));
+	for (int reads = 0; reads < MAX_READS && !done; reads++)
+		TRY(session_load_more(*session, &done));
+	return done ? NULL : session_stop_loading(*session);
+}
+
+/* The input's size picks the kind of report, so that any real file is a seed. */
+static struct error *report(struct session *session, size_t choices)
+{
+	static const char *const keys[] = { "comm,dso,sym", "pid,tid,cpu", "cgroup,sym" };
+	AUTO_BUFFER struct buffer text = {};
+	struct filter everything = {};
+	struct query query = {
+		.sessions = &session, .session_count = 1, .range = ALL_TIME, .filter = &everything
+	};
+	struct report_options options = { .format = choices % 5 ? SHEET_TEXT : SHEET_JSON,
+					  .children = choices % 7 < 4,
+					  .call_graph = choices % 5 > 2,
+					  .can_wait = true };
+
+	TRY(sort_keys_parse(&options.keys, keys[choices % ARRAY_SIZE(keys)]));
+	TRY(report_histogram(&query, &options, &text));
+	return report_counters(session, query.range, options.format, &text);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_CLOSE int fd = memfd_create("input", MFD_CLOEXEC);
-	AUTO(recording_deinit) struct recording recording = {};
-	AUTO(contents_deinit) struct contents contents = {};
-	AUTO(text_vector_free) text_vector notes = {};
-	struct perfdata_reader *reader;
-	bool done = false;
+	AUTO(workspace_deinit) struct workspace workspace;
+	struct session *session;
 
-	if (failed(write_all(fd, "the input", data, size)) ||
-	    failed(perfdata_open(path_format("/proc/self/fd/%d", fd).text, &recording, &contents,
-				 &notes, &reader)))
-		return 0;
-	for (int reads = 0; reads < MAX_READS && !done; reads++)
-		if (failed(perfdata_read(reader, check_record, &recording, &done)))
-			break;
-	perfdata_close(reader);
+	if (failed(workspace_init(&workspace)) || failed(write_all(fd, "the input", data, size)))
+		abort();
+	error_free(load(&workspace, fd, &session) ?: report(session, size));
 	return 0;
 }
