@@ -1,7 +1,6 @@
 #include "cli/commands.h"
 
 #include <inttypes.h>
-#include <signal.h>
 
 #include "session/recorder.h"
 
@@ -35,21 +34,14 @@ static struct error *record_until_end(struct monitor *monitor, struct settings *
 			*status = EXIT_FAILURE;
 	}
 	TRY(monitor_stop(monitor));
-	if (monitor->command.pid) {
-		/* Cutting a command short at --duration is what was asked for, and no failure of
-		 * it. */
-		bool is_cut_short = !news.signal && !live_target_gone(monitor->live) &&
-				    !command_has_exited(&monitor->command);
-
-		command_end(&monitor->command, news.signal == SIGINT ? SIGINT : SIGTERM);
-		*status = is_cut_short ? *status : monitor->command.status ?: *status;
-	}
+	*status = monitor_end_command(monitor, news.signal) ?: *status;
 	return NULL;
 }
 
 static struct error *record_snapshots(struct monitor *monitor, struct settings *settings,
 				      int *status)
 {
+	TRY(monitor_catch_signals(monitor, false));
 	TRY(output_check(settings->output));
 	monitor->takes_snapshots = true;
 	TRY(start_sampling(monitor, settings, -1));
@@ -91,7 +83,9 @@ static struct error *record_everything(struct monitor *monitor, struct settings 
 	if (settings->keep)
 		return error_usage("--keep bounds snapshots, so it needs --snapshot or --trigger");
 	settings->live.budget = 0;
+	/* Opening a FIFO waits for its reader, so signals must still be able to end ptop. */
 	TRY(output_open(&output, settings->output, OUTPUT_KEEP_OLD));
+	TRY(monitor_catch_signals(monitor, false));
 	TRY(start_sampling(monitor, settings, -1));
 	say_notes(&monitor->live->notes);
 	if (!settings->quiet && !*settings->arguments && !settings->live.duration &&
@@ -110,7 +104,6 @@ static struct error *run(struct settings *settings, int *status)
 	if (!strcmp(settings->output, "-") && isatty(STDOUT_FILENO))
 		return error_usage("-o - writes a perf.data to standard output, which is a "
 				   "terminal; redirect it");
-	TRY(monitor_catch_signals(&monitor, false));
 
 	struct error *error = settings->snapshot || settings->trigger.is_set
 				      ? record_snapshots(&monitor, settings, status)

@@ -32,13 +32,15 @@ struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 {
 	struct capture_config *capture = &settings->capture;
 	bool has_other_target = capture->demand_all || capture->pids.count || capture->tids.count ||
-				capture->has_user || capture->cgroup;
+				capture->has_user || capture->cgroup || capture->cpus;
 	struct command_config command = {
 		.argv = *settings->arguments ? settings->arguments : NULL,
 		.terminal_substitute = substitute,
 		.stdout_to_stderr = !strcmp(settings->output, "-"),
 	};
 
+	if (settings->saw_separator && !command.argv)
+		return error_usage("no command after --");
 	if (capture->frequency && capture->period)
 		return error_usage("-F and -c both say how often to sample; give one of them");
 	if (!settings->chose_overwrite)

@@ -57,6 +57,7 @@ struct error *monitor_start(struct monitor *monitor, struct capture_config captu
 {
 	if (command->argv) {
 		TRY(command_prepare(&monitor->command, command));
+		monitor->command_is_target = command_is_target;
 		capture.command_pid = command_is_target ? monitor->command.pid : 0;
 	}
 	TRY(session_open_live(&monitor->workspace, &capture, options, &monitor->live));
@@ -94,8 +95,10 @@ static struct error *read_signal(struct monitor *monitor, struct monitor_news *n
 				       command_has_exited(&monitor->command)
 			       ? live_end(monitor->live)
 			       : NULL;
-	if (info.ssi_signo != SIGUSR1)
+	if (info.ssi_signo != SIGUSR1) {
 		news->signal = (int)info.ssi_signo;
+		monitor->terminal_signalled = info.ssi_code == SI_KERNEL;
+	}
 	return NULL;
 }
 
@@ -146,9 +149,34 @@ struct error *monitor_turn(struct monitor *monitor, int input, uint64_t deadline
 	return request_due_snapshots(monitor);
 }
 
+/* Pending signals are read lowest number first, so a SIGINT overtakes an earlier SIGUSR2. */
+static bool take_pending_request(void)
+{
+	sigset_t request;
+
+	sigemptyset(&request);
+	sigaddset(&request, SIGUSR2);
+	return sigtimedwait(&request, NULL, &(struct timespec){}) == SIGUSR2;
+}
+
 struct error *monitor_stop(struct monitor *monitor)
 {
 	if (monitor->live)
 		TRY(live_end(monitor->live));
+	if (monitor->takes_snapshots && take_pending_request())
+		TRY(vector_push(&monitor->snapshots_due, clock_now()));
 	return request_due_snapshots(monitor);
+}
+
+int monitor_end_command(struct monitor *monitor, int signal)
+{
+	struct command *command = &monitor->command;
+	bool is_own_status = signal || command_has_exited(command) ||
+			     (monitor->command_is_target && live_target_gone(monitor->live));
+	/* Many programs take a second Ctrl-C as the order to skip their clean-up. */
+	bool has_heard =
+		monitor->terminal_signalled && command->pid && getpgid(command->pid) == getpgrp();
+
+	command_end(command, signal != SIGINT ? SIGTERM : has_heard ? 0 : SIGINT);
+	return is_own_status ? command->status : 0;
 }

@@ -18,6 +18,8 @@ struct monitor {
 	bool takes_snapshots;		/* on SIGUSR2 */
 	VECTOR(uint64_t) snapshots_due; /* each when the history has been sealed up to then */
 	int signals;
+	bool command_is_target;
+	bool terminal_signalled; /* the last signal, which then went to the command too */
 };
 
 struct monitor_news {
@@ -48,3 +50,8 @@ MUST_CHECK struct error *monitor_turn(struct monitor *monitor, int input, uint64
 				      struct monitor_news *news);
 /* Ends sampling, and requests the snapshots that are still due. */
 MUST_CHECK struct error *monitor_stop(struct monitor *monitor);
+/*
+ * Ends the command after sampling has ended, by @signal or else 0. Returns the command's exit
+ * status, or 0 if there is none or it was cut short only because sampling was complete.
+ */
+int monitor_end_command(struct monitor *monitor, int signal);
