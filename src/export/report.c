@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/file.h"
+
 #define DEEPEST_INDENT 100
 
 void report_add_key_columns(struct sheet *sheet, const struct sort_keys *keys)
@@ -140,11 +142,26 @@ static struct error *print_graph(struct query query, const struct report_options
 	}
 	TRY(profile_list(&profile, (struct row_order){ .by = ORDER_SELF, .percent_limit = limit },
 			 &rows));
+	rows.count = MIN(rows.count, options->max_rows ?: SIZE_MAX);
 	vector_for_each(row, &rows) {
 		TRY(tree_add_row(&tree, *row, TO_CALLERS, &node));
 		TRY(print_node(&tree, node, 0, limit, out));
 	}
 	return NULL;
+}
+
+/* The files, or live the time of day. */
+static struct path caption_of(const struct query *query)
+{
+	const struct session *first = query->sessions[0];
+	uint64_t end = first->history.origin + query->range.to;
+
+	if (query->session_count > 1)
+		return path_format("%zu files", query->session_count);
+	if (first->path)
+		return path_format("%s", first->path);
+	return path_format(
+		"%s", format_wall_time(recording_wall_time(&first->recording, end), "%T").text);
 }
 
 /* Text gets a table for each event; the other formats add to @shared. */
@@ -170,11 +187,7 @@ static struct error *report_event(const struct query *query, size_t event,
 	if (sheet != &table)
 		return NULL;
 
-	const struct session *first = query->sessions[0];
-	uint64_t wall = recording_wall_time(&first->recording,
-					    first->history.origin + profile.scan.query.range.to);
-
-	report_summary(&profile, query->session_count > 1 ? format_label("%zu files", query->session_count).text : first->path ?: format_wall_time(wall, "%T").text, out);
+	report_summary(&profile, caption_of(&profile.scan.query).text, out);
 	TRY(sheet_finish(sheet, out));
 	return options->call_graph ? print_graph(*query, options, out) : NULL;
 }

@@ -72,7 +72,13 @@ static void put_aligned(const struct sheet *sheet, size_t column, size_t width, 
 
 	buffer_fill(out, ' ', (column ? 2 : 1) + (is_number ? padding : 0));
 	buffer_puts(out, text);
-	buffer_fill(out, is_last ? '\n' : ' ', is_last ? 1 : is_number ? 0 : padding);
+	if (!is_last) {
+		buffer_fill(out, ' ', is_number ? 0 : padding);
+		return;
+	}
+	while (!*text && out->size && ((const char *)out->data)[out->size - 1] == ' ')
+		out->size--;
+	buffer_u8(out, '\n');
 }
 
 static struct error *finish_text(const struct sheet *sheet, struct buffer *out)
