@@ -112,6 +112,7 @@ static struct binary_identity identify(const struct process *process, const stru
 		struct whereabouts where =
 			process_whereabouts(process, record->tid, mmap->start, end_of(mmap));
 
+		where.mapped_at = record->time;
 		identity.major = mmap->major;
 		identity.minor = mmap->minor;
 		identity.inode = mmap->inode;
@@ -142,7 +143,6 @@ struct error *process_map(struct process *process, const struct record *record)
 struct error *process_inherit_maps(struct process *child, const struct process *parent,
 				   uint64_t time)
 {
-	TRY(vector_reserve(&child->space.spans, parent->space.spans.count + 1));
 	vector_for_each(span, &parent->space.spans) {
 		/* From here on the two compile different code to the same addresses. */
 		if (span->mapping->binary == parent->jit)

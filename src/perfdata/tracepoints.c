@@ -14,10 +14,16 @@ static struct error *name_from_format(void *context, const char *system, struct 
 {
 	struct recording *recording = context;
 	char head[FORMAT_HEAD_SIZE], name[FORMAT_HEAD_SIZE], full_name[2 * FORMAT_HEAD_SIZE];
-	uint64_t id;
+	int id_offset = 0;
 
 	parse_text_field(&format, format.left, head, sizeof(head));
-	if (sscanf(head, "name: %255s ID: %" SCNu64, name, &id) != 2)
+	if (sscanf(head, "name: %255s ID: %n", name, &id_offset) != 1 || !id_offset)
+		return NULL;
+
+	char *end;
+	uint64_t id = strtoull(head + id_offset, &end, 10);
+
+	if (end == head + id_offset)
 		return NULL;
 	snprintf(full_name, sizeof(full_name), "%.255s:%s", system, name);
 	vector_for_each(event, &recording->events)
