@@ -1,0 +1,237 @@
+/* The cells that the tables share, and how the screen's width is divided among them. */
+#include "ui/app.h"
+
+#define SAMPLES_WIDTH 10
+#define TREND_WIDTH (TREND_POINTS + 2)
+#define GAP 2
+/* Widths come from this many lines and the visible ones, so that scrolling a little moves nothing.
+ */
+#define LINES_MEASURED 100
+#define NARROWEST_TEXT 7
+#define NARROWEST_SYMBOL 20
+#define OBJECT_WIDTH 22
+
+const char *object_label(const char *dso)
+{
+	return starts_with(dso, "[kernel.") ? "[kernel]" : dso;
+}
+
+static const char *cell_text(const struct line *line, enum sort_key key, struct label *scratch)
+{
+	const char *text = row_text(line->profile, line_row(line), key, scratch);
+
+	return key == SORT_DSO ? object_label(text) : text;
+}
+
+bool line_contains(const struct line *line, const char *text)
+{
+	const struct row *row = line_row(line);
+
+	return row && keys_contain(row_group(line->profile, row), row_label(line->profile, row),
+				   line->keys, text);
+}
+
+static void measure_keys(struct app *app, size_t from, size_t to)
+{
+	const struct sort_keys *keys = &app->options.keys;
+	struct pen pen = pen_at(&app->terminal, 0);
+	struct label scratch;
+
+	for (size_t at = from; at < MIN(to, app->view->lines.count); at++) {
+		const struct line *line = &app->view->lines.items[at];
+
+		for (size_t i = 0; i < keys->count && !line->depth; i++) {
+			int width = pen_measure(&pen, cell_text(line, keys->keys[i], &scratch));
+
+			app->layout.keys[i] =
+				CLAMP(width, app->layout.keys[i], MAX(COLS, NARROWEST_TEXT + 1));
+		}
+	}
+}
+
+static bool is_prose(enum sort_key key)
+{
+	return key == SORT_SYM || key == SORT_TRACE;
+}
+
+static int narrowest(enum sort_key key, int wanted)
+{
+	return sort_key_is_number(key)
+		       ? wanted
+		       : MIN(wanted, is_prose(key) ? NARROWEST_SYMBOL : NARROWEST_TEXT + 1);
+}
+
+/* Takes a column at a time from whichever is widest for its kind. */
+static void narrow_keys(struct app *app, int room)
+{
+	const struct sort_keys *keys = &app->options.keys;
+	int *widths = app->layout.keys;
+
+	for (size_t i = 0; i < keys->count; i++)
+		room -= widths[i] + GAP;
+	for (; room < 0; room++) {
+		int *widest = NULL, highest = 0;
+
+		for (size_t i = 0; i < keys->count; i++) {
+			int score = widths[i] * (is_prose(keys->keys[i]) ? 2 : 5);
+
+			if (widths[i] > narrowest(keys->keys[i], widths[i]) && score > highest) {
+				highest = score;
+				widest = &widths[i];
+			}
+		}
+		if (!widest)
+			return;
+		(*widest)--;
+	}
+}
+
+void layout_columns(struct app *app, int used, bool with_figures)
+{
+	const struct sort_keys *keys = &app->options.keys;
+	struct layout *layout = &app->layout;
+	unsigned columns = with_figures ? app->options.columns : 0;
+	int *optional[] = { &layout->trend, &layout->cpus, &layout->samples, &layout->total };
+	int room = COLS - used, needed = 0;
+
+	*layout = (struct layout){
+		.total = columns & COLUMN_TOTAL ? SHARE_WIDTH : 0,
+		.samples = columns & COLUMN_SAMPLES ? SAMPLES_WIDTH : 0,
+		.cpus = columns & COLUMN_CPUS && (usage_is_known(&app->profile.usage) ||
+						  !app->profile.samples)
+				? CPUS_WIDTH
+				: 0,
+		.trend = columns & COLUMN_TREND ? TREND_WIDTH : 0,
+	};
+	for (size_t i = 0; i < keys->count; i++)
+		layout->keys[i] = (int)strlen(sort_key_heading(keys->keys[i])) + 1;
+	measure_keys(app, 0, LINES_MEASURED);
+	measure_keys(app, saturating_sub(app->view->selected, LINES), app->view->selected + LINES);
+	for (size_t i = 0; i < keys->count; i++)
+		needed += narrowest(keys->keys[i], layout->keys[i]) + GAP;
+	room -= layout->total + layout->samples + layout->cpus + layout->trend;
+	for (size_t i = 0; i < ARRAY_SIZE(optional) && room < needed; i++)
+		room += TAKE_OR(*optional[i], 0);
+	narrow_keys(app, room);
+}
+
+void draw_ordering_heading(struct app *app, struct pen *pen, int width, enum alignment alignment,
+			   const char *text, unsigned order)
+{
+	const struct glyphs *glyphs = app->terminal.glyphs;
+	bool is_ordered = app->order.by == order && app->view->type->is_orderable,
+	     is_descending = (order >= ORDER_SELF) != app->order.inverted;
+	enum style style = is_ordered ? STYLE_ORDERED : STYLE_HEADING;
+	int from = pen->x;
+
+	if (!width)
+		return;
+	if (alignment == ALIGN_RIGHT)
+		pen_fill(pen, STYLE_HEADING, from + width - (int)strlen(text) - is_ordered);
+	pen_write(pen, style, text);
+	if (is_ordered)
+		pen_glyph(pen, style, is_descending ? glyphs->descending : glyphs->ascending);
+	pen_fill(pen, STYLE_HEADING, from + width);
+	if (app->view->type->is_orderable)
+		add_hotspot(app, pen, from, KEY_CLICK_HEADING, order);
+}
+
+void draw_share(struct pen *pen, uint64_t part, uint64_t whole)
+{
+	double share = percent(part, whole);
+
+	pen_cell(pen,
+		 share >= 20  ? STYLE_HOT
+		 : share >= 2 ? STYLE_WARM
+		 : part	      ? STYLE_PLAIN
+			      : STYLE_DIM,
+		 SHARE_WIDTH, ALIGN_RIGHT, format_label("%.2f%%", share).text);
+}
+
+void draw_total(struct pen *pen, uint64_t part, uint64_t whole)
+{
+	pen_cell(pen, STYLE_PLAIN, SHARE_WIDTH, ALIGN_RIGHT,
+		 format_label("%.2f%%", percent(part, whole)).text);
+}
+
+void draw_cpus(struct pen *pen, const struct usage *usage, uint64_t period)
+{
+	double cpus = usage_cpus(usage, period);
+
+	pen_cell(pen, STYLE_PLAIN, CPUS_WIDTH, ALIGN_RIGHT,
+		 usage_is_known(usage) ? format_label("%s%.*f", usage->is_estimate ? "~" : "",
+						      cpus < 100 ? 2 : 0, cpus)
+						 .text
+				       : "-");
+}
+
+static enum alignment alignment_of(enum sort_key key)
+{
+	return sort_key_is_number(key) ? ALIGN_RIGHT : ALIGN_LEFT;
+}
+
+void draw_key_headings(struct app *app, struct pen *pen)
+{
+	for (size_t i = 0; i < app->options.keys.count; i++) {
+		enum sort_key key = app->options.keys.keys[i];
+
+		pen_write(pen, STYLE_HEADING, "  ");
+		draw_ordering_heading(app, pen, app->layout.keys[i], alignment_of(key),
+				      sort_key_heading(key), key);
+	}
+}
+
+static enum style code_style(const struct line *line)
+{
+	const struct site *site = row_site(line->profile, line_row(line));
+
+	if (!site || !(line->keys & FRAME_KEYS))
+		return STYLE_BOLD;
+	if (!site->frame->mapping || (site->function && site->function->kind >= FUNCTION_UNKNOWN))
+		return STYLE_DIM;
+	return frame_is_kernel(site->frame)				   ? STYLE_KERNEL
+	       : site->frame->mapping->binary->identity.kind == BINARY_JIT ? STYLE_JIT
+									   : STYLE_PLAIN;
+}
+
+void draw_key_cells(struct app *app, const struct line *line, struct pen *pen)
+{
+	const struct sort_keys *keys = &app->options.keys;
+	struct label scratch;
+
+	for (size_t i = 0; i < keys->count; i++) {
+		enum sort_key key = keys->keys[i];
+		bool is_last_text = i + 1 == keys->count && !sort_key_is_number(key);
+
+		pen_write(pen, STYLE_PLAIN, "  ");
+		pen_cell(pen,
+			 key == SORT_SYM   ? code_style(line)
+			 : key == SORT_DSO ? STYLE_ACCENT
+					   : STYLE_PLAIN,
+			 is_last_text ? pen_room(pen) : app->layout.keys[i], alignment_of(key),
+			 cell_text(line, key, &scratch));
+	}
+}
+
+void draw_caption(const struct line *line, struct pen *pen)
+{
+	AUTO_BUFFER struct buffer caption = {};
+	const struct site *site = row_site(line->profile, line_row(line));
+	int object_width = COLS < 110 ? OBJECT_WIDTH * 2 / 3 : OBJECT_WIDTH;
+
+	row_caption(line->profile, line_row(line), &caption);
+
+	/* The object gives way to a name that needs the room. */
+	int width = pen_room(pen) - object_width - GAP;
+	bool has_object =
+		site && site->frame->kind != FRAME_BROKEN &&
+		(pen_measure(pen, buffer_text(&caption)) <= width || width > 2 * object_width);
+
+	pen_cell(pen, code_style(line), has_object ? width : pen_room(pen), ALIGN_LEFT,
+		 buffer_text(&caption));
+	if (has_object) {
+		pen_write(pen, STYLE_PLAIN, "  ");
+		pen_cell(pen, STYLE_ACCENT, object_width, ALIGN_LEFT,
+			 object_label(site->dso->text));
+	}
+}

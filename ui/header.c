@@ -1,0 +1,212 @@
+/* The first line, and the line of tabs with the breadcrumb. */
+#include "ui/app.h"
+
+#include <stdarg.h>
+
+#define MAX_SEGMENTS 16
+#define LAST_RANK 9
+
+/* When the line is too narrow, the segments of the highest rank go first. */
+struct segment {
+	char text[160];
+	enum style style;
+	int rank, gap;
+};
+
+struct segments {
+	struct segment items[MAX_SEGMENTS];
+	size_t count;
+};
+
+static PRINTF(5, 6) void add(struct segments *segments, int rank, int gap, enum style style,
+			     const char *format, ...)
+{
+	struct segment *segment = &segments->items[segments->count];
+	va_list arguments;
+
+	*segment = (struct segment){ .style = style, .rank = rank, .gap = gap };
+	va_start(arguments, format);
+	vsnprintf(segment->text, sizeof(segment->text), format, arguments);
+	va_end(arguments);
+	segments->count += *segment->text != '\0';
+}
+
+static void add_source(struct segments *segments, const struct app *app)
+{
+	const struct session *session = first_session(app);
+	const struct event *event = app->events.items[app->event].event;
+	size_t sessions = app->monitor->workspace.sessions.count;
+
+	add(segments, 5, 1, STYLE_BOLD, "ptop");
+	add(segments, 7, 2, STYLE_PLAIN, "%.24s", sessions == 1 ? session->recording.hostname : "");
+	add(segments, 2, 2, STYLE_ACCENT, "%.40s", event->name);
+	if (app->events.count > 1)
+		add(segments, 6, 1, STYLE_DIM, "(%zu/%zu)", app->event + 1, app->events.count);
+	if (event->attr.freq)
+		add(segments, 4, 1, STYLE_PLAIN, "%llu Hz",
+		    (unsigned long long)event->attr.sample_freq);
+	else if (event->attr.sample_period > 1)
+		add(segments, 4, 1, STYLE_PLAIN, "every %s",
+		    format_count(event->attr.sample_period).text);
+	if (sessions > 1)
+		add(segments, 3, 2, STYLE_PLAIN, "%zu files", sessions);
+	else
+		add(segments, 3, 2, STYLE_PLAIN, "%.30s",
+		    session->path ? base_name(session->path)
+				  : capture_target_text(live_capture(session)));
+}
+
+static void add_state(struct segments *segments, const struct app *app)
+{
+	struct time_range range = app->profile.scan.query.range;
+	bool with_tenths = time_range_length(range) < 5 * SECOND;
+
+	if (app->window.is_frozen) {
+		add(segments, 0, 3, STYLE_FROZEN, "FROZEN");
+		add(segments, 1, 1, STYLE_PLAIN, "%s-%s",
+		    time_label(app, app->window.range.from, with_tenths).text,
+		    time_label(app, MAX(range.to, app->window.range.from), with_tenths).text);
+		return;
+	}
+	add(segments, 0, 3, is_sampling(app) ? STYLE_LIVE : STYLE_BOLD,
+	    is_sampling(app)	 ? "LIVE"
+	    : app->monitor->live ? "ENDED"
+				 : "FILE");
+	add(segments, 1, 1, STYLE_PLAIN, "%s %s",
+	    app->window.counts_from_mark	    ? "for"
+	    : app->window.live_length == WINDOW_ALL ? "all"
+						    : "last",
+	    format_duration(time_range_length(range)).text);
+}
+
+static void add_usage(struct segments *segments, const struct app *app)
+{
+	const struct recording *recording = &first_session(app)->recording;
+	const struct usage *usage = &app->profile.usage;
+	const char *about = usage->is_estimate ? "~" : "";
+	bool is_of_machine = app->monitor->workspace.sessions.count == 1 &&
+			     recording->cpus_watched && !recording->counts_tasks;
+
+	if (!usage_is_known(usage)) {
+		add(segments, 3, 3, STYLE_PLAIN, "%s samples", format_count(usage->samples).text);
+		return;
+	}
+	if (!is_of_machine) {
+		add(segments, 2, 3, STYLE_PLAIN, "busy %s%.2f CPUs", about, usage->busy);
+		add(segments, 6, 1, STYLE_DIM, "(usr %.2f sys %.2f)", usage->busy - usage->kernel,
+		    usage->kernel);
+		return;
+	}
+
+	/* Samples at the window's edges can bring a little more time than it holds. */
+	double busy = MIN(100 * usage->busy / recording->cpus_watched, 100),
+	       kernel = MIN(100 * usage->kernel / recording->cpus_watched, busy);
+
+	add(segments, 2, 3, STYLE_PLAIN, "busy %s%.0f%%", about, busy);
+	add(segments, 6, 1, STYLE_DIM, "(usr %.0f sys %.0f)", busy - kernel, kernel);
+	add(segments, 5, 1, STYLE_PLAIN, "idle %.0f%%", 100 - busy);
+}
+
+static void add_loss(struct segments *segments, const struct usage *usage, const char *name,
+		     uint64_t samples)
+{
+	double share = usage_missing_percent(usage, samples);
+
+	if (samples)
+		add(segments, 1, 2, share >= 1 ? STYLE_ERROR : STYLE_WARNING,
+		    share < 0.01 ? "%s <0.01%%" : "%s %.2f%%", name, share);
+}
+
+static void add_losses(struct segments *segments, const struct usage *usage)
+{
+	add_loss(segments, usage, "lost", usage->losses.lost);
+	add_loss(segments, usage, "overwritten", usage->losses.overwritten);
+	add_loss(segments, usage, "skipped", usage->losses.skipped);
+	if (usage->losses.throttles)
+		add(segments, 1, 2, STYLE_WARNING, "throttled %sx",
+		    format_count(usage->losses.throttles).text);
+	else if (!losses_samples(&usage->losses))
+		add(segments, 8, 3, STYLE_DIM, "lost 0%%");
+}
+
+void draw_header(struct app *app)
+{
+	struct pen pen = pen_at(&app->terminal, Y_HEADER);
+	struct segments segments = {};
+	bool is_shown[MAX_SEGMENTS] = {};
+	int room = COLS;
+
+	add_source(&segments, app);
+	add_state(&segments, app);
+	add_usage(&segments, app);
+	add_losses(&segments, &app->profile.usage);
+	for (int rank = 0; rank <= LAST_RANK; rank++) {
+		for (size_t i = 0; i < segments.count; i++) {
+			int width =
+				segments.items[i].gap + pen_measure(&pen, segments.items[i].text);
+
+			if (segments.items[i].rank == rank && (is_shown[i] = width <= room))
+				room -= width;
+		}
+	}
+	for (size_t i = 0; i < segments.count; i++) {
+		if (is_shown[i]) {
+			pen_fill(&pen, STYLE_PLAIN, pen.x ? pen.x + segments.items[i].gap : 1);
+			pen_write(&pen, segments.items[i].style, segments.items[i].text);
+		}
+	}
+}
+
+static void describe_scope(const struct app *app, struct buffer *text)
+{
+	const struct filter *filter = &app->filter;
+	bool is_narrowed = filter->comms.count || filter->dsos.count || filter->symbols.count ||
+			   (!app->monitor->live &&
+			    (filter->pids.count || filter->tids.count || filter->has_cpus));
+
+	buffer_puts(text, is_narrowed ? "selection" : "all");
+	vector_for_each(zoom, &filter->zooms) {
+		buffer_printf(text, " > %s",
+			      zoom->key == SORT_DSO ? object_label(zoom->name) : zoom->name);
+		if (zoom->key == SORT_PID || zoom->key == SORT_TID)
+			buffer_printf(text, zoom->key == SORT_PID ? " (%d)" : " (tid %d)",
+				      zoom->id);
+	}
+	if (filter->hide_kernel || filter->hide_user)
+		buffer_printf(text, ", %s hidden",
+			      !filter->hide_user    ? "kernel"
+			      : filter->hide_kernel ? "kernel and user"
+						    : "user");
+	if (*app->text_filter)
+		buffer_printf(text, ", filter '%s'", app->text_filter);
+}
+
+void draw_tabs(struct app *app)
+{
+	AUTO_BUFFER struct buffer scope = {};
+	struct pen pen = pen_at(&app->terminal, Y_TABS);
+
+	describe_scope(app, &scope);
+
+	/* Where they compete for room, the breadcrumb matters more than the other tabs' names. */
+	bool is_crowded = pen_measure(&pen, buffer_text(&scope)) > COLS - 42;
+
+	for (size_t tab = 0; tab < TAB_COUNT; tab++) {
+		int from = pen.x;
+
+		if (tab == app->tab)
+			pen_printf(&pen, STYLE_BOLD, " [%s]", app->view->type->name);
+		else if (!is_crowded)
+			pen_printf(&pen, STYLE_DIM, "%s%s",
+				   tab == app->tab + 1u || !tab ? " " : "  ",
+				   app->views[tab].type->name);
+		add_hotspot(app, &pen, from, KEY_CLICK_TAB, tab);
+	}
+	pen_write(&pen, STYLE_PLAIN, "   ");
+
+	int from = pen.x;
+
+	pen_cell(&pen, scope.size > strlen("all") ? STYLE_WARNING : STYLE_DIM, pen_room(&pen),
+		 ALIGN_LEFT, buffer_text(&scope));
+	add_hotspot(app, &pen, from, KEY_ESCAPE, 0);
+}

@@ -1,0 +1,121 @@
+/* The dialogs that only tell: the help, a row's details, and the command's output. */
+#include "ui/app.h"
+
+#include <inttypes.h>
+
+#define OUTPUT_TAIL (32 * KIB)
+
+static struct error *list_bindings(struct app *app, const struct binding *binding)
+{
+	for (; binding->run || binding->label; binding++) {
+		if (!binding->run)
+			TRY(dialog_add(app, NULL, "%s", "")
+				    ?: dialog_add(app, NULL, "%s", binding->label));
+		else if (binding->label)
+			TRY(dialog_add(app, format_label("  %s", binding->label).text, "%s",
+				       binding->help));
+	}
+	return NULL;
+}
+
+struct error *show_help(struct app *app, UNUSED int key)
+{
+	dialog_open(&app->dialog, "Help: keys", NULL);
+	TRY(dialog_add(
+		app, NULL,
+		"Self is a row's own share of the samples in view; Total adds all it calls."));
+	if (app->view->type->bindings->label) {
+		TRY(dialog_add(app, NULL, "%s", "") ?: dialog_add(app, NULL, "In this view"));
+		TRY(list_bindings(app, app->view->type->bindings));
+	}
+	return list_bindings(app, common_bindings);
+}
+
+static struct error *describe_binary(struct app *app, const struct site *site)
+{
+	const struct binary *binary = site->frame->mapping->binary;
+	AUTO_FREE struct binary_story *story = calloc(1, sizeof(*story));
+
+	TRY_ALLOC(story);
+	binary_explain(binary, story);
+	TRY(dialog_add(app, "Path", "%s", binary->identity.path));
+	TRY(dialog_add(app, "Build-id", "%s",
+		       binary->identity.build_id.size
+			       ? build_id_format(&binary->identity.build_id).text
+			       : "none"));
+	if (site->function && site->function->size)
+		TRY(dialog_add(app, "Offset", "0x%" PRIx64 ", %s long", site->function->start,
+			       format_size(site->function->size).text));
+	TRY(dialog_add(app, "Symbols", "%s", story->source));
+	if (site->function && site->function->kind == FUNCTION_NAMED)
+		TRY(dialog_add(app, "Verified", "%s",
+			       story->verified ? "by build-id"
+					       : "no: there is no build-id to check"));
+	return *story->advice ? dialog_add(app, "What to do", "%s", story->advice) : NULL;
+}
+
+static struct error *describe_site(struct app *app, const struct site *site)
+{
+	if (site->frame->mapping)
+		return describe_binary(app, site);
+	if (site->frame->kind == FRAME_BROKEN)
+		return dialog_add(app, "Why",
+				  "The stack was cut here, so its outer callers are not known. "
+				  "Without frame pointers, press D or use --call-graph dwarf; with "
+				  "DWARF stacks, copy more, as in dwarf,32K.");
+	return dialog_add(
+		app, "Why",
+		"No code was known to be mapped at addresses such as 0x%" PRIx64
+		". The process may have been starting or exiting, or ptop may not read its maps.",
+		site->frame->address);
+}
+
+struct error *show_row_info(struct app *app, UNUSED int key)
+{
+	const struct line *line = view_selection(app->view);
+	const struct row *row = line_row(line);
+	struct label scratch;
+
+	if (!row)
+		return error_new("select a row that has samples first");
+	dialog_open(&app->dialog, "About this row", NULL);
+	for (enum sort_key shown = 0; shown < SORT_KEYS; shown++)
+		if (line->keys & KEY_BIT(shown))
+			TRY(dialog_add(app, sort_key_heading(shown), "%s",
+				       row_text(line->profile, row, shown, &scratch)));
+	if (line->keys != line->profile->scan.query.keys && !(line->keys & FRAME_KEYS))
+		return dialog_add(app, "Share", "%.2f%% of the samples in view",
+				  percent(MAX(line->self, line->total), line->profile->period));
+	TRY(dialog_add(app, "Samples", "%s of %s, with a period of %s",
+		       format_count(row->samples).text, format_count(line->profile->samples).text,
+		       format_count(row->self).text));
+	return line->keys & FRAME_KEYS && row->site != NO_SITE
+		       ? describe_site(app, row_site(line->profile, row))
+		       : NULL;
+}
+
+struct error *show_command_output(struct app *app, UNUSED int key)
+{
+	int fd = app->options.command_output;
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) || !status.st_size) {
+		tell(app, STYLE_PLAIN,
+		     fd < 0 ? "ptop started no command" : "the command has printed nothing");
+		return NULL;
+	}
+
+	size_t size = MIN((size_t)status.st_size, OUTPUT_TAIL);
+	AUTO_FREE char *tail = calloc(size + 1, 1);
+
+	TRY_ALLOC(tail);
+	read_exactly(fd, tail, size, status.st_size - size);
+	for (size_t i = 0; i < size; i++)
+		if (!tail[i] || tail[i] == '\t' || tail[i] == '\r')
+			tail[i] = ' ';
+	dialog_open(&app->dialog, "The command's output", NULL);
+	for (char *rest = tail, *line; rest && *rest && (line = strsep(&rest, "\n"));)
+		TRY(dialog_add(app, NULL, "%s", line));
+	app->dialog.selected = SIZE_MAX;
+	return NULL;
+}

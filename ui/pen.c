@@ -1,0 +1,108 @@
+#include "ui/pen.h"
+
+#include <stdarg.h>
+
+static const char *escape(struct terminal *terminal, const char *text)
+{
+	terminal->escaped.size = 0;
+	text_escape(&terminal->escaped, text, terminal->text_style);
+	return buffer_text(&terminal->escaped);
+}
+
+int pen_measure(const struct pen *pen, const char *text)
+{
+	return (int)text_width(escape(pen->terminal, text));
+}
+
+static void move_to(const struct pen *pen, enum style style)
+{
+	attrset(pen->terminal->styles[pen->is_selected ? STYLE_SELECTED : style]);
+	move(pen->y, pen->x);
+}
+
+void pen_glyph(struct pen *pen, enum style style, const char *glyph)
+{
+	size_t length = text_prefix(glyph, pen_room(pen));
+
+	if (pen->y < 0 || pen->y >= LINES || !pen_room(pen))
+		return;
+	move_to(pen, style);
+	addnstr(glyph, (int)length);
+	pen->x = glyph[length] ? pen->end : pen->x + (int)text_width(glyph);
+}
+
+void pen_write(struct pen *pen, enum style style, const char *text)
+{
+	pen_glyph(pen, style, escape(pen->terminal, text));
+}
+
+void pen_printf(struct pen *pen, enum style style, const char *format, ...)
+{
+	char text[1024];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	pen_write(pen, style, text);
+}
+
+void pen_fill(struct pen *pen, enum style style, int x)
+{
+	x = MIN(x, pen->end);
+	if (pen->y < 0 || pen->y >= LINES || pen->x >= x)
+		return;
+	move_to(pen, style);
+	for (; pen->x < x; pen->x++)
+		addch(' ');
+}
+
+void pen_cell(struct pen *pen, enum style style, int width, enum alignment alignment,
+	      const char *text)
+{
+	struct terminal *terminal = pen->terminal;
+	int end = pen->x + width;
+
+	/* A number that is cut would be a wrong number. */
+	if (width <= 0 ||
+	    (alignment == ALIGN_RIGHT && (end > pen->end || pen_measure(pen, text) > width))) {
+		pen_fill(pen, style, end);
+		return;
+	}
+	terminal->shortened.size = 0;
+	text_shorten(&terminal->shortened, escape(terminal, text), MIN(width, pen_room(pen)),
+		     terminal->glyphs->ellipsis);
+	text = buffer_text(&terminal->shortened);
+	if (alignment == ALIGN_RIGHT)
+		pen_fill(pen, style, end - (int)text_width(text));
+	pen_glyph(pen, style, text);
+	pen_fill(pen, style, end);
+}
+
+void pen_bar(struct pen *pen, enum style style, double level)
+{
+	int step = level > 0 ? (int)(MIN(level, 1) * (BAR_LEVELS - 1) + 0.5) : 0;
+
+	pen_glyph(pen, style, pen->terminal->glyphs->bars[step]);
+}
+
+struct error *wrap_text(const struct terminal *terminal, const char *untrusted, int width,
+			text_vector *lines)
+{
+	AUTO_BUFFER struct buffer escaped = {};
+
+	text_escape(&escaped, untrusted, terminal->text_style);
+
+	const char *text = buffer_text(&escaped);
+
+	do {
+		size_t length = text_prefix(text, MAX(width, 2));
+		const char *space = text[length] ? memrchr(text, ' ', length + 1) : NULL;
+
+		if (space && (size_t)(space - text) > length / 2)
+			length = space - text;
+		TRY(text_vector_add(lines, text, length));
+		text += length + (text[length] == ' ');
+	} while (*text);
+	return buffer_check(&escaped);
+}

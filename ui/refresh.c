@@ -1,0 +1,129 @@
+/* Bringing the answers up to date with what is asked. */
+#include "ui/app.h"
+
+/* Above this many samples, a key is answered first and the totals follow. */
+#define QUICK_TOTALS_SAMPLES 100000
+
+struct query app_query(const struct app *app)
+{
+	const struct workspace *workspace = &app->monitor->workspace;
+
+	return (struct query){
+		.sessions = workspace->sessions.items,
+		.session_count = workspace->sessions.count,
+		.event = app->events.items[app->event],
+		.range = app->window.range,
+		.filter = &app->filter,
+		.keys = app->view->type->keys ? app->view->type->keys(app) : 0,
+		.inlines = app->options.inlines,
+		.by_name = app->is_comparing,
+	};
+}
+
+struct time_range app_history(const struct app *app)
+{
+	const struct workspace *workspace = &app->monitor->workspace;
+
+	return sessions_range(workspace->sessions.items, workspace->sessions.count);
+}
+
+void choose_view(struct app *app)
+{
+	enum view_id id = app->annotated.count			      ? VIEW_ANNOTATE
+			  : app->is_comparing && app->tab == VIEW_TOP ? VIEW_DIFF
+								      : app->tab;
+
+	if (app->view)
+		app->view->lines.count = 0;
+	app->view = &app->views[id];
+	mark_stale(app, STALE_PROFILE);
+}
+
+void forget_answers(struct app *app)
+{
+	app->view->lines.count = 0;
+	counter_totals_deinit(&app->counters);
+	diff_deinit(&app->baseline.diff);
+	tree_deinit(&app->baseline.tree);
+	profile_deinit(&app->baseline.profile);
+	tree_deinit(&app->tree);
+	profile_deinit(&app->profile);
+}
+
+bool totals_are_owed(const struct app *app)
+{
+	return app->view->type->wants_calls && app->view->type->wants_calls(app) &&
+	       !profile_has_calls(&app->profile);
+}
+
+static struct error *make_profiles(struct app *app)
+{
+	forget_answers(app);
+	/* The old window is unpinned only now; a window on everything would otherwise hold it all.
+	 */
+	if (app->monitor->live && !app->window.is_frozen)
+		live_trim(app->monitor->live);
+	window_follow(&app->window, app_history(app));
+
+	struct query query = app_query(app);
+
+	app->epoch = workspace_epoch(&app->monitor->workspace);
+	TRY(profile_init(&app->profile, &query));
+	query.range = app->baseline.range;
+	return app->is_comparing ? profile_init(&app->baseline.profile, &query) : NULL;
+}
+
+static struct error *make_lines(struct app *app)
+{
+	app->view->lines.count = 0;
+	tree_deinit(&app->tree);
+	tree_deinit(&app->baseline.tree);
+	app->tree.profile = &app->profile;
+	app->baseline.tree.profile = &app->baseline.profile;
+	TRY(app->view->type->list(app));
+	view_reselect(app->view);
+	return NULL;
+}
+
+static struct error *update_timeline(struct app *app)
+{
+	struct query query = app_query(app);
+	/* Names that arrive late change which samples a filter by name lets through. */
+	bool goes_by_names = *app->text_filter || app->filter.symbols.count;
+
+	if (TAKE_OR(app->timeline_is_stale, false) || app->staleness == STALE_TIMELINE ||
+	    (goes_by_names && app->timeline_epoch != app->epoch))
+		timeline_deinit(&app->timeline);
+	app->timeline_epoch = app->epoch;
+	query.keys = sort_keys_mask(&app->options.keys);
+	query.text = *app->text_filter ? app->text_filter : NULL;
+	return timeline_update(&app->timeline, &query);
+}
+
+struct error *refresh_model(struct app *app, bool in_haste)
+{
+	uint64_t began = clock_now();
+
+	if (app->staleness >= STALE_PROFILE)
+		TRY(make_profiles(app));
+	if (totals_are_owed(app) && (!in_haste || app->profile.samples <= QUICK_TOTALS_SAMPLES)) {
+		TRY(profile_add_calls(&app->profile));
+		mark_stale(app, STALE_LINES);
+	}
+	if (app->staleness >= STALE_LINES)
+		TRY(make_lines(app));
+	if (app->staleness >= STALE_PROFILE || app->timeline_is_stale || app->window.is_frozen)
+		TRY(update_timeline(app));
+	if (app->staleness >= STALE_PROFILE) {
+		app->refreshed_at = clock_now();
+		app->refresh_cost = app->refreshed_at - began;
+	}
+	app->staleness = MIN(app->staleness, STALE_SCREEN);
+	return NULL;
+}
+
+struct error *refresh_totals(struct app *app)
+{
+	mark_stale(app, STALE_LINES);
+	return profile_add_calls(&app->profile);
+}

@@ -1,0 +1,157 @@
+#include "ui/terminal.h"
+
+#include <langinfo.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+
+#include "ui/ui.h"
+
+#define ESCAPE_DELAY_MS 25
+#define SIGNAL_STACK_SIZE (128 * KIB)
+#define DEFAULT (-1)
+
+static const struct glyphs unicode_glyphs = {
+	{ "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" }, "…", "▼", "▲", "▸", "▾", "←", "→", "▏"
+};
+static const struct glyphs ascii_glyphs = {
+	{ "_", ".", ",", "-", "=", "+", "*", "#" }, "..", "v", "^", "+", "-", "<-", "->", "|"
+};
+
+static const struct {
+	short foreground, background;
+	short rich_background; /* with 256 colours, or 0 */
+	attr_t attributes, without_colour;
+} palette[STYLE_COUNT] = {
+	[STYLE_PLAIN] = { DEFAULT, DEFAULT, 0, A_NORMAL, A_NORMAL },
+	[STYLE_DIM] = { DEFAULT, DEFAULT, 0, A_DIM, A_DIM },
+	[STYLE_BOLD] = { DEFAULT, DEFAULT, 0, A_BOLD, A_BOLD },
+	[STYLE_ACCENT] = { COLOR_CYAN, DEFAULT, 0, A_NORMAL, A_NORMAL },
+	[STYLE_HEADING] = { COLOR_BLACK, COLOR_GREEN, 0, A_NORMAL, A_REVERSE },
+	[STYLE_ORDERED] = { COLOR_BLACK, COLOR_CYAN, 0, A_NORMAL, A_REVERSE | A_BOLD },
+	[STYLE_SELECTED] = { COLOR_BLACK, COLOR_CYAN, 0, A_NORMAL, A_REVERSE },
+	[STYLE_LIVE] = { COLOR_GREEN, DEFAULT, 0, A_BOLD, A_BOLD },
+	[STYLE_FROZEN] = { COLOR_YELLOW, DEFAULT, 0, A_BOLD | A_REVERSE, A_BOLD | A_REVERSE },
+	[STYLE_WARNING] = { COLOR_YELLOW, DEFAULT, 0, A_NORMAL, A_BOLD },
+	[STYLE_ERROR] = { COLOR_RED, DEFAULT, 0, A_BOLD, A_BOLD },
+	[STYLE_HOT] = { COLOR_RED, DEFAULT, 0, A_BOLD, A_BOLD },
+	[STYLE_WARM] = { COLOR_GREEN, DEFAULT, 0, A_NORMAL, A_NORMAL },
+	[STYLE_COLD] = { COLOR_BLUE, DEFAULT, 0, A_BOLD, A_NORMAL },
+	[STYLE_KERNEL] = { COLOR_MAGENTA, DEFAULT, 0, A_NORMAL, A_NORMAL },
+	[STYLE_JIT] = { COLOR_GREEN, DEFAULT, 0, A_NORMAL, A_NORMAL },
+	[STYLE_MATCH] = { COLOR_WHITE, COLOR_MAGENTA, 127, A_BOLD, A_BOLD | A_UNDERLINE },
+	[STYLE_FLAME_USER] = { COLOR_BLACK, COLOR_YELLOW, 215, A_NORMAL, A_NORMAL },
+	[STYLE_FLAME_USER_2] = { COLOR_BLACK, COLOR_YELLOW, 222, A_NORMAL, A_NORMAL },
+	[STYLE_FLAME_KERNEL] = { COLOR_BLACK, COLOR_MAGENTA, 182, A_NORMAL, A_DIM },
+	[STYLE_FLAME_JIT] = { COLOR_BLACK, COLOR_GREEN, 114, A_NORMAL, A_ITALIC },
+	[STYLE_FLAME_NEUTRAL] = { COLOR_BLACK, COLOR_WHITE, 250, A_NORMAL, A_NORMAL },
+	[STYLE_FLAME_GREW] = { COLOR_BLACK, COLOR_RED, 203, A_NORMAL, A_BOLD },
+	[STYLE_FLAME_SHRANK] = { COLOR_BLACK, COLOR_BLUE, 75, A_NORMAL, A_DIM },
+};
+
+static const int fatal_signals[] = { SIGSEGV, SIGBUS,	 SIGFPE,  SIGILL, SIGABRT, SIGTRAP,
+				     SIGSYS,  SIGVTALRM, SIGPROF, SIGIO,  SIGPWR };
+
+bool ui_is_possible(void)
+{
+	const char *type = getenv("TERM") ?: "";
+
+	return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && *type && strcmp(type, "dumb") != 0;
+}
+
+/* endwin() is not async-signal-safe, but the process is dying, and a usable shell is worth the
+ * risk. */
+static void restore_and_die(int number)
+{
+	endwin(); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+	raise(number);
+}
+
+static void handle_fatal_signals(void (*handler)(int))
+{
+	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_RESETHAND | SA_ONSTACK };
+
+	for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
+		sigaction(fatal_signals[i], &action, NULL);
+}
+
+static void choose_styles(struct terminal *terminal, bool colour)
+{
+	terminal->has_colour =
+		colour && has_colors() && start_color() == OK && use_default_colors() == OK;
+	for (short style = 0; style < STYLE_COUNT; style++) {
+		bool is_rich = COLORS >= 256 && palette[style].rich_background;
+
+		terminal->styles[style] = palette[style].without_colour;
+		if (terminal->has_colour &&
+		    init_pair((short)(style + 1), palette[style].foreground,
+			      (short)(is_rich ? palette[style].rich_background
+					      : palette[style].background)) == OK)
+			terminal->styles[style] = COLOR_PAIR(style + 1) | palette[style].attributes;
+	}
+}
+
+struct error *terminal_open(struct terminal *terminal, bool colour, bool mouse)
+{
+	bool is_unicode = !strcmp(nl_langinfo(CODESET), "UTF-8");
+
+	*terminal = (struct terminal){ .glyphs = is_unicode ? &unicode_glyphs : &ascii_glyphs,
+				       .text_style = is_unicode ? TEXT_PLAIN : TEXT_ASCII };
+	TRY_ALLOC(terminal->signal_stack = malloc(SIGNAL_STACK_SIZE));
+	/* A server often lacks the entry of the terminal at the other end, and nearly all follow
+	 * xterm. */
+	terminal->screen = newterm(NULL, stdout, stdin) ?: newterm("xterm", stdout, stdin);
+	if (!terminal->screen)
+		return error_new("the terminal type '%s' is unknown here; set TERM, or use --stdio",
+				 getenv("TERM") ?: "");
+	sigaltstack(&(stack_t){ .ss_sp = terminal->signal_stack, .ss_size = SIGNAL_STACK_SIZE },
+		    &terminal->earlier_signal_stack);
+	handle_fatal_signals(restore_and_die);
+	cbreak();
+	noecho();
+	nonl();
+	curs_set(0);
+	keypad(stdscr, true);
+	nodelay(stdscr, true);
+	typeahead(-1);
+	set_escdelay(ESCAPE_DELAY_MS);
+	choose_styles(terminal, colour);
+	if (mouse) {
+		mousemask(BUTTON1_PRESSED | BUTTON1_RELEASED | BUTTON3_PRESSED | BUTTON4_PRESSED |
+				  BUTTON5_PRESSED,
+			  NULL);
+		mouseinterval(0);
+	}
+	return NULL;
+}
+
+void terminal_close(struct terminal *terminal)
+{
+	if (terminal->screen) {
+		endwin();
+		handle_fatal_signals(SIG_DFL);
+		sigaltstack(&terminal->earlier_signal_stack, NULL);
+		delscreen(terminal->screen);
+	}
+	free(terminal->signal_stack);
+	buffer_deinit(&terminal->escaped);
+	buffer_deinit(&terminal->shortened);
+	*terminal = (struct terminal){};
+}
+
+void terminal_suspend(void)
+{
+	endwin();
+	raise(SIGSTOP);
+	/* Continued in the background, this waits until the job has the terminal again. */
+	refresh();
+	terminal_resize();
+}
+
+void terminal_resize(void)
+{
+	struct winsize size;
+
+	if (!ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_row && size.ws_col)
+		resize_term(size.ws_row, size.ws_col);
+	clearok(curscr, true);
+}
