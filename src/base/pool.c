@@ -1,6 +1,16 @@
 #include "base/pool.h"
 
+#include "base/huge.h"
+
 #define FIRST_BUCKETS 256
+#define CACHE_LINE_SIZE 64
+/* In a large pool, chunks are allocated this many at once, to make up whole huge pages. */
+#define CHUNKS_PER_SLAB 8
+
+static size_t chunks_allocated_at(size_t chunk)
+{
+	return chunk < 2 * CHUNKS_PER_SLAB ? 1 : CHUNKS_PER_SLAB;
+}
 
 struct error *pool_init(struct pool *pool, size_t entry_size, size_t key_size, uint32_t limit,
 			const char *contents)
@@ -12,14 +22,16 @@ struct error *pool_init(struct pool *pool, size_t entry_size, size_t key_size, u
 			       .mask = FIRST_BUCKETS - 1,
 			       .end = 1 };
 	/* The directory has its final size at once, so that readers never see it move. */
-	TRY_ALLOC(pool->chunks = calloc((limit >> POOL_CHUNK_BITS) + 1, sizeof(*pool->chunks)));
+	TRY_ALLOC(pool->chunks = calloc((limit >> POOL_CHUNK_BITS) + CHUNKS_PER_SLAB,
+					sizeof(*pool->chunks)));
 	TRY_ALLOC(pool->buckets = calloc(FIRST_BUCKETS, sizeof(*pool->buckets)));
 	return NULL;
 }
 
 void pool_deinit(struct pool *pool)
 {
-	for (uint32_t chunk = 0; pool->chunks && chunk <= pool->end >> POOL_CHUNK_BITS; chunk++)
+	for (uint32_t chunk = 0; pool->chunks && chunk <= pool->end >> POOL_CHUNK_BITS;
+	     chunk += chunks_allocated_at(chunk))
 		free(pool->chunks[chunk]);
 	free(pool->chunks);
 	free(pool->buckets);
@@ -33,7 +45,7 @@ static struct pool_link *link_at(const struct pool *pool, uint32_t id)
 
 static uint32_t *bucket_of(const struct pool *pool, const struct pool_link *link)
 {
-	return &pool->buckets[hash_bytes(link + 1, pool->key_size) & pool->mask];
+	return pool_bucket(pool, link + 1, pool->key_size);
 }
 
 static void chain(struct pool *pool, uint32_t id)
@@ -55,7 +67,7 @@ uint32_t pool_next(const struct pool *pool, uint32_t id)
 
 static struct error *grow_buckets(struct pool *pool)
 {
-	uint32_t *buckets = calloc(((size_t)pool->mask + 1) * 2, sizeof(*buckets));
+	uint32_t *buckets = huge_calloc(((size_t)pool->mask + 1) * 2, sizeof(*buckets));
 
 	TRY_ALLOC(buckets);
 	free(pool->buckets);
@@ -68,37 +80,55 @@ static struct error *grow_buckets(struct pool *pool)
 	return NULL;
 }
 
-static struct error *claim_id(struct pool *pool, uint32_t *id)
+static struct error *add_chunks(struct pool *pool, size_t first)
+{
+	size_t count = chunks_allocated_at(first), size = pool->entry_size << POOL_CHUNK_BITS;
+	void *slab;
+
+	if (posix_memalign(&slab, count > 1 ? HUGE_PAGE_SIZE : CACHE_LINE_SIZE, count * size))
+		slab = NULL;
+	TRY_ALLOC(slab);
+	advise_huge_pages(slab, count * size);
+	for (size_t i = 0; i < count; i++)
+		pool->chunks[first + i] = (char *)slab + i * size;
+	return NULL;
+}
+
+struct error *pool_claim(struct pool *pool, uint32_t *id)
 {
 	if (pool->vacant) {
 		*id = pool->vacant;
 		pool->vacant = link_at(pool, *id)->next;
-		return NULL;
-	}
-	if (pool->end == pool->limit)
+	} else if (pool->end == pool->limit) {
 		return error_new("more than %u distinct %s, which is the limit", pool->limit - 1,
 				 pool->contents);
-
-	char **chunk = &pool->chunks[pool->end >> POOL_CHUNK_BITS];
-
-	if (!*chunk)
-		TRY_ALLOC(*chunk = malloc(pool->entry_size << POOL_CHUNK_BITS));
-	*id = pool->end++;
+	} else {
+		if (!pool->chunks[pool->end >> POOL_CHUNK_BITS])
+			TRY(add_chunks(pool, pool->end >> POOL_CHUNK_BITS));
+		*id = pool->end++;
+	}
+	pool->count++;
 	return NULL;
+}
+
+void pool_vacate(struct pool *pool, uint32_t id)
+{
+	*link_at(pool, id) = (struct pool_link){ POOL_VACANT, pool->vacant };
+	pool->vacant = id;
+	pool->count--;
 }
 
 struct error *pool_add(struct pool *pool, const void *key, uint32_t *id)
 {
-	if (pool->count > pool->mask)
+	if (pool->count > pool->mask / 2)
 		TRY(grow_buckets(pool));
-	TRY(claim_id(pool, id));
+	TRY(pool_claim(pool, id));
 
 	struct pool_link *link = link_at(pool, *id);
 
 	memset(link, 0, pool->entry_size);
 	memcpy(link + 1, key, pool->key_size);
 	chain(pool, *id);
-	pool->count++;
 	return NULL;
 }
 
@@ -110,7 +140,5 @@ void pool_remove(struct pool *pool, uint32_t id)
 	while (*at != id)
 		at = &link_at(pool, *at)->next;
 	*at = link->next;
-	*link = (struct pool_link){ POOL_VACANT, pool->vacant };
-	pool->vacant = id;
-	pool->count--;
+	pool_vacate(pool, id);
 }

@@ -15,7 +15,7 @@
 
 struct pool_link {
 	uint32_t references; /* the user's to count; POOL_VACANT in a removed entry */
-	uint32_t next;
+	uint32_t next;	     /* the user's too, in an entry from pool_claim() */
 };
 
 struct pool {
@@ -35,6 +35,10 @@ void pool_deinit(struct pool *pool);
 MUST_CHECK struct error *pool_add(struct pool *pool, const void *key, uint32_t *id);
 void pool_remove(struct pool *pool, uint32_t id);
 
+/* For a user with an index of its own: an entry that is unset, and that pool_find() cannot find. */
+MUST_CHECK struct error *pool_claim(struct pool *pool, uint32_t *id);
+void pool_vacate(struct pool *pool, uint32_t id);
+
 /* The sizes are passed again so that they are constants in the hot paths. */
 static ALWAYS_INLINE void *pool_at(const struct pool *pool, uint32_t id, size_t entry_size)
 {
@@ -42,11 +46,18 @@ static ALWAYS_INLINE void *pool_at(const struct pool *pool, uint32_t id, size_t 
 	       (id & ((1u << POOL_CHUNK_BITS) - 1)) * entry_size;
 }
 
+/* Where the search for @key begins. */
+static ALWAYS_INLINE uint32_t *pool_bucket(const struct pool *pool, const void *key,
+					   size_t key_size)
+{
+	return &pool->buckets[hash_bytes(key, key_size) & pool->mask];
+}
+
 /* 0 when @key is absent. */
 static ALWAYS_INLINE uint32_t pool_find(const struct pool *pool, const void *key, size_t key_size,
 					size_t entry_size)
 {
-	uint32_t id = pool->buckets[hash_bytes(key, key_size) & pool->mask];
+	uint32_t id = *pool_bucket(pool, key, key_size);
 
 	while (id) {
 		const struct pool_link *link = pool_at(pool, id, entry_size);

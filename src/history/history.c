@@ -39,6 +39,7 @@ static void free_slice(struct slice *slice)
 
 void history_deinit(struct history *history)
 {
+	intake_deinit(&history->intake);
 	vector_for_each(slice, &history->slices)
 		free_slice(*slice);
 	vector_free(&history->slices);
@@ -102,7 +103,8 @@ static struct error *intern_context(struct history *history, const struct contex
 }
 
 struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
-				 struct context_key *context, uint32_t stack, uint64_t period)
+				 struct context_key *context, const struct frame_key *frames,
+				 size_t depth, uint64_t period)
 {
 	struct slice *slice = history->slices.count ? *vector_last(&history->slices) : NULL;
 	uint32_t id;
@@ -113,12 +115,15 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 		time = CLAMP(time, slice->start, slice->start + SLICE_LENGTH - 1);
 	}
 	context->period_high = period >> 32;
+	TRY(intake_make_room(&history->intake, &history->stacks, depth));
 	TRY(intern_context(history, context, &id));
-	TRY(vector_push(
-		&slice->samples,
-		(struct sample){ time - slice->start, MIN(cpu, UNKNOWN_CPU), id, stack, period }));
+	TRY(vector_push(&slice->samples, (struct sample){ time - slice->start,
+							  MIN(cpu, UNKNOWN_CPU), id, 0, period }));
 	context_entry(history, id)->link.references++;
-	stack_at(&history->stacks, stack)->link.references++;
+	intake_add(&history->intake,
+		   (struct arrival){ slice, slice->samples.count - 1,
+				     .thread = context->comm->thread },
+		   frames, depth);
 	history->end = MAX(history->end, time + 1);
 	return NULL;
 }
@@ -172,6 +177,7 @@ static struct error *seal_until(struct history *history, uint64_t time)
 {
 	struct slice *slice;
 
+	TRY(intake_flush(&history->intake, &history->stacks));
 	for (uint64_t at = history->sealed_until; history->is_continuous && at < time;
 	     at += SLICE_LENGTH)
 		TRY(history_slice_for(history, at, &slice));
@@ -245,8 +251,7 @@ uint64_t history_coverage(const struct history *history, struct time_range range
 size_t history_bytes(const struct history *history)
 {
 	return history->sealed_bytes + vector_bytes(&history->slices) +
-	       pool_bytes(&history->contexts) + pool_bytes(&history->stacks.frames) +
-	       pool_bytes(&history->stacks.nodes);
+	       pool_bytes(&history->contexts) + stacks_bytes(&history->stacks);
 }
 
 struct error *history_pin(struct history *history, struct time_range range, slice_vector *pinned)

@@ -7,8 +7,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "history/stacks.h"
-#include "machine/machine.h"
+#include "history/intake.h"
 
 #define SLICE_LENGTH (100 * MILLISECOND)
 #define CONTEXT_BITS 24
@@ -72,6 +71,7 @@ typedef VECTOR(struct slice *) slice_vector;
 
 struct history {
 	struct stacks stacks;
+	struct intake intake;
 	struct pool contexts;
 	slice_vector slices; /* by time */
 	bool has_origin;
@@ -102,9 +102,13 @@ static ALWAYS_INLINE uint64_t sample_period(const struct sample *sample,
 /* Whatever comes too late for its slice is counted at the start of the first open one. */
 MUST_CHECK struct error *history_slice_for(struct history *history, uint64_t time,
 					   struct slice **slice);
-/* Fills in the context's period_high. */
+/*
+ * Fills in the context's period_high. There is at least one frame, the innermost first; the sample
+ * has its stack by the time that its slice is sealed.
+ */
 MUST_CHECK struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
-					    struct context_key *context, uint32_t stack,
+					    struct context_key *context,
+					    const struct frame_key *frames, size_t depth,
 					    uint64_t period);
 MUST_CHECK struct error *history_add_milestone(struct history *history, struct milestone milestone);
 MUST_CHECK struct error *history_add_reading(struct history *history, struct time_range interval,

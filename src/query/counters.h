@@ -31,7 +31,7 @@ static inline const struct counter_value *counter_cell(const struct counter_tota
 
 /* For one CPU, or ALL_CPUS. */
 struct counter_figure counter_figure(const struct counter_totals *totals, size_t counter,
-				     uint32_t cpu);
+				     uint32_t wanted);
 /* Instructions per cycle, or 0. */
 double counter_ipc(const struct counter_totals *totals, uint32_t cpu);
 /* Whether any counter was enabled on it. */
@@ -41,7 +41,7 @@ struct counter_text {
 	struct label total, rate, remark;
 };
 
-struct counter_text counter_text(const struct counter_totals *totals, size_t counter, uint32_t cpu);
+struct counter_text counter_text(const struct counter_totals *totals, size_t index, uint32_t cpu);
 /* Whether a counter before it shows the same thing, as when a sampled event is also counted. */
 bool counter_is_repeat(const struct recording *recording, size_t counter);
 

@@ -10,6 +10,8 @@
 #include "query/query.h"
 
 #define NO_SITE UINT32_MAX
+/* What a sample refers to is fetched into the cache this many samples before its turn. */
+#define SCAN_LOOKAHEAD 16
 
 /* The values of the keys that are not FRAME_KEYS. Those that the query lacks are zero. */
 struct group {
@@ -74,6 +76,7 @@ struct scanned {
 	uint64_t time; /* from the session's origin */
 	uint64_t period;
 	uint32_t group, site;
+	uint32_t coming_stack;		 /* of a later sample, to prefetch by */
 	bool group_is_hidden, is_hidden; /* the latter by its group or by its leaf */
 };
 
@@ -183,6 +186,12 @@ static ALWAYS_INLINE MUST_CHECK struct error *scan_samples(struct scan *scan, sc
 			uint64_t start = (*slice)->start - source->session->history.origin;
 
 			vector_for_each(sample, &(*slice)->samples) {
+				scanned.coming_stack =
+					sample[MIN(SCAN_LOOKAHEAD,
+						   vector_last(&(*slice)->samples) - sample)]
+						.stack;
+				__builtin_prefetch(stack_at(&source->session->history.stacks,
+							    scanned.coming_stack));
 				scanned.sample = sample;
 				scanned.time = start + sample->offset;
 				if (scanned.time >= range.from && scanned.time < range.to)

@@ -6,6 +6,8 @@
 
 #include "base/vector.h"
 
+#define SORTER_LOOKAHEAD 4
+
 /* Memory that holds records. It is reused once they have all been taken out. */
 struct block {
 	uint64_t newest; /* time of the latest record queued from it */
@@ -49,6 +51,14 @@ static inline const void *sorter_take(struct sorter *sorter, uint64_t limit)
 {
 	if (sorter->taken == sorter->queue.count || sorter->queue.items[sorter->taken].time > limit)
 		return NULL;
+	/* The records of many rings alternate, which is more than the CPU's own prefetching
+	 * follows. */
+	if (sorter->taken + SORTER_LOOKAHEAD < sorter->queue.count)
+		for (size_t offset = 0; offset < 256; offset += 64)
+			__builtin_prefetch(
+				(const char *)sorter->queue.items[sorter->taken + SORTER_LOOKAHEAD]
+					.bytes +
+				offset);
 	return sorter->queue.items[sorter->taken++].bytes;
 }
 

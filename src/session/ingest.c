@@ -8,9 +8,9 @@
 struct ingest {
 	struct unwinder *unwinder;
 	bool cannot_unwind;
-	VECTOR(struct binary *) borrowed; /* in use for the unwinder's sake */
+	VECTOR(struct binary *) borrowed; /* in use until the history has the sample */
 	struct unwound unwound;
-	uint32_t frames[MAX_FRAMES]; /* innermost first */
+	struct frame_key frames[MAX_FRAMES]; /* innermost first */
 };
 
 /* The stack of one sample, while it is put together. */
@@ -18,7 +18,7 @@ struct walk {
 	struct session *session;
 	struct thread *thread;
 	uint64_t time;
-	uint32_t *frames;
+	struct frame_key *frames;
 	size_t count, user_count;
 	bool is_broken;
 	uint16_t cpumode;
@@ -64,56 +64,39 @@ static ALWAYS_INLINE struct mapping *find_mapping(struct walk *walk, uint64_t ad
 	return span->mapping;
 }
 
-static struct whereabouts whereabouts_of(const struct walk *walk, const struct mapping *mapping)
+static struct error *borrow_binary(struct walk *walk, const struct mapping *mapping)
 {
-	if (!mapping)
-		return (struct whereabouts){};
-	return process_whereabouts(walk->thread->process, walk->thread->tid, mapping->start,
-				   mapping->end);
+	struct whereabouts where = process_whereabouts(walk->thread->process, walk->thread->tid,
+						       mapping->start, mapping->end);
+
+	TRY(vector_push(&walk->session->ingest->borrowed, mapping->binary));
+	binary_use(mapping->binary, &where);
+	return NULL;
 }
 
-static struct error *add_new_frame(struct walk *walk, struct frame_key key, uint32_t *id)
+static bool is_jit(const struct mapping *mapping)
 {
-	struct whereabouts where = whereabouts_of(walk, key.mapping);
-
-	return stacks_add_frame(&walk->session->history.stacks, &key, &where, id);
-}
-
-static ALWAYS_INLINE struct error *intern_frame(struct walk *walk, struct frame_key key,
-						uint32_t *id)
-{
-	*id = stacks_find_frame(&walk->session->history.stacks, &key);
-	return *id ? NULL : add_new_frame(walk, key, id);
+	return mapping && mapping->binary->identity.kind == BINARY_JIT;
 }
 
 /* The use makes a live JIT's map known before it is asked which code was at the address. */
-static struct error *intern_jit_frame(struct walk *walk, struct frame_key key, uint32_t *id)
+static struct error *find_version(struct walk *walk, struct frame_key *key)
 {
-	struct binary *binary = key.mapping->binary;
-	struct whereabouts where = whereabouts_of(walk, key.mapping);
-
-	binary_use(binary, &where);
-
-	struct error *error =
-		binary_version_at(binary, frame_code_offset(&key), walk->time, &key.version);
-
-	error = error ?: intern_frame(walk, key, id);
-	binary_unuse(binary);
-	return error;
+	TRY(borrow_binary(walk, key->mapping));
+	return binary_version_at(key->mapping->binary, frame_code_offset(key), walk->time,
+				 &key->version);
 }
 
 static ALWAYS_INLINE struct error *add_frame(struct walk *walk, struct mapping *mapping,
 					     uint64_t address, enum frame_kind kind)
 {
-	struct frame_key key = {
+	struct frame_key *key = &walk->frames[walk->count++];
+
+	*key = (struct frame_key){
 		.mapping = mapping, .address = address, .cpumode = walk->cpumode, .kind = kind
 	};
-	uint32_t *id = &walk->frames[walk->count++];
-
 	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER;
-	if (UNLIKELY(mapping && mapping->binary->identity.kind == BINARY_JIT))
-		return intern_jit_frame(walk, key, id);
-	return intern_frame(walk, key, id);
+	return UNLIKELY(is_jit(mapping)) ? find_version(walk, key) : NULL;
 }
 
 /* A user address outside all code comes from following something that was no frame pointer. */
@@ -147,6 +130,23 @@ static uint16_t cpumode_of_marker(uint64_t marker)
 	}
 }
 
+/* Most callers are in the mapping of their callee, and need none of add_chain()'s decisions. */
+static ALWAYS_INLINE void add_callers_in_span(struct walk *walk, struct cursor *chain)
+{
+	struct frame_key key = { walk->span.mapping, .cpumode = walk->cpumode,
+				 .kind = FRAME_RETURN };
+	struct frame_key *first = walk->frames + walk->count, *next = first;
+	uint64_t start = MAX(walk->span.start, 1), end = MIN(walk->span.end, PERF_CONTEXT_MAX);
+
+	if (is_jit(key.mapping))
+		return;
+	for (struct cursor ahead = *chain;
+	     (key.address = cursor_u64(&ahead)) >= start && key.address < end; *chain = ahead)
+		*next++ = key;
+	walk->count += next - first;
+	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER ? next - first : 0;
+}
+
 static struct error *add_chain(struct walk *walk, const struct sample_record *sample)
 {
 	struct cursor chain = sample->chain;
@@ -173,6 +173,8 @@ static struct error *add_chain(struct walk *walk, const struct sample_record *sa
 			if (kind == FRAME_RETURN || walk->count > 1 || address != sample->ip)
 				TRY(add_caller(walk, address, kind));
 			kind = FRAME_RETURN;
+			if (!walk->is_broken)
+				add_callers_in_span(walk, &chain);
 		}
 		previous = address;
 	}
@@ -182,17 +184,12 @@ static struct error *add_chain(struct walk *walk, const struct sample_record *sa
 static struct error *find_code(void *context, uint64_t address, struct code_range *range)
 {
 	struct walk *walk = context;
-	struct ingest *ingest = walk->session->ingest;
 	struct mapping *mapping = find_mapping(walk, address);
 
 	*range = (struct code_range){};
 	if (!mapping)
 		return NULL;
-
-	struct whereabouts where = whereabouts_of(walk, mapping);
-
-	TRY(vector_push(&ingest->borrowed, mapping->binary));
-	binary_use(mapping->binary, &where);
+	TRY(borrow_binary(walk, mapping));
 	*range = (struct code_range){ walk->span.start, walk->span.end,
 				      mapping_offset_of(mapping, walk->span.start),
 				      mapping->binary };
@@ -242,17 +239,12 @@ static struct error *add_unwound(struct walk *walk, const struct record *record)
 
 static struct error *add_callers(struct walk *walk, const struct record *record)
 {
-	struct ingest *ingest = walk->session->ingest;
 	struct process *process = walk->thread->process;
 
 	TRY(add_chain(walk, &record->sample));
 	if (record->sample.registers.left && walk->user_count <= 1 &&
 	    record->layout->sample_type & PERF_SAMPLE_STACK_USER) {
-		struct error *error = add_unwound(walk, record);
-
-		while (ingest->borrowed.count)
-			binary_unuse(ingest->borrowed.items[--ingest->borrowed.count]);
-		TRY(error);
+		TRY(add_unwound(walk, record));
 	} else if (record->sample.chain.left && walk->user_count) {
 		process->stacks++;
 		process->broken_stacks += walk->is_broken || walk->user_count == 1;
@@ -261,40 +253,17 @@ static struct error *add_callers(struct walk *walk, const struct record *record)
 	return walk->is_broken ? add_frame(walk, NULL, 0, FRAME_BROKEN) : NULL;
 }
 
-static struct error *intern_stack(struct walk *walk, const struct record *record, uint32_t *stack)
+static struct error *add_sample(struct walk *walk, const struct record *record)
 {
-	struct stacks *stacks = &walk->session->history.stacks;
-	uint32_t id = 0;
-
-	TRY(add_frame(walk, find_mapping(walk, record->sample.ip), record->sample.ip, FRAME_EXACT));
-	if (!walk->session->options.leaves_only)
-		TRY(add_callers(walk, record));
-	for (size_t i = walk->count; i--;) {
-		struct stack_key key = { id, walk->frames[i] };
-
-		if (!(id = stacks_find(stacks, key))) {
-			TRY(stacks_add(stacks, key, stack));
-			id = *stack;
-		}
-	}
-	*stack = id;
-	return NULL;
-}
-
-struct error *ingest_sample(struct session *session, const struct record *record)
-{
+	struct session *session = walk->session;
 	const struct sample_record *sample = &record->sample;
-	struct walk walk = { .session = session,
-			     .time = record->time,
-			     .frames = session->ingest->frames,
-			     .cpumode = record_cpumode(record) };
-	struct context_key context = { .event = record->layout->event,
+	struct context_key context = { .comm = thread_comm_at(walk->thread, record->time),
+				       .event = record->layout->event,
 				       .cgroup_id = sample->cgroup };
-	uint32_t stack;
 
-	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &walk.thread));
-	TRY(intern_stack(&walk, record, &stack));
-	context.comm = thread_comm_at(walk.thread, record->time);
+	TRY(add_frame(walk, find_mapping(walk, sample->ip), sample->ip, FRAME_EXACT));
+	if (!session->options.leaves_only)
+		TRY(add_callers(walk, record));
 	if (sample->cgroup)
 		context.cgroup = machine_find_cgroup(&session->machine, sample->cgroup);
 	if (sample->raw.left &&
@@ -302,10 +271,28 @@ struct error *ingest_sample(struct session *session, const struct record *record
 		TRY(string_intern_bytes(&session->workspace->strings, sample->raw.at,
 					sample->raw.left, &context.payload));
 
-	struct error *error = history_add_sample(&session->history, record->time, record->cpu,
-						 &context, stack, sample->period);
+	struct error *error =
+		history_add_sample(&session->history, record->time, record->cpu, &context,
+				   walk->frames, walk->count, sample->period);
 
 	string_release(context.payload);
 	session->samples++;
+	return error;
+}
+
+struct error *ingest_sample(struct session *session, const struct record *record)
+{
+	struct ingest *ingest = session->ingest;
+	struct walk walk = { .session = session,
+			     .time = record->time,
+			     .frames = ingest->frames,
+			     .cpumode = record_cpumode(record) };
+
+	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &walk.thread));
+
+	struct error *error = add_sample(&walk, record);
+
+	while (ingest->borrowed.count)
+		binary_unuse(ingest->borrowed.items[--ingest->borrowed.count]);
 	return error;
 }
