@@ -30,12 +30,46 @@ void space_clear(struct space *space)
 {
 	vector_for_each(span, &space->spans)
 		span_release(span);
-	vector_free(&space->spans);
+	free(space->storage);
+	*space = (struct space){};
+}
+
+/* Makes room on each side for the most that one mapping can add. */
+static struct error *make_room(struct space *space)
+{
+	enum { MOST_ADDED = 2 };
+	size_t count = space->spans.count, margin = count / 4 + MOST_ADDED + 1;
+	struct span *storage;
+
+	if (space->storage && space->spans.items - space->storage >= MOST_ADDED &&
+	    space->storage + space->capacity - (space->spans.items + count) >= MOST_ADDED)
+		return NULL;
+	TRY_ALLOC(storage = reallocarray(NULL, count + 2 * margin, sizeof(*storage)));
+	if (count)
+		memcpy(storage + margin, space->spans.items, count * sizeof(*storage));
+	free(space->storage);
+	*space = (struct space){ { storage + margin, count }, storage, count + 2 * margin };
+	return NULL;
+}
+
+/* Replaces the spans from @first up to @last with @added unset ones, by moving the shorter side. */
+static void splice(struct space *space, size_t first, size_t last, size_t added)
+{
+	struct span *spans = space->spans.items;
+	size_t after = space->spans.count - last;
+
+	if (first < after) {
+		space->spans.items = spans + (last - first) - added;
+		memmove(space->spans.items, spans, first * sizeof(*spans));
+	} else {
+		memmove(spans + first + added, spans + last, after * sizeof(*spans));
+	}
+	space->spans.count = first + added + after;
 }
 
 struct error *space_map(struct space *space, struct span span)
 {
-	TRY(vector_reserve(&space->spans, space->spans.count + 2));
+	TRY(make_room(space));
 
 	struct span *spans = space->spans.items, pieces[3];
 	size_t first = PARTITION_POINT(i, space->spans.count, spans[i].end <= span.start);
@@ -57,8 +91,8 @@ struct error *space_map(struct space *space, struct span span)
 		span_hold(&pieces[i]);
 	for (size_t i = first; i < last; i++)
 		span_release(&spans[i]);
-	vector_splice(&space->spans, first, last - first, count);
-	memcpy(spans + first, pieces, count * sizeof(*pieces));
+	splice(space, first, last, count);
+	memcpy(space->spans.items + first, pieces, count * sizeof(*pieces));
 	return NULL;
 }
 

@@ -21,7 +21,14 @@ struct span {
 
 /* All zeroes is empty. */
 struct space {
-	VECTOR(struct span) spans; /* sorted, disjoint */
+	struct {
+		struct span *items;
+		size_t count;
+	} spans; /* sorted, disjoint */
+	/* The spans lie in here with room on both sides, since the kernel places mappings
+	 * downwards. */
+	struct span *storage;
+	size_t capacity;
 };
 
 void mapping_release(struct mapping *mapping);
