@@ -1,5 +1,6 @@
 #include "session/live.h"
 
+#include "capture/kernel.h"
 #include "host/tasks.h"
 #include "machine/survey.h"
 
@@ -16,6 +17,7 @@
 struct live_source {
 	struct session *session;
 	struct host host;
+	const struct kernel *kernel;
 	struct live_options options;
 	struct capture *capture;
 	struct sorter sorter;
@@ -33,6 +35,12 @@ struct live_source {
 	size_t cgroups_surveyed;
 	i32_vector strangers; /* a user's processes that were unknown at the last survey */
 };
+
+/* By the records' clock. The work itself is timed by the real one. */
+static uint64_t live_now(const struct live_source *live)
+{
+	return live->kernel->now(live->kernel);
+}
 
 static void free_source(void *context)
 {
@@ -55,9 +63,11 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 	TRY(session_new(workspace, &options->session, &session));
 	TRY_ALLOC(session->source = live = malloc(sizeof(*live)));
 	session->free_source = free_source;
-	*live = (struct live_source){
-		.session = session, .host = config->host, .options = *options, .sample_cost = 500
-	};
+	*live = (struct live_source){ .session = session,
+				      .host = config->host,
+				      .kernel = config->kernel ?: &real_kernel,
+				      .options = *options,
+				      .sample_cost = 500 };
 	TRY(session_begin(session, &live->host, true, 0));
 	TRY(capture_open(config, &session->recording, &session->notes, &live->capture));
 	TRY_ALLOC(live->changes =
@@ -66,7 +76,7 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 	/* Changes during the survey are queued, and no sample is older than it. */
 	TRY(survey_kernel(&session->machine));
 	TRY(survey_processes(&session->machine, capture_processes(live->capture)));
-	live->counters_read = clock_now();
+	live->counters_read = live_now(live);
 	history_start(&session->history, live->counters_read);
 	live->next_poll = session->history.origin + SLICE_LENGTH + POLL_DELAY;
 	*result = session;
@@ -189,7 +199,7 @@ static struct error *drain_rings(struct live_source *live, uint64_t now, bool is
 
 static struct error *read_counters(struct live_source *live)
 {
-	struct time_range interval = { live->counters_read, clock_now() };
+	struct time_range interval = { live->counters_read, live_now(live) };
 
 	live->counters_read = interval.to;
 	memset(live->changes, 0, session_counter_cells(live->session) * sizeof(*live->changes));
@@ -250,7 +260,7 @@ static struct error *finish_poll(struct live_source *live, uint64_t now)
 struct error *live_poll(struct session *session)
 {
 	struct live_source *live = session->source;
-	uint64_t now = clock_now(), elapsed = now - session->history.origin;
+	uint64_t now = live_now(live), elapsed = now - session->history.origin;
 
 	if (live->ended)
 		return NULL;
@@ -269,14 +279,14 @@ struct error *live_poll(struct session *session)
 			live->next_poll =
 				now - (elapsed - POLL_DELAY) % SLICE_LENGTH + SLICE_LENGTH;
 	}
-	TRY(take_records(live, now + WORK_PER_CALL));
+	TRY(take_records(live, clock_now() + WORK_PER_CALL));
 	return live->has_backlog ? NULL : finish_poll(live, now);
 }
 
 struct error *live_end(struct session *session)
 {
 	struct live_source *live = session->source;
-	uint64_t now = clock_now();
+	uint64_t now = live_now(live);
 
 	if (TAKE_OR(live->ended, true))
 		return NULL;

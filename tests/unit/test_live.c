@@ -1,0 +1,195 @@
+/* A live session on a fake kernel. */
+#include "testing.h"
+
+#include "fake_kernel.h"
+#include "session/live.h"
+#include "synthetic.h"
+
+#define PID 5000100
+#define CPUS 4
+
+struct rig {
+	void *scratch;
+	struct fake_kernel *kernel;
+	struct workspace workspace;
+	struct session *session;
+	uint64_t address;
+};
+
+static int set_up(void **state)
+{
+	struct rig *rig = *state = calloc(1, sizeof(*rig));
+
+	if (!rig || enter_scratch(&rig->scratch) || failed(workspace_init(&rig->workspace)))
+		return -1;
+	rig->kernel = fake_kernel_new("machine", CPUS);
+	fake_thread(rig->kernel, PID, PID);
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	AUTO_FREE struct rig *rig = *state;
+
+	workspace_deinit(&rig->workspace);
+	assert_int_equal(rig->kernel->open_count, 0);
+	fake_kernel_free(rig->kernel);
+	return leave_scratch(&rig->scratch);
+}
+
+static void start(struct rig *rig, struct live_options options, uint32_t ring_pages)
+{
+	struct capture_config config = { rig->kernel->host, &rig->kernel->ops,
+					 .events = "cpu-clock", .ring_pages = ring_pages,
+					 .overwrite = true };
+
+	assert_ok(session_open_live(&rig->workspace, &config, &options, &rig->session));
+}
+
+/* Each at an address of its own, on one CPU after the other. */
+static void write_samples(struct rig *rig, int32_t pid, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		struct fake_sample sample = { pid, pid, ++rig->kernel->now, ++rig->address,
+					      .period = MILLISECOND };
+
+		assert_int_equal(fake_write_sample(rig->kernel, CPUS - 1 - i % CPUS, &sample), 1);
+	}
+}
+
+static void run_slice(struct rig *rig)
+{
+	rig->kernel->now = live_deadline(rig->session);
+	while (live_deadline(rig->session) <= rig->kernel->now)
+		assert_ok(live_poll(rig->session));
+}
+
+/* "name:samples ..." with the most samples first. */
+static void assert_comms(struct rig *rig, const char *expected)
+{
+	struct query query = { &rig->session,
+			       1,
+			       { rig->session->recording.events.items, 0 },
+			       ALL_TIME,
+			       &(struct filter){},
+			       .keys = KEY_BIT(SORT_COMM) };
+	AUTO(profile_deinit) struct profile profile;
+	AUTO_BUFFER struct buffer text = {};
+	AUTO_VECTOR u32_vector rows = {};
+
+	assert_ok(profile_init(&profile, &query));
+	assert_ok(profile_list(&profile, (struct row_order){ .by = ORDER_SELF }, &rows));
+	vector_for_each(number, &rows) {
+		const struct row *row = &profile.rows.items[*number];
+
+		buffer_printf(&text, "%s%s:%d", text.size ? " " : "",
+			      row_group(&profile, row)->comm->text, (int)row->samples);
+	}
+	assert_string_equal(buffer_text(&text), expected);
+}
+
+static void records_of_all_rings_apply_in_time_order(void **state)
+{
+	struct rig *rig = *state;
+
+	start(rig, (struct live_options){ .budget = DEFAULT_HISTORY_BYTES }, 0);
+	write_samples(rig, PID, 30);
+	rig->kernel->now += MILLISECOND;
+	assert_true(
+		fake_write_record(rig->kernel, 2,
+				  &(struct record){ PERF_RECORD_COMM, .pid = PID, .tid = PID,
+						    .time = rig->kernel->now, .comm = "renamed" }));
+	write_samples(rig, PID, 20);
+	write_samples(rig, 0, 40);
+	assert_comms(rig, "");
+	run_slice(rig);
+	assert_comms(rig, "fake:30 renamed:20");
+	assert_int_equal(losses_samples(&rig->session->losses), 0);
+}
+
+static void an_unannounced_task_is_looked_up(void **state)
+{
+	struct rig *rig = *state;
+
+	start(rig, (struct live_options){}, 0);
+	fake_thread(rig->kernel, PID + 1, PID + 1);
+	write_samples(rig, PID + 1, 3);
+	write_samples(rig, PID + 2, 2);
+	run_slice(rig);
+	assert_comms(rig, "fake:3 :5000102:2");
+}
+
+static void the_end_takes_in_what_is_left(void **state)
+{
+	struct rig *rig = *state;
+
+	start(rig, (struct live_options){ .duration = 250 * MILLISECOND }, 0);
+	while (!live_has_ended(rig->session)) {
+		write_samples(rig, PID, 7);
+		run_slice(rig);
+	}
+	assert_comms(rig, "fake:21");
+	assert_int_equal(history_range(&rig->session->history).to, 250 * MILLISECOND);
+	assert_int_equal(live_deadline(rig->session), UINT64_MAX);
+}
+
+static void overwritten_samples_are_counted(void **state)
+{
+	enum { WRITTEN = 20000 };
+	struct rig *rig = *state;
+
+	start(rig, (struct live_options){}, 4);
+	write_samples(rig, PID, WRITTEN);
+	run_slice(rig);
+	assert_true(rig->session->losses.overwritten > 0);
+	assert_in_range(rig->session->samples + rig->session->losses.overwritten, WRITTEN - 100,
+			WRITTEN + 100);
+}
+
+static void a_flood_is_skipped_evenly_and_owned_up_to(void **state)
+{
+	enum { WRITTEN = 200000 };
+	struct rig *rig = *state;
+	size_t on_cpu[CPUS] = {};
+
+	start(rig, (struct live_options){ .budget = GIB }, 2048);
+	write_samples(rig, PID, WRITTEN);
+	run_slice(rig);
+	assert_true(rig->session->losses.skipped > 0);
+	assert_int_equal(rig->session->samples + rig->session->losses.skipped, WRITTEN);
+	vector_for_each(sample, &rig->session->history.slices.items[0]->samples)
+		on_cpu[sample->cpu]++;
+	for (size_t cpu = 0; cpu < CPUS; cpu++)
+		assert_in_range(on_cpu[cpu], rig->session->samples / CPUS - 1,
+				rig->session->samples / CPUS + 1);
+}
+
+static void the_history_stays_within_its_budget(void **state)
+{
+	struct rig *rig = *state;
+
+	start(rig, (struct live_options){ .budget = MIB }, 0);
+	for (int i = 0; i < 300; i++) {
+		write_samples(rig, PID, 200);
+		run_slice(rig);
+		assert_in_range(session_bytes(rig->session), 1, MIB);
+	}
+	assert_int_equal(rig->session->samples, 300 * 200);
+	assert_in_range(history_range(&rig->session->history).from, 20 * SECOND, 28 * SECOND);
+}
+
+#define live_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		live_test(records_of_all_rings_apply_in_time_order),
+		live_test(an_unannounced_task_is_looked_up),
+		live_test(the_end_takes_in_what_is_left),
+		live_test(overwritten_samples_are_counted),
+		live_test(a_flood_is_skipped_evenly_and_owned_up_to),
+		live_test(the_history_stays_within_its_budget),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
