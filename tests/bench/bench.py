@@ -1,0 +1,299 @@
+#!/usr/bin/env python3
+"""Measures ptop beside stock perf, on the same work in the same run.
+
+Run it on an idle machine, with the right to profile all of it. $PTOP names the binary, and
+$BENCH_SCALE the program built from scale.c. Without names it runs everything but churn.
+"""
+import argparse
+import os
+import shutil
+import signal
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from rig import (Child, Failure, Rig, Terminal, Word, cost, cpu_seconds, megabytes, run,
+                 share_of_core, wait_until)
+
+Benchmark = Callable[[Rig], None]
+BENCHMARKS: dict[str, Benchmark] = {}
+SERVICE_ROW = r"f\d+_\d+"
+ANY_ROW = r"\d\.\d\d%.*\[[.k]\]|\d\.\d\d% +\d+\.\d\d"
+WATCHED_SECONDS = 8
+
+
+def benchmark(function: Benchmark) -> Benchmark:
+    BENCHMARKS[function.__name__] = function
+    return function
+
+
+def show(what: str, figure: str) -> None:
+    print(f"  {what:<44} {figure}", flush=True)
+
+
+def compare(what: str, ptop: float, perf: float, unit: str) -> None:
+    show(what, f"ptop {ptop:8.3f} {unit:<3} perf {perf:8.3f} {unit:<3} {perf / ptop:6.1f}x")
+
+
+def samples_in(rig: Rig, path: Word) -> int:
+    rows = run(rig.ptop, "report", "-i", path, "-s", "cpu", "--format", "tsv").splitlines()
+    return sum(int(row.split("\t")[2]) for row in rows[1:])
+
+
+def save_history(pid: int, path: Path) -> None:
+    path.unlink(missing_ok=True)
+    os.kill(pid, signal.SIGUSR2)
+    wait_until(path.exists, "snapshot")
+
+
+def watch_both(rig: Rig, target: list[Word], options: list[Word], row: str) -> None:
+    """Runs each of the two on a fresh copy of the target."""
+    figures = []
+    for tool in ([rig.ptop], ["perf", "top"]):
+        with Child(*target) as child:
+            time.sleep(0.3)
+            watched = [child.pid if word == "PID" else word for word in options]
+            with Terminal(*tool, "-e", "cpu-clock", "-d", 1, *watched) as terminal:
+                first = terminal.seconds_until(row)
+                time.sleep(1)
+                cpu = share_of_core(terminal.pid, WATCHED_SECONDS)
+                figures.append((cpu, megabytes(terminal.pid, "VmHWM"), first))
+    for index, (what, unit) in enumerate([("own CPU, of one core", "%"), ("peak memory", "MB"),
+                                          ("first named rows", "s")]):
+        compare(what, figures[0][index], figures[1][index], unit)
+
+
+@benchmark
+def live(rig: Rig) -> None:
+    """two busy threads at 4 kHz, with frame-pointer stacks"""
+    watch_both(rig, [rig.service(), 2, 600], ["-g", "-F", 4000, "-p", "PID"], SERVICE_ROW)
+
+
+@benchmark
+def pauses(rig: Rig) -> None:
+    """what the overwrite rings miss of the same work"""
+    with Child(rig.service(), 2, 600) as child:
+        time.sleep(0.3)
+        figures = rig.run_scale("pauses", child.pid, WATCHED_SECONDS)
+    show("time that a ring is paused", f"{figures['paused']:.4f}%")
+    show("samples lost", f"{figures['lost']:.4f}% of {figures['samples']:,.0f}")
+
+
+def recording(rig: Rig) -> Path:
+    path = Path("million.data")
+    if not path.exists():
+        run("perf", "record", "-N", "-o", path, "-g", "-e", "cpu-clock", "-F", 25000, "-m", 2048,
+            "--", rig.service(), 2, 20)
+    return path
+
+
+def compare_reports(rig: Rig, path: Path, option: str) -> None:
+    options: list[Word] = ["report", "-i", path, "--stdio", "-s", "comm,dso,sym", option]
+    ptop, perf = cost(rig.ptop, *options), cost("perf", *options, "-g", "none", "--no-inline")
+    compare(f"{option}: time", ptop.wall, perf.wall, "s")
+    compare(f"{option}: CPU time", ptop.cpu, perf.cpu, "s")
+    compare(f"{option}: peak memory", ptop.megabytes, perf.megabytes, "MB")
+
+
+@benchmark
+def report(rig: Rig) -> None:
+    """a histogram of a million samples"""
+    show("samples", f"{samples_in(rig, recording(rig)):,}")
+    compare_reports(rig, recording(rig), "--children")
+    compare_reports(rig, recording(rig), "--no-children")
+
+
+@benchmark
+def dwarf(rig: Rig) -> None:
+    """a histogram of 30,000 stack copies"""
+    path = Path("dwarf.data")
+    run("perf", "record", "-N", "-o", path, "--call-graph", "dwarf", "-m", 2048, "-e", "cpu-clock",
+        "-F", 3000, "--", rig.service(frame_pointers=False), 2, 5)
+    show("samples", f"{samples_in(rig, path):,}")
+    compare_reports(rig, path, "--children")
+    path.unlink()
+
+
+@benchmark
+def export(rig: Rig) -> None:
+    """a million samples to each format"""
+    for name in ("folded", "pprof", "svg", "sqlite"):
+        with tempfile.TemporaryDirectory(dir=".") as directory:
+            spent = cost(rig.ptop, "export", "-i", recording(rig), "--format", name, "-o",
+                         Path(directory, name))
+            size = Path(directory, name).stat().st_size / 2**20
+        show(name, f"{spent.wall:.2f} s, {spent.megabytes:.0f} MB of memory, {size:.1f} MB written")
+
+
+def show_latencies(what: str, times: list[float]) -> None:
+    show(what, f"median {statistics.median(times):.1f} ms, worst {max(times):.1f} ms"
+               f" of {len(times)} keys")
+
+
+@benchmark
+def keys(rig: Rig) -> None:
+    """from a key to the new screen, with the window on all of a full 64 MB history"""
+    # The long delay keeps a periodic redraw from passing for an answer.
+    with Child(rig.service(), 2, 600) as child, Terminal(
+            rig.ptop, "-e", "cpu-clock", "-F", 25000, "-m", 1024, "--window", "all", "-d", 3600,
+            "-p", child.pid) as terminal:
+        time.sleep(25)
+        for what, presses in [("move", ["Down", "Up"]), ("freeze and resume", ["f", "f"]),
+                              ("new query: a sort key", ["2", "2"]),
+                              ("new query: a zoom", ["t", "BSpace"]), ("next view", ["Tab"] * 5)]:
+            show_latencies(what, [terminal.press(key) for key in presses * 4 if not time.sleep(0.1)])
+        show("peak memory", f"{megabytes(terminal.pid, 'VmHWM'):.0f} MB")
+
+
+@benchmark
+def loading(rig: Rig) -> None:
+    """from a key to the new screen, while the symbols of node load"""
+    if not shutil.which("node"):
+        raise Failure("node is not installed")
+    with Child("node", "-e", "for (;;) JSON.parse(JSON.stringify(process.versions))") as child:
+        time.sleep(0.5)
+        with Terminal(rig.ptop, "-p", child.pid) as terminal:
+            terminal.seconds_until("node")
+            times, named = [], 0.0
+            while not named or time.monotonic() < terminal.started + 1:
+                times.append(terminal.press("2"))
+                if not named and "v8::" in terminal.screen():
+                    named = time.monotonic() - terminal.started
+                if time.monotonic() > terminal.started + 30:
+                    raise Failure("no names from node")
+    show_latencies("a sort key", times)
+    show("first named rows", f"{named:.2f} s")
+
+
+@benchmark
+def idle(rig: Rig) -> None:
+    """the defaults, on a machine that does nothing else"""
+    with Terminal(rig.ptop) as terminal:
+        time.sleep(3)
+        show("own CPU, of one core", f"{share_of_core(terminal.pid, 10):.3f}%")
+        show("peak memory", f"{megabytes(terminal.pid, 'VmHWM'):.1f} MB")
+
+
+@benchmark
+def scale(rig: Rig) -> None:
+    """272 simulated rings and 20,000 threads through a live session, with a 1 GB history"""
+    best = 0.0
+    for rate in (2000, 4000, 5000, 6000, 8000, 10000, 12000, 16000):
+        figures = rig.run_scale("rings", rate)
+        show(f"{rate} Hz, {272 * rate:,} samples a second",
+             f"{figures['cpu']:.0f}% of a core, {figures['skipped']:.1f}% skipped,"
+             f" longest turn {figures['turn']:.0f} ms, 5 s query {figures['query']:.0f} ms")
+        if figures["skipped"] or figures["cpu"] > 100:
+            break
+        best = 272 * rate
+    show("highest rate without skipping", f"{best:,.0f} samples a second")
+
+
+@benchmark
+def growth(rig: Rig) -> None:
+    """ten times the work: to take it in, and to query it with totals"""
+    base = {"samples": 200_000, "threads": 2_000, "maps": 10_000, "stacks": 20_000}
+    small = rig.run_scale("growth", *base.values())
+    show("base", f"{small['seconds']:.3f} s, {small['megabytes']:.1f} MB")
+    for grown in [*([name] for name in base), list(base)]:
+        large = rig.run_scale("growth", *(count * (10 if name in grown else 1)
+                                          for name, count in base.items()))
+        show("10x " + ", ".join(grown), f"{large['seconds'] / small['seconds']:.1f}x the time,"
+                                        f" {large['megabytes'] / small['megabytes']:.1f}x the memory")
+
+
+@benchmark
+def startup(rig: Rig) -> None:
+    """the whole machine, with 5,000 more processes on it"""
+    script = "for i in $(seq 5000); do sleep 600 & done; touch crowded; wait"
+    with Child("sh", "-c", script):
+        wait_until(Path("crowded").exists, "5,000 processes")
+        with Child(rig.service(), 1, 600):
+            times = []
+            for tool in ([rig.ptop], ["perf", "top"]):
+                with Terminal(*tool, "-e", "cpu-clock", "-g", "-d", 1) as terminal:
+                    times.append(terminal.seconds_until(SERVICE_ROW))
+    compare("first named rows", times[0], times[1], "s")
+
+
+@benchmark
+def build(rig: Rig) -> None:
+    """the whole machine at 999 Hz with stacks, during a parallel C build"""
+    sources = Path(__file__).resolve().parents[2] / "src"
+    script = ('while :; do find "$0" -name "*.c" | xargs -P "$(nproc)" -n 1'
+              ' cc -O2 -D_GNU_SOURCE -I "$0" -c -o /dev/null; done')
+    watch_both(rig, ["sh", "-c", script, sources], ["-g", "-F", 999, "-a"], r"%.* cc1 +(\[\.\] )?[a-z_]")
+
+
+@benchmark
+def python(rig: Rig) -> None:
+    """python3 at 999 Hz, with DWARF stacks"""
+    script = ("import ast, inspect, argparse\nsource = inspect.getsource(argparse)\n"
+              "while True: ast.unparse(ast.parse(source))")
+    watch_both(rig, [sys.executable, "-c", script],
+               ["--call-graph", "dwarf", "-F", 999, "-p", "PID"], r"_?Py[A-Z]\w+")
+
+
+@benchmark
+def reach(rig: Rig) -> None:
+    """how much the default history holds; a high rate fills it sooner with the same samples"""
+    path = Path("reach.data")
+    with Child(rig.service(), 2, 600) as child, Child(
+            rig.ptop, "record", "--snapshot", "--no-buildid-cache", "-e", "cpu-clock", "-F", 25000,
+            "-m", 1024, "-o", path, "-p", child.pid) as recorder:
+        wait_until(lambda: cpu_seconds(child.pid) * 25000 > 2_200_000, "full history", 300, 0.5)
+        show("resident memory", f"{megabytes(recorder.pid, 'VmRSS'):.0f} MB")
+        save_history(recorder.pid, path)
+    samples = samples_in(rig, path)
+    show("samples held", f"{samples:,}, or {samples / (4 * 999) / 60:.1f} minutes of 4 busy CPUs")
+    path.unlink()
+
+
+@benchmark
+def churn(rig: Rig) -> None:
+    """memory with --history 2M, while short processes and new binaries come and go"""
+    script = ('while :; do i=$((i + 1)); cp /bin/ls "./ls$i"; "./ls$i" -l /usr/bin | sort | cksum;'
+              ' rm "./ls$i"; sleep 0.05; done')
+    with Child("sh", "-c", script) as child, Terminal(
+            rig.ptop, "--history", "2M", "-F", 4000, "-p", child.pid) as terminal:
+        for step in range(1, 11):
+            time.sleep(rig.churn_minutes * 6)
+            show(f"after {rig.churn_minutes * step / 10:.1f} minutes",
+                 f"{megabytes(terminal.pid, 'VmRSS'):.1f} MB resident")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--generator", type=Path, default=Path(__file__).with_name("service.py"),
+                        help="another script that prints a workload as service.py does")
+    parser.add_argument("--churn-minutes", type=float, default=10)
+    arguments = parser.parse_args()
+    for name in set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark '{name}'")
+    scale_program = os.environ.get("BENCH_SCALE")
+    rig = Rig(Path(os.environ.get("PTOP", "ptop")).resolve(),
+              Path(scale_program).resolve() if scale_program else None,
+              arguments.generator.resolve(), arguments.churn_minutes)
+    status = 0
+    with tempfile.TemporaryDirectory(prefix="ptop-bench-") as directory:
+        os.chdir(directory)
+        # Neither tool may find the user's caches or settings, or leave anything there.
+        os.environ["HOME"] = directory
+        for variable in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "DEBUGINFOD_URLS", "TMUX"):
+            os.environ.pop(variable, None)
+        for name in arguments.names or [name for name in BENCHMARKS if name != "churn"]:
+            print(f"{name}: {BENCHMARKS[name].__doc__}", flush=True)
+            try:
+                BENCHMARKS[name](rig)
+            except (Failure, OSError) as failure:
+                show("not measured", str(failure))
+                status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
