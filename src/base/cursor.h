@@ -46,8 +46,11 @@ static inline const void *cursor_take_array(struct cursor *cursor, uint64_t coun
 {
 	uint64_t size;
 
-	return cursor_take(cursor,
-			   __builtin_mul_overflow(count, item_size, &size) ? UINT64_MAX : size);
+	if (__builtin_mul_overflow(count, item_size, &size)) {
+		cursor_fail(cursor);
+		return NULL;
+	}
+	return cursor_take(cursor, size);
 }
 
 /* Steps over @size bytes and returns a cursor on them alone. */
