@@ -2,91 +2,39 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
-#include <sys/vfs.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/trusted_path.h"
 #include "base/units.h"
 
-#define MAX_SYMLINKS 16
 #define MAX_NAME_ATTEMPTS 10000
 #define SUFFIX_ROOM 24
 
-static bool is_trusted(const struct stat *status)
+static struct error *cannot_reach(const char *path, int code)
 {
-	return status->st_uid == 0 || status->st_uid == geteuid();
-}
-
-static struct error *planted(const char *path, const char *name)
-{
-	return error_code(EPERM,
-			  "will not write %s: %s is a link, pipe or device of another user; choose "
-			  "another name with -o",
-			  path, name);
-}
-
-/* Links in /proc, such as /dev/stdout leads to, are the kernel's own and have no text to follow. */
-static bool is_in_proc(int directory)
-{
-	struct statfs system;
-
-	return !fstatfs(directory, &system) && system.f_type == PROC_SUPER_MAGIC;
-}
-
-static struct error *walk(const char *path, const char *rest, int *at, int *links_left);
-
-/* Moves @at to its entry @name, following only symlinks that belong to root or to us. */
-static struct error *walk_one(const char *path, const char *name, int *at, int *links_left)
-{
-	AUTO_CLOSE int next =
-		openat(*at, name, O_PATH | O_CLOEXEC | (is_in_proc(*at) ? 0 : O_NOFOLLOW));
-	struct path target = {};
-	struct stat status;
-
-	if (next < 0 || fstat(next, &status))
-		return error_system(errno, "cannot write %s", path);
-	if (!S_ISLNK(status.st_mode)) {
-		close(*at);
-		*at = TAKE_FD(next);
-		return NULL;
-	}
-	if (!is_trusted(&status))
-		return planted(path, name);
-	if (!(*links_left)-- || readlinkat(next, "", target.text, sizeof(target.text) - 1) < 0)
-		return error_system(ELOOP, "cannot write %s", path);
-	return walk(path, target.text, at, links_left);
-}
-
-static struct error *walk(const char *path, const char *rest, int *at, int *links_left)
-{
-	struct path copy = path_format("%s", rest);
-	char *state;
-
-	if (*rest == '/' || *at < 0) {
-		close_fd(at);
-		*at = open(*rest == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
-		if (*at < 0)
-			return error_system(errno, "cannot write %s", path);
-	}
-	for (char *name = strtok_r(copy.text, "/", &state); name;
-	     name = strtok_r(NULL, "/", &state))
-		TRY(walk_one(path, name, at, links_left));
-	return NULL;
+	if (code != EPERM)
+		return error_system(code, "cannot write %s", path);
+	return error_code(code,
+			  "will not write %s: it leads to a link, pipe or device of another user; "
+			  "choose another name with -o",
+			  path);
 }
 
 static struct error *open_directory(struct output *output)
 {
 	const char *path = output->path.text, *name = base_name(path);
-	int links_left = MAX_SYMLINKS;
 
 	if (!*name)
 		return error_system(*path ? EISDIR : ENOENT, "cannot write '%s'", path);
 	if (strlen(name) > NAME_MAX - SUFFIX_ROOM)
 		return error_system(ENAMETOOLONG, "cannot write %s", path);
 	text_copy(output->name, sizeof(output->name), name);
-	return walk(path, output_sibling(output, "").text, &output->directory, &links_left);
+
+	int code = trusted_path_walk(&output->directory, output_sibling(output, "").text, false);
+
+	return code ? cannot_reach(path, code) : NULL;
 }
 
 /* Sets @stream to an O_PATH descriptor if the name leads to a device or pipe. */
@@ -94,23 +42,18 @@ static struct error *find_stream(const struct output *output, int *stream)
 {
 	AUTO_CLOSE int at = fcntl(output->directory, F_DUPFD_CLOEXEC, 0);
 	const char *path = output->path.text;
-	int links_left = MAX_SYMLINKS;
-	struct error *error = walk_one(path, output->name, &at, &links_left);
+	int code = at < 0 ? errno : trusted_path_walk(&at, output->name, false);
+	bool is_inherited = starts_with(path, "/dev/std") || is_in_proc(output->directory);
 	struct stat status;
 
-	if (error && error->code == ENOENT) {
-		error_free(error);
-		return NULL;
-	}
-	TRY(error);
+	if (code)
+		return code == ENOENT ? NULL : cannot_reach(path, code);
 	if (fstat(at, &status) || S_ISDIR(status.st_mode))
-		return error_system(EISDIR, "cannot write %s", path);
-	if (S_ISREG(status.st_mode) && !starts_with(path, "/dev/std") &&
-	    !is_in_proc(output->directory))
+		return cannot_reach(path, EISDIR);
+	if (S_ISREG(status.st_mode) && !is_inherited)
 		return NULL;
-	if (!is_trusted(&status) && !starts_with(path, "/dev/std") &&
-	    !is_in_proc(output->directory))
-		return planted(path, output->name);
+	if (!is_trusted_owner(&status) && !is_inherited)
+		return cannot_reach(path, EPERM);
 	*stream = TAKE_FD(at);
 	return NULL;
 }

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/trusted_path.h"
 
 #define LINKS ".build-id"
 #define LINK_TO_ROOT "../../"
@@ -24,59 +25,37 @@ static bool cut_last(struct path *path)
 	return slash;
 }
 
-static bool is_foreign(const struct stat *status)
+/* Whoever owns a directory can forge the entries in it. */
+static int open_own_directory(int parent, const char *name)
 {
-	return status->st_uid && status->st_uid != geteuid();
-}
-
-static struct error *refuse_foreign(const char *cache)
-{
-	return error_code(EPERM,
-			  "the cache %s is in another user's hands; set PERF_BUILDID_DIR to a "
-			  "directory of your own",
-			  cache);
-}
-
-/* Under sudo the home may be another user's, where a directory of root's would be in the way. */
-static struct error *create_root(const struct path *path)
-{
-	struct path parent = *path;
+	AUTO_CLOSE int fd = openat(parent, name, DIRECTORY_FLAGS | O_NOFOLLOW);
 	struct stat status;
 
-	if (cut_last(&parent) && !stat(parent.text, &status) && is_foreign(&status))
-		return refuse_foreign(path->text);
-	for (const char *slash = path->text; (slash = strchr(slash + 1, '/'));)
-		mkdir(path_format("%.*s", (int)(slash - path->text), path->text).text, 0700);
-	if (mkdir(path->text, 0700) && errno != EEXIST)
-		return error_system(errno, "cannot create the cache %s", path->text);
-	return NULL;
+	if (fd < 0 || fstat(fd, &status))
+		return -1;
+	errno = EPERM;
+	return is_trusted_owner(&status) ? TAKE_FD(fd) : -1;
 }
 
 struct error *cache_tree_open(const char *cache, bool create, int *root)
 {
-	struct path path = path_format("%s", cache);
-	struct stat status;
+	AUTO_CLOSE int at = -1;
 
-	while (ends_with(path.text, "/") && path.text[1])
-		cut_last(&path);
-	if (!path.text[0])
+	if (!*cache)
 		return error_code(ENOENT, "there is no cache; set HOME or PERF_BUILDID_DIR");
-	if (create && lstat(path.text, &status))
-		TRY(create_root(&path));
 
-	AUTO_CLOSE int fd = open(path.text, DIRECTORY_FLAGS | O_NOFOLLOW);
+	int code = trusted_path_walk(&at, cache, create);
 
-	if (fd < 0 && !lstat(path.text, &status) && S_ISLNK(status.st_mode)) {
-		if (is_foreign(&status))
-			return refuse_foreign(cache);
-		fd = open(path.text, DIRECTORY_FLAGS);
-	}
-	if (fd < 0 || fstat(fd, &status))
-		return error_system(errno, "cannot open the cache %s", cache);
-	if (is_foreign(&status))
-		return refuse_foreign(cache);
-	*root = TAKE_FD(fd);
-	return NULL;
+	if (!code && (*root = open_own_directory(at, ".")) < 0)
+		code = errno;
+	if (code == EPERM)
+		return error_code(code,
+				  "the cache %s is in another user's hands; set PERF_BUILDID_DIR "
+				  "to a directory of your own",
+				  cache);
+	return code ? error_system(code, "cannot %s the cache %s", create ? "create" : "open",
+				   cache)
+		    : NULL;
 }
 
 int cache_tree_walk(int root, const char *path, bool create)
@@ -93,7 +72,7 @@ int cache_tree_walk(int root, const char *path, bool create)
 			return -1;
 		if (create && mkdirat(parent, name, 0700) && errno != EEXIST)
 			return -1;
-		at = openat(parent, name, DIRECTORY_FLAGS | O_NOFOLLOW);
+		at = open_own_directory(parent, name);
 	}
 	return at;
 }
@@ -185,7 +164,7 @@ static int make_entry(int root, const struct path *place, const struct build_id_
 	unlinkat(parent, id->text, AT_REMOVEDIR);
 
 	bool is_new = !mkdirat(parent, id->text, 0700);
-	AUTO_CLOSE int entry = openat(parent, id->text, DIRECTORY_FLAGS | O_NOFOLLOW);
+	AUTO_CLOSE int entry = open_own_directory(parent, id->text);
 
 	if (entry < 0 || (is_new && mknodat(entry, CACHE_OWN_NAME, S_IFREG | 0600, 0)))
 		return -1;

@@ -1,6 +1,11 @@
 #include "symbols/download.h"
 
-struct path download_path(const struct build_id *id, const char *kind)
+#include <errno.h>
+
+#include "base/trusted_path.h"
+
+/* Where libdebuginfod keeps its files. */
+static struct path download_directory(void)
 {
 	const char *chosen = getenv("DEBUGINFOD_CACHE_PATH"), *caches = getenv("XDG_CACHE_HOME");
 	const char *home = getenv("HOME") ?: "/";
@@ -11,6 +16,25 @@ struct path download_path(const struct build_id *id, const char *kind)
 	else if (access(directory.text, F_OK))
 		directory = caches && *caches ? path_format("%s/debuginfod_client", caches)
 					      : path_format("%s/.cache/debuginfod_client", home);
+	return directory;
+}
+
+/* libdebuginfod follows any symlink there, and under sudo the home may be another user's. */
+static bool is_own_directory(const struct path *directory)
+{
+	AUTO_CLOSE int at = -1;
+	int code = trusted_path_walk(&at, directory->text, false);
+	struct stat status;
+
+	return (!code || code == ENOENT) && !fstat(at, &status) && is_trusted_owner(&status);
+}
+
+struct path download_path(const struct build_id *id, const char *kind)
+{
+	struct path directory = download_directory();
+
+	if (!is_own_directory(&directory))
+		return (struct path){};
 	return path_format("%s/%s/%s", directory.text, build_id_format(id).text, kind);
 }
 
@@ -25,8 +49,9 @@ struct path download_path(const struct build_id *id, const char *kind)
 bool downloads_enabled(void)
 {
 	const char *urls = getenv("DEBUGINFOD_URLS");
+	struct path directory = download_directory();
 
-	return urls && urls[strspn(urls, " ")];
+	return urls && urls[strspn(urls, " ")] && is_own_directory(&directory);
 }
 
 static int should_abort(debuginfod_client *client, long done, long total)
