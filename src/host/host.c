@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fts.h>
 #include <inttypes.h>
 #include <mntent.h>
 #include <stdio.h>
@@ -101,7 +100,15 @@ static int compare_names(const void *a, const void *b)
 	return strverscmp(*(char *const *)a, *(char *const *)b);
 }
 
-struct error *list_directory(const char *path, text_vector *names)
+static bool is_wanted(const struct dirent *entry, bool only_directories)
+{
+	if (!only_directories)
+		return entry->d_name[0] != '.';
+	return (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
+	       strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
+static struct error *list_entries(const char *path, bool only_directories, text_vector *names)
 {
 	DIR *directory = opendir(path);
 	struct error *error = NULL;
@@ -111,11 +118,16 @@ struct error *list_directory(const char *path, text_vector *names)
 			       ? error_system(errno, "cannot list %s", path)
 			       : NULL;
 	for (struct dirent *entry; !error && (entry = readdir(directory));)
-		if (entry->d_name[0] != '.')
+		if (is_wanted(entry, only_directories))
 			error = text_vector_add(names, entry->d_name, NAME_MAX);
 	closedir(directory);
 	vector_sort(names, compare_names);
 	return error;
+}
+
+struct error *list_directory(const char *path, text_vector *names)
+{
+	return list_entries(path, false, names);
 }
 
 struct path host_find_mount(const struct host *host, const char *type, const char *option)
@@ -141,26 +153,46 @@ struct path host_cgroup_root(const struct host *host)
 	return *root.text ? root : host_find_mount(host, "cgroup2", NULL);
 }
 
-struct error *host_scan_cgroups(const struct host *host, record_sink *sink, void *context)
+/* One path serves the whole walk, so that a deep tree takes little stack. */
+struct cgroup_scan {
+	struct path path;
+	size_t root_length;
+	record_sink *sink;
+	void *context;
+};
+
+static struct error *scan_cgroup(struct cgroup_scan *scan)
 {
-	struct path root = host_cgroup_root(host);
-	FTS *tree = *root.text ? fts_open((char *[]){ root.text, NULL },
-					  FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV | FTS_NOSTAT, NULL)
-			       : NULL;
-	struct error *error = NULL;
+	AUTO(text_vector_free) text_vector names = {};
+	char *path = scan->path.text;
+	const char *inner = path + scan->root_length;
+	size_t length = strlen(path);
 	struct stat status;
 
-	if (!tree)
+	if (lstat(path, &status) || !S_ISDIR(status.st_mode))
 		return NULL;
-	for (FTSENT *entry; !error && (entry = fts_read(tree));) {
-		if (entry->fts_info != FTS_D || stat(entry->fts_path, &status))
-			continue;
+	TRY(scan->sink(scan->context,
+		       &(struct record){ .type = PERF_RECORD_CGROUP,
+					 .cgroup = { status.st_ino, *inner ? inner : "/" } }));
+	TRY(list_entries(path, true, &names));
+	vector_for_each(name, &names)
+		if ((size_t)snprintf(path + length, PATH_MAX - length, "/%s", *name) <
+		    PATH_MAX - length)
+			TRY(scan_cgroup(scan));
+	return NULL;
+}
 
-		const char *path = entry->fts_level ? entry->fts_path + strlen(root.text) : "/";
+/* Not with fts(3), which in glibc crashes when an allocation fails. */
+struct error *host_scan_cgroups(const struct host *host, record_sink *sink, void *context)
+{
+	struct cgroup_scan scan = { host_cgroup_root(host), 0, sink, context };
 
-		error = sink(context, &(struct record){ .type = PERF_RECORD_CGROUP,
-							.cgroup = { status.st_ino, path } });
-	}
-	fts_close(tree);
+	scan.root_length = strlen(scan.path.text);
+
+	struct error *error = scan_cgroup(&scan);
+
+	/* Names of cgroups are not worth ending a recording that is short of descriptors. */
+	if (error && (error->code == EMFILE || error->code == ENFILE))
+		error_free(TAKE(error));
 	return error;
 }
