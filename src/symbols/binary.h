@@ -42,6 +42,7 @@ struct whereabouts {
 	int32_t pid, tid;
 	int32_t ancestors[3]; /* they may share the mount namespace of a process that is gone */
 	uint64_t start, end;  /* of the mapping */
+	uint64_t mapped_at;   /* for binaries_identify(), on CLOCK_MONOTONIC; 0 if unknown */
 };
 
 enum function_kind {
@@ -181,6 +182,8 @@ struct binary_story {
 };
 
 void binary_explain(const struct binary *binary, struct binary_story *story);
+/* For output without a screen: adds a note on each easy remedy for the names missed so far. */
+MUST_CHECK struct error *binaries_advise(const struct binaries *binaries, text_vector *notes);
 
 /* Opens the verified ELF file of a binary, or its debug file, here and now. -1 if there is none. */
 int binary_open(const struct binary *binary);

@@ -24,6 +24,9 @@ static const struct {
 			      "the file has changed since it was mapped, and has no build-id",
 			      "Link it with -Wl,--build-id, so that a copy can be recognized." },
 	[ABSENCE_MISMATCH] = { "[unknown: build-id mismatch]", "build-id mismatch", ADD_TO_CACHE },
+	[ABSENCE_NO_DESCRIPTORS] = { "[unknown: too many open files]",
+				     "ptop had no file descriptor left to open it with",
+				     "Raise the limit with ulimit -n, or watch fewer threads." },
 	[ABSENCE_NOT_ELF] = { "[unknown: not an ELF file]", "the file is not ELF", "" },
 	[ABSENCE_UNREADABLE] = { "[unknown: unreadable symbols]",
 				 "the symbols could not be read, or are too many", "" },
@@ -38,7 +41,8 @@ static const struct {
 	[ABSENCE_NO_PERF_MAP] = { "[unknown: no perf map]", "the process has no perf map",
 				  MAKE_A_MAP },
 	[ABSENCE_UNTRUSTED_MAP] = { "[unknown: perf map not trusted]",
-				    "the perf map is not a regular file, belongs to another user, "
+				    "the perf map is a link or no regular file, belongs to another "
+				    "user, "
 				    "or is older than the process",
 				    "Remove it. " MAKE_A_MAP },
 	[ABSENCE_NOT_IN_MAP] = { "[unknown: not in perf map]",
@@ -49,6 +53,27 @@ static const struct {
 const char *absence_name(enum absence absence)
 {
 	return absences[absence].name;
+}
+
+enum absence absence_named(const char *name)
+{
+	for (enum absence absence = ABSENCE_NONE + 1; absence < ABSENCE_COUNT; absence++)
+		if (!strcmp(name, absences[absence].name))
+			return absence;
+	return ABSENCE_NONE;
+}
+
+struct error *binaries_advise(const struct binaries *binaries, text_vector *notes)
+{
+	static const enum absence curable[] = { ABSENCE_NO_PERF_MAP, ABSENCE_UNTRUSTED_MAP,
+						ABSENCE_NO_DESCRIPTORS };
+
+	for (size_t i = 0; i < ARRAY_SIZE(curable); i++)
+		if (binaries->absences_shown & 1u << curable[i])
+			TRY(text_vector_note(notes, "some code has no names: %s. %s",
+					     absences[curable[i]].reason,
+					     absences[curable[i]].advice));
+	return NULL;
 }
 
 static void advise(struct binary_story *story, const char *advice)
@@ -116,12 +141,16 @@ static void explain_symbols(struct buffer *out, const struct binary_state *state
 void binary_explain(const struct binary *binary, struct binary_story *story)
 {
 	const struct binary_state *state = state_of(binary);
+	enum absence saved = absence_named(state->saved_unknown ?: "");
 	AUTO_BUFFER struct buffer source = {};
 
 	*story = (struct binary_story){};
 	if (state->has_saved_names) {
 		buffer_puts(&source, "the names saved in the recording");
 		story->verified = binary->identity.build_id.size;
+	} else if (saved && (!state->symbols || state->symbols->absence)) {
+		explain_absence(&source, saved, story);
+		buffer_puts(&source, ", when this was recorded");
 	} else if (binary->identity.kind == BINARY_JIT) {
 		explain_jit(&source, state, story);
 	} else if (binary->identity.kind == BINARY_KSYMBOL) {

@@ -113,6 +113,9 @@ static struct answer answer_at(struct binary_state *state, uint64_t offset)
 
 	if (saved.function.kind == FUNCTION_NAMED)
 		return saved;
+	/* Without a build-id, nothing shows that the file was overwritten during the recording. */
+	if (!state->binary.identity.build_id.size && (version || state->saved_unknown))
+		return version ? saved : or_saved_unknown(state, saved);
 
 	struct answer real = from_binary(state, offset);
 
@@ -187,6 +190,8 @@ static struct error *function_for(struct binary_state *state, const struct answe
 	TRY(make_name(state, answer, &name));
 	TRY(map_set_pointer(&state->function_by_key, key, &owned->function));
 	*owned = (struct owned_function){ answer->function, state->functions };
+	if (answer->function.kind == FUNCTION_UNKNOWN)
+		state->registry->absences_shown |= 1u << absence_named(answer->name);
 	owned->function.name = TAKE(name);
 	*function = &owned->function;
 	state->functions = TAKE(owned);

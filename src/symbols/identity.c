@@ -7,6 +7,9 @@
 #include "symbols/kernel_symbols.h"
 #include "symbols/registry.h"
 
+/* An mtime that no file has, for one whose mapped contents are gone. */
+#define OVERWRITTEN 1
+
 struct expectation {
 	struct build_id id; /* none if the table contradicts itself */
 	struct expectation *next;
@@ -201,8 +204,14 @@ void binaries_make_request(const struct binaries *binaries, const struct binary_
 
 void binary_make_request(const struct binary *binary, struct binary_request *request)
 {
-	binaries_make_request(binary_registry(binary), &binary->identity,
-			      binary_whereabouts(binary), request);
+	const struct binary_state *state = state_of(binary);
+	const struct recording *recording = state->registry->config.recording;
+
+	binaries_make_request(state->registry, &binary->identity, &state->where, request);
+	/* A file written during the recording may not be the one that ran. Its names are saved. */
+	if ((state->has_saved_names || state->saved_unknown) && recording &&
+	    recording->wall_reference)
+		request->recorded_before = MIN(request->recorded_before, recording->wall_reference);
 }
 
 int binary_open(const struct binary *binary)
@@ -224,6 +233,18 @@ int binary_open_debug(const struct binary *binary)
 	return request_open_debug(&request, fd);
 }
 
+/* ptop hears of a mapping up to a poll later. By then its inode may hold another program. */
+static bool has_changed_since(const struct stat *status, uint64_t mapped_at)
+{
+	uint64_t now = clock_read(CLOCK_REALTIME);
+	uint64_t mapped = now - saturating_sub(clock_now(), mapped_at);
+	/* cp -p sets the mtime back, so the ctime is better; but deleting moves that one too. */
+	uint64_t changed =
+		timespec_nanoseconds(status->st_nlink ? status->st_ctim : status->st_mtim);
+
+	return mapped_at && changed > mapped && changed <= now;
+}
+
 static void examine(const struct binaries *binaries, const struct binary_identity *identity,
 		    const struct whereabouts *where, struct scanned_file *file)
 {
@@ -238,6 +259,8 @@ static void examine(const struct binaries *binaries, const struct binary_identit
 		return;
 	file->id = build_id_of_file(fd);
 	file->modified = timespec_nanoseconds(status.st_mtim);
+	if (fstat(fd, &status) || has_changed_since(&status, where->mapped_at))
+		*file = (struct scanned_file){ .key = file->key, .modified = OVERWRITTEN };
 }
 
 void binaries_identify(struct binaries *binaries, struct binary_identity *identity,

@@ -115,8 +115,10 @@ static void check_life(struct jit *jit, const struct jit_look *look)
 	struct task_status status;
 
 	jit->checked_at = look->now;
-	if (!host_task_status(host, jit->pid, &status))
+	if (!host_task_exists(host, jit->pid))
 		jit->gone_at = jit->gone_at ?: look->now;
+	else if (!host_task_status(host, jit->pid, &status))
+		return;
 	else if (jit->gone_at || !jit->was_seen || started > jit->started + CLOCK_SLACK)
 		finish(jit);
 	else
@@ -131,7 +133,8 @@ static struct file_mark mark_of(const struct stat *status)
 
 static bool is_trusted(const struct jit *jit, const struct stat *status)
 {
-	return (!status->st_uid || status->st_uid == jit->owner) &&
+	/* A second name may be another user's hard link to a file that they cannot read. */
+	return (!status->st_uid || status->st_uid == jit->owner) && status->st_nlink <= 1 &&
 	       mark_of(status).modified + CLOCK_SLACK >= jit->started;
 }
 
@@ -149,15 +152,15 @@ static void open_map(struct jit *jit)
 		return;
 
 	AUTO_CLOSE int ours = jit->tmp_fd < 0 ? open_directory("/tmp") : -1;
-	AUTO_CLOSE int fd = open_regular_nofollow_in(
-		MAX(jit->tmp_fd, ours), format_label("perf-%d.map", jit->inner_pid).text);
+	int tmp = MAX(jit->tmp_fd, ours);
+	struct label name = format_label("perf-%d.map", jit->inner_pid);
+	AUTO_CLOSE int fd = tmp < 0 ? -1 : open_regular_nofollow_in(tmp, name.text);
 	struct stat status;
 
 	if (fd < 0 && errno == ENOENT)
 		return;
 	if (fd < 0 || fstat(fd, &status) || !is_trusted(jit, &status)) {
-		note_absence(jit,
-			     fd < 0 && errno == EACCES ? ABSENCE_NO_ACCESS : ABSENCE_UNTRUSTED_MAP);
+		note_absence(jit, absence_of_errno(fd < 0 ? errno : 0, ABSENCE_UNTRUSTED_MAP));
 		return;
 	}
 	close_fd(&jit->map_fd);

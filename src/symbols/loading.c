@@ -31,6 +31,8 @@ static struct error *read_elf(const struct binary_request *request, struct outco
 	bool is_kernel = request->identity.kind == BINARY_KERNEL;
 	struct path debug_path;
 	AUTO_CLOSE int fd = request_find(request, &outcome->finding);
+	struct stat before;
+	bool is_open = fd >= 0 && !fstat(fd, &before);
 	AUTO_CLOSE int debug_fd = request_find_debug(request, fd, &debug_path);
 	AUTO_ELF Elf *binary = elf_reader_open(fd);
 	AUTO_ELF Elf *debug = elf_reader_open(debug_fd);
@@ -38,9 +40,13 @@ static struct error *read_elf(const struct binary_request *request, struct outco
 				       is_kernel ? kernel_reference(request->path.text) : NULL };
 
 	outcome->has_binary = binary;
-	if (fd >= 0)
+	if (is_open)
 		outcome->finding.absence = binary ? ABSENCE_NO_SYMBOLS : ABSENCE_NOT_ELF;
 	TRY(elf_symbols_read(&sources, &outcome->table, &outcome->origin));
+	if (is_open && !request_still_matches(request, fd, &before)) {
+		symbol_table_deinit(&outcome->table);
+		outcome->finding.absence = ABSENCE_CHANGED;
+	}
 	if (outcome->table.symbols.count && outcome->origin == ORIGIN_DEBUG_FILE)
 		outcome->finding.path = debug_path;
 	return NULL;
@@ -299,7 +305,7 @@ void binary_start_loading(struct binary_state *state)
 bool binary_was_unreachable(const struct binary_state *state)
 {
 	return state->binary.identity.kind == BINARY_FILE && state->symbols &&
-	       state->symbols->absence && state->symbols->absence <= ABSENCE_MISMATCH;
+	       state->symbols->absence && state->symbols->absence <= ABSENCE_NO_DESCRIPTORS;
 }
 
 bool binaries_loading(const struct binaries *binaries)

@@ -133,7 +133,8 @@ static struct error *scan_aarch64(struct stubs *stubs, struct cursor code, uint6
 
 		uint32_t pages = (adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3);
 		int64_t distance = (int64_t)((int32_t)(pages << 11) >> 11) * 4096;
-		uint64_t slot = (address & ~(uint64_t)0xfff) + distance + (ldr >> 10 & 0xfff) * 8;
+		uint64_t slot =
+			(address & ~(uint64_t)0xfff) + distance + (uint64_t)(ldr >> 10 & 0xfff) * 8;
 
 		TRY(add_stub(stubs, address - landing, STUB_SIZE + landing, slot));
 	}

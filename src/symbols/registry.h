@@ -73,6 +73,7 @@ struct binaries {
 	uint64_t created; /* by the wall clock */
 	uint64_t now;	  /* of the last refresh */
 	uint32_t epoch, loads;
+	uint32_t absences_shown; /* a bit for each that a function is named after */
 	size_t bytes;
 	struct error *error;
 };
@@ -115,3 +116,5 @@ MUST_CHECK struct error *binary_late_version(struct binary_state *state, uint64_
 
 /* explain.c */
 const char *absence_name(enum absence absence);
+/* The reverse, for names that a recording has saved. ABSENCE_NONE for any other. */
+enum absence absence_named(const char *name);

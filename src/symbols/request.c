@@ -35,6 +35,13 @@ struct path path_undeleted(const char *path)
 	return path_format("%.*s", (int)MIN(length, PATH_MAX), path);
 }
 
+enum absence absence_of_errno(int code, enum absence otherwise)
+{
+	if (code == EMFILE || code == ENFILE)
+		return ABSENCE_NO_DESCRIPTORS;
+	return code == EACCES ? ABSENCE_NO_ACCESS : otherwise;
+}
+
 static void add_root(struct roots *roots, const char *path)
 {
 	int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -118,7 +125,7 @@ static enum absence check(const struct binary_request *request, int fd, enum rou
 			  struct build_id *seen)
 {
 	if (fd < 0)
-		return errno == EACCES ? ABSENCE_NO_ACCESS : ABSENCE_NOT_FOUND;
+		return absence_of_errno(errno, ABSENCE_NOT_FOUND);
 	if (!is_stored_file(fd))
 		return ABSENCE_NOT_FOUND;
 	if (!request->identity.build_id.size)
@@ -194,7 +201,8 @@ static bool search_roots(struct search *search, const char *path)
 		if (consider(search, open_regular_in(roots.fds[i], path), path,
 			     !i && roots.first_is_own ? THROUGH_PROCESS : BY_PATH))
 			return true;
-	/* Without openat2, the search above follows no symlink. */
+	/* The search above needs more descriptors, and without openat2 it follows no symlink. */
+	roots_close(&roots);
 	return consider(search, open_regular(path), path, BY_PATH);
 }
 
@@ -278,6 +286,18 @@ int request_find(const struct binary_request *request, struct finding *finding)
 	    (request->identity.build_id.size && search_caches(&search)))
 		finding->absence = ABSENCE_NONE;
 	return search.fd;
+}
+
+bool request_still_matches(const struct binary_request *request, int fd, const struct stat *before)
+{
+	struct build_id seen;
+	struct stat now;
+
+	if (fstat(fd, &now) || now.st_size != before->st_size ||
+	    timespec_nanoseconds(now.st_mtim) != timespec_nanoseconds(before->st_mtim))
+		return false;
+	/* It may also have changed just before @before was taken. */
+	return request->identity.kind != BINARY_FILE || !check(request, fd, THROUGH_PROCESS, &seen);
 }
 
 int request_open(const struct binary_request *request)

@@ -29,6 +29,7 @@ enum absence {
 	ABSENCE_OTHER_HOST,
 	ABSENCE_CHANGED,
 	ABSENCE_MISMATCH,
+	ABSENCE_NO_DESCRIPTORS,
 	ABSENCE_NOT_ELF,
 	ABSENCE_UNREADABLE,
 	ABSENCE_NO_SYMBOLS,
@@ -40,6 +41,9 @@ enum absence {
 	ABSENCE_COUNT,
 };
 
+/* Why a file could not be opened, or @otherwise if @code does not tell. */
+enum absence absence_of_errno(int code, enum absence otherwise);
+
 /* What a search came to. */
 struct finding {
 	struct path path;     /* of the file that was opened, or that @absence is about */
@@ -50,6 +54,8 @@ struct finding {
 /* These return a file descriptor, or -1. */
 int request_find(const struct binary_request *request, struct finding *finding);
 int request_open(const struct binary_request *request);
+/* Whether what was read from the binary @fd, since @before was taken, came from the right file. */
+bool request_still_matches(const struct binary_request *request, int fd, const struct stat *before);
 
 /* The separate debug file. @binary_fd may be -1, which leaves only the build-id to go by. */
 int request_find_debug(const struct binary_request *request, int binary_fd, struct path *path);

@@ -4,7 +4,7 @@
 #include "unwind/steppers.h"
 
 /* Of one binary. Past either, its rules are forgotten and found again as they are needed. */
-#define MAX_CACHED_ADDRESSES (128 * 1024)
+#define MAX_CACHED_ADDRESSES ((size_t)128 * 1024)
 #define MAX_COMPLEX_RULES 1024
 
 #define MAX_SAVED 12
