@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-/* Two rounds of 256 CPUs with perf's default rings. Only files without rounds get near it. */
-#define MAX_QUEUED_BYTES (256 * MIB)
 #define DRAINED_AT_ONCE 8192
 
 void delivery_init(struct delivery *delivery, struct description *description)

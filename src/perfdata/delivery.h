@@ -4,6 +4,9 @@
 #include "perfdata/counts.h"
 #include "record/sorter.h"
 
+/* Two rounds of 256 CPUs with perf's default rings. Only files without rounds get near it. */
+#define MAX_QUEUED_BYTES (256 * MIB)
+
 /* Each block begins with this, so that a note can say where a record was. */
 struct block_origin {
 	uint64_t offset;    /* in the input, of the byte that follows */

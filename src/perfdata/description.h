@@ -29,7 +29,7 @@ struct description {
 	uint32_t noted;		/* a bit for each note_kind */
 	struct decoder decoder; /* a layout for each event */
 	struct map cpu_by_id;	/* CPU + 1 */
-	bool has_trailer;
+	bool has_trailer, reads_folder;
 };
 
 #define MAX_IDS (1u << 22)

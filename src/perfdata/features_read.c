@@ -171,10 +171,10 @@ struct error *describe_feature(struct description *description, uint64_t feature
 	/* perf leaves a feature empty when it has nothing to say, and ends a pipe's list so. */
 	if (feature_is_parsed(feature))
 		return bytes->left ? parsers[feature](description, bytes) : NULL;
-	if (feature == FEATURE_DIR_FORMAT)
+	if (feature == FEATURE_DIR_FORMAT && !description->reads_folder)
 		return description_note(description, NOTE_OTHER_FILES,
-					"is part of a folder; the samples in the other files "
-					"there are not read");
+					"is part of a folder; give the folder to read the samples "
+					"in its other files too");
 	if (feature > FEATURE_LAST_KNOWN)
 		return description_note(description, NOTE_UNKNOWN_FEATURE,
 					"has feature sections that ptop does not know, such as "

@@ -8,14 +8,52 @@
 #include "base/clock.h"
 #include "base/file.h"
 
-static struct error *folder_error(const struct input *input)
+static void note_status(struct input *input, const struct stat *status)
 {
-	if (!faccessat(input->fd, "data.0", F_OK, 0))
-		return error_code(EISDIR,
-				  "%s is a folder written by 'perf record --threads', which ptop "
-				  "cannot read; 'perf inject -i FOLDER -o FILE' makes it one file",
-				  input->name);
-	return error_code(EISDIR, "%s is a folder, not a perf.data file", input->name);
+	/* The files of /proc claim to be empty, and are best read as streams. */
+	input->is_file = S_ISREG(status->st_mode) && status->st_size;
+	if (input->is_file) {
+		input->size = status->st_size;
+		input->modified = timespec_nanoseconds(status->st_mtim);
+		posix_fadvise(input->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+	}
+}
+
+static struct path part_path(const struct input *input, unsigned part)
+{
+	return path_format("%s/data.%u", input->folder, part);
+}
+
+static struct error *open_part(struct input *input, const char *path)
+{
+	struct stat status;
+
+	close_fd(&input->fd);
+	if ((input->fd = open_regular(path)) < 0 || fstat(input->fd, &status))
+		return error_system(errno, "cannot open %s", path);
+
+	char *name = strdup(path);
+
+	TRY_ALLOC(name);
+	free(TAKE_OR(input->name, name));
+	input->size_before += TAKE_OR(input->size, 0);
+	input->offset = 0;
+	note_status(input, &status);
+	return NULL;
+}
+
+/* As perf record writes with --threads or --kcore. */
+static struct error *open_folder(struct input *input, const char *path)
+{
+	struct stat status;
+
+	if (faccessat(input->fd, "data", F_OK, 0) ||
+	    (faccessat(input->fd, "data.0", F_OK, 0) && faccessat(input->fd, "kcore_dir", F_OK, 0)))
+		return error_code(EISDIR, "%s is a folder, not a perf.data file", input->name);
+	TRY_ALLOC(input->folder = strdup(path));
+	for (unsigned part = 0; !stat(part_path(input, part).text, &status); part++)
+		input->size_after += status.st_size;
+	return open_part(input, path_format("%s/data", path).text);
 }
 
 struct error *input_open(struct input *input, const char *path)
@@ -30,17 +68,10 @@ struct error *input_open(struct input *input, const char *path)
 	if (input->fd < 0 || fstat(input->fd, &status))
 		return error_system(errno, "cannot open %s", input->name);
 	if (S_ISDIR(status.st_mode))
-		return folder_error(input);
+		return open_folder(input, path);
 	if (isatty(input->fd))
 		return error_new("%s is a terminal, not a perf.data file", input->name);
-
-	/* The files of /proc claim to be empty, and are best read as streams. */
-	input->is_file = S_ISREG(status.st_mode) && status.st_size;
-	if (input->is_file) {
-		input->size = status.st_size;
-		input->modified = timespec_nanoseconds(status.st_mtim);
-		posix_fadvise(input->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
-	}
+	note_status(input, &status);
 	return NULL;
 }
 
@@ -48,6 +79,17 @@ void input_close(struct input *input)
 {
 	close_fd(&input->fd);
 	free(TAKE(input->name));
+	free(TAKE(input->folder));
+}
+
+struct error *input_next_part(struct input *input, bool *found)
+{
+	*found = input->folder && !access(part_path(input, input->next_part).text, F_OK);
+	if (!*found)
+		return NULL;
+	TRY(open_part(input, part_path(input, input->next_part++).text));
+	input->size_after = saturating_sub(input->size_after, input->size);
+	return NULL;
 }
 
 ssize_t input_read(struct input *input, void *bytes, size_t size)

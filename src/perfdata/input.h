@@ -14,11 +14,18 @@ struct input {
 	uint64_t size, modified; /* of a file */
 	uint64_t offset;	 /* of the next byte that input_read() gives */
 	int failure;		 /* the errno that ended the reading, or 0 */
+
+	/* A recording can be a folder: "data" describes it, and data.0, data.1... add records. */
+	char *folder;
+	unsigned next_part;
+	uint64_t size_before, size_after; /* of the folder's other files */
 };
 
 /* "-" is standard input. Needs input_close() even when it fails. */
 MUST_CHECK struct error *input_open(struct input *input, const char *path);
 void input_close(struct input *input);
+/* Moves on to the start of a folder's next file, if there is one. */
+MUST_CHECK struct error *input_next_part(struct input *input, bool *found);
 
 /* Gives what is there, at most @size bytes: 0 at the end or on failure, -1 after a signal. */
 ssize_t input_read(struct input *input, void *bytes, size_t size);

@@ -159,7 +159,10 @@ static struct error *take_other_record(struct perfdata_reader *reader, struct la
 
 	switch (header.type) {
 	case RECORD_FINISHED_ROUND:
-		return delivery_end_round(&reader->delivery);
+		/* The files of a folder cover the same time, so their rounds prove nothing. */
+		return reader->input.next_part || reader->input.size_after
+			       ? NULL
+			       : delivery_end_round(&reader->delivery);
 	case RECORD_COMPRESSED:
 		return start_inflating(reader, lane, bytes, body);
 	case RECORD_COMPRESSED2:
@@ -206,6 +209,10 @@ static struct error *parse(struct perfdata_reader *reader, struct lane *lane)
 
 		if (UNLIKELY(header.size < RECORD_HEADER_SIZE))
 			return end_at_damage(reader, bytes);
+		if (UNLIKELY(!is_kernel_record(header.type)) &&
+		    !memcmp(bytes, &(uint64_t){ FILE_MAGIC }, MAGIC_SIZE))
+			return end_early(reader, "begins another recording",
+					 delivery_offset_of(&reader->delivery, bytes));
 		if (header.size > unparsed(lane))
 			break;
 		if (UNLIKELY(reader->in_preamble) && needs_sink(header.type)) {
@@ -217,6 +224,31 @@ static struct error *parse(struct perfdata_reader *reader, struct lane *lane)
 			    ? delivery_add(&reader->delivery, lane->block, bytes)
 			    : take_other_record(reader, lane, header, bytes));
 	}
+	return NULL;
+}
+
+static void close_lane(struct lane *lane)
+{
+	if (lane->block)
+		lane->block->open = false;
+	*lane = (struct lane){};
+}
+
+/* Each file of a folder is bare records, with a zstd stream of its own. */
+static struct error *begin_next_part(struct perfdata_reader *reader)
+{
+	bool found;
+
+	TRY(input_next_part(&reader->input, &found));
+	if (!found)
+		return NULL;
+	close_lane(&reader->plain);
+	close_lane(&reader->inflated);
+	inflater_deinit(&reader->inflater);
+	reader->inflater = (struct inflater){};
+	reader->description.name = reader->input.name;
+	reader->data.end = reader->input.size;
+	reader->ended = false;
 	return NULL;
 }
 
@@ -234,11 +266,11 @@ static struct error *end_of_data(struct perfdata_reader *reader)
 	if (input->offset == reader->data.end)
 		return is_inside_record ? end_early(reader, "is damaged",
 						    input->offset - unparsed(&reader->plain))
-					: NULL;
+					: begin_next_part(reader);
 	if (is_inside_record || reader->data.end != END_OF_INPUT)
 		return end_early(reader, "is cut off",
 				 input->is_file ? input->size : input->offset);
-	return NULL;
+	return begin_next_part(reader);
 }
 
 /* Sets @size to 0 when nothing came, as after a signal. */
@@ -325,6 +357,11 @@ static struct error *start_reading(struct perfdata_reader *reader, const char *p
 {
 	TRY(input_open(&reader->input, path));
 	reader->description.name = reader->input.name;
+	reader->description.reads_folder = reader->input.folder;
+	if (reader->input.size_after > MAX_QUEUED_BYTES)
+		TRY(description_note(&reader->description, NOTE_OTHER_FILES,
+				     "and the files beside it are too large to put wholly in time "
+				     "order; some samples may lack names"));
 	TRY(header_read(&reader->input, &reader->description, &reader->data));
 	return reader->data.is_pipe_mode ? read_preamble(reader) : NULL;
 }
@@ -368,5 +405,7 @@ struct perfdata_progress perfdata_progress(const struct perfdata_reader *reader)
 
 	if (input->is_file && (reader->done || progress.read > input->size))
 		progress.read = input->size;
+	progress.read += input->size_before;
+	progress.size += input->size_before + input->size_after;
 	return progress;
 }

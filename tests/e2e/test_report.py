@@ -151,6 +151,13 @@ class RecordedByPerf(Reporting):
         Path("piped").write_bytes(self.perf_record("-o", "-", text=False, errors=None))
         self.assert_as_perf("piped")
 
+    def test_folder_with_a_file_for_each_thread(self):
+        if "--threads" not in self.attempt("perf", "record", "-h").stderr:
+            self.skipTest("perf has no --threads")
+        self.perf_record("--threads", *["-z"] * ("zstd" in self.ptop("--version").split()))
+        self.assert_as_perf()
+        self.refused(0, "give the folder", "report", "-i", "perf.data/data")
+
     def test_stack_copies(self):
         self.perf_record("--call-graph", "dwarf,4096", mode="sort")
         for unwinder in "libdw", "libunwind":
@@ -197,6 +204,13 @@ class BadFiles(Reporting):
         self.assertEqual(done.returncode, 0)
         self.assertIn("heavy", done.stdout)
         self.assertRegex(done.stderr, r"cut.*(offset|byte) \w+")
+
+    def test_second_recording_in_a_pipe_is_not_mixed_in(self):
+        data = self.ptop("record", "-N", "-o", "-", "--", self.workload(), "recurse", 0.05, text=False, errors=None)
+        Path("one").write_bytes(data)
+        Path("two").write_bytes(data + data)
+        self.refused(0, f"another recording at offset {len(data)}", "report", "-i", "two")
+        self.assertEqual(self.seconds("-i", "two"), self.seconds("-i", "one"))
 
     def test_damage_never_crashes(self):
         self.mix()

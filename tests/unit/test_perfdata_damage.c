@@ -213,7 +213,7 @@ static void other_kinds_of_file_are_named(void **state)
 	assert_refused("packed", "packed is a gzip file");
 	assert_refused("noise", "noise is not a perf.data file");
 	assert_refused(".", ". is a folder");
-	assert_refused("threads", "perf record --threads");
+	assert_refused("threads", "is a folder");
 }
 
 int main(void)
