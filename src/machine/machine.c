@@ -37,6 +37,8 @@ void comm_release(struct comm *comm)
 	*(comm->later ? &comm->later->earlier : &comm->thread->newest) = comm->earlier;
 	comm->thread->process->machine->bytes -= sizeof(*comm);
 	string_release(comm->name);
+	if (comm->exec)
+		comm_release(comm->exec);
 	thread_release(comm->thread);
 	free(comm);
 }
@@ -111,6 +113,9 @@ static struct error *begin_comm(struct thread *thread, struct string *name, uint
 		.from_exec = from_exec,
 		.references = 1,
 		.earlier = earlier,
+		.exec = from_exec || !earlier || earlier->is_placeholder
+				? NULL
+				: comm_hold(earlier->exec ?: earlier),
 	};
 	machine->bytes += sizeof(*comm);
 	thread->references++;

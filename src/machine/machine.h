@@ -46,6 +46,7 @@ struct comm {
 	uint32_t references;
 	uint64_t end;
 	struct comm *earlier, *later; /* among those that something still holds */
+	struct comm *exec; /* held: the thread's name from exec, or its first; NULL if this is it */
 };
 
 struct machine {

@@ -145,6 +145,16 @@ class Sqlite(ExportCase):
         ours = ("heavy", "medium", "light")
         self.assertEqual([row for row in stored if row[1] in ours], [row for row in seen if row[1] in ours])
 
+    def test_threads_are_grouped_by_exec_and_keep_their_own_names(self):
+        self.record("threads", 0.2)
+        sql = self.database()
+        self.assertEqual(sql("SELECT DISTINCT symbol, command, thread_comm, pid = tid FROM samples_view "
+                             "WHERE symbol IN ('heavy', 'light') ORDER BY 1"),
+                         [("heavy", "burn", "left", 1), ("light", "burn", "right", 0)])
+        self.assertEqual(sql("SELECT count(*) FROM comm_threads_view WHERE command = 'burn'"), [(2,)])
+        self.assertEqual(sql("SELECT exec_flag FROM comms WHERE comm = 'burn' ORDER BY id LIMIT 1"), [(1,)])
+        self.assertEqual(sql("SELECT count(DISTINCT process_id) FROM threads WHERE id > 0"), [(1,)])
+
     def test_every_id_has_a_row_and_nothing_is_sent_twice(self):
         self.record("children", 5)
         sql = self.database()
