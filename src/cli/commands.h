@@ -26,6 +26,8 @@ MUST_CHECK struct error *choose_report_format(struct settings *settings);
 MUST_CHECK struct error *load_inputs(struct workspace *workspace, struct settings *settings,
 				     bool needs_stacks);
 void say_session_notes(struct workspace *workspace);
+/* After names have been looked up: prints the easy remedies for those that are missing. */
+MUST_CHECK struct error *say_advice(struct workspace *workspace);
 /* The query that the options describe, over all the workspace's sessions. */
 MUST_CHECK struct error *query_of_settings(struct workspace *workspace, struct settings *settings,
 					   struct query *query);

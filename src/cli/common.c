@@ -35,6 +35,14 @@ void say_session_notes(struct workspace *workspace)
 		say_notes(&(*session)->notes);
 }
 
+struct error *say_advice(struct workspace *workspace)
+{
+	vector_for_each(session, &workspace->sessions)
+		TRY(binaries_advise((*session)->binaries, &(*session)->notes));
+	say_session_notes(workspace);
+	return NULL;
+}
+
 struct error *print(struct buffer *text)
 {
 	return write_buffer(STDOUT_FILENO, "standard output", text);

@@ -22,17 +22,12 @@ static struct error *run(struct settings *settings, __attribute__((unused)) int 
 }
 
 static const struct option_use own_options[] = {
-	{ 'C', "comms" },
-	{ 0, "cpu" },
-	{ 0, "percentage" },
-	{ 0, "What to show:" },
-	{ 's', "sort" },
-	{ 0, "percent-limit" },
-	{ 'n', "show-nr-samples" },
-	{ 'E', "entries" },
-	{ 0, "format" },
-	{ 0, "stdio" },
-	{},
+	{ 0, "hide-user" },	{ 'C', "comms" },
+	{ 0, "cpu" },		{ 0, "percentage" },
+	{ 0, "What to show:" }, { 's', "sort" },
+	{ 0, "percent-limit" }, { 'n', "show-nr-samples" },
+	{ 'E', "entries" },	{ 0, "format" },
+	{ 0, "stdio" },		{},
 };
 
 const struct subcommand diff_command = {

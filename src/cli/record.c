@@ -4,6 +4,8 @@
 
 #include "session/recorder.h"
 
+#define ENOUGH_TO_JUDGE 100 /* samples */
+
 static void say_losses(const struct session *session)
 {
 	const struct losses *losses = &session->losses;
@@ -16,6 +18,32 @@ static void say_losses(const struct session *session)
 		    losses->overwritten, losses->skipped);
 	if (losses->throttles)
 		say("the kernel throttled sampling %" PRIu64 " times; lower -F", losses->throttles);
+}
+
+/* Each new task starts a period of its own, so one that is shorter than that is never sampled. */
+static void say_missed_tasks(const struct transcript *transcript)
+{
+	const struct session *session = transcript->session;
+	const struct recording *recording = &session->recording;
+	const struct perf_event_attr *attr = &recording->events.items->attr;
+	uint64_t counted = 0;
+
+	if (!recording->counts_tasks || !is_clock(attr->type, attr->config) ||
+	    attr->exclude_kernel || attr->exclude_user || recording->events.count > 1)
+		return;
+	for (size_t cell = 0; cell < session_counter_cells(session); cell++)
+		if (recording->counters.items[cell / recording->cpus_available].role ==
+		    COUNTER_SAMPLED)
+			counted += transcript->totals[cell].value;
+
+	uint64_t expected =
+		counted / MAX(attr->freq ? SECOND / attr->sample_freq : attr->sample_period, 1);
+	uint64_t taken = session->samples + losses_samples(&session->losses);
+
+	if (expected >= ENOUGH_TO_JUDGE && taken < expected / 2 && !session->losses.throttles)
+		say("the samples cover only %.0f%% of the CPU time, as very short tasks get none; "
+		    "use -a, or raise -F",
+		    percent(taken, expected));
 }
 
 /* Runs until sampling ends. Without a @recorder, only snapshots are written. */
@@ -72,7 +100,10 @@ static struct error *stream(struct monitor *monitor, struct settings *settings,
 	struct save_result result = save_result_of(output, &recorder.transcript);
 
 	say_saved(settings, &result);
-	return NULL;
+	if (settings->quiet)
+		return NULL;
+	say_missed_tasks(&recorder.transcript);
+	return say_advice(&monitor->workspace);
 }
 
 static struct error *record_everything(struct monitor *monitor, struct settings *settings,

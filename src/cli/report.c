@@ -16,7 +16,7 @@ struct error *run_report(struct settings *settings, __attribute__((unused)) int 
 	TRY(load_inputs(&workspace, settings, report->children || report->call_graph));
 	TRY(query_of_settings(&workspace, settings, &query));
 	say_session_notes(&workspace);
-	return report_histogram(&query, report, &text) ?: print(&text);
+	return report_histogram(&query, report, &text) ?: print(&text) ?: say_advice(&workspace);
 }
 
 static const struct option_use input_options[] = { { 0, "Input (by default perf.data):" },
@@ -26,23 +26,15 @@ static const struct option_use input_options[] = { { 0, "Input (by default perf.
 						   {} };
 
 static const struct option_use own_options[] = {
-	{ 'c', "comms" },
-	{ 'C', "cpu" },
-	{ 'U', "hide-unresolved" },
-	{ 0, "percentage" },
-	{ 0, "What to show:" },
-	{ 's', "sort" },
-	{ 0, "children" },
-	{ 0, "no-children" },
-	{ 'g', "graph" },
-	{ 0, "inline" },
-	{ 0, "no-inline" },
-	{ 0, "percent-limit" },
-	{ 'n', "show-nr-samples" },
-	{ 'E', "entries" },
-	{ 0, "format" },
-	{ 0, "stdio" },
-	{},
+	{ 0, "hide-user" },	{ 'c', "comms" },
+	{ 'C', "cpu" },		{ 'U', "hide-unresolved" },
+	{ 0, "percentage" },	{ 0, "What to show:" },
+	{ 's', "sort" },	{ 0, "children" },
+	{ 0, "no-children" },	{ 'g', "graph" },
+	{ 0, "inline" },	{ 0, "no-inline" },
+	{ 0, "percent-limit" }, { 'n', "show-nr-samples" },
+	{ 'E', "entries" },	{ 0, "format" },
+	{ 0, "stdio" },		{},
 };
 
 static const struct missing_option missing[] = {

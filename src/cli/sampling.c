@@ -53,7 +53,13 @@ struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 							    : 0,
 		.store_binaries = !settings->skip_cache,
 	};
-	return monitor_start(monitor, *capture, &settings->live, &command, !has_other_target);
+	TRY(monitor_start(monitor, *capture, &settings->live, &command, !has_other_target));
+	if (monitor->trigger.threshold < 100 || monitor->trigger.is_below ||
+	    monitor->live->recording.counts_tasks)
+		return NULL;
+	return text_vector_note(
+		&monitor->live->notes,
+		"the trigger can never fire: for whole CPUs, 100 is all of them busy");
 }
 
 bool say_saved(const struct settings *settings, struct save_result *result)

@@ -52,7 +52,7 @@ static struct error *run_tables(struct monitor *monitor, struct settings *settin
 	settings->report.can_wait = true;
 	if (live_target_gone(monitor->live) || monitor->command.exited)
 		say("the target has exited; the last table is of the whole run");
-	return print_table(monitor, settings, WINDOW_ALL);
+	return print_table(monitor, settings, WINDOW_ALL) ?: say_advice(&monitor->workspace);
 }
 
 struct transcript_file {

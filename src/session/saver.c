@@ -134,11 +134,12 @@ struct save_result save_result_of(const struct output *output, const struct tran
 
 struct path save_result_text(const struct save_result *result)
 {
-	return path_format(
-		"saved %s samples (%s%s%s) to %.1500s%s%.1500s", format_count(result->samples).text,
-		format_duration(result->duration).text, result->bytes ? ", " : "",
-		result->bytes ? format_size(result->bytes).text : "", result->path.text,
-		*result->old_path.text ? "; the earlier one is " : "", result->old_path.text);
+	return path_format("saved %s sample%s (%s%s%s) to %.1500s%s%.1500s",
+			   format_count(result->samples).text, result->samples == 1 ? "" : "s",
+			   format_duration(result->duration).text, result->bytes ? ", " : "",
+			   result->bytes ? format_size(result->bytes).text : "", result->path.text,
+			   *result->old_path.text ? "; the earlier one is " : "",
+			   result->old_path.text);
 }
 
 static void conclude(struct saver *saver, struct save *save, struct save_result *result)

@@ -177,6 +177,15 @@ class Endings(Recording):
         self.ptop("record", "-N", "--duration", 0.3, "--", self.workload(), "recurse", 600)
         self.assertGreater(self.shares()["heavy"], 50)
 
+    @needs("tmux")
+    def test_ctrl_c_reaches_the_command_once(self):
+        script = "trap 'echo caught; n=1' INT; echo ready; until [ $n ]; do :; done; sleep 0.4; exit 5"
+        terminal = harness.Terminal(self, PTOP, "record", "-N", "--", "sh", "-c", script, prefix="trap : INT;")
+        terminal.wait("ready")
+        terminal.press("C-c")
+        terminal.wait("exit status 5")
+        self.assertEqual(terminal.screen().count("caught"), 1)
+
     def test_signals_leave_a_whole_file(self):
         target = self.obedient(0.05)
         for number in signal.SIGTERM, signal.SIGHUP:

@@ -18,6 +18,8 @@ class Help(harness.Case):
             text = self.ptop(command, "-h")
             self.assertEqual(text, self.ptop("help", command))
             self.assertTrue(text.startswith(f"usage: ptop {command}"), text)
+            options = re.findall(r"^  (?:-\w,|   ) (--\S+)", text, re.M)
+            self.assertEqual(sorted(options), sorted(set(options)))
             self.assertEqual([line for line in (overview + text).splitlines() if len(line) > 80], [])
 
     def test_version(self):
