@@ -167,7 +167,9 @@ void draw_cpus(struct pen *pen, const struct usage *usage, uint64_t period)
 
 static enum alignment alignment_of(enum sort_key key)
 {
-	return sort_key_is_number(key) ? ALIGN_RIGHT : ALIGN_LEFT;
+	return sort_key_is_number(key)		     ? ALIGN_RIGHT
+	       : key == SORT_COMM || key == SORT_DSO ? ALIGN_LEFT
+						     : ALIGN_SYMBOL;
 }
 
 void draw_key_headings(struct app *app, struct pen *pen)
@@ -227,7 +229,7 @@ void draw_caption(const struct line *line, struct pen *pen)
 		site && site->frame->kind != FRAME_BROKEN &&
 		(pen_measure(pen, buffer_text(&caption)) <= width || width > 2 * object_width);
 
-	pen_cell(pen, code_style(line), has_object ? width : pen_room(pen), ALIGN_LEFT,
+	pen_cell(pen, code_style(line), has_object ? width : pen_room(pen), ALIGN_SYMBOL,
 		 buffer_text(&caption));
 	if (has_object) {
 		pen_write(pen, STYLE_PLAIN, "  ");

@@ -207,6 +207,6 @@ void draw_tabs(struct app *app)
 	int from = pen.x;
 
 	pen_cell(&pen, scope.size > strlen("all") ? STYLE_WARNING : STYLE_DIM, pen_room(&pen),
-		 ALIGN_LEFT, buffer_text(&scope));
+		 ALIGN_SYMBOL, buffer_text(&scope));
 	add_hotspot(app, &pen, from, KEY_ESCAPE, 0);
 }

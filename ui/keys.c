@@ -189,7 +189,7 @@ static struct error *select_clicked(struct app *app, UNUSED int key)
 	}
 
 const struct binding common_bindings[] = {
-	{ { KEY_F(1), 'h', '?' }, show_help, "h ? F1", "this help", "F1", "Help", 0 },
+	{ { KEY_F(1), 'h', '?' }, show_help, NULL, NULL, "F1", "Help", 0 },
 	HEADING("Rows"),
 	{ { KEY_UP, KEY_DOWN, 'j', 'k', KEY_PPAGE, KEY_NPAGE, KEY_HOME, KEY_END, 'g', 'G' },
 	  view_move,

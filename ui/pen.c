@@ -57,6 +57,24 @@ void pen_fill(struct pen *pen, enum style style, int x)
 		addch(' ');
 }
 
+static const char *fit(struct terminal *terminal, const char *text, size_t width,
+		       enum alignment alignment)
+{
+	const char *ellipsis = terminal->glyphs->ellipsis;
+	struct buffer *fitted = &terminal->shortened;
+
+	fitted->size = 0;
+	if (text_width(text) <= width)
+		return text;
+	if (alignment == ALIGN_SYMBOL) {
+		text_shorten(fitted, text, width, ellipsis);
+	} else if (width > text_width(ellipsis)) {
+		buffer_add(fitted, text, text_prefix(text, width - text_width(ellipsis)));
+		buffer_puts(fitted, ellipsis);
+	}
+	return buffer_text(fitted);
+}
+
 void pen_cell(struct pen *pen, enum style style, int width, enum alignment alignment,
 	      const char *text)
 {
@@ -69,10 +87,7 @@ void pen_cell(struct pen *pen, enum style style, int width, enum alignment align
 		pen_fill(pen, style, end);
 		return;
 	}
-	terminal->shortened.size = 0;
-	text_shorten(&terminal->shortened, escape(terminal, text), MIN(width, pen_room(pen)),
-		     terminal->glyphs->ellipsis);
-	text = buffer_text(&terminal->shortened);
+	text = fit(terminal, escape(terminal, text), MIN(width, pen_room(pen)), alignment);
 	if (alignment == ALIGN_RIGHT)
 		pen_fill(pen, style, end - (int)text_width(text));
 	pen_glyph(pen, style, text);

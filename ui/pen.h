@@ -10,7 +10,11 @@ struct pen {
 	bool is_selected; /* which overrides every style */
 };
 
-enum alignment { ALIGN_LEFT, ALIGN_RIGHT };
+enum alignment {
+	ALIGN_LEFT,   /* too wide a text loses its end */
+	ALIGN_SYMBOL, /* the same, but it loses template arguments, and then its middle */
+	ALIGN_RIGHT,
+};
 
 static inline struct pen pen_at(struct terminal *terminal, int y)
 {

@@ -83,6 +83,11 @@ static struct bar fill_bar(const struct app *app)
 	return bar;
 }
 
+static int bar_gap(void)
+{
+	return COLS >= 120;
+}
+
 static int bar_width(const struct app *app, const struct bar *bar, int highest_rank)
 {
 	size_t width = 0;
@@ -90,7 +95,7 @@ static int bar_width(const struct app *app, const struct bar *bar, int highest_r
 	for (size_t i = 0; i < bar->count; i++)
 		if (bar->entries[i]->bar_rank <= highest_rank)
 			width += strlen(bar->entries[i]->bar_key) +
-				 strlen(bar_text(app, bar->entries[i])) + 3;
+				 strlen(bar_text(app, bar->entries[i])) + 2 + bar_gap();
 	return (int)width - 1;
 }
 
@@ -106,7 +111,7 @@ static void draw_function_bar(struct app *app, struct pen *pen)
 
 		if (bar.entries[i]->bar_rank > rank)
 			continue;
-		pen_printf(pen, STYLE_PLAIN, " %s", bar.entries[i]->bar_key);
+		pen_printf(pen, STYLE_PLAIN, "%*s%s", bar_gap(), "", bar.entries[i]->bar_key);
 		pen_printf(pen, STYLE_SELECTED, " %s ", bar_text(app, bar.entries[i]));
 		add_hotspot(app, pen, from, bar.entries[i]->keys[0], 0);
 	}

@@ -130,7 +130,7 @@ static void draw_heading(struct app *app, struct pen *pen)
 
 	pen_cell(pen, STYLE_HEADING, SHARE_WIDTH, ALIGN_RIGHT, "Share");
 	pen_write(pen, STYLE_HEADING, "  ");
-	pen_cell(pen, STYLE_HEADING, MAX(pen_room(pen) - tail, pen_room(pen) / 2), ALIGN_LEFT,
+	pen_cell(pen, STYLE_HEADING, MAX(pen_room(pen) - tail, pen_room(pen) / 2), ALIGN_SYMBOL,
 		 annotation->function->name->text);
 	pen_printf(pen, STYLE_HEADING, "%s%s", share.text,
 		   object_label(annotation->binary->name->text));

@@ -181,7 +181,7 @@ static void draw_heading(struct app *app, struct pen *pen)
 	if (app->is_comparing)
 		pen_printf(pen, STYLE_HEADING, "change %+.2f  ",
 			   app->flame.cells.items[app->view->selected].change);
-	pen_cell(pen, STYLE_HEADING, pen_room(pen) - (int)matches.size, ALIGN_LEFT,
+	pen_cell(pen, STYLE_HEADING, pen_room(pen) - (int)matches.size, ALIGN_SYMBOL,
 		 buffer_text(&caption));
 	pen_write(pen, STYLE_MATCH, buffer_text(&matches));
 }
@@ -220,7 +220,7 @@ static void draw_frame(struct app *app, size_t index, struct buffer *caption)
 	describe(app, line, caption);
 	pen_glyph(&pen, style, app->terminal.glyphs->edge);
 	if (pen_room(&pen) >= ROOM_TO_SHORTEN)
-		pen_cell(&pen, style, pen_room(&pen), ALIGN_LEFT, buffer_text(caption));
+		pen_cell(&pen, style, pen_room(&pen), ALIGN_SYMBOL, buffer_text(caption));
 	else if (pen_room(&pen) > 1)
 		pen_write(&pen, style, buffer_text(caption));
 	pen_fill(&pen, style, pen.end);
