@@ -140,8 +140,9 @@ class ChangingFiles(puppetry.Case):
                 self.finish(recorder)
                 self.assert_hot(UNKNOWN + r"|in_library|libcut.so\+0x\w+", dso="libcut.so")
         library = self.puppet(*LIBRARY, name="libcut.so", hot="in_library")
-        recorder = self.start(self.puppet(), "library", library, "busy", "cut",
+        recorder = self.start(self.puppet(), "library", library, "say", "unloaded", "busy", "cut",
                               options=["--call-graph", "dwarf,1024"])
+        self.heard("unloaded")
         self.saved_so_far("libcut.so")
         self.await_polls(2)
         os.truncate(library, 0)

@@ -1,7 +1,9 @@
 /* Reading at paths that others control, and output that appears whole or not at all. */
+#include <errno.h>
 #include <fcntl.h>
 
 #include "base/output.h"
+#include "base/trusted_path.h"
 #include "base/vector.h"
 #include "testing.h"
 
@@ -123,6 +125,25 @@ static void a_link_of_another_user_is_not_followed(void **state)
 	assert_holds("precious", "precious");
 }
 
+static int walk_from_here(const char *path, bool create)
+{
+	AUTO_CLOSE int at = -1;
+
+	return trusted_path_walk(&at, path, create);
+}
+
+static void a_walk_follows_own_links_and_creates_what_is_missing(void **state)
+{
+	(void)state;
+	assert_int_equal(walk_from_here("a/b", false), ENOENT);
+	assert_int_equal(walk_from_here("a/b", true), 0);
+	assert_int_equal(symlink("a/b", "link"), 0);
+	assert_int_equal(walk_from_here("link/c/", true), 0);
+	assert_int_equal(access("a/b/c", F_OK), 0);
+	assert_int_equal(symlink("loop", "loop"), 0);
+	assert_int_equal(walk_from_here("loop/c", true), ELOOP);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -131,6 +152,7 @@ int main(void)
 		scratch_test(output_appears_only_when_committed),
 		scratch_test(the_policy_decides_about_an_earlier_file),
 		scratch_test(a_link_of_another_user_is_not_followed),
+		scratch_test(a_walk_follows_own_links_and_creates_what_is_missing),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
