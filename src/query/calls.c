@@ -1,32 +1,65 @@
-/* Builds a profile's tree of calls. The work is per distinct stack; a sample only adds its weight.
+/*
+ * Builds a profile's tree of calls. A sample only adds its weight to its stack; the rest of the
+ * work is per distinct stack.
  */
 #include "query/profile.h"
 
 #include "base/huge.h"
 
-/* A call or a row, and the group that it is of. */
-struct known {
-	uint32_t number, group;
+/* About a millisecond of work. */
+#define ITEMS_PER_STEP 16384
+
+enum phase { WEIGHING, PLACING, LINKING, SUMMING, DONE };
+
+/* A stack, as the first group that has it sees it. */
+struct stack_use {
+	uint32_t owner; /* the group + 1 */
+	uint32_t call;	/* 0 until it is placed */
+	uint64_t self;
 };
 
-struct builder {
+struct frame_use {
+	uint32_t owner; /* the last group that had it + 1; never set for a frame with inlines */
+	uint32_t row;
+};
+
+struct row_sum {
+	uint64_t total;
+	uint32_t depth; /* how often the row is on the way to the root */
+};
+
+struct call_builder {
 	struct profile *profile;
-	struct source *source;	     /* that the next three are about */
-	struct known *call_of_stack; /* for the first group that has the stack */
-	struct known *row_of_frame;  /* + 1; for the last group that had the frame, unless it has
-					inlines */
-	struct map other_calls;	     /* by group and stack */
+	enum phase phase;
+	size_t at; /* the next slice, stack or call of the phase */
+
+	struct source *source; /* that the next four are about */
+	uint32_t stack_end;
+	struct stack_use *stacks;
+	struct frame_use *frames;
+	struct map other_calls; /* by group and stack */
+
 	struct map group_roots;
 	u32_vector missing; /* stacks on the way to a known one */
+	struct row_sum *sums;
 };
 
-static void builder_deinit(struct builder *builder)
+static void leave_source(struct call_builder *builder)
 {
-	free(builder->call_of_stack);
-	free(builder->row_of_frame);
+	free(TAKE(builder->stacks));
+	free(TAKE(builder->frames));
 	map_deinit(&builder->other_calls);
+}
+
+void call_builder_free(struct call_builder *builder)
+{
+	if (!builder)
+		return;
+	leave_source(builder);
 	map_deinit(&builder->group_roots);
 	vector_free(&builder->missing);
+	free(builder->sums);
+	free(builder);
 }
 
 static struct error *add_call(struct profile *profile, uint32_t group, uint32_t site,
@@ -41,35 +74,38 @@ static struct error *add_call(struct profile *profile, uint32_t group, uint32_t 
 	return vector_push(&profile->calls, (struct call){ .parent = parent, .row = row });
 }
 
-static ALWAYS_INLINE struct error *add_frame(struct builder *builder, uint32_t group,
+/* Moves @call down to a new child. */
+static ALWAYS_INLINE struct error *add_frame(struct call_builder *builder, uint32_t group,
 					     uint32_t frame, uint32_t *call)
 {
 	struct profile *profile = builder->profile;
-	struct known *row = &builder->row_of_frame[frame];
+	struct frame_use *use = &builder->frames[frame];
 	uint32_t site;
 
-	if (row->number && row->group == group)
-		return vector_push(&profile->calls,
-				   (struct call){ .parent = TAKE_OR(*call, profile->calls.count),
-						  .row = row->number - 1 });
+	if (use->owner == group + 1) {
+		struct call child = { .parent = TAKE_OR(*call, profile->calls.count),
+				      .row = use->row };
+
+		return vector_push(&profile->calls, child);
+	}
 	TRY(scan_site(&profile->scan, builder->source, frame, &site));
 	TRY(add_call(profile, group, site, call));
 	if (profile->scan.sites.items[site].outer == NO_SITE)
-		*row = (struct known){ profile->calls.items[*call].row + 1, group };
+		*use = (struct frame_use){ group + 1, profile->calls.items[*call].row };
 	return NULL;
 }
 
-static ALWAYS_INLINE uint32_t find_call(const struct builder *builder, uint32_t group,
+static ALWAYS_INLINE uint32_t find_call(const struct call_builder *builder, uint32_t group,
 					uint32_t stack)
 {
-	struct known call = builder->call_of_stack[stack];
+	const struct stack_use *use = &builder->stacks[stack];
 
-	if (!call.number || call.group == group)
-		return call.number;
+	if (!use->owner || use->owner == group + 1)
+		return use->call;
 	return map_get(&builder->other_calls, pair_key(group, stack));
 }
 
-static struct error *find_group_root(struct builder *builder, uint32_t group, uint32_t *call)
+static struct error *find_group_root(struct call_builder *builder, uint32_t group, uint32_t *call)
 {
 	if ((*call = map_get(&builder->group_roots, group)))
 		return NULL;
@@ -77,95 +113,165 @@ static struct error *find_group_root(struct builder *builder, uint32_t group, ui
 	return map_set(&builder->group_roots, group, *call);
 }
 
-static struct error *add_stack(struct builder *builder, uint32_t group, uint32_t stack,
+static struct error *add_stack(struct call_builder *builder, uint32_t group, uint32_t stack,
 			       uint32_t *call)
 {
 	const struct stacks *stacks = &builder->source->session->history.stacks;
 
+	builder->missing.count = 0;
 	do {
 		TRY(vector_push(&builder->missing, stack));
 		stack = stack_at(stacks, stack)->key.caller;
 	} while (stack && !(*call = find_call(builder, group, stack)));
 	if (!stack)
 		TRY(find_group_root(builder, group, call));
-	while (builder->missing.count) {
-		stack = builder->missing.items[--builder->missing.count];
+	for (size_t i = builder->missing.count; i--;) {
+		struct stack_use *use = &builder->stacks[stack = builder->missing.items[i]];
+
 		TRY(add_frame(builder, group, stack_at(stacks, stack)->key.frame, call));
-		if (builder->call_of_stack[stack].number)
-			TRY(map_set(&builder->other_calls, pair_key(group, stack), *call));
+		use->owner = use->owner ?: group + 1;
+		if (use->owner == group + 1)
+			use->call = *call;
 		else
-			builder->call_of_stack[stack] = (struct known){ *call, group };
+			TRY(map_set(&builder->other_calls, pair_key(group, stack), *call));
 	}
 	return NULL;
 }
 
-static struct error *switch_source(struct builder *builder, struct source *source)
+static ALWAYS_INLINE struct error *add_weight(struct call_builder *builder, uint32_t group,
+					      uint32_t stack, uint64_t period)
 {
-	const struct stacks *stacks = &source->session->history.stacks;
+	uint32_t call = find_call(builder, group, stack);
 
-	builder->source = source;
-	map_deinit(&builder->other_calls);
-	free(TAKE(builder->call_of_stack));
-	free(TAKE(builder->row_of_frame));
-	TRY_ALLOC(builder->call_of_stack = huge_calloc(stacks->nodes.end, sizeof(struct known)));
-	TRY_ALLOC(builder->row_of_frame = calloc(stacks->frames.end, sizeof(struct known)));
+	if (!call)
+		TRY(add_stack(builder, group, stack, &call));
+	builder->profile->calls.items[call].self += period;
 	return NULL;
 }
 
-static ALWAYS_INLINE struct error *add_sample(void *context, const struct scanned *scanned)
+static ALWAYS_INLINE struct error *weigh_sample(void *context, const struct scanned *scanned)
 {
-	struct builder *builder = context;
+	struct call_builder *builder = context;
+	struct stack_use *use = &builder->stacks[scanned->sample->stack];
+	uint32_t owner = scanned->group + 1;
 
+	__builtin_prefetch(&builder->stacks[scanned->coming_stack]);
 	if (scanned->group_is_hidden)
 		return NULL;
-	if (UNLIKELY(builder->source != scanned->source))
-		TRY(switch_source(builder, scanned->source));
-	__builtin_prefetch(&builder->call_of_stack[scanned->coming_stack]);
-
-	uint32_t call = find_call(builder, scanned->group, scanned->sample->stack);
-
-	if (!call)
-		TRY(add_stack(builder, scanned->group, scanned->sample->stack, &call));
-	builder->profile->calls.items[call].self += scanned->period;
+	/* Whether a stack is new is a coin toss, so that must not be a branch. */
+	if (UNLIKELY((use->owner != 0) & (use->owner != owner)))
+		return add_weight(builder, scanned->group, scanned->sample->stack, scanned->period);
+	use->owner = owner;
+	use->self += scanned->period;
 	return NULL;
+}
+
+static void enter_phase(struct call_builder *builder, enum phase phase, size_t at)
+{
+	builder->phase = phase;
+	builder->at = at;
+}
+
+static struct error *enter_source(struct call_builder *builder, size_t number)
+{
+	struct profile *profile = builder->profile;
+
+	leave_source(builder);
+	if (number == profile->scan.sources.count) {
+		TRY_ALLOC(builder->sums = calloc(profile->rows.count + 1, sizeof(*builder->sums)));
+		enter_phase(builder, LINKING, profile->calls.count - 1);
+		return NULL;
+	}
+	builder->source = &profile->scan.sources.items[number];
+
+	const struct stacks *stacks = &builder->source->session->history.stacks;
+
+	builder->stack_end = stacks->nodes.end;
+	TRY_ALLOC(builder->stacks = huge_calloc(builder->stack_end, sizeof(*builder->stacks)));
+	TRY_ALLOC(builder->frames = calloc(stacks->frames.end, sizeof(*builder->frames)));
+	enter_phase(builder, WEIGHING, 0);
+	return NULL;
+}
+
+static struct error *weigh_some(struct call_builder *builder)
+{
+	struct source *source = builder->source;
+
+	if (builder->at < source->slices.count)
+		return scan_slice(&builder->profile->scan, source,
+				  source->slices.items[builder->at++], &(struct volume){},
+				  weigh_sample, builder);
+	enter_phase(builder, PLACING, 1);
+	return NULL;
+}
+
+/* In the order of their ids, stacks are read in sequence, and mostly come after their callers. */
+static struct error *place_some(struct call_builder *builder)
+{
+	size_t end = MIN(builder->at + ITEMS_PER_STEP, builder->stack_end);
+
+	for (; builder->at < end; builder->at++) {
+		const struct stack_use *use = &builder->stacks[builder->at];
+
+		if (use->owner)
+			TRY(add_weight(builder, use->owner - 1, builder->at, use->self));
+	}
+	if (end < builder->stack_end)
+		return NULL;
+	return enter_source(builder, builder->source - builder->profile->scan.sources.items + 1);
 }
 
 /* A call comes after its parent, so one pass from the end has every child done in time. */
-static void link_and_sum(struct profile *profile)
+static void link_some(struct call_builder *builder)
 {
-	struct call *calls = profile->calls.items;
+	struct call *calls = builder->profile->calls.items;
+	uint32_t at = builder->at, end = saturating_sub(at, ITEMS_PER_STEP);
 
-	for (uint32_t i = profile->calls.count - 1; i; i--) {
-		struct call *parent = &calls[calls[i].parent];
+	for (; at > end; at--) {
+		struct call *parent = &calls[calls[at].parent];
 
-		calls[i].total += calls[i].self;
-		parent->total += calls[i].total;
-		calls[i].next_sibling = TAKE_OR(parent->first_child, i);
+		calls[at].total += calls[at].self;
+		parent->total += calls[at].total;
+		calls[at].next_sibling = TAKE_OR(parent->first_child, at);
 	}
+	enter_phase(builder, at ? LINKING : SUMMING, at ?: calls[0].first_child);
 }
 
-/* Walks the tree depth first, knowing how often each row is on the way to the root. */
-static struct error *sum_rows(struct profile *profile)
+/* Walks the tree depth first, so that a row that calls itself is counted once. */
+static void sum_some(struct call_builder *builder)
 {
-	AUTO_FREE uint32_t *depth = calloc(profile->rows.count + 1, sizeof(*depth));
-	struct call *calls = profile->calls.items;
+	struct call *calls = builder->profile->calls.items;
+	struct row_sum *sums = builder->sums;
+	uint32_t at = builder->at;
 
-	TRY_ALLOC(depth);
-	for (uint32_t at = calls[0].first_child; at;) {
+	for (size_t steps = 0; at && steps < ITEMS_PER_STEP; steps++) {
 		struct call *call = &calls[at];
 
 		__builtin_prefetch(&calls[call->next_sibling]);
-		call->is_outermost = !depth[call->row]++;
+		call->is_outermost = !sums[call->row].depth++;
 		if (call->is_outermost)
-			profile->rows.items[call->row].total += call->total;
+			sums[call->row].total += call->total;
 		if (call->first_child) {
 			at = call->first_child;
 			continue;
 		}
-		for (; at && (depth[calls[at].row]--, !calls[at].next_sibling);)
+		while (at && (sums[calls[at].row].depth--, !calls[at].next_sibling))
 			at = calls[at].parent;
 		at = calls[at].next_sibling;
 	}
+	enter_phase(builder, at ? SUMMING : DONE, at);
+}
+
+static struct error *take_step(struct call_builder *builder)
+{
+	if (builder->phase == WEIGHING)
+		return weigh_some(builder);
+	if (builder->phase == PLACING)
+		return place_some(builder);
+	if (builder->phase == LINKING)
+		link_some(builder);
+	else
+		sum_some(builder);
 	return NULL;
 }
 
@@ -180,19 +286,45 @@ static size_t expected_calls(const struct profile *profile)
 	return MIN(stacks + profile->rows.count, CALLS_PER_SAMPLE * profile->samples) + 1;
 }
 
-struct error *profile_add_calls(struct profile *profile)
+static struct error *begin_calls(struct profile *profile)
 {
-	AUTO(builder_deinit) struct builder builder = { .profile = profile };
-
-	if (profile_has_calls(profile))
-		return NULL;
-
 	size_t expected = expected_calls(profile);
 
+	TRY_ALLOC(profile->builder = calloc(1, sizeof(*profile->builder)));
+	profile->builder->profile = profile;
 	TRY(vector_reserve(&profile->calls, expected));
 	advise_huge_pages(profile->calls.items, vector_bytes(&profile->calls));
 	TRY(vector_push(&profile->calls, (struct call){}));
-	TRY(scan_samples(&profile->scan, add_sample, &builder));
-	link_and_sum(profile);
-	return sum_rows(profile);
+	return enter_source(profile->builder, 0);
+}
+
+static struct error *advance(struct profile *profile, uint64_t deadline)
+{
+	if (!profile->builder)
+		TRY(begin_calls(profile));
+	while (profile->builder->phase != DONE) {
+		TRY(take_step(profile->builder));
+		if (clock_now() >= deadline)
+			return NULL;
+	}
+	for (size_t row = 0; row < profile->rows.count; row++)
+		profile->rows.items[row].total = profile->builder->sums[row].total;
+	call_builder_free(TAKE(profile->builder));
+	return NULL;
+}
+
+struct error *profile_advance_calls(struct profile *profile, uint64_t deadline)
+{
+	struct error *error = profile_has_calls(profile) ? NULL : advance(profile, deadline);
+
+	if (error) {
+		call_builder_free(TAKE(profile->builder));
+		vector_free(&profile->calls);
+	}
+	return error;
+}
+
+struct error *profile_add_calls(struct profile *profile)
+{
+	return profile_advance_calls(profile, UINT64_MAX);
 }

@@ -22,17 +22,25 @@ static struct error *find_row_slowly(struct profile *profile, uint32_t group, ui
 	return NULL;
 }
 
+/* + 1; 0 unless @group is the first that had the label. */
+static ALWAYS_INLINE uint32_t find_row_quickly(const struct profile *profile, uint32_t group,
+					       uint32_t label)
+{
+	uint32_t first =
+		label < profile->row_of_label.count ? profile->row_of_label.items[label] : 0;
+
+	return first && profile->rows.items[first - 1].group == group ? first : 0;
+}
+
 struct error *profile_row_for(struct profile *profile, uint32_t group, uint32_t site, uint32_t *row)
 {
 	if (site == NO_SITE)
 		return find_row_slowly(profile, group, site, 0, row);
 
 	const struct site *place = &profile->scan.sites.items[site];
-	uint32_t first = place->label < profile->row_of_label.count
-				 ? profile->row_of_label.items[place->label]
-				 : 0;
+	uint32_t first = find_row_quickly(profile, group, place->label);
 
-	if (first && profile->rows.items[first - 1].group == group)
+	if (first)
 		*row = first - 1;
 	else
 		TRY(find_row_slowly(profile, group, site, place->label, row));
@@ -49,18 +57,20 @@ static ALWAYS_INLINE struct error *count_sample(void *context, const struct scan
 {
 	const struct counting *counting = context;
 	struct profile *profile = counting->profile;
-	uint32_t number;
+	uint32_t number = find_row_quickly(profile, scanned->group, scanned->label);
 
 	profile->samples++;
 	profile->period += scanned->period;
 	if (scanned->is_hidden)
 		return NULL;
-	TRY(profile_row_for(profile, scanned->group, scanned->site, &number));
+	if (UNLIKELY(!number--))
+		TRY(profile_row_for(profile, scanned->group, scanned->site, &number));
 
 	struct row *row = &profile->rows.items[number];
 	size_t point = (size_t)((double)(scanned->time - profile->scan.query.range.from) *
 				counting->points_per_time);
 
+	row->is_hidden = false;
 	row->samples++;
 	row->self += scanned->period;
 	row->trend[MIN(point, TREND_POINTS - 1)] += (float)scanned->period;
@@ -108,6 +118,7 @@ void profile_deinit(struct profile *profile)
 	scan_deinit(&profile->scan);
 	vector_free(&profile->rows);
 	vector_free(&profile->calls);
+	call_builder_free(profile->builder);
 	vector_free(&profile->row_of_label);
 	map_deinit(&profile->other_rows);
 	*profile = (struct profile){};

@@ -32,8 +32,9 @@ struct profile {
 	struct usage usage;
 	VECTOR(struct call) calls;
 
-	u32_vector row_of_label; /* + 1; for the first group that has the label */
-	struct map other_rows;	 /* by group and label */
+	u32_vector row_of_label;      /* + 1; for the first group that has the label */
+	struct map other_rows;	      /* by group and label */
+	struct call_builder *builder; /* while the calls are half made */
 };
 
 /* Does not wait for names: see scan.is_pending. Needs profile_deinit() even when it fails. */
@@ -45,13 +46,19 @@ void profile_deinit(struct profile *profile);
 
 /* Adds the calls, the totals, and rows for the functions that only call others. */
 MUST_CHECK struct error *profile_add_calls(struct profile *profile);
+/*
+ * The same in steps, for a front end that must answer keys: it works until about @deadline, by
+ * clock_now(). Repeat it until profile_has_calls(). Each step can add rows, which moves the others.
+ */
+MUST_CHECK struct error *profile_advance_calls(struct profile *profile, uint64_t deadline);
+void call_builder_free(struct call_builder *builder);
 /* Finds or adds the row of a site, or with NO_SITE the root of a group. */
 MUST_CHECK struct error *profile_row_for(struct profile *profile, uint32_t group, uint32_t site,
 					 uint32_t *row);
 
 static inline bool profile_has_calls(const struct profile *profile)
 {
-	return profile->calls.count;
+	return profile->calls.count && !profile->builder;
 }
 
 static inline const struct group *row_group(const struct profile *profile, const struct row *row)

@@ -26,6 +26,7 @@ static struct error *add_source(struct scan *scan, struct session *session)
 
 	TRY_ALLOC(source->group_of_context = calloc(history->contexts.end, sizeof(uint32_t)));
 	TRY_ALLOC(source->site_of_frame = calloc(history->stacks.frames.end, sizeof(uint32_t)));
+	TRY_ALLOC(source->leaf_of_frame = calloc(history->stacks.frames.end, sizeof(struct leaf)));
 	return history_pin(history, scan->query.range, &source->slices);
 }
 
@@ -52,6 +53,7 @@ void scan_deinit(struct scan *scan)
 		history_unpin(&source->session->history, &source->slices);
 		free(source->group_of_context);
 		free(source->site_of_frame);
+		free(source->leaf_of_frame);
 		if (source->traces)
 			trace_decoder_free(source->traces);
 	}
@@ -143,7 +145,8 @@ struct error *scan_learn_context(struct scan *scan, struct source *source, uint3
 
 	*entry = CONTEXT_KNOWN | (context->event != source->event ? CONTEXT_OTHER_EVENT : 0) |
 		 (task_is_out(filter, comm) ? CONTEXT_OUT : 0) |
-		 (comm->thread->tid ? 0 : CONTEXT_IDLE);
+		 (comm->thread->tid ? 0 : CONTEXT_IDLE) |
+		 (context->period_high ? CONTEXT_LONG_PERIOD : 0);
 	if (!is_wanted(&filter->comms, comm->name->text))
 		*entry |= filter->relative ? CONTEXT_OUT : CONTEXT_HIDDEN;
 	if (*entry & (CONTEXT_OTHER_EVENT | CONTEXT_OUT))
@@ -213,6 +216,8 @@ static struct error *add_site(struct scan *scan, struct site site, const struct 
 	site.verdict = judge_site(scan->query.filter, &site);
 	site.has_text =
 		scan->query.text && keys_contain(NULL, &label, keys & FRAME_KEYS, scan->query.text);
+	if (scan->labels.count == 1u << LABEL_BITS)
+		return error_new("more than %u names, which is the limit", 1u << LABEL_BITS);
 	TRY(table_intern(&scan->labels, &label, &site.label));
 	return vector_push(&scan->sites, site);
 }
@@ -258,7 +263,10 @@ struct error *scan_learn_frame(struct scan *scan, struct source *source, uint32_
 			&site.symbol));
 		TRY(add_site(scan, site, &found.places[level]));
 	}
+	site = *vector_last(&scan->sites);
 	source->site_of_frame[id] = scan->sites.count;
+	source->leaf_of_frame[id] = (struct leaf){ site.label, site.verdict, site.has_text,
+						   frame_is_kernel(site.frame) };
 	return NULL;
 }
 

@@ -10,6 +10,7 @@
 #include "query/query.h"
 
 #define NO_SITE UINT32_MAX
+#define LABEL_BITS 28
 /* What a sample refers to is fetched into the cache this many samples before its turn. */
 #define SCAN_LOOKAHEAD 16
 
@@ -50,11 +51,20 @@ struct volume {
 	uint64_t samples, period, idle_samples, idle_period, kernel_period;
 };
 
+/* What a sample needs of its innermost site, in few enough bytes to stay in the cache. */
+struct leaf {
+	uint32_t label : LABEL_BITS;
+	uint32_t verdict : 2;
+	uint32_t has_text : 1;
+	uint32_t is_kernel : 1;
+};
+
 struct source {
 	struct session *session;
 	uint32_t event;
 	slice_vector slices;
 	uint32_t *group_of_context, *site_of_frame; /* 0 until known; see the functions below */
+	struct leaf *leaf_of_frame;
 	struct trace_decoder *traces;
 	struct volume volume;
 };
@@ -75,7 +85,7 @@ struct scanned {
 	const struct context_key *context;
 	uint64_t time; /* from the session's origin */
 	uint64_t period;
-	uint32_t group, site;
+	uint32_t group, site, label;
 	uint32_t coming_stack;		 /* of a later sample, to prefetch by */
 	bool group_is_hidden, is_hidden; /* the latter by its group or by its leaf */
 };
@@ -124,13 +134,15 @@ enum {
 	CONTEXT_HIDDEN = 8,
 	CONTEXT_HAS_TEXT = 16,
 	CONTEXT_IDLE = 32,
-	CONTEXT_GROUP_SHIFT = 6,
+	CONTEXT_LONG_PERIOD = 64,
+	CONTEXT_GROUP_SHIFT = 7,
 };
 
 typedef struct error *scan_visitor(void *context, const struct scanned *scanned);
 
-static ALWAYS_INLINE struct error *scan_one(struct scan *scan, struct scanned *scanned,
-					    scan_visitor *visit, void *context)
+static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *scanned,
+					     struct volume *volume, scan_visitor *visit,
+					     void *context)
 {
 	struct source *source = scanned->source;
 	const struct history *history = &source->session->history;
@@ -144,60 +156,94 @@ static ALWAYS_INLINE struct error *scan_one(struct scan *scan, struct scanned *s
 
 	if (entry & CONTEXT_OTHER_EVENT)
 		return NULL;
-	TRY(scan_site(scan, source, stack_at(&history->stacks, sample->stack)->key.frame,
-		      &scanned->site));
 
-	const struct site *site = &scan->sites.items[scanned->site];
+	uint32_t frame = stack_at(&history->stacks, sample->stack)->key.frame;
 
+	TRY(scan_site(scan, source, frame, &scanned->site));
+
+	struct leaf leaf = source->leaf_of_frame[frame];
+
+	scanned->label = leaf.label;
 	scanned->context = context_at(history, sample->context);
-	scanned->period = sample_period(sample, scanned->context);
-	source->volume.samples++;
-	source->volume.period += scanned->period;
+	scanned->period = UNLIKELY(entry & CONTEXT_LONG_PERIOD)
+				  ? sample_period(sample, scanned->context)
+				  : sample->period_low;
+	volume->samples++;
+	volume->period += scanned->period;
 	if (UNLIKELY(entry & CONTEXT_IDLE)) {
-		source->volume.idle_samples++;
-		source->volume.idle_period += scanned->period;
-	} else if (frame_is_kernel(site->frame)) {
-		source->volume.kernel_period += scanned->period;
+		volume->idle_samples++;
+		volume->idle_period += scanned->period;
+	} else {
+		volume->kernel_period += leaf.is_kernel * scanned->period;
 	}
-	if (entry & CONTEXT_OUT || site->verdict == VERDICT_OUT ||
+	if (entry & CONTEXT_OUT || leaf.verdict == VERDICT_OUT ||
 	    (filter->has_cpus && !cpu_set_has(&filter->cpus, sample->cpu)))
 		return NULL;
-	if (scan->query.text && !(entry & CONTEXT_HAS_TEXT) && !site->has_text)
+	if (scan->query.text && !(entry & CONTEXT_HAS_TEXT) && !leaf.has_text)
 		return NULL;
 	scanned->group = entry >> CONTEXT_GROUP_SHIFT;
 	scanned->group_is_hidden = entry & CONTEXT_HIDDEN;
-	scanned->is_hidden = scanned->group_is_hidden || site->verdict == VERDICT_HIDDEN;
-	if (scan->query.keys & KEY_BIT(SORT_CPU))
-		TRY(scan_split_by_cpu(scan, sample->cpu, &scanned->group));
+	scanned->is_hidden = scanned->group_is_hidden || leaf.verdict == VERDICT_HIDDEN;
+	if (UNLIKELY(scan->query.keys & KEY_BIT(SORT_CPU))) {
+		uint32_t group = scanned->group; /* so that @scanned can stay in registers */
+
+		TRY(scan_split_by_cpu(scan, sample->cpu, &group));
+		scanned->group = group;
+	}
 	return visit(context, scanned);
 }
 
-/* Visits the samples that are not out, session by session, in time order. Inlines the visitor. */
+/* Visits the sample that @scanned has the source and time of, unless it is out. */
+static ALWAYS_INLINE struct error *scan_one(struct scan *scan, struct scanned *scanned,
+					    scan_visitor *visit, void *context)
+{
+	return scan_into(scan, scanned, &scanned->source->volume, visit, context);
+}
+
+/* A sample leads to its stack and that to its frame, so the two are fetched in turn. */
+static ALWAYS_INLINE void scan_prefetch_after(struct scanned *scanned)
+{
+	const struct stacks *stacks = &scanned->source->session->history.stacks;
+	uint32_t frame = stack_at(stacks, scanned->sample[SCAN_LOOKAHEAD / 2].stack)->key.frame;
+
+	scanned->coming_stack = scanned->sample[SCAN_LOOKAHEAD].stack;
+	__builtin_prefetch(stack_at(stacks, scanned->coming_stack));
+	if (UNLIKELY(!scanned->source->site_of_frame[frame]))
+		__builtin_prefetch(&frame_at(stacks, frame)->key.version);
+}
+
+/* Visits the samples that are not out, and adds to @sum. Inlines the visitor. */
+static ALWAYS_INLINE MUST_CHECK struct error *scan_slice(struct scan *scan, struct source *source,
+							 const struct slice *slice,
+							 struct volume *sum, scan_visitor *visit,
+							 void *context)
+{
+	struct time_range range = scan->query.range;
+	uint64_t start = slice->start - source->session->history.origin;
+	const struct sample *samples = slice->samples.items;
+	struct scanned scanned = { .source = source };
+	struct volume volume = *sum;
+
+	for (size_t i = 0, count = slice->samples.count; i < count; i++) {
+		scanned.sample = &samples[i];
+		scanned.time = start + samples[i].offset;
+		if (i + SCAN_LOOKAHEAD < count)
+			scan_prefetch_after(&scanned);
+		if (scanned.time >= range.from && scanned.time < range.to)
+			TRY(scan_into(scan, &scanned, &volume, visit, context));
+	}
+	*sum = volume;
+	return NULL;
+}
+
+/* The same for all the samples, session by session, in time order. */
 static ALWAYS_INLINE MUST_CHECK struct error *scan_samples(struct scan *scan, scan_visitor *visit,
 							   void *context)
 {
-	struct time_range range = scan->query.range;
-
 	vector_for_each(source, &scan->sources) {
-		struct scanned scanned = { .source = source };
-
 		source->volume = (struct volume){};
-		vector_for_each(slice, &source->slices) {
-			uint64_t start = (*slice)->start - source->session->history.origin;
-
-			vector_for_each(sample, &(*slice)->samples) {
-				scanned.coming_stack =
-					sample[MIN(SCAN_LOOKAHEAD,
-						   vector_last(&(*slice)->samples) - sample)]
-						.stack;
-				__builtin_prefetch(stack_at(&source->session->history.stacks,
-							    scanned.coming_stack));
-				scanned.sample = sample;
-				scanned.time = start + sample->offset;
-				if (scanned.time >= range.from && scanned.time < range.to)
-					TRY(scan_one(scan, &scanned, visit, context));
-			}
-		}
+		vector_for_each(slice, &source->slices)
+			TRY(scan_slice(scan, source, *slice, &source->volume, visit, context));
 	}
 	return NULL;
 }

@@ -5,6 +5,7 @@
 /* However small the budget, this much of the present stays. */
 #define ALWAYS_KEPT SECOND
 #define LARGEST_EVICTION MIB
+#define LARGE_FILE_SAMPLES 10000
 
 struct error *workspace_init(struct workspace *workspace)
 {
@@ -117,12 +118,35 @@ static struct error *add_task_record(struct session *session, const struct recor
 	return milestone.comm ? history_add_milestone(&session->history, milestone) : NULL;
 }
 
+/*
+ * The kernel's symbols take as long to load as a large file, so a worker does it meanwhile. With
+ * the build-id known, nothing later in the file can change where they come from.
+ */
+static struct error *preload_kernel(struct session *session)
+{
+	struct stacks *stacks = &session->history.stacks;
+	const struct function *function;
+
+	pool_for_each(id, &stacks->frames) {
+		struct frame *frame = frame_at(stacks, id);
+		const struct binary *binary =
+			frame->key.mapping ? frame->key.mapping->binary : NULL;
+
+		if (binary && binary->identity.kind == BINARY_KERNEL &&
+		    binary->identity.build_id.size)
+			return frame_function(frame, &function);
+	}
+	return NULL;
+}
+
 struct error *session_add_record(void *context, const struct record *record)
 {
 	struct session *session = context;
 
 	switch (record->type) {
 	case PERF_RECORD_SAMPLE:
+		if (UNLIKELY(session->samples == LARGE_FILE_SAMPLES) && session->path)
+			TRY(preload_kernel(session));
 		return ingest_sample(session, record);
 	case PERF_RECORD_LOST_SAMPLES:
 		/* Without a time, it is perf's closing sum of the LOST records. */

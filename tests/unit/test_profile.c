@@ -68,14 +68,26 @@ static uint32_t library_of(const struct profile *profile, const struct row *row)
 	return story_number(row_label(profile, row)->dso->text);
 }
 
-static void assert_rows(const struct story *story, const struct query *query)
+static void tell_more(struct story *story)
+{
+	story_tell(story, SLICE_LENGTH);
+	session_trim(story->synthetic->session, MIB);
+}
+
+static void assert_rows(struct story *story, const struct query *query)
 {
 	AUTO(table_deinit) struct table rows = TABLE_OF(struct recount, ((struct recount){}).key);
 	AUTO(profile_deinit) struct profile profile;
 	size_t seen = 0;
 
-	assert_ok(profile_init_complete(&profile, query, true));
-	assert_int_equal(profile.period, recount_rows(story, query, &rows));
+	assert_ok(profile_init(&profile, query));
+	/* The history goes on between the steps. */
+	while (!profile_has_calls(&profile)) {
+		assert_ok(profile_advance_calls(&profile, 0));
+		if (!random_below(&story->seed, 20))
+			tell_more(story);
+	}
+	assert_int_equal(profile.period, recount_rows(story, &profile.scan.query, &rows));
 	vector_for_each(row, &profile.rows) {
 		if (row->site == NO_SITE)
 			continue;
@@ -137,8 +149,7 @@ static void any_window_equals_a_recount(void **state)
 	for (int round = 0; round < ROUNDS; round++) {
 		uint32_t keys = KEY_BIT(SORT_DSO) | (random_next(&story.seed) & optional);
 
-		story_tell(&story, 2 * SLICE_LENGTH);
-		session_trim(story.synthetic->session, MIB);
+		tell_more(&story);
 		zoom_at_random(&story);
 
 		struct query query = synthetic_query(story.synthetic, keys, random_window(&story));
