@@ -13,4 +13,4 @@ MUST_CHECK stepper step_by_rules;
 MUST_CHECK stepper step_by_libunwind;
 
 bool libunwind_handles(const struct architecture *architecture);
-void remote_space_free(struct remote_space *space);
+void remote_space_free(struct remote_space *remote);
