@@ -6,19 +6,12 @@
 #include "query/diff.h"
 #include "query/timeline.h"
 #include "ui/dialog.h"
+#include "ui/keyboard.h"
 #include "ui/ui.h"
 #include "ui/view.h"
 #include "ui/window.h"
 
 enum { Y_HEADER, Y_STRIP, Y_STRIP_LABELS, Y_TABS, Y_HEADING, Y_BODY };
-
-#define KEY_ESCAPE 27
-#define KEY_RETURN '\r'
-#define KEY_DELETE 127
-#define CONTROL(letter) ((letter)&0x1f)
-
-/* What a click becomes, with app->clicked. */
-enum { KEY_CLICK_LINE = KEY_MAX + 1000, KEY_CLICK_HEADING, KEY_CLICK_TAB, KEY_CLICK_DIALOG };
 
 /* The tabs, in order, then the views that take a tab's place. */
 enum view_id {
@@ -84,7 +77,7 @@ struct app {
 	struct monitor *monitor;
 	struct ui_options options;
 	struct terminal terminal;
-	bool is_done;
+	bool is_done, has_keys_waiting;
 
 	/* What is asked. */
 	struct window window;
@@ -119,7 +112,7 @@ struct app {
 	enum prompt prompt;
 	bool prompt_is_fresh, wants_centring;
 	VECTOR(struct hotspot) hotspots;
-	size_t clicked;
+	size_t clicked;	     /* the argument of the hotspot behind a KEY_CLICK */
 	int drag_from;	     /* a column of the strip, or -1 */
 	text_vector message; /* wrapped */
 	char message_text[1024];
@@ -183,6 +176,12 @@ MUST_CHECK struct error *handle_key(struct app *app, int key);
 bool is_movement(int key);
 /* Where a movement key takes a selection; it may lie past the end. */
 size_t moved_index(size_t index, int key, size_t page);
+
+/* mouse.c, prompt.c */
+MUST_CHECK struct error *handle_mouse(struct app *app, struct mouse mouse);
+MUST_CHECK struct error *handle_prompt_key(struct app *app, int key);
+struct error *open_filter(struct app *app, int key);
+struct error *search(struct app *app, int key);
 
 /* columns.c */
 void layout_columns(struct app *app, int used, bool with_figures);

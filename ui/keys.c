@@ -1,8 +1,6 @@
 /* The table of keys, and the small actions that only change what is asked. */
 #include "ui/app.h"
 
-#define WHEEL_LINES 3
-
 bool is_movement(int key)
 {
 	return moved_index(SIZE_MAX / 2, key, 1) != SIZE_MAX / 2;
@@ -158,23 +156,6 @@ static struct error *toggle_inlines(struct app *app, UNUSED int key)
 	return NULL;
 }
 
-static struct error *open_filter(struct app *app, UNUSED int key)
-{
-	app->prompt = PROMPT_FILTER;
-	app->zooms_under_filter = app->filter.zooms.count;
-	app->prompt_is_fresh = true;
-	return NULL;
-}
-
-static struct error *search(struct app *app, int key)
-{
-	if (key != KEY_F(3) && *app->search)
-		return view_search(app, key == 'n' ? 1 : -1, 1);
-	app->prompt = PROMPT_SEARCH;
-	app->prompt_is_fresh = true;
-	return NULL;
-}
-
 static struct error *select_clicked(struct app *app, UNUSED int key)
 {
 	if (app->clicked == app->view->selected && app->view->chosen)
@@ -318,102 +299,10 @@ static const struct binding *find_binding(const struct binding *binding, int key
 	return NULL;
 }
 
-static void edit_text(char *text, int key, bool is_fresh)
-{
-	size_t length = strlen(text);
-
-	if (key == KEY_ESCAPE || key == CONTROL('U')) {
-		length = 0;
-	} else if (key == KEY_BACKSPACE) {
-		while (length && (text[--length] & 0xc0) == 0x80)
-			;
-	} else if (length + 1 < TEXT_INPUT_SIZE || is_fresh) {
-		length = is_fresh ? 0 : length;
-		text[length++] = (char)key;
-	}
-	text[length] = '\0';
-}
-
-/* The text applies as it is typed. Typing replaces what an earlier prompt left, and Backspace edits
- * it. */
-static struct error *handle_prompt_key(struct app *app, int key)
-{
-	bool is_filter = app->prompt == PROMPT_FILTER;
-
-	if (key == KEY_F(3) && !is_filter)
-		return view_search(app, 1, 1);
-	if (key == KEY_RETURN || key == KEY_ESCAPE || (key > UINT8_MAX && key != KEY_BACKSPACE))
-		app->prompt = PROMPT_NONE;
-	if (key > UINT8_MAX && key != KEY_BACKSPACE)
-		return refresh_model(app, false) ?: handle_key(app, key);
-	if (key < ' ' && key != KEY_ESCAPE && key != CONTROL('U'))
-		return NULL;
-	edit_text(is_filter ? app->text_filter : app->search, key,
-		  TAKE_OR(app->prompt_is_fresh, false));
-	mark_stale(app, STALE_LINES);
-	app->timeline_is_stale |= is_filter;
-	return is_filter ? NULL : view_search(app, 1, 0);
-}
-
-static void select_time(struct app *app, int from, int to)
-{
-	struct time_range first = strip_time_at(app, MIN(from, to)),
-			  last = strip_time_at(app, MAX(from, to));
-	uint64_t length = time_range_length(app->window.range);
-
-	/* A click brings the window there, and a drag gives it new edges. */
-	if (from == to && length < time_range_length(app->timeline.range)) {
-		first.from = saturating_sub(first.from, length / 2 / SLICE_LENGTH * SLICE_LENGTH);
-		last.to = first.from + length;
-	}
-	window_place(&app->window, (struct time_range){ first.from, last.to }, app_history(app));
-	mark_stale(app, STALE_PROFILE);
-}
-
-static struct error *handle_click(struct app *app, const MEVENT *mouse)
-{
-	/* What was drawn last is on top. */
-	for (size_t i = app->hotspots.count; i--;) {
-		struct hotspot spot = app->hotspots.items[i];
-
-		if (spot.y == mouse->y && mouse->x >= spot.from && mouse->x < spot.to) {
-			app->clicked = spot.argument;
-			return handle_key(app, spot.key);
-		}
-	}
-	dialog_close(&app->dialog);
-	return NULL;
-}
-
-static struct error *handle_mouse(struct app *app)
-{
-	MEVENT mouse;
-
-	if (getmouse(&mouse) != OK)
-		return NULL;
-	for (int i = 0; i < WHEEL_LINES && mouse.bstate & (BUTTON4_PRESSED | BUTTON5_PRESSED); i++)
-		TRY(handle_key(app, mouse.bstate & BUTTON4_PRESSED ? KEY_UP : KEY_DOWN));
-	if (mouse.bstate & BUTTON3_PRESSED)
-		return handle_key(app, KEY_ESCAPE);
-	if (mouse.bstate & BUTTON1_RELEASED && app->drag_from >= 0)
-		select_time(app, TAKE_OR(app->drag_from, -1), mouse.x);
-	if (!(mouse.bstate & BUTTON1_PRESSED))
-		return NULL;
-	app->drag_from = !app->dialog.title && (mouse.y == Y_STRIP || mouse.y == Y_STRIP_LABELS)
-				 ? mouse.x
-				 : -1;
-	return app->drag_from < 0 ? handle_click(app, &mouse) : NULL;
-}
-
 struct error *handle_key(struct app *app, int key)
 {
-	key = key == '\n' || key == KEY_ENTER	 ? KEY_RETURN
-	      : key == KEY_DELETE || key == '\b' ? KEY_BACKSPACE
-						 : key;
 	mark_stale(app, STALE_SCREEN);
-	if (key == KEY_MOUSE)
-		return handle_mouse(app);
-	if (key == KEY_RESIZE)
+	if (key == KEY_RESIZE || key == KEY_UNKNOWN_SEQUENCE)
 		return NULL;
 	*app->message_text = '\0';
 	if (app->dialog.title)

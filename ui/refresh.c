@@ -1,8 +1,9 @@
 /* Bringing the answers up to date with what is asked. */
 #include "ui/app.h"
 
-/* Above this many samples, a key is answered first and the totals follow. */
+/* Above this many samples, the totals follow the rows, in steps between which keys are answered. */
 #define QUICK_TOTALS_SAMPLES 100000
+#define TOTALS_STEP (8 * MILLISECOND)
 
 struct query app_query(const struct app *app)
 {
@@ -124,6 +125,12 @@ struct error *refresh_model(struct app *app, bool in_haste)
 
 struct error *refresh_totals(struct app *app)
 {
-	mark_stale(app, STALE_LINES);
-	return profile_add_calls(&app->profile);
+	uint64_t began = clock_now();
+
+	TRY(profile_advance_calls(&app->profile, began + TOTALS_STEP));
+	app->refreshed_at = clock_now();
+	app->refresh_cost += app->refreshed_at - began;
+	if (profile_has_calls(&app->profile))
+		mark_stale(app, STALE_LINES);
+	return NULL;
 }

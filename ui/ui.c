@@ -9,7 +9,8 @@
  */
 #define SOONEST_REFRESH (20 * MILLISECOND)
 #define REFRESH_DUTY 5
-#define MAX_KEYS_PER_TURN 256
+/* A held key must not keep the rings waiting. */
+#define KEY_TIME_PER_TURN (40 * MILLISECOND)
 
 void tell(struct app *app, enum style style, const char *format, ...)
 {
@@ -79,7 +80,9 @@ static struct error *app_init(struct app *app, struct monitor *monitor,
 		window_place(&app->window, time_range_overlap(options->range, app_history(app)),
 			     app_history(app));
 	tell_notes(app);
-	return terminal_open(&app->terminal, options->colour, options->mouse);
+	TRY(terminal_open(&app->terminal, options->colour, options->mouse));
+	keyboard_init();
+	return NULL;
 }
 
 static void app_deinit(struct app *app)
@@ -139,17 +142,25 @@ static void handle_signal(struct app *app, int number, int *ending_signal)
 /* A key that fails has its say on the screen; the history is too precious to exit over it. */
 static struct error *handle_keys(struct app *app)
 {
-	for (int count = 0, key;
-	     !app->is_done && count < MAX_KEYS_PER_TURN && (key = getch()) != ERR; count++) {
+	uint64_t deadline = clock_now() + KEY_TIME_PER_TURN;
+	struct mouse mouse;
+
+	app->has_keys_waiting = false;
+
+	for (int count = 0, key; !app->is_done && (key = keyboard_read(&mouse)) != ERR; count++) {
 		/* A key means what it would on the screen that the keys before it lead to. */
 		if (count && !app->prompt)
 			TRY(refresh_model(app, false));
 
-		struct error *error = handle_key(app, key);
+		struct error *error =
+			key == KEY_MOUSE ? handle_mouse(app, mouse) : handle_key(app, key);
 
 		if (error)
 			tell(app, STYLE_ERROR, "%s", error->message);
 		error_free(error);
+		/* Keys that ncurses has already read make no input for the next turn to wake on. */
+		if ((app->has_keys_waiting = clock_now() > deadline))
+			break;
 	}
 	return NULL;
 }
@@ -165,6 +176,8 @@ static uint64_t next_refresh(const struct app *app, enum staleness *staleness)
 		(app->annotated.count && vector_last(&app->annotated)->annotation.is_pending);
 
 	*staleness = STALE_PROFILE;
+	if (totals_are_owed(app))
+		return UINT64_MAX;
 	if (workspace_epoch(&app->monitor->workspace) != app->epoch) {
 		if (is_pending || clock_now() >= app->refreshed_at + delay)
 			return rest;
@@ -183,8 +196,10 @@ static struct error *show(struct app *app, bool after_keys)
 {
 	if (!app->staleness)
 		return NULL;
-	TRY(refresh_model(app, after_keys));
-	draw_screen(app);
+	TRY(refresh_model(app, true));
+	/* Unasked, a screen without its totals would only flicker. */
+	if (after_keys || !totals_are_owed(app))
+		draw_screen(app);
 	app->staleness = FRESH;
 	return NULL;
 }
@@ -203,7 +218,9 @@ static struct error *turn(struct app *app, int *ending_signal)
 		hint_at_broken_stacks(app);
 		return show(app, false);
 	}
-	TRY(monitor_turn(app->monitor, STDIN_FILENO, totals_are_owed(app) ? 0 : deadline, &news));
+	TRY(monitor_turn(app->monitor, STDIN_FILENO,
+			 totals_are_owed(app) || app->has_keys_waiting ? 0 : deadline, &news));
+	news.has_input |= app->has_keys_waiting;
 	if (news.input_closed)
 		news.signal = SIGHUP;
 	if (news.signal)
