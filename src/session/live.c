@@ -11,6 +11,8 @@
 #define WORK_PER_CALL (10 * MILLISECOND)
 #define RECORDS_PER_CLOCK_CHECK 256
 #define MIN_QUOTA 2000
+/* Nanoseconds. It errs on the low side, so that nothing is skipped on a guess. */
+#define FIRST_SAMPLE_COST 250
 #define EXIT_GRACE SECOND
 #define SURVEY_INTERVAL (2 * SECOND)
 
@@ -67,7 +69,7 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 				      .host = config->host,
 				      .kernel = config->kernel ?: &real_kernel,
 				      .options = *options,
-				      .sample_cost = 500 };
+				      .sample_cost = FIRST_SAMPLE_COST };
 	TRY(session_begin(session, &live->host, true, 0));
 	TRY(capture_open(config, &session->recording, &session->notes, &live->capture));
 	TRY_ALLOC(live->changes =

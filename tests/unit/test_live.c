@@ -148,7 +148,7 @@ static void overwritten_samples_are_counted(void **state)
 
 static void a_flood_is_skipped_evenly_and_owned_up_to(void **state)
 {
-	enum { WRITTEN = 200000 };
+	enum { WRITTEN = 400000 };
 	struct rig *rig = *state;
 	size_t on_cpu[CPUS] = {};
 
