@@ -84,6 +84,7 @@ libptop_a_SOURCES = \
 	src/unwind/tables.c src/unwind/tables.h \
 	src/unwind/unwind.c src/unwind/unwind.h \
 	src/history/history.c src/history/history.h \
+	src/history/intake.c src/history/intake.h \
 	src/history/stacks.c src/history/stacks.h \
 	src/capture/abilities.c \
 	src/capture/capture.c src/capture/capture.h \
@@ -156,17 +157,32 @@ libptop_a_SOURCES = \
 	src/monitor/monitor.c src/monitor/monitor.h \
 	src/monitor/trigger.c src/monitor/trigger.h \
 	ui/app.h \
+	ui/columns.c \
 	ui/dialog.c ui/dialog.h \
 	ui/header.c \
+	ui/info.c \
+	ui/keyboard.c ui/keyboard.h \
+	ui/keys.c \
+	ui/mouse.c \
 	ui/pen.c ui/pen.h \
+	ui/prompt.c \
 	ui/refresh.c \
+	ui/rewind.c \
+	ui/saving.c \
 	ui/screen.c \
 	ui/strip.c \
 	ui/terminal.c ui/terminal.h \
-	ui/tmp_ui.c \
 	ui/ui.c ui/ui.h \
 	ui/view.c ui/view.h \
+	ui/view_annotate.c \
+	ui/view_counters.c \
+	ui/view_diff.c \
+	ui/view_flame.c \
+	ui/view_threads.c \
+	ui/view_top.c \
+	ui/view_tree.c \
 	ui/window.c ui/window.h \
+	ui/zoom.c \
 	src/cli/buildid_cache.c \
 	src/cli/buildid_list.c \
 	src/cli/catalogue.c \
@@ -194,15 +210,28 @@ dist_man_MANS = \
 	man/ptop-list.1 \
 	man/ptop-record.1 \
 	man/ptop-report.1 \
+	man/ptop.1 \
 	man/ptop.data.5
 
 bashcompletiondir = $(datadir)/bash-completion/completions
 zshcompletiondir = $(datadir)/zsh/site-functions
-dist_bashcompletion_DATA = contrib/bash/ptop
-dist_zshcompletion_DATA = contrib/zsh/_ptop
 dist_doc_DATA = README.md contrib/ptop-recorder.service
 
-EXTRA_DIST = bootstrap docs tests/bench tests/e2e tests/fuzz tests/run
+EXTRA_DIST = bootstrap contrib docs tests/bench tests/e2e tests/fuzz tests/run
+
+# The completions follow --program-transform-name, or they would attach to Free Pascal's ptop.
+installed_name = $$(echo ptop | sed '$(transform)')
+bashcompletion = "$(DESTDIR)$(bashcompletiondir)/$(installed_name)"
+zshcompletion = "$(DESTDIR)$(zshcompletiondir)/_$(installed_name)"
+
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(bashcompletiondir)' '$(DESTDIR)$(zshcompletiondir)'
+	sed "/^complete /s/ptop$$/$(installed_name)/" $(srcdir)/contrib/bash/ptop >$(bashcompletion)
+	sed "1s/ptop/$(installed_name)/" $(srcdir)/contrib/zsh/_ptop >$(zshcompletion)
+	chmod 644 $(bashcompletion) $(zshcompletion)
+
+uninstall-local:
+	rm -f $(bashcompletion) $(zshcompletion)
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
@@ -225,6 +254,7 @@ libtesting_a_SOURCES = \
 	tests/unit/code_fixture.c tests/unit/code_fixture.h \
 	tests/unit/fake_kernel.c tests/unit/fake_kernel.h \
 	tests/unit/perfdata_testing.c tests/unit/perfdata_testing.h \
+	tests/unit/story.c tests/unit/story.h \
 	tests/unit/symbols_fixture.c tests/unit/symbols_fixture.h \
 	tests/unit/synthetic.c tests/unit/synthetic.h \
 	tests/unit/testing.c tests/unit/testing.h
@@ -238,30 +268,40 @@ check_PROGRAMS = \
 	tests/unit/test_command \
 	tests/unit/test_disassemble \
 	tests/unit/test_events \
+	tests/unit/test_history \
 	tests/unit/test_host \
 	tests/unit/test_jit \
 	tests/unit/test_kernel_symbols \
 	tests/unit/test_lines \
+	tests/unit/test_live \
+	tests/unit/test_machine \
 	tests/unit/test_perfdata_damage \
 	tests/unit/test_perfdata_read \
 	tests/unit/test_perfdata_write \
+	tests/unit/test_profile \
 	tests/unit/test_record \
 	tests/unit/test_symbols \
 	tests/unit/test_trace \
 	tests/unit/test_unwind \
-	tests/unit/test_unwind_rules
+	tests/unit/test_unwind_rules \
+	tests/unit/test_usage \
+	tests/unit/test_window
 endif
 
 end_to_end_tests = \
 	tests/e2e/test_binaries.py \
+	tests/e2e/test_cache.py \
 	tests/e2e/test_corpus.py \
 	tests/e2e/test_export.py \
 	tests/e2e/test_faults.py \
 	tests/e2e/test_formats.py \
+	tests/e2e/test_jit.py \
 	tests/e2e/test_record.py \
 	tests/e2e/test_report.py \
+	tests/e2e/test_screen.py \
 	tests/e2e/test_snapshot.py \
-	tests/e2e/test_usage.py
+	tests/e2e/test_usage.py \
+	tests/e2e/test_views.py
 
 TEST_EXTENSIONS = .py
 PY_LOG_COMPILER = $(PYTHON) -B
