@@ -1,5 +1,6 @@
 """Runs ptop, stock perf and small workloads from outside, as a user would."""
 import collections
+import contextlib
 import csv
 import io
 import os
@@ -175,7 +176,13 @@ class Terminal:
         self.tmux = ["tmux", "-u", "-f", "/dev/null", "-S", tempfile.mktemp(dir=".")]
         line = f"{prefix} {shlex.join(map(str, command))}; echo exit status $?; exec sleep 600"
         case.call(*self.tmux, "new", "-d", "-x", size[0], "-y", size[1], "sh", "-c", line)
-        case.addCleanup(case.attempt, *self.tmux, "kill-server")
+        case.addCleanup(self.close, int(self.ask("pane_pid")))
+
+    def close(self, shell):
+        """Kills the command first: hung up on while it exits, LeakSanitizer can spin for ever."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(shell, signal.SIGKILL)
+        self.case.attempt(*self.tmux, "kill-server")
 
     def ask(self, variable):
         return self.case.call(*self.tmux, "display", "-p", f"#{{{variable}}}").strip()

@@ -126,10 +126,9 @@ class Live(harness.Case):
         screen.wait("LIVE(.*\n)*.*heavy")
 
     def test_a_hangup_ends_ptop_and_its_command(self):
-        screen = Terminal(self, PTOP, "--", self.workload(), "mix", 60, prefix="trap '' HUP;")
+        screen = Terminal(self, PTOP, "--", self.workload(), "mix", 60, prefix="trap '' HUP; ASAN_OPTIONS=detect_leaks=0")
         screen.wait("heavy")
         pids = [screen.pid, int(screen.wait(r"pid (\d+)")[1])]
-        self.addCleanup(os.kill, int(screen.ask("pane_pid")), signal.SIGKILL)
         self.call(*screen.tmux, "kill-server")
         self.wait_until(lambda: not any(Path(f"/proc/{pid}").exists() for pid in pids), "both to exit")
 
