@@ -261,7 +261,7 @@ static struct error *apply_comm(struct machine *machine, const struct record *re
 		(*thread)->exited = (*thread)->newest->end = STILL_RUNNING;
 		unlist_threads(process, *thread, record->time);
 		process_forget_maps(process);
-		process->verified = record->time;
+		process->executed = process->verified = record->time;
 		process->stacks = process->broken_stacks = 0;
 	}
 	return thread_rename(*thread, record->comm, record->time, is_exec);

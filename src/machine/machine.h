@@ -18,6 +18,7 @@ struct process {
 	struct space space;
 	struct binary *jit;		/* made at its first anonymous code */
 	struct thread *threads;		/* those that can still be looked up */
+	uint64_t executed;		/* when it last called exec, or 0 */
 	uint64_t verified;		/* when its state was last known to be complete */
 	uint64_t stacks, broken_stacks; /* user stacks walked by frame pointer */
 	struct machine *machine;

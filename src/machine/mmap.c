@@ -87,7 +87,11 @@ static struct error *map_jit(struct process *process, uint64_t start, uint64_t e
 struct whereabouts process_whereabouts(const struct process *process, int32_t tid, uint64_t start,
 				       uint64_t end)
 {
-	struct whereabouts where = { .pid = process->pid, .tid = tid, .start = start, .end = end };
+	struct whereabouts where = { .pid = process->pid,
+				     .tid = tid,
+				     .start = start,
+				     .end = end,
+				     .executed_at = process->executed };
 
 	memcpy(where.ancestors, process->ancestors, sizeof(where.ancestors));
 	return process->machine->host ? where : (struct whereabouts){};

@@ -43,6 +43,7 @@ struct whereabouts {
 	int32_t ancestors[3]; /* they may share the mount namespace of a process that is gone */
 	uint64_t start, end;  /* of the mapping */
 	uint64_t mapped_at;   /* for binaries_identify(), on CLOCK_MONOTONIC; 0 if unknown */
+	uint64_t executed_at; /* the process's last exec, likewise */
 };
 
 enum function_kind {

@@ -105,6 +105,12 @@ static void meet_process(struct jit *jit, const struct jit_look *look)
 	} else if (look->parent > 0 && host_task_status(host, look->parent, &status)) {
 		jit->owner = status.uid;
 	}
+	/* What the process's earlier program announced says nothing about this one. */
+	if (look->executed_at) {
+		uint64_t executed = clock_read(CLOCK_REALTIME) - clock_now() + look->executed_at;
+
+		jit->started = MAX(jit->started, executed);
+	}
 }
 
 /* Ends the watch if the pid has gone to another process, whose files have the same names. */

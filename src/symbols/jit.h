@@ -39,8 +39,8 @@ struct jit {
 
 struct jit_look {
 	const struct binaries_config *config;
-	int32_t parent; /* stands in for a process that is gone; or 0 */
-	uint64_t now;	/* on the samples' clock */
+	int32_t parent;		   /* stands in for a process that is gone; or 0 */
+	uint64_t now, executed_at; /* on the samples' clock; the latter is 0 if unknown */
 	bool thorough;
 	bool maybe_this_host;
 };

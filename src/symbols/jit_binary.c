@@ -26,7 +26,11 @@ void binary_drop_jit(struct binary_state *state)
 static struct error *look_at(struct binary_state *state, uint64_t now, bool thorough)
 {
 	struct jit *jit = state->jit;
-	struct jit_look look = { &state->registry->config, state->where.ancestors[0], now, thorough,
+	struct jit_look look = { &state->registry->config,
+				 state->where.ancestors[0],
+				 now,
+				 state->where.executed_at,
+				 thorough,
 				 binaries_maybe_this_host(state->registry) };
 	size_t count = jit->code.entries.count;
 	enum absence absence = jit->absence;

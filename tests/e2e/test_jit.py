@@ -54,6 +54,12 @@ class Case(puppetry.Case):
 
 
 class PerfMaps(Case):
+    def test_a_map_from_before_an_exec_names_nothing_after_it(self):
+        again = self.puppet(name="again")
+        path = self.play("map", "0=stale", "sleep", 0.2, "exec", again, "jit", 0)
+        self.assertIn("stale", path.read_text())
+        self.assertEqual(self.jit_names(), {"[unknown: no perf map]"})
+
     def test_growing_map_in_each_spelling(self):
         path = self.play("map", "0=first", "jit", 0, POLL, "map", "1=with a space", "jit", 1, POLL,
                          "map", "2=third", "jit", 2)
