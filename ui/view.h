@@ -14,7 +14,6 @@
 /* "Unfold all" leaves branches below this share folded. */
 #define UNFOLD_ALL_PERCENT 0.5
 #define NEVER_OPEN 101
-#define UNUSED __attribute__((unused))
 
 struct app;
 

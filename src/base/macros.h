@@ -17,6 +17,7 @@
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define ROUND_UP(value, unit) (((value) + (unit)-1) / (unit) * (unit))
 
+#define UNUSED __attribute__((unused))
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define ALWAYS_INLINE inline __attribute__((always_inline))

@@ -10,8 +10,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-
-#define UNUSED __attribute__((unused))
+#include "base/macros.h"
 
 static long or_errno(long result)
 {

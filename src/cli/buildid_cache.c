@@ -31,7 +31,7 @@ static struct error *list(const char *cache)
 	return error;
 }
 
-static struct error *run(struct settings *settings, __attribute__((unused)) int *status)
+static struct error *run(struct settings *settings, UNUSED int *status)
 {
 	struct path cache = cache_directory();
 

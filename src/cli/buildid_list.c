@@ -30,7 +30,7 @@ static struct error *add_mapped(text_vector *lines, const struct session *sessio
 	return NULL;
 }
 
-static struct error *run(struct settings *settings, __attribute__((unused)) int *status)
+static struct error *run(struct settings *settings, UNUSED int *status)
 {
 	AUTO(workspace_deinit) struct workspace workspace;
 	AUTO(text_vector_free) text_vector lines = {};

@@ -120,8 +120,7 @@ static struct error *set_period(struct settings *settings, const char *value)
 	return parse_count(value, 1, INT64_MAX, &settings->capture.period);
 }
 
-static struct error *set_stacks_on(struct settings *settings,
-				   __attribute__((unused)) const char *value)
+static struct error *set_stacks_on(struct settings *settings, UNUSED const char *value)
 {
 	if (settings->capture.stacks == STACKS_NONE)
 		settings->capture.stacks = STACKS_FRAME_POINTER;
@@ -171,15 +170,13 @@ static struct error *set_ring_pages(struct settings *settings, const char *value
 	return NULL;
 }
 
-static struct error *set_overwrite(struct settings *settings,
-				   __attribute__((unused)) const char *value)
+static struct error *set_overwrite(struct settings *settings, UNUSED const char *value)
 {
 	settings->capture.overwrite = settings->chose_overwrite = true;
 	return NULL;
 }
 
-static struct error *set_no_overwrite(struct settings *settings,
-				      __attribute__((unused)) const char *value)
+static struct error *set_no_overwrite(struct settings *settings, UNUSED const char *value)
 {
 	settings->capture.overwrite = false;
 	settings->chose_overwrite = true;
@@ -301,16 +298,14 @@ static struct error *add_symbols(struct settings *settings, const char *value)
 	return NULL;
 }
 
-static struct error *set_children(struct settings *settings,
-				  __attribute__((unused)) const char *value)
+static struct error *set_children(struct settings *settings, UNUSED const char *value)
 {
 	settings->report.children = true;
 	settings->ui.columns |= COLUMN_TOTAL;
 	return NULL;
 }
 
-static struct error *set_no_children(struct settings *settings,
-				     __attribute__((unused)) const char *value)
+static struct error *set_no_children(struct settings *settings, UNUSED const char *value)
 {
 	settings->report.children = false;
 	settings->ui.columns &= ~COLUMN_TOTAL;

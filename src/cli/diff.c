@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 
-static struct error *run(struct settings *settings, __attribute__((unused)) int *status)
+static struct error *run(struct settings *settings, UNUSED int *status)
 {
 	AUTO(workspace_deinit) struct workspace workspace;
 	AUTO_BUFFER struct buffer text = {};

@@ -12,7 +12,7 @@ static struct error *choose_format(const struct settings *settings, enum export_
 	return error_usage("export needs --format: sqlite, pprof, folded or svg");
 }
 
-static struct error *run(struct settings *settings, __attribute__((unused)) int *status)
+static struct error *run(struct settings *settings, UNUSED int *status)
 {
 	AUTO(workspace_deinit) struct workspace workspace;
 	AUTO(output_close) struct output output = OUTPUT_CLOSED;

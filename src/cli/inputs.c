@@ -19,7 +19,7 @@ const struct option_use file_filter_options[] = {
 
 static volatile sig_atomic_t interrupted;
 
-static void interrupt(__attribute__((unused)) int number)
+static void interrupt(UNUSED int number)
 {
 	interrupted = true;
 }

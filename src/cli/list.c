@@ -21,7 +21,7 @@ static struct error *list_event(void *context, const struct event_listing *event
 	return NULL;
 }
 
-static struct error *run(struct settings *settings, __attribute__((unused)) int *status)
+static struct error *run(struct settings *settings, UNUSED int *status)
 {
 	AUTO_BUFFER struct buffer text = {};
 

@@ -12,7 +12,7 @@
 
 #define ID "(id INTEGER PRIMARY KEY, "
 /* A column of perf's for which ptop has no data. */
-#define UNUSED " INTEGER DEFAULT 0, "
+#define EMPTY " INTEGER DEFAULT 0, "
 
 static const char tables[] =
 	"CREATE TABLE selected_events " ID "name TEXT);"
@@ -32,9 +32,9 @@ static const char tables[] =
 	"CREATE TABLE samples " ID
 	"evsel_id INTEGER, machine_id INTEGER, thread_id INTEGER, comm_id INTEGER, dso_id INTEGER, "
 	"symbol_id INTEGER, sym_offset INTEGER, ip INTEGER, time INTEGER, cpu INTEGER, "
-	"to_dso_id" UNUSED "to_symbol_id" UNUSED "to_sym_offset" UNUSED "to_ip" UNUSED
-	"period INTEGER, weight" UNUSED "transaction_" UNUSED "data_src" UNUSED "branch_type" UNUSED
-	"in_tx" UNUSED "call_path_id INTEGER, insn_count" UNUSED "cyc_count" UNUSED "flags" UNUSED
+	"to_dso_id" EMPTY "to_symbol_id" EMPTY "to_sym_offset" EMPTY "to_ip" EMPTY
+	"period INTEGER, weight" EMPTY "transaction_" EMPTY "data_src" EMPTY "branch_type" EMPTY
+	"in_tx" EMPTY "call_path_id INTEGER, insn_count" EMPTY "cyc_count" EMPTY "flags" EMPTY
 	"thread_comm_id INTEGER);"
 	"CREATE TABLE counters " ID "machine_id INTEGER, name TEXT);"
 	"CREATE TABLE counter_readings " ID "counter_id INTEGER, cpu INTEGER, start_time INTEGER, "
@@ -108,8 +108,8 @@ static const char *const targets[DB_KINDS] = {
 	[DB_OBJECT] = "dsos",
 	[DB_SYMBOL] = "symbols",
 	[DB_CALL_PATH] = "call_paths",
-	[DB_SAMPLE] = "samples (id, evsel_id, machine_id, thread_id, comm_id, thread_comm_id, "
-		      "dso_id, symbol_id, sym_offset, ip, time, cpu, period, call_path_id)",
+	[DB_SAMPLE] = ("samples (id, evsel_id, machine_id, thread_id, comm_id, thread_comm_id, "
+		       "dso_id, symbol_id, sym_offset, ip, time, cpu, period, call_path_id)"),
 	[DB_COUNTER] = "counters",
 	[DB_READING] = "counter_readings",
 };

@@ -64,8 +64,7 @@ struct usage scan_usage(const struct scan *scan)
 	return usage;
 }
 
-static struct error *ignore(__attribute__((unused)) void *context,
-			    __attribute__((unused)) const struct scanned *scanned)
+static struct error *ignore(UNUSED void *context, UNUSED const struct scanned *scanned)
 {
 	return NULL;
 }

@@ -13,7 +13,7 @@ void recorder_deinit(struct recorder *recorder)
 	transcript_deinit(&recorder->transcript);
 }
 
-static bool always(__attribute__((unused)) void *context)
+static bool always(UNUSED void *context)
 {
 	return true;
 }

@@ -15,7 +15,7 @@ static struct time_range seconds(double from, double to)
 		assert_int_equal((window).range.to, seconds(first, last).to);                      \
 	} while (0)
 
-static void follows_the_present_until_it_is_frozen(__attribute__((unused)) void **state)
+static void follows_the_present_until_it_is_frozen(UNUSED void **state)
 {
 	struct window window = { .live_length = 5 * SECOND };
 
@@ -28,7 +28,7 @@ static void follows_the_present_until_it_is_frozen(__attribute__((unused)) void 
 	assert_range(window, 24, 29);
 }
 
-static void stops_at_the_ends_and_keeps_its_length(__attribute__((unused)) void **state)
+static void stops_at_the_ends_and_keeps_its_length(UNUSED void **state)
 {
 	struct window window = { .range = seconds(10.5, 12.5) };
 
@@ -39,7 +39,7 @@ static void stops_at_the_ends_and_keeps_its_length(__attribute__((unused)) void 
 	assert_range(window, 11, 13);
 }
 
-static void narrows_to_one_slice_and_widens_to_everything(__attribute__((unused)) void **state)
+static void narrows_to_one_slice_and_widens_to_everything(UNUSED void **state)
 {
 	struct window window = { .range = seconds(10, 15), .is_frozen = true };
 
@@ -52,7 +52,7 @@ static void narrows_to_one_slice_and_widens_to_everything(__attribute__((unused)
 	assert_range(window, 0, 90);
 }
 
-static void visits_each_spike_once_in_either_direction(__attribute__((unused)) void **state)
+static void visits_each_spike_once_in_either_direction(UNUSED void **state)
 {
 	struct time_range found[] = { seconds(2, 3), seconds(10, 10.4), seconds(27, 28) };
 	spike_vector spikes = { found, ARRAY_SIZE(found), 0 };
