@@ -15,6 +15,8 @@
 #define FIRST_SAMPLE_COST 250
 #define EXIT_GRACE SECOND
 #define SURVEY_INTERVAL (2 * SECOND)
+/* Long enough for any record that was written at the first look to have been taken in. */
+#define SECOND_LOOK_DELAY (3 * SLICE_LENGTH)
 
 struct live_source {
 	struct session *session;
@@ -231,6 +233,8 @@ static struct error *adopt_strangers(struct live_source *live, uint32_t user, ui
 			 !failed(capture_attach(live->capture, *pid)))
 			TRY(survey_process(&live->session->machine, *pid, now));
 	}
+	if (live->strangers.count)
+		live->next_survey = now + SECOND_LOOK_DELAY;
 	return NULL;
 }
 
