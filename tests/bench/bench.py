@@ -15,8 +15,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from rig import (Child, Failure, Rig, Terminal, Word, cost, cpu_seconds, megabytes, run,
-                 share_of_core, wait_until)
+from rig import (Child, Failure, Rig, Terminal, Word, cost, cost_once, cpu_seconds, megabytes,
+                 run, share_of_core, wait_until)
 
 Benchmark = Callable[[Rig], None]
 BENCHMARKS: dict[str, Benchmark] = {}
@@ -126,6 +126,23 @@ def export(rig: Rig) -> None:
                          Path(directory, name))
             size = Path(directory, name).stat().st_size / 2**20
         show(name, f"{spent.wall:.2f} s, {spent.megabytes:.0f} MB of memory, {size:.1f} MB written")
+
+
+@benchmark
+def sqlite(rig: Rig) -> None:
+    """100,000 samples with their call paths, beside perf's export-to-sqlite.py"""
+    path = Path("sqlite.data")
+    run("perf", "record", "-N", "-o", path, "-g", "-e", "cpu-clock", "-F", 10000, "-m", 2048,
+        "--", rig.service(), 2, 5)
+    show("samples", f"{samples_in(rig, path):,}")
+    script = Path(run("perf", "--exec-path").strip(), "scripts/python/export-to-sqlite.py")
+    ptop = cost_once(rig.ptop, "export", "-i", path, "--format", "sqlite", "-o", "ptop.db")
+    try:
+        perf = cost_once("perf", "script", "-i", path, "-s", script, "perf.db", "all", "calls",
+                         "callchains")
+    except Failure as failure:
+        raise Failure(f"{failure}; it needs python3-pyside2.qtsql and libqt5sql5-sqlite") from None
+    compare("time", ptop.wall, perf.wall, "s")
 
 
 def show_latencies(what: str, times: list[float]) -> None:
