@@ -78,7 +78,7 @@ static void choose_styles(struct terminal *terminal, bool colour)
 {
 	terminal->has_colour =
 		colour && has_colors() && start_color() == OK && use_default_colors() == OK;
-	for (short style = 0; style < STYLE_COUNT; style++) {
+	for (short style = 0; style < (short)STYLE_COUNT; style++) {
 		bool is_rich = COLORS >= 256 && palette[style].rich_background;
 
 		terminal->styles[style] = palette[style].without_colour;

@@ -88,7 +88,7 @@ static inline const struct row *line_row(const struct line *line)
 }
 
 /* The line of a row itself. */
-struct line line_of_row(const struct profile *profile, uint32_t row);
+struct line line_of_row(const struct profile *profile, uint32_t number);
 /* Adds the line, and says in it whether it is unfolded: by the user's choice, or else @by_default.
  */
 MUST_CHECK struct error *view_add(struct view *view, struct line *line, bool by_default);

@@ -163,7 +163,7 @@ static void describe(struct app *app, const struct line *line, struct buffer *te
 	buffer_printf(text, "%s:%u  ", base_name(entry->path->text), entry->number);
 	for (const char *at = entry->text ? entry->text + strspn(entry->text, " \t") : ""; *at;
 	     at++)
-		buffer_fill(text, *at == '\t' || *at == '\r' ? ' ' : *at, 1);
+		buffer_add(text, *at == '\t' || *at == '\r' ? " " : at, 1);
 	if (entry->inlined)
 		buffer_printf(text, "  (inlined %s)", entry->inlined->text);
 }

@@ -5,7 +5,7 @@
 #define FIRST_BUCKETS 256
 #define CACHE_LINE_SIZE 64
 /* In a large pool, chunks are allocated this many at once, to make up whole huge pages. */
-#define CHUNKS_PER_SLAB 8
+#define CHUNKS_PER_SLAB ((size_t)8)
 
 static size_t chunks_allocated_at(size_t chunk)
 {

@@ -220,5 +220,9 @@ class Terminal:
 
 
 def main():
+    # Under nohup or in a shell's background these are ignored, and children would inherit that.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
     result = unittest.main(exit=False, verbosity=2).result
     sys.exit(1 if not result.wasSuccessful() else SKIPPED if len(result.skipped) == result.testsRun else 0)

@@ -58,7 +58,7 @@ class PerfMaps(Case):
         again = self.puppet(name="again")
         path = self.play("map", "0=stale", "sleep", 0.2, "exec", again, "jit", 0)
         self.assertIn("stale", path.read_text())
-        self.assertEqual(self.jit_names(), {"[unknown: no perf map]"})
+        self.assertEqual(self.jit_names(), {"[unknown: perf map not trusted]"})
 
     def test_growing_map_in_each_spelling(self):
         path = self.play("map", "0=first", "jit", 0, POLL, "map", "1=with a space", "jit", 1, POLL,
