@@ -123,6 +123,7 @@ libptop_a_SOURCES = \
 	src/session/file.c src/session/file.h \
 	src/session/ingest.c src/session/ingest.h \
 	src/session/live.c src/session/live.h \
+	src/session/reconcile.c src/session/reconcile.h \
 	src/session/recorder.c src/session/recorder.h \
 	src/session/replay.c src/session/replay.h \
 	src/session/saver.c src/session/saver.h \

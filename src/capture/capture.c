@@ -14,9 +14,8 @@ static struct error *attach_with_counters(struct capture *capture,
 	if (!error || error->code != EMFILE || config->counters)
 		return error;
 	error_free(error);
-	watches_truncate(capture, 0);
+	watches_truncate(capture, 0); /* their probes are about to go */
 	map_deinit(&capture->covered);
-	capture->covered = (struct map){};
 	TRY(counters_plan(capture, false));
 	TRY(target_attach(capture, config));
 	return text_vector_note(capture->notes, "the default counters are left out, for lack of "

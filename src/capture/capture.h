@@ -37,7 +37,7 @@ struct capture_poll {
 	uint64_t queued;	      /* samples */
 	uint64_t overwritten;	      /* samples, estimated from the bytes */
 	uint64_t skipped;	      /* samples beyond the quota */
-	uint64_t metadata_lost_since; /* when a metadata ring may have overflowed, or 0 */
+	uint64_t metadata_lost_since; /* when records about tasks may have been missed, or 0 */
 	uint64_t paused;	      /* nanoseconds, summed over the rings */
 	uint32_t rings;
 };

@@ -109,9 +109,11 @@ static struct error *add_sampled(struct capture *capture)
 static struct error *add_cpu_time(struct capture *capture)
 {
 	struct recording *recording = capture->recording;
-	const struct perf_event_attr *first = &recording->events.items[0].attr;
+	bool are_all_clocks = true;
 
-	if (is_clock(first->type, first->config))
+	vector_for_each(event, &recording->events)
+		are_all_clocks &= is_clock(event->attr.type, event->attr.config);
+	if (are_all_clocks)
 		return NULL;
 	if (capture->target == TARGET_CPUS) {
 		capture->busy_counter = (uint32_t)recording->counters.count;

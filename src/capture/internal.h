@@ -106,7 +106,7 @@ struct capture {
 	bool running;
 
 	uint64_t polled[2]; /* when the last poll began, and the one before */
-	uint64_t next_cpu_check, next_sweep;
+	uint64_t cpus_checked, next_sweep;
 	record_list records;
 	VECTOR(struct batch) batches;
 
@@ -181,7 +181,8 @@ MUST_CHECK struct error *target_describe(struct capture *capture,
 					 const struct capture_config *config);
 
 /* upkeep.c: follows CPUs and a user's processes as they come and go. */
-MUST_CHECK struct error *upkeep_run(struct capture *capture, uint64_t now);
+/* If a CPU has run unwatched, sets @blind_since to the earliest that this may have begun. */
+MUST_CHECK struct error *upkeep_run(struct capture *capture, uint64_t now, uint64_t *blind_since);
 
 /* counters.c */
 /* Replaces any earlier plan. */

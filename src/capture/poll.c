@@ -141,7 +141,7 @@ static size_t block_size_for(size_t bytes)
 struct error *capture_poll(struct capture *capture, struct sorter *sorter, uint64_t quota,
 			   struct capture_poll *poll)
 {
-	uint64_t now = capture_now(capture);
+	uint64_t now = capture_now(capture), blind_since = 0;
 	struct block *block;
 
 	*poll = (struct capture_poll){ .time = saturating_sub(now, WRITER_SLACK) };
@@ -161,5 +161,8 @@ struct error *capture_poll(struct capture *capture, struct sorter *sorter, uint6
 	}
 	capture->polled[1] = capture->polled[0];
 	capture->polled[0] = now;
-	return upkeep_run(capture, now);
+	TRY(upkeep_run(capture, now, &blind_since));
+	if (blind_since)
+		report_loss(poll, blind_since);
+	return NULL;
 }

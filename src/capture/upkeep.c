@@ -7,7 +7,7 @@
 #define SWEEP_INTERVAL (2 * SECOND)
 
 /* The events of a CPU end silently when it goes offline, and must be opened anew afterwards. */
-static struct error *follow_cpus(struct capture *capture)
+static struct error *follow_cpus(struct capture *capture, bool *has_added)
 {
 	struct cpu_set online, watched = {};
 
@@ -27,11 +27,12 @@ static struct error *follow_cpus(struct capture *capture)
 			continue;
 		TRY(pmu_core_types(&capture->host, &capture->cores));
 		/* A CPU that is still on its way up refuses; the next check tries again. */
-		error_free(ring_sets_add_cpu(capture, cpu)
-				   ?: watch_add(capture, (struct watch){ .pid = ALL_TASKS,
-									 .tid = ALL_TASKS,
-									 .cpu = cpu,
-									 .purposes = EVERYTHING }));
+		*has_added |= !failed(
+			ring_sets_add_cpu(capture, cpu)
+				?: watch_add(capture, (struct watch){ .pid = ALL_TASKS,
+								      .tid = ALL_TASKS,
+								      .cpu = cpu,
+								      .purposes = EVERYTHING }));
 	}
 	return NULL;
 }
@@ -79,7 +80,7 @@ static struct error *follow_tasks(struct capture *capture)
 	return capture->target == TARGET_USER ? forget_exited(capture) : NULL;
 }
 
-struct error *upkeep_run(struct capture *capture, uint64_t now)
+struct error *upkeep_run(struct capture *capture, uint64_t now, uint64_t *blind_since)
 {
 	if (!capture->running)
 		return NULL;
@@ -87,8 +88,14 @@ struct error *upkeep_run(struct capture *capture, uint64_t now)
 		capture->next_sweep = now + SWEEP_INTERVAL;
 		TRY(follow_tasks(capture));
 	}
-	if (follows_tasks(capture) || now < capture->next_cpu_check)
+	if (follows_tasks(capture) || now < capture->cpus_checked + CPU_CHECK_INTERVAL)
 		return NULL;
-	capture->next_cpu_check = now + CPU_CHECK_INTERVAL;
-	return follow_cpus(capture);
+
+	uint64_t last_check = TAKE_OR(capture->cpus_checked, now);
+	bool has_added = false;
+
+	TRY(follow_cpus(capture, &has_added));
+	if (has_added)
+		*blind_since = last_check ?: 1;
+	return NULL;
 }

@@ -24,6 +24,8 @@ static void thread_release(struct thread *thread)
 	if (--thread->references)
 		return;
 	thread->process->machine->bytes -= sizeof(*thread);
+	if (thread->leader)
+		comm_release(thread->leader);
 	process_release(thread->process);
 	free(thread);
 }
@@ -167,6 +169,16 @@ static struct error *get_process(struct machine *machine, int32_t pid, struct pr
 	return NULL;
 }
 
+static struct comm *hold_leader(const struct process *process)
+{
+	struct thread *leader = machine_find_thread(process->machine, process->pid);
+
+	if (!leader || leader->process != process || leader->exited != STILL_RUNNING ||
+	    leader->newest->is_placeholder)
+		return NULL;
+	return comm_hold(leader->newest);
+}
+
 /* Replaces any thread that has the tid. */
 static struct error *add_thread(struct machine *machine, int32_t pid, int32_t tid, const char *name,
 				uint64_t time, struct thread **result)
@@ -186,6 +198,7 @@ static struct error *add_thread(struct machine *machine, int32_t pid, int32_t ti
 		.tid = tid,
 		.serial = ++machine->last_serial,
 		.process = process,
+		.leader = hold_leader(process),
 		.references = 1,
 		.listed = true,
 		.exited = STILL_RUNNING,
@@ -259,6 +272,8 @@ static struct error *apply_comm(struct machine *machine, const struct record *re
 		/* Whichever thread called exec takes over the leader's tid, just after the leader's
 		 * EXIT. */
 		(*thread)->exited = (*thread)->newest->end = STILL_RUNNING;
+		/* The exec of a setuid program ends the sampler that copied its stacks. */
+		(*thread)->has_stack_copies = false;
 		unlist_threads(process, *thread, record->time);
 		process_forget_maps(process);
 		process->executed = process->verified = record->time;

@@ -28,6 +28,8 @@ struct thread {
 	int32_t tid;		 /* fixed */
 	uint64_t serial;	 /* fixed */
 	struct process *process; /* fixed */
+	struct comm *leader; /* fixed and held: what the process was called at the thread's birth,
+				or NULL */
 	uint32_t references;
 	bool listed;	       /* it can be looked up, and holds its newest comm */
 	bool has_stack_copies; /* it is sampled with them, so its other samples are duplicates */
@@ -86,11 +88,8 @@ static inline struct string *machine_find_cgroup(const struct machine *machine, 
 	return map_get_pointer(&machine->cgroups, id);
 }
 
-static inline const struct span *machine_find_kernel_code(const struct machine *machine,
-							  uint64_t address)
-{
-	return space_find(&machine->modules, address) ?: space_find(&machine->kernel, address);
-}
+/* As far around @address as the same mapping holds. It has no mapping if there is no code. */
+struct span machine_find_kernel_code(const struct machine *machine, uint64_t address);
 
 /* Finds a thread, or adds one with a placeholder for a name. */
 MUST_CHECK struct error *machine_get_thread(struct machine *machine, int32_t pid, int32_t tid,

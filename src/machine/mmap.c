@@ -201,3 +201,14 @@ struct error *machine_map_ksymbol(struct machine *machine, const struct record *
 				 (struct span){ code.start, end_of(&code), NULL });
 	return map_identity(machine, &machine->modules, &code, 0, &identity);
 }
+
+struct span machine_find_kernel_code(const struct machine *machine, uint64_t address)
+{
+	struct span module = space_span_or_hole(&machine->modules, address);
+	const struct span *image = module.mapping ? NULL : space_find(&machine->kernel, address);
+
+	if (!image)
+		return module;
+	return (struct span){ MAX(image->start, module.start), MIN(image->end, module.end),
+			      image->mapping };
+}

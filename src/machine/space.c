@@ -112,3 +112,14 @@ struct error *space_map_new(struct space *space, struct mapping mapping)
 	mapping_release(copy);
 	return error;
 }
+
+struct span space_span_or_hole(const struct space *space, uint64_t address)
+{
+	const struct span *spans = space->spans.items;
+	size_t next = PARTITION_POINT(i, space->spans.count, spans[i].end <= address);
+
+	if (next < space->spans.count && spans[next].start <= address)
+		return spans[next];
+	return (struct span){ next ? spans[next - 1].end : 0,
+			      next < space->spans.count ? spans[next].start : UINT64_MAX, NULL };
+}

@@ -51,6 +51,9 @@ MUST_CHECK struct error *space_map(struct space *space, struct span span);
 /* Maps a new copy of @mapping, which takes a reference to the binary. */
 MUST_CHECK struct error *space_map_new(struct space *space, struct mapping mapping);
 
+/* The span at @address, or with no mapping the hole between spans that it lies in. */
+struct span space_span_or_hole(const struct space *space, uint64_t address);
+
 static inline const struct span *space_find(const struct space *space, uint64_t address)
 {
 	size_t index = PARTITION_POINT(i, space->spans.count, space->spans.items[i].end <= address);

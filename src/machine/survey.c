@@ -50,7 +50,8 @@ static struct error *forget_process(struct process *process, uint64_t time)
 {
 	process_forget_maps(process);
 	for (struct thread *thread = process->threads; thread; thread = thread->next) {
-		TRY(thread_rename(thread, NULL, time, false));
+		TRY(thread_rename(thread, NULL, MIN(time, thread->exited), false));
+		thread->newest->end = thread->exited;
 		TRY(thread_exit(thread, time));
 	}
 	return NULL;

@@ -142,10 +142,10 @@ struct error *scan_learn_context(struct scan *scan, struct source *source, uint3
 	const struct filter *filter = scan->query.filter;
 	const struct comm *comm = context->comm;
 	uint32_t keys = scan->query.keys, *entry = &source->group_of_context[id], number;
+	bool is_idle = !comm->thread->tid && runs_while_idle(&scan->query.event.event->attr);
 
 	*entry = CONTEXT_KNOWN | (context->event != source->event ? CONTEXT_OTHER_EVENT : 0) |
-		 (task_is_out(filter, comm) ? CONTEXT_OUT : 0) |
-		 (comm->thread->tid ? 0 : CONTEXT_IDLE) |
+		 (task_is_out(filter, comm) ? CONTEXT_OUT : 0) | (is_idle ? CONTEXT_IDLE : 0) |
 		 (context->period_high ? CONTEXT_LONG_PERIOD : 0);
 	if (!is_wanted(&filter->comms, comm->name->text))
 		*entry |= filter->relative ? CONTEXT_OUT : CONTEXT_HIDDEN;

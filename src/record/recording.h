@@ -72,6 +72,14 @@ static inline bool is_clock(uint32_t type, uint64_t config)
 	       (config == PERF_COUNT_SW_CPU_CLOCK || config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
+/* Whether the idle task's samples are mere idling. A tracepoint that it hits did really happen. */
+static inline bool runs_while_idle(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE
+		       ? is_clock(attr->type, attr->config)
+		       : attr->type != PERF_TYPE_TRACEPOINT && attr->type != PERF_TYPE_BREAKPOINT;
+}
+
 static inline bool event_has_stacks(const struct event *event)
 {
 	return event->attr.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER);

@@ -50,18 +50,18 @@ static void enter_mode(struct walk *walk, uint16_t cpumode)
 
 static ALWAYS_INLINE struct mapping *find_mapping(struct walk *walk, uint64_t address)
 {
-	const struct span *span = NULL;
-
 	if (address - walk->span.start < walk->span.end - walk->span.start)
 		return walk->span.mapping;
+
+	struct span span = {};
+
 	if (walk->cpumode == PERF_RECORD_MISC_USER)
-		span = space_find(&walk->thread->process->space, address);
+		span = space_span_or_hole(&walk->thread->process->space, address);
 	else if (walk->cpumode == PERF_RECORD_MISC_KERNEL)
 		span = machine_find_kernel_code(&walk->session->machine, address);
-	if (!span)
-		return NULL;
-	walk->span = *span;
-	return span->mapping;
+	if (span.mapping)
+		walk->span = span;
+	return span.mapping;
 }
 
 static struct error *borrow_binary(struct walk *walk, const struct mapping *mapping)

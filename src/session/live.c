@@ -1,8 +1,7 @@
 #include "session/live.h"
 
 #include "capture/kernel.h"
-#include "host/tasks.h"
-#include "machine/survey.h"
+#include "session/reconcile.h"
 
 /* Polls come this long after a slice's end, when its last records have surely been written. */
 #define POLL_DELAY (5 * MILLISECOND)
@@ -14,9 +13,6 @@
 /* Nanoseconds. It errs on the low side, so that nothing is skipped on a guess. */
 #define FIRST_SAMPLE_COST 250
 #define EXIT_GRACE SECOND
-#define SURVEY_INTERVAL (2 * SECOND)
-/* Long enough for any record that was written at the first look to have been taken in. */
-#define SECOND_LOOK_DELAY (3 * SLICE_LENGTH)
 
 struct live_source {
 	struct session *session;
@@ -25,6 +21,7 @@ struct live_source {
 	struct live_options options;
 	struct capture *capture;
 	struct sorter sorter;
+	struct reconciler reconciler;
 	struct live_statistics statistics;
 	uint64_t next_poll, polled_until;
 	bool has_backlog, ended, target_gone;
@@ -32,12 +29,6 @@ struct live_source {
 
 	struct counter_value *changes;
 	uint64_t counters_read;
-
-	struct time_range doubt; /* when records about tasks may have been lost */
-	bool wants_exits, wants_modules;
-	uint64_t next_survey, next_cgroup_survey;
-	size_t cgroups_surveyed;
-	i32_vector strangers; /* a user's processes that were unknown at the last survey */
 };
 
 /* By the records' clock. The work itself is timed by the real one. */
@@ -53,7 +44,7 @@ static void free_source(void *context)
 	if (live->capture)
 		capture_close(live->capture);
 	sorter_deinit(&live->sorter);
-	vector_free(&live->strangers);
+	reconciler_deinit(&live->reconciler);
 	free(live->changes);
 	free(live);
 }
@@ -78,31 +69,12 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 			  calloc(session_counter_cells(session) + 1, sizeof(*live->changes)));
 
 	/* Changes during the survey are queued, and no sample is older than it. */
-	TRY(survey_kernel(&session->machine));
-	TRY(survey_processes(&session->machine, capture_processes(live->capture)));
+	TRY(reconciler_init(&live->reconciler, &session->machine, live->capture));
 	live->counters_read = live_now(live);
 	history_start(&session->history, live->counters_read);
 	live->next_poll = session->history.origin + SLICE_LENGTH + POLL_DELAY;
 	*result = session;
 	return capture_start(live->capture);
-}
-
-/* The sample's thread, after a look at /proc if what is known of it cannot be relied on. */
-static struct error *find_thread(struct live_source *live, const struct record *record,
-				 struct thread **thread)
-{
-	struct machine *machine = &live->session->machine;
-
-	TRY(machine_get_thread(machine, record->pid, record->tid, thread));
-
-	bool is_nameless = (*thread)->newest->is_placeholder && (*thread)->exited == STILL_RUNNING;
-	bool is_doubtful =
-		record->time >= live->doubt.from && (*thread)->process->verified < live->doubt.to;
-
-	if ((!is_nameless && !is_doubtful) || record->pid == NO_TASK || record->tid == NO_TASK)
-		return NULL;
-	TRY(survey_process(machine, record->pid, record->time));
-	return (*thread)->newest->is_placeholder ? thread_exit(*thread, record->time) : NULL;
 }
 
 /* With stack copies turned on later, a thread has two samplers, and only the newer one counts. */
@@ -118,37 +90,17 @@ static bool is_duplicate(const struct session *session, struct thread *thread,
 	return !TAKE_OR(thread->has_stack_copies, true);
 }
 
-static struct error *learn_cgroup(struct live_source *live, const struct record *record)
-{
-	struct machine *machine = &live->session->machine;
-	/* No record tells of a cgroup's removal, so the table is rebuilt when it has doubled. */
-	bool is_bloated = machine->cgroups.count > 2 * live->cgroups_surveyed + 256;
-
-	if (record->time < live->next_cgroup_survey ||
-	    (!is_bloated && machine_find_cgroup(machine, record->sample.cgroup)))
-		return NULL;
-	live->next_cgroup_survey = record->time + 5 * SURVEY_INTERVAL;
-	TRY(survey_cgroups(machine));
-	live->cgroups_surveyed = machine->cgroups.count;
-	return NULL;
-}
-
 static struct error *add_sample(struct live_source *live, const struct record *record)
 {
 	struct session *session = live->session;
 	struct thread *thread;
 
-	if (!record->pid)
-		return NULL; /* idle */
-	TRY(find_thread(live, record, &thread));
-	if (is_duplicate(session, thread, record->layout))
+	if (!record->pid &&
+	    runs_while_idle(&session->recording.events.items[record->layout->event].attr))
 		return NULL;
-	if (record->sample.cgroup)
-		TRY(learn_cgroup(live, record));
-	if (record_cpumode(record) == PERF_RECORD_MISC_KERNEL &&
-	    !machine_find_kernel_code(&session->machine, record->sample.ip))
-		live->wants_modules = true;
-	return session_add_record(session, record);
+	TRY(reconcile_sample(&live->reconciler, record, &thread));
+	return is_duplicate(session, thread, record->layout) ? NULL
+							     : session_add_record(session, record);
 }
 
 /* Takes in records that are due, until @deadline. */
@@ -188,11 +140,8 @@ static struct error *drain_rings(struct live_source *live, uint64_t now, bool is
 			 live->options.budget ? (uint64_t)affordable : UINT64_MAX, &poll));
 	TRY(sorter_sort(&live->sorter));
 	TRY(binaries_refresh(session->binaries, clock_now(), is_last));
-	if (poll.metadata_lost_since) {
-		live->doubt = (struct time_range){ poll.metadata_lost_since, clock_now() };
-		live->wants_exits = true;
-	}
-	live->statistics.polls++;
+	if (poll.metadata_lost_since)
+		reconciler_doubt_since(&live->reconciler, poll.metadata_lost_since);
 	live->statistics.paused += poll.paused;
 	live->statistics.ring_time += saturating_sub(poll.time, since) * poll.rings;
 	live->polled_until = is_last ? UINT64_MAX : poll.time;
@@ -212,45 +161,6 @@ static struct error *read_counters(struct live_source *live)
 				   session_counter_cells(live->session));
 }
 
-/*
- * Attaches to a user's processes that no watched one started. One that is unknown twice in a row
- * cannot be waiting for its FORK record, so it has inherited no events.
- */
-static struct error *adopt_strangers(struct live_source *live, uint32_t user, uint64_t now)
-{
-	AUTO_VECTOR i32_vector pids = {};
-	AUTO_VECTOR i32_vector before = TAKE_OR(live->strangers, (i32_vector){});
-	uint32_t owner;
-
-	TRY(host_list_processes(&live->host, &pids));
-	vector_for_each(pid, &pids) {
-		if (machine_find_process(&live->session->machine, *pid) ||
-		    !host_task_owner(&live->host, *pid, &owner) || owner != user)
-			continue;
-		if (!i32_vector_contains(&before, *pid))
-			TRY(vector_push(&live->strangers, *pid));
-		else if (live->doubt.to < now - 2 * SURVEY_INTERVAL &&
-			 !failed(capture_attach(live->capture, *pid)))
-			TRY(survey_process(&live->session->machine, *pid, now));
-	}
-	if (live->strangers.count)
-		live->next_survey = now + SECOND_LOOK_DELAY;
-	return NULL;
-}
-
-static struct error *survey_changes(struct live_source *live, uint64_t now)
-{
-	struct machine *machine = &live->session->machine;
-	uint32_t user;
-
-	live->next_survey = now + SURVEY_INTERVAL;
-	if (TAKE_OR(live->wants_exits, false))
-		TRY(survey_exits(machine, now));
-	if (TAKE_OR(live->wants_modules, false))
-		TRY(survey_modules(machine));
-	return capture_follows_user(live->capture, &user) ? adopt_strangers(live, user, now) : NULL;
-}
-
 static struct error *finish_poll(struct live_source *live, uint64_t now)
 {
 	struct session *session = live->session;
@@ -258,9 +168,7 @@ static struct error *finish_poll(struct live_source *live, uint64_t now)
 	TRY(history_seal(&session->history, live->polled_until));
 	machine_retire(&session->machine, saturating_sub(live->polled_until, EXIT_GRACE));
 	live_trim(session);
-	if (now >= live->next_survey)
-		TRY(survey_changes(live, now));
-	return NULL;
+	return reconcile_changes(&live->reconciler, now);
 }
 
 struct error *live_poll(struct session *session)

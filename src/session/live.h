@@ -14,7 +14,7 @@ struct live_options {
 };
 
 struct live_statistics {
-	uint64_t polls, ring_time, paused; /* the times are nanoseconds, summed over the rings */
+	uint64_t ring_time, paused; /* nanoseconds, summed over the rings */
 };
 
 MUST_CHECK struct error *session_open_live(struct workspace *workspace,
@@ -37,8 +37,3 @@ bool live_target_gone(const struct session *session);
 void live_trim(struct session *session);
 struct capture *live_capture(const struct session *session);
 struct live_statistics live_statistics(const struct session *session);
-
-static inline bool session_is_live(const struct session *session)
-{
-	return session->machine.host;
-}

@@ -13,6 +13,7 @@ struct rig {
 	struct fake_kernel *kernel;
 	struct workspace workspace;
 	struct session *session;
+	const char *events;
 	uint64_t address;
 };
 
@@ -40,8 +41,8 @@ static int tear_down(void **state)
 static void start(struct rig *rig, struct live_options options, uint32_t ring_pages)
 {
 	struct capture_config config = { rig->kernel->host, &rig->kernel->ops,
-					 .events = "cpu-clock", .ring_pages = ring_pages,
-					 .overwrite = true };
+					 .events = rig->events ?: "cpu-clock",
+					 .ring_pages = ring_pages, .overwrite = true };
 
 	assert_ok(session_open_live(&rig->workspace, &config, &options, &rig->session));
 }
@@ -105,6 +106,59 @@ static void records_of_all_rings_apply_in_time_order(void **state)
 	run_slice(rig);
 	assert_comms(rig, "fake:30 renamed:20");
 	assert_int_equal(losses_samples(&rig->session->losses), 0);
+}
+
+static void what_happens_in_the_idle_task_is_kept(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->events = "context-switches";
+	start(rig, (struct live_options){}, 0);
+	write_samples(rig, PID, 3);
+	write_samples(rig, 0, 2);
+	run_slice(rig);
+	assert_comms(rig, "fake:3 swapper:2");
+}
+
+static void run_for(struct rig *rig, uint64_t duration)
+{
+	for (uint64_t end = rig->kernel->now + duration; rig->kernel->now < end;)
+		run_slice(rig);
+}
+
+static void a_module_that_takes_the_place_of_another_is_noticed(void **state)
+{
+	const uint64_t address = 0xffffffffc0000000;
+	struct rig *rig = *state;
+
+	fake_file(rig->kernel, "proc/modules", "old 4096 0 - Live 0xffffffffc0000000\n");
+	fake_file(rig->kernel, "sys/kernel/uevent_seqnum", "7\n");
+	start(rig, (struct live_options){}, 0);
+	fake_file(rig->kernel, "proc/modules", "new 4096 0 - Live 0xffffffffc0000000\n");
+	fake_file(rig->kernel, "sys/kernel/uevent_seqnum", "9\n");
+	run_for(rig, 3 * SECOND);
+
+	const struct machine *machine = &rig->session->machine;
+
+	assert_string_equal(machine_find_kernel_code(machine, address).mapping->binary->name->text,
+			    "[new]");
+	/* This kernel hides its addresses, so its image is everywhere else. */
+	assert_int_equal(machine_find_kernel_code(machine, address - 1).end, address);
+}
+
+static void a_cpu_that_comes_online_casts_doubt(void **state)
+{
+	struct rig *rig = *state;
+
+	start(rig, (struct live_options){}, 0);
+	fake_hotplug(rig->kernel, 1, false);
+	run_for(rig, SECOND);
+	fake_hotplug(rig->kernel, 1, true);
+	fake_file(rig->kernel, path_format("proc/%d/task/%d/comm", PID, PID).text, "unseen\n");
+	run_for(rig, SECOND);
+	write_samples(rig, PID, 4);
+	run_slice(rig);
+	assert_comms(rig, "unseen:4");
 }
 
 static void an_unannounced_task_is_looked_up(void **state)
@@ -184,6 +238,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		live_test(records_of_all_rings_apply_in_time_order),
+		live_test(what_happens_in_the_idle_task_is_kept),
+		live_test(a_module_that_takes_the_place_of_another_is_noticed),
+		live_test(a_cpu_that_comes_online_casts_doubt),
 		live_test(an_unannounced_task_is_looked_up),
 		live_test(the_end_takes_in_what_is_left),
 		live_test(overwritten_samples_are_counted),

@@ -1,0 +1,126 @@
+#include "session/reconcile.h"
+
+#include "base/file.h"
+#include "host/tasks.h"
+#include "machine/survey.h"
+
+#define SURVEY_INTERVAL (2 * SECOND)
+/* Long enough for any record that was written at the first look to have been taken in. */
+#define SECOND_LOOK_DELAY (300 * MILLISECOND)
+
+/* No record tells of a module, but loading one is a device event, and those are counted. */
+static bool has_new_device_events(struct reconciler *reconciler)
+{
+	int64_t before = reconciler->device_events;
+
+	return read_number_file(
+		       path_format("%s/kernel/uevent_seqnum", reconciler->machine->host->sys).text,
+		       &reconciler->device_events) &&
+	       reconciler->device_events != before;
+}
+
+struct error *reconciler_init(struct reconciler *reconciler, struct machine *machine,
+			      struct capture *capture)
+{
+	*reconciler = (struct reconciler){ .machine = machine, .capture = capture };
+	has_new_device_events(reconciler);
+	TRY(survey_kernel(machine));
+	return survey_processes(machine, capture_processes(capture));
+}
+
+void reconciler_deinit(struct reconciler *reconciler)
+{
+	vector_free(&reconciler->strangers);
+}
+
+void reconciler_doubt_since(struct reconciler *reconciler, uint64_t time)
+{
+	reconciler->doubt = (struct time_range){ time, clock_now() };
+	reconciler->wants_exits = true;
+}
+
+static struct error *find_thread(struct reconciler *reconciler, const struct record *record,
+				 struct thread **thread)
+{
+	TRY(machine_get_thread(reconciler->machine, record->pid, record->tid, thread));
+
+	bool is_nameless = (*thread)->newest->is_placeholder && (*thread)->exited == STILL_RUNNING;
+	bool is_doubtful = record->time >= reconciler->doubt.from &&
+			   (*thread)->process->verified < reconciler->doubt.to;
+
+	/* The idle task is not in /proc. */
+	if ((!is_nameless && !is_doubtful) || record->pid <= 0 || record->tid == NO_TASK)
+		return NULL;
+	TRY(survey_process(reconciler->machine, record->pid, record->time));
+	return (*thread)->newest->is_placeholder ? thread_exit(*thread, record->time) : NULL;
+}
+
+static struct error *learn_cgroup(struct reconciler *reconciler, const struct record *record)
+{
+	struct machine *machine = reconciler->machine;
+	/* No record tells of a cgroup's removal, so the table is rebuilt when it has doubled. */
+	bool is_bloated = machine->cgroups.count > 2 * reconciler->cgroups_surveyed + 256;
+
+	if (record->time < reconciler->next_cgroup_survey ||
+	    (!is_bloated && machine_find_cgroup(machine, record->sample.cgroup)))
+		return NULL;
+	reconciler->next_cgroup_survey = record->time + 5 * SURVEY_INTERVAL;
+	TRY(survey_cgroups(machine));
+	reconciler->cgroups_surveyed = machine->cgroups.count;
+	return NULL;
+}
+
+struct error *reconcile_sample(struct reconciler *reconciler, const struct record *record,
+			       struct thread **thread)
+{
+	if (record_cpumode(record) == PERF_RECORD_MISC_KERNEL &&
+	    !machine_find_kernel_code(reconciler->machine, record->sample.ip).mapping)
+		reconciler->wants_modules = true;
+	if (record->sample.cgroup)
+		TRY(learn_cgroup(reconciler, record));
+	return find_thread(reconciler, record, thread);
+}
+
+/*
+ * Attaches to a user's processes that no watched one started. One that is unknown twice in a row
+ * cannot be waiting for its FORK record, so it has inherited no events.
+ */
+static struct error *adopt_strangers(struct reconciler *reconciler, uint32_t user, uint64_t now)
+{
+	struct machine *machine = reconciler->machine;
+	AUTO_VECTOR i32_vector pids = {};
+	AUTO_VECTOR i32_vector before = TAKE_OR(reconciler->strangers, (i32_vector){});
+	uint32_t owner;
+
+	TRY(host_list_processes(machine->host, &pids));
+	vector_for_each(pid, &pids) {
+		if (machine_find_process(machine, *pid) ||
+		    !host_task_owner(machine->host, *pid, &owner) || owner != user)
+			continue;
+		if (!i32_vector_contains(&before, *pid))
+			TRY(vector_push(&reconciler->strangers, *pid));
+		else if (reconciler->doubt.to < now - 2 * SURVEY_INTERVAL &&
+			 !failed(capture_attach(reconciler->capture, *pid)))
+			TRY(survey_process(machine, *pid, now));
+	}
+	if (reconciler->strangers.count)
+		reconciler->next_survey = now + SECOND_LOOK_DELAY;
+	return NULL;
+}
+
+struct error *reconcile_changes(struct reconciler *reconciler, uint64_t now)
+{
+	uint32_t user;
+
+	if (now < reconciler->next_survey)
+		return NULL;
+	reconciler->next_survey = now + SURVEY_INTERVAL;
+	reconciler->wants_modules |= has_new_device_events(reconciler);
+	if (TAKE_OR(reconciler->wants_exits, false))
+		TRY(survey_exits(reconciler->machine, now));
+	if (TAKE_OR(reconciler->wants_modules, false))
+		TRY(survey_modules(reconciler->machine));
+	return capture_follows_user(reconciler->capture, &user)
+		       ? adopt_strangers(reconciler, user, now)
+		       : NULL;
+}

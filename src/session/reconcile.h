@@ -1,0 +1,29 @@
+/* Keeps a live machine true to /proc and /sys wherever the records cannot be relied on. */
+#pragma once
+
+#include "base/clock.h"
+#include "capture/capture.h"
+#include "machine/machine.h"
+
+struct reconciler {
+	struct machine *machine;
+	struct capture *capture;
+	struct time_range doubt; /* when records about tasks may have been lost */
+	bool wants_exits, wants_modules;
+	int64_t device_events;
+	uint64_t next_survey, next_cgroup_survey;
+	size_t cgroups_surveyed;
+	i32_vector strangers; /* a user's processes that were unknown at the last survey */
+};
+
+/* Learns what predates the capture. */
+MUST_CHECK struct error *reconciler_init(struct reconciler *reconciler, struct machine *machine,
+					 struct capture *capture);
+void reconciler_deinit(struct reconciler *reconciler);
+
+void reconciler_doubt_since(struct reconciler *reconciler, uint64_t time);
+/* Looks up whatever the sample needs and the machine lacks, and gives its thread. */
+MUST_CHECK struct error *reconcile_sample(struct reconciler *reconciler,
+					  const struct record *record, struct thread **thread);
+/* Looks for changes that no record tells of, if that is due. */
+MUST_CHECK struct error *reconcile_changes(struct reconciler *reconciler, uint64_t now);
