@@ -87,6 +87,8 @@ struct error *load_inputs(struct workspace *workspace, struct settings *settings
 	vector_for_each(tid, &settings->capture.tids)
 		TRY(vector_push(&settings->filter.tids, *tid));
 	settings->live.session.leaves_only = !needs_stacks;
+	settings->live.session.begins_at_first_sample =
+		settings->range.from || settings->range.to != UINT64_MAX;
 	sigaction(SIGINT, &once, &before);
 
 	struct error *error = load_all(workspace, &settings->inputs, &settings->live.session);

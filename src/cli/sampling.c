@@ -55,7 +55,7 @@ struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 	};
 	TRY(monitor_start(monitor, *capture, &settings->live, &command, !has_other_target));
 	if (monitor->trigger.threshold < 100 || monitor->trigger.is_below ||
-	    monitor->live->recording.counts_tasks)
+	    monitor->trigger.is_of_one_cpu)
 		return NULL;
 	return text_vector_note(
 		&monitor->live->notes,

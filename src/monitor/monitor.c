@@ -62,6 +62,9 @@ struct error *monitor_start(struct monitor *monitor, struct capture_config captu
 	}
 	TRY(session_open_live(&monitor->workspace, &capture, options, &monitor->live));
 	monitor->saver.session = monitor->live;
+	monitor->trigger.is_of_one_cpu =
+		capture.pids.count || capture.tids.count ||
+		(capture.command_pid && monitor->live->recording.counts_tasks);
 	return command->argv ? command_release(&monitor->command) : NULL;
 }
 

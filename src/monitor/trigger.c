@@ -62,8 +62,8 @@ struct error *trigger_check(struct trigger *trigger, struct session *const *sess
 			*fires |= trigger_observe(
 				trigger,
 				100 * usage.busy /
-					(recording->counts_tasks ? 1
-								 : MAX(recording->cpus_watched, 1)),
+					(trigger->is_of_one_cpu ? 1
+								: MAX(recording->cpus_watched, 1)),
 				SLICE_LENGTH);
 	}
 	return NULL;

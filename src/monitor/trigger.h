@@ -9,7 +9,8 @@
 
 struct trigger {
 	bool is_set, is_below;
-	double threshold; /* percent: of one CPU for tasks, of all watched CPUs otherwise */
+	bool is_of_one_cpu; /* as for processes; otherwise of all the watched CPUs */
+	double threshold;   /* percent */
 	uint64_t sustain;
 
 	bool has_fired;		 /* and the condition has not ended yet */

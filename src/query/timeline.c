@@ -41,7 +41,28 @@ static uint64_t period_before(const struct timeline *timeline, uint64_t time)
 {
 	size_t count = points_before(timeline, time);
 
-	return count ? timeline->points.items[count - 1].period_so_far : timeline->period_before;
+	return count ? timeline->points.items[count - 1].period_so_far : 0;
+}
+
+/* Slices are evicted from the middle too, after a pinned window. */
+static void drop_evicted(struct timeline *timeline, const struct history *history)
+{
+	slice_vector slices = history_slices_in(history, ALL_TIME);
+	uint64_t before = 0, sum = 0;
+	size_t kept = 0, at = 0;
+
+	vector_for_each(point, &timeline->points) {
+		uint64_t period = point->period_so_far - before;
+
+		before = point->period_so_far;
+		while (at < slices.count &&
+		       slices.items[at]->start < history->origin + point->start)
+			at++;
+		if (at < slices.count && slices.items[at]->start == history->origin + point->start)
+			timeline->points.items[kept++] =
+				(struct timeline_point){ point->start, sum += period };
+	}
+	timeline->points.count = kept;
 }
 
 struct error *timeline_update(struct timeline *timeline, const struct query *query)
@@ -64,11 +85,8 @@ struct error *timeline_update(struct timeline *timeline, const struct query *que
 			(struct timeline_point){ point->start, sum += point->period_so_far }));
 
 	timeline->range = sessions_range(query->sessions, query->session_count);
-	timeline->period_before = period_before(timeline, timeline->range.from);
-
-	size_t evicted = points_before(timeline, timeline->range.from);
-
-	vector_splice(&timeline->points, 0, evicted, 0);
+	if (query->sessions[0]->history.is_continuous)
+		drop_evicted(timeline, &query->sessions[0]->history);
 	return NULL;
 }
 

@@ -11,7 +11,6 @@ struct timeline_point {
 /* All zeroes is empty. */
 struct timeline {
 	VECTOR(struct timeline_point) points;
-	uint64_t period_before; /* of the points that were dropped */
 	struct time_range range;
 };
 

@@ -2,6 +2,9 @@
 
 #include "query/counters.h"
 
+/* Fewer missing samples than this part would not show in a figure. */
+#define NOTICEABLE_LOSS 0.005
+
 static bool is_cycles(const struct perf_event_attr *attr)
 {
 	uint32_t id = (uint32_t)attr->config;
@@ -10,8 +13,30 @@ static bool is_cycles(const struct perf_event_attr *attr)
 	       (id == PERF_COUNT_HW_CPU_CYCLES || id == PERF_COUNT_HW_REF_CPU_CYCLES);
 }
 
-/* The CPU time behind a source's samples that are not idle, in nanoseconds. */
-static double busy_time(const struct source *source, struct time_range range, bool *is_estimate)
+struct busy_time {
+	double seen, missing; /* nanoseconds */
+	bool is_estimate;
+};
+
+/* Losses are not counted by event, so each event is taken to have lost the same part. */
+static void add_sampled_time(struct busy_time *busy, const struct source *source, double time)
+{
+	uint64_t kept = 0, missing = 0;
+
+	vector_for_each(slice, &source->slices) {
+		kept += (*slice)->samples.count;
+		missing += losses_samples(&(*slice)->losses);
+	}
+	busy->seen += time;
+	if (kept && (double)missing > NOTICEABLE_LOSS * (double)kept) {
+		busy->missing += time * (double)missing / (double)kept;
+		busy->is_estimate = true;
+	}
+}
+
+/* Adds the CPU time behind a source's samples that are not idle. */
+static void add_busy_time(struct busy_time *busy, const struct source *source,
+			  struct time_range range)
 {
 	const struct perf_event_attr *attr =
 		&source->session->recording.events.items[source->event].attr;
@@ -19,18 +44,20 @@ static double busy_time(const struct source *source, struct time_range range, bo
 	double cpus;
 
 	if (is_clock(attr->type, attr->config))
-		return (double)(volume->period - volume->idle_period);
+		add_sampled_time(busy, source, (double)(volume->period - volume->idle_period));
 	if (!is_cycles(attr))
-		return 0;
+		return;
 	/* Cycles do not say how long they took, so the time comes from a counter beside them. */
 	if (counted_busy_cpus(source->session, range, &cpus)) {
-		*is_estimate |= attr->exclude_kernel || attr->exclude_user;
-		return cpus * (double)history_coverage(&source->session->history, range);
+		busy->seen += cpus * (double)history_coverage(&source->session->history, range);
+		busy->is_estimate |= attr->exclude_kernel || attr->exclude_user;
+		return;
 	}
-	*is_estimate = true;
-	return attr->freq && attr->sample_freq ? (double)(volume->samples - volume->idle_samples) *
-							 SECOND / (double)attr->sample_freq
-					       : 0;
+	busy->is_estimate = true;
+	if (attr->freq && attr->sample_freq)
+		add_sampled_time(busy, source,
+				 (double)(volume->samples - volume->idle_samples) * SECOND /
+					 (double)attr->sample_freq);
 }
 
 struct usage scan_usage(const struct scan *scan)
@@ -38,7 +65,7 @@ struct usage scan_usage(const struct scan *scan)
 	struct time_range range = scan->query.range;
 	uint64_t period = 0, kernel_period = 0;
 	struct usage usage = {};
-	double time = 0;
+	struct busy_time busy = {};
 
 	vector_for_each(source, &scan->sources) {
 		uint64_t coverage = history_coverage(&source->session->history, range);
@@ -47,12 +74,14 @@ struct usage scan_usage(const struct scan *scan)
 		usage.samples += source->volume.samples;
 		period += source->volume.period - source->volume.idle_period;
 		kernel_period += source->volume.kernel_period;
-		time += busy_time(source, range, &usage.is_estimate);
+		add_busy_time(&busy, source, range);
 		vector_for_each(slice, &source->slices)
 			losses_add(&usage.losses, &(*slice)->losses);
 	}
+	usage.is_estimate = busy.is_estimate;
+	usage.missing = busy.seen > 0 ? busy.missing / busy.seen : 0;
 	if (period)
-		usage.time_per_period = time / (double)period;
+		usage.time_per_period = busy.seen / (double)period;
 	else if (scan->query.event.event &&
 		 is_clock(scan->query.event.event->attr.type, scan->query.event.event->attr.config))
 		usage.time_per_period = 1;

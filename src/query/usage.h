@@ -6,7 +6,8 @@
 struct usage {
 	uint64_t duration;	/* that the range covers */
 	double time_per_period; /* nanoseconds; 0 if the event says nothing about CPU time */
-	bool is_estimate;	/* from the number of samples alone */
+	double missing;	  /* CPU time that went with missing samples, as a part of what was seen */
+	bool is_estimate; /* from the number of samples alone, or with many of them missing */
 	double busy, kernel; /* CPUs in use by the whole target, and those of them in the kernel */
 	uint64_t samples;    /* whatever the filter */
 	struct losses losses;
@@ -23,7 +24,8 @@ static inline bool usage_is_known(const struct usage *usage)
 
 static inline double usage_cpus(const struct usage *usage, uint64_t period)
 {
-	return usage->duration ? (double)period * usage->time_per_period / (double)usage->duration
+	return usage->duration ? (double)period * usage->time_per_period * (1 + usage->missing) /
+					 (double)usage->duration
 			       : 0;
 }
 

@@ -174,7 +174,41 @@ static void cycles_take_their_time_from_a_counter_or_the_frequency(void **state)
 	assert_false(usage_is_known(&usage));
 }
 
-/* A character is a slice: # is busy. In @expected, ! is where the trigger fires. */
+static void missing_samples_are_made_good_and_marked(void **state)
+{
+	struct synthetic *synthetic = *state;
+	struct query query = synthetic_query(synthetic, 0, ALL_TIME);
+	struct usage usage;
+
+	assert_ok(session_add_losses(synthetic->session, SYNTHETIC_ORIGIN,
+				     &(struct losses){ .skipped = 200, .overwritten = 100 }));
+	run(synthetic, SECOND, 60, 0);
+	assert_ok(query_usage(&query, &usage));
+	assert_near(usage.busy, 0.9);
+	assert_true(usage.is_estimate);
+}
+
+static void the_timeline_forgets_what_is_evicted_behind_a_pin(void **state)
+{
+	struct synthetic *synthetic = *state;
+	struct query query = synthetic_query(synthetic, 0, ALL_TIME);
+	AUTO(timeline_deinit) struct timeline timeline = {};
+	slice_vector pinned = {};
+
+	run(synthetic, 5 * SECOND, 50, 0);
+	assert_ok(timeline_update(&timeline, &query));
+	assert_ok(history_pin(&synthetic->session->history, (struct time_range){ 0, SECOND },
+			      &pinned));
+	session_trim(synthetic->session, 1);
+	assert_ok(timeline_update(&timeline, &query));
+	history_unpin(&synthetic->session->history, &pinned);
+	assert_int_equal(timeline.points.count, 20);
+	assert_int_equal(timeline_sum(&timeline, (struct time_range){ SECOND, 4 * SECOND }), 0);
+	assert_int_equal(timeline_sum(&timeline, ALL_TIME), SECOND);
+}
+
+/* A character is a slice:
+# is busy. In @expected, ! is where the trigger fires. */
 static void assert_firing(const char *condition, const char *load, const char *expected)
 {
 	struct trigger trigger;
@@ -207,11 +241,11 @@ static void a_trigger_judges_tasks_by_one_cpu_and_a_machine_by_all(void **state)
 
 	synthetic->session->recording.cpus_watched = SYNTHETIC_CPUS;
 	run(synthetic, SECOND, 100, 0);
-	for (int counts_tasks = 0; counts_tasks < 2; counts_tasks++) {
-		synthetic->session->recording.counts_tasks = counts_tasks;
+	for (int is_of_one_cpu = 0; is_of_one_cpu < 2; is_of_one_cpu++) {
 		assert_ok(trigger_parse(&trigger, "cpu>80"));
+		trigger.is_of_one_cpu = is_of_one_cpu;
 		assert_ok(trigger_check(&trigger, &synthetic->session, &fires));
-		assert_int_equal(fires, counts_tasks);
+		assert_int_equal(fires, is_of_one_cpu);
 	}
 }
 
@@ -223,6 +257,8 @@ int main(void)
 		synthetic_test(a_diff_ranks_by_growth_in_cpus),
 		synthetic_test(multiplexed_counters_are_scaled_and_marked),
 		synthetic_test(cycles_take_their_time_from_a_counter_or_the_frequency),
+		synthetic_test(missing_samples_are_made_good_and_marked),
+		synthetic_test(the_timeline_forgets_what_is_evicted_behind_a_pin),
 		cmocka_unit_test(a_trigger_fires_once_for_each_episode),
 		synthetic_test(a_trigger_judges_tasks_by_one_cpu_and_a_machine_by_all),
 	};
