@@ -43,6 +43,7 @@ void history_deinit(struct history *history)
 	vector_for_each(slice, &history->slices)
 		free_slice(*slice);
 	vector_free(&history->slices);
+	vector_free(&history->gaps);
 	pool_for_each(id, &history->contexts)
 		let_go_of_context(context_at(history, id));
 	pool_deinit(&history->contexts);
@@ -231,6 +232,16 @@ slice_vector history_slices_in(const struct history *history, struct time_range 
 	return (slice_vector){ .items = history->slices.items + first, .count = last - first };
 }
 
+static uint64_t length_without_gaps(const struct history *history, struct time_range range)
+{
+	struct time_range times = { history->origin + range.from, history->origin + range.to };
+	uint64_t length = time_range_length(range);
+
+	vector_for_each(gap, &history->gaps)
+		length = saturating_sub(length, time_range_length(time_range_overlap(times, *gap)));
+	return length;
+}
+
 uint64_t history_coverage(const struct history *history, struct time_range range)
 {
 	slice_vector slices = history_slices_in(history, range);
@@ -238,7 +249,7 @@ uint64_t history_coverage(const struct history *history, struct time_range range
 
 	range = time_range_overlap(range, history_range(history));
 	if (!history->is_continuous)
-		return time_range_length(range);
+		return length_without_gaps(history, range);
 	vector_for_each(slice, &slices) {
 		uint64_t start = (*slice)->start - history->origin;
 

@@ -75,16 +75,18 @@ struct history {
 	struct pool contexts;
 	slice_vector slices; /* by time */
 	bool has_origin;
-	bool is_continuous; /* all time has a slice, so a missing one was evicted */
+	bool is_continuous;		/* all time has a slice, so a missing one was evicted */
+	VECTOR(struct time_range) gaps; /* otherwise, what was evicted before the file was saved */
 	uint64_t origin;
-	uint64_t end; /* of the last sample, or of what is sealed */
+	uint64_t end;
+	/* of the last sample, or of what is sealed */
 	uint64_t sealed_until;
 	size_t sealed_bytes, pinned_bytes; /* of the slices themselves */
 };
 
 MUST_CHECK struct error *history_init(struct history *history);
 void history_deinit(struct history *history);
-/* For a live source. Otherwise the origin is the time of the first sample. */
+/* For a live source.Otherwise the origin is the first time that is given a slice. */
 void history_start(struct history *history, uint64_t origin);
 
 static ALWAYS_INLINE const struct context_key *context_at(const struct history *history,

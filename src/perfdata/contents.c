@@ -16,5 +16,6 @@ void contents_deinit(struct contents *contents)
 	vector_free(&contents->binaries);
 	vector_free(&contents->readings);
 	vector_free(&contents->losses);
+	vector_free(&contents->gaps);
 	*contents = (struct contents){};
 }

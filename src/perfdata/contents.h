@@ -33,6 +33,7 @@ struct contents {
 	VECTOR(struct build_id_entry) build_ids;
 	struct time_range sample_times; /* first and last, inclusive */
 	struct time_range span;		/* that the recording covers, with or without samples */
+	VECTOR(struct time_range) gaps; /* in the span, of which nothing is known */
 	VECTOR(struct saved_binary) binaries;
 	VECTOR(struct saved_reading) readings;
 	VECTOR(struct saved_losses) losses;

@@ -15,6 +15,7 @@ enum trailer_section {
 	TRAILER_COUNTERS = 2,
 	TRAILER_BINARY = 3,
 	TRAILER_LOSSES = 4,
+	TRAILER_GAP = 5,
 };
 
 #define TRAILER_COUNTS_TASKS 1

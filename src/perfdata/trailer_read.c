@@ -36,13 +36,16 @@ static uint64_t get_at_most(struct cursor *bytes, uint64_t highest)
 	return 0;
 }
 
+static struct time_range get_range(struct cursor *bytes)
+{
+	uint64_t from = cursor_varint(bytes), to = cursor_varint(bytes);
+
+	return (struct time_range){ from, MAX(from, to) };
+}
+
 static void get_scope(struct cursor *bytes, struct draft *draft)
 {
-	struct time_range *span = &draft->contents.span;
-
-	span->from = cursor_varint(bytes);
-	span->to = cursor_varint(bytes);
-	span->to = MAX(span->from, span->to);
+	draft->contents.span = get_range(bytes);
 	draft->recording.cpus_watched = get_at_most(bytes, MAX_CPUS);
 	draft->recording.counts_tasks = cursor_varint(bytes) & TRAILER_COUNTS_TASKS;
 }
@@ -165,6 +168,8 @@ static struct error *get_section(uint64_t type, struct cursor *bytes, struct dra
 		return get_binary(bytes, &draft->contents);
 	case TRAILER_LOSSES:
 		return get_losses(bytes, &draft->contents);
+	case TRAILER_GAP:
+		return vector_push(&draft->contents.gaps, get_range(bytes));
 	default:
 		return NULL;
 	}
@@ -184,6 +189,7 @@ static void adopt(struct draft *draft, struct recording *recording, struct conte
 	EXCHANGE(contents->binaries, draft->contents.binaries);
 	EXCHANGE(contents->readings, draft->contents.readings);
 	EXCHANGE(contents->losses, draft->contents.losses);
+	EXCHANGE(contents->gaps, draft->contents.gaps);
 }
 
 struct error *trailer_decode(struct cursor *body, struct recording *recording,

@@ -156,6 +156,11 @@ void trailer_encode(struct buffer *out, const struct recording *recording,
 		put_losses(&section, contents);
 		add_section(&body, TRAILER_LOSSES, &section);
 	}
+	vector_for_each(gap, &contents->gaps) {
+		buffer_varint(&section, gap->from);
+		buffer_varint(&section, gap->to);
+		add_section(&body, TRAILER_GAP, &section);
+	}
 	out->failed |= body.failed;
 	trailer_wrap(out, body.data, body.size);
 }

@@ -53,6 +53,7 @@ struct error *session_open_file(struct workspace *workspace, const char *path,
 {
 	struct file_source *file;
 	struct session *session;
+	struct slice *first;
 
 	TRY(session_new(workspace, options, &session));
 	TRY_ALLOC(session->path = strdup(strcmp(path, "-") != 0 ? path : "standard input"));
@@ -65,6 +66,8 @@ struct error *session_open_file(struct workspace *workspace, const char *path,
 	TRY(session_begin(session, &file->host, false, perfdata_progress(file->reader).modified));
 	TRY(apply_build_ids(file));
 	TRY(apply_saved_names(file));
+	if (file->contents.span.to && !options->begins_at_first_sample)
+		TRY(history_slice_for(&session->history, file->contents.span.from, &first));
 	*result = session;
 	return NULL;
 }
@@ -87,16 +90,21 @@ static struct error *add_series(struct session *session, const struct contents *
 		TRY(session_add_losses(session, saved->time,
 				       &(struct losses){ .overwritten = saved->overwritten,
 							 .skipped = saved->skipped }));
+	vector_for_each(gap, &contents->gaps)
+		TRY(vector_push(&session->history.gaps, *gap));
 	return NULL;
+}
+
+static struct error *finish(struct file_source *file, uint64_t end)
+{
+	perfdata_close(TAKE(file->reader));
+	TRY(apply_build_ids(file));
+	return history_finish(&file->session->history, end);
 }
 
 struct error *session_stop_loading(struct session *session)
 {
-	struct file_source *file = session->source;
-
-	perfdata_close(TAKE(file->reader));
-	TRY(apply_build_ids(file));
-	return history_finish(&session->history, 0);
+	return finish(session->source, 0);
 }
 
 struct error *session_load_more(struct session *session, bool *done)
@@ -107,9 +115,7 @@ struct error *session_load_more(struct session *session, bool *done)
 	if (!*done)
 		return NULL;
 	TRY(add_series(session, &file->contents));
-	session->history.end =
-		MAX(session->history.end, session->history.has_origin ? file->contents.span.to : 0);
-	return session_stop_loading(session);
+	return finish(file, file->contents.span.to);
 }
 
 struct perfdata_progress session_load_progress(const struct session *session)

@@ -139,6 +139,14 @@ static struct error *introduce_thread(struct replay *replay, const struct thread
 	return NULL;
 }
 
+static bool knows_process(const struct replay *replay, const struct process *process)
+{
+	const struct known_process *known =
+		map_get_pointer(&replay->processes, (uint32_t)process->pid);
+
+	return known && known->serial == process->serial;
+}
+
 static struct error *introduce_comm(struct replay *replay, const struct comm *comm,
 				    struct known_process **process)
 {
@@ -146,6 +154,10 @@ static struct error *introduce_comm(struct replay *replay, const struct comm *co
 	int32_t pid = thread->process->pid;
 	struct known_thread *known;
 
+	/* A leader may never run, but it names the process, and keeps it one between its workers.
+	 */
+	if (thread->leader && !knows_process(replay, thread->process))
+		TRY(introduce_comm(replay, thread->leader, process));
 	TRY(entry_for(&replay->threads, thread->tid, sizeof(*known), (void **)&known));
 	*process = map_get_pointer(&replay->processes, (uint32_t)pid);
 	if (known->serial != thread->serial || !*process ||

@@ -16,7 +16,7 @@ struct save {
 	slice_vector slices;
 	uint64_t end;
 	enum save_step step;
-	bool is_running;
+	bool is_whole, is_running;
 	struct output output;
 	struct transcript transcript;
 	struct error *error;
@@ -66,16 +66,23 @@ static void free_save(struct save *save)
 struct error *saver_request(struct saver *saver, struct time_range range, bool to_memory)
 {
 	struct history *history = &saver->session->history;
+	bool is_whole = !to_memory && !range.from && range.to == UINT64_MAX;
 	struct save *save;
 
-	if (saver->queue.count > MAX_WAITING_SAVES)
-		free_save(saver->queue.items[--saver->queue.count]);
+	if (saver->queue.count > MAX_WAITING_SAVES) {
+		if (!is_whole)
+			return error_new("%d saves are waiting already, which is the limit",
+					 MAX_WAITING_SAVES);
+		if ((*vector_last(&saver->queue))->is_whole)
+			free_save(saver->queue.items[--saver->queue.count]);
+	}
 	TRY(vector_reserve(&saver->queue, saver->queue.count + 1));
 	TRY_ALLOC(save = calloc(1, sizeof(*save)));
 	save->job = (struct job){ .run = run_step, .finish = finish_step };
 	save->session = saver->session;
 	save->path = to_memory ? NULL : saver->config.path;
 	save->end = history->end;
+	save->is_whole = is_whole;
 	save->output = OUTPUT_CLOSED;
 
 	struct error *error = history_pin(history, range, &save->slices);

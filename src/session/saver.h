@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "session/session.h"
 
-/* Beyond this, a request replaces the newest one that is waiting. */
+/* Beyond this, a save of everything replaces the one before it, and any other is refused. */
 #define MAX_WAITING_SAVES 64
 
 struct save_result {

@@ -14,7 +14,8 @@ struct workspace {
 
 struct session_options {
 	enum unwinder_kind unwinder;
-	bool leaves_only; /* nothing will ask for callers, so spare the work */
+	bool leaves_only;	     /* nothing will ask for callers, so spare the work */
+	bool begins_at_first_sample; /* even if the file tells of idle time before it */
 };
 
 struct session {

@@ -97,6 +97,18 @@ static struct error *add_losses(struct contents *contents, const struct slice *s
 	return NULL;
 }
 
+/* @hole has no slices. In a file, that is no gap unless the file says so. */
+static struct error *add_gaps(struct contents *contents, const struct history *history,
+			      struct time_range hole)
+{
+	if (history->is_continuous)
+		return vector_push(&contents->gaps, hole);
+	vector_for_each(gap, &history->gaps)
+		if (time_range_length(time_range_overlap(*gap, hole)))
+			TRY(vector_push(&contents->gaps, time_range_overlap(*gap, hole)));
+	return NULL;
+}
+
 struct error *transcript_add(struct transcript *transcript, const slice_vector *slices)
 {
 	struct replay *replay = &transcript->replay;
@@ -109,6 +121,9 @@ struct error *transcript_add(struct transcript *transcript, const slice_vector *
 		if (!contents->span.to) {
 			contents->span.from = slice->start;
 			TRY(perfdata_write_counters(transcript->writer, slice->start, NULL));
+		} else if (slice->start > contents->span.to) {
+			TRY(add_gaps(contents, replay->history,
+				     (struct time_range){ contents->span.to, slice->start }));
 		}
 		contents->span.to = slice->start + SLICE_LENGTH;
 		TRY(replay_slice(replay, slice));

@@ -169,6 +169,81 @@ static void any_window_survives_saving_and_reading(void **state)
 	}
 }
 
+static void sample_and_wait(struct synthetic *synthetic, int32_t tid, uint64_t duration)
+{
+	synthetic_sample(synthetic, 10, tid, 1, &(uint64_t){ slot_address(0) }, 1);
+	synthetic->time += duration;
+	synthetic_seal(synthetic);
+}
+
+static void a_file_covers_the_idle_time_but_not_the_evicted(void **state)
+{
+	struct synthetic *synthetic = *state;
+	struct session *session = synthetic->session;
+	slice_vector pinned = {};
+
+	synthetic_process(synthetic, 10, "server", 1);
+	synthetic->time = 2 * SECOND;
+	sample_and_wait(synthetic, 10, 8 * SECOND);
+	assert_ok(history_pin(&session->history, (struct time_range){ 0, 3 * SECOND }, &pinned));
+	history_evict(&session->history, SYNTHETIC_ORIGIN + 9 * SECOND, always, NULL);
+	sample_and_wait(synthetic, 10, SLICE_LENGTH);
+
+	struct session *copy = save_and_read(session, ALL_TIME);
+
+	history_unpin(&session->history, &pinned);
+	assert_int_equal(history_coverage(&copy->history, ALL_TIME), 4 * SECOND + SLICE_LENGTH);
+	copy = save_and_read(copy, ALL_TIME);
+	assert_int_equal(history_coverage(&copy->history, ALL_TIME), 4 * SECOND + SLICE_LENGTH);
+	session->options.begins_at_first_sample = true;
+	assert_int_equal(save_and_read(session, ALL_TIME)->history.origin,
+			 SYNTHETIC_ORIGIN + 2 * SECOND);
+}
+
+static void a_leader_that_never_runs_still_names_its_process(void **state)
+{
+	struct synthetic *synthetic = *state;
+	struct process *process = NULL;
+
+	synthetic_process(synthetic, 10, "daemon", 1);
+	synthetic->time = SECOND;
+	for (int32_t tid = 11; tid < 14; tid++) {
+		synthetic_fork(synthetic, 10, 10, tid);
+		synthetic_comm(synthetic, 10, tid, "worker", false);
+		sample_and_wait(synthetic, tid, SECOND);
+		synthetic_exit(synthetic, 10, tid);
+		synthetic->time += 5 * SECOND;
+	}
+	synthetic_seal(synthetic);
+
+	struct session *copy =
+		save_and_read(synthetic->session, (struct time_range){ SECOND, UINT64_MAX });
+
+	assert_int_equal(copy->history.contexts.count, 3);
+	pool_for_each(id, &copy->history.contexts) {
+		const struct thread *thread = context_at(&copy->history, id)->comm->thread;
+
+		process = process ?: thread->process;
+		assert_ptr_equal(thread->process, process);
+		assert_string_equal(thread->leader->name->text, "daemon");
+	}
+}
+
+static void a_full_queue_refuses_a_window_but_never_a_snapshot(void **state)
+{
+	struct synthetic *synthetic = *state;
+	AUTO(saver_deinit) struct saver saver = { synthetic->session, .config.path = "/dev/null" };
+	struct time_range window = { 0, SECOND };
+
+	sample_and_wait(synthetic, 10, SECOND);
+	for (int i = 0; i <= MAX_WAITING_SAVES; i++)
+		assert_ok(saver_request(&saver, window, false));
+	assert_fails(saver_request(&saver, window, false), "waiting already");
+	for (int i = 0; i < 3; i++)
+		assert_ok(saver_request(&saver, ALL_TIME, false));
+	assert_int_equal(saver.queue.count, MAX_WAITING_SAVES + 2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -179,6 +254,9 @@ int main(void)
 		synthetic_test(a_stack_is_stored_once),
 		synthetic_test(a_sample_too_late_for_its_slice_still_counts),
 		scratch_test(any_window_survives_saving_and_reading),
+		synthetic_test(a_file_covers_the_idle_time_but_not_the_evicted),
+		synthetic_test(a_leader_that_never_runs_still_names_its_process),
+		synthetic_test(a_full_queue_refuses_a_window_but_never_a_snapshot),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
