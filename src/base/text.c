@@ -119,8 +119,7 @@ size_t text_prefix(const char *text, size_t width)
 	return end - text;
 }
 
-/* The length of an operator's name at @text, whose angle brackets are not a template's. */
-static size_t operator_length(const char *text)
+size_t operator_length(const char *text)
 {
 	if (starts_with(text, "->"))
 		return 2;

@@ -30,6 +30,8 @@ size_t text_prefix(const char *text, size_t width);
  * before outermost, then the middle, so that overloads stay distinct for as long as possible.
  */
 void text_shorten(struct buffer *out, const char *text, size_t width, const char *ellipsis);
+/* The length of an operator's name at @text, whose angle brackets are not a template's. */
+size_t operator_length(const char *text);
 
 static inline bool starts_with(const char *text, const char *prefix)
 {

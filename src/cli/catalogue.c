@@ -8,6 +8,11 @@
 #define MAX_STACK_BYTES 65528
 #define MAX_RING_BYTES GIB
 
+bool colour_is_allowed(void)
+{
+	return !*(getenv("NO_COLOR") ?: "");
+}
+
 void settings_init(struct settings *settings)
 {
 	*settings = (struct settings){
@@ -16,7 +21,7 @@ void settings_init(struct settings *settings)
 		.range = ALL_TIME,
 		.report = { .keys = DEFAULT_SORT_KEYS, .graph_limit = 0.5, .can_wait = true },
 		.ui = { .columns = DEFAULT_COLUMNS,
-			.colour = !*(getenv("NO_COLOR") ?: ""),
+			.colour = colour_is_allowed(),
 			.mouse = true,
 			.window = 5 * SECOND,
 			.delay = SECOND,
@@ -279,22 +284,40 @@ static struct error *add_dsos(struct settings *settings, const char *value)
 	return text_vector_split(&settings->filter.dsos, value);
 }
 
-/* The commas among a C++ function's parameters do not separate. */
+/* The length of the next piece of @name: an operator's name, or else one character. */
+static size_t piece_length(const char *name, const char *at)
+{
+	bool is_in_word = at > name && isalpha((unsigned char)*at) &&
+			  (isalnum((unsigned char)at[-1]) || at[-1] == '_');
+
+	if (is_in_word)
+		return 1;
+	/* In C, "operator" is a name like any other, and another may follow it. */
+	if (starts_with(at, "operator,") && strchr("(<,", at[strlen("operator,")]))
+		return strlen("operator,");
+	return operator_length(at) ?: 1;
+}
+
+/* The commas within a C++ function's name do not separate. */
+static size_t symbol_length(const char *name)
+{
+	const char *at = name;
+
+	for (int depth = 0; *at && (*at != ',' || depth > 0);) {
+		size_t length = piece_length(name, at);
+
+		if (length == 1)
+			depth += (*at == '(' || *at == '<') - (*at == ')' || *at == '>');
+		at += length;
+	}
+	return at - name;
+}
+
 static struct error *add_symbols(struct settings *settings, const char *value)
 {
-	const char *start = value;
-	int depth = 0;
-
-	do {
-		depth += (*value == '(' || *value == '<') - (*value == ')' || *value == '>');
-		if (!*value || (*value == ',' && depth <= 0)) {
-			start += strspn(start, " ");
-			if (value > start)
-				TRY(text_vector_add(&settings->filter.symbols, start,
-						    value - start));
-			start = value + 1;
-		}
-	} while (*value++);
+	for (size_t length; value += strspn(value, ", "), (length = symbol_length(value));
+	     value += length)
+		TRY(text_vector_add(&settings->filter.symbols, value, length));
 	return NULL;
 }
 
@@ -369,16 +392,21 @@ static struct error *set_format(struct settings *settings, const char *value)
 	return NULL;
 }
 
+/* A list, unless a file has just that name. */
+static struct error *add_paths(text_vector *paths, const char *value)
+{
+	return access(value, F_OK) ? text_vector_split(paths, value)
+				   : text_vector_add(paths, value, strlen(value));
+}
+
 static struct error *cache_add(struct settings *settings, const char *value)
 {
-	return access(value, F_OK) ? text_vector_split(&settings->to_add, value)
-				   : text_vector_add(&settings->to_add, value, strlen(value));
+	return add_paths(&settings->to_add, value);
 }
 
 static struct error *cache_drop(struct settings *settings, const char *value)
 {
-	return access(value, F_OK) ? text_vector_split(&settings->to_remove, value)
-				   : text_vector_add(&settings->to_remove, value, strlen(value));
+	return add_paths(&settings->to_remove, value);
 }
 
 static struct error *set_cache_limit(struct settings *settings, const char *value)

@@ -33,6 +33,7 @@ MUST_CHECK struct error *query_of_settings(struct workspace *workspace, struct s
 					   struct query *query);
 MUST_CHECK struct error *run_report(struct settings *settings, int *status);
 
+struct saver_config saver_config_of(const struct settings *settings);
 /* Starts sampling the target, and the command, whose terminal streams @substitute replaces unless
  * -1. */
 MUST_CHECK struct error *start_sampling(struct monitor *monitor, struct settings *settings,

@@ -12,7 +12,7 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 	if (settings->inputs.count != 2)
 		return error_usage("diff compares two files: ptop diff BEFORE AFTER");
 	/* Two builds of one program rarely have the same file name, so the function's must do. */
-	if (!TAKE_OR(settings->chose_keys, true))
+	if (!settings->chose_keys)
 		settings->report.keys = (struct sort_keys){ { SORT_SYM }, 1 };
 	TRY(choose_report_format(settings));
 	TRY(load_inputs(&workspace, settings, false));

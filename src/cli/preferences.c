@@ -68,7 +68,7 @@ static struct error *apply_preference(struct settings *settings, const char *nam
 	if (!strcasecmp(name, "colours") || !strcasecmp(name, "colors") ||
 	    !strcasecmp(name, "colour") || !strcasecmp(name, "color")) {
 		TRY(parse_switch(value, &on));
-		settings->ui.colour = on && !*(getenv("NO_COLOR") ?: "");
+		settings->ui.colour = on && colour_is_allowed();
 		return NULL;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
@@ -78,6 +78,9 @@ static struct error *apply_preference(struct settings *settings, const char *nam
 
 static struct error *parse_line(struct settings *settings, char *line)
 {
+	/* Text that is pasted from a web page has no-break spaces. */
+	for (char *space = line; (space = strstr(space, "\xc2\xa0"));)
+		space[0] = space[1] = ' ';
 	line[strcspn(line, "#;")] = '\0';
 	line = trim(line);
 
@@ -94,7 +97,7 @@ static struct error *parse_line(struct settings *settings, char *line)
 struct error *preferences_parse(struct settings *settings, const char *name, char *text)
 {
 	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	size_t number = 1;
+	size_t number = 1, skipped = 0;
 
 	if (starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff"))
 		return text_vector_note(&settings->notes,
@@ -103,8 +106,7 @@ struct error *preferences_parse(struct settings *settings, const char *name, cha
 
 	const char *line_end = strchr(text, '\n') ? "\n" : "\r";
 
-	for (char *line; settings->notes.count < MAX_COMPLAINTS && (line = strsep(&text, line_end));
-	     number++) {
+	for (char *line; (line = strsep(&text, line_end)); number++) {
 		struct error *problem = parse_line(settings, line);
 
 		if (!problem || problem->code != ERROR_USAGE) {
@@ -112,13 +114,19 @@ struct error *preferences_parse(struct settings *settings, const char *name, cha
 			continue;
 		}
 
-		struct error *error = text_vector_note(&settings->notes, "%s:%zu: line skipped: %s",
-						       name, number, problem->message);
+		struct error *error =
+			++skipped > MAX_COMPLAINTS
+				? NULL
+				: text_vector_note(&settings->notes, "%s:%zu: line skipped: %s",
+						   name, number, problem->message);
 
 		error_free(problem);
 		TRY(error);
 	}
-	return NULL;
+	return skipped > MAX_COMPLAINTS
+		       ? text_vector_note(&settings->notes, "%s: %zu lines skipped in all", name,
+					  skipped)
+		       : NULL;
 }
 
 struct error *preferences_load(struct settings *settings)

@@ -28,6 +28,15 @@ const struct option_use sampling_options[] = {
 	{},
 };
 
+struct saver_config saver_config_of(const struct settings *settings)
+{
+	uint64_t default_keep = settings->trigger.is_set ? TRIGGER_DEFAULT_KEEP : 0;
+
+	return (struct saver_config){ .path = settings->output,
+				      .keep = settings->keep ?: default_keep,
+				      .store_binaries = !settings->skip_cache };
+}
+
 struct error *start_sampling(struct monitor *monitor, struct settings *settings, int substitute)
 {
 	struct capture_config *capture = &settings->capture;
@@ -46,13 +55,7 @@ struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 	if (!settings->chose_overwrite)
 		capture->overwrite = settings->live.budget;
 	monitor->trigger = settings->trigger;
-	monitor->saver.config = (struct saver_config){
-		.path = settings->output,
-		.keep = settings->keep
-				?: settings->trigger.is_set ? TRIGGER_DEFAULT_KEEP
-							    : 0,
-		.store_binaries = !settings->skip_cache,
-	};
+	monitor->saver.config = saver_config_of(settings);
 	TRY(monitor_start(monitor, *capture, &settings->live, &command, !has_other_target));
 	if (monitor->trigger.threshold < 100 || monitor->trigger.is_below ||
 	    monitor->trigger.is_of_one_cpu)

@@ -41,6 +41,8 @@ struct settings {
 	text_vector notes;
 };
 
+/* By the environment; --color overrides it. */
+bool colour_is_allowed(void);
 void settings_init(struct settings *settings);
 void settings_deinit(struct settings *settings);
 

@@ -129,8 +129,7 @@ static struct error *run_file_screen(struct monitor *monitor, struct settings *s
 	if (!settings->chose_window)
 		settings->ui.window = WINDOW_ALL;
 	monitor->saver.session = query.sessions[0];
-	monitor->saver.config =
-		(struct saver_config){ settings->output, settings->keep, !settings->skip_cache };
+	monitor->saver.config = saver_config_of(settings);
 	monitor->takes_snapshots = query.session_count == 1;
 	TRY(monitor_catch_signals(monitor, true));
 	return show_screen(monitor, settings, status);

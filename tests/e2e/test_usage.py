@@ -85,6 +85,20 @@ class Mistakes(harness.Case):
         self.assertEqual(len(same), 1)
 
 
+class SymbolLists(harness.Case):
+    def symbols(self, *options):
+        return [row["sym"] for row in self.table("report", "-i", FIXTURE, "--sort", "sym", *options)]
+
+    def test_only_commas_between_names_separate(self):
+        hottest = self.symbols()[0]
+        for before in ("A::operator<", "operator<<(A, B)", "A::operator->", "A::operator,(B)", "A::operator,", "operator", "my_operator"):
+            with self.subTest(before):
+                self.assertEqual(self.symbols("--symbols", f"{before},{hottest}"), [hottest])
+        for around in ("operator>(A,{},B)", "my_operator<A,{},B>", "A::operator->(B,{},C)"):
+            with self.subTest(around):
+                self.assertEqual(self.symbols("--symbols", around.format(hottest)), [])
+
+
 class Preferences(harness.Case):
     def prefer(self, text):
         Path(".config/ptop").mkdir(parents=True)
@@ -103,6 +117,17 @@ class Preferences(harness.Case):
         self.prefer("sort = sym\nmuose = off\n")
         self.refused(0, "config:2: line skipped", "report", "-i", FIXTURE)
         self.assertEqual(self.headings(), ["Symbol"])
+
+    def test_no_break_spaces_are_spaces(self):
+        self.prefer("sort\u00a0=\u00a0dso\n")
+        self.assertEqual(self.headings(), ["Object"])
+
+    def test_good_line_counts_after_any_number_of_bad_ones(self):
+        self.prefer("nonsense\n" * 30 + "sort = dso\n")
+        self.assertEqual(self.headings(), ["Object"])
+        said = self.attempt(PTOP, "report", "-i", FIXTURE).stderr
+        self.assertEqual(said.count("line skipped"), 20)
+        self.assertIn("30 lines skipped in all", said)
 
 
 if __name__ == "__main__":
