@@ -1,6 +1,7 @@
 #include "session/transcript.h"
 
 #include "host/kernel.h"
+#include "symbols/request.h"
 
 #define WRITE_SIZE (256 * KIB)
 #define MAX_SERIES_BYTES (8 * MIB)
@@ -155,12 +156,31 @@ static struct error *add_build_id(struct contents *contents, const struct binary
 						identity->kind == BINARY_MODULE,
 					NULL };
 
-	if (!identity->build_id.size)
-		return NULL;
 	TRY(vector_reserve(&contents->build_ids, contents->build_ids.count + 1));
 	TRY_ALLOC(entry.path =
 			  strdup(identity->kind == BINARY_KERNEL ? KERNEL_PATH : identity->path));
 	return vector_push(&contents->build_ids, entry);
+}
+
+static uint64_t path_key(const struct binary *binary)
+{
+	struct path path = path_undeleted(binary->identity.path);
+
+	return hash_bytes(path.text, strlen(path.text));
+}
+
+/* Readers apply an entry to every file of its path that has no id, so such a path gets none. */
+static struct error *add_build_ids(struct transcript *transcript)
+{
+	AUTO(map_deinit) struct map bare_paths = {};
+
+	vector_for_each(binary, &transcript->binaries)
+		if (!(*binary)->identity.build_id.size)
+			TRY(map_set(&bare_paths, path_key(*binary), 1));
+	vector_for_each(binary, &transcript->binaries)
+		if (!map_get(&bare_paths, path_key(*binary)))
+			TRY(add_build_id(&transcript->contents, &(*binary)->identity));
+	return NULL;
 }
 
 static struct error *add_binary(struct transcript *transcript, struct binary *binary)
@@ -169,7 +189,6 @@ static struct error *add_binary(struct transcript *transcript, struct binary *bi
 	struct saved_binary saved = {};
 
 	TRY(vector_push(&transcript->binaries, binary));
-	TRY(add_build_id(contents, &binary->identity));
 	TRY(replay_identity(&transcript->replay, binary, &saved.identity));
 	TRY(vector_reserve(&contents->binaries, contents->binaries.count + 1));
 	TRY_ALLOC(saved.identity.path = strdup(saved.identity.path));
@@ -225,7 +244,7 @@ struct error *transcript_name(struct transcript *transcript, bool *ready)
 	}
 	for (uint32_t i = 0; *ready && i < count; i++)
 		TRY(add_name(transcript, hit_at(transcript, i), &seen));
-	return NULL;
+	return *ready ? add_build_ids(transcript) : NULL;
 }
 
 struct error *transcript_finish(struct transcript *transcript, uint64_t end)

@@ -90,6 +90,15 @@ class ChangingFiles(puppetry.Case):
                     self.assertNotIn("puppet.c", line)
                 self.assert_hot("successor", comm="after")
 
+    def test_replaced_by_a_build_without_an_id(self):
+        self.puppet()
+        self.puppet(NO_ID, name="new", hot="successor")
+        recorder = self.start("sh", "-ec", "./puppet rename before burn .06 busy seen;"
+                              "mv new puppet; ./puppet rename after burn .06")
+        self.let_go(recorder, "/puppet")
+        self.assert_hot("original", comm="before")
+        self.assert_hot("successor", comm="after")
+
     def test_overwritten_within_a_poll(self):
         for flags in [], [NO_ID]:
             with self.variant(flags):
