@@ -7,6 +7,9 @@
 #include "base/text.h"
 #include "base/units.h"
 
+/* The list of groups alone can take 700 KB. */
+#define MAX_STATUS_SIZE (4 * MIB)
+
 static struct error *list_numbers(const char *path, i32_vector *numbers)
 {
 	AUTO(text_vector_free) text_vector names = {};
@@ -58,12 +61,8 @@ static long status_field(char *text, const char *label, size_t position)
 	return value;
 }
 
-bool host_task_status(const struct host *host, int32_t tid, struct task_status *status)
+static bool parse_status(char *text, struct task_status *status)
 {
-	char text[8192];
-
-	if (!read_small_file(path_format("%s/%d/status", host->proc, tid).text, text, sizeof(text)))
-		return false;
 	*status = (struct task_status){
 		.pid = (int32_t)status_field(text, "\nTgid:", 0),
 		.parent = (int32_t)status_field(text, "\nPPid:", 0),
@@ -74,6 +73,22 @@ bool host_task_status(const struct host *host, int32_t tid, struct task_status *
 	};
 	status->inner_pid = status->inner_pid ?: status->pid;
 	return status->pid;
+}
+
+bool host_task_status(const struct host *host, int32_t tid, struct task_status *status)
+{
+	struct path path = path_format("%s/%d/status", host->proc, tid);
+	AUTO_BUFFER struct buffer whole = {};
+	char start[8192];
+
+	if (!read_small_file(path.text, start, sizeof(start)))
+		return false;
+	if (strlen(start) + strlen("\n") + 1 < sizeof(start))
+		return parse_status(start, status);
+	if (failed(read_file(path.text, MAX_STATUS_SIZE, &whole)))
+		return false;
+	buffer_u8(&whole, 0);
+	return !whole.failed && parse_status(whole.data, status);
 }
 
 bool host_task_name(const struct host *host, int32_t pid, int32_t tid, char name[TASK_NAME_SIZE])
@@ -94,10 +109,7 @@ uint64_t host_task_start_time(const struct host *host, int32_t pid)
 
 	for (int field = 2; at && field < START_TIME_FIELD; field++)
 		at = strchr(at + 1, ' ');
-	if (!at)
-		return 0;
-	return clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME) +
-	       strtoull(at, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
+	return at ? strtoull(at, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK)) : 0;
 }
 
 static bool scan_field(const char **at, uint64_t *value, char separator)

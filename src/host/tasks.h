@@ -22,7 +22,7 @@ bool host_task_status(const struct host *host, int32_t tid, struct task_status *
 /* Who may trace the task; root if it has made itself undumpable. */
 bool host_task_owner(const struct host *host, int32_t tid, uint32_t *uid);
 bool host_task_name(const struct host *host, int32_t pid, int32_t tid, char name[TASK_NAME_SIZE]);
-/* By the wall clock, or 0. */
+/* On CLOCK_BOOTTIME, so it is the same at each call for one process. 0 if it is gone. */
 uint64_t host_task_start_time(const struct host *host, int32_t pid);
 
 /* Sends an MMAP2 record for each executable mapping that thread @tid of process @pid has. */

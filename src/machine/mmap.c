@@ -136,7 +136,8 @@ struct error *process_map(struct process *process, const struct record *record)
 	if (is_anonymous(mmap->path))
 		return map_jit(process, mmap->start, end_of(mmap));
 	if (is_jitdump(mmap->path))
-		return ensure_jit(process) ?: binary_set_jitdump(process->jit, mmap->path);
+		return ensure_jit(process)
+			       ?: binary_set_jitdump(process->jit, mmap->path, mmap->inode);
 
 	struct binary_identity identity = identify(process, record);
 

@@ -182,7 +182,8 @@ void binary_account(struct binary_state *state)
 		       map_bytes(&state->function_by_key) + code_map_bytes(&state->saved);
 
 	if (state->jit)
-		bytes += sizeof(*state->jit) + code_map_bytes(&state->jit->code);
+		bytes += sizeof(*state->jit) + code_map_bytes(&state->jit->code) +
+			 map_bytes(&state->inherited);
 	for (size_t i = 0; i < ATTACHMENT_SLOTS; i++)
 		bytes += state->attachments[i] ? state->attachments[i]->bytes : 0;
 	state->registry->bytes += bytes - state->bytes;

@@ -136,7 +136,8 @@ size_t binaries_mapped_bytes(const struct binaries *binaries);
 MUST_CHECK struct error *binary_version_at(struct binary *binary, uint64_t offset, uint64_t time,
 					   uint32_t *version);
 /* Tells a JIT binary that its process mapped a jitdump file, or was forked from @parent's. */
-MUST_CHECK struct error *binary_set_jitdump(struct binary *binary, const char *path);
+MUST_CHECK struct error *binary_set_jitdump(struct binary *binary, const char *path,
+					    uint64_t inode);
 void binary_inherit_jit(struct binary *binary, struct binary *parent, uint64_t fork_time);
 /*
  * Reads what JIT runtimes have announced since the last call. Live, call it on each poll before the

@@ -12,5 +12,6 @@ void binary_bump_epoch(struct binary *binary);
 const struct whereabouts *binary_whereabouts(const struct binary *binary);
 
 void binary_make_request(const struct binary *binary, struct binary_request *request);
-/* Opens the jitdump that holds the code last seen at @offset, and tells where it is. Or -1. */
-int binary_open_dump(const struct binary *binary, uint64_t offset, uint64_t *file_offset);
+/* Opens the jitdump that holds the code of @function, and tells where that is. Or -1. */
+int binary_open_dump(const struct binary *binary, const struct function *function,
+		     uint64_t *file_offset);

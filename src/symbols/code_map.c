@@ -8,6 +8,8 @@
 #define LEVELS 7
 /* Bounds the work for each sample, however often a runtime reuses an address. */
 #define MAX_CELL_ENTRIES 8192
+/* What comparing two long names costs, in entries looked at. */
+#define COMPARISON_STEPS 32
 
 static unsigned cell_bits(unsigned level)
 {
@@ -32,32 +34,55 @@ size_t code_map_bytes(const struct code_map *map)
 	return vector_bytes(&map->entries) + map_bytes(&map->cells) + map->names.capacity;
 }
 
+static uint32_t version_of(const struct code_map *map, const struct code_entry *entry,
+			   bool is_doubtful)
+{
+	return entry ? (uint32_t)(entry - map->entries.items + 1) << 1 | is_doubtful : 0;
+}
+
+void code_map_close(struct code_map *map, uint64_t since)
+{
+	if (!TAKE_OR(map->is_full, true))
+		map->full_since = since;
+}
+
+static struct error *append(struct code_map *map, struct code_entry entry, const char *name,
+			    size_t length)
+{
+	if (map->entries.count == MAX_CODE_ENTRIES || map->names.size + length >= MAX_CODE_NAMES)
+		code_map_close(map, entry.earliest);
+	if (map->is_full)
+		return NULL;
+	entry.name = (uint32_t)map->names.size;
+	buffer_add(&map->names, name, length);
+	buffer_u8(&map->names, 0);
+	TRY(buffer_check(&map->names));
+	return vector_push(&map->entries, entry);
+}
+
 struct error *code_map_add(struct code_map *map, struct code_entry entry, const char *name,
 			   size_t length)
 {
 	unsigned level = 0;
 
-	if (map->is_full)
-		return NULL;
-	if (map->entries.count == MAX_CODE_ENTRIES || map->names.size + length >= MAX_CODE_NAMES) {
-		map->is_full = true;
-		map->full_since = entry.earliest;
-		return NULL;
-	}
 	while (entry.size > (uint64_t)1 << cell_bits(level))
 		level++;
 
 	uint64_t key = cell_key(level, entry.start >> cell_bits(level));
 
-	entry.name = (uint32_t)map->names.size;
 	entry.next = (uint32_t)map_get(&map->cells, key);
-	buffer_add(&map->names, name, length);
-	buffer_u8(&map->names, 0);
-	TRY(buffer_check(&map->names));
-	TRY(vector_reserve(&map->entries, map->entries.count + 1));
-	TRY(map_set(&map->cells, key, map->entries.count + 1));
-	map->entries.items[map->entries.count++] = entry;
+	TRY(append(map, entry, name, length));
+	if (map->is_full)
+		return NULL;
 	map->levels |= 1 << level;
+	return map_set(&map->cells, key, map->entries.count);
+}
+
+struct error *code_map_add_unlisted(struct code_map *map, struct code_entry entry, const char *name,
+				    uint32_t *version)
+{
+	TRY(append(map, entry, name, strlen(name)));
+	*version = map->is_full ? 0 : version_of(map, vector_last(&map->entries), false);
 	return NULL;
 }
 
@@ -66,7 +91,7 @@ struct walk {
 	const struct code_map *map;
 	uint64_t address;
 	unsigned cells_done; /* two for each level */
-	uint32_t next, budget;
+	uint32_t next, budget, steps;
 	bool cut_short;
 };
 
@@ -90,6 +115,7 @@ static const struct code_entry *walk_next(struct walk *walk)
 		const struct code_entry *entry = &walk->map->entries.items[walk->next - 1];
 
 		walk->next = entry->next;
+		walk->steps++;
 		if (walk->next && !--walk->budget) {
 			walk->next = 0;
 			walk->cut_short = true;
@@ -98,12 +124,6 @@ static const struct code_entry *walk_next(struct walk *walk)
 			return entry;
 	}
 	return NULL;
-}
-
-static uint32_t version_of(const struct code_map *map, const struct code_entry *entry,
-			   bool is_doubtful)
-{
-	return entry ? (uint32_t)(entry - map->entries.items + 1) << 1 | is_doubtful : 0;
 }
 
 static const struct code_entry *later(const struct code_entry *a, const struct code_entry *b)
@@ -117,7 +137,8 @@ static bool differ(const struct code_map *map, const struct code_entry *a,
 	return a && b && strcmp(code_map_name(map, a), code_map_name(map, b));
 }
 
-uint32_t code_map_version_at(const struct code_map *map, uint64_t address, uint64_t time)
+uint32_t code_map_search(const struct code_map *map, uint64_t address, uint64_t time,
+			 uint64_t *steps)
 {
 	const struct code_entry *timed = NULL, *certain = NULL, *possible = NULL;
 	struct walk walk = { .map = map, .address = address };
@@ -134,13 +155,20 @@ uint32_t code_map_version_at(const struct code_map *map, uint64_t address, uint6
 		} else {
 			rivals |= differ(map, possible, entry);
 			possible = later(possible, entry);
+			walk.steps += COMPARISON_STEPS;
 		}
 	}
+	*steps += walk.steps;
 	/* A runtime may write both a jitdump and a perf map. The jitdump knows better. */
 	if (timed)
 		return version_of(map, timed, is_doubtful);
 	return version_of(map, possible ?: certain,
 			  is_doubtful || rivals || differ(map, possible, certain));
+}
+
+uint32_t code_map_version_at(const struct code_map *map, uint64_t address, uint64_t time)
+{
+	return code_map_search(map, address, time, &(uint64_t){ 0 });
 }
 
 uint32_t code_map_first_version(const struct code_map *map, uint64_t address)

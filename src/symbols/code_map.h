@@ -36,9 +36,17 @@ size_t code_map_bytes(const struct code_map *map);
 /* @name must not point into the map. */
 MUST_CHECK struct error *code_map_add(struct code_map *map, struct code_entry entry,
 				      const char *name, size_t length);
+/* Adds an entry that no address leads to, and gives its version; 0 if the map is full. */
+MUST_CHECK struct error *code_map_add_unlisted(struct code_map *map, struct code_entry entry,
+					       const char *name, uint32_t *version);
+/* Takes no more entries, which puts the versions from time @since on in doubt. */
+void code_map_close(struct code_map *map, uint64_t since);
 
 /* A version is an entry, and whether another may have been in force instead. 0 is none. */
 uint32_t code_map_version_at(const struct code_map *map, uint64_t address, uint64_t time);
+/* The same, and adds the work that it took to @steps. */
+uint32_t code_map_search(const struct code_map *map, uint64_t address, uint64_t time,
+			 uint64_t *steps);
 /* The version that first covered @address. */
 uint32_t code_map_first_version(const struct code_map *map, uint64_t address);
 /* Whatever the time: of the entries of the lowest kind, the smallest. */

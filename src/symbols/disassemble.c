@@ -99,10 +99,11 @@ static struct error *read_kernel_code(const struct binary *binary, struct machin
 				   : "");
 }
 
-static struct error *read_jit_code(const struct binary *binary, struct machine_code *code)
+static struct error *read_jit_code(const struct binary *binary, const struct function *function,
+				   struct machine_code *code)
 {
 	uint64_t position;
-	AUTO_CLOSE int fd = binary_open_dump(binary, code->offset, &position);
+	AUTO_CLOSE int fd = binary_open_dump(binary, function, &position);
 
 	code->address = code->offset;
 	code->machine = recorded_machine(binary);
@@ -112,7 +113,8 @@ static struct error *read_jit_code(const struct binary *binary, struct machine_c
 				  "one, as node --perf-prof does");
 }
 
-static struct error *read_code(const struct binary *binary, struct machine_code *code)
+static struct error *read_code(const struct binary *binary, const struct function *function,
+			       struct machine_code *code)
 {
 	bool found = false;
 
@@ -122,7 +124,7 @@ static struct error *read_code(const struct binary *binary, struct machine_code 
 	case BINARY_KSYMBOL:
 		return read_kernel_code(binary, code);
 	case BINARY_JIT:
-		return read_jit_code(binary, code);
+		return read_jit_code(binary, function, code);
 	case BINARY_OTHER:
 		return error_code(ENOENT, "%s has no file to read its code from",
 				  binary->identity.path);
@@ -154,6 +156,6 @@ struct error *disassemble_function(struct binary *binary, const struct function 
 				     .offset = function->start };
 
 	TRY_ALLOC(bytes);
-	TRY(read_code(binary, &code));
+	TRY(read_code(binary, function, &code));
 	return decode_instructions(&code, instructions);
 }

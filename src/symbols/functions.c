@@ -146,7 +146,7 @@ static struct error *answer_for_jit(struct binary_state *state, uint64_t offset,
 {
 	if (!version)
 		TRY(binary_late_version(state, offset, &version));
-	if (state->has_saved_names)
+	if (has_only_saved_names(state))
 		*answer = from_code_map(&state->saved, FROM_SAVED, version);
 	else if (!state->jit)
 		*answer = unknown(ABSENCE_NO_PERF_MAP);
@@ -189,7 +189,8 @@ static struct error *function_for(struct binary_state *state, const struct answe
 	TRY_ALLOC(owned);
 	TRY(make_name(state, answer, &name));
 	TRY(map_set_pointer(&state->function_by_key, key, &owned->function));
-	*owned = (struct owned_function){ answer->function, state->functions };
+	*owned = (struct owned_function){ answer->function, state->functions,
+					  answer->source == FROM_JIT ? answer->number : 0 };
 	if (answer->function.kind == FUNCTION_UNKNOWN)
 		state->registry->absences_shown |= 1u << absence_named(answer->name);
 	owned->function.name = TAKE(name);
@@ -242,6 +243,8 @@ struct error *binary_add_saved_name(struct binary *binary, const struct saved_na
 		return NULL;
 	if (name->kind == FUNCTION_UNKNOWN && !state->saved_unknown)
 		TRY_ALLOC(state->saved_unknown = strdup(name->name));
+	if (name->kind == FUNCTION_UNKNOWN && absence_named(name->name) == ABSENCE_UNTRUSTED_MAP)
+		state->saved_as_untrusted = true;
 	if (name->kind == FUNCTION_UNKNOWN && !name->size)
 		return NULL;
 	TRY(code_map_add(&state->saved, entry, name->name, strlen(name->name)));

@@ -11,6 +11,8 @@
 #define PIECE_SIZE (2 * MAX_JIT_ENTRY)
 #define MAX_READ_PER_POLL (8 * MIB)
 #define MAX_READ_AT_ONCE GIB
+/* Entries looked at in one reading. A line of a real map takes some dozens. */
+#define MAX_SEARCH_STEPS (128 * MIB)
 #define FINGERPRINT_SIZE 256
 #define DIRECTORY_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)
 
@@ -56,11 +58,12 @@ void jit_free(struct jit *jit)
 	free(jit);
 }
 
-struct error *jit_set_dump(struct jit *jit, const char *path)
+struct error *jit_set_dump(struct jit *jit, const char *path, uint64_t inode)
 {
 	if (jit->dump_path)
 		return NULL;
 	TRY_ALLOC(jit->dump_path = strdup(path));
+	jit->mapped_inode = inode;
 	jit->next_look = 0;
 	jit->is_finished = false;
 	return NULL;
@@ -100,7 +103,10 @@ static void meet_process(struct jit *jit, const struct jit_look *look)
 	if (jit->was_seen) {
 		jit->inner_pid = status.inner_pid ?: jit->pid;
 		jit->owner = status.uid;
-		jit->started = host_task_start_time(host, jit->pid);
+		jit->birth = host_task_start_time(host, jit->pid);
+		if (jit->birth)
+			jit->started = clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME) +
+				       jit->birth;
 		keep_private_tmp(jit, host);
 	} else if (look->parent > 0 && host_task_status(host, look->parent, &status)) {
 		jit->owner = status.uid;
@@ -117,7 +123,7 @@ static void meet_process(struct jit *jit, const struct jit_look *look)
 static void check_life(struct jit *jit, const struct jit_look *look)
 {
 	const struct host *host = &look->config->host;
-	uint64_t started = host_task_start_time(host, jit->pid);
+	uint64_t birth = host_task_start_time(host, jit->pid);
 	struct task_status status;
 
 	jit->checked_at = look->now;
@@ -125,7 +131,7 @@ static void check_life(struct jit *jit, const struct jit_look *look)
 		jit->gone_at = jit->gone_at ?: look->now;
 	else if (!host_task_status(host, jit->pid, &status))
 		return;
-	else if (jit->gone_at || !jit->was_seen || started > jit->started + CLOCK_SLACK)
+	else if (jit->gone_at || !jit->was_seen || (birth && birth != jit->birth))
 		finish(jit);
 	else
 		jit->owner = status.uid;
@@ -185,7 +191,8 @@ static void open_dump(struct jit *jit, const struct binaries_config *config)
 
 	if (fd < 0)
 		fd = open_regular_nofollow_in(our_root, path.text);
-	if (fd < 0 || !is_stored_file(fd) || fstat(fd, &status) || !is_trusted(jit, &status))
+	if (fd < 0 || !is_stored_file(fd) || fstat(fd, &status) || !is_trusted(jit, &status) ||
+	    (jit->mapped_inode && status.st_ino != jit->mapped_inode))
 		return;
 	jit->dump_fd = TAKE_FD(fd);
 	jit->dump_inode = status.st_ino;
@@ -208,7 +215,8 @@ int jit_open_dump(const struct jit *jit)
 struct intake {
 	struct jit *jit;
 	uint64_t now;
-	uint64_t budget;
+	uint64_t budget; /* of bytes */
+	uint64_t steps;
 	bool is_complete;  /* nothing more will be written */
 	bool clocks_agree; /* the samples are on the clock that jitdump uses */
 	uint8_t piece[PIECE_SIZE];
@@ -224,10 +232,22 @@ static struct code_entry entry_for(const struct intake *intake, const struct jit
 				    .binding = STB_GLOBAL };
 }
 
-static bool is_known(const struct code_map *map, const struct jit_code *code)
+/* Files that pile entries on one address would take quadratic time, so they are given up on. */
+static const struct code_entry *search(struct intake *intake, uint64_t address, uint64_t time)
 {
-	const struct code_entry *entry =
-		code_map_entry(map, code_map_version_at(map, code->start, UINT64_MAX));
+	struct code_map *map = &intake->jit->code;
+
+	if (intake->steps > MAX_SEARCH_STEPS)
+		code_map_close(map, intake->jit->read_at);
+	if (map->is_full)
+		return NULL;
+	return code_map_entry(map, code_map_search(map, address, time, &intake->steps));
+}
+
+static bool is_known(struct intake *intake, const struct jit_code *code)
+{
+	const struct code_map *map = &intake->jit->code;
+	const struct code_entry *entry = search(intake, code->start, UINT64_MAX);
 
 	return entry && entry->start == code->start && entry->size == code->size &&
 	       !strncmp(code_map_name(map, entry), code->name, code->name_length) &&
@@ -239,7 +259,7 @@ static struct error *add_from_map(void *context, const struct jit_code *code)
 	struct intake *intake = context;
 	struct jit *jit = intake->jit;
 
-	if (jit->is_rereading && is_known(&jit->code, code))
+	if (jit->is_rereading && is_known(intake, code))
 		return NULL;
 	return code_map_add(&jit->code, entry_for(intake, code), code->name, code->name_length);
 }
@@ -255,8 +275,7 @@ static struct error *add_from_dump(void *context, const struct jit_code *code)
 	if (code->name)
 		return code_map_add(map, entry, code->name, code->name_length);
 
-	const struct code_entry *moved =
-		code_map_entry(map, code_map_version_at(map, code->moved_from, entry.latest));
+	const struct code_entry *moved = search(intake, code->moved_from, entry.latest);
 
 	if (!moved)
 		return NULL;
@@ -359,6 +378,7 @@ static struct error *take_in(struct jit *jit, const struct jit_look *look, struc
 
 	TRY_ALLOC(intake);
 	intake->jit = jit;
+	intake->steps = 0;
 	intake->now = live ? look->now : UINT64_MAX;
 	intake->budget = live && !look->thorough ? MAX_READ_PER_POLL : MAX_READ_AT_ONCE;
 	intake->is_complete = !live || jit->gone_at;

@@ -17,7 +17,8 @@ struct jit {
 	int32_t pid, inner_pid;
 	uint32_t owner;
 	uint64_t started; /* by the wall clock; the map may not be older */
-	bool was_seen;	  /* the three above came from the process itself */
+	uint64_t birth;	  /* on CLOCK_BOOTTIME; tells it from a later process of its pid */
+	bool was_seen;	  /* the four above came from the process itself */
 	bool is_finished; /* nothing more will be read */
 	bool shares_tmp;
 	int tmp_fd; /* its /tmp, if that is not ours */
@@ -32,7 +33,8 @@ struct jit {
 	char *dump_path;
 	int dump_fd;
 	struct jitdump_parser dump_parser;
-	uint64_t dump_inode;
+	uint64_t mapped_inode; /* of the file that the process mapped, or 0 if that is not known */
+	uint64_t dump_inode;   /* of the file that was opened */
 
 	uint64_t read_at; /* whatever is still unread was written after this */
 };
@@ -48,7 +50,7 @@ struct jit_look {
 /* Does no I/O. Should the process turn out to be gone, files before @not_before are not its. */
 struct jit *jit_new(int32_t pid, uint64_t not_before);
 void jit_free(struct jit *jit);
-MUST_CHECK struct error *jit_set_dump(struct jit *jit, const char *path);
+MUST_CHECK struct error *jit_set_dump(struct jit *jit, const char *path, uint64_t inode);
 /* Adds what has been announced since the last call. */
 MUST_CHECK struct error *jit_refresh(struct jit *jit, const struct jit_look *look);
 /* The jitdump that was read, if it is still there. Or -1. */

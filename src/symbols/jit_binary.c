@@ -4,13 +4,21 @@
 /* Each link keeps the names of an ancestor alive. */
 #define MAX_JIT_ANCESTORS 4
 
+/* By the wall clock: files from before this are not those of a process that cannot be asked. */
+static uint64_t oldest_accepted(const struct binary_state *state)
+{
+	const struct binaries_config *config = &state->registry->config;
+
+	if (config->live)
+		return state->registry->created;
+	/* The recorder has been through what there was, and found no name in it. */
+	return state->saved_unknown && config->recording ? config->recording->wall_reference : 0;
+}
+
 static struct error *ensure_jit(struct binary_state *state)
 {
-	const struct binaries *binaries = state->registry;
-
 	if (!state->jit)
-		TRY_ALLOC(state->jit = jit_new(state->binary.identity.pid,
-					       binaries->config.live ? binaries->created : 0));
+		TRY_ALLOC(state->jit = jit_new(state->binary.identity.pid, oldest_accepted(state)));
 	return NULL;
 }
 
@@ -19,6 +27,7 @@ void binary_drop_jit(struct binary_state *state)
 	if (state->is_followed)
 		map_remove(&state->registry->followed, state->binary.serial);
 	jit_free(TAKE(state->jit));
+	map_deinit(&state->inherited);
 	if (state->jit_parent)
 		binary_release(&state->jit_parent->binary);
 }
@@ -57,27 +66,50 @@ static struct error *follow(struct binary_state *state, uint64_t time)
 	return look_at(state, MAX(binaries->now, time), false);
 }
 
-/* Copies the entry that an ancestor had at @offset when the process was forked. */
+/* The copy is unlisted, since newer entries of the parent may cover a part of its range. */
+static struct error *copy_from_parent(struct binary_state *state, uint32_t theirs,
+				      uint32_t *version)
+{
+	const struct code_map *parents = &state->jit_parent->jit->code;
+	struct code_entry entry = *code_map_entry(parents, theirs);
+
+	entry.code_offset = 0;
+	TRY(code_map_add_unlisted(&state->jit->code, entry, code_map_name(parents, &entry),
+				  version));
+	if (!*version)
+		return NULL;
+	*version |= version_is_doubtful(theirs);
+	TRY(map_set(&state->inherited, theirs, *version));
+	binary_account(state);
+	return NULL;
+}
+
+/* The version for what an ancestor had at @offset when the process was forked, or 0. */
 static struct error *inherit(struct binary_state *state, uint64_t offset, uint32_t *version)
 {
 	struct binary_state *parent = state->jit_parent;
-	struct code_map *own = &state->jit->code;
 	uint32_t theirs;
 
-	if (!parent || parent->has_saved_names)
+	if (!parent || has_only_saved_names(parent))
 		return NULL;
 	TRY(binary_version_at(&parent->binary, offset, state->fork_time, &theirs));
-	if (!theirs)
+	*version = (uint32_t)map_get(&state->inherited, theirs);
+	return theirs && !*version ? copy_from_parent(state, theirs, version) : NULL;
+}
+
+/* Until the poll that found a child's own entry, the inherited code may still have been there. */
+static struct error *doubt_if_inherited(struct binary_state *state, uint64_t offset, uint64_t time,
+					uint32_t *version)
+{
+	const struct code_map *code = &state->jit->code;
+	uint32_t inherited = 0;
+
+	if (!state->registry->config.live || time >= code_map_entry(code, *version)->latest)
 		return NULL;
-
-	struct code_entry entry = *code_map_entry(&parent->jit->code, theirs);
-	const char *name = code_map_name(&parent->jit->code, &entry);
-
-	entry.earliest = entry.latest = entry.code_offset = 0;
-	TRY(code_map_add(own, entry, name, strlen(name)));
-	binary_account(state);
-	*version = code_map_version_at(own, offset, 0);
-	*version |= *version && version_is_doubtful(theirs);
+	TRY(inherit(state, offset, &inherited));
+	if (inherited && strcmp(code_map_name(code, code_map_entry(code, inherited)),
+				code_map_name(code, code_map_entry(code, *version))) != 0)
+		*version |= 1;
 	return NULL;
 }
 
@@ -89,18 +121,19 @@ struct error *binary_version_at(struct binary *binary, uint64_t offset, uint64_t
 	*version = 0;
 	if (binary->identity.kind != BINARY_JIT)
 		return NULL;
-	if (state->has_saved_names) {
+	if (has_only_saved_names(state)) {
 		*version = code_map_version_at(&state->saved, offset, time);
 		return NULL;
 	}
 	TRY(follow(state, time));
 	*version = code_map_version_at(&state->jit->code, offset, time);
-	return *version ? NULL : inherit(state, offset, version);
+	return *version ? doubt_if_inherited(state, offset, time, version)
+			: inherit(state, offset, version);
 }
 
 struct error *binary_late_version(struct binary_state *state, uint64_t offset, uint32_t *version)
 {
-	if (state->has_saved_names) {
+	if (has_only_saved_names(state)) {
 		*version = code_map_first_version(&state->saved, offset);
 		return NULL;
 	}
@@ -112,12 +145,12 @@ struct error *binary_late_version(struct binary_state *state, uint64_t offset, u
 	return NULL;
 }
 
-struct error *binary_set_jitdump(struct binary *binary, const char *path)
+struct error *binary_set_jitdump(struct binary *binary, const char *path, uint64_t inode)
 {
 	struct binary_state *state = state_of(binary);
 
 	TRY(ensure_jit(state));
-	TRY(jit_set_dump(state->jit, path));
+	TRY(jit_set_dump(state->jit, path, inode));
 	/* A file has no polls that would come back to it. */
 	if (state->is_followed && !state->registry->config.live)
 		TRY(look_at(state, 0, true));
@@ -174,18 +207,15 @@ struct error *binaries_refresh(struct binaries *binaries, uint64_t now, bool tho
 	return NULL;
 }
 
-int binary_open_dump(const struct binary *binary, uint64_t offset, uint64_t *file_offset)
+int binary_open_dump(const struct binary *binary, const struct function *function,
+		     uint64_t *file_offset)
 {
 	const struct jit *jit = state_of(binary)->jit;
-
-	if (!jit)
-		return -1;
-
-	const struct code_entry *entry =
-		code_map_entry(&jit->code, code_map_version_at(&jit->code, offset, UINT64_MAX));
+	uint32_t version = CONTAINER_OF(function, struct owned_function, function)->jit_version;
+	const struct code_entry *entry = jit ? code_map_entry(&jit->code, version) : NULL;
 
 	if (!entry || !entry->code_offset)
 		return -1;
-	*file_offset = entry->code_offset + (offset - entry->start);
+	*file_offset = entry->code_offset;
 	return jit_open_dump(jit);
 }

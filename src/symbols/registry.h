@@ -23,6 +23,7 @@ struct symbols {
 struct owned_function {
 	struct function function;
 	struct owned_function *next;
+	uint32_t jit_version; /* what it was made from, if that was a runtime's own file */
 };
 
 struct binary_state {
@@ -46,15 +47,17 @@ struct binary_state {
 	size_t function_bytes;
 
 	struct code_map saved;
-	bool has_saved_names; /* any that are not UNKNOWN */
-	char *saved_unknown;  /* the name of the places that have no other */
+	bool has_saved_names;	 /* any that are not UNKNOWN */
+	char *saved_unknown;	 /* the name of the places that have no other */
+	bool saved_as_untrusted; /* its perf map was refused during the recording */
 
 	struct jit *jit;
 	struct binary_state *jit_parent;
 	uint64_t fork_time;
-	size_t inheritable; /* how many entries its ancestors had at the last refresh */
-	bool is_followed;   /* its JIT files have been looked for */
-	bool awaits_names;  /* a JIT address has been looked up in vain */
+	struct map inherited; /* from its parent's versions to those of its own copies */
+	size_t inheritable;   /* how many entries its ancestors had at the last refresh */
+	bool is_followed;     /* its JIT files have been looked for */
+	bool awaits_names;    /* a JIT address has been looked up in vain */
 
 	struct attachment *attachments[ATTACHMENT_SLOTS];
 	char path[];
@@ -81,6 +84,12 @@ struct binaries {
 static inline struct binary_state *state_of(const struct binary *binary)
 {
 	return (struct binary_state *)binary;
+}
+
+/* Only the recorder could see the process, so a map that it refused stays refused. */
+static inline bool has_only_saved_names(const struct binary_state *state)
+{
+	return state->has_saved_names || state->saved_as_untrusted;
 }
 
 /* Brings the registry's total up to date, after anything that the binary owns has grown. */

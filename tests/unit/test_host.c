@@ -69,6 +69,22 @@ static void tasks_are_listed_and_described(void **state)
 	assert_false(host_task_exists(&host, 555));
 }
 
+static void status_is_read_past_many_groups(void **state)
+{
+	AUTO_BUFFER struct buffer text = {};
+	struct task_status status;
+
+	(void)state;
+	buffer_puts(&text, "Name:\tx\nTgid:\t100\nGroups:\t");
+	for (int group = 0; group < 65536; group++)
+		buffer_printf(&text, "%d ", group);
+	buffer_puts(&text, "\nNStgid:\t100\t7\nThreads:\t2\n");
+	put_file("proc/100/status", buffer_text(&text));
+	assert_true(host_task_status(&host, 100, &status));
+	assert_int_equal(status.inner_pid, 7);
+	assert_int_equal(status.threads, 2);
+}
+
 static void only_executable_maps_are_sent(void **state)
 {
 	AUTO_BUFFER struct buffer sent = {};
@@ -150,6 +166,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		scratch_test(cpus_and_settings_are_read),
 		scratch_test(tasks_are_listed_and_described),
+		scratch_test(status_is_read_past_many_groups),
 		scratch_test(only_executable_maps_are_sent),
 		scratch_test(the_kernel_and_its_modules_are_mapped),
 		cmocka_unit_test(kallsyms_lines_are_split),

@@ -1,5 +1,6 @@
 /* Names of JIT code. The process is made up: it has a /proc entry and a /tmp, and nothing else. */
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "symbols/binary_private.h"
@@ -147,7 +148,7 @@ static void reused_pid(void **state)
 	(void)state;
 	announce("1000 10 ours\n");
 	assert_name(0x1000, now, "ours");
-	put_process(70, 1, 100);
+	put_process(70, 1, 2);
 	announce("2000 10 theirs\n");
 	assert_name(0x2000, now, "[unknown: not in perf map]");
 }
@@ -189,6 +190,48 @@ static void forked_child(void **state)
 	assert_string_equal(name_in(child, 0x1000, now), "inherited");
 }
 
+static void forked_child_of_a_reused_address(void **state)
+{
+	(void)state;
+	announce("1000 100 old\n");
+	assert_name(0x1000, now, "old");
+	announce("1008 20 new\n");
+	put_process(71, 2, 1);
+
+	struct binary *child = use_process(71);
+
+	binary_inherit_jit(child, jit, now);
+	assert_string_equal(name_in(child, 0x1000, now), "old");
+	assert_string_equal(name_in(child, 0x1010, now), "new");
+	put_file("proc/71/root/tmp/perf-2.map", "1000 8 own\n");
+	poll_once();
+	assert_string_equal(name_in(child, 0x1000, now - 1), "own (?)");
+	assert_string_equal(name_in(child, 0x1000, now), "own");
+}
+
+static void map_that_piles_up_lines(void **state)
+{
+	AUTO_BUFFER struct buffer lines = {};
+
+	(void)state;
+	for (int i = 0; i < 20000; i++)
+		buffer_puts(&lines, "1000 10 same\n");
+	announce("2000 10 first\n");
+	announce(buffer_text(&lines));
+	assert_name(0x1000, now, "same");
+	put_file(MAP, buffer_text(&lines));
+	poll_once();
+	assert_name(0x1000, now, "same (?)");
+}
+
+static void dump_header(struct buffer *out)
+{
+	buffer_u32(out, 0x4a695444);
+	buffer_u32(out, 1);
+	buffer_u32(out, 40);
+	buffer_fill(out, 0, 28);
+}
+
 static void dump_record(struct buffer *out, uint32_t type, uint64_t time, size_t body_size)
 {
 	buffer_u32(out, type);
@@ -208,34 +251,113 @@ static void dump_load(struct buffer *out, uint64_t time, uint64_t start, size_t 
 	buffer_fill(out, *name, size);
 }
 
-static void jitdump(void **state)
+static void dump_move(struct buffer *out, uint64_t time, uint64_t from, uint64_t to)
 {
-	AUTO_BUFFER struct buffer dump = {};
+	dump_record(out, 1, time, 32);
+	buffer_add(out, (uint64_t[]){ from, to, 16, 0 }, 32);
+}
+
+static void map_dump(const struct buffer *dump, size_t size)
+{
+	struct stat status;
+
+	append(DUMP, dump->data, size);
+	assert_int_equal(stat(DUMP, &status), 0);
+	assert_ok(binary_set_jitdump(jit, "/jit-1.dump", status.st_ino));
+}
+
+static char first_byte_of_code(uint64_t address, uint64_t time)
+{
+	uint32_t version;
 	uint64_t offset;
 	char byte;
 
+	assert_ok(binary_version_at(jit, address, time, &version));
+
+	AUTO_CLOSE int fd = binary_open_dump(
+		jit, symbols_function(&fixture, jit, address, version, false), &offset);
+
+	assert_true(read_exactly(fd, &byte, 1, offset));
+	return byte;
+}
+
+static void jitdump(void **state)
+{
+	AUTO_BUFFER struct buffer dump = {};
+
 	(void)state;
-	buffer_u32(&dump, 0x4a695444);
-	buffer_u32(&dump, 1);
-	buffer_u32(&dump, 40);
-	buffer_fill(&dump, 0, 28);
+	dump_header(&dump);
 	dump_load(&dump, 100, 0x1000, 16, "first");
 	dump_load(&dump, 150, 0x100000, 4 * MAX_JIT_ENTRY, "huge");
 	dump_load(&dump, 200, 0x1000, 16, "second");
-	dump_record(&dump, 1, 300, 32);
-	buffer_add(&dump, (uint64_t[]){ 0x1000, 0x2000, 16, 0 }, 32);
-	append(DUMP, dump.data, dump.size - 5);
-	assert_ok(binary_set_jitdump(jit, "/jit-1.dump"));
+	dump_move(&dump, 300, 0x1000, 0x2000);
+	map_dump(&dump, dump.size - 5);
 	assert_name(0x1000, 50, "first");
 	assert_name(0x1000, 199, "first");
 	assert_name(0x1000, 200, "second");
 	append(DUMP, dump.data + dump.size - 5, 5);
 	poll_once();
 	assert_name(0x2000, 300, "second");
+	assert_int_equal(first_byte_of_code(0x1000, 199), 'f');
+	assert_int_equal(first_byte_of_code(0x1000, 200), 's');
+}
 
-	AUTO_CLOSE int fd = binary_open_dump(jit, 0x1000, &offset);
+static void jitdump_that_piles_up_moves(void **state)
+{
+	AUTO_BUFFER struct buffer dump = {};
 
-	assert_true(read_exactly(fd, &byte, 1, offset) && byte == 's');
+	(void)state;
+	dump_header(&dump);
+	dump_load(&dump, 100, 0x1000, 16, "same");
+	for (int i = 0; i < 25000; i++)
+		dump_move(&dump, 200 + i, 0x1000, 0x1000);
+	map_dump(&dump, dump.size);
+	assert_name(0x1000, now, "same (?)");
+}
+
+static void another_file_at_the_path_of_a_jitdump(void **state)
+{
+	AUTO_BUFFER struct buffer dump = {};
+
+	(void)state;
+	dump_header(&dump);
+	dump_load(&dump, 100, 0x1000, 16, "unrelated");
+	map_dump(&dump, 0);
+	assert_int_equal(rename(DUMP, "mapped"), 0);
+	append(DUMP, dump.data, dump.size);
+	assert_name(0x1000, now, "[unknown: no perf map]");
+}
+
+/* A recording's map is looked for in the real /tmp, so this test's own pid stands in. */
+static void assert_reported(const char *saved, const char *written, const char *expected)
+{
+	struct path map = path_format("/tmp/perf-%d.map", getpid());
+
+	symbols_fixture_deinit(&fixture);
+	symbols_fixture_init(&fixture, (struct binaries_config){});
+	fixture.recording.wall_reference = clock_read(CLOCK_REALTIME);
+	jit = use_process(getpid());
+	assert_ok(binary_add_saved_name(
+		jit,
+		&(struct saved_name){ 0x1000, 5, 1, .kind = FUNCTION_UNKNOWN, .name = saved }));
+	assert_true(shell("rm -f %1$s && echo 1000 10 named >%1$s && touch -d '%2$s' %1$s",
+			  map.text, written));
+
+	const char *name = name_in(jit, 0x1000, 5);
+
+	unlink(map.text);
+	assert_string_equal(name, expected);
+}
+
+static void saved_recording_takes_only_a_later_map(void **state)
+{
+	static const char absent[] = "[unknown: no perf map]",
+			  refused[] = "[unknown: perf map not trusted]";
+
+	(void)state;
+	assert_reported(absent, "1 minute", "named");
+	assert_reported(absent, "1 minute ago", absent);
+	assert_reported(refused, "1 minute", refused);
 }
 
 static void saved_names_have_times(void **state)
@@ -311,7 +433,12 @@ int main(void)
 		jit_test(reused_pid),
 		jit_test(untrusted_maps),
 		jit_test(forked_child),
+		jit_test(forked_child_of_a_reused_address),
+		jit_test(map_that_piles_up_lines),
 		jit_test(jitdump),
+		jit_test(jitdump_that_piles_up_moves),
+		jit_test(another_file_at_the_path_of_a_jitdump),
+		jit_test(saved_recording_takes_only_a_later_map),
 		jit_test(saved_names_have_times),
 		cmocka_unit_test(spellings),
 		cmocka_unit_test(code_map_agrees_with_a_list),
