@@ -82,13 +82,23 @@ static void add_state(struct segments *segments, const struct app *app)
 static void add_usage(struct segments *segments, const struct app *app)
 {
 	const struct recording *recording = &first_session(app)->recording;
+	const struct perf_event_attr *attr = &app->events.items[app->event].event->attr;
 	const struct usage *usage = &app->profile.usage;
 	const char *about = usage->is_estimate ? "~" : "";
 	bool is_of_machine = app->monitor->workspace.sessions.count == 1 &&
-			     recording->cpus_watched && !recording->counts_tasks;
+			     recording->cpus_watched && !recording->counts_tasks &&
+			     !recording->is_of_cgroup;
 
 	if (!usage_is_known(usage)) {
 		add(segments, 3, 3, STYLE_PLAIN, "%s samples", format_count(usage->samples).text);
+		return;
+	}
+	/* The mode that is not sampled is not idle. A figure from a counter can include it. */
+	if (attr->exclude_kernel || attr->exclude_user) {
+		add(segments, 2, 3, STYLE_PLAIN, "busy %s%.2f CPUs%s", about, usage->busy,
+		    !is_clock(attr->type, attr->config) ? ""
+		    : attr->exclude_kernel		? " in usr"
+							: " in sys");
 		return;
 	}
 	if (!is_of_machine) {

@@ -35,6 +35,7 @@ static struct error *set_up(struct capture *capture, const struct capture_config
 		return error_system(errno, "cannot create an epoll instance");
 	TRY(abilities_find(capture, !config->demand_all));
 	capture->recording->counts_tasks = follows_tasks(capture);
+	capture->recording->is_of_cgroup = capture->target == TARGET_CGROUP;
 	TRY(sampling_plan(capture, config));
 	TRY(ring_sets_open(capture, config->ring_pages));
 	TRY(sampling_settle(capture));

@@ -19,6 +19,7 @@ enum trailer_section {
 };
 
 #define TRAILER_COUNTS_TASKS 1
+#define TRAILER_OF_CGROUP 2
 
 /* Appends a whole trailer. */
 void trailer_encode(struct buffer *out, const struct recording *recording,

@@ -47,7 +47,11 @@ static void get_scope(struct cursor *bytes, struct draft *draft)
 {
 	draft->contents.span = get_range(bytes);
 	draft->recording.cpus_watched = get_at_most(bytes, MAX_CPUS);
-	draft->recording.counts_tasks = cursor_varint(bytes) & TRAILER_COUNTS_TASKS;
+
+	uint64_t flags = cursor_varint(bytes);
+
+	draft->recording.counts_tasks = flags & TRAILER_COUNTS_TASKS;
+	draft->recording.is_of_cgroup = flags & TRAILER_OF_CGROUP;
 }
 
 static struct error *get_counter(struct cursor *bytes, struct draft *draft)
@@ -184,6 +188,7 @@ static void adopt(struct draft *draft, struct recording *recording, struct conte
 		recording->cpus_available = draft->recording.cpus_available;
 	recording->cpus_watched = draft->recording.cpus_watched;
 	recording->counts_tasks = draft->recording.counts_tasks;
+	recording->is_of_cgroup = draft->recording.is_of_cgroup;
 	contents->span = draft->contents.span;
 	EXCHANGE(recording->counters, draft->recording.counters);
 	EXCHANGE(contents->binaries, draft->contents.binaries);

@@ -32,7 +32,8 @@ static void put_scope(struct buffer *out, const struct recording *recording,
 	buffer_varint(out, contents->span.from);
 	buffer_varint(out, contents->span.to);
 	buffer_varint(out, recording->cpus_watched);
-	buffer_varint(out, recording->counts_tasks ? TRAILER_COUNTS_TASKS : 0);
+	buffer_varint(out, (recording->counts_tasks ? TRAILER_COUNTS_TASKS : 0) |
+				   (recording->is_of_cgroup ? TRAILER_OF_CGROUP : 0));
 }
 
 static void put_reading(struct buffer *out, const struct saved_reading *reading, size_t cells,

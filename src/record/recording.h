@@ -33,6 +33,7 @@ struct recording {
 	VECTOR(struct event) events;
 	VECTOR(struct counter) counters;
 	bool counts_tasks;     /* the counters follow tasks, not CPUs */
+	bool is_of_cgroup;     /* so the watched CPUs also did work that it does not hold */
 	bool other_byte_order; /* of tracepoint payloads */
 
 	/* Each is empty or 0 when not known. */
