@@ -159,6 +159,7 @@ libptop_a_SOURCES = \
 	src/monitor/trigger.c src/monitor/trigger.h \
 	ui/app.h \
 	ui/columns.c \
+	ui/command_output.c \
 	ui/dialog.c ui/dialog.h \
 	ui/header.c \
 	ui/info.c \
@@ -171,6 +172,7 @@ libptop_a_SOURCES = \
 	ui/rewind.c \
 	ui/saving.c \
 	ui/screen.c \
+	ui/stack_copies.c \
 	ui/strip.c \
 	ui/terminal.c ui/terminal.h \
 	ui/ui.c ui/ui.h \

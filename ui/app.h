@@ -44,7 +44,8 @@ struct layout {
 
 struct baseline {
 	bool is_set;
-	bool is_implied; /* not marked by the user, so it lasts for one comparison */
+	bool is_inverted; /* the Diff view begins with what shrank */
+	bool is_implied;  /* not marked by the user, so it lasts for one comparison */
 	struct time_range range;
 	VECTOR(slice_vector) pins; /* for each session */
 	struct profile profile;
@@ -78,6 +79,7 @@ struct app {
 	struct ui_options options;
 	struct terminal terminal;
 	bool is_done, has_keys_waiting;
+	bool skipped_draw; /* so the lines are unfinished, and not those on screen */
 
 	/* What is asked. */
 	struct window window;
@@ -123,6 +125,7 @@ struct app {
 	uint64_t next_hint;
 	VECTOR(struct export_job *) exports; /* waiting for their saves, oldest first */
 	size_t exports_running;
+	struct error *unseen_error; /* of an export, until it has been drawn */
 };
 
 /* ui.c */
@@ -148,6 +151,8 @@ PRINTF(3, 4) void tell(struct app *app, enum style style, const char *format, ..
 /* The query for what is on screen. */
 struct query app_query(const struct app *app);
 struct time_range app_history(const struct app *app);
+/* How much of @range was recorded and has not been evicted. */
+uint64_t app_coverage(const struct app *app, struct time_range range);
 /* Recomputes what is stale. With @in_haste, slow totals are left for refresh_totals(). */
 MUST_CHECK struct error *refresh_model(struct app *app, bool in_haste);
 bool totals_are_owed(const struct app *app);
@@ -200,28 +205,36 @@ const char *object_label(const char *dso);
 #define SHARE_WIDTH 8
 #define CPUS_WIDTH 7
 
+/* view_threads.c: a process goes by the name of its main thread, as long as that is known. */
+struct string *process_name(const struct comm *comm);
+
 /* Actions, by file. */
 struct error *move_window(struct app *app, int key); /* rewind.c */
 struct error *jump_to_spike(struct app *app, int key);
 struct error *resize_window(struct app *app, int key);
+void freeze(struct app *app);
 struct error *toggle_freeze(struct app *app, int key);
 struct error *count_from_now(struct app *app, int key);
 struct error *mark_baseline(struct app *app, int key);
+struct error *unmark_baseline(struct app *app, int key);
 struct error *toggle_comparison(struct app *app, int key);
 void stop_comparing(struct app *app);
 void drop_baseline(struct app *app);
 struct error *zoom_to_selection(struct app *app, int key); /* zoom.c */
 struct error *drill_down(struct app *app, int key);
 struct error *back_up(struct app *app, int key);
-struct error *start_stack_copies(struct app *app, int key);
+/* Calls @use with the selected line's value of @key; where it has several, after a choice. */
+MUST_CHECK struct error *with_subject(struct app *app, enum sort_key key, subject_action *use);
+struct error *start_stack_copies(struct app *app, int key); /* stack_copies.c */
 void hint_at_broken_stacks(struct app *app);
 struct error *show_help(struct app *app, int key); /* info.c */
 struct error *show_row_info(struct app *app, int key);
-struct error *show_command_output(struct app *app, int key);
+struct error *show_command_output(struct app *app, int key); /* command_output.c */
+void trim_command_output(const struct app *app);
 struct error *save_history(struct app *app, int key); /* saving.c */
 struct error *choose_export(struct app *app, int key);
 void handle_saved(struct app *app, struct save_result *result);
-void finish_exports(struct app *app);
+/* Waits for them, and returns the failure that the screen has not shown. */
+MUST_CHECK struct error *finish_exports(struct app *app);
 struct error *annotate_selection(struct app *app, int key); /* view_annotate.c */
 void close_annotation(struct app *app);
-const char *annotation_warning(const struct app *app);

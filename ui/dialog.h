@@ -7,6 +7,7 @@
 struct app;
 
 typedef struct error *dialog_action(struct app *app, size_t index);
+typedef struct error *subject_action(struct app *app, const struct zoom *subject);
 
 /* All zeroes is closed. */
 struct dialog {
@@ -17,7 +18,7 @@ struct dialog {
 	bool stays_open;       /* after a choice */
 	/* For a menu of things to zoom to, and what to do with the one chosen: */
 	VECTOR(struct zoom) subjects;
-	struct error *(*use_subject)(struct app *app, const struct zoom *subject);
+	subject_action *use_subject;
 };
 
 void dialog_open(struct dialog *dialog, const char *title, dialog_action *choose);

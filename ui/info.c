@@ -1,9 +1,7 @@
-/* The dialogs that only tell: the help, a row's details, and the command's output. */
+/* The dialogs that only tell: the help, and a row's details. */
 #include "ui/app.h"
 
 #include <inttypes.h>
-
-#define OUTPUT_TAIL (32 * KIB)
 
 static struct error *list_bindings(struct app *app, const struct binding *binding)
 {
@@ -31,7 +29,7 @@ struct error *show_help(struct app *app, UNUSED int key)
 	return list_bindings(app, common_bindings);
 }
 
-static struct error *describe_binary(struct app *app, const struct site *site)
+static struct error *describe_binary(struct app *app, const struct site *site, bool is_function)
 {
 	const struct binary *binary = site->frame->mapping->binary;
 	AUTO_FREE struct binary_story *story = calloc(1, sizeof(*story));
@@ -43,21 +41,48 @@ static struct error *describe_binary(struct app *app, const struct site *site)
 		       binary->identity.build_id.size
 			       ? build_id_format(&binary->identity.build_id).text
 			       : "none"));
-	if (site->function && site->function->size)
+	if (is_function && site->function && site->function->size)
 		TRY(dialog_add(app, "Offset", "0x%" PRIx64 ", %s long", site->function->start,
 			       format_size(site->function->size).text));
 	TRY(dialog_add(app, "Symbols", "%s", story->source));
-	if (site->function && site->function->kind == FUNCTION_NAMED)
+	if (is_function && site->function && site->function->kind == FUNCTION_NAMED)
 		TRY(dialog_add(app, "Verified", "%s",
 			       story->verified ? "by build-id"
 					       : "no: there is no build-id to check"));
 	return *story->advice ? dialog_add(app, "What to do", "%s", story->advice) : NULL;
 }
 
-static struct error *describe_site(struct app *app, const struct site *site)
+static const struct binary *binary_of(const struct site *site)
 {
+	return site->frame->mapping ? site->frame->mapping->binary : NULL;
+}
+
+/* A row keeps only one of its sites, which need not be like the others. */
+static struct error *warn_of_namesakes(struct app *app, const struct line *line)
+{
+	const struct site *site = row_site(line->profile, line_row(line));
+
+	vector_for_each(other, &line->profile->scan.sites) {
+		bool is_other_binary = binary_of(other) != binary_of(site);
+
+		if (other->label == site->label &&
+		    (is_other_binary ||
+		     (line->keys & KEY_BIT(SORT_SYM) && other->function != site->function)))
+			return dialog_add(
+				app, "Note",
+				"Several %s share this name; what follows is about one of them.",
+				is_other_binary ? "binaries" : "functions");
+	}
+	return NULL;
+}
+
+static struct error *describe_site(struct app *app, const struct line *line)
+{
+	const struct site *site = row_site(line->profile, line_row(line));
+
+	TRY(warn_of_namesakes(app, line));
 	if (site->frame->mapping)
-		return describe_binary(app, site);
+		return describe_binary(app, site, line->keys & KEY_BIT(SORT_SYM));
 	if (site->frame->kind == FRAME_BROKEN)
 		return dialog_add(app, "Why",
 				  "The stack was cut here, so its outer callers are not known. "
@@ -86,36 +111,12 @@ struct error *show_row_info(struct app *app, UNUSED int key)
 	if (line->keys != line->profile->scan.query.keys && !(line->keys & FRAME_KEYS))
 		return dialog_add(app, "Share", "%.2f%% of the samples in view",
 				  percent(MAX(line->self, line->total), line->profile->period));
-	TRY(dialog_add(app, "Samples", "%s of %s, with a period of %s",
+	TRY(dialog_add(app, "Samples", "%s%s of %s, with a period of %s%s",
+		       line->profile == &app->baseline.profile
+			       ? "none in the window; in the baseline, "
+			       : "",
 		       format_count(row->samples).text, format_count(line->profile->samples).text,
-		       format_count(row->self).text));
-	return line->keys & FRAME_KEYS && row->site != NO_SITE
-		       ? describe_site(app, row_site(line->profile, row))
-		       : NULL;
-}
-
-struct error *show_command_output(struct app *app, UNUSED int key)
-{
-	int fd = app->options.command_output;
-	struct stat status;
-
-	if (fd < 0 || fstat(fd, &status) || !status.st_size) {
-		tell(app, STYLE_PLAIN,
-		     fd < 0 ? "ptop started no command" : "the command has printed nothing");
-		return NULL;
-	}
-
-	size_t size = MIN((size_t)status.st_size, OUTPUT_TAIL);
-	AUTO_FREE char *tail = calloc(size + 1, 1);
-
-	TRY_ALLOC(tail);
-	read_exactly(fd, tail, size, status.st_size - size);
-	for (size_t i = 0; i < size; i++)
-		if (!tail[i] || tail[i] == '\t' || tail[i] == '\r')
-			tail[i] = ' ';
-	dialog_open(&app->dialog, "The command's output", NULL);
-	for (char *rest = tail, *line; rest && *rest && (line = strsep(&rest, "\n"));)
-		TRY(dialog_add(app, NULL, "%s", line));
-	app->dialog.selected = SIZE_MAX;
-	return NULL;
+		       format_count(row->self).text,
+		       line->self != row->self ? ", by all paths together" : ""));
+	return line->keys & FRAME_KEYS && row->site != NO_SITE ? describe_site(app, line) : NULL;
 }

@@ -87,8 +87,10 @@ static struct error *toggle_sort_key(struct app *app, int key)
 		return NULL;
 	}
 	sort_keys_toggle(keys, toggled);
-	if (app->order.by == toggled)
+	if (app->order.by == toggled) {
 		app->order.by = ORDER_SELF;
+		app->order.inverted = false;
+	}
 	mark_stale(app, *app->text_filter ? STALE_TIMELINE : STALE_PROFILE);
 	return NULL;
 }
@@ -122,6 +124,11 @@ static struct error *change_order(struct app *app, int key)
 	unsigned columns[SORT_KEYS + 2] = { ORDER_SELF, ORDER_TOTAL };
 	size_t count = app->layout.total ? 2 : 1, current = 0;
 
+	if (!app->view->type->is_orderable) {
+		tell(app, STYLE_PLAIN, "the %s view has an order of its own",
+		     app->view->type->name);
+		return NULL;
+	}
 	for (size_t i = 0; i < app->options.keys.count; i++)
 		columns[count++] = app->options.keys.keys[i];
 	for (size_t i = 0; i < count; i++)
@@ -241,6 +248,7 @@ const struct binding common_bindings[] = {
 	{ { '+', '-', '=' }, resize_window, "+ -", "widen or narrow the window", NO_BAR },
 	{ { 'z' }, count_from_now, "z", "start counting from now", NO_BAR },
 	{ { 'm' }, mark_baseline, "m", "mark the window as the baseline", NO_BAR },
+	{ { 'M' }, unmark_baseline, "M", "drop the baseline", NO_BAR },
 	{ { 'x' },
 	  toggle_comparison,
 	  "x",

@@ -7,7 +7,7 @@ static void select_time(struct app *app, int from, int to)
 {
 	struct time_range first = strip_time_at(app, MIN(from, to)),
 			  last = strip_time_at(app, MAX(from, to));
-	uint64_t length = time_range_length(app->window.range);
+	uint64_t length = window_length(&app->window);
 
 	/* A click brings the window there, and a drag gives it new edges. */
 	if (from == to && length < time_range_length(app->timeline.range)) {
@@ -24,6 +24,8 @@ static struct error *handle_click(struct app *app, struct mouse mouse)
 	for (size_t i = app->hotspots.count; i--;) {
 		struct hotspot spot = app->hotspots.items[i];
 
+		if (app->dialog.title && spot.key != KEY_CLICK_DIALOG)
+			continue;
 		if (spot.y == mouse.y && mouse.x >= spot.from && mouse.x < spot.to) {
 			app->clicked = spot.argument;
 			return handle_key(app, spot.key);

@@ -28,6 +28,18 @@ struct time_range app_history(const struct app *app)
 	return sessions_range(workspace->sessions.items, workspace->sessions.count);
 }
 
+uint64_t app_coverage(const struct app *app, struct time_range range)
+{
+	uint64_t longest = 0;
+
+	vector_for_each(session, &app->monitor->workspace.sessions) {
+		uint64_t coverage = history_coverage(&(*session)->history, range);
+
+		longest = MAX(longest, coverage);
+	}
+	return longest;
+}
+
 void choose_view(struct app *app)
 {
 	enum view_id id = app->annotated.count			      ? VIEW_ANNOTATE

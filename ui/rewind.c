@@ -4,11 +4,21 @@
 /* Without a mark, the baseline is this much of the time before the window. */
 #define IMPLIED_BASELINE (10 * SECOND)
 
+void freeze(struct app *app)
+{
+	if (!time_range_length(app->window.range))
+		mark_stale(app, STALE_PROFILE);
+	window_freeze(&app->window, app_history(app));
+}
+
 struct error *toggle_freeze(struct app *app, UNUSED int key)
 {
-	app->window.is_frozen = !app->window.is_frozen;
-	if (!app->window.is_frozen)
+	if (app->window.is_frozen) {
+		app->window.is_frozen = false;
 		mark_stale(app, STALE_PROFILE);
+	} else {
+		freeze(app);
+	}
 	return NULL;
 }
 
@@ -97,11 +107,24 @@ static struct error *set_baseline(struct app *app, struct time_range range)
 
 struct error *mark_baseline(struct app *app, UNUSED int key)
 {
-	tell(app, STYLE_PLAIN, "this window is the baseline; go to another and press x");
+	if (!app_coverage(app, app->window.range))
+		return error_new("this window holds no recorded time, so it cannot be a baseline");
+	tell(app, STYLE_PLAIN, "this window is the baseline, until M; go to another and press x");
 	return set_baseline(app, app->window.range);
 }
 
-/* The time just before the window, or just after it if there is none before. */
+struct error *unmark_baseline(struct app *app, UNUSED int key)
+{
+	tell(app, STYLE_PLAIN,
+	     app->baseline.is_set ? "the baseline is dropped"
+				  : "there is no baseline; m marks one");
+	drop_baseline(app);
+	if (app->is_comparing)
+		stop_comparing(app);
+	return NULL;
+}
+
+/* The time just before the window, or just after it if none before is left. */
 static struct error *imply_baseline(struct app *app)
 {
 	struct time_range window = app->window.range, history = app_history(app);
@@ -110,21 +133,25 @@ static struct error *imply_baseline(struct app *app)
 		(struct time_range){ saturating_sub(window.from, IMPLIED_BASELINE), window.from });
 	struct time_range after = time_range_overlap(
 		history, (struct time_range){ window.to, window.to + IMPLIED_BASELINE });
+	bool is_before = app_coverage(app, before);
+	uint64_t length = app_coverage(app, is_before ? before : after);
 
-	if (!time_range_length(before) && !time_range_length(after))
-		return error_new("there is nothing to compare with: narrow the window with -, or "
-				 "mark a baseline with m");
-	TRY(set_baseline(app, time_range_length(before) ? before : after));
+	if (!length)
+		return error_new(time_range_length(before) || time_range_length(after)
+					 ? "the time around the window is no longer in the "
+					   "history; mark a baseline with m"
+					 : "there is nothing to compare with: narrow the window "
+					   "with -, or mark a baseline with m");
+	TRY(set_baseline(app, is_before ? before : after));
 	app->baseline.is_implied = true;
-	tell(app, STYLE_PLAIN, "compared with the %s %s the window; m marks another baseline",
-	     format_duration(time_range_length(app->baseline.range)).text,
-	     time_range_length(before) ? "before" : "after");
+	tell(app, STYLE_PLAIN, "compared with %s from %s the window; m marks another baseline",
+	     format_duration(length).text, is_before ? "before" : "after");
 	return NULL;
 }
 
 void stop_comparing(struct app *app)
 {
-	app->is_comparing = false;
+	app->is_comparing = app->baseline.is_inverted = false;
 	if (app->baseline.is_implied)
 		drop_baseline(app);
 	choose_view(app);

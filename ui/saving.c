@@ -29,7 +29,8 @@ struct error *save_history(struct app *app, int key)
 	if (monitor->workspace.sessions.count > 1)
 		return error_new("a perf.data holds one machine, so several files cannot be saved "
 				 "as one; X exports them together");
-	app->window.is_frozen |= key == 's';
+	if (key == 's')
+		freeze(app);
 	TRY(saver_request(&monitor->saver, key == 's' ? app->window.range : ALL_TIME, false));
 	tell(app, STYLE_PLAIN, "saving to %s...", monitor->saver.config.path);
 	return NULL;
@@ -71,12 +72,16 @@ static void run_export(struct job *job)
 
 static void conclude_export(struct export_job *export)
 {
-	if (export->error)
-		tell(export->app, STYLE_ERROR, "not exported: %s", export->error->message);
-	else
-		tell(export->app, STYLE_LIVE, "exported %s samples to %s",
+	struct app *app = export->app;
+
+	if (export->error) {
+		error_free(app->unseen_error);
+		app->unseen_error = error_wrap(export->error, "not exported");
+		tell(app, STYLE_ERROR, "%s", app->unseen_error->message);
+	} else {
+		tell(app, STYLE_LIVE, "exported %s samples to %s",
 		     format_count(export->samples).text, export->path.text);
-	error_free(export->error);
+	}
 	filter_deinit(&export->filter);
 	close_fd(&export->fd);
 	free(export);
@@ -169,14 +174,21 @@ void handle_saved(struct app *app, struct save_result *result)
 	workers_submit(app->monitor->workspace.workers, &export->job);
 }
 
-void finish_exports(struct app *app)
+struct error *finish_exports(struct app *app)
 {
 	for (struct save_result result;
-	     app->exports.count && saver_wait(&app->monitor->saver, &result);)
-		handle_saved(app, &result);
+	     app->exports.count && saver_wait(&app->monitor->saver, &result);) {
+		if (result.is_for_memory || !result.error)
+			handle_saved(app, &result);
+		else if (app->unseen_error)
+			error_free(result.error);
+		else
+			app->unseen_error = error_wrap(result.error, "not saved");
+	}
 	while (app->exports_running)
 		workers_wait(app->monitor->workspace.workers, false);
 	vector_for_each(export, &app->exports)
 		conclude_export(*export);
 	vector_free(&app->exports);
+	return TAKE(app->unseen_error);
 }

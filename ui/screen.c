@@ -128,6 +128,8 @@ static const char *why_empty(const struct app *app)
 	if (app->profile.usage.samples)
 		return "No samples here pass the zoom and filters. Esc backs up; K and U show what "
 		       "they hid.";
+	if (!app->profile.usage.duration && is_sampling(app) && !app->window.is_frozen)
+		return "Waiting for samples...";
 	if (!app->profile.usage.duration && app->window.is_frozen && app->monitor->live)
 		return "This time is no longer in the history.";
 	return is_sampling(app) && !app->window.is_frozen ? "No samples yet: the target is idle."
@@ -153,7 +155,9 @@ static void draw_body(struct app *app)
 void draw_screen(struct app *app)
 {
 	struct pen bottom = pen_at(&app->terminal, LINES - 1);
-	const char *message = *app->message_text ? app->message_text : annotation_warning(app);
+	const char *message = *app->message_text	 ? app->message_text
+			      : app->view->type->warning ? app->view->type->warning(app)
+							 : "";
 
 	erase();
 	app->hotspots.count = 0;
@@ -165,6 +169,8 @@ void draw_screen(struct app *app)
 	draw_tabs(app);
 	draw_body(app);
 	draw_message(app);
+	if (app->unseen_error && !strcmp(message, app->unseen_error->message))
+		error_free(TAKE(app->unseen_error));
 	move(bottom.y, 0);
 	clrtoeol();
 	(app->prompt ? draw_prompt : draw_function_bar)(app, &bottom);

@@ -105,7 +105,7 @@ static void draw_labels(struct app *app, double peak_cpus)
 		is_sampling(app) ? format_label("now") : time_label(app, range.to, false);
 	AUTO_BUFFER struct buffer middle = {};
 
-	buffer_printf(&middle, "%s of history", format_duration(time_range_length(range)).text);
+	buffer_printf(&middle, "%s of history", format_duration(app_coverage(app, range)).text);
 	if (peak_cpus > 0)
 		buffer_printf(&middle, ", peak %.2f CPUs", peak_cpus);
 	if (app->baseline.is_set)

@@ -48,8 +48,13 @@ static const struct {
 	[STYLE_FLAME_SHRANK] = { COLOR_BLACK, COLOR_BLUE, 75, A_NORMAL, A_DIM },
 };
 
-static const int fatal_signals[] = { SIGSEGV, SIGBUS,	 SIGFPE,  SIGILL, SIGABRT, SIGTRAP,
-				     SIGSYS,  SIGVTALRM, SIGPROF, SIGIO,  SIGPWR };
+static const int fatal_signals[] = {
+	SIGSEGV,   SIGBUS,    SIGFPE,  SIGILL, SIGABRT, SIGTRAP,
+	SIGSYS,	   SIGVTALRM, SIGPROF, SIGIO,  SIGPWR,
+#ifdef SIGSTKFLT
+	SIGSTKFLT,
+#endif
+};
 
 bool ui_is_possible(void)
 {
@@ -66,12 +71,21 @@ static void restore_and_die(int number)
 	raise(number);
 }
 
+static void handle_unless_ignored(int number, void (*handler)(int))
+{
+	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_RESETHAND | SA_ONSTACK },
+			 earlier;
+
+	if (!sigaction(number, NULL, &earlier) && earlier.sa_handler != SIG_IGN)
+		sigaction(number, &action, NULL);
+}
+
 static void handle_fatal_signals(void (*handler)(int))
 {
-	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_RESETHAND | SA_ONSTACK };
-
 	for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
-		sigaction(fatal_signals[i], &action, NULL);
+		handle_unless_ignored(fatal_signals[i], handler);
+	for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+		handle_unless_ignored(number, handler);
 }
 
 static void choose_styles(struct terminal *terminal, bool colour)

@@ -88,7 +88,7 @@ static struct error *app_init(struct app *app, struct monitor *monitor,
 static void app_deinit(struct app *app)
 {
 	terminal_close(&app->terminal);
-	finish_exports(app);
+	error_free(finish_exports(app));
 	while (app->annotated.count)
 		close_annotation(app);
 	forget_answers(app);
@@ -143,13 +143,12 @@ static void handle_signal(struct app *app, int number, int *ending_signal)
 static struct error *handle_keys(struct app *app)
 {
 	uint64_t deadline = clock_now() + KEY_TIME_PER_TURN;
+	bool is_ahead_of_screen = TAKE_OR(app->has_keys_waiting, false) || app->skipped_draw;
 	struct mouse mouse;
-
-	app->has_keys_waiting = false;
 
 	for (int count = 0, key; !app->is_done && (key = keyboard_read(&mouse)) != ERR; count++) {
 		/* A key means what it would on the screen that the keys before it lead to. */
-		if (count && !app->prompt)
+		if ((count || is_ahead_of_screen) && !app->prompt)
 			TRY(refresh_model(app, false));
 
 		struct error *error =
@@ -198,7 +197,8 @@ static struct error *show(struct app *app, bool after_keys)
 		return NULL;
 	TRY(refresh_model(app, true));
 	/* Unasked, a screen without its totals would only flicker. */
-	if (after_keys || !totals_are_owed(app))
+	app->skipped_draw = !after_keys && totals_are_owed(app);
+	if (!app->skipped_draw)
 		draw_screen(app);
 	app->staleness = FRESH;
 	return NULL;
@@ -218,6 +218,10 @@ static struct error *turn(struct app *app, int *ending_signal)
 		hint_at_broken_stacks(app);
 		return show(app, false);
 	}
+	trim_command_output(app);
+	/* A command can outlast sampling, and then nothing else would end the wait. */
+	if (app->options.command_output >= 0)
+		deadline = MIN(deadline, now + SECOND);
 	TRY(monitor_turn(app->monitor, STDIN_FILENO,
 			 totals_are_owed(app) || app->has_keys_waiting ? 0 : deadline, &news));
 	news.has_input |= app->has_keys_waiting;
@@ -246,5 +250,6 @@ struct error *ui_run(struct monitor *monitor, const struct ui_options *options, 
 	TRY(show(&app, true));
 	while (!app.is_done)
 		TRY(turn(&app, signal));
-	return NULL;
+	terminal_close(&app.terminal);
+	return finish_exports(&app);
 }

@@ -51,6 +51,7 @@ struct view_type {
 	/* Optional: */
 	uint32_t (*keys)(const struct app *app); /* for the profile */
 	bool (*wants_calls)(const struct app *app);
+	const char *(*warning)(const struct app *app); /* shown while there is no message; or "" */
 	void (*draw)(struct app *app); /* everything below the heading, in place of the lines */
 	void (*describe)(struct app *app, const struct line *line,
 			 struct buffer *text); /* to search in */

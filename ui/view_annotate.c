@@ -254,7 +254,7 @@ static struct error *toggle_source(struct app *app, UNUSED int key)
 	return NULL;
 }
 
-const char *annotation_warning(const struct app *app)
+static const char *warning(const struct app *app)
 {
 	return app->annotated.count && current(app)->warnings.count
 		       ? *vector_last(&current(app)->warnings)
@@ -286,6 +286,7 @@ const struct view_type annotate_view = {
 	.list = list,
 	.draw_heading = draw_heading,
 	.draw_line = draw_line,
+	.warning = warning,
 	.draw = draw,
 	.describe = describe,
 };

@@ -296,6 +296,13 @@ static struct error *zoom_to_frame(struct app *app, int key)
 	return NULL;
 }
 
+static const char *warning(const struct app *app)
+{
+	return app->view->lines.count && app->view->lines.count <= app->flame.path.count
+		       ? "the frame that is zoomed to has no samples in view; Esc zooms out"
+		       : "";
+}
+
 static const struct binding bindings[] = {
 	{ { KEY_UP, KEY_DOWN, KEY_LEFT, KEY_RIGHT, 'j', 'k', KEY_NPAGE, KEY_PPAGE, KEY_END },
 	  move_selection,
@@ -318,6 +325,7 @@ const struct view_type flame_view = {
 	.wants_calls = always_wants_calls,
 	.list = list,
 	.draw_heading = draw_heading,
+	.warning = warning,
 	.draw = draw,
 	.describe = describe,
 };

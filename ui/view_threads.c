@@ -113,15 +113,20 @@ static struct error *weigh(struct listing *listing)
 	return NULL;
 }
 
-/* A process goes by the name of its main thread, as long as that is known. */
-static const char *name_at(const struct comm *comm, enum level level)
+struct string *process_name(const struct comm *comm)
 {
 	const struct process *process = comm->thread->process;
-	const struct thread *leader =
-		level == LEVEL_PROCESS ? machine_find_thread(process->machine, process->pid) : NULL;
+	const struct thread *leader = machine_find_thread(process->machine, process->pid);
 
 	if (leader && leader->process == process && !leader->newest->is_placeholder)
-		return leader->newest->name->text;
+		return leader->newest->name;
+	return comm->thread->newest->name;
+}
+
+static const char *name_at(const struct comm *comm, enum level level)
+{
+	if (level == LEVEL_PROCESS)
+		return process_name(comm)->text;
 	return (level == LEVEL_COMM ? comm : comm->thread->newest)->name->text;
 }
 

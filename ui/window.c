@@ -36,9 +36,24 @@ void window_place(struct window *window, struct time_range range, struct time_ra
 	window->is_frozen = true;
 }
 
+uint64_t window_length(const struct window *window)
+{
+	return MAX(time_range_length(window->range), SLICE_LENGTH);
+}
+
+void window_freeze(struct window *window, struct time_range history)
+{
+	if (!time_range_length(window->range)) {
+		window_follow(window, history);
+		window->range.to = window->range.from + window_length(window);
+		window_place(window, window->range, history);
+	}
+	window->is_frozen = true;
+}
+
 void window_step(struct window *window, bool forward, struct time_range history)
 {
-	uint64_t length = time_range_length(window->range), all = time_range_length(history);
+	uint64_t length = window_length(window), all = time_range_length(history);
 	uint64_t from =
 		forward ? window->range.from + SECOND : saturating_sub(window->range.from, SECOND);
 

@@ -16,6 +16,10 @@ struct window {
 void window_follow(struct window *window, struct time_range history);
 /* Freezes on @range, moved inside the history if it sticks out. */
 void window_place(struct window *window, struct time_range range, struct time_range history);
+/* The length that it keeps when moved: at least a slice, though it is empty just after the mark. */
+uint64_t window_length(const struct window *window);
+/* An empty window first takes in what has come since, or else the last slice. */
+void window_freeze(struct window *window, struct time_range history);
 void window_step(struct window *window, bool forward, struct time_range history);
 void window_resize(struct window *window, bool wider, struct time_range history);
 /* Freezes on the previous or next spike, and returns its position; or SIZE_MAX if there is none. */

@@ -2,11 +2,6 @@
 #include "ui/app.h"
 
 #define MAX_CHOICES 500
-/* A process is said to lack frame pointers after this many stacks, most of them broken. */
-#define HINT_STACKS 300
-#define HINT_INTERVAL (60 * SECOND)
-
-typedef struct error *subject_action(struct app *app, const struct zoom *subject);
 
 struct candidate {
 	struct zoom subject; /* borrows its name */
@@ -19,6 +14,16 @@ static int compare_candidates(const void *a, const void *b)
 {
 	return COMPARE(((const struct candidate *)b)->weight,
 		       ((const struct candidate *)a)->weight);
+}
+
+static char *subject_name(const struct profile *profile, const struct row *row, enum sort_key key)
+{
+	if (key == SORT_DSO)
+		return row_label(profile, row)->dso->text;
+
+	const struct comm *comm = row_group(profile, row)->period;
+
+	return key == SORT_PID ? process_name(comm)->text : comm->name->text;
 }
 
 /* Splits the line's samples by @key. @profile has that key, and the comm to name a task by. */
@@ -49,9 +54,7 @@ static struct error *find_candidates(const struct profile *profile, const struct
 		candidate->weight += weight;
 		if (weight >= candidate->heaviest_row) {
 			candidate->heaviest_row = weight;
-			candidate->subject.name = key == SORT_DSO
-							  ? row_label(profile, row)->dso->text
-							  : group->comm->text;
+			candidate->subject.name = subject_name(profile, row, key);
 		}
 	}
 	vector_sort(found, compare_candidates);
@@ -89,9 +92,7 @@ static struct error *offer_candidates(struct app *app, const candidates *found, 
 	return NULL;
 }
 
-/* Calls @use with the selected line's value of @key; where it has several, after the user has
- * chosen. */
-static struct error *with_subject(struct app *app, enum sort_key key, subject_action *use)
+struct error *with_subject(struct app *app, enum sort_key key, subject_action *use)
 {
 	AUTO(profile_deinit) struct profile profile = {};
 	AUTO_VECTOR candidates found = {};
@@ -102,7 +103,7 @@ static struct error *with_subject(struct app *app, enum sort_key key, subject_ac
 
 	struct query query = line->profile->scan.query;
 
-	query.keys = line->keys | KEY_BIT(key) | KEY_BIT(SORT_COMM);
+	query.keys = line->keys | KEY_BIT(key) | (key == SORT_DSO ? 0 : KEY_BIT(SORT_COMM_PERIOD));
 	TRY(profile_init(&profile, &query));
 	if (!line_row(line)->samples && line->keys & FRAME_KEYS)
 		TRY(profile_add_calls(&profile));
@@ -168,57 +169,4 @@ struct error *back_up(struct app *app, UNUSED int key)
 									     : STALE_LINES);
 	}
 	return NULL;
-}
-
-static bool has_stack_copies(const struct process *process)
-{
-	for (const struct thread *thread = process->threads; thread; thread = thread->next)
-		if (thread->has_stack_copies)
-			return true;
-	return false;
-}
-
-static struct error *copy_stacks_of(struct app *app, const struct zoom *subject)
-{
-	struct session *session = app->monitor->live;
-	const struct process *process = machine_find_process(&session->machine, subject->id);
-
-	if (!process || !has_stack_copies(process))
-		TRY(capture_add_stack_copies(live_capture(session), subject->id));
-	tell(app, STYLE_PLAIN, "DWARF stacks are on for %s (%d) from now; z counts only those",
-	     subject->name, subject->id);
-	return NULL;
-}
-
-struct error *start_stack_copies(struct app *app, UNUSED int key)
-{
-	if (!is_sampling(app))
-		return error_new(
-			"D changes how samples are taken; record again with --call-graph dwarf");
-	return with_subject(app, SORT_PID, copy_stacks_of);
-}
-
-void hint_at_broken_stacks(struct app *app)
-{
-	const struct process *worst = NULL;
-
-	if (!is_sampling(app) || *app->message_text || clock_now() < app->next_hint)
-		return;
-	map_for_each(slot, &app->monitor->live->machine.processes) {
-		const struct process *process = map_slot_pointer(slot);
-
-		if (process->stacks >= HINT_STACKS &&
-		    process->broken_stacks > process->stacks / 2 &&
-		    (!worst || process->broken_stacks > worst->broken_stacks) &&
-		    process->threads->exited == STILL_RUNNING && !has_stack_copies(process))
-			worst = process;
-	}
-	if (!worst || worst->serial == app->hinted_process)
-		return;
-	app->hinted_process = worst->serial;
-	app->next_hint = clock_now() + HINT_INTERVAL;
-	tell(app, STYLE_WARNING,
-	     "%.0f%% of the stacks of process %d are broken for lack of frame pointers; D on one "
-	     "of its rows turns DWARF stacks on",
-	     percent(worst->broken_stacks, worst->stacks), worst->pid);
 }

@@ -6,8 +6,6 @@
 #include <signal.h>
 
 #define DEFAULT_STDIO_ROWS 20
-/* More of a command's output than this is left in its file rather than poured over the terminal. */
-#define MAX_REPLAYED_OUTPUT (256 * KIB)
 #define SYMBOL_PATIENCE (300 * MILLISECOND)
 
 static struct error *print_table(struct monitor *monitor, struct settings *settings,
@@ -60,7 +58,7 @@ struct transcript_file {
 	int fd;
 };
 
-/* Shows what the command wrote while the screen was up. */
+/* Shows the end of what the command wrote while the screen was up. */
 static void replay_command_output(struct transcript_file *file)
 {
 	AUTO_CLOSE int fd = file->fd;
@@ -68,9 +66,15 @@ static void replay_command_output(struct transcript_file *file)
 
 	if (fd < 0)
 		return;
-	lseek(fd, (off_t)saturating_sub(size, MAX_REPLAYED_OUTPUT), SEEK_SET);
-	if ((failed(copy_file(fd, STDOUT_FILENO, "standard output")) && size) ||
-	    size > (off_t)MAX_REPLAYED_OUTPUT)
+	lseek(fd, (off_t)saturating_sub(size, COMMAND_OUTPUT_END), SEEK_SET);
+
+	bool is_shown = !failed(copy_file(fd, STDOUT_FILENO, "standard output")) || !size;
+
+	if (size > (off_t)(COMMAND_OUTPUT_START + COMMAND_OUTPUT_END) &&
+	    !ftruncate(fd, COMMAND_OUTPUT_START))
+		say("the first %s of the command's output, which is the limit, is in %s",
+		    format_size(COMMAND_OUTPUT_START).text, file->path.text);
+	else if (!is_shown || size > (off_t)COMMAND_OUTPUT_END)
 		say("the command's whole output is in %s", file->path.text);
 	else
 		unlink(file->path.text);
@@ -88,12 +92,17 @@ static struct error *show_screen(struct monitor *monitor, struct settings *setti
 	ui->max_rows = settings->report.max_rows;
 	ui->filter = &settings->filter;
 	ui->notes = &settings->notes;
-	TRY(ui_run(monitor, ui, &signal));
+
+	struct error *error = ui_run(monitor, ui, &signal);
+
 	if (signal && signal != SIGINT)
 		*status = 128 + signal;
 	say_notes(&settings->notes);
 	say_session_notes(&monitor->workspace);
-	return monitor_stop(monitor);
+	if (!error)
+		return monitor_stop(monitor);
+	error_free(monitor_stop(monitor));
+	return error;
 }
 
 static struct error *run_live_screen(struct monitor *monitor, struct settings *settings,

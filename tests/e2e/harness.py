@@ -126,6 +126,16 @@ class Case(unittest.TestCase):
             shares[symbol] += 100 * period / total
         return shares
 
+    def cgroup(self):
+        """The folder of a new cgroup. Make it before the processes that are to join it."""
+        mounts = re.findall(r"^\S+ (\S+) cgroup2 rw", Path("/proc/mounts").read_text(), re.M)
+        if not mounts or not os.access(mounts[0], os.W_OK):
+            self.skipTest("no cgroup can be made")
+        group = Path(mounts[0], f"ptop-test-{os.getpid()}")
+        group.mkdir()
+        self.addCleanup(group.rmdir)
+        return group
+
     def obedient(self, seconds=0.15, prefix=()):
         """A running `burn obey`, for order()."""
         target = self.spawn(*prefix, self.workload(), "obey", seconds, stdin=subprocess.PIPE,

@@ -71,12 +71,7 @@ class Targets(Recording):
 
     @needs_root
     def test_cgroup(self):
-        mounts = re.findall(r"^\S+ (\S+) cgroup2 rw", Path("/proc/mounts").read_text(), re.M)
-        if not mounts or not os.access(mounts[0], os.W_OK):
-            self.skipTest("no cgroup can be made")
-        group = Path(mounts[0], f"ptop-test-{os.getpid()}")
-        group.mkdir()
-        self.addCleanup(group.rmdir)
+        group = self.cgroup()
         target = self.obedient()
         (group / "cgroup.procs").write_text(str(target.pid))
         self.record_orders(target, "h", "-G", group.name)

@@ -74,6 +74,52 @@ class Live(harness.Case):
         screen.wait("PID")
         self.assertIn(samples, screen.screen())
 
+    def test_evicted_time_is_neither_history_nor_a_baseline(self):
+        screen = self.watch("--history", "256K", "-F", 20000, "--window", 0.3, "--call-graph", "none")
+        screen.press("Space")
+        # The newest second is kept, so a gap this much wider holds the ten seconds after the window.
+        screen.wait(r"\A.*\n.*\] {107,}[▁-█]")
+        self.assertLess(float(screen.wait(r"([\d.]+) ?s of history")[1]), 5)
+        screen.press("x")
+        screen.wait("no longer in the history; mark a baseline")
+
+    def test_counting_from_now_never_calls_a_busy_target_idle(self):
+        screen = self.watch("-d", 1000, "--window", 1000)
+        screen.press("z")
+        screen.wait("Waiting for samples")
+        screen.press("Space", "z", "Space")
+        screen.wait("FROZEN(.*\n)*.*% .* (heavy|medium|light)")
+
+    def test_an_export_that_fails_while_quitting_is_reported(self):
+        screen = self.watch(prefix="mkdir gone; cd gone; rmdir ../gone;")
+        screen.press("X2q")
+        screen.wait(r"ptop: not exported: (.*\n)+exit status 1")
+
+    def test_the_header_has_no_figure_for_a_mode_that_is_not_sampled(self):
+        screen = self.watch("-e", "cpu-clock:u", size=(160, 24))
+        self.assertNotRegex(screen.wait(r"busy [\d.]+ CPUs in usr.*")[0], "sys|idle")
+
+    @needs_root
+    def test_the_time_outside_a_cgroup_is_not_called_idle(self):
+        group = self.cgroup()
+        target = self.spawn(self.workload(), "mix", 60)
+        (group / "cgroup.procs").write_text(str(target.pid))
+        screen = Terminal(self, PTOP, "-N", "-d", 0.2, "-G", group.name, size=(160, 24))
+        screen.wait("heavy")
+        screen.press("s")
+        screen.wait("saved")
+        for screen in screen, Terminal(self, PTOP, "-i", "perf.data", size=(160, 24)):
+            self.assertNotIn("idle", screen.wait(r"^.*busy ~?[\d.]+ CPUs.*")[0])
+
+    def test_the_output_of_a_command_is_bounded(self):
+        screen = Terminal(self, PTOP, "--", "sh", "-c", "head -c 80M /dev/zero; echo last words")
+        screen.wait("sh has exited")
+        (file,) = Path().glob("ptop-output-*")
+        self.wait_until(lambda: file.stat().st_blocks * 512 < 66 << 20, "the middle to be dropped")
+        screen.press("q")
+        screen.wait(r"last words\nptop: the first 64\S* ?M\S* of the command's output")
+        self.assertEqual(file.stat().st_size, 64 << 20)
+
     def test_dwarf_stacks_can_be_turned_on_without_counting_twice(self):
         target = self.spawn(self.workload("burn.c", "-fomit-frame-pointer"), "sort", 60)
         screen = Terminal(self, PTOP, "-d", 0.2, "--window", 0.5, "-p", target.pid)
@@ -108,7 +154,7 @@ class Live(harness.Case):
         self.assertEqual(list(Path().glob("ptop-output-*")), [])
 
     def test_the_terminal_is_restored_however_it_ends(self):
-        for number in (signal.SIGTERM, signal.SIGSEGV, signal.SIGQUIT):
+        for number in (signal.SIGTERM, signal.SIGSEGV, signal.SIGQUIT, signal.SIGRTMIN, signal.SIGSTKFLT):
             with self.subTest(number.name):
                 screen = self.watch()
                 self.assertEqual(screen.ask("alternate_on"), "1")

@@ -154,6 +154,82 @@ class Views(harness.Case):
         screen.press("{", "x")
         screen.wait(r"Change.*\n.*\+.* brief")
 
+    def compare_spike(self, *options):
+        """The Diff view of a time without surge, against a baseline that has it."""
+        screen = self.open("spike", 3.6, options=("--time", "1.3,1.7", *options))
+        screen.press("m", "]", "x")
+        screen.wait(r"\[Diff\]")
+        return screen
+
+    def test_a_baseline_can_be_dropped(self):
+        screen = self.compare_spike()
+        screen.press("M")
+        screen.wait(r"samples in view.*\n.*\[Top\]")
+
+    def test_the_diff_view_obeys_the_limits_on_rows(self):
+        self.assertEqual(len(self.rows(self.compare_spike("-E", 1))), 1)
+        rows = self.rows(self.compare_spike("--percent-limit", 30))
+        self.assertEqual([row.split()[-1] for row in rows], ["trickle", "surge"])
+
+    def test_each_view_keeps_its_own_order(self):
+        screen = self.compare_spike()
+        screen.press("I")
+        screen.wait(r"▲.*\n.* surge")
+        screen.press("x", "Tab", ">", "I", "BTab")
+        screen.wait(r"\[Top\].*\n.*Self▼")
+        screen.press("I", "x")
+        screen.wait(r"Change.*▼.*\n.* trickle")
+        screen.press("x", "<", "I", "5")
+        screen.wait(r"Self▼.*Object *$")
+
+    def test_details_say_when_they_are_of_the_baseline(self):
+        screen = self.compare_spike()
+        screen.press("End", "i")
+        screen.wait(r"surge(.*\n)*.*none in the window; in the baseline, [\d,]+ of")
+
+    def test_details_say_when_a_row_merges_binaries(self):
+        one, other = self.workload(), self.workload("burn.c", "-O2", name="other")
+        self.ptop("record", "-N", "--", "sh", "-c", f"{one} brief 0.1; {other} brief 0.1")
+        screen = Terminal(self, PTOP, "-i", "perf.data", "--sort", "sym")
+        screen.wait("brief")
+        screen.press("i")
+        screen.wait("Several binaries share this name")
+        screen.press("Escape", "4", "i")
+        self.assertNotIn("Several", screen.wait(r"Object(.*\n)*.*Offset").string)
+
+    def test_a_process_is_named_after_its_main_thread(self):
+        screen = self.open("threads", 0.3)
+        screen.press("/", "light", "Enter", "p")
+        screen.wait(r"all > left \(\d+\)")
+
+    def test_a_flame_zoom_says_when_its_frame_is_gone(self):
+        screen = self.open("spike", 3.6, options=("--time", "1.3,1.7"))
+        screen.press("BTab", "BTab", "F3", "surge", "Enter", "Enter", "]")
+        screen.wait("zoomed to has no samples in view")
+        screen.press("Escape")
+        screen.wait("▏trickle")
+
+    def test_a_click_beside_a_menu_only_closes_it(self):
+        screen = self.open("mix", 0.6)
+        screen.press("F6")
+        screen.wait("Sort keys")
+        self.click(screen, screen.screen().splitlines()[-1].index("Drill"), 39)
+        screen.wait_gone("Sort keys")
+        self.assertIn("Command", screen.screen())
+
+    def test_queued_keys_act_on_whole_lines_in_a_large_window(self):
+        self.ptop("record", "-N", "-m", "8M", "-e", "page-faults", "-c", 1, "--", "sh", "-c",
+                  "for i in $(seq 40); do dd if=/dev/zero of=/dev/null bs=1900K count=1; done; " * 7)
+        if sum(int(row["samples"]) for row in self.table("report", "--comms", "dd")) <= 100000:
+            self.skipTest("there were too few page faults")
+        screen = Terminal(self, PTOP, "-i", "perf.data")
+        screen.wait("Quit")
+        screen.press("c", "Tab", "Tab")
+        screen.wait(r"\[Tree\].*all > dd\n.*\n.*%")
+        # A zoom that finds no line leaves the Backspace after it to undo the outer one.
+        screen.press("d1\x7f" * 60 + "K")
+        self.assertIn("all > dd,", screen.wait(".*kernel hidden")[0])
+
     def test_a_sequence_that_is_no_key_does_nothing(self):
         screen = self.open("mix", 0.6)
         screen.press("\x1b[1;3s", "\x1b[27;5q", "2")
@@ -214,7 +290,7 @@ class Views(harness.Case):
 
 @needs("tmux", "gcc")
 class RandomKeys(harness.Case):
-    KEYS = [*"jkgGptcd123456789<>IKULfz[]{}+-mxeaiEChnNbvHo/", "Up", "Down", "Left", "Right", "PPage", "NPage", "End", "Enter",
+    KEYS = [*"jkgGptcd123456789<>IKULMfz[]{}+-mxeaiEChnNbvHo/", "Up", "Down", "Left", "Right", "PPage", "NPage", "End", "Enter",
             "Enter", "Tab", "Tab", "BTab", "BSpace", "BSpace", "Space", "F3", "F6", "é", "s", "X"]
 
     def test_no_sequence_of_keys_clicks_and_sizes_breaks_it(self):

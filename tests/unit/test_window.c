@@ -65,6 +65,23 @@ static void visits_each_spike_once_in_either_direction(UNUSED void **state)
 	assert_range(window, 10, 10.4);
 }
 
+static void is_never_frozen_empty(UNUSED void **state)
+{
+	struct window marked = { .counts_from_mark = true, .mark = 10 * SECOND }, window;
+
+	window_follow(&marked, seconds(0, 10));
+	assert_range(marked, 10, 10);
+	window = marked;
+	window_freeze(&window, seconds(0, 10.5));
+	assert_range(window, 10, 10.5);
+	window = marked;
+	window_freeze(&window, seconds(0, 10));
+	assert_range(window, 9.9, 10);
+	window = marked;
+	window_step(&window, false, seconds(0, 10));
+	assert_range(window, 9, 9.1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -72,6 +89,7 @@ int main(void)
 		cmocka_unit_test(stops_at_the_ends_and_keeps_its_length),
 		cmocka_unit_test(narrows_to_one_slice_and_widens_to_everything),
 		cmocka_unit_test(visits_each_spike_once_in_either_direction),
+		cmocka_unit_test(is_never_frozen_empty),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
