@@ -37,6 +37,7 @@ libptop_a_SOURCES = \
 	src/record/record.h \
 	src/record/recording.c src/record/recording.h \
 	src/record/sorter.c src/record/sorter.h \
+	src/host/bpf.c src/host/bpf.h \
 	src/host/host.c src/host/host.h \
 	src/host/kernel.c src/host/kernel.h \
 	src/host/tasks.c src/host/tasks.h \

@@ -27,6 +27,15 @@ int64_t host_setting(const struct host *host, const char *name, int64_t fallback
 	return fallback;
 }
 
+struct error *host_read_lines(const struct host *host, const char *name, line_visitor *visit,
+			      void *context)
+{
+	struct path path = path_format("%s/%s", host->proc, name);
+	AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? NULL : read_lines(fd, path.text, visit, context);
+}
+
 static void read_cpu_model(const struct host *host, char *model)
 {
 	char text[1024], *line;

@@ -17,6 +17,9 @@ MUST_CHECK struct error *host_cpus(const struct host *host, const char *which,
 				   struct cpu_set *cpus);
 /* A number in /proc/sys/kernel, or @fallback. */
 int64_t host_setting(const struct host *host, const char *name, int64_t fallback);
+/* Visits the lines of a file in /proc. None if it cannot be opened. */
+MUST_CHECK struct error *host_read_lines(const struct host *host, const char *name,
+					 line_visitor *visit, void *context);
 /* Fills in the names, sizes and clocks of the machine. */
 MUST_CHECK struct error *host_describe(const struct host *host, struct recording *recording);
 /* Nanoseconds that each CPU below @count has not been idle since boot. */

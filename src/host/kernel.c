@@ -1,19 +1,15 @@
 #include "host/kernel.h"
 
-#include <fcntl.h>
 #include <link.h>
-#include <linux/bpf.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include "base/text.h"
 #include "base/units.h"
 
 /* Used where /proc/iomem is hidden; above any real kernel's text. */
 #define FALLBACK_TEXT_SIZE (64 * MIB)
-#define MAX_BPF_FUNCTIONS 256
 
 bool parse_kallsyms_line(char *line, struct kallsyms_line *symbol)
 {
@@ -49,15 +45,6 @@ struct build_id host_kernel_build_id(const struct host *host, const char *module
 	return build_id_from_notes(cursor_over(notes.data, notes.size, false));
 }
 
-static struct error *read_proc_lines(const struct host *host, const char *name, line_visitor *visit,
-				     void *context)
-{
-	struct path path = path_format("%s/%s", host->proc, name);
-	AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_CLOEXEC);
-
-	return fd < 0 ? NULL : read_lines(fd, path.text, visit, context);
-}
-
 static struct error *match_symbol(void *context, char *line, bool *stop)
 {
 	struct kallsyms_line *wanted = context, symbol;
@@ -72,7 +59,7 @@ uint64_t host_kernel_symbol(const struct host *host, const char *name)
 {
 	struct kallsyms_line wanted = { .name = name };
 
-	error_free(read_proc_lines(host, "kallsyms", match_symbol, &wanted));
+	error_free(host_read_lines(host, "kallsyms", match_symbol, &wanted));
 	return wanted.address;
 }
 
@@ -130,7 +117,7 @@ struct error *host_scan_kernel(const struct host *host, record_sink *sink, void 
 	/* Some architectures keep _text out of kallsyms. */
 	if (!start && (start = host_kernel_symbol(host, "_stext")))
 		path = KERNEL_PATH "_stext";
-	TRY(read_proc_lines(host, "iomem", match_code_size, &length));
+	TRY(host_read_lines(host, "iomem", match_code_size, &length));
 
 	struct record record = kernel_mapping(path, start, start ? length : UINT64_MAX,
 					      host_kernel_build_id(host, NULL));
@@ -174,61 +161,9 @@ struct error *host_scan_modules(const struct host *host, record_sink *sink, void
 
 	/* A size includes data that lies elsewhere. In address order, each module trims the last.
 	 */
-	TRY(read_proc_lines(host, "modules", keep_line, &lines));
+	TRY(host_read_lines(host, "modules", keep_line, &lines));
 	vector_sort(&lines, compare_module_addresses);
 	vector_for_each(line, &lines)
 		TRY(send_module(host, *line, sink, context));
 	return NULL;
-}
-
-static long bpf(enum bpf_cmd command, union bpf_attr *attr)
-{
-	return syscall(SYS_bpf, command, attr, sizeof(*attr));
-}
-
-static struct error *send_bpf_program(uint32_t id, record_sink *sink, void *context)
-{
-	uint64_t addresses[MAX_BPF_FUNCTIONS] = {};
-	uint32_t lengths[MAX_BPF_FUNCTIONS] = {};
-	struct bpf_prog_info info = {
-		.nr_jited_ksyms = MAX_BPF_FUNCTIONS,
-		.nr_jited_func_lens = MAX_BPF_FUNCTIONS,
-		.jited_ksyms = (uintptr_t)addresses,
-		.jited_func_lens = (uintptr_t)lengths,
-	};
-	union bpf_attr attr;
-
-	memset(&attr, 0, sizeof(attr));
-	attr.prog_id = id;
-
-	AUTO_CLOSE int fd = (int)bpf(BPF_PROG_GET_FD_BY_ID, &attr);
-
-	attr.info.bpf_fd = fd;
-	attr.info.info_len = sizeof(info);
-	attr.info.info = (uintptr_t)&info;
-	if (fd < 0 || bpf(BPF_OBJ_GET_INFO_BY_FD, &attr))
-		return NULL;
-
-	struct build_id tag = build_id_from(info.tag, sizeof(info.tag));
-	struct path name = path_format("bpf_prog_%s%s%.*s", build_id_format(&tag).text,
-				       *info.name ? "_" : "", (int)sizeof(info.name), info.name);
-
-	for (size_t i = 0; i < MAX_BPF_FUNCTIONS && addresses[i]; i++)
-		TRY(sink(context, &(struct record){
-					  .type = PERF_RECORD_KSYMBOL,
-					  .ksymbol = { addresses[i], lengths[i], 0, name.text } }));
-	return NULL;
-}
-
-struct error *host_scan_bpf(record_sink *sink, void *context)
-{
-	union bpf_attr attr;
-
-	for (uint32_t id = 0;; id = attr.next_id) {
-		memset(&attr, 0, sizeof(attr));
-		attr.start_id = id;
-		if (bpf(BPF_PROG_GET_NEXT_ID, &attr))
-			return NULL;
-		TRY(send_bpf_program(attr.next_id, sink, context));
-	}
 }

@@ -1,4 +1,4 @@
-/* The running kernel's code: its image, modules and BPF programs. */
+/* The running kernel's code: its image, modules and vdso. */
 #pragma once
 
 #include "host/host.h"
@@ -24,9 +24,8 @@ struct build_id host_vdso_build_id(void);
 /* The same vdso as a file, or -1. */
 int host_open_vdso(void);
 
-/* These send an MMAP2 record for the image, one for each module, a KSYMBOL for each program. */
+/* These send an MMAP2 record for the image, and one for each module. */
 MUST_CHECK struct error *host_scan_kernel(const struct host *host, record_sink *sink,
 					  void *context);
 MUST_CHECK struct error *host_scan_modules(const struct host *host, record_sink *sink,
 					   void *context);
-MUST_CHECK struct error *host_scan_bpf(record_sink *sink, void *context);

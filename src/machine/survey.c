@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "host/bpf.h"
 #include "host/kernel.h"
 #include "host/tasks.h"
 #include "machine/private.h"
@@ -16,7 +17,7 @@ static struct error *apply(void *machine, const struct record *record)
 struct error *survey_modules(struct machine *machine)
 {
 	TRY(host_scan_modules(machine->host, apply, machine));
-	return host_scan_bpf(apply, machine);
+	return host_scan_bpf(machine->host, apply, machine);
 }
 
 struct error *survey_kernel(struct machine *machine)

@@ -1,7 +1,10 @@
 /* Reading /proc and /sys, from made-up trees. */
 #include <inttypes.h>
+#include <linux/bpf.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "host/bpf.h"
 #include "host/kernel.h"
 #include "host/tasks.h"
 #include "testing.h"
@@ -131,6 +134,75 @@ static void the_kernel_and_its_modules_are_mapped(void **state)
 		"ffffffffc0000000+2000 [early] ;ffffffffc0002000+1000 [late] 6c617465;");
 }
 
+/* A main function and one that it calls, attached to nothing. Gives where they are. */
+static int load_two_functions(uint64_t addresses[2])
+{
+	static const struct bpf_insn code[] = {
+		{ .code = BPF_JMP | BPF_CALL, .src_reg = BPF_PSEUDO_CALL, .imm = 1 },
+		{ .code = BPF_JMP | BPF_EXIT },
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	struct bpf_prog_info info = { .nr_jited_ksyms = 2, .jited_ksyms = (uintptr_t)addresses };
+	union bpf_attr attr;
+
+	memset(&attr, 0, sizeof(attr));
+	attr.prog_type = BPF_PROG_TYPE_SOCKET_FILTER;
+	attr.insn_cnt = ARRAY_SIZE(code);
+	attr.insns = (uintptr_t)code;
+	attr.license = (uintptr_t) "";
+	strcpy(attr.prog_name, "outer");
+
+	int fd = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &attr, sizeof(attr));
+
+	memset(&attr, 0, sizeof(attr));
+	attr.info.bpf_fd = fd;
+	attr.info.info_len = sizeof(info);
+	attr.info.info = (uintptr_t)&info;
+	syscall(SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &attr, sizeof(attr));
+	return fd;
+}
+
+struct wanted_function {
+	uint64_t address;
+	struct path name;
+};
+
+static struct error *keep_name(void *context, const struct record *record)
+{
+	struct wanted_function *wanted = context;
+
+	if (record->ksymbol.address == wanted->address)
+		wanted->name = path_format("%s", record->ksymbol.name);
+	return NULL;
+}
+
+static struct path bpf_name_at(uint64_t address)
+{
+	struct wanted_function wanted = { .address = address };
+
+	assert_ok(host_scan_bpf(&host, keep_name, &wanted));
+	return wanted.name;
+}
+
+static void bpf_subprograms_have_their_own_names(void **state)
+{
+	uint64_t addresses[2] = {};
+	AUTO_CLOSE int fd = load_two_functions(addresses);
+
+	(void)state;
+	if (fd < 0 || !addresses[1] || !*bpf_name_at(addresses[0]).text) {
+		print_message("this kernel does not compile and list BPF programs for us\n");
+		skip();
+	}
+	assert_non_null(strstr(bpf_name_at(addresses[0]).text, "_outer"));
+	assert_int_equal(strlen(bpf_name_at(addresses[1]).text),
+			 strlen("bpf_prog_") + 2 * (size_t)BPF_TAG_SIZE);
+	put_file("proc/kallsyms",
+		 path_format("%" PRIx64 " t bpf_prog_1_inner\t[bpf]\n", addresses[1]).text);
+	assert_string_equal(bpf_name_at(addresses[1]).text, "bpf_prog_1_inner");
+}
+
 static void kallsyms_lines_are_split(void **state)
 {
 	struct kallsyms_line symbol;
@@ -169,6 +241,7 @@ int main(void)
 		scratch_test(status_is_read_past_many_groups),
 		scratch_test(only_executable_maps_are_sent),
 		scratch_test(the_kernel_and_its_modules_are_mapped),
+		scratch_test(bpf_subprograms_have_their_own_names),
 		cmocka_unit_test(kallsyms_lines_are_split),
 		scratch_test(the_perf_event_hierarchy_is_preferred),
 	};
