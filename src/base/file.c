@@ -8,6 +8,8 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "base/clock.h"
+
 #define CHUNK (64 * KIB)
 
 struct path path_format(const char *format, ...)
@@ -20,6 +22,17 @@ struct path path_format(const char *format, ...)
 		path.text[0] = '\0';
 	va_end(arguments);
 	return path;
+}
+
+struct file_mark file_mark_of(const struct stat *status)
+{
+	return (struct file_mark){ status->st_dev, status->st_ino, status->st_size,
+				   timespec_nanoseconds(status->st_mtim) };
+}
+
+bool file_marks_match(struct file_mark a, struct file_mark b)
+{
+	return !memcmp(&a, &b, sizeof(a));
 }
 
 /* Turns an O_PATH descriptor, which it closes, into one for reading. */
@@ -204,10 +217,17 @@ struct error *write_buffer(int fd, const char *name, struct buffer *buffer)
 
 struct error *copy_file(int from, int to, const char *name)
 {
+	return copy_at_most(from, to, name, UINT64_MAX);
+}
+
+struct error *copy_at_most(int from, int to, const char *name, uint64_t limit)
+{
 	AUTO_BUFFER struct buffer chunk = {};
 
-	for (bool ended = false; !ended;) {
+	for (bool ended = false; !ended && limit;) {
 		TRY(read_more(from, name, &chunk, &ended));
+		chunk.size = MIN(chunk.size, limit);
+		limit -= chunk.size;
 		TRY(write_buffer(to, name, &chunk));
 	}
 	return NULL;

@@ -13,6 +13,14 @@ struct path {
 /* A path that does not fit becomes "", which no system call accepts. */
 PRINTF(1, 2) struct path path_format(const char *format, ...);
 
+/* Tells whether a file is still what it was. All zeroes is no file. */
+struct file_mark {
+	uint64_t device, inode, size, modified;
+};
+
+struct file_mark file_mark_of(const struct stat *status);
+bool file_marks_match(struct file_mark a, struct file_mark b);
+
 /*
  * Opens @path for reading if it is a regular file. A FIFO or device is never opened at all, since
  * opening one can block or have effects. Returns the fd, or -1 with errno set.
@@ -40,6 +48,8 @@ MUST_CHECK struct error *write_all(int fd, const char *name, const void *bytes, 
 MUST_CHECK struct error *write_buffer(int fd, const char *name, struct buffer *buffer);
 /* Copies the rest of @from. */
 MUST_CHECK struct error *copy_file(int from, int to, const char *name);
+/* The same, but stops after @limit bytes. */
+MUST_CHECK struct error *copy_at_most(int from, int to, const char *name, uint64_t limit);
 
 /* Lets the process open as many files as its hard limit allows. */
 void raise_file_limit(void);

@@ -187,7 +187,10 @@ void binary_explain(const struct binary *binary, struct binary_story *story);
 /* For output without a screen: adds a note on each easy remedy for the names missed so far. */
 MUST_CHECK struct error *binaries_advise(const struct binaries *binaries, text_vector *notes);
 
-/* Opens the verified ELF file of a binary, or its debug file, here and now. -1 if there is none. */
+/*
+ * Opens the verified ELF file of a binary, or its debug file, here and now. -1 if there is none.
+ * Live, a large debug file that goes by its checksum is found only once the symbols have loaded.
+ */
 int binary_open(const struct binary *binary);
 int binary_open_debug(const struct binary *binary);
 

@@ -15,6 +15,10 @@
 /* Only the holder of the lock writes it, so one name will do, and a kill leaves at most one. */
 #define INCOMING "incoming"
 #define LIMIT_FILE "max-size"
+/* Of a file that tells no size. The longest kallsyms has a few tens of MB. */
+#define MAX_UNSIZED_COPY (256 * MIB)
+/* Evicting lists the whole cache, so a series of additions may overshoot by this part of it. */
+#define OVERSHOOT_DIVISOR 8
 
 struct path cache_directory(void)
 {
@@ -270,11 +274,9 @@ static struct error *install(const struct turn *turn, int root, const char *path
 	return NULL;
 }
 
-static struct error *check_fits(int fd, const char *path, uint64_t limit)
+static struct error *check_fits(uint64_t size, const char *path, uint64_t limit)
 {
-	struct stat status;
-
-	if (!limit || fstat(fd, &status) || (uint64_t)status.st_size <= limit)
+	if (!limit || size <= limit)
 		return NULL;
 	return error_code(EFBIG,
 			  "%s is larger than the cache's limit of %s; raise that with "
@@ -282,17 +284,26 @@ static struct error *check_fits(int fd, const char *path, uint64_t limit)
 			  path, format_size(limit).text);
 }
 
-/* So that a source file can still be told to be newer than the binary. */
-static void copy_times(int from, int to)
+/* Stops at the size that the file has now, since its owner can make it grow without end. */
+static struct error *copy_in(const struct turn *turn, int fd, const char *path, uint64_t limit,
+			     uint64_t *size)
 {
 	struct stat status;
 
-	if (!fstat(from, &status))
-		futimens(to, (struct timespec[]){ status.st_atim, status.st_mtim });
+	if (fstat(fd, &status) || lseek(fd, 0, SEEK_SET) < 0)
+		return error_system(errno, "cannot read %s", path);
+	TRY(check_fits(status.st_size, path, limit));
+	TRY(error_wrap(copy_at_most(fd, turn->incoming, path,
+				    (uint64_t)status.st_size ?: MAX_UNSIZED_COPY),
+		       "copying to the cache %s", turn->cache));
+	/* So that a source file can still be told to be newer than the binary. */
+	futimens(turn->incoming, (struct timespec[]){ status.st_atim, status.st_mtim });
+	*size = lseek(turn->incoming, 0, SEEK_CUR);
+	return check_fits(*size, path, limit);
 }
 
 struct error *cache_store(const char *cache, const char *path, const struct build_id *id,
-			  const char *member, int fd)
+			  const char *member, int fd, uint64_t *unevicted)
 {
 	AUTO_CLOSE int root = -1;
 	AUTO(turn_end) struct turn turn = NO_TURN;
@@ -306,18 +317,27 @@ struct error *cache_store(const char *cache, const char *path, const struct buil
 	if (has_member(root, id, member))
 		return NULL;
 
-	uint64_t limit = read_limit(root);
+	uint64_t limit = read_limit(root), size = 0;
 
-	TRY(check_fits(fd, path, limit));
-	if (lseek(fd, 0, SEEK_SET) < 0)
-		return error_system(errno, "cannot read %s", path);
-	TRY(error_wrap(copy_file(fd, turn.incoming, path), "copying to the cache %s", cache));
+	TRY(copy_in(&turn, fd, path, limit, &size));
 	if (!is_sound(turn.incoming, id, member))
 		return error_new("%s is cut short, or no longer has the build-id %s", path,
 				 build_id_format(id).text);
-	copy_times(fd, turn.incoming);
 	TRY(install(&turn, root, path, id, member));
+	*unevicted += size;
+	if (*unevicted <= limit / OVERSHOOT_DIVISOR)
+		return NULL;
+	*unevicted = 0;
 	return evict(root, limit);
+}
+
+struct error *cache_evict(const char *cache)
+{
+	AUTO_CLOSE int root = -1, lock = -1;
+
+	TRY(cache_tree_open(cache, false, &root));
+	TRY(cache_tree_lock(cache, root, &lock));
+	return evict(root, read_limit(root));
 }
 
 /* A separate debug file keeps the headers of the code, but none of its bytes. */
@@ -359,8 +379,10 @@ struct error *cache_add_file(const char *cache, const char *path)
 
 	struct build_id id = build_id_of_file(fd);
 	bool is_debug = is_debug_file(fd) || has_smaller_copy(cache, &id, fd);
+	uint64_t unevicted = 0;
 
-	return cache_store(cache, real.text, &id, is_debug ? "debug" : "elf", fd);
+	TRY(cache_store(cache, real.text, &id, is_debug ? "debug" : "elf", fd, &unevicted));
+	return unevicted ? cache_evict(cache) : NULL;
 }
 
 /* A file stands for its own build-id. Only where that is not there do other builds of it go. */

@@ -16,11 +16,13 @@ struct path cache_directory(void);
  */
 int cache_open(const char *cache, const struct build_id *id, const char *member);
 /*
- * Copies all of @fd, whose position it moves, unless the member is there already; then evicts down
- * to the limit. @path only names the entry, and need not be trusted. Any thread may call this.
+ * Copies all of @fd, whose position it moves, unless the member is there already. @path only names
+ * the entry, and need not be trusted. @unevicted counts the bytes added since the last eviction:
+ * call cache_evict() if it is not 0 after the last of a series. Any thread may call these.
  */
 MUST_CHECK struct error *cache_store(const char *cache, const char *path, const struct build_id *id,
-				     const char *member, int fd);
+				     const char *member, int fd, uint64_t *unevicted);
+MUST_CHECK struct error *cache_evict(const char *cache);
 
 MUST_CHECK struct error *cache_add_file(const char *cache, const char *path);
 /* @what is the path of a file, the path that an entry was stored under, or a build-id. */

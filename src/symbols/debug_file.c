@@ -7,8 +7,10 @@
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 #define MAX_CHECKSUMMED_SIZE (4 * GIB)
+#define MAX_URGENTLY_CHECKSUMMED_SIZE MIB
 
 struct debug_search {
+	const struct binary_request *request;
 	struct build_id id;
 	uint32_t crc; /* what identifies the file when there is no id */
 	struct stat binary;
@@ -29,7 +31,7 @@ static bool has_crc(int fd, uint64_t size, uint32_t wanted)
 	for (uint64_t offset = 0; offset < size; offset += sizeof(bytes)) {
 		size_t count = MIN(size - offset, sizeof(bytes));
 
-		if (size > MAX_CHECKSUMMED_SIZE || !read_exactly(fd, bytes, count, offset))
+		if (!read_exactly(fd, bytes, count, offset))
 			return false;
 		for (size_t i = 0; i < count; i++)
 			crc = crc >> 8 ^ table[(crc ^ bytes[i]) & 0xff];
@@ -51,8 +53,15 @@ static bool is_wanted(const struct debug_search *search, int fd)
 	if (!elf_reader_section_of_type(elf, SHT_SYMTAB) &&
 	    !elf_reader_section(elf, ".debug_info") && !elf_reader_section(elf, ".debug_str"))
 		return false;
-	return search->id.size ? build_id_matches(&id, &search->id)
-			       : has_crc(fd, status.st_size, search->crc);
+	if (search->id.size)
+		return build_id_matches(&id, &search->id);
+	if (file_marks_match(file_mark_of(&status), search->request->known_debug))
+		return true;
+
+	uint64_t limit =
+		search->request->is_urgent ? MAX_URGENTLY_CHECKSUMMED_SIZE : MAX_CHECKSUMMED_SIZE;
+
+	return (uint64_t)status.st_size <= limit && has_crc(fd, status.st_size, search->crc);
 }
 
 /* Takes over @fd, which may be -1. */
@@ -128,7 +137,9 @@ static bool search_unstripped(struct debug_search *search, const struct path *ca
 
 int request_find_debug(const struct binary_request *request, int binary_fd, struct path *path)
 {
-	struct debug_search search = { .id = request->identity.build_id, .fd = -1 };
+	struct debug_search search = { .request = request,
+				       .id = request->identity.build_id,
+				       .fd = -1 };
 	AUTO(roots_close) struct roots roots = {};
 
 	if (binary_fd >= 0 && !fstat(binary_fd, &search.binary) && !search.id.size)
@@ -163,7 +174,7 @@ static bool search_relative(struct debug_search *search, const struct roots *roo
 int request_open_alt(const struct binary_request *request, const char *path,
 		     const struct build_id *id)
 {
-	struct debug_search search = { .id = *id, .fd = -1 };
+	struct debug_search search = { .request = request, .id = *id, .fd = -1 };
 	AUTO(roots_close) struct roots roots = {};
 
 	if (!id->size)

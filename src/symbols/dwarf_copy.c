@@ -16,17 +16,28 @@ static int position_in(const char *const *wanted, const char *name)
 	return -1;
 }
 
-static uint64_t unpacked_size(Elf_Scn *section, const GElf_Shdr *header)
+/* Reads the section if it is packed. */
+static uint64_t unpacked_size(Elf_Scn *section, const GElf_Shdr *header, const char *name)
 {
 	GElf_Chdr packing;
 
-	return header->sh_flags & SHF_COMPRESSED && gelf_getchdr(section, &packing)
-		       ? packing.ch_size
-		       : header->sh_size;
+	if (header->sh_flags & SHF_COMPRESSED)
+		return gelf_getchdr(section, &packing) ? packing.ch_size : 0;
+
+	const Elf_Data *data = starts_with(name, ".zdebug_") ? elf_rawdata(section, NULL) : NULL;
+
+	if (!data || !data->d_buf)
+		return 0;
+
+	/* The older form begins with "ZLIB" and a big-endian size. */
+	struct cursor bytes = cursor_over(data->d_buf, data->d_size, BYTE_ORDER == LITTLE_ENDIAN);
+
+	cursor_take(&bytes, strlen("ZLIB"));
+	return cursor_u64(&bytes);
 }
 
 /* libdw reads and unpacks every section that it knows, unless the section has no bytes. */
-static bool hide_unwanted(Elf *elf, const char *const *wanted, uint64_t *bytes)
+static bool hide_unwanted(Elf *elf, const char *const *wanted, uint64_t *room)
 {
 	bool has_first = false;
 	GElf_Shdr header;
@@ -37,14 +48,24 @@ static bool hide_unwanted(Elf *elf, const char *const *wanted, uint64_t *bytes)
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
 		if (!gelf_getshdr(section, &header))
 			return false;
+
+		const char *name = elf_reader_name(elf, &header);
+		int position = position_in(wanted, name);
+
+		/* The table of names cannot be hidden, so libdw must not take it for its own. */
+		if (elf_ndxscn(section) == names && strstr(name, "debug"))
+			return false;
 		if (header.sh_type == SHT_NOBITS || elf_ndxscn(section) == names)
 			continue;
-
-		int position = position_in(wanted, elf_strptr(elf, names, header.sh_name) ?: "");
-
 		has_first |= position == 0;
 		if (position >= 0) {
-			*bytes = saturating_add(*bytes, unpacked_size(section, &header));
+			uint64_t size =
+				header.sh_size > *room ? 0 : unpacked_size(section, &header, name);
+
+			size = MAX(size, header.sh_size);
+			if (size > *room)
+				return false;
+			*room -= size;
 			continue;
 		}
 		header.sh_type = SHT_NOBITS;
@@ -54,19 +75,19 @@ static bool hide_unwanted(Elf *elf, const char *const *wanted, uint64_t *bytes)
 	return has_first;
 }
 
-bool dwarf_copy_read(struct dwarf_copy *copy, int fd, const char *const *sections)
+bool dwarf_copy_read(struct dwarf_copy *copy, int fd, const char *const *sections, uint64_t limit)
 {
 	AUTO_ELF Elf *elf = elf_reader_open(fd);
-	uint64_t bytes = 0;
+	uint64_t room = limit;
 
-	if (!elf || !hide_unwanted(elf, sections, &bytes) || bytes > MAX_DWARF_BYTES)
+	if (!elf || !hide_unwanted(elf, sections, &room))
 		return false;
 	copy->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
 	if (!copy->dwarf)
 		return false;
 	elf_cntl(elf, ELF_C_FDDONE);
 	copy->elf = TAKE(elf);
-	copy->bytes = bytes;
+	copy->bytes = limit - room;
 	return true;
 }
 

@@ -5,9 +5,6 @@
 
 #include "base/error.h"
 
-/* Unpacked, of one file. */
-#define MAX_DWARF_BYTES (4 * GIB)
-
 /* All zeroes is no copy. */
 struct dwarf_copy {
 	Elf *elf;
@@ -18,6 +15,7 @@ struct dwarf_copy {
 /*
  * @sections is a NULL-terminated list of what follows ".debug_"; the file must have the first.
  * libdw sees no others, and so never opens a dwz file by a path that has not been checked.
+ * Fails if they would take more than @limit bytes, unpacked.
  */
-bool dwarf_copy_read(struct dwarf_copy *copy, int fd, const char *const *sections);
+bool dwarf_copy_read(struct dwarf_copy *copy, int fd, const char *const *sections, uint64_t limit);
 void dwarf_copy_deinit(struct dwarf_copy *copy);

@@ -1,10 +1,10 @@
 #include "symbols/eh_frame.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <gelf.h>
 
 #include "base/cursor.h"
+#include "base/text.h"
 #include "symbols/elf_reader.h"
 
 #define FORMAT_MASK 0x0f
@@ -132,10 +132,11 @@ static Elf_Data *data_by_segments(Elf *elf, uint64_t *address)
 	    !find_segment(elf, PT_LOAD, address, &segment))
 		return NULL;
 
-	uint64_t skipped = *address - segment.p_vaddr;
+	uint64_t skipped = *address - segment.p_vaddr, size = segment.p_filesz - skipped;
 
-	return elf_getdata_rawchunk(elf, (int64_t)(segment.p_offset + skipped),
-				    segment.p_filesz - skipped, ELF_T_BYTE);
+	if (size > MAX_SECTION_SIZE)
+		return NULL;
+	return elf_getdata_rawchunk(elf, (int64_t)(segment.p_offset + skipped), size, ELF_T_BYTE);
 }
 
 Elf_Data *eh_frame_data(Elf *elf, uint64_t *address)
@@ -147,6 +148,21 @@ Elf_Data *eh_frame_data(Elf *elf, uint64_t *address)
 		return elf_nextscn(elf, NULL) ? NULL : data_by_segments(elf, address);
 	*address = header.sh_addr;
 	return header.sh_size > MAX_SECTION_SIZE ? NULL : elf_rawdata(section, NULL);
+}
+
+Dwarf_CFI *eh_frame_open(Elf *elf, uint64_t file_size)
+{
+	GElf_Shdr header;
+
+	/* Without the section, libdw reads the whole file. With it, .eh_frame_hdr too. */
+	if (!elf_reader_names_fit(elf) ||
+	    (!elf_reader_section(elf, ".eh_frame") && file_size > MAX_SECTION_SIZE))
+		return NULL;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+		if (gelf_getshdr(section, &header) && header.sh_size > MAX_SECTION_SIZE &&
+		    starts_with(elf_reader_name(elf, &header), ".eh_frame"))
+			return NULL;
+	return dwarf_getcfi_elf(elf);
 }
 
 struct error *eh_frame_scan(Elf *elf, fde_visitor *visit, void *context)

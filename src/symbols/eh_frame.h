@@ -1,7 +1,7 @@
 /* The ranges of code that .eh_frame describes, which outline functions even in a stripped file. */
 #pragma once
 
-#include <libelf.h>
+#include <elfutils/libdw.h>
 
 #include "base/error.h"
 
@@ -14,3 +14,5 @@ MUST_CHECK struct error *eh_frame_scan(Elf *elf, fde_visitor *visit, void *conte
 
 /* The bytes of .eh_frame, which belong to @elf, or NULL. Section headers are not needed. */
 Elf_Data *eh_frame_data(Elf *elf, uint64_t *address);
+/* libdw's view of it, or NULL if there is none or libdw would read too much to make one. */
+Dwarf_CFI *eh_frame_open(Elf *elf, uint64_t file_size);

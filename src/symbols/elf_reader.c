@@ -16,17 +16,31 @@ void elf_reader_close(Elf **elf)
 	elf_end(TAKE(*elf));
 }
 
+bool elf_reader_names_fit(Elf *elf)
+{
+	GElf_Shdr header;
+	size_t names;
+
+	return elf_getshdrstrndx(elf, &names) || !gelf_getshdr(elf_getscn(elf, names), &header) ||
+	       (header.sh_size <= MAX_SECTION_SIZE && !(header.sh_flags & SHF_COMPRESSED));
+}
+
+const char *elf_reader_name(Elf *elf, const GElf_Shdr *header)
+{
+	size_t names;
+
+	if (!elf_reader_names_fit(elf) || elf_getshdrstrndx(elf, &names))
+		return "";
+	return elf_strptr(elf, names, header->sh_name) ?: "";
+}
+
 Elf_Scn *elf_reader_section(Elf *elf, const char *name)
 {
-	size_t names_index;
 	GElf_Shdr header;
 
-	if (!elf || elf_getshdrstrndx(elf, &names_index) ||
-	    !elf_reader_data(elf_getscn(elf, names_index)))
-		return NULL;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
 		if (gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
-		    !strcmp(elf_strptr(elf, names_index, header.sh_name) ?: "", name))
+		    !strcmp(elf_reader_name(elf, &header), name))
 			return section;
 	return NULL;
 }

@@ -12,6 +12,10 @@ Elf *elf_reader_open(int fd);
 void elf_reader_close(Elf **elf);
 #define AUTO_ELF AUTO(elf_reader_close)
 
+/* False if the table of section names is too large, or packed: libelf would unpack any amount. */
+bool elf_reader_names_fit(Elf *elf);
+/* "" for a section whose name cannot be read. */
+const char *elf_reader_name(Elf *elf, const GElf_Shdr *header);
 /* The first such section that has contents, or NULL. */
 Elf_Scn *elf_reader_section(Elf *elf, const char *name);
 Elf_Scn *elf_reader_section_of_type(Elf *elf, uint32_t type);

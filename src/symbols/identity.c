@@ -208,6 +208,8 @@ void binary_make_request(const struct binary *binary, struct binary_request *req
 	const struct recording *recording = state->registry->config.recording;
 
 	binaries_make_request(state->registry, &binary->identity, &state->where, request);
+	if (state->symbols)
+		request->known_debug = state->symbols->debug_file;
 	/* A file written during the recording may not be the one that ran. Its names are saved. */
 	if ((state->has_saved_names || state->saved_unknown) && recording &&
 	    recording->wall_reference)
@@ -227,6 +229,7 @@ int binary_open_debug(const struct binary *binary)
 	struct binary_request request;
 
 	binary_make_request(binary, &request);
+	request.is_urgent = request.live;
 
 	AUTO_CLOSE int fd = request_open(&request);
 

@@ -137,17 +137,11 @@ static void check_life(struct jit *jit, const struct jit_look *look)
 		jit->owner = status.uid;
 }
 
-static struct file_mark mark_of(const struct stat *status)
-{
-	return (struct file_mark){ status->st_ino, status->st_size,
-				   timespec_nanoseconds(status->st_mtim) };
-}
-
 static bool is_trusted(const struct jit *jit, const struct stat *status)
 {
 	/* A second name may be another user's hard link to a file that they cannot read. */
 	return (!status->st_uid || status->st_uid == jit->owner) && status->st_nlink <= 1 &&
-	       mark_of(status).modified + CLOCK_SLACK >= jit->started;
+	       file_mark_of(status).modified + CLOCK_SLACK >= jit->started;
 }
 
 static void note_absence(struct jit *jit, enum absence absence)
@@ -361,8 +355,8 @@ static struct news find_news(const struct jit *jit)
 	struct stat status;
 
 	if (jit->map_fd >= 0 && !fstat(jit->map_fd, &status)) {
-		news.map_mark = mark_of(&status);
-		news.in_map = memcmp(&news.map_mark, &jit->map_mark, sizeof(news.map_mark)) ||
+		news.map_mark = file_mark_of(&status);
+		news.in_map = !file_marks_match(news.map_mark, jit->map_mark) ||
 			      jit->map_parser.offset < news.map_mark.size;
 	}
 	news.in_dump = jit->dump_fd >= 0 && !jit->dump_parser.is_damaged &&

@@ -5,11 +5,6 @@
 #include "symbols/jit_formats.h"
 #include "symbols/request.h"
 
-/* What a file looked like when it had last been read to its end. */
-struct file_mark {
-	uint64_t inode, size, modified;
-};
-
 struct jit {
 	struct code_map code;
 	enum absence absence; /* why an address has no name */
@@ -26,8 +21,8 @@ struct jit {
 
 	int map_fd;
 	struct perf_map_parser map_parser;
-	struct file_mark map_mark;
-	uint64_t map_fingerprint; /* of the part that has been parsed */
+	struct file_mark map_mark; /* when it had last been read to its end */
+	uint64_t map_fingerprint;  /* of the part that has been parsed */
 	bool is_rereading, has_map;
 
 	char *dump_path;

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #define MAX_NESTING 256
+#define MAX_DWARF_BYTES (4 * GIB)
 
 static const char *const line_sections[] = { "info",	    "abbrev", "line",	"line_str", "str",
 					     "str_offsets", "addr",   "ranges", "rnglists", NULL };
@@ -83,7 +84,7 @@ static void read_shared(struct line_index *index, const struct binary_request *r
 	struct build_id id = build_id_from(link.at, link.left);
 	AUTO_CLOSE int shared = request_open_alt(request, path, &id);
 
-	if (dwarf_copy_read(&index->shared, shared, line_sections))
+	if (dwarf_copy_read(&index->shared, shared, line_sections, MAX_DWARF_BYTES))
 		dwarf_setalt(index->main.dwarf, index->shared.dwarf);
 }
 
@@ -108,9 +109,9 @@ struct error *line_index_load(struct line_index *index, const struct binary_requ
 	 * without. */
 	if (fd < 0 && !is_kernel)
 		return NULL;
-	if (!dwarf_copy_read(&index->main, fd, line_sections)) {
+	if (!dwarf_copy_read(&index->main, fd, line_sections, MAX_DWARF_BYTES)) {
 		debug = request_open_debug(request, fd);
-		if (!dwarf_copy_read(&index->main, debug, line_sections))
+		if (!dwarf_copy_read(&index->main, debug, line_sections, MAX_DWARF_BYTES))
 			return NULL;
 	}
 

@@ -23,6 +23,7 @@ struct outcome {
 	struct symbol_table table;
 	enum symbol_origin origin;
 	struct finding finding;
+	struct file_mark debug_file;
 	bool has_binary;
 };
 
@@ -31,7 +32,7 @@ static struct error *read_elf(const struct binary_request *request, struct outco
 	bool is_kernel = request->identity.kind == BINARY_KERNEL;
 	struct path debug_path;
 	AUTO_CLOSE int fd = request_find(request, &outcome->finding);
-	struct stat before;
+	struct stat before, debug_status;
 	bool is_open = fd >= 0 && !fstat(fd, &before);
 	AUTO_CLOSE int debug_fd = request_find_debug(request, fd, &debug_path);
 	AUTO_ELF Elf *binary = elf_reader_open(fd);
@@ -40,6 +41,8 @@ static struct error *read_elf(const struct binary_request *request, struct outco
 				       is_kernel ? kernel_reference(request->path.text) : NULL };
 
 	outcome->has_binary = binary;
+	if (debug && !fstat(debug_fd, &debug_status))
+		outcome->debug_file = file_mark_of(&debug_status);
 	if (is_open)
 		outcome->finding.absence = binary ? ABSENCE_NO_SYMBOLS : ABSENCE_NOT_ELF;
 	TRY(elf_symbols_read(&sources, &outcome->table, &outcome->origin));
@@ -105,6 +108,7 @@ static void run_load(struct job *job)
 					   .origin = outcome.origin,
 					   .absence = outcome.finding.absence,
 					   .seen = outcome.finding.seen,
+					   .debug_file = outcome.debug_file,
 					   .has_binary = outcome.has_binary,
 					   .build_id = load->request.identity.build_id };
 	strcpy(load->symbols->path, outcome.finding.path.text);

@@ -11,9 +11,10 @@
 struct symbols {
 	struct symbol_table table;
 	enum symbol_origin origin;
-	enum absence absence; /* why the table is empty */
-	struct build_id seen; /* of the file that did not match */
-	bool has_binary;      /* and not only its debug file */
+	enum absence absence;	     /* why the table is empty */
+	struct build_id seen;	     /* of the file that did not match */
+	struct file_mark debug_file; /* that was found, if any */
+	bool has_binary;	     /* and not only its debug file */
 	uint32_t references;
 	uint64_t shared_as; /* its key among the registry's shared symbols, or 0 */
 	struct build_id build_id;

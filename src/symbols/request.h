@@ -16,6 +16,8 @@ struct binary_request {
 	struct host host;
 	char release[HOST_TEXT_SIZE]; /* of the recorded kernel, or "" */
 	uint64_t recorded_before;
+	struct file_mark known_debug; /* the debug file that an earlier search verified */
+	bool is_urgent; /* samples are waiting, so no large file may be read to verify it */
 	bool live;
 	bool maybe_this_host;	  /* neither hostname nor architecture says otherwise */
 	bool same_kernel_release; /* the recording names this host, and the release that it runs */

@@ -12,8 +12,6 @@
 /* The dynamic loader's entry point has no rules, and makes its calls within so many bytes. */
 #define ENTRY_CODE_SIZE 80
 
-static const char *const debug_frame_only[] = { "frame", NULL };
-
 void unwind_tables_forget_rules(struct unwind_tables *tables)
 {
 	vector_for_each(rule, &tables->complex_rules)
@@ -62,6 +60,13 @@ static void find_stubs(struct unwind_tables *tables)
 				(struct address_span){ header.sh_addr, header.sh_size };
 }
 
+static bool read_debug_frame(struct unwind_tables *tables, int fd)
+{
+	static const char *const sections[] = { "frame", NULL };
+
+	return dwarf_copy_read(&tables->debug_frame, fd, sections, MAX_SECTION_SIZE);
+}
+
 static struct error *read_binary(struct unwind_tables *tables)
 {
 	AUTO_CLOSE int fd = binary_open(tables->binary);
@@ -80,9 +85,9 @@ static struct error *read_binary(struct unwind_tables *tables)
 	Elf_Data *data = eh_frame_data(tables->elf, &address);
 
 	tables->eh_frame_bytes = data ? data->d_size : 0;
-	tables->eh_frame = dwarf_getcfi_elf(tables->elf);
+	tables->eh_frame = eh_frame_open(tables->elf, lseek(fd, 0, SEEK_END));
 	elf_cntl(tables->elf, ELF_C_FDDONE);
-	tables->debug_file_tried = dwarf_copy_read(&tables->debug_frame, fd, debug_frame_only);
+	tables->debug_file_tried = read_debug_frame(tables, fd);
 	unwind_tables_account(tables);
 	return NULL;
 }
@@ -136,7 +141,7 @@ static void read_debug_file(struct unwind_tables *tables)
 	if (fd < 0)
 		tables->retry_after = binary_epoch(tables->binary);
 	else
-		dwarf_copy_read(&tables->debug_frame, fd, debug_frame_only);
+		read_debug_frame(tables, fd);
 }
 
 Dwarf_Frame *unwind_tables_find(struct unwind_tables *tables, uint64_t address)

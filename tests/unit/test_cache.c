@@ -27,7 +27,7 @@ static struct error *store(const char *file, const char *path, struct build_id i
 {
 	AUTO_CLOSE int fd = open_regular(file);
 
-	return cache_store(CACHE, path, &id, member, fd);
+	return cache_store(CACHE, path, &id, member, fd, &(uint64_t){ 0 });
 }
 
 static struct path in_entry(const struct build_id *id, const char *member)
@@ -150,6 +150,36 @@ static void evicts_the_least_recently_used(void **state)
 	assert_fails(cache_add_file(CACHE, "a"), "--max-size");
 }
 
+static void evicts_once_for_small_additions(void **state)
+{
+	struct build_id small = build("small", 1);
+
+	(void)state;
+	build("large", 2);
+	assert_true(shell("truncate -s 2M large"));
+	assert_ok(cache_set_limit(CACHE, 2 * MIB));
+	assert_ok(cache_add_file(CACHE, "large"));
+	assert_true(shell("touch -d 2001-01-01 " CACHE "/.build-id/*/*/.ptop"));
+	assert_ok(store("small", "/small", small, "elf"));
+	assert_true(shell("test $(ls " CACHE "/.build-id/*/*/elf | wc -l) = 2"));
+	assert_ok(cache_evict(CACHE));
+	assert_listed("/small ");
+}
+
+static void bounds_a_file_that_outgrows_its_size(void **state)
+{
+	(void)state;
+	assert_ok(cache_set_limit(CACHE, 16));
+	assert_fails(store("/proc/self/status", "[kernel.kallsyms]", build_id_from("kernel-id", 9),
+			   "kallsyms"),
+		     "--max-size");
+
+	AUTO_CLOSE int endless = open("/dev/zero", O_RDONLY), copy = creat("copy", 0600);
+
+	assert_ok(copy_at_most(endless, copy, "zeroes", 100000));
+	assert_int_equal(status_of("copy").st_size, 100000);
+}
+
 static void stays_inside_its_directory(void **state)
 {
 	struct build_id a = build("a", 1), b = build("b", 2), c = build("c", 3);
@@ -246,6 +276,8 @@ int main(void)
 		scratch_test(refuses_what_it_cannot_verify),
 		scratch_test(replaces_damaged_entries),
 		scratch_test(evicts_the_least_recently_used),
+		scratch_test(evicts_once_for_small_additions),
+		scratch_test(bounds_a_file_that_outgrows_its_size),
 		scratch_test(stays_inside_its_directory),
 		scratch_test(refuses_another_users_cache),
 		scratch_test(survives_rivals_and_kills),

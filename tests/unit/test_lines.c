@@ -1,6 +1,10 @@
+#include <fcntl.h>
+
 #include "code_fixture.h"
 #include "symbols/binary_private.h"
 #include "symbols/cache.h"
+#include "symbols/dwarf_copy.h"
+#include "symbols/elf_reader.h"
 #include "symbols/lines.h"
 #include "testing.h"
 
@@ -144,6 +148,53 @@ static void outlives_a_binary_that_goes(void **state)
 	code_fixture_deinit(&fixture);
 }
 
+static bool copies(const char *path, uint64_t limit)
+{
+	static const char *const sections[] = { "info", NULL };
+	AUTO(dwarf_copy_deinit) struct dwarf_copy copy = {};
+	AUTO_CLOSE int fd = open_regular(path);
+
+	elf_version(EV_CURRENT);
+	return dwarf_copy_read(&copy, fd, sections, limit);
+}
+
+static void limits_what_it_unpacks(void **state)
+{
+	(void)state;
+	put_file("p.c", program);
+	assert_true(shell("cc -o p p.c && truncate -s 1M zeroes && "
+			  "objcopy --add-section .debug_info=zeroes p plain && "
+			  "objcopy --compress-debug-sections=zlib-gabi plain new && "
+			  "objcopy --compress-debug-sections=zlib-gnu plain old"));
+	assert_true(copies("plain", MIB) && copies("new", MIB) && copies("old", MIB));
+	assert_false(copies("plain", MIB - 1));
+	assert_false(copies("new", MIB - 1));
+	assert_false(copies("old", MIB - 1));
+}
+
+static void refuses_names_that_pose_as_a_link(void **state)
+{
+	GElf_Shdr names, link;
+	size_t index;
+
+	(void)state;
+	put_file("p.c", program);
+	assert_true(shell("cc -g -o p p.c && objcopy --add-section .gnu_debugaltlink=p.c p"));
+	assert_true(copies("p", MIB));
+
+	AUTO_CLOSE int fd = open("p", O_RDWR);
+	AUTO_ELF Elf *elf = elf_begin(fd, ELF_C_RDWR, NULL);
+
+	assert_int_equal(elf_getshdrstrndx(elf, &index), 0);
+	assert_non_null(gelf_getshdr(elf_getscn(elf, index), &names));
+	assert_non_null(gelf_getshdr(elf_reader_section(elf, ".gnu_debugaltlink"), &link));
+	names.sh_name = link.sh_name;
+	assert_true(gelf_update_shdr(elf_getscn(elf, index), &names));
+	elf_flagelf(elf, ELF_C_SET, ELF_F_LAYOUT);
+	assert_true(elf_update(elf, ELF_C_WRITE) > 0);
+	assert_false(copies("p", MIB));
+}
+
 static void assert_refused(const struct binary *binary, const char *scratch, const char *name,
 			   const char *problem)
 {
@@ -176,8 +227,35 @@ static void reads_source_with_care(void **state)
 	assert_refused(binary, scratch, "absent", "not on this machine");
 	assert_refused(binary, scratch, "pipe", "not a regular file");
 	assert_refused(binary, scratch, "huge", "larger than");
+	if (!access("/sys/devices/system/cpu/online", R_OK))
+		assert_refused(binary, "/sys", "devices/system/cpu/online", "not a regular file");
 	if (!geteuid())
 		assert_refused(binary, scratch, "private", "private");
+	code_fixture_deinit(&fixture);
+}
+
+static void keeps_to_what_the_owner_can_reach(void **state)
+{
+	const char *scratch = *state;
+	struct code_fixture fixture;
+	struct source_text text;
+
+	put_file("p.c", program);
+	if (geteuid() || !shell("cc -Wl,--build-id -o p p.c && chown 65534 p")) {
+		print_message("only root can make a program of another user\n");
+		skip();
+	}
+	assert_true(shell("chmod 755 . && mkdir -m 700 closed && mkdir -m 755 closed/open && "
+			  "install -m 644 p.c closed/open && ln -s closed/open/p.c link"));
+	code_fixture_init(&fixture, false);
+
+	struct binary *binary = code_fixture_file(&fixture, "p");
+
+	assert_refused(binary, scratch, "closed/open/p.c", "private");
+	assert_refused(binary, scratch, "link", "private");
+	assert_ok(binary_read_source(binary, "/etc/passwd", &text));
+	assert_true(text.lines.count);
+	text_vector_free(&text.lines);
 	code_fixture_deinit(&fixture);
 }
 
@@ -190,7 +268,10 @@ int main(void)
 		scratch_test(demangles_inlined_names),
 		scratch_test(takes_a_late_debug_file),
 		scratch_test(outlives_a_binary_that_goes),
+		scratch_test(limits_what_it_unpacks),
+		scratch_test(refuses_names_that_pose_as_a_link),
 		scratch_test(reads_source_with_care),
+		scratch_test(keeps_to_what_the_owner_can_reach),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

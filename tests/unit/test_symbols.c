@@ -249,6 +249,26 @@ static void debuglink_by_checksum(void **state)
 	check_debug_file("-Wl,--build-id=none");
 }
 
+static void large_checksum_is_left_to_a_worker(void **state)
+{
+	(void)state;
+	build("-Wl,--build-id=none");
+	start(true);
+	assert_true(shell("objcopy --only-keep-debug a.so a.debug && truncate -s 2M a.debug && "
+			  "objcopy -S --add-gnu-debuglink=a.debug a.so"));
+
+	struct binary *binary = use("a.so");
+
+	assert_int_equal(binary_open_debug(binary), -1);
+	assert_finds(binary, "hidden");
+
+	AUTO_CLOSE int fd = binary_open_debug(binary);
+
+	assert_true(fd >= 0);
+	assert_true(shell("echo >>a.debug"));
+	assert_int_equal(binary_open_debug(binary), -1);
+}
+
 static void debug_file_alone(void **state)
 {
 	static const char *const linkers[] = { "", "-Wl,-z,noseparate-code", "-fuse-ld=lld" };
@@ -528,6 +548,7 @@ int main(void)
 		symbols_test(each_absence_has_its_name),
 		symbols_test(debuglink_by_build_id),
 		symbols_test(debuglink_by_checksum),
+		symbols_test(large_checksum_is_left_to_a_worker),
 		symbols_test(debug_file_alone),
 		symbols_test(mini_debug_info),
 		symbols_test(without_build_id),

@@ -1,6 +1,7 @@
 /* Rules on their own: aarch64 stacks made by hand, DWARF expressions, and the ranges of .eh_frame.
  */
 #include <dwarf.h>
+#include <fcntl.h>
 
 #include "code_fixture.h"
 #include "symbols/code_layout.h"
@@ -153,12 +154,56 @@ static void scans_as_readelf_does(void **state)
 	assert_ranges_as_listed("p");
 }
 
+static void assert_frames_read(bool expected)
+{
+	AUTO_CLOSE int fd = open_regular("p");
+	AUTO_ELF Elf *elf = elf_reader_open(fd);
+	Dwarf_CFI *rules = eh_frame_open(elf, lseek(fd, 0, SEEK_END));
+	uint64_t address;
+
+	assert_int_equal(rules != NULL, expected);
+	assert_int_equal(eh_frame_data(elf, &address) != NULL, expected);
+	dwarf_cfi_end(rules);
+}
+
+static void patch(int fd, uint64_t offset, uint64_t value)
+{
+	assert_int_equal(pwrite(fd, &value, sizeof(value), (off_t)offset), sizeof(value));
+}
+
+static void ignores_huge_tables(void **state)
+{
+	GElf_Ehdr file;
+
+	(void)state;
+	if (sizeof(void *) != sizeof(uint64_t))
+		skip();
+	assert_true(shell("echo 'int main(){}' | cc -xc -o p - && truncate -s 2G p"));
+	assert_frames_read(true);
+
+	AUTO_CLOSE int fd = open("p", O_RDWR);
+	AUTO_ELF Elf *elf = elf_reader_open(fd);
+	size_t section = elf_ndxscn(elf_reader_section(elf, ".eh_frame"));
+
+	assert_non_null(gelf_getehdr(elf, &file));
+	patch(fd, file.e_shoff + section * sizeof(Elf64_Shdr) + offsetof(Elf64_Shdr, sh_size),
+	      GIB + MIB);
+	assert_frames_read(false);
+	for (size_t i = 0; i < file.e_phnum; i++)
+		patch(fd, file.e_phoff + i * sizeof(Elf64_Phdr) + offsetof(Elf64_Phdr, p_filesz),
+		      GIB + MIB);
+	file.e_shoff = file.e_shnum = file.e_shstrndx = 0;
+	assert_int_equal(pwrite(fd, &file, sizeof(file), 0), sizeof(file));
+	assert_frames_read(false);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		scratch_test(unwinds_aarch64),
 		cmocka_unit_test(evaluates_expressions),
 		scratch_test(scans_as_readelf_does),
+		scratch_test(ignores_huge_tables),
 	};
 
 	elf_version(EV_CURRENT);
