@@ -141,6 +141,7 @@ libptop_a_SOURCES = \
 	src/query/trace.c src/query/trace.h \
 	src/query/tree.c src/query/tree.h \
 	src/query/usage.c src/query/usage.h \
+	src/export/branch.c src/export/branch.h \
 	src/export/db_export.c src/export/db_export.h \
 	src/export/export.c src/export/export.h \
 	src/export/flames.c src/export/flames.h \

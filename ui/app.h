@@ -63,6 +63,7 @@ struct flame_cell {
 struct flame {
 	VECTOR(struct flame_cell) cells;
 	VECTOR(uint64_t) path; /* the identities from the root to the frame that is zoomed to */
+	text_vector branch;    /* the same by names, for an export */
 	uint64_t matched;
 };
 
@@ -150,6 +151,8 @@ PRINTF(3, 4) void tell(struct app *app, enum style style, const char *format, ..
 /* refresh.c */
 /* The query for what is on screen. */
 struct query app_query(const struct app *app);
+/* The same, narrowed to the samples that the text filter finds in the present tab. */
+struct query filtered_query(const struct app *app);
 struct time_range app_history(const struct app *app);
 /* How much of @range was recorded and has not been evicted. */
 uint64_t app_coverage(const struct app *app, struct time_range range);
@@ -236,5 +239,6 @@ struct error *choose_export(struct app *app, int key);
 void handle_saved(struct app *app, struct save_result *result);
 /* Waits for them, and returns the failure that the screen has not shown. */
 MUST_CHECK struct error *finish_exports(struct app *app);
+void leave_flame_zoom(struct app *app);			    /* view_flame.c */
 struct error *annotate_selection(struct app *app, int key); /* view_annotate.c */
 void close_annotation(struct app *app);

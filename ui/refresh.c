@@ -21,6 +21,18 @@ struct query app_query(const struct app *app)
 	};
 }
 
+struct query filtered_query(const struct app *app)
+{
+	/* The Counters view has no keys: its filter is about the names of counters. */
+	const struct view_type *tab = app->views[app->tab].type;
+	struct query query = app_query(app);
+
+	query.keys = tab->keys ? tab->keys(app) : 0;
+	query.text = *app->text_filter && tab->keys ? app->text_filter : NULL;
+	query.text_in_callers = tab->shows_stacks;
+	return query;
+}
+
 struct time_range app_history(const struct app *app)
 {
 	const struct workspace *workspace = &app->monitor->workspace;
@@ -49,7 +61,7 @@ void choose_view(struct app *app)
 	if (app->view)
 		app->view->lines.count = 0;
 	app->view = &app->views[id];
-	mark_stale(app, STALE_PROFILE);
+	mark_stale(app, *app->text_filter ? STALE_TIMELINE : STALE_PROFILE);
 }
 
 void forget_answers(struct app *app)
@@ -100,7 +112,7 @@ static struct error *make_lines(struct app *app)
 
 static struct error *update_timeline(struct app *app)
 {
-	struct query query = app_query(app);
+	struct query query = filtered_query(app);
 	/* Names that arrive late change which samples a filter by name lets through. */
 	bool goes_by_names = *app->text_filter || app->filter.symbols.count;
 
@@ -108,8 +120,6 @@ static struct error *update_timeline(struct app *app)
 	    (goes_by_names && app->timeline_epoch != app->epoch))
 		timeline_deinit(&app->timeline);
 	app->timeline_epoch = app->epoch;
-	query.keys = sort_keys_mask(&app->options.keys);
-	query.text = *app->text_filter ? app->text_filter : NULL;
 	return timeline_update(&app->timeline, &query);
 }
 

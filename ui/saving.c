@@ -17,6 +17,7 @@ struct export_job {
 	char hostname[HOST_TEXT_SIZE], text[TEXT_INPUT_SIZE];
 	struct filter filter;
 	struct query query;
+	text_vector branch;
 	size_t event;
 	uint64_t samples;
 	struct error *error;
@@ -41,7 +42,8 @@ static struct error *write_export(struct export_job *export)
 	AUTO(output_close) struct output output = OUTPUT_CLOSED;
 
 	TRY(output_open(&output, export->path.text, OUTPUT_KEEP_OLD));
-	TRY(export_samples(&export->query, export->format, &output, &export->samples));
+	TRY(export_samples(&export->query, &export->branch, export->format, &output,
+			   &export->samples));
 	return output_commit(&output);
 }
 
@@ -83,6 +85,7 @@ static void conclude_export(struct export_job *export)
 		     format_count(export->samples).text, export->path.text);
 	}
 	filter_deinit(&export->filter);
+	text_vector_free(&export->branch);
 	close_fd(&export->fd);
 	free(export);
 }
@@ -93,6 +96,17 @@ static void finish_export(struct job *job)
 
 	export->app->exports_running--;
 	conclude_export(export);
+}
+
+/* The keys go on changing all that the query points to. */
+static struct error *copy_scope(struct export_job *export, const struct app *app)
+{
+	text_copy(export->text, sizeof(export->text), app->text_filter);
+	export->query.text = export->query.text ? export->text : NULL;
+	export->query.filter = &export->filter;
+	if (app->view == &app->views[VIEW_FLAME])
+		TRY(text_vector_copy(&export->branch, &app->flame.branch));
+	return filter_copy(&export->filter, &app->filter);
 }
 
 static struct error *start_export(struct app *app, size_t format)
@@ -110,16 +124,12 @@ static struct error *start_export(struct app *app, size_t format)
 			"%s%s",
 			format_wall_time(clock_read(CLOCK_REALTIME), "ptop-%Y%m%d-%H%M%S").text,
 			export_format_suffix(format)),
-		.query = app_query(app),
+		.query = filtered_query(app),
 		.event = app->event,
 	};
 	text_copy(export->hostname, sizeof(export->hostname),
 		  first_session(app)->recording.hostname);
-	text_copy(export->text, sizeof(export->text), app->text_filter);
-	export->query.keys = sort_keys_mask(&app->options.keys);
-	export->query.text = *export->text ? export->text : NULL;
-	export->query.filter = &export->filter;
-	export->error = filter_copy(&export->filter, &app->filter)
+	export->error = copy_scope(export, app)
 				?: app->monitor->live
 				   ? saver_request(&app->monitor->saver, app->window.range, true)
 				   : write_export(export);

@@ -105,6 +105,7 @@ static void app_deinit(struct app *app)
 	vector_free(&app->thread_items);
 	vector_free(&app->flame.cells);
 	vector_free(&app->flame.path);
+	text_vector_free(&app->flame.branch);
 }
 
 static void handle_end(struct app *app)

@@ -45,6 +45,7 @@ struct view_type {
 	const char *name;
 	const struct binding *bindings; /* tried before the common ones */
 	bool is_orderable;
+	bool shows_stacks; /* so a filter finds a sample by any of its frames */
 	struct error *(*list)(struct app *app);
 	void (*draw_heading)(struct app *app, struct pen *pen);
 	void (*draw_line)(struct app *app, const struct line *line, struct pen *pen);

@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+#include "export/branch.h"
+
 #define NO_NODE UINT32_MAX
 /* A frame is coloured when its share has changed by this many points. */
 #define NOTABLE_CHANGE 1.0
@@ -277,6 +279,24 @@ static struct error *move_selection(struct app *app, int key)
 	return NULL;
 }
 
+void leave_flame_zoom(struct app *app)
+{
+	app->flame.path.count = 0;
+	text_vector_free(&app->flame.branch);
+	mark_stale(app, STALE_LINES);
+}
+
+static struct error *extend_zoom_to(struct app *app, size_t index)
+{
+	const struct line *line = &app->view->lines.items[index];
+
+	if (!line->depth)
+		return NULL;
+	TRY(extend_zoom_to(app, app->flame.cells.items[index].parent));
+	TRY(branch_add_step(&app->flame.branch, line->profile, line_row(line)));
+	return vector_push(&app->flame.path, line->identity);
+}
+
 static struct error *zoom_to_frame(struct app *app, int key)
 {
 	if (key == KEY_CLICK_LINE)
@@ -286,14 +306,14 @@ static struct error *zoom_to_frame(struct app *app, int key)
 
 	if (!line)
 		return NULL;
-	TRY(vector_reserve(&app->flame.path, line->depth));
-	app->flame.path.count = line->depth;
 	app->view->chosen = line->identity;
-	for (size_t at = app->view->selected; at; at = app->flame.cells.items[at].parent)
-		app->flame.path.items[app->view->lines.items[at].depth - 1] =
-			app->view->lines.items[at].identity;
-	mark_stale(app, STALE_LINES);
-	return NULL;
+	leave_flame_zoom(app);
+
+	struct error *error = extend_zoom_to(app, app->view->selected);
+
+	if (error)
+		leave_flame_zoom(app);
+	return error;
 }
 
 static const char *warning(const struct app *app)
@@ -321,6 +341,7 @@ static const struct binding bindings[] = {
 const struct view_type flame_view = {
 	.name = "Flame",
 	.bindings = bindings,
+	.shows_stacks = true,
 	.keys = call_keys,
 	.wants_calls = always_wants_calls,
 	.list = list,

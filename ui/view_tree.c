@@ -89,6 +89,7 @@ static const struct binding bindings[] = {
 const struct view_type tree_view = {
 	.name = "Tree",
 	.bindings = bindings,
+	.shows_stacks = true,
 	.keys = call_keys,
 	.wants_calls = always_wants_calls,
 	.list = list,

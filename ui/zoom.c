@@ -153,8 +153,7 @@ struct error *back_up(struct app *app, UNUSED int key)
 	if (app->annotated.count) {
 		close_annotation(app);
 	} else if (app->tab == VIEW_FLAME && app->flame.path.count) {
-		app->flame.path.count = 0;
-		mark_stale(app, STALE_LINES);
+		leave_flame_zoom(app);
 	} else if (*app->text_filter && app->zooms_under_filter >= app->filter.zooms.count) {
 		*app->text_filter = '\0';
 		mark_stale(app, STALE_TIMELINE);

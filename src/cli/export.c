@@ -32,7 +32,7 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 	signal(SIGXFSZ, SIG_IGN);
 	TRY(output_open(&output, settings->output,
 			settings->force ? OUTPUT_REPLACE : OUTPUT_REFUSE));
-	TRY(export_samples(&query, format, &output, &samples));
+	TRY(export_samples(&query, &(text_vector){}, format, &output, &samples));
 	TRY(output_commit(&output));
 	if (!settings->quiet && !output_is_stream(&output))
 		say("exported %s samples to %s", format_count(samples).text, output.path.text);

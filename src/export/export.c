@@ -34,12 +34,12 @@ struct error *export_format_parse(const char *name, enum export_format *format)
 	return error_usage("unknown format '%s'; choose sqlite, pprof, folded or svg", name);
 }
 
-struct error *export_samples(const struct query *query, enum export_format format,
-			     struct output *output, uint64_t *samples)
+struct error *export_samples(const struct query *query, const text_vector *branch,
+			     enum export_format format, struct output *output, uint64_t *samples)
 {
 	AUTO(selection_deinit) struct selection selection = {};
 
-	TRY(selection_init(&selection, query, formats[format].holds_every_event));
+	TRY(selection_init(&selection, query, branch, formats[format].holds_every_event));
 	TRY(formats[format].write(&selection, output));
 	*samples = selection.samples;
 	return NULL;

@@ -12,9 +12,11 @@ const char *export_format_suffix(enum export_format format);
 MUST_CHECK struct error *export_format_parse(const char *name, enum export_format *format);
 
 /*
- * Writes the samples that @query shows, and waits for their names. The query's keys only say what
- * its text is matched against. Without an event in it, SQLite and pprof get every event, and the
- * other formats the first that has samples. The caller opens and commits the output.
+ * Writes the samples that @query shows in @branch (see branch.h), and waits for their names. The
+ * query's keys only say what its text and the branch are matched against. Without an event in it,
+ * SQLite and pprof get every event, and the other formats the first that has samples. The caller
+ * opens and commits the output.
  */
-MUST_CHECK struct error *export_samples(const struct query *query, enum export_format format,
-					struct output *output, uint64_t *samples);
+MUST_CHECK struct error *export_samples(const struct query *query, const text_vector *branch,
+					enum export_format format, struct output *output,
+					uint64_t *samples);

@@ -1,5 +1,7 @@
 #include "export/selection.h"
 
+#include "export/branch.h"
+
 /* Symbols, then debug files, then lines: each can take a round of loading. */
 #define MAX_NAMING_ROUNDS 8
 
@@ -33,8 +35,9 @@ static struct error *try_naming(struct origin *origin, const struct query *query
 static struct error *name_frames(struct selection *selection, struct origin *origin)
 {
 	const struct query *asked = &selection->query;
-	/* Lines are only loaded here so that the query's text can be matched against them. */
-	uint32_t lines = asked->text ? asked->keys & KEY_BIT(SORT_SRCLINE) : 0;
+	/* Lines are only loaded here so that the text and the branch can be matched against them.
+	 */
+	uint32_t lines = asked->keys & KEY_BIT(SORT_SRCLINE);
 	struct query query = { .sessions = &origin->session,
 			       .session_count = 1,
 			       .event = { .event = origin->session->recording.events.items },
@@ -52,10 +55,10 @@ static struct error *name_frames(struct selection *selection, struct origin *ori
 }
 
 struct error *selection_init(struct selection *selection, const struct query *query,
-			     bool every_event)
+			     const text_vector *branch, bool every_event)
 {
-	*selection = (struct selection){ .query = *query };
-	if (!query->text)
+	*selection = (struct selection){ .query = *query, .branch = branch };
+	if (!query->text && !branch->count)
 		selection->query.keys = 0;
 	TRY(choose_events(selection, every_event));
 	for (size_t i = 0; i < query->session_count; i++)
@@ -79,6 +82,7 @@ struct pass {
 	struct selection *selection;
 	VECTOR(struct scan) scans; /* as the selection's events */
 	uint32_t *scan_of_event;   /* + 1; by position in the session */
+	struct branch_test branch_test;
 	struct selected selected;
 	selected_visitor *visit;
 	void *context;
@@ -90,6 +94,7 @@ static void pass_deinit(struct pass *pass)
 		scan_deinit(scan);
 	vector_free(&pass->scans);
 	free(pass->scan_of_event);
+	branch_test_deinit(&pass->branch_test);
 }
 
 static struct error *start_scans(struct pass *pass, const struct origin *origin)
@@ -113,8 +118,13 @@ static struct error *start_scans(struct pass *pass, const struct origin *origin)
 static struct error *hand_on(void *context, const struct scanned *scanned)
 {
 	struct pass *pass = context;
+	bool is_in_branch;
 
 	if (scanned->is_hidden)
+		return NULL;
+	TRY(branch_holds(&pass->branch_test, &pass->scans.items[pass->selected.event], scanned,
+			 &is_in_branch));
+	if (!is_in_branch)
 		return NULL;
 	pass->selection->samples++;
 	pass->selected.sample = scanned->sample;
@@ -152,6 +162,7 @@ struct error *selection_visit(struct selection *selection, const struct origin *
 {
 	AUTO(pass_deinit)
 	struct pass pass = { .selection = selection,
+			     .branch_test.branch = selection->branch,
 			     .selected.origin = origin,
 			     .visit = visit,
 			     .context = context };

@@ -11,6 +11,7 @@ struct origin {
 
 struct selection {
 	struct query query;
+	const text_vector *branch;
 	struct filter no_filter;
 	event_choices events; /* those that have samples */
 	VECTOR(struct origin) origins;
@@ -33,7 +34,7 @@ typedef struct error *selected_visitor(void *context, const struct selected *sel
  * has samples. Needs selection_deinit() even when it fails, and must not be moved.
  */
 MUST_CHECK struct error *selection_init(struct selection *selection, const struct query *query,
-					bool every_event);
+					const text_vector *branch, bool every_event);
 void selection_deinit(struct selection *selection);
 
 /* Visits the samples of one origin that the query shows, in time order. */

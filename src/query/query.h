@@ -90,10 +90,11 @@ struct query {
 	struct event_choice event;
 	struct time_range range; /* counted from each session's origin */
 	const struct filter *filter;
-	uint32_t keys;	  /* KEY_BITs */
-	const char *text; /* unless NULL, only samples for which some key's value contains it */
-	bool inlines;	  /* inlined functions are frames of their own */
-	bool by_name;	  /* static functions of one name are one; always so for several sessions */
+	uint32_t keys;	      /* KEY_BITs */
+	const char *text;     /* unless NULL, only samples for which some key's value contains it */
+	bool text_in_callers; /* or for which a caller's does */
+	bool inlines;	      /* inlined functions are frames of their own */
+	bool by_name; /* static functions of one name are one; always so for several sessions */
 };
 
 /* The part of the time that some session has. */

@@ -54,6 +54,7 @@ void scan_deinit(struct scan *scan)
 		free(source->group_of_context);
 		free(source->site_of_frame);
 		free(source->leaf_of_frame);
+		free(source->text_of_stack);
 		if (source->traces)
 			trace_decoder_free(source->traces);
 	}
@@ -267,6 +268,33 @@ struct error *scan_learn_frame(struct scan *scan, struct source *source, uint32_
 	source->site_of_frame[id] = scan->sites.count;
 	source->leaf_of_frame[id] = (struct leaf){ site.label, site.verdict, site.has_text,
 						   frame_is_kernel(site.frame) };
+	return NULL;
+}
+
+/* Remembers the answer for each stack on the way, so that a caller is looked at once. */
+struct error *scan_stack_has_text(struct scan *scan, struct source *source, uint32_t stack,
+				  bool *has_text)
+{
+	enum { UNKNOWN, LACKS_TEXT, HAS_TEXT };
+	const struct stacks *stacks = &source->session->history.stacks;
+	uint32_t at, site;
+
+	TRY_ALLOC(source->text_of_stack = source->text_of_stack ?: calloc(stacks->nodes.end, 1));
+
+	uint8_t *known = source->text_of_stack;
+
+	for (at = stack; at && known[at] == UNKNOWN;) {
+		TRY(scan_site(scan, source, stack_at(stacks, at)->key.frame, &site));
+		while (site != NO_SITE && !scan->sites.items[site].has_text)
+			site = scan->sites.items[site].outer;
+		if (site != NO_SITE)
+			known[at] = HAS_TEXT;
+		else
+			at = stack_at(stacks, at)->key.caller;
+	}
+	*has_text = known[at] == HAS_TEXT;
+	for (; stack != at; stack = stack_at(stacks, stack)->key.caller)
+		known[stack] = *has_text ? HAS_TEXT : LACKS_TEXT;
 	return NULL;
 }
 

@@ -65,6 +65,7 @@ struct source {
 	slice_vector slices;
 	uint32_t *group_of_context, *site_of_frame; /* 0 until known; see the functions below */
 	struct leaf *leaf_of_frame;
+	uint8_t *text_of_stack; /* see scan_stack_has_text() */
 	struct trace_decoder *traces;
 	struct volume volume;
 };
@@ -115,6 +116,8 @@ MUST_CHECK struct error *scan_learn_context(struct scan *scan, struct source *so
 					    uint32_t context);
 MUST_CHECK struct error *scan_learn_frame(struct scan *scan, struct source *source, uint32_t frame);
 MUST_CHECK struct error *scan_split_by_cpu(struct scan *scan, uint32_t cpu, uint32_t *group);
+MUST_CHECK struct error *scan_stack_has_text(struct scan *scan, struct source *source,
+					     uint32_t stack, bool *has_text);
 
 /* The innermost site of a frame. Adding a site moves the others. */
 static ALWAYS_INLINE MUST_CHECK struct error *scan_site(struct scan *scan, struct source *source,
@@ -179,8 +182,14 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *
 	if (entry & CONTEXT_OUT || leaf.verdict == VERDICT_OUT ||
 	    (filter->has_cpus && !cpu_set_has(&filter->cpus, sample->cpu)))
 		return NULL;
-	if (scan->query.text && !(entry & CONTEXT_HAS_TEXT) && !leaf.has_text)
-		return NULL;
+	if (scan->query.text && !(entry & CONTEXT_HAS_TEXT) && !leaf.has_text) {
+		bool has_text = false;
+
+		if (scan->query.text_in_callers)
+			TRY(scan_stack_has_text(scan, source, sample->stack, &has_text));
+		if (!has_text)
+			return NULL;
+	}
 	scanned->group = entry >> CONTEXT_GROUP_SHIFT;
 	scanned->group_is_hidden = entry & CONTEXT_HIDDEN;
 	scanned->is_hidden = scanned->group_is_hidden || leaf.verdict == VERDICT_HIDDEN;

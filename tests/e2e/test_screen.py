@@ -53,6 +53,13 @@ class Live(harness.Case):
         leaves = {line.rsplit(" ", 1)[0].rsplit(";", 1)[1] for line in Path(name).read_text().splitlines()}
         self.assertEqual(leaves, {"medium"})
 
+    def test_an_export_follows_the_flame_zoom(self):
+        screen = self.watch()
+        screen.wait("medium")
+        screen.press("Space", "BTab", "BTab", "F3", "medium", "Enter", "Enter", "X", "2")
+        name = screen.wait(r"exported .* to (\S+)")[1]
+        self.assertEqual({";work;medium" in stack for stack in Path(name).read_text().splitlines()}, {True})
+
     def test_freezing_holds_the_rows_while_sampling_goes_on(self):
         screen = self.watch()
         screen.press("Space")

@@ -209,6 +209,27 @@ class Views(harness.Case):
         screen.press("Escape")
         screen.wait("▏trickle")
 
+    def exported_samples(self, screen):
+        screen.press("X", "2")
+        count = int(screen.wait(r"exported ([\d,]+) samples")[1].replace(",", ""))
+        screen.press("C-l")
+        screen.wait_gone("exported")
+        return count
+
+    def test_the_strip_and_an_export_filter_as_the_view_does(self):
+        screen = self.open("threads", 0.3, options=("--sort", "sym"))
+        right = next(int(row["samples"]) for row in self.table("report", "--sort", "comm") if row["comm"] == "right")
+        screen.press("/", "righ", "Enter")
+        screen.wait_gone("peak")
+        screen.press("Tab")
+        screen.wait(r"peak.*\n.*\[Threads\]")
+        self.assertGreaterEqual(self.exported_samples(screen), right)
+        screen.press("Tab", "/", "run_right", "Enter")
+        screen.wait(r"peak.*\n.*\[Tree\].*run_right")
+        self.assertAlmostEqual(self.exported_samples(screen), right, delta=right / 20)
+        screen.press("Escape", "Tab", "F3", "run_right", "Enter", "Enter")
+        self.assertAlmostEqual(self.exported_samples(screen), right, delta=right / 20)
+
     def test_a_click_beside_a_menu_only_closes_it(self):
         screen = self.open("mix", 0.6)
         screen.press("F6")
