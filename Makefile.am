@@ -14,7 +14,9 @@ libptop_a_SOURCES = \
 	src/base/build_id.c src/base/build_id.h \
 	src/base/clock.h \
 	src/base/cpu_set.c src/base/cpu_set.h \
+	src/base/crc32.c src/base/crc32.h \
 	src/base/cursor.h \
+	src/base/directory.c src/base/directory.h \
 	src/base/error.c src/base/error.h \
 	src/base/file.c src/base/file.h \
 	src/base/hash.h \
@@ -38,11 +40,13 @@ libptop_a_SOURCES = \
 	src/record/recording.c src/record/recording.h \
 	src/record/sorter.c src/record/sorter.h \
 	src/host/bpf.c src/host/bpf.h \
+	src/host/cgroups.c src/host/cgroups.h \
 	src/host/host.c src/host/host.h \
 	src/host/kernel.c src/host/kernel.h \
 	src/host/tasks.c src/host/tasks.h \
 	src/symbols/binary.c src/symbols/binary.h \
 	src/symbols/binary_private.h \
+	src/symbols/binary_request.c \
 	src/symbols/cache.c src/symbols/cache.h \
 	src/symbols/cache_tree.c src/symbols/cache_tree.h \
 	src/symbols/code_layout.c src/symbols/code_layout.h \
@@ -56,6 +60,7 @@ libptop_a_SOURCES = \
 	src/symbols/eh_frame.c src/symbols/eh_frame.h \
 	src/symbols/elf_reader.c src/symbols/elf_reader.h \
 	src/symbols/elf_symbols.c src/symbols/elf_symbols.h \
+	src/symbols/expectations.c \
 	src/symbols/explain.c \
 	src/symbols/functions.c \
 	src/symbols/identity.c \

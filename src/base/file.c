@@ -99,6 +99,24 @@ int open_regular_nofollow_in(int root, const char *path)
 	return open_in(root, path, O_NOFOLLOW);
 }
 
+const char *temporary_directory(void)
+{
+	const char *chosen = secure_getenv("TMPDIR");
+
+	return chosen && *chosen ? chosen : "/tmp";
+}
+
+/* Not with O_TMPFILE, which some file systems lack. */
+int open_temporary(void)
+{
+	struct path path = path_format("%s/ptop-XXXXXX", temporary_directory());
+	int fd = mkostemp(path.text, O_CLOEXEC);
+
+	if (fd >= 0)
+		unlink(path.text);
+	return fd;
+}
+
 /* Appends what one read gives. */
 static struct error *read_more(int fd, const char *name, struct buffer *out, bool *ended)
 {

@@ -31,6 +31,11 @@ int open_regular_in(int root, const char *path);
 /* The same, but the last component must not be a symlink. */
 int open_regular_nofollow_in(int root, const char *path);
 
+/* $TMPDIR, or else /tmp. */
+const char *temporary_directory(void);
+/* An empty file there that has no name. Returns the fd, or -1 with errno set. */
+int open_temporary(void);
+
 /* Appends the rest of @fd, and fails beyond @limit bytes. @name is for errors. */
 MUST_CHECK struct error *read_to_end(int fd, const char *name, size_t limit, struct buffer *out);
 MUST_CHECK struct error *read_file(const char *path, size_t limit, struct buffer *out);

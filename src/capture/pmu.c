@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 
+#include "base/directory.h"
 #include "base/suggest.h"
 #include "base/text.h"
 #include "record/event_names.h"

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "host/cgroups.h"
 #include "host/tasks.h"
 
 #define ATTACH_ATTEMPTS 4

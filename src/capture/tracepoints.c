@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 
+#include "base/directory.h"
 #include "base/text.h"
 
 #define MAX_DESCRIPTION_SIZE (4 * MIB)

@@ -14,6 +14,5 @@ MUST_CHECK struct error *export_sqlite(struct selection *selection, struct outpu
 
 static inline MUST_CHECK struct error *export_flush(struct output *output, struct buffer *bytes)
 {
-	TRY(buffer_check(bytes));
 	return write_buffer(output->fd, output->path.text, bytes);
 }

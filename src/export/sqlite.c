@@ -237,14 +237,12 @@ static struct error *write_database(struct selection *selection, int fd, const c
 /* A database is not written from front to back, so a stream gets a copy of a finished one. */
 static struct error *write_to_stream(struct selection *selection, struct output *output)
 {
-	const char *directory = secure_getenv("TMPDIR") ?: "/tmp";
-	struct path path = path_format("%s/ptop-export-XXXXXX", directory);
-	AUTO_CLOSE int fd = mkostemp(path.text, O_CLOEXEC);
+	struct path name = path_format("a temporary file in %s", temporary_directory());
+	AUTO_CLOSE int fd = open_temporary();
 
 	if (fd < 0)
-		return error_system(errno, "cannot create a temporary file in %s", directory);
-	unlink(path.text);
-	TRY(write_database(selection, fd, path.text));
+		return error_system(errno, "cannot create %s", name.text);
+	TRY(write_database(selection, fd, name.text));
 	return copy_file(fd, output->fd, output->path.text);
 }
 

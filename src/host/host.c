@@ -1,6 +1,5 @@
 #include "host/host.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -104,41 +103,6 @@ struct error *host_busy_times(const struct host *host, uint64_t *busy, size_t co
 	return read_lines(fd, path.text, read_busy_line, &(struct busy_times){ busy, count });
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strverscmp(*(char *const *)a, *(char *const *)b);
-}
-
-static bool is_wanted(const struct dirent *entry, bool only_directories)
-{
-	if (!only_directories)
-		return entry->d_name[0] != '.';
-	return (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
-	       strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-}
-
-static struct error *list_entries(const char *path, bool only_directories, text_vector *names)
-{
-	DIR *directory = opendir(path);
-	struct error *error = NULL;
-
-	if (!directory)
-		return errno == ENOMEM || errno == EMFILE || errno == ENFILE
-			       ? error_system(errno, "cannot list %s", path)
-			       : NULL;
-	for (struct dirent *entry; !error && (entry = readdir(directory));)
-		if (is_wanted(entry, only_directories))
-			error = text_vector_add(names, entry->d_name, NAME_MAX);
-	closedir(directory);
-	vector_sort(names, compare_names);
-	return error;
-}
-
-struct error *list_directory(const char *path, text_vector *names)
-{
-	return list_entries(path, false, names);
-}
-
 struct path host_find_mount(const struct host *host, const char *type, const char *option)
 {
 	FILE *mounts = setmntent(path_format("%s/self/mounts", host->proc).text, "re");
@@ -153,55 +117,4 @@ struct path host_find_mount(const struct host *host, const char *type, const cha
 			found = path_format("%s", entry.mnt_dir);
 	endmntent(mounts);
 	return found;
-}
-
-struct path host_cgroup_root(const struct host *host)
-{
-	struct path root = host_find_mount(host, "cgroup", "perf_event");
-
-	return *root.text ? root : host_find_mount(host, "cgroup2", NULL);
-}
-
-/* One path serves the whole walk, so that a deep tree takes little stack. */
-struct cgroup_scan {
-	struct path path;
-	size_t root_length;
-	record_sink *sink;
-	void *context;
-};
-
-static struct error *scan_cgroup(struct cgroup_scan *scan)
-{
-	AUTO(text_vector_free) text_vector names = {};
-	char *path = scan->path.text;
-	const char *inner = path + scan->root_length;
-	size_t length = strlen(path);
-	struct stat status;
-
-	if (lstat(path, &status) || !S_ISDIR(status.st_mode))
-		return NULL;
-	TRY(scan->sink(scan->context,
-		       &(struct record){ .type = PERF_RECORD_CGROUP,
-					 .cgroup = { status.st_ino, *inner ? inner : "/" } }));
-	TRY(list_entries(path, true, &names));
-	vector_for_each(name, &names)
-		if ((size_t)snprintf(path + length, PATH_MAX - length, "/%s", *name) <
-		    PATH_MAX - length)
-			TRY(scan_cgroup(scan));
-	return NULL;
-}
-
-/* Not with fts(3), which in glibc crashes when an allocation fails. */
-struct error *host_scan_cgroups(const struct host *host, record_sink *sink, void *context)
-{
-	struct cgroup_scan scan = { host_cgroup_root(host), 0, sink, context };
-
-	scan.root_length = strlen(scan.path.text);
-
-	struct error *error = scan_cgroup(&scan);
-
-	/* Names of cgroups are not worth ending a recording that is short of descriptors. */
-	if (error && (error->code == EMFILE || error->code == ENFILE))
-		error_free(TAKE(error));
-	return error;
 }

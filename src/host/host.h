@@ -25,14 +25,5 @@ MUST_CHECK struct error *host_describe(const struct host *host, struct recording
 /* Nanoseconds that each CPU below @count has not been idle since boot. */
 MUST_CHECK struct error *host_busy_times(const struct host *host, uint64_t *busy, size_t count);
 
-/* The names in a directory, sorted, without those that begin with a dot. None if it is not there.
- */
-MUST_CHECK struct error *list_directory(const char *path, text_vector *names);
 /* Where a file system of @type is mounted, with @option if that is not NULL; or "". */
 struct path host_find_mount(const struct host *host, const char *type, const char *option);
-
-/* The cgroup hierarchy that perf events use, or "". */
-struct path host_cgroup_root(const struct host *host);
-/* Sends a CGROUP record for each cgroup. */
-MUST_CHECK struct error *host_scan_cgroups(const struct host *host, record_sink *sink,
-					   void *context);

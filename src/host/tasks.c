@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "base/clock.h"
+#include "base/directory.h"
 #include "base/text.h"
 #include "base/units.h"
 

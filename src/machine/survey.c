@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "host/bpf.h"
+#include "host/cgroups.h"
 #include "host/kernel.h"
 #include "host/tasks.h"
 #include "machine/private.h"

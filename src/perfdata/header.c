@@ -45,7 +45,7 @@ static struct error *foreign_file_error(const char *name, const uint8_t *bytes, 
 static struct error *unreadable(const struct input *input, const char *part,
 				struct file_section where)
 {
-	if (section_end(where) > input->size && where.size <= MAX_SECTION_SIZE)
+	if (section_end(where) > input->size && where.size <= MAX_LOADED_SECTION)
 		return error_new("%s is cut off at offset %" PRIu64 ", before the end of its %s",
 				 input->name, input->size, part);
 	return error_new("%s is damaged at offset %" PRIu64 ", in its %s", input->name,
@@ -170,7 +170,7 @@ static struct error *read_attrs(const struct input *input, const struct file_hea
 static struct error *note_bad_section(const struct input *input, struct description *description,
 				      struct file_section section)
 {
-	bool is_cut = section_end(section) > input->size && section.size <= MAX_SECTION_SIZE;
+	bool is_cut = section_end(section) > input->size && section.size <= MAX_LOADED_SECTION;
 
 	return description_note(description, NOTE_DAMAGED_SECTION,
 				"is %s at offset %" PRIu64 ", in the sections that describe the "

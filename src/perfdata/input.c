@@ -123,18 +123,13 @@ size_t input_read_fully(struct input *input, void *bytes, size_t size)
 	return total;
 }
 
-static int open_temporary(void)
-{
-	int fd = open(getenv("TMPDIR") ?: "/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-
-	return fd >= 0 ? fd : memfd_create("perf.data", MFD_CLOEXEC);
-}
-
 struct error *input_spool(struct input *input, const void *start, size_t size)
 {
 	AUTO_CLOSE int copy = open_temporary();
 	struct path name = path_format("a temporary copy of %s", input->name);
 
+	if (copy < 0)
+		copy = memfd_create("perf.data", MFD_CLOEXEC);
 	if (copy < 0)
 		return error_system(errno, "cannot create %s", name.text);
 	TRY(write_all(copy, name.text, start, size));
@@ -151,7 +146,7 @@ struct error *input_load(const struct input *input, struct file_section section,
 	uint64_t size = MIN(section.size, saturating_sub(input->size, section.offset));
 
 	out->size = 0;
-	if (size > MAX_SECTION_SIZE)
+	if (size > MAX_LOADED_SECTION)
 		return NULL;
 	TRY_ALLOC(buffer_room(out, size));
 	if (size && read_exactly(input->fd, out->data, size, section.offset))

@@ -5,7 +5,7 @@
 #include "perfdata/format.h"
 
 /* No section that is loaded whole may be larger. */
-#define MAX_SECTION_SIZE GIB
+#define MAX_LOADED_SECTION GIB
 
 struct input {
 	int fd;

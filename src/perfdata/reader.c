@@ -92,7 +92,7 @@ static struct error *take_payload(struct perfdata_reader *reader, struct lane *l
 static void expect_tracing_data(struct perfdata_reader *reader, struct lane *lane, uint32_t size)
 {
 	lane->payload = size;
-	lane->payload_is_tracing_data = size <= MAX_SECTION_SIZE && lane == &reader->plain &&
+	lane->payload_is_tracing_data = size <= MAX_LOADED_SECTION && lane == &reader->plain &&
 					!reader->description.recording->tracing_data.size;
 }
 

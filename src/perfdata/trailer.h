@@ -36,6 +36,3 @@ MUST_CHECK struct error *trailer_read(const struct input *input, uint64_t offset
 /* Takes all that @body says, or if it is malformed, nothing. */
 MUST_CHECK struct error *trailer_decode(struct cursor *body, struct recording *recording,
 					struct contents *contents);
-
-/* The CRC-32 of zlib and PNG. */
-uint32_t trailer_checksum(const void *bytes, size_t size);

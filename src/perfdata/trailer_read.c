@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/cpu_set.h"
+#include "base/crc32.h"
 #include "perfdata/trailer.h"
 
 #define SMALLEST_CELL 3 /* bytes: a value and two times */
@@ -273,7 +274,7 @@ static struct error *decode_whole(const struct buffer *trailer, uint64_t offset,
 	struct cursor body = cursor_split(&bytes, cursor_u64(&bytes));
 	size_t checked = trailer->size - bytes.left;
 
-	if (has_magic && cursor_u32(&bytes) == trailer_checksum(trailer->data, checked) &&
+	if (has_magic && cursor_u32(&bytes) == crc32_add(0, trailer->data, checked) &&
 	    cursor_u64(&bytes) == trailer->size && take_magic(&bytes)) {
 		TRY(trailer_decode(&body, description->recording, description->contents));
 		description->has_trailer = !body.overrun;
@@ -299,7 +300,7 @@ struct error *trailer_read(const struct input *input, uint64_t offset, bool is_p
 		offset, saturating_add(cursor_u64(&head), TRAILER_HEAD_SIZE + TRAILER_FOOT_SIZE)
 	};
 
-	if (!head.overrun && (!has_magic || !version || whole.size > MAX_SECTION_SIZE))
+	if (!head.overrun && (!has_magic || !version || whole.size > MAX_LOADED_SECTION))
 		return ignore(description, "is damaged", offset);
 	if (version > TRAILER_VERSION)
 		return ignore(description, "has data for a newer ptop", offset);

@@ -1,22 +1,7 @@
 #include <endian.h>
 
+#include "base/crc32.h"
 #include "perfdata/trailer.h"
-
-#define CRC_POLYNOMIAL 0xedb88320
-
-uint32_t trailer_checksum(const void *bytes, size_t size)
-{
-	uint32_t table[256], crc = UINT32_MAX;
-
-	for (uint32_t byte = 0; byte < ARRAY_SIZE(table); byte++) {
-		table[byte] = byte;
-		for (int bit = 0; bit < 8; bit++)
-			table[byte] = table[byte] >> 1 ^ (table[byte] & 1 ? CRC_POLYNOMIAL : 0);
-	}
-	for (size_t i = 0; i < size; i++)
-		crc = crc >> 8 ^ table[(uint8_t)crc ^ ((const uint8_t *)bytes)[i]];
-	return ~crc;
-}
 
 /* Short when @value is near @base, on either side. */
 static void put_near(struct buffer *out, uint64_t value, uint64_t base)
@@ -133,7 +118,7 @@ void trailer_wrap(struct buffer *out, const void *body, size_t size)
 	buffer_add(out, body, size);
 	if (out->failed)
 		return;
-	buffer_u32(out, htole32(trailer_checksum(out->data + start, out->size - start)));
+	buffer_u32(out, htole32(crc32_add(0, out->data + start, out->size - start)));
 	buffer_u64(out, htole64(TRAILER_HEAD_SIZE + size + TRAILER_FOOT_SIZE));
 	buffer_puts(out, TRAILER_MAGIC);
 }

@@ -215,7 +215,6 @@ static void put_stream_start(const struct perfdata_writer *writer, struct buffer
 
 static struct error *flush(const struct perfdata_writer *writer, struct buffer *bytes)
 {
-	TRY(buffer_check(bytes));
 	return write_buffer(writer->fd, writer->name, bytes);
 }
 

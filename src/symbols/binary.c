@@ -1,6 +1,9 @@
 /* The registry, and the life of a binary in it. */
 #include "base/clock.h"
+#include "base/text.h"
+#include "host/kernel.h"
 #include "symbols/cache.h"
+#include "symbols/kernel_symbols.h"
 #include "symbols/registry.h"
 
 struct error *binaries_new(const struct binaries_config *config, struct binaries **result)
@@ -48,6 +51,22 @@ static bool same_identity(const struct binary_identity *a, const struct binary_i
 		return build_id_matches(&a->build_id, &b->build_id);
 	return a->major == b->major && a->minor == b->minor && a->inode == b->inode &&
 	       a->generation == b->generation && a->modified == b->modified;
+}
+
+struct path binary_name_for(const struct binaries *binaries, const struct binary_identity *identity)
+{
+	switch (identity->kind) {
+	case BINARY_KERNEL:
+		return path_format(*binaries->kernel_image.text ? "[kernel.vmlinux]" : KERNEL_PATH);
+	case BINARY_MODULE:
+		return kernel_module_name(identity->path);
+	case BINARY_KSYMBOL:
+		return path_format("%.*s", PATH_MAX - 1, identity->path);
+	case BINARY_JIT:
+		return path_format("[JIT] tid %d", identity->pid);
+	default:
+		return path_undeleted(base_name(identity->path));
+	}
 }
 
 static struct error *add_binary(struct binaries *binaries, const struct binary_identity *identity,

@@ -6,6 +6,7 @@
 
 struct code_segment {
 	uint64_t address, file_offset, size;
+	bool has_offset; /* a debug file does not always tell */
 };
 
 /* All zeroes is a layout without code. */

@@ -1,4 +1,5 @@
 /* Finding the file that holds what was stripped from a binary. */
+#include "base/crc32.h"
 #include "base/text.h"
 #include "symbols/cache.h"
 #include "symbols/download.h"
@@ -20,23 +21,17 @@ struct debug_search {
 
 static bool has_crc(int fd, uint64_t size, uint32_t wanted)
 {
-	uint32_t table[256], crc = UINT32_MAX;
-	uint8_t bytes[16 * KIB];
+	uint8_t bytes[64 * KIB];
+	uint32_t crc = 0;
 
-	for (uint32_t i = 0; i < ARRAY_SIZE(table); i++) {
-		table[i] = i;
-		for (int bit = 0; bit < 8; bit++)
-			table[i] = table[i] >> 1 ^ (table[i] & 1 ? 0xedb88320 : 0);
-	}
 	for (uint64_t offset = 0; offset < size; offset += sizeof(bytes)) {
 		size_t count = MIN(size - offset, sizeof(bytes));
 
 		if (!read_exactly(fd, bytes, count, offset))
 			return false;
-		for (size_t i = 0; i < count; i++)
-			crc = crc >> 8 ^ table[(crc ^ bytes[i]) & 0xff];
+		crc = crc32_add(crc, bytes, count);
 	}
-	return ~crc == wanted;
+	return crc == wanted;
 }
 
 static bool is_wanted(const struct debug_search *search, int fd)
@@ -107,23 +102,31 @@ static struct path directory_of(const char *path)
 	return path_format("%.*s", (int)(base_name(path) - path), path);
 }
 
+/* The three places of a binary's debug file. A dwz file's relative path counts from there too. */
+static bool search_relative(struct debug_search *search, const struct roots *roots,
+			    const char *binary_path, const char *path)
+{
+	struct path directory = directory_of(binary_path);
+
+	return search_roots(search, roots, path_format("%s%s", directory.text, path)) ||
+	       search_roots(search, roots, path_format("%s.debug/%s", directory.text, path)) ||
+	       search_roots(search, roots,
+			    path_format(DEBUG_DIRECTORY "%s%s", directory.text, path));
+}
+
 static bool search_by_link(struct debug_search *search, const struct roots *roots, int binary_fd,
 			   const char *binary_path)
 {
 	AUTO_ELF Elf *elf = elf_reader_open(binary_fd);
 	struct cursor link = elf_reader_bytes(elf, elf_reader_section(elf, ".gnu_debuglink"));
 	const char *name = cursor_string(&link);
-	struct path directory = directory_of(binary_path);
 	size_t name_size = strlen(name) + 1;
 
 	cursor_take(&link, ROUND_UP(name_size, sizeof(search->crc)) - name_size);
 	search->crc = cursor_u32(&link);
 	if (link.overrun || strchr(name, '/') || *binary_path != '/')
 		return false;
-	return search_roots(search, roots, path_format("%s%s", directory.text, name)) ||
-	       search_roots(search, roots, path_format("%s.debug/%s", directory.text, name)) ||
-	       search_roots(search, roots,
-			    path_format(DEBUG_DIRECTORY "%s%s", directory.text, name));
+	return search_relative(search, roots, binary_path, name);
 }
 
 /* The cache may hold the binary as it was before it was stripped. */
@@ -157,18 +160,6 @@ int request_open_debug(const struct binary_request *request, int binary_fd)
 	struct path path;
 
 	return request_find_debug(request, binary_fd, &path);
-}
-
-/* A relative path counts from the debug file, which may be in any of these. */
-static bool search_relative(struct debug_search *search, const struct roots *roots,
-			    const char *binary_path, const char *path)
-{
-	struct path directory = directory_of(binary_path);
-
-	return search_roots(search, roots, path_format("%s%s", directory.text, path)) ||
-	       search_roots(search, roots, path_format("%s.debug/%s", directory.text, path)) ||
-	       search_roots(search, roots,
-			    path_format(DEBUG_DIRECTORY "%s%s", directory.text, path));
 }
 
 int request_open_alt(const struct binary_request *request, const char *path,

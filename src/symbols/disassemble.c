@@ -38,7 +38,7 @@ static bool read_mapped(int fd, const struct code_layout *layout, struct machine
 {
 	const struct code_segment *segment = code_layout_segment(layout, code->address);
 
-	if (!segment)
+	if (!segment || !segment->has_offset)
 		return false;
 
 	uint64_t skipped = code->address - segment->address;

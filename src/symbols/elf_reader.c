@@ -107,3 +107,16 @@ bool elf_symtab_get(const struct elf_symtab *symtab, size_t index, GElf_Sym *sym
 	*name = cursor_take(&strings, 1) ?: "";
 	return true;
 }
+
+uint64_t elf_reader_symbol_address(Elf *elf, const char *name)
+{
+	struct elf_symtab symtab =
+		elf_reader_symtab(elf, elf_reader_section_of_type(elf, SHT_SYMTAB));
+	const char *found;
+	GElf_Sym symbol;
+
+	for (size_t index = 0; elf_symtab_get(&symtab, index, &symbol, &found); index++)
+		if (symbol.st_value && !strcmp(found, name))
+			return symbol.st_value;
+	return 0;
+}

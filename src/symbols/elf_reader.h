@@ -33,3 +33,5 @@ struct elf_symtab elf_reader_symtab(Elf *elf, Elf_Scn *section);
 /* False past the last symbol. */
 bool elf_symtab_get(const struct elf_symtab *symtab, size_t index, GElf_Sym *symbol,
 		    const char **name);
+/* By .symtab, or 0. */
+uint64_t elf_reader_symbol_address(Elf *elf, const char *name);

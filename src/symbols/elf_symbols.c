@@ -5,6 +5,7 @@
 #endif
 
 #include "base/text.h"
+#include "symbols/code_layout.h"
 #include "symbols/eh_frame.h"
 #include "symbols/plt.h"
 
@@ -22,62 +23,25 @@ static void reading_deinit(struct reading *reading)
 	symbol_builder_deinit(&reading->builder);
 }
 
-/*
- * objcopy --only-keep-debug forgets the segments' offsets. Linkers put each segment at the first
- * offset that is congruent to its address, so they can be worked out while the segments are
- * read-only and follow each other closely.
- */
-static bool infer_offset(GElf_Phdr *segment, const GElf_Phdr *previous)
-{
-	if (previous->p_type != PT_LOAD)
-		return !segment->p_offset;
-
-	uint64_t end = previous->p_offset + previous->p_memsz;
-	uint64_t gap = segment->p_vaddr - (previous->p_vaddr + previous->p_memsz);
-
-	if (previous->p_flags & PF_W || !segment->p_align || gap / 2 >= segment->p_align)
-		return false;
-	segment->p_offset = end + (segment->p_vaddr - end) % segment->p_align;
-	return true;
-}
-
 static struct error *read_segments(Elf *elf, struct symbol_table *table)
 {
-	bool has_code = elf_reader_section(elf, ".text") || !elf_nextscn(elf, NULL);
-	GElf_Phdr segment, previous = {};
+	AUTO(code_layout_deinit) struct code_layout layout = {};
 
-	for (int i = 0; table->segments.count < MAX_SEGMENTS && gelf_getphdr(elf, i, &segment);
-	     i++) {
-		if (segment.p_type != PT_LOAD)
-			continue;
-		if (!has_code && segment.p_filesz != segment.p_memsz &&
-		    !infer_offset(&segment, &previous))
-			break;
-		if (segment.p_flags & PF_X)
-			TRY(vector_push(&table->segments,
-					(struct segment){ segment.p_offset, segment.p_vaddr,
-							  segment.p_memsz }));
-		previous = segment;
-	}
+	TRY(code_layout_read(&layout, elf));
+	vector_for_each(code, &layout.segments)
+		if (code->has_offset && table->segments.count < MAX_SEGMENTS)
+			TRY(vector_push(
+				&table->segments,
+				(struct segment){ code->file_offset, code->address, code->size }));
 	return NULL;
-}
-
-static struct elf_symtab symtab_of(Elf *elf, uint32_t type)
-{
-	return elf_reader_symtab(elf, elf_reader_section_of_type(elf, type));
 }
 
 static struct error *place_kernel(Elf *elf, const char *reference, struct symbol_table *table)
 {
-	struct elf_symtab symtab = symtab_of(elf, SHT_SYMTAB);
-	const char *name;
-	GElf_Sym symbol;
+	uint64_t address = elf_reader_symbol_address(elf, reference);
 
-	for (size_t i = 0; elf_symtab_get(&symtab, i, &symbol, &name); i++)
-		if (!strcmp(name, reference))
-			return vector_push(&table->segments,
-					   (struct segment){ 0, symbol.st_value, UINT32_MAX });
-	return NULL;
+	return address ? vector_push(&table->segments, (struct segment){ 0, address, UINT32_MAX })
+		       : NULL;
 }
 
 static bool holds_code(Elf_Scn *section, GElf_Shdr *header)
@@ -118,7 +82,7 @@ static bool names_code(const GElf_Sym *symbol, const char *name)
 
 static struct error *add_symtab(struct reading *reading, Elf *elf, uint32_t type)
 {
-	struct elf_symtab symtab = symtab_of(elf, type);
+	struct elf_symtab symtab = elf_reader_symtab(elf, elf_reader_section_of_type(elf, type));
 	struct symbol_source source;
 	GElf_Shdr section;
 	GElf_Ehdr file;

@@ -97,13 +97,15 @@ static inline bool has_only_saved_names(const struct binary_state *state)
 void binary_account(struct binary_state *state);
 /* Keeps @error for binaries_take_error(), unless there is one already. */
 void binaries_note_error(struct binaries *binaries, struct error *error);
+struct path binary_name_for(const struct binaries *binaries,
+			    const struct binary_identity *identity);
+
+/* binary_request.c */
 bool binaries_maybe_this_host(const struct binaries *binaries);
 void binaries_make_request(const struct binaries *binaries, const struct binary_identity *identity,
 			   const struct whereabouts *where, struct binary_request *request);
 
-/* identity.c */
-struct path binary_name_for(const struct binaries *binaries,
-			    const struct binary_identity *identity);
+/* expectations.c */
 /* The id that a file's table has for a binary that came without one. */
 struct build_id binaries_expected_id(const struct binaries *binaries,
 				     const struct binary_identity *identity);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "host/bpf.h"
+#include "host/cgroups.h"
 #include "host/kernel.h"
 #include "host/tasks.h"
 #include "testing.h"

@@ -1,6 +1,7 @@
 /* What ptop writes comes back the same, and stock perf reads it. */
 #include <fcntl.h>
 
+#include "base/crc32.h"
 #include "perfdata/trailer.h"
 #include "perfdata/writer.h"
 #include "perfdata_testing.h"
@@ -192,7 +193,7 @@ static void a_full_disk_is_an_error(void **state)
 static void the_checksum_is_crc32(void **state)
 {
 	(void)state;
-	assert_int_equal(trailer_checksum("123456789", 9), 0xcbf43926);
+	assert_int_equal(crc32_add(0, "123456789", 9), 0xcbf43926);
 }
 
 /* perf exits with 0 after many failures, so it must also be silent. */

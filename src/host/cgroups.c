@@ -1,0 +1,57 @@
+#include "host/cgroups.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/directory.h"
+
+struct path host_cgroup_root(const struct host *host)
+{
+	struct path root = host_find_mount(host, "cgroup", "perf_event");
+
+	return *root.text ? root : host_find_mount(host, "cgroup2", NULL);
+}
+
+/* One path serves the whole walk, so that a deep tree takes little stack. */
+struct cgroup_scan {
+	struct path path;
+	size_t root_length;
+	record_sink *sink;
+	void *context;
+};
+
+static struct error *scan_cgroup(struct cgroup_scan *scan)
+{
+	AUTO(text_vector_free) text_vector names = {};
+	char *path = scan->path.text;
+	const char *inner = path + scan->root_length;
+	size_t length = strlen(path);
+	struct stat status;
+
+	if (lstat(path, &status) || !S_ISDIR(status.st_mode))
+		return NULL;
+	TRY(scan->sink(scan->context,
+		       &(struct record){ .type = PERF_RECORD_CGROUP,
+					 .cgroup = { status.st_ino, *inner ? inner : "/" } }));
+	TRY(list_subdirectories(path, &names));
+	vector_for_each(name, &names)
+		if ((size_t)snprintf(path + length, PATH_MAX - length, "/%s", *name) <
+		    PATH_MAX - length)
+			TRY(scan_cgroup(scan));
+	return NULL;
+}
+
+/* Not with fts(3), which in glibc crashes when an allocation fails. */
+struct error *host_scan_cgroups(const struct host *host, record_sink *sink, void *context)
+{
+	struct cgroup_scan scan = { host_cgroup_root(host), 0, sink, context };
+
+	scan.root_length = strlen(scan.path.text);
+
+	struct error *error = scan_cgroup(&scan);
+
+	/* Names of cgroups are not worth ending a recording that is short of descriptors. */
+	if (error && (error->code == EMFILE || error->code == ENFILE))
+		error_free(TAKE(error));
+	return error;
+}

@@ -1,0 +1,10 @@
+/* The cgroups of this machine. */
+#pragma once
+
+#include "host/host.h"
+
+/* The cgroup hierarchy that perf events use, or "". */
+struct path host_cgroup_root(const struct host *host);
+/* Sends a CGROUP record for each cgroup. */
+MUST_CHECK struct error *host_scan_cgroups(const struct host *host, record_sink *sink,
+					   void *context);

@@ -1,0 +1,125 @@
+/* A recording's table of build-ids, which completes the binaries that came without one. */
+#include "base/text.h"
+#include "host/kernel.h"
+#include "symbols/kernel_symbols.h"
+#include "symbols/registry.h"
+
+struct expectation {
+	struct build_id id; /* none if the table contradicts itself */
+	struct expectation *next;
+	char key[];
+};
+
+/* The table and the records spell the paths of the kernel and its modules differently. */
+static struct path expectation_key(enum binary_kind kind, const char *path)
+{
+	if (kind == BINARY_KERNEL)
+		return path_format(KERNEL_PATH);
+	return kind == BINARY_MODULE ? kernel_module_name(path) : path_undeleted(path);
+}
+
+static struct expectation *find_expectation(const struct binaries *binaries, const char *key)
+{
+	struct expectation *expectation =
+		map_get_pointer(&binaries->expectations, hash_bytes(key, strlen(key)));
+
+	while (expectation && strcmp(expectation->key, key))
+		expectation = expectation->next;
+	return expectation;
+}
+
+struct build_id binaries_expected_id(const struct binaries *binaries,
+				     const struct binary_identity *identity)
+{
+	if (!binaries->expectations.count || identity->kind == BINARY_JIT)
+		return (struct build_id){};
+
+	const struct expectation *expectation =
+		find_expectation(binaries, expectation_key(identity->kind, identity->path).text);
+
+	return expectation ? expectation->id : (struct build_id){};
+}
+
+static struct error *add_expectation(struct binaries *binaries, const char *key,
+				     const struct build_id *id)
+{
+	uint64_t hash = hash_bytes(key, strlen(key));
+	AUTO_FREE struct expectation *added = malloc(sizeof(*added) + strlen(key) + 1);
+
+	TRY_ALLOC(added);
+	added->id = *id;
+	added->next = map_get_pointer(&binaries->expectations, hash);
+	strcpy(added->key, key);
+	TRY(map_set_pointer(&binaries->expectations, hash, added));
+	added = NULL;
+	return NULL;
+}
+
+void binaries_forget_expectations(struct binaries *binaries)
+{
+	map_for_each(slot, &binaries->expectations) {
+		for (struct expectation *next = map_slot_pointer(slot); next;) {
+			struct expectation *expectation = next;
+
+			next = next->next;
+			free(expectation);
+		}
+	}
+	map_deinit(&binaries->expectations);
+}
+
+static struct error *apply_expectation(struct binary_state *state)
+{
+	struct binaries *binaries = state->registry;
+	struct binary *binary = &state->binary;
+	struct build_id id = state->has_own_id ? binary->identity.build_id
+					       : binaries_expected_id(binaries, &binary->identity);
+
+	if (memcmp(&id, &binary->identity.build_id, sizeof(id))) {
+		binary->identity.build_id = id;
+		binary_drop_symbols(state);
+		binary_bump_epoch(binary);
+	}
+	if (binary->identity.kind != BINARY_KERNEL)
+		return NULL;
+
+	struct string *name;
+
+	TRY(string_intern(binaries->config.strings,
+			  binary_name_for(binaries, &binary->identity).text, &name));
+	string_release(TAKE_OR(binary->name, name));
+	return NULL;
+}
+
+static enum binary_kind kind_in_table(const char *path, bool is_kernel)
+{
+	if (starts_with(path, KERNEL_PATH))
+		return BINARY_KERNEL;
+	if (!is_kernel)
+		return BINARY_FILE;
+	if (is_module_path(path))
+		return BINARY_MODULE;
+	return strstr(path, "vmlinux") ? BINARY_KERNEL : BINARY_OTHER;
+}
+
+struct error *binaries_expect(struct binaries *binaries, const char *path,
+			      const struct build_id *build_id, bool is_kernel)
+{
+	enum binary_kind kind = kind_in_table(path, is_kernel);
+	struct path key = expectation_key(kind, path);
+	struct expectation *known = find_expectation(binaries, key.text);
+
+	if (kind == BINARY_KERNEL && strstr(path, "vmlinux"))
+		binaries->kernel_image = path_format("%s", path);
+	if (!known && build_id->size)
+		TRY(add_expectation(binaries, key.text, build_id));
+	else if (known && build_id->size && !build_id_matches(&known->id, build_id))
+		known->id = (struct build_id){};
+	map_for_each(slot, &binaries->by_hash)
+		for (struct binary_state *state = map_slot_pointer(slot); state;
+		     state = state->next)
+			if (state->binary.identity.kind != BINARY_FILE ||
+			    starts_with(state->path, key.text))
+				TRY(apply_expectation(state));
+	return NULL;
+}
