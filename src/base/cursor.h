@@ -57,10 +57,8 @@ static inline const void *cursor_take_array(struct cursor *cursor, uint64_t coun
 static inline struct cursor cursor_split(struct cursor *cursor, uint64_t size)
 {
 	const void *bytes = cursor_take(cursor, size);
-	struct cursor part = cursor_over(bytes, bytes ? size : 0, cursor->swap);
 
-	part.overrun = cursor->overrun;
-	return part;
+	return (struct cursor){ bytes, bytes ? size : 0, cursor->swap, cursor->overrun };
 }
 
 static inline void cursor_copy(struct cursor *cursor, void *to, size_t size)

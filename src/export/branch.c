@@ -48,7 +48,7 @@ static struct error *test_frames(struct branch_test *test, struct scan *scan,
 
 	test->sites.count = 0;
 	for (uint32_t at = scanned->sample->stack; at; at = stack_at(stacks, at)->key.caller) {
-		TRY(scan_site(scan, scanned->source, stack_at(stacks, at)->key.frame, &site));
+		TRY(scan_site(scan, scanned->source, stack_frame(stacks, at), &site));
 		for (; site != NO_SITE; site = scan->sites.items[site].outer)
 			TRY(vector_push(&test->sites, site));
 	}

@@ -49,7 +49,7 @@ static inline struct stack_key origin_stack(const struct origin *origin, uint32_
 /* The innermost site of a stack. */
 static inline const struct site *origin_leaf(const struct origin *origin, uint32_t stack)
 {
-	uint32_t frame = origin_stack(origin, stack).frame;
+	uint32_t frame = stack_frame(&origin->session->history.stacks, stack);
 
 	return &origin->names.sites.items[origin->names.sources.items->site_of_frame[frame] - 1];
 }

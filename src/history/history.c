@@ -90,6 +90,13 @@ struct error *history_slice_for(struct history *history, uint64_t time, struct s
 	return NULL;
 }
 
+static ALWAYS_INLINE bool is_same_context(const struct context_key *a, const struct context_key *b)
+{
+	return a->comm == b->comm && a->cgroup == b->cgroup && a->payload == b->payload &&
+	       a->cgroup_id == b->cgroup_id && a->event == b->event &&
+	       a->period_high == b->period_high;
+}
+
 static struct error *intern_context(struct history *history, const struct context_key *key,
 				    uint32_t *id)
 {
@@ -104,11 +111,11 @@ static struct error *intern_context(struct history *history, const struct contex
 }
 
 struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
-				 struct context_key *context, const struct frame_key *frames,
-				 size_t depth, uint64_t period)
+				 struct context_key *context, const uint32_t *steps, size_t depth,
+				 uint64_t period)
 {
 	struct slice *slice = history->slices.count ? *vector_last(&history->slices) : NULL;
-	uint32_t id;
+	uint32_t *recent = &history->recent_contexts[cpu % RECENT_CONTEXTS];
 
 	if (UNLIKELY(!slice || time - slice->start >= SLICE_LENGTH ||
 		     time < history->sealed_until)) {
@@ -117,14 +124,13 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 	}
 	context->period_high = period >> 32;
 	TRY(intake_make_room(&history->intake, &history->stacks, depth));
-	TRY(intern_context(history, context, &id));
-	TRY(vector_push(&slice->samples, (struct sample){ time - slice->start,
-							  MIN(cpu, UNKNOWN_CPU), id, 0, period }));
-	context_entry(history, id)->link.references++;
-	intake_add(&history->intake,
-		   (struct arrival){ slice, slice->samples.count - 1,
-				     .thread = context->comm->thread },
-		   frames, depth);
+	if (!*recent || !is_same_context(context_at(history, *recent), context))
+		TRY(intern_context(history, context, recent));
+	TRY(vector_push(
+		&slice->samples,
+		(struct sample){ time - slice->start, MIN(cpu, UNKNOWN_CPU), *recent, 0, period }));
+	context_entry(history, *recent)->link.references++;
+	intake_add(&history->intake, slice, steps, depth);
 	history->end = MAX(history->end, time + 1);
 	return NULL;
 }
@@ -289,6 +295,7 @@ void history_unpin(struct history *history, slice_vector *pinned)
 static void evict_slice(struct history *history, struct slice *slice)
 {
 	history->sealed_bytes -= slice_bytes(slice);
+	memset(history->recent_contexts, 0, sizeof(history->recent_contexts));
 	vector_for_each(sample, &slice->samples) {
 		struct context *context = context_entry(history, sample->context);
 
@@ -307,6 +314,8 @@ void history_evict(struct history *history, uint64_t before, bool (*should_evict
 	size_t limit = first_slice_after(history, MIN(before, history->sealed_until)), kept = 0,
 	       seen = 0;
 
+	if (failed(intake_flush(&history->intake, &history->stacks)))
+		return;
 	for (; seen < limit && should_evict(context); seen++) {
 		struct slice *slice = history->slices.items[seen];
 

@@ -11,6 +11,7 @@
 
 #define SLICE_LENGTH (100 * MILLISECOND)
 #define CONTEXT_BITS 24
+#define RECENT_CONTEXTS 64
 #define UNKNOWN_CPU MAX_CPUS
 
 /* What a sample has in common with many others. */
@@ -73,7 +74,9 @@ struct history {
 	struct stacks stacks;
 	struct intake intake;
 	struct pool contexts;
-	slice_vector slices; /* by time */
+	uint32_t recent_contexts[RECENT_CONTEXTS]; /* by CPU, which mostly goes on in the same; or 0
+						    */
+	slice_vector slices;			   /* by time */
 	bool has_origin;
 	bool is_continuous;		/* all time has a slice, so a missing one was evicted */
 	VECTOR(struct time_range) gaps; /* otherwise, what was evicted before the file was saved */
@@ -105,13 +108,13 @@ static ALWAYS_INLINE uint64_t sample_period(const struct sample *sample,
 MUST_CHECK struct error *history_slice_for(struct history *history, uint64_t time,
 					   struct slice **slice);
 /*
- * Fills in the context's period_high. There is at least one frame, the innermost first; the sample
+ * Fills in the context's period_high.There is at least one step, the innermost first;
+the sample
  * has its stack by the time that its slice is sealed.
  */
 MUST_CHECK struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
-					    struct context_key *context,
-					    const struct frame_key *frames, size_t depth,
-					    uint64_t period);
+					    struct context_key *context, const uint32_t *steps,
+					    size_t depth, uint64_t period);
 MUST_CHECK struct error *history_add_milestone(struct history *history, struct milestone milestone);
 MUST_CHECK struct error *history_add_reading(struct history *history, struct time_range interval,
 					     const struct counter_value *changes, size_t count);

@@ -5,9 +5,8 @@
 #pragma once
 
 #include "history/stacks.h"
-#include "machine/machine.h"
 
-#define INTAKE_BATCH 32
+#define INTAKE_BATCH 256
 
 struct slice;
 
@@ -15,18 +14,16 @@ struct slice;
 struct arrival {
 	struct slice *slice;
 	size_t sample;
-	const struct thread *thread; /* held by the sample's context */
-	uint32_t first_frame;	     /* in intake->frames */
-	uint32_t left;		     /* frames that are not part of @known */
-	uint32_t known;		     /* the stack of its outermost frames, or 0 */
+	uint32_t first_step; /* in intake->steps */
+	uint32_t left;	     /* steps that are not part of @known */
+	uint32_t known;	     /* the stack of its outermost steps, or 0 */
 };
 
 /* All zeroes is empty. */
 struct intake {
 	struct arrival arrivals[INTAKE_BATCH];
 	size_t count;
-	VECTOR(struct frame_key) frames;
-	VECTOR(struct mapping *) held; /* a process may unmap them before the batch is full */
+	u32_vector steps; /* their frames are not held, sonothing may be evicted before a flush */
 };
 
 void intake_deinit(struct intake *intake);
@@ -34,8 +31,7 @@ void intake_deinit(struct intake *intake);
 /* For one more stack of @depth frames. Flushes a batch that is full. */
 MUST_CHECK struct error *intake_make_room(struct intake *intake, struct stacks *stacks,
 					  size_t depth);
-/* Copies the frames: at least one, innermost first. Sets the arrival's first_frame and left. */
-void intake_add(struct intake *intake, struct arrival arrival, const struct frame_key *frames,
-		size_t depth);
+/* For the last sample of @slice. Copies the steps: at least one, innermost first. */
+void intake_add(struct intake *intake, struct slice *slice, const uint32_t *steps, size_t depth);
 /* Gives each waiting sample its stack. */
 MUST_CHECK struct error *intake_flush(struct intake *intake, struct stacks *stacks);

@@ -3,13 +3,16 @@
  * Each holds what it refers to, so releasing a sample's stack frees whatever only that sample
  * needed.
  *
- * A node points straight to its first callee, which is usually the hot one and often the only one.
- * The other callees, and the roots, are branches: they are found through a hash table.
+ * Finding a stack is bound by cache misses, and two things spare most of them. A node is found by
+ * its step, which mostly needs no look at any frame. And the nodes of a new stack are made in a
+ * row, so a callee is usually the next node; only the others, the branches, are in a hash table.
  */
 #pragma once
 
 #include "base/pool.h"
-#include "machine/space.h"
+#include "machine/machine.h"
+
+#define SHORTCUT_BITS 15
 
 enum frame_kind {
 	FRAME_EXACT,
@@ -32,13 +35,20 @@ struct frame {
 	uint32_t epoch;
 };
 
+/*
+ * A step leads from a caller to one frame, and is never 0. Within the caller's mapping it is near:
+ * the offset, above these two bits. Otherwise it is the frame's id, above the first.
+ */
+enum { STEP_NEAR = 1, STEP_RETURN = 2, STEP_OFFSET_SHIFT = 2 };
+#define NEAR_OFFSET_LIMIT (UINT64_C(1) << (32 - STEP_OFFSET_SHIFT))
+
 struct stack_key {
 	uint32_t caller; /* 0 at the root */
-	uint32_t frame;
+	uint32_t step;	 /* 0 in a node that is not in use */
 };
 
 struct stack {
-	struct pool_link link; /* its next is the first callee, or 0 */
+	struct pool_link link; /* its next is the innermost frame */
 	struct stack_key key;
 };
 
@@ -47,8 +57,16 @@ struct branch {
 	uint32_t stack; /* 0 in a free slot */
 };
 
+/* To a frame that was found lately, in few enough bytes to stay in the processor's cache. */
+struct shortcut {
+	const struct mapping *mapping;
+	uint32_t step; /* near */
+	uint32_t frame;
+};
+
 struct stacks {
 	struct pool frames, nodes;
+	struct shortcut *shortcuts; /* by hash; a newer one replaces an older */
 	struct branch *branches;
 	uint32_t branch_slots, branch_count;
 };
@@ -67,11 +85,33 @@ static ALWAYS_INLINE struct stack *stack_at(const struct stacks *stacks, uint32_
 	return pool_at(&stacks->nodes, id, sizeof(struct stack));
 }
 
-static ALWAYS_INLINE uint32_t branch_hash(uint32_t caller, const struct frame_key *frame)
+static ALWAYS_INLINE uint32_t stack_frame(const struct stacks *stacks, uint32_t id)
 {
-	uint64_t place = hash_mix((uintptr_t)frame->mapping << 20, frame->address);
+	return stack_at(stacks, id)->link.next;
+}
 
-	return hash_mix(place, pair_key(frame->version, caller)) >> 32;
+static ALWAYS_INLINE uint32_t near_step(uint64_t offset, enum frame_kind kind)
+{
+	return offset << STEP_OFFSET_SHIFT | (kind == FRAME_RETURN ? STEP_RETURN : 0) | STEP_NEAR;
+}
+
+/* The step to @frame from a caller in the same mapping, or 0 if it has no near one. */
+static ALWAYS_INLINE uint32_t near_step_to(const struct frame_key *frame)
+{
+	if (!frame->mapping || frame->version ||
+	    frame->address - frame->mapping->start >= NEAR_OFFSET_LIMIT)
+		return 0;
+	return near_step(frame->address - frame->mapping->start, frame->kind);
+}
+
+static ALWAYS_INLINE uint32_t far_step(uint32_t frame)
+{
+	return frame << 1;
+}
+
+static ALWAYS_INLINE uint32_t branch_hash(struct stack_key key)
+{
+	return hash_mix(0, pair_key(key.step, key.caller)) >> 32;
 }
 
 static ALWAYS_INLINE uint32_t branch_home(const struct stacks *stacks, uint32_t hash)
@@ -84,42 +124,26 @@ static ALWAYS_INLINE uint32_t branch_after(const struct stacks *stacks, uint32_t
 	return slot + 1 == stacks->branch_slots ? 0 : slot + 1;
 }
 
-static ALWAYS_INLINE bool stack_ends_in(const struct stacks *stacks, uint32_t id,
-					const struct frame_key *frame)
+static ALWAYS_INLINE bool stack_is(const struct stack *node, struct stack_key key)
 {
-	return !memcmp(&frame_at(stacks, stack_at(stacks, id)->key.frame)->key, frame,
-		       sizeof(*frame));
+	return !((node->key.caller ^ key.caller) | (node->key.step ^ key.step));
 }
 
-/* These give 0 for a key that is not there. */
-static ALWAYS_INLINE uint32_t stacks_find_frame(const struct stacks *stacks,
-						const struct frame_key *key)
+/* How many nodes follow @id in the same piece of memory. */
+static ALWAYS_INLINE uint32_t stacks_in_row_after(const struct stacks *stacks, uint32_t id)
 {
-	return pool_find(&stacks->frames, key, sizeof(*key), sizeof(struct frame));
-}
-
-static ALWAYS_INLINE uint32_t stacks_find(const struct stacks *stacks, uint32_t caller,
-					  const struct frame_key *frame)
-{
-	uint32_t id = caller ? stack_at(stacks, caller)->link.next : 0;
-
-	if (id && stack_ends_in(stacks, id, frame))
-		return id;
-
-	uint32_t hash = branch_hash(caller, frame);
-
-	for (uint32_t at = branch_home(stacks, hash); (id = stacks->branches[at].stack);
-	     at = branch_after(stacks, at))
-		if (stacks->branches[at].hash == hash &&
-		    stack_at(stacks, id)->key.caller == caller && stack_ends_in(stacks, id, frame))
-			break;
-	return id;
+	return MIN(id | ((1u << POOL_CHUNK_BITS) - 1), stacks->nodes.end - 1) - id;
 }
 
 /* What these add has no holder yet; it is the caller's to build it into a sample's stack. */
-MUST_CHECK struct error *stacks_add_frame(struct stacks *stacks, const struct frame_key *key,
-					  const struct whereabouts *where, uint32_t *id);
-MUST_CHECK struct error *stacks_add(struct stacks *stacks, struct stack_key key, uint32_t *id);
+MUST_CHECK struct error *stacks_intern_frame(struct stacks *stacks, const struct frame_key *key,
+					     const struct thread *thread, uint32_t *id);
+/* Moves @stack down by @count steps, which are innermost first. */
+MUST_CHECK struct error *stacks_intern(struct stacks *stacks, uint32_t *stack,
+				       const uint32_t *steps, size_t count);
+/* Fetches into the cache what that will need if all of the steps are new. */
+void stacks_prefetch(const struct stacks *stacks, uint32_t stack, const uint32_t *steps,
+		     size_t count);
 
 void stack_release(struct stacks *stacks, uint32_t id);
 

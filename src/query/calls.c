@@ -128,7 +128,7 @@ static struct error *add_stack(struct call_builder *builder, uint32_t group, uin
 	for (size_t i = builder->missing.count; i--;) {
 		struct stack_use *use = &builder->stacks[stack = builder->missing.items[i]];
 
-		TRY(add_frame(builder, group, stack_at(stacks, stack)->key.frame, call));
+		TRY(add_frame(builder, group, stack_frame(stacks, stack), call));
 		use->owner = use->owner ?: group + 1;
 		if (use->owner == group + 1)
 			use->call = *call;

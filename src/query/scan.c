@@ -284,7 +284,7 @@ struct error *scan_stack_has_text(struct scan *scan, struct source *source, uint
 	uint8_t *known = source->text_of_stack;
 
 	for (at = stack; at && known[at] == UNKNOWN;) {
-		TRY(scan_site(scan, source, stack_at(stacks, at)->key.frame, &site));
+		TRY(scan_site(scan, source, stack_frame(stacks, at), &site));
 		while (site != NO_SITE && !scan->sites.items[site].has_text)
 			site = scan->sites.items[site].outer;
 		if (site != NO_SITE)

@@ -160,7 +160,7 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *
 	if (entry & CONTEXT_OTHER_EVENT)
 		return NULL;
 
-	uint32_t frame = stack_at(&history->stacks, sample->stack)->key.frame;
+	uint32_t frame = stack_frame(&history->stacks, sample->stack);
 
 	TRY(scan_site(scan, source, frame, &scanned->site));
 
@@ -213,7 +213,7 @@ static ALWAYS_INLINE struct error *scan_one(struct scan *scan, struct scanned *s
 static ALWAYS_INLINE void scan_prefetch_after(struct scanned *scanned)
 {
 	const struct stacks *stacks = &scanned->source->session->history.stacks;
-	uint32_t frame = stack_at(stacks, scanned->sample[SCAN_LOOKAHEAD / 2].stack)->key.frame;
+	uint32_t frame = stack_frame(stacks, scanned->sample[SCAN_LOOKAHEAD / 2].stack);
 
 	scanned->coming_stack = scanned->sample[SCAN_LOOKAHEAD].stack;
 	__builtin_prefetch(stack_at(stacks, scanned->coming_stack));

@@ -227,7 +227,10 @@ static ALWAYS_INLINE void decode_sample(struct cursor *body, struct record *reco
 	read_origin(body, type, record);
 	sample->period = type & PERF_SAMPLE_PERIOD ? cursor_u64(body) : layout->fixed_period;
 	sample->read = type & PERF_SAMPLE_READ ? split_read(body, layout->read_format) : none;
-	sample->chain = type & PERF_SAMPLE_CALLCHAIN ? split_words(body, cursor_u64(body)) : none;
+	if (type & PERF_SAMPLE_CALLCHAIN)
+		sample->chain = split_words(body, cursor_u64(body));
+	else
+		sample->chain = none;
 	sample->raw = type & PERF_SAMPLE_RAW ? cursor_split(body, cursor_u32(body)) : none;
 	if (type & PERF_SAMPLE_BRANCH_STACK)
 		skip_branches(body, layout->branch_sample_type);

@@ -10,7 +10,8 @@ struct ingest {
 	bool cannot_unwind;
 	VECTOR(struct binary *) borrowed; /* in use until the history has the sample */
 	struct unwound unwound;
-	struct frame_key frames[MAX_FRAMES]; /* innermost first */
+	uint32_t steps[MAX_FRAMES];
+	/* innermost first */
 };
 
 /* The stack of one sample, while it is put together. */
@@ -18,7 +19,8 @@ struct walk {
 	struct session *session;
 	struct thread *thread;
 	uint64_t time;
-	struct frame_key *frames;
+	uint32_t *steps;
+	struct frame_key last; /* its step is right only if its caller is in the same mapping */
 	size_t count, user_count;
 	bool is_broken;
 	uint16_t cpumode;
@@ -87,16 +89,28 @@ static struct error *find_version(struct walk *walk, struct frame_key *key)
 				 &key->version);
 }
 
+static struct error *make_last_step_far(struct walk *walk)
+{
+	uint32_t frame;
+
+	TRY(stacks_intern_frame(&walk->session->history.stacks, &walk->last, walk->thread, &frame));
+	walk->steps[walk->count - 1] = far_step(frame);
+	return NULL;
+}
+
 static ALWAYS_INLINE struct error *add_frame(struct walk *walk, struct mapping *mapping,
 					     uint64_t address, enum frame_kind kind)
 {
-	struct frame_key *key = &walk->frames[walk->count++];
-
-	*key = (struct frame_key){
+	if (walk->count && (mapping != walk->last.mapping || !walk->steps[walk->count - 1]))
+		TRY(make_last_step_far(walk));
+	walk->last = (struct frame_key){
 		.mapping = mapping, .address = address, .cpumode = walk->cpumode, .kind = kind
 	};
+	if (UNLIKELY(is_jit(mapping)))
+		TRY(find_version(walk, &walk->last));
+	walk->steps[walk->count++] = near_step_to(&walk->last);
 	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER;
-	return UNLIKELY(is_jit(mapping)) ? find_version(walk, key) : NULL;
+	return NULL;
 }
 
 /* A user address outside all code comes from following something that was no frame pointer. */
@@ -131,20 +145,31 @@ static uint16_t cpumode_of_marker(uint64_t marker)
 }
 
 /* Most callers are in the mapping of their callee, and need none of add_chain()'s decisions. */
-static ALWAYS_INLINE void add_callers_in_span(struct walk *walk, struct cursor *chain)
+static ALWAYS_INLINE void add_near_callers(struct walk *walk, struct cursor *chain)
 {
-	struct frame_key key = { walk->span.mapping, .cpumode = walk->cpumode,
-				 .kind = FRAME_RETURN };
-	struct frame_key *first = walk->frames + walk->count, *next = first;
-	uint64_t start = MAX(walk->span.start, 1), end = MIN(walk->span.end, PERF_CONTEXT_MAX);
+	const struct mapping *mapping = walk->span.mapping;
 
-	if (is_jit(key.mapping))
+	if (!mapping || mapping != walk->last.mapping || !walk->steps[walk->count - 1] ||
+	    is_jit(mapping))
 		return;
-	for (struct cursor ahead = *chain;
-	     (key.address = cursor_u64(&ahead)) >= start && key.address < end; *chain = ahead)
-		*next++ = key;
-	walk->count += next - first;
-	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER ? next - first : 0;
+
+	uint64_t base = mapping->start, start = MAX(walk->span.start, 1), last = 0;
+	uint64_t end =
+		MIN(MIN(walk->span.end, PERF_CONTEXT_MAX), saturating_add(base, NEAR_OFFSET_LIMIT));
+	uint32_t *steps = walk->steps + walk->count;
+	struct cursor ahead = *chain;
+	size_t count = 0;
+
+	for (uint64_t address; (address = cursor_u64(&ahead)) >= start && address < end;
+	     last = address)
+		steps[count++] = near_step(address - base, FRAME_RETURN);
+	if (!count)
+		return;
+	cursor_take(chain, count * sizeof(uint64_t));
+	walk->last.address = last;
+	walk->last.kind = FRAME_RETURN;
+	walk->count += count;
+	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER ? count : 0;
 }
 
 static struct error *add_chain(struct walk *walk, const struct sample_record *sample)
@@ -174,7 +199,7 @@ static struct error *add_chain(struct walk *walk, const struct sample_record *sa
 				TRY(add_caller(walk, address, kind));
 			kind = FRAME_RETURN;
 			if (!walk->is_broken)
-				add_callers_in_span(walk, &chain);
+				add_near_callers(walk, &chain);
 		}
 		previous = address;
 	}
@@ -264,6 +289,7 @@ static struct error *add_sample(struct walk *walk, const struct record *record)
 	TRY(add_frame(walk, find_mapping(walk, sample->ip), sample->ip, FRAME_EXACT));
 	if (!session->options.leaves_only)
 		TRY(add_callers(walk, record));
+	TRY(make_last_step_far(walk));
 	if (sample->cgroup)
 		context.cgroup = machine_find_cgroup(&session->machine, sample->cgroup);
 	if (sample->raw.left &&
@@ -273,7 +299,7 @@ static struct error *add_sample(struct walk *walk, const struct record *record)
 
 	struct error *error =
 		history_add_sample(&session->history, record->time, record->cpu, &context,
-				   walk->frames, walk->count, sample->period);
+				   walk->steps, walk->count, sample->period);
 
 	string_release(context.payload);
 	session->samples++;
@@ -285,7 +311,7 @@ struct error *ingest_sample(struct session *session, const struct record *record
 	struct ingest *ingest = session->ingest;
 	struct walk walk = { .session = session,
 			     .time = record->time,
-			     .frames = ingest->frames,
+			     .steps = ingest->steps,
 			     .cpumode = record_cpumode(record) };
 
 	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &walk.thread));

@@ -319,8 +319,7 @@ static struct error *introduce_next_mapping(struct replay *replay, uint32_t stac
 	const struct frame_key *oldest = NULL;
 
 	for (; stack; stack = stack_at(stacks, stack)->key.caller) {
-		const struct frame_key *frame =
-			&frame_at(stacks, stack_at(stacks, stack)->key.frame)->key;
+		const struct frame_key *frame = &frame_at(stacks, stack_frame(stacks, stack))->key;
 		struct space *space = space_for(replay, process, frame);
 		const struct span *span = space ? space_find(space, frame->address) : NULL;
 		uint64_t known = space ? (span ? span->mapping->serial : 0) : replay->kernel_serial;
@@ -381,7 +380,7 @@ static struct error *build_chain(struct replay *replay, uint32_t stack, size_t r
 
 	replay->chain.count = 0;
 	for (; stack; stack = stack_at(stacks, stack)->key.caller) {
-		uint32_t id = stack_at(stacks, stack)->key.frame;
+		uint32_t id = stack_frame(stacks, stack);
 		const struct frame_key *frame = &frame_at(stacks, id)->key;
 
 		TRY(note_hit(replay, id, frame));
@@ -414,8 +413,7 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 {
 	const struct stacks *stacks = &replay->history->stacks;
 	const struct context_key *context = context_at(replay->history, sample->context);
-	const struct frame_key *leaf =
-		&frame_at(stacks, stack_at(stacks, sample->stack)->key.frame)->key;
+	const struct frame_key *leaf = &frame_at(stacks, stack_frame(stacks, sample->stack))->key;
 	const struct thread *thread = context->comm->thread;
 	struct cursor payload = cursor_over(
 		string_text(context->payload),

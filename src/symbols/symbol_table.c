@@ -223,21 +223,32 @@ static struct error *copy_symbols(const struct symbol_builder *builder, struct s
 	return NULL;
 }
 
+/* Hashing comes first and apart, so that the look-ups need not wait for one another. */
 static struct error *number_twins(struct symbol_table *table)
 {
+	enum { LOOKAHEAD = 16 };
 	const struct symbol *symbols = table->symbols.items;
-	size_t slot_count = 2 * table->symbols.count + 1;
+	uint64_t count = table->symbols.count, slot_count = 2 * count + 1;
+	AUTO_FREE uint32_t *hashes = calloc(count + LOOKAHEAD, sizeof(*hashes));
 	AUTO_FREE uint32_t *latest = calloc(slot_count, sizeof(*latest)); /* index + 1, by name */
 
+	TRY_ALLOC(hashes);
 	TRY_ALLOC(latest);
-	for (uint32_t i = 0; i < table->symbols.count; i++) {
+	for (uint32_t i = 0; i < count; i++) {
 		const char *name = symbol_name(table, &symbols[i]);
-		size_t at = hash_bytes(name, strlen(name)) % slot_count;
 
+		hashes[i] = hash_bytes(name, strlen(name)) >> 32;
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		const char *name = symbol_name(table, &symbols[i]);
+		size_t at = hashes[i] * slot_count >> 32;
+
+		__builtin_prefetch(&latest[hashes[i + LOOKAHEAD] * slot_count >> 32]);
 		if (!*name)
 			continue;
-		while (latest[at] && strcmp(name, symbol_name(table, &symbols[latest[at] - 1])))
-			at = (at + 1) % slot_count;
+		while (latest[at] && (hashes[latest[at] - 1] != hashes[i] ||
+				      strcmp(name, symbol_name(table, &symbols[latest[at] - 1]))))
+			at = at + 1 < slot_count ? at + 1 : 0;
 		if (latest[at])
 			TRY(map_set(&table->twins, i, map_get(&table->twins, latest[at] - 1) + 1));
 		latest[at] = i + 1;
@@ -245,9 +256,20 @@ static struct error *number_twins(struct symbol_table *table)
 	return NULL;
 }
 
+/* kallsyms is. */
+static bool is_sorted(const struct symbol_builder *builder)
+{
+	for (size_t i = 1; i < builder->candidates.count; i++)
+		if (compare_candidates(&builder->candidates.items[i - 1],
+				       &builder->candidates.items[i]) > 0)
+			return false;
+	return true;
+}
+
 struct error *symbol_builder_finish(struct symbol_builder *builder, struct symbol_table *table)
 {
-	vector_sort(&builder->candidates, compare_candidates);
+	if (!is_sorted(builder))
+		vector_sort(&builder->candidates, compare_candidates);
 	merge_aliases(builder);
 	drop_inner_labels(builder);
 	give_sizes(builder);

@@ -140,7 +140,8 @@ static void assert_sample(const struct history *history, const struct sample *sa
 		assert_true(stack);
 
 		struct stack_key key = stack_at(&history->stacks, stack)->key;
-		const struct frame_key *frame = &frame_at(&history->stacks, key.frame)->key;
+		const struct frame_key *frame =
+			&frame_at(&history->stacks, stack_frame(&history->stacks, stack))->key;
 
 		assert_int_equal(frame->address, told->addresses[i]);
 		assert_non_null(frame->mapping);
