@@ -103,6 +103,14 @@ static inline const char *cursor_string(struct cursor *cursor)
 	return cursor_take(cursor, end - cursor->at + 1);
 }
 
+/* Steps over the bytes of @text if they come next. */
+static inline bool cursor_skip(struct cursor *cursor, const char *text)
+{
+	size_t size = strlen(text);
+
+	return cursor->left >= size && !memcmp(cursor->at, text, size) && cursor_take(cursor, size);
+}
+
 /* LEB128: seven bits a byte, lowest first. */
 static inline uint64_t cursor_varint(struct cursor *cursor)
 {

@@ -141,16 +141,16 @@ struct error *parse_switch(const char *text, bool *on)
 	return NULL;
 }
 
-bool scan_hex(const char **text, uint64_t *value)
+bool scan_hex_before(const char **text, const char *end, uint64_t *value)
 {
 	const char *at = *text;
 	uint64_t number = 0;
 
-	if (at[0] == '0' && (at[1] | 0x20) == 'x')
+	if (at != end && at[0] == '0' && at + 1 != end && (at[1] | 0x20) == 'x')
 		at += 2;
-	if (!isxdigit((unsigned char)*at))
+	if (at == end || !isxdigit((unsigned char)*at))
 		return false;
-	for (; isxdigit((unsigned char)*at); at++) {
+	for (; at != end && isxdigit((unsigned char)*at); at++) {
 		if (number >> 60)
 			return false;
 		number = number << 4 | (uint64_t)(*at <= '9' ? *at - '0' : (*at | 0x20) - 'a' + 10);
@@ -158,6 +158,11 @@ bool scan_hex(const char **text, uint64_t *value)
 	*value = number;
 	*text = at;
 	return true;
+}
+
+bool scan_hex(const char **text, uint64_t *value)
+{
+	return scan_hex_before(text, NULL, value);
 }
 
 struct label format_label(const char *format, ...)

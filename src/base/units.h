@@ -16,6 +16,8 @@ MUST_CHECK struct error *parse_switch(const char *text, bool *on);
 
 /* Reads hex digits after an optional 0x and moves @text past them. False if none, or too many. */
 bool scan_hex(const char **text, uint64_t *value);
+/* The same for text that has no terminator, but stops at @end. */
+bool scan_hex_before(const char **text, const char *end, uint64_t *value);
 
 /* Returned by value, so that a call can be an argument of printf: format_size(n).text */
 struct label {

@@ -1,6 +1,6 @@
 #include "symbols/jit_formats.h"
 
-#include <ctype.h>
+#include "base/units.h"
 
 #define JITDUMP_MAGIC 0x4a695444
 #define JITDUMP_HEADER_SIZE 40
@@ -9,18 +9,11 @@
 
 enum { JITDUMP_LOAD, JITDUMP_MOVE };
 
-static bool skip_text(struct cursor *line, const char *text)
-{
-	size_t length = strlen(text);
-
-	return line->left >= length && !memcmp(line->at, text, length) && cursor_take(line, length);
-}
-
 static bool skip_blanks(struct cursor *line)
 {
 	size_t before = line->left;
 
-	while (skip_text(line, " ") || skip_text(line, "\t"))
+	while (cursor_skip(line, " ") || cursor_skip(line, "\t"))
 		;
 	return line->left != before;
 }
@@ -28,18 +21,10 @@ static bool skip_blanks(struct cursor *line)
 /* A hex number and the blanks after it. */
 static bool scan_field(struct cursor *line, uint64_t *value)
 {
-	if (!skip_text(line, "0x"))
-		skip_text(line, "0X");
-	if (!line->left || !isxdigit(*line->at))
-		return false;
-	for (*value = 0; line->left && isxdigit(*line->at);) {
-		uint8_t digit = cursor_u8(line);
+	const char *start = (const char *)line->at, *at = start;
 
-		if (*value >> 60)
-			return false;
-		*value = *value << 4 | (isdigit(digit) ? digit - '0' : (digit | 0x20) - 'a' + 10);
-	}
-	return skip_blanks(line);
+	return scan_hex_before(&at, start + line->left, value) && cursor_take(line, at - start) &&
+	       skip_blanks(line);
 }
 
 static struct error *announce(struct jit_code code, uint64_t size, jit_visitor *visit,
@@ -58,7 +43,7 @@ static struct error *parse_line(struct cursor line, jit_visitor *visit, void *co
 	struct jit_code code = {};
 	uint64_t size;
 
-	skip_text(&line, "\xef\xbb\xbf");
+	cursor_skip(&line, "\xef\xbb\xbf");
 	skip_blanks(&line);
 	if (!scan_field(&line, &code.start) || !scan_field(&line, &size))
 		return NULL;

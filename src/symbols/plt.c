@@ -89,24 +89,17 @@ static struct error *add_stub(struct stubs *stubs, uint64_t address, uint64_t si
 	return symbol_builder_add(stubs->builder, source);
 }
 
-static bool skip_bytes(struct cursor *code, const char *bytes)
-{
-	size_t size = strlen(bytes);
-
-	return code->left >= size && !memcmp(code->at, bytes, size) && cursor_take(code, size);
-}
-
 static struct error *scan_x86_64(struct stubs *stubs, struct cursor code, uint64_t address,
 				 size_t stub_size)
 {
 	for (; code.left >= stub_size; address += stub_size) {
 		struct cursor stub = cursor_split(&code, stub_size);
 
-		skip_bytes(&stub, "\xf3\x0f\x1e\xfa"); /* endbr64 */
-		if (skip_bytes(&stub, "\x41\xbb"))     /* mov $index, %r11d */
+		cursor_skip(&stub, "\xf3\x0f\x1e\xfa"); /* endbr64 */
+		if (cursor_skip(&stub, "\x41\xbb"))	/* mov $index, %r11d */
 			cursor_u32(&stub);
-		skip_bytes(&stub, "\xf2");	    /* bnd */
-		if (!skip_bytes(&stub, "\xff\x25")) /* jmp *slot(%rip) */
+		cursor_skip(&stub, "\xf2");	     /* bnd */
+		if (!cursor_skip(&stub, "\xff\x25")) /* jmp *slot(%rip) */
 			continue;
 
 		int32_t distance = (int32_t)cursor_u32(&stub);
@@ -141,11 +134,12 @@ static struct error *scan_aarch64(struct stubs *stubs, struct cursor code, uint6
 	return NULL;
 }
 
+const char *const plt_sections[PLT_SECTION_COUNT] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
+
 struct error *plt_add_symbols(Elf *elf, const struct symbol_table *table,
 			      struct symbol_builder *builder)
 {
 	static const char *const relocations[] = { ".rela.plt", ".rela.dyn" };
-	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
 	AUTO(stubs_deinit) struct stubs stubs = { .table = table, .builder = builder };
 	GElf_Ehdr file;
 	GElf_Shdr header;
@@ -160,8 +154,8 @@ struct error *plt_add_symbols(Elf *elf, const struct symbol_table *table,
 			TRY(read_relocations(&stubs, elf, section, header.sh_link));
 	}
 	vector_sort(&stubs.slots, compare_slots);
-	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
-		Elf_Scn *section = elf_reader_section(elf, sections[i]);
+	for (size_t i = 0; i < PLT_SECTION_COUNT; i++) {
+		Elf_Scn *section = elf_reader_section(elf, plt_sections[i]);
 		struct cursor code = elf_reader_bytes(elf, section);
 
 		if (!gelf_getshdr(section, &header))

@@ -50,12 +50,10 @@ void unwind_tables_account(struct unwind_tables *tables)
 
 static void find_stubs(struct unwind_tables *tables)
 {
-	static const char *const names[MAX_STUB_SECTIONS] = { ".plt", ".plt.sec", ".plt.got",
-							      ".iplt" };
 	GElf_Shdr header;
 
-	for (size_t index = 0; index < MAX_STUB_SECTIONS; index++)
-		if (gelf_getshdr(elf_reader_section(tables->elf, names[index]), &header))
+	for (size_t index = 0; index < PLT_SECTION_COUNT; index++)
+		if (gelf_getshdr(elf_reader_section(tables->elf, plt_sections[index]), &header))
 			tables->stubs[index] =
 				(struct address_span){ header.sh_addr, header.sh_size };
 }
@@ -163,7 +161,7 @@ bool unwind_tables_is_stub(const struct unwind_tables *tables, uint64_t offset)
 
 	if (!code_layout_address(&tables->layout, offset, &address))
 		return false;
-	for (size_t index = 0; index < MAX_STUB_SECTIONS; index++)
+	for (size_t index = 0; index < PLT_SECTION_COUNT; index++)
 		if (address - tables->stubs[index].start < tables->stubs[index].size)
 			return true;
 	return false;

@@ -6,9 +6,8 @@
 #include "symbols/binary.h"
 #include "symbols/code_layout.h"
 #include "symbols/dwarf_copy.h"
+#include "symbols/plt.h"
 #include "unwind/frame.h"
-
-#define MAX_STUB_SECTIONS 4
 
 struct address_span {
 	uint64_t start, size;
@@ -22,7 +21,7 @@ struct unwind_tables {
 
 	Elf *elf; /* with .eh_frame read, and no file behind it; NULL if there was none */
 	struct code_layout layout;
-	struct address_span stubs[MAX_STUB_SECTIONS];
+	struct address_span stubs[PLT_SECTION_COUNT];
 	Dwarf_CFI *eh_frame;
 	size_t eh_frame_bytes;
 	struct dwarf_copy debug_frame;
