@@ -115,7 +115,7 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 				 uint64_t period)
 {
 	struct slice *slice = history->slices.count ? *vector_last(&history->slices) : NULL;
-	uint32_t *recent = &history->recent_contexts[cpu % RECENT_CONTEXTS];
+	uint32_t *recent = &history->recent_contexts[context->comm->serial % RECENT_CONTEXTS];
 
 	if (UNLIKELY(!slice || time - slice->start >= SLICE_LENGTH ||
 		     time < history->sealed_until)) {

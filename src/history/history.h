@@ -11,7 +11,7 @@
 
 #define SLICE_LENGTH (100 * MILLISECOND)
 #define CONTEXT_BITS 24
-#define RECENT_CONTEXTS 64
+#define RECENT_CONTEXTS 256
 #define UNKNOWN_CPU MAX_CPUS
 
 /* What a sample has in common with many others. */
@@ -74,8 +74,7 @@ struct history {
 	struct stacks stacks;
 	struct intake intake;
 	struct pool contexts;
-	uint32_t recent_contexts[RECENT_CONTEXTS]; /* by CPU, which mostly goes on in the same; or 0
-						    */
+	uint32_t recent_contexts[RECENT_CONTEXTS]; /* by comm, which seldom has several; or 0 */
 	slice_vector slices;			   /* by time */
 	bool has_origin;
 	bool is_continuous;		/* all time has a slice, so a missing one was evicted */

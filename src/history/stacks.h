@@ -12,7 +12,7 @@
 #include "base/pool.h"
 #include "machine/machine.h"
 
-#define SHORTCUT_BITS 15
+#define SHORTCUT_BITS 16
 
 enum frame_kind {
 	FRAME_EXACT,

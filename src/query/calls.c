@@ -83,10 +83,10 @@ static ALWAYS_INLINE struct error *add_frame(struct call_builder *builder, uint3
 	uint32_t site;
 
 	if (use->owner == group + 1) {
-		struct call child = { .parent = TAKE_OR(*call, profile->calls.count),
-				      .row = use->row };
-
-		return vector_push(&profile->calls, child);
+		TRY(vector_push(&profile->calls, (struct call){}));
+		vector_last(&profile->calls)->parent = TAKE_OR(*call, profile->calls.count - 1);
+		vector_last(&profile->calls)->row = use->row;
+		return NULL;
 	}
 	TRY(scan_site(&profile->scan, builder->source, frame, &site));
 	TRY(add_call(profile, group, site, call));
@@ -205,18 +205,43 @@ static struct error *weigh_some(struct call_builder *builder)
 	return NULL;
 }
 
-/* In the order of their ids, stacks are read in sequence, and mostly come after their callers. */
+static ALWAYS_INLINE void prefetch_stack(const struct call_builder *builder, uint32_t stack)
+{
+	__builtin_prefetch(stack_at(&builder->source->session->history.stacks, stack));
+	__builtin_prefetch(&builder->stacks[stack]);
+}
+
+/* What placing the stack will read, once the stack itself is in the cache. */
+static ALWAYS_INLINE void prefetch_callers(const struct call_builder *builder, uint32_t stack)
+{
+	enum { STACKS_PER_CACHE_LINE = 4 };
+	const struct stacks *stacks = &builder->source->session->history.stacks;
+	uint32_t caller = stack_at(stacks, stack)->key.caller;
+
+	__builtin_prefetch(&builder->frames[stack_frame(stacks, stack)]);
+	prefetch_stack(builder, caller);
+	prefetch_stack(builder, caller - MIN(caller, STACKS_PER_CACHE_LINE));
+}
+
+/* In the order of their ids, stacks mostly come after their callers. */
 static struct error *place_some(struct call_builder *builder)
 {
-	size_t end = MIN(builder->at + ITEMS_PER_STEP, builder->stack_end);
+	enum { AT_ONCE = 1024 };
+	size_t end = MIN(builder->at + ITEMS_PER_STEP, builder->stack_end), count = 0;
+	uint32_t weighed[AT_ONCE];
 
-	for (; builder->at < end; builder->at++) {
-		const struct stack_use *use = &builder->stacks[builder->at];
-
-		if (use->owner)
-			TRY(add_weight(builder, use->owner - 1, builder->at, use->self));
+	for (; builder->at < end && count < AT_ONCE; builder->at++) {
+		weighed[count] = builder->at;
+		count += builder->stacks[builder->at].owner != 0;
 	}
-	if (end < builder->stack_end)
+	for (size_t i = 0; i < count; i++) {
+		const struct stack_use *use = &builder->stacks[weighed[i]];
+
+		prefetch_stack(builder, weighed[MIN(i + SCAN_LOOKAHEAD, count - 1)]);
+		prefetch_callers(builder, weighed[MIN(i + SCAN_LOOKAHEAD / 2, count - 1)]);
+		TRY(add_weight(builder, use->owner - 1, weighed[i], use->self));
+	}
+	if (builder->at < builder->stack_end)
 		return NULL;
 	return enter_source(builder, builder->source - builder->profile->scan.sources.items + 1);
 }
@@ -229,6 +254,8 @@ static void link_some(struct call_builder *builder)
 
 	for (; at > end; at--) {
 		struct call *parent = &calls[calls[at].parent];
+
+		__builtin_prefetch(&calls[calls[at - MIN(at, 2 * SCAN_LOOKAHEAD)].parent]);
 
 		calls[at].total += calls[at].self;
 		parent->total += calls[at].total;

@@ -20,8 +20,8 @@ struct walk {
 	struct thread *thread;
 	uint64_t time;
 	uint32_t *steps;
-	struct frame_key last; /* its step is right only if its caller is in the same mapping */
-	size_t count, user_count;
+	struct frame_key *last; /* its step is right only if its caller is in the same mapping */
+	uint32_t count, user_count;
 	bool is_broken;
 	uint16_t cpumode;
 	struct span span; /* of the last frame; the next is likely in it too */
@@ -93,7 +93,7 @@ static struct error *make_last_step_far(struct walk *walk)
 {
 	uint32_t frame;
 
-	TRY(stacks_intern_frame(&walk->session->history.stacks, &walk->last, walk->thread, &frame));
+	TRY(stacks_intern_frame(&walk->session->history.stacks, walk->last, walk->thread, &frame));
 	walk->steps[walk->count - 1] = far_step(frame);
 	return NULL;
 }
@@ -101,14 +101,14 @@ static struct error *make_last_step_far(struct walk *walk)
 static ALWAYS_INLINE struct error *add_frame(struct walk *walk, struct mapping *mapping,
 					     uint64_t address, enum frame_kind kind)
 {
-	if (walk->count && (mapping != walk->last.mapping || !walk->steps[walk->count - 1]))
+	if (walk->count && (mapping != walk->last->mapping || !walk->steps[walk->count - 1]))
 		TRY(make_last_step_far(walk));
-	walk->last = (struct frame_key){
+	*walk->last = (struct frame_key){
 		.mapping = mapping, .address = address, .cpumode = walk->cpumode, .kind = kind
 	};
 	if (UNLIKELY(is_jit(mapping)))
-		TRY(find_version(walk, &walk->last));
-	walk->steps[walk->count++] = near_step_to(&walk->last);
+		TRY(find_version(walk, walk->last));
+	walk->steps[walk->count++] = near_step_to(walk->last);
 	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER;
 	return NULL;
 }
@@ -149,7 +149,7 @@ static ALWAYS_INLINE void add_near_callers(struct walk *walk, struct cursor *cha
 {
 	const struct mapping *mapping = walk->span.mapping;
 
-	if (!mapping || mapping != walk->last.mapping || !walk->steps[walk->count - 1] ||
+	if (!mapping || mapping != walk->last->mapping || !walk->steps[walk->count - 1] ||
 	    is_jit(mapping))
 		return;
 
@@ -166,8 +166,8 @@ static ALWAYS_INLINE void add_near_callers(struct walk *walk, struct cursor *cha
 	if (!count)
 		return;
 	cursor_take(chain, count * sizeof(uint64_t));
-	walk->last.address = last;
-	walk->last.kind = FRAME_RETURN;
+	walk->last->address = last;
+	walk->last->kind = FRAME_RETURN;
 	walk->count += count;
 	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER ? count : 0;
 }
@@ -309,7 +309,9 @@ static struct error *add_sample(struct walk *walk, const struct record *record)
 struct error *ingest_sample(struct session *session, const struct record *record)
 {
 	struct ingest *ingest = session->ingest;
+	struct frame_key last;
 	struct walk walk = { .session = session,
+			     .last = &last,
 			     .time = record->time,
 			     .steps = ingest->steps,
 			     .cpumode = record_cpumode(record) };
