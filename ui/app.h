@@ -27,7 +27,7 @@ enum view_id {
 };
 
 /* Each includes those before it. */
-enum staleness { FRESH, STALE_SCREEN, STALE_LINES, STALE_PROFILE, STALE_TIMELINE };
+enum staleness { FRESH, STALE_SCREEN, STALE_LINES, STALE_WINDOW, STALE_PROFILE, STALE_TIMELINE };
 
 enum prompt { PROMPT_NONE, PROMPT_FILTER, PROMPT_SEARCH };
 
@@ -104,7 +104,8 @@ struct app {
 	struct flame flame;
 	VECTOR(struct annotated) annotated;
 	VECTOR(struct thread_item) thread_items;
-	uint64_t epoch, timeline_epoch; /* of the names that the answers were made with */
+	uint64_t epoch, timeline_epoch;	 /* of the names that the answers were made with */
+	struct time_range profile_began; /* the window that it had when it was made */
 	uint64_t refreshed_at, refresh_cost;
 
 	/* The screen. */

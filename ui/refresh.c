@@ -4,6 +4,8 @@
 /* Above this many samples, the totals follow the rows, in steps between which keys are answered. */
 #define QUICK_TOTALS_SAMPLES 100000
 #define TOTALS_STEP (8 * MILLISECOND)
+/* A profile that follows the present gathers old rows, so it is made anew after this long. */
+#define PROFILE_LIFE (30 * SECOND)
 
 struct query app_query(const struct app *app)
 {
@@ -64,7 +66,7 @@ void choose_view(struct app *app)
 	mark_stale(app, *app->text_filter ? STALE_TIMELINE : STALE_PROFILE);
 }
 
-void forget_answers(struct app *app)
+static void forget_all_but_profile(struct app *app)
 {
 	app->view->lines.count = 0;
 	counter_totals_deinit(&app->counters);
@@ -72,6 +74,11 @@ void forget_answers(struct app *app)
 	tree_deinit(&app->baseline.tree);
 	profile_deinit(&app->baseline.profile);
 	tree_deinit(&app->tree);
+}
+
+void forget_answers(struct app *app)
+{
+	forget_all_but_profile(app);
 	profile_deinit(&app->profile);
 }
 
@@ -81,9 +88,26 @@ bool totals_are_owed(const struct app *app)
 	       !profile_has_calls(&app->profile);
 }
 
+/* Not once it holds on to what the history has let go. */
+static bool can_move_profile(const struct app *app)
+{
+	struct time_range history = app_history(app);
+
+	return app->staleness == STALE_WINDOW && !app->profile.scan.is_pending &&
+	       app->epoch == workspace_epoch(&app->monitor->workspace) &&
+	       history.from <= app->profile_began.from &&
+	       history.to < app->profile_began.to + PROFILE_LIFE;
+}
+
 static struct error *make_profiles(struct app *app)
 {
-	forget_answers(app);
+	bool moves = can_move_profile(app);
+
+	forget_all_but_profile(app);
+	if (moves)
+		scan_unpin(&app->profile.scan);
+	else
+		profile_deinit(&app->profile);
 	/* The old window is unpinned only now; a window on everything would otherwise hold it all.
 	 */
 	if (app->monitor->live && !app->window.is_frozen)
@@ -93,7 +117,9 @@ static struct error *make_profiles(struct app *app)
 	struct query query = app_query(app);
 
 	app->epoch = workspace_epoch(&app->monitor->workspace);
-	TRY(profile_init(&app->profile, &query));
+	TRY(moves ? profile_move(&app->profile, query.range) : profile_init(&app->profile, &query));
+	if (!moves)
+		app->profile_began = app->profile.scan.query.range;
 	query.range = app->baseline.range;
 	return app->is_comparing ? profile_init(&app->baseline.profile, &query) : NULL;
 }
@@ -127,7 +153,7 @@ struct error *refresh_model(struct app *app, bool in_haste)
 {
 	uint64_t began = clock_now();
 
-	if (app->staleness >= STALE_PROFILE)
+	if (app->staleness >= STALE_WINDOW)
 		TRY(make_profiles(app));
 	if (totals_are_owed(app) && (!in_haste || app->profile.samples <= QUICK_TOTALS_SAMPLES)) {
 		TRY(profile_add_calls(&app->profile));
@@ -135,9 +161,9 @@ struct error *refresh_model(struct app *app, bool in_haste)
 	}
 	if (app->staleness >= STALE_LINES)
 		TRY(make_lines(app));
-	if (app->staleness >= STALE_PROFILE || app->timeline_is_stale || app->window.is_frozen)
+	if (app->staleness >= STALE_WINDOW || app->timeline_is_stale || app->window.is_frozen)
 		TRY(update_timeline(app));
-	if (app->staleness >= STALE_PROFILE) {
+	if (app->staleness >= STALE_WINDOW) {
 		app->refreshed_at = clock_now();
 		app->refresh_cost = app->refreshed_at - began;
 	}

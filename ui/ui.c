@@ -188,7 +188,7 @@ static uint64_t next_refresh(const struct app *app, enum staleness *staleness)
 	if (end == shown ||
 	    (end / delay == shown / delay && (app->profile.samples || end > SECOND)))
 		return UINT64_MAX;
-	*staleness = app->window.is_frozen ? STALE_SCREEN : STALE_PROFILE;
+	*staleness = app->window.is_frozen ? STALE_SCREEN : STALE_WINDOW;
 	return rest;
 }
 
@@ -238,7 +238,7 @@ static struct error *turn(struct app *app, int *ending_signal)
 		handle_end(app);
 	if (news.has_input && !app->is_done)
 		TRY(handle_keys(app));
-	else if (totals_are_owed(app) && app->staleness < STALE_PROFILE)
+	else if (totals_are_owed(app) && app->staleness < STALE_WINDOW)
 		TRY(refresh_totals(app));
 	return app->is_done ? NULL : show(app, news.has_input);
 }

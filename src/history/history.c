@@ -26,7 +26,24 @@ static void let_go_of_context(const struct context_key *context)
 	string_release(context->payload);
 }
 
-/* Its samples' references are the caller's to release. */
+void context_hold(struct history *history, uint32_t id)
+{
+	context_entry(history, id)->link.references++;
+}
+
+void context_release(struct history *history, uint32_t id)
+{
+	struct context *context = context_entry(history, id);
+
+	if (--context->link.references)
+		return;
+	history->recent_contexts[context->key.comm->serial % RECENT_CONTEXTS] = 0;
+	let_go_of_context(&context->key);
+	pool_remove(&history->contexts, id);
+}
+
+/* Its samples' references are
+the caller's to release. */
 static void free_slice(struct slice *slice)
 {
 	vector_for_each(milestone, &slice->milestones)
@@ -129,7 +146,7 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 	TRY(vector_push(
 		&slice->samples,
 		(struct sample){ time - slice->start, MIN(cpu, UNKNOWN_CPU), *recent, 0, period }));
-	context_entry(history, *recent)->link.references++;
+	context_hold(history, *recent);
 	intake_add(&history->intake, slice, steps, depth);
 	history->end = MAX(history->end, time + 1);
 	return NULL;
@@ -295,15 +312,9 @@ void history_unpin(struct history *history, slice_vector *pinned)
 static void evict_slice(struct history *history, struct slice *slice)
 {
 	history->sealed_bytes -= slice_bytes(slice);
-	memset(history->recent_contexts, 0, sizeof(history->recent_contexts));
 	vector_for_each(sample, &slice->samples) {
-		struct context *context = context_entry(history, sample->context);
-
 		stack_release(&history->stacks, sample->stack);
-		if (!--context->link.references) {
-			let_go_of_context(&context->key);
-			pool_remove(&history->contexts, sample->context);
-		}
+		context_release(history, sample->context);
 	}
 	free_slice(slice);
 }

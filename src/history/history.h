@@ -97,6 +97,9 @@ static ALWAYS_INLINE const struct context_key *context_at(const struct history *
 	return &((struct context *)pool_at(&history->contexts, id, sizeof(struct context)))->key;
 }
 
+void context_hold(struct history *history, uint32_t id);
+void context_release(struct history *history, uint32_t id);
+
 static ALWAYS_INLINE uint64_t sample_period(const struct sample *sample,
 					    const struct context_key *context)
 {

@@ -215,7 +215,7 @@ void stacks_prefetch(const struct stacks *stacks, uint32_t stack, const uint32_t
 		__builtin_prefetch(shortcut_for(stacks, mapping, steps[count]));
 }
 
-static void frame_release(struct stacks *stacks, uint32_t id)
+void frame_release(struct stacks *stacks, uint32_t id)
 {
 	struct frame *frame = frame_at(stacks, id);
 

@@ -146,6 +146,7 @@ void stacks_prefetch(const struct stacks *stacks, uint32_t stack, const uint32_t
 		     size_t count);
 
 void stack_release(struct stacks *stacks, uint32_t id);
+void frame_release(struct stacks *stacks, uint32_t id);
 
 /* NULL for a frame without a mapping. Each frame is looked up once for each epoch of its binary. */
 MUST_CHECK struct error *frame_function(struct frame *frame, const struct function **function);

@@ -44,7 +44,13 @@ struct error *profile_row_for(struct profile *profile, uint32_t group, uint32_t 
 		*row = first - 1;
 	else
 		TRY(find_row_slowly(profile, group, site, place->label, row));
-	profile->rows.items[*row].is_hidden &= place->verdict != VERDICT_SHOWN;
+
+	struct row *found = &profile->rows.items[*row];
+
+	if (found->is_hidden) {
+		found->site = site;
+		found->is_hidden = place->verdict != VERDICT_SHOWN;
+	}
 	return NULL;
 }
 
@@ -63,24 +69,21 @@ static ALWAYS_INLINE struct error *count_sample(void *context, const struct scan
 	profile->period += scanned->period;
 	if (scanned->is_hidden)
 		return NULL;
-	if (UNLIKELY(!number--))
+	if (UNLIKELY(!number-- || profile->rows.items[number].is_hidden))
 		TRY(profile_row_for(profile, scanned->group, scanned->site, &number));
 
 	struct row *row = &profile->rows.items[number];
 	size_t point = (size_t)((double)(scanned->time - profile->scan.query.range.from) *
 				counting->points_per_time);
 
-	row->is_hidden = false;
 	row->samples++;
 	row->self += scanned->period;
 	row->trend[MIN(point, TREND_POINTS - 1)] += (float)scanned->period;
 	return NULL;
 }
 
-struct error *profile_init(struct profile *profile, const struct query *query)
+static struct error *count_samples(struct profile *profile)
 {
-	*profile = (struct profile){};
-	TRY(scan_init(&profile->scan, query));
 
 	struct counting counting = {
 		profile, TREND_POINTS / ((double)time_range_length(profile->scan.query.range) + 1)
@@ -89,6 +92,24 @@ struct error *profile_init(struct profile *profile, const struct query *query)
 	TRY(scan_samples(&profile->scan, count_sample, &counting));
 	profile->usage = scan_usage(&profile->scan);
 	return NULL;
+}
+
+struct error *profile_init(struct profile *profile, const struct query *query)
+{
+	*profile = (struct profile){};
+	TRY(scan_init(&profile->scan, query));
+	return count_samples(profile);
+}
+
+struct error *profile_move(struct profile *profile, struct time_range range)
+{
+	call_builder_free(TAKE(profile->builder));
+	profile->calls.count = 0;
+	profile->samples = profile->period = 0;
+	vector_for_each(row, &profile->rows)
+		*row = (struct row){ row->group, row->label, row->site, .is_hidden = true };
+	TRY(scan_move(&profile->scan, range));
+	return count_samples(profile);
 }
 
 struct error *profile_init_complete(struct profile *profile, const struct query *query, bool calls)

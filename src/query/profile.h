@@ -42,6 +42,11 @@ MUST_CHECK struct error *profile_init(struct profile *profile, const struct quer
 /* For a front end that can wait: returns with every name there. With @calls, it adds those too. */
 MUST_CHECK struct error *profile_init_complete(struct profile *profile, const struct query *query,
 					       bool calls);
+/*
+ * Counts another range, which costs less than a new profile; see scan_move(). The calls are gone,
+ * and rows that are not in that range stay, hidden.
+ */
+MUST_CHECK struct error *profile_move(struct profile *profile, struct time_range range);
 void profile_deinit(struct profile *profile);
 
 /* Adds the calls, the totals, and rows for the functions that only call others. */

@@ -15,19 +15,58 @@ static struct error *intern(struct scan *scan, const char *text, struct string *
 
 static struct error *add_source(struct scan *scan, struct session *session)
 {
-	struct history *history = &session->history;
 	uint32_t event = event_position_in(session, scan->query.event);
 
-	if (event == UINT32_MAX)
+	return event == UINT32_MAX
+		       ? NULL
+		       : vector_push(&scan->sources,
+				     (struct source){ .session = session, .event = event });
+}
+
+/* A fresh block, since pages of it that are never touched take no memory. */
+static struct error *extend(void *array, size_t count, size_t new_count, size_t item_size)
+{
+	void *old, *new;
+
+	if (count == new_count)
 		return NULL;
-	TRY(vector_push(&scan->sources, (struct source){ .session = session, .event = event }));
+	TRY_ALLOC(new = calloc(new_count, item_size));
+	memcpy(&old, array, sizeof(old));
+	if (count)
+		memcpy(new, old, count * item_size);
+	memcpy(array, &new, sizeof(new));
+	free(old);
+	return NULL;
+}
 
-	struct source *source = vector_last(&scan->sources);
+static struct error *move_source(struct source *source, struct time_range range)
+{
+	struct history *history = &source->session->history;
+	uint32_t contexts = history->contexts.end, frames = history->stacks.frames.end;
 
-	TRY_ALLOC(source->group_of_context = calloc(history->contexts.end, sizeof(uint32_t)));
-	TRY_ALLOC(source->site_of_frame = calloc(history->stacks.frames.end, sizeof(uint32_t)));
-	TRY_ALLOC(source->leaf_of_frame = calloc(history->stacks.frames.end, sizeof(struct leaf)));
-	return history_pin(history, scan->query.range, &source->slices);
+	TRY(extend(&source->group_of_context, source->context_end, contexts, sizeof(uint32_t)));
+	TRY(extend(&source->site_of_frame, source->frame_end, frames, sizeof(uint32_t)));
+	TRY(extend(&source->leaf_of_frame, source->frame_end, frames, sizeof(struct leaf)));
+	source->context_end = contexts;
+	source->frame_end = frames;
+	free(TAKE(source->text_of_stack));
+	return history_pin(history, range, &source->slices);
+}
+
+void scan_unpin(struct scan *scan)
+{
+	vector_for_each(source, &scan->sources)
+		history_unpin(&source->session->history, &source->slices);
+}
+
+struct error *scan_move(struct scan *scan, struct time_range range)
+{
+	scan_unpin(scan);
+	scan->query.range = time_range_overlap(
+		range, sessions_range(scan->query.sessions, scan->query.session_count));
+	vector_for_each(source, &scan->sources)
+		TRY(move_source(source, scan->query.range));
+	return NULL;
 }
 
 struct error *scan_init(struct scan *scan, const struct query *query)
@@ -37,27 +76,37 @@ struct error *scan_init(struct scan *scan, const struct query *query)
 	*scan = (struct scan){ .query = *query,
 			       .groups = TABLE_OF(struct group, struct group),
 			       .labels = TABLE_OF(struct label_key, struct label_key) };
-	scan->query.range = time_range_overlap(
-		query->range, sessions_range(query->sessions, query->session_count));
 	scan->query.by_name |= query->session_count > 1;
 	TRY(table_intern(&scan->labels, &(struct label_key){}, &label));
 	TRY(intern(scan, "[unknown]", &scan->unknown));
 	for (size_t i = 0; i < query->session_count; i++)
 		TRY(add_source(scan, query->sessions[i]));
-	return NULL;
+	return scan_move(scan, query->range);
+}
+
+static void source_deinit(struct source *source)
+{
+	struct history *history = &source->session->history;
+
+	for (uint32_t id = 0; id < source->context_end; id++)
+		if (source->group_of_context[id])
+			context_release(history, id);
+	for (uint32_t id = 0; id < source->frame_end; id++)
+		if (source->site_of_frame[id])
+			frame_release(&history->stacks, id);
+	free(source->group_of_context);
+	free(source->site_of_frame);
+	free(source->leaf_of_frame);
+	free(source->text_of_stack);
+	if (source->traces)
+		trace_decoder_free(source->traces);
 }
 
 void scan_deinit(struct scan *scan)
 {
-	vector_for_each(source, &scan->sources) {
-		history_unpin(&source->session->history, &source->slices);
-		free(source->group_of_context);
-		free(source->site_of_frame);
-		free(source->leaf_of_frame);
-		free(source->text_of_stack);
-		if (source->traces)
-			trace_decoder_free(source->traces);
-	}
+	scan_unpin(scan);
+	vector_for_each(source, &scan->sources)
+		source_deinit(source);
 	vector_for_each(string, &scan->held)
 		string_release(*string);
 	vector_free(&scan->held);
@@ -145,6 +194,7 @@ struct error *scan_learn_context(struct scan *scan, struct source *source, uint3
 	uint32_t keys = scan->query.keys, *entry = &source->group_of_context[id], number;
 	bool is_idle = !comm->thread->tid && runs_while_idle(&scan->query.event.event->attr);
 
+	context_hold(&source->session->history, id);
 	*entry = CONTEXT_KNOWN | (context->event != source->event ? CONTEXT_OTHER_EVENT : 0) |
 		 (task_is_out(filter, comm) ? CONTEXT_OUT : 0) | (is_idle ? CONTEXT_IDLE : 0) |
 		 (context->period_high ? CONTEXT_LONG_PERIOD : 0);
@@ -265,6 +315,7 @@ struct error *scan_learn_frame(struct scan *scan, struct source *source, uint32_
 		TRY(add_site(scan, site, &found.places[level]));
 	}
 	site = *vector_last(&scan->sites);
+	frame->link.references++;
 	source->site_of_frame[id] = scan->sites.count;
 	source->leaf_of_frame[id] = (struct leaf){ site.label, site.verdict, site.has_text,
 						   frame_is_kernel(site.frame) };

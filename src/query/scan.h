@@ -1,7 +1,7 @@
 /*
  * Runs through the samples of a query. Each distinct context becomes a group and each distinct
- * frame a site, once; after that a sample costs two array look-ups. A scan pins its slices, so all
- * that it points to stays valid until scan_deinit().
+ * frame a site, once; after that a sample costs two array look-ups.A scan pins its slices and holds
+ * what it has learnt, so all that it points to stays valid until scan_deinit().
  */
 #pragma once
 
@@ -65,7 +65,8 @@ struct source {
 	slice_vector slices;
 	uint32_t *group_of_context, *site_of_frame; /* 0 until known; see the functions below */
 	struct leaf *leaf_of_frame;
-	uint8_t *text_of_stack; /* see scan_stack_has_text() */
+	uint32_t context_end, frame_end; /* of those arrays */
+	uint8_t *text_of_stack;		 /* see scan_stack_has_text() */
 	struct trace_decoder *traces;
 	struct volume volume;
 };
@@ -94,6 +95,10 @@ struct scanned {
 /* Needs scan_deinit() even when it fails; all zeroes is safe to deinit too. */
 MUST_CHECK struct error *scan_init(struct scan *scan, const struct query *query);
 void scan_deinit(struct scan *scan);
+/* Lets its slices go, until scan_move(). */
+void scan_unpin(struct scan *scan);
+/* Goes to another range, and keeps the groups and sites. Names must not have changed meanwhile. */
+MUST_CHECK struct error *scan_move(struct scan *scan, struct time_range range);
 
 /*
  * Loads, in parallel, the names that the query may need, and waits for them; so that a scan of a

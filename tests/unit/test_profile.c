@@ -74,28 +74,27 @@ static void tell_more(struct story *story)
 	session_trim(story->synthetic->session, MIB);
 }
 
-static void assert_rows(struct story *story, const struct query *query)
+static void assert_rows(struct story *story, struct profile *profile)
 {
 	AUTO(table_deinit) struct table rows = TABLE_OF(struct recount, ((struct recount){}).key);
-	AUTO(profile_deinit) struct profile profile;
+	const struct query *query = &profile->scan.query;
 	size_t seen = 0;
 
-	assert_ok(profile_init(&profile, query));
 	/* The history goes on between the steps. */
-	while (!profile_has_calls(&profile)) {
-		assert_ok(profile_advance_calls(&profile, 0));
+	while (!profile_has_calls(profile)) {
+		assert_ok(profile_advance_calls(profile, 0));
 		if (!random_below(&story->seed, 20))
 			tell_more(story);
 	}
-	assert_int_equal(profile.period, recount_rows(story, &profile.scan.query, &rows));
-	vector_for_each(row, &profile.rows) {
-		if (row->site == NO_SITE)
+	assert_int_equal(profile->period, recount_rows(story, query, &rows));
+	vector_for_each(row, &profile->rows) {
+		if (row->site == NO_SITE || (row->is_hidden && !row->total))
 			continue;
 
-		const struct group *group = row_group(&profile, row);
+		const struct group *group = row_group(profile, row);
 		struct recount key =
 			recount_key(query->keys, group->comm ? story_number(group->comm->text) : 0,
-				    group->tid, group->cpu, library_of(&profile, row));
+				    group->tid, group->cpu, library_of(profile, row));
 		uint32_t number = table_find(&rows, &key);
 		double trend = 0;
 
@@ -154,7 +153,20 @@ static void any_window_equals_a_recount(void **state)
 
 		struct query query = synthetic_query(story.synthetic, keys, random_window(&story));
 
-		assert_rows(&story, &query);
+		AUTO(profile_deinit) struct profile profile;
+
+		assert_ok(profile_init(&profile, &query));
+		assert_rows(&story, &profile);
+		if (round % 4)
+			continue;
+		/* All that it has seen is evicted, and the ids are taken by others. */
+		scan_unpin(&profile.scan);
+		for (int i = 0; i < 12; i++) {
+			story_tell(&story, SLICE_LENGTH);
+			session_trim(story.synthetic->session, 1);
+		}
+		assert_ok(profile_move(&profile, random_window(&story)));
+		assert_rows(&story, &profile);
 	}
 	assert_int_equal(story.synthetic->session->history.pinned_bytes, 0);
 }
