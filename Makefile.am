@@ -144,6 +144,7 @@ libptop_a_SOURCES = \
 	src/query/scan.c src/query/scan.h \
 	src/query/timeline.c src/query/timeline.h \
 	src/query/trace.c src/query/trace.h \
+	src/query/totals.c \
 	src/query/tree.c src/query/tree.h \
 	src/query/usage.c src/query/usage.h \
 	src/export/branch.c src/export/branch.h \

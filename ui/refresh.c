@@ -3,6 +3,8 @@
 
 /* Above this many samples, the totals follow the rows, in steps between which keys are answered. */
 #define QUICK_TOTALS_SAMPLES 100000
+/* Running totals have no steps. The default window stays below this at the default rate. */
+#define RUNNING_TOTALS_SAMPLES 170000
 #define TOTALS_STEP (8 * MILLISECOND)
 /* A profile that follows the present gathers old rows, so it is made anew after this long. */
 #define PROFILE_LIFE (30 * SECOND)
@@ -82,10 +84,17 @@ void forget_answers(struct app *app)
 	profile_deinit(&app->profile);
 }
 
+static bool wants_calls(const struct app *app)
+{
+	return app->view->type->wants_calls && app->view->type->wants_calls(app);
+}
+
 bool totals_are_owed(const struct app *app)
 {
-	return app->view->type->wants_calls && app->view->type->wants_calls(app) &&
-	       !profile_has_calls(&app->profile);
+	if (wants_calls(app))
+		return !profile_has_calls(&app->profile);
+	return app->view->type->has_total_column && app->options.columns & COLUMN_TOTAL &&
+	       !app->profile.has_totals;
 }
 
 /* Not once it holds on to what the history has let go. */
@@ -155,6 +164,9 @@ struct error *refresh_model(struct app *app, bool in_haste)
 
 	if (app->staleness >= STALE_WINDOW)
 		TRY(make_profiles(app));
+	if (app->staleness == STALE_WINDOW && totals_are_owed(app) && !wants_calls(app) &&
+	    app->profile.samples <= RUNNING_TOTALS_SAMPLES)
+		TRY(profile_add_totals(&app->profile));
 	if (totals_are_owed(app) && (!in_haste || app->profile.samples <= QUICK_TOTALS_SAMPLES)) {
 		TRY(profile_add_calls(&app->profile));
 		mark_stale(app, STALE_LINES);

@@ -120,6 +120,10 @@ struct error *terminal_open(struct terminal *terminal, bool colour, bool mouse)
 	sigaltstack(&(stack_t){ .ss_sp = terminal->signal_stack, .ss_size = SIGNAL_STACK_SIZE },
 		    &terminal->earlier_signal_stack);
 	handle_fatal_signals(restore_and_die);
+	/* Until it has been left once, ncurses writes to the terminal at each move of the cursor.
+	 */
+	endwin();
+	refresh();
 	cbreak();
 	noecho();
 	nonl();

@@ -52,6 +52,7 @@ struct view_type {
 	/* Optional: */
 	uint32_t (*keys)(const struct app *app); /* for the profile */
 	bool (*wants_calls)(const struct app *app);
+	bool has_total_column;
 	const char *(*warning)(const struct app *app); /* shown while there is no message; or "" */
 	void (*draw)(struct app *app); /* everything below the heading, in place of the lines */
 	void (*describe)(struct app *app, const struct line *line,

@@ -9,8 +9,7 @@ uint32_t chosen_keys(const struct app *app)
 
 static bool wants_calls(const struct app *app)
 {
-	return app->options.columns & COLUMN_TOTAL || app->view->folds.count ||
-	       app->view->folding == UNFOLD_ALL;
+	return app->view->folds.count || app->view->folding == UNFOLD_ALL;
 }
 
 static struct error *add_calls(struct app *app, const struct line *line)
@@ -85,7 +84,7 @@ static void draw_line(struct app *app, const struct line *line, struct pen *pen)
 			 format_label("%.2f%%", percent(line->self, profile->period)).text);
 	else
 		draw_share(pen, line->self, profile->period);
-	if (layout->total && profile_has_calls(profile))
+	if (layout->total && profile->has_totals)
 		draw_total(pen, line->total, profile->period);
 	pen_fill(pen, STYLE_PLAIN, SHARE_WIDTH + layout->total);
 	if (line->depth) {
@@ -115,6 +114,7 @@ const struct view_type top_view = {
 	.is_orderable = true,
 	.keys = chosen_keys,
 	.wants_calls = wants_calls,
+	.has_total_column = true,
 	.list = list,
 	.draw_heading = draw_heading,
 	.draw_line = draw_line,

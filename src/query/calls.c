@@ -336,6 +336,7 @@ static struct error *advance(struct profile *profile, uint64_t deadline)
 	}
 	for (size_t row = 0; row < profile->rows.count; row++)
 		profile->rows.items[row].total = profile->builder->sums[row].total;
+	profile->has_totals = true;
 	call_builder_free(TAKE(profile->builder));
 	return NULL;
 }

@@ -104,7 +104,8 @@ struct error *profile_init(struct profile *profile, const struct query *query)
 struct error *profile_move(struct profile *profile, struct time_range range)
 {
 	call_builder_free(TAKE(profile->builder));
-	profile->calls.count = 0;
+	vector_free(&profile->calls);
+	profile->has_totals = false;
 	profile->samples = profile->period = 0;
 	vector_for_each(row, &profile->rows)
 		*row = (struct row){ row->group, row->label, row->site, .is_hidden = true };
@@ -140,6 +141,7 @@ void profile_deinit(struct profile *profile)
 	vector_free(&profile->rows);
 	vector_free(&profile->calls);
 	call_builder_free(profile->builder);
+	running_totals_free(profile->totals);
 	vector_free(&profile->row_of_label);
 	map_deinit(&profile->other_rows);
 	*profile = (struct profile){};
@@ -199,16 +201,21 @@ static int compare_key(const struct profile *profile, const struct row *a,
 		return COMPARE(left->tid, right->tid);
 	if (key == SORT_CPU)
 		return COMPARE(left->cpu, right->cpu);
-	return strcmp(row_text(profile, a, key, NULL), row_text(other, b, key, NULL));
+
+	const char *text = row_text(profile, a, key, NULL), *rival = row_text(other, b, key, NULL);
+
+	return text == rival ? 0 : strcmp(text, rival);
 }
 
 int row_compare_keys(const struct profile *profile, const struct row *a,
 		     const struct profile *other, const struct row *b)
 {
+	bool is_one_group = profile == other && a->group == b->group;
+	uint32_t keys = profile->scan.query.keys & (is_one_group ? FRAME_KEYS : ~0u);
 	int order = 0;
 
 	for (enum sort_key key = 0; !order && key < SORT_KEYS; key++)
-		if (profile->scan.query.keys & KEY_BIT(key))
+		if (keys & KEY_BIT(key))
 			order = compare_key(profile, a, other, b, key);
 	return order ?: COMPARE(row_label(profile, a)->twin, row_label(other, b)->twin);
 }

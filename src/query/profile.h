@@ -10,7 +10,7 @@ struct row {
 	uint32_t site; /* one of those that it stands for; NO_SITE in the root of a group's calls */
 	bool is_hidden;		   /* it is only there to hold call trees together */
 	uint64_t samples, self;	   /* self and total are sums of periods */
-	uint64_t total;		   /* recursion counted once; 0 until profile_add_calls() */
+	uint64_t total;		   /* recursion counted once;0 until the profile has totals */
 	float trend[TREND_POINTS]; /* self, over equal parts of the range */
 };
 
@@ -30,11 +30,13 @@ struct profile {
 	VECTOR(struct row) rows;
 	uint64_t samples, period; /* in view: what 100% is */
 	struct usage usage;
+	bool has_totals;
 	VECTOR(struct call) calls;
 
 	u32_vector row_of_label;      /* + 1; for the first group that has the label */
 	struct map other_rows;	      /* by group and label */
 	struct call_builder *builder; /* while the calls are half made */
+	struct running_totals *totals;
 };
 
 /* Does not wait for names: see scan.is_pending. Needs profile_deinit() even when it fails. */
@@ -56,7 +58,10 @@ MUST_CHECK struct error *profile_add_calls(struct profile *profile);
  * clock_now(). Repeat it until profile_has_calls(). Each step can add rows, which moves the others.
  */
 MUST_CHECK struct error *profile_advance_calls(struct profile *profile, uint64_t deadline);
+/* Adds all that but the calls. After a short move forward, it has far less to do. */
+MUST_CHECK struct error *profile_add_totals(struct profile *profile);
 void call_builder_free(struct call_builder *builder);
+void running_totals_free(struct running_totals *totals);
 /* Finds or adds the row of a site, or with NO_SITE the root of a group. */
 MUST_CHECK struct error *profile_row_for(struct profile *profile, uint32_t group, uint32_t site,
 					 uint32_t *row);

@@ -135,6 +135,15 @@ struct error *filter_zoom_in(struct filter *filter, enum sort_key key, int32_t i
 	return vector_push(&filter->zooms, zoom);
 }
 
+bool filter_looks_at_frames(const struct filter *filter)
+{
+	vector_for_each(zoom, &filter->zooms)
+		if (KEY_BIT(zoom->key) & FRAME_KEYS)
+			return true;
+	return filter->hide_kernel || filter->hide_user || filter->hide_unresolved ||
+	       filter->dsos.count || filter->symbols.count;
+}
+
 void filter_zoom_out(struct filter *filter)
 {
 	free(filter->zooms.items[--filter->zooms.count].name);

@@ -68,6 +68,7 @@ MUST_CHECK struct error *filter_copy(struct filter *to, const struct filter *fro
 MUST_CHECK struct error *filter_zoom_in(struct filter *filter, enum sort_key key, int32_t id,
 					const char *name);
 void filter_zoom_out(struct filter *filter);
+bool filter_looks_at_frames(const struct filter *filter);
 
 /* Events of different files are the same if they have the same name, in the same order. */
 struct event_choice {

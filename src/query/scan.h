@@ -78,7 +78,8 @@ struct scan {
 	VECTOR(struct site) sites;
 	VECTOR(struct string *) held;
 	struct string *unknown;
-	bool is_pending; /* some names are still loading */
+	bool is_pending;   /* some names are still loading */
+	bool skips_frames; /* the caller's to set if neither it nor the query looks at any */
 };
 
 struct scanned {
@@ -165,11 +166,14 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *
 	if (entry & CONTEXT_OTHER_EVENT)
 		return NULL;
 
-	uint32_t frame = stack_frame(&history->stacks, sample->stack);
+	struct leaf leaf = {};
 
-	TRY(scan_site(scan, source, frame, &scanned->site));
+	if (!scan->skips_frames) {
+		uint32_t frame = stack_frame(&history->stacks, sample->stack);
 
-	struct leaf leaf = source->leaf_of_frame[frame];
+		TRY(scan_site(scan, source, frame, &scanned->site));
+		leaf = source->leaf_of_frame[frame];
+	}
 
 	scanned->label = leaf.label;
 	scanned->context = context_at(history, sample->context);
@@ -241,7 +245,7 @@ static ALWAYS_INLINE MUST_CHECK struct error *scan_slice(struct scan *scan, stru
 	for (size_t i = 0, count = slice->samples.count; i < count; i++) {
 		scanned.sample = &samples[i];
 		scanned.time = start + samples[i].offset;
-		if (i + SCAN_LOOKAHEAD < count)
+		if (i + SCAN_LOOKAHEAD < count && !scan->skips_frames)
 			scan_prefetch_after(&scanned);
 		if (scanned.time >= range.from && scanned.time < range.to)
 			TRY(scan_into(scan, &scanned, &volume, visit, context));

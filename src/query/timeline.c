@@ -76,6 +76,7 @@ struct error *timeline_update(struct timeline *timeline, const struct query *que
 	rest.keys = query->text ? query->keys : 0;
 	rest.inlines = false;
 	TRY(scan_init(&scan, &rest));
+	scan.skips_frames = !query->text && !filter_looks_at_frames(query->filter);
 	TRY(scan_samples(&scan, add_sample, &fresh));
 	if (query->session_count > 1)
 		vector_sort(&fresh.points, compare_points);

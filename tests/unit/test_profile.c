@@ -81,7 +81,7 @@ static void assert_rows(struct story *story, struct profile *profile)
 	size_t seen = 0;
 
 	/* The history goes on between the steps. */
-	while (!profile_has_calls(profile)) {
+	while (!profile->has_totals) {
 		assert_ok(profile_advance_calls(profile, 0));
 		if (!random_below(&story->seed, 20))
 			tell_more(story);
@@ -138,6 +138,34 @@ static struct time_range random_window(struct story *story)
 
 	return (struct time_range){ from,
 				    from + random_below(&story->seed, time_range_length(all)) };
+}
+
+static void running_totals_equal_a_recount(void **state)
+{
+	AUTO(story_deinit) struct story story = { *state, .seed = 5 };
+	const struct history *history = &story.synthetic->session->history;
+	struct query query =
+		synthetic_query(story.synthetic, KEY_BIT(SORT_DSO) | KEY_BIT(SORT_TID), ALL_TIME);
+	AUTO(profile_deinit) struct profile profile;
+
+	assert_ok(profile_init(&profile, &query));
+	for (int round = 0; round < 60; round++) {
+		scan_unpin(&profile.scan);
+		tell_more(&story);
+
+		struct time_range range = history_range(history);
+
+		/* Mostly forward, at times back. */
+		range.from =
+			saturating_sub(range.to, (4 + random_below(&story.seed, 3)) * SLICE_LENGTH);
+		range.to -= round % 7 == 6 ? 2 * SLICE_LENGTH : 0;
+		assert_ok(profile_move(&profile, range));
+		assert_ok(profile_add_totals(&profile));
+		assert_false(profile_has_calls(&profile));
+		assert_rows(&story, &profile);
+		vector_for_each(row, &profile.rows)
+			assert_int_equal(row->is_hidden, !row->total);
+	}
 }
 
 static void any_window_equals_a_recount(void **state)
@@ -266,6 +294,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		synthetic_test(any_window_equals_a_recount),
+		synthetic_test(running_totals_equal_a_recount),
 		synthetic_test(trees_equal_a_recount_in_both_directions),
 		synthetic_test(a_timeline_follows_growth_and_eviction),
 	};
