@@ -8,7 +8,7 @@
 #include "perfdata/inflater.h"
 
 /* Small enough that the records of a round are still in the cache when they are delivered. */
-#define BLOCK_SIZE (512 * KIB)
+#define BLOCK_SIZE (128 * KIB)
 #define BYTES_PER_CALL MIB
 
 #define RECORD_DEFERRED_CHAIN 22

@@ -278,6 +278,16 @@ static struct error *add_callers(struct walk *walk, const struct record *record)
 	return walk->is_broken ? add_frame(walk, NULL, 0, FRAME_BROKEN) : NULL;
 }
 
+/* Below the start of its mapping, a leaf is a near step, and is found with the rest of its batch.
+ */
+static struct error *add_stand_in_caller(struct walk *walk)
+{
+	struct mapping *mapping = walk->last->mapping;
+
+	return mapping && !is_jit(mapping) ? add_frame(walk, mapping, mapping->start, FRAME_EXACT)
+					   : NULL;
+}
+
 static struct error *add_sample(struct walk *walk, const struct record *record)
 {
 	struct session *session = walk->session;
@@ -287,8 +297,7 @@ static struct error *add_sample(struct walk *walk, const struct record *record)
 				       .cgroup_id = sample->cgroup };
 
 	TRY(add_frame(walk, find_mapping(walk, sample->ip), sample->ip, FRAME_EXACT));
-	if (!session->options.leaves_only)
-		TRY(add_callers(walk, record));
+	TRY(session->options.leaves_only ? add_stand_in_caller(walk) : add_callers(walk, record));
 	TRY(make_last_step_far(walk));
 	if (sample->cgroup)
 		context.cgroup = machine_find_cgroup(&session->machine, sample->cgroup);

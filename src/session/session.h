@@ -14,7 +14,7 @@ struct workspace {
 
 struct session_options {
 	enum unwinder_kind unwinder;
-	bool leaves_only;	     /* nothing will ask for callers, so spare the work */
+	bool leaves_only; /* nothing will ask for callers, and they are not the real ones */
 	bool begins_at_first_sample; /* even if the file tells of idle time before it */
 };
 
