@@ -94,24 +94,31 @@ static struct error *queue_metadata(struct capture *capture, struct ring *ring,
 				    struct sorter *sorter, struct block *block,
 				    struct capture_poll *poll)
 {
+	uint64_t whole_until = capture->polled[0];
 	struct ring_harvest harvest;
+	size_t used = 0;
 
-	/* The kernel owns up to a loss only with the next record, which may be long in coming. */
-	if (ring->head - ring->tail + ring->shape.largest_record > ring->shape.size)
-		report_loss(poll, capture->polled[0]);
 	capture->records.count = 0;
 	TRY(ring_take(ring, capture->kernel, block, &capture->records, &harvest));
 	vector_for_each(record, &capture->records) {
-		uint32_t type = record_header(record->bytes, false).type;
+		struct perf_event_header header = record_header(record->bytes, false);
 
-		if (type == PERF_RECORD_LOST) {
-			report_loss(poll, capture->polled[1]);
+		if ((used += header.size) + ring->shape.largest_record <= ring->shape.size)
+			whole_until = record->time;
+		if (header.type == PERF_RECORD_LOST) {
+			if (!TAKE_OR(ring->owes_loss, false))
+				report_loss(poll, capture->polled[1]);
 			continue;
 		}
-		if (type == PERF_RECORD_FORK && capture->target == TARGET_USER)
+		if (header.type == PERF_RECORD_FORK && capture->target == TARGET_USER)
 			TRY(note_fork(capture, record->bytes));
 		/* A nanosecond early, to come before a sample of the same time. */
 		TRY(sorter_queue(sorter, block, record->bytes, saturating_sub(record->time, 1)));
+	}
+	/* The kernel owns up to a loss only with the next record, which may be long in coming. */
+	if (harvest.was_full) {
+		report_loss(poll, whole_until);
+		ring->owes_loss = true;
 	}
 	return NULL;
 }

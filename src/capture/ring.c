@@ -117,10 +117,11 @@ static size_t copy_backward(const struct ring *ring, const struct kernel *kernel
 	return MIN(size, saturating_sub(ring->shape.size, doubtful));
 }
 
-static size_t copy_forward(const struct ring *ring, uint8_t *to, size_t size)
+static size_t copy_forward(const struct ring *ring, uint8_t *to, size_t size, bool *was_full)
 {
 	copy_out(ring, ring->tail, to, size);
-	__atomic_store_n(&ring->page->data_tail, ring->head, __ATOMIC_RELEASE);
+	__atomic_store_n(&ring->page->data_tail, ring->head, __ATOMIC_SEQ_CST);
+	*was_full = load_head(ring) - ring->tail + ring->shape.largest_record > ring->shape.size;
 	return size;
 }
 
@@ -168,7 +169,7 @@ struct error *ring_take(struct ring *ring, const struct kernel *kernel, struct b
 	if (!written)
 		return NULL;
 	size = ring->shape.backward ? copy_backward(ring, kernel, copy, size, &harvest->paused)
-				    : copy_forward(ring, copy, size);
+				    : copy_forward(ring, copy, size, &harvest->was_full);
 	ring->tail = ring->head;
 	block->size += size;
 

@@ -24,7 +24,8 @@ struct ring {
 	struct perf_event_mmap_page *page; /* NULL unless the ring is open */
 	const uint8_t *data;
 	struct ring_shape shape;
-	uint64_t head, tail; /* the bytes between these are marked for the next copy */
+	uint64_t head, tail; /* the bytes between these are markedfor the next copy */
+	bool owes_loss;	     /* it was found full, and the kernel's LOST record is yet to come */
 };
 
 typedef VECTOR(struct queued_record) record_list;
@@ -34,6 +35,7 @@ struct ring_harvest {
 	uint64_t samples;
 	uint64_t overwritten; /* samples, an estimate */
 	uint64_t paused;      /* nanoseconds */
+	bool was_full;	      /* a forward ring may have refused a record */
 };
 
 /* A disabled event that counts nothing and needs the fewest rights. */

@@ -110,7 +110,7 @@ static struct error *run_live_screen(struct monitor *monitor, struct settings *s
 {
 	AUTO(replay_command_output)
 	struct transcript_file output = {
-		path_format("%s/ptop-output-XXXXXX", getenv("TMPDIR") ?: "/tmp"), -1
+		path_format("%s/ptop-output-XXXXXX", temporary_directory()), -1
 	};
 
 	if (*settings->arguments &&

@@ -127,19 +127,28 @@ struct error *host_scan_kernel(const struct host *host, record_sink *sink, void 
 }
 
 /* name size references dependencies state address */
+bool parse_module_line(const char *line, struct module_line *module)
+{
+	const char *address = strstr(line, " 0x");
+	int name_length = (int)strcspn(line, " ");
+
+	if (!address++)
+		return false;
+	module->name = path_format("[%.*s]", name_length, line);
+	module->size = strtoull(line + name_length, NULL, 10);
+	return scan_hex(&address, &module->address) && module->address;
+}
+
 static struct error *send_module(const struct host *host, const char *line, record_sink *sink,
 				 void *context)
 {
-	const char *address = strstr(line, " 0x") + 1;
-	int name_length = (int)strcspn(line, " ");
-	struct path name = path_format("[%.*s]", name_length, line);
-	uint64_t start, size = strtoull(line + name_length, NULL, 10);
+	struct module_line module;
 
-	if (!scan_hex(&address, &start) || !start)
+	if (!parse_module_line(line, &module))
 		return NULL;
 
-	struct record record =
-		kernel_mapping(name.text, start, size, host_kernel_build_id(host, name.text));
+	struct record record = kernel_mapping(module.name.text, module.address, module.size,
+					      host_kernel_build_id(host, module.name.text));
 
 	return sink(context, &record);
 }

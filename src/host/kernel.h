@@ -1,6 +1,7 @@
 /* The running kernel's code: its image, modules and vdso. */
 #pragma once
 
+#include "base/file.h"
 #include "host/host.h"
 
 #define KERNEL_PATH "[kernel.kallsyms]"
@@ -14,6 +15,14 @@ struct kallsyms_line {
 
 /* Parses in place. */
 bool parse_kallsyms_line(char *line, struct kallsyms_line *symbol);
+
+struct module_line {
+	struct path name; /* with brackets */
+	uint64_t address, size;
+};
+
+/* Parses a line of /proc/modules. False too where the address is hidden. */
+bool parse_module_line(const char *line, struct module_line *module);
 
 /* Of the kernel, or of @module, given with or without its brackets. */
 struct build_id host_kernel_build_id(const struct host *host, const char *module);

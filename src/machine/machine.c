@@ -318,6 +318,9 @@ static struct error *apply_mmap(struct machine *machine, const struct record *re
 	if (record_cpumode(record) == PERF_RECORD_MISC_GUEST_KERNEL)
 		return NULL;
 	TRY(machine_get_thread(machine, record->pid, record->tid, &thread));
+	/* It was waiting while /proc was read, and may cover something newer. */
+	if (record->time)
+		thread->process->verified = MIN(thread->process->verified, record->time);
 	return process_map(thread->process, record);
 }
 

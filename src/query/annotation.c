@@ -79,7 +79,9 @@ static struct error *count_sample(void *context, const struct scanned *scanned)
 	const struct site *site = &tally->scan->sites.items[scanned->site];
 	size_t index;
 
+	/* A JIT may put other code of the same name at the same place. */
 	if (scanned->is_hidden || !site->function ||
+	    (site->frame->version && site->function != annotation->function) ||
 	    site->function->name != annotation->function->name ||
 	    site->function->start != annotation->function->start ||
 	    !is_same_code(site->frame->mapping->binary, annotation->binary))

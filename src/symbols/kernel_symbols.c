@@ -69,18 +69,14 @@ static struct error *match_reference(void *context, char *line, bool *stop)
 	return NULL;
 }
 
-/* A line of /proc/modules begins with the name, and has the address as its only hex field. */
 static struct error *match_module(void *context, char *line, bool *stop)
 {
 	struct listing *listing = context;
-	const char *address = strstr(line, " 0x");
+	struct module_line module;
 
-	*stop = address &&
-		!strcmp(path_format("[%.*s]", (int)strcspn(line, " "), line).text, listing->module);
-	if (*stop) {
-		address++;
-		scan_hex(&address, &listing->base);
-	}
+	*stop = parse_module_line(line, &module) && !strcmp(module.name.text, listing->module);
+	if (*stop)
+		listing->base = module.address;
 	return NULL;
 }
 
@@ -148,10 +144,7 @@ static struct error *find_base(const struct binary_request *request, int fd,
 	if (!listing->module)
 		return read_lines(fd, "kallsyms", match_reference, listing);
 
-	struct path path = path_format("%s/modules", request->host.proc);
-	AUTO_CLOSE int modules = open_regular(path.text);
-
-	return modules < 0 ? NULL : read_lines(modules, path.text, match_module, listing);
+	return host_read_lines(&request->host, "modules", match_module, listing);
 }
 
 struct error *kallsyms_read(const struct binary_request *request, struct symbol_table *table,

@@ -255,13 +255,15 @@ static void test_metadata_overflow_is_reported(void **state)
 	struct record comm = { .type = PERF_RECORD_COMM, .time = SECOND, .comm = "storm" };
 
 	start(rig);
+	comm.time += MILLISECOND;
 	while (fake_write_record(rig->kernel, 1, &comm))
 		;
 	poll_rings(rig, NO_QUOTA);
-	assert_int_equal(rig->poll.metadata_lost_since, SECOND);
+	assert_int_equal(rig->poll.metadata_lost_since, comm.time);
+	/* The kernel's own account of it is no second loss. */
 	assert_true(fake_write_record(rig->kernel, 1, &comm));
 	poll_rings(rig, NO_QUOTA);
-	assert_int_equal(rig->poll.metadata_lost_since, SECOND);
+	assert_int_equal(rig->poll.metadata_lost_since, 0);
 	assert_int_equal(rig->records.count, 1);
 }
 
