@@ -88,7 +88,7 @@ struct history {
 
 MUST_CHECK struct error *history_init(struct history *history);
 void history_deinit(struct history *history);
-/* For a live source.Otherwise the origin is the first time that is given a slice. */
+/* For a live source. Otherwise the origin is the first time that is given a slice. */
 void history_start(struct history *history, uint64_t origin);
 
 static ALWAYS_INLINE const struct context_key *context_at(const struct history *history,
@@ -110,7 +110,7 @@ static ALWAYS_INLINE uint64_t sample_period(const struct sample *sample,
 MUST_CHECK struct error *history_slice_for(struct history *history, uint64_t time,
 					   struct slice **slice);
 /*
- * Fills in the context's period_high.There is at least one step, the innermost first;
+ * Fills in the context's period_high. There is at least one step, the innermost first;
 the sample
  * has its stack by the time that its slice is sealed.
  */

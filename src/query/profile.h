@@ -10,7 +10,7 @@ struct row {
 	uint32_t site; /* one of those that it stands for; NO_SITE in the root of a group's calls */
 	bool is_hidden;		   /* it is only there to hold call trees together */
 	uint64_t samples, self;	   /* self and total are sums of periods */
-	uint64_t total;		   /* recursion counted once;0 until the profile has totals */
+	uint64_t total;		   /* recursion counted once; 0 until the profile has totals */
 	float trend[TREND_POINTS]; /* self, over equal parts of the range */
 };
 

@@ -1,7 +1,7 @@
 /*
  * Runs through the samples of a query. Each distinct context becomes a group and each distinct
- * frame a site, once; after that a sample costs two array look-ups.A scan pins its slices and holds
- * what it has learnt, so all that it points to stays valid until scan_deinit().
+ * frame a site, once; after that a sample costs two array look-ups. A scan pins its slices and
+ * holds what it has learnt, so all that it points to stays valid until scan_deinit().
  */
 #pragma once
 

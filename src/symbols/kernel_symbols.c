@@ -51,6 +51,7 @@ struct listing {
 	const char *module;    /* NULL for the kernel itself */
 	const char *reference; /* of the kernel */
 	uint64_t base;
+	bool has_end; /* of the kernel's text */
 };
 
 static void listing_deinit(struct listing *listing)
@@ -100,6 +101,7 @@ static struct error *add_line(void *context, char *line, bool *stop)
 		.binding = symbol.type == 't' ? STB_LOCAL : STB_GLOBAL,
 	};
 
+	listing->has_end |= ends_text;
 	if (symbol.type == 'w' || symbol.type == 'W')
 		source.binding = STB_WEAK;
 	return symbol_builder_add(&listing->builder, source);
@@ -147,30 +149,45 @@ static struct error *find_base(const struct binary_request *request, int fd,
 	return host_read_lines(&request->host, "modules", match_module, listing);
 }
 
-struct error *kallsyms_read(const struct binary_request *request, struct symbol_table *table,
-			    struct finding *finding)
+/* A copy may have been cut short, or made by someone who was shown no addresses. */
+static struct error *read_listing(const struct binary_request *request, int fd, bool is_copy,
+				  struct symbol_table *table)
 {
-	bool is_module = request->identity.kind == BINARY_MODULE;
 	struct path module = kernel_module_name(request->path.text);
 	AUTO(listing_deinit)
 	struct listing listing = { .builder.last_alias_wins = true,
-				   .module = is_module ? module.text : NULL,
+				   .module = request->identity.kind == BINARY_MODULE ? module.text
+										     : NULL,
 				   .reference = kernel_reference(request->path.text) };
-	AUTO_CLOSE int fd = kallsyms_open_running(request, finding);
 
-	if (fd < 0 && !is_module && request->identity.build_id.size) {
-		fd = cache_open(request->cache.text, &request->identity.build_id, "kallsyms");
-		finding->path = request->cache;
-	}
-	if (fd < 0)
-		return NULL;
 	TRY(find_base(request, fd, &listing));
-	if (!listing.base) {
-		finding->absence = ABSENCE_NO_SYMBOLS;
+	if (!listing.base)
 		return NULL;
-	}
 	lseek(fd, 0, SEEK_SET);
 	TRY(read_lines(fd, "kallsyms", add_line, &listing));
+	return is_copy && !listing.has_end ? NULL : symbol_builder_finish(&listing.builder, table);
+}
+
+struct error *kallsyms_read(const struct binary_request *request, struct symbol_table *table,
+			    struct finding *finding)
+{
+	/* The kernel takes longer to print its symbols than a large recording takes to read. */
+	AUTO_CLOSE int copy =
+		request->live || request->identity.kind == BINARY_MODULE
+			? -1
+			: cache_open(request->cache.text, &request->identity.build_id, "kallsyms");
+
+	if (copy >= 0)
+		TRY(read_listing(request, copy, true, table));
+	if (table->symbols.count) {
+		finding->path = request->cache;
+		return NULL;
+	}
+
+	AUTO_CLOSE int running = kallsyms_open_running(request, finding);
+
+	if (running < 0)
+		return NULL;
 	finding->absence = ABSENCE_NO_SYMBOLS;
-	return symbol_builder_finish(&listing.builder, table);
+	return read_listing(request, running, false, table);
 }

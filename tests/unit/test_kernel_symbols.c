@@ -120,6 +120,18 @@ static void cached_across_an_upgrade(void **state)
 	assert_name(use_kernel("kernel-1"), 0x200, "schedule");
 }
 
+static void a_copy_that_is_cut_short_is_ignored(void **state)
+{
+	(void)state;
+	use_kernel("kernel-1");
+	binaries_store(fixture.binaries, fixture.used, 1);
+	symbols_fixture_deinit(&fixture);
+	assert_true(
+		shell("sed -i '/schedule/,$d' \"$(find . -name kallsyms ! -path './proc/*')\""));
+	start();
+	assert_name(use_kernel("kernel-1"), 0x200, "schedule");
+}
+
 static void vmlinux_from_the_table(void **state)
 {
 	(void)state;
@@ -191,6 +203,7 @@ int main(void)
 		kernel_test(other_kernels_get_no_names),
 		kernel_test(hidden_addresses),
 		kernel_test(cached_across_an_upgrade),
+		kernel_test(a_copy_that_is_cut_short_is_ignored),
 		kernel_test(vmlinux_from_the_table),
 		kernel_test(modules),
 		kernel_test(generated_code),
