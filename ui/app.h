@@ -31,6 +31,14 @@ enum staleness { FRESH, STALE_SCREEN, STALE_LINES, STALE_WINDOW, STALE_PROFILE, 
 
 enum prompt { PROMPT_NONE, PROMPT_FILTER, PROMPT_SEARCH };
 
+/* A large profile that is made behind the one on screen, which has let its slices go meanwhile. */
+struct successor {
+	bool is_under_way;
+	struct profile profile;
+	struct window window;
+	uint64_t epoch;
+};
+
 struct hotspot {
 	int y, from, to, key;
 	size_t argument;
@@ -80,7 +88,6 @@ struct app {
 	struct ui_options options;
 	struct terminal terminal;
 	bool is_done, has_keys_waiting;
-	bool skipped_draw; /* so the lines are unfinished, and not those on screen */
 
 	/* What is asked. */
 	struct window window;
@@ -104,7 +111,9 @@ struct app {
 	struct flame flame;
 	VECTOR(struct annotated) annotated;
 	VECTOR(struct thread_item) thread_items;
-	uint64_t epoch, timeline_epoch;	 /* of the names that the answers were made with */
+	uint64_t epoch, timeline_epoch; /* of the names that the answers were made with */
+	bool timeline_is_behind;
+	struct successor successor;
 	struct time_range profile_began; /* the window that it had when it was made */
 	uint64_t refreshed_at, refresh_cost;
 
@@ -157,10 +166,17 @@ struct query filtered_query(const struct app *app);
 struct time_range app_history(const struct app *app);
 /* How much of @range was recorded and has not been evicted. */
 uint64_t app_coverage(const struct app *app, struct time_range range);
-/* Recomputes what is stale. With @in_haste, slow totals are left for refresh_totals(). */
-MUST_CHECK struct error *refresh_model(struct app *app, bool in_haste);
-bool totals_are_owed(const struct app *app);
-MUST_CHECK struct error *refresh_totals(struct app *app);
+/* Recomputes what is stale. What takes long is left for refresh_more(). */
+MUST_CHECK struct error *refresh_model(struct app *app);
+/* The same, but it waits for all that the lines depend on. */
+MUST_CHECK struct error *refresh_lines(struct app *app);
+/* A refresh that no key asked for. If it takes long, the old answers stay until it is done. */
+MUST_CHECK struct error *refresh_unasked(struct app *app, enum staleness staleness);
+/* Call before a query of the window that has no steps. */
+void warn_of_wait(struct app *app);
+bool refresh_is_unfinished(const struct app *app);
+/* Works on it for a few milliseconds. */
+MUST_CHECK struct error *refresh_more(struct app *app);
 void forget_answers(struct app *app);
 void choose_view(struct app *app);
 

@@ -148,8 +148,10 @@ void draw_header(struct app *app)
 
 	add_source(&segments, app);
 	add_state(&segments, app);
-	add_usage(&segments, app);
-	add_losses(&segments, &app->profile.usage);
+	if (app->profile.is_counted) {
+		add_usage(&segments, app);
+		add_losses(&segments, &app->profile.usage);
+	}
 	for (int rank = 0; rank <= LAST_RANK; rank++) {
 		for (size_t i = 0; i < segments.count; i++) {
 			int width =

@@ -53,8 +53,8 @@ void pen_fill(struct pen *pen, enum style style, int x)
 	if (pen->y < 0 || pen->y >= LINES || pen->x >= x)
 		return;
 	move_to(pen, style);
-	for (; pen->x < x; pen->x++)
-		addch(' ');
+	hline(' ', x - pen->x);
+	pen->x = x;
 }
 
 static const char *fit(struct terminal *terminal, const char *text, size_t width,

@@ -45,7 +45,7 @@ struct error *handle_prompt_key(struct app *app, int key)
 	if (key == KEY_RETURN || key == KEY_ESCAPE || (key > UINT8_MAX && key != KEY_BACKSPACE))
 		app->prompt = PROMPT_NONE;
 	if (key > UINT8_MAX && key != KEY_BACKSPACE)
-		return refresh_model(app, false) ?: handle_key(app, key);
+		return refresh_lines(app) ?: handle_key(app, key);
 	if (key < ' ' && key != KEY_ESCAPE && key != CONTROL('U'))
 		return NULL;
 	edit_text(is_filter ? app->text_filter : app->search, key,

@@ -120,7 +120,7 @@ static void draw_function_bar(struct app *app, struct pen *pen)
 
 static const char *why_empty(const struct app *app)
 {
-	if (totals_are_owed(app) && app->profile.samples)
+	if (refresh_is_unfinished(app) && !app->successor.is_under_way)
 		return "Counting...";
 	if (app->profile.samples)
 		return *app->text_filter ? "No row matches the filter. Esc clears it."

@@ -111,7 +111,7 @@ static void draw_labels(struct app *app, double peak_cpus)
 	if (app->baseline.is_set)
 		buffer_printf(&middle, ", baseline %s",
 			      time_label(app, app->baseline.range.from, false).text);
-	else
+	else if (app->profile.is_counted)
 		buffer_printf(&middle, ", %s samples in view",
 			      format_count(app->profile.samples).text);
 	pen_printf(&pen, STYLE_DIM, " %s  ", time_label(app, range.from, false).text);

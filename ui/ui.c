@@ -144,13 +144,13 @@ static void handle_signal(struct app *app, int number, int *ending_signal)
 static struct error *handle_keys(struct app *app)
 {
 	uint64_t deadline = clock_now() + KEY_TIME_PER_TURN;
-	bool is_ahead_of_screen = TAKE_OR(app->has_keys_waiting, false) || app->skipped_draw;
+	bool is_ahead_of_screen = TAKE_OR(app->has_keys_waiting, false) || !app->profile.is_counted;
 	struct mouse mouse;
 
 	for (int count = 0, key; !app->is_done && (key = keyboard_read(&mouse)) != ERR; count++) {
 		/* A key means what it would on the screen that the keys before it lead to. */
 		if ((count || is_ahead_of_screen) && !app->prompt)
-			TRY(refresh_model(app, false));
+			TRY(refresh_lines(app));
 
 		struct error *error =
 			key == KEY_MOUSE ? handle_mouse(app, mouse) : handle_key(app, key);
@@ -176,7 +176,7 @@ static uint64_t next_refresh(const struct app *app, enum staleness *staleness)
 		(app->annotated.count && vector_last(&app->annotated)->annotation.is_pending);
 
 	*staleness = STALE_PROFILE;
-	if (totals_are_owed(app))
+	if (refresh_is_unfinished(app))
 		return UINT64_MAX;
 	if (workspace_epoch(&app->monitor->workspace) != app->epoch) {
 		if (is_pending || clock_now() >= app->refreshed_at + delay)
@@ -192,15 +192,12 @@ static uint64_t next_refresh(const struct app *app, enum staleness *staleness)
 	return rest;
 }
 
-static struct error *show(struct app *app, bool after_keys)
+static struct error *show(struct app *app)
 {
 	if (!app->staleness)
 		return NULL;
-	TRY(refresh_model(app, true));
-	/* Unasked, a screen without its totals would only flicker. */
-	app->skipped_draw = !after_keys && totals_are_owed(app);
-	if (!app->skipped_draw)
-		draw_screen(app);
+	TRY(refresh_model(app));
+	draw_screen(app);
 	app->staleness = FRESH;
 	return NULL;
 }
@@ -213,18 +210,22 @@ static struct error *turn(struct app *app, int *ending_signal)
 	uint64_t deadline = MIN(refresh_at, *app->message_text ? app->message_until : UINT64_MAX);
 
 	if (now >= deadline) {
-		if (now >= app->message_until)
+		if (*app->message_text && now >= app->message_until) {
 			*app->message_text = '\0';
-		mark_stale(app, now >= refresh_at ? staleness : STALE_SCREEN);
+			mark_stale(app, STALE_SCREEN);
+		}
+		if (now >= refresh_at)
+			TRY(refresh_unasked(app, staleness));
 		hint_at_broken_stacks(app);
-		return show(app, false);
+		return show(app);
 	}
 	trim_command_output(app);
 	/* A command can outlast sampling, and then nothing else would end the wait. */
 	if (app->options.command_output >= 0)
 		deadline = MIN(deadline, now + SECOND);
 	TRY(monitor_turn(app->monitor, STDIN_FILENO,
-			 totals_are_owed(app) || app->has_keys_waiting ? 0 : deadline, &news));
+			 refresh_is_unfinished(app) || app->has_keys_waiting ? 0 : deadline,
+			 &news));
 	news.has_input |= app->has_keys_waiting;
 	if (news.input_closed)
 		news.signal = SIGHUP;
@@ -238,9 +239,9 @@ static struct error *turn(struct app *app, int *ending_signal)
 		handle_end(app);
 	if (news.has_input && !app->is_done)
 		TRY(handle_keys(app));
-	else if (totals_are_owed(app) && app->staleness < STALE_WINDOW)
-		TRY(refresh_totals(app));
-	return app->is_done ? NULL : show(app, news.has_input);
+	else if (refresh_is_unfinished(app) && app->staleness < STALE_LINES)
+		TRY(refresh_more(app));
+	return app->is_done ? NULL : show(app);
 }
 
 struct error *ui_run(struct monitor *monitor, const struct ui_options *options, int *signal)
@@ -248,7 +249,8 @@ struct error *ui_run(struct monitor *monitor, const struct ui_options *options, 
 	AUTO(app_deinit) struct app app;
 
 	TRY(app_init(&app, monitor, options));
-	TRY(show(&app, true));
+	TRY(refresh_lines(&app));
+	TRY(show(&app));
 	while (!app.is_done)
 		TRY(turn(&app, signal));
 	terminal_close(&app.terminal);

@@ -104,6 +104,7 @@ struct error *with_subject(struct app *app, enum sort_key key, subject_action *u
 	struct query query = line->profile->scan.query;
 
 	query.keys = line->keys | KEY_BIT(key) | (key == SORT_DSO ? 0 : KEY_BIT(SORT_COMM_PERIOD));
+	warn_of_wait(app);
 	TRY(profile_init(&profile, &query));
 	if (!line_row(line)->samples && line->keys & FRAME_KEYS)
 		TRY(profile_add_calls(&profile));

@@ -53,17 +53,33 @@ static const char *replacement(char byte, enum text_style style)
 		{ TEXT_FOLDED, ';', ":" },
 	};
 
-	if (!strchr("\t\n\\\"<>&';", byte))
-		return NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(replacements); i++)
 		if (replacements[i].style == style && replacements[i].byte == byte)
 			return replacements[i].text;
 	return NULL;
 }
 
+/* Of the run of bytes that no style escapes. */
+static size_t plain_length(const char *text)
+{
+	size_t length = 0;
+
+	for (char byte; (byte = text[length]) >= ' ' && byte <= '~'; length++)
+		if (byte == '\\' || byte == '"' || byte == '\'' || byte == '<' || byte == '>' ||
+		    byte == '&' || byte == ';')
+			break;
+	return length;
+}
+
 void text_escape(struct buffer *out, const char *text, enum text_style style)
 {
 	while (*text) {
+		size_t plain = plain_length(text);
+
+		buffer_add(out, text, plain);
+		if (!*(text += plain))
+			break;
+
 		uint32_t character;
 		size_t length = text_decode(text, &character);
 		const char *replaced = replacement(*text, style);

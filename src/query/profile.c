@@ -82,35 +82,51 @@ static ALWAYS_INLINE struct error *count_sample(void *context, const struct scan
 	return NULL;
 }
 
-static struct error *count_samples(struct profile *profile)
+struct error *profile_advance(struct profile *profile, uint64_t deadline)
 {
-
+	struct scan *scan = &profile->scan;
 	struct counting counting = {
-		profile, TREND_POINTS / ((double)time_range_length(profile->scan.query.range) + 1)
+		profile, TREND_POINTS / ((double)time_range_length(scan->query.range) + 1)
 	};
 
-	TRY(scan_samples(&profile->scan, count_sample, &counting));
-	profile->usage = scan_usage(&profile->scan);
+	for (; profile->next_source < scan->sources.count; profile->next_source++) {
+		struct source *source = &scan->sources.items[profile->next_source];
+
+		while (profile->next_slice < source->slices.count) {
+			TRY(scan_slice(scan, source, source->slices.items[profile->next_slice++],
+				       &source->volume, count_sample, &counting));
+			if (deadline != UINT64_MAX && clock_now() >= deadline)
+				return NULL;
+		}
+		profile->next_slice = 0;
+	}
+	profile->usage = scan_usage(scan);
+	profile->is_counted = true;
 	return NULL;
+}
+
+struct error *profile_begin(struct profile *profile, const struct query *query)
+{
+	*profile = (struct profile){};
+	return scan_init(&profile->scan, query);
 }
 
 struct error *profile_init(struct profile *profile, const struct query *query)
 {
-	*profile = (struct profile){};
-	TRY(scan_init(&profile->scan, query));
-	return count_samples(profile);
+	return profile_begin(profile, query) ?: profile_advance(profile, UINT64_MAX);
 }
 
 struct error *profile_move(struct profile *profile, struct time_range range)
 {
 	call_builder_free(TAKE(profile->builder));
 	vector_free(&profile->calls);
-	profile->has_totals = false;
+	profile->is_counted = profile->has_totals = false;
+	profile->next_source = profile->next_slice = 0;
 	profile->samples = profile->period = 0;
 	vector_for_each(row, &profile->rows)
 		*row = (struct row){ row->group, row->label, row->site, .is_hidden = true };
 	TRY(scan_move(&profile->scan, range));
-	return count_samples(profile);
+	return profile_advance(profile, UINT64_MAX);
 }
 
 struct error *profile_init_complete(struct profile *profile, const struct query *query, bool calls)

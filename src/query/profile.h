@@ -30,17 +30,21 @@ struct profile {
 	VECTOR(struct row) rows;
 	uint64_t samples, period; /* in view: what 100% is */
 	struct usage usage;
-	bool has_totals;
+	bool is_counted, has_totals;
 	VECTOR(struct call) calls;
 
-	u32_vector row_of_label;      /* + 1; for the first group that has the label */
-	struct map other_rows;	      /* by group and label */
-	struct call_builder *builder; /* while the calls are half made */
+	size_t next_source, next_slice; /* to count */
+	u32_vector row_of_label;	/* + 1; for the first group that has the label */
+	struct map other_rows;		/* by group and label */
+	struct call_builder *builder;	/* while the calls are half made */
 	struct running_totals *totals;
 };
 
 /* Does not wait for names: see scan.is_pending. Needs profile_deinit() even when it fails. */
 MUST_CHECK struct error *profile_init(struct profile *profile, const struct query *query);
+/* The same in steps. Each works until about @deadline, by clock_now(); the last sets is_counted. */
+MUST_CHECK struct error *profile_begin(struct profile *profile, const struct query *query);
+MUST_CHECK struct error *profile_advance(struct profile *profile, uint64_t deadline);
 /* For a front end that can wait: returns with every name there. With @calls, it adds those too. */
 MUST_CHECK struct error *profile_init_complete(struct profile *profile, const struct query *query,
 					       bool calls);
@@ -53,10 +57,7 @@ void profile_deinit(struct profile *profile);
 
 /* Adds the calls, the totals, and rows for the functions that only call others. */
 MUST_CHECK struct error *profile_add_calls(struct profile *profile);
-/*
- * The same in steps, for a front end that must answer keys: it works until about @deadline, by
- * clock_now(). Repeat it until profile_has_calls(). Each step can add rows, which moves the others.
- */
+/* The same in steps, until profile_has_calls(). Each can add rows, which moves the others. */
 MUST_CHECK struct error *profile_advance_calls(struct profile *profile, uint64_t deadline);
 /* Adds all that but the calls. After a short move forward, it has far less to do. */
 MUST_CHECK struct error *profile_add_totals(struct profile *profile);

@@ -49,8 +49,19 @@ static struct error *move_source(struct source *source, struct time_range range)
 	TRY(extend(&source->leaf_of_frame, source->frame_end, frames, sizeof(struct leaf)));
 	source->context_end = contexts;
 	source->frame_end = frames;
+	source->volume = (struct volume){};
 	free(TAKE(source->text_of_stack));
 	return history_pin(history, range, &source->slices);
+}
+
+uint64_t scan_size(const struct scan *scan)
+{
+	uint64_t size = 0;
+
+	vector_for_each(source, &scan->sources)
+		vector_for_each(slice, &source->slices)
+			size += (*slice)->samples.count;
+	return size;
 }
 
 void scan_unpin(struct scan *scan)

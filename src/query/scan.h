@@ -96,6 +96,8 @@ struct scanned {
 /* Needs scan_deinit() even when it fails; all zeroes is safe to deinit too. */
 MUST_CHECK struct error *scan_init(struct scan *scan, const struct query *query);
 void scan_deinit(struct scan *scan);
+/* How many samples its slices hold, of any event. */
+uint64_t scan_size(const struct scan *scan);
 /* Lets its slices go, until scan_move(). */
 void scan_unpin(struct scan *scan);
 /* Goes to another range, and keeps the groups and sites. Names must not have changed meanwhile. */

@@ -107,7 +107,8 @@ static struct error *add_sample(struct live_source *live, const struct record *r
 static struct error *take_records(struct live_source *live, uint64_t deadline)
 {
 	const struct decoder *decoder = capture_decoder(live->capture);
-	uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID), count = 0;
+	bool is_timed = live->sorter.queue.count - live->sorter.taken >= RECORDS_PER_CLOCK_CHECK;
+	uint64_t began = is_timed ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0, count = 0;
 	struct record record;
 
 	live->has_backlog = false;

@@ -150,6 +150,11 @@ def show_latencies(what: str, times: list[float]) -> None:
                f" of {len(times)} keys")
 
 
+def fill_history(pid: int) -> None:
+    """Waits until a process sampled at 25 kHz has given more than 64 MB can hold."""
+    wait_until(lambda: cpu_seconds(pid) * 25000 > 3_500_000, "full history", 300, 0.5)
+
+
 @benchmark
 def keys(rig: Rig) -> None:
     """from a key to the new screen, with the window on all of a full 64 MB history"""
@@ -157,11 +162,19 @@ def keys(rig: Rig) -> None:
     with Child(rig.service(), 2, 600) as child, Terminal(
             rig.ptop, "-e", "cpu-clock", "-F", 25000, "-m", 1024, "--window", "all", "-d", 3600,
             "-p", child.pid) as terminal:
-        time.sleep(25)
+        fill_history(child.pid)
         for what, presses in [("move", ["Down", "Up"]), ("freeze and resume", ["f", "f"]),
                               ("new query: a sort key", ["2", "2"]),
                               ("new query: a zoom", ["t", "BSpace"]), ("next view", ["Tab"] * 5)]:
-            show_latencies(what, [terminal.press(key) for key in presses * 4 if not time.sleep(0.1)])
+            redraws, answers = [], []
+            for key in presses * 4:
+                start = time.monotonic()
+                redraws.append(terminal.press(key))
+                wait_until(lambda: "Counting" not in terminal.screen(), "rows")
+                answers.append(1000 * (time.monotonic() - start))
+                time.sleep(0.2)
+            show_latencies(what, redraws)
+            show_latencies("  until its rows are there", answers)
         show("peak memory", f"{megabytes(terminal.pid, 'VmHWM'):.0f} MB")
 
 
@@ -189,8 +202,8 @@ def loading(rig: Rig) -> None:
 def idle(rig: Rig) -> None:
     """the defaults, on a machine that does nothing else"""
     with Terminal(rig.ptop) as terminal:
-        time.sleep(3)
-        show("own CPU, of one core", f"{share_of_core(terminal.pid, 10):.3f}%")
+        time.sleep(10)
+        show("own CPU, of one core", f"{share_of_core(terminal.pid, 30):.3f}%")
         show("peak memory", f"{megabytes(terminal.pid, 'VmHWM'):.1f} MB")
 
 
@@ -261,7 +274,7 @@ def reach(rig: Rig) -> None:
     with Child(rig.service(), 2, 600) as child, Child(
             rig.ptop, "record", "--snapshot", "--no-buildid-cache", "-e", "cpu-clock", "-F", 25000,
             "-m", 1024, "-o", path, "-p", child.pid) as recorder:
-        wait_until(lambda: cpu_seconds(child.pid) * 25000 > 2_200_000, "full history", 300, 0.5)
+        fill_history(child.pid)
         show("resident memory", f"{megabytes(recorder.pid, 'VmRSS'):.0f} MB")
         save_history(recorder.pid, path)
     samples = samples_in(rig, path)
