@@ -4,7 +4,7 @@
 /* A key waits for this many samples. More are counted in steps, between which keys are answered. */
 #define SAMPLES_AT_A_KEY 100000
 /* The same with no key waiting. The default window stays below this at the default rate. */
-#define SAMPLES_UNASKED 170000
+#define SAMPLES_UNASKED UINT64_C(170000)
 #define STEP (8 * MILLISECOND)
 /* A profile that follows the present gathers old rows, so it is made anew after this long. */
 #define PROFILE_LIFE (30 * SECOND)

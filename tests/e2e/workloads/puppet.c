@@ -114,8 +114,9 @@ static char *slot(const char *number)
 
 	if (!slots) {
 		/* At the same address after an exec, where a stale map would name it. */
-		slots = mmap((void *)(uintptr_t)0x1000000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
-			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		slots = mmap((void *)(uintptr_t)0x1000000000, 4096,
+			     PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+			     0);
 		must(slots != MAP_FAILED, "mmap");
 		for (int at = 0; at < 4096; at += SLOT_SIZE)
 			memcpy(slots + at, __start_pattern, __stop_pattern - __start_pattern);
