@@ -2,7 +2,8 @@
 """Measures ptop beside stock perf, on the same work in the same run.
 
 Run it on an idle machine, with the right to profile all of it. $PTOP names the binary, and
-$BENCH_SCALE the program built from scale.c. Without names it runs everything but churn.
+$BENCH_SCALE the program built from scale.c. Without names it runs all but the two that
+take many minutes, lasting and churn.
 """
 import argparse
 import os
@@ -23,6 +24,7 @@ BENCHMARKS: dict[str, Benchmark] = {}
 SERVICE_ROW = r"f\d+_\d+"
 ANY_ROW = r"\d\.\d\d%.*\[[.k]\]|\d\.\d\d% +\d+\.\d\d"
 WATCHED_SECONDS = 8
+LONG = ("lasting", "churn")
 
 
 def benchmark(function: Benchmark) -> Benchmark:
@@ -70,6 +72,16 @@ def watch_both(rig: Rig, target: list[Word], options: list[Word], row: str) -> N
 def live(rig: Rig) -> None:
     """two busy threads at 4 kHz, with frame-pointer stacks"""
     watch_both(rig, [rig.service(), 2, 600], ["-g", "-F", 4000, "-p", "PID"], SERVICE_ROW)
+
+
+@benchmark
+def lasting(rig: Rig) -> None:
+    """the same after six minutes, when the history is full and being evicted"""
+    with Child(rig.service(), 2, 600) as child, Terminal(
+            rig.ptop, "-e", "cpu-clock", "-F", 4000, "-p", child.pid) as terminal:
+        time.sleep(360)
+        show("own CPU, of one core", f"{share_of_core(terminal.pid, 60):.2f}%")
+        show("peak memory", f"{megabytes(terminal.pid, 'VmHWM'):.0f} MB")
 
 
 @benchmark
@@ -122,8 +134,8 @@ def export(rig: Rig) -> None:
     """a million samples to each format"""
     for name in ("folded", "pprof", "svg", "sqlite"):
         with tempfile.TemporaryDirectory(dir=".") as directory:
-            spent = cost(rig.ptop, "export", "-i", recording(rig), "--format", name, "-o",
-                         Path(directory, name))
+            spent = cost(rig.ptop, "export", "-i", recording(rig), "--format", name, "--force",
+                         "-o", Path(directory, name))
             size = Path(directory, name).stat().st_size / 2**20
         show(name, f"{spent.wall:.2f} s, {spent.megabytes:.0f} MB of memory, {size:.1f} MB written")
 
@@ -138,8 +150,9 @@ def sqlite(rig: Rig) -> None:
     script = Path(run("perf", "--exec-path").strip(), "scripts/python/export-to-sqlite.py")
     ptop = cost_once(rig.ptop, "export", "-i", path, "--format", "sqlite", "-o", "ptop.db")
     try:
-        perf = cost_once("perf", "script", "-i", path, "-s", script, "perf.db", "all", "calls",
-                         "callchains")
+        # perf's embedded Python takes its modules from the first python3 in the path.
+        perf = cost_once("env", "PATH=/usr/bin:/bin", "perf", "script", "-i", path, "-s", script,
+                         "perf.db", "all", "calls", "callchains")
     except Failure as failure:
         raise Failure(f"{failure}; it needs python3-pyside2.qtsql and libqt5sql5-sqlite") from None
     compare("time", ptop.wall, perf.wall, "s")
@@ -241,6 +254,7 @@ def startup(rig: Rig) -> None:
     script = "for i in $(seq 5000); do sleep 600 & done; touch crowded; wait"
     with Child("sh", "-c", script):
         wait_until(Path("crowded").exists, "5,000 processes")
+        time.sleep(3)  # the last of them have yet to exec
         with Child(rig.service(), 1, 600):
             times = []
             for tool in ([rig.ptop], ["perf", "top"]):
@@ -315,7 +329,7 @@ def main() -> int:
         os.environ["HOME"] = directory
         for variable in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "DEBUGINFOD_URLS", "TMUX"):
             os.environ.pop(variable, None)
-        for name in arguments.names or [name for name in BENCHMARKS if name != "churn"]:
+        for name in arguments.names or [name for name in BENCHMARKS if name not in LONG]:
             print(f"{name}: {BENCHMARKS[name].__doc__}", flush=True)
             try:
                 BENCHMARKS[name](rig)

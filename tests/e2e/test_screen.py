@@ -34,6 +34,16 @@ class Live(harness.Case):
         screen.press("S")
         screen.wait(r"the earlier one is\s+perf\.data\.2")
 
+    def test_a_large_window_keeps_growing_and_saves_what_it_shows(self):
+        screen = self.watch("-F", 50000, "-m", "4M", "--window", "all")
+        if not re.search(r" 50000 Hz", screen.screen()):
+            self.skipTest("the kernel allows no such rate")
+        self.wait_for_samples(screen, 200000)
+        screen.press("s")
+        saved = screen.wait(r"FROZEN(?:.*\n)*.*saved ([\d,]+) samples")[1]
+        screen.wait(rf" {saved} samples in view(.*\n)*.*% .*% .* heavy")
+        self.assert_mix(screen.share)
+
     def test_a_failed_save_says_why_and_loses_nothing(self):
         screen = self.watch("-o", "later/perf.data")
         screen.press("s")
