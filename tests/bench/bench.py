@@ -142,11 +142,8 @@ def export(rig: Rig) -> None:
 
 @benchmark
 def sqlite(rig: Rig) -> None:
-    """100,000 samples with their call paths, beside perf's export-to-sqlite.py"""
-    path = Path("sqlite.data")
-    run("perf", "record", "-N", "-o", path, "-g", "-e", "cpu-clock", "-F", 10000, "-m", 2048,
-        "--", rig.service(), 2, 5)
-    show("samples", f"{samples_in(rig, path):,}")
+    """a million samples with their call paths, beside perf's export-to-sqlite.py"""
+    path = recording(rig)
     script = Path(run("perf", "--exec-path").strip(), "scripts/python/export-to-sqlite.py")
     ptop = cost_once(rig.ptop, "export", "-i", path, "--format", "sqlite", "-o", "ptop.db")
     try:
