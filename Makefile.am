@@ -26,6 +26,7 @@ libptop_a_SOURCES = \
 	src/base/map.c src/base/map.h \
 	src/base/output.c src/base/output.h \
 	src/base/pool.c src/base/pool.h \
+	src/base/shorten.c src/base/shorten.h \
 	src/base/suggest.c src/base/suggest.h \
 	src/base/table.c src/base/table.h \
 	src/base/text.c src/base/text.h \
@@ -228,7 +229,7 @@ bashcompletiondir = $(datadir)/bash-completion/completions
 zshcompletiondir = $(datadir)/zsh/site-functions
 dist_doc_DATA = README.md contrib/ptop-recorder.service
 
-EXTRA_DIST = bootstrap contrib docs tests/bench tests/e2e tests/fuzz tests/run
+EXTRA_DIST = bootstrap contrib docs tests/bench tests/e2e tests/fixtures tests/fuzz tests/run
 
 # The completions follow --program-transform-name, or they would attach to Free Pascal's ptop.
 installed_name = $$(echo ptop | sed '$(transform)')

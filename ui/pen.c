@@ -2,6 +2,8 @@
 
 #include <stdarg.h>
 
+#include "base/shorten.h"
+
 static const char *escape(struct terminal *terminal, const char *text)
 {
 	terminal->escaped.size = 0;

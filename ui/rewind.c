@@ -15,6 +15,9 @@ struct error *toggle_freeze(struct app *app, UNUSED int key)
 {
 	if (app->window.is_frozen) {
 		app->window.is_frozen = false;
+		/* A baseline that nobody marked was only there to explain this window. */
+		if (app->baseline.is_implied)
+			stop_comparing(app);
 		mark_stale(app, STALE_PROFILE);
 	} else {
 		freeze(app);

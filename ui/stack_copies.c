@@ -1,8 +1,6 @@
 /* Turning DWARF stacks on for a process, and suggesting it. */
 #include "ui/app.h"
 
-/* A process is said to lack frame pointers after this many stacks, most of them broken. */
-#define HINT_STACKS 300
 #define HINT_INTERVAL (60 * SECOND)
 
 static bool has_stack_copies(const struct process *process)
@@ -42,8 +40,7 @@ void hint_at_broken_stacks(struct app *app)
 	map_for_each(slot, &app->monitor->live->machine.processes) {
 		const struct process *process = map_slot_pointer(slot);
 
-		if (process->stacks >= HINT_STACKS &&
-		    process->broken_stacks > process->stacks / 2 &&
+		if (stacks_lack_frame_pointers(process->stacks, process->broken_stacks) &&
 		    (!worst || process->broken_stacks > worst->broken_stacks) &&
 		    process->threads->exited == STILL_RUNNING && !has_stack_copies(process))
 			worst = process;

@@ -136,5 +136,5 @@ void draw_strip(struct app *app)
 		peak = MAX(peak, level);
 	}
 	draw_bars(app, scale > 0 ? MAX(peak, least_top / scale) : peak > 0 ? peak : 1);
-	draw_labels(app, peak * scale);
+	draw_labels(app, (double)timeline_peak(&app->timeline) / SLICE_LENGTH * scale);
 }

@@ -180,11 +180,11 @@ static void draw_line(struct app *app, const struct line *line, struct pen *pen)
 		draw_share(pen, line->self, current(app)->period);
 	pen_fill(pen, STYLE_PLAIN, SHARE_WIDTH + 2);
 	describe(app, line, &text);
-	pen_write(pen,
-		  entry->kind == LISTING_SOURCE ? STYLE_ACCENT
-		  : line->self			? STYLE_PLAIN
-						: STYLE_DIM,
-		  buffer_text(&text));
+	pen_cell(pen,
+		 entry->kind == LISTING_SOURCE ? STYLE_ACCENT
+		 : line->self		       ? STYLE_PLAIN
+					       : STYLE_DIM,
+		 pen_room(pen), ALIGN_LEFT, buffer_text(&text));
 }
 
 static void draw(struct app *app)

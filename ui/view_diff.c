@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#define NOTABLE_CPUS 0.01
 #define CHANGE_WIDTH 9
 
 static struct error *list(struct app *app)
@@ -56,12 +57,15 @@ static void draw_line(struct app *app, const struct line *line, struct pen *pen)
 {
 	const struct diff *diff = &app->baseline.diff;
 	const struct change *change = &diff->changes.items[line->item];
+	double cpus = change->cpus_after - change->cpus_before;
 
 	draw_total(pen, change->after ? change->after->self : 0, diff->after->period);
 	draw_total(pen, change->before ? change->before->self : 0, diff->before->period);
-	draw_change(pen, change->share_after - change->share_before, 1, "%");
+	/* A share also shrinks because others grow, and that is no news. */
+	draw_change(pen, change->share_after - change->share_before,
+		    diff->has_cpus && fabs(cpus) < NOTABLE_CPUS ? INFINITY : 1, "%");
 	if (diff->has_cpus)
-		draw_change(pen, change->cpus_after - change->cpus_before, 0.01, "");
+		draw_change(pen, cpus, NOTABLE_CPUS, "");
 	draw_key_cells(app, line, pen);
 }
 

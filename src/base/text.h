@@ -25,11 +25,6 @@ size_t text_decode(const char *text, uint32_t *character);
 size_t text_width(const char *text);
 /* How many bytes of @text fit in @width columns. */
 size_t text_prefix(const char *text, size_t width);
-/*
- * Appends @text, shortened to @width columns if it must be. Template arguments go first, innermost
- * before outermost, then the middle, so that overloads stay distinct for as long as possible.
- */
-void text_shorten(struct buffer *out, const char *text, size_t width, const char *ellipsis);
 /* The length of an operator's name at @text, whose angle brackets are not a template's. */
 size_t operator_length(const char *text);
 

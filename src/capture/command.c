@@ -141,7 +141,7 @@ struct error *command_release(struct command *command)
 	if (TEMP_FAILURE_RETRY(read(report, &code, sizeof(code))) != sizeof(code))
 		return NULL;
 	reap(command, 0);
-	if (code == ENOENT)
+	if (code == ENOENT && !strchr(command->name, '/'))
 		return error_code(code, "cannot run %s: command not found; check the name and PATH",
 				  command->name);
 	return error_system(code, "cannot run %s", command->name);

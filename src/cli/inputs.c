@@ -68,6 +68,7 @@ static struct error *load_all(struct workspace *workspace, const text_vector *pa
 					   "is a terminal");
 		TRY(session_open_file(workspace, *path, options, &session));
 		TRY(load(session));
+		TRY(session_advise_on_stacks(session));
 	}
 	return NULL;
 }

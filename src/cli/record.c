@@ -80,6 +80,8 @@ static struct error *record_snapshots(struct monitor *monitor, struct settings *
 	TRY(record_until_end(monitor, settings, NULL, status));
 	if (!finish_saves(settings, &monitor->saver) && !*status)
 		*status = EXIT_FAILURE;
+	if (!monitor->saver.requests && !settings->quiet)
+		say("nothing was saved, as no snapshot was asked for");
 	return NULL;
 }
 
@@ -103,6 +105,7 @@ static struct error *stream(struct monitor *monitor, struct settings *settings,
 	if (settings->quiet)
 		return NULL;
 	say_missed_tasks(&recorder.transcript);
+	TRY(session_advise_on_stacks(monitor->live));
 	return say_advice(&monitor->workspace);
 }
 

@@ -155,32 +155,56 @@ static uint64_t place_key(const struct string *path, uint32_t line)
 	return hash_mix((uintptr_t)path, (uint64_t)line << 48 | line >> 16);
 }
 
+/* A source line comes in many pieces. Its whole share goes on the hottest, so that the shares add
+ * up. */
+static struct error *gather_source_shares(struct annotation *annotation)
+{
+	AUTO(map_deinit) struct map sums = {};
+	AUTO(map_deinit) struct map hottest = {};
+
+	vector_for_each(line, &annotation->lines) {
+		if (line->kind != LISTING_SOURCE)
+			continue;
+
+		uint64_t key = place_key(line->path, line->number);
+		const struct listing_line *rival = map_get_pointer(&hottest, key);
+
+		if (line->period)
+			TRY(map_set(&sums, key, map_get(&sums, key) + line->period));
+		if (!rival || line->period > rival->period)
+			TRY(map_set_pointer(&hottest, key, line));
+	}
+	vector_for_each(line, &annotation->lines) {
+		uint64_t key = place_key(line->path, line->number);
+
+		if (line->kind == LISTING_SOURCE)
+			line->period =
+				map_get_pointer(&hottest, key) == line ? map_get(&sums, key) : 0;
+	}
+	return NULL;
+}
+
 static struct error *make_lines(struct annotation *annotation, const uint64_t *periods,
 				bool with_source)
 {
-	AUTO(map_deinit) struct map period_of_place = {};
 	struct source_place place = {};
+	size_t heading = 0;
 
 	for (size_t i = 0; i < annotation->instructions.count; i++) {
 		const struct instruction *instruction = &annotation->instructions.items[i];
+		size_t next = annotation->lines.count;
 
 		if (with_source)
 			TRY(add_source_line(annotation, instruction, &place));
+		if (annotation->lines.count > next)
+			heading = next;
+		if (place.path)
+			annotation->lines.items[heading].period += periods[i];
 		TRY(vector_push(&annotation->lines,
 				(struct listing_line){ LISTING_INSTRUCTION, instruction,
 						       .period = periods[i] }));
-
-		uint64_t key = place_key(place.path, place.line);
-
-		if (periods[i])
-			TRY(map_set(&period_of_place, key,
-				    map_get(&period_of_place, key) + periods[i]));
 	}
-	vector_for_each(line, &annotation->lines)
-		if (line->kind == LISTING_SOURCE)
-			line->period =
-				map_get(&period_of_place, place_key(line->path, line->number));
-	return NULL;
+	return gather_source_shares(annotation);
 }
 
 struct error *annotation_count(struct annotation *annotation, const struct query *query,

@@ -96,6 +96,19 @@ uint64_t timeline_sum(const struct timeline *timeline, struct time_range range)
 	return period_before(timeline, range.to) - period_before(timeline, range.from);
 }
 
+uint64_t timeline_peak(const struct timeline *timeline)
+{
+	uint64_t peak = 0, before = 0;
+
+	vector_for_each(point, &timeline->points) {
+		if (point != vector_last(&timeline->points) && point[1].start == point->start)
+			continue;
+		peak = MAX(peak, point->period_so_far - before);
+		before = point->period_so_far;
+	}
+	return peak;
+}
+
 static int compare_levels(const void *a, const void *b)
 {
 	return COMPARE(*(const double *)a, *(const double *)b);

@@ -21,6 +21,9 @@ MUST_CHECK struct error *timeline_update(struct timeline *timeline, const struct
 /* The sum of the periods in the slices that start in @range. */
 uint64_t timeline_sum(const struct timeline *timeline, struct time_range range);
 
+/* The highest of those sums for one slice. */
+uint64_t timeline_peak(const struct timeline *timeline);
+
 /* The stretches that stand out above the usual level, in order. */
 typedef VECTOR(struct time_range) spike_vector;
 MUST_CHECK struct error *timeline_find_spikes(const struct timeline *timeline,

@@ -271,8 +271,12 @@ static struct error *add_callers(struct walk *walk, const struct record *record)
 	    record->layout->sample_type & PERF_SAMPLE_STACK_USER) {
 		TRY(add_unwound(walk, record));
 	} else if (record->sample.chain.left && walk->user_count) {
+		bool is_broken = walk->is_broken || walk->user_count == 1;
+
 		process->stacks++;
-		process->broken_stacks += walk->is_broken || walk->user_count == 1;
+		process->broken_stacks += is_broken;
+		walk->session->stacks++;
+		walk->session->broken_stacks += is_broken;
 	}
 	walk->cpumode = PERF_RECORD_MISC_USER;
 	return walk->is_broken ? add_frame(walk, NULL, 0, FRAME_BROKEN) : NULL;

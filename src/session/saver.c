@@ -69,6 +69,7 @@ struct error *saver_request(struct saver *saver, struct time_range range, bool t
 	bool is_whole = !to_memory && !range.from && range.to == UINT64_MAX;
 	struct save *save;
 
+	saver->requests++;
 	if (saver->queue.count > MAX_WAITING_SAVES) {
 		if (!is_whole)
 			return error_new("%d saves are waiting already, which is the limit",

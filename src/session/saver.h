@@ -38,6 +38,7 @@ struct kept_file {
 struct saver {
 	struct session *session;
 	struct saver_config config;
+	uint64_t requests; /* ever */
 	VECTOR(struct save *) queue;
 	VECTOR(struct kept_file) files; /* oldest first */
 };

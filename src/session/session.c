@@ -1,5 +1,6 @@
 #include "session/session.h"
 
+#include "base/units.h"
 #include "session/ingest.h"
 
 /* However small the budget, this much of the present stays. */
@@ -162,6 +163,17 @@ struct error *session_add_record(void *context, const struct record *record)
 	default:
 		return add_task_record(session, record);
 	}
+}
+
+struct error *session_advise_on_stacks(struct session *session)
+{
+	if (!stacks_lack_frame_pointers(session->stacks, session->broken_stacks))
+		return NULL;
+	return text_vector_note(
+		&session->notes,
+		"%.0f%% of the stacks are broken for lack of frame pointers, so callers "
+		"are missing and totals too low; record with --call-graph dwarf",
+		percent(session->broken_stacks, session->stacks));
 }
 
 size_t session_bytes(const struct session *session)

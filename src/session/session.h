@@ -26,9 +26,10 @@ struct session {
 	struct binaries *binaries;
 	struct machine machine;
 	struct history history;
-	text_vector notes;    /* sentences for the user */
-	uint64_t samples;     /* ever added */
-	struct losses losses; /* ever */
+	text_vector notes;		/* sentences for the user */
+	uint64_t samples;		/* ever added */
+	struct losses losses;		/* ever */
+	uint64_t stacks, broken_stacks; /* the same as in a process, for all of them */
 
 	struct ingest *ingest;
 	/* State of the source: live.c's or file.c's. */
@@ -57,10 +58,20 @@ MUST_CHECK struct error *session_add_record(void *session, const struct record *
 MUST_CHECK struct error *session_add_losses(struct session *session, uint64_t time,
 					    const struct losses *losses);
 
+/* Adds a note if many of the stacks are broken. */
+MUST_CHECK struct error *session_advise_on_stacks(struct session *session);
+
 /* The size of everything that the history's budget covers. */
 size_t session_bytes(const struct session *session);
 /* Evicts the oldest slices until that is within @budget. */
 void session_trim(struct session *session, size_t budget);
+
+static inline bool stacks_lack_frame_pointers(uint64_t stacks, uint64_t broken)
+{
+	enum { ENOUGH_TO_JUDGE_BY = 300 };
+
+	return stacks >= ENOUGH_TO_JUDGE_BY && broken > stacks / 2;
+}
 
 static inline size_t session_counter_cells(const struct session *session)
 {

@@ -2,6 +2,7 @@
 #include "base/build_id.h"
 #include "base/clock.h"
 #include "base/cpu_set.h"
+#include "base/shorten.h"
 #include "base/suggest.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -48,6 +49,31 @@ static void names_lose_their_template_arguments_first(void **state)
 			assert_string_equal(out.data, "map<string<~>, int>::operator<(long)");
 		else if (width >= 23)
 			assert_string_equal(out.data, "map<~>::operator<(long)");
+	}
+}
+
+static void a_short_name_keeps_the_function_itself(UNUSED void **state)
+{
+	static const char *const cases[][2] = {
+		{ "app::Grid<long>::score(long) const", "~::score(long) const" },
+		{ "void std::__introsort_loop<It<long*>, long>(It<long*>)",
+		  "~__introsort_loop<~>(~)" },
+		{ "(anonymous namespace)::Parser::operator()(int)", "~::operator()(int)" },
+		{ "store::put(std::string const&, unsigned long)", "~put(std::str~ned long)" },
+		{ "core::ptr::unique::drop_in_place", "~::drop_in_place" },
+		{ "clock_nanosleep@GLIBC_2.2.5", "clock_nanosleep@GLIBC_~" },
+		{ "__memset_avx2_unaligned_erms", "__memset_av~ligned_erms" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		for (size_t width = 0; width < strlen(cases[i][0]); width++) {
+			AUTO_BUFFER struct buffer out = {};
+
+			text_shorten(&out, cases[i][0], width, "~");
+			assert_true(text_width(buffer_text(&out)) <= width);
+			if (width == 23)
+				assert_string_equal(out.data, cases[i][1]);
+		}
 	}
 }
 
@@ -140,6 +166,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(hostile_text_is_escaped_for_each_format),
 		cmocka_unit_test(names_lose_their_template_arguments_first),
+		cmocka_unit_test(a_short_name_keeps_the_function_itself),
 		cmocka_unit_test(quantities_take_units),
 		cmocka_unit_test(numbers_are_formatted_for_people),
 		cmocka_unit_test(cpu_lists_parse_and_format),
