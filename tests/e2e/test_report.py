@@ -122,6 +122,13 @@ class Stacks(Reporting):
         self.assertLess(totals["main"], 5)
         self.assertRegex(self.ptop("report", "-g"), r"broken.*\n.*under_junk\n.*heavy")
 
+    def test_totals_from_broken_stacks_come_with_a_warning(self):
+        for flags, warns in (("-fomit-frame-pointer",), True), ((), False):
+            burn = self.workload("burn.c", *flags)
+            recorded = self.attempt(PTOP, "record", "-N", "-F", 4000, "--", burn, "mix", 0.2)
+            for done in recorded, self.attempt(PTOP, "report", "--children"):
+                self.assertEqual("--call-graph dwarf" in done.stderr, warns, done.stderr)
+
     def test_dwarf_stacks_cross_code_without_frame_pointers(self):
         burn = self.workload("burn.c", "-fomit-frame-pointer")
         for unwinder in "libdw", "libunwind":

@@ -119,6 +119,10 @@ class Signals(FlightRecorder):
 
 
 class Triggers(FlightRecorder):
+    def test_a_run_that_saves_nothing_says_so(self):
+        self.refused(0, "nothing was saved", "record", "--trigger", "cpu>50", "--", "sleep", 0.1)
+        self.assertFalse(os.path.exists("perf.data"))
+
     def work_until(self, target, letter, text, count):
         self.wait_until(lambda: self.order(target, letter) or self.said(text) >= count, Path("log").read_text)
 

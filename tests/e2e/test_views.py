@@ -153,6 +153,8 @@ class Views(harness.Case):
         self.assertEqual((screen.share("heavy") > 80, screen.share("brief")), (True, 0))
         screen.press("{", "x")
         screen.wait(r"Change.*\n.*\+.* brief")
+        screen.press("Space")
+        screen.wait(r"\[Top\]")
 
     def compare_spike(self, *options):
         """The Diff view of a time without surge, against a baseline that has it."""
@@ -282,6 +284,13 @@ class Views(harness.Case):
         screen.wait(r"\[Top\]")
 
     @needs_library("zydis")
+    def test_the_shares_of_source_lines_add_up(self):
+        screen = self.open("mix", 0.6, options=("-K",))
+        screen.press("a")
+        screen.wait(r"% +burn\.c:\d+")
+        shares = re.findall(r"([\d.]+)% +burn\.c:\d+", screen.screen())
+        self.assertAlmostEqual(sum(map(float, shares)), 100, delta=2)
+
     def test_annotation_follows_a_call_and_comes_back(self):
         screen = self.open("mix", 0.6, options=("-K",))
         screen.press("/", "work", "Enter", "a")

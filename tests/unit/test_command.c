@@ -33,7 +33,7 @@ static void test_status_is_the_shells(void **state)
 	(void)state;
 	assert_int_equal(status_of("exit 7"), 7);
 	prepare(&command, (char *[]){ "./missing", NULL });
-	assert_fails(command_release(&command), "not found");
+	assert_fails(command_release(&command), "No such file");
 	assert_int_equal(command.status, 127);
 	put_file("plain", "");
 	prepare(&command, (char *[]){ "./plain", NULL });
