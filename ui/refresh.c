@@ -138,6 +138,14 @@ static bool can_move_profile(const struct app *app)
 	       history.to < app->profile_began.to + PROFILE_LIFE;
 }
 
+static struct error *make_baseline_profile(struct app *app)
+{
+	struct query query = app_query(app);
+
+	query.range = app->baseline.range;
+	return app->is_comparing ? profile_init(&app->baseline.profile, &query) : NULL;
+}
+
 static struct error *make_profiles(struct app *app)
 {
 	bool moves = can_move_profile(app);
@@ -158,8 +166,7 @@ static struct error *make_profiles(struct app *app)
 		  : profile_begin(&app->profile, &query));
 	if (!moves)
 		app->profile_began = app->profile.scan.query.range;
-	query.range = app->baseline.range;
-	return app->is_comparing ? profile_init(&app->baseline.profile, &query) : NULL;
+	return make_baseline_profile(app);
 }
 
 static struct error *make_lines(struct app *app)
@@ -212,6 +219,9 @@ static struct error *refresh_up_to(struct app *app, uint64_t most_samples)
 	    (app->staleness >= STALE_LINES ||
 	     app->window.is_frozen != app->successor.window.is_frozen)) {
 		drop_successor(app);
+		/* The window was not pinned meanwhile. */
+		app->window.range.from =
+			CLAMP(app_history(app).from, app->window.range.from, app->window.range.to);
 		mark_stale(app, STALE_PROFILE);
 	}
 	if (app->staleness >= STALE_WINDOW)
@@ -262,8 +272,7 @@ struct error *refresh_unasked(struct app *app, enum staleness staleness)
 {
 	struct successor *successor = &app->successor;
 
-	if (staleness < STALE_WINDOW || app->is_comparing ||
-	    scan_size(&app->profile.scan) <= SAMPLES_UNASKED) {
+	if (staleness < STALE_WINDOW || scan_size(&app->profile.scan) <= SAMPLES_UNASKED) {
 		mark_stale(app, staleness);
 		return refresh_up_to(app, 2 * SAMPLES_UNASKED);
 	}
@@ -279,7 +288,7 @@ struct error *refresh_unasked(struct app *app, enum staleness staleness)
 	return profile_begin(&successor->profile, &query);
 }
 
-static void succeed(struct app *app)
+static struct error *succeed(struct app *app)
 {
 	struct profile profile = TAKE_OR(app->successor.profile, (struct profile){});
 
@@ -290,6 +299,7 @@ static void succeed(struct app *app)
 	app->window.range = app->successor.window.range;
 	app->epoch = app->successor.epoch;
 	mark_stale(app, STALE_LINES);
+	return make_baseline_profile(app);
 }
 
 struct error *refresh_more(struct app *app)
@@ -302,8 +312,8 @@ struct error *refresh_more(struct app *app)
 	app->refreshed_at = clock_now();
 	app->refresh_cost += app->refreshed_at - began;
 	if (is_behind && is_complete(app, profile))
-		succeed(app);
-	else if (!is_behind && (is_complete(app, profile) || profile->is_counted != was_counted))
+		return succeed(app);
+	if (!is_behind && (is_complete(app, profile) || profile->is_counted != was_counted))
 		mark_stale(app, STALE_LINES);
 	return NULL;
 }

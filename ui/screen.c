@@ -140,7 +140,9 @@ static void draw_body(struct app *app)
 {
 	struct pen pen = pen_at(&app->terminal, Y_HEADING);
 
-	app->view->type->draw_heading(app, &pen);
+	/* The headings that are not those of a table hold figures. */
+	if (app->profile.is_counted || app->view->type->is_orderable)
+		app->view->type->draw_heading(app, &pen);
 	pen_fill(&pen, STYLE_HEADING, COLS);
 	if (app->view->lines.count) {
 		(app->view->type->draw ?: view_draw_lines)(app);
@@ -148,8 +150,9 @@ static void draw_body(struct app *app)
 	}
 	pen = pen_at(&app->terminal, Y_BODY + 1);
 	pen_printf(&pen, STYLE_DIM, "  %s",
-		   app->view == &app->views[VIEW_COUNTERS] ? "No counter readings in this window."
-							   : why_empty(app));
+		   app->view == &app->views[VIEW_COUNTERS] && app->profile.is_counted
+			   ? "No counter readings in this window."
+			   : why_empty(app));
 }
 
 void draw_screen(struct app *app)

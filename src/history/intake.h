@@ -23,7 +23,7 @@ struct arrival {
 struct intake {
 	struct arrival arrivals[INTAKE_BATCH];
 	size_t count;
-	u32_vector steps; /* their frames are not held, sonothing may be evicted before a flush */
+	u32_vector steps; /* no frame may be released before a flush, as these hold none */
 };
 
 void intake_deinit(struct intake *intake);

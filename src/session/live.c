@@ -127,7 +127,8 @@ static struct error *take_records(struct live_source *live, uint64_t deadline)
 			 live->sample_cost) /
 			16;
 	sorter_recycle(&live->sorter);
-	return NULL;
+	/* Before the next call, a query may let go of a frame that a waiting sample names. */
+	return intake_flush(&live->session->history.intake, &live->session->history.stacks);
 }
 
 static struct error *drain_rings(struct live_source *live, uint64_t now, bool is_last)

@@ -218,6 +218,20 @@ static void a_flood_is_skipped_evenly_and_owned_up_to(void **state)
 				rig->session->samples / CPUS + 1);
 }
 
+static void no_sample_waits_for_its_stack_between_polls(void **state)
+{
+	struct rig *rig = *state;
+
+	start(rig, (struct live_options){}, 2048);
+	write_samples(rig, PID, 300000);
+	rig->kernel->now = live_deadline(rig->session);
+	while (live_deadline(rig->session) <= rig->kernel->now) {
+		assert_ok(live_poll(rig->session));
+		assert_int_equal(rig->session->history.intake.count, 0);
+	}
+	assert_int_equal(rig->session->samples, 300000);
+}
+
 static void the_history_stays_within_its_budget(void **state)
 {
 	struct rig *rig = *state;
@@ -245,6 +259,7 @@ int main(void)
 		live_test(the_end_takes_in_what_is_left),
 		live_test(overwritten_samples_are_counted),
 		live_test(a_flood_is_skipped_evenly_and_owned_up_to),
+		live_test(no_sample_waits_for_its_stack_between_polls),
 		live_test(the_history_stays_within_its_budget),
 	};
 
