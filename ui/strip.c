@@ -84,11 +84,13 @@ static void draw_bars(struct app *app, double top)
 		double level = x >= 1 && x <= strip_width() ? level_at(app, x) : -1;
 		bool is_in_baseline =
 			app->baseline.is_set && column_is_in(app, x, app->baseline.range);
+		bool is_in_window = column_is_in(app, x, window);
 
-		if (column_is_in(app, x, window))
+		if (is_in_window && level >= 0)
 			pen_bar(&pen, app->window.is_frozen ? STYLE_WARNING : STYLE_WARM,
 				level / top);
-		else if (column_is_in(app, x + 1, window) || column_is_in(app, x - 1, window))
+		else if (!is_in_window &&
+			 (column_is_in(app, x + 1, window) || column_is_in(app, x - 1, window)))
 			pen_write(&pen, STYLE_BOLD, column_is_in(app, x + 1, window) ? "[" : "]");
 		else if (level < 0)
 			pen_write(&pen, STYLE_PLAIN, " ");
