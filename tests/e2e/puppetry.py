@@ -46,7 +46,9 @@ class Case(harness.Case):
 
     def unseen(self, *command, meanwhile=lambda: None, **how):
         """Records with ptop stopped, so that all from `await go` to `say done` is within one poll."""
-        recorder = self.start(self.puppet(name="starter"), "say", "ready", "await", "go", "exec", *command, **how)
+        # With the build-id of another puppet, the starter could lend it names.
+        starter = self.puppet(name="starter", hot="in_starter")
+        recorder = self.start(starter, "say", "ready", "await", "go", "exec", *command, **how)
         self.heard("ready")
         recorder.send_signal(signal.SIGSTOP)
         self.wait_until(lambda: self.state(recorder.pid) == "T", "ptop to stop")

@@ -102,8 +102,8 @@ class Live(harness.Case):
 
     def test_counting_from_now_never_calls_a_busy_target_idle(self):
         screen = self.watch("-d", 1000, "--window", 1000)
-        screen.press("z")
-        screen.wait("Waiting for samples")
+        # In its first second ptop fills an empty screen without waiting for the delay.
+        screen.until(lambda: screen.press("z") or "Waiting for samples" in screen.screen(), "an empty window")
         screen.press("Space", "z", "Space")
         screen.wait("FROZEN(.*\n)*.*% .* (heavy|medium|light)")
 
