@@ -107,8 +107,7 @@ static bool is_complete(const struct app *app, const struct profile *profile)
 
 static struct error *complete(const struct app *app, struct profile *profile, uint64_t deadline)
 {
-	if (!profile->is_counted)
-		TRY(profile_advance(profile, deadline));
+	TRY(profile_advance(profile, deadline));
 	return profile->is_counted && !is_complete(app, profile)
 		       ? profile_advance_calls(profile, deadline)
 		       : NULL;

@@ -89,6 +89,8 @@ struct error *profile_advance(struct profile *profile, uint64_t deadline)
 		profile, TREND_POINTS / ((double)time_range_length(scan->query.range) + 1)
 	};
 
+	if (profile->is_counted)
+		return NULL;
 	for (; profile->next_source < scan->sources.count; profile->next_source++) {
 		struct source *source = &scan->sources.items[profile->next_source];
 

@@ -256,15 +256,13 @@ static ALWAYS_INLINE MUST_CHECK struct error *scan_slice(struct scan *scan, stru
 	return NULL;
 }
 
-/* The same for all the samples, session by session, in time order. */
+/* The same for all the samples, session by session, in time order. Once for each range. */
 static ALWAYS_INLINE MUST_CHECK struct error *scan_samples(struct scan *scan, scan_visitor *visit,
 							   void *context)
 {
-	vector_for_each(source, &scan->sources) {
-		source->volume = (struct volume){};
+	vector_for_each(source, &scan->sources)
 		vector_for_each(slice, &source->slices)
 			TRY(scan_slice(scan, source, *slice, &source->volume, visit, context));
-	}
 	return NULL;
 }
 
