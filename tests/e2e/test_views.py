@@ -291,6 +291,7 @@ class Views(harness.Case):
         shares = re.findall(r"([\d.]+)% +burn\.c:\d+", screen.screen())
         self.assertAlmostEqual(sum(map(float, shares)), 100, delta=2)
 
+    @needs_library("zydis")
     def test_annotation_follows_a_call_and_comes_back(self):
         screen = self.open("mix", 0.6, options=("-K",))
         screen.press("/", "work", "Enter", "a")
