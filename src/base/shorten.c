@@ -45,8 +45,7 @@ static void elide_middle(struct buffer *out, const char *text, size_t width, con
 	buffer_puts(out, text);
 }
 
-/* Where a function's parameters begin, or NULL. Also finds each "::" before them, outside brackets.
- */
+/* Where the parameters begin, or NULL. Also finds each "::" before them, outside brackets. */
 static const char *find_parameters(const char *text, const char **scopes, size_t most,
 				   size_t *count)
 {

@@ -24,7 +24,7 @@ struct ring {
 	struct perf_event_mmap_page *page; /* NULL unless the ring is open */
 	const uint8_t *data;
 	struct ring_shape shape;
-	uint64_t head, tail; /* the bytes between these are markedfor the next copy */
+	uint64_t head, tail; /* the bytes between these are marked for the next copy */
 	bool owes_loss;	     /* it was found full, and the kernel's LOST record is yet to come */
 };
 

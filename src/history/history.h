@@ -111,8 +111,7 @@ MUST_CHECK struct error *history_slice_for(struct history *history, uint64_t tim
 					   struct slice **slice);
 /*
  * Fills in the context's period_high. There is at least one step, the innermost first;
-the sample
- * has its stack by the time that its slice is sealed.
+ * the sample has its stack by the time that its slice is sealed.
  */
 MUST_CHECK struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
 					    struct context_key *context, const uint32_t *steps,

@@ -155,8 +155,7 @@ static uint64_t place_key(const struct string *path, uint32_t line)
 	return hash_mix((uintptr_t)path, (uint64_t)line << 48 | line >> 16);
 }
 
-/* A source line comes in many pieces. Its whole share goes on the hottest, so that the shares add
- * up. */
+/* A source line comes in pieces. The hottest gets its whole share, so that the shares add up. */
 static struct error *gather_source_shares(struct annotation *annotation)
 {
 	AUTO(map_deinit) struct map sums = {};
