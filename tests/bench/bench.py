@@ -47,6 +47,7 @@ def samples_in(rig: Rig, path: Word) -> int:
 
 def save_history(pid: int, path: Path) -> None:
     path.unlink(missing_ok=True)
+    assert pid > 1
     os.kill(pid, signal.SIGUSR2)
     wait_until(path.exists, "snapshot")
 
@@ -97,8 +98,8 @@ def pauses(rig: Rig) -> None:
 def recording(rig: Rig) -> Path:
     path = Path("million.data")
     if not path.exists():
-        run("perf", "record", "-N", "-o", path, "-g", "-e", "cpu-clock", "-F", 25000, "-m", 2048,
-            "--", rig.service(), 2, 20)
+        run("perf", "record", "-N", "-o", path, "-g", "-e", "cpu-clock", "-F", 20000, "-m", 2048,
+            "--", rig.service(), 2, 25)
     return path
 
 
@@ -161,8 +162,8 @@ def show_latencies(what: str, times: list[float]) -> None:
 
 
 def fill_history(pid: int) -> None:
-    """Waits until a process sampled at 25 kHz has given more than 64 MB can hold."""
-    wait_until(lambda: cpu_seconds(pid) * 25000 > 3_500_000, "full history", 300, 0.5)
+    """Waits until a process sampled at 20 kHz has given more than 64 MB can hold."""
+    wait_until(lambda: cpu_seconds(pid) * 20000 > 3_500_000, "full history", 300, 0.5)
 
 
 @benchmark
@@ -170,7 +171,7 @@ def keys(rig: Rig) -> None:
     """from a key to the new screen, with the window on all of a full 64 MB history"""
     # The long delay keeps a periodic redraw from passing for an answer.
     with Child(rig.service(), 2, 600) as child, Terminal(
-            rig.ptop, "-e", "cpu-clock", "-F", 25000, "-m", 1024, "--window", "all", "-d", 3600,
+            rig.ptop, "-e", "cpu-clock", "-F", 20000, "-m", 1024, "--window", "all", "-d", 3600,
             "-p", child.pid) as terminal:
         fill_history(child.pid)
         for what, presses in [("move", ["Down", "Up"]), ("freeze and resume", ["f", "f"]),
@@ -283,7 +284,7 @@ def reach(rig: Rig) -> None:
     """how much the default history holds; a high rate fills it sooner with the same samples"""
     path = Path("reach.data")
     with Child(rig.service(), 2, 600) as child, Child(
-            rig.ptop, "record", "--snapshot", "--no-buildid-cache", "-e", "cpu-clock", "-F", 25000,
+            rig.ptop, "record", "--snapshot", "--no-buildid-cache", "-e", "cpu-clock", "-F", 20000,
             "-m", 1024, "-o", path, "-p", child.pid) as recorder:
         fill_history(child.pid)
         show("resident memory", f"{megabytes(recorder.pid, 'VmRSS'):.0f} MB")

@@ -93,7 +93,8 @@ class Child:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with contextlib.suppress(ProcessLookupError):
+        # Once it has been reaped, its pid may be another process's.
+        if self.process.returncode is None:
             os.killpg(self.pid, signal.SIGKILL)
         self.process.wait()
 
@@ -112,13 +113,18 @@ class Terminal:
         self.started = time.monotonic()
         self.ask("respawn-pane -k " + shlex.join(map(str, command)))
         self.pid = int(self.ask("display-message -p '#{pane_pid}'"))
+        if self.pid <= 1:
+            raise Failure(f"tmux did not start {command[0]}")
+        # Unlike the pid, this never comes to mean another process.
+        self.pidfd = os.pidfd_open(self.pid)
 
     def __enter__(self) -> Terminal:
         return self
 
     def __exit__(self, *_: object) -> None:
         with contextlib.suppress(ProcessLookupError):
-            os.kill(self.pid, signal.SIGKILL)
+            signal.pidfd_send_signal(self.pidfd, signal.SIGKILL)
+        os.close(self.pidfd)
         with contextlib.suppress(BrokenPipeError):
             self.tmux.communicate("kill-server\n")
 

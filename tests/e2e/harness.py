@@ -190,8 +190,11 @@ class Terminal:
 
     def close(self, shell):
         """Kills the command first: hung up on while it exits, LeakSanitizer can spin for ever."""
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(shell, signal.SIGKILL)
+        # Only while tmux still has the shell as its child is the pid sure to be the shell's.
+        pane = self.case.attempt(*self.tmux, "display", "-p", "#{pane_pid} #{pane_dead}").stdout
+        if shell > 1 and pane.split() == [str(shell), "0"]:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(shell, signal.SIGKILL)
         self.case.attempt(*self.tmux, "kill-server")
 
     def ask(self, variable):
@@ -201,6 +204,11 @@ class Terminal:
     def pid(self):
         shell = self.ask("pane_pid")
         return int(Path(f"/proc/{shell}/task/{shell}/children").read_text().split()[0])
+
+    def signal(self, number):
+        pid = self.pid
+        self.case.assertGreater(pid, 1)
+        os.kill(pid, number)
 
     def screen(self, *options):
         return self.case.call(*self.tmux, "capture-pane", "-p", *options)

@@ -294,12 +294,17 @@ finally:
 @needs_root
 class Kernel(puppetry.Case):
     def test_recording_of_another_kernel(self):
+        with open("/proc/kallsyms") as symbols:
+            if not any(int(line.split()[0], 16) for line in symbols):
+                self.skipTest("this kernel hides its symbols")
+        if b"GNU\0" not in Path("/sys/kernel/notes").read_bytes():
+            self.skipTest("this kernel has no build-id")
         self.ptop("record", "-e", "cpu-clock", "-F", 4000, "--no-buildid-cache", "--",
                   "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=20")
         listed = [line.split()[0] for line in self.ptop("buildid-list").splitlines() if "kernel" in line]
         names = self.samples(dso="[kernel.kallsyms]")
-        if not listed or any(name.startswith("[unknown") for name in names):
-            self.skipTest("this kernel has no build-id, or hides its symbols")
+        self.assertTrue(names)
+        self.assertEqual([name for name in names if name.startswith("[unknown")], [])
         build = bytes.fromhex(listed[0])
         Path("perf.data").write_bytes(Path("perf.data").read_bytes().replace(build, build[::-1]))
         self.drop_saved_names()

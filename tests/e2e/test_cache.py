@@ -87,10 +87,14 @@ class Saving(Case):
             os.remove(file)
         self.assertEqual(self.table("report", "--children"), rows)
         self.assertIn("original", self.samples(dso="anonymous"))
-        if not self.attempt("unshare", "-m", "true").returncode:
-            other_kernel = 'mount --bind /dev/null /sys/kernel/notes; mount --bind /dev/null /proc/kallsyms; exec "$@"'
-            self.assertEqual(self.call("unshare", "-m", "sh", "-ec", other_kernel, "sh", PTOP, "report", "--children"),
-                             self.ptop("report", "--children"))
+
+    def test_saved_names_need_no_kernel_either(self):
+        self.need_namespaces()
+        self.ptop("record", "-F", 4000, "--no-buildid-cache", "--", self.puppet(), *BURN, "storm", 200)
+        self.assertTrue(self.samples(dso="[kernel.kallsyms]"))
+        other_kernel = 'mount --bind /dev/null /sys/kernel/notes; mount --bind /dev/null /proc/kallsyms; exec "$@"'
+        self.assertEqual(self.call("unshare", "-m", "sh", "-ec", other_kernel, "sh", PTOP, "report", "--children"),
+                         self.ptop("report", "--children"))
 
 
 class Commands(Case):

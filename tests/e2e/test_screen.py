@@ -35,9 +35,9 @@ class Live(harness.Case):
         screen.wait(r"the earlier one is\s+perf\.data\.2")
 
     def test_a_large_window_keeps_growing_and_saves_what_it_shows(self):
-        screen = self.watch("-F", 50000, "-m", "4M", "--window", "all")
-        if not re.search(r" 50000 Hz", screen.screen()):
+        if int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text()) < 20000:
             self.skipTest("the kernel allows no such rate")
+        screen = self.watch("-F", 20000, "-m", "4M", "--window", "all")
         self.wait_for_samples(screen, 200000)
         screen.press("s")
         saved = screen.wait(r"FROZEN(?:.*\n)*.*saved ([\d,]+) samples")[1]
@@ -56,7 +56,7 @@ class Live(harness.Case):
     def test_sigusr2_saves_and_export_follows_the_filter(self):
         screen = self.watch()
         screen.wait("medium")
-        os.kill(screen.pid, signal.SIGUSR2)
+        screen.signal(signal.SIGUSR2)
         screen.wait("LIVE(.*\n)*.*saved .* to perf.data")
         screen.press("Space", "/", "medium", "Enter", "X", "2")
         name = screen.wait(r"exported .* to (\S+)")[1]
@@ -175,17 +175,17 @@ class Live(harness.Case):
             with self.subTest(number.name):
                 screen = self.watch()
                 self.assertEqual(screen.ask("alternate_on"), "1")
-                os.kill(screen.pid, number)
+                screen.signal(number)
                 screen.wait(f"exit status {128 + number}")
                 self.assertEqual([screen.ask(flag) for flag in ("alternate_on", "cursor_flag", "mouse_any_flag")], ["0", "1", "0"])
                 self.assertRegex(self.call("stty", "-a", "-F", screen.ask("pane_tty")), r" icanon .* echo ")
 
     def test_suspending_gives_the_terminal_back(self):
         screen = self.watch(prefix="trap : TSTP;")
-        os.kill(screen.pid, signal.SIGTSTP)
+        screen.signal(signal.SIGTSTP)
         screen.until(lambda: screen.ask("alternate_on") == "0", "the normal screen")
         screen.until(lambda: ") T " in Path(f"/proc/{screen.pid}/stat").read_text(), "ptop to stop")
-        os.kill(screen.pid, signal.SIGCONT)
+        screen.signal(signal.SIGCONT)
         screen.wait("LIVE(.*\n)*.*heavy")
 
     def test_a_hangup_ends_ptop_and_its_command(self):

@@ -72,7 +72,7 @@ class Signals(FlightRecorder):
     @needs("perf")
     def test_tasks_older_than_the_history_keep_their_names(self):
         target = self.obedient(0.1)
-        recorder = self.recorder("--snapshot", "-N", "--history", "1M", "-F", 25000, "--keep", 1,
+        recorder = self.recorder("--snapshot", "-N", "--history", "1M", "-F", 20000, "--keep", 1,
                                  "-e", ",".join(["cpu-clock"] * 4), "-p", target.pid)
         self.order(target, "h")
 

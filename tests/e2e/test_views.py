@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 import time
+import unittest
 from pathlib import Path
 
 import harness
@@ -240,11 +241,11 @@ class Views(harness.Case):
         screen.wait_gone("Sort keys")
         self.assertIn("Command", screen.screen())
 
+    @unittest.skipIf(os.sysconf("SC_PAGESIZE") > 4096, "large pages give too few page faults")
     def test_queued_keys_act_on_whole_lines_in_a_large_window(self):
         self.ptop("record", "-N", "-m", "8M", "-e", "page-faults", "-c", 1, "--", "sh", "-c",
                   "for i in $(seq 40); do dd if=/dev/zero of=/dev/null bs=1900K count=1; done; " * 7)
-        if sum(int(row["samples"]) for row in self.table("report", "--comms", "dd")) <= 100000:
-            self.skipTest("there were too few page faults")
+        self.assertGreater(sum(int(row["samples"]) for row in self.table("report", "--comms", "dd")), 100000)
         screen = Terminal(self, PTOP, "-i", "perf.data")
         screen.wait("Quit")
         screen.press("c", "Tab", "Tab")

@@ -237,12 +237,10 @@ static void survives_rivals_and_kills(void **state)
 		int status;
 
 		for (size_t index = 0; index < ARRAY_SIZE(children); index++)
-			if (!(children[index] = fork()))
+			if (!(children[index] = start_child()))
 				churn();
-		assert_true(children[0] > 0 && children[1] > 0);
 		usleep((useconds_t)random_below(&seed, 5000));
-		kill(children[0], SIGKILL);
-		waitpid(children[0], &status, 0);
+		end_child(children[0]);
 		waitpid(children[1], &status, 0);
 		assert_int_equal(status, 0);
 	}

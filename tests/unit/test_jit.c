@@ -170,9 +170,15 @@ static void untrusted_maps(void **state)
 	assert_refused();
 	assert_true(shell("echo 1000 10 stale >" MAP " && touch -d 2001-01-01 " MAP));
 	assert_refused();
+}
+
+static void map_of_another_user(void **state)
+{
+	(void)state;
+	need(!geteuid(), "root, to give a file away");
 	put_file(MAP, "1000 10 planted\n");
-	if (!chown(MAP, geteuid() + 1, -1))
-		assert_refused();
+	assert_int_equal(chown(MAP, 1, -1), 0);
+	assert_refused();
 }
 
 static void forked_child(void **state)
@@ -432,6 +438,7 @@ int main(void)
 		jit_test(map_written_at_exit),
 		jit_test(reused_pid),
 		jit_test(untrusted_maps),
+		jit_test(map_of_another_user),
 		jit_test(forked_child),
 		jit_test(forked_child_of_a_reused_address),
 		jit_test(map_that_piles_up_lines),

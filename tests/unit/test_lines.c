@@ -103,6 +103,8 @@ static void demangles_inlined_names(void **state)
 	assert_int_equal(places.count, 2);
 #ifdef HAVE_LIBIBERTY
 	assert_string_equal(string_text(places.places[0].inlined), "n::f(int)");
+#else
+	assert_string_equal(string_text(places.places[0].inlined), "f");
 #endif
 	code_fixture_deinit(&fixture);
 }
@@ -212,9 +214,8 @@ static void reads_source_with_care(void **state)
 	struct source_text text;
 
 	put_file("p.c", program);
-	assert_true(shell(
-		"cc -Wl,--build-id -o p p.c && touch -d 2001-01-01 p && chmod 644 p.c && "
-		"umask 022 && mkfifo pipe && truncate -s 1G huge && install -m 600 p.c private"));
+	assert_true(shell("cc -Wl,--build-id -o p p.c && touch -d 2001-01-01 p && chmod 644 p.c && "
+			  "umask 022 && mkfifo pipe && truncate -s 1G huge"));
 	code_fixture_init(&fixture, false);
 
 	struct binary *binary = code_fixture_file(&fixture, "p");
@@ -227,10 +228,7 @@ static void reads_source_with_care(void **state)
 	assert_refused(binary, scratch, "absent", "not on this machine");
 	assert_refused(binary, scratch, "pipe", "not a regular file");
 	assert_refused(binary, scratch, "huge", "larger than");
-	if (!access("/sys/devices/system/cpu/online", R_OK))
-		assert_refused(binary, "/sys", "devices/system/cpu/online", "not a regular file");
-	if (!geteuid())
-		assert_refused(binary, scratch, "private", "private");
+	assert_refused(binary, "/sys", "devices/system/cpu/online", "not a regular file");
 	code_fixture_deinit(&fixture);
 }
 
@@ -253,6 +251,8 @@ static void keeps_to_what_the_owner_can_reach(void **state)
 
 	assert_refused(binary, scratch, "closed/open/p.c", "private");
 	assert_refused(binary, scratch, "link", "private");
+	assert_true(shell("install -m 600 p.c private"));
+	assert_refused(binary, scratch, "private", "private");
 	assert_ok(binary_read_source(binary, "/etc/passwd", &text));
 	assert_true(text.lines.count);
 	text_vector_free(&text.lines);

@@ -46,14 +46,6 @@ static void restart(bool live)
 	start(live);
 }
 
-static void need(bool is_there, const char *what)
-{
-	if (!is_there) {
-		print_message("needs %s\n", what);
-		skip();
-	}
-}
-
 static void build_with(const char *compiler, const char *options)
 {
 	put_file("a.c", program);
@@ -455,16 +447,40 @@ static void saved_names(void **state)
 	assert_name(present, names[1].start, "last");
 }
 
-static uint16_t free_loopback_port(void)
+static int listen_on_loopback(uint16_t *port)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET,
 				       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
-	AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM, 0);
+	int fd = socket(AF_INET, SOCK_STREAM, 0);
 	socklen_t size = sizeof(address);
 
-	need(!bind(fd, (void *)&address, size) && !getsockname(fd, (void *)&address, &size),
+	need(!bind(fd, (void *)&address, size) && !getsockname(fd, (void *)&address, &size) &&
+		     !listen(fd, 1),
 	     "a loopback interface");
-	return ntohs(address.sin_port);
+	*port = ntohs(address.sin_port);
+	return fd;
+}
+
+/* Stands in for debuginfod, which cannot be told to listen on loopback alone. */
+static _Noreturn void serve_debug_file(int listener, const struct build_id *id, const char *path)
+{
+	struct path wanted = path_format("GET /buildid/%s/debuginfo ", build_id_format(id).text);
+	struct buffer file = {};
+
+	alarm(60);
+	if (failed(read_file(path, GIB, &file)))
+		_exit(1);
+	for (;;) {
+		AUTO_CLOSE int client = accept(listener, NULL, NULL);
+		char request[4096] = "";
+		bool is_known = read(client, request, sizeof(request) - 1) > 0 &&
+				!strncmp(request, wanted.text, strlen(wanted.text));
+		size_t size = is_known ? file.size : 0;
+
+		dprintf(client, "HTTP/1.0 %s\r\nContent-Length: %zu\r\n\r\n",
+			is_known ? "200 OK" : "404 Not Found", size);
+		error_free(write_all(client, "the client", file.data, size));
+	}
 }
 
 static void fetched_from_debuginfod(void **state)
@@ -473,36 +489,24 @@ static void fetched_from_debuginfod(void **state)
 #ifndef HAVE_DEBUGINFOD
 	need(false, "libdebuginfod");
 #endif
-	need(shell("command -v debuginfod debuginfod-find >/dev/null"), "debuginfod");
 	build("-g");
 	assert_true(shell("mkdir served && cp a.so served && strip a.so"));
 
 	struct build_id id = built_id();
-	struct label port = format_label("%u", free_loopback_port());
-	pid_t server = fork();
+	uint16_t port;
+	AUTO_CLOSE int listener = listen_on_loopback(&port);
+	pid_t server = start_child();
 
-	if (!server) {
-		if (freopen("log", "w", stdout) && freopen("log", "a", stderr))
-			execlp("debuginfod", "debuginfod", "-d", "index", "-p", port.text, "-F",
-			       "served", NULL);
-		_exit(1);
-	}
-	setenv("DEBUGINFOD_URLS", format_label("http://127.0.0.1:%s", port.text).text, true);
+	if (!server)
+		serve_debug_file(listener, &id, "served/a.so");
+	setenv("DEBUGINFOD_URLS", format_label("http://127.0.0.1:%u", port).text, true);
 	setenv("no_proxy", "127.0.0.1", true);
 	unsetenv("XDG_CACHE_HOME");
-
-	bool is_ready = shell("for i in $(seq 100); do DEBUGINFOD_CACHE_PATH=$PWD/probe$i "
-			      "debuginfod-find debuginfo %s >/dev/null 2>&1 && exit; sleep 0.1; "
-			      "done; exit 1",
-			      build_id_format(&id).text);
-
 	start(true);
 
 	const char *name = symbols_name(&fixture, use("a.so"), offset_of("hidden"));
 
-	kill(server, SIGKILL);
-	waitpid(server, NULL, 0);
-	need(is_ready, "a debuginfod that starts");
+	end_child(server);
 	assert_string_equal(name, "hidden");
 }
 

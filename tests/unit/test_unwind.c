@@ -87,9 +87,8 @@ static pid_t start_program(void)
 
 	assert_int_equal(pipe(ready), 0);
 
-	pid_t pid = fork();
+	pid_t pid = start_child();
 
-	assert_true(pid >= 0);
 	if (!pid) {
 		dup2(ready[1], STDOUT_FILENO);
 		close(ready[1]);
@@ -156,10 +155,9 @@ static void run_init(struct run *run, const char *flags, const char *enter, cons
 
 	*run = (struct run){};
 	uname(&host);
-	if (failed(unwinder_new(UNWINDER_LIBUNWIND, host.machine, &run->libunwind))) {
-		print_message("there are no unwinders for %s\n", host.machine);
-		skip();
-	}
+	need(!strcmp(host.machine, "x86_64") || !strcmp(host.machine, "aarch64"),
+	     "x86-64 or aarch64");
+	assert_ok(unwinder_new(UNWINDER_LIBUNWIND, host.machine, &run->libunwind));
 	put_file("p.c", program);
 	assert_true(shell("cc -O1 -w -fomit-frame-pointer -Wl,--build-id -DENTER='%s' -DBODY='%s' "
 			  "-o p p.c %s",
@@ -173,8 +171,7 @@ static void run_init(struct run *run, const char *flags, const char *enter, cons
 		code_fixture_init(&run->fixture, true);
 		assert_ok(read_lines(maps, "maps", add_range, run));
 	}
-	kill(pid, SIGKILL);
-	waitpid(pid, NULL, 0);
+	end_child(pid);
 	if (!sampled) {
 		unwinder_free(run->libunwind);
 		print_message("perf events are not allowed here\n");

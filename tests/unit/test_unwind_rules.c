@@ -48,9 +48,10 @@ static void unwinds_aarch64(void **state)
 	struct unwound chain;
 
 	(void)state;
-	need_program("aarch64-linux-gnu-gcc");
+	need_program("aarch64-linux-gnu-as");
 	put_file("p.s", aarch64_program);
-	assert_true(shell("aarch64-linux-gnu-gcc -nostdlib -static -Wl,--build-id -o p p.s"));
+	assert_true(shell(
+		"aarch64-linux-gnu-as -o p.o p.s && aarch64-linux-gnu-ld --build-id -o p p.o"));
 	code_fixture_init(&fixture, false);
 	assert_ok(unwinder_new(UNWINDER_LIBDW, "aarch64", &unwinder));
 

@@ -1,7 +1,9 @@
 #include "testing.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 void check_ok(struct error *error, const char *file, int line)
 {
@@ -75,4 +77,28 @@ bool shell(const char *format, ...)
 	vsnprintf(command, sizeof(command), format, arguments);
 	va_end(arguments);
 	return !system(command);
+}
+
+void need(bool is_there, const char *what)
+{
+	if (!is_there) {
+		print_message("needs %s\n", what);
+		skip();
+	}
+}
+
+pid_t start_child(void)
+{
+	pid_t child = fork();
+
+	assert_true(child >= 0);
+	return child;
+}
+
+void end_child(pid_t child)
+{
+	/* To kill(), 1 is init, and 0 and below are whole groups of processes. */
+	assert_true(child > 1);
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
 }

@@ -36,3 +36,11 @@ void put_file(const char *path, const char *text);
 
 /* Runs a shell command, such as a compiler, and tells whether it succeeded. */
 PRINTF(1, 2) bool shell(const char *format, ...);
+
+/* Skips the test unless @is_there. It must be a fact about the machine, never about ptop. */
+void need(bool is_there, const char *what);
+
+/* Like fork(), but the test fails if there is no child. */
+pid_t start_child(void);
+/* Kills and reaps what start_child() returned. */
+void end_child(pid_t child);

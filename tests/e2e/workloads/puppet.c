@@ -241,6 +241,22 @@ static void say(const char *path)
 	must(file && fprintf(file, "%d", getpid()) && !fclose(file) && !rename(draft, path), path);
 }
 
+static pid_t recorder;
+
+/* Once the recorder has died, the parent is init or a subreaper, which must get no signal. */
+static void ask_for_snapshot(void)
+{
+	char path[64], name[32] = "";
+
+	sprintf(path, "/proc/%d/comm", recorder);
+
+	FILE *comm = fopen(path, "r");
+
+	must(comm && fgets(name, sizeof(name), comm) && !fclose(comm), path);
+	if (recorder > 1 && getppid() == recorder && strstr(name, "ptop"))
+		kill(recorder, SIGUSR2);
+}
+
 static void step(const char *verb, char **rest)
 {
 	const char *word = *rest;
@@ -268,7 +284,7 @@ static void step(const char *verb, char **rest)
 	ON("rename") prctl(PR_SET_NAME, word);
 	ON("shell") must(!system(word), word);
 	ON("sleep") usleep(amount * 1e6);
-	ON("signal") kill(getppid(), SIGUSR2);
+	ON("signal") ask_for_snapshot();
 	ON("say") say(word);
 	ON("await") while (access(word, F_OK)) usleep(2000);
 	ON("busy") while (access(word, F_OK)) { FOR(0.002) total += rand(); usleep(5000); }
@@ -278,6 +294,7 @@ static void step(const char *verb, char **rest)
 
 int main(int argc, char **argv)
 {
+	recorder = getppid();
 	for (int i = 1; i + 1 < argc; i += 2)
 		step(argv[i], argv + i + 1);
 	return 0;
