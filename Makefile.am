@@ -27,6 +27,8 @@ libptop_a_SOURCES = \
 	src/base/output.c src/base/output.h \
 	src/base/pool.c src/base/pool.h \
 	src/base/shorten.c src/base/shorten.h \
+	src/base/spool.c src/base/spool.h \
+	src/base/stream.c src/base/stream.h \
 	src/base/suggest.c src/base/suggest.h \
 	src/base/table.c src/base/table.h \
 	src/base/text.c src/base/text.h \
@@ -70,6 +72,7 @@ libptop_a_SOURCES = \
 	src/symbols/jit_formats.c src/symbols/jit_formats.h \
 	src/symbols/kernel_symbols.c src/symbols/kernel_symbols.h \
 	src/symbols/line_index.c src/symbols/line_index.h \
+	src/symbols/line_lookup.c src/symbols/line_lookup.h \
 	src/symbols/lines.c src/symbols/lines.h \
 	src/symbols/loading.c \
 	src/symbols/plt.c src/symbols/plt.h \
@@ -106,6 +109,7 @@ libptop_a_SOURCES = \
 	src/capture/refusal.c src/capture/refusal.h \
 	src/capture/ring.c src/capture/ring.h \
 	src/capture/ring_sets.c \
+	src/capture/roster.c src/capture/roster.h \
 	src/capture/sampling.c \
 	src/capture/target.c \
 	src/capture/tracepoints.c src/capture/tracepoints.h \
@@ -128,14 +132,17 @@ libptop_a_SOURCES = \
 	src/perfdata/trailer_write.c \
 	src/perfdata/writer.c src/perfdata/writer.h \
 	src/session/file.c src/session/file.h \
+	src/session/idle.c src/session/idle.h \
 	src/session/ingest.c src/session/ingest.h \
 	src/session/live.c src/session/live.h \
 	src/session/reconcile.c src/session/reconcile.h \
-	src/session/recorder.c src/session/recorder.h \
-	src/session/replay.c src/session/replay.h \
-	src/session/saver.c src/session/saver.h \
+	src/save/hits.c src/save/hits.h \
+	src/save/names.c src/save/names.h \
+	src/save/recorder.c src/save/recorder.h \
+	src/save/replay.c src/save/replay.h \
+	src/save/saver.c src/save/saver.h \
 	src/session/session.c src/session/session.h \
-	src/session/transcript.c src/session/transcript.h \
+	src/save/dump.c src/save/dump.h \
 	src/query/annotation.c src/query/annotation.h \
 	src/query/calls.c \
 	src/query/counters.c src/query/counters.h \

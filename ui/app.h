@@ -87,6 +87,8 @@ struct app {
 	struct monitor *monitor;
 	struct ui_options options;
 	struct terminal terminal;
+	struct keyboard keyboard;
+	size_t notes_told;
 	bool is_done, has_keys_waiting;
 
 	/* What is asked. */
@@ -205,6 +207,7 @@ size_t moved_index(size_t index, int key, size_t page);
 /* mouse.c, prompt.c */
 MUST_CHECK struct error *handle_mouse(struct app *app, struct mouse mouse);
 MUST_CHECK struct error *handle_prompt_key(struct app *app, int key);
+MUST_CHECK struct error *handle_paste(struct app *app);
 struct error *open_filter(struct app *app, int key);
 struct error *search(struct app *app, int key);
 

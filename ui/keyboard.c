@@ -5,9 +5,16 @@
  */
 #include "ui/keyboard.h"
 
+#include "base/clock.h"
+
 #define REST_OF_REPORT_MS 50
 #define LONGEST_SEQUENCE 32
 #define KEY_DELETE 127
+/* A paste whose text stops coming for this long is over, in case its closing mark was lost. */
+#define MARKED_PASTE_PAUSE SECOND
+#define UNMARKED_PASTE_PAUSE (50 * MILLISECOND)
+/* Nobody types this many different keys between two looks at the keyboard. */
+#define DISTINCT_KEYS_OF_PASTE 10
 
 void keyboard_init(void)
 {
@@ -15,13 +22,17 @@ void keyboard_init(void)
 		const char *sequence;
 		int key;
 	} spellings[] = {
-		{ "\033[<", KEY_SGR_MOUSE }, { "\033[M", KEY_X10_MOUSE }, { "\033[A", KEY_UP },
-		{ "\033[B", KEY_DOWN },	     { "\033[C", KEY_RIGHT },	  { "\033[D", KEY_LEFT },
-		{ "\033[Z", KEY_BTAB },	     { "\033[H", KEY_HOME },	  { "\033OH", KEY_HOME },
-		{ "\033[1~", KEY_HOME },     { "\033[F", KEY_END },	  { "\033OF", KEY_END },
-		{ "\033[4~", KEY_END },	     { "\033OP", KEY_F(1) },	  { "\033[11~", KEY_F(1) },
-		{ "\033OR", KEY_F(3) },	     { "\033[13~", KEY_F(3) },	  { "\033OS", KEY_F(4) },
-		{ "\033[14~", KEY_F(4) },
+		{ "\033[<", KEY_SGR_MOUSE },	{ "\033[M", KEY_X10_MOUSE },
+		{ "\033[A", KEY_UP },		{ "\033[B", KEY_DOWN },
+		{ "\033[C", KEY_RIGHT },	{ "\033[D", KEY_LEFT },
+		{ "\033[Z", KEY_BTAB },		{ "\033[H", KEY_HOME },
+		{ "\033OH", KEY_HOME },		{ "\033[1~", KEY_HOME },
+		{ "\033[F", KEY_END },		{ "\033OF", KEY_END },
+		{ "\033[4~", KEY_END },		{ "\033OP", KEY_F(1) },
+		{ "\033[11~", KEY_F(1) },	{ "\033OR", KEY_F(3) },
+		{ "\033[13~", KEY_F(3) },	{ "\033OS", KEY_F(4) },
+		{ "\033[14~", KEY_F(4) },	{ "\033[200~", KEY_PASTE_BEGIN },
+		{ "\033[201~", KEY_PASTE_END },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
@@ -96,7 +107,7 @@ static bool skip_sequence(void)
 	return false;
 }
 
-int keyboard_read(struct mouse *mouse)
+static int read_key(struct mouse *mouse)
 {
 	int key = getch();
 
@@ -119,4 +130,97 @@ int keyboard_read(struct mouse *mouse)
 	default:
 		return key;
 	}
+}
+
+static bool is_text(int key)
+{
+	return (key >= ' ' && key <= UINT8_MAX) || key == KEY_RETURN || key == '\t';
+}
+
+/* Reads on to the first key that is no text. A mouse report is then still there at its turn. */
+static void read_burst(struct keyboard *keyboard)
+{
+	int key;
+
+	keyboard->burst_size = keyboard->burst_taken = 0;
+	while (keyboard->burst_size < MAX_PASTE && (key = read_key(&keyboard->mouse)) != ERR) {
+		keyboard->burst[keyboard->burst_size++] = key;
+		if (!is_text(key))
+			break;
+	}
+}
+
+/* For terminals that do not mark a paste: several words or lines, and too varied for typing. */
+static bool burst_is_paste(const struct keyboard *keyboard)
+{
+	bool is_seen[UINT8_MAX + 1] = {};
+	size_t distinct = 0, breaks = 0;
+
+	for (size_t i = 0; i < keyboard->burst_size && is_text(keyboard->burst[i]); i++) {
+		distinct += !is_seen[keyboard->burst[i]];
+		breaks += keyboard->burst[i] == ' ' ||
+			  (keyboard->burst[i] == KEY_RETURN && i + 1 < keyboard->burst_size);
+		is_seen[keyboard->burst[i]] = true;
+	}
+	return distinct >= DISTINCT_KEYS_OF_PASTE && breaks;
+}
+
+static int take_paste(struct keyboard *keyboard)
+{
+	size_t length = 0;
+	bool is_first_line = true;
+
+	for (; keyboard->burst_taken < keyboard->burst_size &&
+	       is_text(keyboard->burst[keyboard->burst_taken]);
+	     keyboard->burst_taken++) {
+		int key = keyboard->burst[keyboard->burst_taken];
+
+		is_first_line &= key >= ' ';
+		if (is_first_line)
+			keyboard->paste[length++] = (char)key;
+	}
+	keyboard->paste[length] = '\0';
+	return KEY_PASTE;
+}
+
+/* The next key, and whether it is the first of several that came together. */
+static int next_key(struct keyboard *keyboard, bool *begins_burst)
+{
+	*begins_burst = keyboard->burst_taken == keyboard->burst_size;
+	if (*begins_burst)
+		read_burst(keyboard);
+	return keyboard->burst_taken < keyboard->burst_size
+		       ? keyboard->burst[keyboard->burst_taken++]
+		       : ERR;
+}
+
+int keyboard_read(struct keyboard *keyboard)
+{
+	bool begins_burst;
+	int key;
+
+	while ((key = next_key(keyboard, &begins_burst)) != ERR) {
+		uint64_t now = clock_now();
+
+		if (key == KEY_PASTE_END) {
+			keyboard->is_in_paste = false;
+			keyboard->paste_ends = 0;
+		} else if (now < keyboard->paste_ends) {
+			keyboard->paste_ends = now + (keyboard->is_in_paste ? MARKED_PASTE_PAUSE
+									    : UNMARKED_PASTE_PAUSE);
+		} else if (key == KEY_PASTE_BEGIN) {
+			keyboard->is_in_paste = true;
+			keyboard->paste_ends = now + MARKED_PASTE_PAUSE;
+			read_burst(keyboard);
+			return take_paste(keyboard);
+		} else if (begins_burst && burst_is_paste(keyboard)) {
+			keyboard->is_in_paste = false;
+			keyboard->paste_ends = now + UNMARKED_PASTE_PAUSE;
+			keyboard->burst_taken = 0;
+			return take_paste(keyboard);
+		} else {
+			break;
+		}
+	}
+	return key;
 }

@@ -313,6 +313,8 @@ struct error *handle_key(struct app *app, int key)
 	if (key == KEY_RESIZE || key == KEY_UNKNOWN_SEQUENCE)
 		return NULL;
 	*app->message_text = '\0';
+	if (key == KEY_PASTE)
+		return handle_paste(app);
 	if (app->dialog.title)
 		return dialog_handle_key(app, key);
 	if (app->prompt)

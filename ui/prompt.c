@@ -54,3 +54,14 @@ struct error *handle_prompt_key(struct app *app, int key)
 	app->timeline_is_stale |= is_filter;
 	return is_filter ? NULL : view_search(app, 1, 0);
 }
+
+struct error *handle_paste(struct app *app)
+{
+	if (!app->prompt) {
+		tell(app, STYLE_WARNING, "pasted text is ignored; after / it filters the rows");
+		return NULL;
+	}
+	for (const char *at = app->keyboard.paste; *at; at++)
+		TRY(handle_prompt_key(app, (unsigned char)*at));
+	return NULL;
+}

@@ -42,7 +42,7 @@ static struct error *write_export(struct export_job *export)
 	AUTO(output_close) struct output output = OUTPUT_CLOSED;
 
 	TRY(output_open(&output, export->path.text, OUTPUT_KEEP_OLD));
-	TRY(export_samples(&export->query, &export->branch, export->format, &output,
+	TRY(export_samples(&export->query, &export->branch, export->format, WEIGHT_DEFAULT, &output,
 			   &export->samples));
 	return output_commit(&output);
 }

@@ -158,10 +158,13 @@ static void draw_body(struct app *app)
 void draw_screen(struct app *app)
 {
 	struct pen bottom = pen_at(&app->terminal, LINES - 1);
-	const char *message = *app->message_text	 ? app->message_text
-			      : app->view->type->warning ? app->view->type->warning(app)
-							 : "";
+	struct sentence caveat = profile_caveat(&app->profile);
+	const char *message = app->message_text;
 
+	if (!*message && app->view->type->warning)
+		message = app->view->type->warning(app);
+	else if (!*message && app->view->type->keys)
+		message = caveat.text;
 	erase();
 	app->hotspots.count = 0;
 	text_vector_free(&app->message);
@@ -179,5 +182,5 @@ void draw_screen(struct app *app)
 	(app->prompt ? draw_prompt : draw_function_bar)(app, &bottom);
 	if (app->dialog.title)
 		dialog_draw(app);
-	refresh();
+	terminal_update(&app->terminal);
 }

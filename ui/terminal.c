@@ -1,14 +1,20 @@
 #include "ui/terminal.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <langinfo.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 
+#include "base/stream.h"
 #include "ui/ui.h"
 
 #define ESCAPE_DELAY_MS 25
 #define SIGNAL_STACK_SIZE (128 * KIB)
 #define DEFAULT (-1)
+/* With these, the terminal puts marks around pasted text, or stops doing so. */
+#define MARK_PASTES "\033[?2004h"
+#define MARK_NO_PASTES "\033[?2004l"
 
 static const struct glyphs unicode_glyphs = {
 	{ "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" }, "…", "▼", "▲", "▸", "▾", "←", "→", "▏"
@@ -63,11 +69,18 @@ bool ui_is_possible(void)
 	return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && *type && strcmp(type, "dumb") != 0;
 }
 
+/* A terminal that has no such marks ignores this. */
+static void mark_pastes(int fd, bool on)
+{
+	stream_write_some(fd, on ? MARK_PASTES : MARK_NO_PASTES, strlen(MARK_PASTES));
+}
+
 /* endwin() is not async-signal-safe, but the process is dying, and a usable shell is worth the
  * risk. */
 static void restore_and_die(int number)
 {
-	endwin(); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+	endwin();			   /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+	mark_pastes(STDOUT_FILENO, false); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
 	raise(number);
 }
 
@@ -109,11 +122,17 @@ struct error *terminal_open(struct terminal *terminal, bool colour, bool mouse)
 	bool is_unicode = !strcmp(nl_langinfo(CODESET), "UTF-8");
 
 	*terminal = (struct terminal){ .glyphs = is_unicode ? &unicode_glyphs : &ascii_glyphs,
-				       .text_style = is_unicode ? TEXT_PLAIN : TEXT_ASCII };
+				       .text_style = is_unicode ? TEXT_PLAIN : TEXT_ASCII,
+				       .spool = SPOOL_CLOSED };
+	TRY(spool_open(&terminal->spool, STDOUT_FILENO, "the terminal"));
+	if (tcgetattr(STDOUT_FILENO, &terminal->earlier_modes) ||
+	    !(terminal->output = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w")))
+		return error_system(errno, "cannot use the terminal");
 	TRY_ALLOC(terminal->signal_stack = malloc(SIGNAL_STACK_SIZE));
 	/* A server often lacks the entry of the terminal at the other end, and nearly all follow
 	 * xterm. */
-	terminal->screen = newterm(NULL, stdout, stdin) ?: newterm("xterm", stdout, stdin);
+	terminal->screen =
+		newterm(NULL, terminal->output, stdin) ?: newterm("xterm", terminal->output, stdin);
 	if (!terminal->screen)
 		return error_new("the terminal type '%s' is unknown here; set TERM, or use --stdio",
 				 getenv("TERM") ?: "");
@@ -139,29 +158,71 @@ struct error *terminal_open(struct terminal *terminal, bool colour, bool mouse)
 			  NULL);
 		mouseinterval(0);
 	}
+	fflush(terminal->output);
+	mark_pastes(STDOUT_FILENO, true);
 	return NULL;
+}
+
+/* ncurses waits until the terminal has taken all that it writes, which after Ctrl-S is never. */
+static void spool_output_of(struct terminal *terminal, int (*operation)(void))
+{
+	dup3(terminal->spool.fd, fileno(terminal->output), O_CLOEXEC);
+	operation();
+	fflush(terminal->output);
+	dup3(STDOUT_FILENO, fileno(terminal->output), O_CLOEXEC);
+}
+
+void terminal_update(struct terminal *terminal)
+{
+	wnoutrefresh(stdscr);
+	spool_output_of(terminal, doupdate);
+	/* A terminal that has gone shows as the end of the input. */
+	error_free(spool_send(&terminal->spool));
+}
+
+static void leave_screen(struct terminal *terminal)
+{
+	/* Turning flow control off for a moment is the one way to undo a Ctrl-S. */
+	struct termios flowing = terminal->earlier_modes;
+
+	if (stream_is_ready(STDOUT_FILENO) && !spool_backlog(&terminal->spool)) {
+		endwin();
+		mark_pastes(STDOUT_FILENO, false);
+		return;
+	}
+	spool_output_of(terminal, endwin);
+	mark_pastes(terminal->spool.fd, false);
+	flowing.c_iflag &= ~IXON;
+	tcsetattr(STDOUT_FILENO, TCSANOW, &flowing);
+	tcsetattr(STDOUT_FILENO, TCSANOW, &terminal->earlier_modes);
+	error_free(spool_drain(&terminal->spool));
 }
 
 void terminal_close(struct terminal *terminal)
 {
 	if (terminal->screen) {
-		endwin();
+		leave_screen(terminal);
 		handle_fatal_signals(SIG_DFL);
 		sigaltstack(&terminal->earlier_signal_stack, NULL);
 		delscreen(terminal->screen);
 	}
+	if (terminal->output)
+		fclose(terminal->output);
+	if (terminal->glyphs)
+		spool_close(&terminal->spool);
 	free(terminal->signal_stack);
 	buffer_deinit(&terminal->escaped);
 	buffer_deinit(&terminal->shortened);
 	*terminal = (struct terminal){};
 }
 
-void terminal_suspend(void)
+void terminal_suspend(struct terminal *terminal)
 {
-	endwin();
+	leave_screen(terminal);
 	raise(SIGSTOP);
 	/* Continued in the background, this waits until the job has the terminal again. */
 	refresh();
+	mark_pastes(STDOUT_FILENO, true);
 	terminal_resize();
 }
 

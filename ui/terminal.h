@@ -3,7 +3,9 @@
 
 #include <curses.h>
 #include <signal.h>
+#include <termios.h>
 
+#include "base/spool.h"
 #include "base/text.h"
 
 enum style {
@@ -43,6 +45,9 @@ struct glyphs {
 
 struct terminal {
 	SCREEN *screen;
+	FILE *output;	    /* for ncurses; its descriptor leads to the spool during an update */
+	struct spool spool; /* what the terminal has not taken yet */
+	struct termios earlier_modes;
 	const struct glyphs *glyphs;
 	enum text_style text_style;
 	attr_t styles[STYLE_COUNT];
@@ -55,5 +60,7 @@ struct terminal {
 MUST_CHECK struct error *terminal_open(struct terminal *terminal, bool colour, bool mouse);
 void terminal_close(struct terminal *terminal);
 /* Gives the terminal back and stops the process, as Ctrl-Z asks; returns when it is continued. */
-void terminal_suspend(void);
+void terminal_suspend(struct terminal *terminal);
+/* Shows what has been drawn. It never waits: the caller sends the rest of the spool later. */
+void terminal_update(struct terminal *terminal);
 void terminal_resize(void);

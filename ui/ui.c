@@ -9,6 +9,7 @@
  */
 #define SOONEST_REFRESH (20 * MILLISECOND)
 #define REFRESH_DUTY 5
+#define LONGEST_REST SECOND
 /* A held key must not keep the rings waiting. */
 #define KEY_TIME_PER_TURN (40 * MILLISECOND)
 
@@ -77,8 +78,7 @@ static struct error *app_init(struct app *app, struct monitor *monitor,
 	TRY(filter_copy(&app->filter, options->filter));
 	TRY(choose_first_event(app));
 	if (options->range.from || options->range.to != UINT64_MAX)
-		window_place(&app->window, time_range_overlap(options->range, app_history(app)),
-			     app_history(app));
+		window_freeze_on(&app->window, options->range, app_history(app));
 	tell_notes(app);
 	TRY(terminal_open(&app->terminal, options->colour, options->mouse));
 	keyboard_init();
@@ -132,7 +132,7 @@ static void handle_end(struct app *app)
 static void handle_signal(struct app *app, int number, int *ending_signal)
 {
 	if (number == SIGTSTP)
-		terminal_suspend();
+		terminal_suspend(&app->terminal);
 	else if (number == SIGWINCH)
 		terminal_resize();
 	else
@@ -145,15 +145,15 @@ static struct error *handle_keys(struct app *app)
 {
 	uint64_t deadline = clock_now() + KEY_TIME_PER_TURN;
 	bool is_ahead_of_screen = TAKE_OR(app->has_keys_waiting, false) || !app->profile.is_counted;
-	struct mouse mouse;
 
-	for (int count = 0, key; !app->is_done && (key = keyboard_read(&mouse)) != ERR; count++) {
+	for (int count = 0, key; !app->is_done && (key = keyboard_read(&app->keyboard)) != ERR;
+	     count++) {
 		/* A key means what it would on the screen that the keys before it lead to. */
 		if ((count || is_ahead_of_screen) && !app->prompt)
 			TRY(refresh_lines(app));
 
-		struct error *error =
-			key == KEY_MOUSE ? handle_mouse(app, mouse) : handle_key(app, key);
+		struct error *error = key == KEY_MOUSE ? handle_mouse(app, app->keyboard.mouse)
+						       : handle_key(app, key);
 
 		if (error)
 			tell(app, STYLE_ERROR, "%s", error->message);
@@ -168,7 +168,8 @@ static struct error *handle_keys(struct app *app)
 /* When names have changed or samples have come, the time at which to show them. */
 static uint64_t next_refresh(const struct app *app, enum staleness *staleness)
 {
-	uint64_t rest = app->refreshed_at + MAX(app->refresh_cost * REFRESH_DUTY, SOONEST_REFRESH);
+	uint64_t rest = app->refreshed_at +
+			CLAMP(app->refresh_cost * REFRESH_DUTY, SOONEST_REFRESH, LONGEST_REST);
 	uint64_t shown = app->timeline.range.to, end = app_history(app).to,
 		 delay = app->options.delay;
 	bool is_pending =
@@ -197,6 +198,8 @@ static struct error *show(struct app *app)
 	if (!app->staleness)
 		return NULL;
 	TRY(refresh_model(app));
+	if (spool_backlog(&app->terminal.spool))
+		return NULL;
 	draw_screen(app);
 	app->staleness = FRESH;
 	return NULL;
@@ -223,9 +226,10 @@ static struct error *turn(struct app *app, int *ending_signal)
 	/* A command can outlast sampling, and then nothing else would end the wait. */
 	if (app->options.command_output >= 0)
 		deadline = MIN(deadline, now + SECOND);
-	TRY(monitor_turn(app->monitor, STDIN_FILENO,
+	TRY(monitor_turn(app->monitor, STDIN_FILENO, spool_awaited_fd(&app->terminal.spool),
 			 refresh_is_unfinished(app) || app->has_keys_waiting ? 0 : deadline,
 			 &news));
+	error_free(spool_send(&app->terminal.spool));
 	news.has_input |= app->has_keys_waiting;
 	if (news.input_closed)
 		news.signal = SIGHUP;

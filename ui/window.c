@@ -36,6 +36,13 @@ void window_place(struct window *window, struct time_range range, struct time_ra
 	window->is_frozen = true;
 }
 
+void window_freeze_on(struct window *window, struct time_range range, struct time_range history)
+{
+	window->range = time_range_overlap(range, in_whole_slices(history));
+	window->range.from = MIN(window->range.from, window->range.to);
+	window->is_frozen = true;
+}
+
 uint64_t window_length(const struct window *window)
 {
 	return MAX(time_range_length(window->range), SLICE_LENGTH);

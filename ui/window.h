@@ -1,4 +1,4 @@
-/* The stretch of time in view. Times count from the history's origin, and lie on slice boundaries.
+/* The stretch of time in view. Times count from the history's origin. Keys move it by whole slices.
  */
 #pragma once
 
@@ -16,6 +16,8 @@ struct window {
 void window_follow(struct window *window, struct time_range history);
 /* Freezes on @range, moved inside the history if it sticks out. */
 void window_place(struct window *window, struct time_range range, struct time_range history);
+/* Freezes on the part of @range that there is, even where that cuts a slice. */
+void window_freeze_on(struct window *window, struct time_range range, struct time_range history);
 /* The length that it keeps when moved: at least a slice, though it is empty just after the mark. */
 uint64_t window_length(const struct window *window);
 /* An empty window first takes in what has come since, or else the last slice. */

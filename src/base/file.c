@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "base/stream.h"
 
 #define CHUNK (64 * KIB)
 
@@ -216,13 +217,21 @@ struct error *read_lines(int fd, const char *name, line_visitor *visit, void *co
 
 struct error *write_all(int fd, const char *name, const void *bytes, size_t size)
 {
-	for (size_t done = 0; done < size;) {
-		ssize_t length =
-			TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
+	struct stat status;
+	bool is_stream = !fstat(fd, &status) && !S_ISREG(status.st_mode);
 
-		if (length < 0)
+	for (size_t done = 0; done < size;) {
+		const char *rest = (const char *)bytes + done;
+
+		if (is_stream && !stream_wait(fd))
+			return error_code(EINTR, "gave up writing %s, as nobody reads it", name);
+
+		ssize_t length = is_stream ? stream_write_some(fd, rest, size - done)
+					   : write(fd, rest, size - done);
+
+		if (length < 0 && errno != EINTR)
 			return error_system(errno, "cannot write %s", name);
-		done += length;
+		done += MAX(length, 0);
 	}
 	return NULL;
 }

@@ -5,12 +5,14 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/stream.h"
 #include "base/text.h"
 #include "base/trusted_path.h"
 #include "base/units.h"
 
 #define MAX_NAME_ATTEMPTS 10000
 #define SUFFIX_ROOM 24
+#define READER_CHECK_MICROSECONDS 20000
 
 static struct error *cannot_reach(const char *path, int code)
 {
@@ -91,6 +93,21 @@ static struct error *already_exists(const struct output *output)
 			  output->path.text);
 }
 
+/* Waits for a FIFO's reader, but not in open(), which a blocked signal could not end. */
+static int open_stream(int stream)
+{
+	struct stat status;
+	bool is_fifo = !fstat(stream, &status) && S_ISFIFO(status.st_mode);
+
+	for (;; usleep(READER_CHECK_MICROSECONDS)) {
+		int fd = open(path_format("/proc/self/fd/%d", stream).text,
+			      O_WRONLY | O_APPEND | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+
+		if (fd >= 0 || errno != ENXIO || !is_fifo || ending_signal_is_pending())
+			return fd;
+	}
+}
+
 struct error *output_open(struct output *output, const char *path, enum output_policy policy)
 {
 	AUTO_CLOSE int stream = -1;
@@ -108,8 +125,7 @@ struct error *output_open(struct output *output, const char *path, enum output_p
 	TRY(find_stream(output, &stream));
 	if (stream >= 0) {
 		close_fd(&output->directory);
-		output->fd = open(path_format("/proc/self/fd/%d", stream).text,
-				  O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+		output->fd = open_stream(stream);
 		return output->fd < 0 ? error_system(errno, "cannot write %s", path) : NULL;
 	}
 	if (policy == OUTPUT_REFUSE &&
@@ -171,6 +187,9 @@ static struct error *move_old_aside(struct output *output)
 			break;
 	}
 	*output->old = '\0';
+	/* Another ptop that writes to this name has moved it first. */
+	if (errno == ENOENT)
+		return NULL;
 	return error_system(errno, "cannot rename the earlier %s", output->path.text);
 }
 

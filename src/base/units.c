@@ -176,6 +176,17 @@ struct label format_label(const char *format, ...)
 	return label;
 }
 
+struct sentence format_sentence(const char *format, ...)
+{
+	struct sentence sentence;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(sentence.text, sizeof(sentence.text), format, arguments);
+	va_end(arguments);
+	return sentence;
+}
+
 struct label format_size(uint64_t bytes)
 {
 	static const char prefixes[] = "KMGTPE";

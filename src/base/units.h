@@ -25,6 +25,12 @@ struct label {
 };
 
 PRINTF(1, 2) struct label format_label(const char *format, ...);
+/* The same for something to tell the user, which may name a file or two. Too long a one is cut. */
+struct sentence {
+	char text[2048];
+};
+
+PRINTF(1, 2) struct sentence format_sentence(const char *format, ...);
 struct label format_size(uint64_t bytes);
 struct label format_duration(uint64_t nanoseconds);
 /* 1,234,567 */

@@ -1,15 +1,18 @@
 /* Finds out, with dummy events, what this kernel has and what it lets this user do. */
 #include "capture/internal.h"
 
-/* Gives a metadata event the features, or a trial. */
+/*
+ * Gives a metadata event the features, or a trial. Build-ids are never asked for: most kernels
+ * since 5.12 then set their flag in the map records of every other profiler too, which spoils
+ * those.
+ */
 void features_apply(unsigned features, struct perf_event_attr *attr)
 {
 	attr->mmap = attr->comm = attr->task = true;
-	attr->mmap2 = !!(features & (FEATURE_MMAP2 | FEATURE_BUILD_ID));
+	attr->mmap2 = !!(features & FEATURE_MMAP2);
 	attr->comm_exec = !!(features & FEATURE_COMM_EXEC);
 	attr->write_backward = !!(features & FEATURE_BACKWARD);
 	attr->ksymbol = !!(features & FEATURE_KSYMBOL);
-	attr->build_id = !!(features & FEATURE_BUILD_ID);
 	if (features & FEATURE_CGROUP) {
 		attr->cgroup = true;
 		attr->sample_type |= PERF_SAMPLE_CGROUP;
@@ -72,14 +75,33 @@ static struct error *note_limits(const struct capture *capture)
 				what, capture->fell_back ? 0 : 1);
 }
 
-struct error *abilities_find(struct capture *capture, bool may_fall_back)
+/*
+ * A thread's own clock event is rearmed at each of its context switches, which can triple its CPU
+ * time, and a process that lives for less than a period gets no sample. An event on a whole CPU has
+ * neither fault. But with stack copies, it would copy the stacks of other people's tasks too.
+ */
+static void prefer_cpus(struct capture *capture, const struct capture_config *config)
+{
+	bool is_of_use = !capture->events.count;
+
+	vector_for_each(spec, &capture->events)
+		is_of_use |= runs_while_idle(&spec->attr);
+	capture->filters_cpus =
+		follows_tasks(capture) && is_of_use && config->stacks != STACKS_DWARF;
+	if (capture->filters_cpus && try_dummy(capture, 0, false))
+		capture->filters_cpus = false;
+}
+
+struct error *abilities_find(struct capture *capture, const struct capture_config *config)
 {
 	int code = try_dummy(capture, 0, false);
 
 	if (is_denial(code) && !follows_tasks(capture))
-		TRY(fall_back(capture, code, may_fall_back && capture->target == TARGET_CPUS));
+		TRY(fall_back(capture, code,
+			      !config->demand_all && capture->target == TARGET_CPUS));
 	else if (code)
 		return refusal_of_everything(&capture->host, code);
+	prefer_cpus(capture, config);
 	capture->user_mode_only = is_denial(try_dummy(capture, 0, true));
 	if (capture->fell_back || capture->user_mode_only)
 		TRY(note_limits(capture));

@@ -7,7 +7,7 @@
 static struct error *attach_with_counters(struct capture *capture,
 					  const struct capture_config *config)
 {
-	TRY(counters_plan(capture, !config->counters));
+	TRY(counters_plan(capture, config->counters ? COUNT_CPU_TIME : COUNT_DEFAULTS));
 
 	struct error *error = target_attach(capture, config);
 
@@ -16,7 +16,7 @@ static struct error *attach_with_counters(struct capture *capture,
 	error_free(error);
 	watches_truncate(capture, 0); /* their probes are about to go */
 	map_deinit(&capture->covered);
-	TRY(counters_plan(capture, false));
+	TRY(counters_plan(capture, capture->filters_cpus ? COUNT_NOTHING : COUNT_CPU_TIME));
 	TRY(target_attach(capture, config));
 	return text_vector_note(capture->notes, "the default counters are left out, for lack of "
 						"open files; raise 'ulimit -Hn' to get them");
@@ -25,6 +25,7 @@ static struct error *attach_with_counters(struct capture *capture,
 static struct error *set_up(struct capture *capture, const struct capture_config *config)
 {
 	TRY(host_describe(&capture->host, capture->recording));
+	capture->clock_offset = host_clock_offset(&capture->host);
 	if (config->events)
 		TRY(event_specs_parse(&capture->events, &capture->host, config->events));
 	if (config->counters && *config->counters)
@@ -33,7 +34,7 @@ static struct error *set_up(struct capture *capture, const struct capture_config
 	capture->file_limit = capture->kernel->claim_files(capture->kernel);
 	if ((capture->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0)
 		return error_system(errno, "cannot create an epoll instance");
-	TRY(abilities_find(capture, !config->demand_all));
+	TRY(abilities_find(capture, config));
 	capture->recording->counts_tasks = follows_tasks(capture);
 	capture->recording->is_of_cgroup = capture->target == TARGET_CGROUP;
 	TRY(sampling_plan(capture, config));
@@ -80,6 +81,7 @@ void capture_close(struct capture *capture)
 	event_specs_free(&capture->named_counters);
 	decoder_deinit(&capture->decoder);
 	map_deinit(&capture->covered);
+	roster_deinit(&capture->roster);
 	vector_free(&capture->processes);
 	vector_free(&capture->cores);
 	vector_free(&capture->probes);
@@ -112,9 +114,14 @@ void capture_stop(struct capture *capture)
 		watch_switch(capture, watch, false);
 }
 
-const struct decoder *capture_decoder(const struct capture *capture)
+struct error *capture_decode(struct capture *capture, const void *bytes, struct record *record,
+			     bool *is_wanted)
 {
-	return &capture->decoder;
+	*is_wanted = record_decode(&capture->decoder, bytes, record);
+	record->time += capture->clock_offset;
+	if (*is_wanted && capture->filters_cpus)
+		return roster_admit(&capture->roster, record, is_wanted);
+	return NULL;
 }
 
 const i32_vector *capture_processes(const struct capture *capture)
@@ -141,6 +148,8 @@ bool capture_follows_user(const struct capture *capture, uint32_t *user)
 /* The child of a watched process has inherited the events, as its FORK record shows. */
 static bool is_covered(const struct capture *capture, int32_t pid)
 {
+	if (capture->filters_cpus)
+		return roster_has(&capture->roster, pid);
 	if (map_get(&capture->covered, (uint32_t)pid) ||
 	    i32_vector_contains(&capture->processes, pid))
 		return true;
@@ -208,6 +217,8 @@ bool capture_target_gone(struct capture *capture)
 {
 	if (capture->target != TARGET_TASKS && capture->target != TARGET_COMMAND)
 		return false;
+	if (capture->filters_cpus)
+		return roster_has_ended(&capture->roster, &capture->host);
 	vector_for_each(watch, &capture->watches)
 		if ((watch->purposes & MEASURING) && !watch_has_ended(capture, watch))
 			return false;

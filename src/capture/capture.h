@@ -57,8 +57,12 @@ MUST_CHECK struct error *capture_start(struct capture *capture);
 /* Ends sampling. What is in the rings can still be polled. */
 void capture_stop(struct capture *capture);
 
-/* Decodes what the capture queues. A layout's event is a position in the recording. */
-const struct decoder *capture_decoder(const struct capture *capture);
+/*
+ * Decodes a record that the capture has queued. Call it for each, in time order, and ignore those
+ * that it does not want: they are of other tasks. A layout's event is a position in the recording.
+ */
+MUST_CHECK struct error *capture_decode(struct capture *capture, const void *bytes,
+					struct record *record, bool *is_wanted);
 /* The processes that were attached to; none when whole CPUs are watched. */
 const i32_vector *capture_processes(const struct capture *capture);
 /* For the header: "all 16 CPUs", "CPUs 0-3", "pid 4121", "3 processes", "user alice". */
@@ -87,6 +91,11 @@ MUST_CHECK struct error *capture_poll(struct capture *capture, struct sorter *so
 
 /* How often the counters can be read at a negligible cost: a multiple of 100 ms. */
 uint64_t capture_counter_interval(const struct capture *capture);
+/*
+ * Counters that nobody asked for are stopped for good if they slow a thread down noticeably. Gives
+ * that thread's context switches a second, or 0 while they count.
+ */
+uint64_t capture_counters_stopped_at(const struct capture *capture);
 /*
  * What was counted since the last call, or the start. Counter C on CPU N is
  * changes[C * recording->cpus_available + N], summed over the watched tasks.

@@ -15,12 +15,12 @@
 #define GRACE_TIME (2 * SECOND)
 #define GRACE_STEP_MICROSECONDS 2000
 
-static void reset_signals(void)
+static void restore_signals(const sigset_t *ignored)
 {
 	sigset_t none;
 
 	for (int number = 1; number < NSIG; number++)
-		signal(number, SIG_DFL);
+		signal(number, ignored && sigismember(ignored, number) == 1 ? SIG_IGN : SIG_DFL);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 }
@@ -49,7 +49,7 @@ static _Noreturn void run_child(const struct command_config *config, int gate, i
 		dup2(STDERR_FILENO, STDOUT_FILENO);
 	if (config->terminal_substitute >= 0)
 		leave_terminal(config->terminal_substitute);
-	reset_signals();
+	restore_signals(config->ignored);
 	if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
 		_exit(STATUS_CANNOT_RUN);
 	execvp(config->argv[0], config->argv);

@@ -1,6 +1,8 @@
 /* A COMMAND to profile: a child that waits before its exec, so that events can be opened on it. */
 #pragma once
 
+#include <signal.h>
+
 #include "base/error.h"
 
 struct command {
@@ -18,10 +20,11 @@ struct command_config {
 	 * are a terminal are replaced, input by /dev/null and output by this file.
 	 */
 	int terminal_substitute;
-	bool stdout_to_stderr; /* standard output carries the recording */
+	bool stdout_to_stderr;	 /* standard output carries the recording */
+	const sigset_t *ignored; /* the signals that it is to ignore, as under nohup; or NULL */
 };
 
-/* The child starts with default signal handling, whatever this process has blocked or ignored. */
+/* The child blocks no signal and ignores only those asked for, whatever this process does. */
 MUST_CHECK struct error *command_prepare(struct command *command,
 					 const struct command_config *config);
 /* Lets it exec. If that fails, the status is 127 or 126. */

@@ -11,6 +11,9 @@
 #define MAX_READS_PER_SECOND 2000
 /* An enabled event whose clock has stood still for this long has been ended by the kernel. */
 #define STALL_TIME (50 * MILLISECOND)
+/* A thread's counters cost it about 0.7 us a switch, so these two rates mean 1.4% and 3.5%. */
+#define HARMFUL_SWITCHES_PER_SECOND 20000
+#define HARMFUL_SWITCHES_PER_CPU_SECOND 50000
 
 static const char *const default_counters[] = { "task-clock",  "context-switches", "cpu-migrations",
 						"page-faults", "instructions",	   "cycles" };
@@ -52,10 +55,9 @@ static struct error *add_counter(struct capture *capture, struct probe probe,
 	TRY(vector_reserve(&capture->probes, capture->probes.count + 1));
 	vector_splice(&capture->probes, at, 0, 1);
 	capture->probes.items[at] = probe;
-	return recording_add_counter(recording, (struct counter){ .name = (char *)probe.name,
-								  .role = role,
-								  .type = probe.attr.type,
-								  .config = probe.attr.config });
+	return recording_add_counter(recording,
+				     (struct counter){ (char *)probe.name, role, probe.attr.type,
+						       probe.attr.config, probe.layout });
 }
 
 /* Does nothing where the event does not exist, or would always read 0. */
@@ -89,18 +91,36 @@ static struct error *add_named(struct capture *capture, const struct event_spec 
 	return add_counter(capture, probe, COUNTER_NAMED);
 }
 
-static struct error *add_sampled(struct capture *capture)
+static struct error *add_sampled(struct capture *capture, enum counter_plan plan)
 {
 	struct recording *recording = capture->recording;
 
-	vector_for_each(probe, &capture->probes) {
-		if (probe->purpose != FOR_SAMPLES)
+	/* By position, as a new counter moves the probes. The samplers come before the counters. */
+	for (size_t i = 0; i < capture->probes.count; i++) {
+		struct probe *sampler = &capture->probes.items[i];
+
+		if (sampler->purpose != FOR_SAMPLES)
 			continue;
-		probe->counter = (uint32_t)recording->counters.count;
-		TRY(recording_add_counter(
-			recording, (struct counter){ recording->events.items[probe->layout].name,
-						     COUNTER_SAMPLED, probe->attr.type,
-						     probe->attr.config, probe->layout }));
+
+		char *name = recording->events.items[sampler->layout].name;
+
+		if (!capture->filters_cpus || !sampler->is_cpu_wide) {
+			sampler->counter = (uint32_t)recording->counters.count;
+			TRY(recording_add_counter(
+				recording,
+				(struct counter){ name, COUNTER_SAMPLED, sampler->attr.type,
+						  sampler->attr.config, sampler->layout }));
+		} else if (plan != COUNT_NOTHING) {
+			/* The sampler counts other tasks too. */
+			struct probe probe = probe_for(capture, FOR_COUNTS,
+						       &capture->events.items[sampler->layout]);
+
+			probe.name = name;
+			probe.cpus = sampler->cpus;
+			probe.layout = sampler->layout;
+			probe.attr.precise_ip = 0;
+			TRY(add_counter(capture, probe, COUNTER_SAMPLED));
+		}
 	}
 	return NULL;
 }
@@ -113,7 +133,9 @@ static struct error *add_cpu_time(struct capture *capture)
 
 	vector_for_each(event, &recording->events)
 		are_all_clocks &= is_clock(event->attr.type, event->attr.config);
-	if (are_all_clocks)
+	/* On some of the CPUs, only a software counter tells how long a task could be counted. */
+	if (are_all_clocks &&
+	    !(follows_tasks(capture) && recording->cpus_watched < recording->cpus_online))
 		return NULL;
 	if (capture->target == TARGET_CPUS) {
 		capture->busy_counter = (uint32_t)recording->counters.count;
@@ -137,6 +159,8 @@ static void forget_plan(struct capture *capture)
 	vector_for_each(counter, &capture->recording->counters)
 		free(counter->name);
 	capture->recording->counters.count = 0;
+	vector_for_each(probe, &capture->probes)
+		probe->counter = NO_COUNTER;
 	capture->busy_counter = NO_COUNTER;
 	free(TAKE(capture->changes));
 }
@@ -146,16 +170,22 @@ static size_t change_count(const struct capture *capture)
 	return capture->recording->counters.count * cpu_slots(capture);
 }
 
-struct error *counters_plan(struct capture *capture, bool with_defaults)
+struct error *counters_plan(struct capture *capture, enum counter_plan plan)
 {
 	forget_plan(capture);
-	for (size_t i = 0; with_defaults && i < ARRAY_SIZE(default_counters); i++)
+	for (size_t i = 0; plan == COUNT_DEFAULTS && i < ARRAY_SIZE(default_counters); i++)
 		TRY(add_default(capture, default_counters[i]));
 	vector_for_each(spec, &capture->named_counters)
 		TRY(add_named(capture, spec));
-	TRY(add_sampled(capture));
-	TRY(add_cpu_time(capture));
-	TRY_ALLOC(capture->changes = calloc(change_count(capture), sizeof(*capture->changes)));
+	TRY(add_sampled(capture, plan));
+	if (plan != COUNT_NOTHING)
+		TRY(add_cpu_time(capture));
+	/* Nothing is gained by stopping them while other events stay on the threads. */
+	capture->counters_are_optional = plan == COUNT_DEFAULTS && capture->filters_cpus;
+	vector_for_each(probe, &capture->probes)
+		if (probe->purpose == FOR_SAMPLES && !probe->is_cpu_wide)
+			capture->counters_are_optional = false;
+	TRY_ALLOC(capture->changes = calloc(change_count(capture) + 1, sizeof(*capture->changes)));
 	return NULL;
 }
 
@@ -172,9 +202,11 @@ struct error *counters_start(struct capture *capture)
 static void account(struct capture *capture, struct handle *handle, struct counter_value now)
 {
 	uint32_t counter = capture->probes.items[handle->probe].counter;
+	struct counter_value *last = &handle->last, unused = {};
 	struct counter_value *change =
-		&capture->changes[(size_t)counter * cpu_slots(capture) + handle->cpu];
-	struct counter_value *last = &handle->last;
+		counter == NO_COUNTER
+			? &unused
+			: &capture->changes[(size_t)counter * cpu_slots(capture) + handle->cpu];
 
 	/* The sum over a task's heirs can dip for a moment while one of them exits. */
 	now = (struct counter_value){ MAX(now.value, last->value), MAX(now.enabled, last->enabled),
@@ -201,16 +233,62 @@ static void read_handle(struct capture *capture, struct handle *handle, const st
 	}
 }
 
+/* A sampler without a counter is read only to see that its CPU has not been offline. */
 static bool needs_read(const struct capture *capture, const struct handle *handle)
 {
-	return !handle->is_member && capture->probes.items[handle->probe].counter != NO_COUNTER;
+	enum purpose purpose = capture->probes.items[handle->probe].purpose;
+
+	return !handle->is_member && (PURPOSE(purpose) & MEASURING);
+}
+
+/* The count of a software event so far, over all CPUs. */
+static uint64_t software_count(const struct capture *capture, const struct watch *watch,
+			       uint64_t config)
+{
+	uint64_t count = 0;
+
+	vector_for_each(handle, &watch->handles) {
+		const struct perf_event_attr *attr = &capture->probes.items[handle->probe].attr;
+
+		if (attr->type == PERF_TYPE_SOFTWARE && attr->config == config)
+			count += handle->last.value;
+	}
+	return count;
+}
+
+static void judge_cost(struct capture *capture, struct watch *watch, uint64_t elapsed)
+{
+	uint64_t switches = software_count(capture, watch, PERF_COUNT_SW_CONTEXT_SWITCHES);
+	uint64_t cpu_time = software_count(capture, watch, PERF_COUNT_SW_TASK_CLOCK);
+	double new_switches = (double)(switches - watch->switches);
+	double rate = new_switches / to_seconds(MAX(elapsed, STALL_TIME));
+
+	if (rate > HARMFUL_SWITCHES_PER_SECOND &&
+	    new_switches > HARMFUL_SWITCHES_PER_CPU_SECOND * to_seconds(cpu_time - watch->cpu_time))
+		capture->harmful_switches = MAX(capture->harmful_switches, (uint64_t)rate);
+	watch->switches = switches;
+	watch->cpu_time = cpu_time;
+}
+
+/* All of them go, since a total without its busiest thread would be wrong. */
+static void stop_counters(struct capture *capture)
+{
+	capture->counters_have_stopped = true;
+	vector_for_each(watch, &capture->watches)
+		if (watch->tid != ALL_TASKS && (watch->purposes & MEASURING))
+			watch_close(capture, watch);
+}
+
+uint64_t capture_counters_stopped_at(const struct capture *capture)
+{
+	return capture->counters_have_stopped ? capture->harmful_switches : 0;
 }
 
 void counters_collect(struct capture *capture, struct watch *watch)
 {
 	uint64_t now = capture_now(capture);
-	bool must_advance = capture->running && capture->target == TARGET_CPUS &&
-			    now - watch->read_at >= STALL_TIME;
+	bool must_advance = capture->running && watch->tid == ALL_TASKS &&
+			    capture->target != TARGET_CGROUP && now - watch->read_at >= STALL_TIME;
 
 	vector_for_each(handle, &watch->handles) {
 		uint64_t enabled = handle->last.enabled;
@@ -221,6 +299,9 @@ void counters_collect(struct capture *capture, struct watch *watch)
 		/* This catches a CPU that was offline only between two checks, as in a suspend. */
 		watch->gone |= must_advance && handle->last.enabled == enabled;
 	}
+	if (capture->counters_are_optional && capture->running && watch->tid != ALL_TASKS &&
+	    watch->handles.count && (watch->purposes & MEASURING))
+		judge_cost(capture, watch, now - watch->read_at);
 	watch->read_at = capture_now(capture);
 }
 
@@ -255,6 +336,8 @@ struct error *capture_read_counters(struct capture *capture, struct counter_valu
 		TRY(collect_busy_times(capture));
 	memcpy(changes, capture->changes, size);
 	memset(capture->changes, 0, size);
+	if (capture->harmful_switches)
+		stop_counters(capture);
 	return NULL;
 }
 

@@ -6,6 +6,7 @@
 #include "capture/pmu.h"
 #include "capture/refusal.h"
 #include "capture/ring.h"
+#include "capture/roster.h"
 
 #define NO_COUNTER UINT32_MAX
 
@@ -26,10 +27,9 @@ enum feature {
 	FEATURE_BACKWARD = 1 << 2,
 	FEATURE_KSYMBOL = 1 << 3,
 	FEATURE_CGROUP = 1 << 4,
-	FEATURE_BUILD_ID = 1 << 5,
-	FEATURE_INHERITED_GROUPS = 1 << 6,
-	FEATURE_INHERIT_THREAD = 1 << 7,
-	ALL_FEATURES = (1 << 8) - 1,
+	FEATURE_INHERITED_GROUPS = 1 << 5,
+	FEATURE_INHERIT_THREAD = 1 << 6,
+	ALL_FEATURES = (1 << 7) - 1,
 };
 
 /* An event that is to be opened for each target on each of some CPUs. */
@@ -41,6 +41,7 @@ struct probe {
 	uint32_t layout;  /* in the decoder, for those that sample */
 	uint32_t counter; /* in the recording, or NO_COUNTER */
 	bool grouped;	  /* these are neighbours, and the first leads the others */
+	bool is_cpu_wide; /* it is opened for all tasks of a CPU, and not for each thread */
 	bool has_chosen_rate;
 };
 
@@ -61,6 +62,7 @@ struct watch {
 	bool inherit;
 	bool gone; /* the thread and its heirs have exited, or the CPU has been offline */
 	uint64_t read_at;
+	uint64_t switches, cpu_time; /* counted until then */
 	VECTOR(struct handle) handles;
 };
 
@@ -86,7 +88,10 @@ struct capture {
 	uint32_t user;
 	int cgroup;
 	i32_vector processes;
-	struct map covered; /* for a user: the processes that are watched, also by inheritance */
+	struct map covered;   /* for a user: the processes that are watched, also by inheritance */
+	bool filters_cpus;    /* the target is tasks, but whole CPUs are sampled for it */
+	struct roster roster; /* those tasks */
+	bool roster_is_in_doubt;
 	struct cpu_set present, online, chosen;
 	core_types cores;
 
@@ -106,18 +111,26 @@ struct capture {
 	bool running;
 
 	uint64_t polled[2]; /* when the last poll began, and the one before */
-	uint64_t cpus_checked, next_sweep;
+	uint64_t cpus_checked, next_sweep, next_recovery;
+	int64_t clock_offset; /* of our time namespace, which the records know nothing of */
 	record_list records;
 	VECTOR(struct batch) batches;
 
 	struct counter_value *changes; /* since they were last handed over */
 	uint32_t busy_counter;
+	bool counters_are_optional, counters_have_stopped;
+	uint64_t harmful_switches; /* a second, of the thread that the counters slow the most */
 	uint64_t *busy, busy_at;
 };
 
 static inline bool follows_tasks(const struct capture *capture)
 {
 	return capture->target != TARGET_CPUS && capture->target != TARGET_CGROUP;
+}
+
+static inline bool watches_cpus(const struct capture *capture)
+{
+	return !follows_tasks(capture) || capture->filters_cpus;
 }
 
 static inline uint64_t capture_now(const struct capture *capture)
@@ -133,12 +146,13 @@ static inline uint32_t cpu_slots(const struct capture *capture)
 /* A place on @cpu that outlives every target, for rings and trials. */
 static inline struct event_place own_place(const struct capture *capture, uint32_t cpu)
 {
-	return (struct event_place){ follows_tasks(capture) ? getpid() : ALL_TASKS, cpu, NO_GROUP,
+	return (struct event_place){ watches_cpus(capture) ? ALL_TASKS : getpid(), cpu, NO_GROUP,
 				     false };
 }
 
 /* abilities.c: what this kernel lets this user do. May narrow the target to the user's tasks. */
-MUST_CHECK struct error *abilities_find(struct capture *capture, bool may_fall_back);
+MUST_CHECK struct error *abilities_find(struct capture *capture,
+					const struct capture_config *config);
 void features_apply(unsigned features, struct perf_event_attr *attr);
 
 /* sampling.c: the probes for metadata and samples. */
@@ -164,10 +178,13 @@ bool ring_sets_fit_rates(struct capture *capture, enum purpose purpose);
 int probe_try(const struct capture *capture, struct probe *probe);
 /* Opens the probes that @watch asks for, and keeps it. */
 MUST_CHECK struct error *watch_add(struct capture *capture, struct watch watch);
+MUST_CHECK struct error *watch_add_cpu(struct capture *capture, uint32_t cpu);
 void watch_switch(const struct capture *capture, const struct watch *watch, bool on);
 bool watch_has_ended(const struct capture *capture, struct watch *watch);
+/* Closes its events, and leaves it in the list. */
+void watch_close(struct capture *capture, struct watch *watch);
 void watches_truncate(struct capture *capture, size_t count);
-/* Closes the watches that are gone, and keeps their last counts. */
+/* Closes the watches that are gone. Their counts must have been collected. */
 MUST_CHECK struct error *watches_sweep(struct capture *capture);
 
 /* target.c */
@@ -185,7 +202,10 @@ MUST_CHECK struct error *target_describe(struct capture *capture,
 MUST_CHECK struct error *upkeep_run(struct capture *capture, uint64_t now, uint64_t *blind_since);
 
 /* counters.c */
+/* How much is counted beside what the user named. Each takes fewer files than the one before. */
+enum counter_plan { COUNT_DEFAULTS, COUNT_CPU_TIME, COUNT_NOTHING };
+
 /* Replaces any earlier plan. */
-MUST_CHECK struct error *counters_plan(struct capture *capture, bool with_defaults);
+MUST_CHECK struct error *counters_plan(struct capture *capture, enum counter_plan plan);
 MUST_CHECK struct error *counters_start(struct capture *capture);
 void counters_collect(struct capture *capture, struct watch *watch);

@@ -70,7 +70,8 @@ static struct error *queue_samples(struct capture *capture, struct sorter *sorte
 			if (skipped < due && is_sample(record))
 				skipped++;
 			else
-				TRY(sorter_queue(sorter, block, record->bytes, record->time));
+				TRY(sorter_queue(sorter, block, record->bytes,
+						 record->time + capture->clock_offset));
 		}
 	}
 	return NULL;
@@ -103,6 +104,9 @@ static struct error *queue_metadata(struct capture *capture, struct ring *ring,
 	vector_for_each(record, &capture->records) {
 		struct perf_event_header header = record_header(record->bytes, false);
 
+		if (header.type == PERF_RECORD_KSYMBOL)
+			record->time = record_peek_time(&capture->decoder, record->bytes);
+		record->time += capture->clock_offset;
 		if ((used += header.size) + ring->shape.largest_record <= ring->shape.size)
 			whole_until = record->time;
 		if (header.type == PERF_RECORD_LOST) {
@@ -110,7 +114,8 @@ static struct error *queue_metadata(struct capture *capture, struct ring *ring,
 				report_loss(poll, capture->polled[1]);
 			continue;
 		}
-		if (header.type == PERF_RECORD_FORK && capture->target == TARGET_USER)
+		if (header.type == PERF_RECORD_FORK && capture->target == TARGET_USER &&
+		    !capture->filters_cpus)
 			TRY(note_fork(capture, record->bytes));
 		/* A nanosecond early, to come before a sample of the same time. */
 		TRY(sorter_queue(sorter, block, record->bytes, saturating_sub(record->time, 1)));
@@ -168,8 +173,10 @@ struct error *capture_poll(struct capture *capture, struct sorter *sorter, uint6
 	}
 	capture->polled[1] = capture->polled[0];
 	capture->polled[0] = now;
+	capture->roster_is_in_doubt |= capture->filters_cpus && poll->metadata_lost_since;
 	TRY(upkeep_run(capture, now, &blind_since));
 	if (blind_since)
 		report_loss(poll, blind_since);
+	capture->roster_is_in_doubt |= capture->filters_cpus && blind_since;
 	return NULL;
 }

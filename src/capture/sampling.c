@@ -9,9 +9,10 @@
 #define MAX_DEFAULT_SAMPLES_PER_SECOND 32000
 /* A record has at most 65535 bytes, and the kernel wants a multiple of 8. */
 #define MAX_STACK_BYTES 65528
+/* A prime, so that it does not fall in step with a loop. A million faults a second give 16 kHz. */
+#define FREQUENT_EVENT_PERIOD 61
 
-#define METADATA_FEATURES                                                                          \
-	(FEATURE_MMAP2 | FEATURE_COMM_EXEC | FEATURE_KSYMBOL | FEATURE_CGROUP | FEATURE_BUILD_ID)
+#define METADATA_FEATURES (FEATURE_MMAP2 | FEATURE_COMM_EXEC | FEATURE_KSYMBOL | FEATURE_CGROUP)
 
 #if defined(__x86_64__)
 #define UNWIND_REGISTERS 0xff01ffull /* all but the flags and the segment registers */
@@ -30,6 +31,9 @@ struct probe probe_for(const struct capture *capture, enum purpose purpose,
 			       .cpus = capture->chosen,
 			       .counter = NO_COUNTER };
 
+	probe.is_cpu_wide =
+		!follows_tasks(capture) ||
+		(capture->filters_cpus && purpose == FOR_SAMPLES && runs_while_idle(&spec->attr));
 	probe.attr.size = PERF_ATTR_SIZE_VER7;
 	probe.attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 	if (capture->user_mode_only && !spec->has_mode)
@@ -45,7 +49,8 @@ static struct error *add_metadata_probe(struct capture *capture)
 			       .attr = dummy_attr(),
 			       .name = "dummy",
 			       .cpus = capture->present,
-			       .counter = NO_COUNTER };
+			       .counter = NO_COUNTER,
+			       .is_cpu_wide = watches_cpus(capture) };
 
 	features_apply(capture->features & METADATA_FEATURES, &probe.attr);
 	return vector_push(&capture->probes, probe);
@@ -64,16 +69,18 @@ static struct error *ask_for_stack_copies(const struct capture *capture,
 	return NULL;
 }
 
+static bool counts_occurrences(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_TRACEPOINT ||
+	       (attr->type == PERF_TYPE_SOFTWARE && !is_clock(attr->type, attr->config));
+}
+
 static struct error *choose_fields(const struct capture *capture, enum stack_mode stacks,
 				   struct perf_event_attr *attr)
 {
-	bool counts_occurrences =
-		attr->type == PERF_TYPE_TRACEPOINT ||
-		(attr->type == PERF_TYPE_SOFTWARE && !is_clock(attr->type, attr->config));
-
 	attr->sample_type = COMMON_SAMPLE_TYPE;
 	/* Asked for the period of such an event, the kernel samples every occurrence. */
-	if (!counts_occurrences || attr->freq || attr->sample_period == 1)
+	if (!counts_occurrences(attr) || attr->freq || attr->sample_period == 1)
 		attr->sample_type |= PERF_SAMPLE_PERIOD;
 	if (attr->type == PERF_TYPE_TRACEPOINT)
 		attr->sample_type |= PERF_SAMPLE_RAW;
@@ -82,7 +89,8 @@ static struct error *choose_fields(const struct capture *capture, enum stack_mod
 	if (stacks != STACKS_NONE)
 		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 	attr->exclude_callchain_kernel = capture->user_mode_only;
-	attr->exclude_idle |= is_clock(attr->type, attr->config);
+	/* Interrupts on an idle CPU are work of the machine, but of no task. */
+	attr->exclude_idle |= is_clock(attr->type, attr->config) && capture->target != TARGET_CPUS;
 	attr->sample_id_all = attr->use_clockid = true;
 	attr->clockid = CLOCK_MONOTONIC;
 	attr->write_backward = capture->overwrite;
@@ -94,12 +102,24 @@ static uint64_t default_frequency(const struct capture *capture,
 {
 	uint64_t cpus = MAX(capture->recording->cpus_watched, 1), events = 0;
 
-	if (config->tids.count && !config->pids.count)
+	if (config->tids.count && !config->pids.count && !capture->filters_cpus)
 		cpus = MIN(cpus, config->tids.count);
 	vector_for_each(spec, &capture->events)
-		events += !spec->tracepoint;
+		events += !counts_occurrences(&spec->attr);
 	return CLAMP(MAX_DEFAULT_SAMPLES_PER_SECOND / (cpus * MAX(events, 1)), 1,
 		     DEFAULT_FREQUENCY);
+}
+
+/* These events come in bursts. At a frequency, one sample could stand for a whole burst. */
+static uint64_t default_period(const struct perf_event_attr *attr)
+{
+	bool is_frequent = attr->type == PERF_TYPE_SOFTWARE &&
+			   (attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
+			    attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
+			    attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+			    attr->config == PERF_COUNT_SW_CGROUP_SWITCHES);
+
+	return is_frequent ? FREQUENT_EVENT_PERIOD : 1;
 }
 
 static struct error *choose_rate(const struct capture *capture, const struct capture_config *config,
@@ -110,8 +130,9 @@ static struct error *choose_rate(const struct capture *capture, const struct cap
 
 	probe->has_chosen_rate = attr->sample_period || config->period || config->frequency;
 	if (!probe->has_chosen_rate) {
-		attr->freq = attr->type != PERF_TYPE_TRACEPOINT;
-		attr->sample_period = attr->freq ? default_frequency(capture, config) : 1;
+		attr->freq = !counts_occurrences(attr);
+		attr->sample_period =
+			attr->freq ? default_frequency(capture, config) : default_period(attr);
 	} else if (!attr->sample_period) {
 		attr->freq = !config->period;
 		attr->sample_period = config->period ?: config->frequency;
@@ -179,7 +200,12 @@ static struct error *describe_event(struct capture *capture, const struct event_
 	}
 	probe->layout = (uint32_t)capture->recording->events.count;
 	TRY(decoder_add_layout(&capture->decoder, &probe->attr, probe->layout));
-	return recording_add_event(capture->recording, &probe->attr,
+
+	/* The session drops the samples of mere idling, and this is how readers learn that. */
+	struct perf_event_attr described = probe->attr;
+
+	described.exclude_idle |= runs_while_idle(&described);
+	return recording_add_event(capture->recording, &described,
 				   path_format("%s%s", spec->name, suffix).text);
 }
 
@@ -233,6 +259,7 @@ struct error *sampling_plan_stack_copies(struct capture *capture)
 		copy.purpose = FOR_STACK_COPIES;
 		copy.layout = (uint32_t)capture->decoder.layouts.count - 1;
 		copy.counter = NO_COUNTER;
+		copy.is_cpu_wide = false;
 		TRY(vector_push(&capture->probes, copy));
 	}
 	return NULL;

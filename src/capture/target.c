@@ -110,6 +110,13 @@ static struct error *attach_once(struct capture *capture, int32_t pid, unsigned 
 	return NULL;
 }
 
+static enum membership membership_for(const struct capture *capture, unsigned purposes)
+{
+	if (capture->target == TARGET_COMMAND)
+		return MEMBER_FROM_EXEC;
+	return purposes & MEASURING ? MEMBER_WHOLE : MEMBER_FOR_THREADS;
+}
+
 /*
  * A thread born meanwhile may or may not have inherited the events. Attaching to it could count it
  * twice, and there is no way to ask, so the only safe course is to begin again.
@@ -130,13 +137,15 @@ struct error *target_attach_process(struct capture *capture, int32_t pid, unsign
 	}
 	if (capture->watches.count == first)
 		return error_code(ESRCH, "process %d has exited; check the id with ps", pid);
-	if (!complete && capture->notes && (purposes & MEASURING))
+	if (!complete && capture->notes && !capture->filters_cpus && (purposes & MEASURING))
 		TRY(text_vector_note(capture->notes,
 				     "process %d kept starting threads while ptop attached, so a "
 				     "few may be missed; -a sees them all",
 				     pid));
 	if (purposes == PURPOSE(FOR_STACK_COPIES))
 		return NULL;
+	if (capture->filters_cpus)
+		TRY(roster_add_process(&capture->roster, pid, membership_for(capture, purposes)));
 	if (capture->target == TARGET_USER)
 		TRY(map_set(&capture->covered, (uint32_t)pid, true));
 	return vector_push(&capture->processes, pid);
@@ -164,6 +173,8 @@ static struct error *attach_thread(struct capture *capture, int32_t tid)
 			return NULL;
 	if (!i32_vector_contains(&capture->processes, pid))
 		TRY(target_attach_process(capture, pid, PURPOSE(FOR_METADATA)));
+	if (capture->filters_cpus)
+		TRY(roster_add_thread(&capture->roster, tid));
 	return watch_add(
 		capture,
 		(struct watch){ .pid = pid, .tid = tid, .cpu = NO_CPU, .purposes = MEASURING });
@@ -206,7 +217,7 @@ static struct error *attach_user(struct capture *capture)
 			denied = TAKE(error);
 		error_free(error);
 	}
-	if (!capture->watches.count)
+	if (!capture->processes.count)
 		return denied;
 	error_free(denied);
 	return NULL;
@@ -216,6 +227,10 @@ struct error *target_attach(struct capture *capture, const struct capture_config
 {
 	watches_truncate(capture, 0);
 	capture->processes.count = 0;
+	capture->roster.began = clock_read(CLOCK_BOOTTIME) - SECOND / sysconf(_SC_CLK_TCK);
+	cpu_set_for_each(cpu, &capture->online)
+		if (watches_cpus(capture) && cpu < cpu_slots(capture))
+			TRY(watch_add_cpu(capture, cpu));
 	switch (capture->target) {
 	case TARGET_TASKS:
 		return attach_tasks(capture, config);
@@ -224,12 +239,6 @@ struct error *target_attach(struct capture *capture, const struct capture_config
 	case TARGET_USER:
 		return attach_user(capture);
 	default:
-		cpu_set_for_each(cpu, &capture->online)
-			if (cpu < cpu_slots(capture))
-				TRY(watch_add(capture, (struct watch){ .pid = ALL_TASKS,
-								       .tid = ALL_TASKS,
-								       .cpu = cpu,
-								       .purposes = EVERYTHING }));
 		return NULL;
 	}
 }
@@ -252,7 +261,7 @@ static void describe_tasks(const struct capture *capture, const struct capture_c
 	size_t threads = 0;
 
 	vector_for_each(watch, &capture->watches)
-		threads += !watch->inherit;
+		threads += !watch->inherit && watch->tid != ALL_TASKS;
 	if (threads == 1 && !config->pids.count)
 		buffer_printf(text, "tid %d", config->tids.items[0]);
 	else if (threads && !config->pids.count)

@@ -5,6 +5,16 @@
 
 #define CPU_CHECK_INTERVAL (500 * MILLISECOND)
 #define SWEEP_INTERVAL (2 * SECOND)
+/* Going through all of /proc is followed by this many times as long a rest. */
+#define RECOVERY_REST 20
+
+static struct error *close_ended_watches(struct capture *capture)
+{
+	vector_for_each(watch, &capture->watches)
+		if (watch->gone)
+			counters_collect(capture, watch);
+	return watches_sweep(capture);
+}
 
 /* The events of a CPU end silently when it goes offline, and must be opened anew afterwards. */
 static struct error *follow_cpus(struct capture *capture, bool *has_added)
@@ -21,18 +31,14 @@ static struct error *follow_cpus(struct capture *capture, bool *has_added)
 		if (!watch->gone)
 			cpu_set_add(&watched, watch->cpu);
 	}
-	TRY(watches_sweep(capture));
+	TRY(close_ended_watches(capture));
 	cpu_set_for_each(cpu, &online) {
 		if (cpu_set_has(&watched, cpu) || !cpu_set_has(&capture->present, cpu))
 			continue;
 		TRY(pmu_core_types(&capture->host, &capture->cores));
 		/* A CPU that is still on its way up refuses; the next check tries again. */
-		*has_added |= !failed(
-			ring_sets_add_cpu(capture, cpu)
-				?: watch_add(capture, (struct watch){ .pid = ALL_TASKS,
-								      .tid = ALL_TASKS,
-								      .cpu = cpu,
-								      .purposes = EVERYTHING }));
+		*has_added |=
+			!failed(ring_sets_add_cpu(capture, cpu) ?: watch_add_cpu(capture, cpu));
 	}
 	return NULL;
 }
@@ -71,12 +77,13 @@ static struct error *forget_exited(struct capture *capture)
 static struct error *follow_tasks(struct capture *capture)
 {
 	drop_exited(&capture->host, &capture->copied);
+	TRY(roster_sweep(&capture->roster, &capture->host));
 	vector_for_each(watch, &capture->watches)
 		if (capture->target == TARGET_USER || watch->purposes == PURPOSE(FOR_STACK_COPIES))
 			watch_has_ended(capture, watch);
 	/* For whole CPUs, the check of the CPUs sweeps. */
-	if (follows_tasks(capture))
-		TRY(watches_sweep(capture));
+	if (!watches_cpus(capture))
+		TRY(close_ended_watches(capture));
 	return capture->target == TARGET_USER ? forget_exited(capture) : NULL;
 }
 
@@ -88,7 +95,12 @@ struct error *upkeep_run(struct capture *capture, uint64_t now, uint64_t *blind_
 		capture->next_sweep = now + SWEEP_INTERVAL;
 		TRY(follow_tasks(capture));
 	}
-	if (follows_tasks(capture) || now < capture->cpus_checked + CPU_CHECK_INTERVAL)
+	if (capture->roster_is_in_doubt && now >= capture->next_recovery) {
+		capture->roster_is_in_doubt = false;
+		TRY(roster_recover(&capture->roster, &capture->host));
+		capture->next_recovery = now + RECOVERY_REST * (capture_now(capture) - now);
+	}
+	if (!watches_cpus(capture) || now < capture->cpus_checked + CPU_CHECK_INTERVAL)
 		return NULL;
 
 	uint64_t last_check = TAKE_OR(capture->cpus_checked, now);

@@ -83,7 +83,8 @@ int probe_try(const struct capture *capture, struct probe *probe)
 
 static bool starts_at_exec(const struct capture *capture, const struct probe *probe)
 {
-	return capture->target == TARGET_COMMAND && (PURPOSE(probe->purpose) & MEASURING);
+	return capture->target == TARGET_COMMAND && !probe->is_cpu_wide &&
+	       (PURPOSE(probe->purpose) & MEASURING);
 }
 
 static int join_ring(struct capture *capture, const struct probe *probe, struct handle *handle)
@@ -141,7 +142,11 @@ static struct error *open_on_cpu(struct capture *capture, struct watch *watch, u
 	int leader = NO_GROUP;
 
 	vector_for_each(probe, &capture->probes) {
-		if (!(watch->purposes & PURPOSE(probe->purpose)) || !cpu_set_has(&probe->cpus, cpu))
+		if (!(watch->purposes & PURPOSE(probe->purpose)) ||
+		    !cpu_set_has(&probe->cpus, cpu) ||
+		    probe->is_cpu_wide != (watch->tid == ALL_TASKS))
+			continue;
+		if (probe->purpose == FOR_COUNTS && capture->counters_have_stopped)
 			continue;
 		if (probe->purpose != FOR_COUNTS &&
 		    !capture->rings[probe->purpose].by_cpu[cpu].page)
@@ -158,7 +163,7 @@ static struct error *open_on_cpu(struct capture *capture, struct watch *watch, u
 	return NULL;
 }
 
-static void watch_close(struct capture *capture, struct watch *watch)
+void watch_close(struct capture *capture, struct watch *watch)
 {
 	/* Backwards, so that a group is not broken up into single events first. */
 	for (size_t i = watch->handles.count; i--;)
@@ -191,6 +196,14 @@ struct error *watch_add(struct capture *capture, struct watch watch)
 	return vector_push(&capture->watches, watch);
 }
 
+struct error *watch_add_cpu(struct capture *capture, uint32_t cpu)
+{
+	return watch_add(capture, (struct watch){ .pid = ALL_TASKS,
+						  .tid = ALL_TASKS,
+						  .cpu = cpu,
+						  .purposes = EVERYTHING });
+}
+
 void watch_switch(const struct capture *capture, const struct watch *watch, bool on)
 {
 	vector_for_each(handle, &watch->handles) {
@@ -212,7 +225,7 @@ bool watch_has_ended(const struct capture *capture, struct watch *watch)
 	vector_for_each(handle, &watch->handles)
 		if (capture->probes.items[handle->probe].purpose != FOR_COUNTS)
 			return watch->gone = capture->kernel->hung_up(capture->kernel, handle->fd);
-	return watch->gone = true;
+	return watch->gone = !roster_has_line_of(&capture->roster, watch->pid);
 }
 
 void watches_truncate(struct capture *capture, size_t count)
@@ -235,7 +248,6 @@ struct error *watches_sweep(struct capture *capture)
 			capture->watches.items[kept++] = *watch;
 			continue;
 		}
-		counters_collect(capture, watch);
 		vector_for_each(handle, &watch->handles)
 			if (handle->id && !error)
 				error = vector_push(&capture->retired_ids, handle->id);

@@ -386,6 +386,17 @@ static struct error *set_columns(struct settings *settings, const char *value)
 	return parse_columns(value, &settings->ui.columns);
 }
 
+static struct error *set_weight(struct settings *settings, const char *value)
+{
+	if (!strcasecmp(value, "period") || !strcasecmp(value, "periods"))
+		settings->weight = WEIGHT_PERIOD;
+	else if (!strcasecmp(value, "samples") || !strcasecmp(value, "sample"))
+		settings->weight = WEIGHT_SAMPLES;
+	else
+		return error_usage("'%s' is neither period nor samples", value);
+	return NULL;
+}
+
 static struct error *set_format(struct settings *settings, const char *value)
 {
 	settings->format = value;
@@ -499,6 +510,8 @@ static const struct option_type catalogue[] = {
 	{ "tui", NULL, NULL, NULL, CLEARS(stdio) },
 	{ "format", NULL, "FORMAT", "text (default), tsv or json", CALLS(set_format) },
 	{ "format:export", NULL, "FORMAT", "sqlite, pprof, folded or svg", CALLS(set_format) },
+	{ "weight", NULL, "WHAT", "folded stacks count samples, or add up each period",
+	  CALLS(set_weight) },
 	{ "color", "colour", NULL, NULL, SETS(ui.colour) },
 	{ "no-color", "no-colour", NULL, "use no colours, as with NO_COLOR", CLEARS(ui.colour) },
 	{ "mouse", NULL, NULL, NULL, SETS(ui.mouse) },

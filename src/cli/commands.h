@@ -14,6 +14,8 @@ extern const struct option_use help_options[], target_options[], sampling_option
 PRINTF(1, 2) void say(const char *format, ...);
 /* Prints the notes and forgets them. */
 void say_notes(text_vector *notes);
+/* The same while sampling, which a terminal that has been stopped must not hold up. */
+void say_notes_unless_stalled(text_vector *notes);
 /* Writes the text to standard output and empties it. */
 MUST_CHECK struct error *print(struct buffer *text);
 
@@ -38,7 +40,7 @@ struct saver_config saver_config_of(const struct settings *settings);
  * -1. */
 MUST_CHECK struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 					int substitute);
-/* Prints what became of a save, and tells whether it succeeded. */
-bool say_saved(const struct settings *settings, struct save_result *result);
+/* Adds to the notes what became of a save, and tells whether it succeeded. */
+bool note_saved(struct settings *settings, struct save_result *result);
 /* Waits for the saves under way, and tells whether all succeeded. */
-bool finish_saves(const struct settings *settings, struct saver *saver);
+bool finish_saves(struct settings *settings, struct saver *saver);

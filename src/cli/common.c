@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/stream.h"
+
 const struct option_use help_options[] = { { 0, "Other:" }, { 'h', "help" }, {} };
 
 void say(const char *format, ...)
@@ -19,7 +21,8 @@ void say(const char *format, ...)
 
 	const char *text = buffer_text(&safe);
 
-	fprintf(stderr, "ptop: %s\n", safe.failed ? error_no_memory()->message : text);
+	if (stream_wait(STDERR_FILENO))
+		fprintf(stderr, "ptop: %s\n", safe.failed ? error_no_memory()->message : text);
 }
 
 void say_notes(text_vector *notes)
@@ -27,6 +30,12 @@ void say_notes(text_vector *notes)
 	vector_for_each(note, notes)
 		say("%s", *note);
 	text_vector_free(notes);
+}
+
+void say_notes_unless_stalled(text_vector *notes)
+{
+	if (notes->count && stream_is_ready(STDERR_FILENO))
+		say_notes(notes);
 }
 
 void say_session_notes(struct workspace *workspace)

@@ -32,7 +32,7 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 	signal(SIGXFSZ, SIG_IGN);
 	TRY(output_open(&output, settings->output,
 			settings->force ? OUTPUT_REPLACE : OUTPUT_REFUSE));
-	TRY(export_samples(&query, &(text_vector){}, format, &output, &samples));
+	TRY(export_samples(&query, &(text_vector){}, format, settings->weight, &output, &samples));
 	TRY(output_commit(&output));
 	if (!settings->quiet && !output_is_stream(&output))
 		say("exported %s samples to %s", format_count(samples).text, output.path.text);
@@ -46,13 +46,10 @@ static const struct option_use file_options[] = { { 0, "Files:" },
 						  { 'f', "force" },
 						  { 'q', "quiet" },
 						  {} };
-static const struct option_use own_options[] = { { 'c', "comms" },
-						 { 'C', "cpu" },
-						 { 'U', "hide-user" },
-						 { 0, "Stacks:" },
-						 { 0, "inline" },
-						 { 0, "unwinder" },
-						 {} };
+static const struct option_use own_options[] = { { 'c', "comms" },     { 'C', "cpu" },
+						 { 'U', "hide-user" }, { 0, "Stacks:" },
+						 { 0, "weight" },      { 0, "inline" },
+						 { 0, "unwinder" },    {} };
 
 const struct subcommand export_command = {
 	.name = "export",

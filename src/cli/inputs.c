@@ -88,6 +88,7 @@ struct error *load_inputs(struct workspace *workspace, struct settings *settings
 	vector_for_each(tid, &settings->capture.tids)
 		TRY(vector_push(&settings->filter.tids, *tid));
 	settings->live.session.leaves_only = !needs_stacks;
+	settings->live.session.chosen_event = settings->capture.events;
 	settings->live.session.begins_at_first_sample =
 		settings->range.from || settings->range.to != UINT64_MAX;
 	sigaction(SIGINT, &once, &before);

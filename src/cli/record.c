@@ -2,9 +2,8 @@
 
 #include <inttypes.h>
 
-#include "session/recorder.h"
-
-#define ENOUGH_TO_JUDGE 100 /* samples */
+#include "query/usage.h"
+#include "save/recorder.h"
 
 static void say_losses(const struct session *session)
 {
@@ -20,30 +19,27 @@ static void say_losses(const struct session *session)
 		say("the kernel throttled sampling %" PRIu64 " times; lower -F", losses->throttles);
 }
 
-/* Each new task starts a period of its own, so one that is shorter than that is never sampled. */
-static void say_missed_tasks(const struct transcript *transcript)
+static void say_missed_time(const struct dump *dump)
 {
-	const struct session *session = transcript->session;
+	const struct session *session = dump->session;
 	const struct recording *recording = &session->recording;
 	const struct perf_event_attr *attr = &recording->events.items->attr;
 	uint64_t counted = 0;
 
 	if (!recording->counts_tasks || !is_clock(attr->type, attr->config) ||
-	    attr->exclude_kernel || attr->exclude_user || recording->events.count > 1)
+	    recording->events.count > 1)
 		return;
 	for (size_t cell = 0; cell < session_counter_cells(session); cell++)
 		if (recording->counters.items[cell / recording->cpus_available].role ==
 		    COUNTER_SAMPLED)
-			counted += transcript->totals[cell].value;
+			counted += dump->totals[cell].value;
 
-	uint64_t expected =
-		counted / MAX(attr->freq ? SECOND / attr->sample_freq : attr->sample_period, 1);
-	uint64_t taken = session->samples + losses_samples(&session->losses);
+	uint64_t sampled =
+		(session->samples + losses_samples(&session->losses)) * nominal_period(attr);
+	struct sentence caveat = coverage_caveat(attr, (double)sampled, (double)counted);
 
-	if (expected >= ENOUGH_TO_JUDGE && taken < expected / 2 && !session->losses.throttles)
-		say("the samples cover only %.0f%% of the CPU time, as very short tasks get none; "
-		    "use -a, or raise -F",
-		    percent(taken, expected));
+	if (*caveat.text && !session->losses.throttles)
+		say("%s", caveat.text);
 }
 
 /* Runs until sampling ends. Without a @recorder, only snapshots are written. */
@@ -53,13 +49,16 @@ static struct error *record_until_end(struct monitor *monitor, struct settings *
 	struct monitor_news news = {};
 
 	while (!live_has_ended(monitor->live) && !news.signal) {
-		TRY(monitor_turn(monitor, -1, UINT64_MAX, &news));
+		TRY(monitor_turn(monitor, -1, recorder ? spool_awaited_fd(&recorder->spool) : -1,
+				 UINT64_MAX, &news));
 		if (recorder)
 			TRY(recorder_write(recorder));
 		if (news.triggered && !settings->quiet)
-			say("the trigger fired; saving in a second");
-		if (news.has_saved && !say_saved(settings, &news.save))
+			TRY(text_vector_note(&settings->notes,
+					     "the trigger fired; saving in a second"));
+		if (news.has_saved && !note_saved(settings, &news.save))
 			*status = EXIT_FAILURE;
+		say_notes_unless_stalled(&settings->notes);
 	}
 	TRY(monitor_stop(monitor));
 	*status = monitor_end_command(monitor, news.signal) ?: *status;
@@ -88,23 +87,24 @@ static struct error *record_snapshots(struct monitor *monitor, struct settings *
 static struct error *stream(struct monitor *monitor, struct settings *settings,
 			    struct output *output, int *status)
 {
-	AUTO(recorder_deinit) struct recorder recorder = {};
+	AUTO(recorder_deinit) struct recorder recorder;
 
-	TRY(recorder_init(&recorder, monitor->live, output));
+	TRY(recorder_init(&recorder, monitor->live, output, !settings->skip_cache));
 
 	struct error *error = record_until_end(monitor, settings, &recorder, status)
-				      ?: recorder_finish(&recorder, !settings->skip_cache);
+				      ?: recorder_finish(&recorder);
 
-	if (error && *output->partial && recorder.transcript.replay.samples)
+	if (error && *output->partial && recorder.dump.replay.samples)
 		say("what was written so far is in %s", output_keep_partial(output).text);
 	TRY(error);
 
-	struct save_result result = save_result_of(output, &recorder.transcript);
+	struct save_result result = save_result_of(output, &recorder.dump);
 
-	say_saved(settings, &result);
+	note_saved(settings, &result);
+	say_notes(&settings->notes);
 	if (settings->quiet)
 		return NULL;
-	say_missed_tasks(&recorder.transcript);
+	say_missed_time(&recorder.dump);
 	TRY(session_advise_on_stacks(monitor->live));
 	return say_advice(&monitor->workspace);
 }

@@ -65,21 +65,25 @@ struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 		"the trigger can never fire: for whole CPUs, 100 is all of them busy");
 }
 
-bool say_saved(const struct settings *settings, struct save_result *result)
+bool note_saved(struct settings *settings, struct save_result *result)
 {
+	struct sentence text = result->error
+				       ? format_sentence("not saved: %s", result->error->message)
+				       : save_result_text(result);
+
 	close_fd(&result->fd);
-	if (result->error)
-		say("not saved: %s", result->error->message);
-	else if (!settings->quiet)
-		say("%s", save_result_text(result).text);
+	if ((result->error || !settings->quiet) &&
+	    failed(text_vector_add(&settings->notes, text.text, strlen(text.text))))
+		say("%s", text.text);
 	return !failed(result->error);
 }
 
-bool finish_saves(const struct settings *settings, struct saver *saver)
+bool finish_saves(struct settings *settings, struct saver *saver)
 {
 	bool succeeded = true;
 
 	for (struct save_result result; saver_wait(saver, &result);)
-		succeeded &= say_saved(settings, &result);
+		succeeded &= note_saved(settings, &result);
+	say_notes(&settings->notes);
 	return succeeded;
 }

@@ -29,6 +29,7 @@ struct settings {
 	bool chose_keys, chose_window, zero, stdio;
 	struct ui_options ui;
 	const char *format;
+	enum export_weight weight;
 
 	/* buildid-cache */
 	text_vector to_add, to_remove;

@@ -5,11 +5,13 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "base/spool.h"
+
 #define DEFAULT_STDIO_ROWS 20
 #define SYMBOL_PATIENCE (300 * MILLISECOND)
 
 static struct error *print_table(struct monitor *monitor, struct settings *settings,
-				 uint64_t window)
+				 uint64_t window, struct spool *spool)
 {
 	AUTO_BUFFER struct buffer text = {};
 	uint64_t end = history_range(&monitor->live->history).to;
@@ -18,16 +20,19 @@ static struct error *print_table(struct monitor *monitor, struct settings *setti
 
 	TRY(report_histogram(&query, &settings->report, &text));
 	buffer_fill(&text, '\n', settings->report.format == SHEET_TEXT);
-	return print(&text);
+	TRY(write_buffer(spool->fd, spool->name, &text));
+	return spool_send(spool);
 }
 
 static struct error *run_tables(struct monitor *monitor, struct settings *settings, int *status)
 {
+	AUTO(spool_close) struct spool spool = SPOOL_CLOSED;
 	struct monitor_news news = {};
 	uint64_t due = settings->ui.delay;
 
 	if (settings->report.format == SHEET_TEXT && !settings->report.max_rows)
 		settings->report.max_rows = DEFAULT_STDIO_ROWS;
+	TRY(spool_open(&spool, STDOUT_FILENO, "standard output"));
 	TRY(monitor_catch_signals(monitor, false));
 	TRY(start_sampling(monitor, settings, -1));
 	say_notes(&monitor->live->notes);
@@ -37,29 +42,35 @@ static struct error *run_tables(struct monitor *monitor, struct settings *settin
 
 		if (end >= due &&
 		    (end >= due + SYMBOL_PATIENCE || !binaries_loading(monitor->live->binaries))) {
-			TRY(print_table(monitor, settings, settings->ui.window));
+			/* A table that nobody could read is left out. The history has it all. */
+			if (!spool_backlog(&spool))
+				TRY(print_table(monitor, settings, settings->ui.window, &spool));
 			due += ROUND_UP(end - due + 1, settings->ui.delay);
 		}
-		TRY(monitor_turn(monitor, -1, UINT64_MAX, &news));
-		if (news.has_saved && !say_saved(settings, &news.save))
+		TRY(monitor_turn(monitor, -1, spool_awaited_fd(&spool), UINT64_MAX, &news));
+		TRY(spool_send(&spool));
+		if (news.has_saved && !note_saved(settings, &news.save))
 			*status = EXIT_FAILURE;
+		say_notes_unless_stalled(&settings->notes);
 	}
 	TRY(monitor_stop(monitor));
 	if (news.signal)
-		return NULL;
+		return spool_drain(&spool);
 	settings->report.can_wait = true;
 	if (live_target_gone(monitor->live) || monitor->command.exited)
 		say("the target has exited; the last table is of the whole run");
-	return print_table(monitor, settings, WINDOW_ALL) ?: say_advice(&monitor->workspace);
+	TRY(print_table(monitor, settings, WINDOW_ALL, &spool));
+	TRY(spool_drain(&spool));
+	return say_advice(&monitor->workspace);
 }
 
-struct transcript_file {
+struct command_log {
 	struct path path;
 	int fd;
 };
 
 /* Shows the end of what the command wrote while the screen was up. */
-static void replay_command_output(struct transcript_file *file)
+static void replay_command_output(struct command_log *file)
 {
 	AUTO_CLOSE int fd = file->fd;
 	off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
@@ -109,9 +120,8 @@ static struct error *run_live_screen(struct monitor *monitor, struct settings *s
 				     int *status)
 {
 	AUTO(replay_command_output)
-	struct transcript_file output = {
-		path_format("%s/ptop-output-XXXXXX", temporary_directory()), -1
-	};
+	struct command_log output = { path_format("%s/ptop-output-XXXXXX", temporary_directory()),
+				      -1 };
 
 	if (*settings->arguments &&
 	    (output.fd = mkostemp(output.path.text, O_APPEND | O_CLOEXEC)) < 0)

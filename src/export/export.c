@@ -35,11 +35,18 @@ struct error *export_format_parse(const char *name, enum export_format *format)
 }
 
 struct error *export_samples(const struct query *query, const text_vector *branch,
-			     enum export_format format, struct output *output, uint64_t *samples)
+			     enum export_format format, enum export_weight weight,
+			     struct output *output, uint64_t *samples)
 {
 	AUTO(selection_deinit) struct selection selection = {};
 
 	TRY(selection_init(&selection, query, branch, formats[format].holds_every_event));
+
+	const struct event *event = selection.events.count ? selection.events.items->event : NULL;
+
+	selection.weighs_periods =
+		weight == WEIGHT_PERIOD || (weight == WEIGHT_DEFAULT && event &&
+					    !is_clock(event->attr.type, event->attr.config));
 	TRY(formats[format].write(&selection, output));
 	*samples = selection.samples;
 	return NULL;

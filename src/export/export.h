@@ -6,6 +6,9 @@
 
 enum export_format { EXPORT_SVG, EXPORT_FOLDED, EXPORT_PPROF, EXPORT_SQLITE, EXPORT_FORMATS };
 
+/* What the figures of folded stacks are. By default, samples for a clock and periods otherwise. */
+enum export_weight { WEIGHT_DEFAULT, WEIGHT_SAMPLES, WEIGHT_PERIOD };
+
 const char *export_format_name(enum export_format format);
 /* With its dot: ".svg". */
 const char *export_format_suffix(enum export_format format);
@@ -18,5 +21,5 @@ MUST_CHECK struct error *export_format_parse(const char *name, enum export_forma
  * opens and commits the output.
  */
 MUST_CHECK struct error *export_samples(const struct query *query, const text_vector *branch,
-					enum export_format format, struct output *output,
-					uint64_t *samples);
+					enum export_format format, enum export_weight weight,
+					struct output *output, uint64_t *samples);

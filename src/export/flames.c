@@ -50,6 +50,7 @@ static struct error *add_sample(void *context, const struct selected *selected)
 	struct flame *leaf = flame_at(builder->flames, flame);
 
 	leaf->own_samples++;
+	leaf->own_period = saturating_add(leaf->own_period, selected->period);
 	leaf->samples++;
 	leaf->period = saturating_add(leaf->period, selected->period);
 	return NULL;

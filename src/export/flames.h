@@ -14,7 +14,7 @@ struct flame {
 	uint32_t first_child, next_sibling; /* in alphabetical order */
 	uint32_t depth;
 	bool is_kernel;
-	uint64_t own_samples;
+	uint64_t own_samples, own_period;
 	uint64_t samples, period; /* with those of its descendants */
 	uint64_t period_before;	  /* of all that is to the left of it */
 };

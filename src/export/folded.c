@@ -1,4 +1,4 @@
-/* Folded stacks: a line "comm;outer;...;leaf SAMPLES" for each distinct stack. */
+/* Folded stacks: a line "comm;outer;...;leaf WEIGHT" for each distinct stack. */
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -24,7 +24,8 @@ struct error *export_folded(struct selection *selection, struct output *output)
 		if (!flame->own_samples)
 			continue;
 		buffer_add(&text, stack.data, stack.size);
-		buffer_printf(&text, " %" PRIu64 "\n", flame->own_samples);
+		buffer_printf(&text, " %" PRIu64 "\n",
+			      selection->weighs_periods ? flame->own_period : flame->own_samples);
 		if (text.size >= EXPORT_CHUNK_SIZE)
 			TRY(export_flush(output, &text));
 	}

@@ -48,6 +48,11 @@ void report_summary(const struct profile *profile, const char *caption, struct b
 			      ", throttled %" PRIu64 " times",
 			      losses->lost, losses->overwritten, losses->skipped,
 			      losses->throttles);
+
+	struct sentence caveat = profile_caveat(profile);
+
+	if (*caveat.text)
+		buffer_printf(out, "; %s", caveat.text);
 	buffer_u8(out, '\n');
 }
 
@@ -184,8 +189,13 @@ static struct error *report_event(const struct query *query, size_t event,
 		add_columns(sheet, options);
 	for (size_t i = 0; i < MIN(rows.count, options->max_rows ?: SIZE_MAX); i++)
 		add_row(sheet, options, event, &profile, &profile.rows.items[rows.items[i]]);
-	if (sheet != &table)
-		return NULL;
+	if (sheet != &table) {
+		struct sentence caveat = profile_caveat(&profile);
+
+		if (!*caveat.text || !options->can_wait)
+			return NULL;
+		return text_vector_note(&query->sessions[0]->notes, "%s", caveat.text);
+	}
 
 	report_summary(&profile, caption_of(&profile.scan.query).text, out);
 	TRY(sheet_finish(sheet, out));

@@ -15,6 +15,7 @@ struct selection {
 	struct filter no_filter;
 	event_choices events; /* those that have samples */
 	VECTOR(struct origin) origins;
+	bool weighs_periods;
 	uint64_t samples; /* visited so far */
 };
 

@@ -68,6 +68,19 @@ struct error *host_describe(const struct host *host, struct recording *recording
 	return NULL;
 }
 
+int64_t host_clock_offset(const struct host *host)
+{
+	char text[256], *at;
+
+	read_small_file(path_format("%s/self/timens_offsets", host->proc).text, text, sizeof(text));
+	if (!starts_with(text, "monotonic"))
+		return 0;
+
+	int64_t seconds = strtoll(text + strlen("monotonic"), &at, 10);
+
+	return seconds * (int64_t)SECOND + strtoll(at, NULL, 10);
+}
+
 struct busy_times {
 	uint64_t *busy;
 	size_t count;

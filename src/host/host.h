@@ -22,6 +22,8 @@ MUST_CHECK struct error *host_read_lines(const struct host *host, const char *na
 					 line_visitor *visit, void *context);
 /* Fills in the names, sizes and clocks of the machine. */
 MUST_CHECK struct error *host_describe(const struct host *host, struct recording *recording);
+/* How far CLOCK_MONOTONIC is ahead of the kernel's own in this process's time namespace. */
+int64_t host_clock_offset(const struct host *host);
 /* Nanoseconds that each CPU below @count has not been idle since boot. */
 MUST_CHECK struct error *host_busy_times(const struct host *host, uint64_t *busy, size_t count);
 

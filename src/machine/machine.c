@@ -379,8 +379,8 @@ size_t machine_running_bytes(const struct machine *machine)
 	map_for_each(slot, &machine->processes) {
 		const struct process *process = map_slot_pointer(slot);
 
-		bytes += sizeof(*process) + process->space.spans.count *
-						    (sizeof(struct span) + sizeof(struct mapping));
+		bytes += sizeof(*process) +
+			 process->space.count * (sizeof(struct span_node) + sizeof(struct mapping));
 	}
 	return MIN(bytes, machine_bytes(machine));
 }

@@ -121,8 +121,7 @@ static struct binary_identity identify(const struct process *process, const stru
 		identity.minor = mmap->minor;
 		identity.inode = mmap->inode;
 		identity.generation = mmap->generation;
-		if (machine->host)
-			binaries_identify(machine->binaries, &identity, &where);
+		binaries_identify(machine->binaries, &identity, &where);
 	}
 	return identity;
 }
@@ -148,13 +147,12 @@ struct error *process_map(struct process *process, const struct record *record)
 struct error *process_inherit_maps(struct process *child, const struct process *parent,
 				   uint64_t time)
 {
-	vector_for_each(span, &parent->space.spans) {
-		/* From here on the two compile different code to the same addresses. */
+	space_copy(&child->space, &parent->space);
+	/* From here on the two compile different code to the same addresses. */
+	for (const struct span *span = space_next(&parent->space, 0); span && parent->jit;
+	     span = space_next(&parent->space, span->end))
 		if (span->mapping->binary == parent->jit)
 			TRY(map_jit(child, span->start, span->end));
-		else
-			TRY(space_map(&child->space, *span));
-	}
 	if (child->jit)
 		binary_inherit_jit(child->jit, parent->jit, time);
 	return NULL;

@@ -1,5 +1,7 @@
 #include "machine/space.h"
 
+#include "base/hash.h"
+
 void mapping_release(struct mapping *mapping)
 {
 	if (!mapping || --mapping->references)
@@ -10,89 +12,142 @@ void mapping_release(struct mapping *mapping)
 	free(mapping);
 }
 
-static void span_hold(const struct span *span)
+static struct span_node *node_hold(struct span_node *node)
 {
-	mapping_hold(span->mapping);
-	if (span->mapping->binary)
-		binary_count_mapped(span->mapping->binary, 1);
-	*span->mapping->account += sizeof(*span);
+	if (node)
+		node->references++;
+	return node;
 }
 
-static void span_release(const struct span *span)
+static void node_release(struct span_node *node)
 {
-	*span->mapping->account -= sizeof(*span);
-	if (span->mapping->binary)
-		binary_count_mapped(span->mapping->binary, -1);
-	mapping_release(span->mapping);
+	if (!node || --node->references)
+		return;
+
+	struct mapping *mapping = node->span.mapping;
+
+	node_release(node->below);
+	node_release(node->above);
+	*mapping->account -= sizeof(*node);
+	if (mapping->binary)
+		binary_count_mapped(mapping->binary, -1);
+	mapping_release(mapping);
+	free(node);
+}
+
+static void node_drop(struct span_node **node)
+{
+	node_release(TAKE(*node));
+}
+
+static struct error *node_new(struct span span, struct span_node **result)
+{
+	struct span_node *node = malloc(sizeof(*node));
+
+	TRY_ALLOC(node);
+	/* The priority owes nothing to the span, so no file can make the tree lopsided. */
+	*node = (struct span_node){ span, .references = 1,
+				    .priority = hash_mix(hash_mix(0, (uintptr_t)node),
+							 span.mapping->serial) };
+	mapping_hold(span.mapping);
+	if (span.mapping->binary)
+		binary_count_mapped(span.mapping->binary, 1);
+	*span.mapping->account += sizeof(*node);
+	*result = node;
+	return NULL;
 }
 
 void space_clear(struct space *space)
 {
-	vector_for_each(span, &space->spans)
-		span_release(span);
-	free(space->storage);
+	node_release(space->root);
 	*space = (struct space){};
 }
 
-/* Makes room on each side for the most that one mapping can add. */
-static struct error *make_room(struct space *space)
+void space_copy(struct space *to, const struct space *from)
 {
-	enum { MOST_ADDED = 2 };
-	size_t count = space->spans.count, margin = count / 4 + MOST_ADDED + 1;
-	struct span *storage;
+	struct space copy = { node_hold(from->root), from->count };
 
-	if (space->storage && space->spans.items - space->storage >= MOST_ADDED &&
-	    space->storage + space->capacity - (space->spans.items + count) >= MOST_ADDED)
-		return NULL;
-	TRY_ALLOC(storage = reallocarray(NULL, count + 2 * margin, sizeof(*storage)));
-	if (count)
-		memcpy(storage + margin, space->spans.items, count * sizeof(*storage));
-	free(space->storage);
-	*space = (struct space){ { storage + margin, count }, storage, count + 2 * margin };
+	space_clear(to);
+	*to = copy;
+}
+
+/*
+ * Copies the shared nodes on the way to @address, which are all that a split there and the joins
+ * after it change. Gives the last span that starts before @address, or NULL.
+ */
+static struct error *unshare_path(struct space *space, uint64_t address, struct span **before)
+{
+	*before = NULL;
+	for (struct span_node **link = &space->root; *link;) {
+		struct span_node *node = *link, *shared = node;
+
+		if (shared->references > 1) {
+			TRY(node_new(shared->span, &node));
+			node->below = node_hold(shared->below);
+			node->above = node_hold(shared->above);
+			node->priority = shared->priority;
+			shared->references--;
+			*link = node;
+		}
+		if (node->span.start < address)
+			*before = &node->span;
+		link = node->span.start < address ? &node->above : &node->below;
+	}
 	return NULL;
 }
 
-/* Replaces the spans from @first up to @last with @added unset ones, by moving the shorter side. */
-static void splice(struct space *space, size_t first, size_t last, size_t added)
+/* Into the spans that start before @address, and the rest. */
+static void split(struct span_node *node, uint64_t address, struct span_node **below,
+		  struct span_node **above)
 {
-	struct span *spans = space->spans.items;
-	size_t after = space->spans.count - last;
-
-	if (first < after) {
-		space->spans.items = spans + (last - first) - added;
-		memmove(space->spans.items, spans, first * sizeof(*spans));
+	if (!node) {
+		*below = *above = NULL;
+	} else if (node->span.start < address) {
+		*below = node;
+		split(node->above, address, &node->above, above);
 	} else {
-		memmove(spans + first + added, spans + last, after * sizeof(*spans));
+		*above = node;
+		split(node->below, address, below, &node->below);
 	}
-	space->spans.count = first + added + after;
+}
+
+static struct span_node *join(struct span_node *below, struct span_node *above)
+{
+	if (!below || !above)
+		return below ?: above;
+	if (below->priority > above->priority) {
+		below->above = join(below->above, above);
+		return below;
+	}
+	above->below = join(below, above->below);
+	return above;
+}
+
+static size_t count_spans(const struct span_node *node)
+{
+	return node ? 1 + count_spans(node->below) + count_spans(node->above) : 0;
 }
 
 struct error *space_map(struct space *space, struct span span)
 {
-	TRY(make_room(space));
-
-	struct span *spans = space->spans.items, pieces[3];
-	size_t first = PARTITION_POINT(i, space->spans.count, spans[i].end <= span.start);
-	size_t last = PARTITION_POINT(i, space->spans.count, spans[i].start < span.end);
-	size_t count = 0;
+	AUTO(node_drop) struct span_node *added = NULL, *remainder = NULL, *covered = NULL;
+	struct span_node *below, *above;
+	struct span *first, *last;
 
 	if (span.start >= span.end)
 		return NULL;
-	if (first < last && spans[first].start < span.start)
-		pieces[count++] =
-			(struct span){ spans[first].start, span.start, spans[first].mapping };
+	TRY(unshare_path(space, span.start, &first));
+	TRY(unshare_path(space, span.end, &last));
 	if (span.mapping)
-		pieces[count++] = span;
-	if (first < last && spans[last - 1].end > span.end)
-		pieces[count++] =
-			(struct span){ span.end, spans[last - 1].end, spans[last - 1].mapping };
-
-	for (size_t i = 0; i < count; i++)
-		span_hold(&pieces[i]);
-	for (size_t i = first; i < last; i++)
-		span_release(&spans[i]);
-	splice(space, first, last, count);
-	memcpy(space->spans.items + first, pieces, count * sizeof(*pieces));
+		TRY(node_new(span, &added));
+	if (last && last->end > span.end)
+		TRY(node_new((struct span){ span.end, last->end, last->mapping }, &remainder));
+	if (first)
+		first->end = MIN(first->end, span.start);
+	split(space->root, span.start, &below, &above);
+	split(above, span.end, &covered, &above);
+	space->count += count_spans(added) + count_spans(remainder) - count_spans(covered);
+	space->root = join(join(below, TAKE(added)), join(TAKE(remainder), above));
 	return NULL;
 }
 
@@ -115,11 +170,18 @@ struct error *space_map_new(struct space *space, struct mapping mapping)
 
 struct span space_span_or_hole(const struct space *space, uint64_t address)
 {
-	const struct span *spans = space->spans.items;
-	size_t next = PARTITION_POINT(i, space->spans.count, spans[i].end <= address);
+	struct span hole = { 0, UINT64_MAX, NULL };
 
-	if (next < space->spans.count && spans[next].start <= address)
-		return spans[next];
-	return (struct span){ next ? spans[next - 1].end : 0,
-			      next < space->spans.count ? spans[next].start : UINT64_MAX, NULL };
+	for (const struct span_node *node = space->root; node;) {
+		if (node->span.end <= address) {
+			hole.start = node->span.end;
+			node = node->above;
+		} else if (node->span.start > address) {
+			hole.end = node->span.start;
+			node = node->below;
+		} else {
+			return node->span;
+		}
+	}
+	return hole;
 }

@@ -19,16 +19,20 @@ struct span {
 	struct mapping *mapping;
 };
 
-/* All zeroes is empty. */
+/* Of a treap, ordered by address. A node that has more than one reference never changes. */
+struct span_node {
+	struct span span;
+	struct span_node *below, *above;
+	uint32_t priority, references;
+};
+
+/*
+ * Disjoint spans. A copy shares its nodes with the original, so a fork costs nothing, and a later
+ * change to either costs only the nodes on its way. All zeroes is empty.
+ */
 struct space {
-	struct {
-		struct span *items;
-		size_t count;
-	} spans; /* sorted, disjoint */
-	/* The spans lie in here with room on both sides, since the kernel places mappings
-	 * downwards. */
-	struct span *storage;
-	size_t capacity;
+	struct span_node *root;
+	size_t count; /* of spans */
 };
 
 void mapping_release(struct mapping *mapping);
@@ -45,7 +49,10 @@ static inline uint64_t mapping_offset_of(const struct mapping *mapping, uint64_t
 }
 
 void space_clear(struct space *space);
-/* Puts @span over whatever was there. With a NULL mapping, it leaves a hole. */
+/* Replaces all that @to had. */
+void space_copy(struct space *to, const struct space *from);
+/* Puts @span over whatever was there. With a NULL mapping, it leaves a hole. A failure changes
+ * nothing. */
 MUST_CHECK struct error *space_map(struct space *space, struct span span);
 
 /* Maps a new copy of @mapping, which takes a reference to the binary. */
@@ -54,11 +61,27 @@ MUST_CHECK struct error *space_map_new(struct space *space, struct mapping mappi
 /* The span at @address, or with no mapping the hole between spans that it lies in. */
 struct span space_span_or_hole(const struct space *space, uint64_t address);
 
+/* The lowest span that ends after @address, or NULL. It is valid until the next change. */
+static inline const struct span *space_next(const struct space *space, uint64_t address)
+{
+	const struct span *next = NULL;
+
+	for (const struct span_node *node = space->root; node;) {
+		if (node->span.end <= address) {
+			node = node->above;
+			continue;
+		}
+		next = &node->span;
+		if (next->start <= address)
+			break;
+		node = node->below;
+	}
+	return next;
+}
+
 static inline const struct span *space_find(const struct space *space, uint64_t address)
 {
-	size_t index = PARTITION_POINT(i, space->spans.count, space->spans.items[i].end <= address);
+	const struct span *span = space_next(space, address);
 
-	if (index == space->spans.count || space->spans.items[index].start > address)
-		return NULL;
-	return &space->spans.items[index];
+	return span && span->start <= address ? span : NULL;
 }

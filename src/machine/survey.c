@@ -63,13 +63,13 @@ static struct error *survey_maps(struct process *process, const i32_vector *tids
 {
 	space_clear(&process->space);
 	/* A leader that has exited before its threads shows no maps. */
-	for (size_t i = 0; i < MIN(tids->count, 2) && !process->space.spans.count; i++)
+	for (size_t i = 0; i < MIN(tids->count, 2) && !process->space.count; i++)
 		TRY(host_scan_maps(process->machine->host, process->pid, tids->items[i], apply,
 				   process->machine));
 	return NULL;
 }
 
-struct error *survey_process(struct machine *machine, int32_t pid, uint64_t time)
+static struct error *read_process(struct machine *machine, int32_t pid, uint64_t time)
 {
 	AUTO_VECTOR i32_vector tids = {};
 	struct task_status status = {};
@@ -94,20 +94,24 @@ struct error *survey_process(struct machine *machine, int32_t pid, uint64_t time
 	return survey_maps(process, &tids);
 }
 
+struct error *survey_process(struct machine *machine, int32_t pid, uint64_t time)
+{
+	binaries_forget_examined(machine->binaries);
+	return read_process(machine, pid, time);
+}
+
 struct error *survey_processes(struct machine *machine, const i32_vector *pids)
 {
 	AUTO_VECTOR i32_vector all = {};
-	struct error *error = NULL;
 
 	if (!pids->count) {
 		TRY(host_list_processes(machine->host, &all));
 		pids = &all;
 	}
-	binaries_begin_scan(machine->binaries);
-	for (size_t i = 0; i < pids->count && !error; i++)
-		error = survey_process(machine, pids->items[i], 0);
-	binaries_end_scan(machine->binaries);
-	return error;
+	binaries_forget_examined(machine->binaries);
+	vector_for_each(pid, pids)
+		TRY(read_process(machine, *pid, 0));
+	return NULL;
 }
 
 struct error *survey_exits(struct machine *machine, uint64_t time)

@@ -7,7 +7,13 @@
 
 struct error *monitor_init(struct monitor *monitor)
 {
+	struct sigaction action;
+
 	*monitor = (struct monitor){ .signals = -1 };
+	sigemptyset(&monitor->ignored);
+	for (int number = 1; number < NSIG; number++)
+		if (!sigaction(number, NULL, &action) && action.sa_handler == SIG_IGN)
+			sigaddset(&monitor->ignored, number);
 	return workspace_init(&monitor->workspace);
 }
 
@@ -20,11 +26,9 @@ void monitor_deinit(struct monitor *monitor)
 	close_fd(&monitor->signals);
 }
 
-static void catch_unless_ignored(sigset_t *caught, int number)
+static void catch_unless_ignored(const struct monitor *monitor, sigset_t *caught, int number)
 {
-	struct sigaction action;
-
-	if (!sigaction(number, NULL, &action) && action.sa_handler != SIG_IGN)
+	if (!sigismember(&monitor->ignored, number))
 		sigaddset(caught, number);
 }
 
@@ -37,9 +41,9 @@ struct error *monitor_catch_signals(struct monitor *monitor, bool has_screen)
 	sigemptyset(&caught);
 	for (size_t i = 0; i < ARRAY_SIZE(always); i++)
 		sigaddset(&caught, always[i]);
-	catch_unless_ignored(&caught, SIGHUP); /* nohup */
+	catch_unless_ignored(monitor, &caught, SIGHUP); /* nohup */
 	if (has_screen) {
-		catch_unless_ignored(&caught, SIGTSTP);
+		catch_unless_ignored(monitor, &caught, SIGTSTP);
 		sigaddset(&caught, SIGWINCH);
 	}
 	signal(SIGCHLD, SIG_DFL);
@@ -56,7 +60,10 @@ struct error *monitor_start(struct monitor *monitor, struct capture_config captu
 			    const struct command_config *command, bool command_is_target)
 {
 	if (command->argv) {
-		TRY(command_prepare(&monitor->command, command));
+		struct command_config inheriting = *command;
+
+		inheriting.ignored = &monitor->ignored;
+		TRY(command_prepare(&monitor->command, &inheriting));
 		monitor->command_is_target = command_is_target;
 		capture.command_pid = command_is_target ? monitor->command.pid : 0;
 	}
@@ -98,10 +105,13 @@ static struct error *read_signal(struct monitor *monitor, struct monitor_news *n
 				       command_has_exited(&monitor->command)
 			       ? live_end(monitor->live)
 			       : NULL;
-	if (info.ssi_signo != SIGUSR1) {
-		news->signal = (int)info.ssi_signo;
-		monitor->terminal_signalled = info.ssi_code == SI_KERNEL;
-	}
+	if (info.ssi_signo == SIGUSR1)
+		return NULL;
+	news->signal = (int)info.ssi_signo;
+	monitor->terminal_signalled = info.ssi_code == SI_KERNEL;
+	/* SIGTERM is blocked, so this only makes it pending, which every thread can see. */
+	if (news->signal != SIGTSTP && news->signal != SIGWINCH)
+		sigqueue(getpid(), SIGTERM, (union sigval){});
 	return NULL;
 }
 
@@ -114,7 +124,7 @@ static struct error *poll_session(struct monitor *monitor, struct monitor_news *
 		       : NULL;
 }
 
-enum { WATCH_INPUT, WATCH_SIGNALS, WATCH_WORKERS, WATCH_RINGS, WATCH_COUNT };
+enum { WATCH_INPUT, WATCH_OUTPUT, WATCH_SIGNALS, WATCH_WORKERS, WATCH_RINGS, WATCH_COUNT };
 
 static void wait_for(struct pollfd *watched, uint64_t deadline)
 {
@@ -124,13 +134,14 @@ static void wait_for(struct pollfd *watched, uint64_t deadline)
 	      &(struct timespec){ (time_t)(wait / SECOND), (long)(wait % SECOND) }, NULL);
 }
 
-struct error *monitor_turn(struct monitor *monitor, int input, uint64_t deadline,
+struct error *monitor_turn(struct monitor *monitor, int input, int output, uint64_t deadline,
 			   struct monitor_news *news)
 {
 	struct session *live =
 		monitor->live && !live_has_ended(monitor->live) ? monitor->live : NULL;
 	struct pollfd watched[WATCH_COUNT] = {
 		[WATCH_INPUT] = { input, POLLIN, 0 },
+		[WATCH_OUTPUT] = { output, POLLOUT, 0 },
 		[WATCH_SIGNALS] = { monitor->signals, POLLIN, 0 },
 		[WATCH_WORKERS] = { workers_fd(monitor->workspace.workers), POLLIN, 0 },
 		[WATCH_RINGS] = { live ? live_fd(live) : -1, POLLIN, 0 },

@@ -6,8 +6,8 @@
 
 #include "capture/command.h"
 #include "monitor/trigger.h"
+#include "save/saver.h"
 #include "session/live.h"
-#include "session/saver.h"
 
 struct monitor {
 	struct workspace workspace;
@@ -18,6 +18,7 @@ struct monitor {
 	bool takes_snapshots;		/* on SIGUSR2 */
 	VECTOR(uint64_t) snapshots_due; /* each when the history has been sealed up to then */
 	int signals;
+	sigset_t ignored; /* when ptop was started, which a command inherits */
 	bool command_is_target;
 	bool terminal_signalled; /* the last signal, which then went to the command too */
 };
@@ -45,9 +46,13 @@ MUST_CHECK struct error *monitor_start(struct monitor *monitor, struct capture_c
 				       const struct command_config *command,
 				       bool command_is_target);
 
-/* One turn, which ends by @deadline. @input may be -1. */
-MUST_CHECK struct error *monitor_turn(struct monitor *monitor, int input, uint64_t deadline,
-				      struct monitor_news *news);
+/*
+ * One turn, which ends by @deadline, or when @input can be read or @output written. Either may be
+ * -1. After a signal that is to end ptop, take no more turns; no write then waits long for a
+ * reader.
+ */
+MUST_CHECK struct error *monitor_turn(struct monitor *monitor, int input, int output,
+				      uint64_t deadline, struct monitor_news *news);
 /* Ends sampling, and requests the snapshots that are still due. */
 MUST_CHECK struct error *monitor_stop(struct monitor *monitor);
 /*

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #define DRAINED_AT_ONCE 8192
+/* perf record --off-cpu sums its waits over the whole run, and numbers them from this time on. */
+#define OFF_CPU_TIME (UINT64_MAX << 32)
 
 void delivery_init(struct delivery *delivery, struct description *description)
 {
@@ -54,6 +56,8 @@ static struct error *deliver(struct delivery *delivery, const void *bytes)
 	if (UNLIKELY(!record_decode(&description->decoder, bytes, &record)))
 		return delivery_note_malformed(delivery, bytes);
 	if (record.type == PERF_RECORD_SAMPLE) {
+		if (UNLIKELY(record.time >= OFF_CPU_TIME))
+			record.time = delivery->times.to;
 		widen(&delivery->times, record.time);
 		if (UNLIKELY(record.sample.read.left))
 			return counts_split_sample(&delivery->counts, description, &record,

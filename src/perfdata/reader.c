@@ -89,8 +89,16 @@ static struct error *take_payload(struct perfdata_reader *reader, struct lane *l
 	return lane->payload ? NULL : describe_tracepoints(recording);
 }
 
-static void expect_tracing_data(struct perfdata_reader *reader, struct lane *lane, uint32_t size)
+static void expect_tracing_data(struct perfdata_reader *reader, struct lane *lane,
+				struct cursor *body)
 {
+	uint32_t size = cursor_u32(body);
+
+	/* perf puts the data after the record. simpleperf has counted it in the record's size. */
+	if (size > sizeof(uint32_t) && size <= body->left) {
+		lane->parsed -= body->left;
+		size = body->left;
+	}
 	lane->payload = size;
 	lane->payload_is_tracing_data = size <= MAX_LOADED_SECTION && lane == &reader->plain &&
 					!reader->description.recording->tracing_data.size;
@@ -170,7 +178,7 @@ static struct error *take_other_record(struct perfdata_reader *reader, struct la
 	case RECORD_AUXTRACE:
 		return skip_hardware_trace(reader, lane, cursor_u64(&body));
 	case RECORD_TRACING_DATA:
-		expect_tracing_data(reader, lane, cursor_u32(&body));
+		expect_tracing_data(reader, lane, &body);
 		return NULL;
 	case RECORD_DEFERRED_CHAIN:
 		return description_note(&reader->description, NOTE_DEFERRED_CHAINS,

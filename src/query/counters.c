@@ -29,6 +29,7 @@ struct error *counter_totals_init(struct counter_totals *totals, const struct se
 
 	*totals = (struct counter_totals){ .recording = &session->recording };
 	TRY_ALLOC(totals->cells = calloc(cells + 1, sizeof(*totals->cells)));
+	totals->coverage = history_coverage(&session->history, range);
 	totals->duration = sum_readings(&session->history, range, 0, cells, totals->cells, 1);
 	return NULL;
 }
@@ -52,12 +53,29 @@ static struct counter_figure scale(const struct counter *counter, struct counter
 	return figure;
 }
 
-/* A task's counter is enabled on every CPU and runs on one, so only the sum can show multiplexing.
+/* How long the tasks ran on @cpu. A software counter is never multiplexed, so it knows. */
+static bool time_on_cpu(const struct counter_totals *totals, uint32_t cpu, uint64_t *time)
+{
+	for (size_t i = 0; i < totals->recording->counters.count; i++) {
+		if (totals->recording->counters.items[i].type == PERF_TYPE_SOFTWARE &&
+		    counter_cell(totals, i, cpu)->enabled) {
+			*time = counter_cell(totals, i, cpu)->running;
+			return true;
+		}
+	}
+	return false;
+}
+
+/*
+ * A task's counter is enabled wherever the task runs, and counts on one CPU. So only the sum over
+ * the CPUs can show multiplexing, and the time on those that are not watched must be left out.
  */
 static struct counter_figure task_figure(const struct counter_totals *totals, size_t counter,
 					 uint32_t wanted)
 {
 	struct counter_value sum = {};
+	uint64_t watched = 0, time;
+	bool knows_watched = true;
 
 	for (uint32_t cpu = 0; cpu < totals->recording->cpus_available; cpu++) {
 		const struct counter_value *cell = counter_cell(totals, counter, cpu);
@@ -65,7 +83,13 @@ static struct counter_figure task_figure(const struct counter_totals *totals, si
 		sum.value += wanted == ALL_CPUS || wanted == cpu ? cell->value : 0;
 		sum.running += cell->running;
 		sum.enabled = MAX(sum.enabled, cell->enabled);
+		if (cell->enabled && time_on_cpu(totals, cpu, &time))
+			watched += time;
+		else if (cell->enabled)
+			knows_watched = false;
 	}
+	if (knows_watched)
+		sum.enabled = MIN(sum.enabled, watched);
 	return scale(&totals->recording->counters.items[counter], sum);
 }
 
@@ -144,6 +168,9 @@ struct counter_text counter_text(const struct counter_totals *totals, size_t ind
 	}
 	if (figure.counted < 0.9995)
 		text.remark = format_label("scaled: multiplexed, ran %.0f%%", 100 * figure.counted);
+	else if (totals->duration && totals->duration + NEAREST_READING / 2 < totals->coverage)
+		text.remark =
+			format_label("counted for %s only", format_duration(totals->duration).text);
 	return text;
 }
 
@@ -188,5 +215,6 @@ bool counted_busy_cpus(const struct session *session, struct time_range range, d
 			?: sum_readings(&session->history, wider, counter * width, width, &sum, 0);
 
 	*cpus = duration ? (double)sum.value / (double)duration : 0;
-	return duration;
+	/* Counters that were stopped early say nothing about the rest of the range. */
+	return duration && duration >= history_coverage(&session->history, range) / 2;
 }

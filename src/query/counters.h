@@ -9,6 +9,7 @@
 struct counter_totals {
 	const struct recording *recording;
 	uint64_t duration;	     /* that the readings cover; 0 if the range has none */
+	uint64_t coverage;	     /* how much of the range was recorded */
 	struct counter_value *cells; /* by counter, then by CPU */
 };
 

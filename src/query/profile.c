@@ -1,5 +1,10 @@
 #include "query/profile.h"
 
+#include <math.h>
+
+/* With fewer, a share of one half is uncertain by more than ten points. */
+#define FEW_SAMPLES 100
+
 static struct error *find_row_slowly(struct profile *profile, uint32_t group, uint32_t site,
 				     uint32_t label, uint32_t *row)
 {
@@ -67,6 +72,7 @@ static ALWAYS_INLINE struct error *count_sample(void *context, const struct scan
 
 	profile->samples++;
 	profile->period += scanned->period;
+	profile->period_squares += (double)scanned->period * (double)scanned->period;
 	if (scanned->is_hidden)
 		return NULL;
 	if (UNLIKELY(!number-- || profile->rows.items[number].is_hidden))
@@ -125,6 +131,7 @@ struct error *profile_move(struct profile *profile, struct time_range range)
 	profile->is_counted = profile->has_totals = false;
 	profile->next_source = profile->next_slice = 0;
 	profile->samples = profile->period = 0;
+	profile->period_squares = 0;
 	vector_for_each(row, &profile->rows)
 		*row = (struct row){ row->group, row->label, row->site, .is_hidden = true };
 	TRY(scan_move(&profile->scan, range));
@@ -163,6 +170,35 @@ void profile_deinit(struct profile *profile)
 	vector_free(&profile->row_of_label);
 	map_deinit(&profile->other_rows);
 	*profile = (struct profile){};
+}
+
+struct sentence profile_caveat(const struct profile *profile)
+{
+	const struct usage *usage = &profile->usage;
+
+	if (!profile->is_counted || !profile->scan.query.event.event)
+		return (struct sentence){};
+
+	const struct perf_event_attr *attr = &profile->scan.query.event.event->attr;
+	struct sentence coverage = coverage_caveat(attr, usage->sampled_time, usage->counted_time);
+
+	if (*coverage.text && !usage->losses.throttles)
+		return coverage;
+	/* Where every occurrence is a sample, the shares are exact however few there are. */
+	if (!profile->period || profile->period == profile->samples)
+		return (struct sentence){};
+
+	/* Kish's effective sample size: a few heavy samples decide as if there were no others. */
+	double effective =
+		(double)profile->period * (double)profile->period / profile->period_squares;
+
+	if (effective >= FEW_SAMPLES)
+		return (struct sentence){};
+	return format_sentence("too few samples: %s%.0f, so a share may be off by %.0f points",
+			       effective < 0.9 * (double)profile->samples
+				       ? "their uneven periods make them worth "
+				       : "only ",
+			       effective, 100 / sqrt(effective));
 }
 
 void row_caption(const struct profile *profile, const struct row *row, struct buffer *out)

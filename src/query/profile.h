@@ -29,6 +29,7 @@ struct profile {
 	struct scan scan;
 	VECTOR(struct row) rows;
 	uint64_t samples, period; /* in view: what 100% is */
+	double period_squares;	  /* of the same samples */
 	struct usage usage;
 	bool is_counted, has_totals;
 	VECTOR(struct call) calls;
@@ -63,6 +64,8 @@ MUST_CHECK struct error *profile_advance_calls(struct profile *profile, uint64_t
 MUST_CHECK struct error *profile_add_totals(struct profile *profile);
 void call_builder_free(struct call_builder *builder);
 void running_totals_free(struct running_totals *totals);
+/* A sentence for the user if the shares of a counted profile are not to be trusted, or else "". */
+struct sentence profile_caveat(const struct profile *profile);
 /* Finds or adds the row of a site, or with NO_SITE the root of a group. */
 MUST_CHECK struct error *profile_row_for(struct profile *profile, uint32_t group, uint32_t site,
 					 uint32_t *row);

@@ -4,6 +4,7 @@
 #include "query/trace.h"
 #include "symbols/lines.h"
 
+#define INLINED_MARK " (inlined)"
 #define MAX_GROUPS (1u << (32 - CONTEXT_GROUP_SHIFT))
 
 static struct error *intern(struct scan *scan, const char *text, struct string **string)
@@ -151,11 +152,13 @@ static bool is_wanted(const text_vector *names, const char *name)
 	return !names->count || text_vector_contains(names, name);
 }
 
-/* A C++ function may be asked for without its parameters, as perf shows it. */
+/* A C++ function may be asked for without its parameters, as perf shows it; and an inlined one
+ * without its mark. */
 static bool is_wanted_symbol(const text_vector *names, const char *symbol)
 {
 	vector_for_each(name, names)
-		if (starts_with(symbol, *name) && strchr("(", symbol[strlen(*name)]))
+		if (starts_with(symbol, *name) && (strchr("(", symbol[strlen(*name)]) ||
+						   !strcmp(symbol + strlen(*name), INLINED_MARK)))
 			return true;
 	return !names->count;
 }
@@ -203,7 +206,9 @@ struct error *scan_learn_context(struct scan *scan, struct source *source, uint3
 	const struct filter *filter = scan->query.filter;
 	const struct comm *comm = context->comm;
 	uint32_t keys = scan->query.keys, *entry = &source->group_of_context[id], number;
-	bool is_idle = !comm->thread->tid && runs_while_idle(&scan->query.event.event->attr);
+	bool is_idle =
+		!comm->thread->tid &&
+		event_samples_idling(&source->session->recording.events.items[context->event]);
 
 	context_hold(&source->session->history, id);
 	*entry = CONTEXT_KNOWN | (context->event != source->event ? CONTEXT_OTHER_EVENT : 0) |
@@ -255,7 +260,8 @@ static enum verdict judge_site(const struct filter *filter, const struct site *s
 	return site->frame->kind == FRAME_BROKEN ? VERDICT_HIDDEN : VERDICT_SHOWN;
 }
 
-static struct error *add_site(struct scan *scan, struct site site, const struct source_place *place)
+static struct error *add_site(struct scan *scan, struct site site, const struct source_place *place,
+			      bool is_pending)
 {
 	uint32_t keys = scan->query.keys;
 	struct label_key label = {
@@ -273,7 +279,8 @@ static struct error *add_site(struct scan *scan, struct site site, const struct 
 			   place->path
 				   ? path_format("%s:%u", base_name(place->path->text), place->line)
 					     .text
-				   : "??:0",
+			   : is_pending ? "[loading lines]"
+					: "??:0",
 			   &label.srcline));
 	site.verdict = judge_site(scan->query.filter, &site);
 	site.has_text =
@@ -306,6 +313,7 @@ struct error *scan_learn_frame(struct scan *scan, struct source *source, uint32_
 	struct source_places found;
 
 	found.count = 0;
+	found.pending = false;
 	TRY(name_site(scan, frame, &site));
 	if (binary && (scan->query.inlines || scan->query.keys & KEY_BIT(SORT_SRCLINE))) {
 		TRY(binary_places_at(binary, frame_code_offset(&frame->key), &found));
@@ -314,16 +322,17 @@ struct error *scan_learn_frame(struct scan *scan, struct source *source, uint32_
 
 	size_t level = scan->query.inlines && found.count ? found.count - 1 : 0;
 
-	TRY(add_site(scan, site, found.count ? &found.places[level] : &(struct source_place){}));
+	TRY(add_site(scan, site, found.count ? &found.places[level] : &(struct source_place){},
+		     found.pending));
 	while (level--) {
 		site.outer = scan->sites.count - 1;
 		site.is_inlined = true;
-		TRY(intern(
-			scan,
-			path_format("%.2000s (inlined)", string_text(found.places[level].inlined))
-				.text,
-			&site.symbol));
-		TRY(add_site(scan, site, &found.places[level]));
+		TRY(intern(scan,
+			   path_format("%.2000s" INLINED_MARK,
+				       string_text(found.places[level].inlined))
+				   .text,
+			   &site.symbol));
+		TRY(add_site(scan, site, &found.places[level], false));
 	}
 	site = *vector_last(&scan->sites);
 	frame->link.references++;

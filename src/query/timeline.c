@@ -74,7 +74,7 @@ struct error *timeline_update(struct timeline *timeline, const struct query *que
 
 	rest.range = (struct time_range){ timeline->range.to, UINT64_MAX };
 	rest.keys = query->text ? query->keys : 0;
-	rest.inlines = false;
+	rest.inlines &= query->text || query->filter->symbols.count;
 	TRY(scan_init(&scan, &rest));
 	scan.skips_frames = !query->text && !filter_looks_at_frames(query->filter);
 	TRY(scan_samples(&scan, add_sample, &fresh));

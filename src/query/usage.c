@@ -4,6 +4,8 @@
 
 /* Fewer missing samples than this part would not show in a figure. */
 #define NOTICEABLE_LOSS 0.005
+#define LOW_COVERAGE 0.7
+#define SAMPLES_TO_JUDGE_COVERAGE 100
 
 static bool is_cycles(const struct perf_event_attr *attr)
 {
@@ -60,6 +62,39 @@ static void add_busy_time(struct busy_time *busy, const struct source *source,
 					 (double)attr->sample_freq);
 }
 
+static void add_counted_time(struct usage *usage, const struct source *source,
+			     struct time_range range)
+{
+	const struct session *session = source->session;
+	const struct perf_event_attr *attr = &session->recording.events.items[source->event].attr;
+	double cpus;
+
+	if (session->recording.counts_tasks && is_clock(attr->type, attr->config) &&
+	    counted_busy_cpus(session, range, &cpus))
+		usage->counted_time += cpus * (double)history_coverage(&session->history, range);
+}
+
+uint64_t nominal_period(const struct perf_event_attr *clock)
+{
+	return clock->freq ? SECOND / MAX(clock->sample_freq, 1) : clock->sample_period;
+}
+
+struct sentence coverage_caveat(const struct perf_event_attr *clock, double sampled_time,
+				double counted_time)
+{
+	const char *cause = "tasks that are shorter than a period get none; raise -F, or run as "
+			    "root without --call-graph dwarf";
+
+	if (clock->exclude_user || sampled_time >= LOW_COVERAGE * counted_time ||
+	    counted_time < SAMPLES_TO_JUDGE_COVERAGE * (double)nominal_period(clock))
+		return (struct sentence){};
+	if (clock->exclude_kernel)
+		cause = "the rest is in the kernel, or in tasks that are shorter than a period; "
+			"root can sample both";
+	return format_sentence("the samples cover only %.0f%% of the CPU time: %s",
+			       100 * sampled_time / counted_time, cause);
+}
+
 struct usage scan_usage(const struct scan *scan)
 {
 	struct time_range range = scan->query.range;
@@ -75,10 +110,12 @@ struct usage scan_usage(const struct scan *scan)
 		period += source->volume.period - source->volume.idle_period;
 		kernel_period += source->volume.kernel_period;
 		add_busy_time(&busy, source, range);
+		add_counted_time(&usage, source, range);
 		vector_for_each(slice, &source->slices)
 			losses_add(&usage.losses, &(*slice)->losses);
 	}
 	usage.is_estimate = busy.is_estimate;
+	usage.sampled_time = usage.counted_time > 0 ? busy.seen + busy.missing : 0;
 	usage.missing = busy.seen > 0 ? busy.missing / busy.seen : 0;
 	if (period)
 		usage.time_per_period = busy.seen / (double)period;

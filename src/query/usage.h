@@ -10,12 +10,20 @@ struct usage {
 	bool is_estimate; /* from the number of samples alone, or with many of them missing */
 	double busy, kernel; /* CPUs in use by the whole target, and those of them in the kernel */
 	uint64_t samples;    /* whatever the filter */
+	double sampled_time,
+		counted_time; /* of tasks, by a clock's samples and by a counter; or 0 */
 	struct losses losses;
 };
 
 /* After scan_samples(). */
 struct usage scan_usage(const struct scan *scan);
 MUST_CHECK struct error *query_usage(const struct query *query, struct usage *usage);
+
+/* Nanoseconds between the samples of a clock. */
+uint64_t nominal_period(const struct perf_event_attr *clock);
+/* A sentence for the user if a clock's samples stand for too little of the CPU time, or else "". */
+struct sentence coverage_caveat(const struct perf_event_attr *clock, double sampled_time,
+				double counted_time);
 
 static inline bool usage_is_known(const struct usage *usage)
 {

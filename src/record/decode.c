@@ -4,6 +4,10 @@
 
 #define READ_FORMAT_LOST (1 << 4)
 #define BRANCH_COUNTERS (1 << 19)
+/* simpleperf's protection for the code of a JIT, in place of PROT_EXEC. */
+#define PROT_JIT_SYMBOL_FILE 0x4000
+#define MINOR_LIMIT (1 << 20)
+#define KSYMBOL_FIELDS_SIZE 16
 
 /* The fields of a sample_id trailer. */
 #define SAMPLE_ID_FIELDS                                                                           \
@@ -27,6 +31,8 @@ struct error *decoder_add_layout(struct decoder *decoder, const struct perf_even
 		.interrupt_register_mask = attr->sample_regs_intr,
 		.fixed_period = attr->sample_period,
 		.sample_id_all = attr->sample_id_all,
+		.asks_for_build_ids = attr->build_id,
+		.is_precise = attr->precise_ip,
 		.event = event,
 	};
 
@@ -87,11 +93,35 @@ static ALWAYS_INLINE const struct record_layout *find_layout(const struct decode
 	return decoder_layout_of_id(decoder, id) ?: (is_sample && id ? NULL : first);
 }
 
+/* With two listeners, the same kernels leave unwritten bytes after a KSYMBOL's sample id. */
+static size_t ksymbol_size(const struct decoder *decoder, struct cursor body)
+{
+	const struct record_layout *first = decoder->layouts.items;
+	size_t size = body.left;
+
+	cursor_take(&body, KSYMBOL_FIELDS_SIZE);
+
+	size_t name_size = ROUND_UP(strlen(cursor_string(&body)) + 1, sizeof(uint64_t));
+
+	/* Where the events' sample ids differ in size, only the end tells which event it is of. */
+	vector_for_each(layout, &decoder->layouts)
+		if ((layout->sample_type ^ first->sample_type) & SAMPLE_ID_FIELDS)
+			return size;
+	if (!first || !first->sample_id_all)
+		return size;
+	return MIN(size,
+		   KSYMBOL_FIELDS_SIZE + name_size + size_of(first->sample_type, SAMPLE_ID_FIELDS));
+}
+
 static ALWAYS_INLINE struct cursor body_of(const struct decoder *decoder, const void *bytes,
 					   struct perf_event_header header)
 {
-	return cursor_over((const char *)bytes + RECORD_HEADER_SIZE,
-			   header.size - RECORD_HEADER_SIZE, decoder->swap);
+	struct cursor body = cursor_over((const char *)bytes + RECORD_HEADER_SIZE,
+					 header.size - RECORD_HEADER_SIZE, decoder->swap);
+
+	if (UNLIKELY(header.type == PERF_RECORD_KSYMBOL))
+		body.left = ksymbol_size(decoder, body);
+	return body;
 }
 
 uint64_t record_peek_time(const struct decoder *decoder, const void *bytes)
@@ -245,6 +275,25 @@ static ALWAYS_INLINE void decode_sample(struct cursor *body, struct record *reco
 				 : 0;
 }
 
+/*
+ * While one profiler asks for build-ids, most kernels since 5.12 set the flag for them in the map
+ * records of all others too, over the device and inode. So the bytes must look like a build-id.
+ */
+static bool holds_build_id(struct cursor body, const struct record_layout *layout)
+{
+	const uint8_t *head = cursor_take(&body, 4), *id = body.at;
+	uint32_t minor = cursor_u32(&body);
+
+	if (!cursor_take(&body, BUILD_ID_MAX - sizeof(minor)) || head[0] > BUILD_ID_MAX ||
+	    head[1] || head[2] || head[3])
+		return false;
+	for (size_t i = head[0]; i < BUILD_ID_MAX; i++)
+		if (id[i])
+			return false;
+	/* A SCSI disk's number, and an inode without a generation, pass for an id of 8 bytes. */
+	return head[0] != 8 || layout->asks_for_build_ids || minor >= MINOR_LIMIT;
+}
+
 static void decode_mmap(struct cursor *body, struct record *record)
 {
 	struct mmap_record *mmap = &record->mmap;
@@ -255,7 +304,8 @@ static void decode_mmap(struct cursor *body, struct record *record)
 	mmap->length = cursor_u64(body);
 	mmap->offset = cursor_u64(body);
 	if (record->type == PERF_RECORD_MMAP2) {
-		if (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+		if (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID &&
+		    holds_build_id(*body, record->layout)) {
 			uint8_t size = cursor_u8(body);
 
 			cursor_take(body, 3);
@@ -270,8 +320,9 @@ static void decode_mmap(struct cursor *body, struct record *record)
 		/* Early writers of MMAP2 left the protection 0. */
 		uint32_t protection = cursor_u32(body);
 
-		mmap->executable &=
-			!protection || (protection & PROT_EXEC) || record->pid == NO_TASK;
+		mmap->executable &= !protection ||
+				    (protection & (PROT_EXEC | PROT_JIT_SYMBOL_FILE)) ||
+				    record->pid == NO_TASK;
 		cursor_u32(body);
 	}
 	mmap->path = cursor_string(body);

@@ -41,8 +41,9 @@ struct record_layout {
 	uint64_t sample_type, read_format, branch_sample_type;
 	uint64_t user_register_mask, interrupt_register_mask;
 	uint64_t fixed_period; /* for samples that carry none */
-	bool sample_id_all;
-	uint32_t event; /* position in the recording */
+	bool sample_id_all, asks_for_build_ids;
+	bool is_precise; /* a sample's ip is not that of the interrupt */
+	uint32_t event;	 /* position in the recording */
 };
 
 /* The layouts of a stream of records, and which id has which. All zeroes is an empty decoder. */

@@ -1,5 +1,7 @@
 #include "record/recording.h"
 
+#include "base/file.h"
+#include "base/text.h"
 #include "record/event_names.h"
 
 void recording_deinit(struct recording *recording)
@@ -17,7 +19,7 @@ void recording_deinit(struct recording *recording)
 struct error *recording_add_event(struct recording *recording, const struct perf_event_attr *attr,
 				  const char *name)
 {
-	struct event event = { .attr = *attr };
+	struct event event = { .attr = *attr, .counts_as = recording->events.count };
 
 	if (recording->events.count == MAX_EVENTS)
 		return error_new("more than %d events, which is the limit", MAX_EVENTS);
@@ -42,5 +44,55 @@ struct error *event_rename(struct event *event, const char *name)
 	TRY_ALLOC(copy = strdup(name));
 	free(event->name);
 	event->name = copy;
+	return NULL;
+}
+
+/* Of "cpu_atom/cycles/P", the part from the first slash on. NULL unless the PMU is a core's. */
+static const char *after_core_pmu(const struct event *event)
+{
+	static const char *const pmus[] = { "cpu_", "armv", "apple_" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(pmus); i++)
+		if (starts_with(event->name, pmus[i]))
+			return strchr(event->name, '/');
+	return NULL;
+}
+
+static bool differ_in_core_type(const struct event *a, const struct event *b)
+{
+	return after_core_pmu(a) && after_core_pmu(b) && strcmp(a->name, b->name) != 0 &&
+	       !strcmp(after_core_pmu(a), after_core_pmu(b));
+}
+
+/* "cpu_atom/cycles/P" becomes "cycles:P". */
+static struct error *drop_core_type(struct event *event)
+{
+	const char *name = after_core_pmu(event) + 1;
+	int length = (int)strcspn(name, "/");
+	const char *modifiers = name + length + (name[length] == '/');
+
+	return event_rename(
+		event,
+		path_format("%.*s%s%s", length, name, *modifiers ? ":" : "", modifiers).text);
+}
+
+struct error *recording_merge_core_types(struct recording *recording)
+{
+	struct event *events = recording->events.items;
+
+	for (uint32_t first = 0; first < recording->events.count; first++) {
+		bool is_merged = false;
+
+		for (size_t later = first + 1;
+		     events[first].counts_as == first && later < recording->events.count; later++) {
+			if (events[later].counts_as == later &&
+			    differ_in_core_type(&events[first], &events[later])) {
+				events[later].counts_as = first;
+				is_merged = true;
+			}
+		}
+		if (is_merged)
+			TRY(drop_core_type(&events[first]));
+	}
 	return NULL;
 }

@@ -10,6 +10,7 @@
 struct event {
 	struct perf_event_attr attr;
 	char *name;
+	uint32_t counts_as; /* the event that gets its samples, which is mostly itself */
 };
 
 enum counter_role {
@@ -56,6 +57,8 @@ MUST_CHECK struct error *recording_add_event(struct recording *recording,
 					     const struct perf_event_attr *attr, const char *name);
 /* Copies the counter's name. */
 MUST_CHECK struct error *recording_add_counter(struct recording *recording, struct counter counter);
+/* On a hybrid CPU, perf records an event for each core type. This makes them one. */
+MUST_CHECK struct error *recording_merge_core_types(struct recording *recording);
 MUST_CHECK struct error *event_rename(struct event *event, const char *name);
 
 /* 0 when the recording does not tell. */
@@ -73,12 +76,18 @@ static inline bool is_clock(uint32_t type, uint64_t config)
 	       (config == PERF_COUNT_SW_CPU_CLOCK || config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
-/* Whether the idle task's samples are mere idling. A tracepoint that it hits did really happen. */
+/* Whether the event goes on while a CPU idles. A tracepoint in the idle task did really happen. */
 static inline bool runs_while_idle(const struct perf_event_attr *attr)
 {
 	return attr->type == PERF_TYPE_SOFTWARE
 		       ? is_clock(attr->type, attr->config)
 		       : attr->type != PERF_TYPE_TRACEPOINT && attr->type != PERF_TYPE_BREAKPOINT;
+}
+
+/* Whether the idle task's samples stand for idling. Those that ptop keeps are of interrupts. */
+static inline bool event_samples_idling(const struct event *event)
+{
+	return runs_while_idle(&event->attr) && !event->attr.exclude_idle;
 }
 
 static inline bool event_has_stacks(const struct event *event)

@@ -63,7 +63,15 @@ struct error *session_open_file(struct workspace *workspace, const char *path,
 	file->host = THIS_HOST;
 	TRY(perfdata_open(path, &session->recording, &file->contents, &session->notes,
 			  &file->reader));
-	TRY(session_begin(session, &file->host, false, perfdata_progress(file->reader).modified));
+
+	struct binaries_config config = { .recorded_before =
+						  perfdata_progress(file->reader).modified };
+
+	if (!file->contents.binaries.count)
+		config.sample_times = file->contents.sample_times;
+	if (!options->chosen_event || !strchr(options->chosen_event, '/'))
+		TRY(recording_merge_core_types(&session->recording));
+	TRY(session_begin(session, &file->host, config));
 	TRY(apply_build_ids(file));
 	TRY(apply_saved_names(file));
 	if (file->contents.span.to && !options->begins_at_first_sample)

@@ -172,10 +172,34 @@ static ALWAYS_INLINE void add_near_callers(struct walk *walk, struct cursor *cha
 	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER ? count : 0;
 }
 
-static struct error *add_chain(struct walk *walk, const struct sample_record *sample)
+/*
+ * The chain of a precise event begins where the interrupt arrived, a little after the sample's ip,
+ * which stands in for that first entry. By then the task may even have entered the kernel.
+ */
+static struct cursor chain_after_precise_ip(struct walk *walk, struct cursor chain)
 {
-	struct cursor chain = sample->chain;
-	enum frame_kind kind = FRAME_EXACT;
+	struct cursor whole = chain;
+	uint16_t cpumode = walk->cpumode;
+	bool is_in_mode = false;
+
+	while (chain.left) {
+		uint64_t address = cursor_u64(&chain);
+
+		if (address >= PERF_CONTEXT_MAX)
+			is_in_mode = cpumode_of_marker(address) == cpumode;
+		else if (is_in_mode)
+			return chain;
+	}
+	/* A kernel sample whose task has since returned to user mode has only its user callers. */
+	return cpumode == PERF_RECORD_MISC_USER ? chain : whole;
+}
+
+static struct error *add_chain(struct walk *walk, const struct sample_record *sample,
+			       bool is_precise)
+{
+	struct cursor chain =
+		is_precise ? chain_after_precise_ip(walk, sample->chain) : sample->chain;
+	enum frame_kind kind = is_precise ? FRAME_RETURN : FRAME_EXACT;
 	uint64_t previous = 0;
 
 	while (chain.left && !walk->is_broken) {
@@ -266,7 +290,8 @@ static struct error *add_callers(struct walk *walk, const struct record *record)
 {
 	struct process *process = walk->thread->process;
 
-	TRY(add_chain(walk, &record->sample));
+	TRY(add_chain(walk, &record->sample,
+		      record->layout->is_precise || record->misc & PERF_RECORD_MISC_EXACT_IP));
 	if (record->sample.registers.left && walk->user_count <= 1 &&
 	    record->layout->sample_type & PERF_SAMPLE_STACK_USER) {
 		TRY(add_unwound(walk, record));
@@ -296,9 +321,11 @@ static struct error *add_sample(struct walk *walk, const struct record *record)
 {
 	struct session *session = walk->session;
 	const struct sample_record *sample = &record->sample;
-	struct context_key context = { .comm = thread_comm_at(walk->thread, record->time),
-				       .event = record->layout->event,
-				       .cgroup_id = sample->cgroup };
+	struct context_key context = {
+		.comm = thread_comm_at(walk->thread, record->time),
+		.event = session->recording.events.items[record->layout->event].counts_as,
+		.cgroup_id = sample->cgroup
+	};
 
 	TRY(add_frame(walk, find_mapping(walk, sample->ip), sample->ip, FRAME_EXACT));
 	TRY(session->options.leaves_only ? add_stand_in_caller(walk) : add_callers(walk, record));

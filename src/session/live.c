@@ -1,6 +1,10 @@
 #include "session/live.h"
 
+#include <math.h>
+
+#include "base/units.h"
 #include "capture/kernel.h"
+#include "session/idle.h"
 #include "session/reconcile.h"
 
 /* Polls come this long after a slice's end, when its last records have surely been written. */
@@ -22,10 +26,16 @@ struct live_source {
 	struct capture *capture;
 	struct sorter sorter;
 	struct reconciler reconciler;
+	struct idle_filter idle;
 	struct live_statistics statistics;
 	uint64_t next_poll, polled_until;
 	bool has_backlog, ended, target_gone;
 	double sample_cost; /* nanoseconds of CPU, smoothed */
+
+	/* The rings hold samples of other tasks and of idling too, and so do their losses. */
+	double samples_seen, samples_wanted; /* lately */
+	struct losses losses;		     /* of the poll that is being taken in */
+	uint64_t losses_since;
 
 	struct counter_value *changes;
 	uint64_t counters_read;
@@ -45,6 +55,7 @@ static void free_source(void *context)
 		capture_close(live->capture);
 	sorter_deinit(&live->sorter);
 	reconciler_deinit(&live->reconciler);
+	idle_filter_deinit(&live->idle);
 	free(live->changes);
 	free(live);
 }
@@ -62,8 +73,9 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 				      .host = config->host,
 				      .kernel = config->kernel ?: &real_kernel,
 				      .options = *options,
+				      .idle.machine = &session->machine,
 				      .sample_cost = FIRST_SAMPLE_COST };
-	TRY(session_begin(session, &live->host, true, 0));
+	TRY(session_begin(session, &live->host, (struct binaries_config){ .live = true }));
 	TRY(capture_open(config, &session->recording, &session->notes, &live->capture));
 	TRY_ALLOC(live->changes =
 			  calloc(session_counter_cells(session) + 1, sizeof(*live->changes)));
@@ -93,31 +105,60 @@ static bool is_duplicate(const struct session *session, struct thread *thread,
 static struct error *add_sample(struct live_source *live, const struct record *record)
 {
 	struct session *session = live->session;
+	const struct event *event = &session->recording.events.items[record->layout->event];
 	struct thread *thread;
+	bool is_work = true;
 
-	if (!record->pid &&
-	    runs_while_idle(&session->recording.events.items[record->layout->event].attr))
+	if (!record->pid && runs_while_idle(&event->attr))
+		TRY(idle_sample_is_work(&live->idle, record, &is_work));
+	if (!is_work)
 		return NULL;
 	TRY(reconcile_sample(&live->reconciler, record, &thread));
-	return is_duplicate(session, thread, record->layout) ? NULL
-							     : session_add_record(session, record);
+	if (is_duplicate(session, thread, record->layout))
+		return NULL;
+	live->samples_wanted++;
+	return session_add_record(session, record);
+}
+
+static struct error *add_record(struct live_source *live, const void *bytes)
+{
+	struct record record;
+	bool is_wanted;
+
+	TRY(capture_decode(live->capture, bytes, &record, &is_wanted));
+	live->samples_seen += record.type == PERF_RECORD_SAMPLE;
+	if (!is_wanted)
+		return NULL;
+	if (record.type == PERF_RECORD_SAMPLE)
+		return add_sample(live, &record);
+	if (record.type != PERF_RECORD_LOST)
+		return session_add_record(live->session, &record);
+	live->losses.lost += record.lost;
+	return NULL;
+}
+
+/* The missing samples are taken to be wanted as often as those that came. */
+static struct error *add_losses(struct live_source *live)
+{
+	double wanted = live->samples_seen > 0 ? live->samples_wanted / live->samples_seen : 1;
+	struct losses losses = { .lost = llround(wanted * (double)live->losses.lost),
+				 .overwritten = llround(wanted * (double)live->losses.overwritten),
+				 .skipped = llround(wanted * (double)live->losses.skipped) };
+
+	live->losses = (struct losses){};
+	return session_add_losses(live->session, live->losses_since, &losses);
 }
 
 /* Takes in records that are due, until @deadline. */
 static struct error *take_records(struct live_source *live, uint64_t deadline)
 {
-	const struct decoder *decoder = capture_decoder(live->capture);
 	bool is_timed = live->sorter.queue.count - live->sorter.taken >= RECORDS_PER_CLOCK_CHECK;
 	uint64_t began = is_timed ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0, count = 0;
-	struct record record;
 
 	live->has_backlog = false;
 	for (const void *bytes;
 	     !live->has_backlog && (bytes = sorter_take(&live->sorter, live->polled_until));) {
-		if (record_decode(decoder, bytes, &record))
-			TRY(record.type == PERF_RECORD_SAMPLE
-				    ? add_sample(live, &record)
-				    : session_add_record(live->session, &record));
+		TRY(add_record(live, bytes));
 		live->has_backlog =
 			++count % RECORDS_PER_CLOCK_CHECK == 0 && clock_now() > deadline;
 	}
@@ -147,26 +188,47 @@ static struct error *drain_rings(struct live_source *live, uint64_t now, bool is
 	live->statistics.paused += poll.paused;
 	live->statistics.ring_time += saturating_sub(poll.time, since) * poll.rings;
 	live->polled_until = is_last ? UINT64_MAX : poll.time;
-	return session_add_losses(
-		session, MIN(since, now),
-		&(struct losses){ .overwritten = poll.overwritten, .skipped = poll.skipped });
+	if (!losses_samples(&live->losses))
+		live->losses_since = MIN(since, now);
+	live->losses.overwritten += poll.overwritten;
+	live->losses.skipped += poll.skipped;
+	if (poll.queued) {
+		live->samples_seen /= 4;
+		live->samples_wanted /= 4;
+	}
+	/* Each file that these records map is examined once, and after all of them were written. */
+	binaries_forget_examined(session->binaries);
+	return NULL;
 }
 
 static struct error *read_counters(struct live_source *live)
 {
+	struct session *session = live->session;
 	struct time_range interval = { live->counters_read, live_now(live) };
+	bool were_counting = !capture_counters_stopped_at(live->capture);
 
 	live->counters_read = interval.to;
-	memset(live->changes, 0, session_counter_cells(live->session) * sizeof(*live->changes));
 	TRY(capture_read_counters(live->capture, live->changes));
-	return history_add_reading(&live->session->history, interval, live->changes,
-				   session_counter_cells(live->session));
+	if (!were_counting || !session_counter_cells(session))
+		return NULL;
+	TRY(history_add_reading(&session->history, interval, live->changes,
+				session_counter_cells(session)));
+
+	uint64_t switches = capture_counters_stopped_at(live->capture);
+
+	if (!switches)
+		return NULL;
+	return text_vector_note(&session->notes,
+				"the counters were stopped, as they slow a thread that switches %s "
+				"times a second; name them with --counters to keep them",
+				format_rounded((double)switches).text);
 }
 
 static struct error *finish_poll(struct live_source *live, uint64_t now)
 {
 	struct session *session = live->session;
 
+	TRY(add_losses(live));
 	TRY(history_seal(&session->history, live->polled_until));
 	machine_retire(&session->machine, saturating_sub(live->polled_until, EXIT_GRACE));
 	live_trim(session);
@@ -210,6 +272,7 @@ struct error *live_end(struct session *session)
 	TRY(read_counters(live));
 	TRY(drain_rings(live, now, true));
 	TRY(take_records(live, UINT64_MAX));
+	TRY(add_losses(live));
 	return history_finish(&session->history, now);
 }
 

@@ -7,6 +7,9 @@
 #define SURVEY_INTERVAL (2 * SECOND)
 /* Long enough for any record that was written at the first look to have been taken in. */
 #define SECOND_LOOK_DELAY (300 * MILLISECOND)
+#define DEVICE_CHECK_INTERVAL (50 * MILLISECOND)
+/* Reading the modules is followed by this many times as long a rest. */
+#define MODULE_REST 100
 
 /* No record tells of a module, but loading one is a device event, and those are counted. */
 static bool has_new_device_events(struct reconciler *reconciler)
@@ -70,12 +73,39 @@ static struct error *learn_cgroup(struct reconciler *reconciler, const struct re
 	return NULL;
 }
 
+/* A frame keeps the mapping that it had at first, so a new module must be known before it. */
+static struct error *learn_modules(struct reconciler *reconciler, const struct record *record)
+{
+	struct machine *machine = reconciler->machine;
+
+	if (record->time >= reconciler->next_device_check) {
+		reconciler->next_device_check = record->time + DEVICE_CHECK_INTERVAL;
+		reconciler->wants_modules |= has_new_device_events(reconciler);
+	}
+	if (record->time < reconciler->next_module_survey)
+		return NULL;
+
+	/* A module is announced only after it has started, and may be sampled before that. */
+	bool is_unknown = !machine_find_kernel_code(machine, record->sample.ip).mapping;
+	uint64_t began = clock_now();
+
+	if (!reconciler->wants_modules && (!is_unknown || record->time < reconciler->next_search))
+		return NULL;
+	reconciler->wants_modules = false;
+	TRY(survey_modules(machine));
+	reconciler->next_module_survey =
+		record->time + MIN(MODULE_REST * (clock_now() - began), SURVEY_INTERVAL);
+	/* Some code is in no list, and would otherwise be looked for again and again. */
+	if (!machine_find_kernel_code(machine, record->sample.ip).mapping)
+		reconciler->next_search = record->time + SURVEY_INTERVAL;
+	return NULL;
+}
+
 struct error *reconcile_sample(struct reconciler *reconciler, const struct record *record,
 			       struct thread **thread)
 {
-	if (record_cpumode(record) == PERF_RECORD_MISC_KERNEL &&
-	    !machine_find_kernel_code(reconciler->machine, record->sample.ip).mapping)
-		reconciler->wants_modules = true;
+	if (record_cpumode(record) == PERF_RECORD_MISC_KERNEL)
+		TRY(learn_modules(reconciler, record));
 	if (record->sample.cgroup)
 		TRY(learn_cgroup(reconciler, record));
 	return find_thread(reconciler, record, thread);

@@ -12,6 +12,8 @@ struct reconciler {
 	bool wants_exits, wants_modules;
 	int64_t device_events;
 	uint64_t next_survey, next_cgroup_survey;
+	uint64_t next_device_check, next_module_survey;
+	uint64_t next_search; /* for kernel code that no known module has */
 	size_t cgroups_surveyed;
 	i32_vector strangers; /* a user's processes that were unknown at the last survey */
 };

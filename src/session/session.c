@@ -72,21 +72,18 @@ struct error *session_new(struct workspace *workspace, const struct session_opti
 	return history_init(&session->history);
 }
 
-struct error *session_begin(struct session *session, const struct host *host, bool live,
-			    uint64_t recorded_before)
+struct error *session_begin(struct session *session, const struct host *host,
+			    struct binaries_config config)
 {
 	struct workspace *workspace = session->workspace;
-	struct binaries_config config = {
-		.strings = &workspace->strings,
-		.workers = workspace->workers,
-		.host = *host,
-		.recording = &session->recording,
-		.live = live,
-		.recorded_before = recorded_before,
-	};
 
+	config.strings = &workspace->strings;
+	config.workers = workspace->workers;
+	config.host = *host;
+	config.recording = &session->recording;
 	TRY(binaries_new(&config, &session->binaries));
-	machine_init(&session->machine, &workspace->strings, session->binaries, live ? host : NULL);
+	machine_init(&session->machine, &workspace->strings, session->binaries,
+		     config.live ? host : NULL);
 	return NULL;
 }
 

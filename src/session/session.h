@@ -16,6 +16,7 @@ struct session_options {
 	enum unwinder_kind unwinder;
 	bool leaves_only; /* nothing will ask for callers, and they are not the real ones */
 	bool begins_at_first_sample; /* even if the file tells of idle time before it */
+	const char *chosen_event;    /* or NULL; if it is one core type's, those are not merged */
 };
 
 struct session {
@@ -49,9 +50,9 @@ MUST_CHECK struct error *workspace_settle(struct workspace *workspace);
 MUST_CHECK struct error *session_new(struct workspace *workspace,
 				     const struct session_options *options,
 				     struct session **session);
-/* Readies it for records. @host must outlive it; see struct binaries_config for the rest. */
-MUST_CHECK struct error *session_begin(struct session *session, const struct host *host, bool live,
-				       uint64_t recorded_before);
+/* Readies it for records. @host must outlive it, and @config has only what tells of the source. */
+MUST_CHECK struct error *session_begin(struct session *session, const struct host *host,
+				       struct binaries_config config);
 
 /* The record_sink that every source feeds. */
 MUST_CHECK struct error *session_add_record(void *session, const struct record *record);

@@ -16,6 +16,7 @@ struct error *binaries_new(const struct binaries_config *config, struct binaries
 	binaries->cache = cache_directory();
 	binaries->created = clock_read(CLOCK_REALTIME);
 	binaries->epoch = 1;
+	binaries->examined = examined_files_new();
 	*result = binaries;
 	return NULL;
 }
@@ -25,7 +26,7 @@ void binaries_free(struct binaries *binaries)
 	if (!binaries)
 		return;
 	binaries_forget_expectations(binaries);
-	binaries_end_scan(binaries);
+	binaries_forget_examined(binaries);
 	map_deinit(&binaries->by_hash);
 	map_deinit(&binaries->shared);
 	map_deinit(&binaries->followed);
@@ -34,7 +35,7 @@ void binaries_free(struct binaries *binaries)
 }
 
 /* Without the build-id, which a file may give only after the binary has been added. */
-static uint64_t hash_identity(const struct binary_identity *identity)
+uint64_t identity_hash(const struct binary_identity *identity)
 {
 	uint64_t hash = hash_bytes(identity->path, strlen(identity->path));
 
@@ -42,15 +43,32 @@ static uint64_t hash_identity(const struct binary_identity *identity)
 	return hash_mix(hash_mix(hash, identity->serial), identity->extent);
 }
 
-static bool same_identity(const struct binary_identity *a, const struct binary_identity *b)
+/* An id from a file's table is only a claim about a path, so the files must be the same too. */
+static bool same_identity(const struct binary_identity *a, const struct binary_identity *b,
+			  bool has_own_id)
 {
 	if (a->kind != b->kind || a->pid != b->pid || a->serial != b->serial ||
 	    a->extent != b->extent || strcmp(a->path, b->path))
 		return false;
-	if (a->build_id.size || b->build_id.size)
-		return build_id_matches(&a->build_id, &b->build_id);
+	if (a->build_id.size || b->build_id.size) {
+		if (!build_id_matches(&a->build_id, &b->build_id))
+			return false;
+		if (has_own_id)
+			return true;
+	}
 	return a->major == b->major && a->minor == b->minor && a->inode == b->inode &&
 	       a->generation == b->generation && a->modified == b->modified;
+}
+
+bool identities_match(const struct binary_identity *a, const struct binary_identity *b)
+{
+	return same_identity(a, b, true);
+}
+
+struct binary_state *binaries_alike(const struct binaries *binaries,
+				    const struct binary_identity *identity)
+{
+	return map_get_pointer(&binaries->by_hash, identity_hash(identity));
 }
 
 struct path binary_name_for(const struct binaries *binaries, const struct binary_identity *identity)
@@ -97,13 +115,16 @@ struct error *binaries_get(struct binaries *binaries, const struct binary_identi
 	struct binary_identity identity = *given;
 
 	identity.path = identity.path ?: "";
-	if (!identity.build_id.size)
+	if (!identity.build_id.size) {
+		TRY(binaries_note_file(binaries, &identity));
 		identity.build_id = binaries_expected_id(binaries, &identity);
+	}
 
-	uint64_t hash = hash_identity(&identity);
+	uint64_t hash = identity_hash(&identity);
 	struct binary_state *state = map_get_pointer(&binaries->by_hash, hash);
 
-	while (state && !same_identity(&state->binary.identity, &identity))
+	while (state && !same_identity(&state->binary.identity, &identity,
+				       state->has_own_id || given->build_id.size))
 		state = state->next;
 	if (state)
 		*binary = binary_hold(&state->binary);
@@ -193,6 +214,16 @@ void binary_unuse(struct binary *binary)
 void binary_count_mapped(struct binary *binary, int change)
 {
 	state_of(binary)->mappings += change;
+}
+
+bool binary_is_mapped(const struct binary *binary)
+{
+	return state_of(binary)->mappings > 0;
+}
+
+bool binary_names_vary(const struct binary *binary)
+{
+	return binary->identity.kind == BINARY_JIT;
 }
 
 void binary_account(struct binary_state *state)

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "base/intern.h"
 #include "base/workers.h"
 #include "host/host.h"
@@ -28,14 +29,19 @@ struct binary_identity {
 	struct build_id build_id;
 	/* For a file without a build-id. Each is 0 when not known. */
 	uint32_t major, minor;
-	uint64_t inode, generation;
-	uint64_t modified; /* the file's mtime when it was mapped */
+	uint64_t inode;
+	uint64_t generation; /* the kernel's, and in the upper half the file's change_stamp() */
+	uint64_t modified;   /* the file's mtime when it was mapped */
 	/* For JIT code. The serial tells processes of one pid apart. */
 	int32_t pid;
 	uint64_t serial;
 	/* For the kernel: where its reference symbol was. For a KSYMBOL: its length. */
 	uint64_t extent;
 };
+
+/* Leaves out all that tells the builds at one path apart. */
+uint64_t identity_hash(const struct binary_identity *identity);
+bool identities_match(const struct binary_identity *a, const struct binary_identity *b);
 
 /* Through whom a live binary may be reached. All zeroes when reading a file. */
 struct whereabouts {
@@ -79,6 +85,8 @@ struct binaries_config {
 	const struct recording *recording; /* read when needed, since a pipe fills it in late */
 	bool live;
 	uint64_t recorded_before; /* by the wall clock, for a file; or 0 */
+	/* Of a file whose recorder did not look at what was mapped; else all zeroes. */
+	struct time_range sample_times;
 };
 
 /* The registry of one session's binaries. */
@@ -97,18 +105,20 @@ struct binary *binary_hold(struct binary *binary);
 void binary_release(struct binary *binary);
 
 /*
- * Completes the identity of a live file mapping that came without a build-id: with the id if the
- * file can be reached and has one, else with its mtime. Between binaries_begin_scan() and
- * binaries_end_scan(), each distinct file is examined once.
+ * Completes the identity of a file mapping that came without a build-id. Live, it gets the id if
+ * the file can be reached and has one, and else the times of the file's last change. In a
+ * recording, it is marked if the file was overwritten before the recording ended. Each file is
+ * examined once, so call binaries_forget_examined() before passing mappings that may be newer than
+ * the last call.
  */
 void binaries_identify(struct binaries *binaries, struct binary_identity *identity,
 		       const struct whereabouts *where);
-void binaries_begin_scan(struct binaries *binaries);
-void binaries_end_scan(struct binaries *binaries);
+void binaries_forget_examined(struct binaries *binaries);
 
 /*
  * An entry of a file's build-id table. It applies to the binaries of that path that have no id,
- * those already known too, unless the table gives the path two different ids.
+ * those already known too, unless the table gives the path two different ids. perf reads the ids
+ * when it ends, so an entry does not apply to a file that was replaced before then.
  */
 MUST_CHECK struct error *binaries_expect(struct binaries *binaries, const char *path,
 					 const struct build_id *build_id, bool is_kernel);
@@ -125,10 +135,13 @@ void binary_unuse(struct binary *binary);
 
 /* Counts the mappings of it that running processes have, for binaries_mapped_bytes(). */
 void binary_count_mapped(struct binary *binary, int change);
+bool binary_is_mapped(const struct binary *binary);
 size_t binaries_bytes(const struct binaries *binaries);
 /* The part of that which dropping old samples is not likely to free. */
 size_t binaries_mapped_bytes(const struct binaries *binaries);
 
+/* Whether what an address is called depends on the time, as in JIT code. */
+bool binary_names_vary(const struct binary *binary);
 /*
  * Which of the functions that have been at a JIT address was there at @time. It is part of a
  * frame's identity, so that reused addresses never rename older samples. Always 0 for other kinds.

@@ -31,7 +31,8 @@ static struct expectation *find_expectation(const struct binaries *binaries, con
 struct build_id binaries_expected_id(const struct binaries *binaries,
 				     const struct binary_identity *identity)
 {
-	if (!binaries->expectations.count || identity->kind == BINARY_JIT)
+	if (!binaries->expectations.count || identity->kind == BINARY_JIT ||
+	    identity_stamp(identity))
 		return (struct build_id){};
 
 	const struct expectation *expectation =
@@ -72,9 +73,12 @@ static struct error *apply_expectation(struct binary_state *state)
 {
 	struct binaries *binaries = state->registry;
 	struct binary *binary = &state->binary;
-	struct build_id id = state->has_own_id ? binary->identity.build_id
-					       : binaries_expected_id(binaries, &binary->identity);
+	struct build_id id = binary->identity.build_id;
 
+	if (state->is_replaced)
+		id = (struct build_id){};
+	else if (!state->has_own_id)
+		id = binaries_expected_id(binaries, &binary->identity);
 	if (memcmp(&id, &binary->identity.build_id, sizeof(id))) {
 		binary->identity.build_id = id;
 		binary_drop_symbols(state);
@@ -88,6 +92,32 @@ static struct error *apply_expectation(struct binary_state *state)
 	TRY(string_intern(binaries->config.strings,
 			  binary_name_for(binaries, &binary->identity).text, &name));
 	string_release(TAKE_OR(binary->name, name));
+	return NULL;
+}
+
+/* Files on other devices are those of containers, which have the path at the same time. */
+static bool is_replaced_by(const struct binary_identity *old, const struct binary_identity *new)
+{
+	bool has_generations = old->generation && new->generation;
+
+	return old->kind == BINARY_FILE && old->inode && !strcmp(old->path, new->path) &&
+	       old->major == new->major && old->minor == new->minor &&
+	       (old->inode != new->inode ||
+		(has_generations && (uint32_t)old->generation != (uint32_t) new->generation));
+}
+
+struct error *binaries_note_file(struct binaries *binaries, const struct binary_identity *identity)
+{
+	if (binaries->config.live || !identity->inode)
+		return NULL;
+	for (struct binary_state *state = binaries_alike(binaries, identity); state;
+	     state = state->next) {
+		if (state->has_own_id || state->is_replaced ||
+		    !is_replaced_by(&state->binary.identity, identity))
+			continue;
+		state->is_replaced = true;
+		TRY(apply_expectation(state));
+	}
 	return NULL;
 }
 

@@ -36,6 +36,13 @@ static struct answer unknown(enum absence absence)
 				.name = absence_name(absence) };
 }
 
+static struct answer pending(void)
+{
+	return (struct answer){ .source = FROM_PENDING,
+				.function.kind = FUNCTION_PENDING,
+				.name = PENDING_NAME };
+}
+
 static struct answer from_code_map(const struct code_map *map, enum function_source source,
 				   uint32_t version)
 {
@@ -91,9 +98,7 @@ static struct answer from_binary(struct binary_state *state, uint64_t offset)
 					       : from_table(&state->symbols->table, offset);
 	if (!state->is_loading)
 		return unknown(state->has_failed ? ABSENCE_UNREADABLE : ABSENCE_NO_SYMBOLS);
-	return (struct answer){ .source = FROM_PENDING,
-				.function.kind = FUNCTION_PENDING,
-				.name = PENDING_NAME };
+	return pending();
 }
 
 /* Why the recording's own machine had no name says more than why this one has none. */
@@ -144,7 +149,7 @@ static struct answer answer_for_return(struct binary_state *state, uint64_t offs
 static struct error *answer_for_jit(struct binary_state *state, uint64_t offset, uint32_t version,
 				    struct answer *answer)
 {
-	if (!version)
+	if (!version || version & VERSION_DEFERRED)
 		TRY(binary_late_version(state, offset, &version));
 	if (has_only_saved_names(state))
 		*answer = from_code_map(&state->saved, FROM_SAVED, version);
@@ -152,6 +157,8 @@ static struct error *answer_for_jit(struct binary_state *state, uint64_t offset,
 		*answer = unknown(ABSENCE_NO_PERF_MAP);
 	else if (version)
 		*answer = from_code_map(&state->jit->code, FROM_JIT, version);
+	else if (state->jit->is_behind)
+		*answer = pending();
 	else
 		*answer = unknown(state->jit->absence);
 	*answer = or_saved_unknown(state, *answer);

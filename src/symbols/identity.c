@@ -1,34 +1,37 @@
-/* Which build a live mapping is, when the kernel did not say. */
-#include "base/clock.h"
+/* Which build a mapping is, when its record does not say. */
 #include "symbols/registry.h"
 
-/* An mtime that no file has, for one whose mapped contents are gone. */
-#define OVERWRITTEN 1
-
-struct scanned_key {
+struct examined_key {
 	uint64_t device, inode;
 };
 
-struct scanned_file {
-	struct scanned_key key;
+struct examined_file {
+	struct examined_key key;
+	bool is_examined;
 	struct build_id id;
-	uint64_t modified; /* 0 if it could not be reached */
+	uint32_t stamp;
+	uint64_t modified;
+	uint64_t written; /* by the wall clock: its contents are not newer than this */
 };
 
-/* ptop hears of a mapping up to a poll later. By then its inode may hold another program. */
-static bool has_changed_since(const struct stat *status, uint64_t mapped_at)
+struct table examined_files_new(void)
 {
-	uint64_t now = clock_read(CLOCK_REALTIME);
-	uint64_t mapped = now - saturating_sub(clock_now(), mapped_at);
-	/* cp -p sets the mtime back, so the ctime is better; but deleting moves that one too. */
-	uint64_t changed =
-		timespec_nanoseconds(status->st_nlink ? status->st_ctim : status->st_mtim);
-
-	return mapped_at && changed > mapped && changed <= now;
+	return TABLE_OF(struct examined_file, struct examined_key);
 }
 
-static void examine(const struct binaries *binaries, const struct binary_identity *identity,
-		    const struct whereabouts *where, struct scanned_file *file)
+void binaries_forget_examined(struct binaries *binaries)
+{
+	table_deinit(&binaries->examined);
+}
+
+/* cp -p sets the mtime back, so the ctime is better; but deleting and linking move that one too. */
+static uint64_t time_written(const struct stat *status)
+{
+	return timespec_nanoseconds(status->st_nlink == 1 ? status->st_ctim : status->st_mtim);
+}
+
+static void examine_live(const struct binaries *binaries, const struct binary_identity *identity,
+			 const struct whereabouts *where, struct examined_file *file)
 {
 	struct binary_request request;
 	struct stat status;
@@ -37,43 +40,104 @@ static void examine(const struct binaries *binaries, const struct binary_identit
 
 	AUTO_CLOSE int fd = request_open(&request);
 
-	if (fd < 0 || fstat(fd, &status))
+	if (fd < 0)
 		return;
 	file->id = build_id_of_file(fd);
+	/* Only now, so that a change while the id was read shows. */
+	if (fstat(fd, &status))
+		return;
+	file->is_examined = true;
+	file->stamp = change_stamp(&status);
 	file->modified = timespec_nanoseconds(status.st_mtim);
-	if (fstat(fd, &status) || has_changed_since(&status, where->mapped_at))
-		*file = (struct scanned_file){ .key = file->key, .modified = OVERWRITTEN };
+	file->written = time_written(&status);
+}
+
+static void examine_recorded(const struct binary_identity *identity, struct examined_file *file)
+{
+	struct stat status;
+
+	file->is_examined = true;
+	if (!stat(identity->path, &status) && status.st_ino == identity->inode)
+		file->written = time_written(&status);
+}
+
+static void mark(struct binary_identity *identity, uint32_t stamp, uint64_t modified)
+{
+	identity->generation = pair_key(stamp, (uint32_t)identity->generation);
+	identity->modified = modified;
+}
+
+static bool is_still_running(const struct binaries *binaries,
+			     const struct binary_identity *identity,
+			     const struct whereabouts *where, const struct examined_file *file)
+{
+	struct binary_request request;
+	struct stat status;
+
+	binaries_make_request(binaries, identity, where, &request);
+
+	AUTO_CLOSE int fd = request_open(&request);
+
+	return fd >= 0 && !fstat(fd, &status) && change_stamp(&status) == file->stamp &&
+	       is_running_program(&request, &status);
+}
+
+/* ptop hears of a mapping up to a poll later. By then its inode may hold another program. */
+static void identify_live(const struct binaries *binaries, struct binary_identity *identity,
+			  const struct whereabouts *where, const struct examined_file *file)
+{
+	uint64_t now = clock_read(CLOCK_REALTIME);
+	uint64_t mapped = now - saturating_sub(clock_now(), where->mapped_at);
+	bool is_overwritten = where->mapped_at && file->written > mapped && file->written <= now;
+
+	/* If only the ctime is newer, the program may just have been renamed. */
+	if (is_overwritten &&
+	    (file->modified > mapped || !is_still_running(binaries, identity, where, file)))
+		mark(identity, STAMP_OVERWRITTEN, 0);
+	else if (file->id.size)
+		identity->build_id = file->id;
+	else
+		mark(identity, file->stamp, file->modified);
+}
+
+/* Without a clock in the recording, its end is taken to be when the file was written. */
+static uint64_t wall_time_of(const struct binaries_config *config, uint64_t time)
+{
+	return recording_wall_time(config->recording, time)
+		       ?: saturating_sub(config->recorded_before,
+					 saturating_sub(config->sample_times.to, time));
+}
+
+static void identify_recorded(const struct binaries_config *config,
+			      struct binary_identity *identity, uint64_t mapped_at,
+			      const struct examined_file *file)
+{
+	if (file->written > wall_time_of(config, MAX(mapped_at, config->sample_times.from)) &&
+	    file->written <= config->recorded_before)
+		mark(identity, STAMP_OVERWRITTEN, 0);
 }
 
 void binaries_identify(struct binaries *binaries, struct binary_identity *identity,
 		       const struct whereabouts *where)
 {
-	struct scanned_file alone = { .key = { pair_key(identity->major, identity->minor),
-					       identity->inode } };
-	struct scanned_file *file = &alone;
+	const struct binaries_config *config = &binaries->config;
+	struct examined_file alone = { .key = { pair_key(identity->major, identity->minor),
+						identity->inode } };
+	struct examined_file *file = &alone;
 	uint32_t number;
 
-	if (identity->build_id.size)
+	if (identity->build_id.size || identity_stamp(identity))
 		return;
-	if (binaries->is_scanning && identity->inode &&
-	    !failed(table_intern(&binaries->scanned, &alone.key, &number)))
-		file = table_at(&binaries->scanned, number);
-	if (!file->modified)
-		examine(binaries, identity, where, file);
-	identity->build_id = file->id;
-	if (!file->id.size && identity->kind == BINARY_FILE)
-		identity->modified = file->modified;
-}
-
-void binaries_begin_scan(struct binaries *binaries)
-{
-	binaries_end_scan(binaries);
-	binaries->scanned = TABLE_OF(struct scanned_file, struct scanned_key);
-	binaries->is_scanning = true;
-}
-
-void binaries_end_scan(struct binaries *binaries)
-{
-	table_deinit(&binaries->scanned);
-	binaries->is_scanning = false;
+	if (!config->live && (!config->sample_times.to || !identity->inode))
+		return;
+	if (identity->inode && !failed(table_intern(&binaries->examined, &alone.key, &number)))
+		file = table_at(&binaries->examined, number);
+	if (!file->is_examined && config->live)
+		examine_live(binaries, identity, where, file);
+	else if (!file->is_examined)
+		examine_recorded(identity, file);
+	if (!config->live)
+		identify_recorded(config, identity, where->mapped_at, file);
+	else if (file->is_examined)
+		identify_live(binaries, identity, where, file);
 }

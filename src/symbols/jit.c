@@ -45,6 +45,7 @@ static void finish(struct jit *jit)
 	close_fd(&jit->tmp_fd);
 	close_fd(&jit->map_fd);
 	close_fd(&jit->dump_fd);
+	jit->is_behind = false;
 	jit->is_finished = true;
 }
 
@@ -255,7 +256,12 @@ static struct error *add_from_map(void *context, const struct jit_code *code)
 
 	if (jit->is_rereading && is_known(intake, code))
 		return NULL;
-	return code_map_add(&jit->code, entry_for(intake, code), code->name, code->name_length);
+
+	struct code_entry entry = entry_for(intake, code);
+
+	if (jit->is_behind && jit->map_parser.offset < jit->backlog_size)
+		entry.latest = MAX(jit->backlog_seen_at, entry.earliest + 1);
+	return code_map_add(&jit->code, entry, code->name, code->name_length);
 }
 
 static struct error *add_from_dump(void *context, const struct jit_code *code)
@@ -381,8 +387,15 @@ static struct error *take_in(struct jit *jit, const struct jit_look *look, struc
 		TRY(read_dump(intake));
 	if (news.in_map)
 		TRY(read_map(intake, news.map_mark));
-	if (live && intake->budget)
+	if (!live)
+		return NULL;
+	if (intake->budget)
 		jit->read_at = look->now;
+	if (!jit->is_behind) {
+		jit->backlog_size = news.map_mark.size;
+		jit->backlog_seen_at = look->now;
+	}
+	jit->is_behind = !intake->budget;
 	return NULL;
 }
 

@@ -32,6 +32,9 @@ struct jit {
 	uint64_t dump_inode;   /* of the file that was opened */
 
 	uint64_t read_at; /* whatever is still unread was written after this */
+	bool is_behind;	  /* the files hold more than a poll reads, and the rest may supersede any
+			     name */
+	uint64_t backlog_size, backlog_seen_at; /* of the map, when that was first found */
 };
 
 struct jit_look {

@@ -3,6 +3,7 @@
 
 /* Each link keeps the names of an ancestor alive. */
 #define MAX_JIT_ANCESTORS 4
+#define DEFERRED_TIME_STEP (100 * MILLISECOND)
 
 /* By the wall clock: files from before this are not those of a process that cannot be asked. */
 static uint64_t oldest_accepted(const struct binary_state *state)
@@ -28,6 +29,7 @@ void binary_drop_jit(struct binary_state *state)
 		map_remove(&state->registry->followed, state->binary.serial);
 	jit_free(TAKE(state->jit));
 	map_deinit(&state->inherited);
+	vector_free(&state->deferred_times);
 	if (state->jit_parent)
 		binary_release(&state->jit_parent->binary);
 }
@@ -43,9 +45,11 @@ static struct error *look_at(struct binary_state *state, uint64_t now, bool thor
 				 binaries_maybe_this_host(state->registry) };
 	size_t count = jit->code.entries.count;
 	enum absence absence = jit->absence;
+	bool was_behind = jit->is_behind;
 	struct error *error = jit_refresh(jit, &look);
 
-	if (count == jit->code.entries.count && absence == jit->absence)
+	if (count == jit->code.entries.count && absence == jit->absence &&
+	    was_behind == jit->is_behind)
 		return error;
 	binary_account(state);
 	/* A version never changes its name, so only the addresses without one are affected. */
@@ -93,6 +97,10 @@ static struct error *inherit(struct binary_state *state, uint64_t offset, uint32
 	if (!parent || has_only_saved_names(parent))
 		return NULL;
 	TRY(binary_version_at(&parent->binary, offset, state->fork_time, &theirs));
+	if (theirs & VERSION_DEFERRED) {
+		*version = 0;
+		return NULL;
+	}
 	*version = (uint32_t)map_get(&state->inherited, theirs);
 	return theirs && !*version ? copy_from_parent(state, theirs, version) : NULL;
 }
@@ -113,6 +121,17 @@ static struct error *doubt_if_inherited(struct binary_state *state, uint64_t off
 	return NULL;
 }
 
+/* Stands for "whatever was there at @time", until the files have been read to their end. */
+static struct error *defer_version(struct binary_state *state, uint64_t time, uint32_t *version)
+{
+	__auto_type times = &state->deferred_times;
+
+	if (!times->count || time / DEFERRED_TIME_STEP != *vector_last(times) / DEFERRED_TIME_STEP)
+		TRY(vector_push(times, time));
+	*version = VERSION_DEFERRED | (times->count - 1);
+	return NULL;
+}
+
 struct error *binary_version_at(struct binary *binary, uint64_t offset, uint64_t time,
 				uint32_t *version)
 {
@@ -126,6 +145,8 @@ struct error *binary_version_at(struct binary *binary, uint64_t offset, uint64_t
 		return NULL;
 	}
 	TRY(follow(state, time));
+	if (state->jit->is_behind)
+		return defer_version(state, time, version);
 	*version = code_map_version_at(&state->jit->code, offset, time);
 	return *version ? doubt_if_inherited(state, offset, time, version)
 			: inherit(state, offset, version);
@@ -133,13 +154,21 @@ struct error *binary_version_at(struct binary *binary, uint64_t offset, uint64_t
 
 struct error *binary_late_version(struct binary_state *state, uint64_t offset, uint32_t *version)
 {
+	uint32_t deferred = *version;
+
 	if (has_only_saved_names(state)) {
 		*version = code_map_first_version(&state->saved, offset);
 		return NULL;
 	}
 	TRY(follow(state, 0));
-	*version = code_map_first_version(&state->jit->code, offset);
-	if (!*version)
+	*version = 0;
+	if (deferred && !state->jit->is_behind)
+		*version = code_map_version_at(
+			&state->jit->code, offset,
+			state->deferred_times.items[deferred & ~VERSION_DEFERRED]);
+	if (!*version && !state->jit->is_behind)
+		*version = code_map_first_version(&state->jit->code, offset);
+	if (!*version && !state->jit->is_behind)
 		TRY(inherit(state, offset, version));
 	state->awaits_names |= !*version;
 	return NULL;

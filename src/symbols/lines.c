@@ -1,19 +1,30 @@
+/*
+ * The owner's thread never touches DWARF. It notes the offsets that it is asked for, and a worker
+ * takes the index away to look them up in a batch.
+ */
 #include "symbols/lines.h"
 
-#include <dwarf.h>
-
 #include "symbols/binary_private.h"
-#include "symbols/line_index.h"
+#include "symbols/line_lookup.h"
 
+/* In the map of answers, for an offset that has been asked for. */
+#define ANSWER_PENDING UINT64_MAX
+
+typedef VECTOR(uint64_t) offset_vector;
+
+/* None of this counts against the history's budget: looking at source must not evict samples. */
 struct binary_lines {
 	struct attachment attachment;
 	struct binary *binary;
-	struct line_index index;
-	struct lines_job *loading;
-	uint32_t tried_at;     /* the binary's epoch when the last load ended */
-	struct error *failure; /* of that load, until somebody is told */
-	/* From the addresses of libdw's texts to the strings made of them. */
-	struct map paths, names;
+	struct line_index index; /* empty while a job has it */
+	struct lines_job *job;
+	bool has_index;	       /* here or in the job */
+	uint32_t tried_at;     /* the binary's epoch when a search for debug information failed */
+	struct error *failure; /* of the last job, until somebody is told */
+	offset_vector wanted;
+	struct map answers; /* by offset: the first of its places + 1, and how many they are */
+	VECTOR(struct source_place) places;
+	struct map paths, names; /* from the addresses of the index's texts to their strings */
 };
 
 struct lines_job {
@@ -22,6 +33,9 @@ struct lines_job {
 	uint32_t started_at;
 	struct binary_request request;
 	struct line_index index;
+	offset_vector offsets;
+	found_places places;
+	u32_vector ends; /* in @places, for each offset that has been looked up */
 	struct error *error;
 };
 
@@ -36,94 +50,45 @@ static void destroy(struct attachment *attachment)
 {
 	struct binary_lines *lines = CONTAINER_OF(attachment, struct binary_lines, attachment);
 
-	if (lines->loading)
-		lines->loading->lines = NULL;
+	if (lines->job)
+		lines->job->lines = NULL;
 	release_strings(&lines->paths);
 	release_strings(&lines->names);
 	line_index_deinit(&lines->index);
+	vector_free(&lines->wanted);
+	vector_free(&lines->places);
+	map_deinit(&lines->answers);
 	error_free(lines->failure);
 	free(lines);
 }
 
-static void account(struct binary_lines *lines)
+static struct error *look_up(struct lines_job *job)
 {
-	size_t bytes = sizeof(*lines) + lines->index.bytes + map_bytes(&lines->paths) +
-		       map_bytes(&lines->names);
+	if (!job->index.units.count) {
+		struct error *error = line_index_load(&job->index, &job->request);
 
-	if (bytes > lines->attachment.bytes)
-		binary_attachment_grew(lines->binary, ATTACHMENT_LINES,
-				       bytes - lines->attachment.bytes);
-}
-
-static void run_load(struct job *job)
-{
-	struct lines_job *load = CONTAINER_OF(job, struct lines_job, job);
-
-	load->error = line_index_load(&load->index, &load->request);
-	if (load->error || !load->index.units.count)
-		line_index_deinit(&load->index);
-}
-
-static void finish_load(struct job *job)
-{
-	AUTO_FREE struct lines_job *load = CONTAINER_OF(job, struct lines_job, job);
-	struct binary_lines *lines = load->lines;
-
-	if (!lines) {
-		line_index_deinit(&load->index);
-		error_free(load->error);
-		return;
+		if (error || !job->index.units.count) {
+			line_index_deinit(&job->index);
+			return error;
+		}
 	}
+	vector_for_each(offset, &job->offsets) {
+		TRY(line_lookup(&job->index, *offset, &job->places));
+		TRY(vector_push(&job->ends, job->places.count));
+	}
+	return NULL;
+}
 
-	/* A debug file may have arrived while the job was looking for one. */
-	bool is_current = binary_epoch(lines->binary) == load->started_at;
+static void run_job(struct job *job)
+{
+	struct lines_job *lookup = CONTAINER_OF(job, struct lines_job, job);
 
-	lines->loading = NULL;
-	lines->index = load->index;
-	lines->failure = load->error;
-	account(lines);
-	binary_bump_epoch(lines->binary);
-	lines->tried_at = is_current ? binary_epoch(lines->binary) : 0;
+	lookup->error = look_up(lookup);
 }
 
 static const struct binaries_config *config_of(const struct binary_lines *lines)
 {
 	return binaries_config(binary_registry(lines->binary));
-}
-
-static struct error *start_load(struct binary_lines *lines)
-{
-	struct lines_job *load = calloc(1, sizeof(*load));
-
-	TRY_ALLOC(load);
-	load->job = (struct job){ .run = run_load, .finish = finish_load };
-	load->lines = lines;
-	load->started_at = binary_epoch(lines->binary);
-	binary_make_request(lines->binary, &load->request);
-	lines->loading = load;
-	workers_submit(config_of(lines)->workers, &load->job);
-	return NULL;
-}
-
-static struct error *lines_of(struct binary *binary, struct binary_lines **result)
-{
-	struct attachment *attachment = binary_attachment(binary, ATTACHMENT_LINES);
-	struct binary_lines *lines =
-		attachment ? CONTAINER_OF(attachment, struct binary_lines, attachment)
-			   : calloc(1, sizeof(*lines));
-
-	TRY_ALLOC(lines);
-	if (!attachment) {
-		lines->attachment =
-			(struct attachment){ .destroy = destroy, .bytes = sizeof(*lines) };
-		lines->binary = binary;
-		binary_attach(binary, ATTACHMENT_LINES, &lines->attachment);
-	}
-	*result = lines;
-	TRY(TAKE(lines->failure));
-	if (lines->loading || lines->index.units.count || lines->tried_at == binary_epoch(binary))
-		return NULL;
-	return start_load(lines);
 }
 
 static struct error *remember(struct binary_lines *lines, struct map *strings, const char *key,
@@ -138,31 +103,15 @@ static struct error *remember(struct binary_lines *lines, struct map *strings, c
 	return error;
 }
 
-static const char *text_attribute(Dwarf_Die *die, unsigned name)
+static struct error *intern_path(struct binary_lines *lines, const struct found_place *found,
+				 struct string **path)
 {
-	Dwarf_Attribute attribute;
+	const char *file = found->file, *directory = found->directory ?: "";
+	size_t length = strlen(directory);
 
-	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
-}
-
-static uint64_t number_attribute(Dwarf_Die *die, unsigned name, uint64_t fallback)
-{
-	Dwarf_Attribute attribute;
-	Dwarf_Word value;
-
-	return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) ? fallback : value;
-}
-
-static struct error *path_string(struct binary_lines *lines, struct line_unit *unit,
-				 const char *file, struct string **path)
-{
 	*path = map_get_pointer(&lines->paths, (uintptr_t)file);
 	if (*path || !file)
 		return NULL;
-
-	const char *directory = text_attribute(&unit->die, DW_AT_comp_dir) ?: "";
-	size_t length = strlen(directory);
-
 	/* libdw has put the directory before some names already, which shows if it is relative. */
 	if (file[0] == '/' || !length || (!strncmp(file, directory, length) && file[length] == '/'))
 		return remember(lines, &lines->paths, file, file, path);
@@ -170,88 +119,144 @@ static struct error *path_string(struct binary_lines *lines, struct line_unit *u
 			path);
 }
 
-static struct error *name_string(struct binary_lines *lines, Dwarf_Die *call, struct string **name)
+static struct error *intern_name(struct binary_lines *lines, const struct found_place *found,
+				 struct string **name)
 {
-	const char *linkage = text_attribute(call, DW_AT_linkage_name)
-				      ?: text_attribute(call, DW_AT_MIPS_linkage_name);
-	const char *plain = text_attribute(call, DW_AT_name) ?: linkage ?: "[inlined]";
-	const char *key = linkage ?: plain;
+	const char *key = found->linkage_name ?: found->inlined;
 
 	*name = map_get_pointer(&lines->names, (uintptr_t)key);
-	if (*name)
+	if (*name || !key)
 		return NULL;
 
-	AUTO_FREE char *demangled = linkage ? demangle(linkage) : NULL;
+	AUTO_FREE char *demangled = found->linkage_name ? demangle(found->linkage_name) : NULL;
 
-	return remember(lines, &lines->names, key, demangled ?: plain, name);
+	return remember(lines, &lines->names, key, demangled ?: found->inlined, name);
 }
 
-static struct error *place_of_address(struct binary_lines *lines, struct line_unit *unit,
-				      uint64_t address, struct source_place *place)
+static struct error *take_answers(struct binary_lines *lines, const struct lines_job *job)
 {
-	Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
-	int line;
+	size_t next = 0;
 
-	*place = (struct source_place){};
-	if (!row || dwarf_lineno(row, &line))
-		return NULL;
-	place->line = (uint32_t)line;
-	return path_string(lines, unit, dwarf_linesrc(row, NULL, NULL), &place->path);
-}
+	for (size_t i = 0; i < job->ends.count; i++) {
+		size_t first = lines->places.count;
 
-static struct error *place_of_call(struct binary_lines *lines, struct line_unit *unit,
-				   Dwarf_Die *call, struct source_place *place)
-{
-	uint64_t file = number_attribute(call, DW_AT_call_file, UINT64_MAX);
-	Dwarf_Files *files;
-	size_t count;
+		for (; next < job->ends.items[i]; next++) {
+			const struct found_place *found = &job->places.items[next];
+			struct source_place place = { .line = found->line };
 
-	*place = (struct source_place){ .line = (uint32_t)number_attribute(call, DW_AT_call_line,
-									   0) };
-	if (dwarf_getsrcfiles(&unit->die, &files, &count) || file >= count)
-		return NULL;
-	return path_string(lines, unit, dwarf_filesrc(files, file, NULL, NULL), &place->path);
-}
-
-static struct error *find_places(struct binary_lines *lines, uint64_t address,
-				 struct source_places *places)
-{
-	struct source_place *place = places->places;
-	struct line_unit *unit;
-	uint32_t call;
-
-	TRY(line_index_find(&lines->index, address, &unit, &call));
-	if (!unit)
-		return NULL;
-	TRY(place_of_address(lines, unit, address, place));
-	for (; call != NO_ITEM; call = unit->calls.items[call].caller) {
-		Dwarf_Die *die = &unit->calls.items[call].die;
-
-		TRY(name_string(lines, die, &place->inlined));
-		/* When they are too many, the outermost place still comes last. */
-		if (place < &places->places[MAX_INLINE_DEPTH - 1])
-			place++;
-		TRY(place_of_call(lines, unit, die, place));
+			TRY(intern_path(lines, found, &place.path));
+			TRY(intern_name(lines, found, &place.inlined));
+			TRY(vector_push(&lines->places, place));
+		}
+		TRY(map_set(&lines->answers, job->offsets.items[i],
+			    pair_key(first + 1, lines->places.count - first)));
 	}
-	places->count = place - places->places + (place > places->places || place->path);
 	return NULL;
+}
+
+/* So that they are asked for again. */
+static void forget_pending(struct binary_lines *lines, offset_vector *offsets)
+{
+	vector_for_each(offset, offsets)
+		if (map_get(&lines->answers, *offset) == ANSWER_PENDING)
+			map_remove(&lines->answers, *offset);
+	vector_free(offsets);
+}
+
+static struct error *start_job(struct binary_lines *lines);
+
+static void conclude(struct binary_lines *lines, struct lines_job *job)
+{
+	/* A debug file may have arrived while the job was looking for one. */
+	bool is_current = binary_epoch(lines->binary) == job->started_at;
+	struct error *error = job->error ? TAKE(job->error) : take_answers(lines, job);
+
+	lines->job = NULL;
+	lines->index = TAKE_OR(job->index, (struct line_index){});
+	lines->has_index = lines->index.units.count;
+	forget_pending(lines, &job->offsets);
+	if (!error && lines->has_index && lines->wanted.count)
+		error = start_job(lines);
+	if (lines->job)
+		return;
+	forget_pending(lines, &lines->wanted);
+	lines->failure = error;
+	binary_bump_epoch(lines->binary);
+	lines->tried_at = is_current ? binary_epoch(lines->binary) : 0;
+}
+
+static void finish_job(struct job *job)
+{
+	AUTO_FREE struct lines_job *lookup = CONTAINER_OF(job, struct lines_job, job);
+
+	if (lookup->lines)
+		conclude(lookup->lines, lookup);
+	line_index_deinit(&lookup->index);
+	vector_free(&lookup->offsets);
+	vector_free(&lookup->places);
+	vector_free(&lookup->ends);
+	error_free(lookup->error);
+}
+
+static struct error *start_job(struct binary_lines *lines)
+{
+	struct lines_job *job = calloc(1, sizeof(*job));
+
+	TRY_ALLOC(job);
+	job->job = (struct job){ .run = run_job, .finish = finish_job };
+	job->lines = lines;
+	job->started_at = binary_epoch(lines->binary);
+	job->index = TAKE_OR(lines->index, (struct line_index){});
+	job->offsets = TAKE_OR(lines->wanted, (offset_vector){});
+	binary_make_request(lines->binary, &job->request);
+	lines->job = job;
+	workers_submit(config_of(lines)->workers, &job->job);
+	return NULL;
+}
+
+static struct error *lines_of(struct binary *binary, struct binary_lines **lines)
+{
+	struct attachment *attachment = binary_attachment(binary, ATTACHMENT_LINES);
+
+	if (attachment) {
+		*lines = CONTAINER_OF(attachment, struct binary_lines, attachment);
+		return NULL;
+	}
+	TRY_ALLOC(*lines = malloc(sizeof(**lines)));
+	**lines = (struct binary_lines){ .attachment.destroy = destroy, .binary = binary };
+	binary_attach(binary, ATTACHMENT_LINES, &(*lines)->attachment);
+	return NULL;
+}
+
+static struct error *ask_for(struct binary_lines *lines, uint64_t offset)
+{
+	TRY(vector_push(&lines->wanted, offset));
+	if (!lines->job)
+		TRY(start_job(lines));
+	return map_set(&lines->answers, offset, ANSWER_PENDING);
 }
 
 struct error *binary_places_at(struct binary *binary, uint64_t offset, struct source_places *places)
 {
 	enum binary_kind kind = binary->identity.kind;
 	struct binary_lines *lines;
-	uint64_t address;
 
 	places->count = 0;
 	places->pending = false;
 	if (kind != BINARY_FILE && kind != BINARY_VDSO && kind != BINARY_KERNEL)
 		return NULL;
 	TRY(lines_of(binary, &lines));
-	places->pending = lines->loading;
-	if (!code_layout_address(&lines->index.layout, offset, &address))
+	TRY(TAKE(lines->failure));
+	if (!lines->has_index && lines->tried_at == binary_epoch(binary))
 		return NULL;
-	TRY(find_places(lines, address, places));
-	account(lines);
+
+	uint64_t answer = map_get(&lines->answers, offset);
+
+	places->pending = !answer || answer == ANSWER_PENDING;
+	if (places->pending)
+		return answer ? NULL : ask_for(lines, offset);
+	for (; places->count < (uint32_t)answer; places->count++)
+		places->places[places->count] =
+			lines->places.items[(answer >> 32) - 1 + places->count];
 	return NULL;
 }

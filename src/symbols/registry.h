@@ -32,7 +32,8 @@ struct binary_state {
 	struct binaries *registry;
 	struct binary_state *next; /* of those with the same hash */
 	uint64_t hash;
-	bool has_own_id; /* its build-id came with it, and not from a file's table */
+	bool has_own_id;  /* its build-id came with it, and not from a file's table */
+	bool is_replaced; /* later in the recording, another file had its path */
 	uint32_t references, users, epoch;
 	int32_t mappings;
 	size_t bytes; /* its part of the registry's total */
@@ -57,8 +58,9 @@ struct binary_state {
 	uint64_t fork_time;
 	struct map inherited; /* from its parent's versions to those of its own copies */
 	size_t inheritable;   /* how many entries its ancestors had at the last refresh */
-	bool is_followed;     /* its JIT files have been looked for */
-	bool awaits_names;    /* a JIT address has been looked up in vain */
+	VECTOR(uint64_t) deferred_times; /* by version, less VERSION_DEFERRED */
+	bool is_followed;		 /* its JIT files have been looked for */
+	bool awaits_names;		 /* a JIT address has been looked up in vain */
 
 	struct attachment *attachments[ATTACHMENT_SLOTS];
 	char path[];
@@ -70,8 +72,7 @@ struct binaries {
 	struct map shared;	 /* struct symbols, by the hash of the build-id */
 	struct map expectations; /* by the hash of a path */
 	struct map followed;	 /* JIT binaries that have been hit, by serial */
-	struct table scanned;
-	bool is_scanning;
+	struct table examined;	 /* struct examined_file */
 	struct path cache, kernel_image;
 	uint64_t last_serial;
 	uint64_t created; /* by the wall clock */
@@ -105,7 +106,19 @@ bool binaries_maybe_this_host(const struct binaries *binaries);
 void binaries_make_request(const struct binaries *binaries, const struct binary_identity *identity,
 			   const struct whereabouts *where, struct binary_request *request);
 
+/* binary.c */
+/* The first of the binaries that may have this identity, whatever their files; see @next. */
+struct binary_state *binaries_alike(const struct binaries *binaries,
+				    const struct binary_identity *identity);
+
+/* identity.c */
+struct table examined_files_new(void);
+
 /* expectations.c */
+/* Notes which file a path led to last, and withdraws the table's id from the one that it replaced.
+ */
+MUST_CHECK struct error *binaries_note_file(struct binaries *binaries,
+					    const struct binary_identity *identity);
 /* The id that a file's table has for a binary that came without one. */
 struct build_id binaries_expected_id(const struct binaries *binaries,
 				     const struct binary_identity *identity);
@@ -122,7 +135,8 @@ void binary_drop_functions(struct binary_state *state);
 
 /* jit_binary.c */
 void binary_drop_jit(struct binary_state *state);
-/* The version that names an address which had none when it was sampled. */
+#define VERSION_DEFERRED (1u << 31)
+/* Replaces a @version that was 0 or deferred when the address was sampled, if it can by now. */
 MUST_CHECK struct error *binary_late_version(struct binary_state *state, uint64_t offset,
 					     uint32_t *version);
 

@@ -12,6 +12,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "host/kernel.h"
 #include "symbols/cache.h"
@@ -87,13 +88,45 @@ bool is_stored_file(int fd)
 	       system.f_type != DEBUGFS_MAGIC;
 }
 
-static bool has_generation(int fd, uint64_t generation)
+static bool has_generation(int fd, uint32_t generation)
 {
 	long actual = 0;
 
 	/* File systems store an int here, whatever the number of the request says. */
 	return !generation || ioctl(fd, FS_IOC_GETVERSION, &actual) ||
-	       !memcmp(&actual, &(uint32_t){ (uint32_t)generation }, sizeof(uint32_t));
+	       !memcmp(&actual, &generation, sizeof(generation));
+}
+
+uint32_t change_stamp(const struct stat *status)
+{
+	return (uint32_t)hash_mix(status->st_size, timespec_nanoseconds(status->st_ctim)) |
+	       1u << 31;
+}
+
+bool is_running_program(const struct binary_request *request, const struct stat *status)
+{
+	struct stat program;
+
+	return request->live &&
+	       !stat(path_format("%s/%d/exe", request->host.proc, request->where.tid).text,
+		     &program) &&
+	       program.st_dev == status->st_dev && program.st_ino == status->st_ino;
+}
+
+static bool has_same_contents(const struct binary_request *request, const struct stat *status)
+{
+	const struct binary_identity *identity = &request->identity;
+	uint64_t modified = timespec_nanoseconds(status->st_mtim);
+
+	if (!identity_stamp(identity))
+		return !request->recorded_before ||
+		       MAX(modified, timespec_nanoseconds(status->st_ctim)) <=
+			       request->recorded_before;
+	if (identity_stamp(identity) == change_stamp(status))
+		return true;
+	/* Deleting, renaming and chmod move the ctime too. */
+	return modified == identity->modified &&
+	       (!status->st_nlink || is_running_program(request, status));
 }
 
 static enum absence check_inode(const struct binary_request *request, int fd, enum route route)
@@ -104,21 +137,17 @@ static enum absence check_inode(const struct binary_request *request, int fd, en
 	if (fstat(fd, &status))
 		return ABSENCE_NOT_FOUND;
 
-	uint64_t modified = timespec_nanoseconds(status.st_mtim);
 	/* overlayfs and btrfs show one device in a mapping and another to stat. */
 	bool same_device = route != BY_PATH || (major(status.st_dev) == identity->major &&
 						minor(status.st_dev) == identity->minor);
 	bool same_inode = same_device && status.st_ino == identity->inode &&
-			  has_generation(fd, identity->generation);
+			  has_generation(fd, (uint32_t)identity->generation);
 
 	if (!same_inode && !request->maybe_this_host)
 		return ABSENCE_OTHER_HOST;
 	if (!same_inode && (identity->inode || route == BY_GUESS))
 		return ABSENCE_CHANGED;
-	if (identity->modified ? modified != identity->modified
-			       : request->recorded_before && modified > request->recorded_before)
-		return ABSENCE_CHANGED;
-	return ABSENCE_NONE;
+	return has_same_contents(request, &status) ? ABSENCE_NONE : ABSENCE_CHANGED;
 }
 
 static enum absence check(const struct binary_request *request, int fd, enum route route,

@@ -43,6 +43,21 @@ enum absence {
 	ABSENCE_COUNT,
 };
 
+/* No file has this stamp, so it stands for contents that have been overwritten. */
+#define STAMP_OVERWRITTEN 1
+
+/* Tells the contents that one inode has had apart. It goes by the ctime, which cp -p cannot set. */
+uint32_t change_stamp(const struct stat *status);
+
+/* 0 if the file was not seen when it was mapped. */
+static inline uint32_t identity_stamp(const struct binary_identity *identity)
+{
+	return identity->generation >> 32;
+}
+
+/* Whether the file is the program that the process runs, which cannot be written to meanwhile. */
+bool is_running_program(const struct binary_request *request, const struct stat *status);
+
 /* Why a file could not be opened, or @otherwise if @code does not tell. */
 enum absence absence_of_errno(int code, enum absence otherwise);
 

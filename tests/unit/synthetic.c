@@ -26,7 +26,7 @@ struct synthetic *synthetic_new(void)
 
 	session->recording.cpus_available = session->recording.cpus_online = SYNTHETIC_CPUS;
 	assert_ok(recording_add_event(&session->recording, &attr, NULL));
-	assert_ok(session_begin(session, &synthetic->host, false, 0));
+	assert_ok(session_begin(session, &synthetic->host, (struct binaries_config){}));
 	history_start(&session->history, SYNTHETIC_ORIGIN);
 	return synthetic;
 }

@@ -87,8 +87,11 @@ static void poll_rings(struct rig *rig, uint64_t quota)
 	assert_ok(capture_poll(rig->capture, &rig->sorter, quota, &rig->poll));
 	assert_ok(sorter_sort(&rig->sorter));
 	for (const void *bytes; (bytes = sorter_take(&rig->sorter, UINT64_MAX));) {
-		assert_true(record_decode(capture_decoder(rig->capture), bytes, &record));
-		assert_ok(vector_push(&rig->records, record));
+		bool is_wanted;
+
+		assert_ok(capture_decode(rig->capture, bytes, &record, &is_wanted));
+		if (is_wanted)
+			assert_ok(vector_push(&rig->records, record));
 	}
 }
 

@@ -84,7 +84,11 @@ static void tally_records(struct capture *capture, struct sorter *sorter, int32_
 	assert_ok(capture_poll(capture, sorter, UINT64_MAX, &poll));
 	assert_ok(sorter_sort(sorter));
 	for (const void *bytes; (bytes = sorter_take(sorter, UINT64_MAX));) {
-		assert_true(record_decode(capture_decoder(capture), bytes, &record));
+		bool is_wanted;
+
+		assert_ok(capture_decode(capture, bytes, &record, &is_wanted));
+		if (!is_wanted)
+			continue;
 		assert_in_range(record.time, 1, clock_now());
 		tally->samples += record.type == PERF_RECORD_SAMPLE;
 		tally->of_children += record.type == PERF_RECORD_SAMPLE && record.pid != pid;

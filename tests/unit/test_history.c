@@ -1,8 +1,8 @@
 /* Keeping, evicting and saving samples. */
 #include "testing.h"
 
+#include "save/saver.h"
 #include "session/file.h"
-#include "session/saver.h"
 #include "story.h"
 
 #define BUDGET MIB

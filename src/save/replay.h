@@ -6,22 +6,9 @@
  */
 #pragma once
 
-#include "base/table.h"
 #include "history/history.h"
 #include "perfdata/writer.h"
-
-struct hit_key {
-	struct binary *binary;
-	uint64_t offset;
-	uint32_t version;
-	uint32_t is_return;
-};
-
-/* A place in a binary that some frame was at. */
-struct hit {
-	struct hit_key key;
-	uint64_t first_time;
-};
+#include "save/hits.h"
 
 /* A thread that exited, under the comm that has @serial. */
 struct departure {
@@ -33,12 +20,13 @@ struct replay {
 	const struct history *history;
 	const struct perfdata_writer *writer;
 	struct buffer records;
-	struct table hits;
+	struct time_range times; /* samples outside it are left out; at first, all time */
+	struct hit_list hits;
 	uint64_t samples;
 	struct time_range sample_times;
 
 	uint64_t time; /* no record is older than the one before it */
-	struct map processes, threads, cgroups, first_mtimes;
+	struct map processes, threads, cgroups;
 	VECTOR(struct departure) departures;
 	struct space modules;
 	uint64_t kernel_serial;
@@ -54,8 +42,8 @@ void replay_deinit(struct replay *replay);
 /* These append to replay->records. perf wants the kernel's mapping even if no sample is in it. */
 MUST_CHECK struct error *replay_kernel(struct replay *replay, const struct mapping *kernel);
 MUST_CHECK struct error *replay_slice(struct replay *replay, const struct slice *slice);
+void replay_lost(struct replay *replay, uint64_t samples);
 /* Call after any eviction, since frame ids are reused. */
 void replay_forget_frames(struct replay *replay);
 /* How the records identify @binary, which is also how a reader will. */
-MUST_CHECK struct error *replay_identity(struct replay *replay, const struct binary *binary,
-					 struct binary_identity *identity);
+struct binary_identity replay_identity(const struct binary *binary);

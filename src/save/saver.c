@@ -1,11 +1,13 @@
-#include "session/saver.h"
+#include "save/saver.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "base/directory.h"
 #include "base/output.h"
+#include "base/text.h"
 #include "base/units.h"
-#include "session/transcript.h"
+#include "save/dump.h"
 
 enum save_step { SAVE_RECORDS, SAVE_NAMES, SAVE_ENDING, SAVE_DONE };
 
@@ -14,11 +16,11 @@ struct save {
 	struct session *session;
 	const char *path; /* NULL for memory */
 	slice_vector slices;
-	uint64_t end;
+	struct time_range times; /* by the records' clock */
 	enum save_step step;
 	bool is_whole, is_running;
 	struct output output;
-	struct transcript transcript;
+	struct dump dump;
 	struct error *error;
 };
 
@@ -30,10 +32,11 @@ static struct error *write_records(struct save *save)
 		TRY(output_open(output, save->path, OUTPUT_KEEP_OLD));
 	else if ((output->fd = memfd_create("ptop", MFD_CLOEXEC)) < 0)
 		return error_system(errno, "cannot create a file in memory");
-	TRY(transcript_begin(&save->transcript, save->session, output->fd,
-			     save->path ? output->path.text : "memory",
-			     save->path && output_is_stream(output)));
-	return transcript_add(&save->transcript, &save->slices);
+	TRY(dump_begin(&save->dump, save->session, output->fd,
+		       save->path ? output->path.text : "memory",
+		       save->path && output_is_stream(output)));
+	save->dump.replay.times = save->times;
+	return dump_add(&save->dump, &save->slices);
 }
 
 static void run_step(struct job *job)
@@ -43,8 +46,8 @@ static void run_step(struct job *job)
 	if (save->step == SAVE_RECORDS)
 		save->error = write_records(save);
 	else
-		save->error = transcript_finish(&save->transcript, save->end)
-				      ?: output_commit(&save->output);
+		save->error =
+			dump_finish(&save->dump, save->times.to) ?: output_commit(&save->output);
 }
 
 static void finish_step(struct job *job)
@@ -57,7 +60,7 @@ static void finish_step(struct job *job)
 
 static void free_save(struct save *save)
 {
-	transcript_deinit(&save->transcript);
+	dump_deinit(&save->dump);
 	output_close(&save->output);
 	history_unpin(&save->session->history, &save->slices);
 	free(save);
@@ -82,7 +85,9 @@ struct error *saver_request(struct saver *saver, struct time_range range, bool t
 	save->job = (struct job){ .run = run_step, .finish = finish_step };
 	save->session = saver->session;
 	save->path = to_memory ? NULL : saver->config.path;
-	save->end = history->end;
+	save->times =
+		(struct time_range){ history->origin + range.from,
+				     MIN(saturating_add(history->origin, range.to), history->end) };
 	save->is_whole = is_whole;
 	save->output = OUTPUT_CLOSED;
 
@@ -104,28 +109,33 @@ static bool is_same_file(const char *path, const struct stat *known)
 	       timespec_nanoseconds(status.st_mtim) == timespec_nanoseconds(known->st_mtim);
 }
 
-/* Remembers the new file, and removes the oldest of ours. A file that has changed is no longer
- * ours. */
-static struct error *rotate(struct saver *saver, const struct save_result *result,
+/* Another ptop with the same output may have moved the file aside, so it is found by its inode. */
+static struct error *remove_own_file(const struct output *output, const struct stat *known)
+{
+	AUTO(text_vector_free) text_vector names = {};
+	struct path prefix = path_format("%s.", output->name);
+
+	TRY(list_directory(output_sibling(output, ".").text, &names));
+	vector_for_each(name, &names)
+		if (starts_with(*name, prefix.text) &&
+		    is_same_file(output_sibling(output, *name).text, known))
+			unlinkat(output->directory, *name, 0);
+	return NULL;
+}
+
+/* Remembers the new file, and removes our oldest. A file that has changed is no longer ours. */
+static struct error *rotate(struct saver *saver, const struct output *output,
 			    const struct stat *status)
 {
-	struct kept_file *previous = saver->files.count ? vector_last(&saver->files) : NULL;
-
-	if (previous && is_same_file(result->old_path.text, &previous->status))
-		TRY_ALLOC(previous->path = strdup(result->old_path.text));
-	TRY(vector_push(&saver->files, (struct kept_file){ NULL, *status }));
+	TRY(vector_push(&saver->files, *status));
 	while (saver->files.count > saver->config.keep) {
-		struct kept_file *oldest = saver->files.items;
-
-		if (oldest->path && is_same_file(oldest->path, &oldest->status))
-			unlink(oldest->path);
-		free(oldest->path);
+		TRY(remove_own_file(output, saver->files.items));
 		vector_splice(&saver->files, 0, 1, 0);
 	}
 	return NULL;
 }
 
-struct save_result save_result_of(const struct output *output, const struct transcript *transcript)
+struct save_result save_result_of(const struct output *output, const struct dump *dump)
 {
 	struct stat status = {};
 
@@ -133,21 +143,21 @@ struct save_result save_result_of(const struct output *output, const struct tran
 	return (struct save_result){
 		.path = output->path,
 		.old_path = *output->old ? output_sibling(output, output->old) : (struct path){},
-		.samples = transcript->replay.samples,
+		.samples = dump->replay.samples,
 		.bytes = status.st_size,
-		.duration = time_range_length(transcript->contents.span),
+		.duration = time_range_length(dump->contents.span),
 		.fd = -1,
 	};
 }
 
-struct path save_result_text(const struct save_result *result)
+struct sentence save_result_text(const struct save_result *result)
 {
-	return path_format("saved %s sample%s (%s%s%s) to %.1500s%s%.1500s",
-			   format_count(result->samples).text, result->samples == 1 ? "" : "s",
-			   format_duration(result->duration).text, result->bytes ? ", " : "",
-			   result->bytes ? format_size(result->bytes).text : "", result->path.text,
-			   *result->old_path.text ? "; the earlier one is " : "",
-			   result->old_path.text);
+	return format_sentence(
+		"saved %s sample%s (%s%s%s) to %.900s%s%.900s", format_count(result->samples).text,
+		result->samples == 1 ? "" : "s", format_duration(result->duration).text,
+		result->bytes ? ", " : "", result->bytes ? format_size(result->bytes).text : "",
+		result->path.text, *result->old_path.text ? "; the earlier one is " : "",
+		result->old_path.text);
 }
 
 static void conclude(struct saver *saver, struct save *save, struct save_result *result)
@@ -155,7 +165,7 @@ static void conclude(struct saver *saver, struct save *save, struct save_result 
 	struct output *output = &save->output;
 	struct stat status = {};
 
-	*result = save_result_of(output, &save->transcript);
+	*result = save_result_of(output, &save->dump);
 	result->error = save->error;
 	result->is_for_memory = !save->path;
 	if (result->error)
@@ -166,9 +176,9 @@ static void conclude(struct saver *saver, struct save *save, struct save_result 
 		return;
 	}
 	if (saver->config.store_binaries)
-		transcript_store_binaries(&save->transcript);
+		dump_store_binaries(&save->dump);
 	if (saver->config.keep && !output_is_stream(output))
-		result->error = rotate(saver, result, &status);
+		result->error = rotate(saver, output, &status);
 }
 
 bool saver_advance(struct saver *saver, struct save_result *result)
@@ -179,7 +189,7 @@ bool saver_advance(struct saver *saver, struct save_result *result)
 	if (!save || save->is_running)
 		return false;
 	if (save->step == SAVE_NAMES) {
-		save->error = transcript_name(&save->transcript, &ready);
+		save->error = dump_name(&save->dump, &ready);
 		save->step = save->error ? SAVE_DONE : ready ? SAVE_ENDING : SAVE_NAMES;
 	}
 	if (save->step == SAVE_DONE) {
@@ -212,7 +222,5 @@ void saver_deinit(struct saver *saver)
 		close_fd(&result.fd);
 	}
 	vector_free(&saver->queue);
-	vector_for_each(file, &saver->files)
-		free(file->path);
 	vector_free(&saver->files);
 }

@@ -1,4 +1,4 @@
-#include "session/replay.h"
+#include "save/replay.h"
 
 #include "record/encode.h"
 
@@ -23,9 +23,7 @@ struct known_thread {
 void replay_init(struct replay *replay, const struct history *history,
 		 const struct perfdata_writer *writer)
 {
-	*replay = (struct replay){ .history = history,
-				   .writer = writer,
-				   .hits = TABLE_OF(struct hit, struct hit_key) };
+	*replay = (struct replay){ .history = history, .writer = writer, .times = ALL_TIME };
 }
 
 static void free_process(struct known_process *process)
@@ -43,12 +41,11 @@ void replay_deinit(struct replay *replay)
 	map_deinit(&replay->processes);
 	map_deinit(&replay->threads);
 	map_deinit(&replay->cgroups);
-	map_deinit(&replay->first_mtimes);
 	vector_free(&replay->departures);
 	vector_free(&replay->frames_seen);
 	vector_free(&replay->chain);
 	space_clear(&replay->modules);
-	table_deinit(&replay->hits);
+	hit_list_deinit(&replay->hits);
 	buffer_deinit(&replay->records);
 }
 
@@ -203,34 +200,22 @@ static struct error *replay_milestone(struct replay *replay, const struct milest
 		(struct departure){ thread->tid, milestone->comm->serial, replay->time });
 }
 
-struct error *replay_identity(struct replay *replay, const struct binary *binary,
-			      struct binary_identity *identity)
+struct binary_identity replay_identity(const struct binary *binary)
 {
-	*identity = binary->identity;
-	identity->serial = identity->modified = 0;
-	if (identity->build_id.size) {
-		identity->major = identity->minor = 0;
-		identity->inode = identity->generation = 0;
-	} else if (binary->identity.modified) {
-		/* A file that was overwritten in place differs only in its mtime, which no record
-		 * holds. */
-		uint64_t key = hash_mix(identity->inode, identity->generation);
+	struct binary_identity identity = binary->identity;
 
-		if (!map_get(&replay->first_mtimes, key))
-			TRY(map_set(&replay->first_mtimes, key, binary->identity.modified));
-		identity->generation +=
-			binary->identity.modified - map_get(&replay->first_mtimes, key);
+	identity.serial = identity.modified = 0;
+	if (identity.build_id.size) {
+		identity.major = identity.minor = 0;
+		identity.inode = identity.generation = 0;
 	}
-	return NULL;
+	return identity;
 }
 
 static struct error *emit_mapping(struct replay *replay, const struct mapping *mapping,
 				  const struct thread *thread)
 {
-	struct binary_identity identity;
-
-	TRY(replay_identity(replay, mapping->binary, &identity));
-
+	struct binary_identity identity = replay_identity(mapping->binary);
 	bool is_kernel = identity.kind == BINARY_KERNEL || identity.kind == BINARY_MODULE;
 	struct record record = {
 		.type = PERF_RECORD_MMAP2,
@@ -343,7 +328,6 @@ static struct error *introduce_next_mapping(struct replay *replay, uint32_t stac
 
 static struct error *note_hit(struct replay *replay, uint32_t id, const struct frame_key *frame)
 {
-	uint32_t known = replay->hits.count, number;
 	uint64_t bit = (uint64_t)1 << id % 64;
 
 	while (replay->frames_seen.count <= id / 64)
@@ -351,13 +335,7 @@ static struct error *note_hit(struct replay *replay, uint32_t id, const struct f
 	if (!frame->mapping || replay->frames_seen.items[id / 64] & bit)
 		return NULL;
 	replay->frames_seen.items[id / 64] |= bit;
-	TRY(table_intern(&replay->hits,
-			 &(struct hit_key){ frame->mapping->binary, frame_offset(frame),
-					    frame->version, frame->kind == FRAME_RETURN },
-			 &number));
-	if (number == known)
-		((struct hit *)table_at(&replay->hits, number))->first_time = replay->time;
-	return NULL;
+	return hit_list_add(&replay->hits, frame, replay->time);
 }
 
 static uint64_t marker_of(uint16_t cpumode)
@@ -458,6 +436,12 @@ struct error *replay_kernel(struct replay *replay, const struct mapping *kernel)
 				 &(struct thread){ .process = &(struct process){} });
 }
 
+void replay_lost(struct replay *replay, uint64_t samples)
+{
+	if (samples)
+		emit(replay, (struct record){ .type = PERF_RECORD_LOST, .lost = samples });
+}
+
 struct error *replay_slice(struct replay *replay, const struct slice *slice)
 {
 	size_t passed = 0;
@@ -470,13 +454,12 @@ struct error *replay_slice(struct replay *replay, const struct slice *slice)
 		while (passed < slice->milestones.count &&
 		       slice->milestones.items[passed].time <= time)
 			TRY(replay_milestone(replay, &slice->milestones.items[passed++]));
-		TRY(replay_sample(replay, sample, time));
+		if (time >= replay->times.from && time < replay->times.to)
+			TRY(replay_sample(replay, sample, time));
 	}
 	while (passed < slice->milestones.count)
 		TRY(replay_milestone(replay, &slice->milestones.items[passed++]));
-	if (slice->losses.lost)
-		emit(replay,
-		     (struct record){ .type = PERF_RECORD_LOST, .lost = slice->losses.lost });
+	replay_lost(replay, slice->losses.lost);
 	for (uint64_t i = 0; i < MIN(slice->losses.throttles, MAX_THROTTLE_RECORDS); i++)
 		emit(replay, (struct record){ .type = PERF_RECORD_THROTTLE });
 	return buffer_check(&replay->records);

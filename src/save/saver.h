@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/units.h"
 #include "session/session.h"
 
 /* Beyond this, a save of everything replaces the one before it, and any other is refused. */
@@ -16,13 +17,13 @@ struct save_result {
 };
 
 struct output;
-struct transcript;
+struct dump;
 
-/* Of a transcript that has been finished and committed. */
-struct save_result save_result_of(const struct output *output, const struct transcript *transcript);
+/* Of a dump that has been finished and committed. */
+struct save_result save_result_of(const struct output *output, const struct dump *dump);
 /* "saved 4,995 samples (5s, 412.3 KB) to perf.data; the earlier one is perf.data.20260101-120000"
  */
-struct path save_result_text(const struct save_result *result);
+struct sentence save_result_text(const struct save_result *result);
 
 struct saver_config {
 	const char *path;
@@ -30,17 +31,12 @@ struct saver_config {
 	bool store_binaries;
 };
 
-struct kept_file {
-	char *path; /* NULL while it still has the saver's own */
-	struct stat status;
-};
-
 struct saver {
 	struct session *session;
 	struct saver_config config;
 	uint64_t requests; /* ever */
 	VECTOR(struct save *) queue;
-	VECTOR(struct kept_file) files; /* oldest first */
+	VECTOR(struct stat) files; /* oldest first */
 };
 
 /* Pins @range now. With @to_memory, it goes to an anonymous file instead of the path. */

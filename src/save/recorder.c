@@ -1,0 +1,75 @@
+#include "save/recorder.h"
+
+struct error *recorder_init(struct recorder *recorder, struct session *session,
+			    struct output *output, bool stores_binaries)
+{
+	bool is_stream = output_is_stream(output);
+
+	*recorder = (struct recorder){ output, SPOOL_CLOSED, .stores_binaries = stores_binaries };
+	if (is_stream)
+		TRY(spool_open(&recorder->spool, output->fd, output->path.text));
+	TRY(dump_begin(&recorder->dump, session, is_stream ? recorder->spool.fd : output->fd,
+		       output->path.text, is_stream));
+	return spool_send(&recorder->spool);
+}
+
+void recorder_deinit(struct recorder *recorder)
+{
+	dump_deinit(&recorder->dump);
+	spool_close(&recorder->spool);
+}
+
+static bool always(UNUSED void *context)
+{
+	return true;
+}
+
+static void drop(struct recorder *recorder, const slice_vector *slices)
+{
+	vector_for_each(slice, slices) {
+		recorder->dropped += (*slice)->samples.count + losses_samples(&(*slice)->losses);
+		recorder->dump.session->losses.lost += (*slice)->samples.count;
+	}
+}
+
+static struct error *write_sealed(struct recorder *recorder, bool may_drop)
+{
+	struct dump *dump = &recorder->dump;
+	struct history *history = &dump->session->history;
+	slice_vector sealed = history_slices_in(history, ALL_TIME);
+
+	if (may_drop && spool_backlog(&recorder->spool) > MAX_RECORDER_BACKLOG) {
+		drop(recorder, &sealed);
+	} else {
+		replay_lost(&dump->replay, recorder->dropped);
+		recorder->dropped = 0;
+		TRY(dump_add(dump, &sealed));
+		hit_list_hold(&dump->replay.hits);
+	}
+	history_evict(history, UINT64_MAX, always, NULL);
+	return sealed.count ? dump_retire_binaries(dump, recorder->stores_binaries) : NULL;
+}
+
+struct error *recorder_write(struct recorder *recorder)
+{
+	TRY(write_sealed(recorder, true));
+	return spool_send(&recorder->spool);
+}
+
+struct error *recorder_finish(struct recorder *recorder)
+{
+	struct session *session = recorder->dump.session;
+
+	TRY(write_sealed(recorder, false));
+	for (bool ready = false; !ready;) {
+		TRY(dump_name(&recorder->dump, &ready));
+		if (!ready && !workers_wait(session->workspace->workers, false))
+			TRY(workspace_settle(session->workspace));
+	}
+	TRY(dump_finish(&recorder->dump, session->history.end));
+	TRY(spool_drain(&recorder->spool));
+	TRY(output_commit(recorder->output));
+	if (recorder->stores_binaries)
+		dump_store_binaries(&recorder->dump);
+	return NULL;
+}
