@@ -224,7 +224,8 @@ struct error *write_all(int fd, const char *name, const void *bytes, size_t size
 		const char *rest = (const char *)bytes + done;
 
 		if (is_stream && !stream_wait(fd))
-			return error_code(EINTR, "gave up writing %s, as nobody reads it", name);
+			return error_code(ETIMEDOUT, "gave up writing %s, as nobody reads it",
+					  name);
 
 		ssize_t length = is_stream ? stream_write_some(fd, rest, size - done)
 					   : write(fd, rest, size - done);

@@ -57,7 +57,7 @@ struct error *spool_drain(struct spool *spool)
 {
 	while (spool_backlog(spool)) {
 		if (!stream_wait(spool->destination))
-			return error_code(EINTR,
+			return error_code(ETIMEDOUT,
 					  "gave up writing the last %s of %s, as nobody reads it",
 					  format_size(spool_backlog(spool)).text, spool->name);
 		TRY(spool_send(spool));

@@ -19,6 +19,7 @@ TESTS = Path(__file__).resolve().parent.parent
 ROOT = TESTS.parent
 PTOP = os.path.abspath(os.environ.get("PTOP", ROOT / "build/ptop"))
 PATIENCE = 30
+SANITIZED = re.search(rb"__[at]san_init", Path(PTOP).read_bytes())
 SKIPPED = 77  # the exit status by which automake knows a skipped test
 
 _built = tempfile.TemporaryDirectory(prefix="ptop-workloads-")

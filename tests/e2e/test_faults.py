@@ -15,7 +15,6 @@ from puppetry import QUICK
 PRECIOUS = b"an earlier file\n"
 # 2 reaches each caller of an allocating helper. More is more thorough, and takes minutes.
 DEPTH = os.environ.get("STARVE_DEPTH", "2")
-SANITIZED = b"__asan_init" in Path(PTOP).read_bytes()
 
 
 class Faults(puppetry.Case):
@@ -40,7 +39,7 @@ class Faults(puppetry.Case):
             self.assert_no_wrong_name(self.ptop("report", "-s", "dso,sym", "--format", "tsv", cwd=folder))
 
 
-@unittest.skipIf(SANITIZED, "the sanitizer has its own allocator")
+@unittest.skipIf(harness.SANITIZED, "the sanitizer has its own allocator")
 class Memory(Faults):
     def starve(self, arguments, check):
         """Runs ptop until each of its allocation sites has failed once."""

@@ -435,6 +435,7 @@ static void test_each_thread_is_counted_once(void **state)
 	assert_ok(vector_push(&rig->config.pids, PID));
 	assert_ok(vector_push(&rig->config.pids, PID + 1));
 	assert_ok(vector_push(&rig->config.tids, PID + 1));
+	rig->kernel->paranoid = 1;
 	rig->kernel->on_open = start_one_thread;
 	start(rig);
 	assert_int_equal(rig->notes.count, 0);
@@ -459,6 +460,7 @@ static void test_single_thread_and_its_stack_copies(void **state)
 	fake_thread(rig->kernel, PID, PID);
 	fake_thread(rig->kernel, PID, PID + 1);
 	assert_ok(vector_push(&rig->config.tids, PID + 1));
+	rig->kernel->paranoid = 1;
 	start(rig);
 	assert_string_equal(capture_target_text(rig->capture), "tid 5000101");
 	assert_ok(capture_add_stack_copies(rig->capture, PID));
@@ -478,6 +480,7 @@ static void test_counters_go_first_when_files_run_short(void **state)
 	for (int32_t tid = PID; tid < PID + 10; tid++)
 		fake_thread(rig->kernel, PID, tid);
 	assert_ok(vector_push(&rig->config.pids, PID));
+	rig->kernel->paranoid = 1;
 	rig->kernel->file_limit = 100;
 	start(rig);
 	assert_one_note(rig, "default counters are left out");
@@ -541,7 +544,8 @@ static void test_refusals_name_a_remedy(void **state)
 	assert_fails(try_start(rig), "no permission to use perf events");
 	rig->kernel->refusal = ENOSYS;
 	assert_fails(try_start(rig), "CONFIG_PERF_EVENTS");
-	rig->kernel->refusal = rig->kernel->paranoid = 0;
+	rig->kernel->refusal = rig->kernel->paranoid = rig->kernel->event_refusal = 0;
+	rig->config.events = NULL;
 	assert_ok(vector_push(&rig->config.pids, PID));
 	assert_fails(try_start(rig), "no process 5000100");
 }
@@ -587,6 +591,135 @@ static void test_fixed_period_of_software_events(void **state)
 
 #define rig_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
+static void write_task_record(struct rig *rig, uint32_t type, int32_t parent, int32_t pid,
+			      int32_t tid)
+{
+	struct record record = { type, .pid = pid, .tid = tid, .time = ++rig->kernel->now,
+				 .parent = { parent, parent } };
+
+	if (type == PERF_RECORD_COMM)
+		record = (struct record){ type, PERF_RECORD_MISC_COMM_EXEC, pid,
+					  tid,	.time = record.time,	    .comm = "new" };
+	assert_true(fake_write_record(rig->kernel, (uint32_t)pid % 4, &record));
+	rig->kernel->now++;
+}
+
+/* Whether a sample of the single-threaded process @pid gets through. */
+static bool is_sampled(struct rig *rig, int32_t pid)
+{
+	assert_int_equal(fake_write_sample(rig->kernel, 1,
+					   &(struct fake_sample){ pid, pid, ++rig->kernel->now,
+								  .period = 1 }),
+			 1);
+	poll_rings(rig, NO_QUOTA);
+	vector_for_each(record, &rig->records)
+		if (record->type == PERF_RECORD_SAMPLE)
+			return true;
+	return false;
+}
+
+static void test_tasks_are_picked_from_whole_cpus(void **state)
+{
+	struct rig *rig = *state;
+
+	fake_thread(rig->kernel, PID, PID);
+	assert_ok(vector_push(&rig->config.pids, PID));
+	start(rig);
+	vector_for_each(event, &rig->kernel->events) {
+		assert_false(event->attr.build_id);
+		assert_true(!event->attr.sample_period || event->place.task == ALL_TASKS);
+	}
+	assert_true(is_sampled(rig, PID));
+	assert_false(is_sampled(rig, PID + 1));
+	write_task_record(rig, PERF_RECORD_FORK, PID, PID + 1, PID + 1);
+	write_task_record(rig, PERF_RECORD_FORK, PID + 1, PID + 2, PID + 2);
+	assert_true(is_sampled(rig, PID + 2));
+	/* A stranger's child gets the pid. */
+	write_task_record(rig, PERF_RECORD_FORK, 77, PID + 2, PID + 2);
+	assert_false(is_sampled(rig, PID + 2));
+	assert_int_equal(rig->records.count, 0);
+}
+
+static void test_a_command_is_sampled_from_its_exec(void **state)
+{
+	struct rig *rig = *state;
+
+	fake_thread(rig->kernel, PID, PID);
+	rig->config.command_pid = PID;
+	start(rig);
+	assert_false(is_sampled(rig, PID));
+	write_task_record(rig, PERF_RECORD_COMM, 0, PID, PID);
+	assert_true(is_sampled(rig, PID));
+}
+
+static void test_a_target_lives_on_in_its_children(void **state)
+{
+	struct rig *rig = *state;
+
+	fake_thread(rig->kernel, PID, PID);
+	fake_thread(rig->kernel, PID + 1, PID + 1);
+	assert_ok(vector_push(&rig->config.pids, PID));
+	start(rig);
+	write_task_record(rig, PERF_RECORD_FORK, PID, PID + 1, PID + 1);
+	assert_true(shell("rm -r machine/proc/%d", PID));
+	for (int i = 0; i < 3; i++) {
+		assert_false(capture_target_gone(rig->capture));
+		poll_rings(rig, NO_QUOTA);
+	}
+	assert_true(shell("rm -r machine/proc/%d", PID + 1));
+	assert_false(capture_target_gone(rig->capture));
+	assert_true(capture_target_gone(rig->capture));
+}
+
+static void test_threads_need_no_files_on_whole_cpus(void **state)
+{
+	struct rig *rig = *state;
+
+	for (int32_t tid = PID; tid < PID + 200; tid++)
+		fake_thread(rig->kernel, PID, tid);
+	assert_ok(vector_push(&rig->config.pids, PID));
+	rig->kernel->file_limit = 50;
+	start(rig);
+	assert_one_note(rig, "default counters are left out");
+	assert_true(is_sampled(rig, PID));
+}
+
+static void test_no_stack_of_a_stranger_is_copied(void **state)
+{
+	struct rig *rig = *state;
+
+	fake_thread(rig->kernel, PID, PID);
+	assert_ok(vector_push(&rig->config.pids, PID));
+	rig->config.stacks = STACKS_DWARF;
+	start(rig);
+	assert_int_equal(write_as(rig, 0, PID, 0), 1);
+	assert_int_equal(write_as(rig, 0, PID + 1, 0), 0);
+}
+
+static void test_a_time_namespace_shifts_the_records(void **state)
+{
+	struct rig *rig = *state;
+
+	fake_file(rig->kernel, "proc/self/timens_offsets",
+		  "monotonic          -1 250000000\nboottime 0 0\n");
+	rig->kernel->now = 100 * SECOND;
+	start(rig);
+	assert_true(is_sampled(rig, PID));
+	assert_int_equal(rig->records.items[0].time, rig->kernel->now - 750 * MILLISECOND);
+}
+
+static void test_page_faults_are_sampled_by_count(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->config.events = "page-faults,major-faults";
+	start(rig);
+	vector_for_each(event, &rig->recording.events)
+		assert_false(event->attr.freq);
+	assert_true(rig->recording.events.items[0].attr.sample_period > 1);
+	assert_int_equal(rig->recording.events.items[1].attr.sample_period, 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -609,6 +742,13 @@ int main(void)
 		rig_test(test_refusals_name_a_remedy),
 		rig_test(test_counters_give_changes_by_cpu),
 		rig_test(test_fixed_period_of_software_events),
+		rig_test(test_tasks_are_picked_from_whole_cpus),
+		rig_test(test_a_command_is_sampled_from_its_exec),
+		rig_test(test_a_target_lives_on_in_its_children),
+		rig_test(test_threads_need_no_files_on_whole_cpus),
+		rig_test(test_no_stack_of_a_stranger_is_copied),
+		rig_test(test_a_time_namespace_shifts_the_records),
+		rig_test(test_page_faults_are_sampled_by_count),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,7 +11,8 @@
 
 static void prepare(struct command *command, char *const *argv)
 {
-	assert_ok(command_prepare(command, &(struct command_config){ argv, -1, false }));
+	assert_ok(command_prepare(command,
+				  &(struct command_config){ argv, .terminal_substitute = -1 }));
 }
 
 static int status_of(char *script)
@@ -131,6 +132,8 @@ static void test_real_kernel_follows_children(void **state)
 		ended = command_has_exited(&command);
 		tally_records(capture, &sorter, command.pid, &tally);
 	}
+	/* On whole CPUs, the first look only raises the suspicion. */
+	capture_target_gone(capture);
 	assert_true(capture_target_gone(capture));
 	assert_true(tally.of_children > tally.samples / 2);
 	assert_int_equal(tally.execs, 1);

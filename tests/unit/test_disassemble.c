@@ -117,10 +117,11 @@ static void finds_kernel_code_by_its_reference_symbol(void **state)
 	struct code_fixture fixture;
 
 	(void)state;
-	need_program("aarch64-linux-gnu-gcc");
+	need_program("aarch64-linux-gnu-as");
 	decode(EM_AARCH64, NULL, 0, &list);
 	put_file("k.s", "nop\n_text: nop\n.globl _start\n_start: ret\n");
-	assert_true(shell("aarch64-linux-gnu-gcc -nostdlib -static -Wl,--build-id -o vmlinux k.s"));
+	assert_true(shell("aarch64-linux-gnu-as -o k.o k.s && aarch64-linux-gnu-ld --build-id -o "
+			  "vmlinux k.o"));
 	code_fixture_init(&fixture, false);
 
 	struct binary_identity identity = { .kind = BINARY_KERNEL,

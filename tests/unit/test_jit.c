@@ -429,6 +429,27 @@ static void code_map_agrees_with_a_list(void **state)
 
 #define jit_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
+static void a_map_that_takes_several_polls_gives_no_stale_name(void **state)
+{
+	AUTO_BUFFER struct buffer map = {};
+	const struct function *function;
+	uint32_t version;
+
+	(void)state;
+	buffer_puts(&map, "1000 10 superseded\n");
+	for (unsigned line = 0; map.size < 20 * MIB; line++)
+		buffer_printf(&map, "%x 10 %0200u\n", 0x100000 + 16 * line, line);
+	buffer_puts(&map, "1000 10 current\n");
+	put_file(MAP, buffer_text(&map));
+	assert_ok(binary_version_at(jit, 0x1000, now, &version));
+	assert_ok(binary_function_at(jit, 0x1000, version, false, &function));
+	assert_int_equal(function->kind, FUNCTION_PENDING);
+	for (int poll = 0; poll < 3; poll++)
+		assert_ok(binaries_refresh(fixture.binaries, now += 100 * MILLISECOND, false));
+	assert_ok(binary_function_at(jit, 0x1000, version, false, &function));
+	assert_string_equal(function->name->text, "current");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -449,6 +470,7 @@ int main(void)
 		jit_test(saved_names_have_times),
 		cmocka_unit_test(spellings),
 		cmocka_unit_test(code_map_agrees_with_a_list),
+		jit_test(a_map_that_takes_several_polls_gives_no_stale_name),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

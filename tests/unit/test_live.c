@@ -248,6 +248,94 @@ static void the_history_stays_within_its_budget(void **state)
 
 #define live_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
+#define TEXT UINT64_C(0xffffffff81000000)
+
+static void write_kernel_sample(struct rig *rig, int32_t pid, uint64_t ip, uint64_t caller)
+{
+	const uint64_t chain[] = { PERF_CONTEXT_KERNEL, ip, caller };
+	struct fake_sample sample = { pid,	   pid,	  ++rig->kernel->now, ip,
+				      MILLISECOND, chain, ARRAY_SIZE(chain),  .in_kernel = true };
+
+	assert_int_equal(fake_write_sample(rig->kernel, 0, &sample), 1);
+}
+
+static void show_kernel(struct rig *rig)
+{
+	fake_file(rig->kernel, "proc/kallsyms",
+		  "ffffffff81000000 T _text\nffffffff81000100 T do_idle\nffffffff81000200 T "
+		  "some_new_way_to_wait\n"
+		  "ffffffff81000300 T handle_softirqs\nffffffff81000400 T "
+		  "net_rx_action\nffffffff81000500 T _etext\n");
+}
+
+static void interrupts_on_an_idle_cpu_are_work(void **state)
+{
+	struct rig *rig = *state;
+	struct usage usage;
+
+	show_kernel(rig);
+	start(rig, (struct live_options){}, 0);
+	write_kernel_sample(rig, 0, TEXT + 0x210, TEXT + 0x110);
+	run_slice(rig);
+	assert_ok(workspace_settle(&rig->workspace));
+	for (int i = 0; i < 50; i++)
+		write_kernel_sample(rig, 0, TEXT + 0x210, TEXT + 0x110);
+	for (int i = 0; i < 20; i++)
+		write_kernel_sample(rig, 0, TEXT + 0x410, TEXT + 0x310);
+	run_slice(rig);
+	assert_comms(rig, "swapper:20");
+	assert_ok(query_usage(&(struct query){ &rig->session,
+					       1,
+					       { rig->session->recording.events.items, 0 },
+					       ALL_TIME,
+					       .filter = &(struct filter){} },
+			      &usage));
+	assert_float_equal(usage.kernel, 0.1, 1e-6);
+}
+
+static void a_new_module_is_known_by_its_first_sample(void **state)
+{
+	const uint64_t address = 0xffffffffc0000010;
+	struct rig *rig = *state;
+
+	show_kernel(rig);
+	start(rig, (struct live_options){}, 0);
+	run_slice(rig);
+	fake_file(rig->kernel, "proc/modules", "new 4096 0 - Loading 0xffffffffc0000000\n");
+	write_kernel_sample(rig, PID, address, TEXT + 0x410);
+	run_slice(rig);
+
+	const struct history *history = &rig->session->history;
+	uint32_t stack = history->slices.items[1]->samples.items[0].stack;
+	const struct mapping *mapping =
+		frame_at(&history->stacks, stack_frame(&history->stacks, stack))->key.mapping;
+
+	assert_non_null(mapping);
+	assert_string_equal(mapping->binary->name->text, "[new]");
+}
+
+static void only_the_share_of_the_target_is_missed(void **state)
+{
+	enum { ROUNDS = 1000 };
+	struct rig *rig = *state;
+	struct capture_config config = { rig->kernel->host, &rig->kernel->ops,
+					 .events = "cpu-clock", .ring_pages = 1,
+					 .overwrite = true };
+
+	assert_ok(vector_push(&config.pids, PID));
+	assert_ok(session_open_live(&rig->workspace, &config, &(struct live_options){},
+				    &rig->session));
+	vector_free(&config.pids);
+	for (int i = 0; i < ROUNDS; i++) {
+		write_samples(rig, PID, CPUS);
+		write_samples(rig, PID + 1, 3 * CPUS);
+	}
+	run_slice(rig);
+	assert_true(rig->session->losses.overwritten > rig->session->samples);
+	assert_in_range(rig->session->samples + rig->session->losses.overwritten,
+			ROUNDS * CPUS * 8 / 10, ROUNDS * CPUS * 12 / 10);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -261,6 +349,9 @@ int main(void)
 		live_test(a_flood_is_skipped_evenly_and_owned_up_to),
 		live_test(no_sample_waits_for_its_stack_between_polls),
 		live_test(the_history_stays_within_its_budget),
+		live_test(interrupts_on_an_idle_cpu_are_work),
+		live_test(a_new_module_is_known_by_its_first_sample),
+		live_test(only_the_share_of_the_target_is_missed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -156,6 +156,75 @@ static void a_space_agrees_with_a_plain_array(void **state)
 	assert_int_equal(account, 0);
 }
 
+enum { PAGES = 200, COPIES = 4 };
+
+static void assert_space_is(const struct space *space, const uint64_t *serials)
+{
+	size_t spans = 0;
+
+	for (uint64_t page = 0; page < PAGES; page++) {
+		struct span span = space_span_or_hole(space, page);
+
+		assert_in_range(page, span.start, span.end - 1);
+		assert_int_equal(span.mapping ? span.mapping->serial : 0, serials[page]);
+		assert_int_equal(!space_find(space, page), !serials[page]);
+		spans += span.mapping && span.start == page;
+	}
+	assert_int_equal(space->count, spans);
+}
+
+static void copies_of_a_space_go_their_own_ways(void **state)
+{
+	uint64_t serials[COPIES][PAGES] = {}, seed = 1;
+	struct space spaces[COPIES] = {};
+	size_t bytes = 0;
+
+	(void)state;
+	for (uint64_t serial = 1; serial < 3000; serial++) {
+		size_t changed = random_below(&seed, COPIES), other = random_below(&seed, COPIES);
+		uint64_t start = random_below(&seed, PAGES),
+			 length = 1 + random_below(&seed, serial % 50 ? 6 : 100);
+		uint64_t end = MIN(start + length, PAGES), value = serial % 7 ? serial : 0;
+
+		if (serial % 20 == 0) {
+			space_copy(&spaces[changed], &spaces[other]);
+			memmove(serials[changed], serials[other], sizeof(serials[0]));
+		}
+		if (value)
+			assert_ok(space_map_new(&spaces[changed],
+						(struct mapping){ start, end, .serial = serial,
+								  .account = &bytes }));
+		else
+			assert_ok(space_map(&spaces[changed], (struct span){ start, end, NULL }));
+		for (uint64_t page = start; page < end; page++)
+			serials[changed][page] = value;
+		for (size_t i = 0; i < COPIES; i++)
+			assert_space_is(&spaces[i], serials[i]);
+	}
+	for (size_t i = 0; i < COPIES; i++)
+		space_clear(&spaces[i]);
+	assert_int_equal(bytes, 0);
+}
+
+static void children_share_the_maps_of_their_parent(void **state)
+{
+	struct synthetic *synthetic = *state;
+
+	synthetic_process(synthetic, 10, "parent", 1);
+	for (uint32_t slot = 1; slot < 5000; slot++)
+		synthetic_map(synthetic, 10, slot, 0);
+
+	size_t before = machine_bytes(&synthetic->session->machine);
+
+	for (int32_t child = 100; child < 200; child++) {
+		synthetic_fork(synthetic, 10, child, child);
+		synthetic_map(synthetic, child, 7, 1);
+	}
+	assert_string_equal(library_at(synthetic, 150, 7), "lib1.so");
+	assert_string_equal(library_at(synthetic, 10, 7), "lib0.so");
+	assert_true(machine_bytes(&synthetic->session->machine) < 2 * before);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -165,6 +234,8 @@ int main(void)
 		synthetic_test(an_exec_ends_the_other_threads),
 		synthetic_test(threads_share_maps_and_children_copy_them),
 		cmocka_unit_test(a_space_agrees_with_a_plain_array),
+		cmocka_unit_test(copies_of_a_space_go_their_own_ways),
+		synthetic_test(children_share_the_maps_of_their_parent),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -160,6 +160,7 @@ static void with_branch_tracking(void **state)
 static void built_for_aarch64(void **state)
 {
 	(void)state;
+	need(shell("command -v aarch64-linux-gnu-gcc >/dev/null"), "a cross compiler for aarch64");
 	check_layout("aarch64-linux-gnu-", "");
 }
 

@@ -249,6 +249,23 @@ static void a_trigger_judges_tasks_by_one_cpu_and_a_machine_by_all(void **state)
 	}
 }
 
+static void time_on_other_cpus_is_no_multiplexing(void **state)
+{
+	struct counter counters[] = { { "cycles", .type = PERF_TYPE_HARDWARE },
+				      { "task-clock", .type = PERF_TYPE_SOFTWARE } };
+	struct recording recording = { .counters = { counters, 2, 2 },
+				       .counts_tasks = true,
+				       .cpus_available = 2 };
+	/* The task ran for 100, of which 40 on CPU 0, the only one that is watched. */
+	struct counter_value cells[] = { { 7000, 100, 40 }, {}, { 40, 100, 40 }, {} };
+	struct counter_totals totals = { &recording, .cells = cells };
+
+	(void)state;
+	assert_near(counter_figure(&totals, 0, ALL_CPUS).value, 7000);
+	cells[0].running = 20;
+	assert_near(counter_figure(&totals, 0, ALL_CPUS).value, 14000);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -261,6 +278,7 @@ int main(void)
 		synthetic_test(the_timeline_forgets_what_is_evicted_behind_a_pin),
 		cmocka_unit_test(a_trigger_fires_once_for_each_episode),
 		synthetic_test(a_trigger_judges_tasks_by_one_cpu_and_a_machine_by_all),
+		cmocka_unit_test(time_on_other_cpus_is_no_multiplexing),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
