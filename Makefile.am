@@ -313,11 +313,14 @@ end_to_end_tests = \
 	tests/e2e/test_corpus.py \
 	tests/e2e/test_export.py \
 	tests/e2e/test_faults.py \
+	tests/e2e/test_foreign.py \
 	tests/e2e/test_formats.py \
+	tests/e2e/test_harm.py \
 	tests/e2e/test_jit.py \
 	tests/e2e/test_record.py \
 	tests/e2e/test_report.py \
 	tests/e2e/test_screen.py \
+	tests/e2e/test_screens.py \
 	tests/e2e/test_snapshot.py \
 	tests/e2e/test_usage.py \
 	tests/e2e/test_views.py

@@ -89,7 +89,7 @@ class Others(puppetry.Case):
 class Stalls(harness.Case):
     def stalled(self, *arguments):
         """A ptop whose output is a full pipe."""
-        target = self.spawn(self.workload(), "mix", 60)
+        target = self.spawn(self.workload(name=f"burn{arguments[0]}"), "mix", 60)
         process = self.spawn(PTOP, *arguments, "-N", "-p", target.pid, stdout=subprocess.PIPE,
                              stderr=subprocess.PIPE, pipesize=4096)
         time.sleep(2.5)
