@@ -50,37 +50,41 @@ libptop_a_SOURCES = \
 	src/symbols/binary.c src/symbols/binary.h \
 	src/symbols/binary_private.h \
 	src/symbols/binary_request.c \
-	src/symbols/cache.c src/symbols/cache.h \
-	src/symbols/cache_tree.c src/symbols/cache_tree.h \
-	src/symbols/code_layout.c src/symbols/code_layout.h \
 	src/symbols/code_map.c src/symbols/code_map.h \
-	src/symbols/debug_file.c \
-	src/symbols/decoders.c src/symbols/decoders.h \
 	src/symbols/demangle.c src/symbols/demangle.h \
-	src/symbols/disassemble.c src/symbols/disassemble.h \
-	src/symbols/download.c src/symbols/download.h \
-	src/symbols/dwarf_copy.c src/symbols/dwarf_copy.h \
-	src/symbols/eh_frame.c src/symbols/eh_frame.h \
-	src/symbols/elf_reader.c src/symbols/elf_reader.h \
-	src/symbols/elf_symbols.c src/symbols/elf_symbols.h \
 	src/symbols/expectations.c \
 	src/symbols/explain.c \
 	src/symbols/functions.c \
 	src/symbols/identity.c \
-	src/symbols/jit.c src/symbols/jit.h \
-	src/symbols/jit_binary.c \
-	src/symbols/jit_formats.c src/symbols/jit_formats.h \
-	src/symbols/kernel_symbols.c src/symbols/kernel_symbols.h \
-	src/symbols/line_index.c src/symbols/line_index.h \
-	src/symbols/line_lookup.c src/symbols/line_lookup.h \
-	src/symbols/lines.c src/symbols/lines.h \
 	src/symbols/loading.c \
-	src/symbols/plt.c src/symbols/plt.h \
 	src/symbols/registry.h \
 	src/symbols/request.c src/symbols/request.h \
-	src/symbols/source.c \
-	src/symbols/store.c \
 	src/symbols/symbol_table.c src/symbols/symbol_table.h \
+	src/symbols/type.h \
+	src/symbols/types.c \
+	src/symbols/cache/cache.c src/symbols/cache/cache.h \
+	src/symbols/cache/cache_tree.c src/symbols/cache/cache_tree.h \
+	src/symbols/cache/download.c src/symbols/cache/download.h \
+	src/symbols/cache/store.c \
+	src/symbols/disassembly/decoders.c src/symbols/disassembly/decoders.h \
+	src/symbols/disassembly/disassemble.c src/symbols/disassembly/disassemble.h \
+	src/symbols/dwarf/dwarf_copy.c src/symbols/dwarf/dwarf_copy.h \
+	src/symbols/dwarf/line_index.c src/symbols/dwarf/line_index.h \
+	src/symbols/dwarf/line_lookup.c src/symbols/dwarf/line_lookup.h \
+	src/symbols/dwarf/lines.c src/symbols/dwarf/lines.h \
+	src/symbols/dwarf/source.c \
+	src/symbols/elf/code_layout.c src/symbols/elf/code_layout.h \
+	src/symbols/elf/debug_file.c \
+	src/symbols/elf/eh_frame.c src/symbols/elf/eh_frame.h \
+	src/symbols/elf/elf_binary.c \
+	src/symbols/elf/elf_reader.c src/symbols/elf/elf_reader.h \
+	src/symbols/elf/elf_symbols.c src/symbols/elf/elf_symbols.h \
+	src/symbols/elf/plt.c src/symbols/elf/plt.h \
+	src/symbols/jit/jit.c src/symbols/jit/jit.h \
+	src/symbols/jit/jit_binary.c \
+	src/symbols/jit/jit_formats.c src/symbols/jit/jit_formats.h \
+	src/symbols/kernel/kernel_binary.c \
+	src/symbols/kernel/kernel_symbols.c src/symbols/kernel/kernel_symbols.h \
 	src/machine/machine.c src/machine/machine.h \
 	src/machine/mmap.c \
 	src/machine/private.h \
@@ -106,6 +110,7 @@ libptop_a_SOURCES = \
 	src/capture/kernel.c src/capture/kernel.h \
 	src/capture/pmu.c src/capture/pmu.h \
 	src/capture/poll.c \
+	src/capture/probe.c \
 	src/capture/refusal.c src/capture/refusal.h \
 	src/capture/ring.c src/capture/ring.h \
 	src/capture/ring_sets.c \
@@ -136,13 +141,13 @@ libptop_a_SOURCES = \
 	src/session/ingest.c src/session/ingest.h \
 	src/session/live.c src/session/live.h \
 	src/session/reconcile.c src/session/reconcile.h \
+	src/session/session.c src/session/session.h \
+	src/save/dump.c src/save/dump.h \
 	src/save/hits.c src/save/hits.h \
 	src/save/names.c src/save/names.h \
 	src/save/recorder.c src/save/recorder.h \
 	src/save/replay.c src/save/replay.h \
 	src/save/saver.c src/save/saver.h \
-	src/session/session.c src/session/session.h \
-	src/save/dump.c src/save/dump.h \
 	src/query/annotation.c src/query/annotation.h \
 	src/query/calls.c \
 	src/query/counters.c src/query/counters.h \
@@ -151,8 +156,8 @@ libptop_a_SOURCES = \
 	src/query/query.c src/query/query.h \
 	src/query/scan.c src/query/scan.h \
 	src/query/timeline.c src/query/timeline.h \
-	src/query/trace.c src/query/trace.h \
 	src/query/totals.c \
+	src/query/trace.c src/query/trace.h \
 	src/query/tree.c src/query/tree.h \
 	src/query/usage.c src/query/usage.h \
 	src/export/branch.c src/export/branch.h \
@@ -213,11 +218,11 @@ libptop_a_SOURCES = \
 	src/cli/inputs.c \
 	src/cli/list.c \
 	src/cli/options.c src/cli/options.h \
-	src/cli/preferences.c \
+	src/cli/preferences.c src/cli/preferences.h \
 	src/cli/record.c \
 	src/cli/report.c \
 	src/cli/sampling.c \
-	src/cli/settings.h \
+	src/cli/settings.c src/cli/settings.h \
 	src/cli/top.c
 
 dist_man_MANS = \

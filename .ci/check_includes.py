@@ -22,8 +22,9 @@ def problem_with(layer, quote, header):
 
 
 def problems():
-    for path in sorted([*ROOT.glob("src/**/*.[ch]"), *ROOT.glob("ui/*.[ch]")]):
-        name, layer = path.relative_to(ROOT), path.parent.name
+    for path in sorted([*ROOT.glob("src/**/*.[ch]"), *ROOT.glob("ui/**/*.[ch]")]):
+        name = path.relative_to(ROOT)
+        layer = name.parts[1] if name.parts[0] == "src" else name.parts[0]
         if layer not in LAYERS:
             yield f"{name}: its folder is not among the layers"
             continue

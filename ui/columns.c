@@ -191,9 +191,9 @@ static enum style code_style(const struct line *line)
 		return STYLE_BOLD;
 	if (!site->frame->mapping || (site->function && site->function->kind >= FUNCTION_UNKNOWN))
 		return STYLE_DIM;
-	return frame_is_kernel(site->frame)				   ? STYLE_KERNEL
-	       : site->frame->mapping->binary->identity.kind == BINARY_JIT ? STYLE_JIT
-									   : STYLE_PLAIN;
+	return frame_is_kernel(site->frame)			 ? STYLE_KERNEL
+	       : site->frame->mapping->binary->traits.names_vary ? STYLE_JIT
+								 : STYLE_PLAIN;
 }
 
 void draw_key_cells(struct app *app, const struct line *line, struct pen *pen)

@@ -32,10 +32,10 @@ struct error *show_help(struct app *app, UNUSED int key)
 static struct error *describe_binary(struct app *app, const struct site *site, bool is_function)
 {
 	const struct binary *binary = site->frame->mapping->binary;
-	AUTO_FREE struct binary_story *story = calloc(1, sizeof(*story));
+	AUTO_FREE struct binary_explanation *explanation = calloc(1, sizeof(*explanation));
 
-	TRY_ALLOC(story);
-	binary_explain(binary, story);
+	TRY_ALLOC(explanation);
+	binary_explain(binary, explanation);
 	TRY(dialog_add(app, "Path", "%s", binary->identity.path));
 	TRY(dialog_add(app, "Build-id", "%s",
 		       binary->identity.build_id.size
@@ -44,12 +44,13 @@ static struct error *describe_binary(struct app *app, const struct site *site, b
 	if (is_function && site->function && site->function->size)
 		TRY(dialog_add(app, "Offset", "0x%" PRIx64 ", %s long", site->function->start,
 			       format_size(site->function->size).text));
-	TRY(dialog_add(app, "Symbols", "%s", story->source));
+	TRY(dialog_add(app, "Symbols", "%s", explanation->source));
 	if (is_function && site->function && site->function->kind == FUNCTION_NAMED)
 		TRY(dialog_add(app, "Verified", "%s",
-			       story->verified ? "by build-id"
-					       : "no: there is no build-id to check"));
-	return *story->advice ? dialog_add(app, "What to do", "%s", story->advice) : NULL;
+			       explanation->verified ? "by build-id"
+						     : "no: there is no build-id to check"));
+	return *explanation->advice ? dialog_add(app, "What to do", "%s", explanation->advice)
+				    : NULL;
 }
 
 static const struct binary *binary_of(const struct site *site)

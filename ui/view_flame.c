@@ -203,7 +203,7 @@ static enum style frame_style(const struct app *app, const struct line *line,
 		return STYLE_FLAME_NEUTRAL;
 	if (frame_is_kernel(site->frame))
 		return STYLE_FLAME_KERNEL;
-	if (site->frame->mapping && site->frame->mapping->binary->identity.kind == BINARY_JIT)
+	if (site->frame->mapping && site->frame->mapping->binary->traits.names_vary)
 		return STYLE_FLAME_JIT;
 	return string_hash(site->symbol) & 1 ? STYLE_FLAME_USER : STYLE_FLAME_USER_2;
 }

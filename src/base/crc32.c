@@ -1,5 +1,17 @@
 #include "base/crc32.h"
 
+#ifdef HAVE_ZLIB
+
+#include <zlib.h>
+
+uint32_t crc32_add(uint32_t crc, const void *bytes, size_t size)
+{
+	/* To zlib, a null pointer asks for the initial value. */
+	return size ? crc32_z(crc, bytes, size) : crc;
+}
+
+#else
+
 #define CRC_POLYNOMIAL 0xedb88320
 
 uint32_t crc32_add(uint32_t crc, const void *bytes, size_t size)
@@ -16,3 +28,5 @@ uint32_t crc32_add(uint32_t crc, const void *bytes, size_t size)
 		crc = crc >> 8 ^ table[(uint8_t)crc ^ ((const uint8_t *)bytes)[i]];
 	return ~crc;
 }
+
+#endif

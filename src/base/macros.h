@@ -1,6 +1,8 @@
 /* Small language helpers shared by every file. */
 #pragma once
 
+#include <assert.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -22,6 +24,9 @@
 #define PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* The model has no locks, since only the thread that made it may change it. */
+#define assert_owner(owner) assert(pthread_equal(owner, pthread_self()))
 
 #define KIB ((uint64_t)1 << 10)
 #define MIB ((uint64_t)1 << 20)

@@ -150,20 +150,24 @@ static inline struct event_place own_place(const struct capture *capture, uint32
 				     false };
 }
 
+/* Each file calls only those that come before it here. capture.c and poll.c call them all. */
+
+/* probe.c */
+/* With the spec's event and CPUs, in user mode if it must be. */
+struct probe probe_for(const struct capture *capture, enum purpose purpose,
+		       const struct event_spec *spec);
+/* Whether a probe can be opened, as an errno value. Drops the core types that lack its event. */
+int probe_try(const struct capture *capture, struct probe *probe);
+/* Returns a descriptor, or a negated errno value. */
+int probe_open(const struct capture *capture, struct perf_event_attr attr,
+	       struct event_place place);
+/* Whether such a result means that the PMU lacks the event, or refuses its settings. */
+bool is_unsupported(int fd);
+
 /* abilities.c: what this kernel lets this user do. May narrow the target to the user's tasks. */
 MUST_CHECK struct error *abilities_find(struct capture *capture,
 					const struct capture_config *config);
 void features_apply(unsigned features, struct perf_event_attr *attr);
-
-/* sampling.c: the probes for metadata and samples. */
-MUST_CHECK struct error *sampling_plan(struct capture *capture,
-				       const struct capture_config *config);
-/* Once the rings exist: fits the rates to them, and fills in the recording and the decoder. */
-MUST_CHECK struct error *sampling_settle(struct capture *capture);
-MUST_CHECK struct error *sampling_plan_stack_copies(struct capture *capture);
-/* With the spec's event and CPUs, in user mode if it must be. */
-struct probe probe_for(const struct capture *capture, enum purpose purpose,
-		       const struct event_spec *spec);
 
 /* ring_sets.c */
 MUST_CHECK struct error *ring_sets_open(struct capture *capture, uint32_t pages);
@@ -173,9 +177,14 @@ void ring_sets_close(struct capture *capture);
 /* Lowers the rates that the user did not choose to what the rings for @purpose can hold. */
 bool ring_sets_fit_rates(struct capture *capture, enum purpose purpose);
 
+/* sampling.c: the probes for metadata and samples. */
+MUST_CHECK struct error *sampling_plan(struct capture *capture,
+				       const struct capture_config *config);
+/* Once the rings exist: fits the rates to them, and fills in the recording and the decoder. */
+MUST_CHECK struct error *sampling_settle(struct capture *capture);
+MUST_CHECK struct error *sampling_plan_stack_copies(struct capture *capture);
+
 /* watch.c */
-/* Whether a probe can be opened, as an errno value. Drops the core types that lack its event. */
-int probe_try(const struct capture *capture, struct probe *probe);
 /* Opens the probes that @watch asks for, and keeps it. */
 MUST_CHECK struct error *watch_add(struct capture *capture, struct watch watch);
 MUST_CHECK struct error *watch_add_cpu(struct capture *capture, uint32_t cpu);
@@ -197,10 +206,6 @@ MUST_CHECK struct error *target_attach_process(struct capture *capture, int32_t 
 MUST_CHECK struct error *target_describe(struct capture *capture,
 					 const struct capture_config *config);
 
-/* upkeep.c: follows CPUs and a user's processes as they come and go. */
-/* If a CPU has run unwatched, sets @blind_since to the earliest that this may have begun. */
-MUST_CHECK struct error *upkeep_run(struct capture *capture, uint64_t now, uint64_t *blind_since);
-
 /* counters.c */
 /* How much is counted beside what the user named. Each takes fewer files than the one before. */
 enum counter_plan { COUNT_DEFAULTS, COUNT_CPU_TIME, COUNT_NOTHING };
@@ -209,3 +214,7 @@ enum counter_plan { COUNT_DEFAULTS, COUNT_CPU_TIME, COUNT_NOTHING };
 MUST_CHECK struct error *counters_plan(struct capture *capture, enum counter_plan plan);
 MUST_CHECK struct error *counters_start(struct capture *capture);
 void counters_collect(struct capture *capture, struct watch *watch);
+
+/* upkeep.c: follows CPUs and a user's processes as they come and go. */
+/* If a CPU has run unwatched, sets @blind_since to the earliest that this may have begun. */
+MUST_CHECK struct error *upkeep_run(struct capture *capture, uint64_t now, uint64_t *blind_since);

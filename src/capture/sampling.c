@@ -22,27 +22,6 @@
 #define UNWIND_REGISTERS 0
 #endif
 
-struct probe probe_for(const struct capture *capture, enum purpose purpose,
-		       const struct event_spec *spec)
-{
-	struct probe probe = { .purpose = purpose,
-			       .attr = spec->attr,
-			       .name = spec->name,
-			       .cpus = capture->chosen,
-			       .counter = NO_COUNTER };
-
-	probe.is_cpu_wide =
-		!follows_tasks(capture) ||
-		(capture->filters_cpus && purpose == FOR_SAMPLES && runs_while_idle(&spec->attr));
-	probe.attr.size = PERF_ATTR_SIZE_VER7;
-	probe.attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
-	if (capture->user_mode_only && !spec->has_mode)
-		probe.attr.exclude_kernel = probe.attr.exclude_hv = true;
-	for (size_t i = 0; spec->cpus && i < ARRAY_SIZE(probe.cpus.words); i++)
-		probe.cpus.words[i] &= spec->cpus->words[i];
-	return probe;
-}
-
 static struct error *add_metadata_probe(struct capture *capture)
 {
 	struct probe probe = { .purpose = FOR_METADATA,

@@ -6,81 +6,6 @@
 /* Left for the rest of the program, which must still open binaries and save. */
 #define SPARE_FILES 64
 
-static bool is_unsupported(int fd)
-{
-	return fd == -ENOENT || fd == -EINVAL || fd == -EOPNOTSUPP;
-}
-
-/* Bends the attributes to what the PMU of this CPU takes. */
-static int open_attr(const struct capture *capture, struct perf_event_attr attr,
-		     struct event_place place)
-{
-	const struct kernel *kernel = capture->kernel;
-	struct perf_event_attr addressed = attr;
-	bool is_hybrid = pmu_address_core(&capture->cores, place.cpu, &addressed);
-	int fd = kernel->open(kernel, &addressed, place), second = fd;
-
-	if (!is_unsupported(fd))
-		return fd;
-	/* Some PMUs cannot count in guests, and want that said. */
-	if (fd != -ENOENT && attr.type != PERF_TYPE_SOFTWARE && !attr.exclude_host) {
-		addressed.exclude_guest = true;
-		second = kernel->open(kernel, &addressed, place);
-	}
-	/* Older kernels for Arm take no core type, and go by the CPU. */
-	if (second < 0 && is_hybrid)
-		second = kernel->open(kernel, &attr, place);
-	/* The kernel lowers its highest rate by itself when samples take too long. */
-	if (second < 0 && attr.freq && !capture->notes) {
-		int64_t highest = host_setting(&capture->host, "perf_event_max_sample_rate", 1);
-
-		attr.sample_freq = MIN(attr.sample_freq, (uint64_t)highest);
-		second = kernel->open(kernel, &attr, place);
-	}
-	return second < 0 ? fd : second;
-}
-
-/* Tries the first online CPU of the probe that is @among these. ENODEV if there is none. */
-static int try_among(const struct capture *capture, const struct probe *probe,
-		     const struct cpu_set *among)
-{
-	struct perf_event_attr attr = probe->attr;
-
-	attr.disabled = true;
-	cpu_set_for_each(cpu, &probe->cpus) {
-		if (!cpu_set_has(among, cpu) || !cpu_set_has(&capture->online, cpu))
-			continue;
-
-		int fd = open_attr(capture, attr, own_place(capture, cpu));
-
-		if (fd >= 0)
-			capture->kernel->close(capture->kernel, fd);
-		return fd < 0 ? -fd : 0;
-	}
-	return ENODEV;
-}
-
-int probe_try(const struct capture *capture, struct probe *probe)
-{
-	struct cpu_set working = probe->cpus;
-	int result = ENODEV;
-
-	if (!capture->cores.count)
-		return try_among(capture, probe, &probe->cpus);
-	vector_for_each(core, &capture->cores) {
-		int code = try_among(capture, probe, &core->cpus);
-
-		if (code == ENODEV)
-			continue;
-		result = result ? code : 0;
-		for (size_t i = 0; code && i < ARRAY_SIZE(working.words); i++)
-			working.words[i] &= ~core->cpus.words[i];
-	}
-	if (!result)
-		probe->cpus = working;
-	return result;
-}
-
 static bool starts_at_exec(const struct capture *capture, const struct probe *probe)
 {
 	return capture->target == TARGET_COMMAND && !probe->is_cpu_wide &&
@@ -120,7 +45,7 @@ static struct error *open_handle(struct capture *capture, struct watch *watch,
 	attr.enable_on_exec = attr.disabled && starts_at_exec(capture, probe);
 	TRY(vector_reserve(&watch->handles, watch->handles.count + 1));
 
-	int result = handle.fd = open_attr(capture, attr, place);
+	int result = handle.fd = probe_open(capture, attr, place);
 
 	if (handle.fd >= 0) {
 		uint64_t spare = MIN(SPARE_FILES, capture->file_limit / 4);

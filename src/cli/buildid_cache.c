@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 
-#include "symbols/cache.h"
+#include "symbols/cache/cache.h"
 
 struct listing {
 	struct buffer text;

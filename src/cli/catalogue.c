@@ -8,40 +8,6 @@
 #define MAX_STACK_BYTES 65528
 #define MAX_RING_BYTES GIB
 
-bool colour_is_allowed(void)
-{
-	return !*(getenv("NO_COLOR") ?: "");
-}
-
-void settings_init(struct settings *settings)
-{
-	*settings = (struct settings){
-		.capture.host = THIS_HOST,
-		.live.budget = DEFAULT_HISTORY_BYTES,
-		.range = ALL_TIME,
-		.report = { .keys = DEFAULT_SORT_KEYS, .graph_limit = 0.5, .can_wait = true },
-		.ui = { .columns = DEFAULT_COLUMNS,
-			.colour = colour_is_allowed(),
-			.mouse = true,
-			.window = 5 * SECOND,
-			.delay = SECOND,
-			.command_output = -1 },
-	};
-}
-
-void settings_deinit(struct settings *settings)
-{
-	vector_free(&settings->capture.pids);
-	vector_free(&settings->capture.tids);
-	buffer_deinit(&settings->events);
-	buffer_deinit(&settings->counters);
-	text_vector_free(&settings->inputs);
-	text_vector_free(&settings->to_add);
-	text_vector_free(&settings->to_remove);
-	text_vector_free(&settings->notes);
-	filter_deinit(&settings->filter);
-}
-
 /* Spaces separate too, so that -p "$(pidof x)" works. */
 static struct error *add_tasks(i32_vector *tasks, const char *list)
 {

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/preferences.h"
 
 #include <errno.h>
 #include <fcntl.h>

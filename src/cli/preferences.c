@@ -1,5 +1,4 @@
-/* The preferences file: lines of "name = value", and comments that start with #. */
-#include "cli/settings.h"
+#include "cli/preferences.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -9,28 +8,6 @@
 
 #define MAX_PREFERENCES_BYTES (256 * KIB)
 #define MAX_COMPLAINTS 20
-
-struct error *parse_columns(const char *list, unsigned *columns)
-{
-	static const char *const names[] = { "total", "cpus", "trend", "samples", "self", "none" };
-	AUTO(text_vector_free) text_vector words = {};
-	unsigned chosen = 0;
-
-	TRY(text_vector_split(&words, list));
-	vector_for_each(word, &words) {
-		size_t i = 0;
-
-		while (i < ARRAY_SIZE(names) && strcasecmp(*word, names[i]) != 0)
-			i++;
-		if (i == ARRAY_SIZE(names))
-			return error_usage(
-				"'%s' is none of the columns total, cpus, trend and samples",
-				*word);
-		chosen |= 1u << i;
-	}
-	*columns = chosen & (DEFAULT_COLUMNS | COLUMN_SAMPLES);
-	return NULL;
-}
 
 /* Without the spaces and quotes around it. */
 static char *trim(char *text)

@@ -47,9 +47,4 @@ bool colour_is_allowed(void);
 void settings_init(struct settings *settings);
 void settings_deinit(struct settings *settings);
 
-/* Reads $XDG_CONFIG_HOME/ptop/config, before the options so that they win. A bad line becomes a
- * note. */
-MUST_CHECK struct error *preferences_load(struct settings *settings);
-/* The same from text, which it changes. */
-MUST_CHECK struct error *preferences_parse(struct settings *settings, const char *name, char *text);
 MUST_CHECK struct error *parse_columns(const char *list, unsigned *columns);

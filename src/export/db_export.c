@@ -99,8 +99,8 @@ static struct error *find_main_threads(struct sent *sent, const struct session *
 	pool_for_each(id, &session->history.contexts)
 		TRY(note_thread(sent, context_at(&session->history, id)->comm->thread));
 	vector_for_each(slice, &session->history.slices)
-		vector_for_each(milestone, &(*slice)->milestones)
-			TRY(note_thread(sent, milestone->comm->thread));
+		vector_for_each(task_event, &(*slice)->task_events)
+			TRY(note_thread(sent, task_event->comm->thread));
 	map_for_each(slot, &session->machine.threads)
 		TRY(note_thread(sent, map_slot_pointer(slot)));
 	return NULL;

@@ -46,9 +46,9 @@ void context_release(struct history *history, uint32_t id)
 the caller's to release. */
 static void free_slice(struct slice *slice)
 {
-	vector_for_each(milestone, &slice->milestones)
-		comm_release(milestone->comm);
-	vector_free(&slice->milestones);
+	vector_for_each(task_event, &slice->task_events)
+		comm_release(task_event->comm);
+	vector_free(&slice->task_events);
 	vector_free(&slice->samples);
 	free(slice->reading);
 	free(slice);
@@ -152,15 +152,15 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 	return NULL;
 }
 
-struct error *history_add_milestone(struct history *history, struct milestone milestone)
+struct error *history_add_task_event(struct history *history, struct task_event task_event)
 {
 	struct slice *slice;
 
-	if (!history->has_origin || milestone.time < history->origin)
+	if (!history->has_origin || task_event.time < history->origin)
 		return NULL;
-	TRY(history_slice_for(history, milestone.time, &slice));
-	TRY(vector_push(&slice->milestones, milestone));
-	comm_hold(milestone.comm);
+	TRY(history_slice_for(history, task_event.time, &slice));
+	TRY(vector_push(&slice->task_events, task_event));
+	comm_hold(task_event.comm);
 	return NULL;
 }
 
@@ -188,7 +188,7 @@ static size_t slice_bytes(const struct slice *slice)
 {
 	enum { ALLOCATOR_OVERHEAD = 64 };
 	size_t bytes = sizeof(*slice) + vector_bytes(&slice->samples) +
-		       vector_bytes(&slice->milestones) + ALLOCATOR_OVERHEAD;
+		       vector_bytes(&slice->task_events) + ALLOCATOR_OVERHEAD;
 
 	if (slice->reading)
 		bytes += sizeof(*slice->reading) +
@@ -209,7 +209,7 @@ static struct error *seal_until(struct history *history, uint64_t time)
 	     i < history->slices.count && history->slices.items[i]->start < time; i++) {
 		slice = history->slices.items[i];
 		vector_shrink(&slice->samples);
-		vector_shrink(&slice->milestones);
+		vector_shrink(&slice->task_events);
 		history->sealed_bytes += slice_bytes(slice);
 	}
 	history->sealed_until = MAX(history->sealed_until, time);

@@ -53,7 +53,7 @@ struct reading {
 };
 
 /* A thread took the name, or exited under it. */
-struct milestone {
+struct task_event {
 	struct comm *comm;
 	uint64_t time;
 	bool is_exit;
@@ -62,7 +62,7 @@ struct milestone {
 struct slice {
 	uint64_t start;
 	VECTOR(struct sample) samples;
-	VECTOR(struct milestone) milestones;
+	VECTOR(struct task_event) task_events;
 	struct reading *reading; /* or NULL */
 	struct losses losses;
 	uint32_t pins;
@@ -116,7 +116,8 @@ MUST_CHECK struct error *history_slice_for(struct history *history, uint64_t tim
 MUST_CHECK struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
 					    struct context_key *context, const uint32_t *steps,
 					    size_t depth, uint64_t period);
-MUST_CHECK struct error *history_add_milestone(struct history *history, struct milestone milestone);
+MUST_CHECK struct error *history_add_task_event(struct history *history,
+						struct task_event task_event);
 MUST_CHECK struct error *history_add_reading(struct history *history, struct time_range interval,
 					     const struct counter_value *changes, size_t count);
 

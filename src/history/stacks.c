@@ -53,8 +53,8 @@ static struct error *add_frame(struct stacks *stacks, const struct frame_key *ke
 
 	TRY(pool_add(&stacks->frames, key, id));
 	if (mapping && thread) {
-		struct whereabouts where = process_whereabouts(thread->process, thread->tid,
-							       mapping->start, mapping->end);
+		struct mapped_by where = process_mapped_by(thread->process, thread->tid,
+							   mapping->start, mapping->end);
 
 		binary_use(mapping_hold(mapping)->binary, &where);
 	} else if (mapping) {

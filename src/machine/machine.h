@@ -103,8 +103,8 @@ size_t machine_bytes(const struct machine *machine);
 /* The part of that which running tasks need. */
 size_t machine_running_bytes(const struct machine *machine);
 
-struct whereabouts process_whereabouts(const struct process *process, int32_t tid, uint64_t start,
-				       uint64_t end);
+struct mapped_by process_mapped_by(const struct process *process, int32_t tid, uint64_t start,
+				   uint64_t end);
 
 static inline struct comm *thread_comm_at(const struct thread *thread, uint64_t time)
 {

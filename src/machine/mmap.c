@@ -84,17 +84,17 @@ static struct error *map_jit(struct process *process, uint64_t start, uint64_t e
 			  (struct span){ .start = start, .end = end }, start, process->jit);
 }
 
-struct whereabouts process_whereabouts(const struct process *process, int32_t tid, uint64_t start,
-				       uint64_t end)
+struct mapped_by process_mapped_by(const struct process *process, int32_t tid, uint64_t start,
+				   uint64_t end)
 {
-	struct whereabouts where = { .pid = process->pid,
-				     .tid = tid,
-				     .start = start,
-				     .end = end,
-				     .executed_at = process->executed };
+	struct mapped_by where = { .pid = process->pid,
+				   .tid = tid,
+				   .start = start,
+				   .end = end,
+				   .executed_at = process->executed };
 
 	memcpy(where.ancestors, process->ancestors, sizeof(where.ancestors));
-	return process->machine->host ? where : (struct whereabouts){};
+	return process->machine->host ? where : (struct mapped_by){};
 }
 
 static struct binary_identity identify(const struct process *process, const struct record *record)
@@ -113,8 +113,8 @@ static struct binary_identity identify(const struct process *process, const stru
 	} else if (*mmap->path == '[') {
 		identity.kind = BINARY_OTHER;
 	} else if (!identity.build_id.size) {
-		struct whereabouts where =
-			process_whereabouts(process, record->tid, mmap->start, end_of(mmap));
+		struct mapped_by where =
+			process_mapped_by(process, record->tid, mmap->start, end_of(mmap));
 
 		where.mapped_at = record->time;
 		identity.major = mmap->major;

@@ -118,7 +118,7 @@ static struct error *get_name(struct cursor *bytes, struct saved_binary *binary)
 	name.start = get_near(bytes, binary->names.count ? vector_last(&binary->names)->start : 0);
 	name.size = get_at_most(bytes, UINT32_MAX);
 	name.since = cursor_varint(bytes);
-	name.twin = get_at_most(bytes, UINT16_MAX);
+	name.ordinal = get_at_most(bytes, UINT16_MAX);
 	name.binding = get_at_most(bytes, UINT8_MAX);
 	name.kind = get_at_most(bytes, FUNCTION_PENDING);
 	TRY(vector_reserve(&binary->names, binary->names.count + 1));

@@ -78,7 +78,7 @@ static void put_binary(struct buffer *out, const struct saved_binary *binary)
 		put_near(out, name->start, start);
 		buffer_varint(out, name->size);
 		buffer_varint(out, name->since);
-		buffer_varint(out, name->twin);
+		buffer_varint(out, name->ordinal);
 		buffer_varint(out, name->binding);
 		buffer_varint(out, name->kind);
 		buffer_string(out, name->name);

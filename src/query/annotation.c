@@ -1,7 +1,7 @@
 #include "query/annotation.h"
 
 #include "base/text.h"
-#include "symbols/lines.h"
+#include "symbols/dwarf/lines.h"
 
 struct source_file {
 	const struct string *path;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "query/scan.h"
-#include "symbols/disassemble.h"
+#include "symbols/disassembly/disassemble.h"
 
 enum listing_kind { LISTING_INSTRUCTION, LISTING_SOURCE };
 

@@ -229,8 +229,8 @@ uint64_t row_identity(const struct profile *profile, const struct row *row, uint
 		[SORT_PID] = (uint32_t)group->pid,
 		[SORT_TID] = (uint32_t)group->tid,
 		[SORT_DSO] = string_hash(label->dso),
-		[SORT_SYM] =
-			string_hash(label->symbol) + (keys & KEY_BIT(SORT_DSO) ? label->twin : 0),
+		[SORT_SYM] = string_hash(label->symbol) +
+			     (keys & KEY_BIT(SORT_DSO) ? label->ordinal : 0),
 		[SORT_SRCLINE] = string_hash(label->srcline),
 		[SORT_CPU] = group->cpu,
 		[SORT_CGROUP] = string_hash(group->cgroup),
@@ -271,7 +271,7 @@ int row_compare_keys(const struct profile *profile, const struct row *a,
 	for (enum sort_key key = 0; !order && key < SORT_KEYS; key++)
 		if (keys & KEY_BIT(key))
 			order = compare_key(profile, a, other, b, key);
-	return order ?: COMPARE(row_label(profile, a)->twin, row_label(other, b)->twin);
+	return order ?: COMPARE(row_label(profile, a)->ordinal, row_label(other, b)->ordinal);
 }
 
 struct ordering {

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "query/trace.h"
-#include "symbols/lines.h"
+#include "symbols/dwarf/lines.h"
 
 #define INLINED_MARK " (inlined)"
 #define MAX_GROUPS (1u << (32 - CONTEXT_GROUP_SHIFT))
@@ -270,7 +270,7 @@ static struct error *add_site(struct scan *scan, struct site site, const struct 
 	};
 
 	if (label.dso && label.symbol && site.function && !site.is_inlined && !scan->query.by_name)
-		label.twin = site.function->twin;
+		label.ordinal = site.function->ordinal;
 	/* With no key that names it, a cut must still not share a row with real code. */
 	if (site.frame->kind == FRAME_BROKEN)
 		label.symbol = site.symbol;

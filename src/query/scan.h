@@ -25,7 +25,7 @@ struct group {
 /* The values of the FRAME_KEYS. Label 0 is all zeroes. */
 struct label_key {
 	struct string *dso, *symbol, *srcline;
-	uint64_t twin;
+	uint64_t ordinal;
 };
 
 enum verdict {

@@ -174,7 +174,7 @@ struct error *dump_retire_binaries(struct dump *dump, bool store_binaries)
 	vector_for_each(hits, list) {
 		/* A JIT runtime may write its map only as it exits. */
 		bool is_due = (*hits)->last_time + UNMAPPED_GRACE < dump->replay.time ||
-			      (is_crowded && !binary_names_vary((*hits)->binary));
+			      (is_crowded && !(*hits)->binary->traits.names_vary);
 
 		if (!error && is_due && !binary_is_mapped((*hits)->binary))
 			error = retire(dump, hits, store_binaries);

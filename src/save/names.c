@@ -59,12 +59,12 @@ struct error *names_add(struct contents *contents, struct name_index *index,
 
 		struct saved_name name = { .start = function->start,
 					   .size = function->size,
-					   .twin = function->twin,
+					   .ordinal = function->ordinal,
 					   .binding = function->binding,
 					   .kind = function->kind };
 		uint64_t key = hash_mix(hash_mix(function->name->hash, position), function->start);
 
-		if (binary_names_vary(hits->binary)) {
+		if (hits->binary->traits.names_vary) {
 			name.start = hit->key.offset - hit->key.is_return;
 			name.size = 1;
 			name.since = hit->first_time;
@@ -83,9 +83,7 @@ struct error *names_add(struct contents *contents, struct name_index *index,
 static struct error *add_build_id(struct contents *contents, const struct binary_identity *identity)
 {
 	struct build_id_entry entry = { identity->build_id,
-					identity->kind == BINARY_KERNEL ||
-						identity->kind == BINARY_MODULE,
-					NULL };
+					binary_traits_of(identity->kind).is_of_kernel, NULL };
 
 	TRY(vector_reserve(&contents->build_ids, contents->build_ids.count + 1));
 	TRY_ALLOC(entry.path =

@@ -2,7 +2,7 @@
 
 #include "record/encode.h"
 
-#define DEPARTURE_GRACE (2 * SECOND)
+#define EXIT_GRACE (2 * SECOND)
 #define MAX_THROTTLE_RECORDS 1000
 #define MAX_CGROUPS_REMEMBERED 65536
 /* Leaves room in a record for its other fields, the payload aside. */
@@ -41,7 +41,7 @@ void replay_deinit(struct replay *replay)
 	map_deinit(&replay->processes);
 	map_deinit(&replay->threads);
 	map_deinit(&replay->cgroups);
-	vector_free(&replay->departures);
+	vector_free(&replay->exits);
 	vector_free(&replay->frames_seen);
 	vector_free(&replay->chain);
 	space_clear(&replay->modules);
@@ -85,24 +85,24 @@ static void leave_process(struct replay *replay, const struct known_thread *thre
 }
 
 /* Keeps a long recording's memory flat. Samples can follow an EXIT, hence the wait. */
-static void forget_departed(struct replay *replay)
+static void forget_exited(struct replay *replay)
 {
 	size_t count = 0;
 
-	for (; count < replay->departures.count &&
-	       replay->departures.items[count].time + DEPARTURE_GRACE < replay->time;
+	for (; count < replay->exits.count &&
+	       replay->exits.items[count].time + EXIT_GRACE < replay->time;
 	     count++) {
-		const struct departure *departure = &replay->departures.items[count];
+		const struct thread_end *thread_end = &replay->exits.items[count];
 		struct known_thread *thread =
-			map_get_pointer(&replay->threads, (uint32_t)departure->tid);
+			map_get_pointer(&replay->threads, (uint32_t)thread_end->tid);
 
-		if (thread && thread->comm_serial == departure->serial) {
+		if (thread && thread->comm_serial == thread_end->serial) {
 			leave_process(replay, thread);
-			map_remove(&replay->threads, (uint32_t)departure->tid);
+			map_remove(&replay->threads, (uint32_t)thread_end->tid);
 			free(thread);
 		}
 	}
-	vector_splice(&replay->departures, 0, count, 0);
+	vector_splice(&replay->exits, 0, count, 0);
 }
 
 /* No parent is named: the child's name and maps follow in records of their own. */
@@ -181,23 +181,23 @@ static struct error *introduce_comm(struct replay *replay, const struct comm *co
 	return NULL;
 }
 
-static struct error *replay_milestone(struct replay *replay, const struct milestone *milestone)
+static struct error *replay_task_event(struct replay *replay, const struct task_event *task_event)
 {
-	const struct thread *thread = milestone->comm->thread;
+	const struct thread *thread = task_event->comm->thread;
 	int32_t pid = thread->process->pid;
 	struct known_process *process;
 
-	replay->time = MAX(replay->time, milestone->time);
-	TRY(introduce_comm(replay, milestone->comm, &process));
-	if (!milestone->is_exit)
+	replay->time = MAX(replay->time, task_event->time);
+	TRY(introduce_comm(replay, task_event->comm, &process));
+	if (!task_event->is_exit)
 		return NULL;
 	emit(replay, (struct record){ .type = PERF_RECORD_EXIT,
 				      .pid = pid,
 				      .tid = thread->tid,
 				      .parent = { pid, thread->tid } });
 	return vector_push(
-		&replay->departures,
-		(struct departure){ thread->tid, milestone->comm->serial, replay->time });
+		&replay->exits,
+		(struct thread_end){ thread->tid, task_event->comm->serial, replay->time });
 }
 
 struct binary_identity replay_identity(const struct binary *binary)
@@ -216,7 +216,7 @@ static struct error *emit_mapping(struct replay *replay, const struct mapping *m
 				  const struct thread *thread)
 {
 	struct binary_identity identity = replay_identity(mapping->binary);
-	bool is_kernel = identity.kind == BINARY_KERNEL || identity.kind == BINARY_MODULE;
+	bool is_kernel = mapping->binary->traits.is_of_kernel;
 	struct record record = {
 		.type = PERF_RECORD_MMAP2,
 		.misc = (is_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) | (identity.build_id.size ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0),
@@ -447,18 +447,18 @@ struct error *replay_slice(struct replay *replay, const struct slice *slice)
 	size_t passed = 0;
 
 	replay->time = MAX(replay->time, slice->start);
-	forget_departed(replay);
+	forget_exited(replay);
 	vector_for_each(sample, &slice->samples) {
 		uint64_t time = slice->start + sample->offset;
 
-		while (passed < slice->milestones.count &&
-		       slice->milestones.items[passed].time <= time)
-			TRY(replay_milestone(replay, &slice->milestones.items[passed++]));
+		while (passed < slice->task_events.count &&
+		       slice->task_events.items[passed].time <= time)
+			TRY(replay_task_event(replay, &slice->task_events.items[passed++]));
 		if (time >= replay->times.from && time < replay->times.to)
 			TRY(replay_sample(replay, sample, time));
 	}
-	while (passed < slice->milestones.count)
-		TRY(replay_milestone(replay, &slice->milestones.items[passed++]));
+	while (passed < slice->task_events.count)
+		TRY(replay_task_event(replay, &slice->task_events.items[passed++]));
 	replay_lost(replay, slice->losses.lost);
 	for (uint64_t i = 0; i < MIN(slice->losses.throttles, MAX_THROTTLE_RECORDS); i++)
 		emit(replay, (struct record){ .type = PERF_RECORD_THROTTLE });

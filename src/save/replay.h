@@ -11,7 +11,7 @@
 #include "save/hits.h"
 
 /* A thread that exited, under the comm that has @serial. */
-struct departure {
+struct thread_end {
 	int32_t tid;
 	uint64_t serial, time;
 };
@@ -27,7 +27,7 @@ struct replay {
 
 	uint64_t time; /* no record is older than the one before it */
 	struct map processes, threads, cgroups;
-	VECTOR(struct departure) departures;
+	VECTOR(struct thread_end) exits;
 	struct space modules;
 	uint64_t kernel_serial;
 	size_t mapping_bytes;

@@ -68,8 +68,8 @@ static ALWAYS_INLINE struct mapping *find_mapping(struct walk *walk, uint64_t ad
 
 static struct error *borrow_binary(struct walk *walk, const struct mapping *mapping)
 {
-	struct whereabouts where = process_whereabouts(walk->thread->process, walk->thread->tid,
-						       mapping->start, mapping->end);
+	struct mapped_by where = process_mapped_by(walk->thread->process, walk->thread->tid,
+						   mapping->start, mapping->end);
 
 	TRY(vector_push(&walk->session->ingest->borrowed, mapping->binary));
 	binary_use(mapping->binary, &where);
@@ -78,7 +78,7 @@ static struct error *borrow_binary(struct walk *walk, const struct mapping *mapp
 
 static bool is_jit(const struct mapping *mapping)
 {
-	return mapping && mapping->binary->identity.kind == BINARY_JIT;
+	return mapping && mapping->binary->traits.names_vary;
 }
 
 /* The use makes a live JIT's map known before it is asked which code was at the address. */

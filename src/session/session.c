@@ -108,12 +108,12 @@ static struct error *add_task_record(struct session *session, const struct recor
 	struct thread *exiting = record->type == PERF_RECORD_EXIT
 					 ? machine_find_thread(&session->machine, record->tid)
 					 : NULL;
-	struct milestone milestone = { .comm = exiting ? exiting->newest : NULL,
-				       .time = record->time,
-				       .is_exit = exiting != NULL };
+	struct task_event task_event = { .comm = exiting ? exiting->newest : NULL,
+					 .time = record->time,
+					 .is_exit = exiting != NULL };
 
-	TRY(machine_apply(&session->machine, record, &milestone.comm));
-	return milestone.comm ? history_add_milestone(&session->history, milestone) : NULL;
+	TRY(machine_apply(&session->machine, record, &task_event.comm));
+	return task_event.comm ? history_add_task_event(&session->history, task_event) : NULL;
 }
 
 /*

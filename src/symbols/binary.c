@@ -1,9 +1,6 @@
 /* The registry, and the life of a binary in it. */
 #include "base/clock.h"
-#include "base/text.h"
-#include "host/kernel.h"
-#include "symbols/cache.h"
-#include "symbols/kernel_symbols.h"
+#include "symbols/cache/cache.h"
 #include "symbols/registry.h"
 
 struct error *binaries_new(const struct binaries_config *config, struct binaries **result)
@@ -16,6 +13,7 @@ struct error *binaries_new(const struct binaries_config *config, struct binaries
 	binaries->cache = cache_directory();
 	binaries->created = clock_read(CLOCK_REALTIME);
 	binaries->epoch = 1;
+	binaries->owner = pthread_self();
 	binaries->examined = examined_files_new();
 	*result = binaries;
 	return NULL;
@@ -25,6 +23,7 @@ void binaries_free(struct binaries *binaries)
 {
 	if (!binaries)
 		return;
+	assert(!binaries->by_hash.count && !binaries->loads);
 	binaries_forget_expectations(binaries);
 	binaries_forget_examined(binaries);
 	map_deinit(&binaries->by_hash);
@@ -71,35 +70,21 @@ struct binary_state *binaries_alike(const struct binaries *binaries,
 	return map_get_pointer(&binaries->by_hash, identity_hash(identity));
 }
 
-struct path binary_name_for(const struct binaries *binaries, const struct binary_identity *identity)
-{
-	switch (identity->kind) {
-	case BINARY_KERNEL:
-		return path_format(*binaries->kernel_image.text ? "[kernel.vmlinux]" : KERNEL_PATH);
-	case BINARY_MODULE:
-		return kernel_module_name(identity->path);
-	case BINARY_KSYMBOL:
-		return path_format("%.*s", PATH_MAX - 1, identity->path);
-	case BINARY_JIT:
-		return path_format("[JIT] tid %d", identity->pid);
-	default:
-		return path_undeleted(base_name(identity->path));
-	}
-}
-
 static struct error *add_binary(struct binaries *binaries, const struct binary_identity *identity,
 				uint64_t hash, struct binary **binary)
 {
 	AUTO_FREE struct binary_state *state =
 		calloc(1, sizeof(*state) + strlen(identity->path) + 1);
 	AUTO(string_drop) struct string *name = NULL;
+	const struct binary_ops *ops = binary_ops_of(identity->kind);
 
 	TRY_ALLOC(state);
-	TRY(string_intern(binaries->config.strings, binary_name_for(binaries, identity).text,
-			  &name));
+	TRY(string_intern(binaries->config.strings, ops->name(binaries, identity).text, &name));
 	state->next = map_get_pointer(&binaries->by_hash, hash);
 	TRY(map_set_pointer(&binaries->by_hash, hash, state));
-	state->binary = (struct binary){ *identity, TAKE(name), ++binaries->last_serial };
+	state->binary = (struct binary){ *identity, TAKE(name), ++binaries->last_serial,
+					 binary_traits_of(identity->kind) };
+	state->ops = ops;
 	state->binary.identity.path = strcpy(state->path, identity->path);
 	state->registry = binaries;
 	state->hash = hash;
@@ -136,6 +121,7 @@ struct error *binaries_get(struct binaries *binaries, const struct binary_identi
 
 struct binary *binary_hold(struct binary *binary)
 {
+	assert(state_of(binary)->references);
 	state_of(binary)->references++;
 	return binary;
 }
@@ -173,8 +159,13 @@ void binary_release(struct binary *binary)
 {
 	struct binary_state *state = state_of(binary);
 
-	if (!binary || --state->references)
+	if (!binary)
 		return;
+	assert_owner(state->registry->owner);
+	assert(state->references > state->users);
+	if (--state->references)
+		return;
+	assert(!state->mappings);
 	unlist(state);
 	drop_what_users_need(state);
 	binary_drop_jit(state);
@@ -185,7 +176,7 @@ void binary_release(struct binary *binary)
 	free(state);
 }
 
-void binary_use(struct binary *binary, const struct whereabouts *where)
+void binary_use(struct binary *binary, const struct mapped_by *where)
 {
 	struct binary_state *state = state_of(binary);
 	bool is_new_route = where && where->pid > 0 && where->pid != state->where.pid;
@@ -206,6 +197,7 @@ void binary_use_again(struct binary *binary)
 
 void binary_unuse(struct binary *binary)
 {
+	assert(state_of(binary)->users);
 	if (!--state_of(binary)->users)
 		drop_what_users_need(state_of(binary));
 	binary_release(binary);
@@ -219,11 +211,6 @@ void binary_count_mapped(struct binary *binary, int change)
 bool binary_is_mapped(const struct binary *binary)
 {
 	return state_of(binary)->mappings > 0;
-}
-
-bool binary_names_vary(const struct binary *binary)
-{
-	return binary->identity.kind == BINARY_JIT;
 }
 
 void binary_account(struct binary_state *state)
@@ -320,7 +307,7 @@ const struct binaries_config *binaries_config(const struct binaries *binaries)
 	return &binaries->config;
 }
 
-const struct whereabouts *binary_whereabouts(const struct binary *binary)
+const struct mapped_by *binary_mapped_by(const struct binary *binary)
 {
 	return &state_of(binary)->where;
 }

@@ -5,6 +5,11 @@
  * verified when it is first used, its symbols are copied, and it is closed. Places in a binary are
  * offsets: into the file for ELF, from the reference symbol for the kernel, from the base for a
  * module or BPF program, and plain addresses for JIT code.
+ *
+ * A binary has holders and users. A holder, such as a mapping, keeps its identity and name alive. A
+ * user, such as a frame, is a holder that also keeps its symbols, functions and attachments. Every
+ * function here is for the thread that made the registry; a worker gets a struct binary_request.
+ * A function that fails leaves the registry as it was, and gives the caller no reference.
  */
 #pragma once
 
@@ -22,6 +27,16 @@ enum binary_kind {
 	BINARY_JIT,	/* the anonymous executable memory of one process */
 	BINARY_OTHER,	/* [vsyscall] and the like */
 };
+
+/* What the other layers need to know of a kind, so that they never test for one. */
+struct binary_traits {
+	bool is_of_kernel;     /* it is mapped once for all processes, and perf lists it as such */
+	bool has_lines;	       /* it may have DWARF */
+	bool has_unwind_rules; /* it may have call frame information */
+	bool names_vary;       /* what an address is called depends on the time, as in JIT code */
+};
+
+struct binary_traits binary_traits_of(enum binary_kind kind);
 
 struct binary_identity {
 	enum binary_kind kind;
@@ -43,8 +58,9 @@ struct binary_identity {
 uint64_t identity_hash(const struct binary_identity *identity);
 bool identities_match(const struct binary_identity *a, const struct binary_identity *b);
 
-/* Through whom a live binary may be reached. All zeroes when reading a file. */
-struct whereabouts {
+/* The process that maps a live binary, through which its file may be reached. All zeroes when
+ * reading a file. */
+struct mapped_by {
 	int32_t pid, tid;
 	int32_t ancestors[3]; /* they may share the mount namespace of a process that is gone */
 	uint64_t start, end;  /* of the mapping */
@@ -65,17 +81,17 @@ struct function {
 	struct string *name; /* demangled */
 	uint64_t start;	     /* an offset */
 	uint32_t size;
-	uint16_t twin;	 /* tells static functions of one name in one binary apart */
-	uint8_t binding; /* STB_LOCAL, STB_GLOBAL or STB_WEAK */
-	uint8_t kind;	 /* enum function_kind */
+	uint16_t ordinal; /* among the static functions of its name in its binary */
+	uint8_t binding;  /* STB_LOCAL, STB_GLOBAL or STB_WEAK */
+	uint8_t kind;	  /* enum function_kind */
 };
 
-/* Any thread may read these while the binary is held. The rest is private, and follows in memory.
- */
+/* Any thread may read these while the binary is held. Private state follows in memory. */
 struct binary {
 	struct binary_identity identity;
 	struct string *name; /* the dso column, as perf spells it */
 	uint64_t serial;     /* never reused within its registry */
+	struct binary_traits traits;
 };
 
 struct binaries_config {
@@ -112,7 +128,7 @@ void binary_release(struct binary *binary);
  * the last call.
  */
 void binaries_identify(struct binaries *binaries, struct binary_identity *identity,
-		       const struct whereabouts *where);
+		       const struct mapped_by *where);
 void binaries_forget_examined(struct binaries *binaries);
 
 /*
@@ -128,7 +144,7 @@ MUST_CHECK struct error *binaries_expect(struct binaries *binaries, const char *
  * it on a worker, and a later one tries again if it could not be reached. When the last user goes,
  * so do the symbols and functions. A use is also a reference.
  */
-void binary_use(struct binary *binary, const struct whereabouts *where);
+void binary_use(struct binary *binary, const struct mapped_by *where);
 /* One more use of a binary that has one. */
 void binary_use_again(struct binary *binary);
 void binary_unuse(struct binary *binary);
@@ -140,11 +156,9 @@ size_t binaries_bytes(const struct binaries *binaries);
 /* The part of that which dropping old samples is not likely to free. */
 size_t binaries_mapped_bytes(const struct binaries *binaries);
 
-/* Whether what an address is called depends on the time, as in JIT code. */
-bool binary_names_vary(const struct binary *binary);
 /*
  * Which of the functions that have been at a JIT address was there at @time. It is part of a
- * frame's identity, so that reused addresses never rename older samples. Always 0 for other kinds.
+ * frame's identity, so that reused addresses never rename older samples. 0 unless its names vary.
  */
 MUST_CHECK struct error *binary_version_at(struct binary *binary, uint64_t offset, uint64_t time,
 					   uint32_t *version);
@@ -182,7 +196,7 @@ MUST_CHECK struct error *binaries_take_error(struct binaries *binaries);
 struct saved_name {
 	uint64_t start, since;
 	uint32_t size;
-	uint16_t twin;
+	uint16_t ordinal;
 	uint8_t binding, kind;
 	const char *name;
 };
@@ -191,12 +205,12 @@ MUST_CHECK struct error *binary_add_saved_name(struct binary *binary,
 					       const struct saved_name *name);
 
 /* For the user: where the names came from, or why there are none; and what to do, or "". */
-struct binary_story {
+struct binary_explanation {
 	char source[2 * PATH_MAX], advice[512];
 	bool verified; /* by build-id */
 };
 
-void binary_explain(const struct binary *binary, struct binary_story *story);
+void binary_explain(const struct binary *binary, struct binary_explanation *explanation);
 /* For output without a screen: adds a note on each easy remedy for the names missed so far. */
 MUST_CHECK struct error *binaries_advise(const struct binaries *binaries, text_vector *notes);
 
@@ -222,6 +236,5 @@ struct attachment *binary_attachment(const struct binary *binary, enum attachmen
 void binary_attach(struct binary *binary, enum attachment_slot slot, struct attachment *attachment);
 void binary_attachment_grew(struct binary *binary, enum attachment_slot slot, size_t bytes);
 
-/* Copies binaries into the cache on disk, on a worker. Failure is not reported: it is only a cache.
- */
+/* Copies binaries into the cache on disk, on a worker. It is only a cache, so failure is silent. */
 void binaries_store(struct binaries *binaries, struct binary *const *hit, size_t count);

@@ -26,7 +26,7 @@ bool binaries_maybe_this_host(const struct binaries *binaries)
 }
 
 void binaries_make_request(const struct binaries *binaries, const struct binary_identity *identity,
-			   const struct whereabouts *where, struct binary_request *request)
+			   const struct mapped_by *where, struct binary_request *request)
 {
 	const struct binaries_config *config = &binaries->config;
 	const struct recording *recording = config->recording;

@@ -18,7 +18,7 @@ struct code_entry {
 	uint64_t code_offset; /* of its bytes in a jitdump, or 0 */
 	uint32_t size;
 	uint32_t name, next; /* the map's own */
-	uint16_t twin;
+	uint16_t ordinal;
 	uint8_t binding, kind;
 };
 

@@ -1,7 +1,7 @@
 /* A recording's table of build-ids, which completes the binaries that came without one. */
 #include "base/text.h"
 #include "host/kernel.h"
-#include "symbols/kernel_symbols.h"
+#include "symbols/kernel/kernel_symbols.h"
 #include "symbols/registry.h"
 
 struct expectation {
@@ -90,8 +90,9 @@ static struct error *apply_expectation(struct binary_state *state)
 	struct string *name;
 
 	TRY(string_intern(binaries->config.strings,
-			  binary_name_for(binaries, &binary->identity).text, &name));
-	string_release(TAKE_OR(binary->name, name));
+			  state->ops->name(binaries, &binary->identity).text, &name));
+	string_release(binary->name);
+	binary->name = name;
 	return NULL;
 }
 

@@ -12,103 +12,84 @@
 
 static const struct {
 	const char *name, *reason, *advice;
-} absences[ABSENCE_COUNT] = {
-	[ABSENCE_NOT_FOUND] = { "[unknown: file not found]", "the file was not found",
+} statuses[SYMBOL_STATUSES] = {
+	[SYMBOLS_NOT_FOUND] = { "[unknown: file not found]", "the file was not found",
 				ADD_TO_CACHE },
-	[ABSENCE_NO_ACCESS] = { "[unknown: permission denied]", "the file may not be read",
+	[SYMBOLS_NO_ACCESS] = { "[unknown: permission denied]", "the file may not be read",
 				"Run ptop as the owner of the process, or as root." },
-	[ABSENCE_OTHER_HOST] = { "[unknown: recorded on another host]",
+	[SYMBOLS_OTHER_HOST] = { "[unknown: recorded on another host]",
 				 "recorded on another host, with no build-id to check a file by",
 				 "Open the recording on the host that made it." },
-	[ABSENCE_CHANGED] = { "[unknown: file changed]",
+	[SYMBOLS_CHANGED] = { "[unknown: file changed]",
 			      "the file has changed since it was mapped, and has no build-id",
 			      "Link it with -Wl,--build-id, so that a copy can be recognized." },
-	[ABSENCE_MISMATCH] = { "[unknown: build-id mismatch]", "build-id mismatch", ADD_TO_CACHE },
-	[ABSENCE_NO_DESCRIPTORS] = { "[unknown: too many open files]",
+	[SYMBOLS_MISMATCH] = { "[unknown: build-id mismatch]", "build-id mismatch", ADD_TO_CACHE },
+	[SYMBOLS_NO_DESCRIPTORS] = { "[unknown: too many open files]",
 				     "ptop had no file descriptor left to open it with",
 				     "Raise the limit with ulimit -n, or watch fewer threads." },
-	[ABSENCE_NOT_ELF] = { "[unknown: not an ELF file]", "the file is not ELF", "" },
-	[ABSENCE_UNREADABLE] = { "[unknown: unreadable symbols]",
+	[SYMBOLS_NOT_ELF] = { "[unknown: not an ELF file]", "the file is not ELF", "" },
+	[SYMBOLS_UNREADABLE] = { "[unknown: unreadable symbols]",
 				 "the symbols could not be read, or are too many", "" },
-	[ABSENCE_NO_SYMBOLS] = { "[unknown: no symbols]", "there are no symbols", GET_SYMBOLS },
-	[ABSENCE_OTHER_KERNEL] = { "[unknown: another kernel]",
+	[SYMBOLS_NO_SYMBOLS] = { "[unknown: no symbols]", "there are no symbols", GET_SYMBOLS },
+	[SYMBOLS_OTHER_KERNEL] = { "[unknown: another kernel]",
 				   "this code is not that of the running kernel",
 				   "Install the recorded kernel's debug package, or open the "
 				   "recording under that kernel." },
-	[ABSENCE_HIDDEN] = { "[unknown: kernel addresses hidden]",
+	[SYMBOLS_HIDDEN] = { "[unknown: kernel addresses hidden]",
 			     "kernel addresses are hidden by kptr_restrict",
 			     "Run ptop as root, with the sysctl kernel.kptr_restrict below 2." },
-	[ABSENCE_NO_PERF_MAP] = { "[unknown: no perf map]", "the process has no perf map",
+	[SYMBOLS_NO_PERF_MAP] = { "[unknown: no perf map]", "the process has no perf map",
 				  MAKE_A_MAP },
-	[ABSENCE_UNTRUSTED_MAP] = { "[unknown: perf map not trusted]",
+	[SYMBOLS_UNTRUSTED_MAP] = { "[unknown: perf map not trusted]",
 				    "the perf map is a link or no regular file, belongs to another "
 				    "user, "
 				    "or is older than the process",
 				    "Remove it. " MAKE_A_MAP },
-	[ABSENCE_NOT_IN_MAP] = { "[unknown: not in perf map]",
+	[SYMBOLS_NOT_IN_MAP] = { "[unknown: not in perf map]",
 				 "the runtime has not named this code",
 				 "For java, run again: jcmd PID Compiler.perfmap" },
 };
 
-const char *absence_name(enum absence absence)
+const char *symbol_status_name(enum symbol_status status)
 {
-	return absences[absence].name;
+	return statuses[status].name;
 }
 
-enum absence absence_named(const char *name)
+enum symbol_status symbol_status_named(const char *name)
 {
-	for (enum absence absence = ABSENCE_NONE + 1; absence < ABSENCE_COUNT; absence++)
-		if (!strcmp(name, absences[absence].name))
-			return absence;
-	return ABSENCE_NONE;
+	for (enum symbol_status status = SYMBOLS_OK + 1; status < SYMBOL_STATUSES; status++)
+		if (!strcmp(name, statuses[status].name))
+			return status;
+	return SYMBOLS_OK;
 }
 
 struct error *binaries_advise(const struct binaries *binaries, text_vector *notes)
 {
-	static const enum absence curable[] = { ABSENCE_NO_PERF_MAP, ABSENCE_UNTRUSTED_MAP,
-						ABSENCE_NO_DESCRIPTORS };
+	static const enum symbol_status curable[] = { SYMBOLS_NO_PERF_MAP, SYMBOLS_UNTRUSTED_MAP,
+						      SYMBOLS_NO_DESCRIPTORS };
 
 	for (size_t i = 0; i < ARRAY_SIZE(curable); i++)
-		if (binaries->absences_shown & 1u << curable[i])
+		if (binaries->statuses_shown & 1u << curable[i])
 			TRY(text_vector_note(notes, "some code has no names: %s. %s",
-					     absences[curable[i]].reason,
-					     absences[curable[i]].advice));
+					     statuses[curable[i]].reason,
+					     statuses[curable[i]].advice));
 	return NULL;
 }
 
-static void advise(struct binary_story *story, const char *advice)
+static void advise(struct binary_explanation *explanation, const char *advice)
 {
-	text_copy(story->advice, sizeof(story->advice), advice);
+	text_copy(explanation->advice, sizeof(explanation->advice), advice);
 }
 
-static void explain_absence(struct buffer *out, enum absence absence, struct binary_story *story)
+void explain_status(struct buffer *out, enum symbol_status status,
+		    struct binary_explanation *explanation)
 {
-	buffer_printf(out, "none: %s", absences[absence].reason);
-	advise(story, absences[absence].advice);
+	buffer_printf(out, "none: %s", statuses[status].reason);
+	advise(explanation, statuses[status].advice);
 }
 
-static void explain_jit(struct buffer *out, const struct binary_state *state,
-			struct binary_story *story)
-{
-	const struct jit *jit = state->jit;
-
-	if (!jit || (jit->absence != ABSENCE_NOT_IN_MAP && !jit->code.entries.count)) {
-		explain_absence(out, jit ? jit->absence : ABSENCE_NO_PERF_MAP, story);
-		return;
-	}
-	if (jit->has_map)
-		buffer_printf(out, "the perf map /tmp/perf-%d.map", jit->inner_pid);
-	if (jit->dump_inode)
-		buffer_printf(out, "%sthe jitdump %s", out->size ? " and " : "", jit->dump_path);
-	if (!out->size)
-		buffer_puts(out, "the process that it was forked from");
-	if (jit->has_map)
-		advise(story, "A name that ends in (?) may be that of other code at the same "
-			      "address. Java updates its map only on: jcmd PID Compiler.perfmap");
-}
-
-static void explain_symbols(struct buffer *out, const struct binary_state *state,
-			    struct binary_story *story)
+void table_explain(const struct binary_state *state, struct buffer *out,
+		   struct binary_explanation *explanation)
 {
 	static const char *const origins[] = {
 		[ORIGIN_DYNSYM] = "the dynamic symbols and .eh_frame of",
@@ -119,48 +100,42 @@ static void explain_symbols(struct buffer *out, const struct binary_state *state
 	};
 	const struct symbols *symbols = state->symbols;
 
-	if (symbols->absence == ABSENCE_MISMATCH) {
-		explain_absence(out, symbols->absence, story);
+	if (!symbols) {
+		buffer_puts(out, "not loaded yet");
+	} else if (symbols->status == SYMBOLS_MISMATCH) {
+		explain_status(out, symbols->status, explanation);
 		buffer_printf(out, ": %s now has %s", symbols->path,
 			      symbols->seen.size ? build_id_format(&symbols->seen).text : "none");
-	} else if (symbols->absence) {
-		explain_absence(out, symbols->absence, story);
+	} else if (symbols->status) {
+		explain_status(out, symbols->status, explanation);
 	} else {
 		bool is_cached = !strcmp(symbols->path, state->registry->cache.text);
 
-		story->verified = state->binary.identity.build_id.size;
+		explanation->verified = state->binary.identity.build_id.size;
 		buffer_printf(out, "%s %s%s%s", origins[symbols->origin],
 			      is_cached ? "a copy in " : "", symbols->path,
-			      story->verified ? "" : " (unverified: no build-id)");
-		advise(story, symbols->origin == ORIGIN_DYNSYM ? GET_SYMBOLS : "");
+			      explanation->verified ? "" : " (unverified: no build-id)");
+		advise(explanation, symbols->origin == ORIGIN_DYNSYM ? GET_SYMBOLS : "");
 	}
-	if (state->is_downloading)
+	if (state->load == LOAD_DOWNLOADING)
 		buffer_puts(out, "; asking debuginfod");
 }
 
-void binary_explain(const struct binary *binary, struct binary_story *story)
+void binary_explain(const struct binary *binary, struct binary_explanation *explanation)
 {
 	const struct binary_state *state = state_of(binary);
-	enum absence saved = absence_named(state->saved_unknown ?: "");
+	enum symbol_status saved = symbol_status_named(state->saved_unknown ?: "");
 	AUTO_BUFFER struct buffer source = {};
 
-	*story = (struct binary_story){};
+	*explanation = (struct binary_explanation){};
 	if (state->has_saved_names) {
 		buffer_puts(&source, "the names saved in the recording");
-		story->verified = binary->identity.build_id.size;
-	} else if (saved && (!state->symbols || state->symbols->absence)) {
-		explain_absence(&source, saved, story);
+		explanation->verified = binary->identity.build_id.size;
+	} else if (saved && (!state->symbols || state->symbols->status)) {
+		explain_status(&source, saved, explanation);
 		buffer_puts(&source, ", when this was recorded");
-	} else if (binary->identity.kind == BINARY_JIT) {
-		explain_jit(&source, state, story);
-	} else if (binary->identity.kind == BINARY_KSYMBOL) {
-		buffer_puts(&source, "the kernel, which announced this code when it generated it");
-	} else if (state->symbols) {
-		explain_symbols(&source, state, story);
-	} else if (binary->identity.kind == BINARY_OTHER) {
-		buffer_puts(&source, "none: no file lies behind this mapping");
 	} else {
-		buffer_puts(&source, "not loaded yet");
+		state->ops->explain(state, &source, explanation);
 	}
-	text_copy(story->source, sizeof(story->source), buffer_text(&source));
+	text_copy(explanation->source, sizeof(explanation->source), buffer_text(&source));
 }

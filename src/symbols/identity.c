@@ -31,7 +31,7 @@ static uint64_t time_written(const struct stat *status)
 }
 
 static void examine_live(const struct binaries *binaries, const struct binary_identity *identity,
-			 const struct whereabouts *where, struct examined_file *file)
+			 const struct mapped_by *where, struct examined_file *file)
 {
 	struct binary_request request;
 	struct stat status;
@@ -68,8 +68,8 @@ static void mark(struct binary_identity *identity, uint32_t stamp, uint64_t modi
 }
 
 static bool is_still_running(const struct binaries *binaries,
-			     const struct binary_identity *identity,
-			     const struct whereabouts *where, const struct examined_file *file)
+			     const struct binary_identity *identity, const struct mapped_by *where,
+			     const struct examined_file *file)
 {
 	struct binary_request request;
 	struct stat status;
@@ -84,7 +84,7 @@ static bool is_still_running(const struct binaries *binaries,
 
 /* ptop hears of a mapping up to a poll later. By then its inode may hold another program. */
 static void identify_live(const struct binaries *binaries, struct binary_identity *identity,
-			  const struct whereabouts *where, const struct examined_file *file)
+			  const struct mapped_by *where, const struct examined_file *file)
 {
 	uint64_t now = clock_read(CLOCK_REALTIME);
 	uint64_t mapped = now - saturating_sub(clock_now(), where->mapped_at);
@@ -118,7 +118,7 @@ static void identify_recorded(const struct binaries_config *config,
 }
 
 void binaries_identify(struct binaries *binaries, struct binary_identity *identity,
-		       const struct whereabouts *where)
+		       const struct mapped_by *where)
 {
 	const struct binaries_config *config = &binaries->config;
 	struct examined_file alone = { .key = { pair_key(identity->major, identity->minor),

@@ -1,8 +1,7 @@
 /* Loading symbols on the workers, and sharing them between the binaries of one build-id. */
 #include <errno.h>
 
-#include "symbols/download.h"
-#include "symbols/kernel_symbols.h"
+#include "symbols/cache/download.h"
 #include "symbols/registry.h"
 
 struct load {
@@ -18,74 +17,16 @@ struct load {
 	struct error *error;
 };
 
-/* A load in progress, before the length of its path is known. */
-struct outcome {
-	struct symbol_table table;
-	enum symbol_origin origin;
-	struct finding finding;
-	struct file_mark debug_file;
-	bool has_binary;
-};
-
-static struct error *read_elf(const struct binary_request *request, struct outcome *outcome)
+static struct error *read_symbols(const struct binary_request *request,
+				  struct loaded_symbols *loaded)
 {
-	bool is_kernel = request->identity.kind == BINARY_KERNEL;
-	struct path debug_path;
-	AUTO_CLOSE int fd = request_find(request, &outcome->finding);
-	struct stat before, debug_status;
-	bool is_open = fd >= 0 && !fstat(fd, &before);
-	AUTO_CLOSE int debug_fd = request_find_debug(request, fd, &debug_path);
-	AUTO_ELF Elf *binary = elf_reader_open(fd);
-	AUTO_ELF Elf *debug = elf_reader_open(debug_fd);
-	struct elf_sources sources = { binary, debug,
-				       is_kernel ? kernel_reference(request->path.text) : NULL };
-
-	outcome->has_binary = binary;
-	if (debug && !fstat(debug_fd, &debug_status))
-		outcome->debug_file = file_mark_of(&debug_status);
-	if (is_open)
-		outcome->finding.absence = binary ? ABSENCE_NO_SYMBOLS : ABSENCE_NOT_ELF;
-	TRY(elf_symbols_read(&sources, &outcome->table, &outcome->origin));
-	if (is_open && !request_still_matches(request, fd, &before)) {
-		symbol_table_deinit(&outcome->table);
-		outcome->finding.absence = ABSENCE_CHANGED;
-	}
-	if (outcome->table.symbols.count && outcome->origin == ORIGIN_DEBUG_FILE)
-		outcome->finding.path = debug_path;
-	return NULL;
-}
-
-static struct error *read_kernel(const struct binary_request *request, struct outcome *outcome)
-{
-	if (request->identity.kind == BINARY_KERNEL && !request->identity.extent) {
-		outcome->finding.absence = ABSENCE_HIDDEN;
-		return NULL;
-	}
-	outcome->origin = ORIGIN_KALLSYMS;
-	TRY(kallsyms_read(request, &outcome->table, &outcome->finding));
-	if (outcome->table.symbols.count)
-		return NULL;
-
-	enum absence absence = outcome->finding.absence;
-
-	symbol_table_deinit(&outcome->table);
-	TRY(read_elf(request, outcome));
-	outcome->finding.absence = absence;
-	return NULL;
-}
-
-static struct error *read_symbols(const struct binary_request *request, struct outcome *outcome)
-{
-	enum binary_kind kind = request->identity.kind;
-	struct error *error = kind == BINARY_KERNEL || kind == BINARY_MODULE
-				      ? read_kernel(request, outcome)
-				      : read_elf(request, outcome);
+	struct error *error = binary_ops_of(request->identity.kind)->read_symbols(request, loaded);
 
 	if (error) {
-		symbol_table_deinit(&outcome->table);
-		outcome->finding.absence = ABSENCE_UNREADABLE;
-	} else if (outcome->table.symbols.count) {
-		outcome->finding.absence = ABSENCE_NONE;
+		symbol_table_deinit(&loaded->table);
+		loaded->finding.status = SYMBOLS_UNREADABLE;
+	} else if (loaded->table.symbols.count) {
+		loaded->finding.status = SYMBOLS_OK;
 	}
 	if (error && error->code != ENOMEM)
 		error_free(TAKE(error));
@@ -95,23 +36,23 @@ static struct error *read_symbols(const struct binary_request *request, struct o
 static void run_load(struct job *job)
 {
 	struct load *load = CONTAINER_OF(job, struct load, job);
-	struct outcome outcome = {};
+	struct loaded_symbols loaded = {};
 
-	load->error = read_symbols(&load->request, &outcome);
-	load->symbols = malloc(sizeof(*load->symbols) + strlen(outcome.finding.path.text) + 1);
+	load->error = read_symbols(&load->request, &loaded);
+	load->symbols = malloc(sizeof(*load->symbols) + strlen(loaded.finding.path.text) + 1);
 	if (!load->symbols) {
-		symbol_table_deinit(&outcome.table);
+		symbol_table_deinit(&loaded.table);
 		load->error = load->error ?: error_no_memory();
 		return;
 	}
-	*load->symbols = (struct symbols){ .table = outcome.table,
-					   .origin = outcome.origin,
-					   .absence = outcome.finding.absence,
-					   .seen = outcome.finding.seen,
-					   .debug_file = outcome.debug_file,
-					   .has_binary = outcome.has_binary,
+	*load->symbols = (struct symbols){ .table = loaded.table,
+					   .origin = loaded.origin,
+					   .status = loaded.finding.status,
+					   .seen = loaded.finding.seen,
+					   .debug_file = loaded.debug_file,
+					   .has_binary = loaded.has_binary,
 					   .build_id = load->request.identity.build_id };
-	strcpy(load->symbols->path, outcome.finding.path.text);
+	strcpy(load->symbols->path, loaded.finding.path.text);
 }
 
 static void run_download(struct job *job)
@@ -150,7 +91,8 @@ static void adopt(struct binary_state *state, struct symbols *symbols)
 	if (symbols == state->symbols)
 		return;
 	hold_symbols(state->registry, symbols);
-	release_symbols(state->registry, TAKE_OR(state->symbols, symbols));
+	release_symbols(state->registry, state->symbols);
+	state->symbols = symbols;
 	map_deinit(&state->function_by_key);
 	binary_account(state);
 }
@@ -158,8 +100,9 @@ static void adopt(struct binary_state *state, struct symbols *symbols)
 void binary_drop_symbols(struct binary_state *state)
 {
 	adopt(state, NULL);
-	state->has_failed = false;
-	state->has_asked_servers &= !state->is_downloading;
+	state->has_asked_servers &= state->load != LOAD_DOWNLOADING;
+	if (state->load != LOAD_READING)
+		state->load = LOAD_IDLE;
 	state->generation++;
 }
 
@@ -184,20 +127,27 @@ static void share(struct binary_state *state)
 	struct symbols *symbols = state->symbols;
 
 	symbols->shared_as = sharing_key(&state->binary.identity);
-	if (symbols->shared_as && !symbols->absence)
+	if (symbols->shared_as && !symbols->status)
 		error_free(map_set_pointer(&state->registry->shared, symbols->shared_as, symbols));
 }
 
 /* Copies of one build differ in how far they were stripped. */
 static int richness(const struct symbols *symbols)
 {
-	return !symbols || symbols->absence ? 0
-					    : 2 * ((int)symbols->origin + 1) + symbols->has_binary;
+	return !symbols || symbols->status ? 0
+					   : 2 * ((int)symbols->origin + 1) + symbols->has_binary;
+}
+
+static bool tells_more(const struct symbols *symbols, const struct symbols *other)
+{
+	if (richness(symbols) != richness(other))
+		return richness(symbols) > richness(other);
+	return symbols->status > other->status;
 }
 
 static bool is_complete(const struct symbols *symbols)
 {
-	return symbols && !symbols->absence && symbols->origin >= ORIGIN_SYMTAB;
+	return symbols && !symbols->status && symbols->origin >= ORIGIN_SYMTAB;
 }
 
 static void take_result(struct binary_state *state, struct symbols *loaded)
@@ -206,8 +156,7 @@ static void take_result(struct binary_state *state, struct symbols *loaded)
 
 	if (shared && richness(shared) >= richness(best))
 		best = shared;
-	if (before && (COMPARE(richness(best), richness(before))
-			       ?: COMPARE(best->absence, before->absence)) <= 0)
+	if (before && !tells_more(best, before))
 		return;
 	adopt(state, best);
 	share(state);
@@ -216,7 +165,7 @@ static void take_result(struct binary_state *state, struct symbols *loaded)
 
 static void give_up(struct binary_state *state)
 {
-	state->has_failed = true;
+	state->load = LOAD_FAILED;
 	binary_bump_epoch(&state->binary);
 }
 
@@ -240,9 +189,8 @@ static void submit(struct binary_state *state, bool is_download)
 	load->wants_executable = is_download && !state->symbols->has_binary &&
 				 state->binary.identity.kind == BINARY_FILE;
 	binary_make_request(&state->binary, &load->request);
-	state->is_loading |= !is_download;
+	state->load = is_download ? LOAD_DOWNLOADING : LOAD_READING;
 	state->has_asked_servers |= is_download;
-	state->is_downloading |= is_download;
 	binaries->loads += !is_download;
 	workers_submit(load->workers, &load->job);
 }
@@ -251,7 +199,7 @@ static bool wants_download(const struct binary_state *state)
 {
 	return !state->has_asked_servers && state->binary.identity.build_id.size &&
 	       state->symbols && !is_complete(state->symbols) &&
-	       state->symbols->absence != ABSENCE_HIDDEN && downloads_enabled();
+	       state->symbols->status != SYMBOLS_HIDDEN && downloads_enabled();
 }
 
 static void continue_after(struct binary_state *state, const struct load *load)
@@ -279,10 +227,9 @@ static void finish_load(struct job *job)
 	if (hold_symbols(binaries, load->symbols) && load->generation == state->generation)
 		take_result(state, load->symbols);
 	release_symbols(binaries, load->symbols);
-	if (job->dispensable) {
-		state->is_downloading = false;
-	} else {
-		state->is_loading = false;
+	if (state->load == (job->dispensable ? LOAD_DOWNLOADING : LOAD_READING))
+		state->load = LOAD_IDLE;
+	if (!job->dispensable) {
 		binaries->loads--;
 		continue_after(state, load);
 	}
@@ -292,10 +239,7 @@ static void finish_load(struct job *job)
 
 void binary_start_loading(struct binary_state *state)
 {
-	enum binary_kind kind = state->binary.identity.kind;
-
-	if (state->is_loading || state->has_failed || kind == BINARY_JIT ||
-	    kind == BINARY_KSYMBOL || kind == BINARY_OTHER)
+	if (state->load == LOAD_READING || state->load == LOAD_FAILED || !state->ops->read_symbols)
 		return;
 
 	struct symbols *shared = find_shared(state);
@@ -309,7 +253,7 @@ void binary_start_loading(struct binary_state *state)
 bool binary_was_unreachable(const struct binary_state *state)
 {
 	return state->binary.identity.kind == BINARY_FILE && state->symbols &&
-	       state->symbols->absence && state->symbols->absence <= ABSENCE_NO_DESCRIPTORS;
+	       state->symbols->status && state->symbols->status <= SYMBOLS_NO_DESCRIPTORS;
 }
 
 bool binaries_loading(const struct binaries *binaries)

@@ -4,21 +4,22 @@
 #include "base/table.h"
 #include "symbols/binary_private.h"
 #include "symbols/code_map.h"
-#include "symbols/elf_symbols.h"
-#include "symbols/jit.h"
+#include "symbols/elf/elf_symbols.h"
+#include "symbols/jit/jit.h"
+#include "symbols/type.h"
 
 /* What loading a binary came to. Binaries of one build-id share it. */
 struct symbols {
 	struct symbol_table table;
 	enum symbol_origin origin;
-	enum absence absence;	     /* why the table is empty */
+	enum symbol_status status;   /* why the table is empty */
 	struct build_id seen;	     /* of the file that did not match */
 	struct file_mark debug_file; /* that was found, if any */
 	bool has_binary;	     /* and not only its debug file */
 	uint32_t references;
 	uint64_t shared_as; /* its key among the registry's shared symbols, or 0 */
 	struct build_id build_id;
-	char path[]; /* of the file that it came from, or that @absence is about */
+	char path[]; /* of the file that it came from, or that @status is about */
 };
 
 struct owned_function {
@@ -27,8 +28,16 @@ struct owned_function {
 	uint32_t jit_version; /* what it was made from, if that was a runtime's own file */
 };
 
+enum load_state {
+	LOAD_IDLE,	  /* no job is under way, whether or not there are symbols */
+	LOAD_READING,	  /* from this machine's files */
+	LOAD_DOWNLOADING, /* there are symbols, and debuginfod may have better ones */
+	LOAD_FAILED,	  /* for lack of memory; not tried again while the binary has users */
+};
+
 struct binary_state {
 	struct binary binary;
+	const struct binary_ops *ops;
 	struct binaries *registry;
 	struct binary_state *next; /* of those with the same hash */
 	uint64_t hash;
@@ -37,12 +46,12 @@ struct binary_state {
 	uint32_t references, users, epoch;
 	int32_t mappings;
 	size_t bytes; /* its part of the registry's total */
-	struct whereabouts where;
+	struct mapped_by where;
 
 	struct symbols *symbols; /* NULL until a load has finished */
 	uint32_t generation;	 /* changes when the result of a load under way is not wanted */
-	bool is_loading, is_downloading, has_asked_servers;
-	bool has_failed; /* for lack of memory */
+	enum load_state load;
+	bool has_asked_servers;
 
 	struct owned_function *functions;
 	struct map function_by_key;
@@ -68,6 +77,7 @@ struct binary_state {
 
 struct binaries {
 	struct binaries_config config;
+	pthread_t owner;
 	struct map by_hash;
 	struct map shared;	 /* struct symbols, by the hash of the build-id */
 	struct map expectations; /* by the hash of a path */
@@ -78,7 +88,7 @@ struct binaries {
 	uint64_t created; /* by the wall clock */
 	uint64_t now;	  /* of the last refresh */
 	uint32_t epoch, loads;
-	uint32_t absences_shown; /* a bit for each that a function is named after */
+	uint32_t statuses_shown; /* a bit for each that a function is named after */
 	size_t bytes;
 	struct error *error;
 };
@@ -98,13 +108,11 @@ static inline bool has_only_saved_names(const struct binary_state *state)
 void binary_account(struct binary_state *state);
 /* Keeps @error for binaries_take_error(), unless there is one already. */
 void binaries_note_error(struct binaries *binaries, struct error *error);
-struct path binary_name_for(const struct binaries *binaries,
-			    const struct binary_identity *identity);
 
 /* binary_request.c */
 bool binaries_maybe_this_host(const struct binaries *binaries);
 void binaries_make_request(const struct binaries *binaries, const struct binary_identity *identity,
-			   const struct whereabouts *where, struct binary_request *request);
+			   const struct mapped_by *where, struct binary_request *request);
 
 /* binary.c */
 /* The first of the binaries that may have this identity, whatever their files; see @next. */
@@ -132,15 +140,19 @@ size_t symbols_bytes(const struct symbols *symbols);
 
 /* functions.c */
 void binary_drop_functions(struct binary_state *state);
+struct place_info place_unknown(enum symbol_status status);
+struct place_info place_pending(void);
+struct place_info place_in_code_map(const struct code_map *map, enum function_source source,
+				    uint32_t version);
+/* Why the recording's own machine had no name says more than why this one has none. */
+struct place_info place_or_saved_unknown(const struct binary_state *state, struct place_info info);
 
-/* jit_binary.c */
+/* jit/jit_binary.c */
 void binary_drop_jit(struct binary_state *state);
-#define VERSION_DEFERRED (1u << 31)
-/* Replaces a @version that was 0 or deferred when the address was sampled, if it can by now. */
-MUST_CHECK struct error *binary_late_version(struct binary_state *state, uint64_t offset,
-					     uint32_t *version);
 
 /* explain.c */
-const char *absence_name(enum absence absence);
-/* The reverse, for names that a recording has saved. ABSENCE_NONE for any other. */
-enum absence absence_named(const char *name);
+void explain_status(struct buffer *out, enum symbol_status status,
+		    struct binary_explanation *explanation);
+const char *symbol_status_name(enum symbol_status status);
+/* The reverse, for names that a recording has saved. SYMBOLS_OK for any other. */
+enum symbol_status symbol_status_named(const char *name);

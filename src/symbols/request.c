@@ -15,8 +15,8 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "host/kernel.h"
-#include "symbols/cache.h"
-#include "symbols/download.h"
+#include "symbols/cache/cache.h"
+#include "symbols/cache/download.h"
 
 #define DELETED " (deleted)"
 #define MAX_DESCRIPTORS_SEARCHED 1024
@@ -36,11 +36,11 @@ struct path path_undeleted(const char *path)
 	return path_format("%.*s", (int)MIN(length, PATH_MAX), path);
 }
 
-enum absence absence_of_errno(int code, enum absence otherwise)
+enum symbol_status symbol_status_of_errno(int code, enum symbol_status otherwise)
 {
 	if (code == EMFILE || code == ENFILE)
-		return ABSENCE_NO_DESCRIPTORS;
-	return code == EACCES ? ABSENCE_NO_ACCESS : otherwise;
+		return SYMBOLS_NO_DESCRIPTORS;
+	return code == EACCES ? SYMBOLS_NO_ACCESS : otherwise;
 }
 
 static void add_root(struct roots *roots, const char *path)
@@ -59,7 +59,7 @@ static void add_task_root(struct roots *roots, const struct binary_request *requ
 
 void roots_open(struct roots *roots, const struct binary_request *request)
 {
-	const struct whereabouts *where = &request->where;
+	const struct mapped_by *where = &request->where;
 
 	*roots = (struct roots){};
 	add_task_root(roots, request, where->pid);
@@ -129,13 +129,14 @@ static bool has_same_contents(const struct binary_request *request, const struct
 	       (!status->st_nlink || is_running_program(request, status));
 }
 
-static enum absence check_inode(const struct binary_request *request, int fd, enum route route)
+static enum symbol_status check_inode(const struct binary_request *request, int fd,
+				      enum route route)
 {
 	const struct binary_identity *identity = &request->identity;
 	struct stat status;
 
 	if (fstat(fd, &status))
-		return ABSENCE_NOT_FOUND;
+		return SYMBOLS_NOT_FOUND;
 
 	/* overlayfs and btrfs show one device in a mapping and another to stat. */
 	bool same_device = route != BY_PATH || (major(status.st_dev) == identity->major &&
@@ -144,36 +145,35 @@ static enum absence check_inode(const struct binary_request *request, int fd, en
 			  has_generation(fd, (uint32_t)identity->generation);
 
 	if (!same_inode && !request->maybe_this_host)
-		return ABSENCE_OTHER_HOST;
+		return SYMBOLS_OTHER_HOST;
 	if (!same_inode && (identity->inode || route == BY_GUESS))
-		return ABSENCE_CHANGED;
-	return has_same_contents(request, &status) ? ABSENCE_NONE : ABSENCE_CHANGED;
+		return SYMBOLS_CHANGED;
+	return has_same_contents(request, &status) ? SYMBOLS_OK : SYMBOLS_CHANGED;
 }
 
-static enum absence check(const struct binary_request *request, int fd, enum route route,
-			  struct build_id *seen)
+static enum symbol_status check(const struct binary_request *request, int fd, enum route route,
+				struct build_id *seen)
 {
 	if (fd < 0)
-		return absence_of_errno(errno, ABSENCE_NOT_FOUND);
+		return symbol_status_of_errno(errno, SYMBOLS_NOT_FOUND);
 	if (!is_stored_file(fd))
-		return ABSENCE_NOT_FOUND;
+		return SYMBOLS_NOT_FOUND;
 	if (!request->identity.build_id.size)
 		return check_inode(request, fd, route);
 	*seen = build_id_of_file(fd);
-	return build_id_matches(seen, &request->identity.build_id) ? ABSENCE_NONE
-								   : ABSENCE_MISMATCH;
+	return build_id_matches(seen, &request->identity.build_id) ? SYMBOLS_OK : SYMBOLS_MISMATCH;
 }
 
 /* Takes over @fd, which may be -1, and tells whether it is the binary. */
 static bool consider(struct search *search, int fd, const char *path, enum route route)
 {
 	struct build_id seen = {};
-	enum absence absence = check(search->request, fd, route, &seen);
+	enum symbol_status status = check(search->request, fd, route, &seen);
 
 	/* That a guess was wrong says nothing about the binary. */
-	if (!absence || (route != BY_GUESS && absence > search->finding->absence))
-		*search->finding = (struct finding){ path_format("%s", path), absence, seen };
-	if (absence)
+	if (!status || (route != BY_GUESS && status > search->finding->status))
+		*search->finding = (struct finding){ path_format("%s", path), status, seen };
+	if (status)
 		close_fd(&fd);
 	search->fd = fd;
 	return fd >= 0;
@@ -259,7 +259,7 @@ static bool search_kernel(struct search *search)
 	       guess(search, path_format("/lib/modules/%s/build/vmlinux", release));
 }
 
-bool has_native_vdso(const struct whereabouts *where)
+bool has_native_vdso(const struct mapped_by *where)
 {
 	/* A 32-bit process on a 64-bit kernel gets another, and has nothing above 4 GB. */
 	return sizeof(void *) == 4 || !where->start || where->start > UINT32_MAX;
@@ -295,7 +295,7 @@ static bool search_originals(struct search *search)
 	case BINARY_FILE:
 		return search_mapped(search);
 	case BINARY_VDSO:
-		search->finding->absence = ABSENCE_OTHER_KERNEL;
+		search->finding->status = SYMBOLS_OTHER_KERNEL;
 		return search_vdso(search);
 	case BINARY_KERNEL:
 		return has_id && search_kernel(search);
@@ -310,10 +310,10 @@ int request_find(const struct binary_request *request, struct finding *finding)
 {
 	struct search search = { request, finding, -1 };
 
-	*finding = (struct finding){ .path = request->path, .absence = ABSENCE_NOT_FOUND };
+	*finding = (struct finding){ .path = request->path, .status = SYMBOLS_NOT_FOUND };
 	if (search_originals(&search) ||
 	    (request->identity.build_id.size && search_caches(&search)))
-		finding->absence = ABSENCE_NONE;
+		finding->status = SYMBOLS_OK;
 	return search.fd;
 }
 

@@ -12,7 +12,7 @@ struct binary_request {
 	struct path path;
 	struct path cache;
 	struct path kernel_image; /* the vmlinux that a file's build-id table names, or "" */
-	struct whereabouts where;
+	struct mapped_by where;
 	struct host host;
 	char release[HOST_TEXT_SIZE]; /* of the recorded kernel, or "" */
 	uint64_t recorded_before;
@@ -24,23 +24,23 @@ struct binary_request {
 };
 
 /* Why a binary has no names. Of two reasons, the later one tells the user more. */
-enum absence {
-	ABSENCE_NONE,
-	ABSENCE_NOT_FOUND,
-	ABSENCE_NO_ACCESS,
-	ABSENCE_OTHER_HOST,
-	ABSENCE_CHANGED,
-	ABSENCE_MISMATCH,
-	ABSENCE_NO_DESCRIPTORS,
-	ABSENCE_NOT_ELF,
-	ABSENCE_UNREADABLE,
-	ABSENCE_NO_SYMBOLS,
-	ABSENCE_OTHER_KERNEL,
-	ABSENCE_HIDDEN,
-	ABSENCE_NO_PERF_MAP,
-	ABSENCE_UNTRUSTED_MAP,
-	ABSENCE_NOT_IN_MAP,
-	ABSENCE_COUNT,
+enum symbol_status {
+	SYMBOLS_OK,
+	SYMBOLS_NOT_FOUND,
+	SYMBOLS_NO_ACCESS,
+	SYMBOLS_OTHER_HOST,
+	SYMBOLS_CHANGED,
+	SYMBOLS_MISMATCH,
+	SYMBOLS_NO_DESCRIPTORS,
+	SYMBOLS_NOT_ELF,
+	SYMBOLS_UNREADABLE,
+	SYMBOLS_NO_SYMBOLS,
+	SYMBOLS_OTHER_KERNEL,
+	SYMBOLS_HIDDEN,
+	SYMBOLS_NO_PERF_MAP,
+	SYMBOLS_UNTRUSTED_MAP,
+	SYMBOLS_NOT_IN_MAP,
+	SYMBOL_STATUSES,
 };
 
 /* No file has this stamp, so it stands for contents that have been overwritten. */
@@ -59,13 +59,13 @@ static inline uint32_t identity_stamp(const struct binary_identity *identity)
 bool is_running_program(const struct binary_request *request, const struct stat *status);
 
 /* Why a file could not be opened, or @otherwise if @code does not tell. */
-enum absence absence_of_errno(int code, enum absence otherwise);
+enum symbol_status symbol_status_of_errno(int code, enum symbol_status otherwise);
 
 /* What a search came to. */
 struct finding {
-	struct path path;     /* of the file that was opened, or that @absence is about */
-	enum absence absence; /* why there is none */
-	struct build_id seen; /* the id of the file that did not match */
+	struct path path;	   /* of the file that was opened, or that @status is about */
+	enum symbol_status status; /* why there is none */
+	struct build_id seen;	   /* the id of the file that did not match */
 };
 
 /* These return a file descriptor, or -1. */
@@ -95,4 +95,4 @@ void roots_close(struct roots *roots);
 struct path path_undeleted(const char *path);
 /* False for the files that the kernel makes up, where even a read can have effects. */
 bool is_stored_file(int fd);
-bool has_native_vdso(const struct whereabouts *where);
+bool has_native_vdso(const struct mapped_by *where);

@@ -13,7 +13,7 @@ void symbol_table_deinit(struct symbol_table *table)
 {
 	vector_free(&table->symbols);
 	vector_free(&table->segments);
-	map_deinit(&table->twins);
+	map_deinit(&table->ordinals);
 	free(table->names);
 	*table = (struct symbol_table){};
 }
@@ -21,7 +21,7 @@ void symbol_table_deinit(struct symbol_table *table)
 size_t symbol_table_bytes(const struct symbol_table *table)
 {
 	return vector_bytes(&table->symbols) + vector_bytes(&table->segments) +
-	       map_bytes(&table->twins) + table->names_size;
+	       map_bytes(&table->ordinals) + table->names_size;
 }
 
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t offset)
@@ -224,7 +224,7 @@ static struct error *copy_symbols(const struct symbol_builder *builder, struct s
 }
 
 /* Hashing comes first and apart, so that the look-ups need not wait for one another. */
-static struct error *number_twins(struct symbol_table *table)
+static struct error *number_ordinals(struct symbol_table *table)
 {
 	enum { LOOKAHEAD = 16 };
 	const struct symbol *symbols = table->symbols.items;
@@ -250,7 +250,8 @@ static struct error *number_twins(struct symbol_table *table)
 				      strcmp(name, symbol_name(table, &symbols[latest[at] - 1]))))
 			at = at + 1 < slot_count ? at + 1 : 0;
 		if (latest[at])
-			TRY(map_set(&table->twins, i, map_get(&table->twins, latest[at] - 1) + 1));
+			TRY(map_set(&table->ordinals, i,
+				    map_get(&table->ordinals, latest[at] - 1) + 1));
 		latest[at] = i + 1;
 	}
 	return NULL;
@@ -275,5 +276,5 @@ struct error *symbol_builder_finish(struct symbol_builder *builder, struct symbo
 	give_sizes(builder);
 	TRY(copy_symbols(builder, table));
 	symbol_builder_deinit(builder);
-	return number_twins(table);
+	return number_ordinals(table);
 }

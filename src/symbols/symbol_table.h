@@ -23,7 +23,7 @@ struct segment {
 struct symbol_table {
 	VECTOR(struct symbol) symbols;
 	VECTOR(struct segment) segments;
-	struct map twins; /* by symbol index: how many before it have its name */
+	struct map ordinals; /* by symbol index: how many before it have its name */
 	char *names;
 	size_t names_size;
 };
@@ -41,9 +41,9 @@ static inline const char *symbol_name(const struct symbol_table *table, const st
 	return table->names + symbol->name;
 }
 
-static inline uint16_t symbol_twin(const struct symbol_table *table, const struct symbol *symbol)
+static inline uint16_t symbol_ordinal(const struct symbol_table *table, const struct symbol *symbol)
 {
-	return (uint16_t)map_get(&table->twins, symbol - table->symbols.items);
+	return (uint16_t)map_get(&table->ordinals, symbol - table->symbols.items);
 }
 
 struct candidate {

@@ -8,7 +8,7 @@
 
 #include <libunwind.h>
 
-#include "symbols/eh_frame.h"
+#include "symbols/elf/eh_frame.h"
 
 #ifdef __x86_64__
 #define NATIVE_MACHINE EM_X86_64

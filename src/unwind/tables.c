@@ -2,7 +2,7 @@
 
 #include <gelf.h>
 
-#include "symbols/eh_frame.h"
+#include "symbols/elf/eh_frame.h"
 #include "unwind/steppers.h"
 
 /* Estimates of what libdw allocates. */
@@ -117,7 +117,7 @@ struct error *unwind_tables_of(struct binary *binary, const struct architecture 
 			       struct unwind_tables **result)
 {
 	*result = NULL;
-	if (binary->identity.kind != BINARY_FILE && binary->identity.kind != BINARY_VDSO)
+	if (!binary->traits.has_unwind_rules)
 		return NULL;
 	if (!binary_attachment(binary, ATTACHMENT_UNWIND))
 		TRY(attach(binary, architecture));

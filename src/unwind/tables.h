@@ -4,9 +4,9 @@
 #include "base/map.h"
 #include "base/table.h"
 #include "symbols/binary.h"
-#include "symbols/code_layout.h"
-#include "symbols/dwarf_copy.h"
-#include "symbols/plt.h"
+#include "symbols/dwarf/dwarf_copy.h"
+#include "symbols/elf/code_layout.h"
+#include "symbols/elf/plt.h"
 #include "unwind/frame.h"
 
 struct address_span {

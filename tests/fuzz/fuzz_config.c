@@ -1,5 +1,5 @@
 /* Any text as the preferences file. A bad line must never be more than a note. */
-#include "cli/settings.h"
+#include "cli/preferences.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,6 +1,6 @@
 /* Parses the input as a jitdump in two pieces. */
 #include "symbols/code_map.h"
-#include "symbols/jit_formats.h"
+#include "symbols/jit/jit_formats.h"
 
 static struct error *add(void *context, const struct jit_code *code)
 {

@@ -1,6 +1,6 @@
 /* Parses the input as a perf map in two pieces, and looks up each entry that it gives. */
 #include "symbols/code_map.h"
-#include "symbols/jit_formats.h"
+#include "symbols/jit/jit_formats.h"
 
 static struct error *add_and_find(void *context, const struct jit_code *code)
 {

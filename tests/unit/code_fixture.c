@@ -1,6 +1,6 @@
 #include "code_fixture.h"
 
-#include "symbols/code_layout.h"
+#include "symbols/elf/code_layout.h"
 #include "testing.h"
 
 void code_fixture_init(struct code_fixture *fixture, bool live)
@@ -40,7 +40,7 @@ struct binary *code_fixture_use(struct code_fixture *fixture,
 	struct binary *binary;
 
 	assert_ok(binaries_get(fixture->binaries, identity, &binary));
-	binary_use(binary, &(struct whereabouts){});
+	binary_use(binary, &(struct mapped_by){});
 	binary_release(binary);
 	assert_ok(vector_push(&fixture->used, binary));
 	return binary;

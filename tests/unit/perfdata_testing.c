@@ -135,7 +135,7 @@ static void invent_binary(struct contents *contents, uint64_t *seed)
 		struct saved_name name = { .start = of_any_size(seed),
 					   .since = of_any_size(seed),
 					   .size = of_any_size(seed),
-					   .twin = i,
+					   .ordinal = i,
 					   .binding = i % 3,
 					   .kind = i % 2,
 					   .name = strdup(path_format("f%d\n\xff", i).text) };

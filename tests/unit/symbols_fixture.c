@@ -27,7 +27,7 @@ void symbols_fixture_deinit(struct symbols_fixture *fixture)
 }
 
 struct binary *symbols_use(struct symbols_fixture *fixture, struct binary_identity identity,
-			   struct whereabouts where)
+			   struct mapped_by where)
 {
 	struct binary *binary;
 

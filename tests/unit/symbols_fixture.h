@@ -19,7 +19,7 @@ void symbols_fixture_deinit(struct symbols_fixture *fixture);
 
 /* A binary that stays in use until the end of the test. */
 struct binary *symbols_use(struct symbols_fixture *fixture, struct binary_identity identity,
-			   struct whereabouts where);
+			   struct mapped_by where);
 /* These wait for any load. */
 const struct function *symbols_function(struct symbols_fixture *fixture, struct binary *binary,
 					uint64_t offset, uint32_t version, bool is_return);

@@ -2,7 +2,7 @@
 #include <sys/wait.h>
 
 #include "code_fixture.h"
-#include "symbols/cache.h"
+#include "symbols/cache/cache.h"
 #include "testing.h"
 
 #define CACHE ".debug"

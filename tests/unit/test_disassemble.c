@@ -1,8 +1,8 @@
 #include <elf.h>
 
 #include "code_fixture.h"
-#include "symbols/cache.h"
-#include "symbols/decoders.h"
+#include "symbols/cache/cache.h"
+#include "symbols/disassembly/decoders.h"
 #include "testing.h"
 
 static void decode(uint16_t machine, void *bytes, size_t size, instruction_vector *instructions)

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "symbols/binary_private.h"
 #include "symbols/code_map.h"
-#include "symbols/jit_formats.h"
+#include "symbols/jit/jit_formats.h"
 #include "symbols_fixture.h"
 #include "testing.h"
 
@@ -36,7 +36,7 @@ static struct binary *use_process(int32_t pid)
 	return symbols_use(
 		&fixture,
 		(struct binary_identity){ .kind = BINARY_JIT, .path = "//anon", .pid = pid },
-		(struct whereabouts){ .pid = pid });
+		(struct mapped_by){ .pid = pid });
 }
 
 static void poll_once(void)
@@ -88,7 +88,7 @@ static const char *name_in(struct binary *binary, uint64_t address, uint64_t tim
 
 static void late_map_names_earlier_samples(void **state)
 {
-	struct binary_story story;
+	struct binary_explanation story;
 
 	(void)state;
 	assert_string_equal(jit->name->text, "[JIT] tid 70");

@@ -68,7 +68,7 @@ static struct binary *use(enum binary_kind kind, const char *path, struct build_
 	return symbols_use(&fixture,
 			   (struct binary_identity){
 				   .kind = kind, .path = path, .build_id = id, .extent = extent },
-			   (struct whereabouts){});
+			   (struct mapped_by){});
 }
 
 static struct binary *use_kernel(const char *id)

@@ -2,10 +2,10 @@
 
 #include "code_fixture.h"
 #include "symbols/binary_private.h"
-#include "symbols/cache.h"
-#include "symbols/dwarf_copy.h"
-#include "symbols/elf_reader.h"
-#include "symbols/lines.h"
+#include "symbols/cache/cache.h"
+#include "symbols/dwarf/dwarf_copy.h"
+#include "symbols/dwarf/lines.h"
+#include "symbols/elf/elf_reader.h"
 #include "testing.h"
 
 static const char program[] =

@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "symbols/demangle.h"
-#include "symbols/elf_reader.h"
+#include "symbols/elf/elf_reader.h"
 #include "symbols_fixture.h"
 #include "testing.h"
 
@@ -99,7 +99,7 @@ static struct build_id built_id(void)
 	return build_id_of_file(fd);
 }
 
-static struct binary *use_at(const char *path, struct whereabouts where)
+static struct binary *use_at(const char *path, struct mapped_by where)
 {
 	return symbols_use(&fixture,
 			   (struct binary_identity){ .path = path, .build_id = built_id() }, where);
@@ -107,7 +107,7 @@ static struct binary *use_at(const char *path, struct whereabouts where)
 
 static struct binary *use(const char *name)
 {
-	return use_at(here(name).text, (struct whereabouts){});
+	return use_at(here(name).text, (struct mapped_by){});
 }
 
 #define assert_name(binary, offset, name)                                                          \
@@ -116,7 +116,7 @@ static struct binary *use(const char *name)
 
 static void assert_story(const struct binary *binary, const char *text, bool verified)
 {
-	struct binary_story story;
+	struct binary_explanation story;
 
 	binary_explain(binary, &story);
 	if (!strstr(story.source, text))
@@ -198,7 +198,7 @@ static void static_twins_differ(void **state)
 		symbols_function(&fixture, binary, offset_of("last") - 1, 0, false);
 
 	assert_ptr_equal(first->name, second->name);
-	assert_int_not_equal(first->twin, second->twin);
+	assert_int_not_equal(first->ordinal, second->ordinal);
 }
 
 static void each_absence_has_its_name(void **state)
@@ -311,7 +311,7 @@ static struct binary_identity by_inode(const char *path)
 static void without_build_id(void **state)
 {
 	struct path path = here("a.so");
-	struct whereabouts nowhere = {};
+	struct mapped_by nowhere = {};
 
 	(void)state;
 	build("-Wl,--build-id=none");
@@ -352,7 +352,7 @@ static void deleted_file_through_its_process(void **state)
 
 	uint32_t epoch = binary_epoch(binary);
 
-	assert_ptr_equal(use_at(path.text, (struct whereabouts){ .pid = getpid() }), binary);
+	assert_ptr_equal(use_at(path.text, (struct mapped_by){ .pid = getpid() }), binary);
 	assert_finds(binary, "hidden");
 	assert_int_not_equal(binary_epoch(binary), epoch);
 }
@@ -365,9 +365,9 @@ static void file_in_another_root(void **state)
 			  "ln -s /lib/a.so proc/7/root/bin/sh"));
 	symbols_fixture_init(&fixture,
 			     (struct binaries_config){ .live = true, .host = { "proc", "sys" } });
-	assert_name(use_at("/bin/sh", (struct whereabouts){ .pid = 9 }), 0,
+	assert_name(use_at("/bin/sh", (struct mapped_by){ .pid = 9 }), 0,
 		    "[unknown: build-id mismatch]");
-	assert_finds(use_at("/lib/a.so", (struct whereabouts){ .pid = 8, .ancestors = { 7 } }),
+	assert_finds(use_at("/lib/a.so", (struct mapped_by){ .pid = 8, .ancestors = { 7 } }),
 		     "hidden");
 }
 
@@ -408,7 +408,7 @@ static void table_of_build_ids(void **state)
 	start(false);
 
 	struct binary *binary = symbols_use(&fixture, (struct binary_identity){ .path = path.text },
-					    (struct whereabouts){});
+					    (struct mapped_by){});
 	struct build_id id = built_id();
 
 	assert_finds(binary, "hidden");

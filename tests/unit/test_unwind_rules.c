@@ -4,8 +4,8 @@
 #include <fcntl.h>
 
 #include "code_fixture.h"
-#include "symbols/code_layout.h"
-#include "symbols/eh_frame.h"
+#include "symbols/elf/code_layout.h"
+#include "symbols/elf/eh_frame.h"
 #include "testing.h"
 #include "unwind/expression.h"
 #include "unwind/unwind.h"

@@ -1,0 +1,153 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "symbols/binary_private.h"
+#include "symbols/dwarf/lines.h"
+
+#define MAX_SOURCE_BYTES (16 * MIB)
+
+/* The owner of a binary that cannot be found. No file has it. */
+#define NO_USER ((uid_t)-1)
+
+/* Leaves in errno the most telling reason for a failure. */
+static int open_source(const struct roots *roots, const char *path)
+{
+	int fd = -1, reason = ENOENT;
+
+	/* A build that hides its directory leaves paths that only the current one can complete. */
+	if (path[0] != '/')
+		return open_regular(path);
+	for (size_t index = 0; index < roots->count && fd < 0; index++) {
+		fd = open_regular_in(roots->fds[index], path);
+		if (fd < 0 && errno != ENOENT)
+			reason = errno;
+	}
+	errno = reason;
+	return fd;
+}
+
+/* Whether @path leads from @root to @source, through no symlink and no directory shut to @user. */
+static bool leads_to(int root, struct path path, const struct stat *source, uid_t user)
+{
+	AUTO_CLOSE int at = fcntl(root, F_DUPFD_CLOEXEC, 0);
+	struct stat status;
+	char *rest;
+
+	for (char *name = strtok_r(path.text, "/", &rest); name;
+	     name = strtok_r(NULL, "/", &rest)) {
+		if (fstat(at, &status) || !(status.st_mode & S_IXOTH || status.st_uid == user))
+			return false;
+
+		int next = openat(at, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+		close(at);
+		at = next;
+	}
+	return !fstat(at, &status) && status.st_dev == source->st_dev &&
+	       status.st_ino == source->st_ino;
+}
+
+static bool can_reach(const struct roots *roots, int fd, const struct stat *source, uid_t user)
+{
+	struct path resolved = {};
+
+	if (readlink(format_label("/proc/self/fd/%d", fd).text, resolved.text, PATH_MAX - 1) < 0)
+		return false;
+	for (size_t index = 0; index < roots->count; index++)
+		if (leads_to(roots->fds[index], resolved, source, user))
+			return true;
+	return false;
+}
+
+/* Whoever built the binary chose the path, and must not get root to show what they cannot read. */
+static bool may_show(const struct roots *roots, int fd, const struct stat *source, uid_t builder)
+{
+	if (geteuid() || (builder && source->st_uid == builder))
+		return true;
+	return source->st_mode & S_IROTH && (!builder || can_reach(roots, fd, source, builder));
+}
+
+static struct error *split_lines(const struct buffer *bytes, text_vector *lines)
+{
+	for (size_t at = 0; at < bytes->size;) {
+		const char *line = bytes->data + at, *end = memchr(line, '\n', bytes->size - at);
+		size_t length = end ? (size_t)(end - line) : bytes->size - at;
+
+		TRY(text_vector_add(lines, line, length - (length && line[length - 1] == '\r')));
+		at += length + 1;
+	}
+	return NULL;
+}
+
+static struct error *explain(struct source_text *text, const char *problem)
+{
+	snprintf(text->problem, sizeof(text->problem), "%s", problem);
+	return NULL;
+}
+
+static struct error *explain_unopened(struct source_text *text, int code)
+{
+	if (code == ENOENT || code == ENOTDIR)
+		return explain(text, "the source file is not on this machine");
+	if (code == EINVAL)
+		return explain(text, "the source is not a regular file");
+	snprintf(text->problem, sizeof(text->problem), "cannot open the source file: %s",
+		 strerror(code));
+	return NULL;
+}
+
+static struct error *read_text(int fd, size_t size, struct source_text *text)
+{
+	AUTO_BUFFER struct buffer bytes = {};
+
+	TRY_ALLOC(buffer_room(&bytes, size));
+	bytes.size = size;
+	if (!read_exactly(fd, bytes.data, size, 0))
+		return explain(text, "cannot read the source file");
+	if (memchr(bytes.data, 0, size))
+		return explain(text, "the source file is not text");
+
+	struct error *error = split_lines(&bytes, &text->lines);
+
+	if (error)
+		text_vector_free(&text->lines);
+	return error;
+}
+
+struct error *binary_read_source(const struct binary *binary, const char *path,
+				 struct source_text *text)
+{
+	AUTO(roots_close) struct roots roots = {};
+	struct binary_request request;
+
+	binary_make_request(binary, &request);
+	roots_open(&roots, &request);
+
+	AUTO_CLOSE int code = request_open(&request), fd = open_source(&roots, path);
+	struct stat source, built = {};
+
+	*text = (struct source_text){};
+	if (fd < 0 || fstat(fd, &source))
+		return explain_unopened(text, errno);
+
+	bool has_binary = code >= 0 && !fstat(code, &built);
+
+	if (!may_show(&roots, fd, &source, has_binary ? built.st_uid : NO_USER))
+		return explain(text, "the source file is private; as root, ptop shows only files "
+				     "that anyone can read or that belong to the binary's user");
+	if (!source.st_size)
+		return explain(text, "the source file is empty");
+	if (!is_stored_file(fd))
+		return explain_unopened(text, EINVAL);
+	if ((uint64_t)source.st_size > MAX_SOURCE_BYTES) {
+		snprintf(text->problem, sizeof(text->problem), "the source file is larger than %s",
+			 format_size(MAX_SOURCE_BYTES).text);
+		return NULL;
+	}
+	text->newer_than_binary = has_binary && timespec_nanoseconds(source.st_mtim) >
+							timespec_nanoseconds(built.st_mtim);
+	return read_text(fd, source.st_size, text);
+}
