@@ -27,6 +27,7 @@ libptop_a_SOURCES = \
 	src/base/output.c src/base/output.h \
 	src/base/pool.c src/base/pool.h \
 	src/base/shorten.c src/base/shorten.h \
+	src/base/sink.c src/base/sink.h \
 	src/base/spool.c src/base/spool.h \
 	src/base/stream.c src/base/stream.h \
 	src/base/suggest.c src/base/suggest.h \
@@ -136,9 +137,10 @@ libptop_a_SOURCES = \
 	src/perfdata/trailer_read.c \
 	src/perfdata/trailer_write.c \
 	src/perfdata/writer.c src/perfdata/writer.h \
+	src/session/axis.c src/session/axis.h \
+	src/session/chain.c src/session/chain.h \
 	src/session/file.c src/session/file.h \
 	src/session/idle.c src/session/idle.h \
-	src/session/ingest.c src/session/ingest.h \
 	src/session/live.c src/session/live.h \
 	src/session/reconcile.c src/session/reconcile.h \
 	src/session/session.c src/session/session.h \
@@ -149,18 +151,25 @@ libptop_a_SOURCES = \
 	src/save/replay.c src/save/replay.h \
 	src/save/saver.c src/save/saver.h \
 	src/query/annotation.c src/query/annotation.h \
+	src/query/branch.c src/query/branch.h \
 	src/query/calls.c \
 	src/query/counters.c src/query/counters.h \
 	src/query/diff.c src/query/diff.h \
+	src/query/extract.c src/query/extract.h \
+	src/query/extract_stacks.c src/query/extract_stacks.h \
+	src/query/extract_tasks.c src/query/extract_tasks.h \
+	src/query/extractor.c src/query/extractor.h \
+	src/query/keys.c src/query/keys.h \
 	src/query/profile.c src/query/profile.h \
 	src/query/query.c src/query/query.h \
 	src/query/scan.c src/query/scan.h \
+	src/query/standing.c src/query/standing.h \
 	src/query/timeline.c src/query/timeline.h \
 	src/query/totals.c \
 	src/query/trace.c src/query/trace.h \
 	src/query/tree.c src/query/tree.h \
 	src/query/usage.c src/query/usage.h \
-	src/export/branch.c src/export/branch.h \
+	src/query/window.c src/query/window.h \
 	src/export/db_export.c src/export/db_export.h \
 	src/export/export.c src/export/export.h \
 	src/export/flames.c src/export/flames.h \
@@ -171,42 +180,44 @@ libptop_a_SOURCES = \
 	src/export/report.c src/export/report.h \
 	src/export/report_counters.c \
 	src/export/report_diff.c \
-	src/export/selection.c src/export/selection.h \
 	src/export/sheet.c src/export/sheet.h \
 	src/export/sqlite.c \
 	src/export/sqlite_file.c src/export/sqlite_file.h \
 	src/export/svg.c \
 	src/monitor/monitor.c src/monitor/monitor.h \
 	src/monitor/trigger.c src/monitor/trigger.h \
-	ui/app.h \
-	ui/columns.c \
-	ui/command_output.c \
+	ui/actions.c ui/actions.h \
+	ui/app.c ui/app.h \
+	ui/canvas.h \
+	ui/columns.c ui/columns.h \
+	ui/command_output.c ui/command_output.h \
 	ui/dialog.c ui/dialog.h \
-	ui/header.c \
-	ui/info.c \
+	ui/dispatch.c \
+	ui/exporting.c ui/exporting.h \
+	ui/function_bar.c ui/function_bar.h \
+	ui/header.c ui/header.h \
+	ui/info.c ui/info.h \
 	ui/keyboard.c ui/keyboard.h \
-	ui/keys.c \
-	ui/mouse.c \
+	ui/message.c ui/message.h \
 	ui/pen.c ui/pen.h \
-	ui/prompt.c \
-	ui/refresh.c \
-	ui/rewind.c \
-	ui/saving.c \
+	ui/prompt.c ui/prompt.h \
+	ui/rewind.c ui/rewind.h \
+	ui/scope.c ui/scope.h \
 	ui/screen.c \
-	ui/stack_copies.c \
-	ui/strip.c \
+	ui/sort_menu.c ui/sort_menu.h \
+	ui/stack_copies.c ui/stack_copies.h \
+	ui/strip.c ui/strip.h \
+	ui/subject.c ui/subject.h \
 	ui/terminal.c ui/terminal.h \
 	ui/ui.c ui/ui.h \
 	ui/view.c ui/view.h \
-	ui/view_annotate.c \
-	ui/view_counters.c \
-	ui/view_diff.c \
-	ui/view_flame.c \
-	ui/view_threads.c \
-	ui/view_top.c \
-	ui/view_tree.c \
-	ui/window.c ui/window.h \
-	ui/zoom.c \
+	ui/views/annotate.c ui/views/annotate.h \
+	ui/views/counters.c ui/views/counters.h \
+	ui/views/diff.c ui/views/diff.h \
+	ui/views/flame.c ui/views/flame.h \
+	ui/views/threads.c ui/views/threads.h \
+	ui/views/top.c ui/views/top.h \
+	ui/views/tree.c ui/views/tree.h \
 	src/cli/buildid_cache.c \
 	src/cli/buildid_list.c \
 	src/cli/catalogue.c \

@@ -1,5 +1,6 @@
-/* The cells that the tables share, and how the screen's width is divided among them. */
-#include "ui/app.h"
+#include "ui/columns.h"
+
+#include "ui/ui.h"
 
 #define SAMPLES_WIDTH 10
 #define TREND_WIDTH (TREND_POINTS + 2)
@@ -23,35 +24,27 @@ static const char *cell_text(const struct line *line, enum sort_key key, struct 
 	return key == SORT_DSO ? object_label(text) : text;
 }
 
-bool line_contains(const struct line *line, const char *text)
+static void measure_keys(struct view *view, struct layout *layout, size_t from, size_t to)
 {
-	const struct row *row = line_row(line);
-
-	return row && keys_contain(row_group(line->profile, row), row_label(line->profile, row),
-				   line->keys, text);
-}
-
-static void measure_keys(struct app *app, size_t from, size_t to)
-{
-	const struct sort_keys *keys = &app->options.keys;
-	struct pen pen = pen_at(&app->terminal, 0);
+	const struct sort_keys *keys = &view->scope->keys;
+	struct pen pen = canvas_pen(view->canvas, 0);
 	struct label scratch;
 
-	for (size_t at = from; at < MIN(to, app->view->lines.count); at++) {
-		const struct line *line = &app->view->lines.items[at];
+	for (size_t at = from; at < MIN(to, view->lines.count); at++) {
+		const struct line *line = &view->lines.items[at];
 
 		for (size_t i = 0; i < keys->count && !line->depth; i++) {
 			int width = pen_measure(&pen, cell_text(line, keys->keys[i], &scratch));
 
-			app->layout.keys[i] =
-				CLAMP(width, app->layout.keys[i], MAX(COLS, NARROWEST_TEXT + 1));
+			layout->keys[i] =
+				CLAMP(width, layout->keys[i], MAX(COLS, NARROWEST_TEXT + 1));
 		}
 	}
 }
 
 static bool is_prose(enum sort_key key)
 {
-	return key == SORT_SYM || key == SORT_TRACE;
+	return sort_key_info(key)->kind == KEY_PROSE;
 }
 
 static int narrowest(enum sort_key key, int wanted)
@@ -62,10 +55,10 @@ static int narrowest(enum sort_key key, int wanted)
 }
 
 /* Takes a column at a time from whichever is widest for its kind. */
-static void narrow_keys(struct app *app, int room)
+static void narrow_keys(struct view *view, struct layout *layout, int room)
 {
-	const struct sort_keys *keys = &app->options.keys;
-	int *widths = app->layout.keys;
+	const struct sort_keys *keys = &view->scope->keys;
+	int *widths = layout->keys;
 
 	for (size_t i = 0; i < keys->count; i++)
 		room -= widths[i] + GAP;
@@ -86,41 +79,49 @@ static void narrow_keys(struct app *app, int room)
 	}
 }
 
-void layout_columns(struct app *app, int used, bool with_figures)
+static void fit_columns(struct view *view, struct layout *layout, int used, unsigned columns)
 {
-	const struct sort_keys *keys = &app->options.keys;
-	struct layout *layout = &app->layout;
-	unsigned columns = with_figures ? app->options.columns : 0;
+	const struct sort_keys *keys = &view->scope->keys;
 	int *optional[] = { &layout->trend, &layout->cpus, &layout->samples, &layout->total };
 	int room = COLS - used, needed = 0;
 
 	*layout = (struct layout){
 		.total = columns & COLUMN_TOTAL ? SHARE_WIDTH : 0,
 		.samples = columns & COLUMN_SAMPLES ? SAMPLES_WIDTH : 0,
-		.cpus = columns & COLUMN_CPUS && (usage_is_known(&app->profile.usage) ||
-						  !app->profile.samples)
+		.cpus = columns & COLUMN_CPUS && (usage_is_known(&view->profile->usage) ||
+						  !view->profile->samples)
 				? CPUS_WIDTH
 				: 0,
 		.trend = columns & COLUMN_TREND ? TREND_WIDTH : 0,
 	};
 	for (size_t i = 0; i < keys->count; i++)
 		layout->keys[i] = (int)strlen(sort_key_heading(keys->keys[i])) + 1;
-	measure_keys(app, 0, LINES_MEASURED);
-	measure_keys(app, saturating_sub(app->view->selected, LINES), app->view->selected + LINES);
+	measure_keys(view, layout, 0, LINES_MEASURED);
+	measure_keys(view, layout, saturating_sub(view->selected, LINES), view->selected + LINES);
 	for (size_t i = 0; i < keys->count; i++)
 		needed += narrowest(keys->keys[i], layout->keys[i]) + GAP;
 	room -= layout->total + layout->samples + layout->cpus + layout->trend;
-	for (size_t i = 0; i < ARRAY_SIZE(optional) && room < needed; i++)
-		room += TAKE_OR(*optional[i], 0);
-	narrow_keys(app, room);
+	for (size_t i = 0; i < ARRAY_SIZE(optional) && room < needed; i++) {
+		room += *optional[i];
+		*optional[i] = 0;
+	}
+	narrow_keys(view, layout, room);
 }
 
-void draw_ordering_heading(struct app *app, struct pen *pen, int width, enum alignment alignment,
-			   const char *text, unsigned order)
+struct layout layout_columns(struct view *view, int used, unsigned columns)
 {
-	const struct glyphs *glyphs = app->terminal.glyphs;
-	bool is_ordered = app->order.by == order && app->view->type->is_orderable,
-	     is_descending = (order >= ORDER_SELF) != app->order.inverted;
+	struct layout layout;
+
+	fit_columns(view, &layout, used, columns);
+	return layout;
+}
+
+void draw_ordering_heading(struct view *view, const struct layout *layout, struct pen *pen,
+			   int width, enum alignment alignment, const char *text, unsigned order)
+{
+	const struct glyphs *glyphs = view->canvas->terminal.glyphs;
+	bool is_ordered = layout->order && layout->order->by == order;
+	bool is_descending = is_ordered && (order >= ORDER_SELF) != layout->order->inverted;
 	enum style style = is_ordered ? STYLE_ORDERED : STYLE_HEADING;
 	int from = pen->x;
 
@@ -132,8 +133,8 @@ void draw_ordering_heading(struct app *app, struct pen *pen, int width, enum ali
 	if (is_ordered)
 		pen_glyph(pen, style, is_descending ? glyphs->descending : glyphs->ascending);
 	pen_fill(pen, STYLE_HEADING, from + width);
-	if (app->view->type->is_orderable)
-		add_hotspot(app, pen, from, KEY_CLICK_HEADING, order);
+	if (layout->order)
+		canvas_add_hotspot(view->canvas, pen, from, ACTION_ORDER_BY, order);
 }
 
 void draw_share(struct pen *pen, uint64_t part, uint64_t whole)
@@ -167,18 +168,18 @@ void draw_cpus(struct pen *pen, const struct usage *usage, uint64_t period)
 
 static enum alignment alignment_of(enum sort_key key)
 {
-	return sort_key_is_number(key)		     ? ALIGN_RIGHT
-	       : key == SORT_COMM || key == SORT_DSO ? ALIGN_LEFT
-						     : ALIGN_SYMBOL;
+	if (sort_key_is_number(key))
+		return ALIGN_RIGHT;
+	return sort_key_info(key)->kind == KEY_NAME ? ALIGN_LEFT : ALIGN_SYMBOL;
 }
 
-void draw_key_headings(struct app *app, struct pen *pen)
+void draw_key_headings(struct view *view, const struct layout *layout, struct pen *pen)
 {
-	for (size_t i = 0; i < app->options.keys.count; i++) {
-		enum sort_key key = app->options.keys.keys[i];
+	for (size_t i = 0; i < view->scope->keys.count; i++) {
+		enum sort_key key = view->scope->keys.keys[i];
 
 		pen_write(pen, STYLE_HEADING, "  ");
-		draw_ordering_heading(app, pen, app->layout.keys[i], alignment_of(key),
+		draw_ordering_heading(view, layout, pen, layout->keys[i], alignment_of(key),
 				      sort_key_heading(key), key);
 	}
 }
@@ -196,9 +197,10 @@ static enum style code_style(const struct line *line)
 								 : STYLE_PLAIN;
 }
 
-void draw_key_cells(struct app *app, const struct line *line, struct pen *pen)
+void draw_key_cells(struct view *view, const struct layout *layout, const struct line *line,
+		    struct pen *pen)
 {
-	const struct sort_keys *keys = &app->options.keys;
+	const struct sort_keys *keys = &view->scope->keys;
 	struct label scratch;
 
 	for (size_t i = 0; i < keys->count; i++) {
@@ -210,7 +212,7 @@ void draw_key_cells(struct app *app, const struct line *line, struct pen *pen)
 			 key == SORT_SYM   ? code_style(line)
 			 : key == SORT_DSO ? STYLE_ACCENT
 					   : STYLE_PLAIN,
-			 is_last_text ? pen_room(pen) : app->layout.keys[i], alignment_of(key),
+			 is_last_text ? pen_room(pen) : layout->keys[i], alignment_of(key),
 			 cell_text(line, key, &scratch));
 	}
 }

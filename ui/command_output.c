@@ -1,13 +1,13 @@
-/* The file that a COMMAND writes to while the screen is up. */
-#include "ui/app.h"
+#include "ui/command_output.h"
 
 #include <fcntl.h>
 
+#include "ui/ui.h"
+
 #define OUTPUT_TAIL (32 * KIB)
 
-void trim_command_output(const struct app *app)
+void trim_command_output(int fd)
 {
-	int fd = app->options.command_output;
 	struct stat status;
 
 	/* A hole, since the command goes on appending and must never be kept waiting. */
@@ -17,13 +17,12 @@ void trim_command_output(const struct app *app)
 			  status.st_size - (off_t)(COMMAND_OUTPUT_START + COMMAND_OUTPUT_END));
 }
 
-struct error *show_command_output(struct app *app, UNUSED int key)
+struct error *show_command_output(int fd, struct dialog *dialog, struct message *message)
 {
-	int fd = app->options.command_output;
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) || !status.st_size) {
-		tell(app, STYLE_PLAIN,
+		tell(message, STYLE_PLAIN,
 		     fd < 0 ? "ptop started no command" : "the command has printed nothing");
 		return NULL;
 	}
@@ -36,9 +35,9 @@ struct error *show_command_output(struct app *app, UNUSED int key)
 	for (size_t i = 0; i < size; i++)
 		if (!tail[i] || tail[i] == '\t' || tail[i] == '\r')
 			tail[i] = ' ';
-	dialog_open(&app->dialog, "The command's output", NULL);
+	dialog_open_text(dialog, "The command's output");
 	for (char *rest = tail, *line; rest && *rest && (line = strsep(&rest, "\n"));)
-		TRY(dialog_add(app, NULL, "%s", line));
-	app->dialog.selected = SIZE_MAX;
+		TRY(dialog_add(dialog, NULL, "%s", line));
+	dialog->selected = SIZE_MAX;
 	return NULL;
 }

@@ -1,6 +1,8 @@
-#include "ui/app.h"
+#include "ui/dialog.h"
 
 #include <stdarg.h>
+
+#include "base/file.h"
 
 #define LABEL_WIDTH 14
 #define FRAME_WIDTH 4
@@ -9,20 +11,23 @@
 void dialog_close(struct dialog *dialog)
 {
 	text_vector_free(&dialog->lines);
-	vector_for_each(subject, &dialog->subjects)
-		free(subject->name);
-	vector_free(&dialog->subjects);
-	*dialog = (struct dialog){};
+	*dialog = (struct dialog){ .canvas = dialog->canvas };
 }
 
-void dialog_open(struct dialog *dialog, const char *title, dialog_action *choose)
+void dialog_open_text(struct dialog *dialog, const char *title)
 {
 	dialog_close(dialog);
 	dialog->title = title;
-	dialog->choose = choose;
 }
 
-struct error *dialog_add(struct app *app, const char *label, const char *format, ...)
+void dialog_open_menu(struct dialog *dialog, const char *title, menu_action *choose, void *context)
+{
+	dialog_open_text(dialog, title);
+	dialog->choose = choose;
+	dialog->context = context;
+}
+
+struct error *dialog_add(struct dialog *dialog, const char *label, const char *format, ...)
 {
 	AUTO(text_vector_free) text_vector wrapped = {};
 	AUTO_FREE char *text = NULL;
@@ -34,11 +39,11 @@ struct error *dialog_add(struct app *app, const char *label, const char *format,
 		text = NULL;
 	va_end(arguments);
 	TRY_ALLOC(text);
-	TRY(wrap_text(&app->terminal, text,
-		      app->dialog.choose ? INT_MAX : MIN(COLS - FRAME_WIDTH, WIDEST_TEXT) - indent,
+	TRY(wrap_text(&dialog->canvas->terminal, text,
+		      dialog->choose ? INT_MAX : MIN(COLS - FRAME_WIDTH, WIDEST_TEXT) - indent,
 		      &wrapped));
 	vector_for_each(line, &wrapped)
-		TRY(text_vector_add(&app->dialog.lines,
+		TRY(text_vector_add(&dialog->lines,
 				    path_format("%-*s%.2000s", indent,
 						label && line == wrapped.items ? label : "", *line)
 					    .text,
@@ -57,9 +62,8 @@ static void draw_edge(struct pen pen, const char *text)
 	pen_fill(&pen, STYLE_HEADING, pen.end);
 }
 
-void dialog_draw(struct app *app)
+void dialog_draw(struct dialog *dialog)
 {
-	struct dialog *dialog = &app->dialog;
 	size_t height = dialog_height(dialog), count = dialog->lines.count;
 	const char *hint = dialog->choose   ? "Enter chooses, Esc closes"
 			   : height < count ? "Arrows and PgDn scroll, Esc closes"
@@ -77,9 +81,10 @@ void dialog_draw(struct app *app)
 	size_t top =
 		dialog->choose ? saturating_sub(dialog->selected + 1, height) : dialog->selected;
 	int left = MAX((COLS - (int)width - FRAME_WIDTH) / 2, 0);
-	struct pen box = { &app->terminal, MAX((LINES - (int)height - 2) / 2, 0), left,
+	struct pen box = { &dialog->canvas->terminal, MAX((LINES - (int)height - 2) / 2, 0), left,
 			   MIN(left + (int)width + FRAME_WIDTH, COLS), false };
 
+	dialog->canvas->hotspots.count = 0;
 	draw_edge(box, dialog->title);
 	for (size_t i = top; i < top + height; i++) {
 		box.y++;
@@ -92,7 +97,7 @@ void dialog_draw(struct app *app)
 		pen_write(&pen, STYLE_PLAIN, " ");
 		pen_glyph(&pen, STYLE_PLAIN, dialog->lines.items[i]);
 		pen_fill(&pen, STYLE_PLAIN, pen.end);
-		add_hotspot(app, &pen, left, KEY_CLICK_DIALOG, i);
+		canvas_add_hotspot(dialog->canvas, &pen, left, ACTION_CHOOSE, i);
 		pen.end++;
 		pen.is_selected = false;
 		pen_write(&pen, STYLE_HEADING, " ");
@@ -101,14 +106,13 @@ void dialog_draw(struct app *app)
 	draw_edge(box, hint);
 }
 
-static struct error *choose(struct app *app, size_t index)
+static struct error *choose(struct dialog *dialog, size_t index)
 {
-	struct dialog *dialog = &app->dialog;
 
 	if (index >= dialog->lines.count)
 		return NULL;
 
-	struct error *error = dialog->choose(app, index);
+	struct error *error = dialog->choose(dialog->context, index);
 
 	if (dialog->stays_open)
 		dialog->selected = index;
@@ -117,22 +121,22 @@ static struct error *choose(struct app *app, size_t index)
 	return error;
 }
 
-struct error *dialog_handle_key(struct app *app, int key)
+struct error *dialog_act(struct dialog *dialog, struct request request)
 {
-	struct dialog *dialog = &app->dialog;
-	size_t moved =
-		moved_index(dialog->selected, key == ' ' && !dialog->choose ? KEY_NPAGE : key,
-			    dialog_height(dialog));
+	/* The keys are those of the main screen: Space freezes there, and a digit is a sort key. */
+	bool is_space = request.action == ACTION_FREEZE && !request.number;
+	enum action action = is_space && !dialog->choose ? ACTION_PAGE_DOWN : request.action;
 
-	if (dialog->choose && (key == KEY_RETURN || key == ' '))
-		return choose(app, dialog->selected);
-	if (dialog->choose && key == KEY_CLICK_DIALOG)
-		return choose(app, app->clicked);
-	if (dialog->choose && key >= '1' && key <= '9')
-		return choose(app, key - '1');
-	if (key == ' ' || is_movement(key))
+	if (dialog->choose && (action == ACTION_OPEN || is_space))
+		return choose(dialog, dialog->selected);
+	if (dialog->choose && (action == ACTION_CHOOSE || action == ACTION_TOGGLE_SORT_KEY))
+		return choose(dialog, request.number);
+	if (is_movement(action)) {
+		size_t moved = moved_index(dialog->selected, action, dialog_height(dialog));
+
 		dialog->selected = MIN(moved, saturating_sub(dialog->lines.count, 1));
-	else if (key != KEY_CLICK_DIALOG && key != KEY_LEFT && key != KEY_RIGHT)
+	} else if (action != ACTION_CHOOSE && action != ACTION_LEFT && action != ACTION_RIGHT) {
 		dialog_close(dialog);
+	}
 	return NULL;
 }

@@ -1,7 +1,8 @@
-/* The first line, and the line of tabs with the breadcrumb. */
-#include "ui/app.h"
+#include "ui/header.h"
 
 #include <stdarg.h>
+
+#include "ui/columns.h"
 
 #define MAX_SEGMENTS 16
 #define LAST_RANK 9
@@ -31,17 +32,17 @@ static PRINTF(5, 6) void add(struct segments *segments, int rank, int gap, enum 
 	segments->count += *segment->text != '\0';
 }
 
-static void add_source(struct segments *segments, const struct app *app)
+static void add_source(struct segments *segments, const struct scope *scope)
 {
-	const struct session *session = first_session(app);
-	const struct event *event = app->events.items[app->event].event;
-	size_t sessions = app->monitor->workspace.sessions.count;
+	const struct session *session = scope_session(scope);
+	const struct event *event = scope_event(scope);
+	size_t sessions = scope->workspace->sessions.count;
 
 	add(segments, 5, 1, STYLE_BOLD, "ptop");
 	add(segments, 7, 2, STYLE_PLAIN, "%.24s", sessions == 1 ? session->recording.hostname : "");
 	add(segments, 2, 2, STYLE_ACCENT, "%.40s", event->name);
-	if (app->events.count > 1)
-		add(segments, 6, 1, STYLE_DIM, "(%zu/%zu)", app->event + 1, app->events.count);
+	if (scope->events.count > 1)
+		add(segments, 6, 1, STYLE_DIM, "(%zu/%zu)", scope->event + 1, scope->events.count);
 	if (event->attr.freq)
 		add(segments, 4, 1, STYLE_PLAIN, "%llu Hz",
 		    (unsigned long long)event->attr.sample_freq);
@@ -52,42 +53,44 @@ static void add_source(struct segments *segments, const struct app *app)
 		add(segments, 3, 2, STYLE_PLAIN, "%zu files", sessions);
 	else
 		add(segments, 3, 2, STYLE_PLAIN, "%.30s",
-		    session->path ? base_name(session->path)
-				  : capture_target_text(live_capture(session)));
+		    session_is_live(session) ? session_name(session)
+					     : base_name(session_name(session)));
 }
 
-static void add_state(struct segments *segments, const struct app *app)
+static void add_state(struct segments *segments, const struct scope *scope,
+		      const struct profile *profile)
 {
-	struct time_range range = app->profile.scan.query.range;
+	struct time_range range = profile->scan.query.range;
 	bool with_tenths = time_range_length(range) < 5 * SECOND;
 
-	if (app->window.is_frozen) {
+	if (scope->window.is_frozen) {
 		add(segments, 0, 3, STYLE_FROZEN, "FROZEN");
 		add(segments, 1, 1, STYLE_PLAIN, "%s-%s",
-		    time_label(app, app->window.range.from, with_tenths).text,
-		    time_label(app, MAX(range.to, app->window.range.from), with_tenths).text);
+		    scope_time_label(scope, scope->window.range.from, with_tenths).text,
+		    scope_time_label(scope, MAX(range.to, scope->window.range.from), with_tenths)
+			    .text);
 		return;
 	}
-	add(segments, 0, 3, is_sampling(app) ? STYLE_LIVE : STYLE_BOLD,
-	    is_sampling(app)	 ? "LIVE"
-	    : app->monitor->live ? "ENDED"
-				 : "FILE");
+	add(segments, 0, 3, scope_is_sampling(scope) ? STYLE_LIVE : STYLE_BOLD,
+	    scope_is_sampling(scope)		    ? "LIVE"
+	    : session_is_live(scope_session(scope)) ? "ENDED"
+						    : "FILE");
 	add(segments, 1, 1, STYLE_PLAIN, "%s %s",
-	    app->window.counts_from_mark	    ? "for"
-	    : app->window.live_length == WINDOW_ALL ? "all"
-						    : "last",
+	    scope->window.counts_from_mark	      ? "for"
+	    : scope->window.live_length == WINDOW_ALL ? "all"
+						      : "last",
 	    format_duration(time_range_length(range)).text);
 }
 
-static void add_usage(struct segments *segments, const struct app *app)
+static void add_usage(struct segments *segments, const struct scope *scope,
+		      const struct profile *profile)
 {
-	const struct recording *recording = &first_session(app)->recording;
-	const struct perf_event_attr *attr = &app->events.items[app->event].event->attr;
-	const struct usage *usage = &app->profile.usage;
+	const struct recording *recording = &scope_session(scope)->recording;
+	const struct perf_event_attr *attr = &scope_event(scope)->attr;
+	const struct usage *usage = &profile->usage;
 	const char *about = usage->is_estimate ? "~" : "";
-	bool is_of_machine = app->monitor->workspace.sessions.count == 1 &&
-			     recording->cpus_watched && !recording->counts_tasks &&
-			     !recording->is_of_cgroup;
+	bool is_of_machine = scope->workspace->sessions.count == 1 && recording->cpus_watched &&
+			     !recording->counts_tasks && !recording->is_of_cgroup;
 
 	if (!usage_is_known(usage)) {
 		add(segments, 3, 3, STYLE_PLAIN, "%s samples", format_count(usage->samples).text);
@@ -96,9 +99,9 @@ static void add_usage(struct segments *segments, const struct app *app)
 	/* The mode that is not sampled is not idle. A figure from a counter can include it. */
 	if (attr->exclude_kernel || attr->exclude_user) {
 		add(segments, 2, 3, STYLE_PLAIN, "busy %s%.2f CPUs%s", about, usage->busy,
-		    !is_clock(attr->type, attr->config) ? ""
-		    : attr->exclude_kernel		? " in usr"
-							: " in sys");
+		    scope_event(scope)->unit != UNIT_CPU_NANOSECONDS ? ""
+		    : attr->exclude_kernel			     ? " in usr"
+								     : " in sys");
 		return;
 	}
 	if (!is_of_machine) {
@@ -139,18 +142,18 @@ static void add_losses(struct segments *segments, const struct usage *usage)
 		add(segments, 8, 3, STYLE_DIM, "lost 0%%");
 }
 
-void draw_header(struct app *app)
+void draw_header(struct canvas *canvas, const struct scope *scope, const struct profile *profile)
 {
-	struct pen pen = pen_at(&app->terminal, Y_HEADER);
+	struct pen pen = canvas_pen(canvas, Y_HEADER);
 	struct segments segments = {};
 	bool is_shown[MAX_SEGMENTS] = {};
 	int room = COLS;
 
-	add_source(&segments, app);
-	add_state(&segments, app);
-	if (app->profile.is_counted) {
-		add_usage(&segments, app);
-		add_losses(&segments, &app->profile.usage);
+	add_source(&segments, scope);
+	add_state(&segments, scope, profile);
+	if (profile->is_counted) {
+		add_usage(&segments, scope, profile);
+		add_losses(&segments, &profile->usage);
 	}
 	for (int rank = 0; rank <= LAST_RANK; rank++) {
 		for (size_t i = 0; i < segments.count; i++) {
@@ -169,11 +172,11 @@ void draw_header(struct app *app)
 	}
 }
 
-static void describe_scope(const struct app *app, struct buffer *text)
+static void describe_scope(const struct scope *scope, struct buffer *text)
 {
-	const struct filter *filter = &app->filter;
+	const struct filter *filter = &scope->filter;
 	bool is_narrowed = filter->comms.count || filter->dsos.count || filter->symbols.count ||
-			   (!app->monitor->live &&
+			   (!session_is_live(scope_session(scope)) &&
 			    (filter->pids.count || filter->tids.count || filter->has_cpus));
 
 	buffer_puts(text, is_narrowed ? "selection" : "all");
@@ -189,36 +192,36 @@ static void describe_scope(const struct app *app, struct buffer *text)
 			      !filter->hide_user    ? "kernel"
 			      : filter->hide_kernel ? "kernel and user"
 						    : "user");
-	if (*app->text_filter)
-		buffer_printf(text, ", filter '%s'", app->text_filter);
+	if (*scope->text_filter)
+		buffer_printf(text, ", filter '%s'", scope->text_filter);
 }
 
-void draw_tabs(struct app *app)
+void draw_tabs(struct view *const *views, enum view_id current, const struct view *front)
 {
-	AUTO_BUFFER struct buffer scope = {};
-	struct pen pen = pen_at(&app->terminal, Y_TABS);
+	AUTO_BUFFER struct buffer breadcrumb = {};
+	struct pen pen = canvas_pen(front->canvas, Y_TABS);
 
-	describe_scope(app, &scope);
+	describe_scope(front->scope, &breadcrumb);
 
 	/* Where they compete for room, the breadcrumb matters more than the other tabs' names. */
-	bool is_crowded = pen_measure(&pen, buffer_text(&scope)) > COLS - 42;
+	bool is_crowded = pen_measure(&pen, buffer_text(&breadcrumb)) > COLS - 42;
 
 	for (size_t tab = 0; tab < TAB_COUNT; tab++) {
 		int from = pen.x;
 
-		if (tab == app->tab)
-			pen_printf(&pen, STYLE_BOLD, " [%s]", app->view->type->name);
+		if (tab == current)
+			pen_printf(&pen, STYLE_BOLD, " [%s]", front->type->name);
 		else if (!is_crowded)
 			pen_printf(&pen, STYLE_DIM, "%s%s",
-				   tab == app->tab + 1u || !tab ? " " : "  ",
-				   app->views[tab].type->name);
-		add_hotspot(app, &pen, from, KEY_CLICK_TAB, tab);
+				   tab == current + 1u || !tab ? " " : "  ",
+				   views[tab]->type->name);
+		canvas_add_hotspot(front->canvas, &pen, from, ACTION_SHOW_TAB, tab);
 	}
 	pen_write(&pen, STYLE_PLAIN, "   ");
 
 	int from = pen.x;
 
-	pen_cell(&pen, scope.size > strlen("all") ? STYLE_WARNING : STYLE_DIM, pen_room(&pen),
-		 ALIGN_SYMBOL, buffer_text(&scope));
-	add_hotspot(app, &pen, from, KEY_ESCAPE, 0);
+	pen_cell(&pen, breadcrumb.size > strlen("all") ? STYLE_WARNING : STYLE_DIM, pen_room(&pen),
+		 ALIGN_SYMBOL, buffer_text(&breadcrumb));
+	canvas_add_hotspot(front->canvas, &pen, from, ACTION_BACK, 0);
 }

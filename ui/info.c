@@ -1,55 +1,65 @@
-/* The dialogs that only tell: the help, and a row's details. */
-#include "ui/app.h"
+#include "ui/info.h"
 
 #include <inttypes.h>
 
-static struct error *list_bindings(struct app *app, const struct binding *binding)
+static struct error *add_heading(struct dialog *dialog, const char *heading)
 {
-	for (; binding->run || binding->label; binding++) {
-		if (!binding->run)
-			TRY(dialog_add(app, NULL, "%s", "")
-				    ?: dialog_add(app, NULL, "%s", binding->label));
-		else if (binding->label)
-			TRY(dialog_add(app, format_label("  %s", binding->label).text, "%s",
-				       binding->help));
+	TRY(dialog_add(dialog, NULL, "%s", ""));
+	return dialog_add(dialog, NULL, "%s", heading);
+}
+
+static struct error *add_binding(struct dialog *dialog, const struct binding *binding)
+{
+	if (!binding->label)
+		return NULL;
+	if (!binding->help)
+		return add_heading(dialog, binding->label);
+	return dialog_add(dialog, format_label("  %s", binding->label).text, "%s", binding->help);
+}
+
+struct error *show_help(struct dialog *dialog, enum view_id view)
+{
+	size_t own = 0;
+
+	dialog_open_text(dialog, "Help: keys");
+	TRY(dialog_add(
+		dialog, NULL,
+		"Self is a row's own share of the samples in view; Total adds all it calls."));
+	for (size_t i = 0; i < binding_count; i++) {
+		if (!binding_is_for(&bindings[i], view))
+			continue;
+		if (!own++)
+			TRY(add_heading(dialog, "In this view"));
+		TRY(add_binding(dialog, &bindings[i]));
 	}
+	for (size_t i = 0; i < binding_count; i++)
+		if (!bindings[i].views)
+			TRY(add_binding(dialog, &bindings[i]));
 	return NULL;
 }
 
-struct error *show_help(struct app *app, UNUSED int key)
-{
-	dialog_open(&app->dialog, "Help: keys", NULL);
-	TRY(dialog_add(
-		app, NULL,
-		"Self is a row's own share of the samples in view; Total adds all it calls."));
-	if (app->view->type->bindings->label) {
-		TRY(dialog_add(app, NULL, "%s", "") ?: dialog_add(app, NULL, "In this view"));
-		TRY(list_bindings(app, app->view->type->bindings));
-	}
-	return list_bindings(app, common_bindings);
-}
-
-static struct error *describe_binary(struct app *app, const struct site *site, bool is_function)
+static struct error *describe_binary(struct dialog *dialog, const struct site *site,
+				     bool is_function)
 {
 	const struct binary *binary = site->frame->mapping->binary;
 	AUTO_FREE struct binary_explanation *explanation = calloc(1, sizeof(*explanation));
 
 	TRY_ALLOC(explanation);
 	binary_explain(binary, explanation);
-	TRY(dialog_add(app, "Path", "%s", binary->identity.path));
-	TRY(dialog_add(app, "Build-id", "%s",
+	TRY(dialog_add(dialog, "Path", "%s", binary->identity.path));
+	TRY(dialog_add(dialog, "Build-id", "%s",
 		       binary->identity.build_id.size
 			       ? build_id_format(&binary->identity.build_id).text
 			       : "none"));
 	if (is_function && site->function && site->function->size)
-		TRY(dialog_add(app, "Offset", "0x%" PRIx64 ", %s long", site->function->start,
+		TRY(dialog_add(dialog, "Offset", "0x%" PRIx64 ", %s long", site->function->start,
 			       format_size(site->function->size).text));
-	TRY(dialog_add(app, "Symbols", "%s", explanation->source));
+	TRY(dialog_add(dialog, "Symbols", "%s", explanation->source));
 	if (is_function && site->function && site->function->kind == FUNCTION_NAMED)
-		TRY(dialog_add(app, "Verified", "%s",
+		TRY(dialog_add(dialog, "Verified", "%s",
 			       explanation->verified ? "by build-id"
 						     : "no: there is no build-id to check"));
-	return *explanation->advice ? dialog_add(app, "What to do", "%s", explanation->advice)
+	return *explanation->advice ? dialog_add(dialog, "What to do", "%s", explanation->advice)
 				    : NULL;
 }
 
@@ -59,7 +69,7 @@ static const struct binary *binary_of(const struct site *site)
 }
 
 /* A row keeps only one of its sites, which need not be like the others. */
-static struct error *warn_of_namesakes(struct app *app, const struct line *line)
+static struct error *warn_of_namesakes(struct dialog *dialog, const struct line *line)
 {
 	const struct site *site = row_site(line->profile, line_row(line));
 
@@ -70,54 +80,54 @@ static struct error *warn_of_namesakes(struct app *app, const struct line *line)
 		    (is_other_binary ||
 		     (line->keys & KEY_BIT(SORT_SYM) && other->function != site->function)))
 			return dialog_add(
-				app, "Note",
+				dialog, "Note",
 				"Several %s share this name; what follows is about one of them.",
 				is_other_binary ? "binaries" : "functions");
 	}
 	return NULL;
 }
 
-static struct error *describe_site(struct app *app, const struct line *line)
+static struct error *describe_site(struct dialog *dialog, const struct line *line)
 {
 	const struct site *site = row_site(line->profile, line_row(line));
 
-	TRY(warn_of_namesakes(app, line));
+	TRY(warn_of_namesakes(dialog, line));
 	if (site->frame->mapping)
-		return describe_binary(app, site, line->keys & KEY_BIT(SORT_SYM));
+		return describe_binary(dialog, site, line->keys & KEY_BIT(SORT_SYM));
 	if (site->frame->kind == FRAME_BROKEN)
-		return dialog_add(app, "Why",
+		return dialog_add(dialog, "Why",
 				  "The stack was cut here, so its outer callers are not known. "
 				  "Without frame pointers, press D or use --call-graph dwarf; with "
 				  "DWARF stacks, copy more, as in dwarf,32K.");
 	return dialog_add(
-		app, "Why",
+		dialog, "Why",
 		"No code was known to be mapped at addresses such as 0x%" PRIx64
 		". The process may have been starting or exiting, or ptop may not read its maps.",
 		site->frame->address);
 }
 
-struct error *show_row_info(struct app *app, UNUSED int key)
+struct error *show_row_info(struct dialog *dialog, const struct view *view)
 {
-	const struct line *line = view_selection(app->view);
+	const struct line *line = view_selection(view);
 	const struct row *row = line_row(line);
 	struct label scratch;
 
 	if (!row)
 		return error_new("select a row that has samples first");
-	dialog_open(&app->dialog, "About this row", NULL);
+	dialog_open_text(dialog, "About this row");
 	for (enum sort_key shown = 0; shown < SORT_KEYS; shown++)
 		if (line->keys & KEY_BIT(shown))
-			TRY(dialog_add(app, sort_key_heading(shown), "%s",
+			TRY(dialog_add(dialog, sort_key_heading(shown), "%s",
 				       row_text(line->profile, row, shown, &scratch)));
 	if (line->keys != line->profile->scan.query.keys && !(line->keys & FRAME_KEYS))
-		return dialog_add(app, "Share", "%.2f%% of the samples in view",
+		return dialog_add(dialog, "Share", "%.2f%% of the samples in view",
 				  percent(MAX(line->self, line->total), line->profile->period));
-	TRY(dialog_add(app, "Samples", "%s%s of %s, with a period of %s%s",
-		       line->profile == &app->baseline.profile
+	TRY(dialog_add(dialog, "Samples", "%s%s of %s, with a period of %s%s",
+		       line->profile == &view->answer->baseline
 			       ? "none in the window; in the baseline, "
 			       : "",
 		       format_count(row->samples).text, format_count(line->profile->samples).text,
 		       format_count(row->self).text,
 		       line->self != row->self ? ", by all paths together" : ""));
-	return line->keys & FRAME_KEYS && row->site != NO_SITE ? describe_site(app, line) : NULL;
+	return line->keys & FRAME_KEYS && row->site != NO_SITE ? describe_site(dialog, line) : NULL;
 }

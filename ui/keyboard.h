@@ -14,11 +14,6 @@ enum {
 	KEY_PASTE_BEGIN,
 	KEY_PASTE_END,
 	KEY_PASTE, /* text that was pasted, which must not be taken for keys */
-	/* What a click becomes, by what it lands on. */
-	KEY_CLICK_LINE,
-	KEY_CLICK_HEADING,
-	KEY_CLICK_TAB,
-	KEY_CLICK_DIALOG,
 };
 
 enum mouse_action {

@@ -1,21 +1,12 @@
-/* Typing a filter or a search. */
-#include "ui/app.h"
+#include "ui/prompt.h"
 
-struct error *open_filter(struct app *app, UNUSED int key)
-{
-	app->prompt = PROMPT_FILTER;
-	app->zooms_under_filter = app->filter.zooms.count;
-	app->prompt_is_fresh = true;
-	return NULL;
-}
+#include "ui/keyboard.h"
 
-struct error *search(struct app *app, int key)
+void prompt_open(struct prompt *prompt, struct scope *scope, enum prompt_kind kind)
 {
-	if (key != KEY_F(3) && *app->search)
-		return view_search(app, key == 'n' ? 1 : -1, 1);
-	app->prompt = PROMPT_SEARCH;
-	app->prompt_is_fresh = true;
-	return NULL;
+	*prompt = (struct prompt){ kind, .is_fresh = true };
+	if (kind == PROMPT_FILTER)
+		scope->zooms_under_filter = scope->filter.zooms.count;
 }
 
 static void edit_text(char *text, int key, bool is_fresh)
@@ -27,41 +18,38 @@ static void edit_text(char *text, int key, bool is_fresh)
 	} else if (key == KEY_BACKSPACE) {
 		while (length && (text[--length] & 0xc0) == 0x80)
 			;
-	} else if (length + 1 < TEXT_INPUT_SIZE || is_fresh) {
+	} else if (length + 1 < MAX_QUESTION_TEXT || is_fresh) {
 		length = is_fresh ? 0 : length;
 		text[length++] = (char)key;
 	}
 	text[length] = '\0';
 }
 
-/* The text applies as it is typed. Typing replaces what an earlier prompt left, and Backspace edits
- * it. */
-struct error *handle_prompt_key(struct app *app, int key)
+bool prompt_type(struct prompt *prompt, struct scope *scope, int key)
 {
-	bool is_filter = app->prompt == PROMPT_FILTER;
-
-	if (key == KEY_F(3) && !is_filter)
-		return view_search(app, 1, 1);
-	if (key == KEY_RETURN || key == KEY_ESCAPE || (key > UINT8_MAX && key != KEY_BACKSPACE))
-		app->prompt = PROMPT_NONE;
 	if (key > UINT8_MAX && key != KEY_BACKSPACE)
-		return refresh_lines(app) ?: handle_key(app, key);
-	if (key < ' ' && key != KEY_ESCAPE && key != CONTROL('U'))
-		return NULL;
-	edit_text(is_filter ? app->text_filter : app->search, key,
-		  TAKE_OR(app->prompt_is_fresh, false));
-	mark_stale(app, STALE_LINES);
-	app->timeline_is_stale |= is_filter;
-	return is_filter ? NULL : view_search(app, 1, 0);
+		return false;
+	if (key >= ' ' || key == KEY_ESCAPE || key == CONTROL('U')) {
+		edit_text(prompt->kind == PROMPT_FILTER ? scope->text_filter : scope->search, key,
+			  prompt->is_fresh);
+		prompt->is_fresh = false;
+	}
+	if (key == KEY_RETURN || key == KEY_ESCAPE)
+		prompt->kind = PROMPT_NONE;
+	return true;
 }
 
-struct error *handle_paste(struct app *app)
+void draw_prompt(const struct prompt *prompt, const struct scope *scope, struct pen *pen)
 {
-	if (!app->prompt) {
-		tell(app, STYLE_WARNING, "pasted text is ignored; after / it filters the rows");
-		return NULL;
-	}
-	for (const char *at = app->keyboard.paste; *at; at++)
-		TRY(handle_prompt_key(app, (unsigned char)*at));
-	return NULL;
+	bool is_filter = prompt->kind == PROMPT_FILTER;
+	const char *text = is_filter ? scope->text_filter : scope->search;
+
+	pen_write(pen, STYLE_SELECTED, is_filter ? " Filter: " : " Search: ");
+	pen_write(pen, STYLE_PLAIN, " ");
+	while (*text && pen_measure(pen, text) >= pen_room(pen))
+		text++;
+	pen_write(pen, STYLE_BOLD, text);
+	pen_write(pen, STYLE_SELECTED, " ");
+	pen_write(pen, STYLE_DIM,
+		  is_filter ? "   Enter keeps, Esc clears" : "   Enter keeps, F3 next, Esc clears");
 }

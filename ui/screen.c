@@ -1,186 +1,110 @@
-/* Puts the screen together, and draws its bottom: messages, the prompt and the function bar. */
+/* Puts the screen together. */
 #include "ui/app.h"
 
+#include "ui/function_bar.h"
+#include "ui/header.h"
+#include "ui/strip.h"
+
 #define MAX_MESSAGE_LINES 4
-#define MAX_BAR_ENTRIES 16
-
-void add_hotspot(struct app *app, const struct pen *pen, int from, int key, size_t argument)
-{
-	/* Short of memory, a click does nothing. */
-	error_free(vector_push(&app->hotspots,
-			       (struct hotspot){ pen->y, from, pen->x, key, argument }));
-}
-
-static int message_height(const struct app *app)
-{
-	return (int)MIN(app->message.count, MAX_MESSAGE_LINES);
-}
-
-size_t body_height(const struct app *app)
-{
-	return MAX(LINES - Y_BODY - 1 - message_height(app), 1);
-}
-
-static void draw_message(struct app *app)
-{
-	for (int i = 0; i < message_height(app); i++) {
-		struct pen pen = pen_at(&app->terminal, LINES - 1 - message_height(app) + i);
-
-		pen_write(&pen, STYLE_PLAIN, " ");
-		pen_glyph(&pen, *app->message_text ? app->message_style : STYLE_WARNING,
-			  app->message.items[i]);
-		pen_fill(&pen, STYLE_PLAIN, COLS);
-	}
-}
-
-static void draw_prompt(struct app *app, struct pen *pen)
-{
-	bool is_filter = app->prompt == PROMPT_FILTER;
-	const char *text = is_filter ? app->text_filter : app->search;
-
-	pen_write(pen, STYLE_SELECTED, is_filter ? " Filter: " : " Search: ");
-	pen_write(pen, STYLE_PLAIN, " ");
-	while (*text && pen_measure(pen, text) >= pen_room(pen))
-		text++;
-	pen_write(pen, STYLE_BOLD, text);
-	pen_write(pen, STYLE_SELECTED, " ");
-	pen_write(pen, STYLE_DIM,
-		  is_filter ? "   Enter keeps, Esc clears" : "   Enter keeps, F3 next, Esc clears");
-}
-
-struct bar {
-	const struct binding *entries[MAX_BAR_ENTRIES];
-	size_t count;
-};
-
-static const char *bar_text(const struct app *app, const struct binding *binding)
-{
-	if (binding->run == toggle_freeze && app->window.is_frozen)
-		return is_sampling(app) ? "Resume" : "All";
-	return binding->bar_text;
-}
-
-static void add_to_bar(struct bar *bar, const struct binding *binding)
-{
-	if (binding->bar_key && bar->count < MAX_BAR_ENTRIES)
-		bar->entries[bar->count++] = binding;
-}
-
-/* The view's own keys go just before the last one, which quits. */
-static struct bar fill_bar(const struct app *app)
-{
-	struct bar bar = {};
-
-	for (const struct binding *binding = common_bindings; binding->run || binding->label;
-	     binding++)
-		add_to_bar(&bar, binding);
-
-	const struct binding *last = bar.entries[--bar.count];
-
-	for (const struct binding *binding = app->view->type->bindings; binding->run; binding++)
-		add_to_bar(&bar, binding);
-	add_to_bar(&bar, last);
-	return bar;
-}
-
-static int bar_gap(void)
-{
-	return COLS >= 120;
-}
-
-static int bar_width(const struct app *app, const struct bar *bar, int highest_rank)
-{
-	size_t width = 0;
-
-	for (size_t i = 0; i < bar->count; i++)
-		if (bar->entries[i]->bar_rank <= highest_rank)
-			width += strlen(bar->entries[i]->bar_key) +
-				 strlen(bar_text(app, bar->entries[i])) + 2 + bar_gap();
-	return (int)width - 1;
-}
-
-static void draw_function_bar(struct app *app, struct pen *pen)
-{
-	struct bar bar = fill_bar(app);
-	int rank = MAX_BAR_ENTRIES;
-
-	while (rank && bar_width(app, &bar, rank) > COLS)
-		rank--;
-	for (size_t i = 0; i < bar.count; i++) {
-		int from = pen->x;
-
-		if (bar.entries[i]->bar_rank > rank)
-			continue;
-		pen_printf(pen, STYLE_PLAIN, "%*s%s", bar_gap(), "", bar.entries[i]->bar_key);
-		pen_printf(pen, STYLE_SELECTED, " %s ", bar_text(app, bar.entries[i]));
-		add_hotspot(app, pen, from, bar.entries[i]->keys[0], 0);
-	}
-	pen_fill(pen, STYLE_SELECTED, COLS);
-}
 
 static const char *why_empty(const struct app *app)
 {
-	if (refresh_is_unfinished(app) && !app->successor.is_under_way)
-		return "Counting...";
-	if (app->profile.samples)
-		return *app->text_filter ? "No row matches the filter. Esc clears it."
-					 : "No rows to show.";
-	if (app->profile.usage.samples)
+	const struct profile *profile = &app->answer->profile;
+	const struct scope *scope = &app->scope;
+	bool is_following = scope_is_sampling(scope) && !scope->window.is_frozen;
+
+	if (!standing_has_answer(app->standing))
+		return standing_is_busy(app->standing) ? "Counting..."
+						       : "Nothing could be counted.";
+	if (front_view(app)->type->why_empty)
+		return front_view(app)->type->why_empty;
+	if (profile->samples && *scope->text_filter)
+		return "No row matches the filter. Esc clears it.";
+	if (profile->samples)
+		return "No rows to show.";
+	if (profile->usage.samples)
 		return "No samples here pass the zoom and filters. Esc backs up; K and U show what "
 		       "they hid.";
-	if (!app->profile.usage.duration && is_sampling(app) && !app->window.is_frozen)
+	if (!profile->usage.duration && is_following)
 		return "Waiting for samples...";
-	if (!app->profile.usage.duration && app->window.is_frozen && app->monitor->live)
+	if (!profile->usage.duration && scope->window.is_frozen &&
+	    session_is_live(scope_session(scope)))
 		return "This time is no longer in the history.";
-	return is_sampling(app) && !app->window.is_frozen ? "No samples yet: the target is idle."
-							  : "No samples in this window.";
+	return is_following ? "No samples yet: the target is idle." : "No samples in this window.";
 }
 
 static void draw_body(struct app *app)
 {
-	struct pen pen = pen_at(&app->terminal, Y_HEADING);
+	struct view *view = front_view(app);
+	struct pen pen = canvas_pen(&app->canvas, Y_HEADING);
 
-	/* The headings that are not those of a table hold figures. */
-	if (app->profile.is_counted || app->view->type->is_orderable)
-		app->view->type->draw_heading(app, &pen);
+	if (view->profile->is_counted || view->type->heading_is_fixed)
+		view->type->draw_heading(view, &pen);
 	pen_fill(&pen, STYLE_HEADING, COLS);
-	if (app->view->lines.count) {
-		(app->view->type->draw ?: view_draw_lines)(app);
-		return;
+	if (!view->lines.count) {
+		pen = canvas_pen(&app->canvas, Y_BODY + 1);
+		pen_printf(&pen, STYLE_DIM, "  %s", why_empty(app));
+	} else if (view->type->draw) {
+		view->type->draw(view);
+	} else {
+		view_draw_lines(view);
 	}
-	pen = pen_at(&app->terminal, Y_BODY + 1);
-	pen_printf(&pen, STYLE_DIM, "  %s",
-		   app->view == &app->views[VIEW_COUNTERS] && app->profile.is_counted
-			   ? "No counter readings in this window."
-			   : why_empty(app));
+}
+
+/* While there is no message, its place goes to whatever holds for longer. */
+static struct message message_to_show(const struct app *app)
+{
+	const struct view *view = front_view(app);
+	struct sentence progress = exporting_progress(&app->exporting);
+	const char *warning = view->type->warning ? view->type->warning(view) : "";
+	struct message shown = app->message;
+
+	if (*shown.text)
+		return shown;
+	if (*progress.text)
+		tell(&shown, STYLE_PLAIN, "%s", progress.text);
+	else if (*warning || !view->type->keys)
+		tell(&shown, STYLE_WARNING, "%s", warning);
+	else
+		tell(&shown, STYLE_WARNING, "%s", profile_caveat(view->profile).text);
+	return shown;
+}
+
+static void draw_message(struct canvas *canvas, const text_vector *lines, enum style style)
+{
+	for (int i = 0; i < canvas->message_height; i++) {
+		struct pen pen = canvas_pen(canvas, LINES - 1 - canvas->message_height + i);
+
+		pen_write(&pen, STYLE_PLAIN, " ");
+		pen_glyph(&pen, style, lines->items[i]);
+		pen_fill(&pen, STYLE_PLAIN, COLS);
+	}
 }
 
 void draw_screen(struct app *app)
 {
-	struct pen bottom = pen_at(&app->terminal, LINES - 1);
-	struct sentence caveat = profile_caveat(&app->profile);
-	const char *message = app->message_text;
+	AUTO(text_vector_free) text_vector message_lines = {};
+	struct message message = message_to_show(app);
+	struct canvas *canvas = &app->canvas;
+	struct pen bottom = canvas_pen(canvas, LINES - 1);
 
-	if (!*message && app->view->type->warning)
-		message = app->view->type->warning(app);
-	else if (!*message && app->view->type->keys)
-		message = caveat.text;
+	if (*message.text)
+		error_free(wrap_text(&canvas->terminal, message.text, COLS - 2, &message_lines));
+	canvas->message_height = (int)MIN(message_lines.count, MAX_MESSAGE_LINES);
+	canvas->hotspots.count = 0;
 	erase();
-	app->hotspots.count = 0;
-	text_vector_free(&app->message);
-	if (*message)
-		error_free(wrap_text(&app->terminal, message, COLS - 2, &app->message));
-	draw_header(app);
-	draw_strip(app);
-	draw_tabs(app);
+	draw_header(canvas, &app->scope, &app->answer->profile);
+	draw_strip(canvas, &app->scope, app->answer);
+	draw_tabs(app->views, app->tab, front_view(app));
 	draw_body(app);
-	draw_message(app);
-	if (app->unseen_error && !strcmp(message, app->unseen_error->message))
-		error_free(TAKE(app->unseen_error));
+	draw_message(canvas, &message_lines, message.style);
 	move(bottom.y, 0);
 	clrtoeol();
-	(app->prompt ? draw_prompt : draw_function_bar)(app, &bottom);
+	if (app->prompt.kind)
+		draw_prompt(&app->prompt, &app->scope, &bottom);
+	else
+		draw_function_bar(canvas, &app->scope, app->front);
 	if (app->dialog.title)
-		dialog_draw(app);
-	terminal_update(&app->terminal);
+		dialog_draw(&app->dialog);
+	terminal_update(&canvas->terminal);
 }

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "monitor/monitor.h"
+#include "query/window.h"
 
 enum column { COLUMN_TOTAL = 1, COLUMN_CPUS = 2, COLUMN_TREND = 4, COLUMN_SAMPLES = 8 };
 
 #define DEFAULT_COLUMNS (COLUMN_TOTAL | COLUMN_CPUS | COLUMN_TREND)
-#define WINDOW_ALL UINT64_MAX
 /* Of a COMMAND's output, this much is kept at each end; the middle then reads as zeroes. */
 #define COMMAND_OUTPUT_START (64 * MIB)
 #define COMMAND_OUTPUT_END (256 * KIB)

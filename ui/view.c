@@ -1,13 +1,52 @@
-#include "ui/app.h"
+#include "ui/view.h"
 
 enum { FOLDED = 1, UNFOLDED };
 
 #define DEEPEST_INDENT_PERCENT 50
 
-void view_deinit(struct view *view)
+struct error *view_new(const struct view_type *type, struct view_context context,
+		       struct view **view)
 {
+	TRY_ALLOC(*view = calloc(1, type->size));
+	**view = (struct view){ type,		context.scope,
+				context.answer, &context.answer->profile,
+				context.canvas, .message = context.message };
+	return NULL;
+}
+
+void view_free(struct view *view)
+{
+	if (!view)
+		return;
+	if (view->type->deinit)
+		view->type->deinit(view);
+	tree_deinit(&view->tree);
 	vector_free(&view->lines);
 	map_deinit(&view->folds);
+	free(view);
+}
+
+uint32_t view_chosen_keys(const struct view *view)
+{
+	return sort_keys_mask(&view->scope->keys);
+}
+
+uint32_t view_call_keys(const struct view *view)
+{
+	return view_chosen_keys(view) | KEY_BIT(SORT_DSO) | KEY_BIT(SORT_SYM);
+}
+
+enum detail view_needs_calls(UNUSED const struct view *view)
+{
+	return DETAIL_CALLS;
+}
+
+bool line_contains(const struct line *line, const char *text)
+{
+	const struct row *row = line_row(line);
+
+	return row && keys_contain(row_group(line->profile, row), row_label(line->profile, row),
+				   line->keys, text);
 }
 
 struct line line_of_row(const struct profile *profile, uint32_t number)
@@ -32,18 +71,18 @@ struct error *view_add(struct view *view, struct line *line, bool by_default)
 	return vector_push(&view->lines, *line);
 }
 
-struct error *view_add_calls(struct app *app, uint32_t parent_node, const struct line *parent,
+struct error *view_add_calls(struct view *view, uint32_t parent_node, const struct line *parent,
 			     double open_above)
 {
-	struct tree *tree = &app->tree;
+	struct tree *tree = &view->tree;
 
 	TRY(tree_expand(tree, parent_node));
-	if (app->view->folding == UNFOLD_ALL)
+	if (view->folding == UNFOLD_ALL)
 		open_above = UNFOLD_ALL_PERCENT;
 	for (uint32_t i = 0; i < tree->nodes.items[parent_node].child_count; i++) {
 		uint32_t number = tree->nodes.items[parent_node].first_child + i;
 		const struct tree_node *node = &tree->nodes.items[number];
-		struct line line = line_of_row(&app->profile, node->row);
+		struct line line = line_of_row(view->profile, node->row);
 
 		line.identity = hash_mix(parent->identity + node->direction, line.identity);
 		line.self = node->self;
@@ -51,16 +90,17 @@ struct error *view_add_calls(struct app *app, uint32_t parent_node, const struct
 		line.depth = parent->depth + 1;
 		line.kind = node->direction;
 		line.can_unfold = node->has_children;
-		TRY(view_add(app->view, &line,
-			     percent(MAX(line.total, line.self), app->profile.period) >=
+		TRY(view_add(view, &line,
+			     percent(MAX(line.total, line.self), view->profile->period) >=
 				     open_above));
 		if (line.is_unfolded)
-			TRY(view_add_calls(app, number, &line, open_above));
+			TRY(view_add_calls(view, number, &line, open_above));
 	}
 	return NULL;
 }
 
-void view_reselect(struct view *view)
+/* Puts the selection back on its entry. */
+static void reselect(struct view *view)
 {
 	for (size_t i = 0; view->chosen && i < view->lines.count; i++) {
 		if (view->lines.items[i].identity == view->chosen) {
@@ -72,6 +112,25 @@ void view_reselect(struct view *view)
 		view->selected = MIN(view->selected, view->lines.count - 1);
 }
 
+void view_clear(struct view *view)
+{
+	view->lines.count = 0;
+	tree_deinit(&view->tree);
+	view->tree.profile = view->profile;
+}
+
+struct error *view_list(struct view *view)
+{
+	view_clear(view);
+
+	struct error *error = view->profile->is_counted ? view->type->list(view) : NULL;
+
+	if (error)
+		view_clear(view);
+	reselect(view);
+	return error;
+}
+
 void view_select(struct view *view, size_t index)
 {
 	if (!view->lines.count)
@@ -80,20 +139,19 @@ void view_select(struct view *view, size_t index)
 	view->chosen = view->lines.items[view->selected].identity;
 }
 
-void view_draw_lines(struct app *app)
+void view_draw_lines(struct view *view)
 {
-	struct view *view = app->view;
-	size_t height = body_height(app);
+	size_t height = canvas_body_height(view->canvas);
 
 	view->top = MIN(view->top, saturating_sub(view->lines.count, height));
 	view->top = CLAMP(view->top, saturating_sub(view->selected + 1, height), view->selected);
 	for (size_t i = view->top; i < MIN(view->top + height, view->lines.count); i++) {
-		struct pen pen = pen_at(&app->terminal, Y_BODY + (int)(i - view->top));
+		struct pen pen = canvas_pen(view->canvas, Y_BODY + (int)(i - view->top));
 
 		pen.is_selected = i == view->selected;
-		view->type->draw_line(app, &view->lines.items[i], &pen);
+		view->type->draw_line(view, &view->lines.items[i], &pen);
 		pen_fill(&pen, STYLE_PLAIN, COLS);
-		add_hotspot(app, &pen, 0, KEY_CLICK_LINE, i);
+		canvas_add_hotspot(view->canvas, &pen, 0, ACTION_SELECT_LINE, i);
 	}
 }
 
@@ -113,17 +171,10 @@ void view_draw_branch(const struct line *line, struct pen *pen)
 	pen_write(pen, STYLE_PLAIN, " ");
 }
 
-struct error *view_move(struct app *app, int key)
+static struct error *set_fold(struct view *view, const struct line *line, bool unfolded)
 {
-	view_select(app->view, moved_index(app->view->selected, key, body_height(app)));
-	return NULL;
-}
-
-static struct error *set_fold(struct app *app, const struct line *line, bool unfolded)
-{
-	app->view->chosen = line->identity;
-	mark_stale(app, STALE_LINES);
-	return map_set(&app->view->folds, line->identity, unfolded ? UNFOLDED : FOLDED);
+	view->chosen = line->identity;
+	return map_set(&view->folds, line->identity, unfolded ? UNFOLDED : FOLDED);
 }
 
 static void select_parent(struct view *view)
@@ -136,40 +187,73 @@ static void select_parent(struct view *view)
 	view_select(view, index);
 }
 
-struct error *view_fold(struct app *app, int key)
+static struct error *fold_or_move(struct view *view, bool inwards)
 {
-	struct view *view = app->view;
 	const struct line *line = view_selection(view);
 
-	if (key == 'E' || key == 'C') {
-		view->folding = key == 'E' ? UNFOLD_ALL : FOLD_ALL;
-		map_deinit(&view->folds);
-		mark_stale(app, STALE_LINES);
-	} else if (line && line->can_unfold && line->is_unfolded != (key == KEY_RIGHT)) {
-		return set_fold(app, line, key == KEY_RIGHT);
-	} else if (line && key == KEY_LEFT) {
+	if (!line)
+		return NULL;
+	if (line->can_unfold && line->is_unfolded != inwards)
+		return set_fold(view, line, inwards);
+	if (!inwards)
 		select_parent(view);
-	} else if (line && line->is_unfolded) {
+	else if (line->is_unfolded)
 		view_select(view, view->selected + 1);
+	return NULL;
+}
+
+struct error *view_act_as_outline(struct view *view, struct request *request)
+{
+	const struct line *line = view_selection(view);
+
+	if (request->action != ACTION_OPEN)
+		return NULL;
+	if (!line || !line->can_unfold) {
+		request->action = ACTION_ANNOTATE;
+		return NULL;
+	}
+	request->action = ACTION_NONE;
+	return set_fold(view, line, !line->is_unfolded);
+}
+
+static struct error *act_as_list(struct view *view, struct request *request)
+{
+	enum action action = request->action;
+
+	request->action = ACTION_NONE;
+	if (is_movement(action)) {
+		view_select(view,
+			    moved_index(view->selected, action, canvas_body_height(view->canvas)));
+	} else if (action == ACTION_SELECT_LINE) {
+		view_select(view, request->number);
+	} else if (action == ACTION_LEFT || action == ACTION_RIGHT) {
+		return fold_or_move(view, action == ACTION_RIGHT);
+	} else if (action == ACTION_UNFOLD_ALL || action == ACTION_FOLD_ALL) {
+		view->folding = action == ACTION_UNFOLD_ALL ? UNFOLD_ALL : FOLD_ALL;
+		map_deinit(&view->folds);
+	} else {
+		request->action = action;
 	}
 	return NULL;
 }
 
-struct error *view_open(struct app *app, int key)
+struct error *view_act(struct view *view, struct request *request)
 {
-	const struct line *line = view_selection(app->view);
-
-	return line && line->can_unfold ? set_fold(app, line, !line->is_unfolded)
-					: annotate_selection(app, key);
+	/* A second click on a line opens it. */
+	if (request->action == ACTION_SELECT_LINE && request->number == view->selected &&
+	    view->chosen)
+		request->action = ACTION_OPEN;
+	if (view->type->act)
+		TRY(view->type->act(view, request));
+	return act_as_list(view, request);
 }
 
-struct error *view_search(struct app *app, int step, size_t skip)
+struct error *view_search(struct view *view, int step, size_t skip)
 {
 	AUTO_BUFFER struct buffer text = {};
-	struct view *view = app->view;
 	size_t count = view->lines.count;
 
-	for (size_t tried = skip; *app->search && tried < count + skip; tried++) {
+	for (size_t tried = skip; *view->scope->search && tried < count + skip; tried++) {
 		size_t index =
 			(step > 0 ? view->selected + tried : view->selected + 2 * count - tried) %
 			count;
@@ -177,14 +261,15 @@ struct error *view_search(struct app *app, int step, size_t skip)
 
 		text.size = 0;
 		if (view->type->describe)
-			view->type->describe(app, line, &text);
-		if (view->type->describe ? strcasestr(buffer_text(&text), app->search) != NULL
-					 : line_contains(line, app->search)) {
+			view->type->describe(view, line, &text);
+		if (view->type->describe
+			    ? strcasestr(buffer_text(&text), view->scope->search) != NULL
+			    : line_contains(line, view->scope->search)) {
 			view_select(view, index);
 			return NULL;
 		}
 	}
-	if (*app->search && skip)
-		tell(app, STYLE_WARNING, "no line has '%s'", app->search);
+	if (*view->scope->search && skip)
+		tell(view->message, STYLE_WARNING, "no line has '%s'", view->scope->search);
 	return buffer_check(&text);
 }

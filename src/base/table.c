@@ -10,6 +10,14 @@ void table_deinit(struct table *table)
 	*table = (struct table){ .item_size = table->item_size, .key_size = table->key_size };
 }
 
+void *table_release_items(struct table *table)
+{
+	void *items = TAKE(table->items);
+
+	table_deinit(table);
+	return items;
+}
+
 static uint32_t *probe(const struct table *table, const void *key)
 {
 	uint32_t mask = table->slot_count - 1, at = hash_bytes(key, table->key_size) & mask;

@@ -19,6 +19,8 @@ struct table {
 
 /* Leaves the table empty, and ready for the same types. */
 void table_deinit(struct table *table);
+/* The same, but its items are now the caller's to free. */
+void *table_release_items(struct table *table);
 /* Finds @key, or adds an item that is zero after its key. Adding moves the items. */
 MUST_CHECK struct error *table_intern(struct table *table, const void *key, uint32_t *number);
 uint32_t table_find(const struct table *table, const void *key);

@@ -132,7 +132,7 @@ static struct error *add_cpu_time(struct capture *capture)
 	bool are_all_clocks = true;
 
 	vector_for_each(event, &recording->events)
-		are_all_clocks &= is_clock(event->attr.type, event->attr.config);
+		are_all_clocks &= event->unit == UNIT_CPU_NANOSECONDS;
 	/* On some of the CPUs, only a software counter tells how long a task could be counted. */
 	if (are_all_clocks &&
 	    !(follows_tasks(capture) && recording->cpus_watched < recording->cpus_online))

@@ -18,7 +18,7 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 	AUTO(output_close) struct output output = OUTPUT_CLOSED;
 	enum export_format format;
 	struct query query;
-	uint64_t samples;
+	AUTO(extract_deinit) struct extract extract = {};
 
 	TRY(workspace_init(&workspace));
 	TRY(refuse_arguments(settings));
@@ -32,10 +32,16 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 	signal(SIGXFSZ, SIG_IGN);
 	TRY(output_open(&output, settings->output,
 			settings->force ? OUTPUT_REPLACE : OUTPUT_REFUSE));
-	TRY(export_samples(&query, &(text_vector){}, format, settings->weight, &output, &samples));
+
+	struct extract_request request = export_request(format, &query, NULL);
+
+	TRY(extract_now(&request, &extract));
+	TRY(export_write(&(struct export){ &extract, format, settings->weight,
+					   .sink = sink_of_output(&output) }));
 	TRY(output_commit(&output));
 	if (!settings->quiet && !output_is_stream(&output))
-		say("exported %s samples to %s", format_count(samples).text, output.path.text);
+		say("exported %s samples to %s", format_count(extract.sample_count).text,
+		    output.path.text);
 	return NULL;
 }
 

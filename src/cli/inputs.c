@@ -53,8 +53,9 @@ static struct error *load(struct session *session)
 	}
 	if (has_shown)
 		fprintf(stderr, "\r%70s\r", "");
-	return error || done ? error
-			     : error_code(EINTR, "loading %s was interrupted", session->path);
+	return error || done
+		       ? error
+		       : error_code(EINTR, "loading %s was interrupted", session_name(session));
 }
 
 static struct error *load_all(struct workspace *workspace, const text_vector *paths,
@@ -96,6 +97,8 @@ struct error *load_inputs(struct workspace *workspace, struct settings *settings
 	struct error *error = load_all(workspace, &settings->inputs, &settings->live.session);
 
 	sigaction(SIGINT, &before, NULL);
+	if (!error && !settings->compares_inputs)
+		error = workspace_line_up(workspace);
 	if (error)
 		say_session_notes(workspace);
 	return error;
@@ -121,7 +124,8 @@ static struct error *find_event(const struct query *query, const char *name,
 			suggestion_consider(&suggestion, known);
 		}
 	}
-	return error_new("%s has no event '%s'%s", query->sessions[0]->path, name, suggestion.hint);
+	return error_new("%s has no event '%s'%s", session_name(query->sessions[0]), name,
+			 suggestion.hint);
 }
 
 struct error *query_of_settings(struct workspace *workspace, struct settings *settings,

@@ -26,7 +26,7 @@ static void say_missed_time(const struct dump *dump)
 	const struct perf_event_attr *attr = &recording->events.items->attr;
 	uint64_t counted = 0;
 
-	if (!recording->counts_tasks || !is_clock(attr->type, attr->config) ||
+	if (!recording->counts_tasks || recording->events.items->unit != UNIT_CPU_NANOSECONDS ||
 	    recording->events.count > 1)
 		return;
 	for (size_t cell = 0; cell < session_counter_cells(session); cell++)
@@ -48,7 +48,7 @@ static struct error *record_until_end(struct monitor *monitor, struct settings *
 {
 	struct monitor_news news = {};
 
-	while (!live_has_ended(monitor->live) && !news.signal) {
+	while (session_is_growing(monitor->live) && !news.signal) {
 		TRY(monitor_turn(monitor, -1, recorder ? spool_awaited_fd(&recorder->spool) : -1,
 				 UINT64_MAX, &news));
 		if (recorder)
@@ -124,8 +124,7 @@ static struct error *record_everything(struct monitor *monitor, struct settings 
 	say_notes(&monitor->live->notes);
 	if (!settings->quiet && !*settings->arguments && !settings->live.duration &&
 	    isatty(STDERR_FILENO))
-		say("recording %s; Ctrl-C ends it",
-		    capture_target_text(live_capture(monitor->live)));
+		say("recording %s; Ctrl-C ends it", session_name(monitor->live));
 	return stream(monitor, settings, &output, status);
 }
 

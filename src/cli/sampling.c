@@ -71,7 +71,6 @@ bool note_saved(struct settings *settings, struct save_result *result)
 				       ? format_sentence("not saved: %s", result->error->message)
 				       : save_result_text(result);
 
-	close_fd(&result->fd);
 	if ((result->error || !settings->quiet) &&
 	    failed(text_vector_add(&settings->notes, text.text, strlen(text.text))))
 		say("%s", text.text);

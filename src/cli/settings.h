@@ -16,6 +16,7 @@ struct settings {
 
 	/* What to read and write. */
 	text_vector inputs;
+	bool compares_inputs; /* so they are not merged */
 	const char *output;
 	bool snapshot, skip_cache, force, quiet;
 	struct trigger trigger;

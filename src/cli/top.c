@@ -37,7 +37,7 @@ static struct error *run_tables(struct monitor *monitor, struct settings *settin
 	TRY(start_sampling(monitor, settings, -1));
 	say_notes(&monitor->live->notes);
 	settings->report.can_wait = false;
-	while (!live_has_ended(monitor->live) && !news.signal) {
+	while (session_is_growing(monitor->live) && !news.signal) {
 		uint64_t end = history_range(&monitor->live->history).to;
 
 		if (end >= due &&

@@ -1,11 +1,10 @@
 /*
- * Turns samples into the rows of a relational database. Whatever a sample refers to is sent once,
- * before the first row that needs it, under the next id of its kind. Ids begin at 1, and 0 means
- * unknown. They live in the exporter, so the model is untouched and exports cannot collide.
+ * Turns an extract into the rows of a relational database. A row comes after those that it refers
+ * to, under the next id of its kind. Ids begin at 1, and 0 means unknown.
  */
 #pragma once
 
-#include "export/selection.h"
+#include "export/export.h"
 
 /* The values of each kind of row, which follow its id. */
 enum db_kind {
@@ -39,5 +38,5 @@ struct db_row {
 
 typedef struct error *db_sink(void *context, const struct db_row *row);
 
-/* Each origin becomes a machine. */
-MUST_CHECK struct error *db_export(struct selection *selection, db_sink *sink, void *context);
+/* The extract must have kept its samples. */
+MUST_CHECK struct error *db_export(struct export *export, db_sink *sink, void *context);

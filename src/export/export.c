@@ -3,14 +3,16 @@
 #include "export/formats.h"
 
 static const struct {
-	const char *name, *suffix;
-	bool holds_every_event;
-	struct error *(*write)(struct selection *selection, struct output *output);
+	const char *name, *suffix, *description;
+	struct error *(*write)(struct export *export);
+	bool holds_every_event, holds_samples;
 } formats[EXPORT_FORMATS] = {
-	[EXPORT_SVG] = { "svg", ".svg", false, export_svg },
-	[EXPORT_FOLDED] = { "folded", ".folded", false, export_folded },
-	[EXPORT_PPROF] = { "pprof", ".pb.gz", true, export_pprof },
-	[EXPORT_SQLITE] = { "sqlite", ".db", true, export_sqlite },
+	[EXPORT_SVG] = { "svg", ".svg", "a flame graph for a browser", export_svg, false, false },
+	[EXPORT_FOLDED] = { "folded", ".folded", "stacks as text", export_folded, false, false },
+	[EXPORT_PPROF] = { "pprof", ".pb.gz", "for pprof, Parca and Pyroscope", export_pprof, true,
+			   false },
+	[EXPORT_SQLITE] = { "sqlite", ".db", "a database with perf's tables", export_sqlite, true,
+			    true },
 };
 
 const char *export_format_name(enum export_format format)
@@ -21,6 +23,11 @@ const char *export_format_name(enum export_format format)
 const char *export_format_suffix(enum export_format format)
 {
 	return formats[format].suffix;
+}
+
+const char *export_format_description(enum export_format format)
+{
+	return formats[format].description;
 }
 
 struct error *export_format_parse(const char *name, enum export_format *format)
@@ -34,20 +41,14 @@ struct error *export_format_parse(const char *name, enum export_format *format)
 	return error_usage("unknown format '%s'; choose sqlite, pprof, folded or svg", name);
 }
 
-struct error *export_samples(const struct query *query, const text_vector *branch,
-			     enum export_format format, enum export_weight weight,
-			     struct output *output, uint64_t *samples)
+struct extract_request export_request(enum export_format format, const struct query *query,
+				      const text_vector *branch)
 {
-	AUTO(selection_deinit) struct selection selection = {};
+	return (struct extract_request){ *query, branch, formats[format].holds_every_event,
+					 formats[format].holds_samples };
+}
 
-	TRY(selection_init(&selection, query, branch, formats[format].holds_every_event));
-
-	const struct event *event = selection.events.count ? selection.events.items->event : NULL;
-
-	selection.weighs_periods =
-		weight == WEIGHT_PERIOD || (weight == WEIGHT_DEFAULT && event &&
-					    !is_clock(event->attr.type, event->attr.config));
-	TRY(formats[format].write(&selection, output));
-	*samples = selection.samples;
-	return NULL;
+struct error *export_write(struct export *export)
+{
+	return formats[export->format].write(export);
 }

@@ -1,16 +1,6 @@
 #include "export/flames.h"
 
-struct builder {
-	struct table *flames;
-	struct map known;   /* by the comm's flame and a stack of the present origin */
-	u32_vector missing; /* stacks on the way to a known one */
-};
-
-static void builder_deinit(struct builder *builder)
-{
-	map_deinit(&builder->known);
-	vector_free(&builder->missing);
-}
+#include "export/formats.h"
 
 /* Moves @flame to its child of that name. */
 static struct error *descend(struct table *flames, const struct string *name, uint32_t *flame)
@@ -18,41 +8,32 @@ static struct error *descend(struct table *flames, const struct string *name, ui
 	return table_intern(flames, &(struct flame_key){ name, *flame }, flame);
 }
 
-static struct error *descend_to_site(struct table *flames, const struct origin *origin,
-				     const struct site *site, uint32_t *flame)
+static struct error *descend_to_function(void *flames, const struct extract_location *location,
+					 const struct extract_function *function, uint64_t *node)
 {
-	const struct site *outer = origin_outer_site(origin, site);
+	uint32_t flame = *node;
 
-	if (outer)
-		TRY(descend_to_site(flames, origin, outer, flame));
-	TRY(descend(flames, site->symbol, flame));
-	flame_at(flames, *flame)->is_kernel = frame_is_kernel(site->frame);
+	TRY(descend(flames, function->name, &flame));
+	flame_at(flames, flame)->is_kernel = location->is_kernel;
+	*node = flame;
 	return NULL;
 }
 
-static struct error *add_sample(void *context, const struct selected *selected)
+static struct error *add_total(struct table *flames, struct stack_iterator *stacks,
+			       const struct extract_total *total)
 {
-	struct builder *builder = context;
-	const struct origin *origin = selected->origin;
-	uint32_t stack = selected->sample->stack, comm = 0, flame = 0;
+	uint32_t comm = 0;
+	uint64_t node;
 
-	TRY(descend(builder->flames, selected->comm->name, &comm));
-	for (; stack && !(flame = map_get(&builder->known, pair_key(comm, stack)));
-	     stack = origin_stack(origin, stack).caller)
-		TRY(vector_push(&builder->missing, stack));
-	flame = flame ?: comm;
-	while (builder->missing.count) {
-		stack = builder->missing.items[--builder->missing.count];
-		TRY(descend_to_site(builder->flames, origin, origin_leaf(origin, stack), &flame));
-		TRY(map_set(&builder->known, pair_key(comm, stack), flame));
-	}
+	TRY(descend(flames, stacks->extract->comms.items[total->key.comm].name, &comm));
+	TRY(stack_iterator_descend(stacks, comm, total->key.stack, &node));
 
-	struct flame *leaf = flame_at(builder->flames, flame);
+	struct flame_node *leaf = flame_at(flames, node);
 
-	leaf->own_samples++;
-	leaf->own_period = saturating_add(leaf->own_period, selected->period);
-	leaf->samples++;
-	leaf->period = saturating_add(leaf->period, selected->period);
+	leaf->own_samples += total->samples;
+	leaf->own_period = saturating_add(leaf->own_period, total->period);
+	leaf->samples = leaf->own_samples;
+	leaf->period = leaf->own_period;
 	return NULL;
 }
 
@@ -60,8 +41,8 @@ static struct error *add_sample(void *context, const struct selected *selected)
 static void sum_up(struct table *flames)
 {
 	for (uint32_t i = flames->count - 1; i; i--) {
-		struct flame *flame = flame_at(flames, i);
-		struct flame *parent = flame_at(flames, flame->key.parent);
+		struct flame_node *flame = flame_at(flames, i);
+		struct flame_node *parent = flame_at(flames, flame->key.parent);
 
 		parent->samples += flame->samples;
 		parent->period = saturating_add(parent->period, flame->period);
@@ -79,15 +60,15 @@ static int compare_siblings(const void *a, const void *b, void *flames)
 static struct error *arrange(struct table *flames)
 {
 	AUTO_FREE uint32_t *order = calloc(flames->count, sizeof(*order));
-	struct flame *previous = NULL;
+	struct flame_node *previous = NULL;
 
 	TRY_ALLOC(order);
 	for (uint32_t i = 0; i < flames->count; i++)
 		order[i] = i;
 	qsort_r(order + 1, flames->count - 1, sizeof(*order), compare_siblings, flames);
 	for (uint32_t i = 1; i < flames->count; i++) {
-		struct flame *flame = flame_at(flames, order[i]);
-		struct flame *parent = flame_at(flames, flame->key.parent);
+		struct flame_node *flame = flame_at(flames, order[i]);
+		struct flame_node *parent = flame_at(flames, flame->key.parent);
 
 		flame->depth = parent->depth + 1;
 		if (previous && previous->key.parent == flame->key.parent) {
@@ -102,15 +83,17 @@ static struct error *arrange(struct table *flames)
 	return NULL;
 }
 
-struct error *flames_build(struct table *flames, struct selection *selection)
+struct error *flames_build(struct table *flames, struct export *export)
 {
+	const struct extract *extract = export->extract;
+	AUTO(stack_iterator_deinit)
+	struct stack_iterator stacks = { extract, descend_to_function, .context = flames };
 	uint32_t root = 0;
 
 	TRY(descend(flames, NULL, &root));
-	vector_for_each(origin, &selection->origins) {
-		AUTO(builder_deinit) struct builder builder = { .flames = flames };
-
-		TRY(selection_visit(selection, origin, add_sample, &builder));
+	for (size_t i = 0; i < extract->totals.count; i++) {
+		TRY(add_total(flames, &stacks, &extract->totals.items[i]));
+		export_report_progress(export, i, extract->totals.count);
 	}
 	sum_up(flames);
 	return arrange(flames);
@@ -118,7 +101,7 @@ struct error *flames_build(struct table *flames, struct selection *selection)
 
 uint32_t flame_after(const struct table *flames, uint32_t number)
 {
-	const struct flame *flame = flame_at(flames, number);
+	const struct flame_node *flame = flame_at(flames, number);
 
 	if (flame->first_child)
 		return flame->first_child;

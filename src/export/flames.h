@@ -1,7 +1,8 @@
 /* Stacks merged by name into one tree: the root, below it the comms, below them the functions. */
 #pragma once
 
-#include "export/selection.h"
+#include "base/table.h"
+#include "export/export.h"
 
 struct flame_key {
 	const struct string *name; /* NULL in the root */
@@ -9,7 +10,7 @@ struct flame_key {
 };
 
 /* Number 0 is the root, so as a link it means "none". */
-struct flame {
+struct flame_node {
 	struct flame_key key;
 	uint32_t first_child, next_sibling; /* in alphabetical order */
 	uint32_t depth;
@@ -19,12 +20,12 @@ struct flame {
 	uint64_t period_before;	  /* of all that is to the left of it */
 };
 
-#define NO_FLAMES TABLE_OF(struct flame, struct flame_key)
+#define NO_FLAMES TABLE_OF(struct flame_node, struct flame_key)
 
-/* Start with NO_FLAMES. The names belong to the selection. */
-MUST_CHECK struct error *flames_build(struct table *flames, struct selection *selection);
+/* Start with NO_FLAMES. The names belong to the extract. */
+MUST_CHECK struct error *flames_build(struct table *flames, struct export *export);
 
-static inline struct flame *flame_at(const struct table *flames, uint32_t number)
+static inline struct flame_node *flame_at(const struct table *flames, uint32_t number)
 {
 	return table_at(flames, number);
 }

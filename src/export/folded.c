@@ -5,15 +5,22 @@
 #include "export/flames.h"
 #include "export/formats.h"
 
-struct error *export_folded(struct selection *selection, struct output *output)
+static bool weighs_periods(const struct export *export)
+{
+	if (export->weight != WEIGHT_DEFAULT)
+		return export->weight == WEIGHT_PERIOD;
+	return export->extract->events.items->unit != UNIT_CPU_NANOSECONDS;
+}
+
+struct error *export_folded(struct export *export)
 {
 	AUTO(table_deinit) struct table flames = NO_FLAMES;
 	AUTO_BUFFER struct buffer stack = {}, text = {};
 	AUTO_VECTOR VECTOR(size_t) starts = {}; /* in @stack, of each of its frames */
 
-	TRY(flames_build(&flames, selection));
+	TRY(flames_build(&flames, export));
 	for (uint32_t number = 0; (number = flame_after(&flames, number));) {
-		const struct flame *flame = flame_at(&flames, number);
+		const struct flame_node *flame = flame_at(&flames, number);
 
 		while (starts.count >= flame->depth)
 			stack.size = starts.items[--starts.count];
@@ -25,10 +32,10 @@ struct error *export_folded(struct selection *selection, struct output *output)
 			continue;
 		buffer_add(&text, stack.data, stack.size);
 		buffer_printf(&text, " %" PRIu64 "\n",
-			      selection->weighs_periods ? flame->own_period : flame->own_samples);
+			      weighs_periods(export) ? flame->own_period : flame->own_samples);
 		if (text.size >= EXPORT_CHUNK_SIZE)
-			TRY(export_flush(output, &text));
+			TRY(sink_flush(&export->sink, &text));
 	}
 	TRY(buffer_check(&stack));
-	return export_flush(output, &text);
+	return sink_flush(&export->sink, &text);
 }

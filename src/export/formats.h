@@ -1,18 +1,20 @@
-/* The writers behind export_samples(). */
+/* The writers behind export_write(). Each may run on any thread. */
 #pragma once
 
-#include "base/output.h"
-#include "export/selection.h"
+#include "export/export.h"
 
 /* How much a writer gathers before it writes. */
 #define EXPORT_CHUNK_SIZE (256 * KIB)
 
-MUST_CHECK struct error *export_svg(struct selection *selection, struct output *output);
-MUST_CHECK struct error *export_folded(struct selection *selection, struct output *output);
-MUST_CHECK struct error *export_pprof(struct selection *selection, struct output *output);
-MUST_CHECK struct error *export_sqlite(struct selection *selection, struct output *output);
+MUST_CHECK struct error *export_svg(struct export *export);
+MUST_CHECK struct error *export_folded(struct export *export);
+MUST_CHECK struct error *export_pprof(struct export *export);
+MUST_CHECK struct error *export_sqlite(struct export *export);
 
-static inline MUST_CHECK struct error *export_flush(struct output *output, struct buffer *bytes)
+/* Says that @done of @count things have been dealt with. Cheap enough to call for each. */
+static inline void export_report_progress(struct export *export, size_t done, size_t count)
 {
-	return write_buffer(output->fd, output->path.text, bytes);
+	if (done % 4096 == 0)
+		atomic_store_explicit(&export->percent_done, (unsigned)percent(done, count),
+				      memory_order_relaxed);
 }

@@ -8,17 +8,17 @@
 #define MEMORY_LEVEL 8
 
 struct gzip {
-	struct output *output;
+	const struct sink *sink;
 	z_stream stream;
 	uint8_t packed[64 * KIB];
 };
 
-struct error *gzip_new(struct output *output, struct gzip **result)
+struct error *gzip_new(const struct sink *sink, struct gzip **result)
 {
 	AUTO_FREE struct gzip *gzip = calloc(1, sizeof(*gzip));
 
 	TRY_ALLOC(gzip);
-	gzip->output = output;
+	gzip->sink = sink;
 	if (deflateInit2(&gzip->stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_HEADER,
 			 MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
 		return error_no_memory();
@@ -44,8 +44,7 @@ struct error *gzip_write(struct gzip *gzip, struct buffer *bytes, bool is_last)
 		stream->next_out = gzip->packed;
 		stream->avail_out = sizeof(gzip->packed);
 		deflate(stream, is_last ? Z_FINISH : Z_NO_FLUSH);
-		TRY(write_all(gzip->output->fd, gzip->output->path.text, gzip->packed,
-			      sizeof(gzip->packed) - stream->avail_out));
+		TRY(sink_write(gzip->sink, gzip->packed, sizeof(gzip->packed) - stream->avail_out));
 	} while (!stream->avail_out);
 	return NULL;
 }
@@ -57,9 +56,9 @@ static struct error *unavailable(void)
 	return error_new("this ptop was built without zlib; install zlib1g-dev and rebuild");
 }
 
-struct error *gzip_new(struct output *output, struct gzip **gzip)
+struct error *gzip_new(const struct sink *sink, struct gzip **gzip)
 {
-	(void)output, (void)gzip;
+	(void)sink, (void)gzip;
 	return unavailable();
 }
 

@@ -1,12 +1,12 @@
-/* Compresses a stream of bytes into an output. */
+/* Compresses a stream of bytes into a sink. */
 #pragma once
 
-#include "base/output.h"
+#include "base/sink.h"
 
 struct gzip;
 
 /* Fails if ptop was built without zlib. */
-MUST_CHECK struct error *gzip_new(struct output *output, struct gzip **gzip);
+MUST_CHECK struct error *gzip_new(const struct sink *sink, struct gzip **gzip);
 /* Accepts NULL. */
 void gzip_free(struct gzip *gzip);
 /* Consumes @bytes. The call that @is_last ends the stream. */

@@ -1,6 +1,6 @@
 /*
- * pprof's profile.proto. Its fields may come in any order, so strings, mappings, functions and
- * locations are each written on first use. Every event has two values: samples, and their periods.
+ * pprof's profile.proto. Its fields may come in any order, so strings, mappings and functions
+ * are each written on first use. Every event has two values: samples, and their periods.
  */
 #include "base/text.h"
 #include "export/formats.h"
@@ -36,27 +36,14 @@ enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
 enum { LINE_FUNCTION = 1 };
 enum { FUNCTION_ID = 1, FUNCTION_NAME };
 
-/* Samples that pprof could not tell apart. */
-struct bundle_key {
-	const struct comm *comm;
-	uint32_t stack, event;
-};
-
-struct bundle {
-	struct bundle_key key;
-	uint64_t samples, period;
-};
-
 /* A failed allocation anywhere marks @out as failed, which is checked when it is written. */
 struct writer {
-	struct selection *selection;
+	const struct extract *extract;
 	struct gzip *gzip;
 	struct buffer out, message, part;
 	struct buffer escaped;
-	struct map strings, mappings, functions, locations; /* ids, by the address of the thing */
+	struct map strings, mappings, functions; /* ids, by the address of the thing */
 	uint64_t string_count;
-	struct table bundles;		      /* of one origin */
-	uint64_t first_samples, first_period; /* of the first event */
 };
 
 static void writer_deinit(struct writer *writer)
@@ -69,8 +56,6 @@ static void writer_deinit(struct writer *writer)
 	map_deinit(&writer->strings);
 	map_deinit(&writer->mappings);
 	map_deinit(&writer->functions);
-	map_deinit(&writer->locations);
-	table_deinit(&writer->bundles);
 }
 
 static void put_number(struct buffer *out, unsigned field, uint64_t value)
@@ -118,27 +103,27 @@ static uint64_t string_id(struct writer *writer, const char *text)
 	return id;
 }
 
-static uint64_t mapping_id(struct writer *writer, const struct mapping *mapping)
+static uint64_t mapping_id(struct writer *writer, uint32_t position)
 {
+	if (position == NO_POSITION)
+		return 0;
+
 	AUTO_BUFFER struct buffer message = {};
-	uint64_t id = 0;
+	const struct extract_mapping *mapping = &writer->extract->mappings.items[position];
+	const struct extract_object *object = &writer->extract->objects.items[mapping->object];
+	uint64_t id;
 
-	if (!mapping || !is_new(writer, &writer->mappings, mapping, &id))
+	if (!is_new(writer, &writer->mappings, mapping, &id))
 		return id;
-
-	const struct binary *binary = mapping->binary;
-	const struct binary_identity *identity = &binary->identity;
-
 	put_number(&message, MAPPING_ID, id);
 	put_number(&message, MAPPING_START, mapping->start);
 	put_number(&message, MAPPING_END, mapping->end);
 	put_number(&message, MAPPING_OFFSET, mapping->offset);
 	put_number(&message, MAPPING_PATH,
-		   string_id(writer,
-			     identity->kind == BINARY_FILE ? identity->path : binary->name->text));
-	if (identity->build_id.size)
+		   string_id(writer, object->is_file ? object->path->text : object->name->text));
+	if (object->build_id.size)
 		put_number(&message, MAPPING_BUILD_ID,
-			   add_string(writer, build_id_format(&identity->build_id).text));
+			   add_string(writer, build_id_format(&object->build_id).text));
 	/* Or pprof would look for names again, in whatever has the path on the reader's machine. */
 	put_number(&message, MAPPING_HAS_FUNCTIONS, true);
 	put_bytes(&writer->out, PROFILE_MAPPING, &message);
@@ -158,26 +143,21 @@ static uint64_t function_id(struct writer *writer, const struct string *name)
 	return id;
 }
 
-static uint64_t location_id(struct writer *writer, const struct origin *origin,
-			    const struct site *site)
+/* Its id is its position + 1. */
+static void put_location(struct writer *writer, uint32_t position)
 {
-	const struct frame_key *frame = site->frame;
-	uint64_t id;
+	const struct extract_location *location = &writer->extract->locations.items[position];
+	const struct extract_function *functions =
+		&writer->extract->functions.items[location->first_function];
 
-	if (!is_new(writer, &writer->locations, frame, &id))
-		return id;
-
-	AUTO_BUFFER struct buffer message = {}, line = {};
-
-	put_number(&message, LOCATION_ID, id);
-	put_number(&message, LOCATION_MAPPING, mapping_id(writer, frame->mapping));
-	put_number(&message, LOCATION_ADDRESS, frame->address - (frame->kind == FRAME_RETURN));
-	for (; site; site = origin_outer_site(origin, site)) {
-		put_number(&line, LINE_FUNCTION, function_id(writer, site->symbol));
-		put_bytes(&message, LOCATION_LINE, &line);
+	put_number(&writer->message, LOCATION_ID, position + 1);
+	put_number(&writer->message, LOCATION_MAPPING, mapping_id(writer, location->mapping));
+	put_number(&writer->message, LOCATION_ADDRESS, location->address - location->is_return);
+	for (uint32_t i = location->function_count; i--;) {
+		put_number(&writer->part, LINE_FUNCTION, function_id(writer, functions[i].name));
+		put_bytes(&writer->message, LOCATION_LINE, &writer->part);
 	}
-	put_bytes(&writer->out, PROFILE_LOCATION, &message);
-	return id;
+	put_bytes(&writer->out, PROFILE_LOCATION, &writer->message);
 }
 
 static void put_label(struct writer *writer, const char *key, unsigned field, uint64_t value)
@@ -187,87 +167,73 @@ static void put_label(struct writer *writer, const char *key, unsigned field, ui
 	put_bytes(&writer->message, SAMPLE_LABEL, &writer->part);
 }
 
-static void put_labels(struct writer *writer, const struct session *session,
-		       const struct comm *comm)
+static void put_labels(struct writer *writer, const struct extract_comm *comm)
 {
+	const struct extract_thread *thread = &writer->extract->threads.items[comm->thread];
+	const struct extract_host *host = &writer->extract->hosts.items[thread->host];
+
 	put_label(writer, "comm", LABEL_TEXT, string_id(writer, comm->name->text));
-	put_label(writer, "pid", LABEL_NUMBER, comm->thread->process->pid);
-	put_label(writer, "tid", LABEL_NUMBER, comm->thread->tid);
-	if (writer->selection->origins.count > 1) {
-		put_label(writer, "host", LABEL_TEXT,
-			  string_id(writer, session->recording.hostname));
-		put_label(writer, "file", LABEL_TEXT, string_id(writer, session->path ?: ""));
+	put_label(writer, "pid", LABEL_NUMBER, thread->pid);
+	put_label(writer, "tid", LABEL_NUMBER, thread->tid);
+	if (writer->extract->hosts.count > 1) {
+		put_label(writer, "host", LABEL_TEXT, string_id(writer, host->hostname->text));
+		put_label(writer, "file", LABEL_TEXT, string_id(writer, host->source->text));
 	}
 }
 
-static void put_bundle(struct writer *writer, const struct origin *origin,
-		       const struct bundle *bundle)
+static void put_total(struct writer *writer, const struct extract_total *total)
 {
-	for (uint32_t stack = bundle->key.stack; stack; stack = origin_stack(origin, stack).caller)
-		buffer_varint(&writer->part,
-			      location_id(writer, origin, origin_leaf(origin, stack)));
+	const struct extract *extract = writer->extract;
+
+	for (uint32_t stack = total->key.stack; stack != EMPTY_STACK;
+	     stack = extract->stacks.items[stack].caller)
+		buffer_varint(&writer->part, extract->stacks.items[stack].location + 1);
 	put_bytes(&writer->message, SAMPLE_LOCATIONS, &writer->part);
-	for (size_t event = 0; event < writer->selection->events.count; event++) {
-		buffer_varint(&writer->part, event == bundle->key.event ? bundle->samples : 0);
+	for (size_t event = 0; event < extract->events.count; event++) {
+		buffer_varint(&writer->part, event == total->key.event ? total->samples : 0);
 		buffer_varint(&writer->part,
-			      event == bundle->key.event ? MIN(bundle->period, INT64_MAX) : 0);
+			      event == total->key.event ? MIN(total->period, INT64_MAX) : 0);
 	}
 	put_bytes(&writer->message, SAMPLE_VALUES, &writer->part);
-	put_labels(writer, origin->session, bundle->key.comm);
+	put_labels(writer, &extract->comms.items[total->key.comm]);
 	put_bytes(&writer->out, PROFILE_SAMPLE, &writer->message);
 }
 
-static struct error *add_to_bundle(void *context, const struct selected *selected)
-{
-	struct writer *writer = context;
-	struct bundle_key key = { selected->comm, selected->sample->stack, selected->event };
-	uint32_t number;
-
-	TRY(table_intern(&writer->bundles, &key, &number));
-
-	struct bundle *bundle = table_at(&writer->bundles, number);
-
-	bundle->samples++;
-	bundle->period = saturating_add(bundle->period, selected->period);
-	if (!selected->event) {
-		writer->first_samples++;
-		writer->first_period = saturating_add(writer->first_period, selected->period);
-	}
-	return NULL;
-}
-
 /* pprof takes the first mapping for the program's, so begin with that of the hottest program. */
-static void put_main_mapping(struct writer *writer, const struct origin *origin)
+static void put_main_mapping(struct writer *writer)
 {
-	const struct mapping *hottest = NULL;
+	const struct extract *extract = writer->extract;
+	uint32_t hottest = NO_POSITION;
 	uint64_t most = 0;
 
-	for (uint32_t i = 0; i < writer->bundles.count; i++) {
-		const struct bundle *bundle = table_at(&writer->bundles, i);
-		const struct site *leaf = origin_leaf(origin, bundle->key.stack);
-		const struct mapping *mapping = leaf->frame->mapping;
+	vector_for_each(total, &extract->totals) {
+		uint32_t mapping = extract_leaf(extract, total->key.stack)->mapping;
 
-		if (bundle->samples > most && mapping &&
-		    mapping->binary->identity.kind == BINARY_FILE &&
-		    !strstr(leaf->dso->text, ".so")) {
+		if (total->samples <= most || mapping == NO_POSITION)
+			continue;
+
+		const struct extract_object *object =
+			&extract->objects.items[extract->mappings.items[mapping].object];
+
+		if (object->is_file && !strstr(object->name->text, ".so")) {
 			hottest = mapping;
-			most = bundle->samples;
+			most = total->samples;
 		}
 	}
 	mapping_id(writer, hottest);
 }
 
-static struct error *write_origin(struct writer *writer, const struct origin *origin)
+static uint64_t mean_period_of_first_event(const struct extract *extract)
 {
-	table_deinit(&writer->bundles);
-	TRY(selection_visit(writer->selection, origin, add_to_bundle, writer));
-	put_main_mapping(writer, origin);
-	for (uint32_t i = 0; i < writer->bundles.count; i++) {
-		put_bundle(writer, origin, table_at(&writer->bundles, i));
-		if (writer->out.size >= EXPORT_CHUNK_SIZE)
-			TRY(gzip_write(writer->gzip, &writer->out, false));
+	uint64_t samples = 0, period = 0;
+
+	vector_for_each(total, &extract->totals) {
+		if (!total->key.event) {
+			samples += total->samples;
+			period = saturating_add(period, total->period);
+		}
 	}
-	return NULL;
+	return period / (samples ?: 1);
 }
 
 static void put_value_type(struct writer *writer, unsigned field, uint64_t name, const char *unit)
@@ -278,52 +244,61 @@ static void put_value_type(struct writer *writer, unsigned field, uint64_t name,
 }
 
 /* The first event has the names that stores expect of a CPU profile: "samples", and "cpu". */
-static void put_event(struct writer *writer, const struct event *event, bool is_first)
+static void put_event(struct writer *writer, const struct extract_event *event, bool is_first)
 {
-	bool is_time = is_clock(event->attr.type, event->attr.config);
+	bool is_time = event->unit == UNIT_CPU_NANOSECONDS;
 	const char *unit = is_time ? "nanoseconds" : "count";
-	uint64_t name = string_id(writer, is_first && is_time ? "cpu" : event->name);
+	uint64_t name = string_id(writer, is_first && is_time ? "cpu" : event->name->text);
 
-	put_value_type(writer, PROFILE_SAMPLE_TYPE,
-		       add_string(writer, is_first ? "samples"
-						   : path_format("%s_samples", event->name).text),
-		       "count");
+	put_value_type(
+		writer, PROFILE_SAMPLE_TYPE,
+		add_string(writer, is_first ? "samples"
+					    : path_format("%s_samples", event->name->text).text),
+		"count");
 	put_value_type(writer, PROFILE_SAMPLE_TYPE, name, unit);
 	if (!is_first)
 		return;
 	put_value_type(writer, PROFILE_PERIOD_TYPE, name, unit);
 	put_number(&writer->out, PROFILE_PERIOD,
-		   MIN(writer->first_period / (writer->first_samples ?: 1), INT64_MAX));
+		   MIN(mean_period_of_first_event(writer->extract), INT64_MAX));
 	put_number(&writer->out, PROFILE_DEFAULT_SAMPLE_TYPE, name);
 }
 
 static void put_summary(struct writer *writer)
 {
-	const struct query *query = &writer->selection->query;
-	const event_choices *events = &writer->selection->events;
-	const struct session *first = query->sessions[0];
-	struct time_range range = time_range_overlap(
-		query->range, sessions_range(query->sessions, query->session_count));
+	const struct extract *extract = writer->extract;
 
-	vector_for_each(choice, events)
-		put_event(writer, choice->event, choice == events->items);
-	if (!events->count)
+	vector_for_each(event, &extract->events)
+		put_event(writer, event, event == extract->events.items);
+	if (!extract->events.count)
 		put_value_type(writer, PROFILE_SAMPLE_TYPE, string_id(writer, "samples"), "count");
-	put_number(&writer->out, PROFILE_TIME,
-		   recording_wall_time(&first->recording, first->history.origin + range.from));
-	put_number(&writer->out, PROFILE_DURATION, time_range_length(range));
+	put_number(&writer->out, PROFILE_TIME, extract->wall_time);
+	put_number(&writer->out, PROFILE_DURATION, extract->duration);
 }
 
-struct error *export_pprof(struct selection *selection, struct output *output)
+static struct error *write_if_full(struct writer *writer)
 {
-	AUTO(writer_deinit)
-	struct writer writer = { .selection = selection,
-				 .bundles = TABLE_OF(struct bundle, struct bundle_key) };
+	return writer->out.size >= EXPORT_CHUNK_SIZE ? gzip_write(writer->gzip, &writer->out, false)
+						     : NULL;
+}
 
-	TRY(gzip_new(output, &writer.gzip));
+struct error *export_pprof(struct export *export)
+{
+	const struct extract *extract = export->extract;
+	AUTO(writer_deinit) struct writer writer = { .extract = extract };
+
+	TRY(gzip_new(&export->sink, &writer.gzip));
 	add_string(&writer, ""); /* the format wants it first */
-	vector_for_each(origin, &selection->origins)
-		TRY(write_origin(&writer, origin));
+	put_main_mapping(&writer);
+	for (uint32_t i = 0; i < extract->locations.count; i++) {
+		put_location(&writer, i);
+		TRY(write_if_full(&writer));
+	}
+	for (size_t i = 0; i < extract->totals.count; i++) {
+		put_total(&writer, &extract->totals.items[i]);
+		TRY(write_if_full(&writer));
+		export_report_progress(export, i, extract->totals.count);
+	}
 	put_summary(&writer);
 	return gzip_write(writer.gzip, &writer.out, true);
 }

@@ -163,8 +163,8 @@ static struct path caption_of(const struct query *query)
 
 	if (query->session_count > 1)
 		return path_format("%zu files", query->session_count);
-	if (first->path)
-		return path_format("%s", first->path);
+	if (!session_is_live(first))
+		return path_format("%s", session_name(first));
 	return path_format(
 		"%s", format_wall_time(recording_wall_time(&first->recording, end), "%T").text);
 }

@@ -79,9 +79,9 @@ static struct error *compare(struct comparison *comparison, struct event_choice 
 	TRY(diff_init(&diff, &before, &after, RANK_BY_SHIFT));
 	if (sheet == &table) {
 		buffer_fill(comparison->out, '\n', comparison->out->size > 0);
-		report_summary(&before, path_format("before, %s", sessions[0]->path).text,
+		report_summary(&before, path_format("before, %s", session_name(sessions[0])).text,
 			       comparison->out);
-		report_summary(&after, path_format("after, %s", sessions[1]->path).text,
+		report_summary(&after, path_format("after, %s", session_name(sessions[1])).text,
 			       comparison->out);
 		add_columns(sheet, options);
 	}
@@ -125,7 +125,7 @@ struct error *report_diff(const struct query *query, const struct report_options
 	for (size_t side = 0; side < 2 && !compared && !error; side++)
 		if (!firsts[side].event)
 			error = error_new("%s has no samples to compare",
-					  query->sessions[side]->path);
+					  session_name(query->sessions[side]));
 	if (!compared && !error)
 		error = compare(&comparison, firsts[0], firsts[1]);
 	error = error ?: sheet_finish(&comparison.shared, out);

@@ -121,7 +121,7 @@ static double share(const struct drawing *drawing, uint64_t period)
 	return percent(period, flame_at(&drawing->flames, 0)->period) / 100;
 }
 
-static double size_of(const struct drawing *drawing, const struct flame *flame)
+static double size_of(const struct drawing *drawing, const struct flame_node *flame)
 {
 	return flame->depth ? share(drawing, flame->period) : 1;
 }
@@ -132,7 +132,7 @@ static uint32_t page_height(const struct drawing *drawing)
 }
 
 /* Warm for user code, blue for the kernel, grey for the rest. The name picks the shade. */
-static void put_colour(struct buffer *out, const struct flame *flame)
+static void put_colour(struct buffer *out, const struct flame_node *flame)
 {
 	uint64_t hash = string_hash(flame->key.name);
 	unsigned first = (hash >> 8) % 64, second = (hash >> 24) % 32;
@@ -162,7 +162,7 @@ static void put_label(struct drawing *drawing, const char *name, double width)
 	text_escape(&drawing->out, buffer_text(plain), TEXT_XML);
 }
 
-static void put_flame(struct drawing *drawing, const struct flame *flame)
+static void put_flame(struct drawing *drawing, const struct flame_node *flame)
 {
 	const char *name = flame->depth ? flame->key.name->text : "all";
 	double from = share(drawing, flame->period_before), size = size_of(drawing, flame);
@@ -184,25 +184,22 @@ static void put_flame(struct drawing *drawing, const struct flame *flame)
 	buffer_puts(out, "</text></g>\n");
 }
 
-static void put_heading(struct buffer *out, const struct selection *selection)
+static void put_heading(struct buffer *out, const struct extract *extract)
 {
-	const struct query *query = &selection->query;
-	const char *path = query->sessions[0]->path;
-
-	buffer_printf(out, "%s samples", format_count(selection->samples).text);
-	if (selection->events.count) {
+	buffer_printf(out, "%s samples", format_count(extract->sample_count).text);
+	if (extract->events.count) {
 		buffer_puts(out, " of ");
-		text_escape(out, selection->events.items->event->name, TEXT_XML);
+		text_escape(out, extract->events.items->name->text, TEXT_XML);
 	}
-	if (query->session_count > 1) {
-		buffer_printf(out, " in %zu files", query->session_count);
-	} else if (path) {
+	if (extract->hosts.count > 1) {
+		buffer_printf(out, " in %zu files", extract->hosts.count);
+	} else if (extract->hosts.items->source->length) {
 		buffer_puts(out, " in ");
-		text_escape(out, base_name(path), TEXT_XML);
+		text_escape(out, base_name(extract->hosts.items->source->text), TEXT_XML);
 	}
 }
 
-static void put_frame(struct drawing *drawing, const struct selection *selection)
+static void put_frame(struct drawing *drawing, const struct extract *extract)
 {
 	uint32_t height = page_height(drawing);
 	struct buffer *out = &drawing->out;
@@ -214,7 +211,7 @@ static void put_frame(struct drawing *drawing, const struct selection *selection
 		      "<rect width=\"100%%\" height=\"100%%\" fill=\"#fcfcfa\"/>\n"
 		      "<text id=\"heading\" x=\"50%%\" y=\"24\" text-anchor=\"middle\">",
 		      PAGE_WIDTH, height, PAGE_WIDTH, height, style);
-	put_heading(out, selection);
+	put_heading(out, extract);
 	buffer_printf(
 		out,
 		"</text>\n"
@@ -230,25 +227,25 @@ static void put_frame(struct drawing *drawing, const struct selection *selection
 		      MARGIN, GRAPH_WIDTH, PADDING, LETTER_WIDTH, MIN_LETTERS);
 }
 
-struct error *export_svg(struct selection *selection, struct output *output)
+struct error *export_svg(struct export *export)
 {
 	AUTO(drawing_deinit) struct drawing drawing = { .flames = NO_FLAMES };
 	uint32_t number = 0;
 
-	TRY(flames_build(&drawing.flames, selection));
+	TRY(flames_build(&drawing.flames, export));
 	for (uint32_t i = 0; i < drawing.flames.count; i++)
 		if (size_of(&drawing, flame_at(&drawing.flames, i)) >= MIN_SHARE)
 			drawing.depth = MAX(drawing.depth, flame_at(&drawing.flames, i)->depth);
-	put_frame(&drawing, selection);
+	put_frame(&drawing, export->extract);
 	do {
-		const struct flame *flame = flame_at(&drawing.flames, number);
+		const struct flame_node *flame = flame_at(&drawing.flames, number);
 
 		if (size_of(&drawing, flame) >= MIN_SHARE)
 			put_flame(&drawing, flame);
 		if (drawing.out.size >= EXPORT_CHUNK_SIZE)
-			TRY(export_flush(output, &drawing.out));
+			TRY(sink_flush(&export->sink, &drawing.out));
 	} while ((number = flame_after(&drawing.flames, number)));
 	buffer_printf(&drawing.out, "</g>\n%s</svg>\n", script);
 	TRY(buffer_check(&drawing.plain));
-	return export_flush(output, &drawing.out);
+	return sink_flush(&export->sink, &drawing.out);
 }

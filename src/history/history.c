@@ -7,7 +7,7 @@ _Static_assert(sizeof(struct sample) == 16, "the history's reach depends on it")
 
 struct error *history_init(struct history *history)
 {
-	*history = (struct history){};
+	*history = (struct history){ .owner = pthread_self() };
 	TRY(stacks_init(&history->stacks));
 	return pool_init(&history->contexts, sizeof(struct context), sizeof(struct context_key),
 			 1u << CONTEXT_BITS,
@@ -35,6 +35,7 @@ void context_release(struct history *history, uint32_t id)
 {
 	struct context *context = context_entry(history, id);
 
+	assert(context->link.references && context->link.references != POOL_VACANT);
 	if (--context->link.references)
 		return;
 	history->recent_contexts[context->key.comm->serial % RECENT_CONTEXTS] = 0;
@@ -42,8 +43,7 @@ void context_release(struct history *history, uint32_t id)
 	pool_remove(&history->contexts, id);
 }
 
-/* Its samples' references are
-the caller's to release. */
+/* The caller releases what its samples hold. */
 static void free_slice(struct slice *slice)
 {
 	vector_for_each(task_event, &slice->task_events)
@@ -56,6 +56,7 @@ static void free_slice(struct slice *slice)
 
 void history_deinit(struct history *history)
 {
+	assert(!history->pinned_bytes);
 	intake_deinit(&history->intake);
 	vector_for_each(slice, &history->slices)
 		free_slice(*slice);
@@ -128,8 +129,7 @@ static struct error *intern_context(struct history *history, const struct contex
 }
 
 struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
-				 struct context_key *context, const uint32_t *steps, size_t depth,
-				 uint64_t period)
+				 struct context_key *context, struct chain chain, uint64_t period)
 {
 	struct slice *slice = history->slices.count ? *vector_last(&history->slices) : NULL;
 	uint32_t *recent = &history->recent_contexts[context->comm->serial % RECENT_CONTEXTS];
@@ -140,16 +140,22 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 		time = CLAMP(time, slice->start, slice->start + SLICE_LENGTH - 1);
 	}
 	context->period_high = period >> 32;
-	TRY(intake_make_room(&history->intake, &history->stacks, depth));
+	TRY(intake_prepare(&history->intake, &history->stacks, chain, context->comm->thread));
 	if (!*recent || !is_same_context(context_at(history, *recent), context))
 		TRY(intern_context(history, context, recent));
 	TRY(vector_push(
 		&slice->samples,
 		(struct sample){ time - slice->start, MIN(cpu, UNKNOWN_CPU), *recent, 0, period }));
 	context_hold(history, *recent);
-	intake_add(&history->intake, slice, steps, depth);
+	intake_add(&history->intake, slice, chain);
 	history->end = MAX(history->end, time + 1);
 	return NULL;
+}
+
+struct error *history_flush(struct history *history)
+{
+	assert_owner(history->owner);
+	return intake_flush(&history->intake, &history->stacks);
 }
 
 struct error *history_add_task_event(struct history *history, struct task_event task_event)
@@ -201,7 +207,7 @@ static struct error *seal_until(struct history *history, uint64_t time)
 {
 	struct slice *slice;
 
-	TRY(intake_flush(&history->intake, &history->stacks));
+	TRY(history_flush(history));
 	for (uint64_t at = history->sealed_until; history->is_continuous && at < time;
 	     at += SLICE_LENGTH)
 		TRY(history_slice_for(history, at, &slice));
@@ -232,6 +238,30 @@ struct error *history_finish(struct history *history, uint64_t time)
 		history->end = MAX(history->end, (*vector_last(&history->slices))->start + 1);
 	return seal_until(history,
 			  history->origin + ROUND_UP(history->end - history->origin, SLICE_LENGTH));
+}
+
+void history_move_origin(struct history *history, uint64_t origin)
+{
+	assert(!history->is_continuous && origin <= history->origin);
+	history->origin = origin;
+}
+
+void history_drop_duplicates(struct history *history, struct slice *slice,
+			     bool (*is_duplicate)(void *context, const struct sample *sample),
+			     void *context)
+{
+	size_t kept = 0;
+
+	assert(!slice->pins && !history->intake.count);
+	vector_for_each(sample, &slice->samples) {
+		if (!is_duplicate(context, sample)) {
+			slice->samples.items[kept++] = *sample;
+			continue;
+		}
+		stack_release(&history->stacks, sample->stack);
+		context_release(history, sample->context);
+	}
+	slice->samples.count = kept;
 }
 
 struct time_range history_range(const struct history *history)
@@ -292,6 +322,7 @@ struct error *history_pin(struct history *history, struct time_range range, slic
 {
 	slice_vector slices = history_slices_in(history, range);
 
+	assert_owner(history->owner);
 	TRY(vector_reserve(pinned, pinned->count + slices.count));
 	vector_for_each(slice, &slices) {
 		if (!(*slice)->pins++)
@@ -303,9 +334,12 @@ struct error *history_pin(struct history *history, struct time_range range, slic
 
 void history_unpin(struct history *history, slice_vector *pinned)
 {
-	vector_for_each(slice, pinned)
+	assert_owner(history->owner);
+	vector_for_each(slice, pinned) {
+		assert((*slice)->pins);
 		if (!--(*slice)->pins)
 			history->pinned_bytes -= slice_bytes(*slice);
+	}
 	vector_free(pinned);
 }
 
@@ -325,7 +359,7 @@ void history_evict(struct history *history, uint64_t before, bool (*should_evict
 	size_t limit = first_slice_after(history, MIN(before, history->sealed_until)), kept = 0,
 	       seen = 0;
 
-	if (failed(intake_flush(&history->intake, &history->stacks)))
+	if (failed(history_flush(history)))
 		return;
 	for (; seen < limit && should_evict(context); seen++) {
 		struct slice *slice = history->slices.items[seen];

@@ -1,7 +1,13 @@
 /*
- * Every sample, in slices of 100 ms. A sealed slice never changes, and a pinned one is never
- * evicted, so another thread may read pinned slices and all that their samples refer to.
+ * Every sample, in slices of 100 ms.
  *
+ * A slice is open until it is sealed, and queries see only sealed slices. A sample holds its
+ * context and its stack, and through them its task and its binaries; evicting a slice releases
+ * those. A pinned slice is never evicted, and a sealed one changes only in
+ * history_drop_duplicates(). So a worker may read pinned slices and the keys of all that they refer
+ * to. Everything else here is for the thread that made the history.
+ *
+ * A function that fails leaves the history usable, without the thing that was to be added.
  * Ranges are counted from the history's origin; all other times are those of the records.
  */
 #pragma once
@@ -69,6 +75,7 @@ struct slice {
 };
 
 typedef VECTOR(struct slice *) slice_vector;
+typedef VECTOR(struct time_range) range_vector;
 
 struct history {
 	struct stacks stacks;
@@ -77,12 +84,12 @@ struct history {
 	uint32_t recent_contexts[RECENT_CONTEXTS]; /* by comm, which seldom has several; or 0 */
 	slice_vector slices;			   /* by time */
 	bool has_origin;
-	bool is_continuous;		/* all time has a slice, so a missing one was evicted */
-	VECTOR(struct time_range) gaps; /* otherwise, what was evicted before the file was saved */
+	bool is_continuous; /* all time has a slice, so a missing one was evicted */
+	range_vector gaps;  /* otherwise, what the recording says nothing about */
 	uint64_t origin;
-	uint64_t end;
-	/* of the last sample, or of what is sealed */
+	uint64_t end; /* of the last sample, or of what is sealed */
 	uint64_t sealed_until;
+	pthread_t owner;
 	size_t sealed_bytes, pinned_bytes; /* of the slices themselves */
 };
 
@@ -109,13 +116,12 @@ static ALWAYS_INLINE uint64_t sample_period(const struct sample *sample,
 /* Whatever comes too late for its slice is counted at the start of the first open one. */
 MUST_CHECK struct error *history_slice_for(struct history *history, uint64_t time,
 					   struct slice **slice);
-/*
- * Fills in the context's period_high. There is at least one step, the innermost first;
- * the sample has its stack by the time that its slice is sealed.
- */
+/* Fills in the context's period_high. The sample has its stack by the next history_flush(). */
 MUST_CHECK struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
-					    struct context_key *context, const uint32_t *steps,
-					    size_t depth, uint64_t period);
+					    struct context_key *context, struct chain chain,
+					    uint64_t period);
+/* Sealing flushes too. Until then, no frame may be released, as waiting samples hold none. */
+MUST_CHECK struct error *history_flush(struct history *history);
 MUST_CHECK struct error *history_add_task_event(struct history *history,
 						struct task_event task_event);
 MUST_CHECK struct error *history_add_reading(struct history *history, struct time_range interval,
@@ -126,6 +132,14 @@ MUST_CHECK struct error *history_seal(struct history *history, uint64_t time);
 /* Seals everything: nothing more will come, and the recording ended at @time. */
 MUST_CHECK struct error *history_finish(struct history *history, uint64_t time);
 
+/* For a finished history: counts its ranges from @origin, which is no later than its own. */
+void history_move_origin(struct history *history, uint64_t origin);
+/* For a finished history without pins: removes the samples of @slice for which @is_duplicate holds.
+ */
+void history_drop_duplicates(struct history *history, struct slice *slice,
+			     bool (*is_duplicate)(void *context, const struct sample *sample),
+			     void *context);
+
 /* From the oldest slice to the end of what is sealed. */
 struct time_range history_range(const struct history *history);
 /* The sealed slices that overlap @range, as a view into history->slices. */
@@ -134,10 +148,12 @@ slice_vector history_slices_in(const struct history *history, struct time_range 
 uint64_t history_coverage(const struct history *history, struct time_range range);
 size_t history_bytes(const struct history *history);
 
+/* Appends the slices of @range to @pinned. Each pin needs its history_unpin(), which empties that.
+ */
 MUST_CHECK struct error *history_pin(struct history *history, struct time_range range,
 				     slice_vector *pinned);
 void history_unpin(struct history *history, slice_vector *pinned);
-/* Drops unpinned slices that end by @before, oldest first, for as long as @should_evict says so. */
+/* Drops unpinned slices that end by @before, oldest first, while @should_evict says so. */
 void history_evict(struct history *history, uint64_t before, bool (*should_evict)(void *context),
 		   void *context);
 

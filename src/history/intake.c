@@ -146,18 +146,19 @@ struct error *intake_flush(struct intake *intake, struct stacks *stacks)
 	return NULL;
 }
 
-struct error *intake_make_room(struct intake *intake, struct stacks *stacks, size_t depth)
+struct error *intake_prepare(struct intake *intake, struct stacks *stacks, struct chain chain,
+			     const struct thread *thread)
 {
 	if (intake->count == INTAKE_BATCH)
 		TRY(intake_flush(intake, stacks));
-	return vector_reserve(&intake->steps, intake->steps.count + depth);
+	TRY(vector_reserve(&intake->steps, intake->steps.count + chain.count));
+	return stacks_steps_of(stacks, chain, thread, intake->steps.items + intake->steps.count);
 }
 
-void intake_add(struct intake *intake, struct slice *slice, const uint32_t *steps, size_t depth)
+void intake_add(struct intake *intake, struct slice *slice, struct chain chain)
 {
-	memcpy(intake->steps.items + intake->steps.count, steps, depth * sizeof(*steps));
 	intake->arrivals[intake->count++] =
 		(struct arrival){ slice, slice->samples.count - 1,
-				  .first_step = intake->steps.count, .left = depth };
-	intake->steps.count += depth;
+				  .first_step = intake->steps.count, .left = chain.count };
+	intake->steps.count += chain.count;
 }

@@ -28,10 +28,10 @@ struct intake {
 
 void intake_deinit(struct intake *intake);
 
-/* For one more stack of @depth frames. Flushes a batch that is full. */
-MUST_CHECK struct error *intake_make_room(struct intake *intake, struct stacks *stacks,
-					  size_t depth);
-/* For the last sample of @slice. Copies the steps: at least one, innermost first. */
-void intake_add(struct intake *intake, struct slice *slice, const uint32_t *steps, size_t depth);
+/* Takes the chain of the next sample. Flushes a batch that is full. */
+MUST_CHECK struct error *intake_prepare(struct intake *intake, struct stacks *stacks,
+					struct chain chain, const struct thread *thread);
+/* That sample is now the last of @slice. */
+void intake_add(struct intake *intake, struct slice *slice, struct chain chain);
 /* Gives each waiting sample its stack. */
 MUST_CHECK struct error *intake_flush(struct intake *intake, struct stacks *stacks);

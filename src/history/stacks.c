@@ -63,7 +63,7 @@ static struct error *add_frame(struct stacks *stacks, const struct frame_key *ke
 	return NULL;
 }
 
-struct error *stacks_intern_frame(struct stacks *stacks, const struct frame_key *key,
+static struct error *intern_frame(struct stacks *stacks, const struct frame_key *key,
 				  const struct thread *thread, uint32_t *id)
 {
 	uint32_t step = near_step_to(key);
@@ -77,6 +77,23 @@ struct error *stacks_intern_frame(struct stacks *stacks, const struct frame_key 
 		TRY(add_frame(stacks, key, thread, id));
 	if (step)
 		*shortcut = (struct shortcut){ key->mapping, step, *id };
+	return NULL;
+}
+
+struct error *stacks_steps_of(struct stacks *stacks, struct chain chain,
+			      const struct thread *thread, uint32_t *steps)
+{
+	for (size_t i = 0; i < chain.count; i++) {
+		const struct frame_key *frame = &chain.frames[i];
+		bool shares_mapping = i + 1 < chain.count && frame[1].mapping == frame->mapping;
+		uint32_t id;
+
+		steps[i] = shares_mapping ? near_step_to(frame) : 0;
+		if (UNLIKELY(!steps[i])) {
+			TRY(intern_frame(stacks, frame, thread, &id));
+			steps[i] = far_step(id);
+		}
+	}
 	return NULL;
 }
 
@@ -185,7 +202,7 @@ static ALWAYS_INLINE struct error *take_step(struct stacks *stacks, uint32_t ste
 				 .cpumode = (*origin)->cpumode,
 				 .kind = step & STEP_RETURN ? FRAME_RETURN : FRAME_EXACT };
 
-	return stacks_intern_frame(stacks, &key, NULL, frame);
+	return intern_frame(stacks, &key, NULL, frame);
 }
 
 struct error *stacks_intern(struct stacks *stacks, uint32_t *stack, const uint32_t *steps,
@@ -219,6 +236,7 @@ void frame_release(struct stacks *stacks, uint32_t id)
 {
 	struct frame *frame = frame_at(stacks, id);
 
+	assert(frame->link.references && frame->link.references != POOL_VACANT);
 	if (--frame->link.references)
 		return;
 
@@ -233,9 +251,14 @@ void frame_release(struct stacks *stacks, uint32_t id)
 
 void stack_release(struct stacks *stacks, uint32_t id)
 {
-	while (id && !--stack_at(stacks, id)->link.references) {
-		struct stack_key key = TAKE_OR(stack_at(stacks, id)->key, (struct stack_key){});
+	while (id) {
+		struct stack *node = stack_at(stacks, id);
+		struct stack_key key = node->key;
 
+		assert(node->link.references && key.step);
+		if (--node->link.references)
+			return;
+		node->key = (struct stack_key){};
 		if (is_branch(id, key))
 			remove_branch(stacks, id, key);
 		frame_release(stacks, stack_frame(stacks, id));

@@ -28,6 +28,12 @@ struct frame_key {
 	uint16_t kind;	  /* enum frame_kind */
 };
 
+/* The frames of one sample, innermost first. */
+struct chain {
+	const struct frame_key *frames;
+	size_t count;
+};
+
 struct frame {
 	struct pool_link link;
 	struct frame_key key;
@@ -135,9 +141,11 @@ static ALWAYS_INLINE uint32_t stacks_in_row_after(const struct stacks *stacks, u
 	return MIN(id | ((1u << POOL_CHUNK_BITS) - 1), stacks->nodes.end - 1) - id;
 }
 
-/* What these add has no holder yet; it is the caller's to build it into a sample's stack. */
-MUST_CHECK struct error *stacks_intern_frame(struct stacks *stacks, const struct frame_key *key,
-					     const struct thread *thread, uint32_t *id);
+/* What these two add has no holder yet; it is the caller's to build it into a sample's stack. */
+
+/* Gives a step for each frame of a chain of @thread, and interns the frames of the far ones. */
+MUST_CHECK struct error *stacks_steps_of(struct stacks *stacks, struct chain chain,
+					 const struct thread *thread, uint32_t *steps);
 /* Moves @stack down by @count steps, which are innermost first. */
 MUST_CHECK struct error *stacks_intern(struct stacks *stacks, uint32_t *stack,
 				       const uint32_t *steps, size_t count);

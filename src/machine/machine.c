@@ -21,6 +21,7 @@ static void process_release(struct process *process)
 
 static void thread_release(struct thread *thread)
 {
+	assert(thread->references);
 	if (--thread->references)
 		return;
 	thread->process->machine->bytes -= sizeof(*thread);
@@ -32,6 +33,7 @@ static void thread_release(struct thread *thread)
 
 void comm_release(struct comm *comm)
 {
+	assert(comm->references);
 	if (--comm->references)
 		return;
 	if (comm->earlier)
@@ -363,6 +365,16 @@ struct error *machine_apply(struct machine *machine, const struct record *record
 	if (begun && named->newest->serial > serial_before)
 		*begun = named->newest;
 	return NULL;
+}
+
+struct string *comm_process_name(const struct comm *comm)
+{
+	const struct process *process = comm->thread->process;
+	const struct thread *leader = machine_find_thread(process->machine, process->pid);
+
+	if (leader && leader->process == process && !leader->newest->is_placeholder)
+		return leader->newest->name;
+	return comm->thread->newest->name;
 }
 
 size_t machine_bytes(const struct machine *machine)

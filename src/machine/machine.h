@@ -122,3 +122,6 @@ static inline struct comm *comm_hold(struct comm *comm)
 }
 
 void comm_release(struct comm *comm);
+
+/* A process goes by the name of its main thread, as long as that is known. */
+struct string *comm_process_name(const struct comm *comm);

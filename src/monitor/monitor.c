@@ -80,13 +80,13 @@ static struct error *request_due_snapshots(struct monitor *monitor)
 	struct session *session = monitor->saver.session;
 
 	for (size_t i = 0; i < monitor->snapshots_due.count;) {
-		if (monitor->live && !live_has_ended(session) &&
+		if (monitor->live && session_is_growing(session) &&
 		    monitor->snapshots_due.items[i] > session->history.sealed_until) {
 			i++;
 			continue;
 		}
 		vector_splice(&monitor->snapshots_due, i, 1, 0);
-		TRY(saver_request(&monitor->saver, ALL_TIME, false));
+		TRY(saver_request(&monitor->saver, ALL_TIME));
 	}
 	return NULL;
 }
@@ -138,7 +138,7 @@ struct error *monitor_turn(struct monitor *monitor, int input, int output, uint6
 			   struct monitor_news *news)
 {
 	struct session *live =
-		monitor->live && !live_has_ended(monitor->live) ? monitor->live : NULL;
+		monitor->live && session_is_growing(monitor->live) ? monitor->live : NULL;
 	struct pollfd watched[WATCH_COUNT] = {
 		[WATCH_INPUT] = { input, POLLIN, 0 },
 		[WATCH_OUTPUT] = { output, POLLOUT, 0 },
@@ -159,7 +159,7 @@ struct error *monitor_turn(struct monitor *monitor, int input, int output, uint6
 		TRY(poll_session(monitor, news));
 	if (watched[WATCH_SIGNALS].revents)
 		TRY(read_signal(monitor, news));
-	news->has_ended = live && live_has_ended(live);
+	news->has_ended = live && !session_is_growing(live);
 	return request_due_snapshots(monitor);
 }
 

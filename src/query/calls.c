@@ -33,7 +33,7 @@ struct call_builder {
 	enum phase phase;
 	size_t at; /* the next slice, stack or call of the phase */
 
-	struct source *source; /* that the next four are about */
+	struct scan_source *source; /* that the next four are about */
 	uint32_t stack_end;
 	struct stack_use *stacks;
 	struct frame_use *frames;
@@ -195,7 +195,7 @@ static struct error *enter_source(struct call_builder *builder, size_t number)
 
 static struct error *weigh_some(struct call_builder *builder)
 {
-	struct source *source = builder->source;
+	struct scan_source *source = builder->source;
 
 	if (builder->at < source->slices.count)
 		return scan_slice(&builder->profile->scan, source,

@@ -98,7 +98,7 @@ struct error *profile_advance(struct profile *profile, uint64_t deadline)
 	if (profile->is_counted)
 		return NULL;
 	for (; profile->next_source < scan->sources.count; profile->next_source++) {
-		struct source *source = &scan->sources.items[profile->next_source];
+		struct scan_source *source = &scan->sources.items[profile->next_source];
 
 		while (profile->next_slice < source->slices.count) {
 			TRY(scan_slice(scan, source, source->slices.items[profile->next_slice++],
@@ -220,45 +220,28 @@ void row_caption(const struct profile *profile, const struct row *row, struct bu
 	}
 }
 
+static union key_value row_value(const struct profile *profile, const struct row *row,
+				 enum sort_key key)
+{
+	return key_value(row_group(profile, row), row_label(profile, row), key);
+}
+
 uint64_t row_identity(const struct profile *profile, const struct row *row, uint32_t keys)
 {
-	const struct group *group = row_group(profile, row);
-	const struct label_key *label = row_label(profile, row);
-	const uint64_t values[] = {
-		[SORT_COMM] = string_hash(group->comm),
-		[SORT_PID] = (uint32_t)group->pid,
-		[SORT_TID] = (uint32_t)group->tid,
-		[SORT_DSO] = string_hash(label->dso),
-		[SORT_SYM] = string_hash(label->symbol) +
-			     (keys & KEY_BIT(SORT_DSO) ? label->ordinal : 0),
-		[SORT_SRCLINE] = string_hash(label->srcline),
-		[SORT_CPU] = group->cpu,
-		[SORT_CGROUP] = string_hash(group->cgroup),
-		[SORT_TRACE] = string_hash(group->trace),
-		[SORT_COMM_PERIOD] = group->period ? group->period->serial : 0,
-	};
-	uint64_t identity = 1;
+	bool tells_namesakes_apart = (keys & KEY_BIT(SORT_DSO)) && (keys & KEY_BIT(SORT_SYM));
+	uint64_t identity = 1 + (tells_namesakes_apart ? row_label(profile, row)->ordinal : 0);
 
-	for (size_t key = 0; key < ARRAY_SIZE(values); key++)
-		identity = hash_mix(identity, keys & KEY_BIT(key) ? values[key] : 0);
+	for (enum sort_key key = 0; key < ALL_SORT_KEYS; key++)
+		identity = hash_mix(identity, keys & KEY_BIT(key)
+						      ? key_hash(key, row_value(profile, row, key))
+						      : 0);
 	return identity;
 }
 
 static int compare_key(const struct profile *profile, const struct row *a,
 		       const struct profile *other, const struct row *b, enum sort_key key)
 {
-	const struct group *left = row_group(profile, a), *right = row_group(other, b);
-
-	if (key == SORT_PID)
-		return COMPARE(left->pid, right->pid);
-	if (key == SORT_TID)
-		return COMPARE(left->tid, right->tid);
-	if (key == SORT_CPU)
-		return COMPARE(left->cpu, right->cpu);
-
-	const char *text = row_text(profile, a, key, NULL), *rival = row_text(other, b, key, NULL);
-
-	return text == rival ? 0 : strcmp(text, rival);
+	return key_compare(key, row_value(profile, a, key), row_value(other, b, key));
 }
 
 int row_compare_keys(const struct profile *profile, const struct row *a,

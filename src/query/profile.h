@@ -102,7 +102,7 @@ void row_caption(const struct profile *profile, const struct row *row, struct bu
 /* The same for rows of the same values of @keys, in any profile. */
 uint64_t row_identity(const struct profile *profile, const struct row *row, uint32_t keys);
 
-enum { ORDER_SELF = SORT_KEYS + 1, ORDER_TOTAL };
+enum { ORDER_SELF = ALL_SORT_KEYS, ORDER_TOTAL };
 
 struct row_order {
 	unsigned by; /* ORDER_SELF, ORDER_TOTAL or a sort key */

@@ -1,100 +1,5 @@
 #include "query/query.h"
 
-#include <strings.h>
-
-#include "base/suggest.h"
-
-static const struct {
-	const char *name, *alias, *heading;
-} sort_key_table[SORT_KEYS] = {
-	[SORT_COMM] = { "comm", "command", "Command" },
-	[SORT_PID] = { "pid", "process", "PID" },
-	[SORT_TID] = { "tid", "thread", "TID" },
-	[SORT_DSO] = { "dso", "object", "Object" },
-	[SORT_SYM] = { "sym", "symbol", "Symbol" },
-	[SORT_SRCLINE] = { "srcline", "line", "Source" },
-	[SORT_CPU] = { "cpu", "cpu", "CPU" },
-	[SORT_CGROUP] = { "cgroup", "cgroup", "Cgroup" },
-	[SORT_TRACE] = { "trace", "trace", "Trace" },
-};
-
-const char *sort_key_name(enum sort_key key)
-{
-	return sort_key_table[key].name;
-}
-
-const char *sort_key_heading(enum sort_key key)
-{
-	return sort_key_table[key].heading;
-}
-
-static struct error *parse_sort_key(const char *name, enum sort_key *key)
-{
-	struct suggestion suggestion = suggestion_for(name);
-
-	for (*key = 0; *key < SORT_KEYS; (*key)++) {
-		if (!strcasecmp(name, sort_key_table[*key].name) ||
-		    !strcasecmp(name, sort_key_table[*key].alias))
-			return NULL;
-		suggestion_consider(&suggestion, sort_key_table[*key].name);
-		suggestion_consider(&suggestion, sort_key_table[*key].alias);
-	}
-	return error_usage("unknown sort key '%s' (the keys are comm, pid, tid, dso, sym, srcline, "
-			   "cpu, cgroup and trace)%s",
-			   name, suggestion.hint);
-}
-
-struct error *sort_keys_parse(struct sort_keys *keys, const char *list)
-{
-	AUTO(text_vector_free) text_vector names = {};
-	struct sort_keys parsed = *list == '+' ? DEFAULT_SORT_KEYS : (struct sort_keys){};
-	enum sort_key key;
-
-	TRY(text_vector_split(&names, list + (*list == '+')));
-	if (!names.count)
-		return error_usage("no sort key was given; try comm,dso,sym");
-	vector_for_each(name, &names) {
-		TRY(parse_sort_key(*name, &key));
-		if (!(sort_keys_mask(&parsed) & KEY_BIT(key)))
-			parsed.keys[parsed.count++] = key;
-	}
-	*keys = parsed;
-	return NULL;
-}
-
-uint32_t sort_keys_mask(const struct sort_keys *keys)
-{
-	uint32_t mask = 0;
-
-	for (size_t i = 0; i < keys->count; i++)
-		mask |= KEY_BIT(keys->keys[i]);
-	return mask;
-}
-
-/* Narrow columns go before wide ones. */
-static int column_rank(enum sort_key key)
-{
-	return key == SORT_CPU ? -2 : key == SORT_CGROUP ? -1 : (int)key;
-}
-
-void sort_keys_toggle(struct sort_keys *keys, enum sort_key key)
-{
-	bool was_on = sort_keys_mask(keys) & KEY_BIT(key), placed = was_on;
-	struct sort_keys toggled = {};
-
-	for (size_t i = 0; i < keys->count; i++) {
-		if (!placed && column_rank(key) < column_rank(keys->keys[i])) {
-			toggled.keys[toggled.count++] = key;
-			placed = true;
-		}
-		if (keys->keys[i] != key)
-			toggled.keys[toggled.count++] = keys->keys[i];
-	}
-	if (!placed)
-		toggled.keys[toggled.count++] = key;
-	*keys = toggled;
-}
-
 void filter_deinit(struct filter *filter)
 {
 	while (filter->zooms.count)
@@ -124,6 +29,46 @@ struct error *filter_copy(struct filter *to, const struct filter *from)
 	TRY(text_vector_copy(&to->comms, &from->comms));
 	TRY(text_vector_copy(&to->dsos, &from->dsos));
 	return text_vector_copy(&to->symbols, &from->symbols);
+}
+
+static bool numbers_match(const i32_vector *a, const i32_vector *b)
+{
+	return a->count == b->count &&
+	       (!a->count || !memcmp(a->items, b->items, a->count * sizeof(*a->items)));
+}
+
+static bool texts_match(const text_vector *a, const text_vector *b)
+{
+	if (a->count != b->count)
+		return false;
+	for (size_t i = 0; i < a->count; i++)
+		if (strcmp(a->items[i], b->items[i]) != 0)
+			return false;
+	return true;
+}
+
+static bool zooms_match(const struct filter *a, const struct filter *b)
+{
+	if (a->zooms.count != b->zooms.count)
+		return false;
+	for (size_t i = 0; i < a->zooms.count; i++) {
+		const struct zoom *one = &a->zooms.items[i], *other = &b->zooms.items[i];
+
+		if (one->key != other->key || one->id != other->id ||
+		    strcmp(one->name, other->name) != 0)
+			return false;
+	}
+	return true;
+}
+
+bool filters_match(const struct filter *a, const struct filter *b)
+{
+	return zooms_match(a, b) && numbers_match(&a->pids, &b->pids) &&
+	       numbers_match(&a->tids, &b->tids) && a->has_cpus == b->has_cpus &&
+	       !memcmp(&a->cpus, &b->cpus, sizeof(a->cpus)) && a->hide_kernel == b->hide_kernel &&
+	       a->hide_user == b->hide_user && texts_match(&a->comms, &b->comms) &&
+	       texts_match(&a->dsos, &b->dsos) && texts_match(&a->symbols, &b->symbols) &&
+	       a->hide_unresolved == b->hide_unresolved && a->relative == b->relative;
 }
 
 struct error *filter_zoom_in(struct filter *filter, enum sort_key key, int32_t id, const char *name)
@@ -201,16 +146,4 @@ bool event_has_samples(struct session *const *sessions, size_t count, struct eve
 				return true;
 	}
 	return false;
-}
-
-struct time_range sessions_range(struct session *const *sessions, size_t count)
-{
-	struct time_range all = history_range(&sessions[0]->history);
-
-	for (size_t i = 1; i < count; i++) {
-		struct time_range range = history_range(&sessions[i]->history);
-
-		all = (struct time_range){ MIN(all.from, range.from), MAX(all.to, range.to) };
-	}
-	return all;
 }

@@ -1,44 +1,8 @@
 /* A question to the histories of some sessions: which samples, and grouped by what. */
 #pragma once
 
-#include "session/session.h"
-
-/* In the order of the keys 1 to 9. */
-enum sort_key {
-	SORT_COMM,
-	SORT_PID,
-	SORT_TID,
-	SORT_DSO,
-	SORT_SYM,
-	SORT_SRCLINE,
-	SORT_CPU,
-	SORT_CGROUP,
-	SORT_TRACE,
-	SORT_KEYS,
-	SORT_COMM_PERIOD = SORT_KEYS, /* not for users: each comm of each thread by itself */
-};
-
-#define KEY_BIT(key) (1u << (key))
-/* The keys that depend on a frame; the others depend on the sample alone. */
-#define FRAME_KEYS (KEY_BIT(SORT_DSO) | KEY_BIT(SORT_SYM) | KEY_BIT(SORT_SRCLINE))
-
-struct sort_keys {
-	enum sort_key keys[SORT_KEYS];
-	size_t count;
-};
-
-#define DEFAULT_SORT_KEYS ((struct sort_keys){ { SORT_COMM, SORT_DSO, SORT_SYM }, 3 })
-
-static inline bool sort_key_is_number(enum sort_key key)
-{
-	return key == SORT_PID || key == SORT_TID || key == SORT_CPU;
-}
-
-const char *sort_key_name(enum sort_key key);
-const char *sort_key_heading(enum sort_key key);
-MUST_CHECK struct error *sort_keys_parse(struct sort_keys *keys, const char *list);
-uint32_t sort_keys_mask(const struct sort_keys *keys);
-void sort_keys_toggle(struct sort_keys *keys, enum sort_key key);
+#include "query/keys.h"
+#include "session/axis.h"
 
 /* Narrows the view to one subject, which becomes 100%. */
 struct zoom {
@@ -64,6 +28,7 @@ struct filter {
 
 void filter_deinit(struct filter *filter);
 MUST_CHECK struct error *filter_copy(struct filter *to, const struct filter *from);
+bool filters_match(const struct filter *a, const struct filter *b);
 /* Copies the name. */
 MUST_CHECK struct error *filter_zoom_in(struct filter *filter, enum sort_key key, int32_t id,
 					const char *name);
@@ -97,6 +62,3 @@ struct query {
 	bool inlines;	      /* inlined functions are frames of their own */
 	bool by_name; /* static functions of one name are one; always so for several sessions */
 };
-
-/* The part of the time that some session has. */
-struct time_range sessions_range(struct session *const *sessions, size_t count);

@@ -21,7 +21,7 @@ static struct error *add_source(struct scan *scan, struct session *session)
 	return event == UINT32_MAX
 		       ? NULL
 		       : vector_push(&scan->sources,
-				     (struct source){ .session = session, .event = event });
+				     (struct scan_source){ .session = session, .event = event });
 }
 
 /* A fresh block, since pages of it that are never touched take no memory. */
@@ -40,7 +40,7 @@ static struct error *extend(void *array, size_t count, size_t new_count, size_t 
 	return NULL;
 }
 
-static struct error *move_source(struct source *source, struct time_range range)
+static struct error *move_source(struct scan_source *source, struct time_range range)
 {
 	struct history *history = &source->session->history;
 	uint32_t contexts = history->contexts.end, frames = history->stacks.frames.end;
@@ -69,6 +69,7 @@ void scan_unpin(struct scan *scan)
 {
 	vector_for_each(source, &scan->sources)
 		history_unpin(&source->session->history, &source->slices);
+	scan->is_pinned = false;
 }
 
 struct error *scan_move(struct scan *scan, struct time_range range)
@@ -78,6 +79,7 @@ struct error *scan_move(struct scan *scan, struct time_range range)
 		range, sessions_range(scan->query.sessions, scan->query.session_count));
 	vector_for_each(source, &scan->sources)
 		TRY(move_source(source, scan->query.range));
+	scan->is_pinned = true;
 	return NULL;
 }
 
@@ -96,7 +98,7 @@ struct error *scan_init(struct scan *scan, const struct query *query)
 	return scan_move(scan, query->range);
 }
 
-static void source_deinit(struct source *source)
+static void source_deinit(struct scan_source *source)
 {
 	struct history *history = &source->session->history;
 
@@ -176,20 +178,23 @@ static bool task_is_out(const struct filter *filter, const struct comm *comm)
 	       (filter->tids.count && !i32_vector_contains(&filter->tids, tid));
 }
 
-static struct error *decode_trace(struct scan *scan, struct source *source,
-				  const struct context_key *context, struct string **trace)
+static struct error *read_group(struct scan *scan, struct scan_source *source,
+				const struct context_key *context, struct group *group)
 {
-	const struct recording *recording = &source->session->recording;
-	AUTO_BUFFER struct buffer text = {};
+	struct session *session = source->session;
+	struct key_source from = { context, &session->recording, &session->workspace->strings,
+				   &source->traces };
 
-	if (!context->payload)
-		return intern(scan, "N/A", trace);
-	if (!source->traces)
-		TRY(trace_decoder_new(recording, &source->traces));
-	trace_decode(source->traces, &recording->events.items[context->event], context->payload,
-		     &text);
-	TRY(buffer_check(&text));
-	return intern(scan, buffer_text(&text), trace);
+	*group = (struct group){};
+	for (enum sort_key key = 0; key < ALL_SORT_KEYS; key++) {
+		if (!(scan->query.keys & KEY_BIT(key)) || !sort_key_info(key)->read)
+			continue;
+		TRY(vector_reserve(&scan->held, scan->held.count + 1));
+		TRY(sort_key_info(key)->read(&from, &group->values[key]));
+		if (sort_key_is_text(key))
+			scan->held.items[scan->held.count++] = group->values[key].text;
+	}
+	return NULL;
 }
 
 static struct error *intern_group(struct scan *scan, const struct group *group, uint32_t *number)
@@ -200,7 +205,7 @@ static struct error *intern_group(struct scan *scan, const struct group *group, 
 	return table_intern(&scan->groups, group, number);
 }
 
-struct error *scan_learn_context(struct scan *scan, struct source *source, uint32_t id)
+struct error *scan_learn_context(struct scan *scan, struct scan_source *source, uint32_t id)
 {
 	const struct context_key *context = context_at(&source->session->history, id);
 	const struct filter *filter = scan->query.filter;
@@ -211,6 +216,7 @@ struct error *scan_learn_context(struct scan *scan, struct source *source, uint3
 		event_samples_idling(&source->session->recording.events.items[context->event]);
 
 	context_hold(&source->session->history, id);
+	assert(id < source->context_end && !*entry);
 	*entry = CONTEXT_KNOWN | (context->event != source->event ? CONTEXT_OTHER_EVENT : 0) |
 		 (task_is_out(filter, comm) ? CONTEXT_OUT : 0) | (is_idle ? CONTEXT_IDLE : 0) |
 		 (context->period_high ? CONTEXT_LONG_PERIOD : 0);
@@ -219,16 +225,9 @@ struct error *scan_learn_context(struct scan *scan, struct source *source, uint3
 	if (*entry & (CONTEXT_OTHER_EVENT | CONTEXT_OUT))
 		return NULL;
 
-	struct group group = {
-		.comm = keys & KEY_BIT(SORT_COMM) ? comm->name : NULL,
-		.cgroup = keys & KEY_BIT(SORT_CGROUP) ? context->cgroup ?: scan->unknown : NULL,
-		.period = keys & KEY_BIT(SORT_COMM_PERIOD) ? comm : NULL,
-		.pid = keys & KEY_BIT(SORT_PID) ? comm->thread->process->pid : 0,
-		.tid = keys & KEY_BIT(SORT_TID) ? comm->thread->tid : 0,
-	};
+	struct group group;
 
-	if (keys & KEY_BIT(SORT_TRACE))
-		TRY(decode_trace(scan, source, context, &group.trace));
+	TRY(read_group(scan, source, context, &group));
 	TRY(intern_group(scan, &group, &number));
 	*entry |= number << CONTEXT_GROUP_SHIFT;
 	if (scan->query.text &&
@@ -241,7 +240,7 @@ struct error *scan_split_by_cpu(struct scan *scan, uint32_t cpu, uint32_t *numbe
 {
 	struct group group = *scan_group(scan, *number);
 
-	group.cpu = cpu;
+	group.values[SORT_CPU].number = cpu == UNKNOWN_CPU ? -1 : (int64_t)cpu;
 	return intern_group(scan, &group, number);
 }
 
@@ -303,7 +302,7 @@ static struct error *name_site(struct scan *scan, struct frame *frame, struct si
 	return NULL;
 }
 
-struct error *scan_learn_frame(struct scan *scan, struct source *source, uint32_t id)
+struct error *scan_learn_frame(struct scan *scan, struct scan_source *source, uint32_t id)
 {
 	struct frame *frame = frame_at(&source->session->history.stacks, id);
 	struct binary *binary = frame->key.mapping ? frame->key.mapping->binary : NULL;
@@ -312,6 +311,7 @@ struct error *scan_learn_frame(struct scan *scan, struct source *source, uint32_
 			     .outer = NO_SITE };
 	struct source_places found;
 
+	assert(id < source->frame_end && frame->link.references);
 	found.count = 0;
 	found.pending = false;
 	TRY(name_site(scan, frame, &site));
@@ -343,7 +343,7 @@ struct error *scan_learn_frame(struct scan *scan, struct source *source, uint32_
 }
 
 /* Remembers the answer for each stack on the way, so that a caller is looked at once. */
-struct error *scan_stack_has_text(struct scan *scan, struct source *source, uint32_t stack,
+struct error *scan_stack_has_text(struct scan *scan, struct scan_source *source, uint32_t stack,
 				  bool *has_text)
 {
 	enum { UNKNOWN, LACKS_TEXT, HAS_TEXT };
@@ -367,40 +367,4 @@ struct error *scan_stack_has_text(struct scan *scan, struct source *source, uint
 	for (; stack != at; stack = stack_at(stacks, stack)->key.caller)
 		known[stack] = *has_text ? HAS_TEXT : LACKS_TEXT;
 	return NULL;
-}
-
-const char *key_text(const struct group *group, const struct label_key *label, enum sort_key key,
-		     struct label *scratch)
-{
-	switch (key) {
-	case SORT_COMM:
-		return string_text(group->comm);
-	case SORT_DSO:
-		return string_text(label->dso);
-	case SORT_SYM:
-		return string_text(label->symbol);
-	case SORT_SRCLINE:
-		return string_text(label->srcline);
-	case SORT_CGROUP:
-		return string_text(group->cgroup);
-	case SORT_TRACE:
-		return string_text(group->trace);
-	case SORT_CPU:
-		*scratch = format_label("%d", group->cpu == UNKNOWN_CPU ? -1 : (int)group->cpu);
-		return scratch->text;
-	default:
-		*scratch = format_label("%d", key == SORT_PID ? group->pid : group->tid);
-		return scratch->text;
-	}
-}
-
-bool keys_contain(const struct group *group, const struct label_key *label, uint32_t keys,
-		  const char *text)
-{
-	struct label scratch;
-
-	for (enum sort_key key = 0; key < SORT_KEYS; key++)
-		if (keys & KEY_BIT(key) && strcasestr(key_text(group, label, key, &scratch), text))
-			return true;
-	return false;
 }

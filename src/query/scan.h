@@ -1,7 +1,14 @@
 /*
  * Runs through the samples of a query. Each distinct context becomes a group and each distinct
- * frame a site, once; after that a sample costs two array look-ups. A scan pins its slices and
- * holds what it has learnt, so all that it points to stays valid until scan_deinit().
+ * frame a site, once; after that a sample costs two array look-ups.
+ *
+ * A scan pins the slices of its range, and holds each context and frame that it has met. So groups,
+ * labels and sites stay valid until scan_deinit(), even after scan_unpin() and an eviction. They
+ * keep the names that they had when they were made: once workspace_epoch() has changed, only a new
+ * scan has the new names. Label 0 is all zeroes.
+ *
+ * The query's filter, text and sessions must outlive the scan. After a failure, the only thing left
+ * to do with it is scan_deinit(). All of this is for the thread that owns the sessions.
  */
 #pragma once
 
@@ -13,20 +20,6 @@
 #define LABEL_BITS 28
 /* What a sample refers to is fetched into the cache this many samples before its turn. */
 #define SCAN_LOOKAHEAD 16
-
-/* The values of the keys that are not FRAME_KEYS. Those that the query lacks are zero. */
-struct group {
-	struct string *comm, *cgroup, *trace;
-	const struct comm *period;
-	int32_t pid, tid;
-	uint64_t cpu;
-};
-
-/* The values of the FRAME_KEYS. Label 0 is all zeroes. */
-struct label_key {
-	struct string *dso, *symbol, *srcline;
-	uint64_t ordinal;
-};
 
 enum verdict {
 	VERDICT_SHOWN,
@@ -59,7 +52,7 @@ struct leaf {
 	uint32_t is_kernel : 1;
 };
 
-struct source {
+struct scan_source {
 	struct session *session;
 	uint32_t event;
 	slice_vector slices;
@@ -73,17 +66,18 @@ struct source {
 
 struct scan {
 	struct query query; /* its range is cut to what there is */
-	VECTOR(struct source) sources;
+	VECTOR(struct scan_source) sources;
 	struct table groups, labels;
 	VECTOR(struct site) sites;
 	VECTOR(struct string *) held;
 	struct string *unknown;
+	bool is_pinned;
 	bool is_pending;   /* some names are still loading */
 	bool skips_frames; /* the caller's to set if neither it nor the query looks at any */
 };
 
 struct scanned {
-	struct source *source;
+	struct scan_source *source;
 	const struct sample *sample;
 	const struct context_key *context;
 	uint64_t time; /* from the session's origin */
@@ -120,16 +114,17 @@ static inline const struct label_key *scan_label(const struct scan *scan, uint32
 }
 
 /* The slow halves of the inline functions. */
-MUST_CHECK struct error *scan_learn_context(struct scan *scan, struct source *source,
+MUST_CHECK struct error *scan_learn_context(struct scan *scan, struct scan_source *source,
 					    uint32_t context);
-MUST_CHECK struct error *scan_learn_frame(struct scan *scan, struct source *source, uint32_t frame);
+MUST_CHECK struct error *scan_learn_frame(struct scan *scan, struct scan_source *source,
+					  uint32_t frame);
 MUST_CHECK struct error *scan_split_by_cpu(struct scan *scan, uint32_t cpu, uint32_t *group);
-MUST_CHECK struct error *scan_stack_has_text(struct scan *scan, struct source *source,
+MUST_CHECK struct error *scan_stack_has_text(struct scan *scan, struct scan_source *source,
 					     uint32_t stack, bool *has_text);
 
 /* The innermost site of a frame. Adding a site moves the others. */
-static ALWAYS_INLINE MUST_CHECK struct error *scan_site(struct scan *scan, struct source *source,
-							uint32_t frame, uint32_t *site)
+static ALWAYS_INLINE MUST_CHECK struct error *
+scan_site(struct scan *scan, struct scan_source *source, uint32_t frame, uint32_t *site)
 {
 	if (UNLIKELY(!source->site_of_frame[frame]))
 		TRY(scan_learn_frame(scan, source, frame));
@@ -155,7 +150,7 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *
 					     struct volume *volume, scan_visitor *visit,
 					     void *context)
 {
-	struct source *source = scanned->source;
+	struct scan_source *source = scanned->source;
 	const struct history *history = &source->session->history;
 	const struct sample *sample = scanned->sample;
 	const struct filter *filter = scan->query.filter;
@@ -233,10 +228,9 @@ static ALWAYS_INLINE void scan_prefetch_after(struct scanned *scanned)
 }
 
 /* Visits the samples that are not out, and adds to @sum. Inlines the visitor. */
-static ALWAYS_INLINE MUST_CHECK struct error *scan_slice(struct scan *scan, struct source *source,
-							 const struct slice *slice,
-							 struct volume *sum, scan_visitor *visit,
-							 void *context)
+static ALWAYS_INLINE MUST_CHECK struct error *
+scan_slice(struct scan *scan, struct scan_source *source, const struct slice *slice,
+	   struct volume *sum, scan_visitor *visit, void *context)
 {
 	struct time_range range = scan->query.range;
 	uint64_t start = slice->start - source->session->history.origin;
@@ -265,10 +259,3 @@ static ALWAYS_INLINE MUST_CHECK struct error *scan_samples(struct scan *scan, sc
 			TRY(scan_slice(scan, source, *slice, &source->volume, visit, context));
 	return NULL;
 }
-
-/* The value of @key as text, unescaped. A number is formatted into @scratch. */
-const char *key_text(const struct group *group, const struct label_key *label, enum sort_key key,
-		     struct label *scratch);
-/* Whether the value of any of @keys contains @text, whatever the case. */
-bool keys_contain(const struct group *group, const struct label_key *label, uint32_t keys,
-		  const char *text);

@@ -112,7 +112,7 @@ static ALWAYS_INLINE struct error *add_sample(void *context, const struct scanne
 	return NULL;
 }
 
-static struct error *add_slice(struct running_totals *totals, struct source *source,
+static struct error *add_slice(struct running_totals *totals, struct scan_source *source,
 			       const struct slice *slice)
 {
 	TRY(vector_push(&totals->slices, (struct slice_totals){ .start = slice->start }));
@@ -153,7 +153,7 @@ static bool begins_with_counted(const slice_vector *slices, const struct running
 	return true;
 }
 
-static struct error *follow_range(struct running_totals *totals, struct source *source)
+static struct error *follow_range(struct running_totals *totals, struct scan_source *source)
 {
 	const slice_vector *slices = &source->slices;
 

@@ -7,21 +7,13 @@
 #define LOW_COVERAGE 0.7
 #define SAMPLES_TO_JUDGE_COVERAGE 100
 
-static bool is_cycles(const struct perf_event_attr *attr)
-{
-	uint32_t id = (uint32_t)attr->config;
-
-	return attr->type == PERF_TYPE_HARDWARE &&
-	       (id == PERF_COUNT_HW_CPU_CYCLES || id == PERF_COUNT_HW_REF_CPU_CYCLES);
-}
-
 struct busy_time {
 	double seen, missing; /* nanoseconds */
 	bool is_estimate;
 };
 
 /* Losses are not counted by event, so each event is taken to have lost the same part. */
-static void add_sampled_time(struct busy_time *busy, const struct source *source, double time)
+static void add_sampled_time(struct busy_time *busy, const struct scan_source *source, double time)
 {
 	uint64_t kept = 0, missing = 0;
 
@@ -37,17 +29,17 @@ static void add_sampled_time(struct busy_time *busy, const struct source *source
 }
 
 /* Adds the CPU time behind a source's samples that are not idle. */
-static void add_busy_time(struct busy_time *busy, const struct source *source,
+static void add_busy_time(struct busy_time *busy, const struct scan_source *source,
 			  struct time_range range)
 {
-	const struct perf_event_attr *attr =
-		&source->session->recording.events.items[source->event].attr;
+	const struct event *event = &source->session->recording.events.items[source->event];
+	const struct perf_event_attr *attr = &event->attr;
 	const struct volume *volume = &source->volume;
 	double cpus;
 
-	if (is_clock(attr->type, attr->config))
+	if (event->unit == UNIT_CPU_NANOSECONDS)
 		add_sampled_time(busy, source, (double)(volume->period - volume->idle_period));
-	if (!is_cycles(attr))
+	if (event->unit != UNIT_CYCLES)
 		return;
 	/* Cycles do not say how long they took, so the time comes from a counter beside them. */
 	if (counted_busy_cpus(source->session, range, &cpus)) {
@@ -62,14 +54,14 @@ static void add_busy_time(struct busy_time *busy, const struct source *source,
 					 (double)attr->sample_freq);
 }
 
-static void add_counted_time(struct usage *usage, const struct source *source,
+static void add_counted_time(struct usage *usage, const struct scan_source *source,
 			     struct time_range range)
 {
 	const struct session *session = source->session;
-	const struct perf_event_attr *attr = &session->recording.events.items[source->event].attr;
+	const struct event *event = &session->recording.events.items[source->event];
 	double cpus;
 
-	if (session->recording.counts_tasks && is_clock(attr->type, attr->config) &&
+	if (session->recording.counts_tasks && event->unit == UNIT_CPU_NANOSECONDS &&
 	    counted_busy_cpus(session, range, &cpus))
 		usage->counted_time += cpus * (double)history_coverage(&session->history, range);
 }
@@ -99,13 +91,11 @@ struct usage scan_usage(const struct scan *scan)
 {
 	struct time_range range = scan->query.range;
 	uint64_t period = 0, kernel_period = 0;
-	struct usage usage = {};
+	struct usage usage = { .duration = sessions_coverage(scan->query.sessions,
+							     scan->query.session_count, range) };
 	struct busy_time busy = {};
 
 	vector_for_each(source, &scan->sources) {
-		uint64_t coverage = history_coverage(&source->session->history, range);
-
-		usage.duration = MAX(usage.duration, coverage);
 		usage.samples += source->volume.samples;
 		period += source->volume.period - source->volume.idle_period;
 		kernel_period += source->volume.kernel_period;
@@ -119,8 +109,7 @@ struct usage scan_usage(const struct scan *scan)
 	usage.missing = busy.seen > 0 ? busy.missing / busy.seen : 0;
 	if (period)
 		usage.time_per_period = busy.seen / (double)period;
-	else if (scan->query.event.event &&
-		 is_clock(scan->query.event.event->attr.type, scan->query.event.event->attr.config))
+	else if (scan->query.event.event && scan->query.event.event->unit == UNIT_CPU_NANOSECONDS)
 		usage.time_per_period = 1;
 	/* Without timestamps, a recording has no length. */
 	if (usage.duration < MILLISECOND)

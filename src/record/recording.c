@@ -16,10 +16,25 @@ void recording_deinit(struct recording *recording)
 	buffer_deinit(&recording->tracing_data);
 }
 
+static enum event_unit unit_of(const struct perf_event_attr *attr)
+{
+	/* On a hybrid CPU, the high half of the config names a core type. */
+	uint32_t id = (uint32_t)attr->config;
+
+	if (is_clock(attr->type, attr->config))
+		return UNIT_CPU_NANOSECONDS;
+	if (attr->type == PERF_TYPE_HARDWARE &&
+	    (id == PERF_COUNT_HW_CPU_CYCLES || id == PERF_COUNT_HW_REF_CPU_CYCLES))
+		return UNIT_CYCLES;
+	return UNIT_OCCURRENCES;
+}
+
 struct error *recording_add_event(struct recording *recording, const struct perf_event_attr *attr,
 				  const char *name)
 {
-	struct event event = { .attr = *attr, .counts_as = recording->events.count };
+	struct event event = { .attr = *attr,
+			       .unit = unit_of(attr),
+			       .counts_as = recording->events.count };
 
 	if (recording->events.count == MAX_EVENTS)
 		return error_new("more than %d events, which is the limit", MAX_EVENTS);

@@ -7,8 +7,16 @@
 #define MAX_EVENTS 4096
 #define MAX_COUNTERS 4096
 
+/* What an event's periods measure. */
+enum event_unit {
+	UNIT_OCCURRENCES,
+	UNIT_CPU_NANOSECONDS,
+	UNIT_CYCLES, /* they stand for CPU time, but do not say how much */
+};
+
 struct event {
 	struct perf_event_attr attr;
+	enum event_unit unit;
 	char *name;
 	uint32_t counts_as; /* the event that gets its samples, which is mostly itself */
 };

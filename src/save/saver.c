@@ -1,8 +1,5 @@
 #include "save/saver.h"
 
-#include <errno.h>
-#include <sys/mman.h>
-
 #include "base/directory.h"
 #include "base/output.h"
 #include "base/text.h"
@@ -14,7 +11,7 @@ enum save_step { SAVE_RECORDS, SAVE_NAMES, SAVE_ENDING, SAVE_DONE };
 struct save {
 	struct job job;
 	struct session *session;
-	const char *path; /* NULL for memory */
+	const char *path;
 	slice_vector slices;
 	struct time_range times; /* by the records' clock */
 	enum save_step step;
@@ -28,13 +25,9 @@ static struct error *write_records(struct save *save)
 {
 	struct output *output = &save->output;
 
-	if (save->path)
-		TRY(output_open(output, save->path, OUTPUT_KEEP_OLD));
-	else if ((output->fd = memfd_create("ptop", MFD_CLOEXEC)) < 0)
-		return error_system(errno, "cannot create a file in memory");
-	TRY(dump_begin(&save->dump, save->session, output->fd,
-		       save->path ? output->path.text : "memory",
-		       save->path && output_is_stream(output)));
+	TRY(output_open(output, save->path, OUTPUT_KEEP_OLD));
+	TRY(dump_begin(&save->dump, save->session, output->fd, output->path.text,
+		       output_is_stream(output)));
 	save->dump.replay.times = save->times;
 	return dump_add(&save->dump, &save->slices);
 }
@@ -66,10 +59,10 @@ static void free_save(struct save *save)
 	free(save);
 }
 
-struct error *saver_request(struct saver *saver, struct time_range range, bool to_memory)
+struct error *saver_request(struct saver *saver, struct time_range range)
 {
 	struct history *history = &saver->session->history;
-	bool is_whole = !to_memory && !range.from && range.to == UINT64_MAX;
+	bool is_whole = !range.from && range.to == UINT64_MAX;
 	struct save *save;
 
 	saver->requests++;
@@ -84,7 +77,7 @@ struct error *saver_request(struct saver *saver, struct time_range range, bool t
 	TRY_ALLOC(save = calloc(1, sizeof(*save)));
 	save->job = (struct job){ .run = run_step, .finish = finish_step };
 	save->session = saver->session;
-	save->path = to_memory ? NULL : saver->config.path;
+	save->path = saver->config.path;
 	save->times =
 		(struct time_range){ history->origin + range.from,
 				     MIN(saturating_add(history->origin, range.to), history->end) };
@@ -146,7 +139,6 @@ struct save_result save_result_of(const struct output *output, const struct dump
 		.samples = dump->replay.samples,
 		.bytes = status.st_size,
 		.duration = time_range_length(dump->contents.span),
-		.fd = -1,
 	};
 }
 
@@ -167,14 +159,9 @@ static void conclude(struct saver *saver, struct save *save, struct save_result 
 
 	*result = save_result_of(output, &save->dump);
 	result->error = save->error;
-	result->is_for_memory = !save->path;
 	if (result->error)
 		return;
 	fstat(output->fd, &status);
-	if (!save->path) {
-		result->fd = TAKE_FD(output->fd);
-		return;
-	}
 	if (saver->config.store_binaries)
 		dump_store_binaries(&save->dump);
 	if (saver->config.keep && !output_is_stream(output))
@@ -217,10 +204,8 @@ bool saver_wait(struct saver *saver, struct save_result *result)
 
 void saver_deinit(struct saver *saver)
 {
-	for (struct save_result result; saver_wait(saver, &result);) {
+	for (struct save_result result; saver_wait(saver, &result);)
 		error_free(result.error);
-		close_fd(&result.fd);
-	}
 	vector_free(&saver->queue);
 	vector_free(&saver->files);
 }

@@ -12,8 +12,6 @@ struct save_result {
 	struct error *error;	    /* the receiver's to free */
 	struct path path, old_path; /* where an earlier file went, or "" */
 	uint64_t samples, bytes, duration;
-	bool is_for_memory;
-	int fd; /* for a save to memory: the receiver's to close. Otherwise -1. */
 };
 
 struct output;
@@ -39,11 +37,9 @@ struct saver {
 	VECTOR(struct stat) files; /* oldest first */
 };
 
-/* Pins @range now. With @to_memory, it goes to an anonymous file instead of the path. */
-MUST_CHECK struct error *saver_request(struct saver *saver, struct time_range range,
-				       bool to_memory);
-/* Call after each request and each workers_collect(), until it is false. True if a save has ended.
- */
+/* Pins @range now. */
+MUST_CHECK struct error *saver_request(struct saver *saver, struct time_range range);
+/* Call after each request and workers_collect(), until it is false. True if a save has ended. */
 bool saver_advance(struct saver *saver, struct save_result *result);
 /* Waits for the next save to end. False if there is none. */
 bool saver_wait(struct saver *saver, struct save_result *result);

@@ -1,6 +1,8 @@
 #include "session/file.h"
 
 struct file_source {
+	struct source source;
+	char *path;
 	struct session *session;
 	struct host host;
 	struct perfdata_reader *reader;
@@ -9,9 +11,20 @@ struct file_source {
 	VECTOR(struct binary *) named; /* held, so that their saved names stay */
 };
 
-static void free_source(void *context)
+static struct file_source *source_of(const struct session *session)
 {
-	struct file_source *file = context;
+	assert(!session_is_live(session));
+	return CONTAINER_OF(session->source, struct file_source, source);
+}
+
+static const char *path_of(const struct session *session)
+{
+	return source_of(session)->path;
+}
+
+static void free_source(struct session *session)
+{
+	struct file_source *file = source_of(session);
 
 	if (file->reader)
 		perfdata_close(file->reader);
@@ -19,8 +32,11 @@ static void free_source(void *context)
 		binary_release(*binary);
 	vector_free(&file->named);
 	contents_deinit(&file->contents);
+	free(file->path);
 	free(file);
 }
+
+static const struct source_ops file_ops = { .name = path_of, .free = free_source };
 
 static struct error *apply_build_ids(struct file_source *file)
 {
@@ -56,11 +72,10 @@ struct error *session_open_file(struct workspace *workspace, const char *path,
 	struct slice *first;
 
 	TRY(session_new(workspace, options, &session));
-	TRY_ALLOC(session->path = strdup(strcmp(path, "-") != 0 ? path : "standard input"));
-	TRY_ALLOC(session->source = file = calloc(1, sizeof(*file)));
-	session->free_source = free_source;
-	file->session = session;
-	file->host = THIS_HOST;
+	TRY_ALLOC(file = malloc(sizeof(*file)));
+	*file = (struct file_source){ { &file_ops }, .session = session, .host = THIS_HOST };
+	session->source = &file->source;
+	TRY_ALLOC(file->path = strdup(strcmp(path, "-") != 0 ? path : "standard input"));
 	TRY(perfdata_open(path, &session->recording, &file->contents, &session->notes,
 			  &file->reader));
 
@@ -112,14 +127,14 @@ static struct error *finish(struct file_source *file, uint64_t end)
 
 struct error *session_stop_loading(struct session *session)
 {
-	return finish(session->source, 0);
+	return finish(source_of(session), 0);
 }
 
 struct error *session_load_more(struct session *session, bool *done)
 {
-	struct file_source *file = session->source;
+	struct file_source *file = source_of(session);
 
-	TRY(error_wrap(perfdata_read(file->reader, add_record, file, done), "%s", session->path));
+	TRY(error_wrap(perfdata_read(file->reader, add_record, file, done), "%s", file->path));
 	if (!*done)
 		return NULL;
 	TRY(add_series(session, &file->contents));
@@ -128,10 +143,10 @@ struct error *session_load_more(struct session *session, bool *done)
 
 struct perfdata_progress session_load_progress(const struct session *session)
 {
-	return perfdata_progress(((const struct file_source *)session->source)->reader);
+	return perfdata_progress(source_of(session)->reader);
 }
 
 const struct contents *session_file_contents(const struct session *session)
 {
-	return &((const struct file_source *)session->source)->contents;
+	return &source_of(session)->contents;
 }

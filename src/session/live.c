@@ -19,6 +19,7 @@
 #define EXIT_GRACE SECOND
 
 struct live_source {
+	struct source source;
 	struct session *session;
 	struct host host;
 	const struct kernel *kernel;
@@ -41,15 +42,21 @@ struct live_source {
 	uint64_t counters_read;
 };
 
+static struct live_source *source_of(const struct session *session)
+{
+	assert(session_is_live(session));
+	return CONTAINER_OF(session->source, struct live_source, source);
+}
+
 /* By the records' clock. The work itself is timed by the real one. */
 static uint64_t live_now(const struct live_source *live)
 {
 	return live->kernel->now(live->kernel);
 }
 
-static void free_source(void *context)
+static void free_source(struct session *session)
 {
-	struct live_source *live = context;
+	struct live_source *live = source_of(session);
 
 	if (live->capture)
 		capture_close(live->capture);
@@ -60,6 +67,24 @@ static void free_source(void *context)
 	free(live);
 }
 
+static const char *target_name(const struct session *session)
+{
+	return capture_target_text(live_capture(session));
+}
+
+static bool is_sampling(const struct session *session)
+{
+	return !source_of(session)->ended;
+}
+
+static void trim(struct session *session)
+{
+	if (source_of(session)->options.budget)
+		session_trim(session, source_of(session)->options.budget);
+}
+
+static const struct source_ops live_ops = { true, target_name, is_sampling, trim, free_source };
+
 struct error *session_open_live(struct workspace *workspace, const struct capture_config *config,
 				const struct live_options *options, struct session **result)
 {
@@ -67,9 +92,10 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 	struct session *session;
 
 	TRY(session_new(workspace, &options->session, &session));
-	TRY_ALLOC(session->source = live = malloc(sizeof(*live)));
-	session->free_source = free_source;
-	*live = (struct live_source){ .session = session,
+	TRY_ALLOC(live = malloc(sizeof(*live)));
+	session->source = &live->source;
+	*live = (struct live_source){ .source.ops = &live_ops,
+				      .session = session,
 				      .host = config->host,
 				      .kernel = config->kernel ?: &real_kernel,
 				      .options = *options,
@@ -99,7 +125,10 @@ static bool is_duplicate(const struct session *session, struct thread *thread,
 	if (!(added & PERF_SAMPLE_STACK_USER))
 		return thread->has_stack_copies;
 	/* The older sampler has covered the time up to the first of these. */
-	return !TAKE_OR(thread->has_stack_copies, true);
+	if (thread->has_stack_copies)
+		return false;
+	thread->has_stack_copies = true;
+	return true;
 }
 
 static struct error *add_sample(struct live_source *live, const struct record *record)
@@ -169,7 +198,7 @@ static struct error *take_records(struct live_source *live, uint64_t deadline)
 			16;
 	sorter_recycle(&live->sorter);
 	/* Before the next call, a query may let go of a frame that a waiting sample names. */
-	return intake_flush(&live->session->history.intake, &live->session->history.stacks);
+	return history_flush(&live->session->history);
 }
 
 static struct error *drain_rings(struct live_source *live, uint64_t now, bool is_last)
@@ -231,13 +260,13 @@ static struct error *finish_poll(struct live_source *live, uint64_t now)
 	TRY(add_losses(live));
 	TRY(history_seal(&session->history, live->polled_until));
 	machine_retire(&session->machine, saturating_sub(live->polled_until, EXIT_GRACE));
-	live_trim(session);
+	trim(session);
 	return reconcile_changes(&live->reconciler, now);
 }
 
 struct error *live_poll(struct session *session)
 {
-	struct live_source *live = session->source;
+	struct live_source *live = source_of(session);
 	uint64_t now = live_now(live), elapsed = now - session->history.origin;
 
 	if (live->ended)
@@ -263,11 +292,12 @@ struct error *live_poll(struct session *session)
 
 struct error *live_end(struct session *session)
 {
-	struct live_source *live = session->source;
+	struct live_source *live = source_of(session);
 	uint64_t now = live_now(live);
 
-	if (TAKE_OR(live->ended, true))
+	if (live->ended)
 		return NULL;
+	live->ended = true;
 	capture_stop(live->capture);
 	TRY(read_counters(live));
 	TRY(drain_rings(live, now, true));
@@ -278,37 +308,23 @@ struct error *live_end(struct session *session)
 
 uint64_t live_deadline(const struct session *session)
 {
-	const struct live_source *live = session->source;
+	const struct live_source *live = source_of(session);
 	uint64_t end = live->options.duration ? session->history.origin + live->options.duration
 					      : UINT64_MAX;
 
-	return live->ended ? UINT64_MAX : live->has_backlog ? 0 : MIN(live->next_poll, end);
+	if (live->ended)
+		return UINT64_MAX;
+	return live->has_backlog ? 0 : MIN(live->next_poll, end);
 }
 
 int live_fd(const struct session *session)
 {
-	return live_has_ended(session) ? -1 : capture_fd(live_capture(session));
-}
-
-static const struct live_source *source_of(const struct session *session)
-{
-	return session->source;
-}
-
-bool live_has_ended(const struct session *session)
-{
-	return source_of(session)->ended;
+	return !session_is_growing(session) ? -1 : capture_fd(live_capture(session));
 }
 
 bool live_target_gone(const struct session *session)
 {
 	return source_of(session)->target_gone;
-}
-
-void live_trim(struct session *session)
-{
-	if (source_of(session)->options.budget)
-		session_trim(session, source_of(session)->options.budget);
 }
 
 struct capture *live_capture(const struct session *session)

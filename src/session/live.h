@@ -22,18 +22,14 @@ MUST_CHECK struct error *session_open_live(struct workspace *workspace,
 					   const struct live_options *options,
 					   struct session **session);
 
-/* Call live_poll() at this time, or sooner if live_fd() is readable. UINT64_MAX once it has ended.
- */
+/* When to call live_poll(), unless live_fd() is readable sooner. UINT64_MAX after the end. */
 uint64_t live_deadline(const struct session *session);
 int live_fd(const struct session *session);
 /* Does a bounded amount of work. Ends the session when its target is gone or its time is up. */
 MUST_CHECK struct error *live_poll(struct session *session);
 /* Stops sampling, takes in what is left, and seals the history. */
 MUST_CHECK struct error *live_end(struct session *session);
-bool live_has_ended(const struct session *session);
 bool live_target_gone(const struct session *session);
 
-/* Applies the budget now, as after unpinning. */
-void live_trim(struct session *session);
 struct capture *live_capture(const struct session *session);
 struct live_statistics live_statistics(const struct session *session);

@@ -1,7 +1,7 @@
 #include "session/session.h"
 
 #include "base/units.h"
-#include "session/ingest.h"
+#include "session/chain.h"
 
 /* However small the budget, this much of the present stays. */
 #define ALWAYS_KEPT SECOND
@@ -18,14 +18,13 @@ static void session_free(struct session *session)
 {
 	history_deinit(&session->history);
 	machine_deinit(&session->machine);
-	if (session->source)
-		session->free_source(session->source);
-	ingest_free(session->ingest);
+	if (session->source->ops->free)
+		session->source->ops->free(session);
+	chain_builder_free(session->chains);
 	if (session->binaries)
 		binaries_free(session->binaries);
 	recording_deinit(&session->recording);
 	text_vector_free(&session->notes);
-	free(session->path);
 	free(session);
 }
 
@@ -60,6 +59,8 @@ struct error *workspace_settle(struct workspace *workspace)
 struct error *session_new(struct workspace *workspace, const struct session_options *options,
 			  struct session **result)
 {
+	static const struct source_ops no_ops = {};
+	static const struct source no_source = { &no_ops };
 	struct session *session;
 
 	TRY(vector_reserve(&workspace->sessions, workspace->sessions.count + 1));
@@ -67,8 +68,9 @@ struct error *session_new(struct workspace *workspace, const struct session_opti
 	workspace->sessions.items[workspace->sessions.count++] = session;
 	session->workspace = workspace;
 	session->options = *options;
+	session->source = (struct source *)&no_source;
 	*result = session;
-	TRY(ingest_new(&session->ingest));
+	TRY(chain_builder_new(session, &session->chains));
 	return history_init(&session->history);
 }
 
@@ -85,6 +87,22 @@ struct error *session_begin(struct session *session, const struct host *host,
 	machine_init(&session->machine, &workspace->strings, session->binaries,
 		     config.live ? host : NULL);
 	return NULL;
+}
+
+const char *session_name(const struct session *session)
+{
+	return session->source->ops->name ? session->source->ops->name(session) : "";
+}
+
+bool session_is_growing(const struct session *session)
+{
+	return session->source->ops->is_growing && session->source->ops->is_growing(session);
+}
+
+void session_apply_budget(struct session *session)
+{
+	if (session->source->ops->trim)
+		session->source->ops->trim(session);
 }
 
 struct error *session_add_losses(struct session *session, uint64_t time,
@@ -137,15 +155,52 @@ static struct error *preload_kernel(struct session *session)
 	return NULL;
 }
 
+static struct error *store_sample(struct session *session, const struct record *record,
+				  struct thread *thread)
+{
+	const struct sample_record *sample = &record->sample;
+	const struct event *event = &session->recording.events.items[record->layout->event];
+	struct context_key context = { .comm = thread_comm_at(thread, record->time),
+				       .event = event->counts_as,
+				       .cgroup_id = sample->cgroup };
+	struct chain chain;
+
+	TRY(chain_build(session->chains, record, thread, &chain));
+	if (sample->cgroup)
+		context.cgroup = machine_find_cgroup(&session->machine, sample->cgroup);
+	if (sample->raw.left && event->attr.type == PERF_TYPE_TRACEPOINT)
+		TRY(string_intern_bytes(&session->workspace->strings, sample->raw.at,
+					sample->raw.left, &context.payload));
+
+	struct error *error = history_add_sample(&session->history, record->time, record->cpu,
+						 &context, chain, sample->period);
+
+	string_release(context.payload);
+	session->samples++;
+	return error;
+}
+
+static struct error *add_sample(struct session *session, const struct record *record)
+{
+	struct thread *thread;
+
+	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
+
+	struct error *error = store_sample(session, record, thread);
+
+	chain_release(session->chains);
+	return error;
+}
+
 struct error *session_add_record(void *context, const struct record *record)
 {
 	struct session *session = context;
 
 	switch (record->type) {
 	case PERF_RECORD_SAMPLE:
-		if (UNLIKELY(session->samples == LARGE_FILE_SAMPLES) && session->path)
+		if (UNLIKELY(session->samples == LARGE_FILE_SAMPLES) && !session_is_live(session))
 			TRY(preload_kernel(session));
-		return ingest_sample(session, record);
+		return add_sample(session, record);
 	case PERF_RECORD_LOST_SAMPLES:
 		/* Without a time, it is perf's closing sum of the LOST records. */
 		if (!record->time)

@@ -1,5 +1,4 @@
-/* One source of records, joined to the machine that they describe and the history that they fill.
- */
+/* One source of records, with the machine that they describe and the history that they fill. */
 #pragma once
 
 #include "history/history.h"
@@ -19,10 +18,25 @@ struct session_options {
 	const char *chosen_event;    /* or NULL; if it is one core type's, those are not merged */
 };
 
+struct session;
+
+/* What differs between the running kernel and a file. An operation that is NULL does nothing. */
+struct source_ops {
+	bool is_live;
+	const char *(*name)(const struct session *session);
+	bool (*is_growing)(const struct session *session);
+	void (*trim)(struct session *session);
+	void (*free)(struct session *session);
+};
+
+/* The first member of each source's own state. */
+struct source {
+	const struct source_ops *ops;
+};
+
 struct session {
 	struct workspace *workspace;
 	struct session_options options;
-	char *path; /* NULL when live */
 	struct recording recording;
 	struct binaries *binaries;
 	struct machine machine;
@@ -32,10 +46,8 @@ struct session {
 	struct losses losses;		/* ever */
 	uint64_t stacks, broken_stacks; /* the same as in a process, for all of them */
 
-	struct ingest *ingest;
-	/* State of the source: live.c's or file.c's. */
-	void *source;
-	void (*free_source)(void *source);
+	struct chain_builder *chains;
+	struct source *source; /* never NULL */
 };
 
 MUST_CHECK struct error *workspace_init(struct workspace *workspace);
@@ -46,13 +58,26 @@ uint64_t workspace_epoch(const struct workspace *workspace);
 /* Waits until the names that have been asked for are there. */
 MUST_CHECK struct error *workspace_settle(struct workspace *workspace);
 
-/* Adds a session without a source. It belongs to the workspace, even if this fails. */
+/* Adds a session whose source is the caller, until that sets another. It belongs to the workspace,
+ * even if this fails. */
 MUST_CHECK struct error *session_new(struct workspace *workspace,
 				     const struct session_options *options,
 				     struct session **session);
 /* Readies it for records. @host must outlive it, and @config has only what tells of the source. */
 MUST_CHECK struct error *session_begin(struct session *session, const struct host *host,
 				       struct binaries_config config);
+
+static inline bool session_is_live(const struct session *session)
+{
+	return session->source->ops->is_live;
+}
+
+/* The path of a file, or what is being sampled. */
+const char *session_name(const struct session *session);
+/* Whether more samples may come. */
+bool session_is_growing(const struct session *session);
+/* Evicts what the source's budget has no room for, as is due after unpinning. */
+void session_apply_budget(struct session *session);
 
 /* The record_sink that every source feeds. */
 MUST_CHECK struct error *session_add_record(void *session, const struct record *record);

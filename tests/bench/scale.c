@@ -199,7 +199,7 @@ static void measure_pauses(int32_t pid, uint64_t seconds)
 
 	assert_ok(workspace_init(&workspace));
 	assert_ok(session_open_live(&workspace, &config, &options, &session));
-	while (!live_has_ended(session)) {
+	while (session_is_growing(session)) {
 		poll(NULL, 0,
 		     (int)(saturating_sub(live_deadline(session), clock_now()) / MILLISECOND) + 1);
 		assert_ok(live_poll(session));

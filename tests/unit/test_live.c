@@ -84,7 +84,8 @@ static void assert_comms(struct rig *rig, const char *expected)
 		const struct row *row = &profile.rows.items[*number];
 
 		buffer_printf(&text, "%s%s:%d", text.size ? " " : "",
-			      row_group(&profile, row)->comm->text, (int)row->samples);
+			      row_group(&profile, row)->values[SORT_COMM].text->text,
+			      (int)row->samples);
 	}
 	assert_string_equal(buffer_text(&text), expected);
 }
@@ -178,7 +179,7 @@ static void the_end_takes_in_what_is_left(void **state)
 	struct rig *rig = *state;
 
 	start(rig, (struct live_options){ .duration = 250 * MILLISECOND }, 0);
-	while (!live_has_ended(rig->session)) {
+	while (session_is_growing(rig->session)) {
 		write_samples(rig, PID, 7);
 		run_slice(rig);
 	}

@@ -93,8 +93,12 @@ static void assert_rows(struct story *story, struct profile *profile)
 
 		const struct group *group = row_group(profile, row);
 		struct recount key =
-			recount_key(query->keys, group->comm ? story_number(group->comm->text) : 0,
-				    group->tid, group->cpu, library_of(profile, row));
+			recount_key(query->keys,
+				    group->values[SORT_COMM].text
+					    ? story_number(group->values[SORT_COMM].text->text)
+					    : 0,
+				    group->values[SORT_TID].number, group->values[SORT_CPU].number,
+				    library_of(profile, row));
 		uint32_t number = table_find(&rows, &key);
 		double trend = 0;
 

@@ -1,7 +1,6 @@
 #include "testing.h"
 
-#include "ui/ui.h"
-#include "ui/window.h"
+#include "query/window.h"
 
 static struct time_range seconds(double from, double to)
 {

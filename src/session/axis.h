@@ -1,0 +1,17 @@
+/*
+ * One time axis for several files. Recordings of one boot line up by their clock, and a sample that
+ * two of them hold counts once. Those of different hosts or boots each begin at 0.
+ */
+#pragma once
+
+#include "session/session.h"
+
+/* Call once, after the workspace's files have been loaded and before any query. */
+MUST_CHECK struct error *workspace_line_up(struct workspace *workspace);
+
+/* From the earliest time that some session has to the latest. */
+struct time_range sessions_range(struct session *const *sessions, size_t count);
+/* How much of @range some session recorded, and still has. */
+uint64_t sessions_coverage(struct session *const *sessions, size_t count, struct time_range range);
+/* A time on the axis by the wall clock, or 0 unless all the sessions agree on it. */
+uint64_t sessions_wall_time(struct session *const *sessions, size_t count, uint64_t time);

@@ -1,0 +1,18 @@
+/*
+ * From a sample record to its call chain: the precise ip, the kernel's walk by frame pointers, and
+ * unwinding from a stack copy. How a chain is stored is the history's own affair. This is the hot
+ * path.
+ */
+#pragma once
+
+#include "session/session.h"
+
+MUST_CHECK struct error *chain_builder_new(struct session *session, struct chain_builder **builder);
+/* Accepts NULL. */
+void chain_builder_free(struct chain_builder *builder);
+
+/* The chain has at least one frame. It lasts until chain_release(), which is due even on failure.
+ */
+MUST_CHECK struct error *chain_build(struct chain_builder *builder, const struct record *record,
+				     struct thread *thread, struct chain *chain);
+void chain_release(struct chain_builder *builder);

@@ -1,0 +1,194 @@
+/* Keeps the answer and the lines in step with what is asked. */
+#include "ui/app.h"
+
+#include "ui/views/annotate.h"
+#include "ui/views/counters.h"
+#include "ui/views/diff.h"
+#include "ui/views/flame.h"
+#include "ui/views/threads.h"
+#include "ui/views/top.h"
+#include "ui/views/tree.h"
+
+static const struct view_type *const view_types[VIEW_COUNT] = {
+	[VIEW_TOP] = &top_view,		  [VIEW_THREADS] = &threads_view,
+	[VIEW_TREE] = &tree_view,	  [VIEW_FLAME] = &flame_view,
+	[VIEW_COUNTERS] = &counters_view, [VIEW_DIFF] = &diff_view,
+	[VIEW_ANNOTATE] = &annotate_view,
+};
+
+static struct error *choose_first_event(struct scope *scope, const struct event *wanted)
+{
+	TRY(events_of_sessions(scope->workspace->sessions.items, scope->workspace->sessions.count,
+			       &scope->events));
+	if (!scope->events.count)
+		return error_new("%s has no events to show", session_name(scope_session(scope)));
+	for (size_t i = scope->events.count; i--;)
+		if (wanted ? wanted == scope->events.items[i].event
+			   : scope_event_has_samples(scope, i))
+			scope->event = i;
+	return NULL;
+}
+
+static struct error *init_scope(struct scope *scope, struct workspace *workspace,
+				const struct ui_options *options)
+{
+	*scope = (struct scope){ .workspace = workspace,
+				 .window.live_length = options->window,
+				 .inlines = options->inlines,
+				 .keys = options->keys,
+				 .columns = options->columns,
+				 .max_rows = options->max_rows,
+				 .percent_limit = options->percent_limit };
+	if (options->range.from || options->range.to != UINT64_MAX)
+		window_freeze_on(&scope->window, options->range, scope_history(scope));
+	TRY(filter_copy(&scope->filter, options->filter));
+	return choose_first_event(scope, options->event.event);
+}
+
+struct error *app_init(struct app *app, struct monitor *monitor, const struct ui_options *options)
+{
+	*app = (struct app){
+		.monitor = monitor,
+		.command_output = options->command_output,
+		.drag_from = -1,
+		.dialog.canvas = &app->canvas,
+		.sort_menu = { &app->dialog, &app->scope, &app->message },
+		.subjects = { &app->dialog, .context = app },
+		.exporting = { monitor->workspace.workers, .message = &app->message },
+	};
+	message_clear(&app->message);
+	TRY(init_scope(&app->scope, &monitor->workspace, options));
+	TRY(standing_new(&monitor->workspace, &app->standing));
+	app->answer = standing_answer(app->standing);
+
+	struct view_context context = { &app->scope, app->answer, &app->canvas, &app->message };
+
+	for (size_t i = 0; i < VIEW_COUNT; i++)
+		TRY(view_new(view_types[i], context, &app->views[i]));
+	TRY(terminal_open(&app->canvas.terminal, options->colour, options->mouse));
+	keyboard_init();
+	return NULL;
+}
+
+void app_deinit(struct app *app)
+{
+	terminal_close(&app->canvas.terminal);
+	error_free(exporting_finish(&app->exporting));
+	for (size_t i = 0; i < VIEW_COUNT; i++)
+		view_free(app->views[i]);
+	standing_free(app->standing);
+	subject_menu_deinit(&app->subjects);
+	dialog_close(&app->dialog);
+	scope_deinit(&app->scope);
+	vector_free(&app->canvas.hotspots);
+}
+
+static uint32_t keys_of(const struct view *view)
+{
+	return view->type->keys ? view->type->keys(view) : 0;
+}
+
+static struct question question_of(const struct app *app)
+{
+	const struct view *view = front_view(app), *tab = app->views[app->tab];
+	const struct scope *scope = &app->scope;
+	struct question question = {
+		.event = scope->events.items[scope->event],
+		.filter = &scope->filter,
+		.keys = keys_of(view),
+		.inlines = scope->inlines,
+		.detail = view->type->detail ? view->type->detail(view) : DETAIL_SELF,
+		.window = scope->window,
+		.baseline = scope->baseline,
+		.compares = scope->is_comparing,
+		.text_keys = keys_of(tab),
+		.text_in_callers = tab->type->shows_stacks,
+	};
+
+	/* The Counters view has no keys: its filter is about the names of counters. */
+	if (question.text_keys)
+		text_copy(question.text, sizeof(question.text), scope->text_filter);
+	return question;
+}
+
+struct query app_filtered_query(const struct app *app)
+{
+	const struct workspace *workspace = app->scope.workspace;
+	struct question question = question_of(app);
+
+	return (struct query){ .sessions = workspace->sessions.items,
+			       .session_count = workspace->sessions.count,
+			       .event = question.event,
+			       .range = question.window.range,
+			       .filter = question.filter,
+			       .keys = question.text_keys,
+			       .text = *question.text ? app->scope.text_filter : NULL,
+			       .text_in_callers = question.text_in_callers,
+			       .inlines = question.inlines };
+}
+
+static enum view_id wanted_view(const struct app *app)
+{
+	if (annotate_view_is_open(app->views[VIEW_ANNOTATE]))
+		return VIEW_ANNOTATE;
+	return app->scope.is_comparing && app->tab == VIEW_TOP ? VIEW_DIFF : app->tab;
+}
+
+static void report(struct app *app, struct error *error)
+{
+	app->needs_drawing |= error != NULL;
+	tell_error(&app->message,
+		   error_wrap(error, "cannot show this, but the history is still here"));
+}
+
+static void ask(struct app *app)
+{
+	if (app->front != wanted_view(app)) {
+		view_clear(front_view(app));
+		app->front = wanted_view(app);
+		app->needs_listing = true;
+	}
+
+	struct question question = question_of(app);
+
+	report(app, standing_ask(app->standing, &question));
+}
+
+void app_update(struct app *app, uint64_t deadline)
+{
+	ask(app);
+	if (standing_is_busy(app->standing)) {
+		report(app, standing_step(app->standing, deadline));
+		app->needs_drawing |= !standing_is_busy(app->standing);
+	}
+	if (!app->scope.window.is_frozen)
+		app->scope.window.range = app->answer->range;
+	if (app->needs_listing || app->listed_serial != app->answer->serial) {
+		report(app, view_list(front_view(app)));
+		app->listed_serial = app->answer->serial;
+		app->needs_listing = false;
+		app->needs_drawing = true;
+	}
+}
+
+void app_refresh(struct app *app)
+{
+	report(app, standing_refresh(app->standing));
+}
+
+static bool has_final_lines(const struct app *app)
+{
+	const struct view *view = front_view(app);
+
+	if (view->type->lines_need_detail && !view->type->lines_need_detail(view))
+		return app->answer->profile.is_counted && standing_has_timeline(app->standing);
+	return standing_has_answer(app->standing) && standing_has_timeline(app->standing);
+}
+
+void app_settle_lines(struct app *app)
+{
+	ask(app);
+	while (standing_is_busy(app->standing) && !has_final_lines(app))
+		report(app, standing_step(app->standing, 0));
+	app_update(app, 0);
+}

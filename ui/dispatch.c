@@ -1,0 +1,377 @@
+/* From a key or a click to its action, and from that to whatever carries it out. */
+#include "ui/app.h"
+
+#include "ui/command_output.h"
+#include "ui/info.h"
+#include "ui/rewind.h"
+#include "ui/sort_menu.h"
+#include "ui/strip.h"
+#include "ui/views/annotate.h"
+#include "ui/views/flame.h"
+
+#define WHEEL_LINES 3
+/* Counting this many samples in one go takes long enough to say so. */
+#define MANY_SAMPLES 340000
+
+static void switch_tab(struct app *app, struct request request)
+{
+	annotate_view_close(app->views[VIEW_ANNOTATE]);
+	if (request.action == ACTION_SHOW_TAB)
+		app->tab = request.number;
+	else if (app->front != VIEW_ANNOTATE)
+		app->tab = (app->tab + (request.action == ACTION_NEXT_VIEW ? 1 : TAB_COUNT - 1)) %
+			   TAB_COUNT;
+}
+
+static void next_event(struct scope *scope, struct message *message)
+{
+	for (size_t step = 1; step < scope->events.count; step++) {
+		size_t event = (scope->event + step) % scope->events.count;
+
+		if (session_is_live(scope_session(scope)) ||
+		    scope_event_has_samples(scope, event)) {
+			scope->event = event;
+			return;
+		}
+	}
+	tell(message, STYLE_PLAIN, "there is no other event; -e samples several");
+}
+
+static void toggle_inlines(struct scope *scope, struct message *message)
+{
+	scope->inlines = !scope->inlines;
+	tell(message, STYLE_PLAIN, "inlined functions are %s",
+	     scope->inlines ? "frames of their own, where there is debug information"
+			    : "part of their callers");
+}
+
+static struct error *toggle_comparison(struct app *app)
+{
+	annotate_view_close(app->views[VIEW_ANNOTATE]);
+	if (app->scope.is_comparing && (app->tab == VIEW_TOP || app->tab == VIEW_FLAME)) {
+		comparison_stop(&app->scope);
+		return NULL;
+	}
+	TRY(comparison_start(&app->scope, &app->message));
+	if (app->tab != VIEW_FLAME)
+		app->tab = VIEW_TOP;
+	return NULL;
+}
+
+static struct error *with_selected(struct app *app, enum sort_key key, subject_action *use)
+{
+	if (app->answer->profile.usage.samples > MANY_SAMPLES) {
+		tell(&app->message, STYLE_PLAIN, "Counting...");
+		draw_screen(app);
+		message_clear(&app->message);
+	}
+	return with_subject(&app->subjects, view_selection(front_view(app)), key, use);
+}
+
+static bool is_zoomed_by(const struct scope *scope, enum sort_key key)
+{
+	vector_for_each(zoom, &scope->filter.zooms)
+		if (zoom->key == key)
+			return true;
+	return false;
+}
+
+static struct error *zoom_in(void *context, const struct zoom *subject)
+{
+	struct app *app = context;
+
+	return filter_zoom_in(&app->scope.filter, subject->key, subject->id, subject->name);
+}
+
+static struct error *zoom_to_selection(struct app *app, enum sort_key key)
+{
+	if (!is_zoomed_by(&app->scope, key))
+		return with_selected(app, key, zoom_in);
+	tell(&app->message, STYLE_PLAIN, "already zoomed to one %s; Esc backs up",
+	     sort_key_name(key));
+	return NULL;
+}
+
+static struct error *annotate_selection(struct app *app)
+{
+	return annotate_view_open(app->views[VIEW_ANNOTATE], view_selection(front_view(app)));
+}
+
+static struct error *drill_down(struct app *app)
+{
+	if (is_zoomed_by(&app->scope, SORT_TID))
+		return annotate_selection(app);
+	return zoom_to_selection(app, is_zoomed_by(&app->scope, SORT_PID) ? SORT_TID : SORT_PID);
+}
+
+static void back_up(struct scope *scope)
+{
+	if (*scope->text_filter && scope->zooms_under_filter >= scope->filter.zooms.count) {
+		*scope->text_filter = '\0';
+	} else if (scope->filter.zooms.count) {
+		filter_zoom_out(&scope->filter);
+	} else if (scope->is_comparing) {
+		comparison_stop(scope);
+	} else {
+		*scope->search = '\0';
+		scope->window.counts_from_mark = false;
+	}
+}
+
+static struct error *copy_stacks_of(void *context, const struct zoom *subject)
+{
+	struct app *app = context;
+
+	return start_stack_copies(scope_session(&app->scope), subject, &app->message);
+}
+
+static struct error *copy_stacks(struct app *app)
+{
+	if (!scope_is_sampling(&app->scope))
+		return error_new(
+			"D changes how samples are taken; record again with --call-graph dwarf");
+	return with_selected(app, SORT_PID, copy_stacks_of);
+}
+
+static struct error *save(struct app *app, bool only_window)
+{
+	struct saver *saver = &app->monitor->saver;
+
+	if (scope_has_several_files(&app->scope))
+		return error_new("a perf.data holds one machine, so several files cannot be saved "
+				 "as one; X exports them together");
+	if (only_window)
+		rewind_freeze(&app->scope);
+	TRY(saver_request(saver, only_window ? app->scope.window.range : ALL_TIME));
+	tell(&app->message, STYLE_PLAIN, "saving to %s...", saver->config.path);
+	return NULL;
+}
+
+static struct error *start_export(void *context, size_t format)
+{
+	struct app *app = context;
+	struct query query = app_filtered_query(app);
+
+	return exporting_start(&app->exporting, format, &query,
+			       app->front == VIEW_FLAME ? flame_view_branch(front_view(app))
+							: NULL);
+}
+
+static struct error *choose_export(struct app *app)
+{
+	if (app->exporting.stage != EXPORT_IDLE)
+		return error_new("an export is still being written");
+	dialog_open_menu(&app->dialog, "Export what is on screen", start_export, app);
+	for (enum export_format format = 0; format < EXPORT_FORMATS; format++)
+		TRY(dialog_add(&app->dialog, NULL, "%u %-7s %s", format + 1,
+			       export_format_name(format), export_format_description(format)));
+	return NULL;
+}
+
+static struct error *find_match(struct app *app, int step)
+{
+	if (*app->scope.search)
+		return view_search(front_view(app), step, 1);
+	prompt_open(&app->prompt, &app->scope, PROMPT_SEARCH);
+	return NULL;
+}
+
+/* What no view has taken. */
+static struct error *act(struct app *app, struct request request)
+{
+	struct scope *scope = &app->scope;
+	struct message *message = &app->message;
+	enum action action = request.action;
+
+	switch (action) {
+	case ACTION_SEARCH:
+	case ACTION_FILTER:
+		prompt_open(&app->prompt, scope,
+			    action == ACTION_FILTER ? PROMPT_FILTER : PROMPT_SEARCH);
+		break;
+	case ACTION_NEXT_MATCH:
+	case ACTION_PREVIOUS_MATCH:
+		return find_match(app, action == ACTION_NEXT_MATCH ? 1 : -1);
+	case ACTION_TOGGLE_SORT_KEY:
+		toggle_sort_key(scope, message, request.number);
+		break;
+	case ACTION_SORT_MENU:
+		return sort_menu_open(&app->sort_menu);
+	case ACTION_ORDER_BY_PREVIOUS:
+	case ACTION_ORDER_BY_NEXT:
+	case ACTION_INVERT:
+		tell(message, STYLE_PLAIN, "the %s view has an order of its own",
+		     front_view(app)->type->name);
+		break;
+	case ACTION_HIDE_KERNEL:
+		scope->filter.hide_kernel = !scope->filter.hide_kernel;
+		break;
+	case ACTION_HIDE_USER:
+		scope->filter.hide_user = !scope->filter.hide_user;
+		break;
+	case ACTION_TOGGLE_INLINES:
+		toggle_inlines(scope, message);
+		break;
+	case ACTION_FREEZE:
+		rewind_toggle_freeze(scope);
+		break;
+	case ACTION_SAVE_WINDOW:
+	case ACTION_SAVE_HISTORY:
+		return save(app, action == ACTION_SAVE_WINDOW);
+	case ACTION_EARLIER:
+	case ACTION_LATER:
+		rewind_step(scope, message, action == ACTION_LATER);
+		break;
+	case ACTION_PREVIOUS_SPIKE:
+	case ACTION_NEXT_SPIKE:
+		return rewind_to_spike(scope, message, &app->answer->timeline,
+				       action == ACTION_NEXT_SPIKE);
+	case ACTION_WIDEN:
+	case ACTION_NARROW:
+		rewind_resize(scope, action == ACTION_WIDEN);
+		break;
+	case ACTION_COUNT_FROM_NOW:
+		rewind_count_from_now(scope, message);
+		break;
+	case ACTION_MARK_BASELINE:
+		return baseline_mark(scope, message);
+	case ACTION_DROP_BASELINE:
+		baseline_drop(scope, message);
+		break;
+	case ACTION_COMPARE:
+		return toggle_comparison(app);
+	case ACTION_OPEN:
+		return drill_down(app);
+	case ACTION_BACK:
+		back_up(scope);
+		break;
+	case ACTION_ZOOM_TO_PROCESS:
+		return zoom_to_selection(app, SORT_PID);
+	case ACTION_ZOOM_TO_THREAD:
+		return zoom_to_selection(app, SORT_TID);
+	case ACTION_ZOOM_TO_COMM:
+		return zoom_to_selection(app, SORT_COMM);
+	case ACTION_ZOOM_TO_OBJECT:
+		return zoom_to_selection(app, SORT_DSO);
+	case ACTION_ANNOTATE:
+		return annotate_selection(app);
+	case ACTION_INFO:
+		return show_row_info(&app->dialog, front_view(app));
+	case ACTION_COPY_STACKS:
+		return copy_stacks(app);
+	case ACTION_NEXT_VIEW:
+	case ACTION_PREVIOUS_VIEW:
+	case ACTION_SHOW_TAB:
+		switch_tab(app, request);
+		break;
+	case ACTION_NEXT_EVENT:
+		next_event(scope, message);
+		break;
+	case ACTION_EXPORT:
+		return choose_export(app);
+	case ACTION_COMMAND_OUTPUT:
+		return show_command_output(app->command_output, &app->dialog, message);
+	case ACTION_HELP:
+		return show_help(&app->dialog, app->front);
+	case ACTION_REDRAW:
+		terminal_resize();
+		break;
+	case ACTION_QUIT:
+		app->is_done = true;
+		break;
+	default:
+		break;
+	}
+	return NULL;
+}
+
+static struct error *dispatch(struct app *app, struct request request)
+{
+	message_clear(&app->message);
+	if (app->dialog.title) {
+		app->needs_listing |= app->dialog.choose && !is_movement(request.action);
+		return dialog_act(&app->dialog, request);
+	}
+	if (app->prompt.kind == PROMPT_SEARCH && request.action == ACTION_SEARCH)
+		return view_search(front_view(app), 1, 1);
+	if (app->prompt.kind) {
+		app->prompt.kind = PROMPT_NONE;
+		app_settle_lines(app);
+	}
+	app->needs_listing |= request.action != ACTION_NONE && !is_movement(request.action);
+	TRY(view_act(front_view(app), &request));
+	return act(app, request);
+}
+
+static struct error *handle_mouse(struct app *app, struct mouse mouse)
+{
+	bool is_on_strip = !app->dialog.title && (mouse.y == Y_STRIP || mouse.y == Y_STRIP_LABELS);
+	struct request clicked = canvas_request_at(&app->canvas, mouse.x, mouse.y);
+
+	switch (mouse.action) {
+	case MOUSE_WHEEL_UP:
+	case MOUSE_WHEEL_DOWN:
+		for (int i = 0; i < WHEEL_LINES; i++)
+			TRY(dispatch(app, (struct request){ .action = mouse.action == MOUSE_WHEEL_UP
+									      ? ACTION_UP
+									      : ACTION_DOWN }));
+		return NULL;
+	case MOUSE_RIGHT_PRESS:
+		if (app->prompt.kind)
+			prompt_type(&app->prompt, &app->scope, KEY_ESCAPE);
+		else
+			TRY(dispatch(app, (struct request){ .action = ACTION_BACK }));
+		app->needs_listing = true;
+		return NULL;
+	case MOUSE_RELEASE:
+		if (app->drag_from >= 0)
+			strip_select(&app->scope, &app->answer->timeline, app->drag_from, mouse.x);
+		app->drag_from = -1;
+		return NULL;
+	case MOUSE_PRESS:
+		app->drag_from = is_on_strip ? mouse.x : -1;
+		return clicked.action || app->dialog.title ? dispatch(app, clicked) : NULL;
+	default:
+		return NULL;
+	}
+}
+
+static struct error *handle_typing(struct app *app, bool is_search)
+{
+	message_clear(&app->message);
+	app->needs_listing = true;
+	return is_search ? view_search(front_view(app), 1, 0) : NULL;
+}
+
+static struct error *handle_paste(struct app *app)
+{
+	if (!app->prompt.kind) {
+		tell(&app->message, STYLE_WARNING,
+		     "pasted text is ignored; after / it filters the rows");
+		return NULL;
+	}
+	for (const char *at = app->keyboard.paste; *at; at++)
+		prompt_type(&app->prompt, &app->scope, (unsigned char)*at);
+	return handle_typing(app, app->prompt.kind == PROMPT_SEARCH);
+}
+
+static struct error *handle_key(struct app *app, int key)
+{
+	bool is_search = app->prompt.kind == PROMPT_SEARCH;
+
+	if (key == KEY_RESIZE || key == KEY_UNKNOWN_SEQUENCE)
+		return NULL;
+	if (key == KEY_MOUSE)
+		return handle_mouse(app, app->keyboard.mouse);
+	if (key == KEY_PASTE)
+		return handle_paste(app);
+	if (app->prompt.kind && prompt_type(&app->prompt, &app->scope, key))
+		return handle_typing(app, is_search);
+	return dispatch(app, request_for_key(key, app->dialog.title ? VIEW_TOP : app->front));
+}
+
+void dispatch_key(struct app *app, int key)
+{
+	tell_error(&app->message, handle_key(app, key));
+	app->needs_drawing = true;
+}

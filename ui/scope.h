@@ -1,0 +1,63 @@
+/*
+ * What the user has asked to see. Actions change this and nothing else; the loop then puts it to
+ * the standing query, which works out what that means for the answer.
+ */
+#pragma once
+
+#include "query/standing.h"
+
+struct scope {
+	struct workspace *workspace;
+	event_choices events;
+	size_t event;
+	struct window window; /* its range is that of the answer on screen */
+	struct filter filter;
+	bool inlines;
+
+	struct time_range baseline; /* empty without one */
+	bool baseline_is_implied;   /* not marked by the user, so it lasts for one comparison */
+	bool is_comparing;
+
+	/* These are about rows, and change no share. */
+	struct sort_keys keys;
+	unsigned columns; /* enum column */
+	size_t max_rows;
+	double percent_limit;
+	char text_filter[MAX_QUESTION_TEXT], search[MAX_QUESTION_TEXT];
+	size_t zooms_under_filter; /* so that Esc undoes things in the order they were done */
+};
+
+void scope_deinit(struct scope *scope);
+
+static inline struct session *scope_session(const struct scope *scope)
+{
+	return scope->workspace->sessions.items[0];
+}
+
+static inline const struct event *scope_event(const struct scope *scope)
+{
+	return scope->events.items[scope->event].event;
+}
+
+static inline bool scope_has_several_files(const struct scope *scope)
+{
+	return scope->workspace->sessions.count > 1;
+}
+
+static inline bool scope_is_sampling(const struct scope *scope)
+{
+	return session_is_growing(scope_session(scope));
+}
+
+static inline bool scope_has_baseline(const struct scope *scope)
+{
+	return time_range_length(scope->baseline);
+}
+
+bool scope_event_has_samples(const struct scope *scope, size_t event);
+/* All the time that there is. */
+struct time_range scope_history(const struct scope *scope);
+/* How much of @range was recorded and has not been evicted. */
+uint64_t scope_coverage(const struct scope *scope, struct time_range range);
+/* A time on the axis: by the clock if the recordings have one, else as seconds. */
+struct label scope_time_label(const struct scope *scope, uint64_t time, bool with_tenths);

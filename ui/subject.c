@@ -1,0 +1,128 @@
+#include "ui/subject.h"
+
+#define MAX_CHOICES 500
+
+struct candidate {
+	struct zoom subject; /* borrows its name */
+	uint64_t weight, heaviest_row;
+};
+
+typedef VECTOR(struct candidate) candidates;
+
+static int compare_candidates(const void *a, const void *b)
+{
+	return COMPARE(((const struct candidate *)b)->weight,
+		       ((const struct candidate *)a)->weight);
+}
+
+static char *subject_name(const struct profile *profile, const struct row *row, enum sort_key key)
+{
+	if (key == SORT_DSO)
+		return row_label(profile, row)->dso->text;
+
+	const struct comm *comm = row_group(profile, row)->values[SORT_COMM_SPAN].comm;
+
+	return key == SORT_PID ? comm_process_name(comm)->text : comm->name->text;
+}
+
+/* Splits the line's samples by @key. @profile has that key, and the comm to name a task by. */
+static struct error *find_candidates(const struct profile *profile, const struct line *line,
+				     enum sort_key key, candidates *found)
+{
+	AUTO(map_deinit) struct map numbers = {};
+	uint64_t wanted = row_identity(line->profile, line_row(line), line->keys);
+
+	vector_for_each(row, &profile->rows) {
+		uint64_t weight = MAX(row->total, row->self),
+			 identity = row_identity(profile, row, KEY_BIT(key));
+		const struct group *group = row_group(profile, row);
+
+		if (row->site == NO_SITE || row_identity(profile, row, line->keys) != wanted)
+			continue;
+		if (!map_get(&numbers, identity)) {
+			TRY(vector_push(
+				found,
+				(struct candidate){
+					.subject = { key,
+						     (int32_t)group
+							     ->values[key == SORT_PID ? SORT_PID
+										      : SORT_TID]
+							     .number,
+						     NULL } }));
+			TRY(map_set(&numbers, identity, found->count));
+		}
+
+		struct candidate *candidate = &found->items[map_get(&numbers, identity) - 1];
+
+		candidate->weight += weight;
+		if (weight >= candidate->heaviest_row) {
+			candidate->heaviest_row = weight;
+			candidate->subject.name = subject_name(profile, row, key);
+		}
+	}
+	vector_sort(found, compare_candidates);
+	return NULL;
+}
+
+void subject_menu_deinit(struct subject_menu *menu)
+{
+	vector_for_each(subject, &menu->subjects)
+		free(subject->name);
+	vector_free(&menu->subjects);
+}
+
+static struct error *use_chosen_subject(void *context, size_t index)
+{
+	struct subject_menu *menu = context;
+
+	return menu->use(menu->context, &menu->subjects.items[index]);
+}
+
+static struct error *offer_candidates(struct subject_menu *menu, const candidates *found,
+				      uint64_t whole, subject_action *use)
+{
+	static const char *const titles[] = { [SORT_COMM] = "Which command?",
+					      [SORT_PID] = "Which process?",
+					      [SORT_TID] = "Which thread?",
+					      [SORT_DSO] = "Which object?" };
+
+	subject_menu_deinit(menu);
+	menu->use = use;
+	dialog_open_menu(menu->dialog, titles[found->items[0].subject.key], use_chosen_subject,
+			 menu);
+	TRY(vector_reserve(&menu->subjects, found->count));
+	for (size_t i = 0; i < MIN(found->count, MAX_CHOICES); i++) {
+		struct zoom subject = found->items[i].subject;
+
+		TRY_ALLOC(subject.name = strdup(subject.name));
+		menu->subjects.items[menu->subjects.count++] = subject;
+		TRY(dialog_add(
+			menu->dialog, NULL, "%6.2f%%  %s%s", percent(found->items[i].weight, whole),
+			sort_key_is_number(subject.key) ? format_label("%7d  ", subject.id).text
+							: "",
+			subject.name));
+	}
+	return NULL;
+}
+
+struct error *with_subject(struct subject_menu *menu, const struct line *line, enum sort_key key,
+			   subject_action *use)
+{
+	AUTO(profile_deinit) struct profile profile = {};
+	AUTO_VECTOR candidates found = {};
+
+	if (!line_row(line))
+		return error_new("select a row that has samples first");
+
+	struct query query = line->profile->scan.query;
+
+	query.keys = line->keys | KEY_BIT(key) | (key == SORT_DSO ? 0 : KEY_BIT(SORT_COMM_SPAN));
+	TRY(profile_init(&profile, &query));
+	if (!line_row(line)->samples && line->keys & FRAME_KEYS)
+		TRY(profile_add_calls(&profile));
+	TRY(find_candidates(&profile, line, key, &found));
+	if (!found.count)
+		return error_new("this row has no samples in the window");
+	return found.count == 1 ? use(menu->context, &found.items[0].subject)
+				: offer_candidates(menu, &found, profile.period, use);
+}

@@ -1,0 +1,20 @@
+/* Finds the process, thread, comm or object that a line is about, with a menu if it has several. */
+#pragma once
+
+#include "ui/dialog.h"
+#include "ui/view.h"
+
+typedef struct error *subject_action(void *context, const struct zoom *subject);
+
+/* Start with all zeroes after the first two. */
+struct subject_menu {
+	struct dialog *dialog;
+	void *context; /* for the action */
+	subject_action *use;
+	VECTOR(struct zoom) subjects;
+};
+
+void subject_menu_deinit(struct subject_menu *menu);
+/* Calls @use with the value that @line, which may be NULL, has for @key: now, or after a choice. */
+MUST_CHECK struct error *with_subject(struct subject_menu *menu, const struct line *line,
+				      enum sort_key key, subject_action *use);
