@@ -5,7 +5,8 @@
 #define SAMPLES_WIDTH 10
 #define TREND_WIDTH (TREND_POINTS + 2)
 #define GAP 2
-/* Widths come from this many lines and the visible ones, so that scrolling a little moves nothing.
+/*
+ * Widths come from this many lines and the visible ones, so that scrolling a little moves nothing.
  */
 #define LINES_MEASURED 100
 #define NARROWEST_TEXT 7

@@ -68,7 +68,8 @@ static enum mouse_action action_of(int button, bool is_release)
 	}
 }
 
-/* The button, column and row follow: as three bytes above 32, or in decimal with M or m at the end.
+/*
+ * The button, column and row follow: as three bytes above 32, or in decimal with M or m at the end.
  */
 static struct mouse read_report(bool is_decimal)
 {

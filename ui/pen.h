@@ -41,7 +41,8 @@ void pen_fill(struct pen *pen, enum style style, int x);
 /* One bar for a value from 0 to 1. */
 void pen_bar(struct pen *pen, enum style style, double level);
 
-/* Breaks @text into lines of at most @width columns, at spaces where it can. They come out escaped.
+/*
+ * Breaks @text into lines of at most @width columns, at spaces where it can. They come out escaped.
  */
 MUST_CHECK struct error *wrap_text(const struct terminal *terminal, const char *text, int width,
 				   text_vector *lines);

@@ -117,7 +117,8 @@ void draw_strip(struct canvas *canvas, const struct scope *scope, const struct a
 {
 	const struct strip *strip =
 		&(struct strip){ canvas, scope, &answer->timeline, &answer->profile };
-	/* Below this many CPUs, the bars are not stretched, or idle noise would look like spikes.
+	/*
+	 * Below this many CPUs, the bars are not stretched, or idle noise would look like spikes.
 	 */
 	const double least_top = 0.5;
 	double scale = strip->profile->usage.time_per_period, peak = 0;

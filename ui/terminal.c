@@ -75,8 +75,10 @@ static void mark_pastes(int fd, bool on)
 	stream_write_some(fd, on ? MARK_PASTES : MARK_NO_PASTES, strlen(MARK_PASTES));
 }
 
-/* endwin() is not async-signal-safe, but the process is dying, and a usable shell is worth the
- * risk. */
+/*
+ * endwin() is not async-signal-safe, but the process is dying, and a usable shell is worth the
+ * risk.
+ */
 static void restore_and_die(int number)
 {
 	endwin();			   /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
@@ -129,8 +131,10 @@ struct error *terminal_open(struct terminal *terminal, bool colour, bool mouse)
 	    !(terminal->output = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w")))
 		return error_system(errno, "cannot use the terminal");
 	TRY_ALLOC(terminal->signal_stack = malloc(SIGNAL_STACK_SIZE));
-	/* A server often lacks the entry of the terminal at the other end, and nearly all follow
-	 * xterm. */
+	/*
+	 * A server often lacks the entry of the terminal at the other end, and nearly all follow
+	 * xterm.
+	 */
 	terminal->screen =
 		newterm(NULL, terminal->output, stdin) ?: newterm("xterm", terminal->output, stdin);
 	if (!terminal->screen)
@@ -139,7 +143,8 @@ struct error *terminal_open(struct terminal *terminal, bool colour, bool mouse)
 	sigaltstack(&(stack_t){ .ss_sp = terminal->signal_stack, .ss_size = SIGNAL_STACK_SIZE },
 		    &terminal->earlier_signal_stack);
 	handle_fatal_signals(restore_and_die);
-	/* Until it has been left once, ncurses writes to the terminal at each move of the cursor.
+	/*
+	 * Until it has been left once, ncurses writes to the terminal at each move of the cursor.
 	 */
 	endwin();
 	refresh();

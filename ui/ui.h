@@ -27,7 +27,8 @@ struct ui_options {
 
 /* Whether standard input and output are a terminal that it can draw on. */
 bool ui_is_possible(void);
-/* Returns when the user quits, with the terminal restored. @signal is the one that ended it, or 0.
+/*
+ * Returns when the user quits, with the terminal restored. @signal is the one that ended it, or 0.
  */
 MUST_CHECK struct error *ui_run(struct monitor *monitor, const struct ui_options *options,
 				int *signal);

@@ -35,7 +35,8 @@ struct view_type {
 	const char *name;
 	size_t size;	   /* of the struct that begins with the view */
 	bool shows_stacks; /* so a filter finds a sample by any of its frames */
-	/* Appends to the lines. The answer's profile is counted, but may lack the detail asked for.
+	/*
+	 * Appends to the lines. The answer's profile is counted, but may lack the detail asked for.
 	 */
 	struct error *(*list)(struct view *view);
 	void (*draw_heading)(struct view *view, struct pen *pen);
@@ -44,11 +45,15 @@ struct view_type {
 	/* The rest are optional. These two say what it needs of the answer. */
 	uint32_t (*keys)(const struct view *view);
 	enum detail (*detail)(const struct view *view);
-	/* Without this they do; else the detail may only fill in figures, and a key need not wait
-	 * for it. */
+	/*
+	 * Without this they do; else the detail may only fill in figures, and a key need not wait
+	 * for it.
+	 */
 	bool (*lines_need_detail)(const struct view *view);
-	/* Sets the request's action to ACTION_NONE if it has dealt with it, or to one to do
-	 * instead. */
+	/*
+	 * Sets the request's action to ACTION_NONE if it has dealt with it, or to one to do
+	 * instead.
+	 */
 	struct error *(*act)(struct view *view, struct request *request);
 	/* Everything below the heading, in place of the lines. */
 	void (*draw)(struct view *view);
@@ -98,7 +103,8 @@ void view_clear(struct view *view);
 MUST_CHECK struct error *view_list(struct view *view);
 /* The view's own meaning of the request, or else the shared one; see view_type.act. */
 MUST_CHECK struct error *view_act(struct view *view, struct request *request);
-/* Selects the next line, in direction @step, that has the search text. @skip 0 tries this one too.
+/*
+ * Selects the next line, in direction @step, that has the search text. @skip 0 tries this one too.
  */
 MUST_CHECK struct error *view_search(struct view *view, int step, size_t skip);
 

@@ -124,8 +124,10 @@ static void add_thread(struct lane *lane)
 	static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT };
 	sigset_t blocked, before;
 
-	/* Signals are for the owner; a fault must still reach the handler that restores the
-	 * terminal. */
+	/*
+	 * Signals are for the owner; a fault must still reach the handler that restores the
+	 * terminal.
+	 */
 	sigfillset(&blocked);
 	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
 		sigdelset(&blocked, faults[i]);

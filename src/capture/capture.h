@@ -78,8 +78,10 @@ MUST_CHECK struct error *capture_add_stack_copies(struct capture *capture, int32
 
 /* Readable when a forward ring needs draining before the next regular poll. */
 int capture_fd(const struct capture *capture);
-/* Whether every watched task, with all it started, has exited; never if the target is CPUs. It may
- * take two calls to tell, so call it once for each poll. */
+/*
+ * Whether every watched task, with all it started, has exited; never if the target is CPUs. It may
+ * take two calls to tell, so call it once for each poll.
+ */
 bool capture_target_gone(struct capture *capture);
 
 /*

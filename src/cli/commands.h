@@ -23,8 +23,10 @@ MUST_CHECK struct error *refuse_arguments(const struct settings *settings);
 /* Takes --format, and the preferred sort keys where they apply. */
 MUST_CHECK struct error *choose_report_format(struct settings *settings);
 
-/* Loads the -i files, or perf.data, with progress on a terminal. Their notes are left for the
- * caller. */
+/*
+ * Loads the -i files, or perf.data, with progress on a terminal. Their notes are left for the
+ * caller.
+ */
 MUST_CHECK struct error *load_inputs(struct workspace *workspace, struct settings *settings,
 				     bool needs_stacks);
 void say_session_notes(struct workspace *workspace);
@@ -36,8 +38,10 @@ MUST_CHECK struct error *query_of_settings(struct workspace *workspace, struct s
 MUST_CHECK struct error *run_report(struct settings *settings, int *status);
 
 struct saver_config saver_config_of(const struct settings *settings);
-/* Starts sampling the target, and the command, whose terminal streams @substitute replaces unless
- * -1. */
+/*
+ * Starts sampling the target, and the command, whose terminal streams @substitute replaces unless
+ * -1.
+ */
 MUST_CHECK struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 					int substitute);
 /* Adds to the notes what became of a save, and tells whether it succeeded. */

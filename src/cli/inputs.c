@@ -38,8 +38,10 @@ static void show_progress(const struct session *session)
 static struct error *load(struct session *session)
 {
 	uint64_t next_progress = isatty(STDERR_FILENO) ? clock_now() + PROGRESS_AFTER : UINT64_MAX;
-	/* In a pipeline, Ctrl-C is for the recorder, which then ends the pipe. A second one ends
-	 * ptop. */
+	/*
+	 * In a pipeline, Ctrl-C is for the recorder, which then ends the pipe. A second one ends
+	 * ptop.
+	 */
 	bool is_pipe = !session_load_progress(session).size, done = false, has_shown = false;
 	struct error *error = NULL;
 

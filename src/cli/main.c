@@ -84,7 +84,8 @@ static struct error *run(char **argv, int *status)
 	return command->run(&settings, status);
 }
 
-/* If a standard stream is closed, the next file opened would get its number, and what is printed.
+/*
+ * If a standard stream is closed, the next file opened would get its number, and what is printed.
  */
 static void fill_standard_streams(void)
 {

@@ -16,8 +16,10 @@ enum db_kind {
 	DB_OBJECT,	/* machine, short name, path, build-id */
 	DB_SYMBOL,	/* object, start, end, binding, name */
 	DB_CALL_PATH,	/* the caller's call path, symbol, address */
-	/* event, machine, thread, comm of the exec, comm at the time, object, symbol, offset in it,
-	 * address, time, CPU, period, call path */
+	/*
+	 * event, machine, thread, comm of the exec, comm at the time, object, symbol, offset in it,
+	 * address, time, CPU, period, call path
+	 */
 	DB_SAMPLE,
 	DB_COUNTER, /* machine, name */
 	DB_READING, /* counter, CPU, start time, end time, change, time enabled, time running */

@@ -15,7 +15,8 @@ struct report_options {
 	bool can_wait;	 /* for names; a live report prints what it has */
 };
 
-/* The query's keys are ignored. Without an event in it, every event that has samples is reported.
+/*
+ * The query's keys are ignored. Without an event in it, every event that has samples is reported.
  */
 MUST_CHECK struct error *report_histogram(const struct query *query,
 					  const struct report_options *options, struct buffer *out);

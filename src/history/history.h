@@ -134,7 +134,8 @@ MUST_CHECK struct error *history_finish(struct history *history, uint64_t time);
 
 /* For a finished history: counts its ranges from @origin, which is no later than its own. */
 void history_move_origin(struct history *history, uint64_t origin);
-/* For a finished history without pins: removes the samples of @slice for which @is_duplicate holds.
+/*
+ * For a finished history without pins: removes the samples of @slice for which @is_duplicate holds.
  */
 void history_drop_duplicates(struct history *history, struct slice *slice,
 			     bool (*is_duplicate)(void *context, const struct sample *sample),
@@ -148,7 +149,8 @@ slice_vector history_slices_in(const struct history *history, struct time_range 
 uint64_t history_coverage(const struct history *history, struct time_range range);
 size_t history_bytes(const struct history *history);
 
-/* Appends the slices of @range to @pinned. Each pin needs its history_unpin(), which empties that.
+/*
+ * Appends the slices of @range to @pinned. Each pin needs its history_unpin(), which empties that.
  */
 MUST_CHECK struct error *history_pin(struct history *history, struct time_range range,
 				     slice_vector *pinned);

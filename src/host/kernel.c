@@ -168,7 +168,8 @@ struct error *host_scan_modules(const struct host *host, record_sink *sink, void
 {
 	AUTO(text_vector_free) text_vector lines = {};
 
-	/* A size includes data that lies elsewhere. In address order, each module trims the last.
+	/*
+	 * A size includes data that lies elsewhere. In address order, each module trims the last.
 	 */
 	TRY(host_read_lines(host, "modules", keep_line, &lines));
 	vector_sort(&lines, compare_module_addresses);

@@ -47,7 +47,8 @@ bool host_task_exists(const struct host *host, int32_t tid)
 	return !access(path_format("%s/%d", host->proc, tid).text, F_OK);
 }
 
-/* Number @position on a line of a status file, or its last. The kernel escapes newlines in names.
+/*
+ * Number @position on a line of a status file, or its last. The kernel escapes newlines in names.
  */
 static long status_field(char *text, const char *label, size_t position)
 {

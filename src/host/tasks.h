@@ -1,4 +1,5 @@
-/* Processes and threads as /proc shows them. A task may vanish at any moment, and that is no error.
+/*
+ * Processes and threads as /proc shows them. A task may vanish at any moment, and that is no error.
  */
 #pragma once
 

@@ -271,8 +271,10 @@ static struct error *apply_comm(struct machine *machine, const struct record *re
 	if (is_exec) {
 		struct process *process = (*thread)->process;
 
-		/* Whichever thread called exec takes over the leader's tid, just after the leader's
-		 * EXIT. */
+		/*
+		 * Whichever thread called exec takes over the leader's tid, just after the leader's
+		 * EXIT.
+		 */
 		(*thread)->exited = (*thread)->newest->end = STILL_RUNNING;
 		/* The exec of a setuid program ends the sampler that copied its stacks. */
 		(*thread)->has_stack_copies = false;

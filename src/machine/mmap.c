@@ -34,8 +34,10 @@ static struct error *map_binary(struct machine *machine, struct space *space, st
 {
 	const struct span *old = space_find(space, span.start);
 
-	/* JITs announce the same memory again with each mprotect; a new mapping would split their
-	 * stacks. */
+	/*
+	 * JITs announce the same memory again with each mprotect; a new mapping would split their
+	 * stacks.
+	 */
 	if (old && old->end >= span.end && old->mapping->binary == binary &&
 	    mapping_offset_of(old->mapping, span.start) == offset)
 		return NULL;
@@ -64,7 +66,8 @@ static struct error *map_identity(struct machine *machine, struct space *space,
 
 static struct error *ensure_jit(struct process *process)
 {
-	/* A file does not tell which incarnation of a pid its saved names are for; their times do.
+	/*
+	 * A file does not tell which incarnation of a pid its saved names are for; their times do.
 	 */
 	struct binary_identity identity = { .kind = BINARY_JIT,
 					    .path = "//anon",

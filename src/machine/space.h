@@ -51,8 +51,10 @@ static inline uint64_t mapping_offset_of(const struct mapping *mapping, uint64_t
 void space_clear(struct space *space);
 /* Replaces all that @to had. */
 void space_copy(struct space *to, const struct space *from);
-/* Puts @span over whatever was there. With a NULL mapping, it leaves a hole. A failure changes
- * nothing. */
+/*
+ * Puts @span over whatever was there. With a NULL mapping, it leaves a hole. A failure changes
+ * nothing.
+ */
 MUST_CHECK struct error *space_map(struct space *space, struct span span);
 
 /* Maps a new copy of @mapping, which takes a reference to the binary. */

@@ -37,8 +37,10 @@ MUST_CHECK struct error *monitor_init(struct monitor *monitor);
 /* Ends the command, if it still runs, and completes the saves. */
 void monitor_deinit(struct monitor *monitor);
 
-/* From here on, signals come as news. Job control and resizing are only for a front end with a
- * screen. */
+/*
+ * From here on, signals come as news. Job control and resizing are only for a front end with a
+ * screen.
+ */
 MUST_CHECK struct error *monitor_catch_signals(struct monitor *monitor, bool has_screen);
 /* Starts sampling, then the command if there is one. @command_is_target, or else only a timer. */
 MUST_CHECK struct error *monitor_start(struct monitor *monitor, struct capture_config capture,

@@ -9,7 +9,8 @@
 
 enum phase { COUNTING, NAMING, DONE };
 
-/* One session. A scan is about one event, so there is one for each, and a sample goes to its own.
+/*
+ * One session. A scan is about one event, so there is one for each, and a sample goes to its own.
  */
 struct input {
 	struct session *session;

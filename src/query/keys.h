@@ -1,4 +1,5 @@
-/* The sort keys: what rows can be told apart by. The table in keys.c says all there is about each.
+/*
+ * The sort keys: what rows can be told apart by. The table in keys.c says all there is about each.
  */
 #pragma once
 
@@ -62,7 +63,8 @@ struct sort_key_info {
 	const char *name, *alias, *heading;
 	enum key_kind kind;
 	int column_rank; /* a key that is turned on goes before those of a higher rank */
-	/* A text comes with a reference for the caller. NULL for the cpu, and for a frame's keys.
+	/*
+	 * A text comes with a reference for the caller. NULL for the cpu, and for a frame's keys.
 	 */
 	struct error *(*read)(const struct key_source *source, union key_value *value);
 	size_t label_offset; /* for a frame's key: of its text in struct label_key */

@@ -154,8 +154,10 @@ static bool is_wanted(const text_vector *names, const char *name)
 	return !names->count || text_vector_contains(names, name);
 }
 
-/* A C++ function may be asked for without its parameters, as perf shows it; and an inlined one
- * without its mark. */
+/*
+ * A C++ function may be asked for without its parameters, as perf shows it; and an inlined one
+ * without its mark.
+ */
 static bool is_wanted_symbol(const text_vector *names, const char *symbol)
 {
 	vector_for_each(name, names)

@@ -115,7 +115,8 @@ const struct answer *standing_answer(const struct standing_query *standing)
 	return &standing->answer;
 }
 
-/* Call with the old window unpinned: one on all of the history would keep any from being evicted.
+/*
+ * Call with the old window unpinned: one on all of the history would keep any from being evicted.
  */
 static struct time_range current_range(const struct standing_query *standing)
 {
@@ -190,10 +191,10 @@ static struct error *ask(struct standing_query *standing, const struct question 
 {
 	struct question old = standing->question;
 	struct answer *answer = &standing->answer;
-	bool same_samples = old.filter && old.event.event == wanted->event.event &&filters_match(
-								     old.filter, wanted->filter);
-	bool same_rows = same_samples && old.keys == wanted->keys &&old.inlines ==
-						 wanted->inlines &&old.compares == wanted->compares;
+	bool same_samples = old.filter && old.event.event == wanted->event.event &&
+			    filters_match(old.filter, wanted->filter);
+	bool same_rows = same_samples && old.keys == wanted->keys &&
+			 old.inlines == wanted->inlines && old.compares == wanted->compares;
 	bool same_baseline = ranges_match(old.baseline, wanted->baseline);
 	bool same_profile = same_rows && keeps_range(standing, &wanted->window);
 
@@ -201,7 +202,7 @@ static struct error *ask(struct standing_query *standing, const struct question 
 	if (!answer->profile.scan.is_pinned &&
 	    (wanted->window.is_frozen != old.window.is_frozen || wanted->detail > old.detail))
 		same_profile = false;
-	if (!same_samples || !narrow_timeline_alike(&old, new))
+	if (!same_samples || !narrow_timeline_alike(&old, wanted))
 		drop_timeline(standing);
 	if (!same_rows || !same_baseline)
 		drop_profile(standing, &answer->baseline);

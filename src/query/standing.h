@@ -28,11 +28,13 @@ struct question {
 	uint32_t keys;
 	bool inlines;
 	enum detail detail;
-	/* Unless it is frozen, its range is ignored: it follows the history, and the answer tells.
+	/*
+	 * Unless it is frozen, its range is ignored: it follows the history, and the answer tells.
 	 */
 	struct window window;
 
-	/* Unless it is empty, this is kept from eviction; and if it @compares, it gets a profile.
+	/*
+	 * Unless it is empty, this is kept from eviction; and if it @compares, it gets a profile.
 	 */
 	struct time_range baseline;
 	bool compares;

@@ -114,7 +114,8 @@ static int compare_levels(const void *a, const void *b)
 	return COMPARE(*(const double *)a, *(const double *)b);
 }
 
-/* Above the median by more than the noise, and by enough to matter beside it and beside the peak.
+/*
+ * Above the median by more than the noise, and by enough to matter beside it and beside the peak.
  */
 static double spike_threshold(double *levels, size_t count)
 {

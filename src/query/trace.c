@@ -31,7 +31,8 @@ struct trace_decoder {
 
 struct request {
 	uint64_t id;
-	/* An array in a payload has a 16-bit offset and length. Whatever they say, it is in here.
+	/*
+	 * An array in a payload has a 16-bit offset and length. Whatever they say, it is in here.
 	 */
 	char payload[2 * MAX_PAYLOAD_SIZE + 1];
 };

@@ -87,7 +87,8 @@ struct error *tree_add_row(struct tree *tree, uint32_t row, enum direction direc
 			 tree->row_starts[row + 1] - tree->row_starts[row], node);
 }
 
-/* Runs twice over the steps from @parent: first to weigh its children, then to file their trails.
+/*
+ * Runs twice over the steps from @parent: first to weigh its children, then to file their trails.
  */
 static struct error *follow_trails(struct tree *tree, struct tree_node parent, bool is_filing)
 {

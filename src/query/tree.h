@@ -11,8 +11,10 @@ enum direction { TO_CALLEES, TO_CALLERS };
 struct tree_node {
 	uint32_t row; /* meaningless in the node that tree_add_root() gives */
 	enum direction direction;
-	/* Towards callers, these are the parts of the starting row's self and total that came this
-	 * way. */
+	/*
+	 * Towards callers, these are the parts of the starting row's self and total that came this
+	 * way.
+	 */
 	uint64_t self, total;
 	uint32_t first_child,
 		child_count; /* consecutive nodes, heaviest first; see tree_expand() */
@@ -25,7 +27,8 @@ struct trail {
 	uint32_t at, origin;
 };
 
-/* Start with all zeroes but the profile, which must have its calls. Adding nodes moves the others.
+/*
+ * Start with all zeroes but the profile, which must have its calls. Adding nodes moves the others.
  */
 struct tree {
 	const struct profile *profile;

@@ -62,8 +62,10 @@ void window_step(struct window *window, bool forward, struct time_range history)
 	uint64_t from =
 		forward ? window->range.from + SECOND : saturating_sub(window->range.from, SECOND);
 
-	/* A window on everything has nowhere to go, so it narrows to the end that it would move
-	 * from. */
+	/*
+	 * A window on everything has nowhere to go, so it narrows to the end that it would move
+	 * from.
+	 */
 	if (length >= all) {
 		length = all > 10 * SECOND ? 5 * SECOND : SECOND;
 		from = forward ? history.from : history.to;

@@ -1,4 +1,5 @@
-/* The stretch of time in view. Times count from the history's origin. Keys move it by whole slices.
+/*
+ * The stretch of time in view. Times count from the history's origin. Keys move it by whole slices.
  */
 #pragma once
 

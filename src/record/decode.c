@@ -51,7 +51,8 @@ const struct record_layout *decoder_layout_of_id(const struct decoder *decoder, 
 	return number ? &decoder->layouts.items[number - 1] : NULL;
 }
 
-/* The size of those of the 64-bit @fields that are present. Few bits: faster than a popcount call.
+/*
+ * The size of those of the 64-bit @fields that are present. Few bits: faster than a popcount call.
  */
 static ALWAYS_INLINE size_t size_of(uint64_t present, uint64_t fields)
 {

@@ -1,4 +1,5 @@
-/* The records of the kernel's rings and of perf.data, decoded. Pointers refer to the encoded bytes.
+/*
+ * The records of the kernel's rings and of perf.data, decoded. Pointers refer to the encoded bytes.
  */
 #pragma once
 

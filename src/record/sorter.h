@@ -51,8 +51,10 @@ static inline const void *sorter_take(struct sorter *sorter, uint64_t limit)
 {
 	if (sorter->taken == sorter->queue.count || sorter->queue.items[sorter->taken].time > limit)
 		return NULL;
-	/* The records of many rings alternate, which is more than the CPU's own prefetching
-	 * follows. */
+	/*
+	 * The records of many rings alternate, which is more than the CPU's own prefetching
+	 * follows.
+	 */
 	if (sorter->taken + SORTER_LOOKAHEAD < sorter->queue.count)
 		for (size_t offset = 0; offset < 256; offset += 64)
 			__builtin_prefetch(

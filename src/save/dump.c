@@ -3,7 +3,8 @@
 #define WRITE_SIZE (256 * KIB)
 #define MAX_SERIES_BYTES (8 * MIB)
 #define MAX_LOSS_ENTRIES 100000
-/* A program that has exited is kept loaded in case it runs again: this long, or within this size.
+/*
+ * A program that has exited is kept loaded in case it runs again: this long, or within this size.
  */
 #define UNMAPPED_GRACE (10 * SECOND)
 #define MAX_UNMAPPED_BYTES (32 * MIB)

@@ -151,7 +151,8 @@ static struct error *introduce_comm(struct replay *replay, const struct comm *co
 	int32_t pid = thread->process->pid;
 	struct known_thread *known;
 
-	/* A leader may never run, but it names the process, and keeps it one between its workers.
+	/*
+	 * A leader may never run, but it names the process, and keeps it one between its workers.
 	 */
 	if (thread->leader && !knows_process(replay, thread->process))
 		TRY(introduce_comm(replay, thread->leader, process));
@@ -366,7 +367,8 @@ static struct error *build_chain(struct replay *replay, uint32_t stack, size_t r
 			break;
 		if (frame->kind != FRAME_RETURN)
 			TRY(vector_push(&replay->chain, marker_of(frame->cpumode)));
-		/* A cut is saved as two markers with no address after them, which perf passes over.
+		/*
+		 * A cut is saved as two markers with no address after them, which perf passes over.
 		 */
 		TRY(vector_push(&replay->chain,
 				frame->kind == FRAME_BROKEN ? PERF_CONTEXT_USER : frame->address));

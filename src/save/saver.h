@@ -19,7 +19,8 @@ struct dump;
 
 /* Of a dump that has been finished and committed. */
 struct save_result save_result_of(const struct output *output, const struct dump *dump);
-/* "saved 4,995 samples (5s, 412.3 KB) to perf.data; the earlier one is perf.data.20260101-120000"
+/*
+ * "saved 4,995 samples (5s, 412.3 KB) to perf.data; the earlier one is perf.data.20260101-120000"
  */
 struct sentence save_result_text(const struct save_result *result);
 

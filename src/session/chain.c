@@ -184,7 +184,8 @@ static struct error *add_chain(struct walk *walk, const struct sample_record *sa
 		if (UNLIKELY(address >= PERF_CONTEXT_MAX)) {
 			if (address == CONTEXT_USER_DEFERRED)
 				break;
-			/* ptop saves a cut as two user markers. Any other amid user frames is junk.
+			/*
+			 * ptop saves a cut as two user markers. Any other amid user frames is junk.
 			 */
 			if (address == PERF_CONTEXT_USER)
 				walk->is_broken = previous == address;

@@ -11,7 +11,8 @@ MUST_CHECK struct error *chain_builder_new(struct session *session, struct chain
 /* Accepts NULL. */
 void chain_builder_free(struct chain_builder *builder);
 
-/* The chain has at least one frame. It lasts until chain_release(), which is due even on failure.
+/*
+ * The chain has at least one frame. It lasts until chain_release(), which is due even on failure.
  */
 MUST_CHECK struct error *chain_build(struct chain_builder *builder, const struct record *record,
 				     struct thread *thread, struct chain *chain);

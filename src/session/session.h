@@ -58,8 +58,10 @@ uint64_t workspace_epoch(const struct workspace *workspace);
 /* Waits until the names that have been asked for are there. */
 MUST_CHECK struct error *workspace_settle(struct workspace *workspace);
 
-/* Adds a session whose source is the caller, until that sets another. It belongs to the workspace,
- * even if this fails. */
+/*
+ * Adds a session whose source is the caller, until that sets another. It belongs to the workspace,
+ * even if this fails.
+ */
 MUST_CHECK struct error *session_new(struct workspace *workspace,
 				     const struct session_options *options,
 				     struct session **session);

@@ -58,8 +58,10 @@ struct binary_identity {
 uint64_t identity_hash(const struct binary_identity *identity);
 bool identities_match(const struct binary_identity *a, const struct binary_identity *b);
 
-/* The process that maps a live binary, through which its file may be reached. All zeroes when
- * reading a file. */
+/*
+ * The process that maps a live binary, through which its file may be reached. All zeroes when
+ * reading a file.
+ */
 struct mapped_by {
 	int32_t pid, tid;
 	int32_t ancestors[3]; /* they may share the mount namespace of a process that is gone */

@@ -123,7 +123,8 @@ struct binary_state *binaries_alike(const struct binaries *binaries,
 struct table examined_files_new(void);
 
 /* expectations.c */
-/* Notes which file a path led to last, and withdraws the table's id from the one that it replaced.
+/*
+ * Notes which file a path led to last, and withdraws the table's id from the one that it replaced.
  */
 MUST_CHECK struct error *binaries_note_file(struct binaries *binaries,
 					    const struct binary_identity *identity);

@@ -5,7 +5,9 @@
 
 #include "unwind/frame.h"
 
-/* False if it needs a register or memory that @frame lacks, or an operation that CFI has no use
- * for. */
+/*
+ * False if it needs a register or memory that @frame lacks, or an operation that CFI has no use
+ * for.
+ */
 bool expression_evaluate(const Dwarf_Op *operations, size_t count, const struct frame *frame,
 			 uint64_t cfa, uint64_t *result);

@@ -149,7 +149,8 @@ static struct error *step_once(const struct unwinder *unwinder, struct walk *wal
 		*step = step_without_rules(walk, offset);
 	if (*step != STEP_CALLER)
 		return NULL;
-	/* Callers lie further up the stack, except that a signal handler may have one of its own.
+	/*
+	 * Callers lie further up the stack, except that a signal handler may have one of its own.
 	 */
 	if (!walk->frame.exact && registers[walk->architecture->sp] < sp + !may_be_frameless)
 		*step = STEP_LOST;

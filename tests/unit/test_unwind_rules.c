@@ -1,4 +1,5 @@
-/* Rules on their own: aarch64 stacks made by hand, DWARF expressions, and the ranges of .eh_frame.
+/*
+ * Rules on their own: aarch64 stacks made by hand, DWARF expressions, and the ranges of .eh_frame.
  */
 #include <dwarf.h>
 #include <fcntl.h>

@@ -207,8 +207,7 @@ static void the_timeline_forgets_what_is_evicted_behind_a_pin(void **state)
 	assert_int_equal(timeline_sum(&timeline, ALL_TIME), SECOND);
 }
 
-/* A character is a slice:
-# is busy. In @expected, ! is where the trigger fires. */
+/* A character is a slice: # is busy. In @expected, ! is where the trigger fires. */
 static void assert_firing(const char *condition, const char *load, const char *expected)
 {
 	struct trigger trigger;

@@ -93,7 +93,8 @@ static bool is_hotter(const struct line *a, const struct line *b)
 	return a->self > b->self || (a->self == b->self && a < b);
 }
 
-/* The hot instruction next after @from in that order, or before it; with NULL, the first or last.
+/*
+ * The hot instruction next after @from in that order, or before it; with NULL, the first or last.
  */
 static const struct line *next_hot(const struct view *view, const struct line *from, bool colder)
 {

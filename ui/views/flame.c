@@ -81,7 +81,8 @@ static struct error *add_cell(struct view *view, struct line line, uint32_t pare
 	return view_add(view, &line, false);
 }
 
-/* Lays out the children of the last line. On the way to the zoomed frame, only one child is drawn.
+/*
+ * Lays out the children of the last line. On the way to the zoomed frame, only one child is drawn.
  */
 static struct error *add_children(struct view *view, struct frame_place place)
 {

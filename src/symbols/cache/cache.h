@@ -1,4 +1,5 @@
-/* The cache of binaries on disk, in perf's layout, so that each tool finds what the other stored.
+/*
+ * The cache of binaries on disk, in perf's layout, so that each tool finds what the other stored.
  */
 #pragma once
 

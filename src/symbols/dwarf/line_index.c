@@ -105,8 +105,10 @@ struct error *line_index_load(struct line_index *index, const struct binary_requ
 	AUTO_CLOSE int fd = request_open(request), debug = -1;
 	bool is_kernel = request->identity.kind == BINARY_KERNEL;
 
-	/* A debug file does not keep the file offsets of the code, which only a kernel can do
-	 * without. */
+	/*
+	 * A debug file does not keep the file offsets of the code, which only a kernel can do
+	 * without.
+	 */
 	if (fd < 0 && !is_kernel)
 		return NULL;
 	if (!dwarf_copy_read(&index->main, fd, line_sections, MAX_DWARF_BYTES)) {
