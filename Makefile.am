@@ -289,6 +289,7 @@ libtesting_a_SOURCES = \
 	tests/unit/code_fixture.c tests/unit/code_fixture.h \
 	tests/unit/fake_kernel.c tests/unit/fake_kernel.h \
 	tests/unit/perfdata_testing.c tests/unit/perfdata_testing.h \
+	tests/unit/recount.c tests/unit/recount.h \
 	tests/unit/story.c tests/unit/story.h \
 	tests/unit/symbols_fixture.c tests/unit/symbols_fixture.h \
 	tests/unit/synthetic.c tests/unit/synthetic.h \
@@ -303,6 +304,7 @@ check_PROGRAMS = \
 	tests/unit/test_command \
 	tests/unit/test_disassemble \
 	tests/unit/test_events \
+	tests/unit/test_export \
 	tests/unit/test_history \
 	tests/unit/test_host \
 	tests/unit/test_jit \
@@ -315,6 +317,7 @@ check_PROGRAMS = \
 	tests/unit/test_perfdata_write \
 	tests/unit/test_profile \
 	tests/unit/test_record \
+	tests/unit/test_standing \
 	tests/unit/test_symbols \
 	tests/unit/test_trace \
 	tests/unit/test_unwind \

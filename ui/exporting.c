@@ -17,8 +17,8 @@ static struct error *write_file(struct exporting *exporting)
 	AUTO(output_close) struct output output = OUTPUT_CLOSED;
 
 	TRY(output_open(&output, exporting->path.text, OUTPUT_KEEP_OLD));
-	exporting->export.sink = sink_of_output(&output);
-	TRY(export_write(&exporting->export));
+	exporting->writing.sink = sink_of_output(&output);
+	TRY(export_write(&exporting->writing));
 	return output_commit(&output);
 }
 
@@ -51,7 +51,7 @@ struct error *exporting_start(struct exporting *exporting, enum export_format fo
 	}
 	exporting->stage = EXPORT_EXTRACTING;
 	exporting->path = format_label("%s%s", name.text, export_format_suffix(format));
-	exporting->export = (struct export){ &exporting->extract, .format = format };
+	exporting->writing = (struct export_job){ &exporting->extract, .format = format };
 	exporting->job = (struct job){ .run = run_job, .finish = finish_job };
 	return NULL;
 }
@@ -85,7 +85,7 @@ struct sentence exporting_progress(const struct exporting *exporting)
 		return (struct sentence){};
 	if (exporting->stage == EXPORT_WRITING)
 		return format_sentence("exporting to %s: writing, %u%%", exporting->path.text,
-				       exporting->export.percent_done);
+				       exporting->writing.percent_done);
 	if (extractor_is_waiting(exporting->extractor))
 		return format_sentence("exporting to %s: waiting for names", exporting->path.text);
 	return format_sentence("exporting to %s: counting, %.0f%%", exporting->path.text,

@@ -173,9 +173,9 @@ static struct error *send_counters(struct exporter *exporter)
 	return NULL;
 }
 
-struct error *db_export(struct export *export, db_sink *sink, void *context)
+struct error *db_export(struct export_job *job, db_sink *sink, void *context)
 {
-	const struct extract *extract = export->extract;
+	const struct extract *extract = job->extract;
 	AUTO(exporter_deinit)
 	struct exporter exporter = {
 		extract,
@@ -192,7 +192,7 @@ struct error *db_export(struct export *export, db_sink *sink, void *context)
 	TRY(send_tasks(&exporter));
 	for (size_t i = 0; i < extract->samples.count; i++) {
 		TRY(send_sample(&exporter, &extract->samples.items[i]));
-		export_report_progress(export, i, extract->samples.count);
+		export_report_progress(job, i, extract->samples.count);
 	}
 	return send_counters(&exporter);
 }

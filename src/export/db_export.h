@@ -41,4 +41,4 @@ struct db_row {
 typedef struct error *db_sink(void *context, const struct db_row *row);
 
 /* The extract must have kept its samples. */
-MUST_CHECK struct error *db_export(struct export *export, db_sink *sink, void *context);
+MUST_CHECK struct error *db_export(struct export_job *job, db_sink *sink, void *context);

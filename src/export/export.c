@@ -4,7 +4,7 @@
 
 static const struct {
 	const char *name, *suffix, *description;
-	struct error *(*write)(struct export *export);
+	struct error *(*write)(struct export_job *job);
 	bool holds_every_event, holds_samples;
 } formats[EXPORT_FORMATS] = {
 	[EXPORT_SVG] = { "svg", ".svg", "a flame graph for a browser", export_svg, false, false },
@@ -48,7 +48,7 @@ struct extract_request export_request(enum export_format format, const struct qu
 					 formats[format].holds_samples };
 }
 
-struct error *export_write(struct export *export)
+struct error *export_write(struct export_job *job)
 {
-	return formats[export->format].write(export);
+	return formats[job->format].write(job);
 }

@@ -22,8 +22,7 @@ MUST_CHECK struct error *export_format_parse(const char *name, enum export_forma
 struct extract_request export_request(enum export_format format, const struct query *query,
 				      const text_vector *branch);
 
-struct export
-{
+struct export_job {
 	const struct extract *extract;
 	enum export_format format;
 	enum export_weight weight;
@@ -32,4 +31,4 @@ struct export
 };
 
 /* Touches nothing but its argument, so it can run on a worker. */
-MUST_CHECK struct error *export_write(struct export *export);
+MUST_CHECK struct error *export_write(struct export_job *job);

@@ -83,9 +83,9 @@ static struct error *arrange(struct table *flames)
 	return NULL;
 }
 
-struct error *flames_build(struct table *flames, struct export *export)
+struct error *flames_build(struct table *flames, struct export_job *job)
 {
-	const struct extract *extract = export->extract;
+	const struct extract *extract = job->extract;
 	AUTO(stack_iterator_deinit)
 	struct stack_iterator stacks = { extract, descend_to_function, .context = flames };
 	uint32_t root = 0;
@@ -93,7 +93,7 @@ struct error *flames_build(struct table *flames, struct export *export)
 	TRY(descend(flames, NULL, &root));
 	for (size_t i = 0; i < extract->totals.count; i++) {
 		TRY(add_total(flames, &stacks, &extract->totals.items[i]));
-		export_report_progress(export, i, extract->totals.count);
+		export_report_progress(job, i, extract->totals.count);
 	}
 	sum_up(flames);
 	return arrange(flames);

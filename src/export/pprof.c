@@ -282,12 +282,12 @@ static struct error *write_if_full(struct writer *writer)
 						     : NULL;
 }
 
-struct error *export_pprof(struct export *export)
+struct error *export_pprof(struct export_job *job)
 {
-	const struct extract *extract = export->extract;
+	const struct extract *extract = job->extract;
 	AUTO(writer_deinit) struct writer writer = { .extract = extract };
 
-	TRY(gzip_new(&export->sink, &writer.gzip));
+	TRY(gzip_new(&job->sink, &writer.gzip));
 	add_string(&writer, ""); /* the format wants it first */
 	put_main_mapping(&writer);
 	for (uint32_t i = 0; i < extract->locations.count; i++) {
@@ -297,7 +297,7 @@ struct error *export_pprof(struct export *export)
 	for (size_t i = 0; i < extract->totals.count; i++) {
 		put_total(&writer, &extract->totals.items[i]);
 		TRY(write_if_full(&writer));
-		export_report_progress(export, i, extract->totals.count);
+		export_report_progress(job, i, extract->totals.count);
 	}
 	put_summary(&writer);
 	return gzip_write(writer.gzip, &writer.out, true);

@@ -219,7 +219,7 @@ static struct error *finish_batch(struct writer *writer, struct batch *batch)
 	return store_batch(writer, batch);
 }
 
-static struct error *write_database(struct export *export, int fd, const char *path)
+static struct error *write_database(struct export_job *job, int fd, const char *path)
 {
 	AUTO(writer_deinit) struct writer writer = { .path = path };
 
@@ -228,34 +228,34 @@ static struct error *write_database(struct export *export, int fd, const char *p
 	TRY(execute(&writer, tables));
 	TRY(execute(&writer, unknown_rows));
 	TRY(execute(&writer, views));
-	TRY(db_export(export, insert_row, &writer));
+	TRY(db_export(job, insert_row, &writer));
 	for (enum db_kind kind = 0; kind < DB_KINDS; kind++)
 		TRY(finish_batch(&writer, &writer.batches[kind]));
 	return execute(&writer, "COMMIT");
 }
 
 /* A database is not written from front to back, so other sinks get a copy of a finished one. */
-static struct error *write_copy(struct export *export)
+static struct error *write_copy(struct export_job *job)
 {
 	struct path name = path_format("a temporary file in %s", temporary_directory());
 	AUTO_CLOSE int fd = open_temporary();
 
 	if (fd < 0)
 		return error_system(errno, "cannot create %s", name.text);
-	TRY(write_database(export, fd, name.text));
-	return sink_copy(&export->sink, fd, name.text);
+	TRY(write_database(job, fd, name.text));
+	return sink_copy(&job->sink, fd, name.text);
 }
 
-struct error *export_sqlite(struct export *export)
+struct error *export_sqlite(struct export_job *job)
 {
-	if (!export->sink.is_seekable)
-		return write_copy(export);
-	return write_database(export, export->sink.fd, export->sink.name);
+	if (!job->sink.is_seekable)
+		return write_copy(job);
+	return write_database(job, job->sink.fd, job->sink.name);
 }
 
 #else
 
-struct error *export_sqlite(struct export *export)
+struct error *export_sqlite(struct export_job *job)
 {
 	(void)export;
 	return error_new("this ptop was built without SQLite; install libsqlite3-dev and rebuild");

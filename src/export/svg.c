@@ -227,25 +227,25 @@ static void put_frame(struct drawing *drawing, const struct extract *extract)
 		      MARGIN, GRAPH_WIDTH, PADDING, LETTER_WIDTH, MIN_LETTERS);
 }
 
-struct error *export_svg(struct export *export)
+struct error *export_svg(struct export_job *job)
 {
 	AUTO(drawing_deinit) struct drawing drawing = { .flames = NO_FLAMES };
 	uint32_t number = 0;
 
-	TRY(flames_build(&drawing.flames, export));
+	TRY(flames_build(&drawing.flames, job));
 	for (uint32_t i = 0; i < drawing.flames.count; i++)
 		if (size_of(&drawing, flame_at(&drawing.flames, i)) >= MIN_SHARE)
 			drawing.depth = MAX(drawing.depth, flame_at(&drawing.flames, i)->depth);
-	put_frame(&drawing, export->extract);
+	put_frame(&drawing, job->extract);
 	do {
 		const struct flame_node *flame = flame_at(&drawing.flames, number);
 
 		if (size_of(&drawing, flame) >= MIN_SHARE)
 			put_flame(&drawing, flame);
 		if (drawing.out.size >= EXPORT_CHUNK_SIZE)
-			TRY(sink_flush(&export->sink, &drawing.out));
+			TRY(sink_flush(&job->sink, &drawing.out));
 	} while ((number = flame_after(&drawing.flames, number)));
 	buffer_printf(&drawing.out, "</g>\n%s</svg>\n", script);
 	TRY(buffer_check(&drawing.plain));
-	return sink_flush(&export->sink, &drawing.out);
+	return sink_flush(&job->sink, &drawing.out);
 }

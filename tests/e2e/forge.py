@@ -22,7 +22,7 @@ class Recording:
 
     def __init__(self) -> None:
         self.events: list[tuple[str, bytes]] = []
-        self.data = b""
+        self.data = bytearray()
         self.time = 10**9
 
     def event(self, name: str, kind: int = SOFTWARE, config: int = 0, flags: int = 0) -> None:

@@ -56,7 +56,8 @@ class Case(unittest.TestCase):
         # Bare on purpose: stack copies can contain the environment.
         self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "HOME": scratch.name,
                     "TMPDIR": scratch.name, "TERM": "xterm-256color", "LANG": "C.UTF-8",
-                    "ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99"}
+                    "ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99",
+                    "TSAN_OPTIONS": "exitcode=99 halt_on_error=1"}
 
     def attempt(self, *command, **options):
         options = {"stdin": subprocess.DEVNULL, "timeout": 4 * PATIENCE, "env": self.env,

@@ -178,8 +178,21 @@ class SeveralFiles(Reporting):
         self.mix(output="a")
         self.names(output="b")
         merged = self.seconds("-i", "a", "-i", "b", "-i", "a")
-        self.assertAlmostEqual(merged["heavy"], 2 * self.seconds("-i", "a")["heavy"])
+        self.assertAlmostEqual(merged["heavy"], self.seconds("-i", "a")["heavy"])
         self.assertAlmostEqual(merged["under_first_name"], self.seconds("-i", "b")["under_first_name"])
+
+    def test_one_boot_lines_up_by_the_clock(self):
+        self.mix(output="a")
+        self.names(output="b")
+        start = self.seconds("-i", "b", "-i", "a", "--time", ",0.2")
+        self.assertGreater(start["heavy"], 0)
+        self.assertEqual(start["under_first_name"], 0)
+
+    def test_other_hosts_each_begin_at_zero(self):
+        self.mix(output="a")
+        host = os.uname().nodename.encode() + b"\0"
+        Path("b").write_bytes(Path("a").read_bytes().replace(host, b"~" + host[1:], 1))
+        self.assertAlmostEqual(self.seconds("-i", "a", "-i", "b")["heavy"], 2 * self.seconds("-i", "a")["heavy"])
 
     def test_diff_matches_functions_across_builds(self):
         self.mix(output="before")

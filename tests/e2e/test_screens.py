@@ -35,6 +35,7 @@ class Screens(harness.Case):
             golden = SCREENS / f"{name}-{width}x{height}.txt"
             screen = Terminal(self, PTOP, "-i", file, size=(width, height))
             screen.wait(r"\d% .*\n(.*\n)*.*Quit")
+            screen.wait_gone("loading")
             screen.press(*keys)
             if os.environ.get("UPDATE_SCREENS"):
                 time.sleep(0.5)

@@ -47,6 +47,20 @@ class Signals(FlightRecorder):
         self.assertEqual(len(self.files()), 2)
         self.assertEqual(self.seconds("-i", self.files()[1]), first)
 
+    def test_overlapping_saves_merge_with_each_sample_once(self):
+        target = self.obedient()
+        recorder = self.recorder("--snapshot", "-p", target.pid)
+        self.order(target, "h")
+        self.snapshot(recorder)
+        self.order(target, "l")
+        self.snapshot(recorder)
+        first, second = self.files()
+        whole = self.seconds("-i", second)
+        self.assertGreater(self.seconds("-i", first)["heavy"], 0)
+        self.assertEqual(self.seconds("-i", first, "-i", second), whole)
+        self.assertEqual(self.seconds("-i", second, "-i", first), whole)
+        self.assertIn("count once", self.attempt(PTOP, "report", "-i", first, "-i", second).stderr)
+
     def test_a_burst_is_answered_up_to_its_last_signal(self):
         target = self.obedient(0.02)
         recorder = self.recorder("--snapshot", "-N", "-p", target.pid)

@@ -2,12 +2,14 @@
 import os
 import random
 import re
+import resource
 import shutil
 import tempfile
 import time
 import unittest
 from pathlib import Path
 
+import forge
 import harness
 from harness import PTOP, Terminal, needs, needs_library
 
@@ -39,6 +41,39 @@ class Views(harness.Case):
     def click(self, screen, x, y, until_x=None):
         screen.press(f"\x1b[<0;{x + 1};{y + 1}M", f"\x1b[<0;{(until_x or x) + 1};{y + 1}m")
 
+    def open_forest(self):
+        """The screen over 60,000 samples, nearly each with a stack of its own."""
+        recording, chance = forge.Recording(), random.Random(1)
+        recording.event("cpu-clock")
+        recording.comm("forest")
+        for library in range(1, 51):
+            recording.map(library << 16, f"/nonexistent/lib{library}.so")
+        for _ in range(60000):
+            chain = [chance.randint(1, 50) << 16 | 8 for _ in range(8)]
+            recording.sample(chain[0], forge.IN_USER, *chain)
+        recording.save()
+        screen = Terminal(self, PTOP, "-i", "perf.data", prefix="MALLOC_ARENA_MAX=1 MALLOC_MMAP_THRESHOLD_=65536")
+        screen.wait(r"\d%.*\d%.*lib\d+.so +\[unknown")
+        return screen
+
+    @unittest.skipIf(harness.SANITIZED, "the sanitizer has its own allocator")
+    def test_a_query_without_memory_leaves_the_screen_and_the_history(self):
+        screen = self.open_forest()
+        limits = resource.prlimit(screen.pid, resource.RLIMIT_AS)
+        resource.prlimit(screen.pid, resource.RLIMIT_AS, (1, limits[1]))
+        screen.press("Tab", "Tab", "Tab", "2", "7")
+        screen.wait("cannot show this, but the history is still here.*memory")
+        resource.prlimit(screen.pid, resource.RLIMIT_AS, limits)
+        screen.press("Tab", "Tab")
+        screen.wait(r"60,000 samples in view(.*\n)*.*\d%.*lib\d+.so")
+
+    def test_an_export_is_of_the_view_at_its_key_and_is_finished_before_quitting(self):
+        screen = self.open_forest()
+        screen.press("X", "2", "U", "q")
+        screen.wait("exit status 0")
+        lines = next(Path().glob("ptop-*.folded")).read_text().splitlines()
+        self.assertEqual(sum(int(line.split()[-1]) for line in lines), 60000)
+
     def test_top_matches_the_report_at_80_by_24(self):
         screen = self.open("mix", 0.6, size=(80, 24))
         screen.wait("Self▼ +Total +CPUs +Trend +Command +Object +Symbol")
@@ -69,7 +104,7 @@ class Views(harness.Case):
         self.assertNotEqual(bool(screen.share("heavy")), bool(screen.share("light")))
 
     def test_sort_keys_order_and_the_selection(self):
-        screen = self.open("mix", 0.6, prefix="NO_COLOR=1")
+        screen = self.open("mix", 0.6, prefix="NO_COLOR=1", size=(120, 150))
         self.assertNotRegex(screen.screen("-e"), r"\x1b\[[34][0-8][m;]")
         screen.press("Down", "I")
         screen.wait("Self▲")

@@ -383,6 +383,7 @@ static void one_table_for_one_build(void **state)
 	binary_count_mapped(fixture.used[0], 1);
 	assert_in_range(binaries_mapped_bytes(fixture.binaries), 1,
 			binaries_bytes(fixture.binaries) - 1);
+	binary_count_mapped(fixture.used[0], -1);
 }
 
 static void stored_in_the_cache(void **state)

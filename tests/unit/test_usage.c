@@ -147,14 +147,13 @@ static void multiplexed_counters_are_scaled_and_marked(void **state)
 static void cycles_take_their_time_from_a_counter_or_the_frequency(void **state)
 {
 	struct synthetic *synthetic = *state;
-	struct perf_event_attr *attr = &synthetic->session->recording.events.items->attr;
+	struct event *event = synthetic->session->recording.events.items;
 	struct query query = synthetic_query(synthetic, 0, ALL_TIME);
 	const struct counter_value busy[SYNTHETIC_CPUS] = { { .value = SECOND },
 							    { .value = SECOND / 4 } };
 	struct usage usage;
 
-	attr->type = PERF_TYPE_HARDWARE;
-	attr->config = PERF_COUNT_HW_CPU_CYCLES;
+	event->unit = UNIT_CYCLES;
 	add_counter(synthetic->session, COUNTER_BUSY, 0, 0);
 	add_reading(synthetic->session, busy);
 	run(synthetic, 5 * SECOND, 30, 0);
@@ -169,7 +168,7 @@ static void cycles_take_their_time_from_a_counter_or_the_frequency(void **state)
 	assert_near(usage.busy, 0.3);
 	assert_true(usage.is_estimate);
 
-	attr->config = PERF_COUNT_HW_CACHE_MISSES;
+	event->unit = UNIT_OCCURRENCES;
 	assert_ok(query_usage(&query, &usage));
 	assert_false(usage_is_known(&usage));
 }

@@ -53,7 +53,9 @@ static void close_annotation(struct view *view)
 static struct error *open_annotation(struct view *view, struct binary *binary,
 				     const struct function *function, uint64_t chosen)
 {
-	if (function->kind >= FUNCTION_UNKNOWN)
+	if (function->kind == FUNCTION_PENDING)
+		return error_new("the names of %s are still loading", binary->name->text);
+	if (function->kind == FUNCTION_UNKNOWN)
 		return error_new("%s has no function to annotate; i tells why", binary->name->text);
 	if (annotate_of(view)->stack.count == MAX_ANNOTATED)
 		return error_new("%d calls deep is the limit; Esc goes back", MAX_ANNOTATED);
