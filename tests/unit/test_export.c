@@ -226,7 +226,7 @@ static void a_sink_that_fails_is_named(void **state)
 	tell_three_samples(*state);
 	extract_for(*state, EXPORT_FOLDED, ALL_TIME, &extract);
 	for (enum export_format format = 0; format < EXPORT_SQLITE; format++) {
-		struct export_job job = { &extract, format, .sink = { "the disk", full } };
+		struct export_job job = { &extract, format, .sink = { "the disk", .fd = full } };
 
 		assert_fails(export_write(&job), "the disk");
 	}
