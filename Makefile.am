@@ -81,6 +81,7 @@ libptop_a_SOURCES = \
 	src/symbols/elf/elf_reader.c src/symbols/elf/elf_reader.h \
 	src/symbols/elf/elf_symbols.c src/symbols/elf/elf_symbols.h \
 	src/symbols/elf/plt.c src/symbols/elf/plt.h \
+	src/symbols/go/pclntab.c src/symbols/go/pclntab.h \
 	src/symbols/jit/jit.c src/symbols/jit/jit.h \
 	src/symbols/jit/jit_binary.c \
 	src/symbols/jit/jit_formats.c src/symbols/jit/jit_formats.h \
@@ -91,19 +92,25 @@ libptop_a_SOURCES = \
 	src/machine/private.h \
 	src/machine/space.c src/machine/space.h \
 	src/machine/survey.c src/machine/survey.h \
+	src/unwind/call_site.c src/unwind/call_site.h \
+	src/unwind/cut.h \
 	src/unwind/expression.c src/unwind/expression.h \
 	src/unwind/frame.c src/unwind/frame.h \
+	src/unwind/framing.c src/unwind/framing.h \
+	src/unwind/guess.c \
 	src/unwind/step_libunwind.c \
 	src/unwind/step_rules.c \
 	src/unwind/steppers.h \
 	src/unwind/tables.c src/unwind/tables.h \
 	src/unwind/unwind.c src/unwind/unwind.h \
+	src/unwind/walk.c src/unwind/walk.h \
 	src/history/history.c src/history/history.h \
 	src/history/intake.c src/history/intake.h \
 	src/history/stacks.c src/history/stacks.h \
 	src/capture/abilities.c \
 	src/capture/capture.c src/capture/capture.h \
 	src/capture/command.c src/capture/command.h \
+	src/capture/copies.c \
 	src/capture/counters.c \
 	src/capture/event_list.c \
 	src/capture/events.c src/capture/events.h \
@@ -116,6 +123,7 @@ libptop_a_SOURCES = \
 	src/capture/ring.c src/capture/ring.h \
 	src/capture/ring_sets.c \
 	src/capture/roster.c src/capture/roster.h \
+	src/capture/router.c src/capture/router.h \
 	src/capture/sampling.c \
 	src/capture/target.c \
 	src/capture/tracepoints.c src/capture/tracepoints.h \
@@ -139,11 +147,15 @@ libptop_a_SOURCES = \
 	src/perfdata/writer.c src/perfdata/writer.h \
 	src/session/axis.c src/session/axis.h \
 	src/session/chain.c src/session/chain.h \
+	src/session/chain_walk.h \
+	src/session/cuts.c src/session/cuts.h \
 	src/session/file.c src/session/file.h \
 	src/session/idle.c src/session/idle.h \
 	src/session/live.c src/session/live.h \
 	src/session/reconcile.c src/session/reconcile.h \
 	src/session/session.c src/session/session.h \
+	src/session/stack_copies.c src/session/stack_copies.h \
+	src/session/user_chain.c \
 	src/save/dump.c src/save/dump.h \
 	src/save/hits.c src/save/hits.h \
 	src/save/names.c src/save/names.h \
@@ -236,6 +248,19 @@ libptop_a_SOURCES = \
 	src/cli/settings.c src/cli/settings.h \
 	src/cli/top.c
 
+# The BPF programs go into ptop as an array of bytes.
+bpf_flags = -target bpf -std=gnu11 -O2 -g -Wall -Wextra -Wno-unused-parameter $(WERROR) -ffreestanding \
+	-I$(abs_srcdir)/src $(LIBBPF_CFLAGS) $(BPF_INCLUDES)
+bpf_sources = $(wildcard $(srcdir)/src/capture/bpf/*.[ch])
+
+if HAVE_LIBBPF
+src/capture/router.$(OBJEXT): router.bpf.inc
+endif
+
+router.bpf.inc: $(bpf_sources)
+	$(AM_V_GEN)$(BPF_CC) $(bpf_flags) -c $(srcdir)/src/capture/bpf/router.bpf.c -o router.bpf.o
+	$(AM_V_at)od -An -v -tu1 router.bpf.o | sed 's/[0-9][0-9]*/&,/g' >$@
+
 dist_man_MANS = \
 	man/ptop-buildid-cache.1 \
 	man/ptop-buildid-list.1 \
@@ -252,7 +277,7 @@ bashcompletiondir = $(datadir)/bash-completion/completions
 zshcompletiondir = $(datadir)/zsh/site-functions
 dist_doc_DATA = README.md contrib/ptop-recorder.service
 
-EXTRA_DIST = bootstrap contrib docs tests/bench tests/e2e tests/fixtures tests/fuzz tests/run
+EXTRA_DIST = bootstrap contrib docs src/capture/bpf tests/bench tests/e2e tests/fixtures tests/fuzz tests/run
 
 # The completions follow --program-transform-name, or they would attach to Free Pascal's ptop.
 installed_name = $$(echo ptop | sed '$(transform)')
@@ -355,8 +380,11 @@ test-programs: ptop $(check_PROGRAMS) $(fuzz_programs)
 print-cflags:
 	@echo -I'$(abs_builddir)' -I. -Isrc $(AM_CPPFLAGS) $(AM_CFLAGS) -DFUZZ_DIRECTORY='""'
 
+print-bpf-flags:
+	@echo $(bpf_flags)
+
 EXTRA_PROGRAMS = $(fuzz_programs) tests/bench/scale
-CLEANFILES = $(EXTRA_PROGRAMS)
+CLEANFILES = $(EXTRA_PROGRAMS) router.bpf.inc router.bpf.o
 
 # Fuzzing: make fuzz [FUZZ_TARGETS='perfdata config'] [FUZZ_SECONDS=60]
 
@@ -395,4 +423,4 @@ bench: ptop tests/bench/scale
 	PTOP='$(abs_builddir)/ptop' BENCH_SCALE='$(abs_builddir)/tests/bench/scale' \
 		$(PYTHON) -B $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: bench fuzz print-cflags test-programs
+.PHONY: bench fuzz print-bpf-flags print-cflags test-programs

@@ -65,6 +65,14 @@ PTOP_OPTIONAL([zlib], [ZLIB], [compressed pprof files], [PTOP_PACKAGE([ZLIB], [z
 PTOP_OPTIONAL([traceevent], [TRACEEVENT], [tracepoint fields],
 	[PTOP_PACKAGE([TRACEEVENT], [libtraceevent])])
 PTOP_OPTIONAL([sqlite], [SQLITE], [SQLite export], [PTOP_PACKAGE([SQLITE], [sqlite3])])
+dnl clang compiles the BPF programs, which need the kernel's headers but no C library.
+PTOP_OPTIONAL([libbpf], [LIBBPF], [stack copies that cost little, for any target], [
+	AC_CHECK_PROGS([BPF_CC], [clang])
+	AS_CASE([$host_cpu], [x86_64 | aarch64], [], [BPF_CC=])
+	AS_IF([test -n "$BPF_CC"], [PTOP_PACKAGE([LIBBPF], [libbpf >= 1.0])])])
+AM_CONDITIONAL([HAVE_LIBBPF], [test $found = yes])
+AC_SUBST([BPF_INCLUDES], [$($CC $CPPFLAGS -E -v - </dev/null 2>&1 |
+	sed -n 's|^ \(/[[^ ]]*\)$|-idirafter \1|p' | tr '\n' ' ')])
 dnl It brings in curl, so it is loaded only when DEBUGINFOD_URLS is set.
 PTOP_OPTIONAL([debuginfod], [DEBUGINFOD], [downloading debug files],
 	[AC_CHECK_HEADER([elfutils/debuginfod.h], [found=yes; AC_SEARCH_LIBS([dlopen], [dl])])])

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "session/cuts.h"
+
 static struct error *add_heading(struct dialog *dialog, const char *heading)
 {
 	TRY(dialog_add(dialog, NULL, "%s", ""));
@@ -87,6 +89,25 @@ static struct error *warn_of_namesakes(struct dialog *dialog, const struct line 
 	return NULL;
 }
 
+/* The row stands for the cuts of all causes. */
+static struct error *describe_cuts(struct dialog *dialog, const struct profile *profile)
+{
+	const struct session *session = profile->scan.query.sessions[0];
+	bool is_met[CUT_KINDS] = {};
+
+	vector_for_each(site, &profile->scan.sites)
+		is_met[likely_cut(session, frame_cut(site->frame))] = true;
+	for (enum stack_cut cut = CUT_UNKNOWN; cut < CUT_KINDS; cut++) {
+		const char *remedy = cut_remedy(cut, session_is_growing(session));
+
+		if (is_met[cut])
+			TRY(dialog_add(dialog, "Why",
+				       "The outer callers are not known. Stacks are cut %s%s%s.",
+				       cut_reason(cut), *remedy ? "; " : "", remedy));
+	}
+	return NULL;
+}
+
 static struct error *describe_site(struct dialog *dialog, const struct line *line)
 {
 	const struct site *site = row_site(line->profile, line_row(line));
@@ -95,10 +116,7 @@ static struct error *describe_site(struct dialog *dialog, const struct line *lin
 	if (site->frame->mapping)
 		return describe_binary(dialog, site, line->keys & KEY_BIT(SORT_SYM));
 	if (site->frame->kind == FRAME_BROKEN)
-		return dialog_add(dialog, "Why",
-				  "The stack was cut here, so its outer callers are not known. "
-				  "Without frame pointers, press D or use --call-graph dwarf; with "
-				  "DWARF stacks, copy more, as in dwarf,32K.");
+		return describe_cuts(dialog, line->profile);
 	return dialog_add(
 		dialog, "Why",
 		"No code was known to be mapped at addresses such as 0x%" PRIx64

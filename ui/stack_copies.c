@@ -1,24 +1,14 @@
 #include "ui/stack_copies.h"
 
+#include "session/cuts.h"
 #include "session/live.h"
 
 #define HINT_INTERVAL (60 * SECOND)
 
-static bool has_stack_copies(const struct process *process)
-{
-	for (const struct thread *thread = process->threads; thread; thread = thread->next)
-		if (thread->has_stack_copies)
-			return true;
-	return false;
-}
-
 struct error *start_stack_copies(struct session *session, const struct zoom *subject,
 				 struct message *message)
 {
-	const struct process *process = machine_find_process(&session->machine, subject->id);
-
-	if (!process || !has_stack_copies(process))
-		TRY(capture_add_stack_copies(live_capture(session), subject->id));
+	TRY(live_insist_on_copies(session, subject->id));
 	tell(message, STYLE_PLAIN, "DWARF stacks are on for %s (%d) from now; z counts only those",
 	     subject->name, subject->id);
 	return NULL;
@@ -33,18 +23,18 @@ void hint_at_broken_stacks(struct stack_hints *hints, const struct session *sess
 		return;
 	map_for_each(slot, &session->machine.processes) {
 		const struct process *process = map_slot_pointer(slot);
+		const struct program *program = &process->program;
 
-		if (stacks_lack_frame_pointers(process->stacks, process->broken_stacks) &&
-		    (!worst || process->broken_stacks > worst->broken_stacks) &&
-		    process->threads->exited == STILL_RUNNING && !has_stack_copies(process))
+		if (are_mostly_broken(program->stacks, program->broken_stacks) &&
+		    (!worst || program->broken_stacks > worst->program.broken_stacks) &&
+		    process->threads->exited == STILL_RUNNING)
 			worst = process;
 	}
 	if (!worst || worst->serial == hints->last_process)
 		return;
 	hints->last_process = worst->serial;
 	hints->next_time = clock_now() + HINT_INTERVAL;
-	tell(message, STYLE_WARNING,
-	     "%.0f%% of the stacks of process %d are broken for lack of frame pointers; D on one "
-	     "of its rows turns DWARF stacks on",
-	     percent(worst->broken_stacks, worst->stacks), worst->pid);
+	tell(message, STYLE_WARNING, "%.0f%% of the stacks of process %d are broken %s; %s",
+	     percent(worst->program.broken_stacks, worst->program.stacks), worst->pid,
+	     cut_reason(worst->program.last_cut), cut_remedy(worst->program.last_cut, true));
 }

@@ -40,9 +40,11 @@ static struct error *set_up(struct capture *capture, const struct capture_config
 	TRY(sampling_plan(capture, config));
 	TRY(ring_sets_open(capture, config->ring_pages));
 	TRY(sampling_settle(capture));
+	TRY(copies_plan(capture));
 	capture->polled[0] = capture->polled[1] = capture_now(capture);
 	TRY(attach_with_counters(capture, config));
-	return target_describe(capture, config);
+	TRY(target_describe(capture, config));
+	return copies_begin(capture);
 }
 
 struct error *capture_open(const struct capture_config *config, struct recording *recording,
@@ -56,6 +58,7 @@ struct error *capture_open(const struct capture_config *config, struct recording
 	capture->recording = recording;
 	capture->notes = notes;
 	capture->overwrite = config->overwrite;
+	capture->stacks = config->stacks;
 	capture->cgroup = capture->epoll = -1;
 
 	struct error *error = set_up(capture, config);
@@ -75,6 +78,7 @@ void capture_close(struct capture *capture)
 		return;
 	watches_truncate(capture, 0);
 	ring_sets_close(capture);
+	router_close(capture->router);
 	close_fd(&capture->epoll);
 	close_fd(&capture->cgroup);
 	event_specs_free(&capture->events);
@@ -86,7 +90,9 @@ void capture_close(struct capture *capture)
 	vector_free(&capture->cores);
 	vector_free(&capture->probes);
 	vector_free(&capture->watches);
-	vector_free(&capture->copied);
+	map_deinit(&capture->copied);
+	map_deinit(&capture->sampler_by_id);
+	map_deinit(&capture->sampler_ends);
 	vector_free(&capture->retired_ids);
 	vector_free(&capture->records);
 	vector_free(&capture->batches);
@@ -119,6 +125,8 @@ struct error *capture_decode(struct capture *capture, const void *bytes, struct 
 {
 	*is_wanted = record_decode(&capture->decoder, bytes, record);
 	record->time += capture->clock_offset;
+	if (*is_wanted && record->type == PERF_RECORD_SAMPLE)
+		*is_wanted = copies_decode(capture, bytes, record);
 	if (*is_wanted && capture->filters_cpus)
 		return roster_admit(&capture->roster, record, is_wanted);
 	return NULL;
@@ -166,51 +174,7 @@ struct error *capture_attach(struct capture *capture, int32_t pid)
 {
 	if (capture->target != TARGET_USER || pid == getpid() || is_covered(capture, pid))
 		return NULL;
-	return target_attach_process(capture, pid, EVERYTHING);
-}
-
-/* Where single threads are watched, their siblings must not begin to show. */
-static struct error *copy_stacks_of(struct capture *capture, int32_t pid)
-{
-	size_t count = capture->watches.count;
-	bool has_single_threads = false;
-
-	for (size_t i = 0; i < count; i++) {
-		struct watch watch = capture->watches.items[i];
-
-		if (watch.pid != pid || watch.purposes != MEASURING || watch.gone)
-			continue;
-		has_single_threads = true;
-
-		struct error *error =
-			watch_add(capture, (struct watch){ .pid = pid,
-							   .tid = watch.tid,
-							   .cpu = NO_CPU,
-							   .purposes = PURPOSE(FOR_STACK_COPIES) });
-
-		if (error) {
-			watches_truncate(capture, count);
-			return error;
-		}
-	}
-	return has_single_threads ? NULL
-				  : target_attach_process(capture, pid, PURPOSE(FOR_STACK_COPIES));
-}
-
-static bool has_stack_copies(const struct capture *capture, int32_t pid)
-{
-	return capture->recording->events.items[0].attr.sample_stack_user ||
-	       i32_vector_contains(&capture->copied, pid);
-}
-
-struct error *capture_add_stack_copies(struct capture *capture, int32_t pid)
-{
-	if (has_stack_copies(capture, pid))
-		return NULL;
-	TRY(sampling_plan_stack_copies(capture));
-	TRY(ring_sets_open_stack_copies(capture));
-	TRY(copy_stacks_of(capture, pid));
-	return vector_push(&capture->copied, pid);
+	return target_attach_process(capture, pid, (struct watch){ .purposes = EVERYTHING });
 }
 
 bool capture_target_gone(struct capture *capture)

@@ -1,17 +1,21 @@
 /* Sampling a running machine: opens the events, drains their rings, and reads the counters. */
 #pragma once
 
+#include "capture/bpf/abi.h"
 #include "capture/events.h"
 #include "record/sorter.h"
 
 #define DEFAULT_FREQUENCY 999
 #define DEFAULT_STACK_BYTES 8192
+/* Bytes a second, of the copies that ptop takes without being asked. */
+#define COPY_BUDGET (64 * MIB)
 
-enum stack_mode { STACKS_FRAME_POINTER, STACKS_DWARF, STACKS_NONE };
+enum stack_mode { STACKS_FRAME_POINTER, STACKS_DWARF, STACKS_NONE, STACKS_AUTO };
 
 struct kernel; /* the seam; see capture/kernel.h */
 
-/* Zero means the default throughout. With no tasks, user or cgroup, the target is the machine. */
+/* Zero means the default, except for the stacks. With no tasks, user or cgroup, the target is the
+ * machine. */
 struct capture_config {
 	struct host host;
 	const struct kernel *kernel; /* NULL for the real one */
@@ -70,11 +74,29 @@ const char *capture_target_text(const struct capture *capture);
 /* Whether the target is a user, whose new processes the caller passes to capture_attach(). */
 bool capture_follows_user(const struct capture *capture, uint32_t *user);
 MUST_CHECK struct error *capture_attach(struct capture *capture, int32_t pid);
+
+/* How the copies of STACKS_AUTO are taken. */
+enum copy_means {
+	COPIES_ON_REQUEST, /* only for the user's own choice, as with a second sampler */
+	COPIES_BY_ROUTER,  /* each process has a grant; see capture/router.h */
+	COPIES_BY_SECOND_SAMPLER,
+};
+
+enum copy_means capture_copy_means(const struct capture *capture);
+/* With pid 0, for all of the target's processes that have no grant of their own. */
+MUST_CHECK struct error *capture_grant_copies(struct capture *capture, int32_t pid,
+					      struct copy_grant grant);
+MUST_CHECK struct error *capture_withdraw_grant(struct capture *capture, int32_t pid);
 /*
- * Samples @pid a second time, with stack copies. The new samples belong to the same events, and
- * have PERF_SAMPLE_STACK_USER in their layout; the caller drops one kind or the other.
+ * Samples @pid a second time, with copies of @bytes, unless it has those. The new samples belong to
+ * the same events, and have a sampler above 0; the caller keeps those of one sampler for a thread.
  */
-MUST_CHECK struct error *capture_add_stack_copies(struct capture *capture, int32_t pid);
+MUST_CHECK struct error *capture_add_sampler(struct capture *capture, int32_t pid, uint32_t bytes);
+/* Only a second sampler beside one on whole CPUs adds to the cost of a context switch. */
+bool capture_samplers_slow_switches(const struct capture *capture);
+MUST_CHECK struct error *capture_end_sampler(struct capture *capture, uint32_t sampler);
+/* By the records' clock, or UINT64_MAX. */
+uint64_t capture_sampler_end(const struct capture *capture, uint32_t sampler);
 
 /* Readable when a forward ring needs draining before the next regular poll. */
 int capture_fd(const struct capture *capture);

@@ -7,6 +7,7 @@
 #include "capture/refusal.h"
 #include "capture/ring.h"
 #include "capture/roster.h"
+#include "capture/router.h"
 
 #define NO_COUNTER UINT32_MAX
 
@@ -43,6 +44,8 @@ struct probe {
 	bool grouped;	  /* these are neighbours, and the first leads the others */
 	bool is_cpu_wide; /* it is opened for all tasks of a CPU, and not for each thread */
 	bool has_chosen_rate;
+	bool is_routed; /* the router sees each of its samples */
+	uint8_t tier;	/* of an event that takes the router's samples */
 };
 
 /* One open event. */
@@ -60,6 +63,8 @@ struct watch {
 	uint32_t cpu;	  /* NO_CPU for a thread */
 	unsigned purposes;
 	bool inherit;
+	uint32_t sampler, copy_bytes; /* of a second sampler; else 0 */
+	bool is_late;		      /* it was added after the start */
 	bool gone; /* the thread and its heirs have exited, or the CPU has been offline */
 	uint64_t read_at;
 	uint64_t switches, cpu_time; /* counted until then */
@@ -97,6 +102,7 @@ struct capture {
 
 	unsigned features;
 	bool user_mode_only, fell_back, overwrite;
+	enum stack_mode stacks;
 	uint32_t stack_bytes;
 	uint64_t file_limit;
 	event_specs events, named_counters;
@@ -106,7 +112,11 @@ struct capture {
 	struct ring_set rings[RING_PURPOSES];
 	int epoll;
 	VECTOR(struct watch) watches;
-	i32_vector copied; /* the processes that have stack copies as well */
+	struct router *router;
+	size_t first_routed_layout; /* from there on, each tier has one for each event */
+	struct map copied;	    /* by pid: the bytes of its second sampler, or 1 for a grant */
+	uint32_t last_sampler;
+	struct map sampler_by_id, sampler_ends;
 	VECTOR(uint64_t) retired_ids;
 	bool running;
 
@@ -167,22 +177,28 @@ bool is_unsupported(int fd);
 /* abilities.c: what this kernel lets this user do. May narrow the target to the user's tasks. */
 MUST_CHECK struct error *abilities_find(struct capture *capture,
 					const struct capture_config *config);
+bool is_routable(const struct perf_event_attr *attr);
 void features_apply(unsigned features, struct perf_event_attr *attr);
 
 /* ring_sets.c */
 MUST_CHECK struct error *ring_sets_open(struct capture *capture, uint32_t pages);
-MUST_CHECK struct error *ring_sets_open_stack_copies(struct capture *capture);
+/* Opens them unless they are open, and fails if they cannot hold copies of @bytes. */
+MUST_CHECK struct error *ring_sets_open_stack_copies(struct capture *capture, uint32_t bytes);
 MUST_CHECK struct error *ring_sets_add_cpu(struct capture *capture, uint32_t cpu);
 void ring_sets_close(struct capture *capture);
-/* Lowers the rates that the user did not choose to what the rings for @purpose can hold. */
-bool ring_sets_fit_rates(struct capture *capture, enum purpose purpose);
+/* Lowers the rates that the user did not choose to what the rings can hold. */
+bool ring_sets_fit_rates(struct capture *capture);
+/* Lowers the rates of the second samplers that copy @bytes to the rings and the budget. */
+void ring_sets_fit_copies(struct capture *capture, uint32_t bytes);
 
 /* sampling.c: the probes for metadata and samples. */
 MUST_CHECK struct error *sampling_plan(struct capture *capture,
 				       const struct capture_config *config);
 /* Once the rings exist: fits the rates to them, and fills in the recording and the decoder. */
 MUST_CHECK struct error *sampling_settle(struct capture *capture);
-MUST_CHECK struct error *sampling_plan_stack_copies(struct capture *capture);
+/* Adds probes with copies of @bytes, unless there are some. */
+MUST_CHECK struct error *sampling_plan_second(struct capture *capture, uint32_t bytes);
+MUST_CHECK struct error *sampling_plan_tiers(struct capture *capture);
 
 /* watch.c */
 /* Opens the probes that @watch asks for, and keeps it. */
@@ -201,8 +217,9 @@ MUST_CHECK struct error *target_choose(struct capture *capture,
 				       const struct capture_config *config);
 MUST_CHECK struct error *target_attach(struct capture *capture,
 				       const struct capture_config *config);
+/* Each thread gets a watch with the purposes and the sampler of @model. */
 MUST_CHECK struct error *target_attach_process(struct capture *capture, int32_t pid,
-					       unsigned purposes);
+					       struct watch model);
 MUST_CHECK struct error *target_describe(struct capture *capture,
 					 const struct capture_config *config);
 
@@ -214,6 +231,15 @@ enum counter_plan { COUNT_DEFAULTS, COUNT_CPU_TIME, COUNT_NOTHING };
 MUST_CHECK struct error *counters_plan(struct capture *capture, enum counter_plan plan);
 MUST_CHECK struct error *counters_start(struct capture *capture);
 void counters_collect(struct capture *capture, struct watch *watch);
+
+/* copies.c */
+/* Once the other rings exist. Without rings of its own, the router is given up. */
+MUST_CHECK struct error *copies_plan(struct capture *capture);
+/* Once the target has been attached to. */
+MUST_CHECK struct error *copies_begin(struct capture *capture);
+/* Completes a decoded sample. False if it is malformed. */
+bool copies_decode(const struct capture *capture, const void *bytes, struct record *record);
+MUST_CHECK struct error *copies_forget_exited(struct capture *capture);
 
 /* upkeep.c: follows CPUs and a user's processes as they come and go. */
 /* If a CPU has run unwatched, sets @blind_since to the earliest that this may have begun. */

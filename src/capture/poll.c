@@ -171,6 +171,8 @@ struct error *capture_poll(struct capture *capture, struct sorter *sorter, uint6
 		block->open = false;
 		TRY(error);
 	}
+	if (capture->router)
+		router_control(capture->router)->generation++;
 	capture->polled[1] = capture->polled[0];
 	capture->polled[0] = now;
 	capture->roster_is_in_doubt |= capture->filters_cpus && poll->metadata_lost_since;

@@ -10,6 +10,9 @@
 #define MAX_RING_SIZE (16 * MIB)
 #define MAX_SET_SIZE (256 * MIB)
 #define MAX_CHOSEN_SIZE GIB
+/* The router copies as much of a stack as is in use, which is mostly below this. */
+#define USUAL_ROUTED_SIZE (16 * KIB)
+#define MAX_COPY_SET_SIZE (64 * MIB)
 #define METADATA_SIZE (256 * KIB)
 #define MAX_METADATA_SET_SIZE (32 * MIB)
 
@@ -17,9 +20,7 @@
 #define UNKNOWN_RATE 16000
 #define SAMPLE_FIELDS_SIZE 88
 #define USUAL_CHAIN_SIZE 424
-#define USUAL_KERNEL_CHAIN_SIZE 16
 #define CHAIN_MARKERS 8
-#define DEFAULT_MAX_STACK 127
 #define MAX_REGISTERS_SIZE 288
 #define USUAL_RAW_SIZE 64
 #define MAX_RAW_SIZE (8 * KIB)
@@ -34,26 +35,27 @@ static size_t sample_size(const struct perf_event_attr *attr, size_t chain, size
 
 static size_t usual_size(const struct perf_event_attr *attr)
 {
-	return sample_size(
-		attr, attr->exclude_callchain_user ? USUAL_KERNEL_CHAIN_SIZE : USUAL_CHAIN_SIZE,
-		USUAL_RAW_SIZE);
+	return sample_size(attr, USUAL_CHAIN_SIZE, USUAL_RAW_SIZE);
+}
+
+/* Samples a second on a CPU. */
+static uint64_t rate_of(const struct perf_event_attr *attr)
+{
+	if (attr->freq)
+		return MIN(attr->sample_freq, SECOND);
+	return is_clock(attr->type, attr->config) ? SECOND / attr->sample_period : UNKNOWN_RATE;
 }
 
 static uint64_t bytes_per_second(const struct capture *capture, enum purpose purpose)
 {
+	bool is_for_router = purpose == FOR_STACK_COPIES && capture->router;
 	uint64_t bytes = 0;
 
 	vector_for_each(probe, &capture->probes) {
-		const struct perf_event_attr *attr = &probe->attr;
-
-		if (probe->purpose != purpose)
-			continue;
-
-		uint64_t rate = attr->freq			     ? attr->sample_freq
-				: is_clock(attr->type, attr->config) ? SECOND / attr->sample_period
-								     : UNKNOWN_RATE;
-
-		bytes += MIN(rate, SECOND) * usual_size(attr);
+		if (is_for_router && probe->is_routed)
+			bytes += rate_of(&probe->attr) * USUAL_ROUTED_SIZE;
+		else if (!is_for_router && probe->purpose == purpose)
+			bytes += rate_of(&probe->attr) * usual_size(&probe->attr);
 	}
 	return bytes;
 }
@@ -84,6 +86,7 @@ static struct ring_shape sample_shape(const struct capture *capture, enum purpos
 	size_t chain = (CLAMP(frames, 0, RECORD_MAX_SIZE) + CHAIN_MARKERS) * sizeof(uint64_t);
 	uint64_t least = capture->overwrite ? MIN_BACKWARD_SIZE : MIN_FORWARD_SIZE;
 	uint64_t wanted = with_tolerance(bytes_per_second(capture, purpose) / RINGFULS_PER_SECOND);
+	uint64_t most = purpose == FOR_STACK_COPIES ? MAX_COPY_SET_SIZE : MAX_SET_SIZE;
 	struct ring_shape shape = { .size = ring_size_for(CLAMP(wanted, least, MAX_RING_SIZE)),
 				    .backward = capture->overwrite };
 
@@ -97,8 +100,7 @@ static struct ring_shape sample_shape(const struct capture *capture, enum purpos
 		shape.largest_record = MAX(shape.largest_record, largest);
 		shape.usual_record = MAX(shape.usual_record, usual_size(&probe->attr));
 	}
-	while (shape.size > least &&
-	       (uint64_t)shape.size * capture->recording->cpus_watched > MAX_SET_SIZE)
+	while (shape.size > least && (uint64_t)shape.size * capture->recording->cpus_watched > most)
 		shape.size /= 2;
 	shape.size = MAX(shape.size, smallest_size(&shape));
 	return shape;
@@ -113,25 +115,43 @@ static struct ring_shape metadata_shape(const struct capture *capture)
 				    .usual_record = MAX_METADATA_RECORD };
 }
 
-bool ring_sets_fit_rates(struct capture *capture, enum purpose purpose)
+bool ring_sets_fit_rates(struct capture *capture)
 {
-	uint64_t needed = bytes_per_second(capture, purpose);
-	uint64_t room = (uint64_t)capture->rings[purpose].shape.size * RINGFULS_PER_SECOND;
+	uint64_t needed = bytes_per_second(capture, FOR_SAMPLES);
+	uint64_t room = (uint64_t)capture->rings[FOR_SAMPLES].shape.size * RINGFULS_PER_SECOND;
 	bool lowered = false;
 
-	if (with_tolerance(needed) <= room)
-		return false;
 	/* Without stack copies the estimate is generous, so a smaller ring still serves. */
+	if (with_tolerance(needed) <= room || capture->stacks != STACKS_DWARF)
+		return false;
 	vector_for_each(probe, &capture->probes) {
 		struct perf_event_attr *attr = &probe->attr;
 
-		if (probe->purpose != purpose || !attr->sample_stack_user || !attr->freq ||
-		    (probe->has_chosen_rate && purpose == FOR_SAMPLES))
+		if (probe->purpose != FOR_SAMPLES || !attr->freq || probe->has_chosen_rate)
 			continue;
 		attr->sample_freq = MAX(attr->sample_freq * room / needed, 1);
 		lowered = true;
 	}
 	return lowered;
+}
+
+/* Each sample says what it stands for, so a lower rate leaves the shares true. */
+void ring_sets_fit_copies(struct capture *capture, uint32_t bytes)
+{
+	uint64_t room = (uint64_t)capture->rings[FOR_STACK_COPIES].shape.size * RINGFULS_PER_SECOND;
+
+	room = MIN(room + room / 7, COPY_BUDGET / MAX(capture->recording->cpus_watched, 1));
+	vector_for_each(probe, &capture->probes) {
+		struct perf_event_attr *attr = &probe->attr;
+		uint64_t highest = MAX(room / capture->events.count / usual_size(attr), 1);
+
+		if (probe->purpose != FOR_STACK_COPIES || attr->sample_stack_user != bytes)
+			continue;
+		if (attr->freq)
+			attr->sample_freq = MIN(attr->sample_freq, highest);
+		else if (is_clock(attr->type, attr->config))
+			attr->sample_period = MAX(attr->sample_period, SECOND / highest);
+	}
 }
 
 static int open_ring(struct capture *capture, enum purpose purpose, uint32_t cpu)
@@ -225,18 +245,33 @@ struct error *ring_sets_open(struct capture *capture, uint32_t pages)
 				format_size(samples->size).text);
 }
 
-struct error *ring_sets_open_stack_copies(struct capture *capture)
+static size_t least_size_for_copies(const struct capture *capture, size_t largest_record)
+{
+	/* The router keeps two records' worth free. */
+	return ring_size_for((capture->router ? 8 : 2) * largest_record);
+}
+
+struct error *ring_sets_open_stack_copies(struct capture *capture, uint32_t bytes)
 {
 	struct ring_set *set = &capture->rings[FOR_STACK_COPIES];
+	struct ring_shape shape = sample_shape(capture, FOR_STACK_COPIES);
+	size_t least = least_size_for_copies(capture, shape.largest_record);
 	int code;
 
-	if (set->by_cpu)
+	if (set->by_cpu && set->shape.size < least)
+		return error_code(ENOMEM, "the rings are too small for copies of %s",
+				  format_size(bytes).text);
+	if (set->by_cpu) {
+		set->shape.largest_record = shape.largest_record;
+		for (uint32_t cpu = 0; cpu < cpu_slots(capture); cpu++)
+			set->by_cpu[cpu].shape.largest_record = shape.largest_record;
 		return NULL;
-	set->shape = sample_shape(capture, FOR_STACK_COPIES);
+	}
+	set->shape = shape;
+	set->shape.size = MAX(shape.size, least);
 	while ((code = open_set(capture, FOR_STACK_COPIES)))
-		if (!is_memory_shortage(code) || !halve(&set->shape))
+		if (!is_memory_shortage(code) || set->shape.size <= least || !halve(&set->shape))
 			return explain(capture, code, FOR_STACK_COPIES);
-	ring_sets_fit_rates(capture, FOR_STACK_COPIES);
 	return NULL;
 }
 

@@ -7,8 +7,6 @@
 #include "capture/tracepoints.h"
 
 #define MAX_DEFAULT_SAMPLES_PER_SECOND 32000
-/* A record has at most 65535 bytes, and the kernel wants a multiple of 8. */
-#define MAX_STACK_BYTES 65528
 /* A prime, so that it does not fall in step with a loop. A million faults a second give 16 kHz. */
 #define FREQUENT_EVENT_PERIOD 61
 
@@ -16,10 +14,16 @@
 
 #if defined(__x86_64__)
 #define UNWIND_REGISTERS 0xff01ffull /* all but the flags and the segment registers */
+#define FRAME_REGISTERS 0x1c0ull     /* bp, sp and ip */
+#define LINK_REGISTER 0
 #elif defined(__aarch64__)
 #define UNWIND_REGISTERS 0x1ffffffffull /* x0 to x30, sp and pc */
+#define FRAME_REGISTERS 0x1e0000000ull	/* x29, x30, sp and pc */
+#define LINK_REGISTER 0x40000000ull
 #else
 #define UNWIND_REGISTERS 0
+#define FRAME_REGISTERS 0
+#define LINK_REGISTER 0
 #endif
 
 static struct error *add_metadata_probe(struct capture *capture)
@@ -35,16 +39,41 @@ static struct error *add_metadata_probe(struct capture *capture)
 	return vector_push(&capture->probes, probe);
 }
 
-static struct error *ask_for_stack_copies(const struct capture *capture,
-					  struct perf_event_attr *attr)
+static struct error *ask_for_stack_copies(struct perf_event_attr *attr, uint32_t bytes)
 {
 	if (!UNWIND_REGISTERS)
 		return error_new(
 			"DWARF stacks work on x86-64 and aarch64 only; use --call-graph fp");
 	attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 	attr->sample_regs_user = UNWIND_REGISTERS;
-	attr->sample_stack_user = capture->stack_bytes;
-	attr->exclude_callchain_user = true;
+	attr->sample_stack_user = bytes;
+	return NULL;
+}
+
+static void ask_for_top_of_stack(struct perf_event_attr *attr)
+{
+	attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	attr->sample_regs_user = FRAME_REGISTERS;
+	attr->sample_stack_user = TOP_OF_STACK_BYTES;
+}
+
+static struct error *choose_stacks(const struct capture *capture, struct probe *probe)
+{
+	struct perf_event_attr *attr = &probe->attr;
+	bool sees_strangers = probe->is_cpu_wide && follows_tasks(capture);
+
+	if (capture->stacks == STACKS_NONE)
+		return NULL;
+	attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	if (capture->stacks == STACKS_DWARF)
+		return ask_for_stack_copies(attr, capture->stack_bytes);
+	if (FRAME_REGISTERS && capture->stacks == STACKS_AUTO && !probe->is_routed &&
+	    !sees_strangers) {
+		ask_for_top_of_stack(attr);
+	} else if (LINK_REGISTER) {
+		attr->sample_type |= PERF_SAMPLE_REGS_USER;
+		attr->sample_regs_user = LINK_REGISTER;
+	}
 	return NULL;
 }
 
@@ -54,8 +83,7 @@ static bool counts_occurrences(const struct perf_event_attr *attr)
 	       (attr->type == PERF_TYPE_SOFTWARE && !is_clock(attr->type, attr->config));
 }
 
-static struct error *choose_fields(const struct capture *capture, enum stack_mode stacks,
-				   struct perf_event_attr *attr)
+static void choose_fields(const struct capture *capture, struct perf_event_attr *attr)
 {
 	attr->sample_type = COMMON_SAMPLE_TYPE;
 	/* Asked for the period of such an event, the kernel samples every occurrence. */
@@ -65,15 +93,12 @@ static struct error *choose_fields(const struct capture *capture, enum stack_mod
 		attr->sample_type |= PERF_SAMPLE_RAW;
 	if (capture->features & FEATURE_CGROUP)
 		attr->sample_type |= PERF_SAMPLE_CGROUP;
-	if (stacks != STACKS_NONE)
-		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 	attr->exclude_callchain_kernel = capture->user_mode_only;
 	/* Interrupts on an idle CPU are work of the machine, but of no task. */
 	attr->exclude_idle |= is_clock(attr->type, attr->config) && capture->target != TARGET_CPUS;
 	attr->sample_id_all = attr->use_clockid = true;
 	attr->clockid = CLOCK_MONOTONIC;
 	attr->write_backward = capture->overwrite;
-	return stacks == STACKS_DWARF ? ask_for_stack_copies(capture, attr) : NULL;
 }
 
 static uint64_t default_frequency(const struct capture *capture,
@@ -134,7 +159,10 @@ static struct error *add_sampler(struct capture *capture, const struct capture_c
 		return error_usage("event '%s' exists on none of the chosen CPUs; change -C",
 				   spec->name);
 	TRY(choose_rate(capture, config, &probe));
-	TRY(choose_fields(capture, config->stacks, &probe.attr));
+	probe.is_routed = capture->router && is_routable(&spec->attr) &&
+			  spec - capture->events.items < MAX_ROUTED_EVENTS;
+	choose_fields(capture, &probe.attr);
+	TRY(choose_stacks(capture, &probe));
 	/* If no core type has the event, opening it will say why. */
 	if (capture->cores.count)
 		probe_try(capture, &probe);
@@ -156,12 +184,22 @@ struct error *sampling_plan(struct capture *capture, const struct capture_config
 {
 	uint64_t stack_bytes = config->stack_bytes ?: DEFAULT_STACK_BYTES;
 
-	capture->stack_bytes = MIN(ROUND_UP(stack_bytes, sizeof(uint64_t)), MAX_STACK_BYTES);
+	capture->stack_bytes = MIN(ROUND_UP(stack_bytes, sizeof(uint64_t)), LARGEST_COPY);
 	if (!capture->events.count)
 		TRY(event_specs_parse(&capture->events, &capture->host, default_event(capture)));
 	TRY(add_metadata_probe(capture));
 	vector_for_each(spec, &capture->events)
 		TRY(add_sampler(capture, config, spec));
+	return NULL;
+}
+
+static struct error *add_layout(struct capture *capture, const struct perf_event_attr *attr,
+				uint32_t event)
+{
+	int64_t frames = host_setting(&capture->host, "perf_event_max_stack", DEFAULT_MAX_STACK);
+
+	TRY(decoder_add_layout(&capture->decoder, attr, event));
+	vector_last(&capture->decoder.layouts)->max_stack = CLAMP(frames, 1, CHAINS_ARE_FINAL - 1);
 	return NULL;
 }
 
@@ -178,7 +216,7 @@ static struct error *describe_event(struct capture *capture, const struct event_
 		suffix = has_modifiers ? "u" : ":u";
 	}
 	probe->layout = (uint32_t)capture->recording->events.count;
-	TRY(decoder_add_layout(&capture->decoder, &probe->attr, probe->layout));
+	TRY(add_layout(capture, &probe->attr, probe->layout));
 
 	/* The session drops the samples of mere idling, and this is how readers learn that. */
 	struct perf_event_attr described = probe->attr;
@@ -203,10 +241,10 @@ static struct error *describe_tracepoints(const struct capture *capture)
 struct error *sampling_settle(struct capture *capture)
 {
 	const struct event_spec *spec = capture->events.items;
-	bool lowered = ring_sets_fit_rates(capture, FOR_SAMPLES);
+	bool lowered = ring_sets_fit_rates(capture);
 
 	/* With room for the layouts of stack copies, pointers to layouts stay valid. */
-	TRY(vector_reserve(&capture->decoder.layouts, 2 * capture->events.count));
+	TRY(vector_reserve(&capture->decoder.layouts, (1 + COPY_TIERS) * capture->events.count));
 	vector_for_each(probe, &capture->probes) {
 		if (probe->purpose != FOR_SAMPLES)
 			continue;
@@ -221,25 +259,55 @@ struct error *sampling_settle(struct capture *capture)
 	return describe_tracepoints(capture);
 }
 
-struct error *sampling_plan_stack_copies(struct capture *capture)
+struct error *sampling_plan_second(struct capture *capture, uint32_t bytes)
 {
 	size_t count = capture->probes.count;
 
-	if (vector_last(&capture->probes)->purpose == FOR_STACK_COPIES)
-		return NULL;
+	vector_for_each(probe, &capture->probes)
+		if (probe->purpose == FOR_STACK_COPIES && probe->attr.sample_stack_user == bytes)
+			return NULL;
+	assert(capture->decoder.layouts.count < capture->decoder.layouts.capacity);
 	TRY(vector_reserve(&capture->probes, count + capture->events.count));
 	for (size_t i = 0; i < count; i++) {
 		struct probe copy = capture->probes.items[i];
 
 		if (copy.purpose != FOR_SAMPLES)
 			continue;
-		TRY(ask_for_stack_copies(capture, &copy.attr));
-		TRY(decoder_add_layout(&capture->decoder, &copy.attr, copy.layout));
+		TRY(ask_for_stack_copies(&copy.attr, bytes));
+		TRY(add_layout(capture, &copy.attr, copy.layout));
 		copy.purpose = FOR_STACK_COPIES;
 		copy.layout = (uint32_t)capture->decoder.layouts.count - 1;
 		copy.counter = NO_COUNTER;
 		copy.is_cpu_wide = false;
 		TRY(vector_push(&capture->probes, copy));
+	}
+	return NULL;
+}
+
+struct error *sampling_plan_tiers(struct capture *capture)
+{
+	capture->first_routed_layout = capture->decoder.layouts.count;
+	for (uint8_t tier = 0; tier < COPY_TIERS; tier++) {
+		struct probe probe = { .purpose = FOR_STACK_COPIES,
+				       .attr = { .size = PERF_ATTR_SIZE_VER7,
+						 .type = PERF_TYPE_SOFTWARE,
+						 .config = PERF_COUNT_SW_BPF_OUTPUT,
+						 .sample_period = 1 },
+				       .name = "bpf-output",
+				       .cpus = capture->chosen,
+				       .layout = capture->decoder.layouts.count,
+				       .counter = NO_COUNTER,
+				       .is_cpu_wide = true,
+				       .tier = tier };
+
+		choose_fields(capture, &probe.attr);
+		probe.attr.sample_type |= PERF_SAMPLE_RAW;
+		TRY(ask_for_stack_copies(&probe.attr, tier_bytes(tier, TOP_OF_STACK_BYTES)));
+		if (!tier)
+			ask_for_top_of_stack(&probe.attr);
+		for (uint32_t event = 0; event < capture->events.count; event++)
+			TRY(add_layout(capture, &probe.attr, event));
+		TRY(vector_push(&capture->probes, probe));
 	}
 	return NULL;
 }

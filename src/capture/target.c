@@ -68,14 +68,15 @@ struct error *target_choose(struct capture *capture, const struct capture_config
 }
 
 static struct error *attach_threads(struct capture *capture, int32_t pid, const i32_vector *tids,
-				    unsigned purposes)
+				    struct watch watch)
 {
+	watch.pid = pid;
+	watch.cpu = NO_CPU;
+	watch.inherit = true;
 	vector_for_each(tid, tids) {
-		struct error *error = watch_add(capture, (struct watch){ .pid = pid,
-									 .tid = *tid,
-									 .cpu = NO_CPU,
-									 .purposes = purposes,
-									 .inherit = true });
+		watch.tid = *tid;
+
+		struct error *error = watch_add(capture, watch);
 
 		/* The kernel also denies access to a thread that is half way through its exit. */
 		if (error && error->code != ESRCH &&
@@ -98,13 +99,13 @@ static bool has_newcomer(const i32_vector *before, const i32_vector *after)
 	return false;
 }
 
-static struct error *attach_once(struct capture *capture, int32_t pid, unsigned purposes,
+static struct error *attach_once(struct capture *capture, int32_t pid, struct watch model,
 				 bool *complete)
 {
 	AUTO_VECTOR i32_vector before = {}, after = {};
 
 	TRY(host_list_threads(&capture->host, pid, &before));
-	TRY(attach_threads(capture, pid, &before, purposes));
+	TRY(attach_threads(capture, pid, &before, model));
 	TRY(host_list_threads(&capture->host, pid, &after));
 	*complete = !has_newcomer(&before, &after);
 	return NULL;
@@ -121,15 +122,16 @@ static enum membership membership_for(const struct capture *capture, unsigned pu
  * A thread born meanwhile may or may not have inherited the events. Attaching to it could count it
  * twice, and there is no way to ask, so the only safe course is to begin again.
  */
-struct error *target_attach_process(struct capture *capture, int32_t pid, unsigned purposes)
+struct error *target_attach_process(struct capture *capture, int32_t pid, struct watch model)
 {
+	unsigned purposes = model.purposes;
 	size_t first = capture->watches.count;
 	struct error *error = NULL;
 	bool complete = false;
 
 	for (int attempt = 0; attempt < ATTACH_ATTEMPTS && !complete && !error; attempt++) {
 		watches_truncate(capture, first);
-		error = attach_once(capture, pid, purposes, &complete);
+		error = attach_once(capture, pid, model, &complete);
 	}
 	if (error) {
 		watches_truncate(capture, first);
@@ -172,7 +174,8 @@ static struct error *attach_thread(struct capture *capture, int32_t tid)
 		if (watch->tid == tid && (watch->purposes & MEASURING))
 			return NULL;
 	if (!i32_vector_contains(&capture->processes, pid))
-		TRY(target_attach_process(capture, pid, PURPOSE(FOR_METADATA)));
+		TRY(target_attach_process(capture, pid,
+					  (struct watch){ .purposes = PURPOSE(FOR_METADATA) }));
 	if (capture->filters_cpus)
 		TRY(roster_add_thread(&capture->roster, tid));
 	return watch_add(
@@ -187,7 +190,8 @@ static struct error *attach_tasks(struct capture *capture, const struct capture_
 
 		TRY(find_process(capture, "process", *given, &pid));
 		if (!i32_vector_contains(&capture->processes, pid))
-			TRY(target_attach_process(capture, pid, EVERYTHING));
+			TRY(target_attach_process(capture, pid,
+						  (struct watch){ .purposes = EVERYTHING }));
 	}
 	vector_for_each(tid, &config->tids)
 		TRY(attach_thread(capture, *tid));
@@ -207,7 +211,8 @@ static struct error *attach_user(struct capture *capture)
 		    owner != capture->user)
 			continue;
 
-		struct error *error = target_attach_process(capture, *pid, EVERYTHING);
+		struct error *error = target_attach_process(
+			capture, *pid, (struct watch){ .purposes = EVERYTHING });
 
 		if (error && error->code != ESRCH && !is_denial(error->code)) {
 			error_free(denied);
@@ -235,7 +240,8 @@ struct error *target_attach(struct capture *capture, const struct capture_config
 	case TARGET_TASKS:
 		return attach_tasks(capture, config);
 	case TARGET_COMMAND:
-		return target_attach_process(capture, config->command_pid, EVERYTHING);
+		return target_attach_process(capture, config->command_pid,
+					     (struct watch){ .purposes = EVERYTHING });
 	case TARGET_USER:
 		return attach_user(capture);
 	default:

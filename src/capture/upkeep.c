@@ -43,16 +43,6 @@ static struct error *follow_cpus(struct capture *capture, bool *has_added)
 	return NULL;
 }
 
-static void drop_exited(const struct host *host, i32_vector *pids)
-{
-	size_t kept = 0;
-
-	vector_for_each(pid, pids)
-		if (host_task_exists(host, *pid))
-			pids->items[kept++] = *pid;
-	pids->count = kept;
-}
-
 /* One look at the directory is cheaper than one at each process. */
 static struct error *forget_exited(struct capture *capture)
 {
@@ -76,7 +66,7 @@ static struct error *forget_exited(struct capture *capture)
 
 static struct error *follow_tasks(struct capture *capture)
 {
-	drop_exited(&capture->host, &capture->copied);
+	TRY(copies_forget_exited(capture));
 	TRY(roster_sweep(&capture->roster, &capture->host));
 	vector_for_each(watch, &capture->watches)
 		if (capture->target == TARGET_USER || watch->purposes == PURPOSE(FOR_STACK_COPIES))

@@ -6,10 +6,11 @@
 /* Left for the rest of the program, which must still open binaries and save. */
 #define SPARE_FILES 64
 
-static bool starts_at_exec(const struct capture *capture, const struct probe *probe)
+static bool starts_at_exec(const struct capture *capture, const struct watch *watch,
+			   const struct probe *probe)
 {
-	return capture->target == TARGET_COMMAND && !probe->is_cpu_wide &&
-	       (PURPOSE(probe->purpose) & MEASURING);
+	return capture->target == TARGET_COMMAND && !probe->is_cpu_wide && !watch->is_late &&
+	       probe->purpose != FOR_METADATA;
 }
 
 static int join_ring(struct capture *capture, const struct probe *probe, struct handle *handle)
@@ -26,11 +27,26 @@ static int join_ring(struct capture *capture, const struct probe *probe, struct 
 	return failed(decoder_add_id(&capture->decoder, handle->id, probe->layout)) ? -ENOMEM : 0;
 }
 
+static int connect_copies(struct capture *capture, const struct watch *watch,
+			  const struct probe *probe, const struct handle *handle)
+{
+	if (probe->is_routed)
+		return capture->kernel->ioctl(capture->kernel, handle->fd, PERF_EVENT_IOC_SET_BPF,
+					      router_program(capture->router, probe->layout));
+	if (watch->sampler)
+		return failed(map_set(&capture->sampler_by_id, handle->id, watch->sampler))
+			       ? -ENOMEM
+			       : 0;
+	if (probe->purpose == FOR_STACK_COPIES)
+		return router_set_output(capture->router, handle->cpu, probe->tier, handle->fd);
+	return 0;
+}
+
 static struct error *open_handle(struct capture *capture, struct watch *watch,
 				 const struct probe *probe, uint32_t cpu, int *leader)
 {
 	bool in_cgroup = capture->target == TARGET_CGROUP && watch->tid == ALL_TASKS &&
-			 probe->purpose != FOR_METADATA;
+			 (PURPOSE(probe->purpose) & MEASURING);
 	struct event_place place = { in_cgroup ? capture->cgroup : watch->tid, cpu,
 				     probe->grouped ? *leader : NO_GROUP, in_cgroup };
 	struct handle handle = { .probe = (uint32_t)(probe - capture->probes.items),
@@ -39,10 +55,11 @@ static struct error *open_handle(struct capture *capture, struct watch *watch,
 	struct perf_event_attr attr = probe->attr;
 
 	attr.inherit = watch->inherit;
-	attr.inherit_thread = watch->inherit && probe->purpose == FOR_STACK_COPIES &&
+	/* On a whole machine, children would spread the copies to where nobody has judged them. */
+	attr.inherit_thread = watch->inherit && watch->sampler && !follows_tasks(capture) &&
 			      (capture->features & FEATURE_INHERIT_THREAD);
 	attr.disabled = probe->purpose != FOR_METADATA && !handle.is_member;
-	attr.enable_on_exec = attr.disabled && starts_at_exec(capture, probe);
+	attr.enable_on_exec = attr.disabled && starts_at_exec(capture, watch, probe);
 	TRY(vector_reserve(&watch->handles, watch->handles.count + 1));
 
 	int result = handle.fd = probe_open(capture, attr, place);
@@ -51,6 +68,8 @@ static struct error *open_handle(struct capture *capture, struct watch *watch,
 		uint64_t spare = MIN(SPARE_FILES, capture->file_limit / 4);
 
 		result = probe->purpose == FOR_COUNTS ? 0 : join_ring(capture, probe, &handle);
+		if (!result)
+			result = connect_copies(capture, watch, probe, &handle);
 		if ((uint64_t)handle.fd >= capture->file_limit - spare)
 			result = -EMFILE;
 		watch->handles.items[watch->handles.count++] = handle;
@@ -70,6 +89,8 @@ static struct error *open_on_cpu(struct capture *capture, struct watch *watch, u
 		if (!(watch->purposes & PURPOSE(probe->purpose)) ||
 		    !cpu_set_has(&probe->cpus, cpu) ||
 		    probe->is_cpu_wide != (watch->tid == ALL_TASKS))
+			continue;
+		if (watch->sampler && probe->attr.sample_stack_user != watch->copy_bytes)
 			continue;
 		if (probe->purpose == FOR_COUNTS && capture->counters_have_stopped)
 			continue;
@@ -123,10 +144,11 @@ struct error *watch_add(struct capture *capture, struct watch watch)
 
 struct error *watch_add_cpu(struct capture *capture, uint32_t cpu)
 {
-	return watch_add(capture, (struct watch){ .pid = ALL_TASKS,
-						  .tid = ALL_TASKS,
-						  .cpu = cpu,
-						  .purposes = EVERYTHING });
+	return watch_add(capture,
+			 (struct watch){ .pid = ALL_TASKS,
+					 .tid = ALL_TASKS,
+					 .cpu = cpu,
+					 .purposes = EVERYTHING | PURPOSE(FOR_STACK_COPIES) });
 }
 
 void watch_switch(const struct capture *capture, const struct watch *watch, bool on)
@@ -135,7 +157,7 @@ void watch_switch(const struct capture *capture, const struct watch *watch, bool
 		const struct probe *probe = &capture->probes.items[handle->probe];
 
 		if (probe->purpose == FOR_METADATA || handle->is_member ||
-		    (on && starts_at_exec(capture, probe)))
+		    (on && starts_at_exec(capture, watch, probe)))
 			continue;
 		capture->kernel->ioctl(capture->kernel, handle->fd,
 				       on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
@@ -165,8 +187,10 @@ struct error *watches_sweep(struct capture *capture)
 	struct error *error = NULL;
 	size_t kept = 0;
 
-	vector_for_each(id, &capture->retired_ids)
+	vector_for_each(id, &capture->retired_ids) {
 		map_remove(&capture->decoder.layout_by_id, *id);
+		map_remove(&capture->sampler_by_id, *id);
+	}
 	capture->retired_ids.count = 0;
 	vector_for_each(watch, &capture->watches) {
 		if (!watch->gone) {

@@ -5,7 +5,6 @@
 #include <pwd.h>
 #include <strings.h>
 
-#define MAX_STACK_BYTES 65528
 #define MAX_RING_BYTES GIB
 
 /* Spaces separate too, so that -p "$(pidof x)" works. */
@@ -94,7 +93,7 @@ static struct error *set_period(struct settings *settings, const char *value)
 static struct error *set_stacks_on(struct settings *settings, UNUSED const char *value)
 {
 	if (settings->capture.stacks == STACKS_NONE)
-		settings->capture.stacks = STACKS_FRAME_POINTER;
+		settings->capture.stacks = STACKS_AUTO;
 	return NULL;
 }
 
@@ -102,18 +101,22 @@ static struct error *set_call_graph(struct settings *settings, const char *value
 {
 	uint64_t bytes = DEFAULT_STACK_BYTES;
 
+	if (!strcmp(value, "auto")) {
+		settings->capture.stacks = STACKS_AUTO;
+		return NULL;
+	}
 	if (!strcmp(value, "fp") || !strcmp(value, "none")) {
 		settings->capture.stacks = *value == 'f' ? STACKS_FRAME_POINTER : STACKS_NONE;
 		return NULL;
 	}
 	if (strcmp(value, "dwarf") != 0 && !starts_with(value, "dwarf,"))
-		return error_usage("'%s' is none of fp, dwarf, dwarf,BYTES and none", value);
+		return error_usage("'%s' is none of auto, fp, dwarf, dwarf,BYTES and none", value);
 	if (strchr(value, ','))
 		TRY(parse_size(strchr(value, ',') + 1, &bytes));
 	if (!bytes || bytes > 64 * KIB)
-		return error_usage("a stack copy is from 8 to %d bytes", MAX_STACK_BYTES);
+		return error_usage("a stack copy is from 8 to %d bytes", LARGEST_COPY);
 	settings->capture.stacks = STACKS_DWARF;
-	settings->capture.stack_bytes = MIN(ROUND_UP(bytes, 8), MAX_STACK_BYTES);
+	settings->capture.stack_bytes = MIN(ROUND_UP(bytes, 8), LARGEST_COPY);
 	return NULL;
 }
 
@@ -412,7 +415,7 @@ static const struct option_type catalogue[] = {
 	{ "freq", NULL, "HZ", "samples a second on each CPU (default 999)", CALLS(set_frequency) },
 	{ "count", NULL, "PERIOD", "a sample every PERIOD events instead", CALLS(set_period) },
 	{ "stacks", NULL, NULL, "take call stacks (default)", CALLS(set_stacks_on) },
-	{ "call-graph", NULL, "MODE", "how: fp (default), dwarf[,BYTES] or none",
+	{ "call-graph", NULL, "MODE", "how: auto (default), fp, dwarf[,BYTES] or none",
 	  CALLS(set_call_graph) },
 	{ "unwinder", NULL, "NAME", "for DWARF stacks: libdw (default) or libunwind",
 	  CALLS(set_unwinder) },

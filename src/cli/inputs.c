@@ -1,6 +1,8 @@
 /* Loading the files that a command is to read. */
 #include "cli/commands.h"
 
+#include "session/cuts.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>

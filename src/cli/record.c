@@ -4,6 +4,7 @@
 
 #include "query/usage.h"
 #include "save/recorder.h"
+#include "session/cuts.h"
 
 static void say_losses(const struct session *session)
 {

@@ -10,7 +10,7 @@ bool colour_is_allowed(void)
 void settings_init(struct settings *settings)
 {
 	*settings = (struct settings){
-		.capture.host = THIS_HOST,
+		.capture = { .host = THIS_HOST, .stacks = STACKS_AUTO },
 		.live.budget = DEFAULT_HISTORY_BYTES,
 		.range = ALL_TIME,
 		.report = { .keys = DEFAULT_SORT_KEYS, .graph_limit = 0.5, .can_wait = true },

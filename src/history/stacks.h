@@ -11,6 +11,7 @@
 
 #include "base/pool.h"
 #include "machine/machine.h"
+#include "unwind/cut.h"
 
 #define SHORTCUT_BITS 16
 
@@ -23,10 +24,15 @@ enum frame_kind {
 struct frame_key {
 	struct mapping *mapping; /* NULL where nothing was mapped */
 	uint64_t address;
-	uint32_t version; /* see binary_version_at() */
+	uint32_t version; /* see binary_version_at(); for FRAME_BROKEN, the enum stack_cut */
 	uint16_t cpumode; /* PERF_RECORD_MISC_KERNEL and so on */
 	uint16_t kind;	  /* enum frame_kind */
 };
+
+static inline enum stack_cut frame_cut(const struct frame_key *frame)
+{
+	return frame->kind == FRAME_BROKEN ? frame->version : NOT_CUT;
+}
 
 /* The frames of one sample, innermost first. */
 struct chain {

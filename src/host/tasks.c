@@ -72,6 +72,8 @@ static bool parse_status(char *text, struct task_status *status)
 		.uid = (uint32_t)status_field(text, "\nUid:", 1),
 		.is_zombie = strstr(text, "\nState:\tZ") || strstr(text, "\nState:\tX"),
 		.threads = (uint32_t)status_field(text, "\nThreads:", 0),
+		.switches = status_field(text, "\nvoluntary_ctxt_switches:", 0) +
+			    status_field(text, "\nnonvoluntary_ctxt_switches:", 0),
 	};
 	status->inner_pid = status->inner_pid ?: status->pid;
 	return status->pid;

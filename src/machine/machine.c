@@ -277,11 +277,11 @@ static struct error *apply_comm(struct machine *machine, const struct record *re
 		 */
 		(*thread)->exited = (*thread)->newest->end = STILL_RUNNING;
 		/* The exec of a setuid program ends the sampler that copied its stacks. */
-		(*thread)->has_stack_copies = false;
+		(*thread)->sampler = 0;
 		unlist_threads(process, *thread, record->time);
 		process_forget_maps(process);
 		process->executed = process->verified = record->time;
-		process->stacks = process->broken_stacks = 0;
+		process->program = (struct program){};
 	}
 	return thread_rename(*thread, record->comm, record->time, is_exec);
 }

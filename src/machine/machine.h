@@ -10,17 +10,32 @@
 
 #define STILL_RUNNING UINT64_MAX
 
+/* The outermost callers of a thread, in a C library that keeps no frame pointers. */
+struct stack_root {
+	uint64_t addresses[3]; /* innermost first, then 0 */
+};
+
+/* What has been learnt of the program that a process runs. An exec resets it. */
+struct program {
+	uint64_t text_start, text_end; /* of its executable */
+	bool is_java;
+	struct stack_root roots[3];
+	uint64_t stacks, broken_stacks;
+	uint64_t java_stacks, broken_java_stacks;
+	uint8_t last_cut; /* enum stack_cut */
+};
+
 struct process {
 	int32_t pid;	 /* fixed */
 	uint64_t serial; /* fixed */
 	int32_t ancestors[3];
 	uint32_t references;
 	struct space space;
-	struct binary *jit;		/* made at its first anonymous code */
-	struct thread *threads;		/* those that can still be looked up */
-	uint64_t executed;		/* when it last called exec, or 0 */
-	uint64_t verified;		/* when its state was last known to be complete */
-	uint64_t stacks, broken_stacks; /* user stacks walked by frame pointer */
+	struct binary *jit;	/* made at its first anonymous code */
+	struct thread *threads; /* those that can still be looked up */
+	uint64_t executed;	/* when it last called exec, or 0 */
+	uint64_t verified;	/* when its state was last known to be complete */
+	struct program program;
 	struct machine *machine;
 };
 
@@ -31,8 +46,8 @@ struct thread {
 	struct comm *leader; /* fixed and held: what the process was called at the thread's birth,
 				or NULL */
 	uint32_t references;
-	bool listed;	       /* it can be looked up, and holds its newest comm */
-	bool has_stack_copies; /* it is sampled with them, so its other samples are duplicates */
+	bool listed;	  /* it can be looked up, and holds its newest comm */
+	uint32_t sampler; /* whose samples of it count; see session/stack_copies.h */
 	uint64_t exited;
 	struct comm *newest;
 	struct thread *previous, *next; /* in the process */

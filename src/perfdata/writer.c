@@ -51,6 +51,7 @@ static struct perf_event_attr written_attr(const struct event *event)
 		.sample_id_all = true,
 		.use_clockid = from->use_clockid,
 		.clockid = from->clockid,
+		.sample_max_stack = CHAINS_ARE_FINAL,
 	};
 }
 

@@ -33,6 +33,7 @@ struct error *decoder_add_layout(struct decoder *decoder, const struct perf_even
 		.sample_id_all = attr->sample_id_all,
 		.asks_for_build_ids = attr->build_id,
 		.is_precise = attr->precise_ip,
+		.max_stack = attr->sample_max_stack ?: DEFAULT_MAX_STACK,
 		.event = event,
 	};
 
@@ -225,14 +226,17 @@ static void skip_branches(struct cursor *body, uint64_t branch_type)
 				  (branch_type & BRANCH_COUNTERS ? sizeof(uint64_t) : 0));
 }
 
-static struct cursor read_stack(struct cursor *body)
+static void read_stack(struct cursor *body, struct sample_record *sample)
 {
 	uint64_t size = cursor_u64(body);
-	struct cursor stack = cursor_split(body, size);
+
+	sample->stack = cursor_split(body, size);
+
 	uint64_t filled = optional_u64(body, size);
 
-	stack.left = MIN(stack.left, filled);
-	return stack;
+	sample->stack.left = MIN(sample->stack.left, filled);
+	/* The kernel stops at the end of the stack's memory, but also at a page that is absent. */
+	sample->has_whole_stack = filled && filled < size;
 }
 
 /* The cgroup is the last field of interest, behind several of none. */
@@ -270,7 +274,11 @@ static ALWAYS_INLINE void decode_sample(struct cursor *body, struct record *reco
 		sample->register_abi
 			? cursor_split(body, size_of(layout->user_register_mask, UINT64_MAX))
 			: none;
-	sample->stack = type & PERF_SAMPLE_STACK_USER ? read_stack(body) : none;
+	sample->stack = none;
+	sample->has_whole_stack = false;
+	sample->sampler = 0;
+	if (type & PERF_SAMPLE_STACK_USER)
+		read_stack(body, sample);
 	sample->cgroup = type & PERF_SAMPLE_CGROUP
 				 ? read_cgroup(*body, type, layout->interrupt_register_mask)
 				 : 0;

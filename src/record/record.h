@@ -34,6 +34,14 @@ enum {
 /* A call chain marker followed by a cookie, where the user frames come in a later record. */
 #define CONTEXT_USER_DEFERRED ((uint64_t)-640)
 
+/* The default of kernel.perf_event_max_stack. */
+#define DEFAULT_MAX_STACK 127
+/* As the sample_max_stack of a file that ptop wrote: every chain that is cut has been marked. */
+#define CHAINS_ARE_FINAL UINT16_MAX
+
+/* A copy of this size is enough to find the caller of a leaf that has no frame. */
+#define TOP_OF_STACK_BYTES 256
+
 #define NO_TASK (-1)
 #define NO_CPU UINT32_MAX
 
@@ -43,8 +51,9 @@ struct record_layout {
 	uint64_t user_register_mask, interrupt_register_mask;
 	uint64_t fixed_period; /* for samples that carry none */
 	bool sample_id_all, asks_for_build_ids;
-	bool is_precise; /* a sample's ip is not that of the interrupt */
-	uint32_t event;	 /* position in the recording */
+	bool is_precise;    /* a sample's ip is not that of the interrupt */
+	uint16_t max_stack; /* the kernel cuts a chain after so many frames; or CHAINS_ARE_FINAL */
+	uint32_t event;	    /* position in the recording */
 };
 
 /* The layouts of a stream of records, and which id has which. All zeroes is an empty decoder. */
@@ -66,6 +75,8 @@ struct sample_record {
 	uint64_t register_abi;
 	struct cursor registers; /* one for each bit of the layout's user_register_mask */
 	struct cursor stack;
+	uint32_t sampler;     /* live, a later one has a higher number; see capture_add_sampler() */
+	bool has_whole_stack; /* the copy reaches the top of the stack */
 };
 
 struct mmap_record {

@@ -363,15 +363,16 @@ static struct error *build_chain(struct replay *replay, uint32_t stack, size_t r
 		const struct frame_key *frame = &frame_at(stacks, id)->key;
 
 		TRY(note_hit(replay, id, frame));
-		if (replay->chain.count + 2 > room)
+		if (replay->chain.count + CUT_KINDS > room)
 			break;
 		if (frame->kind != FRAME_RETURN)
 			TRY(vector_push(&replay->chain, marker_of(frame->cpumode)));
-		/*
-		 * A cut is saved as two markers with no address after them, which perf passes over.
+		if (frame->kind != FRAME_BROKEN)
+			TRY(vector_push(&replay->chain, frame->address));
+		/* The cause of a cut is saved as so many further markers, which perf passes over.
 		 */
-		TRY(vector_push(&replay->chain,
-				frame->kind == FRAME_BROKEN ? PERF_CONTEXT_USER : frame->address));
+		for (uint32_t i = 0; i < frame_cut(frame); i++)
+			TRY(vector_push(&replay->chain, PERF_CONTEXT_USER));
 	}
 	return NULL;
 }

@@ -1,29 +1,7 @@
-#include "session/chain.h"
+#include "session/chain_walk.h"
 
-#include <errno.h>
-#include <sys/utsname.h>
-
-#define MAX_FRAMES (RECORD_MAX_SIZE / sizeof(uint64_t) + MAX_UNWOUND_FRAMES + 2)
-
-struct chain_builder {
-	struct session *session;
-	struct unwinder *unwinder;
-	bool cannot_unwind;
-	VECTOR(struct binary *) borrowed; /* in use until the history has the sample */
-	struct unwound unwound;
-	struct frame_key frames[MAX_FRAMES];
-};
-
-/* The chain of one sample, while it is put together. */
-struct walk {
-	struct chain_builder *builder;
-	struct thread *thread;
-	uint64_t time;
-	uint32_t count, user_count;
-	bool is_broken;
-	uint16_t cpumode;
-	struct span span; /* of the last frame; the next is likely in it too */
-};
+/* Java's compiled code is judged by this many stacks, of which a quarter may be broken. */
+#define ENOUGH_JAVA_STACKS 16
 
 struct error *chain_builder_new(struct session *session, struct chain_builder **builder)
 {
@@ -42,30 +20,7 @@ void chain_builder_free(struct chain_builder *builder)
 	free(builder);
 }
 
-static void enter_mode(struct walk *walk, uint16_t cpumode)
-{
-	if (walk->cpumode != cpumode)
-		walk->span = (struct span){};
-	walk->cpumode = cpumode;
-}
-
-static ALWAYS_INLINE struct mapping *find_mapping(struct walk *walk, uint64_t address)
-{
-	if (address - walk->span.start < walk->span.end - walk->span.start)
-		return walk->span.mapping;
-
-	struct span span = {};
-
-	if (walk->cpumode == PERF_RECORD_MISC_USER)
-		span = space_span_or_hole(&walk->thread->process->space, address);
-	else if (walk->cpumode == PERF_RECORD_MISC_KERNEL)
-		span = machine_find_kernel_code(&walk->builder->session->machine, address);
-	if (span.mapping)
-		walk->span = span;
-	return span.mapping;
-}
-
-static struct error *borrow_binary(struct walk *walk, const struct mapping *mapping)
+struct error *borrow_binary(struct chain_walk *walk, const struct mapping *mapping)
 {
 	struct mapped_by where = process_mapped_by(walk->thread->process, walk->thread->tid,
 						   mapping->start, mapping->end);
@@ -75,40 +30,12 @@ static struct error *borrow_binary(struct walk *walk, const struct mapping *mapp
 	return NULL;
 }
 
-static bool names_vary_in(const struct mapping *mapping)
-{
-	return mapping && mapping->binary->traits.names_vary;
-}
-
 /* The use makes a live JIT's map known before it is asked which code was at the address. */
-static struct error *find_version(struct walk *walk, struct frame_key *key)
+struct error *find_version(struct chain_walk *walk, struct frame_key *key)
 {
 	TRY(borrow_binary(walk, key->mapping));
-	return binary_version_at(key->mapping->binary, frame_code_offset(key), walk->time,
+	return binary_version_at(key->mapping->binary, frame_code_offset(key), walk->record->time,
 				 &key->version);
-}
-
-static ALWAYS_INLINE struct error *add_frame(struct walk *walk, struct mapping *mapping,
-					     uint64_t address, enum frame_kind kind)
-{
-	struct frame_key *frame = &walk->builder->frames[walk->count++];
-
-	*frame = (struct frame_key){ mapping, address, .cpumode = walk->cpumode, .kind = kind };
-	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER;
-	return UNLIKELY(names_vary_in(mapping)) ? find_version(walk, frame) : NULL;
-}
-
-/* A user address outside all code comes from following something that was no frame pointer. */
-static ALWAYS_INLINE struct error *add_caller(struct walk *walk, uint64_t address,
-					      enum frame_kind kind)
-{
-	struct mapping *mapping = find_mapping(walk, address);
-
-	if (UNLIKELY(!mapping && walk->cpumode == PERF_RECORD_MISC_USER)) {
-		walk->is_broken = true;
-		return NULL;
-	}
-	return add_frame(walk, mapping, address, kind);
 }
 
 static uint16_t cpumode_of_marker(uint64_t marker)
@@ -129,30 +56,11 @@ static uint16_t cpumode_of_marker(uint64_t marker)
 	}
 }
 
-/* Most callers are in the mapping of their callee, and need none of add_chain()'s decisions. */
-static ALWAYS_INLINE void add_near_callers(struct walk *walk, struct cursor *chain)
-{
-	struct frame_key frame = { walk->span.mapping, .cpumode = walk->cpumode,
-				   .kind = FRAME_RETURN };
-	struct frame_key *frames = walk->builder->frames + walk->count;
-	uint64_t start = MAX(walk->span.start, 1), end = MIN(walk->span.end, PERF_CONTEXT_MAX);
-	struct cursor ahead = *chain;
-	size_t count = 0;
-
-	if (names_vary_in(frame.mapping))
-		return;
-	while ((frame.address = cursor_u64(&ahead)) >= start && frame.address < end)
-		frames[count++] = frame;
-	cursor_take(chain, count * sizeof(uint64_t));
-	walk->count += count;
-	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER ? count : 0;
-}
-
 /*
  * The chain of a precise event begins where the interrupt arrived, a little after the sample's ip,
  * which stands in for that first entry. By then the task may even have entered the kernel.
  */
-static struct cursor chain_after_precise_ip(struct walk *walk, struct cursor chain)
+static struct cursor chain_after_precise_ip(struct chain_walk *walk, struct cursor chain)
 {
 	struct cursor whole = chain;
 	uint16_t cpumode = walk->cpumode;
@@ -170,123 +78,119 @@ static struct cursor chain_after_precise_ip(struct walk *walk, struct cursor cha
 	return cpumode == PERF_RECORD_MISC_USER ? chain : whole;
 }
 
-static struct error *add_chain(struct walk *walk, const struct sample_record *sample,
-			       bool is_precise)
+enum stack_cut read_saved_cut(struct cursor *chain)
 {
-	struct cursor chain =
-		is_precise ? chain_after_precise_ip(walk, sample->chain) : sample->chain;
+	size_t count = 0;
+
+	for (struct cursor ahead = *chain; cursor_u64(&ahead) == PERF_CONTEXT_USER; *chain = ahead)
+		count++;
+	return count < CUT_KINDS ? count : CUT_UNKNOWN;
+}
+
+bool is_at_depth_limit(const struct record *record)
+{
+	struct cursor chain = record->sample.chain;
+	size_t frames = 0;
+
+	if (chain.left / sizeof(uint64_t) < record->layout->max_stack)
+		return false;
+	while (chain.left)
+		frames += cursor_u64(&chain) < PERF_CONTEXT_MAX;
+	return frames == record->layout->max_stack;
+}
+
+/* Takes the record's chain up to its innermost user frame, and leaves the rest in @chain. */
+static struct error *add_inner_frames(struct chain_walk *walk, struct cursor *chain)
+{
+	const struct record *record = walk->record;
+	bool is_precise = record->layout->is_precise || record->misc & PERF_RECORD_MISC_EXACT_IP;
 	enum frame_kind kind = is_precise ? FRAME_RETURN : FRAME_EXACT;
-	uint64_t previous = 0;
 
-	while (chain.left && !walk->is_broken) {
-		uint64_t address = cursor_u64(&chain);
+	if (is_precise)
+		*chain = chain_after_precise_ip(walk, *chain);
+	while (chain->left && !walk->cut && !(walk->user_count && kind == FRAME_RETURN)) {
+		uint64_t address = cursor_u64(chain);
 
-		if (UNLIKELY(address >= PERF_CONTEXT_MAX)) {
-			if (address == CONTEXT_USER_DEFERRED)
-				break;
-			/*
-			 * ptop saves a cut as two user markers. Any other amid user frames is junk.
-			 */
-			if (address == PERF_CONTEXT_USER)
-				walk->is_broken = previous == address;
-			else
-				walk->is_broken = walk->user_count && kind == FRAME_RETURN;
+		if (address == CONTEXT_USER_DEFERRED ||
+		    (!address && walk->cpumode == PERF_RECORD_MISC_USER)) {
+			chain->left = 0;
+		} else if (address >= PERF_CONTEXT_MAX) {
 			enter_mode(walk, cpumode_of_marker(address));
+			walk->cut = address == PERF_CONTEXT_USER ? read_saved_cut(chain) : NOT_CUT;
 			kind = FRAME_EXACT;
-		} else if (UNLIKELY(!address)) {
-			if (walk->cpumode == PERF_RECORD_MISC_USER)
-				break;
-		} else {
-			if (kind == FRAME_RETURN || walk->count > 1 || address != sample->ip)
-				TRY(add_caller(walk, address, kind));
+		} else if (address) {
+			if (kind == FRAME_RETURN || walk->count > 1 || address != record->sample.ip)
+				TRY(add_frame(walk, find_mapping(walk, address), address, kind));
 			kind = FRAME_RETURN;
-			if (!walk->is_broken)
-				add_near_callers(walk, &chain);
+			walk->has_user_chain = walk->cpumode == PERF_RECORD_MISC_USER;
+			if (!walk->has_user_chain)
+				add_near_callers(walk, chain, walk->span.start, walk->span.end);
 		}
-		previous = address;
 	}
+	walk->has_user_chain |= walk->user_count && chain->left;
 	return NULL;
 }
 
-static struct error *find_code(void *context, uint64_t address, struct code_range *range)
+/*
+ * Unless it is told to keep frame pointers, Java uses their register for other things or leaves it
+ * alone. In the second case a chain looks whole, but skips callers.
+ */
+static void judge_java_stack(struct chain_walk *walk)
 {
-	struct walk *walk = context;
-	struct mapping *mapping = find_mapping(walk, address);
+	struct program *program = &walk->thread->process->program;
+	uint32_t first = 0;
 
-	*range = (struct code_range){};
-	if (!mapping)
-		return NULL;
-	TRY(borrow_binary(walk, mapping));
-	*range = (struct code_range){ walk->span.start, walk->span.end,
-				      mapping_offset_of(mapping, walk->span.start),
-				      mapping->binary };
-	return NULL;
-}
-
-static struct error *prepare_unwinder(struct chain_builder *builder)
-{
-	struct session *session = builder->session;
-	struct utsname host = {};
-
-	uname(&host);
-
-	const char *architecture =
-		*session->recording.architecture ? session->recording.architecture : host.machine;
-	struct error *error =
-		unwinder_new(session->options.unwinder, architecture, &builder->unwinder);
-
-	if (!error || error->code != ENOTSUP)
-		return error;
-	builder->cannot_unwind = true;
-
-	struct error *noted =
-		text_vector_note(&session->notes, "stacks are left out: %s", error->message);
-
-	error_free(error);
-	return noted;
-}
-
-static struct error *add_unwound(struct walk *walk, const struct record *record)
-{
-	struct chain_builder *builder = walk->builder;
-	struct unwound *unwound = &builder->unwound;
-
-	if (!builder->unwinder && !builder->cannot_unwind)
-		TRY(prepare_unwinder(builder));
-	if (builder->cannot_unwind)
-		return NULL;
-	enter_mode(walk, PERF_RECORD_MISC_USER);
-	TRY(unwind_sample(builder->unwinder, record, find_code, walk, unwound));
-	/* A sample in user mode already has the first frame. */
-	for (size_t i = walk->user_count; i < unwound->count; i++)
-		TRY(add_caller(walk, unwound->addresses[i], i ? FRAME_RETURN : FRAME_EXACT));
-	walk->is_broken |= unwound->count && !unwound->complete;
-	return NULL;
-}
-
-static struct error *add_callers(struct walk *walk, const struct record *record)
-{
-	struct process *process = walk->thread->process;
-
-	TRY(add_chain(walk, &record->sample,
-		      record->layout->is_precise || record->misc & PERF_RECORD_MISC_EXACT_IP));
-	if (record->sample.registers.left && walk->user_count <= 1 &&
-	    record->layout->sample_type & PERF_SAMPLE_STACK_USER) {
-		TRY(add_unwound(walk, record));
-	} else if (record->sample.chain.left && walk->user_count) {
-		bool is_broken = walk->is_broken || walk->user_count == 1;
-
-		process->stacks++;
-		process->broken_stacks += is_broken;
-		walk->builder->session->stacks++;
-		walk->builder->session->broken_stacks += is_broken;
+	while (first < walk->count && !names_vary_in(walk->builder->frames[first].mapping))
+		first++;
+	if (first == walk->count || walk->cut == CUT_TOO_DEEP)
+		return;
+	if (walk->cut && names_vary_in(last_frame(walk)->mapping))
+		walk->cut = CUT_IN_JAVA;
+	program->java_stacks++;
+	program->broken_java_stacks += walk->cut == CUT_IN_JAVA;
+	if (program->java_stacks >= ENOUGH_JAVA_STACKS &&
+	    program->broken_java_stacks > program->java_stacks / 4) {
+		walk->count = first + 1;
+		walk->cut = CUT_IN_JAVA;
 	}
-	walk->cpumode = PERF_RECORD_MISC_USER;
-	return walk->is_broken ? add_frame(walk, NULL, 0, FRAME_BROKEN) : NULL;
+	walk->builder->outcome.needs_copy &= walk->cut != CUT_IN_JAVA;
+}
+
+static void count_stack(struct chain_walk *walk)
+{
+	struct program *program = &walk->thread->process->program;
+
+	walk->builder->session->stacks[walk->cut]++;
+	program->stacks++;
+	if (walk->cut) {
+		program->broken_stacks++;
+		program->last_cut = walk->cut;
+	}
+}
+
+static struct error *add_callers(struct chain_walk *walk)
+{
+	const struct record *record = walk->record;
+	struct cursor chain = record->sample.chain;
+
+	TRY(add_inner_frames(walk, &chain));
+	if (!walk->cut)
+		TRY(add_user_callers(walk, chain));
+	if (walk->thread->process->program.is_java && record->layout->max_stack != CHAINS_ARE_FINAL)
+		judge_java_stack(walk);
+	walk->builder->outcome.has_user_frames = walk->user_count;
+	walk->builder->outcome.cut = walk->cut;
+	if (walk->cut || walk->user_count > 1)
+		count_stack(walk);
+	if (walk->cut)
+		walk->builder->frames[walk->count++] = (struct frame_key){
+			.version = walk->cut, .cpumode = PERF_RECORD_MISC_USER, .kind = FRAME_BROKEN
+		};
+	return NULL;
 }
 
 /* The history finds a frame much faster below a caller in the same mapping, so give it one. */
-static struct error *add_stand_in_caller(struct walk *walk)
+static struct error *add_stand_in_caller(struct chain_walk *walk)
 {
 	struct mapping *mapping = walk->builder->frames[0].mapping;
 
@@ -298,14 +202,15 @@ static struct error *add_stand_in_caller(struct walk *walk)
 struct error *chain_build(struct chain_builder *builder, const struct record *record,
 			  struct thread *thread, struct chain *chain)
 {
-	struct walk walk = { builder, thread, record->time, .cpumode = record_cpumode(record) };
+	struct chain_walk walk = { builder, record, thread, .cpumode = record_cpumode(record) };
 	uint64_t ip = record->sample.ip;
 
+	builder->outcome = (struct chain_outcome){};
 	TRY(add_frame(&walk, find_mapping(&walk, ip), ip, FRAME_EXACT));
 	if (builder->session->options.leaves_only)
 		TRY(add_stand_in_caller(&walk));
 	else
-		TRY(add_callers(&walk, record));
+		TRY(add_callers(&walk));
 	*chain = (struct chain){ builder->frames, walk.count };
 	return NULL;
 }
@@ -314,4 +219,9 @@ void chain_release(struct chain_builder *builder)
 {
 	while (builder->borrowed.count)
 		binary_unuse(builder->borrowed.items[--builder->borrowed.count]);
+}
+
+struct chain_outcome chain_outcome(const struct chain_builder *builder)
+{
+	return builder->outcome;
 }

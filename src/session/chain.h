@@ -7,6 +7,13 @@
 
 #include "session/session.h"
 
+/* What the last chain has shown of the way that its process should be sampled. */
+struct chain_outcome {
+	bool has_user_frames;
+	bool needs_copy; /* frame pointers and the top of the stack were not enough */
+	enum stack_cut cut;
+};
+
 MUST_CHECK struct error *chain_builder_new(struct session *session, struct chain_builder **builder);
 /* Accepts NULL. */
 void chain_builder_free(struct chain_builder *builder);
@@ -17,3 +24,4 @@ void chain_builder_free(struct chain_builder *builder);
 MUST_CHECK struct error *chain_build(struct chain_builder *builder, const struct record *record,
 				     struct thread *thread, struct chain *chain);
 void chain_release(struct chain_builder *builder);
+struct chain_outcome chain_outcome(const struct chain_builder *builder);

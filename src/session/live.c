@@ -6,6 +6,7 @@
 #include "capture/kernel.h"
 #include "session/idle.h"
 #include "session/reconcile.h"
+#include "session/stack_copies.h"
 
 /* Polls come this long after a slice's end, when its last records have surely been written. */
 #define POLL_DELAY (5 * MILLISECOND)
@@ -28,6 +29,7 @@ struct live_source {
 	struct sorter sorter;
 	struct reconciler reconciler;
 	struct idle_filter idle;
+	struct stack_copies copies;
 	struct live_statistics statistics;
 	uint64_t next_poll, polled_until;
 	bool has_backlog, ended, target_gone;
@@ -63,6 +65,7 @@ static void free_source(struct session *session)
 	sorter_deinit(&live->sorter);
 	reconciler_deinit(&live->reconciler);
 	idle_filter_deinit(&live->idle);
+	stack_copies_deinit(&live->copies);
 	free(live->changes);
 	free(live);
 }
@@ -103,6 +106,8 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 				      .sample_cost = FIRST_SAMPLE_COST };
 	TRY(session_begin(session, &live->host, (struct binaries_config){ .live = true }));
 	TRY(capture_open(config, &session->recording, &session->notes, &live->capture));
+	session->options.chooses_stacks = config->stacks == STACKS_AUTO;
+	live->copies = (struct stack_copies){ live->capture, .session = session };
 	TRY_ALLOC(live->changes =
 			  calloc(session_counter_cells(session) + 1, sizeof(*live->changes)));
 
@@ -113,22 +118,6 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 	live->next_poll = session->history.origin + SLICE_LENGTH + POLL_DELAY;
 	*result = session;
 	return capture_start(live->capture);
-}
-
-/* With stack copies turned on later, a thread has two samplers, and only the newer one counts. */
-static bool is_duplicate(const struct session *session, struct thread *thread,
-			 const struct record_layout *layout)
-{
-	uint64_t added = layout->sample_type &
-			 ~session->recording.events.items[layout->event].attr.sample_type;
-
-	if (!(added & PERF_SAMPLE_STACK_USER))
-		return thread->has_stack_copies;
-	/* The older sampler has covered the time up to the first of these. */
-	if (thread->has_stack_copies)
-		return false;
-	thread->has_stack_copies = true;
-	return true;
 }
 
 static struct error *add_sample(struct live_source *live, const struct record *record)
@@ -143,10 +132,11 @@ static struct error *add_sample(struct live_source *live, const struct record *r
 	if (!is_work)
 		return NULL;
 	TRY(reconcile_sample(&live->reconciler, record, &thread));
-	if (is_duplicate(session, thread, record->layout))
+	if (is_duplicate_sample(&live->copies, thread, record))
 		return NULL;
 	live->samples_wanted++;
-	return session_add_record(session, record);
+	TRY(session_add_record(session, record));
+	return stack_copies_note(&live->copies, thread, record, chain_outcome(session->chains));
 }
 
 static struct error *add_record(struct live_source *live, const void *bytes)
@@ -261,6 +251,7 @@ static struct error *finish_poll(struct live_source *live, uint64_t now)
 	TRY(history_seal(&session->history, live->polled_until));
 	machine_retire(&session->machine, saturating_sub(live->polled_until, EXIT_GRACE));
 	trim(session);
+	TRY(stack_copies_review(&live->copies, now));
 	return reconcile_changes(&live->reconciler, now);
 }
 
@@ -325,6 +316,11 @@ int live_fd(const struct session *session)
 bool live_target_gone(const struct session *session)
 {
 	return source_of(session)->target_gone;
+}
+
+struct error *live_insist_on_copies(struct session *session, int32_t pid)
+{
+	return stack_copies_insist(&source_of(session)->copies, pid);
 }
 
 struct capture *live_capture(const struct session *session)

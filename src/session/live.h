@@ -31,5 +31,8 @@ MUST_CHECK struct error *live_poll(struct session *session);
 MUST_CHECK struct error *live_end(struct session *session);
 bool live_target_gone(const struct session *session);
 
+/* Takes stack copies of a process from now on, in any mode. */
+MUST_CHECK struct error *live_insist_on_copies(struct session *session, int32_t pid);
+
 struct capture *live_capture(const struct session *session);
 struct live_statistics live_statistics(const struct session *session);

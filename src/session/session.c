@@ -217,17 +217,6 @@ struct error *session_add_record(void *context, const struct record *record)
 	}
 }
 
-struct error *session_advise_on_stacks(struct session *session)
-{
-	if (!stacks_lack_frame_pointers(session->stacks, session->broken_stacks))
-		return NULL;
-	return text_vector_note(
-		&session->notes,
-		"%.0f%% of the stacks are broken for lack of frame pointers, so callers "
-		"are missing and totals too low; record with --call-graph dwarf",
-		percent(session->broken_stacks, session->stacks));
-}
-
 size_t session_bytes(const struct session *session)
 {
 	return history_bytes(&session->history) + machine_bytes(&session->machine) +

@@ -13,7 +13,9 @@ struct workspace {
 
 struct session_options {
 	enum unwinder_kind unwinder;
-	bool leaves_only; /* nothing will ask for callers, and they are not the real ones */
+	bool chooses_stacks; /* --call-graph auto: frame pointers are believed only where they are
+				kept */
+	bool leaves_only;    /* nothing will ask for callers, and they are not the real ones */
 	bool begins_at_first_sample; /* even if the file tells of idle time before it */
 	const char *chosen_event;    /* or NULL; if it is one core type's, those are not merged */
 };
@@ -41,10 +43,10 @@ struct session {
 	struct binaries *binaries;
 	struct machine machine;
 	struct history history;
-	text_vector notes;		/* sentences for the user */
-	uint64_t samples;		/* ever added */
-	struct losses losses;		/* ever */
-	uint64_t stacks, broken_stacks; /* the same as in a process, for all of them */
+	text_vector notes;	    /* sentences for the user */
+	uint64_t samples;	    /* ever added */
+	struct losses losses;	    /* ever */
+	uint64_t stacks[CUT_KINDS]; /* ever, by how they end */
 
 	struct chain_builder *chains;
 	struct source *source; /* never NULL */
@@ -86,20 +88,10 @@ MUST_CHECK struct error *session_add_record(void *session, const struct record *
 MUST_CHECK struct error *session_add_losses(struct session *session, uint64_t time,
 					    const struct losses *losses);
 
-/* Adds a note if many of the stacks are broken. */
-MUST_CHECK struct error *session_advise_on_stacks(struct session *session);
-
 /* The size of everything that the history's budget covers. */
 size_t session_bytes(const struct session *session);
 /* Evicts the oldest slices until that is within @budget. */
 void session_trim(struct session *session, size_t budget);
-
-static inline bool stacks_lack_frame_pointers(uint64_t stacks, uint64_t broken)
-{
-	enum { ENOUGH_TO_JUDGE_BY = 300 };
-
-	return stacks >= ENOUGH_TO_JUDGE_BY && broken > stacks / 2;
-}
 
 static inline size_t session_counter_cells(const struct session *session)
 {

@@ -61,21 +61,32 @@ enum step step_by_frame_pointer(const struct architecture *architecture, struct 
 	return STEP_CALLER;
 }
 
+static enum step return_to(const struct architecture *architecture, struct frame *frame,
+			   uint64_t pc)
+{
+	frame->known &= architecture->preserved | REGISTER_BIT(architecture->sp);
+	frame_set(frame, architecture->pc, pc);
+	frame->exact = false;
+	return pc ? STEP_CALLER : STEP_LOST;
+}
+
+enum step step_to_slot(const struct architecture *architecture, struct frame *frame, uint64_t depth)
+{
+	uint64_t pc;
+
+	if (!frame_read(frame, frame->registers[architecture->sp] + depth, &pc))
+		return STEP_LOST;
+	frame->registers[architecture->sp] += depth + WORD;
+	return return_to(architecture, frame, pc);
+}
+
 enum step step_out_of_stub(const struct architecture *architecture, struct frame *frame)
 {
-	uint64_t *registers = frame->registers;
-
-	if (frame_knows(frame, architecture->link))
-		registers[architecture->pc] = registers[architecture->link];
-	else if (architecture->link == NO_REGISTER &&
-		 frame_read(frame, registers[architecture->sp], &registers[architecture->pc]))
-		registers[architecture->sp] += WORD;
-	else
+	if (architecture->link == NO_REGISTER)
+		return step_to_slot(architecture, frame, 0);
+	if (!frame_knows(frame, architecture->link))
 		return STEP_LOST;
-	frame->known &= architecture->preserved | REGISTER_BIT(architecture->sp) |
-			REGISTER_BIT(architecture->pc);
-	frame->exact = false;
-	return registers[architecture->pc] ? STEP_CALLER : STEP_LOST;
+	return return_to(architecture, frame, frame->registers[architecture->link]);
 }
 
 enum step step_by_aarch64_context(const struct architecture *architecture, struct frame *frame)

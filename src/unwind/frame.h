@@ -34,6 +34,7 @@ enum step {
 	STEP_OUTERMOST, /* there is no caller */
 	STEP_NO_RULE,	/* nothing is known about this code, and the frame is unchanged */
 	STEP_LOST,	/* the copy of the stack ends here, or the rule makes no sense */
+	STEP_AT_RECORD, /* the frame is unchanged, and its frame pointer leads to its caller */
 };
 
 static ALWAYS_INLINE bool frame_knows(const struct frame *frame, uint64_t number)
@@ -79,5 +80,8 @@ static ALWAYS_INLINE void frame_restore(struct frame *frame, unsigned number, ui
 enum step step_by_frame_pointer(const struct architecture *architecture, struct frame *frame);
 /* out of code that has not touched the stack since it was called, */
 enum step step_out_of_stub(const struct architecture *architecture, struct frame *frame);
+/* to a return address that lies @depth bytes up the stack, */
+enum step step_to_slot(const struct architecture *architecture, struct frame *frame,
+		       uint64_t depth);
 /* and out of the aarch64 vdso's signal trampoline. */
 enum step step_by_aarch64_context(const struct architecture *architecture, struct frame *frame);

@@ -138,16 +138,21 @@ static int find_dynamic_list(unw_addr_space_t space, unw_word_t *address, void *
 	return -UNW_ENOINFO;
 }
 
-static struct error *add_entry(void *context, uint64_t start, uint64_t size, uint64_t fde_address)
+static struct error *add_entry(void *context, const struct fde *fde)
 {
 	struct remote_space *remote = context;
-	int64_t relative = (int64_t)(start - remote->address);
-	uint64_t fde = fde_address - remote->address;
+	int64_t relative = (int64_t)(fde->start - remote->address);
+	uint64_t position = fde->address - remote->address;
 
-	if (relative != (int32_t)relative || fde > INT32_MAX || size > INT32_MAX)
+	if (relative != (int32_t)relative || position > INT32_MAX || fde->size > INT32_MAX)
 		return NULL;
-	return vector_push(&remote->entries, (struct search_entry){ (int32_t)relative, (int32_t)fde,
-								    (uint32_t)size });
+	/* libunwind 1.6 does not know that instruction, and then guesses a frame that is not there.
+	 */
+	if (NATIVE_MACHINE == EM_AARCH64 && fde_habits_of(fde, 0).signs_return_address)
+		return NULL;
+	return vector_push(
+		&remote->entries,
+		(struct search_entry){ (int32_t)relative, (int32_t)position, (uint32_t)fde->size });
 }
 
 static int by_start(const void *left, const void *right)
@@ -270,7 +275,8 @@ struct error *step_by_libunwind(struct unwind_tables *tables, uint64_t offset, s
 
 	if (!tables->remote)
 		TRY(add_space(tables));
-	if (!code_layout_address(&tables->layout, offset, &address) ||
+	if (!frame_knows(frame, tables->architecture->sp) ||
+	    !code_layout_address(&tables->layout, offset, &address) ||
 	    !covers(tables->remote, address))
 		return step_by_rules(tables, offset, frame, step);
 	*step = take_step(tables, address, frame);

@@ -153,15 +153,33 @@ static __attribute__((noinline)) struct error *learn_rule(struct unwind_tables *
 	return NULL;
 }
 
+static int64_t record_offset(const struct rule *rule)
+{
+	return rule->return_offset - (int64_t)sizeof(uint64_t);
+}
+
+static bool saves_frame_record(const struct architecture *architecture, const struct rule *rule)
+{
+	for (unsigned index = 0; index < rule->saved_count; index++)
+		if (rule->saved_registers[index] == architecture->fp)
+			return rule->return_register == NO_REGISTER &&
+			       rule->saved_offsets[index] == record_offset(rule);
+	return false;
+}
+
 static enum step follow_simple(const struct architecture *architecture, const struct rule *rule,
 			       struct frame *frame)
 {
-	if (UNLIKELY(!frame_knows(frame, rule->cfa_register)))
-		return STEP_NO_RULE;
-
 	uint64_t cfa = frame->registers[rule->cfa_register] + rule->cfa_offset;
 	uint64_t sp = frame->registers[architecture->sp], pc;
 
+	/* A step by frame pointer can lose the stack pointer, and this finds it again. */
+	if (UNLIKELY(!frame_knows(frame, rule->cfa_register))) {
+		if (!frame_knows(frame, architecture->fp) ||
+		    !saves_frame_record(architecture, rule))
+			return STEP_NO_RULE;
+		cfa = frame->registers[architecture->fp] - record_offset(rule);
+	}
 	if (frame_knows(frame, rule->return_register))
 		pc = frame->registers[rule->return_register];
 	else if (rule->return_register != NO_REGISTER ||
@@ -221,8 +239,8 @@ static __attribute__((noinline)) enum step follow_complex(const struct architect
 	return STEP_CALLER;
 }
 
-struct error *step_by_rules(struct unwind_tables *tables, uint64_t offset, struct frame *frame,
-			    enum step *step)
+static ALWAYS_INLINE struct error *find_rule(struct unwind_tables *tables, uint64_t offset,
+					     const struct rule **rule)
 {
 	uint64_t number = map_get(&tables->rule_by_offset, offset);
 
@@ -230,9 +248,49 @@ struct error *step_by_rules(struct unwind_tables *tables, uint64_t offset, struc
 		TRY(learn_rule(tables, offset));
 		number = map_get(&tables->rule_by_offset, offset);
 	}
+	*rule = table_at(&tables->rules, (uint32_t)number - 1);
+	return NULL;
+}
 
-	const struct rule *rule = table_at(&tables->rules, (uint32_t)number - 1);
+/* In a prologue, the record may be there before the frame pointer points to it. */
+static bool points_to_record(const struct architecture *architecture, const struct rule *rule,
+			     const struct frame *frame)
+{
+	if (!saves_frame_record(architecture, rule))
+		return false;
+	if (rule->cfa_register == architecture->fp)
+		return rule->cfa_offset + record_offset(rule) == 0;
+	if (!frame_knows(frame, rule->cfa_register) || !frame_knows(frame, architecture->fp))
+		return architecture->link != NO_REGISTER;
+	return frame->registers[rule->cfa_register] + rule->cfa_offset + record_offset(rule) ==
+	       frame->registers[architecture->fp];
+}
 
+struct error *find_return_place(struct unwind_tables *tables, uint64_t offset,
+				const struct frame *frame, enum return_place *place)
+{
+	const struct rule *rule;
+
+	TRY(find_rule(tables, offset, &rule));
+	if (rule->kind == RULE_NONE)
+		*place = RETURN_UNKNOWN;
+	else if (rule->kind == RULE_OUTERMOST)
+		*place = RETURN_NOWHERE;
+	else if (rule->kind == RULE_SIMPLE && rule->return_register != NO_REGISTER)
+		*place = RETURN_IN_LINK_REGISTER;
+	else if (rule->kind == RULE_SIMPLE && points_to_record(tables->architecture, rule, frame))
+		*place = RETURN_IN_FRAME_RECORD;
+	else
+		*place = RETURN_ELSEWHERE;
+	return NULL;
+}
+
+struct error *step_by_rules(struct unwind_tables *tables, uint64_t offset, struct frame *frame,
+			    enum step *step)
+{
+	const struct rule *rule;
+
+	TRY(find_rule(tables, offset, &rule));
 	if (rule->kind == RULE_SIMPLE)
 		*step = follow_simple(tables->architecture, rule, frame);
 	else if (rule->kind == RULE_COMPLEX)

@@ -12,5 +12,18 @@ MUST_CHECK stepper step_by_rules;
 /* Leaves what .eh_frame does not cover to step_by_rules(). */
 MUST_CHECK stepper step_by_libunwind;
 
+/* Where the rules say that a frame's return address is. */
+enum return_place {
+	RETURN_UNKNOWN,
+	RETURN_NOWHERE, /* it is the outermost frame */
+	RETURN_IN_LINK_REGISTER,
+	RETURN_IN_FRAME_RECORD, /* beside the caller's frame pointer, where its own points */
+	RETURN_ELSEWHERE,
+};
+
+/* Registers that @frame lacks are taken to be as usual. */
+MUST_CHECK struct error *find_return_place(struct unwind_tables *tables, uint64_t offset,
+					   const struct frame *frame, enum return_place *place);
+
 bool libunwind_handles(const struct architecture *architecture);
 void remote_space_free(struct remote_space *remote);

@@ -3,6 +3,7 @@
 #include <gelf.h>
 
 #include "symbols/elf/eh_frame.h"
+#include "unwind/framing.h"
 #include "unwind/steppers.h"
 
 /* Estimates of what libdw allocates. */
@@ -19,6 +20,8 @@ void unwind_tables_forget_rules(struct unwind_tables *tables)
 	vector_free(&tables->complex_rules);
 	map_deinit(&tables->rule_by_offset);
 	table_deinit(&tables->rules);
+	table_deinit(&tables->call_sites);
+	map_deinit(&tables->roots);
 }
 
 static void destroy(struct attachment *attachment)
@@ -26,6 +29,8 @@ static void destroy(struct attachment *attachment)
 	struct unwind_tables *tables = CONTAINER_OF(attachment, struct unwind_tables, attachment);
 
 	unwind_tables_forget_rules(tables);
+	vector_free(&tables->framing);
+	vector_free(&tables->go_depths);
 	remote_space_free(tables->remote);
 	dwarf_copy_deinit(&tables->debug_frame);
 	if (tables->eh_frame)
@@ -39,7 +44,9 @@ void unwind_tables_account(struct unwind_tables *tables)
 {
 	size_t bytes = sizeof(*tables) + (tables->elf ? HANDLE_BYTES : 0) + tables->eh_frame_bytes +
 		       tables->debug_frame.bytes + tables->remote_bytes +
-		       map_bytes(&tables->rule_by_offset) +
+		       map_bytes(&tables->rule_by_offset) + map_bytes(&tables->roots) +
+		       vector_bytes(&tables->framing) + vector_bytes(&tables->go_depths) +
+		       tables->call_sites.capacity * tables->call_sites.item_size +
 		       tables->rules.capacity * tables->rules.item_size +
 		       tables->complex_rules.count * COMPLEX_RULE_BYTES;
 
@@ -65,6 +72,14 @@ static bool read_debug_frame(struct unwind_tables *tables, int fd)
 	return dwarf_copy_read(&tables->debug_frame, fd, sections, MAX_SECTION_SIZE);
 }
 
+/* Through a handle of its own, which takes the large table with it when it is closed. */
+static struct error *read_go_depths(struct unwind_tables *tables, int fd)
+{
+	AUTO_ELF Elf *elf = elf_reader_open(fd);
+
+	return elf ? go_depths_read(tables, elf) : NULL;
+}
+
 static struct error *read_binary(struct unwind_tables *tables)
 {
 	AUTO_CLOSE int fd = binary_open(tables->binary);
@@ -85,7 +100,9 @@ static struct error *read_binary(struct unwind_tables *tables)
 	tables->eh_frame_bytes = data ? data->d_size : 0;
 	tables->eh_frame = eh_frame_open(tables->elf, lseek(fd, 0, SEEK_END));
 	elf_cntl(tables->elf, ELF_C_FDDONE);
-	tables->debug_file_tried = read_debug_frame(tables, fd);
+	TRY(read_go_depths(tables, fd));
+	/* Go's own table serves better than its .debug_frame, which ignores the frame pointer. */
+	tables->debug_file_tried = tables->go_depths.count || read_debug_frame(tables, fd);
 	unwind_tables_account(tables);
 	return NULL;
 }
@@ -155,16 +172,20 @@ Dwarf_Frame *unwind_tables_find(struct unwind_tables *tables, uint64_t address)
 		       : found;
 }
 
-bool unwind_tables_is_stub(const struct unwind_tables *tables, uint64_t offset)
+bool unwind_tables_has_stub_at(const struct unwind_tables *tables, uint64_t address)
 {
-	uint64_t address;
-
-	if (!code_layout_address(&tables->layout, offset, &address))
-		return false;
 	for (size_t index = 0; index < PLT_SECTION_COUNT; index++)
 		if (address - tables->stubs[index].start < tables->stubs[index].size)
 			return true;
 	return false;
+}
+
+bool unwind_tables_is_stub(const struct unwind_tables *tables, uint64_t offset)
+{
+	uint64_t address;
+
+	return code_layout_address(&tables->layout, offset, &address) &&
+	       unwind_tables_has_stub_at(tables, address);
 }
 
 bool unwind_tables_is_entry(const struct unwind_tables *tables, uint64_t offset)

@@ -13,6 +13,16 @@ struct address_span {
 	uint64_t start, size;
 };
 
+struct framing_span {
+	uint64_t start, end;
+	uint8_t framing;
+};
+
+struct go_depth {
+	uint32_t start; /* from that of the Go code */
+	uint32_t depth;
+};
+
 struct unwind_tables {
 	struct attachment attachment;
 	struct binary *binary;
@@ -32,6 +42,16 @@ struct unwind_tables {
 	struct table rules;
 	VECTOR(Dwarf_Frame *) complex_rules;
 
+	/* Of framing.c */
+	VECTOR(struct framing_span) framing;
+	bool has_framing;
+	struct address_span go_text;
+	VECTOR(struct go_depth) go_depths;
+
+	/* For code without rules */
+	struct table call_sites;
+	struct map roots; /* the offsets at which a stack has been found to begin */
+
 	/* Of step_by_libunwind() */
 	struct remote_space *remote;
 	size_t remote_bytes;
@@ -48,5 +68,6 @@ void unwind_tables_forget_rules(struct unwind_tables *tables);
 void unwind_tables_account(struct unwind_tables *tables);
 
 /* These are for code without rules. */
+bool unwind_tables_has_stub_at(const struct unwind_tables *tables, uint64_t address);
 bool unwind_tables_is_stub(const struct unwind_tables *tables, uint64_t offset);
 bool unwind_tables_is_entry(const struct unwind_tables *tables, uint64_t offset);

@@ -2,30 +2,14 @@
 
 #include <errno.h>
 
-#include "unwind/steppers.h"
-
-/* A stack keeps returning to a few binaries. */
-#define RECENT_RANGES 4
+#include "base/text.h"
+#include "unwind/call_site.h"
+#include "unwind/framing.h"
+#include "unwind/walk.h"
 
 struct unwinder {
 	const struct architecture *architecture;
 	stepper *step;
-};
-
-struct known_range {
-	struct code_range code;
-	struct unwind_tables *tables;
-};
-
-/* The unwinding of one sample. */
-struct walk {
-	const struct architecture *architecture;
-	code_finder *find;
-	void *context;
-	struct frame frame;
-	struct known_range recent[RECENT_RANGES];
-	size_t ranges_found;
-	const struct known_range *range; /* of the frame, or NULL if that is not in code */
 };
 
 struct error *unwinder_new(enum unwinder_kind kind, const char *name, struct unwinder **unwinder)
@@ -71,117 +55,266 @@ static bool load_frame(const struct architecture *architecture, const struct rec
 	return !values.overrun && frame_knows(frame, architecture->pc);
 }
 
-static bool contains(const struct code_range *range, uint64_t address)
+static ALWAYS_INLINE struct error *find_frame(struct walk *walk)
 {
-	return address >= range->start && address < range->end;
+	const struct code_range *range = &walk->place.range.code;
+	uint64_t pc = walk->frame.registers[walk->architecture->pc];
+
+	walk->callee = range->binary;
+	walk->place.address = pc - !walk->frame.exact;
+	if (walk->place.address >= range->start && walk->place.address < range->end)
+		return NULL;
+	return walk_find_place(walk, pc, walk->frame.exact, &walk->place);
 }
 
-static struct error *find_range(struct walk *walk, uint64_t address)
+static struct error *is_at_record(struct walk *walk, bool *is_at)
 {
-	struct known_range found = {};
+	enum return_place place = RETURN_UNKNOWN;
 
-	for (size_t index = 0; index < MIN(walk->ranges_found, RECENT_RANGES); index++) {
-		walk->range = &walk->recent[index];
-		if (contains(&walk->range->code, address))
-			return NULL;
-	}
-	walk->range = NULL;
-	TRY(walk->find(walk->context, address, &found.code));
-	if (!found.code.binary)
-		return NULL;
-	TRY(unwind_tables_of(found.code.binary, walk->architecture, &found.tables));
-
-	struct known_range *slot = &walk->recent[walk->ranges_found++ % RECENT_RANGES];
-
-	*slot = found;
-	walk->range = slot;
+	if (walk->place.range.tables)
+		TRY(find_return_place(walk->place.range.tables, place_offset(&walk->place),
+				      &walk->frame, &place));
+	*is_at = place == RETURN_IN_FRAME_RECORD;
 	return NULL;
 }
 
-/* Finds the frame's instruction. A return address may be signed in the bits above its width. */
-static struct error *find_instruction(struct walk *walk, uint64_t *address)
+static struct error *step_by_tables(const struct unwinder *unwinder, struct walk *walk,
+				    enum step *step)
 {
-	uint64_t pc = walk->frame.registers[walk->architecture->pc] - !walk->frame.exact;
+	bool is_at = false;
 
-	*address = pc;
-	if (walk->range && contains(&walk->range->code, pc))
-		return NULL;
-	if (walk->frame.exact)
-		return find_range(walk, pc);
-	walk->range = NULL;
-	for (const uint8_t *bits = walk->architecture->address_bits; *bits && !walk->range;
-	     bits++) {
-		*address = pc & UINT64_MAX >> (64 - *bits);
-		TRY(find_range(walk, *address));
-	}
+	if (walk->request->stops_at_record)
+		TRY(is_at_record(walk, &is_at));
+	if (!is_at)
+		TRY(unwinder->step(walk->place.range.tables, place_offset(&walk->place),
+				   &walk->frame, step));
+	/* Only a complex rule changes a frame that it cannot leave, and that has no record. */
+	if (UNLIKELY(*step == STEP_LOST) && walk->request->has_chain)
+		TRY(is_at_record(walk, &is_at));
+	if (is_at)
+		*step = STEP_AT_RECORD;
 	return NULL;
 }
 
-static enum step step_without_rules(struct walk *walk, uint64_t offset)
+/* Sets the end of @unwound unless it has stepped to a caller. */
+static struct error *step_once(const struct unwinder *unwinder, struct walk *walk,
+			       struct unwound *unwound, bool *has_stepped)
 {
-	const struct architecture *architecture = walk->architecture;
-	const struct known_range *range = walk->range;
-	struct frame *frame = &walk->frame;
-
-	if (range->tables && frame->exact && unwind_tables_is_stub(range->tables, offset))
-		return step_out_of_stub(architecture, frame);
-	if (range->tables && unwind_tables_is_entry(range->tables, offset))
-		return STEP_OUTERMOST;
-	if (range->tables && !frame->exact && architecture->machine == EM_AARCH64 &&
-	    range->code.binary->identity.kind == BINARY_VDSO)
-		return step_by_aarch64_context(architecture, frame);
-	return step_by_frame_pointer(architecture, frame);
-}
-
-static struct error *step_once(const struct unwinder *unwinder, struct walk *walk, uint64_t address,
-			       enum step *step)
-{
-	const struct known_range *range = walk->range;
 	const uint64_t *registers = walk->frame.registers;
-	uint64_t offset = address - range->code.start + range->code.offset;
 	uint64_t sp = registers[walk->architecture->sp];
-	bool may_be_frameless = walk->frame.exact;
+	bool may_be_frameless = walk->frame.exact, has_rule = true;
+	enum step step = STEP_NO_RULE;
 
-	*step = STEP_NO_RULE;
-	if (range->tables)
-		TRY(unwinder->step(range->tables, offset, &walk->frame, step));
-	if (UNLIKELY(*step == STEP_NO_RULE))
-		*step = step_without_rules(walk, offset);
-	if (*step != STEP_CALLER)
-		return NULL;
-	/*
-	 * Callers lie further up the stack, except that a signal handler may have one of its own.
+	if (walk->place.range.tables)
+		TRY(step_by_tables(unwinder, walk, &step));
+	if (UNLIKELY(step == STEP_NO_RULE)) {
+		TRY(guess_step(walk, &step));
+		walk->has_guessed |= step == STEP_CALLER;
+		has_rule = false;
+	}
+	*has_stepped = false;
+	if (step == STEP_LOST && has_rule)
+		unwound->end = UNWOUND_TO_END_OF_COPY;
+	else if (step == STEP_AT_RECORD)
+		unwound->end = UNWOUND_TO_RECORD;
+	/* Callers lie further up the stack, except that a signal handler may have one of its own.
 	 */
-	if (!walk->frame.exact && registers[walk->architecture->sp] < sp + !may_be_frameless)
-		*step = STEP_LOST;
-	else if (!walk->frame.exact && !registers[walk->architecture->pc])
-		*step = STEP_OUTERMOST;
+	else if (step == STEP_LOST || (step == STEP_CALLER && !walk->frame.exact &&
+				       registers[walk->architecture->sp] < sp + !may_be_frameless))
+		unwound->end = UNWOUND_TO_UNKNOWN_CODE;
+	else if (step == STEP_OUTERMOST ||
+		 (!walk->frame.exact && !registers[walk->architecture->pc]))
+		unwound->end = UNWOUND_TO_ROOT;
+	else
+		*has_stepped = true;
 	return NULL;
 }
 
-struct error *unwind_sample(struct unwinder *unwinder, const struct record *record,
-			    code_finder *find, void *context, struct unwound *unwound)
+/* Follows the frame pointers as the kernel did, from @sampled_fp up to the frame's own record. */
+static bool find_in_chain(const struct walk *walk, uint64_t sampled_fp, size_t *callers_passed)
 {
-	struct walk walk = { .architecture = unwinder->architecture,
-			     .find = find,
-			     .context = context };
-	uint64_t abi = record->sample.register_abi, address;
-	enum step step = STEP_CALLER;
+	uint64_t wanted = walk->frame.registers[walk->architecture->fp], at = sampled_fp, next;
 
-	unwound->count = 0;
-	unwound->complete = false;
-	if (!abi || !load_frame(walk.architecture, record, &walk.frame))
+	if (!walk->request->has_chain || !frame_knows(&walk->frame, walk->architecture->fp))
+		return false;
+	for (*callers_passed = 0; at != wanted; at = next, ++*callers_passed)
+		if (!frame_read(&walk->frame, at, &next) || next <= at)
+			return false;
+	return true;
+}
+
+/* @last is the outermost frame that was found, and @sp its stack pointer. */
+static struct error *end_if_root(struct walk *walk, const struct code_place *last, uint64_t sp,
+				 struct unwound *unwound)
+{
+	enum root_kind kind;
+
+	walk->place = *last;
+	TRY(guess_root(walk, sp, &kind));
+	if (kind != NO_ROOT)
+		unwound->end = UNWOUND_TO_ROOT;
+	/* As for a signal, so that it is not taken for the end of the function before it. */
+	unwound->addresses[unwound->count - 1] += kind == ROOT_PLANTED;
+	return NULL;
+}
+
+static struct walk begin_walk(const struct unwinder *unwinder, const struct unwind_request *request,
+			      struct unwound *unwound)
+{
+	unwound->count = unwound->callers_passed = 0;
+	unwound->end = UNWOUND_TO_UNKNOWN_CODE;
+	return (struct walk){ .architecture = unwinder->architecture, .request = request };
+}
+
+static void add_frame(const struct walk *walk, struct unwound *unwound)
+{
+	unwound->addresses[unwound->count] = walk->place.address + (unwound->count > 0);
+	unwound->count++;
+}
+
+struct error *unwind_sample(struct unwinder *unwinder, const struct unwind_request *request,
+			    struct unwound *unwound)
+{
+	struct walk walk = begin_walk(unwinder, request, unwound);
+	uint64_t abi = request->record->sample.register_abi, sp = 0;
+	struct code_place last = {};
+	bool has_stepped = true, was_exact = true;
+
+	if (!abi || !load_frame(walk.architecture, request->record, &walk.frame))
 		return NULL;
-	while (step == STEP_CALLER && unwound->count < MAX_UNWOUND_FRAMES) {
-		TRY(find_instruction(&walk, &address));
-		if (!walk.range)
+
+	uint64_t sampled_fp = walk.frame.registers[walk.architecture->fp];
+
+	while (has_stepped) {
+		TRY(find_frame(&walk));
+		if (!walk.place.range.code.binary)
 			break;
-		unwound->addresses[unwound->count] = address + (unwound->count > 0);
-		unwound->count++;
-		if (abi != PERF_SAMPLE_REGS_ABI_64)
-			break;
-		TRY(step_once(unwinder, &walk, address, &step));
+		add_frame(&walk, unwound);
+		if (abi != PERF_SAMPLE_REGS_ABI_64) {
+			unwound->end = request->has_chain ? UNWOUND_TO_RECORD : unwound->end;
+			return NULL;
+		}
+		if (unwound->count == MAX_UNWOUND_FRAMES) {
+			unwound->end = UNWOUND_TO_LIMIT;
+			return NULL;
+		}
+		last = walk.place;
+		sp = walk.frame.registers[walk.architecture->sp];
+		was_exact = walk.frame.exact;
+		TRY(step_once(unwinder, &walk, unwound, &has_stepped));
 	}
-	unwound->complete = step == STEP_OUTERMOST;
+	if (unwound->end == UNWOUND_TO_RECORD &&
+	    !find_in_chain(&walk, sampled_fp, &unwound->callers_passed))
+		unwound->end = UNWOUND_TO_END_OF_COPY;
+	if (unwound->end == UNWOUND_TO_ROOT || was_exact ||
+	    (unwound->end == UNWOUND_TO_RECORD && !walk.has_guessed && request->stops_at_record))
+		return NULL;
+	return end_if_root(&walk, &last, sp, unwound);
+}
+
+static struct error *find_leaf_return(struct walk *walk, enum return_place *place)
+{
+	struct unwind_tables *tables = walk->place.range.tables;
+	bool has_link = walk->architecture->link != NO_REGISTER, is_in_link;
+	uint64_t offset = place_offset(&walk->place);
+	uint32_t depth;
+
+	*place = RETURN_UNKNOWN;
+	if (!tables)
+		return NULL;
+	if (go_depth_at(tables, offset, &depth)) {
+		if (!depth)
+			*place = has_link ? RETURN_IN_LINK_REGISTER : RETURN_ELSEWHERE;
+		return NULL;
+	}
+	TRY(find_return_place(tables, offset, &walk->frame, place));
+	if (*place != RETURN_UNKNOWN)
+		return NULL;
+	TRY(guess_link_is_caller(walk, &is_in_link));
+	/* If the leaf has saved the register too, the chain has the same caller. */
+	if (is_in_link && (uint32_t)walk->frame.registers[walk->architecture->link] !=
+				  (uint32_t)walk->request->first_caller)
+		*place = RETURN_IN_LINK_REGISTER;
+	return NULL;
+}
+
+struct error *unwind_leaf(struct unwinder *unwinder, const struct unwind_request *request,
+			  struct unwound *unwound)
+{
+	struct walk walk = begin_walk(unwinder, request, unwound);
+	enum return_place place;
+
+	load_frame(walk.architecture, request->record, &walk.frame);
+	frame_set(&walk.frame, walk.architecture->pc, request->pc);
+	TRY(find_frame(&walk));
+	add_frame(&walk, unwound);
+	TRY(find_leaf_return(&walk, &place));
+	unwound->end = place == RETURN_NOWHERE ? UNWOUND_TO_ROOT : UNWOUND_TO_END_OF_COPY;
+	if (place == RETURN_UNKNOWN || place == RETURN_IN_FRAME_RECORD)
+		unwound->end = UNWOUND_TO_RECORD;
+	if (place != RETURN_IN_LINK_REGISTER ||
+	    step_out_of_stub(walk.architecture, &walk.frame) != STEP_CALLER)
+		return NULL;
+	TRY(find_frame(&walk));
+	if (walk.place.range.code.binary) {
+		add_frame(&walk, unwound);
+		unwound->end = UNWOUND_TO_RECORD;
+	}
+	return NULL;
+}
+
+struct error *unwind_framing_at(struct unwinder *unwinder, struct binary *binary, uint64_t offset,
+				struct framing_around *around)
+{
+	struct unwind_tables *tables;
+
+	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
+	if (tables)
+		return framing_at(tables, offset, around);
+	/* No copy would tell more about such code, so its frame pointers are all that there is. */
+	*around = (struct framing_around){ FRAMING_KEPT, UINT64_MAX, UINT64_MAX };
+	return NULL;
+}
+
+struct error *unwind_root_at(struct unwinder *unwinder, struct binary *binary, uint64_t offset,
+			     enum root_kind *kind)
+{
+	struct unwind_tables *tables;
+	enum return_place place;
+	struct call_site site;
+	uint32_t depth;
+
+	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
+	*kind = binary->traits.names_vary ? NO_ROOT : ROOT_AFTER_CALL;
+	if (!tables || go_depth_at(tables, offset, &depth) || map_get(&tables->roots, offset) ||
+	    unwind_tables_is_entry(tables, offset))
+		return NULL;
+	TRY(find_return_place(tables, offset, &(struct frame){}, &place));
+	if (place == RETURN_NOWHERE)
+		return NULL;
+	TRY(call_site_at(tables, offset + 1, &site));
+	*kind = site.kind == CALL_NONE ? ROOT_PLANTED : NO_ROOT;
+	return NULL;
+}
+
+static bool is_c_library(const struct binary *binary)
+{
+	const char *name = binary->name->text;
+
+	return starts_with(name, "libc.") || starts_with(name, "libc-") ||
+	       starts_with(name, "ld-musl");
+}
+
+struct error *unwind_calls_main_at(struct unwinder *unwinder, struct binary *binary,
+				   uint64_t offset, bool *calls_main)
+{
+	struct call_site site = {};
+	struct unwind_tables *tables = NULL;
+
+	if (is_c_library(binary))
+		TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
+	if (tables)
+		TRY(call_site_at(tables, offset + 1, &site));
+	*calls_main = site.passes_on_result;
 	return NULL;
 }

@@ -20,6 +20,23 @@ struct code_range {
  */
 typedef struct error *code_finder(void *context, uint64_t address, struct code_range *range);
 
+struct unwind_request {
+	const struct record *record;
+	uint64_t pc, first_caller; /* the start of the kernel's chain, for unwind_leaf() */
+	code_finder *find;
+	void *context;
+	bool has_chain;	      /* the kernel has followed the frame pointers too */
+	bool stops_at_record; /* go only as far as is needed to join that chain */
+};
+
+enum unwound_end {
+	UNWOUND_TO_ROOT,
+	UNWOUND_TO_RECORD, /* the kernel's chain goes on with the last frame's caller */
+	UNWOUND_TO_END_OF_COPY,
+	UNWOUND_TO_UNKNOWN_CODE,
+	UNWOUND_TO_LIMIT,
+};
+
 struct unwound {
 	/*
 	 * Innermost first. The first is exact, and the others are return addresses; a frame that a
@@ -27,7 +44,23 @@ struct unwound {
 	 */
 	uint64_t addresses[MAX_UNWOUND_FRAMES];
 	size_t count;
-	bool complete; /* it ended at the thread's outermost frame, and was not cut short */
+	enum unwound_end end;
+	size_t callers_passed; /* of the kernel's chain, for UNWOUND_TO_RECORD */
+};
+
+/* Whether code keeps frame pointers. */
+enum framing { FRAMING_UNKNOWN, FRAMING_KEPT, FRAMING_OMITTED };
+
+/* It holds from @below bytes before the address that was asked about until @above bytes after. */
+struct framing_around {
+	enum framing framing;
+	uint64_t below, above;
+};
+
+enum root_kind {
+	NO_ROOT,
+	ROOT_AFTER_CALL,
+	ROOT_PLANTED, /* whoever made the stack put the address there, and no call precedes it */
 };
 
 struct unwinder;
@@ -38,5 +71,24 @@ MUST_CHECK struct error *unwinder_new(enum unwinder_kind kind, const char *archi
 void unwinder_free(struct unwinder *unwinder);
 
 /* Gives no frames for a sample without user registers. Every address given lies in code. */
-MUST_CHECK struct error *unwind_sample(struct unwinder *unwinder, const struct record *record,
-				       code_finder *find, void *context, struct unwound *unwound);
+MUST_CHECK struct error *unwind_sample(struct unwinder *unwinder,
+				       const struct unwind_request *request,
+				       struct unwound *unwound);
+/*
+ * For a sample without a stack copy: gives its leaf, and the caller if the link register has that.
+ * It ends at a record unless the leaf is known to have none.
+ */
+MUST_CHECK struct error *unwind_leaf(struct unwinder *unwinder,
+				     const struct unwind_request *request, struct unwound *unwound);
+
+/* These are about a frame in the middle of a call. The binary must have a user. */
+MUST_CHECK struct error *unwind_framing_at(struct unwinder *unwinder, struct binary *binary,
+					   uint64_t offset, struct framing_around *around);
+/* Whether a whole stack can end with it. @offset is one byte before the return address. */
+MUST_CHECK struct error *unwind_root_at(struct unwinder *unwinder, struct binary *binary,
+					uint64_t offset, enum root_kind *kind);
+/* Whether it calls main(), so that only the start of the process lies beyond it. */
+MUST_CHECK struct error *unwind_calls_main_at(struct unwinder *unwinder, struct binary *binary,
+					      uint64_t offset, bool *calls_main);
+/* `python -X perf` calls each function through a little code of its own. @callee may be NULL. */
+bool is_python_trampoline(const struct binary *binary, const struct binary *callee);

@@ -307,6 +307,15 @@ def churn(rig: Rig) -> None:
                  f"{megabytes(terminal.pid, 'VmRSS'):.1f} MB resident")
 
 
+def enter_own_pid_namespace() -> None:
+    """The whole machine is then the benchmark's own processes, and no stranger's stack is copied."""
+    if "BENCH_IS_APART" not in os.environ:
+        os.environ["BENCH_IS_APART"] = "yes"
+        # The shell is there to reap orphans, as the first process of a namespace must.
+        os.execvp("unshare", ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc",
+                              "sh", "-c", '"$@" & wait $!', "sh", sys.executable, "-B", *sys.argv])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
@@ -316,6 +325,7 @@ def main() -> int:
     arguments = parser.parse_args()
     for name in set(arguments.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark '{name}'")
+    enter_own_pid_namespace()
     scale_program = os.environ.get("BENCH_SCALE")
     rig = Rig(Path(os.environ.get("PTOP", "ptop")).resolve(),
               Path(scale_program).resolve() if scale_program else None,

@@ -20,6 +20,9 @@ ROOT = TESTS.parent
 PTOP = os.path.abspath(os.environ.get("PTOP", ROOT / "build/ptop"))
 PATIENCE = 30
 SANITIZED = re.search(rb"__[at]san_init", Path(PTOP).read_bytes())
+# For watching whole CPUs: the memory of other people's processes is none of a test's business.
+DISCREET = ("--call-graph", "fp")
+OWN_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
 SKIPPED = 77  # the exit status by which automake knows a skipped test
 
 _built = tempfile.TemporaryDirectory(prefix="ptop-workloads-")

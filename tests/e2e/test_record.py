@@ -62,7 +62,7 @@ class Targets(Recording):
     def test_cpu_with_a_command_as_timer(self):
         cpu = max(os.sched_getaffinity(0))
         target = self.obedient(prefix=["taskset", "-c", cpu])
-        recorder = self.recorder("-N", "-e", "cpu-clock", "-C", cpu, "--", "sleep", 600)
+        recorder = self.recorder("-N", *harness.DISCREET, "-e", "cpu-clock", "-C", cpu, "--", "sleep", 600)
         self.order(target, "h")
         self.finish(recorder, signal.SIGTERM, 128 + signal.SIGTERM)
         self.assert_once(self.seconds("-p", target.pid)["heavy"])

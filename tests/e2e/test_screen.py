@@ -150,7 +150,7 @@ class Live(harness.Case):
     @needs_root
     def test_the_whole_machine_is_the_default(self):
         self.spawn(self.workload(), "mix", 60)
-        screen = Terminal(self, PTOP, "-d", 0.2, size=(80, 24))
+        screen = Terminal(self, PTOP, *harness.DISCREET, "-d", 0.2, size=(80, 24))
         screen.wait(r"all \d+ CPUs?.*LIVE.*busy \d+%")
         screen.press("/", "heavy", "Enter")
         screen.wait(r"% .* burn .* heavy")

@@ -286,7 +286,7 @@ class Views(harness.Case):
         screen.press("c", "Tab", "Tab")
         screen.wait(r"\[Tree\].*all > dd\n.*\n.*%")
         # A zoom that finds no line leaves the Backspace after it to undo the outer one.
-        screen.press("d1\x7f" * 60 + "K")
+        screen.press("d1\x7f" * (10 if harness.SANITIZED else 60) + "K")
         self.assertIn("all > dd,", screen.wait(".*kernel hidden")[0])
 
     def test_a_sequence_that_is_no_key_does_nothing(self):

@@ -463,8 +463,8 @@ static void test_single_thread_and_its_stack_copies(void **state)
 	rig->kernel->paranoid = 1;
 	start(rig);
 	assert_string_equal(capture_target_text(rig->capture), "tid 5000101");
-	assert_ok(capture_add_stack_copies(rig->capture, PID));
-	assert_ok(capture_add_stack_copies(rig->capture, PID));
+	assert_ok(capture_add_sampler(rig->capture, PID, DEFAULT_STACK_BYTES));
+	assert_ok(capture_add_sampler(rig->capture, PID, DEFAULT_STACK_BYTES));
 	assert_int_equal(write_as(rig, 0, PID, 0), 0);
 	assert_int_equal(write_as(rig, 0, PID + 1, 0), 2);
 	poll_rings(rig, NO_QUOTA);

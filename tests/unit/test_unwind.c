@@ -204,10 +204,14 @@ static void unwind_both_ways(struct run *run, const struct record *record, struc
 {
 	struct unwound other;
 
-	assert_ok(unwind_sample(run->libdw, record, find_code, run, chain));
-	assert_ok(unwind_sample(run->libunwind, record, find_code, run, &other));
+	assert_ok(unwind_sample(
+		run->libdw, &(struct unwind_request){ record, .find = find_code, .context = run },
+		chain));
+	assert_ok(unwind_sample(
+		run->libunwind,
+		&(struct unwind_request){ record, .find = find_code, .context = run }, &other));
 	assert_int_equal(chain->count, other.count);
-	assert_int_equal(chain->complete, other.complete);
+	assert_int_equal(chain->end, other.end);
 	assert_memory_equal(chain->addresses, other.addresses, chain->count * sizeof(uint64_t));
 }
 
@@ -244,8 +248,10 @@ static size_t check_chains(const char *flags, const char *enter, const char *bod
 
 		const char *text = buffer_text(&names);
 
-		if (!chain.complete || !strstr(text, inner) || !strstr(text, OWN_FRAMES))
-			fail_msg("%s chain: %s", chain.complete ? "wrong" : "broken", text);
+		if (chain.end != UNWOUND_TO_ROOT || !strstr(text, inner) ||
+		    !strstr(text, OWN_FRAMES))
+			fail_msg("%s chain: %s", chain.end == UNWOUND_TO_ROOT ? "wrong" : "broken",
+				 text);
 	}
 	run_deinit(&run);
 	return run.in_vdso;
@@ -325,9 +331,9 @@ static void marks_a_short_copy(void **state)
 		record.sample.stack.left -= sizeof(uint64_t);
 		unwind_both_ways(&run, &record, &part);
 		assert_memory_equal(part.addresses, whole.addresses, part.count * sizeof(uint64_t));
-		assert_int_equal(part.complete, part.count == whole.count);
+		assert_int_equal(part.end == UNWOUND_TO_ROOT, part.count == whole.count);
 	}
-	assert_false(part.complete);
+	assert_false(part.end == UNWOUND_TO_ROOT);
 	run_deinit(&run);
 }
 
@@ -348,9 +354,15 @@ static void gives_only_code_from_a_damaged_stack(void **state)
 		for (size_t round = 0; round < count / 8; round++)
 			words[random_below(&seed, count)] =
 				round % 2 ? random_next(&seed) : words[random_below(&seed, count)];
-		assert_ok(unwind_sample(run.libdw, &record, find_code, &run, &chain));
+		assert_ok(unwind_sample(
+			run.libdw,
+			&(struct unwind_request){ &record, .find = find_code, .context = &run },
+			&chain));
 		name_frames(&run, &chain, &names);
-		assert_ok(unwind_sample(run.libunwind, &record, find_code, &run, &chain));
+		assert_ok(unwind_sample(
+			run.libunwind,
+			&(struct unwind_request){ &record, .find = find_code, .context = &run },
+			&chain));
 		name_frames(&run, &chain, &names);
 	}
 	run_deinit(&run);

@@ -67,22 +67,30 @@ static void unwinds_aarch64(void **state)
 			    .stack = cursor_over(stack, sizeof(stack), false) },
 	};
 
-	assert_ok(unwind_sample(unwinder, &record, find_code, binary, &chain));
+	assert_ok(unwind_sample(
+		unwinder, &(struct unwind_request){ &record, .find = find_code, .context = binary },
+		&chain));
 	assert_int_equal(chain.count, 4);
 	assert_memory_equal(chain.addresses, expected, sizeof(expected));
-	assert_true(chain.complete);
+	assert_true(chain.end == UNWOUND_TO_ROOT);
 
 	registers[PC] = at("bare");
 	registers[FP] = STACK;
-	assert_ok(unwind_sample(unwinder, &record, find_code, binary, &chain));
+	assert_ok(unwind_sample(
+		unwinder, &(struct unwind_request){ &record, .find = find_code, .context = binary },
+		&chain));
 	assert_int_equal(chain.count, 3);
 	assert_int_equal(chain.addresses[2], expected[3]);
 
 	record.sample.register_abi = PERF_SAMPLE_REGS_ABI_32;
-	assert_ok(unwind_sample(unwinder, &record, find_code, binary, &chain));
-	assert_true(chain.count == 1 && !chain.complete);
+	assert_ok(unwind_sample(
+		unwinder, &(struct unwind_request){ &record, .find = find_code, .context = binary },
+		&chain));
+	assert_true(chain.count == 1 && chain.end != UNWOUND_TO_ROOT);
 	record.sample.register_abi = PERF_SAMPLE_REGS_ABI_NONE;
-	assert_ok(unwind_sample(unwinder, &record, find_code, binary, &chain));
+	assert_ok(unwind_sample(
+		unwinder, &(struct unwind_request){ &record, .find = find_code, .context = binary },
+		&chain));
 	assert_int_equal(chain.count, 0);
 	unwinder_free(unwinder);
 	code_fixture_deinit(&fixture);

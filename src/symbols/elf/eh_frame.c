@@ -9,6 +9,8 @@
 
 #define FORMAT_MASK 0x0f
 #define HEADER_VERSION 1
+/* Three instructions keep an operand in the low bits of their first byte. */
+#define INLINE_OPERAND_MASK 0x3f
 
 struct section {
 	const unsigned char *ident;
@@ -73,7 +75,7 @@ static uint64_t read_address(const struct section *section, struct cursor *curso
 }
 
 /* How the FDEs of the CIE at @offset spell their addresses, or DW_EH_PE_omit. */
-static uint8_t address_encoding(const struct section *section, Dwarf_Off offset)
+static uint8_t address_encoding(const struct section *section, Dwarf_Off offset, bool *is_augmented)
 {
 	Dwarf_CFI_Entry entry;
 	Dwarf_Off next;
@@ -82,7 +84,8 @@ static uint8_t address_encoding(const struct section *section, Dwarf_Off offset)
 	    dwarf_next_cfi(section->ident, section->data, true, offset, &next, &entry) ||
 	    !dwarf_cfi_cie_p(&entry))
 		return DW_EH_PE_omit;
-	if (entry.cie.augmentation[0] != 'z')
+	*is_augmented = entry.cie.augmentation[0] == 'z';
+	if (!*is_augmented)
 		return DW_EH_PE_absptr;
 
 	const uint8_t *data = entry.cie.augmentation_data;
@@ -170,6 +173,7 @@ struct error *eh_frame_scan(Elf *elf, fde_visitor *visit, void *context)
 	struct section section = { .ident = (const unsigned char *)elf_getident(elf, NULL) };
 	Dwarf_Off cie = UINT64_MAX;
 	uint8_t encoding = DW_EH_PE_omit;
+	bool is_augmented = false;
 
 	section.data = eh_frame_data(elf, &section.address);
 	if (!section.ident || !section.data || !section.data->d_buf)
@@ -185,15 +189,87 @@ struct error *eh_frame_scan(Elf *elf, fde_visitor *visit, void *context)
 			continue;
 		if (entry.fde.CIE_pointer != cie) {
 			cie = entry.fde.CIE_pointer;
-			encoding = address_encoding(&section, cie);
+			encoding = address_encoding(&section, cie, &is_augmented);
 		}
 
 		struct cursor cursor = bytes_between(&section, entry.fde.start, entry.fde.end);
 		uint64_t start = read_address(&section, &cursor, encoding);
 		uint64_t size = read_number(&section, &cursor, encoding);
 
-		if (!cursor.overrun && start + size > start)
-			TRY(visit(context, start, size, section.address + offset));
+		if (cursor.overrun || start + size <= start)
+			continue;
+		if (is_augmented)
+			cursor_take(&cursor, cursor_varint(&cursor));
+		TRY(visit(context, &(struct fde){ section.address + offset, start, size, cursor }));
 	}
 	return NULL;
+}
+
+/* A letter for each operand: a LEB128 number, a block, or so many bytes. NULL if not known. */
+static const char *operands_of(uint8_t opcode)
+{
+	static const char *const operands[] = {
+		[DW_CFA_nop] = "",
+		[DW_CFA_advance_loc1] = "1",
+		[DW_CFA_advance_loc2] = "2",
+		[DW_CFA_advance_loc4] = "4",
+		[DW_CFA_offset_extended] = "nn",
+		[DW_CFA_restore_extended] = "n",
+		[DW_CFA_undefined] = "n",
+		[DW_CFA_same_value] = "n",
+		[DW_CFA_register] = "nn",
+		[DW_CFA_remember_state] = "",
+		[DW_CFA_restore_state] = "",
+		[DW_CFA_def_cfa] = "nn",
+		[DW_CFA_def_cfa_register] = "n",
+		[DW_CFA_def_cfa_offset] = "n",
+		[DW_CFA_def_cfa_expression] = "b",
+		[DW_CFA_expression] = "nb",
+		[DW_CFA_offset_extended_sf] = "nn",
+		[DW_CFA_def_cfa_sf] = "nn",
+		[DW_CFA_def_cfa_offset_sf] = "n",
+		[DW_CFA_val_offset] = "nn",
+		[DW_CFA_val_offset_sf] = "nn",
+		[DW_CFA_val_expression] = "nb",
+		[DW_CFA_AARCH64_negate_ra_state] = "",
+		[DW_CFA_GNU_args_size] = "n",
+	};
+
+	if (opcode > INLINE_OPERAND_MASK)
+		return (opcode & ~INLINE_OPERAND_MASK) == DW_CFA_offset ? "n" : "";
+	return opcode < ARRAY_SIZE(operands) ? operands[opcode] : NULL;
+}
+
+static void skip_operands(struct cursor *instructions, const char *operands)
+{
+	for (; *operands; operands++) {
+		if (*operands == 'n')
+			cursor_varint(instructions);
+		else if (*operands == 'b')
+			cursor_take(instructions, cursor_varint(instructions));
+		else
+			cursor_take(instructions, *operands - '0');
+	}
+}
+
+struct fde_habits fde_habits_of(const struct fde *fde, uint8_t fp)
+{
+	struct cursor instructions = fde->instructions;
+	struct fde_habits habits = {};
+
+	while (instructions.left) {
+		uint8_t opcode = cursor_u8(&instructions);
+		const char *operands = operands_of(opcode);
+		bool is_about_fp = instructions.left && *instructions.at == fp;
+
+		habits.moves_stack |= opcode != DW_CFA_nop;
+		habits.bases_on_frame_pointer |= is_about_fp && (opcode == DW_CFA_def_cfa ||
+								 opcode == DW_CFA_def_cfa_register);
+		habits.saves_frame_pointer |= opcode == (DW_CFA_offset | fp);
+		habits.signs_return_address |= opcode == DW_CFA_AARCH64_negate_ra_state;
+		if (!operands)
+			break;
+		skip_operands(&instructions, operands);
+	}
+	return habits;
 }

@@ -3,11 +3,27 @@
 
 #include <elfutils/libdw.h>
 
+#include "base/cursor.h"
 #include "base/error.h"
 
-/* All addresses are link-time ones. @size is never 0. */
-typedef struct error *fde_visitor(void *context, uint64_t start, uint64_t size,
-				  uint64_t fde_address);
+/* All addresses are link-time ones. */
+struct fde {
+	uint64_t address;     /* of the entry itself */
+	uint64_t start, size; /* of the code; the size is never 0 */
+	struct cursor instructions;
+};
+
+typedef struct error *fde_visitor(void *context, const struct fde *fde);
+
+/* What a function does somewhere in its course. */
+struct fde_habits {
+	bool moves_stack; /* so it may call others */
+	bool bases_on_frame_pointer, saves_frame_pointer;
+	bool signs_return_address;
+};
+
+/* @fp is the DWARF number of the frame pointer. */
+struct fde_habits fde_habits_of(const struct fde *fde, uint8_t fp);
 
 /* Visits in the order of the file, and passes over what is malformed. Only @visit fails it. */
 MUST_CHECK struct error *eh_frame_scan(Elf *elf, fde_visitor *visit, void *context);

@@ -149,13 +149,12 @@ static struct error *add_mini_debug_info(struct reading *reading, Elf *elf, bool
 	return add_symtab(reading, inner, SHT_SYMTAB);
 }
 
-static struct error *add_range(void *context, uint64_t start, uint64_t size, uint64_t fde_address)
+static struct error *add_range(void *context, const struct fde *fde)
 {
 	struct reading *reading = context;
-	struct symbol_source source = { .size = size };
+	struct symbol_source source = { .size = fde->size };
 
-	(void)fde_address;
-	if (!size || !symbol_table_offset(reading->table, start, &source.offset))
+	if (!symbol_table_offset(reading->table, fde->start, &source.offset))
 		return NULL;
 	return symbol_builder_add(&reading->builder, source);
 }

@@ -1,0 +1,45 @@
+/* What the BPF programs and ptop both know. It must compile for either side. */
+#pragma once
+
+#include <linux/types.h>
+
+/* A sample goes to one of several events on its CPU, each of which copies so much of the stack. */
+#define COPY_TIERS 8
+#define SMALLEST_FULL_COPY 1024
+/* A record has at most 65535 bytes, and the kernel wants a multiple of 8. */
+#define LARGEST_COPY 65528
+
+#define MAX_ROUTED_EVENTS 4
+#define MAX_GRANTS 16384
+#define FULL_SHARE 256
+
+/* What a process gets. Samples beyond its share get only the top of their stack. */
+struct copy_grant {
+	__u32 share; /* of FULL_SHARE */
+	__u32 bytes; /* where the size of a stack cannot be told */
+};
+
+/* ptop writes this while the programs run. */
+struct router_control {
+	__u64 began;	     /* a child from before this is not the target's */
+	__u32 pid_namespace; /* by its inode; all pids here are as it has them */
+	__u32 takes_everyone;
+	struct copy_grant by_default;
+	__u32 top_bytes;
+	__u32 ring_room;  /* bytes for each CPU in each generation */
+	__u32 generation; /* counts the times that the rings have been drained */
+};
+
+/* The raw data of a routed sample. The kernel pads it to 4 more than a multiple of 8. */
+struct routed_sample {
+	__u64 period;
+	__u32 event;
+	__u32 stack_bytes; /* that are in use, or 0 if that is not known */
+};
+
+static inline __u32 tier_bytes(__u32 tier, __u32 top_bytes)
+{
+	if (!tier)
+		return top_bytes;
+	return tier == COPY_TIERS - 1 ? LARGEST_COPY : SMALLEST_FULL_COPY << (tier - 1);
+}

@@ -1,0 +1,57 @@
+/* The few fields of the kernel that the programs read. libbpf finds their places when it loads. */
+#pragma once
+
+#include <linux/types.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pt_regs {
+	unsigned long sp;
+};
+
+struct ns_common {
+	unsigned int inum;
+};
+
+struct pid_namespace {
+	struct ns_common ns;
+};
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+struct mm_struct {
+	unsigned long start_stack;
+};
+
+struct thread_struct {
+	unsigned long fsbase; /* x86-64 */
+	struct {
+		unsigned long tp_value;
+	} uw; /* aarch64 */
+};
+
+struct task_struct {
+	unsigned int flags;
+	struct mm_struct *mm;
+	struct task_struct *real_parent, *group_leader;
+	struct pid *thread_pid;
+	__u64 start_time;
+	struct thread_struct thread;
+};
+
+#pragma clang attribute pop
+
+/* The context of a program on a perf event begins with the registers, whose size varies. */
+struct bpf_perf_event_data {
+	__u64 sample_period;
+} __attribute__((preserve_access_index));
+
+#define PF_KTHREAD 0x00200000

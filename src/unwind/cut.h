@@ -1,0 +1,14 @@
+/* Why a stack lacks its outer callers. Saved files hold these numbers, so they never change. */
+#pragma once
+
+enum stack_cut {
+	NOT_CUT,
+	CUT_UNKNOWN, /* the file does not say */
+	CUT_NO_FRAME_POINTER,
+	CUT_TOO_DEEP,
+	CUT_COPY_ENDED,
+	CUT_NO_RULES,
+	CUT_NOT_COPIED, /* frame pointers would not do, and this sample came without a copy */
+	CUT_IN_JAVA,
+	CUT_KINDS,
+};

@@ -1,0 +1,264 @@
+/*
+ * Steps out of code that has no unwind rules: assembly, musl, Go and what a JIT compiles. A word
+ * on the stack is believed to be a return address only if a call that fits comes before it.
+ */
+#include "unwind/call_site.h"
+#include "unwind/framing.h"
+#include "unwind/walk.h"
+
+#define WORD sizeof(uint64_t)
+/* A leaf may have pushed each of the six preserved registers, and a word to align the stack. */
+#define MAX_LEAF_DEPTH (7 * WORD)
+#define MAX_FUNCTION_SIZE (64 * KIB)
+#define MAX_FRAME_SIZE (8 * MIB)
+/* This much stack without a return address is taken for its top, where the copy does not tell. */
+#define ENOUGH_TO_SEARCH (4 * KIB)
+#define TRAMPOLINE_FRAME_SIZE (2 * WORD)
+
+struct caller {
+	struct code_place place;
+	struct call_site site;
+};
+
+static struct error *examine(struct walk *walk, uint64_t word, struct caller *caller)
+{
+	caller->site = (struct call_site){ .kind = CALL_UNREADABLE };
+	TRY(walk_find_place(walk, word, false, &caller->place));
+	if (!caller->place.range.tables)
+		return NULL;
+	return call_site_at(caller->place.range.tables, place_offset(&caller->place) + 1,
+			    &caller->site);
+}
+
+/* Whether the call can have led to the frame's own function. */
+static bool leads_here(const struct walk *walk, const struct caller *caller)
+{
+	const struct unwind_tables *tables = walk->place.range.tables;
+	uint64_t address;
+
+	if (caller->site.kind == CALL_INDIRECT)
+		return true;
+	return caller->site.kind == CALL_TO_BARE_CODE && caller->place.range.tables == tables &&
+	       code_layout_address(&tables->layout, place_offset(&walk->place), &address) &&
+	       address - caller->site.target < MAX_FUNCTION_SIZE;
+}
+
+static uint64_t register_of(const struct walk *walk, uint8_t number)
+{
+	return walk->frame.registers[number];
+}
+
+static struct error *search_top_of_stack(struct walk *walk, enum step *step)
+{
+	uint64_t sp = register_of(walk, walk->architecture->sp), word;
+	struct caller caller;
+
+	for (uint64_t depth = 0; depth <= MAX_LEAF_DEPTH; depth += WORD) {
+		/* A frame record of the leaf's own is the better guide. */
+		if (sp + depth == register_of(walk, walk->architecture->fp) ||
+		    !frame_read(&walk->frame, sp + depth, &word))
+			break;
+		/* A call leaves its return address just below a multiple of 16. */
+		if (depth && (sp + depth) % (2 * WORD) != WORD)
+			continue;
+		TRY(examine(walk, word, &caller));
+		if (leads_here(walk, &caller)) {
+			*step = step_to_slot(walk->architecture, &walk->frame, depth);
+			break;
+		}
+	}
+	return NULL;
+}
+
+/* After a call of its own, the register points into the leaf, which has no rules. */
+struct error *guess_link_is_caller(struct walk *walk, bool *is_caller)
+{
+	enum return_place place = RETURN_UNKNOWN;
+	struct caller caller;
+
+	*is_caller = false;
+	if (!walk->place.range.tables || !frame_knows(&walk->frame, walk->architecture->link))
+		return NULL;
+	TRY(examine(walk, register_of(walk, walk->architecture->link), &caller));
+	if (!leads_here(walk, &caller))
+		return NULL;
+	TRY(find_return_place(caller.place.range.tables, place_offset(&caller.place),
+			      &(struct frame){}, &place));
+	*is_caller =
+		caller.place.range.tables != walk->place.range.tables || place != RETURN_UNKNOWN;
+	return NULL;
+}
+
+static struct error *step_by_link_register(struct walk *walk, enum step *step)
+{
+	const struct architecture *architecture = walk->architecture;
+	uint64_t saved = 0;
+	bool is_caller;
+
+	frame_read(&walk->frame, register_of(walk, architecture->fp) + WORD, &saved);
+	/* The saved copy may be signed, so only its low bits are compared. */
+	if ((uint32_t)saved == (uint32_t)register_of(walk, architecture->link))
+		return NULL;
+	TRY(guess_link_is_caller(walk, &is_caller));
+	if (is_caller)
+		*step = step_out_of_stub(architecture, &walk->frame);
+	return NULL;
+}
+
+bool is_python_trampoline(const struct binary *binary, const struct binary *callee)
+{
+	return binary->traits.names_vary && callee && strstr(callee->name->text, "python");
+}
+
+/* Its frame is two words, and before Python 3.13 it sets no frame pointer on x86-64. */
+static enum step step_out_of_trampoline(struct walk *walk)
+{
+	const struct architecture *architecture = walk->architecture;
+	uint64_t sp = register_of(walk, architecture->sp);
+
+	if (sp == register_of(walk, architecture->fp))
+		frame_restore(&walk->frame, architecture->fp, sp, sp);
+	return step_to_slot(architecture, &walk->frame, TRAMPOLINE_FRAME_SIZE - WORD);
+}
+
+/* Go keeps frame pointers, except in leaves without a frame, and in prologues and epilogues. */
+static enum step step_in_go(struct walk *walk, uint32_t depth)
+{
+	const struct architecture *architecture = walk->architecture;
+	uint64_t sp = register_of(walk, architecture->sp), fp = register_of(walk, architecture->fp);
+
+	if (walk->frame.exact && !depth)
+		return step_out_of_stub(architecture, &walk->frame);
+	if (walk->frame.exact && architecture->link == NO_REGISTER && fp != sp + depth - WORD)
+		return step_to_slot(architecture, &walk->frame, depth);
+	if (!fp)
+		return STEP_OUTERMOST;
+	if (walk->request->has_chain)
+		return STEP_AT_RECORD;
+	return step_by_frame_pointer(architecture, &walk->frame);
+}
+
+static struct error *follow_frame_pointer(struct walk *walk, enum step *step)
+{
+	const struct architecture *architecture = walk->architecture;
+	uint64_t sp = register_of(walk, architecture->sp), fp = register_of(walk, architecture->fp);
+	bool is_jit = walk->place.range.code.binary->traits.names_vary;
+	struct caller caller;
+	uint64_t word;
+
+	*step = STEP_LOST;
+	if (!frame_knows(&walk->frame, architecture->fp) || fp - sp > MAX_FRAME_SIZE)
+		return NULL;
+	if (!frame_read(&walk->frame, fp + WORD, &word)) {
+		*step = STEP_AT_RECORD;
+		return NULL;
+	}
+	TRY(examine(walk, word, &caller));
+	/* Then the record is that of a caller further out, and following it would skip some. */
+	if (!caller.place.range.code.binary ||
+	    (walk->place.range.tables && caller.site.kind == CALL_TO_RULES))
+		return NULL;
+	if (is_jit && walk->request->stops_at_record)
+		*step = STEP_AT_RECORD;
+	else
+		*step = step_by_frame_pointer(architecture, &walk->frame);
+	return NULL;
+}
+
+static struct error *step_out_of_signal_frame(struct walk *walk, enum step *step)
+{
+	struct call_site site;
+
+	TRY(call_site_at(walk->place.range.tables, place_offset(&walk->place) + 1, &site));
+	if (site.kind == CALL_OF_SIGNAL_HANDLER)
+		*step = step_by_aarch64_context(walk->architecture, &walk->frame);
+	return NULL;
+}
+
+static struct error *step_in_file(struct walk *walk, enum step *step)
+{
+	const struct architecture *architecture = walk->architecture;
+	struct unwind_tables *tables = walk->place.range.tables;
+	uint64_t offset = place_offset(&walk->place);
+	struct frame *frame = &walk->frame;
+	uint32_t depth;
+
+	if (go_depth_at(tables, offset, &depth))
+		*step = step_in_go(walk, depth);
+	else if (frame->exact && unwind_tables_is_stub(tables, offset))
+		*step = step_out_of_stub(architecture, frame);
+	else if (unwind_tables_is_entry(tables, offset) || map_get(&tables->roots, offset))
+		*step = STEP_OUTERMOST;
+	else if (frame->exact && architecture->link == NO_REGISTER)
+		return search_top_of_stack(walk, step);
+	else if (frame->exact)
+		return step_by_link_register(walk, step);
+	else if (architecture->machine == EM_AARCH64)
+		return step_out_of_signal_frame(walk, step);
+	return NULL;
+}
+
+struct error *guess_step(struct walk *walk, enum step *step)
+{
+	*step = STEP_NO_RULE;
+	if (walk->place.range.tables)
+		TRY(step_in_file(walk, step));
+	else if (!walk->frame.exact &&
+		 is_python_trampoline(walk->place.range.code.binary, walk->callee))
+		*step = step_out_of_trampoline(walk);
+	return *step == STEP_NO_RULE ? follow_frame_pointer(walk, step) : NULL;
+}
+
+/* Whether a frame further out is of the program proper, and not of the code that starts it. */
+static struct error *search_for_caller(struct walk *walk, uint64_t sp, bool *is_found)
+{
+	struct caller caller;
+	uint64_t word;
+
+	*is_found = false;
+	for (; !*is_found && frame_read(&walk->frame, sp, &word); sp += WORD) {
+		TRY(examine(walk, word, &caller));
+
+		struct unwind_tables *tables = caller.place.range.tables;
+		uint64_t offset = place_offset(&caller.place);
+
+		if (tables)
+			*is_found = call_site_is_call(&caller.site) &&
+				    tables != walk->place.range.tables &&
+				    !unwind_tables_is_entry(tables, offset);
+		else if (caller.place.range.code.binary)
+			*is_found = caller.place.range.code.binary->traits.names_vary;
+	}
+	return NULL;
+}
+
+struct error *guess_root(struct walk *walk, uint64_t sp, enum root_kind *kind)
+{
+	struct unwind_tables *tables = walk->place.range.tables;
+	uint64_t offset = place_offset(&walk->place), word;
+	enum return_place place;
+	struct call_site site;
+	bool has_caller;
+
+	*kind = NO_ROOT;
+	if (!tables)
+		return NULL;
+	TRY(call_site_at(tables, offset + 1, &site));
+	if (site.kind == CALL_NONE && !walk->has_guessed)
+		*kind = ROOT_PLANTED;
+	/* What starts a thread or a fiber calls it through a pointer. */
+	if (site.kind != CALL_INDIRECT)
+		return NULL;
+	TRY(find_return_place(tables, offset, &walk->frame, &place));
+	if (place != RETURN_UNKNOWN)
+		return NULL;
+	if (!walk->request->record->sample.has_whole_stack &&
+	    !frame_read(&walk->frame, sp + ENOUGH_TO_SEARCH, &word))
+		return NULL;
+	TRY(search_for_caller(walk, sp, &has_caller));
+	if (has_caller)
+		return NULL;
+	*kind = ROOT_AFTER_CALL;
+	/* A stale word can hide a root, so only the finding of one is kept. */
+	return map_set(&tables->roots, offset, true);
+}

@@ -1,0 +1,48 @@
+/* The unwinding of one sample, as the files of this folder share it. */
+#pragma once
+
+#include "unwind/steppers.h"
+#include "unwind/unwind.h"
+
+/* A stack keeps returning to a few binaries. */
+#define RECENT_RANGES 4
+
+struct known_range {
+	struct code_range code;
+	struct unwind_tables *tables; /* NULL for code that is in no ELF file at hand */
+};
+
+/* An instruction. Its range has no binary if the address is not in code. */
+struct code_place {
+	struct known_range range;
+	uint64_t address;
+};
+
+struct walk {
+	const struct architecture *architecture;
+	const struct unwind_request *request;
+	struct frame frame;
+	struct code_place place; /* of the frame: for a return address, one byte back */
+	const struct binary *callee;
+	bool has_guessed; /* some step so far had no rule to go by */
+	struct known_range recent[RECENT_RANGES];
+	size_t ranges_found;
+};
+
+static inline uint64_t place_offset(const struct code_place *place)
+{
+	return place->address - place->range.code.start + place->range.code.offset;
+}
+
+/* walk.c. A return address may be signed in the bits above its width. */
+MUST_CHECK struct error *walk_find_place(struct walk *walk, uint64_t pc, bool is_exact,
+					 struct code_place *place);
+
+/* guess.c */
+/* Never gives STEP_NO_RULE. After STEP_LOST the frame is unchanged. */
+MUST_CHECK struct error *guess_step(struct walk *walk, enum step *step);
+/* Whether the link register holds the caller of a leaf that has no rules. */
+MUST_CHECK struct error *guess_link_is_caller(struct walk *walk, bool *is_caller);
+
+/* Whether a frame that no step leads out of is the outermost one. @sp is its stack pointer. */
+MUST_CHECK struct error *guess_root(struct walk *walk, uint64_t sp, enum root_kind *kind);
