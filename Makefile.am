@@ -46,6 +46,7 @@ libptop_a_SOURCES = \
 	src/host/bpf.c src/host/bpf.h \
 	src/host/cgroups.c src/host/cgroups.h \
 	src/host/host.c src/host/host.h \
+	src/host/jvm.c src/host/jvm.h \
 	src/host/kernel.c src/host/kernel.h \
 	src/host/tasks.c src/host/tasks.h \
 	src/symbols/binary.c src/symbols/binary.h \
@@ -74,13 +75,17 @@ libptop_a_SOURCES = \
 	src/symbols/dwarf/line_lookup.c src/symbols/dwarf/line_lookup.h \
 	src/symbols/dwarf/lines.c src/symbols/dwarf/lines.h \
 	src/symbols/dwarf/source.c \
+	src/symbols/dwarf/split_file.c src/symbols/dwarf/split_file.h \
+	src/symbols/dwarf/split_unit.c src/symbols/dwarf/split_unit.h \
 	src/symbols/elf/code_layout.c src/symbols/elf/code_layout.h \
 	src/symbols/elf/debug_file.c \
+	src/symbols/elf/dynamic.c src/symbols/elf/dynamic.h \
 	src/symbols/elf/eh_frame.c src/symbols/elf/eh_frame.h \
 	src/symbols/elf/elf_binary.c \
 	src/symbols/elf/elf_reader.c src/symbols/elf/elf_reader.h \
 	src/symbols/elf/elf_symbols.c src/symbols/elf/elf_symbols.h \
 	src/symbols/elf/plt.c src/symbols/elf/plt.h \
+	src/symbols/elf/unpack.c src/symbols/elf/unpack.h \
 	src/symbols/go/pclntab.c src/symbols/go/pclntab.h \
 	src/symbols/jit/jit.c src/symbols/jit/jit.h \
 	src/symbols/jit/jit_binary.c \
@@ -116,6 +121,7 @@ libptop_a_SOURCES = \
 	src/capture/events.c src/capture/events.h \
 	src/capture/internal.h \
 	src/capture/kernel.c src/capture/kernel.h \
+	src/capture/node.c src/capture/node.h \
 	src/capture/pmu.c src/capture/pmu.h \
 	src/capture/poll.c \
 	src/capture/probe.c \
@@ -151,6 +157,7 @@ libptop_a_SOURCES = \
 	src/session/cuts.c src/session/cuts.h \
 	src/session/file.c src/session/file.h \
 	src/session/idle.c src/session/idle.h \
+	src/session/java.c src/session/java.h \
 	src/session/live.c src/session/live.h \
 	src/session/reconcile.c src/session/reconcile.h \
 	src/session/session.c src/session/session.h \

@@ -79,6 +79,8 @@ const struct binding bindings[] = {
 	  .help = "everything about the row, and why it may have no name" },
 	{ ACTION_COPY_STACKS, .keys = { 'D' }, .label = "D",
 	  .help = "DWARF stacks for the row's process" },
+	{ ACTION_ASK_JVM, .keys = { 'J' }, .label = "J",
+	  .help = "ask the row's Java process for its names" },
 
 	{ .label = "Other" },
 	{ ACTION_NEXT_VIEW, .keys = { '\t' }, .label = "Tab",

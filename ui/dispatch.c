@@ -133,6 +133,24 @@ static struct error *copy_stacks(struct app *app)
 	return with_selected(app, SORT_PID, copy_stacks_of);
 }
 
+static struct error *ask_jvm_of(void *context, const struct zoom *subject)
+{
+	struct app *app = context;
+
+	TRY(live_ask_jvm(scope_session(&app->scope), subject->id));
+	tell(&app->message, STYLE_PLAIN,
+	     "asking %s (%d) for its names, and again as it compiles more", subject->name,
+	     subject->id);
+	return NULL;
+}
+
+static struct error *ask_jvm(struct app *app)
+{
+	if (!scope_is_sampling(&app->scope))
+		return error_new("J asks a running Java process; record again with --attach-jvm");
+	return with_selected(app, SORT_PID, ask_jvm_of);
+}
+
 static struct error *save(struct app *app, bool only_window)
 {
 	struct saver *saver = &app->monitor->saver;
@@ -259,6 +277,8 @@ static struct error *act(struct app *app, struct request request)
 		return show_row_info(&app->dialog, front_view(app));
 	case ACTION_COPY_STACKS:
 		return copy_stacks(app);
+	case ACTION_ASK_JVM:
+		return ask_jvm(app);
 	case ACTION_NEXT_VIEW:
 	case ACTION_PREVIOUS_VIEW:
 	case ACTION_SHOW_TAB:

@@ -40,6 +40,22 @@ struct error *show_help(struct dialog *dialog, enum view_id view)
 	return NULL;
 }
 
+static struct error *describe_folding(struct dialog *dialog, const struct binary *binary,
+				      const struct function *function)
+{
+	AUTO(text_vector_free) text_vector names = {};
+
+	if (!strstr(function->name->text, FOLDED_MARK))
+		return NULL;
+	TRY(binary_folded_names(binary, function, &names));
+	TRY(dialog_add(dialog, "Folded",
+		       "Several functions have this one copy of their code, and "
+		       "any of them may have been called."));
+	vector_for_each(name, &names)
+		TRY(dialog_add(dialog, "", "%s", *name));
+	return NULL;
+}
+
 static struct error *describe_binary(struct dialog *dialog, const struct site *site,
 				     bool is_function)
 {
@@ -56,6 +72,8 @@ static struct error *describe_binary(struct dialog *dialog, const struct site *s
 	if (is_function && site->function && site->function->size)
 		TRY(dialog_add(dialog, "Offset", "0x%" PRIx64 ", %s long", site->function->start,
 			       format_size(site->function->size).text));
+	if (is_function && site->function)
+		TRY(describe_folding(dialog, binary, site->function));
 	TRY(dialog_add(dialog, "Symbols", "%s", explanation->source));
 	if (is_function && site->function && site->function->kind == FUNCTION_NAMED)
 		TRY(dialog_add(dialog, "Verified", "%s",

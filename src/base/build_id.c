@@ -1,5 +1,6 @@
 #include "base/build_id.h"
 
+#include <ctype.h>
 #include <elf.h>
 #include <endian.h>
 #include <stdio.h>
@@ -7,6 +8,7 @@
 #include "base/file.h"
 
 #define MAX_HEADERS_SEARCHED 128
+#define GO_BUILD_ID_NOTE 4
 
 struct build_id build_id_from(const void *bytes, size_t size)
 {
@@ -19,20 +21,47 @@ struct build_id build_id_from(const void *bytes, size_t size)
 	return id;
 }
 
+static bool is_base64(const uint8_t *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		if (!isalnum(bytes[i]) && bytes[i] != '-' && bytes[i] != '_')
+			return false;
+	return true;
+}
+
+bool build_id_is_of_go(const struct build_id *id)
+{
+	return id->size == BUILD_ID_MAX && is_base64(id->bytes, id->size);
+}
+
+/* Its last part is a hash of the program. Build systems may put any text there instead. */
+static struct build_id from_go_note(const uint8_t *bytes, size_t size)
+{
+	if (size <= BUILD_ID_MAX || bytes[size - BUILD_ID_MAX - 1] != '/' ||
+	    !is_base64(bytes + size - BUILD_ID_MAX, BUILD_ID_MAX))
+		return (struct build_id){};
+	return build_id_from(bytes + size - BUILD_ID_MAX, BUILD_ID_MAX);
+}
+
 struct build_id build_id_from_notes(struct cursor notes)
 {
+	struct build_id of_go = {};
+
 	while (notes.left) {
 		uint64_t name_size = cursor_u32(&notes), size = cursor_u32(&notes);
 		uint32_t type = cursor_u32(&notes);
 		const char *name = cursor_take(&notes, ROUND_UP(name_size, 4));
 		const void *bytes = cursor_take(&notes, size);
 
-		if (name && bytes && type == NT_GNU_BUILD_ID && name_size == 4 &&
-		    !memcmp(name, "GNU", 4))
+		if (!name || !bytes)
+			break;
+		if (type == NT_GNU_BUILD_ID && name_size == 4 && !memcmp(name, "GNU", 4))
 			return build_id_from(bytes, size);
+		if (type == GO_BUILD_ID_NOTE && name_size == 4 && !memcmp(name, "Go\0", 4))
+			of_go = from_go_note(bytes, size);
 		cursor_take(&notes, ROUND_UP(size, 4) - size);
 	}
-	return (struct build_id){};
+	return of_go;
 }
 
 struct elf_reader {
@@ -96,8 +125,15 @@ struct build_id build_id_of_file(int fd)
 	for (size_t table = 0; table < 2; table++) {
 		uint64_t stride = cursor_u16(&header), count = cursor_u16(&header);
 
-		for (uint64_t i = 0; i < MIN(count, MAX_HEADERS_SEARCHED) && !id.size; i++)
-			id = id_in_header(&elf, tables[table] + i * stride, table == 1);
+		for (uint64_t i = 0; i < MIN(count, MAX_HEADERS_SEARCHED); i++) {
+			struct build_id found =
+				id_in_header(&elf, tables[table] + i * stride, table == 1);
+
+			if (found.size && !build_id_is_of_go(&found))
+				return found;
+			if (found.size)
+				id = found;
+		}
 	}
 	return id;
 }

@@ -1,4 +1,4 @@
-/* The GNU build-id, which is what ptop means by "the same binary". */
+/* The GNU build-id, or failing that Go's, which is what ptop means by "the same binary". */
 #pragma once
 
 #include "base/cursor.h"
@@ -20,6 +20,8 @@ struct build_id build_id_from(const void *bytes, size_t size);
 struct build_id build_id_from_notes(struct cursor notes);
 /* Reads the id of an ELF file of any class and byte order, without loading it. */
 struct build_id build_id_of_file(int fd);
+/* Such an id is text. perf does not know it, and would refuse a file that it is given one for. */
+bool build_id_is_of_go(const struct build_id *id);
 bool build_id_parse(const char *text, struct build_id *id);
 struct build_id_text build_id_format(const struct build_id *id);
 

@@ -419,6 +419,8 @@ static const struct option_type catalogue[] = {
 	  CALLS(set_call_graph) },
 	{ "unwinder", NULL, "NAME", "for DWARF stacks: libdw (default) or libunwind",
 	  CALLS(set_unwinder) },
+	{ "attach-jvm", NULL, NULL, "ask each Java process that is hit for its names",
+	  SETS(live.attaches_jvm) },
 	{ "mmap-pages", NULL, "PAGES", "the size of each CPU's ring, in pages or as 2M",
 	  CALLS(set_ring_pages) },
 	{ "overwrite", NULL, NULL, "a full ring drops its oldest samples", CALLS(set_overwrite) },

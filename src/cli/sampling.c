@@ -14,6 +14,7 @@ const struct option_use sampling_options[] = {
 	{ 'g', "stacks" },
 	{ 0, "call-graph" },
 	{ 0, "unwinder" },
+	{ 0, "attach-jvm" },
 	{ 'm', "mmap-pages" },
 	{ 0, "overwrite" },
 	{ 0, "no-overwrite" },

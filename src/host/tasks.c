@@ -1,7 +1,9 @@
 #include "host/tasks.h"
 
 #include <ctype.h>
+#include <elf.h>
 #include <fcntl.h>
+#include <sys/sysmacros.h>
 
 #include "base/clock.h"
 #include "base/directory.h"
@@ -75,6 +77,9 @@ static bool parse_status(char *text, struct task_status *status)
 		.switches = status_field(text, "\nvoluntary_ctxt_switches:", 0) +
 			    status_field(text, "\nnonvoluntary_ctxt_switches:", 0),
 	};
+	const char *caught = strstr(text, "\nSigCgt:");
+
+	status->caught_signals = caught ? strtoull(caught + strlen("\nSigCgt:"), NULL, 16) : 0;
 	status->inner_pid = status->inner_pid ?: status->pid;
 	return status->pid;
 }
@@ -101,9 +106,9 @@ bool host_task_name(const struct host *host, int32_t pid, int32_t tid, char name
 			       TASK_NAME_SIZE);
 }
 
-uint64_t host_task_start_time(const struct host *host, int32_t pid)
+/* Field @number of /proc/PID/stat, counted from 1 as proc(5) does. 0 if the task is gone. */
+static uint64_t stat_field(const struct host *host, int32_t pid, int number)
 {
-	enum { START_TIME_FIELD = 22 };
 	char text[2048];
 
 	read_small_file(path_format("%s/%d/stat", host->proc, pid).text, text, sizeof(text));
@@ -111,9 +116,16 @@ uint64_t host_task_start_time(const struct host *host, int32_t pid)
 	/* The name, field 2, may hold anything but ends at the last parenthesis. */
 	const char *at = strrchr(text, ')');
 
-	for (int field = 2; at && field < START_TIME_FIELD; field++)
+	for (int field = 2; at && field < number; field++)
 		at = strchr(at + 1, ' ');
-	return at ? strtoull(at, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK)) : 0;
+	return at ? strtoull(at, NULL, 10) : 0;
+}
+
+uint64_t host_task_start_time(const struct host *host, int32_t pid)
+{
+	enum { START_TIME_FIELD = 22 };
+
+	return stat_field(host, pid, START_TIME_FIELD) * (SECOND / sysconf(_SC_CLK_TCK));
 }
 
 static bool scan_field(const char **at, uint64_t *value, char separator)
@@ -156,17 +168,75 @@ bool parse_maps_line(char *line, struct mmap_record *mmap)
 }
 
 struct maps_scan {
+	const struct host *host;
+	uint64_t text_end; /* of the first file that has code */
 	struct record record;
 	record_sink *sink;
 	void *context;
 	struct error *error;
 };
 
+static bool is_memory(const struct mmap_record *mmap)
+{
+	return !mmap->inode || strstr(mmap->path, "hugepage");
+}
+
+static bool find_code_segment(int fd, Elf64_Phdr *segment)
+{
+	Elf64_Ehdr header;
+
+	if (!read_exactly(fd, &header, sizeof(header), 0) || header.e_ident[EI_CLASS] != ELFCLASS64)
+		return false;
+	for (uint64_t i = 0; i < header.e_phnum; i++)
+		if (read_exactly(fd, segment, sizeof(*segment),
+				 header.e_phoff + i * sizeof(*segment)) &&
+		    segment->p_type == PT_LOAD && segment->p_flags & PF_X)
+			return true;
+	return false;
+}
+
+/* If this memory lies where the executable's code was mapped, tells of that first. */
+static struct error *send_remapped_text(struct maps_scan *scan)
+{
+	enum { START_CODE_FIELD = 26 };
+	struct path link = path_format("%s/%d/exe", scan->host->proc, scan->record.pid), path = {};
+	uint64_t start = stat_field(scan->host, scan->record.pid, START_CODE_FIELD);
+	uint64_t page = (uint64_t)getpagesize(), copy = scan->record.mmap.start;
+	AUTO_CLOSE int fd = open_regular(link.text);
+	struct record record = scan->record;
+	struct stat status;
+	Elf64_Phdr segment;
+
+	if (fd < 0 || fstat(fd, &status) || !find_code_segment(fd, &segment) ||
+	    copy - (start - start % page) >= segment.p_memsz ||
+	    readlink(link.text, path.text, sizeof(path.text) - 1) < 0)
+		return NULL;
+	scan->text_end = UINT64_MAX;
+	record.mmap =
+		(struct mmap_record){ .start = start - start % page,
+				      .length = ROUND_UP(start % page + segment.p_memsz, page),
+				      .offset = segment.p_offset - start % page,
+				      .inode = status.st_ino,
+				      .major = major(status.st_dev),
+				      .minor = minor(status.st_dev),
+				      .executable = true,
+				      .path = path.text };
+	return scan->sink(scan->context, &record);
+}
+
 static struct error *send_mapping(void *context, char *line, bool *stop)
 {
 	struct maps_scan *scan = context;
+	struct mmap_record *mmap = &scan->record.mmap;
 
-	if (parse_maps_line(line, &scan->record.mmap) && scan->record.mmap.executable)
+	if (!parse_maps_line(line, mmap) || !mmap->executable)
+		return NULL;
+	/* The executable lies lowest, so a copy comes first or right after what is left of it. */
+	if (is_memory(mmap) && (!scan->text_end || scan->text_end == mmap->start))
+		scan->error = send_remapped_text(scan);
+	if (!scan->text_end)
+		scan->text_end = is_memory(mmap) ? 0 : mmap->start + mmap->length;
+	if (!scan->error)
 		scan->error = scan->sink(scan->context, &scan->record);
 	*stop = scan->error != NULL;
 	return NULL;
@@ -178,6 +248,7 @@ struct error *host_scan_maps(const struct host *host, int32_t pid, int32_t tid, 
 	struct path path = path_format("%s/%d/task/%d/maps", host->proc, pid, tid);
 	AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_CLOEXEC);
 	struct maps_scan scan = {
+		.host = host,
 		.record = { .type = PERF_RECORD_MMAP2,
 			    .misc = PERF_RECORD_MISC_USER,
 			    .pid = pid,

@@ -13,7 +13,8 @@ struct task_status {
 	uint32_t uid;	   /* effective */
 	bool is_zombie;
 	uint32_t threads;
-	uint64_t switches; /* of this one thread, ever */
+	uint64_t caught_signals; /* bit N - 1 for signal N */
+	uint64_t switches;	 /* of this one thread, ever */
 };
 
 MUST_CHECK struct error *host_list_processes(const struct host *host, i32_vector *pids);

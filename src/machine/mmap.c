@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "host/kernel.h"
+#include "host/tasks.h"
 
 static bool is_anonymous(const char *path)
 {
@@ -100,7 +101,8 @@ struct mapped_by process_mapped_by(const struct process *process, int32_t tid, u
 	return process->machine->host ? where : (struct mapped_by){};
 }
 
-static struct binary_identity identify(const struct process *process, const struct record *record)
+static struct binary_identity identify(const struct process *process, const struct record *record,
+				       bool *is_elf)
 {
 	const struct mmap_record *mmap = &record->mmap;
 	const struct machine *machine = process->machine;
@@ -124,25 +126,70 @@ static struct binary_identity identify(const struct process *process, const stru
 		identity.minor = mmap->minor;
 		identity.inode = mmap->inode;
 		identity.generation = mmap->generation;
-		binaries_identify(machine->binaries, &identity, &where);
+		*is_elf = binaries_identify(machine->binaries, &identity, &where);
 	}
 	return identity;
+}
+
+static bool has_perf_map(const struct process *process)
+{
+	const struct host *host = process->machine->host;
+	struct task_status status;
+
+	if (host && host_task_status(host, process->pid, &status))
+		return !access(path_format("%s/%d/root/tmp/perf-%d.map", host->proc, process->pid,
+					   status.inner_pid)
+				       .text,
+			       F_OK);
+	return !access(path_format("/tmp/perf-%d.map", process->pid).text, F_OK);
+}
+
+/*
+ * To run from huge pages, a program copies its code and maps the copy in its place. It cannot
+ * unload its own executable, so that is the only way for other memory to come there.
+ */
+static bool is_copy_of_text(const struct process *process, const struct record *record)
+{
+	const struct program *program = &process->program;
+	uint64_t start = record->mmap.start;
+
+	/* In a file of ptop's, the first mapping need not be the executable. */
+	if (record->layout && record->layout->max_stack == CHAINS_ARE_FINAL)
+		return false;
+	return start < program->text_end && end_of(&record->mmap) > program->text_start &&
+	       space_find(&process->space, MAX(start, program->text_start));
+}
+
+static void note_file(struct program *program, const struct mmap_record *mmap)
+{
+	if (!program->text_end || program->text_start == mmap->start) {
+		program->text_start = mmap->start;
+		program->text_end = MAX(program->text_end, end_of(mmap));
+	}
+	program->is_java |= !strcmp(base_name(mmap->path), "libjvm.so");
 }
 
 struct error *process_map(struct process *process, const struct record *record)
 {
 	const struct mmap_record *mmap = &record->mmap;
+	bool is_elf = !is_anonymous(mmap->path);
+	struct binary_identity identity = {};
 
 	if (!mmap->executable)
 		return space_map(&process->space, (struct span){ mmap->start, end_of(mmap), NULL });
-	if (is_anonymous(mmap->path))
+	if (is_jitdump(mmap->path)) {
+		TRY(ensure_jit(process));
+		return binary_set_jitdump(process->jit, mmap->path, mmap->inode);
+	}
+	if (is_elf)
+		identity = identify(process, record, &is_elf);
+	if (!is_elf && is_copy_of_text(process, record))
+		return NULL;
+	/* .NET maps its precompiled assemblies, and names their code in its perf map. */
+	if (!is_elf && (is_anonymous(mmap->path) || has_perf_map(process)))
 		return map_jit(process, mmap->start, end_of(mmap));
-	if (is_jitdump(mmap->path))
-		return ensure_jit(process)
-			       ?: binary_set_jitdump(process->jit, mmap->path, mmap->inode);
-
-	struct binary_identity identity = identify(process, record);
-
+	if (identity.kind == BINARY_FILE)
+		note_file(&process->program, mmap);
 	return map_identity(process->machine, &process->space, mmap,
 			    identity.kind == BINARY_VDSO ? 0 : mmap->offset, &identity);
 }
@@ -151,6 +198,8 @@ struct error *process_inherit_maps(struct process *child, const struct process *
 				   uint64_t time)
 {
 	space_copy(&child->space, &parent->space);
+	child->program = (struct program){ parent->program.text_start, parent->program.text_end,
+					   .is_java = parent->program.is_java };
 	/* From here on the two compile different code to the same addresses. */
 	for (const struct span *span = space_next(&parent->space, 0); span && parent->jit;
 	     span = space_next(&parent->space, span->end))

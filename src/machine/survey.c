@@ -62,6 +62,7 @@ static struct error *forget_process(struct process *process, uint64_t time)
 static struct error *survey_maps(struct process *process, const i32_vector *tids)
 {
 	space_clear(&process->space);
+	process->program.text_end = 0;
 	/* A leader that has exited before its threads shows no maps. */
 	for (size_t i = 0; i < MIN(tids->count, 2) && !process->space.count; i++)
 		TRY(host_scan_maps(process->machine->host, process->pid, tids->items[i], apply,

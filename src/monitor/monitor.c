@@ -5,6 +5,8 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
+#include "capture/node.h"
+
 struct error *monitor_init(struct monitor *monitor)
 {
 	struct sigaction action;
@@ -60,10 +62,15 @@ struct error *monitor_start(struct monitor *monitor, struct capture_config captu
 			    const struct command_config *command, bool command_is_target)
 {
 	if (command->argv) {
+		AUTO(text_vector_free) text_vector node = {};
 		struct command_config inheriting = *command;
 
+		TRY(node_command_of(command->argv, &node));
+		if (node.count)
+			inheriting.argv = node.items;
 		inheriting.ignored = &monitor->ignored;
 		TRY(command_prepare(&monitor->command, &inheriting));
+		monitor->command.name = command->argv[0];
 		monitor->command_is_target = command_is_target;
 		capture.command_pid = command_is_target ? monitor->command.pid : 0;
 	}

@@ -154,15 +154,28 @@ static bool is_wanted(const text_vector *names, const char *name)
 	return !names->count || text_vector_contains(names, name);
 }
 
+static bool begins_with_name(const char *symbol, const char *name)
+{
+	if (!starts_with(symbol, name))
+		return false;
+
+	const char *rest = symbol + strlen(name);
+
+	return strchr("(", *rest) || !strcmp(rest, INLINED_MARK) || !strcmp(rest, "]") ||
+	       starts_with(rest, FOLDED_MARK) || starts_with(rest, " or ");
+}
+
 /*
  * A C++ function may be asked for without its parameters, as perf shows it; and an inlined one
  * without its mark.
  */
 static bool is_wanted_symbol(const text_vector *names, const char *symbol)
 {
+	const char *folded = strstr(symbol, FOLDED_MARK);
+
 	vector_for_each(name, names)
-		if (starts_with(symbol, *name) && (strchr("(", symbol[strlen(*name)]) ||
-						   !strcmp(symbol + strlen(*name), INLINED_MARK)))
+		if (begins_with_name(symbol, *name) ||
+		    (folded && begins_with_name(folded + strlen(FOLDED_MARK), *name)))
 			return true;
 	return !names->count;
 }

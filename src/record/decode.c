@@ -319,8 +319,11 @@ static void decode_mmap(struct cursor *body, struct record *record)
 
 			cursor_take(body, 3);
 			mmap->build_id = build_id_from(cursor_take(body, BUILD_ID_MAX), size);
+		} else if ((mmap->major = cursor_u32(body)) == GO_BUILD_ID_MARK) {
+			mmap->major = 0;
+			mmap->build_id =
+				build_id_from(cursor_take(body, BUILD_ID_MAX), BUILD_ID_MAX);
 		} else {
-			mmap->major = cursor_u32(body);
 			mmap->minor = cursor_u32(body);
 			mmap->inode = cursor_u64(body);
 			mmap->generation = cursor_u64(body);

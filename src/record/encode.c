@@ -77,6 +77,9 @@ static void put_mmap(struct buffer *out, const struct record *record)
 		if (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
 			buffer_add(out, (uint8_t[4]){ mmap->build_id.size }, 4);
 			buffer_add(out, mmap->build_id.bytes, BUILD_ID_MAX);
+		} else if (mmap->build_id.size) {
+			buffer_u32(out, GO_BUILD_ID_MARK);
+			buffer_add(out, mmap->build_id.bytes, BUILD_ID_MAX);
 		} else {
 			put_pair(out, mmap->major, mmap->minor);
 			buffer_u64(out, mmap->inode);

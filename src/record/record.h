@@ -30,6 +30,8 @@ enum {
 #define RECORD_MAX_SIZE 65535
 #define RECORD_MISC_BUILD_ID_SIZE (1 << 15)
 #define KSYMBOL_UNREGISTER 1
+/* As the major device number of an MMAP2 record: a Go build-id stands where the rest would. */
+#define GO_BUILD_ID_MARK 0x476f4944
 
 /* A call chain marker followed by a cookie, where the user frames come in a later record. */
 #define CONTEXT_USER_DEFERRED ((uint64_t)-640)

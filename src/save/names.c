@@ -104,7 +104,8 @@ struct error *names_add_build_ids(struct contents *contents)
 	AUTO(map_deinit) struct map bare_paths = {};
 
 	vector_for_each(binary, &contents->binaries)
-		if (!binary->identity.build_id.size)
+		if (!binary->identity.build_id.size ||
+		    build_id_is_of_go(&binary->identity.build_id))
 			TRY(map_set(&bare_paths, path_key(binary), 1));
 	vector_for_each(binary, &contents->binaries)
 		if (!map_get(&bare_paths, path_key(binary)))

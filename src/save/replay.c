@@ -218,9 +218,10 @@ static struct error *emit_mapping(struct replay *replay, const struct mapping *m
 {
 	struct binary_identity identity = replay_identity(mapping->binary);
 	bool is_kernel = mapping->binary->traits.is_of_kernel;
+	bool has_gnu_id = identity.build_id.size && !build_id_is_of_go(&identity.build_id);
 	struct record record = {
 		.type = PERF_RECORD_MMAP2,
-		.misc = (is_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) | (identity.build_id.size ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0),
+		.misc = (is_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) | (has_gnu_id ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0),
 		.pid = is_kernel ? NO_TASK : thread->process->pid,
 		.tid = is_kernel ? 0 : thread->tid,
 		.mmap = {

@@ -34,8 +34,10 @@ struct error *borrow_binary(struct chain_walk *walk, const struct mapping *mappi
 struct error *find_version(struct chain_walk *walk, struct frame_key *key)
 {
 	TRY(borrow_binary(walk, key->mapping));
-	return binary_version_at(key->mapping->binary, frame_code_offset(key), walk->record->time,
-				 &key->version);
+	TRY(binary_version_at(key->mapping->binary, frame_code_offset(key), walk->record->time,
+			      &key->version));
+	walk->builder->outcome.has_unnamed_jit_code |= !key->version;
+	return NULL;
 }
 
 static uint16_t cpumode_of_marker(uint64_t marker)

@@ -9,7 +9,7 @@
 
 /* What the last chain has shown of the way that its process should be sampled. */
 struct chain_outcome {
-	bool has_user_frames;
+	bool has_user_frames, has_unnamed_jit_code;
 	bool needs_copy; /* frame pointers and the top of the stack were not enough */
 	enum stack_cut cut;
 };

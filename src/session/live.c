@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "capture/kernel.h"
 #include "session/idle.h"
+#include "session/java.h"
 #include "session/reconcile.h"
 #include "session/stack_copies.h"
 
@@ -30,6 +31,7 @@ struct live_source {
 	struct reconciler reconciler;
 	struct idle_filter idle;
 	struct stack_copies copies;
+	struct java_names java;
 	struct live_statistics statistics;
 	uint64_t next_poll, polled_until;
 	bool has_backlog, ended, target_gone;
@@ -66,6 +68,7 @@ static void free_source(struct session *session)
 	reconciler_deinit(&live->reconciler);
 	idle_filter_deinit(&live->idle);
 	stack_copies_deinit(&live->copies);
+	java_names_deinit(&live->java);
 	free(live->changes);
 	free(live);
 }
@@ -103,6 +106,7 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 				      .kernel = config->kernel ?: &real_kernel,
 				      .options = *options,
 				      .idle.machine = &session->machine,
+				      .java = { session, .asks_everyone = options->attaches_jvm },
 				      .sample_cost = FIRST_SAMPLE_COST };
 	TRY(session_begin(session, &live->host, (struct binaries_config){ .live = true }));
 	TRY(capture_open(config, &session->recording, &session->notes, &live->capture));
@@ -136,7 +140,12 @@ static struct error *add_sample(struct live_source *live, const struct record *r
 		return NULL;
 	live->samples_wanted++;
 	TRY(session_add_record(session, record));
-	return stack_copies_note(&live->copies, thread, record, chain_outcome(session->chains));
+
+	struct chain_outcome outcome = chain_outcome(session->chains);
+
+	if (outcome.has_unnamed_jit_code && !live->ended)
+		TRY(java_names_miss(&live->java, thread->process));
+	return stack_copies_note(&live->copies, thread, record, outcome);
 }
 
 static struct error *add_record(struct live_source *live, const void *bytes)
@@ -321,6 +330,11 @@ bool live_target_gone(const struct session *session)
 struct error *live_insist_on_copies(struct session *session, int32_t pid)
 {
 	return stack_copies_insist(&source_of(session)->copies, pid);
+}
+
+struct error *live_ask_jvm(struct session *session, int32_t pid)
+{
+	return java_names_ask(&source_of(session)->java, pid);
 }
 
 struct capture *live_capture(const struct session *session)

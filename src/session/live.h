@@ -11,6 +11,7 @@ struct live_options {
 	struct session_options session;
 	size_t budget;	   /* 0: the caller evicts, and no sample is ever skipped */
 	uint64_t duration; /* 0: until the target is gone */
+	bool attaches_jvm;
 };
 
 struct live_statistics {
@@ -33,6 +34,8 @@ bool live_target_gone(const struct session *session);
 
 /* Takes stack copies of a process from now on, in any mode. */
 MUST_CHECK struct error *live_insist_on_copies(struct session *session, int32_t pid);
+/* Asks a Java process for its names, now and whenever it has compiled more. */
+MUST_CHECK struct error *live_ask_jvm(struct session *session, int32_t pid);
 
 struct capture *live_capture(const struct session *session);
 struct live_statistics live_statistics(const struct session *session);

@@ -127,9 +127,9 @@ void binary_release(struct binary *binary);
  * the file can be reached and has one, and else the times of the file's last change. In a
  * recording, it is marked if the file was overwritten before the recording ended. Each file is
  * examined once, so call binaries_forget_examined() before passing mappings that may be newer than
- * the last call.
+ * the last call. Returns false if the file has been seen to be no ELF file.
  */
-void binaries_identify(struct binaries *binaries, struct binary_identity *identity,
+bool binaries_identify(struct binaries *binaries, struct binary_identity *identity,
 		       const struct mapped_by *where);
 void binaries_forget_examined(struct binaries *binaries);
 
@@ -182,6 +182,11 @@ MUST_CHECK struct error *binaries_refresh(struct binaries *binaries, uint64_t no
 MUST_CHECK struct error *binary_function_at(struct binary *binary, uint64_t offset,
 					    uint32_t version, bool is_return,
 					    const struct function **function);
+/* The name of functions that were folded into one is "first [or second or 3 more]". */
+#define FOLDED_MARK " [or "
+/* Adds all their names, or none if @function stands alone or has only a saved name. */
+MUST_CHECK struct error *binary_folded_names(const struct binary *binary,
+					     const struct function *function, text_vector *names);
 /* These change whenever looking up the same place again may give another answer. Never 0. */
 uint32_t binary_epoch(const struct binary *binary);
 uint32_t binaries_epoch(const struct binaries *binaries);

@@ -7,7 +7,7 @@
 #define ADD_TO_CACHE "Get the build that was profiled and run: ptop buildid-cache --add FILE"
 #define GET_SYMBOLS "Install its debug package, set DEBUGINFOD_URLS, or build it without stripping."
 #define MAKE_A_MAP                                                                                 \
-	"Have the runtime write one: node --perf-basic-prof; jcmd PID Compiler.perfmap for java; " \
+	"Have the runtime write one: node --perf-basic-prof; for java, J or --attach-jvm; "        \
 	"python -X perf; DOTNET_PerfMapEnabled=1; erl +JPperf true."
 
 static const struct {
@@ -47,7 +47,7 @@ static const struct {
 				    "Remove it. " MAKE_A_MAP },
 	[SYMBOLS_NOT_IN_MAP] = { "[unknown: not in perf map]",
 				 "the runtime has not named this code",
-				 "For java, run again: jcmd PID Compiler.perfmap" },
+				 "For java, press J or use --attach-jvm." },
 };
 
 const char *symbol_status_name(enum symbol_status status)
@@ -94,6 +94,7 @@ void table_explain(const struct binary_state *state, struct buffer *out,
 	static const char *const origins[] = {
 		[ORIGIN_DYNSYM] = "the dynamic symbols and .eh_frame of",
 		[ORIGIN_MINI_DEBUG_INFO] = "the MiniDebugInfo of",
+		[ORIGIN_GO_TABLE] = "the Go runtime's table of functions in",
 		[ORIGIN_SYMTAB] = "the symbol table of",
 		[ORIGIN_DEBUG_FILE] = "the debug file",
 		[ORIGIN_KALLSYMS] = "the kernel's list of symbols,",

@@ -57,6 +57,7 @@ static struct place_info from_table(const struct symbol_table *table, uint64_t o
 		.function = { NULL, symbol->start, symbol->size, symbol_ordinal(table, symbol),
 			      symbol->binding, symbol->name ? FUNCTION_NAMED : FUNCTION_UNNAMED },
 		.name = symbol->name ? symbol_name(table, symbol) : NULL,
+		.folded = symbol_folded_count(table, symbol),
 	};
 }
 
@@ -124,6 +125,41 @@ struct error *table_look_up(struct binary_state *state, uint64_t offset, UNUSED 
 	return NULL;
 }
 
+static const char *next_name(const char *name)
+{
+	return name + strlen(name) + 1;
+}
+
+/* Nothing tells which of the folded functions was called, so the name must not pick one. */
+static void add_folded_names(struct buffer *text, const struct place_info *info)
+{
+	AUTO_FREE char *demangled = demangle(next_name(info->name));
+
+	buffer_printf(text, FOLDED_MARK "%s", demangled ?: next_name(info->name));
+	if (info->folded > 1)
+		buffer_printf(text, " or %u more", info->folded - 1);
+	buffer_puts(text, "]");
+}
+
+struct error *binary_folded_names(const struct binary *binary, const struct function *function,
+				  text_vector *names)
+{
+	const struct symbols *symbols = state_of(binary)->symbols;
+
+	if (!symbols)
+		return NULL;
+
+	struct place_info info = from_table(&symbols->table, function->start);
+
+	for (uint32_t i = 0; info.folded && i <= info.folded; i++) {
+		AUTO_FREE char *demangled = demangle(info.name);
+
+		TRY(text_vector_note(names, "%s", demangled ?: info.name));
+		info.name = next_name(info.name);
+	}
+	return NULL;
+}
+
 static struct error *make_name(const struct binary_state *state, const struct place_info *info,
 			       struct string **name)
 {
@@ -135,6 +171,8 @@ static struct error *make_name(const struct binary_state *state, const struct pl
 	else
 		buffer_printf(&text, "%s+0x%" PRIx64, state->binary.name->text,
 			      symbol_table_address(&state->symbols->table, info->function.start));
+	if (info->folded)
+		add_folded_names(&text, info);
 	if (info->is_doubtful)
 		buffer_puts(&text, DOUBT_MARK);
 	TRY(buffer_check(&text));

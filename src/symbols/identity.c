@@ -1,4 +1,6 @@
 /* Which build a mapping is, when its record does not say. */
+#include <elf.h>
+
 #include "symbols/registry.h"
 
 struct examined_key {
@@ -7,7 +9,7 @@ struct examined_key {
 
 struct examined_file {
 	struct examined_key key;
-	bool is_examined;
+	bool is_examined, is_other_format;
 	struct build_id id;
 	uint32_t stamp;
 	uint64_t modified;
@@ -30,6 +32,13 @@ static uint64_t time_written(const struct stat *status)
 	return timespec_nanoseconds(status->st_nlink == 1 ? status->st_ctim : status->st_mtim);
 }
 
+static bool is_other_format(int fd)
+{
+	char magic[SELFMAG];
+
+	return read_exactly(fd, magic, SELFMAG, 0) && memcmp(magic, ELFMAG, SELFMAG) != 0;
+}
+
 static void examine_live(const struct binaries *binaries, const struct binary_identity *identity,
 			 const struct mapped_by *where, struct examined_file *file)
 {
@@ -43,6 +52,7 @@ static void examine_live(const struct binaries *binaries, const struct binary_id
 	if (fd < 0)
 		return;
 	file->id = build_id_of_file(fd);
+	file->is_other_format = !file->id.size && is_other_format(fd);
 	/* Only now, so that a change while the id was read shows. */
 	if (fstat(fd, &status))
 		return;
@@ -57,8 +67,13 @@ static void examine_recorded(const struct binary_identity *identity, struct exam
 	struct stat status;
 
 	file->is_examined = true;
-	if (!stat(identity->path, &status) && status.st_ino == identity->inode)
-		file->written = time_written(&status);
+	if (stat(identity->path, &status) || status.st_ino != identity->inode)
+		return;
+
+	AUTO_CLOSE int fd = open_regular(identity->path);
+
+	file->written = time_written(&status);
+	file->is_other_format = fd >= 0 && is_stored_file(fd) && is_other_format(fd);
 }
 
 static void mark(struct binary_identity *identity, uint32_t stamp, uint64_t modified)
@@ -117,7 +132,7 @@ static void identify_recorded(const struct binaries_config *config,
 		mark(identity, STAMP_OVERWRITTEN, 0);
 }
 
-void binaries_identify(struct binaries *binaries, struct binary_identity *identity,
+bool binaries_identify(struct binaries *binaries, struct binary_identity *identity,
 		       const struct mapped_by *where)
 {
 	const struct binaries_config *config = &binaries->config;
@@ -127,9 +142,9 @@ void binaries_identify(struct binaries *binaries, struct binary_identity *identi
 	uint32_t number;
 
 	if (identity->build_id.size || identity_stamp(identity))
-		return;
+		return true;
 	if (!config->live && (!config->sample_times.to || !identity->inode))
-		return;
+		return true;
 	if (identity->inode && !failed(table_intern(&binaries->examined, &alone.key, &number)))
 		file = table_at(&binaries->examined, number);
 	if (!file->is_examined && config->live)
@@ -140,4 +155,5 @@ void binaries_identify(struct binaries *binaries, struct binary_identity *identi
 		identify_recorded(config, identity, where->mapped_at, file);
 	else if (file->is_examined)
 		identify_live(binaries, identity, where, file);
+	return !file->is_other_format;
 }

@@ -3,17 +3,20 @@
 #include <elf.h>
 #include <errno.h>
 
+#include "base/text.h"
 #include "symbols/demangle.h"
 
 #define MAX_SYMBOLS (16 * MIB)
 /* How many symbols a function may contain and still be found after the last of them. */
 #define MAX_NESTED 16
+#define MAX_FOLDED 64
 
 void symbol_table_deinit(struct symbol_table *table)
 {
 	vector_free(&table->symbols);
 	vector_free(&table->segments);
 	map_deinit(&table->ordinals);
+	map_deinit(&table->folded);
 	free(table->names);
 	*table = (struct symbol_table){};
 }
@@ -21,7 +24,7 @@ void symbol_table_deinit(struct symbol_table *table)
 size_t symbol_table_bytes(const struct symbol_table *table)
 {
 	return vector_bytes(&table->symbols) + vector_bytes(&table->segments) +
-	       map_bytes(&table->ordinals) + table->names_size;
+	       map_bytes(&table->ordinals) + map_bytes(&table->folded) + table->names_size;
 }
 
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t offset)
@@ -58,6 +61,7 @@ void symbol_builder_deinit(struct symbol_builder *builder)
 {
 	vector_free(&builder->candidates);
 	buffer_deinit(&builder->names);
+	map_deinit(&builder->folded);
 }
 
 struct error *symbol_builder_add(struct symbol_builder *builder, struct symbol_source source)
@@ -76,6 +80,7 @@ struct error *symbol_builder_add(struct symbol_builder *builder, struct symbol_s
 			    .size = (uint32_t)MIN(source.size, most),
 			    .binding = source.binding <= STB_WEAK ? source.binding : STB_GLOBAL },
 		.room = (uint32_t)MIN(source.room, most),
+		.is_function = source.is_function,
 	};
 
 	if (!names->size)
@@ -141,25 +146,114 @@ static int compare_candidates(const void *a, const void *b)
 	return COMPARE(left->start, right->start) ?: COMPARE(left->name, right->name);
 }
 
-static void merge_aliases(struct symbol_builder *builder)
+static const char *name_of(const struct symbol_builder *builder, const struct candidate *candidate)
 {
-	struct candidate *kept = builder->candidates.items;
+	return builder->names.data + candidate->symbol.name;
+}
+
+/* Libraries give their functions reserved and weak names beside the public one. */
+static bool may_be_folded(const struct symbol_builder *builder, const struct candidate *candidate)
+{
+	const char *name = name_of(builder, candidate);
+	bool is_mangled = starts_with(name, "_Z") || starts_with(name, "_R");
+
+	return candidate->is_function && candidate->symbol.size &&
+	       (is_mangled || (*name != '_' && candidate->symbol.binding != STB_WEAK));
+}
+
+/* Without a symbol version or the suffix of a clone. The caller frees it. */
+static char *stem_of(const char *name)
+{
+	AUTO_FREE char *bare = strndup(name, strcspn(name, "@."));
+
+	return bare ? demangle(bare) ?: TAKE(bare) : NULL;
+}
+
+/* As free and cfree are, or fopen and fopen64. C++ constructors demangle alike. */
+static bool are_aliases(const char *a, const char *b)
+{
+	return strstr(a, b) || strstr(b, a);
+}
+
+static struct error *add_if_distinct(text_vector *stems, const char *name, bool *is_distinct)
+{
+	AUTO_FREE char *stem = stem_of(name);
+
+	TRY_ALLOC(stem);
+	*is_distinct = true;
+	vector_for_each(known, stems)
+		*is_distinct &= !are_aliases(*known, stem);
+	return *is_distinct ? text_vector_add(stems, stem, strlen(stem)) : NULL;
+}
+
+/* Gives @best a copy of its name that is followed by those of the other functions in @group. */
+static struct error *note_folded(struct symbol_builder *builder, struct candidate *best,
+				 const struct candidate *group, size_t count)
+{
+	AUTO(text_vector_free) text_vector stems = {};
+	AUTO_BUFFER struct buffer names = {};
+	bool is_distinct;
+
+	buffer_string(&names, name_of(builder, best));
+	for (size_t i = 0; i < MIN(count, 4 * MAX_FOLDED) && stems.count < MAX_FOLDED; i++) {
+		const char *name = name_of(builder, &group[i]);
+
+		if (!may_be_folded(builder, &group[i]) || !strcmp(name, name_of(builder, best)))
+			continue;
+		if (!stems.count)
+			TRY(add_if_distinct(&stems, name_of(builder, best), &is_distinct));
+		TRY(add_if_distinct(&stems, name, &is_distinct));
+		if (is_distinct)
+			buffer_string(&names, name);
+	}
+	if (stems.count < 2 || (builder->names.size + names.size) >> SYMBOL_NAME_BITS)
+		return NULL;
+	TRY(buffer_check(&names));
+	best->symbol.name = builder->names.size;
+	buffer_add(&builder->names, names.data, names.size);
+	TRY(buffer_check(&builder->names));
+	return map_set(&builder->folded, best->symbol.start, stems.count - 1);
+}
+
+static struct error *merge_aliases(struct symbol_builder *builder)
+{
+	struct candidate *all = builder->candidates.items;
 	size_t count = 0;
 
-	vector_for_each(next, &builder->candidates) {
-		if (!count || kept[count - 1].symbol.start != next->symbol.start) {
-			kept[count++] = *next;
-			continue;
+	for (size_t first = 0, end; first < builder->candidates.count; first = end) {
+		struct candidate best = all[first];
+
+		for (end = first + 1;
+		     end < builder->candidates.count && all[end].symbol.start == best.symbol.start;
+		     end++) {
+			uint32_t size = best.symbol.size ?: all[end].symbol.size;
+
+			if (is_better_alias(builder, &all[end].symbol, &best.symbol))
+				best = all[end];
+			best.symbol.size = best.symbol.size ?: size;
 		}
-
-		struct candidate *best = &kept[count - 1];
-		uint32_t size = best->symbol.size ?: next->symbol.size;
-
-		if (is_better_alias(builder, &next->symbol, &best->symbol))
-			*best = *next;
-		best->symbol.size = best->symbol.size ?: size;
+		if (end - first > 1 && may_be_folded(builder, &best))
+			TRY(note_folded(builder, &best, all + first, end - first));
+		all[count++] = best;
 	}
 	builder->candidates.count = count;
+	return NULL;
+}
+
+/* Whoever marks functions as such means a plain label for something less. NASM prefixes them too.
+ */
+static bool is_label_of(const struct symbol_builder *builder, const struct candidate *label,
+			const struct candidate *function)
+{
+	const char *name = name_of(builder, label), *outer = name_of(builder, function);
+
+	if (label->is_function || label->symbol.size || label->symbol.binding != STB_LOCAL ||
+	    function->symbol.size ||
+	    label->symbol.start - function->symbol.start >= function->room ||
+	    builder->last_alias_wins)
+		return false;
+	return (function->is_function && function->symbol.binding != STB_LOCAL) ||
+	       (starts_with(name, outer) && name[strlen(outer)] == '.');
 }
 
 /* A label, or a range of .eh_frame, says nothing new inside a function with a name and a size. */
@@ -173,7 +267,9 @@ static void drop_inner_labels(struct symbol_builder *builder)
 
 		if (symbol->name && symbol->size)
 			named_end = MAX(named_end, symbol->start + symbol->size);
-		else if (symbol->start < named_end)
+		else if (symbol->start < named_end ||
+			 (count &&
+			  is_label_of(builder, next, &builder->candidates.items[count - 1])))
 			continue;
 		builder->candidates.items[count++] = *next;
 	}
@@ -198,13 +294,22 @@ static void give_sizes(struct symbol_builder *builder)
 	}
 }
 
+static size_t names_size(const struct symbol_builder *builder, const struct candidate *candidate)
+{
+	const char *first = name_of(builder, candidate), *end = first;
+
+	for (uint64_t i = map_get(&builder->folded, candidate->symbol.start) + 1; i--;)
+		end += strlen(end) + 1;
+	return end - first;
+}
+
 static struct error *copy_symbols(const struct symbol_builder *builder, struct symbol_table *table)
 {
 	size_t size = 1;
 
 	vector_for_each(next, &builder->candidates)
 		if (next->symbol.name)
-			size += strlen(builder->names.data + next->symbol.name) + 1;
+			size += names_size(builder, next);
 	TRY(vector_reserve(&table->symbols, builder->candidates.count));
 	TRY_ALLOC(table->names = malloc(size));
 	table->names[0] = '\0';
@@ -217,7 +322,13 @@ static struct error *copy_symbols(const struct symbol_builder *builder, struct s
 		if (!symbol->name)
 			continue;
 		symbol->name = table->names_size;
-		table->names_size = stpcpy(table->names + symbol->name, name) + 1 - table->names;
+		table->names_size += names_size(builder, next);
+		memcpy(table->names + symbol->name, name, table->names_size - symbol->name);
+
+		uint64_t folded = map_get(&builder->folded, symbol->start);
+
+		if (folded)
+			TRY(map_set(&table->folded, table->symbols.count - 1, folded));
 	}
 	vector_shrink(&table->symbols);
 	return NULL;
@@ -271,7 +382,7 @@ struct error *symbol_builder_finish(struct symbol_builder *builder, struct symbo
 {
 	if (!is_sorted(builder))
 		vector_sort(&builder->candidates, compare_candidates);
-	merge_aliases(builder);
+	TRY(merge_aliases(builder));
 	drop_inner_labels(builder);
 	give_sizes(builder);
 	TRY(copy_symbols(builder, table));

@@ -24,6 +24,7 @@ struct symbol_table {
 	VECTOR(struct symbol) symbols;
 	VECTOR(struct segment) segments;
 	struct map ordinals; /* by symbol index: how many before it have its name */
+	struct map folded;   /* by symbol index: how many more names follow its own */
 	char *names;
 	size_t names_size;
 };
@@ -46,15 +47,24 @@ static inline uint16_t symbol_ordinal(const struct symbol_table *table, const st
 	return (uint16_t)map_get(&table->ordinals, symbol - table->symbols.items);
 }
 
+/* Linkers and compilers fold functions that have the same code. Their names follow each other. */
+static inline uint32_t symbol_folded_count(const struct symbol_table *table,
+					   const struct symbol *symbol)
+{
+	return (uint32_t)map_get(&table->folded, symbol - table->symbols.items);
+}
+
 struct candidate {
 	struct symbol symbol;
 	uint32_t room; /* how far it may reach if it has no size */
+	bool is_function;
 };
 
 /* Collects symbols in any order, aliases included. All zeroes is an empty builder. */
 struct symbol_builder {
 	VECTOR(struct candidate) candidates;
 	struct buffer names;
+	struct map folded;    /* by offset */
 	bool last_alias_wins; /* as perf has it for kallsyms */
 };
 
@@ -62,6 +72,7 @@ struct symbol_source {
 	const char *name; /* NULL for a range of .eh_frame */
 	uint64_t offset, size, room;
 	uint8_t binding;
+	bool is_function; /* by its type, and not just a label */
 };
 
 void symbol_builder_deinit(struct symbol_builder *builder);

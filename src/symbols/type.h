@@ -24,6 +24,7 @@ struct place_info {
 	uint64_t number;
 	struct function function; /* without its name */
 	const char *name;	  /* NULL for one that goes by its address */
+	uint32_t folded;	  /* so many more names follow @name */
 	bool is_doubtful;
 };
 

@@ -37,7 +37,8 @@ static uint64_t unpacked_size(Elf_Scn *section, const GElf_Shdr *header, const c
 }
 
 /* libdw reads and unpacks every section that it knows, unless the section has no bytes. */
-static bool hide_unwanted(Elf *elf, const char *const *wanted, uint64_t *room)
+static bool hide_unwanted(Elf *elf, const char *const *wanted, uint64_t *room,
+			  unpacked_sections *unpacked)
 {
 	bool has_first = false;
 	GElf_Shdr header;
@@ -63,7 +64,7 @@ static bool hide_unwanted(Elf *elf, const char *const *wanted, uint64_t *room)
 				header.sh_size > *room ? 0 : unpacked_size(section, &header, name);
 
 			size = MAX(size, header.sh_size);
-			if (size > *room)
+			if (size > *room || !section_unpack(elf, section, *room, unpacked))
 				return false;
 			*room -= size;
 			continue;
@@ -77,16 +78,18 @@ static bool hide_unwanted(Elf *elf, const char *const *wanted, uint64_t *room)
 
 bool dwarf_copy_read(struct dwarf_copy *copy, int fd, const char *const *sections, uint64_t limit)
 {
+	AUTO(unpacked_sections_free) unpacked_sections unpacked = {};
 	AUTO_ELF Elf *elf = elf_reader_open(fd);
 	uint64_t room = limit;
 
-	if (!elf || !hide_unwanted(elf, sections, &room))
+	if (!elf || !hide_unwanted(elf, sections, &room, &unpacked))
 		return false;
 	copy->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
 	if (!copy->dwarf)
 		return false;
 	elf_cntl(elf, ELF_C_FDDONE);
 	copy->elf = TAKE(elf);
+	copy->unpacked = TAKE_OR(unpacked, (unpacked_sections){});
 	copy->bytes = limit - room;
 	return true;
 }
@@ -95,5 +98,6 @@ void dwarf_copy_deinit(struct dwarf_copy *copy)
 {
 	dwarf_end(copy->dwarf);
 	elf_end(copy->elf);
+	unpacked_sections_free(&copy->unpacked);
 	*copy = (struct dwarf_copy){};
 }

@@ -3,12 +3,13 @@
 
 #include <elfutils/libdw.h>
 
-#include "base/error.h"
+#include "symbols/elf/unpack.h"
 
 /* All zeroes is no copy. */
 struct dwarf_copy {
 	Elf *elf;
 	Dwarf *dwarf;
+	unpacked_sections unpacked;
 	size_t bytes;
 };
 

@@ -8,16 +8,24 @@
 static const char *const line_sections[] = { "info",	    "abbrev", "line",	"line_str", "str",
 					     "str_offsets", "addr",   "ranges", "rnglists", NULL };
 
+/* Code that the linker dropped is still described, at address 0 or thereabouts. */
+static struct error *add_span(const struct line_index *index, struct code_span span,
+			      span_vector *spans)
+{
+	if (!span.start || span.start >= span.end ||
+	    !code_layout_segment(&index->layout, span.start))
+		return NULL;
+	return vector_push(spans, span);
+}
+
 static struct error *add_spans(const struct line_index *index, Dwarf_Die *die, size_t item,
 			       span_vector *spans)
 {
 	Dwarf_Addr base, start, end;
 
-	/* Code that the linker dropped is still described, at address 0 or thereabouts. */
 	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
-		if (start && start < end && code_layout_segment(&index->layout, start))
-			TRY(vector_push(spans,
-					(struct code_span){ start, end, (uint32_t)item, NO_ITEM }));
+		TRY(add_span(index, (struct code_span){ start, end, (uint32_t)item, NO_ITEM },
+			     spans));
 	return NULL;
 }
 
@@ -100,6 +108,32 @@ static struct error *read_layout(struct line_index *index, const struct binary_r
 	return NULL;
 }
 
+static struct error *read_go_lines(struct line_index *index, int fd)
+{
+	AUTO_ELF Elf *elf = elf_reader_open(fd);
+
+	if (!elf || !pclntab_find(&index->go, elf))
+		return NULL;
+	TRY(code_layout_read(&index->layout, elf));
+	elf_cntl(elf, ELF_C_FDDONE);
+	index->go_file = TAKE(elf);
+	return NULL;
+}
+
+static struct error *prepare_for_split_units(struct line_index *index,
+					     const struct binary_request *request)
+{
+	vector_for_each(unit, &index->units) {
+		if (!is_skeleton(&unit->die))
+			continue;
+		TRY_ALLOC(index->request = malloc(sizeof(*request)));
+		*index->request = *request;
+		split_package_open(&index->package, request);
+		break;
+	}
+	return NULL;
+}
+
 struct error *line_index_load(struct line_index *index, const struct binary_request *request)
 {
 	AUTO_CLOSE int fd = request_open(request), debug = -1;
@@ -114,7 +148,7 @@ struct error *line_index_load(struct line_index *index, const struct binary_requ
 	if (!dwarf_copy_read(&index->main, fd, line_sections, MAX_DWARF_BYTES)) {
 		debug = request_open_debug(request, fd);
 		if (!dwarf_copy_read(&index->main, debug, line_sections, MAX_DWARF_BYTES))
-			return NULL;
+			return is_kernel ? NULL : read_go_lines(index, fd);
 	}
 
 	int described = debug >= 0 ? debug : fd;
@@ -122,6 +156,7 @@ struct error *line_index_load(struct line_index *index, const struct binary_requ
 	TRY(read_layout(index, request, is_kernel ? described : fd));
 	read_shared(index, request, described);
 	TRY(list_units(index));
+	TRY(prepare_for_split_units(index, request));
 	index->bytes = index->main.bytes + index->shared.bytes + vector_bytes(&index->units) +
 		       vector_bytes(&index->unit_spans);
 	return NULL;
@@ -131,6 +166,7 @@ void line_index_deinit(struct line_index *index)
 {
 	vector_for_each(unit, &index->units) {
 		vector_free(&unit->calls);
+		vector_free(&unit->split_calls);
 		vector_free(&unit->call_spans);
 	}
 	vector_free(&index->units);
@@ -138,7 +174,11 @@ void line_index_deinit(struct line_index *index)
 	dwarf_copy_deinit(&index->main);
 	dwarf_copy_deinit(&index->shared);
 	code_layout_deinit(&index->layout);
-	index->bytes = 0;
+	split_file_deinit(&index->package);
+	text_vector_free(&index->split_names);
+	elf_end(index->go_file);
+	free(index->request);
+	*index = (struct line_index){};
 }
 
 static bool may_hold_code(int tag)
@@ -182,10 +222,65 @@ static struct error *collect_calls(const struct line_index *index, struct line_u
 	return NULL;
 }
 
+struct split_reading {
+	struct line_index *index;
+	struct line_unit *unit;
+	struct map copies; /* of the names, by their addresses in the file that is about to close */
+};
+
+static void split_reading_deinit(struct split_reading *reading)
+{
+	map_deinit(&reading->copies);
+}
+
+static struct error *keep_name(struct split_reading *reading, const char **name)
+{
+	const char *original = *name;
+	text_vector *names = &reading->index->split_names;
+
+	if (!original || (*name = map_get_pointer(&reading->copies, (uintptr_t)original)))
+		return NULL;
+	TRY(text_vector_add(names, original, strlen(original)));
+	*name = *vector_last(names);
+	return map_set_pointer(&reading->copies, (uintptr_t)original, *vector_last(names));
+}
+
+static struct error *add_split_call(void *context, const struct call_source *found)
+{
+	struct split_reading *reading = context;
+	struct call_source call = *found;
+
+	TRY(keep_name(reading, &call.name));
+	TRY(keep_name(reading, &call.linkage_name));
+	TRY(vector_push(&reading->unit->split_calls, call));
+	return vector_push(&reading->unit->calls, (struct inlined_call){ .caller = call.caller });
+}
+
+static struct error *add_split_range(void *context, uint64_t start, uint64_t end)
+{
+	struct split_reading *reading = context;
+	struct line_unit *unit = reading->unit;
+
+	return add_span(reading->index,
+			(struct code_span){ start, end, unit->calls.count - 1, NO_ITEM },
+			&unit->call_spans);
+}
+
+static struct error *collect_split_calls(struct line_index *index, struct line_unit *unit)
+{
+	AUTO(split_reading_deinit) struct split_reading reading = { index, .unit = unit };
+
+	return split_visit(&index->main, &unit->die, &index->package, index->request,
+			   &(struct split_visitor){ add_split_call, add_split_range, &reading });
+}
+
 static struct error *read_calls(struct line_index *index, struct line_unit *unit)
 {
-	unit->calls.count = unit->call_spans.count = 0;
-	TRY(collect_calls(index, unit, &unit->die, NO_ITEM, 0));
+	unit->calls.count = unit->split_calls.count = unit->call_spans.count = 0;
+	if (index->request && is_skeleton(&unit->die))
+		TRY(collect_split_calls(index, unit));
+	else
+		TRY(collect_calls(index, unit, &unit->die, NO_ITEM, 0));
 	nest_spans(&unit->call_spans);
 	vector_shrink(&unit->calls);
 	unit->calls_read = true;

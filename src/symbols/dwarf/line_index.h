@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "symbols/dwarf/dwarf_copy.h"
+#include "symbols/dwarf/split_file.h"
 #include "symbols/elf/code_layout.h"
-#include "symbols/request.h"
+#include "symbols/go/pclntab.h"
 
 #define NO_ITEM UINT32_MAX
 
@@ -27,6 +27,8 @@ struct line_unit {
 	Dwarf_Die die;
 	bool calls_read;
 	VECTOR(struct inlined_call) calls;
+	VECTOR(struct call_source)
+		split_calls; /* in a split unit, what the calls have no die for */
 	span_vector call_spans;
 };
 
@@ -34,12 +36,22 @@ struct line_unit {
 struct line_index {
 	struct code_layout layout;
 	struct dwarf_copy main, shared; /* the latter is what dwz moved out */
+	struct binary_request *request; /* a copy, if there are split units to look for */
+	struct split_file package;
+	text_vector split_names;
+	Elf *go_file; /* without DWARF, a Go program still has lines */
+	struct pclntab go;
 	VECTOR(struct line_unit) units;
 	span_vector unit_spans;
 	size_t bytes;
 };
 
-/* Slow. Leaves the index without units if there is no debug information. */
+static inline bool line_index_is_empty(const struct line_index *index)
+{
+	return !index->units.count && !index->go_file;
+}
+
+/* Slow. Leaves the index empty if there is no debug information. */
 MUST_CHECK struct error *line_index_load(struct line_index *index,
 					 const struct binary_request *request);
 void line_index_deinit(struct line_index *index);

@@ -28,17 +28,40 @@ static struct found_place place_of_address(struct line_unit *unit, uint64_t addr
 				     dwarf_linesrc(row, NULL, NULL), .line = (uint32_t)line };
 }
 
-static struct found_place place_of_call(struct line_unit *unit, Dwarf_Die *call)
+static struct call_source describe_call(struct line_unit *unit, uint32_t number)
+{
+	Dwarf_Die *die = &unit->calls.items[number].die;
+
+	if (unit->split_calls.count)
+		return unit->split_calls.items[number];
+	return (struct call_source){
+		.name = text_attribute(die, DW_AT_name),
+		.linkage_name = text_attribute(die, DW_AT_linkage_name)
+					?: text_attribute(die, DW_AT_MIPS_linkage_name),
+		.file = number_attribute(die, DW_AT_call_file, UINT32_MAX),
+		.line = number_attribute(die, DW_AT_call_line, 0),
+	};
+}
+
+static struct found_place place_of_call(struct line_unit *unit, const struct call_source *call)
 {
 	struct found_place place = { text_attribute(&unit->die, DW_AT_comp_dir),
-				     .line = (uint32_t)number_attribute(call, DW_AT_call_line, 0) };
-	uint64_t file = number_attribute(call, DW_AT_call_file, UINT64_MAX);
+				     .line = call->line };
 	Dwarf_Files *files;
 	size_t count;
 
-	if (!dwarf_getsrcfiles(&unit->die, &files, &count) && file < count)
-		place.file = dwarf_filesrc(files, file, NULL, NULL);
+	if (!dwarf_getsrcfiles(&unit->die, &files, &count) && call->file < count)
+		place.file = dwarf_filesrc(files, call->file, NULL, NULL);
 	return place;
+}
+
+static struct error *look_up_go(const struct line_index *index, uint64_t address,
+				found_places *places)
+{
+	struct found_place place = {};
+
+	place.file = pclntab_place(&index->go, address, &place.line);
+	return place.file ? vector_push(places, place) : NULL;
 }
 
 struct error *line_lookup(struct line_index *index, uint64_t offset, found_places *places)
@@ -50,6 +73,8 @@ struct error *line_lookup(struct line_index *index, uint64_t offset, found_place
 
 	if (!code_layout_address(&index->layout, offset, &address))
 		return NULL;
+	if (index->go_file)
+		return look_up_go(index, address, places);
 	TRY(line_index_find(index, address, &unit, &call));
 	if (!unit)
 		return NULL;
@@ -57,15 +82,14 @@ struct error *line_lookup(struct line_index *index, uint64_t offset, found_place
 	struct found_place place = place_of_address(unit, address);
 
 	for (; call != NO_ITEM; call = unit->calls.items[call].caller) {
-		Dwarf_Die *die = &unit->calls.items[call].die;
+		struct call_source described = describe_call(unit, call);
 
-		place.linkage_name = text_attribute(die, DW_AT_linkage_name)
-					     ?: text_attribute(die, DW_AT_MIPS_linkage_name);
-		place.inlined = text_attribute(die, DW_AT_name) ?: place.linkage_name ?: "[inlined]";
+		place.linkage_name = described.linkage_name;
+		place.inlined = described.name ?: place.linkage_name ?: "[inlined]";
 		/* When they are too many, the outermost place still comes last. */
 		if (places->count - first < MAX_INLINE_DEPTH - 1)
 			TRY(vector_push(places, place));
-		place = place_of_call(unit, die);
+		place = place_of_call(unit, &described);
 	}
 	return place.file || places->count > first ? vector_push(places, place) : NULL;
 }

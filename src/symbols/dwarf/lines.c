@@ -64,10 +64,10 @@ static void destroy(struct attachment *attachment)
 
 static struct error *look_up(struct lines_job *job)
 {
-	if (!job->index.units.count) {
+	if (line_index_is_empty(&job->index)) {
 		struct error *error = line_index_load(&job->index, &job->request);
 
-		if (error || !job->index.units.count) {
+		if (error || line_index_is_empty(&job->index)) {
 			line_index_deinit(&job->index);
 			return error;
 		}
@@ -173,7 +173,7 @@ static void conclude(struct binary_lines *lines, struct lines_job *job)
 
 	lines->job = NULL;
 	lines->index = TAKE_OR(job->index, (struct line_index){});
-	lines->has_index = lines->index.units.count;
+	lines->has_index = !line_index_is_empty(&lines->index);
 	forget_pending(lines, &job->offsets);
 	if (!error && lines->has_index && lines->wanted.count)
 		error = start_job(lines);

@@ -81,19 +81,22 @@ struct cursor elf_reader_bytes(Elf *elf, Elf_Scn *section)
 			   is_little_endian != (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__));
 }
 
+struct elf_symtab elf_symtab_of(Elf_Data *entries, struct cursor strings)
+{
+	/* With a terminator at the end, a name at any offset has one. */
+	while (strings.left && strings.at[strings.left - 1])
+		strings.left--;
+	return (struct elf_symtab){ entries, strings };
+}
+
 struct elf_symtab elf_reader_symtab(Elf *elf, Elf_Scn *section)
 {
 	GElf_Shdr header;
 
 	if (!gelf_getshdr(section, &header))
 		return (struct elf_symtab){};
-
-	struct cursor strings = elf_reader_bytes(elf, elf_getscn(elf, header.sh_link));
-
-	/* With a terminator at the end, a name at any offset has one. */
-	while (strings.left && strings.at[strings.left - 1])
-		strings.left--;
-	return (struct elf_symtab){ elf_reader_data(section), strings };
+	return elf_symtab_of(elf_reader_data(section),
+			     elf_reader_bytes(elf, elf_getscn(elf, header.sh_link)));
 }
 
 bool elf_symtab_get(const struct elf_symtab *symtab, size_t index, GElf_Sym *symbol,

@@ -29,6 +29,7 @@ struct elf_symtab {
 	struct cursor strings;
 };
 
+struct elf_symtab elf_symtab_of(Elf_Data *entries, struct cursor strings);
 struct elf_symtab elf_reader_symtab(Elf *elf, Elf_Scn *section);
 /* False past the last symbol. */
 bool elf_symtab_get(const struct elf_symtab *symtab, size_t index, GElf_Sym *symbol,

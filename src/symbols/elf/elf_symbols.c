@@ -6,8 +6,10 @@
 
 #include "base/text.h"
 #include "symbols/elf/code_layout.h"
+#include "symbols/elf/dynamic.h"
 #include "symbols/elf/eh_frame.h"
 #include "symbols/elf/plt.h"
+#include "symbols/go/pclntab.h"
 
 #define MAX_SEGMENTS 64
 #define MAX_MINI_DEBUG_INFO (256 * MIB)
@@ -103,6 +105,7 @@ static struct error *add_symtab(struct reading *reading, Elf *elf, uint32_t type
 		source.size = symbol.st_size;
 		source.room = saturating_sub(section.sh_addr + section.sh_size, address);
 		source.binding = GELF_ST_BIND(symbol.st_info);
+		source.is_function = GELF_ST_TYPE(symbol.st_info) == STT_FUNC;
 		if (source.room)
 			TRY(symbol_builder_add(&reading->builder, source));
 	}
@@ -159,10 +162,48 @@ static struct error *add_range(void *context, const struct fde *fde)
 	return symbol_builder_add(&reading->builder, source);
 }
 
+static struct error *add_loader_symbols(struct reading *reading, Elf *elf)
+{
+	struct elf_symtab symtab = dynamic_symtab(elf);
+	struct symbol_source source = { .is_function = true };
+	GElf_Sym symbol;
+
+	for (size_t i = 0; elf_symtab_get(&symtab, i, &symbol, &source.name); i++) {
+		/* With no sections, only a size can say where a function ends. */
+		if (!names_code(&symbol, source.name) || !symbol.st_shndx || !symbol.st_size ||
+		    GELF_ST_TYPE(symbol.st_info) == STT_OBJECT ||
+		    !symbol_table_offset(reading->table, symbol.st_value, &source.offset))
+			continue;
+		source.size = symbol.st_size;
+		source.binding = GELF_ST_BIND(symbol.st_info);
+		TRY(symbol_builder_add(&reading->builder, source));
+	}
+	return NULL;
+}
+
+static struct error *add_go_functions(struct reading *reading, Elf *elf, bool *found)
+{
+	struct symbol_source source = { .binding = STB_GLOBAL };
+	struct go_function function;
+	struct pclntab table;
+
+	*found = pclntab_find(&table, elf);
+	for (uint64_t number = 0; number < table.function_count; number++) {
+		if (!pclntab_function(&table, number, &function) ||
+		    !symbol_table_offset(reading->table, function.start, &source.offset))
+			continue;
+		source.name = function.name;
+		source.size = function.end - function.start;
+		TRY(symbol_builder_add(&reading->builder, source));
+	}
+	return NULL;
+}
+
 /* What even a stripped executable or library has. */
 static struct error *add_dynamic(struct reading *reading, Elf *elf)
 {
-	TRY(add_symtab(reading, elf, SHT_DYNSYM));
+	TRY(elf_nextscn(elf, NULL) ? add_symtab(reading, elf, SHT_DYNSYM)
+				   : add_loader_symbols(reading, elf));
 	TRY(plt_add_symbols(elf, reading->table, &reading->builder));
 	return eh_frame_scan(elf, add_range, reading);
 }
@@ -173,7 +214,8 @@ struct error *elf_symbols_read(const struct elf_sources *sources, struct symbol_
 	AUTO(reading_deinit) struct reading reading = { .table = table };
 	bool from_debug = elf_reader_section_of_type(sources->debug, SHT_SYMTAB);
 	Elf *richest = from_debug ? sources->debug : sources->binary;
-	bool has_symtab = elf_reader_section_of_type(richest, SHT_SYMTAB), has_mini = false;
+	bool has_symtab = elf_reader_section_of_type(richest, SHT_SYMTAB), has_mini = false,
+	     is_go = false;
 	GElf_Ehdr file;
 
 	if (!gelf_getehdr(richest, &file))
@@ -188,8 +230,12 @@ struct error *elf_symbols_read(const struct elf_sources *sources, struct symbol_
 		       : add_mini_debug_info(&reading, richest, &has_mini));
 	if (sources->binary && !sources->reference && file.e_type != ET_REL)
 		TRY(add_dynamic(&reading, sources->binary));
+	if (!has_symtab)
+		TRY(add_go_functions(&reading, richest, &is_go));
 	if (has_symtab)
 		*origin = from_debug ? ORIGIN_DEBUG_FILE : ORIGIN_SYMTAB;
+	else if (is_go)
+		*origin = ORIGIN_GO_TABLE;
 	else
 		*origin = has_mini ? ORIGIN_MINI_DEBUG_INFO : ORIGIN_DYNSYM;
 	return symbol_builder_finish(&reading.builder, table);

@@ -215,9 +215,10 @@ void jit_explain(const struct binary_state *state, struct buffer *out,
 	if (!out->size)
 		buffer_puts(out, "the process that it was forked from");
 	if (jit->has_map)
-		text_copy(explanation->advice, sizeof(explanation->advice),
-			  "A name that ends in (?) may be that of other code at the same "
-			  "address. Java updates its map only on: jcmd PID Compiler.perfmap");
+		text_copy(
+			explanation->advice, sizeof(explanation->advice),
+			"A name that ends in (?) may be that of other code at the same "
+			"address. Java updates its map only when asked, as J and --attach-jvm do.");
 }
 
 struct error *binary_set_jitdump(struct binary *binary, const char *path, uint64_t inode)
