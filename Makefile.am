@@ -284,7 +284,7 @@ bashcompletiondir = $(datadir)/bash-completion/completions
 zshcompletiondir = $(datadir)/zsh/site-functions
 dist_doc_DATA = README.md contrib/ptop-recorder.service
 
-EXTRA_DIST = bootstrap contrib docs src/capture/bpf tests/bench tests/e2e tests/fixtures tests/fuzz tests/run
+EXTRA_DIST = bootstrap contrib docs src/capture/bpf tests/bench tests/e2e tests/fixtures tests/fuzz tests/guest tests/run
 
 # The completions follow --program-transform-name, or they would attach to Free Pascal's ptop.
 installed_name = $$(echo ptop | sed '$(transform)')
@@ -344,11 +344,13 @@ check_PROGRAMS = \
 	tests/unit/test_lines \
 	tests/unit/test_live \
 	tests/unit/test_machine \
+	tests/unit/test_pclntab \
 	tests/unit/test_perfdata_damage \
 	tests/unit/test_perfdata_read \
 	tests/unit/test_perfdata_write \
 	tests/unit/test_profile \
 	tests/unit/test_record \
+	tests/unit/test_stack_copies \
 	tests/unit/test_standing \
 	tests/unit/test_symbols \
 	tests/unit/test_trace \
@@ -368,11 +370,13 @@ end_to_end_tests = \
 	tests/e2e/test_formats.py \
 	tests/e2e/test_harm.py \
 	tests/e2e/test_jit.py \
+	tests/e2e/test_names.py \
 	tests/e2e/test_record.py \
 	tests/e2e/test_report.py \
 	tests/e2e/test_screen.py \
 	tests/e2e/test_screens.py \
 	tests/e2e/test_snapshot.py \
+	tests/e2e/test_stacks.py \
 	tests/e2e/test_usage.py \
 	tests/e2e/test_views.py
 
@@ -397,13 +401,17 @@ CLEANFILES = $(EXTRA_PROGRAMS) router.bpf.inc router.bpf.o
 
 fuzz_programs = \
 	tests/fuzz/fuzz_config \
+	tests/fuzz/fuzz_demangle \
+	tests/fuzz/fuzz_elf \
 	tests/fuzz/fuzz_events \
 	tests/fuzz/fuzz_jitdump \
 	tests/fuzz/fuzz_kallsyms \
 	tests/fuzz/fuzz_maps \
+	tests/fuzz/fuzz_pclntab \
 	tests/fuzz/fuzz_perf_map \
 	tests/fuzz/fuzz_perfdata \
 	tests/fuzz/fuzz_record \
+	tests/fuzz/fuzz_split_unit \
 	tests/fuzz/fuzz_trailer
 
 FUZZ_TARGETS = $(fuzz_programs:tests/fuzz/fuzz_%$(EXEEXT)=%)
@@ -422,7 +430,12 @@ fuzz: build-fuzz/Makefile
 	$(srcdir)/tests/fuzz/run build-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 distclean-local:
-	rm -rf build-fuzz
+	rm -rf build-fuzz guest
+
+# Debian's kernel on aarch64, under QEMU: make check-guest [GUEST_TESTS='NAME...']
+
+check-guest:
+	WORK='$(abs_builddir)/guest' MAKEFLAGS= $(srcdir)/tests/guest/run $(GUEST_TESTS)
 
 # Benchmarks: make bench [BENCH='NAME...']
 
@@ -430,4 +443,4 @@ bench: ptop tests/bench/scale
 	PTOP='$(abs_builddir)/ptop' BENCH_SCALE='$(abs_builddir)/tests/bench/scale' \
 		$(PYTHON) -B $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: bench fuzz print-bpf-flags print-cflags test-programs
+.PHONY: bench check-guest fuzz print-bpf-flags print-cflags test-programs

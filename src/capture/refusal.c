@@ -14,12 +14,16 @@ static int64_t paranoia(const struct host *host)
 
 static struct error *denial(const struct host *host, int code, const char *what, int allowing)
 {
+	/* Debian and Ubuntu have added higher levels, at which CAP_PERFMON is not enough. */
+	const char *capability =
+		paranoia(host) > PARANOID_OWN_TASKS ? "CAP_SYS_ADMIN" : "CAP_PERFMON";
+
 	if (paranoia(host) > allowing && geteuid())
 		return error_code(code,
 				  "no permission to %s, as kernel.perf_event_paranoid is %" PRId64
-				  "; run ptop as root or with CAP_PERFMON, or run "
+				  "; run ptop as root or with %s, or run "
 				  "'sysctl kernel.perf_event_paranoid=%d'",
-				  what, paranoia(host), allowing);
+				  what, paranoia(host), capability, allowing);
 	return error_code(code,
 			  "no permission to %s; run ptop as root or with CAP_PERFMON, and in a "
 			  "container let its seccomp or security policy allow perf_event_open",

@@ -5,6 +5,8 @@
 
 /* A ring holds the samples of a quarter of a second, so that one late poll loses nothing. */
 #define RINGFULS_PER_SECOND 4
+/* A forward ring wakes ptop when it fills, so it need only last until ptop gets a CPU. */
+#define FORWARD_RINGFULS_PER_SECOND 40
 #define MIN_BACKWARD_SIZE (64 * KIB)
 #define MIN_FORWARD_SIZE (512 * KIB)
 #define MAX_RING_SIZE (16 * MIB)
@@ -138,7 +140,9 @@ bool ring_sets_fit_rates(struct capture *capture)
 /* Each sample says what it stands for, so a lower rate leaves the shares true. */
 void ring_sets_fit_copies(struct capture *capture, uint32_t bytes)
 {
-	uint64_t room = (uint64_t)capture->rings[FOR_STACK_COPIES].shape.size * RINGFULS_PER_SECOND;
+	const struct ring_shape *shape = &capture->rings[FOR_STACK_COPIES].shape;
+	uint64_t room =
+		shape->size * (shape->backward ? RINGFULS_PER_SECOND : FORWARD_RINGFULS_PER_SECOND);
 
 	room = MIN(room + room / 7, COPY_BUDGET / MAX(capture->recording->cpus_watched, 1));
 	vector_for_each(probe, &capture->probes) {

@@ -9,8 +9,8 @@ static struct error *add_line(text_vector *lines, const struct build_id *id, con
 			: NULL;
 }
 
-/* A pipe or an unfinished file has no table, but its mappings may carry their ids. */
-static struct error *add_mapped(text_vector *lines, const struct session *session)
+/* A pipe or an unfinished file has no table, and Go's ids are in none. The mappings have them. */
+static struct error *add_mapped(text_vector *lines, const struct session *session, bool has_table)
 {
 	AUTO(map_deinit) struct map seen = {};
 	const struct stacks *stacks = &session->history.stacks;
@@ -24,6 +24,8 @@ static struct error *add_mapped(text_vector *lines, const struct session *sessio
 		const struct binary_identity *identity = &mapping->binary->identity;
 
 		TRY(map_set(&seen, mapping->binary->serial, 1));
+		if (has_table && !build_id_is_of_go(&identity->build_id))
+			continue;
 		TRY(add_line(lines, &identity->build_id,
 			     identity->kind == BINARY_KERNEL ? KERNEL_PATH : identity->path));
 	}
@@ -45,8 +47,7 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 
 		vector_for_each(entry, &contents->build_ids)
 			TRY(add_line(&lines, &entry->build_id, entry->path));
-		if (!contents->build_ids.count)
-			TRY(add_mapped(&lines, *session));
+		TRY(add_mapped(&lines, *session, contents->build_ids.count));
 	}
 	vector_for_each(line, &lines) {
 		text_escape(&text, *line, TEXT_PLAIN);

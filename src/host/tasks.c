@@ -106,6 +106,17 @@ bool host_task_name(const struct host *host, int32_t pid, int32_t tid, char name
 			       TASK_NAME_SIZE);
 }
 
+bool host_task_cmdline(const struct host *host, int32_t pid, struct buffer *words)
+{
+	AUTO_CLOSE int fd =
+		open(path_format("%s/%d/cmdline", host->proc, pid).text, O_RDONLY | O_CLOEXEC);
+	char *room = fd < 0 ? NULL : buffer_room(words, MAX_CMDLINE);
+	ssize_t size = room ? read(fd, room, MAX_CMDLINE) : 0;
+
+	words->size += MAX(size, 0);
+	return size > 0;
+}
+
 /* Field @number of /proc/PID/stat, counted from 1 as proc(5) does. 0 if the task is gone. */
 static uint64_t stat_field(const struct host *host, int32_t pid, int number)
 {

@@ -6,6 +6,7 @@
 #include "host/host.h"
 
 #define TASK_NAME_SIZE 64
+#define MAX_CMDLINE (32 * KIB)
 
 struct task_status {
 	int32_t pid, parent;
@@ -25,6 +26,8 @@ bool host_task_status(const struct host *host, int32_t tid, struct task_status *
 /* Who may trace the task; root if it has made itself undumpable. */
 bool host_task_owner(const struct host *host, int32_t tid, uint32_t *uid);
 bool host_task_name(const struct host *host, int32_t pid, int32_t tid, char name[TASK_NAME_SIZE]);
+/* Appends its arguments, each ended by NUL, up to MAX_CMDLINE bytes. False if it has none. */
+bool host_task_cmdline(const struct host *host, int32_t pid, struct buffer *words);
 /* On CLOCK_BOOTTIME, so it is the same at each call for one process. 0 if it is gone. */
 uint64_t host_task_start_time(const struct host *host, int32_t pid);
 

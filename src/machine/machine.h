@@ -19,9 +19,10 @@ struct stack_root {
 struct program {
 	uint64_t text_start, text_end; /* of its executable */
 	bool is_java;
+	bool is_cmdline_searched, preserves_frame_pointer; /* of Java */
 	struct stack_root roots[3];
 	uint64_t stacks, broken_stacks;
-	uint64_t java_stacks, broken_java_stacks;
+	uint64_t java_stacks, doubtful_java_stacks;
 	uint8_t last_cut; /* enum stack_cut */
 };
 

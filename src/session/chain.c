@@ -1,6 +1,8 @@
 #include "session/chain_walk.h"
 
-/* Java's compiled code is judged by this many stacks, of which a quarter may be broken. */
+#include "host/tasks.h"
+
+/* Java's compiled code is judged by this many stacks, of which a quarter may be in doubt. */
 #define ENOUGH_JAVA_STACKS 16
 
 struct error *chain_builder_new(struct session *session, struct chain_builder **builder)
@@ -133,6 +135,24 @@ static struct error *add_inner_frames(struct chain_walk *walk, struct cursor *ch
 	return NULL;
 }
 
+/* Stale words on a stack can look like a skipped frame, so the flag itself has the last word. */
+static bool skips_callers(struct process *process, const struct session *session)
+{
+	static const char flag[] = "-XX:+PreserveFramePointer";
+	struct program *program = &process->program;
+	AUTO_BUFFER struct buffer words = {};
+
+	if (program->java_stacks < ENOUGH_JAVA_STACKS ||
+	    program->doubtful_java_stacks <= program->java_stacks / 4)
+		return false;
+	if (!program->is_cmdline_searched && session->options.chooses_stacks &&
+	    host_task_cmdline(session->machine.host, process->pid, &words))
+		program->preserves_frame_pointer =
+			memmem(words.data, words.size, flag, strlen(flag));
+	program->is_cmdline_searched = true;
+	return !program->preserves_frame_pointer;
+}
+
 /*
  * Unless it is told to keep frame pointers, Java uses their register for other things or leaves it
  * alone. In the second case a chain looks whole, but skips callers.
@@ -140,22 +160,23 @@ static struct error *add_inner_frames(struct chain_walk *walk, struct cursor *ch
 static void judge_java_stack(struct chain_walk *walk)
 {
 	struct program *program = &walk->thread->process->program;
+	struct chain_builder *builder = walk->builder;
 	uint32_t first = 0;
 
-	while (first < walk->count && !names_vary_in(walk->builder->frames[first].mapping))
+	while (first < walk->count && !names_vary_in(builder->frames[first].mapping))
 		first++;
 	if (first == walk->count || walk->cut == CUT_TOO_DEEP)
 		return;
 	if (walk->cut && names_vary_in(last_frame(walk)->mapping))
 		walk->cut = CUT_IN_JAVA;
 	program->java_stacks++;
-	program->broken_java_stacks += walk->cut == CUT_IN_JAVA;
-	if (program->java_stacks >= ENOUGH_JAVA_STACKS &&
-	    program->broken_java_stacks > program->java_stacks / 4) {
+	program->doubtful_java_stacks +=
+		walk->cut == CUT_IN_JAVA || builder->unwound.may_skip_callers;
+	if (skips_callers(walk->thread->process, builder->session)) {
 		walk->count = first + 1;
 		walk->cut = CUT_IN_JAVA;
 	}
-	walk->builder->outcome.needs_copy &= walk->cut != CUT_IN_JAVA;
+	builder->outcome.needs_copy &= walk->cut != CUT_IN_JAVA;
 }
 
 static void count_stack(struct chain_walk *walk)
@@ -208,6 +229,7 @@ struct error *chain_build(struct chain_builder *builder, const struct record *re
 	uint64_t ip = record->sample.ip;
 
 	builder->outcome = (struct chain_outcome){};
+	builder->unwound.may_skip_callers = false;
 	TRY(add_frame(&walk, find_mapping(&walk, ip), ip, FRAME_EXACT));
 	if (builder->session->options.leaves_only)
 		TRY(add_stand_in_caller(&walk));

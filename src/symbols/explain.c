@@ -7,7 +7,8 @@
 #define ADD_TO_CACHE "Get the build that was profiled and run: ptop buildid-cache --add FILE"
 #define GET_SYMBOLS "Install its debug package, set DEBUGINFOD_URLS, or build it without stripping."
 #define MAKE_A_MAP                                                                                 \
-	"Have the runtime write one: node --perf-basic-prof; for java, J or --attach-jvm; "        \
+	"Have the runtime write one: node --perf-basic-prof; for java, J, --attach-jvm or "        \
+	"jcmd PID Compiler.perfmap; "                                                              \
 	"python -X perf; DOTNET_PerfMapEnabled=1; erl +JPperf true."
 
 static const struct {

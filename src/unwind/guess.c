@@ -138,6 +138,22 @@ static enum step step_in_go(struct walk *walk, uint32_t depth)
 	return step_by_frame_pointer(architecture, &walk->frame);
 }
 
+/* Code that saves the frame pointer but does not set it leaves a record below where that points. */
+static struct error *look_for_nearer_record(struct walk *walk, uint64_t sp, uint64_t fp)
+{
+	struct code_place place;
+	uint64_t word;
+
+	for (uint64_t at = sp; at < MIN(fp, sp + TOP_OF_STACK_BYTES); at += WORD) {
+		if (!frame_read(&walk->frame, at, &word) || word != fp ||
+		    !frame_read(&walk->frame, at + WORD, &word))
+			continue;
+		TRY(walk_find_place(walk, word, false, &place));
+		walk->may_skip_callers |= place.range.code.binary != NULL;
+	}
+	return NULL;
+}
+
 static struct error *follow_frame_pointer(struct walk *walk, enum step *step)
 {
 	const struct architecture *architecture = walk->architecture;
@@ -149,6 +165,8 @@ static struct error *follow_frame_pointer(struct walk *walk, enum step *step)
 	*step = STEP_LOST;
 	if (!frame_knows(&walk->frame, architecture->fp) || fp - sp > MAX_FRAME_SIZE)
 		return NULL;
+	if (is_jit && !walk->has_guessed)
+		TRY(look_for_nearer_record(walk, sp, fp));
 	if (!frame_read(&walk->frame, fp + WORD, &word)) {
 		*step = STEP_AT_RECORD;
 		return NULL;

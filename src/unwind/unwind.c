@@ -163,6 +163,7 @@ static struct walk begin_walk(const struct unwinder *unwinder, const struct unwi
 {
 	unwound->count = unwound->callers_passed = 0;
 	unwound->end = UNWOUND_TO_UNKNOWN_CODE;
+	unwound->may_skip_callers = false;
 	return (struct walk){ .architecture = unwinder->architecture, .request = request };
 }
 
@@ -203,6 +204,7 @@ struct error *unwind_sample(struct unwinder *unwinder, const struct unwind_reque
 		was_exact = walk.frame.exact;
 		TRY(step_once(unwinder, &walk, unwound, &has_stepped));
 	}
+	unwound->may_skip_callers = walk.may_skip_callers;
 	if (unwound->end == UNWOUND_TO_RECORD &&
 	    !find_in_chain(&walk, sampled_fp, &unwound->callers_passed))
 		unwound->end = UNWOUND_TO_END_OF_COPY;
@@ -230,6 +232,10 @@ static struct error *find_leaf_return(struct walk *walk, enum return_place *plac
 	TRY(find_return_place(tables, offset, &walk->frame, place));
 	if (*place != RETURN_UNKNOWN)
 		return NULL;
+	if (!has_link) {
+		*place = RETURN_ELSEWHERE;
+		return NULL;
+	}
 	TRY(guess_link_is_caller(walk, &is_in_link));
 	/* If the leaf has saved the register too, the chain has the same caller. */
 	if (is_in_link && (uint32_t)walk->frame.registers[walk->architecture->link] !=

@@ -45,6 +45,7 @@ struct unwound {
 	uint64_t addresses[MAX_UNWOUND_FRAMES];
 	size_t count;
 	enum unwound_end end;
+	bool may_skip_callers; /* a JIT's frame pointer looked like that of a frame further out */
 	size_t callers_passed; /* of the kernel's chain, for UNWOUND_TO_RECORD */
 };
 

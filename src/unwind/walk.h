@@ -24,6 +24,7 @@ struct walk {
 	struct frame frame;
 	struct code_place place; /* of the frame: for a return address, one byte back */
 	const struct binary *callee;
+	bool may_skip_callers;
 	bool has_guessed; /* some step so far had no rule to go by */
 	struct known_range recent[RECENT_RANGES];
 	size_t ranges_found;

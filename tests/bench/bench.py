@@ -279,6 +279,46 @@ def python(rig: Rig) -> None:
                ["--call-graph", "dwarf", "-F", 999, "-p", "PID"], r"_?Py[A-Z]\w+")
 
 
+def whole_share(rig: Rig, path: Path, comm: str) -> float:
+    lines = run(rig.ptop, "export", "-q", "-i", path, "--comms", comm, "--format", "folded", "-o", "-").splitlines()
+    counts = [("[broken stack]" not in line, int(line.rsplit(" ", 1)[1])) for line in lines]
+    return 100 * sum(count for is_whole, count in counts if is_whole) / sum(count for _, count in counts)
+
+
+@benchmark
+def whole(rig: Rig) -> None:
+    """stacks of Debian's own programs that reach their root, and ptop's CPU, by default and with fp"""
+    sources = Path(__file__).resolve().parents[2] / "src"
+    postgres = next(Path("/usr/lib/postgresql").glob("*/bin"), Path("missing"))
+    Path().chmod(0o777)
+    jobs = {
+        "postgres": (postgres / "postgres", f"setpriv --reuid=nobody --regid=nogroup --clear-groups sh -c '"
+                     f"PATH={postgres}:$PATH; rm -rf db; initdb db; pg_ctl -w -D db -o \"-h \\\"\\\" -k $PWD -F\" start;"
+                     " pgbench -h $PWD -i -s 5 postgres; pgbench -h $PWD -c 2 -T 5 postgres; pg_ctl -D db stop'"),
+        "redis-server": ("redis-server", "redis-server --port 0 --unixsocket redis --save '' & sleep 0.5;"
+                         " redis-benchmark -s redis -t set,lpush,lrange_100; redis-cli -s redis shutdown"),
+        "xz": ("xz", "xz -1 -T2 <$(gcc -print-prog-name=cc1)"),
+        "cc1": ("gcc", f"for f in {sources}/query/*.c; do gcc -O2 -D_GNU_SOURCE -I{sources} -c $f -o /dev/null; done"),
+    }
+    for comm, (program, script) in jobs.items():
+        if not shutil.which(program):
+            show(comm, "is not installed")
+            continue
+        figures = []
+        for mode in "auto", "fp":
+            path = Path(f"{comm}-{mode}.data")
+            with Child(rig.ptop, "record", "-q", "-N", "-o", path, "--call-graph", mode, "--", "sh", "-c",
+                       f"({script}) >/dev/null 2>&1; touch ended; exec sleep 600") as recorder:
+                start = time.monotonic()
+                wait_until(Path("ended").exists, "the end of the work", 300)
+                cpu = 100 * cpu_seconds(recorder.pid) / (time.monotonic() - start)
+                Path("ended").unlink()
+                os.kill(recorder.pid, signal.SIGTERM)
+                wait_until(path.exists, "the file")
+            figures.append(f"{mode} {whole_share(rig, path, comm):5.1f}% whole for {cpu:.1f}% of a core")
+        show(comm, "; ".join(figures))
+
+
 @benchmark
 def reach(rig: Rig) -> None:
     """how much the default history holds; a high rate fills it sooner with the same samples"""

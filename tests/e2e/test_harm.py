@@ -28,7 +28,7 @@ class Others(puppetry.Case):
     @needs("tmux")
     def test_low_coverage_is_said(self):
         self.refused(0, "samples cover only", "record", "-N", "-e", "cpu-clock", "-F", 300, "--call-graph", "dwarf",
-                     "--", "bash", "-c", SHORT_JOBS)
+                     "--", "bash", "-c", SHORT_JOBS + "; for ((i = 0; i < 20000; i++)); do :; done")
         self.assertIn("samples cover only", self.ptop("report"))
         Terminal(self, PTOP, "-i", "perf.data").wait("samples cover only")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import harness
 import puppetry
-from harness import PTOP, TESTS, needs
+from harness import PTOP, TESTS, Terminal, needs
 from puppetry import LINGER, QUICK
 
 POLL = object()
@@ -127,6 +127,60 @@ class Runtimes(Case):
         path = self.map_of(self.heard("ready"))
         self.assertIn("churn", self.samples().most_common(1)[0][0])
         self.assert_same_without(path)
+
+    @needs("node")
+    def test_a_launched_node_needs_no_flag_and_leaves_no_log(self):
+        Path("script").write_text("#!/usr/bin/env node\n" + SCRIPT)
+        Path("script").chmod(0o755)
+        for command in ("node", "-e", SCRIPT), ("./script",):
+            self.record(*command)
+            self.map_of(self.heard("ready"))
+            self.assertRegex(self.samples().most_common(1)[0][0], r"^(JS|LazyCompile):")
+            self.assertEqual(glob.glob("*v8.log"), [])
+
+    def java(self, *flags):
+        self.call("javac", "-J-XX:TieredStopAtLevel=1", "-d", ".", TESTS / "e2e/workloads/Spin.java")
+        java = self.spawn("java", "-XX:TieredStopAtLevel=1", "-XX:-Inline", "-XX:+PerfDisableSharedMem", *flags,
+                          "Spin")
+        self.map_of(java.pid)
+        self.addCleanup(Path(f"/tmp/.java_pid{java.pid}").unlink, missing_ok=True)
+        self.wait_until(lambda: os.path.exists("warm"), "java to warm up")
+        return java
+
+    def record_java(self, java):
+        done = self.attempt(PTOP, "record", "-N", "--attach-jvm", "-p", java.pid, "--duration", 1.5)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertIsNone(java.poll())
+        return done.stderr
+
+    @needs("java", "javac")
+    def test_java_is_asked_for_its_names(self):
+        self.assertNotIn("broken", self.record_java(self.java("-XX:+PreserveFramePointer")))
+        totals = self.shares("--children", column="total")
+        self.assertGreater(totals["void Spin.churn()"], 90)
+        self.assertGreater(totals["JavaMain"], 90)
+
+    @needs("java", "javac")
+    def test_java_without_frame_pointers_is_marked_and_told_its_flag(self):
+        self.assertIn("-XX:+PreserveFramePointer", self.record_java(self.java()))
+        self.assertRegex(self.ptop("export", "--format", "folded", "-o", "-"), r"broken stack\];void Spin.churn\(\) \d{3}")
+        self.assertIn("-XX:+PreserveFramePointer", self.attempt(PTOP, "report", "--children").stderr)
+
+    @needs("java", "javac")
+    def test_a_java_that_would_die_of_the_signal_gets_none(self):
+        java = self.java("-Xrs", "-XX:+DisableAttachMechanism")
+        screen = Terminal(self, PTOP, "-d", 0.2, "-p", java.pid)
+        screen.wait("no perf map")
+        screen.press("J")
+        screen.wait("cannot get the names of Java process")
+        self.assertIsNone(java.poll())
+
+    @needs("java", "javac", "tmux")
+    def test_the_key_asks_java(self):
+        screen = Terminal(self, PTOP, "-d", 0.2, "-p", self.java().pid)
+        screen.wait("no perf map")
+        screen.press("J")
+        screen.wait(r"Spin\.churn")
 
     @needs("node")
     def test_node_jitdump(self):

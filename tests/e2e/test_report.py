@@ -125,7 +125,7 @@ class Stacks(Reporting):
     def test_totals_from_broken_stacks_come_with_a_warning(self):
         for flags, warns in (("-fomit-frame-pointer",), True), ((), False):
             burn = self.workload("burn.c", *flags)
-            recorded = self.attempt(PTOP, "record", "-N", "-F", 4000, "--", burn, "mix", 0.2)
+            recorded = self.attempt(PTOP, "record", "-N", "-F", 4000, "--call-graph", "fp", "--", burn, "mix", 0.2)
             for done in recorded, self.attempt(PTOP, "report", "--children"):
                 self.assertEqual("--call-graph dwarf" in done.stderr, warns, done.stderr)
 

@@ -139,7 +139,7 @@ class Live(harness.Case):
 
     def test_dwarf_stacks_can_be_turned_on_without_counting_twice(self):
         target = self.spawn(self.workload("burn.c", "-fomit-frame-pointer"), "sort", 60)
-        screen = Terminal(self, PTOP, "-d", 0.2, "--window", 0.5, "-p", target.pid)
+        screen = Terminal(self, PTOP, "-d", 0.2, "--window", 0.5, "--call-graph", "fp", "-p", target.pid)
         screen.wait(f"stacks of process {target.pid} are broken")
         screen.press("D")
         screen.wait("DWARF stacks are on")

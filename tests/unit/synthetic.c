@@ -18,6 +18,7 @@ struct synthetic *synthetic_new(void)
 	assert_non_null(synthetic);
 	synthetic->host = THIS_HOST;
 	synthetic->layout.sample_type = attr.sample_type;
+	synthetic->layout.max_stack = CHAINS_ARE_FINAL;
 	assert_ok(workspace_init(&synthetic->workspace));
 	assert_ok(session_new(&synthetic->workspace, &(struct session_options){},
 			      &synthetic->session));

@@ -520,19 +520,30 @@ static void names_are_demangled(void **state)
 		{ "_Znwm@plt", "operator new(unsigned long)@plt" },
 		{ "_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write" },
 		{ "_RNvNtCs1234_7mycrate3foo3bar", "mycrate::foo::bar" },
+		{ "_D4shop5tallyFiZi", "shop.tally(int)" },
+		{ "camlShop__$2b$2b_271", "Shop.++_271" },
+		{ "Ljava/lang/String;indexOf([[ILjava/util/List;)I",
+		  "java.lang.String.indexOf(int[][], java.util.List)" },
 	};
 	AUTO_BUFFER struct buffer bomb = {};
 
 	(void)state;
 	assert_null(demangle("main"));
 	assert_null(demangle("_Z"));
+	assert_null(demangle("LZ4_compress"));
+	assert_null(demangle("Lx;y("));
+	assert_null(demangle("caml_alloc"));
 	buffer_puts(&bomb, "_Z1f1AIiiE");
 	for (const char *at = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"; *at; at++)
 		buffer_printf(&bomb, "S_IS%c_S%c_E", *at, *at);
-	assert_null(demangle(buffer_text(&bomb)));
 #ifndef HAVE_LIBIBERTY
 	need(false, "libiberty");
 #endif
+
+	AUTO_FREE char *cut = demangle(buffer_text(&bomb));
+
+	assert_in_range(strlen(cut), 16 * KIB, 17 * KIB);
+	assert_non_null(strstr(cut, "...["));
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		AUTO_FREE char *name = demangle(names[i][0]);
 

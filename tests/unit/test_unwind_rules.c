@@ -26,7 +26,7 @@ static const char aarch64_program[] =
 	"bl middle; in_outer: nop; .cfi_endproc\n"
 	"middle: .cfi_startproc; stp x29, x30, [sp, -16]!\n"
 	".cfi_def_cfa_offset 16; .cfi_offset x29, -16; .cfi_offset x30, -8\n"
-	"bl leaf; in_middle: nop; .cfi_endproc\n"
+	"bl leaf; in_middle: nop; bl bare; after_bare: nop; .cfi_endproc\n"
 	"leaf: .cfi_startproc; nop; ret; .cfi_endproc\n"
 	".skip 256; bare: nop\n";
 
@@ -76,11 +76,12 @@ static void unwinds_aarch64(void **state)
 
 	registers[PC] = at("bare");
 	registers[FP] = STACK;
+	registers[LR] = expected[1] = at("after_bare");
 	assert_ok(unwind_sample(
 		unwinder, &(struct unwind_request){ &record, .find = find_code, .context = binary },
 		&chain));
-	assert_int_equal(chain.count, 3);
-	assert_int_equal(chain.addresses[2], expected[3]);
+	assert_int_equal(chain.count, 4);
+	assert_memory_equal(chain.addresses + 1, expected + 1, 3 * sizeof(*expected));
 
 	record.sample.register_abi = PERF_SAMPLE_REGS_ABI_32;
 	assert_ok(unwind_sample(
@@ -125,11 +126,10 @@ static void evaluates_expressions(void **state)
 	assert_false(expression_evaluate(&endless, 1, &frame, 0, &value));
 }
 
-static struct error *print_range(void *out, uint64_t start, uint64_t size, uint64_t fde_address)
+static struct error *print_range(void *out, const struct fde *fde)
 {
-	(void)fde_address;
-	buffer_printf(out, "%016llx..%016llx\n", (unsigned long long)start,
-		      (unsigned long long)(start + size));
+	buffer_printf(out, "%016llx..%016llx\n", (unsigned long long)fde->start,
+		      (unsigned long long)(fde->start + fde->size));
 	return NULL;
 }
 

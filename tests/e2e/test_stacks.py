@@ -1,0 +1,178 @@
+#!/usr/bin/env python3
+"""With no option, callers are true and whole, or else marked with their cause."""
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import harness
+from harness import PTOP, TESTS, needs, needs_library, needs_root
+
+OMIT, KEEP = ("-O2", "-fomit-frame-pointer"), ("-O2", "-fno-omit-frame-pointer")
+WITHOUT_BPF = ("setpriv", "--bounding-set=-bpf,-sys_admin", "--inh-caps=-bpf,-sys_admin")
+START = r"^\w+;(_start;[^;]+;)?[^;[]+;main;"
+
+
+@needs("gcc")
+class Stacks(harness.Case):
+    prefix = ()
+
+    def record(self, *command, options=()):
+        self.call(*self.prefix, PTOP, "record", "-N", *options, "--", *command)
+
+    def run_mode(self, mode, flags, seconds=0.3, options=()):
+        self.record(self.workload("stacks.c", *flags), mode, seconds, options=options)
+
+    def stacks(self, leaf="spin"):
+        """Each stack with its time, up to the leaf."""
+        text = self.ptop("export", "-q", "--format", "folded", "--weight", "period", "-o", "-")
+        found = re.findall(rf"^(.*;{re.escape(leaf)})(?:;.*)? (\d+)$", text, re.M)
+        self.assertTrue(found, text)
+        return [(stack, int(period)) for stack, period in found]
+
+    def assert_stacks(self, pattern, leaf="spin", at_least=0.95):
+        """Nearly all match, and any other is marked."""
+        stacks = self.stacks(leaf)
+        others = [(stack, period) for stack, period in stacks if not re.search(pattern, stack)]
+        self.assertLessEqual(sum(period for _, period in others), (1 - at_least) * sum(p for _, p in stacks), others)
+        self.assertEqual([stack for stack, _ in others if "[broken stack]" not in stack], [])
+
+
+class AnyRights:
+    def test_a_frameless_leaf_has_its_caller(self):
+        for flags in OMIT, KEEP:
+            self.run_mode("leaf", flags, 0.6)
+            self.assert_stacks(START + "outer;middle;spin$")
+
+    def test_callers_reach_through_the_c_library(self):
+        for flags in OMIT, KEEP:
+            self.run_mode("sort", flags)
+            self.assert_stacks(START + "sorter;.*;by_value;middle;spin$")
+
+    def test_a_thread_is_whole(self):
+        self.run_mode("thread", OMIT)
+        self.assert_stacks(r"^\w+;[^[].*;in_thread;sorter;.*;by_value;middle;spin$")
+
+    def test_a_copy_grows_for_a_large_frame(self):
+        self.run_mode("large", OMIT, 1)
+        self.assert_stacks(START + "large_frame;middle;spin$", at_least=0.5)
+
+    def test_frame_pointers_go_on_where_any_copy_ends(self):
+        self.run_mode("huge", KEEP)
+        self.assert_stacks(r"^\w+;[^[].*main;large_frame;middle;spin$")
+
+    def test_assembly_without_rules_has_its_caller(self):
+        for flags in OMIT, KEEP:
+            self.run_mode("bare", flags)
+            self.assert_stacks(START + "call_bare;bare$", "bare")
+
+    def test_a_signal_handler_has_what_it_interrupted(self):
+        self.run_mode("signal", KEEP)
+        self.assert_stacks(START + "signaller;.*;handler;middle;spin$")
+
+
+class Default(AnyRights, Stacks):
+    def test_copies_come_back_when_frame_pointers_stop_being_enough(self):
+        self.run_mode("turn", KEEP, 2)
+        self.assert_stacks(START + "(outer|sorter;.*;by_value);middle;spin$", at_least=0.85)
+
+    def test_a_fiber_is_whole(self):
+        for flags in OMIT, KEEP:
+            self.run_mode("fiber", flags)
+            self.assert_stacks(r"^\w+;[^[;]+;in_fiber;outer;middle;spin$")
+
+    def test_recursion_beyond_the_kernels_limit_is_whole_or_marked(self):
+        self.run_mode("deep", KEEP)
+        self.assert_stacks(START + "(descend;){300}middle;spin$", at_least=0.5)
+        if Path("/proc/sys/kernel/perf_event_max_stack").read_text().strip() == "127":
+            self.run_mode("deep", KEEP, 0.5, options=("--call-graph", "fp"))
+            self.assert_stacks(r"^\w+;\[broken stack\];descend;")
+            self.assertIn("perf_event_max_stack", self.attempt(PTOP, "report", "--children").stderr)
+
+    def test_a_dwarf_recording_is_not_told_to_use_dwarf(self):
+        self.run_mode("large", OMIT, 0.5, options=("--call-graph", "dwarf"))
+        said = self.attempt(PTOP, "report", "--children").stderr
+        self.assertIn("where the copy of the stack ends", said)
+        self.assertNotRegex(said, r"frame pointers|dwarf(?!,)")
+
+    @needs("perf")
+    def test_a_file_holds_no_copy_and_perf_shows_the_callers(self):
+        self.run_mode("leaf", OMIT)
+        self.assertNotRegex(self.call("perf", "evlist", "-v"), "STACK_USER|REGS_USER")
+        self.assertRegex(self.call("perf", "script", "-F", "ip,sym"), r"spin\n.* middle\n.* outer\n.* main\n")
+
+    @needs("perf")
+    def test_a_chain_of_one_frame_in_perfs_file_is_marked(self):
+        self.call("perf", "record", "-q", "-N", "-g", "-e", "cpu-clock:u", "-o", "perf.data",
+                  self.workload("stacks.c", *OMIT), "leaf", 0.2)
+        self.assert_stacks(r"^\w+;\[broken stack\];spin$")
+
+    @needs("musl-gcc")
+    def test_musl_has_a_root_and_its_callbacks_are_marked(self):
+        self.call("musl-gcc", *OMIT, TESTS / "e2e/workloads/stacks.c", "-o", "musl")
+        self.record("./musl", "leaf", 0.3)
+        self.assert_stacks(r"^musl;[^[]*main;outer;middle;spin$")
+        self.record("./musl", "sort", 0.3)
+        self.assert_stacks(r"^musl;[^[]*main;sorter;.*;by_value;middle;spin$", at_least=0)
+
+    @needs("go")
+    def test_stripped_go_has_names_lines_and_callers(self):
+        self.env.update(GOCACHE=os.path.abspath("cache"), CGO_ENABLED="0")
+        for mode in "exe", "pie":
+            self.call("go", "build", f"-buildmode={mode}", "-ldflags=-s -w", "-o", mode, TESTS / "e2e/workloads/spin.go")
+            self.record(f"./{mode}")
+            self.assert_stacks(r"^\w+;runtime.goexit[^;]*;runtime.main;main.main;main.middle;main.spin$", "main.spin")
+            lines = self.shares(key="srcline")
+            self.assertGreater(lines["spin.go:8"] + lines["spin.go:9"], 80)
+
+    @needs_root
+    @needs_library("libbpf")
+    @needs("unshare")
+    def test_short_processes_on_the_whole_machine(self):
+        program = self.workload("stacks.c", *OMIT)
+        self.call(*harness.OWN_PID_NAMESPACE, PTOP, "record", "-N", "-a", "--", "sh", "-c",
+                  f"for i in $(seq 40); do {program} leaf 0.005; done")
+        self.assert_stacks(START + "outer;middle;spin$")
+
+    @needs_root
+    @needs_library("libbpf")
+    def test_shares_stay_true_when_the_rings_have_no_room_for_copies(self):
+        program = self.workload("stacks.c", *OMIT)
+        recorder = self.recorder("-N", "--snapshot", "-F", 10000, "--", "sh", "-c",
+                                 f"{program} large 0.5; {program} bare 0.5; echo >done; exec sleep 60")
+        self.wait_until(Path("done").exists, "the work")
+        recorder.send_signal(signal.SIGUSR2)
+        self.wait_until(Path("perf.data").exists, "the save")
+        self.assert_stacks(START + "large_frame;middle;spin$", at_least=0.05)
+        seconds = self.seconds()
+        self.assertAlmostEqual(seconds["spin"] / seconds["bare"], 1, delta=0.25)
+
+
+@needs_root
+@needs("setpriv")
+class WithoutBpf(AnyRights, Stacks):
+    prefix = WITHOUT_BPF
+
+    def test_two_samplers_count_once(self):
+        self.run_mode("leaf", OMIT, 0.5)
+        self.assertAlmostEqual(self.seconds()["spin"], 0.5, delta=0.15)
+
+    def test_a_thread_that_switches_often_is_spared(self):
+        done = self.attempt(*self.prefix, PTOP, "record", "-N", "--duration", 2, "--", self.workload("pingpong.c"))
+        self.assertIn("stack copies slow a thread", done.stderr)
+
+
+@needs_root
+@needs("setpriv")
+class OrdinaryUser(AnyRights, Stacks):
+    def record(self, *command, options=()):
+        if Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip() != "2":
+            self.skipTest("perf_event_paranoid is not at its default")
+        os.chown(".", 54321, 54321)
+        self.call("setpriv", "--reuid=54321", "--regid=54321", "--clear-groups", shutil.copy(PTOP, "./ptop"),
+                  "record", "-N", *options, "--", *command)
+
+
+if __name__ == "__main__":
+    harness.main()
