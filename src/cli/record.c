@@ -184,7 +184,6 @@ const struct subcommand record_command = {
 	.summary = "write every sample to a file, or with --snapshot only on demand",
 	.examples = "  ptop record -- make -j8               a command, until it ends\n"
 		    "  ptop record -p 4121 --duration 30     a process, for half a minute\n"
-		    "  ptop record --call-graph dwarf -- xz big.tar\n"
 		    "  ptop record --snapshot --trigger 'cpu>80:2' -o /var/tmp/spike.data\n",
 	.options = (const struct option_use *const[]){ target_options, sampling_options,
 						       own_options, help_options, NULL },

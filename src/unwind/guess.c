@@ -121,6 +121,23 @@ static enum step step_out_of_trampoline(struct walk *walk)
 	return step_to_slot(architecture, &walk->frame, TRAMPOLINE_FRAME_SIZE - WORD);
 }
 
+/* Stopped inside a trampoline, the thread has pushed either one word or none. */
+static struct error *search_for_python(struct walk *walk, enum step *step)
+{
+	uint64_t sp = register_of(walk, walk->architecture->sp), word;
+	struct caller caller;
+
+	if (!frame_read(&walk->frame, sp | WORD, &word))
+		return NULL;
+	TRY(examine(walk, word, &caller));
+	if (caller.site.kind != CALL_INDIRECT ||
+	    !is_python_trampoline(walk->place.range.code.binary, caller.place.range.code.binary))
+		return NULL;
+	*step = sp & WORD ? step_out_of_stub(walk->architecture, &walk->frame)
+			  : step_out_of_trampoline(walk);
+	return NULL;
+}
+
 /* Go keeps frame pointers, except in leaves without a frame, and in prologues and epilogues. */
 static enum step step_in_go(struct walk *walk, uint32_t depth)
 {
@@ -221,6 +238,8 @@ struct error *guess_step(struct walk *walk, enum step *step)
 	*step = STEP_NO_RULE;
 	if (walk->place.range.tables)
 		TRY(step_in_file(walk, step));
+	else if (walk->frame.exact && walk->architecture->link == NO_REGISTER)
+		TRY(search_for_python(walk, step));
 	else if (!walk->frame.exact &&
 		 is_python_trampoline(walk->place.range.code.binary, walk->callee))
 		*step = step_out_of_trampoline(walk);
