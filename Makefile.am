@@ -37,6 +37,7 @@ libptop_a_SOURCES = \
 	src/base/units.c src/base/units.h \
 	src/base/vector.c src/base/vector.h \
 	src/base/workers.c src/base/workers.h \
+	src/record/annex.h \
 	src/record/decode.c \
 	src/record/encode.c src/record/encode.h \
 	src/record/event_names.c src/record/event_names.h \
@@ -95,8 +96,14 @@ libptop_a_SOURCES = \
 	src/machine/machine.c src/machine/machine.h \
 	src/machine/mmap.c \
 	src/machine/private.h \
+	src/machine/scripts.c src/machine/scripts.h \
 	src/machine/space.c src/machine/space.h \
 	src/machine/survey.c src/machine/survey.h \
+	src/python/abi.h \
+	src/python/code.c src/python/code.h \
+	src/python/interpreter.c src/python/interpreter.h \
+	src/python/outside.c src/python/outside.h \
+	src/python/walk.h \
 	src/unwind/call_site.c src/unwind/call_site.h \
 	src/unwind/cut.h \
 	src/unwind/expression.c src/unwind/expression.h \
@@ -156,13 +163,19 @@ libptop_a_SOURCES = \
 	src/session/chain_walk.h \
 	src/session/cuts.c src/session/cuts.h \
 	src/session/file.c src/session/file.h \
+	src/session/glimpses.c src/session/glimpses.h \
 	src/session/idle.c src/session/idle.h \
 	src/session/java.c src/session/java.h \
 	src/session/live.c src/session/live.h \
+	src/session/python.c src/session/python.h \
+	src/session/python_chain.c \
+	src/session/python_codes.c src/session/python_codes.h \
 	src/session/reconcile.c src/session/reconcile.h \
+	src/session/saved_chain.c \
 	src/session/session.c src/session/session.h \
 	src/session/stack_copies.c src/session/stack_copies.h \
 	src/session/user_chain.c \
+	src/save/annex_writer.c src/save/annex_writer.h \
 	src/save/dump.c src/save/dump.h \
 	src/save/hits.c src/save/hits.h \
 	src/save/names.c src/save/names.h \
@@ -258,7 +271,7 @@ libptop_a_SOURCES = \
 # The BPF programs go into ptop as an array of bytes.
 bpf_flags = -target bpf -std=gnu11 -O2 -g -Wall -Wextra -Wno-unused-parameter $(WERROR) -ffreestanding \
 	-I$(abs_srcdir)/src $(LIBBPF_CFLAGS) $(BPF_INCLUDES)
-bpf_sources = $(wildcard $(srcdir)/src/capture/bpf/*.[ch])
+bpf_sources = $(wildcard $(srcdir)/src/capture/bpf/*.[ch] $(srcdir)/src/python/*.h)
 
 if HAVE_LIBBPF
 src/capture/router.$(OBJEXT): router.bpf.inc

@@ -3,7 +3,7 @@ import re
 import sys
 from pathlib import Path
 
-LAYERS = ("base record host symbols machine unwind history capture perfdata session save query export "
+LAYERS = ("base record host symbols machine python unwind history capture perfdata session save query export "
           "monitor ui cli").split()
 ROOT = Path(__file__).resolve().parent.parent
 

@@ -39,6 +39,8 @@ const struct binding bindings[] = {
 	{ ACTION_HIDE_USER, .keys = { 'U' } },
 	{ ACTION_TOGGLE_INLINES, .keys = { 'L' }, .label = "L",
 	  .help = "show inlined functions as frames" },
+	{ ACTION_TOGGLE_NATIVE, .keys = { 'y' }, .label = "y",
+	  .help = "Python's frames, or the native ones below them" },
 
 	{ .label = "Time" },
 	{ ACTION_FREEZE, .keys = { ' ', 'f' }, .label = "Space f",
@@ -103,7 +105,7 @@ const struct binding bindings[] = {
 	  .help = "to the caller, the widest callee, or a neighbour" },
 	{ ACTION_OPEN, .views = IN(VIEW_FLAME), .label = "Enter",
 	  .help = "zoom to the frame, as a click does; Esc zooms out. User code is orange, the "
-		  "kernel violet, JIT code green; after x, red grew and blue shrank" },
+		  "kernel violet, JIT code green, Python cyan; after x, red grew and blue shrank" },
 	{ ACTION_OPEN, .views = IN(VIEW_COUNTERS), .label = "Enter",
 	  .help = "show or hide the split by CPU" },
 	{ ACTION_INVERT, .views = IN(VIEW_DIFF), .label = "I",

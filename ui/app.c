@@ -143,6 +143,7 @@ static void report(struct app *app, struct error *error)
 
 static void ask(struct app *app)
 {
+	report(app, scope_update_events(&app->scope));
 	if (app->front != wanted_view(app)) {
 		view_clear(front_view(app));
 		app->front = wanted_view(app);

@@ -193,6 +193,8 @@ static enum style code_style(const struct line *line)
 		return STYLE_BOLD;
 	if (!site->frame->mapping || (site->function && site->function->kind >= FUNCTION_UNKNOWN))
 		return STYLE_DIM;
+	if (frame_is_script(site->frame))
+		return STYLE_SCRIPT;
 	return frame_is_kernel(site->frame)			 ? STYLE_KERNEL
 	       : site->frame->mapping->binary->traits.names_vary ? STYLE_JIT
 								 : STYLE_PLAIN;

@@ -45,6 +45,16 @@ static void toggle_inlines(struct scope *scope, struct message *message)
 			    : "part of their callers");
 }
 
+static void toggle_native(struct app *app)
+{
+	annotate_view_close(app->views[VIEW_ANNOTATE]);
+	app->scope.filter.is_native = !app->scope.filter.is_native;
+	tell(&app->message, STYLE_PLAIN, "%s",
+	     app->scope.filter.is_native ? "native frames: an interpreter shows its own C functions"
+					 : "an interpreter's C functions are part of the Python "
+					   "function that they run");
+}
+
 static struct error *toggle_comparison(struct app *app)
 {
 	annotate_view_close(app->views[VIEW_ANNOTATE]);
@@ -229,6 +239,9 @@ static struct error *act(struct app *app, struct request request)
 		break;
 	case ACTION_TOGGLE_INLINES:
 		toggle_inlines(scope, message);
+		break;
+	case ACTION_TOGGLE_NATIVE:
+		toggle_native(app);
 		break;
 	case ACTION_FREEZE:
 		rewind_toggle_freeze(scope);

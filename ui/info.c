@@ -65,6 +65,11 @@ static struct error *describe_binary(struct dialog *dialog, const struct site *s
 	TRY_ALLOC(explanation);
 	binary_explain(binary, explanation);
 	TRY(dialog_add(dialog, "Path", "%s", binary->identity.path));
+	if (frame_is_script(site->frame)) {
+		TRY(dialog_add(dialog, "Begins at", "line %u",
+			       site->frame->mapping->script->first_line));
+		return dialog_add(dialog, "Symbols", "%s", explanation->source);
+	}
 	TRY(dialog_add(dialog, "Build-id", "%s",
 		       binary->identity.build_id.size
 			       ? build_id_format(&binary->identity.build_id).text

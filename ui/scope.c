@@ -6,6 +6,20 @@ void scope_deinit(struct scope *scope)
 	vector_free(&scope->events);
 }
 
+struct error *scope_update_events(struct scope *scope)
+{
+	const struct recording *recording = &scope_session(scope)->recording;
+
+	while (scope->events.count < recording->events.count) {
+		const struct event *event = &recording->events.items[scope->events.count];
+
+		TRY(vector_push(&scope->events, (struct event_choice){ event, 0 }));
+		if (event->unit == UNIT_GLIMPSES && recording->counts_tasks && !scope->event)
+			scope->event = scope->events.count - 1;
+	}
+	return NULL;
+}
+
 bool scope_event_has_samples(const struct scope *scope, size_t event)
 {
 	return event_has_samples(scope->workspace->sessions.items, scope->workspace->sessions.count,

@@ -54,6 +54,8 @@ static inline bool scope_has_baseline(const struct scope *scope)
 	return time_range_length(scope->baseline);
 }
 
+/* Takes in the events that a live session has added. Python's stacks are shown once they come. */
+MUST_CHECK struct error *scope_update_events(struct scope *scope);
 bool scope_event_has_samples(const struct scope *scope, size_t event);
 /* All the time that there is. */
 struct time_range scope_history(const struct scope *scope);

@@ -1,8 +1,8 @@
 /* Sampling a running machine: opens the events, drains their rings, and reads the counters. */
 #pragma once
 
-#include "capture/bpf/abi.h"
 #include "capture/events.h"
+#include "capture/router.h"
 #include "record/sorter.h"
 
 #define DEFAULT_FREQUENCY 999
@@ -33,7 +33,14 @@ struct capture_config {
 	enum stack_mode stacks;
 	uint32_t stack_bytes, ring_pages;
 	bool overwrite;
+	bool native_only; /* no interpreter is to be read */
 };
+
+static inline bool reads_interpreters(const struct capture_config *config)
+{
+	return !config->native_only &&
+	       (config->stacks == STACKS_AUTO || config->stacks == STACKS_DWARF);
+}
 
 /* What a poll could not deliver, beside the kernel's own LOST and THROTTLE records. */
 struct capture_poll {
@@ -83,6 +90,8 @@ enum copy_means {
 };
 
 enum copy_means capture_copy_means(const struct capture *capture);
+/* Or NULL. */
+struct router *capture_router(const struct capture *capture);
 /* With pid 0, for all of the target's processes that have no grant of their own. */
 MUST_CHECK struct error *capture_grant_copies(struct capture *capture, int32_t pid,
 					      struct copy_grant grant);

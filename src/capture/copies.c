@@ -10,7 +10,7 @@
 
 enum copy_means capture_copy_means(const struct capture *capture)
 {
-	if (capture->router)
+	if (capture->router && capture->stacks == STACKS_AUTO)
 		return COPIES_BY_ROUTER;
 	/* Two samplers of each occurrence could not be told apart at the change from one to the
 	 * other. */
@@ -46,7 +46,8 @@ struct error *copies_plan(struct capture *capture)
 
 	control->began = capture_now(capture) - capture->clock_offset;
 	control->takes_everyone = !follows_tasks(capture);
-	control->by_default = DEFAULT_GRANT;
+	control->takes_only_python = capture->stacks == STACKS_DWARF;
+	control->by_default = (struct copy_grant){ FULL_SHARE, capture->stack_bytes };
 	control->top_bytes = TOP_OF_STACK_BYTES;
 	control->ring_room = shape->size - 2 * shape->largest_record;
 	return NULL;
@@ -58,7 +59,7 @@ struct error *copies_begin(struct capture *capture)
 	enum copy_means means = capture_copy_means(capture);
 
 	vector_for_each(pid, &capture->processes) {
-		if (means == COPIES_BY_ROUTER)
+		if (capture->router)
 			TRY(capture_grant_copies(capture, *pid, DEFAULT_GRANT));
 		else if (means == COPIES_ON_REQUEST ||
 			 failed(capture_add_sampler(capture, *pid, DEFAULT_STACK_BYTES)))
@@ -73,6 +74,9 @@ static bool decode_routed(const struct capture *capture, struct record *record)
 	struct routed_sample routed;
 
 	cursor_copy(&sample->raw, &routed, sizeof(routed));
+	sample->python =
+		cursor_split(&sample->raw, routed.python_frames * sizeof(struct python_frame));
+	sample->python_is_cut = routed.python_is_cut;
 	if (sample->raw.overrun || routed.event >= capture->events.count)
 		return false;
 	record->layout += routed.event;
@@ -104,7 +108,7 @@ struct error *capture_grant_copies(struct capture *capture, int32_t pid, struct 
 		return NULL;
 	}
 	/* With the table full, the process goes on as those without a grant do. */
-	if (router_grant(capture->router, pid, grant))
+	if (router_set(capture->router, MAP_GRANTS, &pid, &grant))
 		return NULL;
 	return map_set(&capture->copied, (uint32_t)pid, true);
 }
@@ -116,7 +120,7 @@ struct error *capture_withdraw_grant(struct capture *capture, int32_t pid)
 	/* The grant is also how the router knows a task of the target, and its children. */
 	if (follows_tasks(capture))
 		return capture_grant_copies(capture, pid, DEFAULT_GRANT);
-	router_revoke(capture->router, pid);
+	router_remove(capture->router, MAP_GRANTS, &pid);
 	map_remove(&capture->copied, (uint32_t)pid);
 	return NULL;
 }
@@ -147,7 +151,7 @@ static struct error *add_watches(struct capture *capture, int32_t pid, struct wa
 
 struct error *capture_add_sampler(struct capture *capture, int32_t pid, uint32_t bytes)
 {
-	assert(!capture->router);
+	assert(capture_copy_means(capture) != COPIES_BY_ROUTER);
 	if (capture->stacks == STACKS_DWARF || map_get(&capture->copied, (uint32_t)pid) >= bytes)
 		return NULL;
 	TRY(sampling_plan_second(capture, bytes));
@@ -196,8 +200,13 @@ struct error *copies_forget_exited(struct capture *capture)
 			TRY(vector_push(&exited, (int32_t)slot->key));
 	vector_for_each(pid, &exited) {
 		if (capture->router)
-			router_revoke(capture->router, *pid);
+			router_remove(capture->router, MAP_GRANTS, pid);
 		map_remove(&capture->copied, (uint32_t)*pid);
 	}
 	return NULL;
+}
+
+struct router *capture_router(const struct capture *capture)
+{
+	return capture->router;
 }

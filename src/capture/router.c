@@ -1,12 +1,27 @@
 #include "capture/router.h"
 
 #include <errno.h>
+#include <string.h>
+
+/* The fault came with 5.19, was carried back to 5.15, and was mended in 6.4 and 6.1.39. */
+bool kernel_reads_users_safely(const char *release, const char *version)
+{
+	/* Debian's release has 0 for the last number, and its version has the true one. */
+	const char *debian = strstr(version, "Debian 6.1.");
+	char *at;
+	unsigned long major = strtoul(debian ? debian + strlen("Debian ") : release, &at, 10);
+	unsigned long minor = *at == '.' ? strtoul(at + 1, &at, 10) : 0;
+	unsigned long patch = *at == '.' ? strtoul(at + 1, NULL, 10) : 0;
+
+	return major > 6 || (major == 6 && (minor >= 4 || (minor == 1 && patch >= 39)));
+}
 
 #ifdef HAVE_LIBBPF
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include "base/units.h"
 
@@ -15,51 +30,94 @@ static const unsigned char object_file[] __attribute__((aligned(8))) = {
 };
 
 struct router {
+	struct router_config config;
 	struct bpf_object *object;
 	struct router_control *control;
-	int grants, outputs;
+	int maps[ROUTER_MAPS];
+
+	struct ring_buffer *definitions;
+	definition_sink *sink;
+	void *context;
+	struct error *error;
 };
 
 static struct bpf_program *program_for(const struct router *router, uint32_t event)
 {
-	return bpf_object__find_program_by_name(router->object,
-						format_label("route_%u", event).text);
+	struct label name =
+		format_label("route_%s%u", router->config.wants_python ? "python_" : "", event);
+
+	return bpf_object__find_program_by_name(router->object, name.text);
 }
 
-static bool load(struct router *router, uint32_t cpus, uint32_t events)
+static int map_named(const struct router *router, const char *name)
 {
-	struct stat namespace;
+	return bpf_object__find_map_fd_by_name(router->object, name);
+}
 
-	libbpf_set_print(NULL);
-	router->object = bpf_object__open_mem(object_file, sizeof(object_file), NULL);
-	if (!router->object || stat("/proc/self/ns/pid", &namespace))
-		return false;
-	for (uint32_t event = events; event < MAX_ROUTED_EVENTS; event++)
-		bpf_program__set_autoload(program_for(router, event), false);
-	if (bpf_map__set_max_entries(bpf_object__find_map_by_name(router->object, "outputs"),
-				     cpus * COPY_TIERS) ||
-	    bpf_object__load(router->object))
-		return false;
+static int pass_definition(void *context, void *bytes, size_t size)
+{
+	struct router *router = context;
+	const struct python_definition *definition = bytes;
+	size_t head = offsetof(struct python_definition, line_table);
 
+	if (size >= head && definition->line_table_size <= size - head)
+		router->error = router->sink(router->context, definition);
+	return router->error ? -1 : 0;
+}
+
+static bool connect_maps(struct router *router)
+{
+	static const char *const names[ROUTER_MAPS] = { "outputs", "grants", "pythons",
+							"interpreters", "known_codes" };
 	void *control = mmap(NULL, sizeof(*router->control), PROT_READ | PROT_WRITE, MAP_SHARED,
-			     bpf_object__find_map_fd_by_name(router->object, "controls"), 0);
+			     map_named(router, "controls"), 0);
+	struct stat namespace;
 
 	if (control == MAP_FAILED)
 		return false;
 	router->control = control;
+	if (stat("/proc/self/ns/pid", &namespace))
+		return false;
 	router->control->pid_namespace = namespace.st_ino;
-	router->grants = bpf_object__find_map_fd_by_name(router->object, "grants");
-	router->outputs = bpf_object__find_map_fd_by_name(router->object, "outputs");
+	router->control->page_size = getpagesize();
+	for (size_t i = 0; i < ROUTER_MAPS; i++)
+		router->maps[i] = map_named(router, names[i]);
 	return true;
 }
 
-struct error *router_open(uint32_t cpus, uint32_t events, struct router **router)
+static bool load(struct router *router)
 {
-	assert(events <= MAX_ROUTED_EVENTS);
+	struct bpf_program *program;
+
+	libbpf_set_print(NULL);
+	router->object = bpf_object__open_mem(object_file, sizeof(object_file), NULL);
+	if (!router->object)
+		return false;
+	bpf_object__for_each_program(program, router->object)
+		bpf_program__set_autoload(program, false);
+	for (uint32_t event = 0; event < router->config.events; event++)
+		bpf_program__set_autoload(program_for(router, event), true);
+	return !bpf_map__set_max_entries(bpf_object__find_map_by_name(router->object, "outputs"),
+					 router->config.cpus * COPY_TIERS) &&
+	       !bpf_object__load(router->object) && connect_maps(router);
+}
+
+struct error *router_open(struct router_config config, struct router **router)
+{
+	struct utsname kernel;
+
+	assert(config.events <= MAX_ROUTED_EVENTS);
+	config.wants_python &=
+		!uname(&kernel) && kernel_reads_users_safely(kernel.release, kernel.version);
 	TRY_ALLOC(*router = calloc(1, sizeof(**router)));
-	if (!load(*router, cpus, events))
-		router_close(TAKE(*router));
-	return NULL;
+	(*router)->config = config;
+	if (load(*router))
+		return NULL;
+	router_close(TAKE(*router));
+	if (!config.wants_python)
+		return NULL;
+	config.wants_python = false;
+	return router_open(config, router);
 }
 
 void router_close(struct router *router)
@@ -68,6 +126,7 @@ void router_close(struct router *router)
 		return;
 	if (router->control)
 		munmap(router->control, sizeof(*router->control));
+	ring_buffer__free(router->definitions);
 	bpf_object__close(router->object);
 	free(router);
 }
@@ -82,23 +141,36 @@ int router_program(const struct router *router, uint32_t event)
 	return bpf_program__fd(program_for(router, event));
 }
 
-int router_set_output(struct router *router, uint32_t cpu, uint32_t tier, int fd)
+int router_set(struct router *router, enum router_map map, const void *key, const void *value)
 {
-	return bpf_map_update_elem(router->outputs, &(uint32_t){ cpu * COPY_TIERS + tier }, &fd,
-				   BPF_ANY);
+	return bpf_map_update_elem(router->maps[map], key, value, BPF_ANY);
 }
 
-int router_grant(struct router *router, int32_t pid, struct copy_grant grant)
+void router_remove(struct router *router, enum router_map map, const void *key)
 {
-	return bpf_map_update_elem(router->grants, &pid, &grant, BPF_ANY);
+	bpf_map_delete_elem(router->maps[map], key);
 }
 
-void router_revoke(struct router *router, int32_t pid)
+bool router_walks_python(const struct router *router)
 {
-	bpf_map_delete_elem(router->grants, &pid);
+	return router->config.wants_python;
+}
+
+/* The ring is mapped only once there is an interpreter, as it counts twice in ptop's memory. */
+struct error *router_take_definitions(struct router *router, definition_sink *sink, void *context)
+{
+	if (!router->control->knows_interpreters)
+		return NULL;
+	if (!router->definitions)
+		TRY_ALLOC(router->definitions = ring_buffer__new(map_named(router, "definitions"),
+								 pass_definition, router, NULL));
+	router->sink = sink;
+	router->context = context;
+	ring_buffer__consume(router->definitions);
+	return TAKE(router->error);
 }
 #else
-struct error *router_open(UNUSED uint32_t cpus, UNUSED uint32_t events, struct router **router)
+struct error *router_open(UNUSED struct router_config config, struct router **router)
 {
 	*router = NULL;
 	return NULL;
@@ -118,18 +190,24 @@ int router_program(UNUSED const struct router *router, UNUSED uint32_t event)
 	return -ENOSYS;
 }
 
-int router_set_output(UNUSED struct router *router, UNUSED uint32_t cpu, UNUSED uint32_t tier,
-		      UNUSED int fd)
+int router_set(UNUSED struct router *router, UNUSED enum router_map map, UNUSED const void *key,
+	       UNUSED const void *value)
 {
 	return -ENOSYS;
 }
 
-int router_grant(UNUSED struct router *router, UNUSED int32_t pid, UNUSED struct copy_grant grant)
+void router_remove(UNUSED struct router *router, UNUSED enum router_map map, UNUSED const void *key)
 {
-	return -ENOSYS;
 }
 
-void router_revoke(UNUSED struct router *router, UNUSED int32_t pid)
+bool router_walks_python(UNUSED const struct router *router)
 {
+	return false;
+}
+
+struct error *router_take_definitions(UNUSED struct router *router, UNUSED definition_sink *sink,
+				      UNUSED void *context)
+{
+	return NULL;
 }
 #endif

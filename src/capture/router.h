@@ -9,15 +9,39 @@
 
 struct router;
 
+struct router_config {
+	uint32_t cpus, events;
+	bool wants_python;
+};
+
 /* Gives NULL, and no error, wherever it cannot be had. Until it is told more, it routes nothing. */
-MUST_CHECK struct error *router_open(uint32_t cpus, uint32_t events, struct router **router);
+MUST_CHECK struct error *router_open(struct router_config config, struct router **router);
 /* Accepts NULL. The program runs until the events that have it are closed. */
 void router_close(struct router *router);
 
 struct router_control *router_control(struct router *router);
 /* For PERF_EVENT_IOC_SET_BPF. */
 int router_program(const struct router *router, uint32_t event);
-/* These return 0 or a negated errno value. */
-int router_set_output(struct router *router, uint32_t cpu, uint32_t tier, int fd);
-int router_grant(struct router *router, int32_t pid, struct copy_grant grant);
-void router_revoke(struct router *router, int32_t pid);
+
+enum router_map {
+	MAP_OUTPUTS,
+	MAP_GRANTS,
+	MAP_PYTHONS,
+	MAP_INTERPRETERS,
+	MAP_KNOWN_CODES,
+	ROUTER_MAPS
+};
+
+/* The types of the keys and values are in the programs. Returns 0 or a negated errno value. */
+int router_set(struct router *router, enum router_map map, const void *key, const void *value);
+void router_remove(struct router *router, enum router_map map, const void *key);
+
+bool router_walks_python(const struct router *router);
+/* Passes on the code objects that have been met since the last call. */
+typedef struct error *definition_sink(void *context, const struct python_definition *definition);
+MUST_CHECK struct error *router_take_definitions(struct router *router, definition_sink *sink,
+						 void *context);
+
+/* From what uname says. On some kernels, reading user memory in an interrupt can hang the machine.
+ */
+bool kernel_reads_users_safely(const char *release, const char *version);

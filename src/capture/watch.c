@@ -38,7 +38,9 @@ static int connect_copies(struct capture *capture, const struct watch *watch,
 			       ? -ENOMEM
 			       : 0;
 	if (probe->purpose == FOR_STACK_COPIES)
-		return router_set_output(capture->router, handle->cpu, probe->tier, handle->fd);
+		return router_set(capture->router, MAP_OUTPUTS,
+				  &(uint32_t){ handle->cpu * COPY_TIERS + probe->tier },
+				  &handle->fd);
 	return 0;
 }
 

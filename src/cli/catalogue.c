@@ -468,6 +468,8 @@ static const struct option_type catalogue[] = {
 	{ "graph", "call-graph", "[ORDER]", "the call graph: caller (top-down) or callee",
 	  CALLS(set_graph) },
 	{ "inline", NULL, NULL, "show inlined functions as frames", SETS(ui.inlines) },
+	{ "native", NULL, NULL, "no Python frames: the interpreter's own C functions",
+	  SETS(filter.is_native) },
 	{ "no-inline", NULL, NULL, NULL, CLEARS(ui.inlines) },
 	{ "percent-limit", NULL, "PERCENT", "hide rows below this share",
 	  CALLS(set_percent_limit) },

@@ -14,9 +14,11 @@
 #define PROGRESS_EVERY (100 * MILLISECOND)
 
 const struct option_use file_filter_options[] = {
-	{ 0, "Which samples:" }, { 'e', "event" },   { 0, "time" },
-	{ 'p', "pid" },		 { 't', "tid" },     { 'K', "hide-kernel" },
-	{ 'd', "dsos" },	 { 'S', "symbols" }, {},
+	{ 0, "Which samples:" }, { 'e', "event" },
+	{ 0, "time" },		 { 'p', "pid" },
+	{ 't', "tid" },		 { 'K', "hide-kernel" },
+	{ 'd', "dsos" },	 { 'S', "symbols" },
+	{ 0, "native" },	 {},
 };
 
 static volatile sig_atomic_t interrupted;

@@ -14,6 +14,7 @@ const struct option_use sampling_options[] = {
 	{ 'g', "stacks" },
 	{ 0, "call-graph" },
 	{ 0, "unwinder" },
+	{ 0, "native" },
 	{ 0, "attach-jvm" },
 	{ 'm', "mmap-pages" },
 	{ 0, "overwrite" },
@@ -55,6 +56,10 @@ struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 		return error_usage("-F and -c both say how often to sample; give one of them");
 	if (!settings->chose_overwrite)
 		capture->overwrite = settings->live.budget;
+	capture->native_only = settings->filter.is_native;
+	settings->live.launches_python =
+		command.argv && (starts_with(base_name(command.argv[0]), "python") ||
+				 ends_with(command.argv[0], ".py"));
 	monitor->trigger = settings->trigger;
 	monitor->saver.config = saver_config_of(settings);
 	TRY(monitor_start(monitor, *capture, &settings->live, &command, !has_other_target));

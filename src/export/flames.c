@@ -15,6 +15,7 @@ static struct error *descend_to_function(void *flames, const struct extract_loca
 
 	TRY(descend(flames, function->name, &flame));
 	flame_at(flames, flame)->is_kernel = location->is_kernel;
+	flame_at(flames, flame)->in_script = location->is_script ? location : NULL;
 	*node = flame;
 	return NULL;
 }

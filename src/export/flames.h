@@ -15,6 +15,7 @@ struct flame_node {
 	uint32_t first_child, next_sibling; /* in alphabetical order */
 	uint32_t depth;
 	bool is_kernel;
+	const struct extract_location *in_script; /* one of those that it stands for, or NULL */
 	uint64_t own_samples, own_period;
 	uint64_t samples, period; /* with those of its descendants */
 	uint64_t period_before;	  /* of all that is to the left of it */

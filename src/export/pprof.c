@@ -33,8 +33,8 @@ enum {
 	MAPPING_HAS_FUNCTIONS,
 };
 enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
-enum { LINE_FUNCTION = 1 };
-enum { FUNCTION_ID = 1, FUNCTION_NAME };
+enum { LINE_FUNCTION = 1, LINE_NUMBER };
+enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 
 /* A failed allocation anywhere marks @out as failed, which is checked when it is written. */
 struct writer {
@@ -143,6 +143,26 @@ static uint64_t function_id(struct writer *writer, const struct string *name)
 	return id;
 }
 
+/* Each function of a script is a mapping in the extract, and nothing of the kind to pprof. */
+static void put_script_line(struct writer *writer, const struct extract_location *location)
+{
+	const struct extract *extract = writer->extract;
+	AUTO_BUFFER struct buffer message = {};
+	uint64_t id;
+
+	if (is_new(writer, &writer->functions, &extract->mappings.items[location->mapping], &id)) {
+		put_number(&message, FUNCTION_ID, id);
+		put_number(&message, FUNCTION_NAME,
+			   string_id(writer, extract_innermost(extract, location)->name->text));
+		put_number(&message, FUNCTION_FILE,
+			   string_id(writer, extract_script(extract, location)->text));
+		put_bytes(&writer->out, PROFILE_FUNCTION, &message);
+	}
+	put_number(&writer->part, LINE_FUNCTION, id);
+	put_number(&writer->part, LINE_NUMBER, location->address);
+	put_bytes(&writer->message, LOCATION_LINE, &writer->part);
+}
+
 /* Its id is its position + 1. */
 static void put_location(struct writer *writer, uint32_t position)
 {
@@ -151,6 +171,11 @@ static void put_location(struct writer *writer, uint32_t position)
 		&writer->extract->functions.items[location->first_function];
 
 	put_number(&writer->message, LOCATION_ID, position + 1);
+	if (location->is_script) {
+		put_script_line(writer, location);
+		put_bytes(&writer->out, PROFILE_LOCATION, &writer->message);
+		return;
+	}
 	put_number(&writer->message, LOCATION_MAPPING, mapping_id(writer, location->mapping));
 	put_number(&writer->message, LOCATION_ADDRESS, location->address - location->is_return);
 	for (uint32_t i = location->function_count; i--;) {

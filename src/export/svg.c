@@ -131,7 +131,8 @@ static uint32_t page_height(const struct drawing *drawing)
 	return HEADER_HEIGHT + (drawing->depth + 1) * ROW_HEIGHT + FOOTER_HEIGHT;
 }
 
-/* Warm for user code, blue for the kernel, grey for the rest. The name picks the shade. */
+/* Warm for user code, green for Python, blue for the kernel, grey for the rest. The name picks the
+ * shade. */
 static void put_colour(struct buffer *out, const struct flame_node *flame)
 {
 	uint64_t hash = string_hash(flame->key.name);
@@ -139,6 +140,8 @@ static void put_colour(struct buffer *out, const struct flame_node *flame)
 
 	if (flame->depth <= 1 || (!flame->is_kernel && *flame->key.name->text == '['))
 		buffer_printf(out, "#%06x", (195 + second) * 0x010101);
+	else if (flame->in_script)
+		buffer_printf(out, "#%02x%02x%02x", 120 + first, 205 + second, 170);
 	else if (flame->is_kernel)
 		buffer_printf(out, "#%02x%02x%02x", 120 + first, 180 + second, 240);
 	else

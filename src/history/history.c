@@ -50,6 +50,7 @@ static void free_slice(struct slice *slice)
 		comm_release(task_event->comm);
 	vector_free(&slice->task_events);
 	vector_free(&slice->samples);
+	vector_free(&slice->native_stacks);
 	free(slice->reading);
 	free(slice);
 }
@@ -62,6 +63,7 @@ void history_deinit(struct history *history)
 		free_slice(*slice);
 	vector_free(&history->slices);
 	vector_free(&history->gaps);
+	vector_free(&history->steps);
 	pool_for_each(id, &history->contexts)
 		let_go_of_context(context_at(history, id));
 	pool_deinit(&history->contexts);
@@ -128,8 +130,47 @@ static struct error *intern_context(struct history *history, const struct contex
 	return NULL;
 }
 
+/* The stack has no holder yet. */
+static struct error *intern_stack(struct history *history, struct chain chain,
+				  const struct thread *thread, uint32_t *stack)
+{
+	TRY(vector_reserve(&history->steps, chain.count));
+	TRY(stacks_steps_of(&history->stacks, chain, thread, history->steps.items));
+	*stack = 0;
+	return stacks_intern(&history->stacks, stack, history->steps.items, chain.count);
+}
+
+static struct error *pad_native_stacks(struct slice *slice)
+{
+	while (slice->native_stacks.count < slice->samples.count)
+		TRY(vector_push(&slice->native_stacks, 0));
+	return NULL;
+}
+
+/* For the sample that is about to be added. */
+static struct error *add_native_stack(struct history *history, struct slice *slice,
+				      struct chain chain, const struct thread *thread)
+{
+	uint32_t stack;
+
+	TRY(pad_native_stacks(slice));
+	TRY(intern_stack(history, chain, thread, &stack));
+	TRY(vector_push(&slice->native_stacks, stack));
+	stack_at(&history->stacks, stack)->link.references++;
+	return NULL;
+}
+
+static void release_sample(struct history *history, const struct slice *slice, size_t index)
+{
+	if (index < slice->native_stacks.count)
+		stack_release(&history->stacks, slice->native_stacks.items[index]);
+	stack_release(&history->stacks, slice->samples.items[index].stack);
+	context_release(history, slice->samples.items[index].context);
+}
+
 struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
-				 struct context_key *context, struct chain chain, uint64_t period)
+				 struct context_key *context, struct chain chain,
+				 struct chain native, uint64_t period)
 {
 	struct slice *slice = history->slices.count ? *vector_last(&history->slices) : NULL;
 	uint32_t *recent = &history->recent_contexts[context->comm->serial % RECENT_CONTEXTS];
@@ -143,6 +184,11 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 	TRY(intake_prepare(&history->intake, &history->stacks, chain, context->comm->thread));
 	if (!*recent || !is_same_context(context_at(history, *recent), context))
 		TRY(intern_context(history, context, recent));
+	TRY(vector_reserve(&slice->samples, slice->samples.count + 1));
+	if (UNLIKELY(native.count))
+		TRY(add_native_stack(history, slice, native, context->comm->thread));
+	slice->is_out_of_order |=
+		slice->samples.count && time - slice->start < vector_last(&slice->samples)->offset;
 	TRY(vector_push(
 		&slice->samples,
 		(struct sample){ time - slice->start, MIN(cpu, UNKNOWN_CPU), *recent, 0, period }));
@@ -194,12 +240,46 @@ static size_t slice_bytes(const struct slice *slice)
 {
 	enum { ALLOCATOR_OVERHEAD = 64 };
 	size_t bytes = sizeof(*slice) + vector_bytes(&slice->samples) +
-		       vector_bytes(&slice->task_events) + ALLOCATOR_OVERHEAD;
+		       vector_bytes(&slice->native_stacks) + vector_bytes(&slice->task_events) +
+		       ALLOCATOR_OVERHEAD;
 
 	if (slice->reading)
 		bytes += sizeof(*slice->reading) +
 			 slice->reading->count * sizeof(struct counter_value);
 	return bytes;
+}
+
+struct placed_sample {
+	struct sample sample;
+	uint32_t native_stack, position;
+};
+
+static int by_time(const void *left, const void *right)
+{
+	const struct placed_sample *a = left, *b = right;
+
+	return COMPARE(a->sample.offset, b->sample.offset) ?: COMPARE(a->position, b->position);
+}
+
+static struct error *sort_samples(struct slice *slice)
+{
+	AUTO_VECTOR VECTOR(struct placed_sample) all = {};
+	u32_vector *natives = &slice->native_stacks;
+
+	if (natives->count)
+		TRY(pad_native_stacks(slice));
+	for (uint32_t i = 0; i < slice->samples.count; i++)
+		TRY(vector_push(
+			&all, (struct placed_sample){ slice->samples.items[i],
+						      natives->count ? natives->items[i] : 0, i }));
+	vector_sort(&all, by_time);
+	for (size_t i = 0; i < all.count; i++) {
+		slice->samples.items[i] = all.items[i].sample;
+		if (natives->count)
+			natives->items[i] = all.items[i].native_stack;
+	}
+	slice->is_out_of_order = false;
+	return NULL;
 }
 
 /* @time is the end of a slice. */
@@ -214,7 +294,10 @@ static struct error *seal_until(struct history *history, uint64_t time)
 	for (size_t i = first_slice_after(history, history->sealed_until);
 	     i < history->slices.count && history->slices.items[i]->start < time; i++) {
 		slice = history->slices.items[i];
+		if (slice->is_out_of_order)
+			TRY(sort_samples(slice));
 		vector_shrink(&slice->samples);
+		vector_shrink(&slice->native_stacks);
 		vector_shrink(&slice->task_events);
 		history->sealed_bytes += slice_bytes(slice);
 	}
@@ -250,18 +333,21 @@ void history_drop_duplicates(struct history *history, struct slice *slice,
 			     bool (*is_duplicate)(void *context, const struct sample *sample),
 			     void *context)
 {
+	u32_vector *natives = &slice->native_stacks;
 	size_t kept = 0;
 
 	assert(!slice->pins && !history->intake.count);
-	vector_for_each(sample, &slice->samples) {
-		if (!is_duplicate(context, sample)) {
-			slice->samples.items[kept++] = *sample;
+	for (size_t i = 0; i < slice->samples.count; i++) {
+		if (is_duplicate(context, &slice->samples.items[i])) {
+			release_sample(history, slice, i);
 			continue;
 		}
-		stack_release(&history->stacks, sample->stack);
-		context_release(history, sample->context);
+		if (kept < natives->count)
+			natives->items[kept] = i < natives->count ? natives->items[i] : 0;
+		slice->samples.items[kept++] = slice->samples.items[i];
 	}
 	slice->samples.count = kept;
+	natives->count = MIN(natives->count, kept);
 }
 
 struct time_range history_range(const struct history *history)
@@ -346,10 +432,8 @@ void history_unpin(struct history *history, slice_vector *pinned)
 static void evict_slice(struct history *history, struct slice *slice)
 {
 	history->sealed_bytes -= slice_bytes(slice);
-	vector_for_each(sample, &slice->samples) {
-		stack_release(&history->stacks, sample->stack);
-		context_release(history, sample->context);
-	}
+	for (size_t i = 0; i < slice->samples.count; i++)
+		release_sample(history, slice, i);
 	free_slice(slice);
 }
 

@@ -67,7 +67,11 @@ struct task_event {
 
 struct slice {
 	uint64_t start;
-	VECTOR(struct sample) samples;
+	VECTOR(struct sample) samples; /* by time, once it is sealed */
+	/* Of the samples whose stack is shown in another form, as Python's is. The rest have 0 or
+	 * none. */
+	u32_vector native_stacks;
+	bool is_out_of_order;
 	VECTOR(struct task_event) task_events;
 	struct reading *reading; /* or NULL */
 	struct losses losses;
@@ -80,6 +84,7 @@ typedef VECTOR(struct time_range) range_vector;
 struct history {
 	struct stacks stacks;
 	struct intake intake;
+	u32_vector steps; /* room for those of one chain */
 	struct pool contexts;
 	uint32_t recent_contexts[RECENT_CONTEXTS]; /* by comm, which seldom has several; or 0 */
 	slice_vector slices;			   /* by time */
@@ -113,13 +118,24 @@ static ALWAYS_INLINE uint64_t sample_period(const struct sample *sample,
 	return (uint64_t)context->period_high << 32 | sample->period_low;
 }
 
+static ALWAYS_INLINE uint32_t slice_stack(const struct slice *slice, size_t index, bool is_native)
+{
+	if (UNLIKELY(is_native) && index < slice->native_stacks.count &&
+	    slice->native_stacks.items[index])
+		return slice->native_stacks.items[index];
+	return slice->samples.items[index].stack;
+}
+
 /* Whatever comes too late for its slice is counted at the start of the first open one. */
 MUST_CHECK struct error *history_slice_for(struct history *history, uint64_t time,
 					   struct slice **slice);
-/* Fills in the context's period_high. The sample has its stack by the next history_flush(). */
+/*
+ * Fills in the context's period_high. The sample has its stack by the next history_flush(). @native
+ * is empty if it is the same as @chain.
+ */
 MUST_CHECK struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
 					    struct context_key *context, struct chain chain,
-					    uint64_t period);
+					    struct chain native, uint64_t period);
 /* Sealing flushes too. Until then, no frame may be released, as waiting samples hold none. */
 MUST_CHECK struct error *history_flush(struct history *history);
 MUST_CHECK struct error *history_add_task_event(struct history *history,

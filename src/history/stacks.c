@@ -271,7 +271,9 @@ struct error *frame_function(struct frame *frame, const struct function **functi
 {
 	const struct frame_key *key = &frame->key;
 
-	if (key->mapping && frame->epoch != binary_epoch(key->mapping->binary)) {
+	if (key->mapping && key->mapping->script) {
+		frame->function = &key->mapping->script->function;
+	} else if (key->mapping && frame->epoch != binary_epoch(key->mapping->binary)) {
 		TRY(binary_function_at(key->mapping->binary, frame_offset(key), key->version,
 				       key->kind == FRAME_RETURN, &frame->function));
 		frame->epoch = frame->function->kind == FUNCTION_PENDING

@@ -34,6 +34,20 @@ static inline enum stack_cut frame_cut(const struct frame_key *frame)
 	return frame->kind == FRAME_BROKEN ? frame->version : NOT_CUT;
 }
 
+static inline struct frame_key broken_frame(enum stack_cut cut)
+{
+	return (struct frame_key){ .version = cut,
+				   .cpumode = PERF_RECORD_MISC_USER,
+				   .kind = FRAME_BROKEN };
+}
+
+/* Line 0 stands for one that is not known. */
+static inline struct frame_key script_frame(struct mapping *script, uint64_t line)
+{
+	return (struct frame_key){ script, line > SCRIPT_LINE_MASK ? 0 : line,
+				   .cpumode = PERF_RECORD_MISC_USER };
+}
+
 /* The frames of one sample, innermost first. */
 struct chain {
 	const struct frame_key *frames;
@@ -174,6 +188,11 @@ static inline uint64_t frame_offset(const struct frame_key *frame)
 static inline uint64_t frame_code_offset(const struct frame_key *frame)
 {
 	return frame_offset(frame) - (frame->kind == FRAME_RETURN);
+}
+
+static inline bool frame_is_script(const struct frame_key *frame)
+{
+	return frame->mapping && frame->mapping->script;
 }
 
 static inline bool frame_is_kernel(const struct frame_key *frame)

@@ -12,6 +12,7 @@
 
 /* The list of groups alone can take 700 KB. */
 #define MAX_STATUS_SIZE (4 * MIB)
+#define MAX_STAT_SIZE 2048
 
 static struct error *list_numbers(const char *path, i32_vector *numbers)
 {
@@ -71,6 +72,8 @@ static bool parse_status(char *text, struct task_status *status)
 		.pid = (int32_t)status_field(text, "\nTgid:", 0),
 		.parent = (int32_t)status_field(text, "\nPPid:", 0),
 		.inner_pid = (int32_t)status_field(text, "\nNStgid:", SIZE_MAX),
+		.inner_tid = (int32_t)(status_field(text, "\nNSpid:", SIZE_MAX)
+					       ?: status_field(text, "\nPid:", 0)),
 		.uid = (uint32_t)status_field(text, "\nUid:", 1),
 		.is_zombie = strstr(text, "\nState:\tZ") || strstr(text, "\nState:\tX"),
 		.threads = (uint32_t)status_field(text, "\nThreads:", 0),
@@ -117,26 +120,55 @@ bool host_task_cmdline(const struct host *host, int32_t pid, struct buffer *word
 	return size > 0;
 }
 
-/* Field @number of /proc/PID/stat, counted from 1 as proc(5) does. 0 if the task is gone. */
-static uint64_t stat_field(const struct host *host, int32_t pid, int number)
+/* Field @number of /proc/PID/stat, counted from 1 as proc(5) does; or "". */
+static const char *stat_field(const char *text, int number)
 {
-	char text[2048];
-
-	read_small_file(path_format("%s/%d/stat", host->proc, pid).text, text, sizeof(text));
-
 	/* The name, field 2, may hold anything but ends at the last parenthesis. */
 	const char *at = strrchr(text, ')');
 
 	for (int field = 2; at && field < number; field++)
 		at = strchr(at + 1, ' ');
-	return at ? strtoull(at, NULL, 10) : 0;
+	return at ? at + 1 : "";
+}
+
+static uint64_t stat_number(const struct host *host, int32_t pid, int field)
+{
+	char text[MAX_STAT_SIZE];
+
+	read_small_file(path_format("%s/%d/stat", host->proc, pid).text, text, sizeof(text));
+	return strtoull(stat_field(text, field), NULL, 10);
 }
 
 uint64_t host_task_start_time(const struct host *host, int32_t pid)
 {
 	enum { START_TIME_FIELD = 22 };
 
-	return stat_field(host, pid, START_TIME_FIELD) * (SECOND / sysconf(_SC_CLK_TCK));
+	return stat_number(host, pid, START_TIME_FIELD) * (SECOND / sysconf(_SC_CLK_TCK));
+}
+
+int host_task_open(const struct host *host, int32_t pid, int32_t tid, const char *name)
+{
+	return open(path_format("%s/%d/task/%d/%s", host->proc, pid, tid, name).text,
+		    O_RDONLY | O_CLOEXEC);
+}
+
+static bool read_again(int fd, char *text, size_t size)
+{
+	ssize_t length = pread(fd, text, size - 1, 0);
+
+	text[MAX(length, 0)] = '\0';
+	return length > 0;
+}
+
+bool read_task_state(int fd, struct task_state *state)
+{
+	enum { STATE_FIELD = 3, CPU_FIELD = 39 };
+	char text[MAX_STAT_SIZE];
+
+	read_again(fd, text, sizeof(text));
+	*state = (struct task_state){ *stat_field(text, STATE_FIELD),
+				      strtoul(stat_field(text, CPU_FIELD), NULL, 10) };
+	return state->letter;
 }
 
 static bool scan_field(const char **at, uint64_t *value, char separator)
@@ -211,7 +243,7 @@ static struct error *send_remapped_text(struct maps_scan *scan)
 {
 	enum { START_CODE_FIELD = 26 };
 	struct path link = path_format("%s/%d/exe", scan->host->proc, scan->record.pid), path = {};
-	uint64_t start = stat_field(scan->host, scan->record.pid, START_CODE_FIELD);
+	uint64_t start = stat_number(scan->host, scan->record.pid, START_CODE_FIELD);
 	uint64_t page = (uint64_t)getpagesize(), copy = scan->record.mmap.start;
 	AUTO_CLOSE int fd = open_regular(link.text);
 	struct record record = scan->record;

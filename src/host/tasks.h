@@ -10,8 +10,8 @@
 
 struct task_status {
 	int32_t pid, parent;
-	int32_t inner_pid; /* in the task's own pid namespace */
-	uint32_t uid;	   /* effective */
+	int32_t inner_pid, inner_tid; /* in the task's own pid namespace */
+	uint32_t uid;		      /* effective */
 	bool is_zombie;
 	uint32_t threads;
 	uint64_t caught_signals; /* bit N - 1 for signal N */
@@ -30,6 +30,16 @@ bool host_task_name(const struct host *host, int32_t pid, int32_t tid, char name
 bool host_task_cmdline(const struct host *host, int32_t pid, struct buffer *words);
 /* On CLOCK_BOOTTIME, so it is the same at each call for one process. 0 if it is gone. */
 uint64_t host_task_start_time(const struct host *host, int32_t pid);
+
+struct task_state {
+	char letter;  /* as ps shows it */
+	uint32_t cpu; /* the last that it ran on */
+};
+
+/* Opens a file of one thread, to be read again and again. -1 if it cannot. */
+int host_task_open(const struct host *host, int32_t pid, int32_t tid, const char *name);
+/* From a thread's "stat". */
+bool read_task_state(int fd, struct task_state *state);
 
 /* Sends an MMAP2 record for each executable mapping that thread @tid of process @pid has. */
 MUST_CHECK struct error *host_scan_maps(const struct host *host, int32_t pid, int32_t tid,

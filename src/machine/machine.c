@@ -99,6 +99,9 @@ void machine_deinit(struct machine *machine)
 	space_clear(&machine->kernel);
 	space_clear(&machine->modules);
 	machine_forget_cgroups(machine);
+	map_for_each(slot, &machine->scripts)
+		mapping_release(map_slot_pointer(slot));
+	map_deinit(&machine->scripts);
 }
 
 static struct error *begin_comm(struct thread *thread, struct string *name, uint64_t time,
@@ -278,6 +281,7 @@ static struct error *apply_comm(struct machine *machine, const struct record *re
 		(*thread)->exited = (*thread)->newest->end = STILL_RUNNING;
 		/* The exec of a setuid program ends the sampler that copied its stacks. */
 		(*thread)->sampler = 0;
+		(*thread)->descriptor = 0;
 		unlist_threads(process, *thread, record->time);
 		process_forget_maps(process);
 		process->executed = process->verified = record->time;

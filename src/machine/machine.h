@@ -18,6 +18,9 @@ struct stack_root {
 /* What has been learnt of the program that a process runs. An exec resets it. */
 struct program {
 	uint64_t text_start, text_end; /* of its executable */
+	bool is_examined;	       /* for an interpreter */
+	uint32_t python;	       /* 1 + its position among the session's interpreters, or 0 */
+	uint64_t python_base;	       /* where that file's offset 0 would be */
 	bool is_java;
 	bool is_cmdline_searched, preserves_frame_pointer; /* of Java */
 	struct stack_root roots[3];
@@ -47,8 +50,9 @@ struct thread {
 	struct comm *leader; /* fixed and held: what the process was called at the thread's birth,
 				or NULL */
 	uint32_t references;
-	bool listed;	  /* it can be looked up, and holds its newest comm */
-	uint32_t sampler; /* whose samples of it count; see session/stack_copies.h */
+	bool listed;	     /* it can be looked up, and holds its newest comm */
+	uint32_t sampler;    /* whose samples of it count; see session/stack_copies.h */
+	uint64_t descriptor; /* its C library's, by which an interpreter knows it; or 0 */
 	uint64_t exited;
 	struct comm *newest;
 	struct thread *previous, *next; /* in the process */
@@ -73,6 +77,7 @@ struct machine {
 	struct binaries *binaries;
 	const struct host *host; /* NULL unless the machine is the running one */
 	struct map threads, processes, cgroups;
+	struct map scripts;		/* see scripts.h */
 	struct space kernel, modules;	/* a module or BPF program wins over the kernel's image */
 	VECTOR(struct thread *) exited; /* oldest first */
 	struct build_id vdso;

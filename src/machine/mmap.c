@@ -199,6 +199,8 @@ struct error *process_inherit_maps(struct process *child, const struct process *
 {
 	space_copy(&child->space, &parent->space);
 	child->program = (struct program){ parent->program.text_start, parent->program.text_end,
+					   .python = parent->program.python,
+					   .python_base = parent->program.python_base,
 					   .is_java = parent->program.is_java };
 	/* From here on the two compile different code to the same addresses. */
 	for (const struct span *span = space_next(&parent->space, 0); span && parent->jit;

@@ -9,6 +9,12 @@ void mapping_release(struct mapping *mapping)
 	*mapping->account -= sizeof(*mapping);
 	if (mapping->binary)
 		binary_release(mapping->binary);
+	if (mapping->script) {
+		*mapping->account -= sizeof(*mapping->script);
+		string_release(mapping->script->function.name);
+		string_release(mapping->script->path);
+		free(mapping->script);
+	}
 	free(mapping);
 }
 

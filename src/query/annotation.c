@@ -9,10 +9,14 @@ struct source_file {
 };
 
 struct error *annotation_init(struct annotation *annotation, struct binary *binary,
-			      const struct function *function)
+			      const struct function *function, struct mapping *script)
 {
 	*annotation = (struct annotation){ .binary = binary, .function = function };
 	binary_use_again(binary);
+	if (script) {
+		annotation->script = mapping_hold(script);
+		return NULL;
+	}
 
 	struct error *error = disassemble_function(binary, function, &annotation->instructions);
 
@@ -36,14 +40,16 @@ void annotation_deinit(struct annotation *annotation)
 	vector_free(&annotation->instructions);
 	vector_free(&annotation->lines);
 	text_vector_free(&annotation->warnings);
+	if (annotation->script)
+		mapping_release(TAKE(annotation->script));
 	if (annotation->binary)
 		binary_unuse(TAKE(annotation->binary));
 }
 
 struct tally {
 	struct annotation *annotation;
-	const struct scan *scan;
-	VECTOR(uint64_t) periods; /* by instruction */
+	struct scan *scan;
+	VECTOR(struct cost) costs; /* by instruction */
 };
 
 static bool is_same_code(const struct binary *a, const struct binary *b)
@@ -63,33 +69,54 @@ static struct error *find_instruction(struct tally *tally, uint64_t offset, size
 	if (*index < instructions->count && instructions->items[*index].offset <= offset)
 		return NULL;
 	TRY(vector_reserve(instructions, instructions->count + 1));
-	TRY(vector_reserve(&tally->periods, instructions->count + 1));
+	TRY(vector_reserve(&tally->costs, instructions->count + 1));
 	vector_splice(instructions, *index, 0, 1);
-	vector_splice(&tally->periods, *index, 0, 1);
+	vector_splice(&tally->costs, *index, 0, 1);
 	instructions->items[*index] =
 		(struct instruction){ .offset = offset, .address = offset, .size = 1, .text = "?" };
-	tally->periods.items[*index] = 0;
+	tally->costs.items[*index] = (struct cost){};
 	return NULL;
 }
 
+static void cost_add(struct cost *sum, struct cost cost)
+{
+	sum->samples += cost.samples;
+	sum->period += cost.period;
+	sum->callees += cost.callees;
+}
+
+/* A JIT may put other code of the same name at the same place. */
+static bool is_in_function(const struct annotation *annotation, const struct site *site)
+{
+	return site->function &&
+	       (!site->frame->version || site->function == annotation->function) &&
+	       site->function->name == annotation->function->name &&
+	       site->function->start == annotation->function->start &&
+	       is_same_code(site->frame->mapping->binary, annotation->binary);
+}
+
+/* With recursion, the sample counts for the innermost call. */
 static struct error *count_sample(void *context, const struct scanned *scanned)
 {
 	struct tally *tally = context;
-	struct annotation *annotation = tally->annotation;
-	const struct site *site = &tally->scan->sites.items[scanned->site];
+	const struct stacks *stacks = &scanned->source->session->history.stacks;
+	struct cost cost = { 1, scanned->period, 0 };
+	uint32_t site;
 	size_t index;
 
-	/* A JIT may put other code of the same name at the same place. */
-	if (scanned->is_hidden || !site->function ||
-	    (site->frame->version && site->function != annotation->function) ||
-	    site->function->name != annotation->function->name ||
-	    site->function->start != annotation->function->start ||
-	    !is_same_code(site->frame->mapping->binary, annotation->binary))
-		return NULL;
-	TRY(find_instruction(tally, frame_offset(site->frame), &index));
-	tally->periods.items[index] += scanned->period;
-	annotation->samples++;
-	annotation->period += scanned->period;
+	for (uint32_t stack = scanned->stack; stack && !scanned->is_hidden;
+	     stack = stack_at(stacks, stack)->key.caller) {
+		TRY(scan_site(tally->scan, scanned->source, stack_frame(stacks, stack), &site));
+		if (is_in_function(tally->annotation, &tally->scan->sites.items[site])) {
+			TRY(find_instruction(
+				tally, frame_code_offset(tally->scan->sites.items[site].frame),
+				&index));
+			cost_add(&tally->costs.items[index], cost);
+			cost_add(&tally->annotation->cost, cost);
+			break;
+		}
+		cost = (struct cost){ .callees = scanned->period };
+	}
 	return NULL;
 }
 
@@ -158,32 +185,28 @@ static uint64_t place_key(const struct string *path, uint32_t line)
 /* A source line comes in pieces. The hottest gets its whole share, so that the shares add up. */
 static struct error *gather_source_shares(struct annotation *annotation)
 {
-	AUTO(map_deinit) struct map sums = {};
 	AUTO(map_deinit) struct map hottest = {};
 
 	vector_for_each(line, &annotation->lines) {
-		if (line->kind != LISTING_SOURCE)
-			continue;
-
 		uint64_t key = place_key(line->path, line->number);
 		const struct listing_line *rival = map_get_pointer(&hottest, key);
 
-		if (line->period)
-			TRY(map_set(&sums, key, map_get(&sums, key) + line->period));
-		if (!rival || line->period > rival->period)
+		if (line->kind == LISTING_SOURCE &&
+		    (!rival || line->cost.period + line->cost.callees >
+				       rival->cost.period + rival->cost.callees))
 			TRY(map_set_pointer(&hottest, key, line));
 	}
 	vector_for_each(line, &annotation->lines) {
-		uint64_t key = place_key(line->path, line->number);
+		struct listing_line *piece =
+			map_get_pointer(&hottest, place_key(line->path, line->number));
 
-		if (line->kind == LISTING_SOURCE)
-			line->period =
-				map_get_pointer(&hottest, key) == line ? map_get(&sums, key) : 0;
+		if (line->kind == LISTING_SOURCE && piece != line)
+			cost_add(&piece->cost, TAKE_OR(line->cost, (struct cost){}));
 	}
 	return NULL;
 }
 
-static struct error *make_lines(struct annotation *annotation, const uint64_t *periods,
+static struct error *make_lines(struct annotation *annotation, const struct cost *costs,
 				bool with_source)
 {
 	struct source_place place = {};
@@ -198,12 +221,81 @@ static struct error *make_lines(struct annotation *annotation, const uint64_t *p
 		if (annotation->lines.count > next)
 			heading = next;
 		if (place.path)
-			annotation->lines.items[heading].period += periods[i];
+			cost_add(&annotation->lines.items[heading].cost, costs[i]);
 		TRY(vector_push(&annotation->lines,
 				(struct listing_line){ LISTING_INSTRUCTION, instruction,
-						       .period = periods[i] }));
+						       .cost = costs[i] }));
 	}
 	return gather_source_shares(annotation);
+}
+
+static size_t indentation(const char *line)
+{
+	return strspn(line, " \t");
+}
+
+/* Of the block that begins at line @first, which may be that of a decorator. */
+static uint32_t last_line_of_block(const text_vector *lines, uint32_t first)
+{
+	uint32_t last = first;
+	bool is_in_body = false;
+
+	for (uint32_t number = first + 1; first && number <= lines->count; number++) {
+		const char *line = lines->items[number - 1], *text = line + indentation(line);
+		bool is_inside = indentation(line) > indentation(lines->items[first - 1]);
+
+		if (!*text || *text == '\r' || *text == '#')
+			continue;
+		if (!is_inside && *text != ')' &&
+		    (is_in_body ||
+		     lines->items[first - 1][indentation(lines->items[first - 1])] != '@'))
+			break;
+		is_in_body |= is_inside;
+		last = number;
+	}
+	return last;
+}
+
+/* Lists the whole function, and whatever other lines have samples. */
+static struct error *make_script_lines(struct tally *tally)
+{
+	struct annotation *annotation = tally->annotation;
+	const struct script_function *script = annotation->script->script;
+	const struct source_text *source;
+	size_t index;
+
+	TRY(find_source(annotation, script->path, &source));
+
+	uint32_t last =
+		MIN(last_line_of_block(&source->lines, script->first_line), SCRIPT_LINE_MASK);
+
+	for (uint32_t number = script->first_line; number <= last; number++)
+		TRY(find_instruction(tally, script->function.start + number, &index));
+	for (size_t i = 0; i < annotation->instructions.count; i++) {
+		uint32_t number = annotation->instructions.items[i].offset & SCRIPT_LINE_MASK;
+
+		TRY(vector_push(&annotation->lines,
+				(struct listing_line){
+					LISTING_SCRIPT, &annotation->instructions.items[i],
+					tally->costs.items[i], script->path, .number = number,
+					.text = number && number <= source->lines.count
+							? source->lines.items[number - 1]
+							: NULL }));
+	}
+	return NULL;
+}
+
+static struct error *count_and_list(struct tally *tally, const struct query *query,
+				    bool with_source)
+{
+	struct annotation *annotation = tally->annotation;
+
+	while (tally->costs.count < annotation->instructions.count)
+		TRY(vector_push(&tally->costs, (struct cost){}));
+	TRY(scan_init(tally->scan, query));
+	TRY(scan_samples(tally->scan, count_sample, tally));
+	return annotation->script ? make_script_lines(tally)
+				  : make_lines(annotation, tally->costs.items, with_source);
 }
 
 struct error *annotation_count(struct annotation *annotation, const struct query *query,
@@ -212,15 +304,15 @@ struct error *annotation_count(struct annotation *annotation, const struct query
 	AUTO(scan_deinit) struct scan scan = {};
 	struct tally tally = { annotation, &scan, {} };
 	struct query by_function = *query;
-	struct error *error = NULL;
 
 	by_function.keys = KEY_BIT(SORT_SYM);
 	by_function.inlines = false;
-	annotation->lines.count = annotation->samples = annotation->period = 0;
+	annotation->lines.count = 0;
+	annotation->cost = (struct cost){};
 	annotation->is_pending = false;
-	while (!error && tally.periods.count < annotation->instructions.count)
-		error = vector_push(&tally.periods, 0);
-	error = error ?: scan_init(&scan, &by_function) ?: scan_samples(&scan, count_sample, &tally) ?: make_lines(annotation, tally.periods.items, with_source);
-	vector_free(&tally.periods);
+
+	struct error *error = count_and_list(&tally, &by_function, with_source);
+
+	vector_free(&tally.costs);
 	return error;
 }

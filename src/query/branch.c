@@ -47,7 +47,7 @@ static struct error *test_frames(struct branch_test *test, struct scan *scan,
 	uint32_t site;
 
 	test->sites.count = 0;
-	for (uint32_t at = scanned->sample->stack; at; at = stack_at(stacks, at)->key.caller) {
+	for (uint32_t at = scanned->stack; at; at = stack_at(stacks, at)->key.caller) {
 		TRY(scan_site(scan, scanned->source, stack_frame(stacks, at), &site));
 		for (; site != NO_SITE; site = scan->sites.items[site].outer)
 			TRY(vector_push(&test->sites, site));
@@ -59,7 +59,7 @@ static struct error *test_frames(struct branch_test *test, struct scan *scan,
 			      scan_label(scan, scan->sites.items[site].label)));
 		*holds = !strcmp(buffer_text(&test->name), test->branch->items[step]);
 	}
-	return map_set(&test->verdicts, scanned->sample->stack, *holds + 1);
+	return map_set(&test->verdicts, scanned->stack, *holds + 1);
 }
 
 struct error *branch_holds(struct branch_test *test, struct scan *scan,
@@ -71,7 +71,7 @@ struct error *branch_holds(struct branch_test *test, struct scan *scan,
 	if (strcmp(buffer_text(&test->name), test->branch->items[0]) != 0)
 		return NULL;
 
-	uint64_t verdict = map_get(&test->verdicts, scanned->sample->stack);
+	uint64_t verdict = map_get(&test->verdicts, scanned->stack);
 
 	*holds = verdict > 1;
 	return verdict ? NULL : test_frames(test, scan, scanned, holds);

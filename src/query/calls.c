@@ -152,7 +152,7 @@ static ALWAYS_INLINE struct error *add_weight(struct call_builder *builder, uint
 static ALWAYS_INLINE struct error *weigh_sample(void *context, const struct scanned *scanned)
 {
 	struct call_builder *builder = context;
-	struct stack_use *use = &builder->stacks[scanned->sample->stack];
+	struct stack_use *use = &builder->stacks[scanned->stack];
 	uint32_t owner = scanned->group + 1;
 
 	__builtin_prefetch(&builder->stacks[scanned->coming_stack]);
@@ -160,7 +160,7 @@ static ALWAYS_INLINE struct error *weigh_sample(void *context, const struct scan
 		return NULL;
 	/* Whether a stack is new is a coin toss, so that must not be a branch. */
 	if (UNLIKELY((use->owner != 0) & (use->owner != owner)))
-		return add_weight(builder, scanned->group, scanned->sample->stack, scanned->period);
+		return add_weight(builder, scanned->group, scanned->stack, scanned->period);
 	use->owner = owner;
 	use->self += scanned->period;
 	return NULL;

@@ -65,6 +65,7 @@ struct extract_location {
 	uint64_t offset;			 /* in its function, or 0 if that is not known */
 	uint32_t mapping;			 /* or NO_POSITION */
 	uint32_t first_function, function_count; /* at least one, outermost first */
+	bool is_script;				 /* its address is then its line */
 	bool is_return, is_kernel, is_cut;	 /* the last stands at the root of a broken stack */
 };
 
@@ -132,6 +133,15 @@ static inline const struct extract_location *extract_leaf(const struct extract *
 							  uint32_t stack)
 {
 	return &extract->locations.items[extract->stacks.items[stack].location];
+}
+
+/* The source file of a location in a script, or else NULL. */
+static inline const struct string *extract_script(const struct extract *extract,
+						  const struct extract_location *location)
+{
+	if (!location->is_script)
+		return NULL;
+	return extract->objects.items[extract->mappings.items[location->mapping].object].path;
 }
 
 /* The innermost function of a location. */

@@ -63,6 +63,7 @@ static struct error *copy_frame(struct stack_copier *copier, uint32_t id)
 	const struct frame_key *frame = &frame_at(&copier->session->history.stacks, id)->key;
 	struct extract_location location = { .address = frame->address,
 					     .mapping = NO_POSITION,
+					     .is_script = frame_is_script(frame),
 					     .is_return = frame->kind == FRAME_RETURN,
 					     .is_kernel = frame_is_kernel(frame),
 					     .is_cut = frame->kind == FRAME_BROKEN };

@@ -236,7 +236,7 @@ static struct error *add_sample(void *context, const struct scanned *scanned)
 	if (!is_in_branch)
 		return NULL;
 	TRY(task_copier_add(&input->tasks, scanned->context->comm, &key.comm));
-	TRY(stack_copier_add(&input->stacks, sample->stack, &key.stack));
+	TRY(stack_copier_add(&input->stacks, scanned->stack, &key.stack));
 	extractor->extract->sample_count++;
 	if (!extractor->request.keeps_samples)
 		return add_to_total(extractor, key, scanned->period);
@@ -266,6 +266,8 @@ static struct error *count_slice(struct extractor *extractor, struct input *inpu
 
 		extractor->event = number - 1;
 		scanned.source = scan->sources.items;
+		scanned.stack = slice_stack(slice, sample - slice->samples.items,
+					    scan->query.filter->is_native);
 		TRY(scan_one(scan, &scanned, add_sample, extractor));
 	}
 	return NULL;

@@ -179,6 +179,11 @@ struct sentence profile_caveat(const struct profile *profile)
 	if (!profile->is_counted || !profile->scan.query.event.event)
 		return (struct sentence){};
 
+	if (profile->scan.query.event.event->unit == UNIT_GLIMPSES)
+		return format_sentence(
+			"less exact: without BPF, Python's stacks are read from outside, "
+			"and those that changed meanwhile are left out");
+
 	const struct perf_event_attr *attr = &profile->scan.query.event.event->attr;
 	struct sentence coverage = coverage_caveat(attr, usage->sampled_time, usage->counted_time);
 

@@ -18,6 +18,7 @@ struct error *filter_copy(struct filter *to, const struct filter *from)
 			       .cpus = from->cpus,
 			       .hide_kernel = from->hide_kernel,
 			       .hide_user = from->hide_user,
+			       .is_native = from->is_native,
 			       .hide_unresolved = from->hide_unresolved,
 			       .relative = from->relative };
 	vector_for_each(zoom, &from->zooms)
@@ -66,9 +67,10 @@ bool filters_match(const struct filter *a, const struct filter *b)
 	return zooms_match(a, b) && numbers_match(&a->pids, &b->pids) &&
 	       numbers_match(&a->tids, &b->tids) && a->has_cpus == b->has_cpus &&
 	       !memcmp(&a->cpus, &b->cpus, sizeof(a->cpus)) && a->hide_kernel == b->hide_kernel &&
-	       a->hide_user == b->hide_user && texts_match(&a->comms, &b->comms) &&
-	       texts_match(&a->dsos, &b->dsos) && texts_match(&a->symbols, &b->symbols) &&
-	       a->hide_unresolved == b->hide_unresolved && a->relative == b->relative;
+	       a->hide_user == b->hide_user && a->is_native == b->is_native &&
+	       texts_match(&a->comms, &b->comms) && texts_match(&a->dsos, &b->dsos) &&
+	       texts_match(&a->symbols, &b->symbols) && a->hide_unresolved == b->hide_unresolved &&
+	       a->relative == b->relative;
 }
 
 struct error *filter_zoom_in(struct filter *filter, enum sort_key key, int32_t id, const char *name)

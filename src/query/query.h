@@ -20,6 +20,8 @@ struct filter {
 	struct cpu_set cpus;
 	bool hide_kernel, hide_user;
 
+	bool is_native; /* stacks are as the machine had them, with no interpreter's frames */
+
 	/* These hide rows, and leave the shares of the others as they were unless @relative. */
 	text_vector comms, dsos, symbols;
 	bool hide_unresolved;

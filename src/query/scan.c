@@ -330,7 +330,11 @@ struct error *scan_learn_frame(struct scan *scan, struct scan_source *source, ui
 	found.count = 0;
 	found.pending = false;
 	TRY(name_site(scan, frame, &site));
-	if (binary && (scan->query.inlines || scan->query.keys & KEY_BIT(SORT_SRCLINE))) {
+	if (frame_is_script(&frame->key)) {
+		found.places[found.count++] =
+			(struct source_place){ frame->key.mapping->script->path,
+					       .line = frame->key.address };
+	} else if (binary && (scan->query.inlines || scan->query.keys & KEY_BIT(SORT_SRCLINE))) {
 		TRY(binary_places_at(binary, frame_code_offset(&frame->key), &found));
 		scan->is_pending |= found.pending;
 	}

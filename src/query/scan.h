@@ -82,6 +82,7 @@ struct scanned {
 	const struct context_key *context;
 	uint64_t time; /* from the session's origin */
 	uint64_t period;
+	uint32_t stack; /* the sample's, in the form that the filter asks for */
 	uint32_t group, site, label;
 	uint32_t coming_stack;		 /* of a later sample, to prefetch by */
 	bool group_is_hidden, is_hidden; /* the latter by its group or by its leaf */
@@ -166,7 +167,7 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *
 	struct leaf leaf = {};
 
 	if (!scan->skips_frames) {
-		uint32_t frame = stack_frame(&history->stacks, sample->stack);
+		uint32_t frame = stack_frame(&history->stacks, scanned->stack);
 
 		TRY(scan_site(scan, source, frame, &scanned->site));
 		leaf = source->leaf_of_frame[frame];
@@ -192,7 +193,7 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *
 		bool has_text = false;
 
 		if (scan->query.text_in_callers)
-			TRY(scan_stack_has_text(scan, source, sample->stack, &has_text));
+			TRY(scan_stack_has_text(scan, source, scanned->stack, &has_text));
 		if (!has_text)
 			return NULL;
 	}
@@ -208,7 +209,7 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *
 	return visit(context, scanned);
 }
 
-/* Visits the sample that @scanned has the source and time of, unless it is out. */
+/* Visits the sample that @scanned has the source, time and stack of, unless it is out. */
 static ALWAYS_INLINE struct error *scan_one(struct scan *scan, struct scanned *scanned,
 					    scan_visitor *visit, void *context)
 {
@@ -237,9 +238,11 @@ scan_slice(struct scan *scan, struct scan_source *source, const struct slice *sl
 	const struct sample *samples = slice->samples.items;
 	struct scanned scanned = { .source = source };
 	struct volume volume = *sum;
+	bool is_native = scan->query.filter->is_native;
 
 	for (size_t i = 0, count = slice->samples.count; i < count; i++) {
 		scanned.sample = &samples[i];
+		scanned.stack = slice_stack(slice, i, is_native);
 		scanned.time = start + samples[i].offset;
 		if (i + SCAN_LOOKAHEAD < count && !scan->skips_frames)
 			scan_prefetch_after(&scanned);

@@ -98,8 +98,7 @@ static ALWAYS_INLINE struct error *add_sample(void *context, const struct scanne
 	if (scanned->group_is_hidden)
 		return NULL;
 	totals->sample++;
-	for (uint32_t stack = scanned->sample->stack; stack;
-	     stack = stack_at(stacks, stack)->key.caller) {
+	for (uint32_t stack = scanned->stack; stack; stack = stack_at(stacks, stack)->key.caller) {
 		uint32_t frame = stack_frame(stacks, stack);
 		struct frame_row found = totals->frames.items[frame];
 

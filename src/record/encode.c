@@ -63,6 +63,12 @@ static void put_sample(struct buffer *out, const struct record *record)
 	}
 	if (type & PERF_SAMPLE_CGROUP)
 		buffer_u64(out, sample->cgroup);
+	if (sample->annex.left) {
+		size_t start = out->size;
+
+		buffer_add(out, sample->annex.at, sample->annex.left);
+		buffer_pad(out, start, sizeof(uint64_t));
+	}
 }
 
 static void put_mmap(struct buffer *out, const struct record *record)

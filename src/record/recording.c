@@ -16,11 +16,13 @@ void recording_deinit(struct recording *recording)
 	buffer_deinit(&recording->tracing_data);
 }
 
-static enum event_unit unit_of(const struct perf_event_attr *attr)
+static enum event_unit unit_of(const struct perf_event_attr *attr, const char *name)
 {
 	/* On a hybrid CPU, the high half of the config names a core type. */
 	uint32_t id = (uint32_t)attr->config;
 
+	if (!strcmp(name, OUTSIDE_PYTHON_EVENT))
+		return UNIT_GLIMPSES;
 	if (is_clock(attr->type, attr->config))
 		return UNIT_CPU_NANOSECONDS;
 	if (attr->type == PERF_TYPE_HARDWARE &&
@@ -32,9 +34,7 @@ static enum event_unit unit_of(const struct perf_event_attr *attr)
 struct error *recording_add_event(struct recording *recording, const struct perf_event_attr *attr,
 				  const char *name)
 {
-	struct event event = { .attr = *attr,
-			       .unit = unit_of(attr),
-			       .counts_as = recording->events.count };
+	struct event event = { .attr = *attr, .counts_as = recording->events.count };
 
 	if (recording->events.count == MAX_EVENTS)
 		return error_new("more than %d events, which is the limit", MAX_EVENTS);
@@ -59,6 +59,7 @@ struct error *event_rename(struct event *event, const char *name)
 	TRY_ALLOC(copy = strdup(name));
 	free(event->name);
 	event->name = copy;
+	event->unit = unit_of(&event->attr, name);
 	return NULL;
 }
 

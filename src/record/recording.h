@@ -6,12 +6,17 @@
 
 #define MAX_EVENTS 4096
 #define MAX_COUNTERS 4096
+/* A live session may add so many events of its own later. Events do not move meanwhile. */
+#define MAX_LATE_EVENTS 2
+#define OUTSIDE_PYTHON_EVENT "python-stacks"
 
 /* What an event's periods measure. */
 enum event_unit {
 	UNIT_OCCURRENCES,
 	UNIT_CPU_NANOSECONDS,
-	UNIT_CYCLES, /* they stand for CPU time, but do not say how much */
+	UNIT_CYCLES,   /* they stand for CPU time, but do not say how much */
+	UNIT_GLIMPSES, /* nanoseconds, but of stacks that were read from outside while they changed
+			*/
 };
 
 struct event {

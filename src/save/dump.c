@@ -9,12 +9,13 @@
 #define UNMAPPED_GRACE (10 * SECOND)
 #define MAX_UNMAPPED_BYTES (32 * MIB)
 
-struct error *dump_begin(struct dump *dump, struct session *session, int fd, const char *name,
+struct error *dump_begin(struct dump *dump, struct session *session,
+			 const struct recording *recording, int fd, const char *name,
 			 bool is_stream)
 {
 	*dump = (struct dump){ .session = session };
 	TRY_ALLOC(dump->totals = calloc(session_counter_cells(session) + 1, sizeof(*dump->totals)));
-	TRY(perfdata_create(fd, name, is_stream, &session->recording, &dump->writer));
+	TRY(perfdata_create(fd, name, is_stream, recording, &dump->writer));
 	replay_init(&dump->replay, &session->history, dump->writer);
 
 	/* The image is mapped once, before any sample, so a worker may look at it. */

@@ -20,8 +20,9 @@ struct dump {
 };
 
 /* Any thread. Needs dump_deinit() even when it fails; all zeroes is safe to deinit too. */
-MUST_CHECK struct error *dump_begin(struct dump *dump, struct session *session, int fd,
-				    const char *name, bool is_stream);
+MUST_CHECK struct error *dump_begin(struct dump *dump, struct session *session,
+				    const struct recording *recording, int fd, const char *name,
+				    bool is_stream);
 void dump_deinit(struct dump *dump);
 
 /* Any thread. The slices must be sealed, and pinned if this is a worker. */

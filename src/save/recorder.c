@@ -8,8 +8,9 @@ struct error *recorder_init(struct recorder *recorder, struct session *session,
 	*recorder = (struct recorder){ output, SPOOL_CLOSED, .stores_binaries = stores_binaries };
 	if (is_stream)
 		TRY(spool_open(&recorder->spool, output->fd, output->path.text));
-	TRY(dump_begin(&recorder->dump, session, is_stream ? recorder->spool.fd : output->fd,
-		       output->path.text, is_stream));
+	session->has_fixed_events = true;
+	TRY(dump_begin(&recorder->dump, session, &session->recording,
+		       is_stream ? recorder->spool.fd : output->fd, output->path.text, is_stream));
 	return spool_send(&recorder->spool);
 }
 

@@ -6,7 +6,7 @@
 #define MAX_THROTTLE_RECORDS 1000
 #define MAX_CGROUPS_REMEMBERED 65536
 /* Leaves room in a record for its other fields, the payload aside. */
-#define SAMPLE_OVERHEAD 256
+#define SAMPLE_OVERHEAD 512
 
 /* What the reader knows of a process, and of a thread. */
 struct known_process {
@@ -44,6 +44,7 @@ void replay_deinit(struct replay *replay)
 	vector_free(&replay->exits);
 	vector_free(&replay->frames_seen);
 	vector_free(&replay->chain);
+	annex_writer_deinit(&replay->annex);
 	space_clear(&replay->modules);
 	hit_list_deinit(&replay->hits);
 	buffer_deinit(&replay->records);
@@ -391,11 +392,12 @@ static struct error *introduce_cgroup(struct replay *replay, const struct contex
 }
 
 static struct error *replay_sample(struct replay *replay, const struct sample *sample,
-				   uint64_t time)
+				   uint32_t native, uint64_t time)
 {
+	static const struct frame_key nowhere = { .cpumode = PERF_RECORD_MISC_USER };
 	const struct stacks *stacks = &replay->history->stacks;
 	const struct context_key *context = context_at(replay->history, sample->context);
-	const struct frame_key *leaf = &frame_at(stacks, stack_frame(stacks, sample->stack))->key;
+	const struct frame_key *leaf = &frame_at(stacks, stack_frame(stacks, native))->key;
 	const struct thread *thread = context->comm->thread;
 	struct cursor payload = cursor_over(
 		string_text(context->payload),
@@ -403,16 +405,25 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 				 : 0,
 		false);
 	struct known_process *process;
+	size_t room = RECORD_MAX_SIZE - SAMPLE_OVERHEAD - payload.left;
 	uint64_t sent = 0;
 
+	/* A stack that was read from outside has no native form. */
+	if (frame_is_script(leaf)) {
+		leaf = &nowhere;
+		native = 0;
+	}
 	replay->time = MAX(replay->time, time);
 	TRY(introduce_comm(replay, context->comm, &process));
 	TRY(introduce_cgroup(replay, context));
 	do
-		TRY(introduce_next_mapping(replay, sample->stack, process, thread, &sent));
+		TRY(introduce_next_mapping(replay, native, process, thread, &sent));
 	while (sent);
-	TRY(build_chain(replay, sample->stack,
-			(RECORD_MAX_SIZE - SAMPLE_OVERHEAD - payload.left) / sizeof(uint64_t)));
+	TRY(build_chain(replay, native, room / sizeof(uint64_t)));
+	replay->annex.bytes.size = 0;
+	if (native != sample->stack)
+		TRY(annex_add_shown_chain(&replay->annex, stacks, sample->stack, native,
+					  room - replay->chain.count * sizeof(uint64_t)));
 	emit(replay, (struct record){
 		.type = PERF_RECORD_SAMPLE,
 		.misc = leaf->cpumode,
@@ -426,6 +437,7 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 			.cgroup = context->cgroup_id,
 			.chain = cursor_over(replay->chain.items, replay->chain.count * sizeof(uint64_t), false),
 			.raw = payload,
+			.annex = cursor_over(replay->annex.bytes.data, replay->annex.bytes.size, false),
 		},
 	});
 	replay->sample_times =
@@ -459,7 +471,9 @@ struct error *replay_slice(struct replay *replay, const struct slice *slice)
 		       slice->task_events.items[passed].time <= time)
 			TRY(replay_task_event(replay, &slice->task_events.items[passed++]));
 		if (time >= replay->times.from && time < replay->times.to)
-			TRY(replay_sample(replay, sample, time));
+			TRY(replay_sample(replay, sample,
+					  slice_stack(slice, sample - slice->samples.items, true),
+					  time));
 	}
 	while (passed < slice->task_events.count)
 		TRY(replay_task_event(replay, &slice->task_events.items[passed++]));

@@ -8,6 +8,7 @@
 
 #include "history/history.h"
 #include "perfdata/writer.h"
+#include "save/annex_writer.h"
 #include "save/hits.h"
 
 /* A thread that exited, under the comm that has @serial. */
@@ -33,6 +34,7 @@ struct replay {
 	size_t mapping_bytes;
 	VECTOR(uint64_t) frames_seen; /* a bit for each frame id */
 	VECTOR(uint64_t) chain;
+	struct annex_writer annex;
 };
 
 void replay_init(struct replay *replay, const struct history *history,

@@ -11,6 +11,7 @@ enum save_step { SAVE_RECORDS, SAVE_NAMES, SAVE_ENDING, SAVE_DONE };
 struct save {
 	struct job job;
 	struct session *session;
+	struct recording recording; /* a shallow copy, as the session may add events meanwhile */
 	const char *path;
 	slice_vector slices;
 	struct time_range times; /* by the records' clock */
@@ -26,7 +27,7 @@ static struct error *write_records(struct save *save)
 	struct output *output = &save->output;
 
 	TRY(output_open(output, save->path, OUTPUT_KEEP_OLD));
-	TRY(dump_begin(&save->dump, save->session, output->fd, output->path.text,
+	TRY(dump_begin(&save->dump, save->session, &save->recording, output->fd, output->path.text,
 		       output_is_stream(output)));
 	save->dump.replay.times = save->times;
 	return dump_add(&save->dump, &save->slices);
@@ -77,6 +78,7 @@ struct error *saver_request(struct saver *saver, struct time_range range)
 	TRY_ALLOC(save = calloc(1, sizeof(*save)));
 	save->job = (struct job){ .run = run_step, .finish = finish_step };
 	save->session = saver->session;
+	save->recording = saver->session->recording;
 	save->path = saver->config.path;
 	save->times =
 		(struct time_range){ history->origin + range.from,

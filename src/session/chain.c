@@ -19,6 +19,7 @@ void chain_builder_free(struct chain_builder *builder)
 	if (builder->unwinder)
 		unwinder_free(builder->unwinder);
 	vector_free(&builder->borrowed);
+	vector_free(&builder->scripts);
 	free(builder);
 }
 
@@ -179,15 +180,15 @@ static void judge_java_stack(struct chain_walk *walk)
 	builder->outcome.needs_copy &= walk->cut != CUT_IN_JAVA;
 }
 
-static void count_stack(struct chain_walk *walk)
+static void count_stack(struct chain_walk *walk, enum stack_cut cut)
 {
 	struct program *program = &walk->thread->process->program;
 
-	walk->builder->session->stacks[walk->cut]++;
+	walk->builder->session->stacks[cut]++;
 	program->stacks++;
-	if (walk->cut) {
+	if (cut) {
 		program->broken_stacks++;
-		program->last_cut = walk->cut;
+		program->last_cut = cut;
 	}
 }
 
@@ -203,12 +204,17 @@ static struct error *add_callers(struct chain_walk *walk)
 		judge_java_stack(walk);
 	walk->builder->outcome.has_user_frames = walk->user_count;
 	walk->builder->outcome.cut = walk->cut;
-	if (walk->cut || walk->user_count > 1)
-		count_stack(walk);
+
+	enum stack_cut shown_cut =
+		UNLIKELY(record->sample.python.left) ? add_python_frames(walk) : walk->cut;
+	bool has_callers = walk->user_count > 1;
+
 	if (walk->cut)
-		walk->builder->frames[walk->count++] = (struct frame_key){
-			.version = walk->cut, .cpumode = PERF_RECORD_MISC_USER, .kind = FRAME_BROKEN
-		};
+		walk->builder->frames[walk->count++] = broken_frame(walk->cut);
+	if (UNLIKELY(record->sample.annex.left))
+		TRY(add_saved_frames(walk, &shown_cut));
+	if (shown_cut || has_callers || walk->builder->shown_count)
+		count_stack(walk, shown_cut);
 	return NULL;
 }
 
@@ -223,19 +229,23 @@ static struct error *add_stand_in_caller(struct chain_walk *walk)
 }
 
 struct error *chain_build(struct chain_builder *builder, const struct record *record,
-			  struct thread *thread, struct chain *chain)
+			  struct thread *thread, struct chain *chain, struct chain *native)
 {
 	struct chain_walk walk = { builder, record, thread, .cpumode = record_cpumode(record) };
 	uint64_t ip = record->sample.ip;
 
 	builder->outcome = (struct chain_outcome){};
 	builder->unwound.may_skip_callers = false;
+	builder->unwound.count = builder->shown_count = 0;
 	TRY(add_frame(&walk, find_mapping(&walk, ip), ip, FRAME_EXACT));
-	if (builder->session->options.leaves_only)
+	if (builder->session->options.leaves_only && !record->sample.annex.left)
 		TRY(add_stand_in_caller(&walk));
 	else
 		TRY(add_callers(&walk));
 	*chain = (struct chain){ builder->frames, walk.count };
+	*native = (struct chain){};
+	if (UNLIKELY(builder->shown_count))
+		*native = TAKE_OR(*chain, ((struct chain){ builder->shown, builder->shown_count }));
 	return NULL;
 }
 

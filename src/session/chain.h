@@ -19,9 +19,11 @@ MUST_CHECK struct error *chain_builder_new(struct session *session, struct chain
 void chain_builder_free(struct chain_builder *builder);
 
 /*
- * The chain has at least one frame. It lasts until chain_release(), which is due even on failure.
+ * The chain has at least one frame, and @native none unless it differs. They last until
+ * chain_release(), which is due even on failure.
  */
 MUST_CHECK struct error *chain_build(struct chain_builder *builder, const struct record *record,
-				     struct thread *thread, struct chain *chain);
+				     struct thread *thread, struct chain *chain,
+				     struct chain *native);
 void chain_release(struct chain_builder *builder);
 struct chain_outcome chain_outcome(const struct chain_builder *builder);

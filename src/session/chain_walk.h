@@ -1,6 +1,7 @@
-/* The chain of one sample while it is put together, for chain.c and user_chain.c. */
+/* The chain of one sample while it is put together, for chain.c and its helpers. */
 #pragma once
 
+#include "python/abi.h"
 #include "session/chain.h"
 
 #define MAX_FRAMES (RECORD_MAX_SIZE / sizeof(uint64_t) + MAX_UNWOUND_FRAMES + 8)
@@ -13,6 +14,11 @@ struct chain_builder {
 	struct chain_outcome outcome;
 	struct unwound unwound;
 	struct frame_key frames[MAX_FRAMES];
+
+	/* The chain as it is shown, if that differs. */
+	struct frame_key shown[MAX_FRAMES + MAX_PYTHON_FRAMES];
+	uint32_t shown_count;
+	VECTOR(struct mapping *) scripts; /* by the numbers that a file gives them */
 };
 
 struct chain_walk {
@@ -36,6 +42,10 @@ bool is_at_depth_limit(const struct record *record);
 
 /* user_chain.c. @rest is what follows the innermost user frame in the record's chain. */
 MUST_CHECK struct error *add_user_callers(struct chain_walk *walk, struct cursor rest);
+
+/* python_chain.c and saved_chain.c fill in the shown chain, and tell how that one is cut. */
+enum stack_cut add_python_frames(struct chain_walk *walk);
+MUST_CHECK struct error *add_saved_frames(struct chain_walk *walk, enum stack_cut *cut);
 
 static inline void enter_mode(struct chain_walk *walk, uint16_t cpumode)
 {

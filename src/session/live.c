@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "capture/kernel.h"
+#include "session/glimpses.h"
 #include "session/idle.h"
 #include "session/java.h"
 #include "session/reconcile.h"
@@ -19,6 +20,9 @@
 /* Nanoseconds. It errs on the low side, so that nothing is skipped on a guess. */
 #define FIRST_SAMPLE_COST 250
 #define EXIT_GRACE SECOND
+/* A script may end within one slice, so its interpreter is looked for often at first. */
+#define LAUNCH_TIME (300 * MILLISECOND)
+#define LAUNCH_POLL_INTERVAL (4 * MILLISECOND)
 
 struct live_source {
 	struct source source;
@@ -32,8 +36,10 @@ struct live_source {
 	struct idle_filter idle;
 	struct stack_copies copies;
 	struct java_names java;
+	struct glimpses glimpses;
 	struct live_statistics statistics;
 	uint64_t next_poll, polled_until;
+	uint64_t launch_ends; /* or 0 */
 	bool has_backlog, ended, target_gone;
 	double sample_cost; /* nanoseconds of CPU, smoothed */
 
@@ -69,6 +75,7 @@ static void free_source(struct session *session)
 	idle_filter_deinit(&live->idle);
 	stack_copies_deinit(&live->copies);
 	java_names_deinit(&live->java);
+	glimpses_deinit(&live->glimpses);
 	free(live->changes);
 	free(live);
 }
@@ -91,6 +98,19 @@ static void trim(struct session *session)
 
 static const struct source_ops live_ops = { true, target_name, is_sampling, trim, free_source };
 
+static struct error *begin_python(struct live_source *live, const struct capture_config *config)
+{
+	struct session *session = live->session;
+
+	TRY(pythons_new(session, capture_router(live->capture), &session->pythons));
+	if (session->pythons->router && config->command_pid)
+		live->launch_ends = live_now(live) + LAUNCH_TIME;
+	if (!session->pythons->router && !live->options.budget &&
+	    (session->pythons->interpreters.count || live->options.launches_python))
+		return glimpses_prepare(&live->glimpses);
+	return NULL;
+}
+
 struct error *session_open_live(struct workspace *workspace, const struct capture_config *config,
 				const struct live_options *options, struct session **result)
 {
@@ -107,9 +127,12 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 				      .options = *options,
 				      .idle.machine = &session->machine,
 				      .java = { session, .asks_everyone = options->attaches_jvm },
+				      .glimpses = { session },
 				      .sample_cost = FIRST_SAMPLE_COST };
 	TRY(session_begin(session, &live->host, (struct binaries_config){ .live = true }));
 	TRY(capture_open(config, &session->recording, &session->notes, &live->capture));
+	TRY(vector_reserve(&session->recording.events,
+			   session->recording.events.count + MAX_LATE_EVENTS));
 	session->options.chooses_stacks = config->stacks == STACKS_AUTO;
 	live->copies = (struct stack_copies){ live->capture, .session = session };
 	TRY_ALLOC(live->changes =
@@ -117,6 +140,8 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 
 	/* Changes during the survey are queued, and no sample is older than it. */
 	TRY(reconciler_init(&live->reconciler, &session->machine, live->capture));
+	if (reads_interpreters(config))
+		TRY(begin_python(live, config));
 	live->counters_read = live_now(live);
 	history_start(&session->history, live->counters_read);
 	live->next_poll = session->history.origin + SLICE_LENGTH + POLL_DELAY;
@@ -139,6 +164,10 @@ static struct error *add_sample(struct live_source *live, const struct record *r
 	if (is_duplicate_sample(&live->copies, thread, record))
 		return NULL;
 	live->samples_wanted++;
+	if (session->pythons)
+		TRY(pythons_examine(session->pythons, thread->process));
+	if (python_of(session->pythons, thread->process) && !session->pythons->router)
+		TRY(glimpses_watch(&live->glimpses, thread, record->time));
 	TRY(session_add_record(session, record));
 
 	struct chain_outcome outcome = chain_outcome(session->chains);
@@ -159,10 +188,12 @@ static struct error *add_record(struct live_source *live, const void *bytes)
 		return NULL;
 	if (record.type == PERF_RECORD_SAMPLE)
 		return add_sample(live, &record);
-	if (record.type != PERF_RECORD_LOST)
-		return session_add_record(live->session, &record);
-	live->losses.lost += record.lost;
-	return NULL;
+	if (record.type == PERF_RECORD_LOST) {
+		live->losses.lost += record.lost;
+		return NULL;
+	}
+	TRY(session_add_record(live->session, &record));
+	return live->session->pythons ? pythons_note_record(live->session->pythons, &record) : NULL;
 }
 
 /* The missing samples are taken to be wanted as often as those that came. */
@@ -210,6 +241,8 @@ static struct error *drain_rings(struct live_source *live, uint64_t now, bool is
 	TRY(capture_poll(live->capture, &live->sorter,
 			 live->options.budget ? (uint64_t)affordable : UINT64_MAX, &poll));
 	TRY(sorter_sort(&live->sorter));
+	if (session->pythons)
+		TRY(pythons_poll(session->pythons, now));
 	TRY(binaries_refresh(session->binaries, clock_now(), is_last));
 	if (poll.metadata_lost_since)
 		reconciler_doubt_since(&live->reconciler, poll.metadata_lost_since);
@@ -271,6 +304,11 @@ struct error *live_poll(struct session *session)
 
 	if (live->ended)
 		return NULL;
+	if (now >= glimpses_deadline(&live->glimpses)) {
+		TRY(glimpses_take(&live->glimpses, now));
+		if (now < live->next_poll)
+			return NULL;
+	}
 	if (!live->has_backlog) {
 		bool is_due = now >= live->next_poll;
 
@@ -314,6 +352,9 @@ uint64_t live_deadline(const struct session *session)
 
 	if (live->ended)
 		return UINT64_MAX;
+	if (live->polled_until < live->launch_ends && !session->pythons->interpreters.count)
+		end = MIN(end, live->polled_until + LAUNCH_POLL_INTERVAL);
+	end = MIN(end, glimpses_deadline(&live->glimpses));
 	return live->has_backlog ? 0 : MIN(live->next_poll, end);
 }
 

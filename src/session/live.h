@@ -12,6 +12,7 @@ struct live_options {
 	size_t budget;	   /* 0: the caller evicts, and no sample is ever skipped */
 	uint64_t duration; /* 0: until the target is gone */
 	bool attaches_jvm;
+	bool launches_python; /* to judge by the name of the command */
 };
 
 struct live_statistics {

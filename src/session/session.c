@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "session/chain.h"
+#include "session/python.h"
 
 /* However small the budget, this much of the present stays. */
 #define ALWAYS_KEPT SECOND
@@ -17,6 +18,7 @@ struct error *workspace_init(struct workspace *workspace)
 static void session_free(struct session *session)
 {
 	history_deinit(&session->history);
+	pythons_free(session->pythons);
 	machine_deinit(&session->machine);
 	if (session->source->ops->free)
 		session->source->ops->free(session);
@@ -105,6 +107,27 @@ void session_apply_budget(struct session *session)
 		session->source->ops->trim(session);
 }
 
+struct error *session_add_late_event(struct session *session, const char *name, uint64_t period,
+				     uint32_t *position)
+{
+	struct recording *recording = &session->recording;
+	const struct perf_event_attr *first = &recording->events.items->attr;
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_TASK_CLOCK,
+					.sample_period = period,
+					.sample_type = PERF_SAMPLE_CALLCHAIN |
+						       (first->sample_type & PERF_SAMPLE_CGROUP),
+					.inherit = first->inherit,
+					.exclude_kernel = first->exclude_kernel,
+					.use_clockid = first->use_clockid,
+					.clockid = first->clockid };
+
+	assert(!session->has_fixed_events && recording->events.count < recording->events.capacity);
+	TRY(recording_add_event(recording, &attr, name));
+	*position = recording->events.count - 1;
+	return NULL;
+}
+
 struct error *session_add_losses(struct session *session, uint64_t time,
 				 const struct losses *losses)
 {
@@ -163,9 +186,9 @@ static struct error *store_sample(struct session *session, const struct record *
 	struct context_key context = { .comm = thread_comm_at(thread, record->time),
 				       .event = event->counts_as,
 				       .cgroup_id = sample->cgroup };
-	struct chain chain;
+	struct chain chain, native;
 
-	TRY(chain_build(session->chains, record, thread, &chain));
+	TRY(chain_build(session->chains, record, thread, &chain, &native));
 	if (sample->cgroup)
 		context.cgroup = machine_find_cgroup(&session->machine, sample->cgroup);
 	if (sample->raw.left && event->attr.type == PERF_TYPE_TRACEPOINT)
@@ -173,7 +196,7 @@ static struct error *store_sample(struct session *session, const struct record *
 					sample->raw.left, &context.payload));
 
 	struct error *error = history_add_sample(&session->history, record->time, record->cpu,
-						 &context, chain, sample->period);
+						 &context, chain, native, sample->period);
 
 	string_release(context.payload);
 	session->samples++;

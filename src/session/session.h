@@ -48,8 +48,11 @@ struct session {
 	struct losses losses;	    /* ever */
 	uint64_t stacks[CUT_KINDS]; /* ever, by how they end */
 
+	bool has_fixed_events; /* a file that lists them is being written */
+
 	struct chain_builder *chains;
-	struct source *source; /* never NULL */
+	struct pythons *pythons; /* NULL unless interpreters are being read */
+	struct source *source;	 /* never NULL */
 };
 
 MUST_CHECK struct error *workspace_init(struct workspace *workspace);
@@ -82,6 +85,10 @@ const char *session_name(const struct session *session);
 bool session_is_growing(const struct session *session);
 /* Evicts what the source's budget has no room for, as is due after unpinning. */
 void session_apply_budget(struct session *session);
+
+/* For a live session: an event whose samples ptop makes itself, with periods in nanoseconds. */
+MUST_CHECK struct error *session_add_late_event(struct session *session, const char *name,
+						uint64_t period, uint32_t *position);
 
 /* The record_sink that every source feeds. */
 MUST_CHECK struct error *session_add_record(void *session, const struct record *record);

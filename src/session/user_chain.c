@@ -271,7 +271,11 @@ static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 	struct chain_walk start = *walk;
 	uint64_t stopped_at = 0;
 
-	if (walk->has_user_chain) {
+	/* Python frames find their places by where the native ones lie on the stack. */
+	if (walk->record->sample.python.left &&
+	    walk->record->sample.stack.left > TOP_OF_STACK_BYTES) {
+		outcome->needs_copy = true;
+	} else if (walk->has_user_chain) {
 		TRY(add_from_top(walk, rest));
 		if (!walk->cut)
 			return NULL;

@@ -26,6 +26,7 @@ enum binary_kind {
 	BINARY_KSYMBOL, /* one function that the kernel generated; the path is its name */
 	BINARY_JIT,	/* the anonymous executable memory of one process */
 	BINARY_OTHER,	/* [vsyscall] and the like */
+	BINARY_SCRIPT,	/* a source file that an interpreter runs; see machine/scripts.h */
 };
 
 /* What the other layers need to know of a kind, so that they never test for one. */
@@ -33,7 +34,8 @@ struct binary_traits {
 	bool is_of_kernel;     /* it is mapped once for all processes, and perf lists it as such */
 	bool has_lines;	       /* it may have DWARF */
 	bool has_unwind_rules; /* it may have call frame information */
-	bool names_vary;       /* what an address is called depends on the time, as in JIT code */
+	bool is_script;
+	bool names_vary; /* what an address is called depends on the time, as in JIT code */
 };
 
 struct binary_traits binary_traits_of(enum binary_kind kind);
@@ -106,6 +108,9 @@ struct binaries_config {
 	/* Of a file whose recorder did not look at what was mapped; else all zeroes. */
 	struct time_range sample_times;
 };
+
+/* The offset of a line in a script has its number in these lowest bits. */
+#define SCRIPT_LINE_MASK 0xfffff
 
 /* The registry of one session's binaries. */
 struct binaries;
@@ -227,6 +232,8 @@ MUST_CHECK struct error *binaries_advise(const struct binaries *binaries, text_v
  */
 int binary_open(const struct binary *binary);
 int binary_open_debug(const struct binary *binary);
+/* The same for a live binary that may have no user yet. */
+int binary_open_mapped(const struct binary *binary, const struct mapped_by *where);
 
 /*
  * State that a higher layer keeps for each binary, such as unwind rules. It is destroyed with the

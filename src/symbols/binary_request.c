@@ -72,6 +72,14 @@ int binary_open(const struct binary *binary)
 	return request_open(&request);
 }
 
+int binary_open_mapped(const struct binary *binary, const struct mapped_by *where)
+{
+	struct binary_request request;
+
+	binaries_make_request(state_of(binary)->registry, &binary->identity, where, &request);
+	return request_open(&request);
+}
+
 int binary_open_debug(const struct binary *binary)
 {
 	struct binary_request request;

@@ -46,6 +46,13 @@ static void explain_other(UNUSED const struct binary_state *state, struct buffer
 	buffer_puts(source, "none: no file lies behind this mapping");
 }
 
+static void explain_script(UNUSED const struct binary_state *state, struct buffer *source,
+			   UNUSED struct binary_explanation *explanation)
+{
+	buffer_puts(source,
+		    "the interpreter's own memory, while the function ran; y shows the C frames");
+}
+
 static const struct {
 	struct binary_traits traits;
 	struct binary_ops ops;
@@ -64,6 +71,8 @@ static const struct {
 			     { name_of_ksymbol, NULL, ksymbol_look_up, NULL, explain_ksymbol } },
 	[BINARY_JIT] = { { .names_vary = true },
 			 { name_of_jit, NULL, jit_look_up, jit_version_at, jit_explain } },
+	[BINARY_SCRIPT] = { { .is_script = true },
+			    { name_of_file, NULL, table_look_up, NULL, explain_script } },
 	[BINARY_OTHER] = { {}, { name_of_file, NULL, table_look_up, NULL, explain_other } },
 };
 

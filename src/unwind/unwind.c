@@ -170,7 +170,8 @@ static struct walk begin_walk(const struct unwinder *unwinder, const struct unwi
 static void add_frame(const struct walk *walk, struct unwound *unwound)
 {
 	unwound->addresses[unwound->count] = walk->place.address + (unwound->count > 0);
-	unwound->count++;
+	unwound->depths[unwound->count++] =
+		walk->frame.registers[walk->architecture->sp] - walk->frame.stack_start;
 }
 
 struct error *unwind_sample(struct unwinder *unwinder, const struct unwind_request *request,

@@ -43,6 +43,7 @@ struct unwound {
 	 * signal interrupted is given as its address plus one, so that all are looked up alike.
 	 */
 	uint64_t addresses[MAX_UNWOUND_FRAMES];
+	uint32_t depths[MAX_UNWOUND_FRAMES]; /* of each one's stack pointer, above the first */
 	size_t count;
 	enum unwound_end end;
 	bool may_skip_callers; /* a JIT's frame pointer looked like that of a frame further out */

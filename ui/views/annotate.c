@@ -6,6 +6,9 @@
 #include "ui/columns.h"
 
 #define MAX_ANNOTATED 100
+/* With fewer samples, a percentage would claim more than is known. */
+#define FEW_SAMPLES 30
+#define TAB_WIDTH 4
 
 /* A function that is being annotated; following a call stacks another on top. */
 struct annotated {
@@ -51,7 +54,8 @@ static void close_annotation(struct view *view)
 }
 
 static struct error *open_annotation(struct view *view, struct binary *binary,
-				     const struct function *function, uint64_t chosen)
+				     const struct function *function, struct mapping *script,
+				     uint64_t chosen)
 {
 	if (function->kind == FUNCTION_PENDING)
 		return error_new("the names of %s are still loading", binary->name->text);
@@ -63,7 +67,7 @@ static struct error *open_annotation(struct view *view, struct binary *binary,
 		vector_last(&annotate_of(view)->stack)->chosen = view->chosen;
 	TRY(vector_push(&annotate_of(view)->stack, (struct annotated){}));
 
-	struct error *error = annotation_init(current(view), binary, function);
+	struct error *error = annotation_init(current(view), binary, function, script);
 
 	view_clear(view);
 	view->chosen = chosen;
@@ -86,7 +90,8 @@ struct error *annotate_view_open(struct view *view, const struct line *line)
 		return error_new("select a function to annotate; 5 turns the symbol column on");
 	if (!site->function)
 		return error_new("this row is in no known code; i tells why");
-	return open_annotation(view, site->frame->mapping->binary, site->function, 0);
+	return open_annotation(view, site->frame->mapping->binary, site->function,
+			       frame_is_script(site->frame) ? site->frame->mapping : NULL, 0);
 }
 
 /* Whether instruction line @a comes before @b when they are ordered hottest first. */
@@ -103,7 +108,7 @@ static const struct line *next_hot(const struct view *view, const struct line *f
 	const struct line *best = NULL;
 
 	vector_for_each(line, &view->lines) {
-		if (line->kind != LISTING_INSTRUCTION || !line->self || line == from ||
+		if (line->kind == LISTING_SOURCE || !line->self || line == from ||
 		    (from && is_hotter(from, line) != colder))
 			continue;
 		if (!best || is_hotter(line, best) == colder)
@@ -125,7 +130,10 @@ static struct error *list(struct view *view)
 		TRY(view_add(view,
 			     &(struct line){ .identity = hash_mix(entry->kind + 1,
 								  entry->instruction->offset),
-					     .self = entry->period,
+					     .self = entry->cost.period +
+						     (annotation->script || !annotation->cost.period
+							      ? entry->cost.callees
+							      : 0),
 					     .item = i,
 					     .kind = entry->kind },
 			     false));
@@ -144,11 +152,13 @@ static void draw_heading(struct view *view, struct pen *pen)
 {
 	const struct annotation *annotation = current(view);
 	struct label share = format_label("  %.2f%% of all, in ",
-					  percent(annotation->period, view->profile->period));
+					  percent(annotation->cost.period, view->profile->period));
 	int tail = (int)strlen(share.text) +
 		   pen_measure(pen, object_label(annotation->binary->name->text)) + 1;
 
 	pen_cell(pen, STYLE_HEADING, SHARE_WIDTH, ALIGN_RIGHT, "Share");
+	if (annotation->cost.callees)
+		pen_cell(pen, STYLE_HEADING, SHARE_WIDTH + 1, ALIGN_RIGHT, "Callees");
 	pen_write(pen, STYLE_HEADING, "  ");
 	pen_cell(pen, STYLE_HEADING, MAX(pen_room(pen) - tail, pen_room(pen) / 2), ALIGN_SYMBOL,
 		 annotation->function->name->text);
@@ -180,6 +190,14 @@ static void describe(struct view *view, const struct line *line, struct buffer *
 			buffer_printf(text, " <%s>", target->name->text);
 		return;
 	}
+	if (entry->kind == LISTING_SCRIPT) {
+		buffer_printf(text, "%5u  ", entry->number);
+		for (const char *at = entry->text ?: (entry->number ? "" : "(line not known)"); *at;
+		     at++)
+			buffer_fill(text, *at == '\t' || *at == '\r' ? ' ' : *at,
+				    *at == '\t' ? TAB_WIDTH : 1);
+		return;
+	}
 	buffer_printf(text, "%s:%u  ", base_name(entry->path->text), entry->number);
 	for (const char *at = entry->text ? entry->text + strspn(entry->text, " \t") : ""; *at;
 	     at++)
@@ -188,22 +206,38 @@ static void describe(struct view *view, const struct line *line, struct buffer *
 		buffer_printf(text, "  (inlined %s)", entry->inlined->text);
 }
 
+static void draw_cost(struct pen *pen, const struct listing_line *entry, struct cost whole)
+{
+	struct cost cost = entry->cost;
+	enum style style = entry->kind == LISTING_SOURCE ? STYLE_ACCENT : STYLE_PLAIN;
+
+	if (cost.period && whole.samples < FEW_SAMPLES)
+		pen_cell(pen, style, SHARE_WIDTH, ALIGN_RIGHT,
+			 format_label("%" PRIu64 "/%" PRIu64, cost.samples, whole.samples).text);
+	else if (cost.period && entry->kind == LISTING_SOURCE)
+		pen_cell(pen, style, SHARE_WIDTH, ALIGN_RIGHT,
+			 format_label("%.2f%%", percent(cost.period, whole.period)).text);
+	else if (cost.period)
+		draw_share(pen, cost.period, whole.period);
+	pen_fill(pen, STYLE_PLAIN, SHARE_WIDTH + 1);
+	if (cost.callees)
+		pen_cell(pen, style, SHARE_WIDTH, ALIGN_RIGHT,
+			 format_label("%.2f%%", percent(cost.callees, whole.period + whole.callees))
+				 .text);
+	pen_fill(pen, STYLE_PLAIN, whole.callees ? 2 * SHARE_WIDTH + 3 : SHARE_WIDTH + 2);
+}
+
 static void draw_line(struct view *view, const struct line *line, struct pen *pen)
 {
 	AUTO_BUFFER struct buffer text = {};
 	const struct listing_line *entry = listed(view, line);
 
-	if (line->self && entry->kind == LISTING_SOURCE)
-		pen_cell(pen, STYLE_ACCENT, SHARE_WIDTH, ALIGN_RIGHT,
-			 format_label("%.2f%%", percent(line->self, current(view)->period)).text);
-	else if (line->self)
-		draw_share(pen, line->self, current(view)->period);
-	pen_fill(pen, STYLE_PLAIN, SHARE_WIDTH + 2);
+	draw_cost(pen, entry, current(view)->cost);
 	describe(view, line, &text);
 	pen_cell(pen,
-		 entry->kind == LISTING_SOURCE ? STYLE_ACCENT
-		 : line->self		       ? STYLE_PLAIN
-					       : STYLE_DIM,
+		 entry->kind == LISTING_SOURCE	     ? STYLE_ACCENT
+		 : line->self || entry->cost.callees ? STYLE_PLAIN
+						     : STYLE_DIM,
 		 pen_room(pen), ALIGN_LEFT, buffer_text(&text));
 }
 
@@ -233,7 +267,7 @@ static struct error *go_to_hot(struct view *view, enum action action)
 		return view_search(view, colder ? 1 : -1, 1);
 
 	const struct line *line =
-		action != ACTION_HOTTEST && from && from->self && from->kind == LISTING_INSTRUCTION
+		action != ACTION_HOTTEST && from && from->self && from->kind != LISTING_SOURCE
 			? next_hot(view, from, colder)
 			: NULL;
 
@@ -255,7 +289,7 @@ static struct error *follow(struct view *view)
 	}
 	TRY(branch_target(current(view), instruction, &target));
 	if (target)
-		return open_annotation(view, current(view)->binary, target,
+		return open_annotation(view, current(view)->binary, target, NULL,
 				       instruction->target == target->start
 					       ? 0
 					       : instruction_identity(instruction->target));

@@ -1,7 +1,7 @@
 /* What the BPF programs and ptop both know. It must compile for either side. */
 #pragma once
 
-#include <linux/types.h>
+#include "python/abi.h"
 
 /* A sample goes to one of several events on its CPU, each of which copies so much of the stack. */
 #define COPY_TIERS 8
@@ -26,6 +26,8 @@ struct router_control {
 	__u32 takes_everyone;
 	struct copy_grant by_default;
 	__u32 top_bytes;
+	__u32 takes_only_python; /* other samples have copies of their own */
+	__u32 knows_interpreters, page_size;
 	__u32 ring_room;  /* bytes for each CPU in each generation */
 	__u32 generation; /* counts the times that the rings have been drained */
 };
@@ -34,7 +36,14 @@ struct router_control {
 struct routed_sample {
 	__u64 period;
 	__u32 event;
-	__u32 stack_bytes; /* that are in use, or 0 if that is not known */
+	__u32 stack_bytes;   /* that are in use, or 0 if that is not known */
+	__u16 python_frames; /* so many follow this */
+	__u16 python_is_cut;
+	__u32 unused;
+};
+
+struct interpreter_file {
+	__u64 inode, size;
 };
 
 static inline __u32 tier_bytes(__u32 tier, __u32 top_bytes)

@@ -7,6 +7,8 @@
 
 struct pt_regs {
 	unsigned long sp;
+	unsigned long ip; /* x86-64 */
+	unsigned long pc; /* aarch64 */
 };
 
 struct ns_common {
@@ -31,6 +33,21 @@ struct mm_struct {
 	unsigned long start_stack;
 };
 
+struct inode {
+	unsigned long i_ino;
+	long long i_size;
+	unsigned short i_mode;
+};
+
+struct file {
+	struct inode *f_inode;
+};
+
+struct vm_area_struct {
+	unsigned long vm_start, vm_pgoff;
+	struct file *vm_file;
+};
+
 struct thread_struct {
 	unsigned long fsbase; /* x86-64 */
 	struct {
@@ -43,7 +60,7 @@ struct task_struct {
 	struct mm_struct *mm;
 	struct task_struct *real_parent, *group_leader;
 	struct pid *thread_pid;
-	__u64 start_time;
+	__u64 start_time, self_exec_id;
 	struct thread_struct thread;
 };
 

@@ -1,187 +1,88 @@
 /*
  * Runs at each sample, and decides how much of the stack the kernel is to copy: nothing of a task
  * outside the target, only the top where frame pointers do, and else just what is in use. It hands
- * the sample to an event that copies that much. It reads no user memory itself.
+ * the sample, with any Python frames, to an event that copies that much.
  */
-#include <asm-generic/errno-base.h>
-#include <linux/bpf.h>
-#include <stdbool.h>
-
-#include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
-
-#include "capture/bpf/abi.h"
-#include "capture/bpf/kernel_types.h"
-
-#define MAX_NAMESPACE_DEPTH 8
-#define MAX_ANCESTORS 12
-#define MAX_STACK_IN_USE (8 << 20)
-/* Beside its copy, a record has a call chain, registers and a few fields. */
-#define RECORD_OVERHEAD 1536
+#include "capture/bpf/python.h"
 
 enum { DROP_SAMPLE, KEEP_SAMPLE };
 
-struct ring_use {
-	__u32 generation, bytes;
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct router_control);
-} controls SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, MAX_GRANTS);
-	__type(key, __u32);
-	__type(value, struct copy_grant);
-} grants SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct ring_use);
-} ring_uses SEC(".maps");
-
-/* By CPU and tier. */
-struct {
-	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(__u32));
-} outputs SEC(".maps");
-
-/* 0 for a task outside ptop's pid namespace. */
-static __u32 process_id(struct task_struct *task, const struct router_control *control)
+/* Whether it has been dealt with. The kernel counts a sample that a ring refuses as lost. */
+static __always_inline bool send(void *context, struct scratch *scratch, __u32 tier,
+				 const struct router_control *control)
 {
-	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
-	__u32 deepest = BPF_CORE_READ(pid, level);
+	__u64 frames = scratch->sample.python_frames;
 
-	for (__u32 level = 0; level <= deepest && level < MAX_NAMESPACE_DEPTH; level++) {
-		struct upid *id = (void *)pid->numbers + level * bpf_core_type_size(struct upid);
+	if (frames > MAX_PYTHON_FRAMES)
+		frames = MAX_PYTHON_FRAMES;
 
-		if (BPF_CORE_READ(id, ns, ns.inum) == control->pid_namespace)
-			return BPF_CORE_READ(id, nr);
-	}
-	return 0;
+	__u64 size = sizeof(scratch->sample) + frames * sizeof(struct python_frame);
+
+	if (!claim_room(control, tier, size))
+		return false;
+
+	long result = bpf_perf_event_output(context, &outputs,
+					    bpf_get_smp_processor_id() * COPY_TIERS + tier,
+					    &scratch->sample, size);
+
+	return !result || result == -ENOSPC;
 }
 
-/* ptop hears of a new child only at its next poll, and by then the child may be gone. */
-static bool descends_from_target(struct task_struct *task, const struct router_control *control)
-{
-	for (int i = 0; i < MAX_ANCESTORS; i++) {
-		if (BPF_CORE_READ(task, group_leader, start_time) < control->began)
-			return false;
-		task = BPF_CORE_READ(task, group_leader, real_parent);
-
-		__u32 pid = process_id(task, control);
-
-		if (bpf_map_lookup_elem(&grants, &pid))
-			return true;
-	}
-	return false;
-}
-
-static const struct copy_grant *grant_of(struct task_struct *task,
+static __always_inline __u32 choose_tier(const struct routed_sample *sample,
+					 const struct copy_grant *grant,
 					 const struct router_control *control)
 {
-	__u32 pid = process_id(task, control);
-	const struct copy_grant *grant = bpf_map_lookup_elem(&grants, &pid);
+	bool fits = sample->stack_bytes && sample->stack_bytes <= LARGEST_COPY;
 
-	if (grant || !pid)
-		return grant;
-	return control->takes_everyone || descends_from_target(task, control) ? &control->by_default
-									      : NULL;
+	if (control->takes_only_python)
+		return tier_for(control->by_default.bytes);
+	if (bpf_get_prandom_u32() % FULL_SHARE >= grant->share)
+		return 0;
+	return tier_for(fits ? sample->stack_bytes : grant->bytes);
 }
 
-static __u64 thread_pointer(struct task_struct *task)
-{
-	if (bpf_core_field_exists(task->thread.fsbase))
-		return BPF_CORE_READ(task, thread.fsbase);
-	if (bpf_core_field_exists(task->thread.uw.tp_value))
-		return BPF_CORE_READ(task, thread.uw.tp_value);
-	return 0;
-}
-
-/* The kernel knows where the first stack begins. glibc and musl put a thread's own data there. */
-static __u32 stack_in_use(struct task_struct *task)
-{
-	struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
-	__u64 sp = BPF_CORE_READ(registers, sp);
-	__u64 bytes = BPF_CORE_READ(task, mm, start_stack) - sp;
-
-	if (bytes > MAX_STACK_IN_USE)
-		bytes = thread_pointer(task) - sp;
-	return bytes > MAX_STACK_IN_USE ? 0 : bytes;
-}
-
-static __u32 tier_for(__u32 bytes)
-{
-	__u32 tier = 1;
-
-	while (tier < COPY_TIERS - 1 && tier_bytes(tier, 0) < bytes)
-		tier++;
-	return tier;
-}
-
-/* A full ring would drop these samples and keep the plain ones, which would skew the shares. */
-static bool claim_room(const struct router_control *control, __u32 tier)
-{
-	struct ring_use *use = bpf_map_lookup_elem(&ring_uses, &(__u32){ 0 });
-	__u32 bytes = tier_bytes(tier, control->top_bytes) + RECORD_OVERHEAD;
-
-	if (!use)
-		return false;
-	if (use->generation != control->generation)
-		*use = (struct ring_use){ control->generation, 0 };
-	if (use->bytes + bytes > control->ring_room)
-		return false;
-	use->bytes += bytes;
-	return true;
-}
-
-static __always_inline int route(struct bpf_perf_event_data *context, __u32 event)
+static __always_inline int route(struct bpf_perf_event_data *context, __u32 event, bool with_python)
 {
 	const struct router_control *control = bpf_map_lookup_elem(&controls, &(__u32){ 0 });
+	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){ SCRATCH_OF_SAMPLES });
 	struct task_struct *task = bpf_get_current_task_btf();
 
-	if (!control || !task->mm || task->flags & PF_KTHREAD)
+	if (!control || !scratch || !task->mm || task->flags & PF_KTHREAD)
 		return KEEP_SAMPLE;
 
-	const struct copy_grant *grant = grant_of(task, control);
+	__u32 pid = process_id(task, control);
+	const struct copy_grant *grant = grant_of(task, pid, control);
 
 	if (!grant)
 		return KEEP_SAMPLE;
-
-	struct routed_sample sample = { context->sample_period, event, stack_in_use(task) };
-	bool fits = sample.stack_bytes && sample.stack_bytes <= LARGEST_COPY;
-	__u32 tier = 0;
-
-	if (bpf_get_prandom_u32() % FULL_SHARE < grant->share)
-		tier = tier_for(fits ? sample.stack_bytes : grant->bytes);
-	if (!claim_room(control, tier))
+	scratch->sample = (struct routed_sample){ context->sample_period, event,
+						  .stack_bytes = stack_in_use(task) };
+	if (with_python)
+		add_python_frames(scratch, task, pid, control);
+	if (control->takes_only_python && !scratch->sample.python_frames)
 		return KEEP_SAMPLE;
-
-	__u64 output = bpf_get_smp_processor_id() * COPY_TIERS + tier;
-	long result = bpf_perf_event_output(context, &outputs, output, &sample, sizeof(sample));
-
-	/* The kernel has counted a sample that a paused or full ring refused as lost. */
-	return !result || result == -ENOSPC ? DROP_SAMPLE : KEEP_SAMPLE;
+	if (send(context, scratch, choose_tier(&scratch->sample, grant, control), control))
+		return DROP_SAMPLE;
+	return KEEP_SAMPLE;
 }
 
-/* A program cannot ask which event it is on, so each event has its own. */
-#define ROUTER(event)                                                                              \
+/*
+ * A program cannot ask which event it is on, so each event has its own. Those without Python read
+ * no user memory, and load on older kernels.
+ */
+#define ROUTERS(event)                                                                             \
 	SEC("perf_event") int route_##event(struct bpf_perf_event_data *context)                   \
 	{                                                                                          \
-		return route(context, event);                                                      \
+		return route(context, event, false);                                               \
+	}                                                                                          \
+	SEC("perf_event") int route_python_##event(struct bpf_perf_event_data *context)            \
+	{                                                                                          \
+		return route(context, event, true);                                                \
 	}
 
-ROUTER(0)
-ROUTER(1)
-ROUTER(2)
-ROUTER(3)
+ROUTERS(0)
+ROUTERS(1)
+ROUTERS(2)
+ROUTERS(3)
 
 const char licence[] SEC("license") = "Dual MIT/GPL";

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "host/tasks.h"
 #include "symbols/binary_private.h"
 #include "symbols/dwarf/lines.h"
 
@@ -133,9 +134,13 @@ struct error *binary_read_source(const struct binary *binary, const char *path,
 	if (fd < 0 || fstat(fd, &source))
 		return explain_unopened(text, errno);
 
-	bool has_binary = code >= 0 && !fstat(code, &built);
+	bool has_binary = code >= 0 && !binary->traits.is_script && !fstat(code, &built);
+	uint32_t user = has_binary ? built.st_uid : NO_USER;
 
-	if (!may_show(&roots, fd, &source, has_binary ? built.st_uid : NO_USER))
+	/* A script's path is whatever its process says, so that is whose word it rests on. */
+	if (binary->traits.is_script && request.where.pid > 0)
+		host_task_owner(&request.host, request.where.pid, &user);
+	if (!may_show(&roots, fd, &source, user))
 		return explain(text, "the source file is private; as root, ptop shows only files "
 				     "that anyone can read or that belong to the binary's user");
 	if (!source.st_size)

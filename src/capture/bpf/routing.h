@@ -1,0 +1,144 @@
+/* Whose stack is copied, and how much of it. */
+#pragma once
+
+#include <asm-generic/errno-base.h>
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "capture/bpf/abi.h"
+#include "capture/bpf/kernel_types.h"
+
+#define MAX_NAMESPACE_DEPTH 8
+#define MAX_ANCESTORS 12
+#define MAX_STACK_IN_USE (8 << 20)
+/* Beside its copy, a record has a call chain, registers and a few fields. */
+#define RECORD_OVERHEAD 1536
+
+struct ring_use {
+	__u32 generation, bytes;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct router_control);
+} controls SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_GRANTS);
+	__type(key, __u32);
+	__type(value, struct copy_grant);
+} grants SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct ring_use);
+} ring_uses SEC(".maps");
+
+/* By CPU and tier. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} outputs SEC(".maps");
+
+/* 0 for a task outside ptop's pid namespace. */
+static __u32 process_id(struct task_struct *task, const struct router_control *control)
+{
+	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
+	__u32 deepest = BPF_CORE_READ(pid, level);
+
+	for (__u32 level = 0; level <= deepest && level < MAX_NAMESPACE_DEPTH; level++) {
+		struct upid *id = (void *)pid->numbers + level * bpf_core_type_size(struct upid);
+
+		if (BPF_CORE_READ(id, ns, ns.inum) == control->pid_namespace)
+			return BPF_CORE_READ(id, nr);
+	}
+	return 0;
+}
+
+/* ptop hears of a new child only at its next poll, and by then the child may be gone. */
+static bool descends_from_target(struct task_struct *task, const struct router_control *control)
+{
+	for (int i = 0; i < MAX_ANCESTORS; i++) {
+		if (BPF_CORE_READ(task, group_leader, start_time) < control->began)
+			return false;
+		task = BPF_CORE_READ(task, group_leader, real_parent);
+
+		__u32 pid = process_id(task, control);
+
+		if (bpf_map_lookup_elem(&grants, &pid))
+			return true;
+	}
+	return false;
+}
+
+static const struct copy_grant *grant_of(struct task_struct *task, __u32 pid,
+					 const struct router_control *control)
+{
+	const struct copy_grant *grant = bpf_map_lookup_elem(&grants, &pid);
+
+	if (grant || !pid)
+		return grant;
+	return control->takes_everyone || descends_from_target(task, control) ? &control->by_default
+									      : NULL;
+}
+
+static struct pt_regs *user_registers(struct task_struct *task)
+{
+	return (struct pt_regs *)bpf_task_pt_regs(task); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static __u64 thread_pointer(struct task_struct *task)
+{
+	if (bpf_core_field_exists(task->thread.fsbase))
+		return BPF_CORE_READ(task, thread.fsbase);
+	if (bpf_core_field_exists(task->thread.uw.tp_value))
+		return BPF_CORE_READ(task, thread.uw.tp_value);
+	return 0;
+}
+
+/* The kernel knows where the first stack begins. glibc and musl put a thread's own data there. */
+static __u32 stack_in_use(struct task_struct *task)
+{
+	struct pt_regs *registers = user_registers(task);
+	__u64 sp = BPF_CORE_READ(registers, sp);
+	__u64 bytes = BPF_CORE_READ(task, mm, start_stack) - sp;
+
+	if (bytes > MAX_STACK_IN_USE)
+		bytes = thread_pointer(task) - sp;
+	return bytes > MAX_STACK_IN_USE ? 0 : bytes;
+}
+
+static __u32 tier_for(__u32 bytes)
+{
+	__u32 tier = 1;
+
+	while (tier < COPY_TIERS - 1 && tier_bytes(tier, 0) < bytes)
+		tier++;
+	return tier;
+}
+
+/* A full ring would drop these samples and keep the plain ones, which would skew the shares. */
+static bool claim_room(const struct router_control *control, __u32 tier, __u32 raw_size)
+{
+	struct ring_use *use = bpf_map_lookup_elem(&ring_uses, &(__u32){ 0 });
+	__u32 bytes = tier_bytes(tier, control->top_bytes) + raw_size + RECORD_OVERHEAD;
+
+	if (!use)
+		return false;
+	if (use->generation != control->generation)
+		*use = (struct ring_use){ control->generation, 0 };
+	if (use->bytes + bytes > control->ring_room)
+		return false;
+	use->bytes += bytes;
+	return true;
+}

@@ -1,0 +1,269 @@
+/*
+ * Walks the Python frames of one thread, a bounded step at a time. The same code runs in BPF and in
+ * ptop, so the file that includes this one defines the two functions declared first. All that is
+ * read is untrusted: a cycle ends at the limit of steps, and a frame counts only if its code object
+ * has the right type.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "python/abi.h"
+
+#define MAX_PYTHON_STEPS 4096
+/* glibc and musl keep a thread's descriptor at its thread pointer, or this little below it. */
+#define MAX_DESCRIPTOR_SIZE 4096
+/* Frames of this owner and above stand for a call from C, and have no code of their own. */
+#define OWNED_BY_C 3
+#define OBJECT_COPY_SIZE 256
+#define NAME_PREFIX_WORDS 8
+#define WALK_INLINE static inline __attribute__((always_inline))
+
+struct python_walk {
+	struct python_runtime runtime;
+	__u64 salt; /* tells this program from all others */
+	__u64 thread_pointer, stack_pointer;
+	__u64 own_thread; /* its state in the interpreter: a hint at first, and then as found */
+	__u64 interpreter, thread, frame, c_frame; /* the next of each to look at */
+	__u32 count;
+	bool is_cut;
+	__u64 frame_copy[OBJECT_COPY_SIZE / 8], code_copy[OBJECT_COPY_SIZE / 8];
+	__u64 name_copy[NAME_PREFIX_WORDS];
+};
+
+static bool python_read(struct python_walk *walk, void *to, __u32 size, __u64 address);
+/* Sees to it that ptop has the definition of the code object in @code_copy. */
+static void python_announce(struct python_walk *walk, __u64 id);
+
+/* The masks show BPF's verifier that no offset leads out of a copy. */
+WALK_INLINE __u64 word_in(const __u64 *copy, __u16 offset)
+{
+	return copy[offset / 8 % (OBJECT_COPY_SIZE / 8)];
+}
+
+WALK_INLINE __u32 half_in(const __u64 *copy, __u16 offset)
+{
+	return word_in(copy, offset) >> (offset & 4) * 8;
+}
+
+WALK_INLINE __u8 byte_in(const __u64 *copy, __u16 offset)
+{
+	return word_in(copy, offset) >> (offset & 7) * 8;
+}
+
+WALK_INLINE __u64 word_at(struct python_walk *walk, __u64 address)
+{
+	__u64 word = 0;
+
+	return python_read(walk, &word, sizeof(word), address) ? word : 0;
+}
+
+WALK_INLINE __u64 python_mix(__u64 hash, __u64 value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+	return hash ^ hash >> 29;
+}
+
+struct python_text {
+	__u64 characters, size; /* the latter in bytes */
+	__u8 width;
+};
+
+/* Names are compact strings, whose characters follow a header that is longer unless they are ASCII.
+ */
+WALK_INLINE struct python_text python_text_at(struct python_walk *walk, __u64 object)
+{
+	const struct python_layout *layout = &walk->runtime.layout;
+	__u64 fields[3] = {}; /* the length, the hash and the state */
+
+	python_read(walk, fields, sizeof(fields), object + layout->object_header);
+
+	__u32 state = (__u32)fields[2] >> (layout->text_kind_shift & 31);
+	__u64 wide_header = layout->minor < 12 ? 24 : 16;
+	bool is_ascii = state & 16;
+
+	return (struct python_text){ object + layout->text_header + (is_ascii ? 0 : wide_header),
+				     fields[0] * (state & 7), state & 7 };
+}
+
+/* Keeps the end of what is too long, which for a path tells the most. */
+WALK_INLINE __u16 copy_text(struct python_walk *walk, __u64 object, __u8 *to, __u32 room,
+			    __u8 *width)
+{
+	struct python_text text = python_text_at(walk, object);
+	__u64 size = text.size;
+
+	*width = text.width;
+	if (size > room)
+		size = room;
+	return python_read(walk, to, size, text.characters + text.size - size) ? size : 0;
+}
+
+/* False if the name cannot be read. */
+WALK_INLINE bool python_define(struct python_walk *walk, __u64 id, struct python_definition *to)
+{
+	const struct python_layout *layout = &walk->runtime.layout;
+	__u64 table = word_in(walk->code_copy, layout->line_table) + layout->object_header;
+	__u64 size = word_at(walk, table);
+
+	to->code = id;
+	to->minor = layout->minor;
+	to->first_line = (__s32)half_in(walk->code_copy, layout->first_line);
+	to->name_size = copy_text(walk, word_in(walk->code_copy, layout->name), to->name,
+				  sizeof(to->name), &to->name_width);
+	to->path_size = copy_text(walk, word_in(walk->code_copy, layout->path), to->path,
+				  sizeof(to->path), &to->path_width);
+	if (size > sizeof(to->line_table))
+		size = sizeof(to->line_table);
+	/* The bytes follow the size and a hash. */
+	to->line_table_size = python_read(walk, to->line_table, size, table + 16) ? size : 0;
+	return to->name_size;
+}
+
+/* A new code object often takes the address of a freed one, and so do its parts. */
+WALK_INLINE __u64 identify_code(struct python_walk *walk, __u64 code)
+{
+	const struct python_layout *layout = &walk->runtime.layout;
+	__u32 version = layout->code_version ? half_in(walk->code_copy, layout->code_version) : 0;
+	__u64 id = python_mix(python_mix(walk->salt, code), version);
+
+	id = python_mix(id, half_in(walk->code_copy, layout->first_line));
+	id = python_mix(id, word_in(walk->code_copy, layout->path));
+	id = python_mix(id, word_in(walk->code_copy, layout->line_table));
+	if (version)
+		return id | 1;
+
+	struct python_text name = python_text_at(walk, word_in(walk->code_copy, layout->name));
+	__u64 size = name.size;
+
+	if (size > sizeof(walk->name_copy))
+		size = sizeof(walk->name_copy);
+	__builtin_memset(walk->name_copy, 0, sizeof(walk->name_copy));
+	python_read(walk, walk->name_copy, size, name.characters + name.size - size);
+	for (int i = 0; i < NAME_PREFIX_WORDS; i++)
+		id = python_mix(id, walk->name_copy[i]);
+	return id | 1;
+}
+
+WALK_INLINE __u32 instruction_in(struct python_walk *walk, __u64 code)
+{
+	const struct python_layout *layout = &walk->runtime.layout;
+	__s64 offset = (__s32)half_in(walk->frame_copy, layout->instruction);
+	__u64 bytecode = code + layout->code_size;
+	__u32 copy = layout->bytecode_copy ? half_in(walk->frame_copy, layout->bytecode_copy) : 0;
+
+	/* Without the GIL, each thread runs a copy of its own. */
+	if (copy)
+		bytecode = word_at(walk, word_in(walk->code_copy, layout->bytecode_copies) +
+						 8 * (1 + (__u64)copy));
+	if (layout->minor == 10)
+		offset *= 2;
+	else if (layout->minor > 10)
+		offset = (__s64)(word_in(walk->frame_copy, layout->instruction) - bytecode);
+	return offset < 0 ? 0 : offset;
+}
+
+WALK_INLINE __u32 place_on_stack(const struct python_walk *walk, __u64 address)
+{
+	__u64 distance = address - walk->stack_pointer;
+
+	return distance && distance < ENTRY_UNPLACED ? distance : ENTRY_UNPLACED;
+}
+
+WALK_INLINE __u32 entry_of(struct python_walk *walk)
+{
+	const struct python_layout *layout = &walk->runtime.layout;
+	__u64 c_frame = walk->c_frame;
+
+	if (!layout->owner)
+		return ENTRY_UNPLACED;
+	if (!layout->is_entry || !byte_in(walk->frame_copy, layout->is_entry))
+		return 0;
+	walk->c_frame = word_at(walk, c_frame + layout->c_previous);
+	return place_on_stack(walk, c_frame);
+}
+
+WALK_INLINE bool step_frame(struct python_walk *walk, struct python_frame *frames)
+{
+	const struct python_layout *layout = &walk->runtime.layout;
+	__u64 frame = walk->frame, count = walk->count;
+
+	if (count >= MAX_PYTHON_FRAMES ||
+	    !python_read(walk, walk->frame_copy, layout->frame_size % OBJECT_COPY_SIZE, frame))
+		return false;
+	walk->frame = word_in(walk->frame_copy, layout->previous);
+	if (layout->owner && byte_in(walk->frame_copy, layout->owner) >= OWNED_BY_C) {
+		if (count && !frames[(count - 1) % MAX_PYTHON_FRAMES].entry)
+			frames[(count - 1) % MAX_PYTHON_FRAMES].entry = place_on_stack(walk, frame);
+		return true;
+	}
+
+	/* From 3.14 on, the lowest bit says how the reference is counted. */
+	__u64 code = word_in(walk->frame_copy, layout->code) & ~(__u64)1;
+
+	/* The innermost frame may be half made or half gone. */
+	if (!python_read(walk, walk->code_copy, layout->code_size % OBJECT_COPY_SIZE, code) ||
+	    word_in(walk->code_copy, layout->object_header - 8) != walk->runtime.code_type)
+		return !count;
+
+	struct python_frame *result = &frames[count % MAX_PYTHON_FRAMES];
+
+	result->code = identify_code(walk, code);
+	result->instruction = instruction_in(walk, code);
+	result->entry = entry_of(walk);
+	walk->count++;
+	python_announce(walk, result->code);
+	return true;
+}
+
+/* Whether @thread is the state of the walk's own thread, and runs some code. */
+WALK_INLINE bool enter_thread(struct python_walk *walk, __u64 thread)
+{
+	const struct python_layout *layout = &walk->runtime.layout;
+
+	if (walk->thread_pointer - word_at(walk, thread + layout->thread_id) >= MAX_DESCRIPTOR_SIZE)
+		return false;
+	walk->frame = walk->c_frame = word_at(walk, thread + layout->top_frame);
+	if (layout->c_previous)
+		walk->frame = word_at(walk, walk->c_frame + layout->c_top_frame);
+	walk->own_thread = thread;
+	return walk->frame;
+}
+
+/* The fields up to @own_thread must have been set. */
+WALK_INLINE void python_begin(struct python_walk *walk)
+{
+	const struct python_layout *layout = &walk->runtime.layout;
+
+	walk->count = 0;
+	walk->is_cut = false;
+	walk->thread = walk->frame = 0;
+	walk->interpreter = word_at(walk, walk->runtime.runtime + layout->first_interpreter);
+	/* With subinterpreters, a thread may have frames in several. */
+	if (walk->interpreter && walk->own_thread &&
+	    !word_at(walk, walk->interpreter + layout->next_interpreter) &&
+	    enter_thread(walk, walk->own_thread))
+		walk->interpreter = 0;
+}
+
+/* False at the end. The newest interpreter comes first, as its frames are the innermost. */
+WALK_INLINE bool python_step(struct python_walk *walk, struct python_frame *frames)
+{
+	const struct python_layout *layout = &walk->runtime.layout;
+
+	if (walk->frame) {
+		walk->is_cut = !step_frame(walk, frames);
+		return !walk->is_cut;
+	}
+	if (walk->thread) {
+		walk->thread = enter_thread(walk, walk->thread)
+				       ? 0
+				       : word_at(walk, walk->thread + layout->next_thread);
+		return true;
+	}
+	if (!walk->interpreter)
+		return false;
+	walk->thread = word_at(walk, walk->interpreter + layout->first_thread);
+	walk->interpreter = word_at(walk, walk->interpreter + layout->next_interpreter);
+	return true;
+}

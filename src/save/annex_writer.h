@@ -1,0 +1,21 @@
+/*
+ * A saved sample has its native chain, which is all that perf reads. Its annex tells how the chain
+ * that ptop shows differs from that, and defines each script function where it is first needed.
+ */
+#pragma once
+
+#include "history/stacks.h"
+#include "record/annex.h"
+
+/* All zeroes is ready for a new file. */
+struct annex_writer {
+	struct buffer bytes; /* of the sample at hand; the caller empties it */
+	struct buffer item, steps;
+	struct map script_numbers; /* + 1, by the mapping's serial */
+};
+
+void annex_writer_deinit(struct annex_writer *writer);
+/* Adds at most about @room bytes, and marks the chain as cut if it needs more. */
+MUST_CHECK struct error *annex_add_shown_chain(struct annex_writer *writer,
+					       const struct stacks *stacks, uint32_t shown,
+					       uint32_t native, size_t room);

@@ -1,0 +1,115 @@
+#include "session/python_codes.h"
+
+#include "base/units.h"
+#include "machine/scripts.h"
+#include "python/code.h"
+
+#define MAX_CODE_BYTES (8 * MIB)
+/* Long enough for every sample that was taken before a sweep to have been read. */
+#define SWEEP_INTERVAL (2 * SECOND)
+
+struct python_code {
+	struct mapping *script; /* held; NULL for the interpreter's own glue */
+	int32_t first_line;
+	uint32_t instruction, line; /* the last that was asked for, as a caller's seldom changes */
+	uint16_t minor, table_size;
+	uint8_t table[];
+};
+
+static void free_codes(struct map *codes)
+{
+	map_for_each(slot, codes) {
+		struct python_code *code = map_slot_pointer(slot);
+
+		if (code->script)
+			mapping_release(code->script);
+		free(code);
+	}
+	map_deinit(codes);
+}
+
+void python_codes_deinit(struct python_codes *codes)
+{
+	free_codes(&codes->current);
+	free_codes(&codes->retired);
+}
+
+static struct error *find_script(struct machine *machine, const struct python_definition *from,
+				 struct mapping **script)
+{
+	AUTO_BUFFER struct buffer name = {};
+	AUTO_BUFFER struct buffer path = {};
+
+	python_text_decode(&name,
+			   cursor_over(from->name, MIN(from->name_size, sizeof(from->name)), false),
+			   from->name_width);
+	python_text_decode(&path,
+			   cursor_over(from->path, MIN(from->path_size, sizeof(from->path)), false),
+			   from->path_width);
+	TRY(buffer_check(&name) ?: buffer_check(&path));
+	/* From 3.13 on, a frame that tracebacks leave out stands between a class and its __init__.
+	 */
+	if (!strcmp(path.data, "__init__") && !strcmp(name.data, "__init__"))
+		return NULL;
+	return machine_get_script(machine, *path.data ? path.data : "<unknown>", name.data,
+				  MAX(from->first_line, 0), script);
+}
+
+struct error *python_codes_define(void *context, const struct python_definition *definition)
+{
+	struct python_codes *codes = context;
+	size_t size = MIN(definition->line_table_size, MAX_LINE_TABLE);
+	AUTO_FREE struct python_code *owned = NULL;
+	struct python_code *code;
+
+	if (python_codes_have(codes, definition->code))
+		return NULL;
+	TRY_ALLOC(code = owned = malloc(sizeof(*code) + size));
+	*code = (struct python_code){ .first_line = definition->first_line,
+				      .minor = definition->minor,
+				      .table_size = size };
+	memcpy(code->table, definition->line_table, size);
+	TRY(map_set_pointer(&codes->current, definition->code, code));
+	owned = NULL;
+	codes->bytes += sizeof(*code) + size + 2 * sizeof(struct map_slot);
+	return find_script(codes->machine, definition, &code->script);
+}
+
+bool python_codes_have(void *codes, uint64_t id)
+{
+	return map_get(&((struct python_codes *)codes)->current, id);
+}
+
+enum code_verdict python_codes_find(struct python_codes *codes, const struct python_frame *frame,
+				    struct frame_key *key)
+{
+	struct python_code *code = map_get_pointer(&codes->current, frame->code)
+					   ?: map_get_pointer(&codes->retired, frame->code);
+
+	if (!code || !code->script)
+		return code ? CODE_INTERNAL : CODE_UNKNOWN;
+	if (!code->line || code->instruction != frame->instruction) {
+		code->instruction = frame->instruction;
+		code->line = python_line_at(cursor_over(code->table, code->table_size, false),
+					    code->minor, code->first_line, frame->instruction);
+	}
+	*key = script_frame(code->script, code->line);
+	return CODE_SHOWN;
+}
+
+void python_codes_sweep(struct python_codes *codes, uint64_t now)
+{
+	if (now < codes->swept_at + SWEEP_INTERVAL)
+		return;
+	codes->swept_at = now;
+	free_codes(&codes->retired);
+	machine_sweep_scripts(codes->machine);
+	if (codes->bytes < MAX_CODE_BYTES)
+		return;
+	/* Those that still run are then announced again. */
+	codes->retired = TAKE_OR(codes->current, (struct map){});
+	codes->bytes = 0;
+	if (codes->router)
+		map_for_each(slot, &codes->retired)
+			router_remove(codes->router, MAP_KNOWN_CODES, &slot->key);
+}

@@ -1,0 +1,76 @@
+/* Rebuilds the shown form of a chain from the annex of a saved sample; see save/annex_writer.h. */
+#include "machine/scripts.h"
+#include "record/annex.h"
+#include "session/chain_walk.h"
+
+static struct error *define_script(struct chain_builder *builder, struct cursor item)
+{
+	uint64_t number = cursor_varint(&item), first_line = cursor_varint(&item);
+	const char *path = cursor_string(&item), *name = cursor_string(&item);
+	struct mapping *script;
+
+	if (item.overrun || number >= MAX_SCRIPT_NUMBERS)
+		return NULL;
+	while (builder->scripts.count <= number)
+		TRY(vector_push(&builder->scripts, NULL));
+	TRY(machine_get_script(&builder->session->machine, path, name, first_line, &script));
+	/* A file's machine is never swept, so it keeps the function for as long as is needed. */
+	mapping_release(script);
+	builder->scripts.items[number] = script;
+	return NULL;
+}
+
+/* False if the steps make no sense for this chain. */
+static bool follow_steps(struct chain_walk *walk, struct cursor steps)
+{
+	struct chain_builder *builder = walk->builder;
+	uint32_t at = 0;
+
+	while (steps.left) {
+		uint64_t step = cursor_varint(&steps), value = step / CHAIN_STEP_KINDS;
+		struct frame_key *to = &builder->shown[builder->shown_count];
+		size_t room = ARRAY_SIZE(builder->shown) - builder->shown_count;
+
+		switch (step % CHAIN_STEP_KINDS) {
+		case CHAIN_TAKE:
+			if (value > MIN(walk->count - at, room))
+				return false;
+			memcpy(to, &builder->frames[at], value * sizeof(*to));
+			builder->shown_count += value;
+			at += value;
+			break;
+		case CHAIN_SKIP:
+			at += MIN(value, walk->count - at);
+			break;
+		case CHAIN_SCRIPT:
+			if (!room || value >= builder->scripts.count ||
+			    !builder->scripts.items[value])
+				return false;
+			*to = script_frame(builder->scripts.items[value], cursor_varint(&steps));
+			builder->shown_count++;
+			break;
+		default:
+			if (!room)
+				return false;
+			*to = broken_frame(value && value < CUT_KINDS ? value : CUT_UNKNOWN);
+			builder->shown_count++;
+		}
+	}
+	return !steps.overrun;
+}
+
+struct error *add_saved_frames(struct chain_walk *walk, enum stack_cut *cut)
+{
+	struct chain_builder *builder = walk->builder;
+	struct cursor annex = walk->record->sample.annex, item;
+
+	for (uint64_t tag; (tag = annex_next(&annex, &item)) != ANNEX_END;) {
+		if (tag == ANNEX_SCRIPT_FUNCTION)
+			TRY(define_script(builder, item));
+		else if (tag == ANNEX_SHOWN_CHAIN && !follow_steps(walk, item))
+			builder->shown_count = 0;
+	}
+	if (builder->shown_count)
+		*cut = frame_cut(&builder->shown[builder->shown_count - 1]);
+	return NULL;
+}
