@@ -297,7 +297,8 @@ bashcompletiondir = $(datadir)/bash-completion/completions
 zshcompletiondir = $(datadir)/zsh/site-functions
 dist_doc_DATA = README.md contrib/ptop-recorder.service
 
-EXTRA_DIST = bootstrap contrib docs src/capture/bpf tests/bench tests/e2e tests/fixtures tests/fuzz tests/guest tests/run
+EXTRA_DIST = bootstrap contrib docs src/capture/bpf tests/bench tests/e2e tests/fixtures tests/fuzz tests/guest \
+	tests/pythons tests/run
 
 # The completions follow --program-transform-name, or they would attach to Free Pascal's ptop.
 installed_name = $$(echo ptop | sed '$(transform)')
@@ -362,6 +363,7 @@ check_PROGRAMS = \
 	tests/unit/test_perfdata_read \
 	tests/unit/test_perfdata_write \
 	tests/unit/test_profile \
+	tests/unit/test_python \
 	tests/unit/test_record \
 	tests/unit/test_stack_copies \
 	tests/unit/test_standing \
@@ -384,6 +386,7 @@ end_to_end_tests = \
 	tests/e2e/test_harm.py \
 	tests/e2e/test_jit.py \
 	tests/e2e/test_names.py \
+	tests/e2e/test_python.py \
 	tests/e2e/test_record.py \
 	tests/e2e/test_report.py \
 	tests/e2e/test_screen.py \
@@ -423,6 +426,7 @@ fuzz_programs = \
 	tests/fuzz/fuzz_pclntab \
 	tests/fuzz/fuzz_perf_map \
 	tests/fuzz/fuzz_perfdata \
+	tests/fuzz/fuzz_python \
 	tests/fuzz/fuzz_record \
 	tests/fuzz/fuzz_split_unit \
 	tests/fuzz/fuzz_trailer
@@ -447,6 +451,12 @@ distclean-local:
 
 # Debian's kernel on aarch64, under QEMU: make check-guest [GUEST_TESTS='NAME...']
 
+PYTHONS_DIRECTORY = $(abs_builddir)/pythons
+
+check-python: ptop
+	$(MKDIR_P) '$(PYTHONS_DIRECTORY)'
+	PTOP='$(abs_builddir)/ptop' $(srcdir)/tests/pythons '$(PYTHONS_DIRECTORY)' $(PYTHONS)
+
 check-guest:
 	WORK='$(abs_builddir)/guest' MAKEFLAGS= $(srcdir)/tests/guest/run $(GUEST_TESTS)
 
@@ -456,4 +466,4 @@ bench: ptop tests/bench/scale
 	PTOP='$(abs_builddir)/ptop' BENCH_SCALE='$(abs_builddir)/tests/bench/scale' \
 		$(PYTHON) -B $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: bench check-guest fuzz print-bpf-flags print-cflags test-programs
+.PHONY: bench check-guest check-python fuzz print-bpf-flags print-cflags test-programs

@@ -270,13 +270,50 @@ def build(rig: Rig) -> None:
     watch_both(rig, ["sh", "-c", script, sources], ["-g", "-F", 999, "-a"], r"%.* cc1 +(\[\.\] )?[a-z_]")
 
 
+PYTHON_WORK = """import argparse, ast, inspect, signal, time
+source, rounds, start = inspect.getsource(argparse), 0, time.process_time()
+def tell(*_):
+    global rounds, start
+    open("pace.new", "w").write(str((time.process_time() - start) / rounds))
+    __import__("os").rename("pace.new", "pace")
+    rounds, start = 0, time.process_time()
+signal.signal(signal.SIGUSR1, tell)
+while True:
+    ast.unparse(ast.parse(source[:source.index("class HelpFormatter")] * 4))
+    rounds += 1
+"""
+
+
+def pace_of(pid: int) -> float:
+    """CPU seconds for each round of PYTHON_WORK since the last call."""
+    assert pid > 1
+    Path("pace").unlink(missing_ok=True)
+    os.kill(pid, signal.SIGUSR1)
+    wait_until(Path("pace").exists, "the workload's answer")
+    return float(Path("pace").read_text())
+
+
 @benchmark
 def python(rig: Rig) -> None:
-    """python3 at 999 Hz, with DWARF stacks"""
-    script = ("import ast, inspect, argparse\nsource = inspect.getsource(argparse)\n"
-              "while True: ast.unparse(ast.parse(source))")
-    watch_both(rig, [sys.executable, "-c", script],
-               ["--call-graph", "dwarf", "-F", 999, "-p", "PID"], r"_?Py[A-Z]\w+")
+    """a running python3 beside py-spy: the profiler's CPU, and the target's against --native"""
+    for rate in 100, 999:
+        record = [rig.ptop, "record", "-q", "-N", "-o", "/dev/null", "-F", rate]
+        tools: dict[str, list[Word]] = {"ptop --native": [*record, "--native", "-p"], "ptop": [*record, "-p"]}
+        if shutil.which("py-spy"):
+            tools["py-spy"] = ["py-spy", "record", "-o", "spy.txt", "-f", "raw", "-r", rate, "-p"]
+        cpu: dict[str, list[float]] = {name: [] for name in tools}
+        pace: dict[str, list[float]] = {name: [] for name in tools}
+        with Child(sys.executable, "-c", PYTHON_WORK) as target:
+            for _ in range(7):
+                for name, command in tools.items():
+                    with Child(*command, target.pid) as tool:
+                        time.sleep(0.6)
+                        pace_of(target.pid)
+                        cpu[name].append(share_of_core(tool.pid, 1))
+                        pace[name].append(pace_of(target.pid))
+        for name in tools:
+            slower = statistics.median(a / b for a, b in zip(pace[name], pace["ptop --native"]))
+            show(f"{name} at {rate} Hz", f"{statistics.median(cpu[name]):5.2f}% of a core; target {slower:.3f}x")
 
 
 def whole_share(rig: Rig, path: Path, comm: str) -> float:
@@ -309,9 +346,10 @@ def whole(rig: Rig) -> None:
             path = Path(f"{comm}-{mode}.data")
             with Child(rig.ptop, "record", "-q", "-N", "-o", path, "--call-graph", mode, "--", "sh", "-c",
                        f"({script}) >/dev/null 2>&1; touch ended; exec sleep 600") as recorder:
-                start = time.monotonic()
+                time.sleep(1)
+                start, before = time.monotonic(), cpu_seconds(recorder.pid)
                 wait_until(Path("ended").exists, "the end of the work", 300)
-                cpu = 100 * cpu_seconds(recorder.pid) / (time.monotonic() - start)
+                cpu = 100 * (cpu_seconds(recorder.pid) - before) / (time.monotonic() - start)
                 Path("ended").unlink()
                 os.kill(recorder.pid, signal.SIGTERM)
                 wait_until(path.exists, "the file")

@@ -7,10 +7,9 @@ import signal
 from pathlib import Path
 
 import harness
-from harness import PTOP, TESTS, needs, needs_library, needs_root
+from harness import PTOP, TESTS, WITHOUT_BPF, needs, needs_library, needs_root
 
 OMIT, KEEP = ("-O2", "-fomit-frame-pointer"), ("-O2", "-fno-omit-frame-pointer")
-WITHOUT_BPF = ("setpriv", "--bounding-set=-bpf,-sys_admin", "--inh-caps=-bpf,-sys_admin")
 START = r"^\w+;(_start;[^;]+;)?[^;[]+;main;"
 
 

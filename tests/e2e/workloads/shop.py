@@ -1,0 +1,118 @@
+"""Python with a known profile: shop.py MODE SECONDS. It runs on 3.8 and later."""
+import asyncio
+import os
+import sys
+import threading
+import time
+import zlib
+
+
+def spin(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        sum(range(2000))
+
+
+class Cart:
+    def total(self, rounds):
+        value = 0
+        for _ in range(rounds):
+            value = (value * 7 + 3) * (value + 5) * (value + 9) % 1009  # the hot line
+        return value
+
+
+def größe():
+    spin(0.01)
+
+
+def by_size(number):
+    spin(0.005)
+    return number
+
+
+def numbers():
+    while True:
+        spin(0.005)
+        yield
+
+
+async def respond():
+    await asyncio.sleep(0)
+    spin(0.01)
+
+
+def recurse(depth):
+    return recurse(depth - 1) if depth else spin(0.01)
+
+
+def mix():
+    Cart().total(100000)
+    größe()
+    sorted([1, 2], key=by_size)
+    for _ in zip(range(2), numbers()):
+        pass
+    asyncio.run(respond())
+    zlib.compress(os.urandom(1 << 18))
+
+
+def in_thread():
+    thread = threading.Thread(target=größe)
+    thread.start()
+    thread.join()
+
+
+def in_child():
+    if not os.fork():
+        größe()
+        os._exit(0)
+    os.wait()
+
+
+def in_subinterpreter():
+    import _testcapi
+    _testcapi.run_in_subinterp("def inner():\n for _ in range(10**6): pass\ninner()")
+
+
+def churn(names=iter(range(10**9))):
+    """Each function takes the memory of the one before, and calls the helper of its own parity."""
+    number = next(names)
+    scope = {"even": even, "odd": odd}
+    parity = "odd" if number % 2 else "even"
+    exec(f"def {parity}_{number}(): {parity}()\n{parity}_{number}()", scope)
+    scope.clear()
+
+
+def even():
+    spin(0.001)
+
+
+def odd():
+    spin(0.001)
+
+
+def hold_lock(lock=threading.Lock()):
+    def update_cache():
+        with lock:
+            time.sleep(0.05)
+
+    def handle_request():
+        time.sleep(0.001)
+        with lock:
+            pass
+
+    threads = [threading.Thread(target=target) for target in [update_cache] + 3 * [handle_request]]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def serve(step, seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        step()
+
+
+if __name__ == "__main__":
+    print("ready", flush=True)
+    serve((lambda: recurse(400)) if sys.argv[1] == "deep" else globals()[sys.argv[1]], float(sys.argv[2]))
