@@ -44,6 +44,7 @@ libptop_a_SOURCES = \
 	src/record/record.h \
 	src/record/recording.c src/record/recording.h \
 	src/record/sorter.c src/record/sorter.h \
+	src/record/wait.c src/record/wait.h \
 	src/host/bpf.c src/host/bpf.h \
 	src/host/cgroups.c src/host/cgroups.h \
 	src/host/host.c src/host/host.h \
@@ -119,6 +120,7 @@ libptop_a_SOURCES = \
 	src/history/history.c src/history/history.h \
 	src/history/intake.c src/history/intake.h \
 	src/history/stacks.c src/history/stacks.h \
+	src/history/waits.c src/history/waits.h \
 	src/capture/abilities.c \
 	src/capture/capture.c src/capture/capture.h \
 	src/capture/command.c src/capture/command.h \
@@ -141,6 +143,7 @@ libptop_a_SOURCES = \
 	src/capture/target.c \
 	src/capture/tracepoints.c src/capture/tracepoints.h \
 	src/capture/upkeep.c \
+	src/capture/waits.c \
 	src/capture/watch.c \
 	src/perfdata/contents.c src/perfdata/contents.h \
 	src/perfdata/counts.c src/perfdata/counts.h \
@@ -159,6 +162,7 @@ libptop_a_SOURCES = \
 	src/perfdata/trailer_write.c \
 	src/perfdata/writer.c src/perfdata/writer.h \
 	src/session/axis.c src/session/axis.h \
+	src/session/blocked.c src/session/blocked.h \
 	src/session/chain.c src/session/chain.h \
 	src/session/chain_walk.h \
 	src/session/cuts.c src/session/cuts.h \
@@ -174,7 +178,10 @@ libptop_a_SOURCES = \
 	src/session/saved_chain.c \
 	src/session/session.c src/session/session.h \
 	src/session/stack_copies.c src/session/stack_copies.h \
+	src/session/starvation.c src/session/starvation.h \
 	src/session/user_chain.c \
+	src/session/wait_samples.c src/session/wait_samples.h \
+	src/session/waits.c src/session/waits.h \
 	src/save/annex_writer.c src/save/annex_writer.h \
 	src/save/dump.c src/save/dump.h \
 	src/save/hits.c src/save/hits.h \
@@ -195,12 +202,14 @@ libptop_a_SOURCES = \
 	src/query/profile.c src/query/profile.h \
 	src/query/query.c src/query/query.h \
 	src/query/scan.c src/query/scan.h \
+	src/query/scan_waits.c \
 	src/query/standing.c src/query/standing.h \
 	src/query/timeline.c src/query/timeline.h \
 	src/query/totals.c \
 	src/query/trace.c src/query/trace.h \
 	src/query/tree.c src/query/tree.h \
 	src/query/usage.c src/query/usage.h \
+	src/query/waits.c src/query/waits.h \
 	src/query/window.c src/query/window.h \
 	src/export/db_export.c src/export/db_export.h \
 	src/export/export.c src/export/export.h \
@@ -243,6 +252,7 @@ libptop_a_SOURCES = \
 	ui/terminal.c ui/terminal.h \
 	ui/ui.c ui/ui.h \
 	ui/view.c ui/view.h \
+	ui/waiting.c ui/waiting.h \
 	ui/views/annotate.c ui/views/annotate.h \
 	ui/views/counters.c ui/views/counters.h \
 	ui/views/diff.c ui/views/diff.h \

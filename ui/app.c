@@ -22,6 +22,7 @@ static struct error *choose_first_event(struct scope *scope, const struct event 
 			       &scope->events));
 	if (!scope->events.count)
 		return error_new("%s has no events to show", session_name(scope_session(scope)));
+	TRY(scope_update_events(scope));
 	for (size_t i = scope->events.count; i--;)
 		if (wanted ? wanted == scope->events.items[i].event
 			   : scope_event_has_samples(scope, i))
@@ -42,6 +43,7 @@ static struct error *init_scope(struct scope *scope, struct workspace *workspace
 	if (options->range.from || options->range.to != UINT64_MAX)
 		window_freeze_on(&scope->window, options->range, scope_history(scope));
 	TRY(filter_copy(&scope->filter, options->filter));
+	scope->filter.hides_idle = true;
 	return choose_first_event(scope, options->event.event);
 }
 

@@ -83,7 +83,8 @@ static void narrow_keys(struct view *view, struct layout *layout, int room)
 static void fit_columns(struct view *view, struct layout *layout, int used, unsigned columns)
 {
 	const struct sort_keys *keys = &view->scope->keys;
-	int *optional[] = { &layout->trend, &layout->cpus, &layout->samples, &layout->total };
+	int *optional[] = { &layout->trend, &layout->cpus, &layout->samples, &layout->total,
+			    &layout->waits };
 	int room = COLS - used, needed = 0;
 
 	*layout = (struct layout){
@@ -91,9 +92,10 @@ static void fit_columns(struct view *view, struct layout *layout, int used, unsi
 		.samples = columns & COLUMN_SAMPLES ? SAMPLES_WIDTH : 0,
 		.cpus = columns & COLUMN_CPUS && (usage_is_known(&view->profile->usage) ||
 						  !view->profile->samples)
-				? CPUS_WIDTH
+				? cpus_width(view->scope)
 				: 0,
 		.trend = columns & COLUMN_TREND ? TREND_WIDTH : 0,
+		.waits = columns & COLUMN_WAITS ? KIND_WIDTH + LONGEST_WIDTH : 0,
 	};
 	for (size_t i = 0; i < keys->count; i++)
 		layout->keys[i] = (int)strlen(sort_key_heading(keys->keys[i])) + 1;
@@ -101,7 +103,7 @@ static void fit_columns(struct view *view, struct layout *layout, int used, unsi
 	measure_keys(view, layout, saturating_sub(view->selected, LINES), view->selected + LINES);
 	for (size_t i = 0; i < keys->count; i++)
 		needed += narrowest(keys->keys[i], layout->keys[i]) + GAP;
-	room -= layout->total + layout->samples + layout->cpus + layout->trend;
+	room -= layout->total + layout->samples + layout->cpus + layout->trend + layout->waits;
 	for (size_t i = 0; i < ARRAY_SIZE(optional) && room < needed; i++) {
 		room += *optional[i];
 		*optional[i] = 0;
@@ -156,11 +158,21 @@ void draw_total(struct pen *pen, uint64_t part, uint64_t whole)
 		 format_label("%.2f%%", percent(part, whole)).text);
 }
 
-void draw_cpus(struct pen *pen, const struct usage *usage, uint64_t period)
+int cpus_width(const struct scope *scope)
+{
+	return event_has_waits(scope_event(scope)) ? THREADS_WIDTH : CPUS_WIDTH;
+}
+
+const char *cpus_heading(const struct scope *scope)
+{
+	return event_has_waits(scope_event(scope)) ? "Threads" : "CPUs";
+}
+
+void draw_cpus(struct pen *pen, int width, const struct usage *usage, uint64_t period)
 {
 	double cpus = usage_cpus(usage, period);
 
-	pen_cell(pen, STYLE_PLAIN, CPUS_WIDTH, ALIGN_RIGHT,
+	pen_cell(pen, STYLE_PLAIN, width, ALIGN_RIGHT,
 		 usage_is_known(usage) ? format_label("%s%.*f", usage->is_estimate ? "~" : "",
 						      cpus < 100 ? 2 : 0, cpus)
 						 .text

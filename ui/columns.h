@@ -5,10 +5,13 @@
 
 #define SHARE_WIDTH 8
 #define CPUS_WIDTH 7
+#define THREADS_WIDTH 8
+#define KIND_WIDTH 9
+#define LONGEST_WIDTH 8
 
 /* The widths of a table's columns; 0 for one that is not shown. */
 struct layout {
-	int total, samples, cpus, trend;
+	int total, samples, cpus, trend, waits;
 	int keys[SORT_KEYS];	       /* as the scope's keys */
 	const struct row_order *order; /* unless NULL, a click on a heading changes it */
 };
@@ -23,7 +26,10 @@ void draw_key_cells(struct view *view, const struct layout *layout, const struct
 
 void draw_share(struct pen *pen, uint64_t part, uint64_t whole);
 void draw_total(struct pen *pen, uint64_t part, uint64_t whole);
-void draw_cpus(struct pen *pen, const struct usage *usage, uint64_t period);
+/* Of the column that draw_cpus() fills. */
+int cpus_width(const struct scope *scope);
+const char *cpus_heading(const struct scope *scope);
+void draw_cpus(struct pen *pen, int width, const struct usage *usage, uint64_t period);
 /* The name of a line as a node of a tree, and then its object if there is room. */
 void draw_caption(const struct line *line, struct pen *pen);
 const char *object_label(const char *dso);

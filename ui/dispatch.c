@@ -8,6 +8,7 @@
 #include "ui/strip.h"
 #include "ui/views/annotate.h"
 #include "ui/views/flame.h"
+#include "ui/waiting.h"
 
 #define WHEEL_LINES 3
 /* Counting this many samples in one go takes long enough to say so. */
@@ -243,6 +244,13 @@ static struct error *act(struct app *app, struct request request)
 	case ACTION_TOGGLE_NATIVE:
 		toggle_native(app);
 		break;
+	case ACTION_CYCLE_WAITING:
+		return cycle_waiting(scope, message);
+	case ACTION_TOGGLE_IDLE:
+		toggle_idle_threads(scope, message);
+		break;
+	case ACTION_GO_TO_WAKER:
+		return go_to_waker(scope, message, view_selection(front_view(app)));
 	case ACTION_FREEZE:
 		rewind_toggle_freeze(scope);
 		break;

@@ -40,8 +40,11 @@ static void add_source(struct segments *segments, const struct scope *scope)
 
 	add(segments, 5, 1, STYLE_BOLD, "ptop");
 	add(segments, 7, 2, STYLE_PLAIN, "%.24s", sessions == 1 ? session->recording.hostname : "");
-	add(segments, 2, 2, STYLE_ACCENT, "%.40s", event->name);
-	if (scope->events.count > 1)
+	if (event_has_waits(event))
+		add(segments, 0, 2, STYLE_ACCENT, event == &wall_event ? "WALL" : "WAITING");
+	else
+		add(segments, 2, 2, STYLE_ACCENT, "%.40s", event->name);
+	if (scope->events.count > 1 && !event_has_waits(event))
 		add(segments, 6, 1, STYLE_DIM, "(%zu/%zu)", scope->event + 1, scope->events.count);
 	if (event->attr.freq)
 		add(segments, 4, 1, STYLE_PLAIN, "%llu Hz",
@@ -82,6 +85,19 @@ static void add_state(struct segments *segments, const struct scope *scope,
 	    format_duration(time_range_length(range)).text);
 }
 
+static void add_states(struct segments *segments, const struct usage *usage)
+{
+	const uint64_t *times = usage->states.by_state;
+	double running = usage_cpus(usage, times[STATE_RUNNING]),
+	       runnable = usage_cpus(usage, times[STATE_RUNNABLE]);
+	double blocked = usage_cpus(usage, times[STATE_SLEEPING] + times[STATE_DISK]);
+	double threads = running + runnable + blocked;
+
+	add(segments, 4, 3, STYLE_PLAIN, "%.0f thread%s:", threads, threads < 1.5 ? "" : "s");
+	add(segments, 2, 1, STYLE_PLAIN, "%.2f running, %.2f runnable, %.*f blocked", running,
+	    runnable, blocked < 100 ? 2 : 0, blocked);
+}
+
 static void add_usage(struct segments *segments, const struct scope *scope,
 		      const struct profile *profile)
 {
@@ -94,6 +110,10 @@ static void add_usage(struct segments *segments, const struct scope *scope,
 
 	if (!usage_is_known(usage)) {
 		add(segments, 3, 3, STYLE_PLAIN, "%s samples", format_count(usage->samples).text);
+		return;
+	}
+	if (event_has_waits(scope_event(scope))) {
+		add_states(segments, usage);
 		return;
 	}
 	/* The mode that is not sampled is not idle. A figure from a counter can include it. */
@@ -202,6 +222,12 @@ void draw_tabs(struct view *const *views, enum view_id current, const struct vie
 	struct pen pen = canvas_pen(front->canvas, Y_TABS);
 
 	describe_scope(front->scope, &breadcrumb);
+
+	double idle = usage_cpus(&front->profile->usage, front->profile->usage.states.idling);
+
+	if (idle >= 0.5)
+		buffer_printf(&breadcrumb, ", W shows %.0f idle thread%s", idle,
+			      idle < 1.5 ? "" : "s");
 
 	/* Where they compete for room, the breadcrumb matters more than the other tabs' names. */
 	bool is_crowded = pen_measure(&pen, buffer_text(&breadcrumb)) > COLS - 42;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "session/cuts.h"
+#include "ui/waiting.h"
 
 static struct error *add_heading(struct dialog *dialog, const char *heading)
 {
@@ -160,6 +161,7 @@ struct error *show_row_info(struct dialog *dialog, const struct view *view)
 		if (line->keys & KEY_BIT(shown))
 			TRY(dialog_add(dialog, sort_key_heading(shown), "%s",
 				       row_text(line->profile, row, shown, &scratch)));
+	TRY(describe_waits(dialog, line));
 	if (line->keys != line->profile->scan.query.keys && !(line->keys & FRAME_KEYS))
 		return dialog_add(dialog, "Share", "%.2f%% of the samples in view",
 				  percent(MAX(line->self, line->total), line->profile->period));

@@ -41,17 +41,36 @@ void rewind_resize(struct scope *scope, bool wider)
 	window_resize(&scope->window, wider, scope_history(scope));
 }
 
+/* A thread that goes from waiting for work to waiting for a lock leaves the sum as it was. */
+static struct error *find_stalls(const struct scope *scope, spike_vector *spikes)
+{
+	AUTO(filter_deinit) struct filter filter = {};
+	AUTO(timeline_deinit) struct timeline stalls = {};
+	const struct workspace *workspace = scope->workspace;
+
+	TRY(filter_copy(&filter, &scope->filter));
+	filter.only_stalls = true;
+	TRY(timeline_update(
+		&stalls, &(struct query){ workspace->sessions.items, workspace->sessions.count,
+					  scope->events.items[scope->event], .filter = &filter }));
+	return timeline_find_spikes(&stalls, spikes);
+}
+
 struct error *rewind_to_spike(struct scope *scope, struct message *message,
 			      const struct timeline *timeline, bool forward)
 {
 	AUTO_VECTOR spike_vector spikes = {};
 
-	TRY(timeline_find_spikes(timeline, &spikes));
+	if (timeline->is_of_waits)
+		TRY(find_stalls(scope, &spikes));
+	if (!spikes.count)
+		TRY(timeline_find_spikes(timeline, &spikes));
 
 	size_t index = window_jump(&scope->window, &spikes, forward, scope_history(scope));
 
 	if (!spikes.count)
-		tell(message, STYLE_PLAIN, "CPU use has no spike in this history");
+		tell(message, STYLE_PLAIN, "%s has no spike in this history",
+		     timeline->is_of_waits ? "waiting" : "CPU use");
 	else if (index == SIZE_MAX)
 		tell(message, STYLE_PLAIN, "there is no %s spike", forward ? "later" : "earlier");
 	else

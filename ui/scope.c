@@ -6,18 +6,50 @@ void scope_deinit(struct scope *scope)
 	vector_free(&scope->events);
 }
 
+static bool has_choice(const struct scope *scope, const struct event *event)
+{
+	vector_for_each(choice, &scope->events)
+		if (choice->event == event)
+			return true;
+	return false;
+}
+
 struct error *scope_update_events(struct scope *scope)
 {
 	const struct recording *recording = &scope_session(scope)->recording;
 
-	while (scope->events.count < recording->events.count) {
-		const struct event *event = &recording->events.items[scope->events.count];
-
+	vector_for_each(event, &recording->events) {
+		if (has_choice(scope, event))
+			continue;
 		TRY(vector_push(&scope->events, (struct event_choice){ event, 0 }));
 		if (event->unit == UNIT_GLIMPSES && recording->counts_tasks && !scope->event)
 			scope->event = scope->events.count - 1;
 	}
+	if (scope_has_unit(scope, UNIT_WAIT_NANOSECONDS) && !has_choice(scope, &wall_event) &&
+	    cpu_event_of(scope_session(scope)) != UINT32_MAX)
+		return vector_push(&scope->events, (struct event_choice){ &wall_event, 0 });
 	return NULL;
+}
+
+static size_t find_unit(const struct scope *scope, enum event_unit unit)
+{
+	size_t at = 0;
+
+	while (at < scope->events.count && scope->events.items[at].event->unit != unit)
+		at++;
+	return at;
+}
+
+bool scope_has_unit(const struct scope *scope, enum event_unit unit)
+{
+	return find_unit(scope, unit) < scope->events.count;
+}
+
+bool scope_show_unit(struct scope *scope, enum event_unit unit)
+{
+	if (scope_has_unit(scope, unit))
+		scope->event = find_unit(scope, unit);
+	return scope_has_unit(scope, unit);
 }
 
 bool scope_event_has_samples(const struct scope *scope, size_t event)

@@ -56,6 +56,9 @@ static inline bool scope_has_baseline(const struct scope *scope)
 
 /* Takes in the events that a live session has added. Python's stacks are shown once they come. */
 MUST_CHECK struct error *scope_update_events(struct scope *scope);
+bool scope_has_unit(const struct scope *scope, enum event_unit unit);
+/* Turns to the first event of that unit, if there is one. */
+bool scope_show_unit(struct scope *scope, enum event_unit unit);
 bool scope_event_has_samples(const struct scope *scope, size_t event);
 /* All the time that there is. */
 struct time_range scope_history(const struct scope *scope);

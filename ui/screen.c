@@ -4,6 +4,7 @@
 #include "ui/function_bar.h"
 #include "ui/header.h"
 #include "ui/strip.h"
+#include "ui/waiting.h"
 
 #define MAX_MESSAGE_LINES 4
 
@@ -25,6 +26,8 @@ static const char *why_empty(const struct app *app)
 	if (profile->usage.samples)
 		return "No samples here pass the zoom and filters. Esc backs up; K and U show what "
 		       "they hid.";
+	if (event_has_waits(scope_event(scope)) && !profile->usage.duration && !is_following)
+		return "Waits were not being sampled at this time.";
 	if (!profile->usage.duration && is_following)
 		return "Waiting for samples...";
 	if (!profile->usage.duration && scope->window.is_frozen &&
@@ -65,6 +68,8 @@ static struct message message_to_show(const struct app *app)
 		tell(&shown, STYLE_PLAIN, "%s", progress.text);
 	else if (*warning || !view->type->keys)
 		tell(&shown, STYLE_WARNING, "%s", warning);
+	else if (*waiting_hint(&app->scope, view->profile).text)
+		tell(&shown, STYLE_WARNING, "%s", waiting_hint(&app->scope, view->profile).text);
 	else
 		tell(&shown, STYLE_WARNING, "%s", profile_caveat(view->profile).text);
 	return shown;

@@ -97,7 +97,8 @@ static void draw_labels(const struct strip *strip, double peak_cpus)
 	buffer_printf(&middle, "%s of history",
 		      format_duration(scope_coverage(strip->scope, range)).text);
 	if (peak_cpus > 0)
-		buffer_printf(&middle, ", peak %.2f CPUs", peak_cpus);
+		buffer_printf(&middle, ", peak %.2f %s", peak_cpus,
+			      strip->timeline->is_of_waits ? "threads" : "CPUs");
 	if (scope_has_baseline(strip->scope))
 		buffer_printf(
 			&middle, ", baseline %s",

@@ -4,7 +4,13 @@
 #include "monitor/monitor.h"
 #include "query/window.h"
 
-enum column { COLUMN_TOTAL = 1, COLUMN_CPUS = 2, COLUMN_TREND = 4, COLUMN_SAMPLES = 8 };
+enum column {
+	COLUMN_TOTAL = 1,
+	COLUMN_CPUS = 2,
+	COLUMN_TREND = 4,
+	COLUMN_SAMPLES = 8,
+	COLUMN_WAITS = 16
+};
 
 #define DEFAULT_COLUMNS (COLUMN_TOTAL | COLUMN_CPUS | COLUMN_TREND)
 /* Of a COMMAND's output, this much is kept at each end; the middle then reads as zeroes. */

@@ -217,6 +217,12 @@ struct label format_duration(uint64_t nanoseconds)
 	return format_label("%" PRIu64 "s", seconds);
 }
 
+struct label format_wait(uint64_t nanoseconds)
+{
+	return nanoseconds < SECOND ? format_label("%.0fms", (double)nanoseconds / MILLISECOND)
+				    : format_duration(nanoseconds);
+}
+
 struct label format_count(uint64_t count)
 {
 	struct label digits = format_label("%" PRIu64, count), grouped = {};

@@ -116,6 +116,8 @@ struct error *capture_start(struct capture *capture)
 void capture_stop(struct capture *capture)
 {
 	capture->running = false;
+	if (capture->router)
+		router_detach_waits(capture->router);
 	vector_for_each(watch, &capture->watches)
 		watch_switch(capture, watch, false);
 }

@@ -107,6 +107,19 @@ MUST_CHECK struct error *capture_end_sampler(struct capture *capture, uint32_t s
 /* By the records' clock, or UINT64_MAX. */
 uint64_t capture_sampler_end(const struct capture *capture, uint32_t sampler);
 
+/* If @is_sampled, waits come as samples from now on. Otherwise only /proc can tell of them. */
+MUST_CHECK struct error *capture_begin_waits(struct capture *capture, bool *is_sampled);
+
+struct wait_review {
+	uint64_t lost;
+	bool has_stopped; /* it cost too much, so no more will come */
+};
+
+/* Fits the sampling to the number of @waits that came in the last @interval. */
+struct wait_review capture_review_waits(struct capture *capture, uint64_t waits, uint64_t interval);
+/* For a thread that the records have told of: whether its samples would be wanted. */
+bool capture_has_thread(const struct capture *capture, int32_t pid, int32_t tid);
+
 /* Readable when a forward ring needs draining before the next regular poll. */
 int capture_fd(const struct capture *capture);
 /*

@@ -76,6 +76,7 @@ static bool decode_routed(const struct capture *capture, struct record *record)
 	cursor_copy(&sample->raw, &routed, sizeof(routed));
 	sample->python =
 		cursor_split(&sample->raw, routed.python_frames * sizeof(struct python_frame));
+	sample->wait = cursor_split(&sample->raw, routed.is_wait ? sizeof(struct routed_wait) : 0);
 	sample->python_is_cut = routed.python_is_cut;
 	if (sample->raw.overrun || routed.event >= capture->events.count)
 		return false;

@@ -46,6 +46,12 @@ bool roster_has(const struct roster *roster, int32_t pid)
 	return entry_of(roster, pid);
 }
 
+bool roster_has_thread(const struct roster *roster, int32_t pid, int32_t tid)
+{
+	return membership_of(entry_of(roster, pid)) == MEMBER_WHOLE ||
+	       map_get(&roster->threads, (uint32_t)tid);
+}
+
 bool roster_has_line_of(const struct roster *roster, int32_t pid)
 {
 	if (founder_of(entry_of(roster, pid)) == pid)
@@ -79,8 +85,7 @@ struct error *roster_admit(struct roster *roster, const struct record *record, b
 
 	switch (record->type) {
 	case PERF_RECORD_SAMPLE:
-		*is_admitted = membership == MEMBER_WHOLE ||
-			       map_get(&roster->threads, (uint32_t)record->tid);
+		*is_admitted = roster_has_thread(roster, record->pid, record->tid);
 		return NULL;
 	case PERF_RECORD_COMM:
 		if (membership == MEMBER_FROM_EXEC && record->misc & PERF_RECORD_MISC_COMM_EXEC)

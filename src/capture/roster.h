@@ -27,6 +27,7 @@ MUST_CHECK struct error *roster_add_process(struct roster *roster, int32_t pid,
 					    enum membership membership);
 MUST_CHECK struct error *roster_add_thread(struct roster *roster, int32_t tid);
 bool roster_has(const struct roster *roster, int32_t pid);
+bool roster_has_thread(const struct roster *roster, int32_t pid, int32_t tid);
 /* Whether @pid, which was added, or any process that stems from it is still a member. */
 bool roster_has_line_of(const struct roster *roster, int32_t pid);
 

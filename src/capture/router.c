@@ -35,6 +35,9 @@ struct router {
 	struct router_control *control;
 	int maps[ROUTER_MAPS];
 
+	struct bpf_object *wait_object;
+	struct bpf_link *wait_links[9];
+
 	struct ring_buffer *definitions;
 	definition_sink *sink;
 	void *context;
@@ -67,8 +70,8 @@ static int pass_definition(void *context, void *bytes, size_t size)
 
 static bool connect_maps(struct router *router)
 {
-	static const char *const names[ROUTER_MAPS] = { "outputs", "grants", "pythons",
-							"interpreters", "known_codes" };
+	static const char *const names[ROUTER_MAPS] = { "outputs",	"grants",      "pythons",
+							"interpreters", "known_codes", "cgroups" };
 	void *control = mmap(NULL, sizeof(*router->control), PROT_READ | PROT_WRITE, MAP_SHARED,
 			     map_named(router, "controls"), 0);
 	struct stat namespace;
@@ -85,21 +88,93 @@ static bool connect_maps(struct router *router)
 	return true;
 }
 
-static bool load(struct router *router)
+/* With no program chosen to load. */
+static struct bpf_object *open_object(void)
 {
+	struct bpf_object *object;
 	struct bpf_program *program;
 
 	libbpf_set_print(NULL);
-	router->object = bpf_object__open_mem(object_file, sizeof(object_file), NULL);
-	if (!router->object)
+	if ((object = bpf_object__open_mem(object_file, sizeof(object_file), NULL)))
+		bpf_object__for_each_program(program, object)
+			bpf_program__set_autoload(program, false);
+	return object;
+}
+
+static bool load(struct router *router)
+{
+	if (!(router->object = open_object()))
 		return false;
-	bpf_object__for_each_program(program, router->object)
-		bpf_program__set_autoload(program, false);
 	for (uint32_t event = 0; event < router->config.events; event++)
 		bpf_program__set_autoload(program_for(router, event), true);
 	return !bpf_map__set_max_entries(bpf_object__find_map_by_name(router->object, "outputs"),
 					 router->config.cpus * COPY_TIERS) &&
 	       !bpf_object__load(router->object) && connect_maps(router);
+}
+
+static bool share_maps(const struct router *router)
+{
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, router->wait_object)
+		if (!bpf_map__is_internal(map) &&
+		    bpf_map__reuse_fd(map, map_named(router, bpf_map__name(map))))
+			return false;
+	return true;
+}
+
+static bool attach_waits(struct router *router, bool by_kprobe)
+{
+	struct label last =
+		format_label("return_to_cpu%s%s", router->config.wants_python ? "_python" : "",
+			     by_kprobe ? "_by_kprobe" : "");
+	/* Of each pair, the end is attached before the beginning, so that none stays open. */
+	const char *names[] = { last.text,
+				"irq_handler_exit",
+				"irq_handler_entry",
+				"hrtimer_expire_exit",
+				"hrtimer_expire_entry",
+				"softirq_exit",
+				"softirq_entry",
+				"wake",
+				"leave_cpu" };
+	struct bpf_program *programs[ARRAY_SIZE(names)];
+	struct bpf_link **links = router->wait_links;
+
+	if (!(router->wait_object = open_object()))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		programs[i] = bpf_object__find_program_by_name(router->wait_object, names[i]);
+		bpf_program__set_autoload(programs[i], true);
+	}
+	if (!share_maps(router) || bpf_object__load(router->wait_object))
+		return false;
+	if (by_kprobe &&
+	    !(links[0] = bpf_program__attach_kprobe(programs[0], false, "finish_task_switch.isra.0")
+				 ?: bpf_program__attach_kprobe(programs[0], false,
+							       "finish_task_switch")))
+		return false;
+	for (size_t i = by_kprobe; i < ARRAY_SIZE(names); i++)
+		if (!(links[i] = bpf_program__attach(programs[i])))
+			return false;
+	return true;
+}
+
+void router_detach_waits(struct router *router)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(router->wait_links); i++)
+		bpf_link__destroy(TAKE(router->wait_links[i]));
+	bpf_object__close(TAKE(router->wait_object));
+}
+
+bool router_attach_waits(struct router *router)
+{
+	for (int by_kprobe = false; by_kprobe <= true; by_kprobe++) {
+		if (attach_waits(router, by_kprobe))
+			return true;
+		router_detach_waits(router);
+	}
+	return false;
 }
 
 struct error *router_open(struct router_config config, struct router **router)
@@ -124,6 +199,7 @@ void router_close(struct router *router)
 {
 	if (!router)
 		return;
+	router_detach_waits(router);
 	if (router->control)
 		munmap(router->control, sizeof(*router->control));
 	ring_buffer__free(router->definitions);
@@ -197,6 +273,15 @@ int router_set(UNUSED struct router *router, UNUSED enum router_map map, UNUSED 
 }
 
 void router_remove(UNUSED struct router *router, UNUSED enum router_map map, UNUSED const void *key)
+{
+}
+
+bool router_attach_waits(UNUSED struct router *router)
+{
+	return false;
+}
+
+void router_detach_waits(UNUSED struct router *router)
 {
 }
 

@@ -29,12 +29,17 @@ enum router_map {
 	MAP_PYTHONS,
 	MAP_INTERPRETERS,
 	MAP_KNOWN_CODES,
+	MAP_CGROUPS,
 	ROUTER_MAPS
 };
 
 /* The types of the keys and values are in the programs. Returns 0 or a negated errno value. */
 int router_set(struct router *router, enum router_map map, const void *key, const void *value);
 void router_remove(struct router *router, enum router_map map, const void *key);
+
+/* Loads and starts the programs that sample waits, if this kernel can. See bpf/waits.h. */
+bool router_attach_waits(struct router *router);
+void router_detach_waits(struct router *router);
 
 bool router_walks_python(const struct router *router);
 /* Passes on the code objects that have been met since the last call. */

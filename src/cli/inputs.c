@@ -14,11 +14,17 @@
 #define PROGRESS_EVERY (100 * MILLISECOND)
 
 const struct option_use file_filter_options[] = {
-	{ 0, "Which samples:" }, { 'e', "event" },
-	{ 0, "time" },		 { 'p', "pid" },
-	{ 't', "tid" },		 { 'K', "hide-kernel" },
-	{ 'd', "dsos" },	 { 'S', "symbols" },
-	{ 0, "native" },	 {},
+	{ 0, "Which samples:" },
+	{ 'e', "event" },
+	{ 0, "time" },
+	{ 'p', "pid" },
+	{ 't', "tid" },
+	{ 'K', "hide-kernel" },
+	{ 'd', "dsos" },
+	{ 'S', "symbols" },
+	{ 0, "native" },
+	{ 0, "wall" },
+	{},
 };
 
 static volatile sig_atomic_t interrupted;
@@ -152,6 +158,16 @@ struct error *query_of_settings(struct workspace *workspace, struct settings *se
 				     "--time starts after the recording's end, at %s; it counts "
 				     "from the first sample",
 				     format_duration(end).text));
+	if (settings->wall ||
+	    (settings->capture.events && !strcmp(settings->capture.events, wall_event.name))) {
+		query->event.event = &wall_event;
+		for (size_t i = 0; i < query->session_count; i++)
+			if (event_position_in(query->sessions[i], query->event) == UINT32_MAX)
+				return error_new("%s has no waits, so it has no wall time; record "
+						 "with --off-cpu",
+						 session_name(query->sessions[i]));
+		return NULL;
+	}
 	return settings->capture.events ? find_event(query, settings->capture.events, &query->event)
 					: NULL;
 }

@@ -15,6 +15,7 @@ const struct option_use sampling_options[] = {
 	{ 0, "call-graph" },
 	{ 0, "unwinder" },
 	{ 0, "native" },
+	{ 0, "off-cpu" },
 	{ 0, "attach-jvm" },
 	{ 'm', "mmap-pages" },
 	{ 0, "overwrite" },
@@ -60,6 +61,7 @@ struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 	settings->live.launches_python =
 		command.argv && (starts_with(base_name(command.argv[0]), "python") ||
 				 ends_with(command.argv[0], ".py"));
+	settings->live.samples_waits |= settings->wall || settings->trigger.longest_wait;
 	monitor->trigger = settings->trigger;
 	monitor->saver.config = saver_config_of(settings);
 	TRY(monitor_start(monitor, *capture, &settings->live, &command, !has_other_target));

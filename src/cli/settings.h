@@ -27,7 +27,7 @@ struct settings {
 	struct time_range range;
 	struct report_options report;
 	struct sort_keys preferred_keys; /* none without a preference */
-	bool chose_keys, chose_window, zero, stdio;
+	bool chose_keys, chose_window, zero, stdio, wall;
 	struct ui_options ui;
 	const char *format;
 	enum export_weight weight;

@@ -18,6 +18,8 @@ static struct error *print_table(struct monitor *monitor, struct settings *setti
 	struct query query = { &monitor->live, 1, .range = { saturating_sub(end, window), end },
 			       .filter = &settings->filter, .inlines = settings->ui.inlines };
 
+	if (settings->wall)
+		query.event.event = &wall_event;
 	TRY(report_histogram(&query, &settings->report, &text));
 	buffer_fill(&text, '\n', settings->report.format == SHEET_TEXT);
 	TRY(write_buffer(spool->fd, spool->name, &text));
@@ -130,6 +132,11 @@ static struct error *run_live_screen(struct monitor *monitor, struct settings *s
 	settings->ui.command_output = output.fd;
 	TRY(monitor_catch_signals(monitor, true));
 	TRY(start_sampling(monitor, settings, output.fd));
+	if (settings->live.samples_waits)
+		settings->ui.event.event =
+			settings->wall
+				? &wall_event
+				: &monitor->live->recording.events.items[monitor->live->wait_event];
 
 	struct error *error = show_screen(monitor, settings, status);
 
@@ -206,6 +213,7 @@ static const struct option_use own_options[] = {
 	{ 0, "dsos" },
 	{ 0, "symbols" },
 	{ 0, "percentage" },
+	{ 0, "wall" },
 	{ 'K', "hide-kernel" },
 	{ 'U', "hide-user" },
 	{ 0, "children" },

@@ -271,7 +271,7 @@ static void put_value_type(struct writer *writer, unsigned field, uint64_t name,
 /* The first event has the names that stores expect of a CPU profile: "samples", and "cpu". */
 static void put_event(struct writer *writer, const struct extract_event *event, bool is_first)
 {
-	bool is_time = event->unit == UNIT_CPU_NANOSECONDS;
+	bool is_time = unit_is_time(event->unit);
 	const char *unit = is_time ? "nanoseconds" : "count";
 	uint64_t name = string_id(writer, is_first && is_time ? "cpu" : event->name->text);
 

@@ -39,7 +39,11 @@ void report_summary(const struct profile *profile, const char *caption, struct b
 	text_escape(out, profile->scan.query.event.event->name, TEXT_PLAIN);
 	if (usage->duration)
 		buffer_printf(out, " in %s", format_duration(usage->duration).text);
-	if (usage_is_known(usage))
+	if (event_has_waits(profile->scan.query.event.event))
+		buffer_printf(out, ", %s in all, %.2f threads on average",
+			      format_duration(profile->period).text,
+			      usage_cpus(usage, profile->period));
+	else if (usage_is_known(usage))
 		buffer_printf(out, ", %s%.2f CPUs busy", usage->is_estimate ? "about " : "",
 			      usage->busy);
 	if (losses_samples(losses) || losses->throttles)
@@ -56,7 +60,7 @@ void report_summary(const struct profile *profile, const char *caption, struct b
 	buffer_u8(out, '\n');
 }
 
-static void add_columns(struct sheet *sheet, const struct report_options *options)
+static void add_columns(struct sheet *sheet, const struct report_options *options, bool has_waits)
 {
 	bool is_text = sheet->format == SHEET_TEXT;
 
@@ -71,6 +75,8 @@ static void add_columns(struct sheet *sheet, const struct report_options *option
 		sheet_add_column(sheet, is_text ? "Total" : "total", true);
 	if (is_text && options->show_samples)
 		sheet_add_column(sheet, "Samples", true);
+	if (is_text && has_waits)
+		sheet_add_column(sheet, "Seconds", true);
 	report_add_key_columns(sheet, &options->keys);
 }
 
@@ -88,6 +94,8 @@ static void add_row(struct sheet *sheet, const struct report_options *options, s
 		sheet_add_percent(sheet, percent(row->total, profile->period));
 	if (sheet->format == SHEET_TEXT && options->show_samples)
 		sheet_add_number(sheet, "%" PRIu64, row->samples);
+	if (sheet->format == SHEET_TEXT && event_has_waits(profile->scan.query.event.event))
+		sheet_add_number(sheet, "%.3f", to_seconds(row->self));
 	report_add_keys(sheet, &options->keys, profile, row);
 }
 
@@ -186,7 +194,7 @@ static struct error *report_event(const struct query *query, size_t event,
 					     .percent_limit = options->percent_limit },
 			 &rows));
 	if (sheet == &table)
-		add_columns(sheet, options);
+		add_columns(sheet, options, event_has_waits(query->event.event));
 	for (size_t i = 0; i < MIN(rows.count, options->max_rows ?: SIZE_MAX); i++)
 		add_row(sheet, options, event, &profile, &profile.rows.items[rows.items[i]]);
 	if (sheet != &table) {
@@ -212,8 +220,10 @@ struct error *report_histogram(const struct query *asked, const struct report_op
 
 	query.keys = sort_keys_mask(&options->keys);
 	TRY(events_of_sessions(query.sessions, query.session_count, &events));
+	if (asked->event.event == &wall_event)
+		TRY(vector_push(&events, asked->event));
 	if (options->format != SHEET_TEXT)
-		add_columns(&sheet, options);
+		add_columns(&sheet, options, false);
 	for (size_t i = 0; i < events.count; i++) {
 		query.event = events.items[i];
 		if (asked->event.event

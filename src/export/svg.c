@@ -104,6 +104,7 @@ static const char script[] =
 	"]]></script>\n";
 
 struct drawing {
+	const struct extract *extract;
 	struct table flames;
 	uint32_t depth; /* of the deepest flame that is drawn */
 	struct buffer out, plain;
@@ -176,6 +177,11 @@ static void put_flame(struct drawing *drawing, const struct flame_node *flame)
 	buffer_printf(out, "<g data-depth=\"%u\" data-from=\"%.8f\" data-size=\"%.8f\"><title>",
 		      flame->depth, from, size);
 	text_escape(out, name, TEXT_XML);
+	if (flame->in_script) {
+		buffer_puts(out, " in ");
+		text_escape(out, extract_script(drawing->extract, flame->in_script)->text,
+			    TEXT_XML);
+	}
 	buffer_printf(out, " (%s sample%s, %.2f%%)</title>", format_count(flame->samples).text,
 		      flame->samples == 1 ? "" : "s", 100 * size);
 	buffer_printf(out,
@@ -232,7 +238,7 @@ static void put_frame(struct drawing *drawing, const struct extract *extract)
 
 struct error *export_svg(struct export_job *job)
 {
-	AUTO(drawing_deinit) struct drawing drawing = { .flames = NO_FLAMES };
+	AUTO(drawing_deinit) struct drawing drawing = { job->extract, .flames = NO_FLAMES };
 	uint32_t number = 0;
 
 	TRY(flames_build(&drawing.flames, job));

@@ -1,7 +1,6 @@
 #include "history/history.h"
 
-/* Far beyond any real clock, and low enough that slice arithmetic cannot overflow. */
-#define LATEST_TIME (UINT64_MAX - 4 * SLICE_LENGTH)
+#include "history/waits.h"
 
 _Static_assert(sizeof(struct sample) == 16, "the history's reach depends on it");
 
@@ -44,8 +43,11 @@ void context_release(struct history *history, uint32_t id)
 }
 
 /* The caller releases what its samples hold. */
-static void free_slice(struct slice *slice)
+static void free_slice(struct history *history, struct slice *slice)
 {
+	vector_for_each(bench, &slice->benches)
+		bench_release(history, *bench);
+	vector_free(&slice->benches);
 	vector_for_each(task_event, &slice->task_events)
 		comm_release(task_event->comm);
 	vector_free(&slice->task_events);
@@ -60,7 +62,8 @@ void history_deinit(struct history *history)
 	assert(!history->pinned_bytes);
 	intake_deinit(&history->intake);
 	vector_for_each(slice, &history->slices)
-		free_slice(*slice);
+		free_slice(history, *slice);
+	long_waits_deinit(history);
 	vector_free(&history->slices);
 	vector_free(&history->gaps);
 	vector_free(&history->steps);
@@ -117,8 +120,8 @@ static ALWAYS_INLINE bool is_same_context(const struct context_key *a, const str
 	       a->period_high == b->period_high;
 }
 
-static struct error *intern_context(struct history *history, const struct context_key *key,
-				    uint32_t *id)
+struct error *history_intern_context(struct history *history, const struct context_key *key,
+				     uint32_t *id)
 {
 	*id = pool_find(&history->contexts, key, sizeof(*key), sizeof(struct context));
 	if (*id)
@@ -130,9 +133,8 @@ static struct error *intern_context(struct history *history, const struct contex
 	return NULL;
 }
 
-/* The stack has no holder yet. */
-static struct error *intern_stack(struct history *history, struct chain chain,
-				  const struct thread *thread, uint32_t *stack)
+struct error *history_intern_stack(struct history *history, struct chain chain,
+				   const struct thread *thread, uint32_t *stack)
 {
 	TRY(vector_reserve(&history->steps, chain.count));
 	TRY(stacks_steps_of(&history->stacks, chain, thread, history->steps.items));
@@ -154,13 +156,13 @@ static struct error *add_native_stack(struct history *history, struct slice *sli
 	uint32_t stack;
 
 	TRY(pad_native_stacks(slice));
-	TRY(intern_stack(history, chain, thread, &stack));
+	TRY(history_intern_stack(history, chain, thread, &stack));
 	TRY(vector_push(&slice->native_stacks, stack));
 	stack_at(&history->stacks, stack)->link.references++;
 	return NULL;
 }
 
-static void release_sample(struct history *history, const struct slice *slice, size_t index)
+void history_release_sample(struct history *history, const struct slice *slice, size_t index)
 {
 	if (index < slice->native_stacks.count)
 		stack_release(&history->stacks, slice->native_stacks.items[index]);
@@ -183,7 +185,7 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 	context->period_high = period >> 32;
 	TRY(intake_prepare(&history->intake, &history->stacks, chain, context->comm->thread));
 	if (!*recent || !is_same_context(context_at(history, *recent), context))
-		TRY(intern_context(history, context, recent));
+		TRY(history_intern_context(history, context, recent));
 	TRY(vector_reserve(&slice->samples, slice->samples.count + 1));
 	if (UNLIKELY(native.count))
 		TRY(add_native_stack(history, slice, native, context->comm->thread));
@@ -241,7 +243,7 @@ static size_t slice_bytes(const struct slice *slice)
 	enum { ALLOCATOR_OVERHEAD = 64 };
 	size_t bytes = sizeof(*slice) + vector_bytes(&slice->samples) +
 		       vector_bytes(&slice->native_stacks) + vector_bytes(&slice->task_events) +
-		       ALLOCATOR_OVERHEAD;
+		       vector_bytes(&slice->benches) + ALLOCATOR_OVERHEAD;
 
 	if (slice->reading)
 		bytes += sizeof(*slice->reading) +
@@ -291,15 +293,19 @@ static struct error *seal_until(struct history *history, uint64_t time)
 	for (uint64_t at = history->sealed_until; history->is_continuous && at < time;
 	     at += SLICE_LENGTH)
 		TRY(history_slice_for(history, at, &slice));
+	TRY(long_waits_prepare(history, time));
 	for (size_t i = first_slice_after(history, history->sealed_until);
 	     i < history->slices.count && history->slices.items[i]->start < time; i++) {
 		slice = history->slices.items[i];
+		TRY(long_waits_fill(history, slice));
+		vector_shrink(&slice->benches);
 		if (slice->is_out_of_order)
 			TRY(sort_samples(slice));
 		vector_shrink(&slice->samples);
 		vector_shrink(&slice->native_stacks);
 		vector_shrink(&slice->task_events);
 		history->sealed_bytes += slice_bytes(slice);
+		history->sealed_until = slice->start + SLICE_LENGTH;
 	}
 	history->sealed_until = MAX(history->sealed_until, time);
 	return NULL;
@@ -307,7 +313,8 @@ static struct error *seal_until(struct history *history, uint64_t time)
 
 struct error *history_seal(struct history *history, uint64_t time)
 {
-	time -= saturating_sub(time, history->origin) % SLICE_LENGTH;
+	time = MAX(time, history->origin);
+	time -= (time - history->origin) % SLICE_LENGTH;
 	history->end = MAX(history->end, time);
 	return seal_until(history, time);
 }
@@ -339,7 +346,7 @@ void history_drop_duplicates(struct history *history, struct slice *slice,
 	assert(!slice->pins && !history->intake.count);
 	for (size_t i = 0; i < slice->samples.count; i++) {
 		if (is_duplicate(context, &slice->samples.items[i])) {
-			release_sample(history, slice, i);
+			history_release_sample(history, slice, i);
 			continue;
 		}
 		if (kept < natives->count)
@@ -348,6 +355,12 @@ void history_drop_duplicates(struct history *history, struct slice *slice,
 	}
 	slice->samples.count = kept;
 	natives->count = MIN(natives->count, kept);
+	for (size_t i = slice->benches.count; i--;) {
+		if (!is_duplicate(context, slice->benches.items[i]->samples.items))
+			continue;
+		bench_release(history, slice->benches.items[i]);
+		vector_splice(&slice->benches, i, 1, 0);
+	}
 }
 
 struct time_range history_range(const struct history *history)
@@ -400,7 +413,7 @@ uint64_t history_coverage(const struct history *history, struct time_range range
 
 size_t history_bytes(const struct history *history)
 {
-	return history->sealed_bytes + vector_bytes(&history->slices) +
+	return history->sealed_bytes + history->long_waits.bytes + vector_bytes(&history->slices) +
 	       pool_bytes(&history->contexts) + stacks_bytes(&history->stacks);
 }
 
@@ -433,8 +446,8 @@ static void evict_slice(struct history *history, struct slice *slice)
 {
 	history->sealed_bytes -= slice_bytes(slice);
 	for (size_t i = 0; i < slice->samples.count; i++)
-		release_sample(history, slice, i);
-	free_slice(slice);
+		history_release_sample(history, slice, i);
+	free_slice(history, slice);
 }
 
 void history_evict(struct history *history, uint64_t before, bool (*should_evict)(void *context),

@@ -19,12 +19,14 @@
 #define CONTEXT_BITS 24
 #define RECENT_CONTEXTS 256
 #define UNKNOWN_CPU MAX_CPUS
+/* Far beyond any real clock, and low enough that slice arithmetic cannot overflow. */
+#define LATEST_TIME (UINT64_MAX - 4 * SLICE_LENGTH)
 
 /* What a sample has in common with many others. */
 struct context_key {
 	struct comm *comm;
 	struct string *cgroup;	/* or NULL */
-	struct string *payload; /* a tracepoint's bytes, or NULL */
+	struct string *payload; /* a tracepoint's bytes, a struct wait_facts, or NULL */
 	uint64_t cgroup_id;
 	uint32_t event;
 	uint32_t period_high; /* the half of the period that is nearly always 0 */
@@ -72,6 +74,8 @@ struct slice {
 	 * none. */
 	u32_vector native_stacks;
 	bool is_out_of_order;
+	VECTOR(struct slice *)
+	benches; /* more of its samples, in slices whose pins count sharers; see waits.h */
 	VECTOR(struct task_event) task_events;
 	struct reading *reading; /* or NULL */
 	struct losses losses;
@@ -81,6 +85,19 @@ struct slice {
 typedef VECTOR(struct slice *) slice_vector;
 typedef VECTOR(struct time_range) range_vector;
 
+typedef VECTOR(struct long_wait *) long_wait_vector;
+
+struct seating {
+	struct slice *bench; /* NULL after a change */
+	uint32_t count;
+};
+
+struct long_waits {
+	long_wait_vector coming, current;
+	VECTOR(struct seating) seatings;
+	size_t bytes; /* of all benches */
+};
+
 struct history {
 	struct stacks stacks;
 	struct intake intake;
@@ -88,6 +105,8 @@ struct history {
 	struct pool contexts;
 	uint32_t recent_contexts[RECENT_CONTEXTS]; /* by comm, which seldom has several; or 0 */
 	slice_vector slices;			   /* by time */
+	struct long_waits long_waits;
+	uint64_t waits_since; /* or 0 if it has none */
 	bool has_origin;
 	bool is_continuous; /* all time has a slice, so a missing one was evicted */
 	range_vector gaps;  /* otherwise, what the recording says nothing about */
@@ -109,6 +128,24 @@ static ALWAYS_INLINE const struct context_key *context_at(const struct history *
 	return &((struct context *)pool_at(&history->contexts, id, sizeof(struct context)))->key;
 }
 
+/* All zeroes for a sample that is no wait, which is the state of running. */
+static inline struct wait_facts context_wait(const struct recording *recording,
+					     const struct context_key *context)
+{
+	struct wait_facts facts = {};
+
+	if (recording->events.items[context->event].unit == UNIT_WAIT_NANOSECONDS &&
+	    context->payload && context->payload->length == sizeof(facts))
+		memcpy(&facts, context->payload->text, sizeof(facts));
+	return facts;
+}
+
+/* What these two give has no holder yet. */
+MUST_CHECK struct error *history_intern_context(struct history *history,
+						const struct context_key *key, uint32_t *id);
+MUST_CHECK struct error *history_intern_stack(struct history *history, struct chain chain,
+					      const struct thread *thread, uint32_t *stack);
+void history_release_sample(struct history *history, const struct slice *slice, size_t index);
 void context_hold(struct history *history, uint32_t id);
 void context_release(struct history *history, uint32_t id);
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/directory.h"
+#include "base/text.h"
 
 struct path host_cgroup_root(const struct host *host)
 {
@@ -54,4 +55,28 @@ struct error *host_scan_cgroups(const struct host *host, record_sink *sink, void
 	if (error && (error->code == EMFILE || error->code == ENFILE))
 		error_free(TAKE(error));
 	return error;
+}
+
+bool host_cgroup_holds(const struct host *host, int cgroup, int32_t tid)
+{
+	static const char *const labels[] = { "perf_event:", "0::" };
+	struct path wanted = {}, lines;
+
+	if (readlink(path_format("/proc/self/fd/%d", cgroup).text, wanted.text,
+		     sizeof(wanted.text) - 2) < 0 ||
+	    !read_small_file(path_format("%s/%d/cgroup", host->proc, tid).text, lines.text,
+			     sizeof(lines.text)))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
+		const char *own = strstr(lines.text, labels[i]);
+
+		if (!own)
+			continue;
+		own += strlen(labels[i]);
+		return starts_with(path_format("%s%.*s/", host_cgroup_root(host).text,
+					       (int)strcspn(own, "\n"), own)
+					   .text,
+				   path_format("%s/", wanted.text).text);
+	}
+	return false;
 }

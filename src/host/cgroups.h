@@ -8,3 +8,5 @@ struct path host_cgroup_root(const struct host *host);
 /* Sends a CGROUP record for each cgroup. */
 MUST_CHECK struct error *host_scan_cgroups(const struct host *host, record_sink *sink,
 					   void *context);
+/* Whether the thread is in the cgroup that the directory @cgroup is, or in one below it. */
+bool host_cgroup_holds(const struct host *host, int cgroup, int32_t tid);

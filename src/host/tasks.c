@@ -2,8 +2,10 @@
 
 #include <ctype.h>
 #include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/sysmacros.h>
+#include <sys/uio.h>
 
 #include "base/clock.h"
 #include "base/directory.h"
@@ -169,6 +171,59 @@ bool read_task_state(int fd, struct task_state *state)
 	*state = (struct task_state){ *stat_field(text, STATE_FIELD),
 				      strtoul(stat_field(text, CPU_FIELD), NULL, 10) };
 	return state->letter;
+}
+
+bool read_task_times(int fd, struct task_times *times)
+{
+	char text[128], *at;
+	bool is_there = read_again(fd, text, sizeof(text));
+
+	times->running = strtoull(text, &at, 10);
+	times->queued = strtoull(at, NULL, 10);
+	return is_there;
+}
+
+bool host_task_call(const struct host *host, int32_t pid, int32_t tid, struct task_call *call)
+{
+	enum { MOST_FIELDS = 8 };
+	AUTO_CLOSE int fd = host_task_open(host, pid, tid, "syscall");
+	uint64_t fields[MOST_FIELDS];
+	size_t count = 0;
+	char text[256], *at;
+
+	if (fd < 0 || !read_again(fd, text, sizeof(text)))
+		return false;
+	errno = 0;
+	*call = (struct task_call){ .blocking.number = strtoll(text, &at, 10) };
+	while (count < MOST_FIELDS && *at == ' ')
+		fields[count++] = strtoull(at, &at, 16);
+	if (count < 2)
+		return false;
+	call->blocking.argument = fields[0];
+	call->sp = fields[count - 2];
+	call->pc = fields[count - 1];
+	/* What a link to a pipe or socket leads to is known without asking any file system. */
+	if (fields[0] <= INT32_MAX && count == MOST_FIELDS) {
+		struct path link = path_format("%s/%d/fd/%d", host->proc, tid, (int)fields[0]);
+		char target[16] = {};
+
+		if (readlink(link.text, target, sizeof(target) - 1) > 0 &&
+		    !starts_with(target, "/dev/") && !starts_with(target, "anon_inode:"))
+			call->blocking.file_mode = starts_with(target, "socket:") ? S_IFSOCK
+						   : starts_with(target, "pipe:") ? S_IFIFO
+										  : S_IFREG;
+	}
+	errno = 0;
+	return call->pc;
+}
+
+size_t task_read_memory(int32_t tid, uint64_t address, void *bytes, size_t size)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	struct iovec here = { bytes, size }, there = { (void *)(uintptr_t)address, size };
+	ssize_t length = process_vm_readv(tid, &here, 1, &there, 1, 0);
+
+	return MAX(length, 0);
 }
 
 static bool scan_field(const char **at, uint64_t *value, char separator)

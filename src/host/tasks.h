@@ -41,6 +41,25 @@ int host_task_open(const struct host *host, int32_t pid, int32_t tid, const char
 /* From a thread's "stat". */
 bool read_task_state(int fd, struct task_state *state);
 
+/* Nanoseconds, ever. */
+struct task_times {
+	uint64_t running, queued;
+};
+
+/* From a thread's "schedstat". */
+bool read_task_times(int fd, struct task_times *times);
+
+struct task_call {
+	struct blocking_call blocking;
+	uint64_t sp, pc;
+};
+
+/* False if the thread is running or gone, and with errno EPERM or EACCES if it may not be traced.
+ */
+bool host_task_call(const struct host *host, int32_t pid, int32_t tid, struct task_call *call);
+/* Reads up to the first page that is not mapped, and gives the size. */
+size_t task_read_memory(int32_t tid, uint64_t address, void *bytes, size_t size);
+
 /* Sends an MMAP2 record for each executable mapping that thread @tid of process @pid has. */
 MUST_CHECK struct error *host_scan_maps(const struct host *host, int32_t pid, int32_t tid,
 					record_sink *sink, void *context);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "query/counters.h"
+#include "session/live.h"
 
 /* Use is averaged over this long, since one slice holds too few samples to judge by. */
 #define SMOOTHING (3 * SLICE_LENGTH)
@@ -16,13 +17,24 @@ struct error *trigger_parse(struct trigger *trigger, const char *text)
 
 	text_copy(copy, sizeof(copy), text + strspn(text, " "));
 
+	if (!strncasecmp(copy, "wait", 4) && copy[4 + strspn(copy + 4, " ")] == '>') {
+		const char *length = strchr(copy, '>') + 1;
+
+		*trigger = (struct trigger){ .is_set = true };
+		TRY(parse_duration(length + strspn(length, "= "), &trigger->longest_wait));
+		return trigger->longest_wait
+			       ? NULL
+			       : error_usage("'%s' would always hold; try 'wait>0.5'", text);
+	}
+
 	char *at = strncasecmp(copy, "cpu", 3) != 0 ? NULL : copy + 3 + strspn(copy + 3, " ");
 	char *sustain = strchr(copy, ':');
 
 	if (!at || (*at != '>' && *at != '<') || strlen(text) >= sizeof(copy))
-		return error_usage("'%s' is not a trigger; write it like 'cpu>80' or 'cpu>80:5', "
-				   "with the quotes",
-				   text);
+		return error_usage(
+			"'%s' is not a trigger; write it like 'cpu>80', 'cpu>80:5' or 'wait>0.5', "
+			"with the quotes",
+			text);
 	*trigger = (struct trigger){ .is_set = true, .is_below = *at == '<' };
 	if (sustain) {
 		*sustain = '\0';
@@ -53,6 +65,12 @@ struct error *trigger_check(struct trigger *trigger, struct session *const *sess
 	*fires = false;
 	for (; trigger->is_set && trigger->checked_until + SLICE_LENGTH <= end;
 	     trigger->checked_until += SLICE_LENGTH) {
+		if (trigger->longest_wait) {
+			*fires |= trigger_observe(
+				trigger, live_take_longest_stall(*session) > trigger->longest_wait,
+				SLICE_LENGTH);
+			continue;
+		}
 		query.range.to = trigger->checked_until + SLICE_LENGTH;
 		query.range.from = saturating_sub(query.range.to, SMOOTHING);
 		TRY(query_usage(&query, &usage));

@@ -1,4 +1,4 @@
-/* A condition on CPU use that fires once each time it comes true. */
+/* A condition on CPU use or on waits that fires once each time it comes true. */
 #pragma once
 
 #include "query/usage.h"
@@ -9,8 +9,9 @@
 
 struct trigger {
 	bool is_set, is_below;
-	bool is_of_one_cpu; /* as for processes; otherwise of all the watched CPUs */
-	double threshold;   /* percent */
+	uint64_t longest_wait; /* if not 0, the condition is a stall that is longer than this */
+	bool is_of_one_cpu;    /* as for processes; otherwise of all the watched CPUs */
+	double threshold;      /* percent */
 	uint64_t sustain;
 
 	bool has_fired;		 /* and the condition has not ended yet */
@@ -18,7 +19,7 @@ struct trigger {
 	uint64_t checked_until;
 };
 
-/* cpu>80, or cpu>80:2.5 to demand it for that many seconds. */
+/* cpu>80, or cpu>80:2.5 to demand it for that many seconds; or wait>0.5. */
 MUST_CHECK struct error *trigger_parse(struct trigger *trigger, const char *text);
 /* Takes the CPU use during the next @duration, and tells whether to fire. */
 bool trigger_observe(struct trigger *trigger, double use, uint64_t duration);

@@ -110,8 +110,11 @@ static struct error *begin_input(struct extractor *extractor, struct input *inpu
 		query.event = *choice;
 		TRY(vector_push(&input->scans, (struct scan){}));
 		TRY(scan_init(vector_last(&input->scans), &query));
-		vector_for_each(source, &vector_last(&input->scans)->sources)
+		vector_for_each(source, &vector_last(&input->scans)->sources) {
 			input->scan_of_event[source->event] = input->scans.count;
+			if (source->shows_running && source->cpu_event != UINT32_MAX)
+				input->scan_of_event[source->cpu_event] = input->scans.count;
+		}
 	}
 	return NULL;
 }
@@ -247,17 +250,16 @@ static struct error *add_sample(void *context, const struct scanned *scanned)
 				   scanned->period });
 }
 
-static struct error *count_slice(struct extractor *extractor, struct input *input,
-				 const struct slice *slice)
+static struct error *count_run(struct extractor *extractor, struct input *input,
+			       const struct slice *slice, uint64_t start)
 {
 	const struct history *history = &input->session->history;
 	struct time_range range = extractor->request.query.range;
 
 	vector_for_each(sample, &slice->samples) {
 		uint32_t number = input->scan_of_event[context_at(history, sample->context)->event];
-		struct scanned scanned = {
-			.sample = sample, .time = slice->start - history->origin + sample->offset
-		};
+		struct scanned scanned = { .sample = sample,
+					   .time = start - history->origin + sample->offset };
 
 		if (!number || scanned.time < range.from || scanned.time >= range.to)
 			continue;
@@ -271,6 +273,14 @@ static struct error *count_slice(struct extractor *extractor, struct input *inpu
 		TRY(scan_one(scan, &scanned, add_sample, extractor));
 	}
 	return NULL;
+}
+
+static struct error *count_slice(struct extractor *extractor, struct input *input,
+				 const struct slice *slice)
+{
+	vector_for_each(bench, &slice->benches)
+		TRY(count_run(extractor, input, *bench, slice->start));
+	return count_run(extractor, input, slice, slice->start);
 }
 
 static struct error *copy_reading(struct extractor *extractor, const struct reading *reading,

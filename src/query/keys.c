@@ -35,7 +35,7 @@ static struct error *read_trace(const struct key_source *source, union key_value
 	const struct context_key *context = source->context;
 	AUTO_BUFFER struct buffer text = {};
 
-	if (!context->payload)
+	if (!context->payload || context_wait(source->recording, context).state)
 		return string_intern(source->strings, "N/A", &value->text);
 	if (!*source->traces)
 		TRY(trace_decoder_new(source->recording, source->traces));
@@ -43,6 +43,38 @@ static struct error *read_trace(const struct key_source *source, union key_value
 		     context->payload, &text);
 	TRY(buffer_check(&text));
 	return string_intern(source->strings, buffer_text(&text), &value->text);
+}
+
+static struct wait_facts wait_of(const struct key_source *source)
+{
+	return context_wait(source->recording, source->context);
+}
+
+static struct error *read_state(const struct key_source *source, union key_value *value)
+{
+	return string_intern(source->strings, thread_state_name(wait_of(source).state),
+			     &value->text);
+}
+
+static struct error *read_wait(const struct key_source *source, union key_value *value)
+{
+	struct wait_facts wait = wait_of(source);
+
+	return string_intern(source->strings, wait.state ? wait_kind_name(wait.kind) : NO_VALUE,
+			     &value->text);
+}
+
+static struct error *read_waker(const struct key_source *source, union key_value *value)
+{
+	struct wait_facts wait = wait_of(source);
+
+	return string_intern(source->strings, *wait.waker ? wait.waker : NO_VALUE, &value->text);
+}
+
+static struct error *read_waker_tid(const struct key_source *source, union key_value *value)
+{
+	value->number = wait_of(source).waker_tid;
+	return NULL;
 }
 
 static struct error *read_comm_span(const struct key_source *source, union key_value *value)
@@ -63,6 +95,10 @@ static const struct sort_key_info table[ALL_SORT_KEYS] = {
 	[SORT_CPU] = { "cpu", "cpu", "CPU", KEY_NUMBER, 1, .read = NULL },
 	[SORT_CGROUP] = { "cgroup", "cgroup", "Cgroup", KEY_PLACE, 2, .read = read_cgroup },
 	[SORT_TRACE] = { "trace", "trace", "Trace", KEY_PROSE, 9, .read = read_trace },
+	[SORT_STATE] = { "state", "state", "State", KEY_NAME, 0, .read = read_state },
+	[SORT_WAIT] = { "wait", "wait", "Wait", KEY_NAME, 0, .read = read_wait },
+	[SORT_WAKER] = { "waker", "waker", "Waker", KEY_NAME, 0, .read = read_waker },
+	[SORT_WAKER_TID] = { .kind = KEY_NUMBER, .read = read_waker_tid },
 	[SORT_COMM_SPAN] = { .kind = KEY_IDENTITY, .read = read_comm_span },
 };
 

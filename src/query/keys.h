@@ -17,10 +17,17 @@ enum sort_key {
 	SORT_CPU,
 	SORT_CGROUP,
 	SORT_TRACE,
+	SORT_STATE,
+	SORT_WAIT,
+	SORT_WAKER,
 	SORT_KEYS,
 	SORT_COMM_SPAN = SORT_KEYS, /* not for users: each comm of each thread by itself */
+	SORT_WAKER_TID,
 	ALL_SORT_KEYS,
 };
+
+/* The text of a key that does not apply to a sample. */
+#define NO_VALUE "-"
 
 #define KEY_BIT(key) (1u << (key))
 /* The keys that depend on a frame; the others depend on the sample alone. */

@@ -62,6 +62,7 @@ struct error *profile_row_for(struct profile *profile, uint32_t group, uint32_t 
 struct counting {
 	struct profile *profile;
 	double points_per_time;
+	bool has_waits;
 };
 
 static ALWAYS_INLINE struct error *count_sample(void *context, const struct scanned *scanned)
@@ -85,15 +86,21 @@ static ALWAYS_INLINE struct error *count_sample(void *context, const struct scan
 	row->samples++;
 	row->self += scanned->period;
 	row->trend[MIN(point, TREND_POINTS - 1)] += (float)scanned->period;
-	return NULL;
+	if (!counting->has_waits)
+		return NULL;
+
+	struct scanned copy = *scanned; /* so that it can stay in registers */
+
+	return wait_tally_add(&profile->waits, number, &copy);
 }
 
 struct error *profile_advance(struct profile *profile, uint64_t deadline)
 {
 	struct scan *scan = &profile->scan;
-	struct counting counting = {
-		profile, TREND_POINTS / ((double)time_range_length(scan->query.range) + 1)
-	};
+	struct counting counting = { profile,
+				     TREND_POINTS /
+					     ((double)time_range_length(scan->query.range) + 1),
+				     event_has_waits(scan->query.event.event) };
 
 	if (profile->is_counted)
 		return NULL;
@@ -128,6 +135,7 @@ struct error *profile_move(struct profile *profile, struct time_range range)
 {
 	call_builder_free(TAKE(profile->builder));
 	vector_free(&profile->calls);
+	wait_tally_deinit(&profile->waits);
 	profile->is_counted = profile->has_totals = false;
 	profile->next_source = profile->next_slice = 0;
 	profile->samples = profile->period = 0;
@@ -168,6 +176,7 @@ void profile_deinit(struct profile *profile)
 	call_builder_free(profile->builder);
 	running_totals_free(profile->totals);
 	vector_free(&profile->row_of_label);
+	wait_tally_deinit(&profile->waits);
 	map_deinit(&profile->other_rows);
 	*profile = (struct profile){};
 }
@@ -176,7 +185,8 @@ struct sentence profile_caveat(const struct profile *profile)
 {
 	const struct usage *usage = &profile->usage;
 
-	if (!profile->is_counted || !profile->scan.query.event.event)
+	if (!profile->is_counted || !profile->scan.query.event.event ||
+	    event_has_waits(profile->scan.query.event.event))
 		return (struct sentence){};
 
 	if (profile->scan.query.event.event->unit == UNIT_GLIMPSES)

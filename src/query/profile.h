@@ -2,6 +2,7 @@
 #pragma once
 
 #include "query/usage.h"
+#include "query/waits.h"
 
 #define TREND_POINTS 9
 
@@ -31,6 +32,7 @@ struct profile {
 	uint64_t samples, period; /* in view: what 100% is */
 	double period_squares;	  /* of the same samples */
 	struct usage usage;
+	struct wait_tally waits;
 	bool is_counted, has_totals;
 	VECTOR(struct call) calls;
 

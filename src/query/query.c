@@ -18,6 +18,8 @@ struct error *filter_copy(struct filter *to, const struct filter *from)
 			       .cpus = from->cpus,
 			       .hide_kernel = from->hide_kernel,
 			       .hide_user = from->hide_user,
+			       .hides_idle = from->hides_idle,
+			       .only_stalls = from->only_stalls,
 			       .is_native = from->is_native,
 			       .hide_unresolved = from->hide_unresolved,
 			       .relative = from->relative };
@@ -68,6 +70,7 @@ bool filters_match(const struct filter *a, const struct filter *b)
 	       numbers_match(&a->tids, &b->tids) && a->has_cpus == b->has_cpus &&
 	       !memcmp(&a->cpus, &b->cpus, sizeof(a->cpus)) && a->hide_kernel == b->hide_kernel &&
 	       a->hide_user == b->hide_user && a->is_native == b->is_native &&
+	       a->hides_idle == b->hides_idle && a->only_stalls == b->only_stalls &&
 	       texts_match(&a->comms, &b->comms) && texts_match(&a->dsos, &b->dsos) &&
 	       texts_match(&a->symbols, &b->symbols) && a->hide_unresolved == b->hide_unresolved &&
 	       a->relative == b->relative;
@@ -106,8 +109,25 @@ static uint32_t count_namesakes(const struct session *session, size_t position)
 	return count;
 }
 
+const struct event wall_event = { .unit = UNIT_WALL_NANOSECONDS,
+				  .name = "wall",
+				  .attr.sample_type = PERF_SAMPLE_CALLCHAIN };
+
+uint32_t cpu_event_of(const struct session *session)
+{
+	vector_for_each(event, &session->recording.events)
+		if (event->attr.sample_period && (event->unit == UNIT_CPU_NANOSECONDS ||
+						  (event->unit == UNIT_CYCLES && event->attr.freq)))
+			return event->counts_as;
+	return UINT32_MAX;
+}
+
 uint32_t event_position_in(const struct session *session, struct event_choice choice)
 {
+	static const struct event waits = { .name = WAIT_EVENT };
+
+	if (choice.event == &wall_event)
+		choice.event = &waits;
 	for (uint32_t i = 0; choice.event && i < session->recording.events.count; i++)
 		if (!strcmp(session->recording.events.items[i].name, choice.event->name) &&
 		    !choice.namesakes_before--)
@@ -148,4 +168,17 @@ bool event_has_samples(struct session *const *sessions, size_t count, struct eve
 				return true;
 	}
 	return false;
+}
+
+bool task_is_out(const struct filter *filter, const struct comm *comm)
+{
+	int32_t pid = comm->thread->process->pid, tid = comm->thread->tid;
+
+	vector_for_each(zoom, &filter->zooms)
+		if ((zoom->key == SORT_PID && zoom->id != pid) ||
+		    (zoom->key == SORT_TID && zoom->id != tid) ||
+		    (zoom->key == SORT_COMM && strcmp(zoom->name, comm->name->text) != 0))
+			return true;
+	return (filter->pids.count && !i32_vector_contains(&filter->pids, pid)) ||
+	       (filter->tids.count && !i32_vector_contains(&filter->tids, tid));
 }

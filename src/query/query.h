@@ -20,7 +20,9 @@ struct filter {
 	struct cpu_set cpus;
 	bool hide_kernel, hide_user;
 
-	bool is_native; /* stacks are as the machine had them, with no interpreter's frames */
+	bool hides_idle;  /* of waits: the threads that slept through the range while others ran */
+	bool only_stalls; /* of waits: see is_stall() */
+	bool is_native;	  /* stacks are as the machine had them, with no interpreter's frames */
 
 	/* These hide rows, and leave the shares of the others as they were unless @relative. */
 	text_vector comms, dsos, symbols;
@@ -36,6 +38,7 @@ MUST_CHECK struct error *filter_zoom_in(struct filter *filter, enum sort_key key
 					const char *name);
 void filter_zoom_out(struct filter *filter);
 bool filter_looks_at_frames(const struct filter *filter);
+bool task_is_out(const struct filter *filter, const struct comm *comm);
 
 /* Events of different files are the same if they have the same name, in the same order. */
 struct event_choice {
@@ -45,11 +48,16 @@ struct event_choice {
 
 typedef VECTOR(struct event_choice) event_choices;
 
+/* Waits and CPU time together. In a session, it has the position of the waits. */
+extern const struct event wall_event;
+
 /* The first session's events in their positions, then those that only later sessions have. */
 MUST_CHECK struct error *events_of_sessions(struct session *const *sessions, size_t count,
 					    event_choices *events);
 /* The event's position in @session, or UINT32_MAX. */
 uint32_t event_position_in(const struct session *session, struct event_choice choice);
+/* The first whose samples stand for CPU time, or UINT32_MAX. */
+uint32_t cpu_event_of(const struct session *session);
 bool event_has_samples(struct session *const *sessions, size_t count, struct event_choice choice);
 
 struct query {

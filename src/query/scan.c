@@ -16,12 +16,12 @@ static struct error *intern(struct scan *scan, const char *text, struct string *
 
 static struct error *add_source(struct scan *scan, struct session *session)
 {
-	uint32_t event = event_position_in(session, scan->query.event);
+	const struct event *event = scan->query.event.event;
+	struct scan_source source = { session, event_position_in(session, scan->query.event),
+				      event_has_waits(event) ? cpu_event_of(session) : UINT32_MAX,
+				      .shows_running = event == &wall_event };
 
-	return event == UINT32_MAX
-		       ? NULL
-		       : vector_push(&scan->sources,
-				     (struct scan_source){ .session = session, .event = event });
+	return source.event == UINT32_MAX ? NULL : vector_push(&scan->sources, source);
 }
 
 /* A fresh block, since pages of it that are never touched take no memory. */
@@ -77,8 +77,11 @@ struct error *scan_move(struct scan *scan, struct time_range range)
 	scan_unpin(scan);
 	scan->query.range = time_range_overlap(
 		range, sessions_range(scan->query.sessions, scan->query.session_count));
-	vector_for_each(source, &scan->sources)
+	vector_for_each(source, &scan->sources) {
 		TRY(move_source(source, scan->query.range));
+		if (scan->query.filter->hides_idle && event_has_waits(scan->query.event.event))
+			TRY(scan_find_active(scan, source));
+	}
 	scan->is_pinned = true;
 	return NULL;
 }
@@ -112,6 +115,7 @@ static void source_deinit(struct scan_source *source)
 	free(source->site_of_frame);
 	free(source->leaf_of_frame);
 	free(source->text_of_stack);
+	map_deinit(&source->active_threads);
 	if (source->traces)
 		trace_decoder_free(source->traces);
 }
@@ -180,19 +184,6 @@ static bool is_wanted_symbol(const text_vector *names, const char *symbol)
 	return !names->count;
 }
 
-static bool task_is_out(const struct filter *filter, const struct comm *comm)
-{
-	int32_t pid = comm->thread->process->pid, tid = comm->thread->tid;
-
-	vector_for_each(zoom, &filter->zooms)
-		if ((zoom->key == SORT_PID && zoom->id != pid) ||
-		    (zoom->key == SORT_TID && zoom->id != tid) ||
-		    (zoom->key == SORT_COMM && strcmp(zoom->name, comm->name->text) != 0))
-			return true;
-	return (filter->pids.count && !i32_vector_contains(&filter->pids, pid)) ||
-	       (filter->tids.count && !i32_vector_contains(&filter->tids, tid));
-}
-
 static struct error *read_group(struct scan *scan, struct scan_source *source,
 				const struct context_key *context, struct group *group)
 {
@@ -232,9 +223,16 @@ struct error *scan_learn_context(struct scan *scan, struct scan_source *source, 
 
 	context_hold(&source->session->history, id);
 	assert(id < source->context_end && !*entry);
-	*entry = CONTEXT_KNOWN | (context->event != source->event ? CONTEXT_OTHER_EVENT : 0) |
+	*entry = CONTEXT_KNOWN |
+		 (context->event != source->event && context->event != source->cpu_event
+			  ? CONTEXT_OTHER_EVENT
+			  : 0) |
+		 (event_has_waits(scan->query.event.event) ? CONTEXT_HAS_STATE : 0) |
 		 (task_is_out(filter, comm) ? CONTEXT_OUT : 0) | (is_idle ? CONTEXT_IDLE : 0) |
 		 (context->period_high ? CONTEXT_LONG_PERIOD : 0);
+	if (filter->only_stalls &&
+	    !is_stall(context_wait(&source->session->recording, context).kind))
+		*entry |= CONTEXT_OUT;
 	if (!is_wanted(&filter->comms, comm->name->text))
 		*entry |= filter->relative ? CONTEXT_OUT : CONTEXT_HIDDEN;
 	if (*entry & (CONTEXT_OTHER_EVENT | CONTEXT_OUT))

@@ -39,9 +39,16 @@ struct site {
 	bool is_inlined, has_text;
 };
 
+/* In a scan of waits. */
+struct state_times {
+	uint64_t by_state[THREAD_STATES];
+	uint64_t idling; /* of the idle threads that are hidden */
+};
+
 /* Of the event's samples in the range, whatever the filter. */
 struct volume {
 	uint64_t samples, period, idle_samples, idle_period, kernel_period;
+	struct state_times states;
 };
 
 /* What a sample needs of its innermost site, in few enough bytes to stay in the cache. */
@@ -55,6 +62,9 @@ struct leaf {
 struct scan_source {
 	struct session *session;
 	uint32_t event;
+	uint32_t cpu_event;	   /* beside waits; else UINT32_MAX */
+	bool shows_running;	   /* the samples of that, as for wall time */
+	struct map active_threads; /* by serial, if idle ones are hidden */
 	slice_vector slices;
 	uint32_t *group_of_context, *site_of_frame; /* 0 until known; see the functions below */
 	struct leaf *leaf_of_frame;
@@ -123,6 +133,10 @@ MUST_CHECK struct error *scan_split_by_cpu(struct scan *scan, uint32_t cpu, uint
 MUST_CHECK struct error *scan_stack_has_text(struct scan *scan, struct scan_source *source,
 					     uint32_t stack, bool *has_text);
 
+MUST_CHECK struct error *scan_find_active(const struct scan *scan, struct scan_source *source);
+/* In a scan of waits: sets the sample's period, and tells whether it counts. */
+bool scan_weigh(struct scanned *scanned, struct state_times *times);
+
 /* The innermost site of a frame. Adding a site moves the others. */
 static ALWAYS_INLINE MUST_CHECK struct error *
 scan_site(struct scan *scan, struct scan_source *source, uint32_t frame, uint32_t *site)
@@ -142,14 +156,15 @@ enum {
 	CONTEXT_HAS_TEXT = 16,
 	CONTEXT_IDLE = 32,
 	CONTEXT_LONG_PERIOD = 64,
-	CONTEXT_GROUP_SHIFT = 7,
+	CONTEXT_HAS_STATE = 128,
+	CONTEXT_GROUP_SHIFT = 8,
 };
 
 typedef struct error *scan_visitor(void *context, const struct scanned *scanned);
 
 static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *scanned,
-					     struct volume *volume, scan_visitor *visit,
-					     void *context)
+					     struct volume *volume, struct state_times *states,
+					     scan_visitor *visit, void *context)
 {
 	struct scan_source *source = scanned->source;
 	const struct history *history = &source->session->history;
@@ -178,6 +193,14 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *
 	scanned->period = UNLIKELY(entry & CONTEXT_LONG_PERIOD)
 				  ? sample_period(sample, scanned->context)
 				  : sample->period_low;
+	if (UNLIKELY(entry & CONTEXT_HAS_STATE)) {
+		/* The copy lets @scanned stay in registers for all other events. */
+		struct scanned weighed = *scanned;
+
+		if (!scan_weigh(&weighed, states))
+			return NULL;
+		scanned->period = weighed.period;
+	}
 	volume->samples++;
 	volume->period += scanned->period;
 	if (UNLIKELY(entry & CONTEXT_IDLE)) {
@@ -213,7 +236,8 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *
 static ALWAYS_INLINE struct error *scan_one(struct scan *scan, struct scanned *scanned,
 					    scan_visitor *visit, void *context)
 {
-	return scan_into(scan, scanned, &scanned->source->volume, visit, context);
+	return scan_into(scan, scanned, &scanned->source->volume, &scanned->source->volume.states,
+			 visit, context);
 }
 
 /* A sample leads to its stack and that to its frame, so the two are fetched in turn. */
@@ -228,13 +252,12 @@ static ALWAYS_INLINE void scan_prefetch_after(struct scanned *scanned)
 		__builtin_prefetch(&frame_at(stacks, frame)->key.version);
 }
 
-/* Visits the samples that are not out, and adds to @sum. Inlines the visitor. */
-static ALWAYS_INLINE MUST_CHECK struct error *
-scan_slice(struct scan *scan, struct scan_source *source, const struct slice *slice,
-	   struct volume *sum, scan_visitor *visit, void *context)
+/* @slice may be a bench of the one that begins at @start. */
+static ALWAYS_INLINE struct error *scan_run(struct scan *scan, struct scan_source *source,
+					    const struct slice *slice, uint64_t start,
+					    struct volume *sum, scan_visitor *visit, void *context)
 {
 	struct time_range range = scan->query.range;
-	uint64_t start = slice->start - source->session->history.origin;
 	const struct sample *samples = slice->samples.items;
 	struct scanned scanned = { .source = source };
 	struct volume volume = *sum;
@@ -247,9 +270,24 @@ scan_slice(struct scan *scan, struct scan_source *source, const struct slice *sl
 		if (i + SCAN_LOOKAHEAD < count && !scan->skips_frames)
 			scan_prefetch_after(&scanned);
 		if (scanned.time >= range.from && scanned.time < range.to)
-			TRY(scan_into(scan, &scanned, &volume, visit, context));
+			TRY(scan_into(scan, &scanned, &volume, &sum->states, visit, context));
 	}
+	volume.states = sum->states;
 	*sum = volume;
+	return NULL;
+}
+
+/* Visits the samples that are not out, and adds to @sum. Inlines the visitor. */
+static ALWAYS_INLINE MUST_CHECK struct error *
+scan_slice(struct scan *scan, struct scan_source *source, const struct slice *slice,
+	   struct volume *sum, scan_visitor *visit, void *context)
+{
+	uint64_t start = slice->start - source->session->history.origin;
+	size_t benches = event_has_waits(scan->query.event.event) ? slice->benches.count : 0;
+
+	for (size_t i = 0; i <= benches; i++)
+		TRY(scan_run(scan, source, i < benches ? slice->benches.items[i] : slice, start,
+			     sum, visit, context));
 	return NULL;
 }
 

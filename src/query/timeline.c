@@ -68,10 +68,15 @@ static void drop_evicted(struct timeline *timeline, const struct history *histor
 struct error *timeline_update(struct timeline *timeline, const struct query *query)
 {
 	AUTO(timeline_deinit) struct timeline fresh = {};
+	AUTO(filter_deinit) struct filter filter = {};
 	AUTO(scan_deinit) struct scan scan = {};
 	struct query rest = *query;
 	uint64_t sum = period_before(timeline, UINT64_MAX);
 
+	/* A thread is idle only with respect to a window. */
+	TRY(filter_copy(&filter, query->filter));
+	filter.hides_idle = false;
+	rest.filter = &filter;
 	rest.range = (struct time_range){ timeline->range.to, UINT64_MAX };
 	rest.keys = query->text ? query->keys : 0;
 	rest.inlines &= query->text || query->filter->symbols.count;
@@ -85,6 +90,7 @@ struct error *timeline_update(struct timeline *timeline, const struct query *que
 			&timeline->points,
 			(struct timeline_point){ point->start, sum += point->period_so_far }));
 
+	timeline->is_of_waits = event_has_waits(query->event.event);
 	timeline->range = sessions_range(query->sessions, query->session_count);
 	if (query->sessions[0]->history.is_continuous)
 		drop_evicted(timeline, &query->sessions[0]->history);
@@ -149,6 +155,15 @@ struct error *timeline_find_spikes(const struct timeline *timeline, spike_vector
 		levels[i] = levels[count + i] = (double)timeline_sum(
 			timeline, (struct time_range){ start, saturating_add(start, width) });
 	}
+
+	/* Threads that wait all the time would make any stall look small. */
+	double floor = timeline->is_of_waits ? INFINITY : 0;
+
+	for (size_t i = 0; i < count; i++)
+		if (i && i + 1 < count && (levels[i - 1] > 0 || floor < INFINITY))
+			floor = MIN(floor, levels[i]);
+	for (size_t i = 0; i < count; i++)
+		levels[i] = levels[count + i] = MAX(levels[i] - floor, 0);
 
 	double threshold = spike_threshold(levels + count, count);
 

@@ -12,6 +12,7 @@ struct timeline_point {
 struct timeline {
 	VECTOR(struct timeline_point) points;
 	struct time_range range;
+	bool is_of_waits;
 };
 
 void timeline_deinit(struct timeline *timeline);

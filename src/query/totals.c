@@ -178,8 +178,9 @@ struct error *profile_add_totals(struct profile *profile)
 {
 	struct time_range range = profile->scan.query.range;
 
-	if (profile->scan.sources.count != 1 || range.from % SLICE_LENGTH ||
-	    range.to % SLICE_LENGTH)
+	/* Which threads are idle depends on the whole range, so no slice can be kept. */
+	if (profile->scan.sources.count != 1 || event_has_waits(profile->scan.query.event.event) ||
+	    range.from % SLICE_LENGTH || range.to % SLICE_LENGTH)
 		return profile_add_calls(profile);
 	TRY_ALLOC(profile->totals = profile->totals ?: calloc(1, sizeof(*profile->totals)));
 	profile->totals->profile = profile;

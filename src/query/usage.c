@@ -87,8 +87,36 @@ struct sentence coverage_caveat(const struct perf_event_attr *clock, double samp
 			       100 * sampled_time / counted_time, cause);
 }
 
+/* Waits may have been sampled for only the later part of the range. */
+static struct usage usage_of_waits(const struct scan *scan)
+{
+	struct time_range range = scan->query.range;
+	struct usage usage = { .time_per_period = 1 };
+	uint64_t period = 0, since = UINT64_MAX;
+
+	vector_for_each(source, &scan->sources) {
+		const struct history *history = &source->session->history;
+
+		usage.samples += source->volume.samples;
+		period += source->volume.period;
+		since = MIN(since, saturating_sub(history->waits_since, history->origin));
+		for (enum thread_state state = 0; state < THREAD_STATES; state++)
+			usage.states.by_state[state] += source->volume.states.by_state[state];
+		usage.states.idling += source->volume.states.idling;
+		vector_for_each(slice, &source->slices)
+			losses_add(&usage.losses, &(*slice)->losses);
+	}
+	range.from = CLAMP(since, range.from, MAX(range.from, range.to));
+	usage.duration = sessions_coverage(scan->query.sessions, scan->query.session_count, range);
+	usage.busy = usage_cpus(&usage, period);
+	return usage;
+}
+
 struct usage scan_usage(const struct scan *scan)
 {
+	if (event_has_waits(scan->query.event.event))
+		return usage_of_waits(scan);
+
 	struct time_range range = scan->query.range;
 	uint64_t period = 0, kernel_period = 0;
 	struct usage usage = { .duration = sessions_coverage(scan->query.sessions,

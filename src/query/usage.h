@@ -13,6 +13,7 @@ struct usage {
 	double sampled_time,
 		counted_time; /* of tasks, by a clock's samples and by a counter; or 0 */
 	struct losses losses;
+	struct state_times states; /* for waits, where CPUs stand for threads */
 };
 
 /* After scan_samples(). */

@@ -78,6 +78,7 @@ struct sample_record {
 	struct cursor registers; /* one for each bit of the layout's user_register_mask */
 	struct cursor stack;
 	struct cursor python; /* live: each struct python_frame, innermost first */
+	struct cursor wait;   /* live: a struct routed_wait, if the sample is of one */
 	struct cursor annex;  /* in a file of ptop's: what follows the fields that perf knows */
 	bool python_is_cut;
 	uint32_t sampler;     /* live, a later one has a higher number; see capture_add_sampler() */

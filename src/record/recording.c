@@ -23,6 +23,8 @@ static enum event_unit unit_of(const struct perf_event_attr *attr, const char *n
 
 	if (!strcmp(name, OUTSIDE_PYTHON_EVENT))
 		return UNIT_GLIMPSES;
+	if (!strcmp(name, WAIT_EVENT))
+		return UNIT_WAIT_NANOSECONDS;
 	if (is_clock(attr->type, attr->config))
 		return UNIT_CPU_NANOSECONDS;
 	if (attr->type == PERF_TYPE_HARDWARE &&

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "record/record.h"
+#include "record/wait.h"
 
 #define MAX_EVENTS 4096
 #define MAX_COUNTERS 4096
@@ -17,6 +18,8 @@ enum event_unit {
 	UNIT_CYCLES,   /* they stand for CPU time, but do not say how much */
 	UNIT_GLIMPSES, /* nanoseconds, but of stacks that were read from outside while they changed
 			*/
+	UNIT_WAIT_NANOSECONDS,
+	UNIT_WALL_NANOSECONDS, /* of no recording's event; see wall_event */
 };
 
 struct event {
@@ -101,6 +104,17 @@ static inline bool runs_while_idle(const struct perf_event_attr *attr)
 static inline bool event_samples_idling(const struct event *event)
 {
 	return runs_while_idle(&event->attr) && !event->attr.exclude_idle;
+}
+
+static inline bool event_has_waits(const struct event *event)
+{
+	return event &&
+	       (event->unit == UNIT_WAIT_NANOSECONDS || event->unit == UNIT_WALL_NANOSECONDS);
+}
+
+static inline bool unit_is_time(enum event_unit unit)
+{
+	return unit != UNIT_OCCURRENCES && unit != UNIT_CYCLES;
 }
 
 static inline bool event_has_stacks(const struct event *event)

@@ -8,6 +8,16 @@ void annex_writer_deinit(struct annex_writer *writer)
 	map_deinit(&writer->script_numbers);
 }
 
+void annex_add_wait(struct annex_writer *writer, const struct wait_facts *facts, uint64_t age)
+{
+	buffer_varint(&writer->item, age);
+	buffer_varint(&writer->item, facts->state);
+	buffer_varint(&writer->item, facts->kind);
+	buffer_varint(&writer->item, (uint32_t)facts->waker_tid);
+	buffer_string(&writer->item, facts->waker);
+	annex_add(&writer->bytes, ANNEX_WAIT, &writer->item);
+}
+
 static void put_step(struct annex_writer *writer, enum chain_step kind, uint64_t value)
 {
 	buffer_varint(&writer->steps, value * CHAIN_STEP_KINDS + kind);

@@ -15,6 +15,8 @@ struct annex_writer {
 };
 
 void annex_writer_deinit(struct annex_writer *writer);
+/* The wait began @age nanoseconds before the time of the sample. */
+void annex_add_wait(struct annex_writer *writer, const struct wait_facts *facts, uint64_t age);
 /* Adds at most about @room bytes, and marks the chain as cut if it needs more. */
 MUST_CHECK struct error *annex_add_shown_chain(struct annex_writer *writer,
 					       const struct stacks *stacks, uint32_t shown,

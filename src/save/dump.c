@@ -16,7 +16,7 @@ struct error *dump_begin(struct dump *dump, struct session *session,
 	*dump = (struct dump){ .session = session };
 	TRY_ALLOC(dump->totals = calloc(session_counter_cells(session) + 1, sizeof(*dump->totals)));
 	TRY(perfdata_create(fd, name, is_stream, recording, &dump->writer));
-	replay_init(&dump->replay, &session->history, dump->writer);
+	replay_init(&dump->replay, &session->history, recording, dump->writer);
 
 	/* The image is mapped once, before any sample, so a worker may look at it. */
 	const struct span *kernel = space_next(&session->machine.kernel, 0);
@@ -130,6 +130,7 @@ struct error *dump_add(struct dump *dump, const slice_vector *slices)
 		if (replay->records.size >= WRITE_SIZE)
 			TRY(perfdata_write(dump->writer, &replay->records));
 	}
+	TRY(replay_benches(replay, NULL));
 	return replay->records.size ? perfdata_write(dump->writer, &replay->records) : NULL;
 }
 

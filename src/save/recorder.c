@@ -1,5 +1,7 @@
 #include "save/recorder.h"
 
+#define MOST_SLICES_HELD 50
+
 struct error *recorder_init(struct recorder *recorder, struct session *session,
 			    struct output *output, bool stores_binaries)
 {
@@ -53,7 +55,11 @@ static struct error *write_sealed(struct recorder *recorder, bool may_drop)
 
 struct error *recorder_write(struct recorder *recorder)
 {
-	TRY(write_sealed(recorder, true));
+	slice_vector sealed = history_slices_in(&recorder->dump.session->history, ALL_TIME);
+
+	/* Each write repeats the threads that are asleep, so with many of those it comes seldom. */
+	if (!sealed.count || sealed.count >= MIN(sealed.items[0]->benches.count, MOST_SLICES_HELD))
+		TRY(write_sealed(recorder, true));
 	return spool_send(&recorder->spool);
 }
 

@@ -21,9 +21,11 @@ struct known_thread {
 };
 
 void replay_init(struct replay *replay, const struct history *history,
-		 const struct perfdata_writer *writer)
+		 const struct recording *recording, const struct perfdata_writer *writer)
 {
-	*replay = (struct replay){ .history = history, .writer = writer, .times = ALL_TIME };
+	*replay = (struct replay){
+		.history = history, .recording = recording, .writer = writer, .times = ALL_TIME
+	};
 }
 
 static void free_process(struct known_process *process)
@@ -41,6 +43,7 @@ void replay_deinit(struct replay *replay)
 	map_deinit(&replay->processes);
 	map_deinit(&replay->threads);
 	map_deinit(&replay->cgroups);
+	map_deinit(&replay->benches);
 	vector_free(&replay->exits);
 	vector_free(&replay->frames_seen);
 	vector_free(&replay->chain);
@@ -392,18 +395,20 @@ static struct error *introduce_cgroup(struct replay *replay, const struct contex
 }
 
 static struct error *replay_sample(struct replay *replay, const struct sample *sample,
-				   uint32_t native, uint64_t time)
+				   uint32_t native, uint64_t time, uint64_t period)
 {
 	static const struct frame_key nowhere = { .cpumode = PERF_RECORD_MISC_USER };
 	const struct stacks *stacks = &replay->history->stacks;
 	const struct context_key *context = context_at(replay->history, sample->context);
 	const struct frame_key *leaf = &frame_at(stacks, stack_frame(stacks, native))->key;
 	const struct thread *thread = context->comm->thread;
-	struct cursor payload = cursor_over(
-		string_text(context->payload),
-		context->payload ? MIN(context->payload->length, RECORD_MAX_SIZE - SAMPLE_OVERHEAD)
-				 : 0,
-		false);
+	struct wait_facts wait = context_wait(replay->recording, context);
+	struct cursor payload =
+		cursor_over(string_text(context->payload),
+			    context->payload && !wait.state ? MIN(context->payload->length,
+								  RECORD_MAX_SIZE - SAMPLE_OVERHEAD)
+							    : 0,
+			    false);
 	struct known_process *process;
 	size_t room = RECORD_MAX_SIZE - SAMPLE_OVERHEAD - payload.left;
 	uint64_t sent = 0;
@@ -421,6 +426,8 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 	while (sent);
 	TRY(build_chain(replay, native, room / sizeof(uint64_t)));
 	replay->annex.bytes.size = 0;
+	if (wait.state)
+		annex_add_wait(&replay->annex, &wait, replay->time - time);
 	if (native != sample->stack)
 		TRY(annex_add_shown_chain(&replay->annex, stacks, sample->stack, native,
 					  room - replay->chain.count * sizeof(uint64_t)));
@@ -433,7 +440,7 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 		.layout = perfdata_layout(replay->writer, context->event),
 		.sample = {
 			.ip = leaf->address,
-			.period = sample_period(sample, context),
+			.period = period ?: sample_period(sample, context),
 			.cgroup = context->cgroup_id,
 			.chain = cursor_over(replay->chain.items, replay->chain.count * sizeof(uint64_t), false),
 			.raw = payload,
@@ -458,11 +465,45 @@ void replay_lost(struct replay *replay, uint64_t samples)
 		emit(replay, (struct record){ .type = PERF_RECORD_LOST, .lost = samples });
 }
 
+/* Each thread of the bench gets one sample, for all the time that it has sat there. */
+static struct error *replay_bench(struct replay *replay, const struct slice *bench, uint64_t since)
+{
+	struct time_range times = time_range_overlap(
+		(struct time_range){ since, replay->benches_end }, replay->times);
+
+	if (time_range_length(times))
+		vector_for_each(sample, &bench->samples)
+			TRY(replay_sample(replay, sample,
+					  slice_stack(bench, sample - bench->samples.items, true),
+					  times.from, time_range_length(times)));
+	return NULL;
+}
+
+struct error *replay_benches(struct replay *replay, const struct slice *next)
+{
+	AUTO(map_deinit) struct map before = TAKE_OR(replay->benches, (struct map){});
+
+	for (size_t i = 0; next && i < next->benches.count; i++) {
+		uint64_t bench = (uintptr_t)next->benches.items[i];
+		uint64_t since = next->start == replay->benches_end ? map_get(&before, bench) : 0;
+
+		TRY(map_set(&replay->benches, bench, since ?: next->start + 1));
+		if (since)
+			map_remove(&before, bench);
+	}
+	map_for_each(slot, &before)
+		TRY(replay_bench(replay, (const struct slice *)(uintptr_t)slot->key,
+				 slot->value - 1)); /* NOLINT(performance-no-int-to-ptr) */
+	replay->benches_end = next ? next->start + SLICE_LENGTH : 0;
+	return NULL;
+}
+
 struct error *replay_slice(struct replay *replay, const struct slice *slice)
 {
 	size_t passed = 0;
 
 	replay->time = MAX(replay->time, slice->start);
+	TRY(replay_benches(replay, slice));
 	forget_exited(replay);
 	vector_for_each(sample, &slice->samples) {
 		uint64_t time = slice->start + sample->offset;
@@ -473,7 +514,7 @@ struct error *replay_slice(struct replay *replay, const struct slice *slice)
 		if (time >= replay->times.from && time < replay->times.to)
 			TRY(replay_sample(replay, sample,
 					  slice_stack(slice, sample - slice->samples.items, true),
-					  time));
+					  time, 0));
 	}
 	while (passed < slice->task_events.count)
 		TRY(replay_task_event(replay, &slice->task_events.items[passed++]));

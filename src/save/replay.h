@@ -19,6 +19,7 @@ struct thread_end {
 
 struct replay {
 	const struct history *history;
+	const struct recording *recording;
 	const struct perfdata_writer *writer;
 	struct buffer records;
 	struct time_range times; /* samples outside it are left out; at first, all time */
@@ -29,6 +30,8 @@ struct replay {
 	uint64_t time; /* no record is older than the one before it */
 	struct map processes, threads, cgroups;
 	VECTOR(struct thread_end) exits;
+	struct map benches; /* of the last slice: since when each has been there, + 1 */
+	uint64_t benches_end;
 	struct space modules;
 	uint64_t kernel_serial;
 	size_t mapping_bytes;
@@ -38,12 +41,14 @@ struct replay {
 };
 
 void replay_init(struct replay *replay, const struct history *history,
-		 const struct perfdata_writer *writer);
+		 const struct recording *recording, const struct perfdata_writer *writer);
 void replay_deinit(struct replay *replay);
 
 /* These append to replay->records. perf wants the kernel's mapping even if no sample is in it. */
 MUST_CHECK struct error *replay_kernel(struct replay *replay, const struct mapping *kernel);
 MUST_CHECK struct error *replay_slice(struct replay *replay, const struct slice *slice);
+/* Writes the long waits that @next does not go on with. Pass NULL before unpinning the slices. */
+MUST_CHECK struct error *replay_benches(struct replay *replay, const struct slice *next);
 void replay_lost(struct replay *replay, uint64_t samples);
 /* Call after any eviction, since frame ids are reused. */
 void replay_forget_frames(struct replay *replay);

@@ -30,9 +30,26 @@ static struct sample_identity identify(const struct session *session, const stru
 	const struct context_key *context = context_at(&session->history, sample->context);
 	const char *event = session->recording.events.items[context->event].name;
 
+	/* Each file may have cut a thread's waits differently, so they go slice by slice. */
+	if (context_wait(&session->recording, context).state)
+		return (struct sample_identity){ slice->start, 0, context->comm->thread->tid, 0 };
 	return (struct sample_identity){ slice->start + sample->offset,
 					 hash_bytes(event, strlen(event)),
 					 context->comm->thread->tid, sample->cpu };
+}
+
+/* @run is @slice itself, or a bench of it. */
+static struct error *add_identities(struct table *known, const struct session *session,
+				    const struct slice *slice, const struct slice *run)
+{
+	uint32_t number;
+
+	vector_for_each(sample, &run->samples) {
+		struct sample_identity identity = identify(session, slice, sample);
+
+		TRY(table_intern(known, &identity, &number));
+	}
+	return NULL;
 }
 
 /* One slice of a later file, against what an earlier file has of the same time. */
@@ -81,16 +98,13 @@ static struct error *subtract_from_slice(struct session *later, struct slice *sl
 	uint64_t from = slice->start - later->history.origin;
 	slice_vector rivals = history_slices_in(&earlier->history,
 						(struct time_range){ from, from + SLICE_LENGTH });
-	uint32_t number;
 
 	vector_for_each(rival, &rivals) {
 		const struct reading *reading = (*rival)->reading;
 
-		vector_for_each(sample, &(*rival)->samples) {
-			struct sample_identity identity = identify(earlier, *rival, sample);
-
-			TRY(table_intern(&comparison.known, &identity, &number));
-		}
+		TRY(add_identities(&comparison.known, earlier, *rival, *rival));
+		vector_for_each(bench, &(*rival)->benches)
+			TRY(add_identities(&comparison.known, earlier, *rival, *bench));
 		if (reading && slice->reading &&
 		    reading->interval.to == slice->reading->interval.to)
 			TRY(drop_reading(&later->history, slice));

@@ -9,6 +9,8 @@
 #include "session/java.h"
 #include "session/reconcile.h"
 #include "session/stack_copies.h"
+#include "session/starvation.h"
+#include "session/waits.h"
 
 /* Polls come this long after a slice's end, when its last records have surely been written. */
 #define POLL_DELAY (5 * MILLISECOND)
@@ -37,6 +39,8 @@ struct live_source {
 	struct stack_copies copies;
 	struct java_names java;
 	struct glimpses glimpses;
+	struct waits waits;
+	struct starvation starvation;
 	struct live_statistics statistics;
 	uint64_t next_poll, polled_until;
 	uint64_t launch_ends; /* or 0 */
@@ -96,7 +100,13 @@ static void trim(struct session *session)
 		session_trim(session, source_of(session)->options.budget);
 }
 
-static const struct source_ops live_ops = { true, target_name, is_sampling, trim, free_source };
+static void let_go(struct session *session)
+{
+	waits_deinit(&source_of(session)->waits);
+}
+
+static const struct source_ops live_ops = { true, target_name, is_sampling,
+					    trim, let_go,      free_source };
 
 static struct error *begin_python(struct live_source *live, const struct capture_config *config)
 {
@@ -134,6 +144,9 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 	TRY(vector_reserve(&session->recording.events,
 			   session->recording.events.count + MAX_LATE_EVENTS));
 	session->options.chooses_stacks = config->stacks == STACKS_AUTO;
+	live->waits = (struct waits){ session, live->capture,
+				      .may_copy = config->stacks == STACKS_AUTO ||
+						  config->stacks == STACKS_DWARF };
 	live->copies = (struct stack_copies){ live->capture, .session = session };
 	TRY_ALLOC(live->changes =
 			  calloc(session_counter_cells(session) + 1, sizeof(*live->changes)));
@@ -146,7 +159,8 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 	history_start(&session->history, live->counters_read);
 	live->next_poll = session->history.origin + SLICE_LENGTH + POLL_DELAY;
 	*result = session;
-	return capture_start(live->capture);
+	TRY(capture_start(live->capture));
+	return options->samples_waits ? live_begin_waits(session) : NULL;
 }
 
 static struct error *add_sample(struct live_source *live, const struct record *record)
@@ -161,14 +175,20 @@ static struct error *add_sample(struct live_source *live, const struct record *r
 	if (!is_work)
 		return NULL;
 	TRY(reconcile_sample(&live->reconciler, record, &thread));
-	if (is_duplicate_sample(&live->copies, thread, record))
+	if (!record->sample.wait.left && is_duplicate_sample(&live->copies, thread, record))
 		return NULL;
 	live->samples_wanted++;
 	if (session->pythons)
 		TRY(pythons_examine(session->pythons, thread->process));
-	if (python_of(session->pythons, thread->process) && !session->pythons->router)
+	if (python_of(session->pythons, thread->process) && !session->pythons->router &&
+	    !record->sample.wait.left)
 		TRY(glimpses_watch(&live->glimpses, thread, record->time));
-	TRY(session_add_record(session, record));
+	if (waits_are_on(&live->waits))
+		TRY(waits_note_sample(&live->waits, record, thread));
+	if (!record->sample.wait.left)
+		TRY(session_add_record(session, record));
+	live->starvation.pid = record->pid;
+	live->starvation.tid = record->tid;
 
 	struct chain_outcome outcome = chain_outcome(session->chains);
 
@@ -193,6 +213,8 @@ static struct error *add_record(struct live_source *live, const void *bytes)
 		return NULL;
 	}
 	TRY(session_add_record(live->session, &record));
+	if (waits_are_on(&live->waits))
+		TRY(waits_note_record(&live->waits, &record));
 	return live->session->pythons ? pythons_note_record(live->session->pythons, &record) : NULL;
 }
 
@@ -290,11 +312,35 @@ static struct error *finish_poll(struct live_source *live, uint64_t now)
 	struct session *session = live->session;
 
 	TRY(add_losses(live));
-	TRY(history_seal(&session->history, live->polled_until));
+	if (waits_are_on(&live->waits))
+		TRY(waits_check(&live->waits, live_now(live), live->polled_until));
+	if (session->recording.counts_tasks && live->options.budget)
+		starvation_check(&live->starvation, &live->host, now);
+	TRY(history_seal(
+		&session->history,
+		saturating_sub(live->polled_until, waits_are_on(&live->waits) ? WAIT_LAG : 0)));
 	machine_retire(&session->machine, saturating_sub(live->polled_until, EXIT_GRACE));
 	trim(session);
 	TRY(stack_copies_review(&live->copies, now));
 	return reconcile_changes(&live->reconciler, now);
+}
+
+static uint64_t next_look(const struct live_source *live)
+{
+	return MIN(glimpses_deadline(&live->glimpses), waits_deadline(&live->waits));
+}
+
+/* What BPF is not there to do is done between polls. */
+static struct error *look_from_outside(struct live_source *live, uint64_t now)
+{
+	if (now >= glimpses_deadline(&live->glimpses))
+		TRY(glimpses_take(&live->glimpses, now));
+	if (now < waits_deadline(&live->waits))
+		return NULL;
+	/* A thread's stack means nothing without its newest mappings. */
+	TRY(drain_rings(live, now, false));
+	TRY(take_records(live, now + WORK_PER_CALL));
+	return waits_check(&live->waits, now, live->polled_until);
 }
 
 struct error *live_poll(struct session *session)
@@ -304,8 +350,8 @@ struct error *live_poll(struct session *session)
 
 	if (live->ended)
 		return NULL;
-	if (now >= glimpses_deadline(&live->glimpses)) {
-		TRY(glimpses_take(&live->glimpses, now));
+	if (now >= next_look(live)) {
+		TRY(look_from_outside(live, now));
 		if (now < live->next_poll)
 			return NULL;
 	}
@@ -341,6 +387,8 @@ struct error *live_end(struct session *session)
 	TRY(drain_rings(live, now, true));
 	TRY(take_records(live, UINT64_MAX));
 	TRY(add_losses(live));
+	if (waits_are_on(&live->waits))
+		TRY(waits_finish(&live->waits, now));
 	return history_finish(&session->history, now);
 }
 
@@ -354,7 +402,7 @@ uint64_t live_deadline(const struct session *session)
 		return UINT64_MAX;
 	if (live->polled_until < live->launch_ends && !session->pythons->interpreters.count)
 		end = MIN(end, live->polled_until + LAUNCH_POLL_INTERVAL);
-	end = MIN(end, glimpses_deadline(&live->glimpses));
+	end = MIN(end, next_look(live));
 	return live->has_backlog ? 0 : MIN(live->next_poll, end);
 }
 
@@ -366,6 +414,22 @@ int live_fd(const struct session *session)
 bool live_target_gone(const struct session *session)
 {
 	return source_of(session)->target_gone;
+}
+
+struct error *live_begin_waits(struct session *session)
+{
+	return waits_begin(&source_of(session)->waits, live_now(source_of(session)));
+}
+
+uint64_t live_take_longest_stall(struct session *session)
+{
+	return waits_take_longest_stall(&source_of(session)->waits,
+					source_of(session)->polled_until);
+}
+
+bool live_target_is_starved(const struct session *session)
+{
+	return source_of(session)->starvation.is_starved;
 }
 
 struct error *live_insist_on_copies(struct session *session, int32_t pid)

@@ -11,7 +11,7 @@ struct live_options {
 	struct session_options session;
 	size_t budget;	   /* 0: the caller evicts, and no sample is ever skipped */
 	uint64_t duration; /* 0: until the target is gone */
-	bool attaches_jvm;
+	bool attaches_jvm, samples_waits;
 	bool launches_python; /* to judge by the name of the command */
 };
 
@@ -32,6 +32,12 @@ MUST_CHECK struct error *live_poll(struct session *session);
 /* Stops sampling, takes in what is left, and seals the history. */
 MUST_CHECK struct error *live_end(struct session *session);
 bool live_target_gone(const struct session *session);
+
+/* Adds the event of waits. Call it at most once. */
+MUST_CHECK struct error *live_begin_waits(struct session *session);
+/* The longest wait for a lock, a disk or a CPU that has gone on since the last call. */
+uint64_t live_take_longest_stall(struct session *session);
+bool live_target_is_starved(const struct session *session);
 
 /* Takes stack copies of a process from now on, in any mode. */
 MUST_CHECK struct error *live_insist_on_copies(struct session *session, int32_t pid);

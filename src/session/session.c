@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "session/chain.h"
 #include "session/python.h"
+#include "session/wait_samples.h"
 
 /* However small the budget, this much of the present stays. */
 #define ALWAYS_KEPT SECOND
@@ -17,6 +18,8 @@ struct error *workspace_init(struct workspace *workspace)
 
 static void session_free(struct session *session)
 {
+	if (session->source->ops->let_go)
+		session->source->ops->let_go(session);
 	history_deinit(&session->history);
 	pythons_free(session->pythons);
 	machine_deinit(&session->machine);
@@ -113,7 +116,9 @@ struct error *session_add_late_event(struct session *session, const char *name, 
 	struct recording *recording = &session->recording;
 	const struct perf_event_attr *first = &recording->events.items->attr;
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
-					.config = PERF_COUNT_SW_TASK_CLOCK,
+					.config = strcmp(name, WAIT_EVENT)
+							  ? PERF_COUNT_SW_TASK_CLOCK
+							  : PERF_COUNT_SW_CONTEXT_SWITCHES,
 					.sample_period = period,
 					.sample_type = PERF_SAMPLE_CALLCHAIN |
 						       (first->sample_type & PERF_SAMPLE_CGROUP),
@@ -178,19 +183,29 @@ static struct error *preload_kernel(struct session *session)
 	return NULL;
 }
 
+struct context_key session_context_of(const struct session *session, const struct record *record,
+				      const struct thread *thread, uint32_t event)
+{
+	uint64_t cgroup = record->sample.cgroup;
+
+	return (struct context_key){
+		.comm = thread_comm_at(thread, record->time),
+		.cgroup = cgroup ? machine_find_cgroup(&session->machine, cgroup) : NULL,
+		.cgroup_id = cgroup,
+		.event = event
+	};
+}
+
 static struct error *store_sample(struct session *session, const struct record *record,
 				  struct thread *thread)
 {
 	const struct sample_record *sample = &record->sample;
 	const struct event *event = &session->recording.events.items[record->layout->event];
-	struct context_key context = { .comm = thread_comm_at(thread, record->time),
-				       .event = event->counts_as,
-				       .cgroup_id = sample->cgroup };
+	struct context_key context = session_context_of(session, record, thread, event->counts_as);
 	struct chain chain, native;
 
 	TRY(chain_build(session->chains, record, thread, &chain, &native));
-	if (sample->cgroup)
-		context.cgroup = machine_find_cgroup(&session->machine, sample->cgroup);
+
 	if (sample->raw.left && event->attr.type == PERF_TYPE_TRACEPOINT)
 		TRY(string_intern_bytes(&session->workspace->strings, sample->raw.at,
 					sample->raw.left, &context.payload));
@@ -207,6 +222,9 @@ static struct error *add_sample(struct session *session, const struct record *re
 {
 	struct thread *thread;
 
+	if (UNLIKELY(session->recording.events.items[record->layout->event].unit ==
+		     UNIT_WAIT_NANOSECONDS))
+		return add_saved_wait(session, record);
 	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
 
 	struct error *error = store_sample(session, record, thread);

@@ -28,6 +28,7 @@ struct source_ops {
 	const char *(*name)(const struct session *session);
 	bool (*is_growing)(const struct session *session);
 	void (*trim)(struct session *session);
+	void (*let_go)(struct session *session); /* of all that it holds in the machine */
 	void (*free)(struct session *session);
 };
 
@@ -48,6 +49,7 @@ struct session {
 	struct losses losses;	    /* ever */
 	uint64_t stacks[CUT_KINDS]; /* ever, by how they end */
 
+	uint32_t wait_event;   /* live, once waits are sampled; else 0 */
 	bool has_fixed_events; /* a file that lists them is being written */
 
 	struct chain_builder *chains;
@@ -90,6 +92,9 @@ void session_apply_budget(struct session *session);
 MUST_CHECK struct error *session_add_late_event(struct session *session, const char *name,
 						uint64_t period, uint32_t *position);
 
+/* Without a payload. */
+struct context_key session_context_of(const struct session *session, const struct record *record,
+				      const struct thread *thread, uint32_t event);
 /* The record_sink that every source feeds. */
 MUST_CHECK struct error *session_add_record(void *session, const struct record *record);
 MUST_CHECK struct error *session_add_losses(struct session *session, uint64_t time,

@@ -14,7 +14,7 @@ enum call_kind {
 
 struct call_site {
 	enum call_kind kind;
-	uint64_t target;       /* the link-time address, for CALL_TO_BARE_CODE */
+	uint64_t target;       /* the link-time address, for a direct call */
 	bool passes_on_result; /* of an indirect call, straight to another: libc's exit(main()) */
 };
 

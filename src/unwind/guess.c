@@ -200,6 +200,56 @@ static struct error *follow_frame_pointer(struct walk *walk, enum step *step)
 	return NULL;
 }
 
+/* Whether the rules from @start up to the frame's place have only one prologue among them. */
+static bool begins_own_function(const struct walk *walk, uint64_t start)
+{
+	enum { MAX_ROWS = 256 };
+	struct unwind_tables *tables = walk->place.range.tables;
+	bool has_frame = false;
+	uint64_t address;
+
+	if (!code_layout_address(&tables->layout, place_offset(&walk->place), &address) ||
+	    address - start > MAX_FUNCTION_SIZE)
+		return false;
+	for (size_t rows = 0; start <= address && rows < MAX_ROWS; rows++) {
+		AUTO_FREE Dwarf_Frame *rules = unwind_tables_find(tables, start);
+		Dwarf_Op *cfa;
+		size_t count;
+
+		if (!rules || dwarf_frame_info(rules, NULL, &start, NULL) < 0 ||
+		    dwarf_frame_cfa(rules, &cfa, &count) || !count)
+			return false;
+		if (has_frame && cfa->number == walk->architecture->sp && cfa->number2 == 2 * WORD)
+			return false;
+		has_frame |= cfa->number == walk->architecture->fp;
+	}
+	return start > address;
+}
+
+struct error *guess_frame_pointer(struct walk *walk)
+{
+	uint64_t sp = register_of(walk, walk->architecture->sp), indirect = 0, saved, word;
+	struct caller caller;
+
+	for (uint64_t at = ROUND_UP(sp, 2 * WORD);
+	     frame_read(&walk->frame, at, &saved) && frame_read(&walk->frame, at + WORD, &word);
+	     at += 2 * WORD) {
+		TRY(examine(walk, word, &caller));
+		if (caller.site.kind == CALL_INDIRECT && !indirect)
+			indirect = at;
+		if (caller.site.kind != CALL_TO_RULES ||
+		    caller.place.range.tables != walk->place.range.tables ||
+		    !begins_own_function(walk, caller.site.target))
+			continue;
+		frame_set(&walk->frame, walk->architecture->fp, at);
+		return NULL;
+	}
+	/* No direct call leads here, so the function was called through a pointer. */
+	if (indirect)
+		frame_set(&walk->frame, walk->architecture->fp, indirect);
+	return NULL;
+}
+
 static struct error *step_out_of_signal_frame(struct walk *walk, enum step *step)
 {
 	struct call_site site;

@@ -7,6 +7,9 @@
 #include "unwind/framing.h"
 #include "unwind/walk.h"
 
+/* Of x86-64, in a sample that has no other registers. */
+#define SP_AND_PC_MASK 0x180ull
+
 struct unwinder {
 	const struct architecture *architecture;
 	stepper *step;
@@ -107,6 +110,12 @@ static struct error *step_once(const struct unwinder *unwinder, struct walk *wal
 
 	if (walk->place.range.tables)
 		TRY(step_by_tables(unwinder, walk, &step));
+	if (UNLIKELY(step == STEP_LOST) && !frame_knows(&walk->frame, walk->architecture->fp) &&
+	    !(walk->request->record->layout->user_register_mask & ~SP_AND_PC_MASK) &&
+	    walk->architecture->link == NO_REGISTER) {
+		TRY(guess_frame_pointer(walk));
+		TRY(step_by_tables(unwinder, walk, &step));
+	}
 	if (UNLIKELY(step == STEP_NO_RULE)) {
 		TRY(guess_step(walk, &step));
 		walk->has_guessed |= step == STEP_CALLER;

@@ -42,6 +42,8 @@ MUST_CHECK struct error *walk_find_place(struct walk *walk, uint64_t pc, bool is
 /* guess.c */
 /* Never gives STEP_NO_RULE. After STEP_LOST the frame is unchanged. */
 MUST_CHECK struct error *guess_step(struct walk *walk, enum step *step);
+/* /proc gives no frame pointer. This sets it if the frame's own record can be told on the stack. */
+MUST_CHECK struct error *guess_frame_pointer(struct walk *walk);
 /* Whether the link register holds the caller of a leaf that has no rules. */
 MUST_CHECK struct error *guess_link_is_caller(struct walk *walk, bool *is_caller);
 

@@ -252,7 +252,7 @@ static void draw_timeframe(const struct view *view, const struct thread_item *it
 static void draw_line(struct view *view, const struct line *line, struct pen *pen)
 {
 	draw_share(pen, line->self, view->profile->period);
-	draw_cpus(pen, &view->profile->usage, line->self);
+	draw_cpus(pen, cpus_width(view->scope), &view->profile->usage, line->self);
 	pen_write(pen, STYLE_PLAIN, "  ");
 	view_draw_branch(line, pen);
 	if (line->depth == LEVEL_SYMBOL) {

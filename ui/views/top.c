@@ -77,13 +77,20 @@ static void draw_heading(struct view *view, struct pen *pen)
 	struct layout *layout = &top_of(view)->layout;
 
 	top_of(view)->order = order_of(view);
-	*layout = layout_columns(view, SHARE_WIDTH, view->scope->columns);
+	*layout = layout_columns(
+		view, SHARE_WIDTH,
+		view->scope->columns |
+			(event_has_waits(scope_event(view->scope)) ? COLUMN_WAITS : 0));
 	layout->order = &top_of(view)->order;
 	draw_ordering_heading(view, layout, pen, SHARE_WIDTH, ALIGN_RIGHT, "Self", ORDER_SELF);
 	draw_ordering_heading(view, layout, pen, layout->total, ALIGN_RIGHT, "Total", ORDER_TOTAL);
 	pen_cell(pen, STYLE_HEADING, layout->samples, ALIGN_RIGHT, "Samples");
-	pen_cell(pen, STYLE_HEADING, layout->cpus, ALIGN_RIGHT, "CPUs");
+	pen_cell(pen, STYLE_HEADING, layout->cpus, ALIGN_RIGHT, cpus_heading(view->scope));
 	pen_cell(pen, STYLE_HEADING, layout->trend, ALIGN_LEFT, "  Trend");
+	if (layout->waits) {
+		pen_cell(pen, STYLE_HEADING, KIND_WIDTH, ALIGN_LEFT, "  Wait");
+		pen_cell(pen, STYLE_HEADING, LONGEST_WIDTH, ALIGN_RIGHT, "Longest");
+	}
 	draw_key_headings(view, layout, pen);
 }
 
@@ -96,6 +103,19 @@ static void draw_trend(const struct row *row, struct pen *pen)
 	pen_write(pen, STYLE_PLAIN, "  ");
 	for (size_t i = 0; i < TREND_POINTS; i++)
 		pen_bar(pen, STYLE_DIM, highest > 0 ? row->trend[i] / highest : 0);
+}
+
+static void draw_waits(const struct line *line, struct pen *pen)
+{
+	struct row_waits waits = wait_tally_of(&line->profile->waits, line->row);
+
+	pen_cell(pen, STYLE_ACCENT, KIND_WIDTH, ALIGN_LEFT,
+		 format_label("  %s", row_waits_kind(&waits)).text);
+	/* A shorter wait is sampled as if it had lasted this long. */
+	pen_cell(pen, STYLE_PLAIN, LONGEST_WIDTH, ALIGN_RIGHT,
+		 !waits.longest			? ""
+		 : waits.longest <= MILLISECOND ? "<=1ms"
+						: format_wait(waits.longest).text);
 }
 
 static void draw_line(struct view *view, const struct line *line, struct pen *pen)
@@ -124,9 +144,11 @@ static void draw_line(struct view *view, const struct line *line, struct pen *pe
 	pen_cell(pen, STYLE_PLAIN, layout->samples, ALIGN_RIGHT,
 		 format_count(line_row(line)->samples).text);
 	if (layout->cpus)
-		draw_cpus(pen, &profile->usage, line->self);
+		draw_cpus(pen, layout->cpus, &profile->usage, line->self);
 	if (layout->trend)
 		draw_trend(line_row(line), pen);
+	if (layout->waits)
+		draw_waits(line, pen);
 	draw_key_cells(view, layout, line, pen);
 }
 

@@ -30,6 +30,11 @@ struct router_control {
 	__u32 knows_interpreters, page_size;
 	__u32 ring_room;  /* bytes for each CPU in each generation */
 	__u32 generation; /* counts the times that the rings have been drained */
+
+	__u64 waits_began;
+	__u32 wait_threshold; /* nanoseconds; shorter waits are kept by chance */
+	__u32 is_of_cgroup;
+	__u32 lost_waits, probed_switches; /* the programs count these, and ptop resets them */
 };
 
 /* The raw data of a routed sample. The kernel pads it to 4 more than a multiple of 8. */
@@ -39,7 +44,18 @@ struct routed_sample {
 	__u32 stack_bytes;   /* that are in use, or 0 if that is not known */
 	__u16 python_frames; /* so many follow this */
 	__u16 python_is_cut;
-	__u32 unused;
+	__u32 is_wait; /* a struct routed_wait follows the frames */
+};
+
+/* The times are nanoseconds, and one of the first two may be 0. */
+struct routed_wait {
+	__u64 blocked, queued, since_waking;
+	__s64 call;
+	__u64 argument;
+	__u32 waker_tid;
+	__u16 file_mode;
+	__u8 is_uninterruptible, by_interrupt;
+	char waker[16];
 };
 
 struct interpreter_file {

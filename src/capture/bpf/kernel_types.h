@@ -7,8 +7,9 @@
 
 struct pt_regs {
 	unsigned long sp;
-	unsigned long ip; /* x86-64 */
-	unsigned long pc; /* aarch64 */
+	unsigned long ip, di, orig_ax; /* x86-64 */
+	unsigned long pc, orig_x0;     /* aarch64, as is the next */
+	int syscallno;
 };
 
 struct ns_common {
@@ -43,6 +44,15 @@ struct file {
 	struct inode *f_inode;
 };
 
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
+};
+
 struct vm_area_struct {
 	unsigned long vm_start, vm_pgoff;
 	struct file *vm_file;
@@ -56,7 +66,9 @@ struct thread_struct {
 };
 
 struct task_struct {
+	unsigned int __state; /* NOLINT(bugprone-reserved-identifier) */
 	unsigned int flags;
+	struct files_struct *files;
 	struct mm_struct *mm;
 	struct task_struct *real_parent, *group_leader;
 	struct pid *thread_pid;

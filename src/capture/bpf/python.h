@@ -16,6 +16,7 @@ struct scratch {
 	struct python_definition definition;
 	struct routed_sample sample;
 	struct python_frame frames[MAX_PYTHON_FRAMES];
+	struct routed_wait room_for_wait;
 };
 
 enum { SCRATCH_OF_SAMPLES, SCRATCH_OF_WAITS, SCRATCHES };

@@ -3,12 +3,16 @@
  * outside the target, only the top where frame pointers do, and else just what is in use. It hands
  * the sample, with any Python frames, to an event that copies that much.
  */
-#include "capture/bpf/python.h"
+#include "capture/bpf/waits.h"
+
+/* Counting each would make the CPUs fight over the count. */
+#define SWITCHES_PER_COUNT 64
 
 enum { DROP_SAMPLE, KEEP_SAMPLE };
 
 /* Whether it has been dealt with. The kernel counts a sample that a ring refuses as lost. */
 static __always_inline bool send(void *context, struct scratch *scratch, __u32 tier,
+				 const struct routed_wait *wait,
 				 const struct router_control *control)
 {
 	__u64 frames = scratch->sample.python_frames;
@@ -18,6 +22,10 @@ static __always_inline bool send(void *context, struct scratch *scratch, __u32 t
 
 	__u64 size = sizeof(scratch->sample) + frames * sizeof(struct python_frame);
 
+	if (wait) {
+		*(struct routed_wait *)&scratch->frames[frames] = *wait;
+		size += sizeof(*wait);
+	}
 	if (!claim_room(control, tier, size))
 		return false;
 
@@ -61,10 +69,89 @@ static __always_inline int route(struct bpf_perf_event_data *context, __u32 even
 		add_python_frames(scratch, task, pid, control);
 	if (control->takes_only_python && !scratch->sample.python_frames)
 		return KEEP_SAMPLE;
-	if (send(context, scratch, choose_tier(&scratch->sample, grant, control), control))
+	if (send(context, scratch, choose_tier(&scratch->sample, grant, control), 0, control))
 		return DROP_SAMPLE;
 	return KEEP_SAMPLE;
 }
+
+static __always_inline int resume(void *context, bool with_python)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct router_control *control = current_control();
+	struct routed_wait wait = {};
+
+	if (!control || !measure_wait(task, control, &wait) || !task->mm ||
+	    (control->is_of_cgroup && bpf_current_task_under_cgroup(&cgroups, 0) != 1))
+		return 0;
+
+	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){ SCRATCH_OF_WAITS });
+	__u32 pid = process_id(task, control);
+	const struct copy_grant *grant = grant_of(task, pid, control);
+
+	if (!grant || !scratch)
+		return 0;
+	read_call(task, &wait);
+	scratch->sample =
+		(struct routed_sample){ .stack_bytes = stack_in_use(task), .is_wait = true };
+	if (with_python)
+		add_python_frames(scratch, task, pid, control);
+	if (!send(context, scratch, choose_tier(&scratch->sample, grant, control), &wait,
+		  control) &&
+	    !send(context, scratch, 0, &wait, control))
+		__sync_fetch_and_add(&control->lost_waits, 1);
+	return 0;
+}
+
+/* NOLINTBEGIN(performance-no-int-to-ptr): a tracepoint's arguments come as numbers. */
+SEC("tp_btf/sched_switch") int leave_cpu(__u64 *arguments)
+{
+	struct stamp *stamp = stamp_of((struct task_struct *)arguments[1]);
+
+	if (stamp)
+		stamp->left_at = bpf_ktime_get_ns();
+	return 0;
+}
+
+SEC("tp_btf/sched_waking") int wake(__u64 *arguments)
+{
+	note_waking((struct task_struct *)arguments[0]);
+	return 0;
+}
+/* NOLINTEND(performance-no-int-to-ptr) */
+
+#define INTERRUPT_HOOKS(kind)                                                                      \
+	SEC("tp_btf/" #kind "_entry") int kind##_entry(void *context)                              \
+	{                                                                                          \
+		count_interrupts(1);                                                               \
+		return 0;                                                                          \
+	}                                                                                          \
+	SEC("tp_btf/" #kind "_exit") int kind##_exit(void *context)                                \
+	{                                                                                          \
+		count_interrupts(-1);                                                              \
+		return 0;                                                                          \
+	}
+
+INTERRUPT_HOOKS(irq_handler)
+INTERRUPT_HOOKS(hrtimer_expire)
+INTERRUPT_HOOKS(softirq)
+
+/* The tracepoint came with Linux 6.15. Before that, a costlier kprobe stands in. */
+#define RESUMERS(name, with_python)                                                                \
+	SEC("tp_btf/sched_exit_tp") int name(void *context)                                        \
+	{                                                                                          \
+		return resume(context, with_python);                                               \
+	}                                                                                          \
+	SEC("kprobe") int name##_by_kprobe(void *context)                                          \
+	{                                                                                          \
+		struct router_control *control = current_control();                                \
+                                                                                                   \
+		if (control && bpf_get_prandom_u32() % SWITCHES_PER_COUNT == 0)                    \
+			__sync_fetch_and_add(&control->probed_switches, SWITCHES_PER_COUNT);       \
+		return resume(context, with_python);                                               \
+	}
+
+RESUMERS(return_to_cpu, false)
+RESUMERS(return_to_cpu_python, true)
 
 /*
  * A program cannot ask which event it is on, so each event has its own. Those without Python read

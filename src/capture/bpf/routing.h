@@ -51,9 +51,8 @@ struct {
 } outputs SEC(".maps");
 
 /* 0 for a task outside ptop's pid namespace. */
-static __u32 process_id(struct task_struct *task, const struct router_control *control)
+static __u32 id_in_namespace(struct pid *pid, const struct router_control *control)
 {
-	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
 	__u32 deepest = BPF_CORE_READ(pid, level);
 
 	for (__u32 level = 0; level <= deepest && level < MAX_NAMESPACE_DEPTH; level++) {
@@ -63,6 +62,11 @@ static __u32 process_id(struct task_struct *task, const struct router_control *c
 			return BPF_CORE_READ(id, nr);
 	}
 	return 0;
+}
+
+static __u32 process_id(struct task_struct *task, const struct router_control *control)
+{
+	return id_in_namespace(BPF_CORE_READ(task, group_leader, thread_pid), control);
 }
 
 /* ptop hears of a new child only at its next poll, and by then the child may be gone. */

@@ -1,0 +1,41 @@
+/* What a profile of waits knows beside its rows' times. */
+#pragma once
+
+#include "query/scan.h"
+
+struct row_waits {
+	uint64_t longest;		  /* of the part of each that is in the range */
+	uint64_t by_kind[WAIT_KINDS + 1]; /* the last is running */
+};
+
+struct wait_so_far {
+	uint64_t thread; /* the key */
+	uint64_t length, end;
+};
+
+/* All zeroes is empty. */
+struct wait_tally {
+	VECTOR(struct row_waits) rows;
+	struct table threads;
+};
+
+void wait_tally_deinit(struct wait_tally *tally);
+MUST_CHECK struct error *wait_tally_add(struct wait_tally *tally, uint32_t row,
+					const struct scanned *scanned);
+/* All zeroes for a row without samples of its own. */
+struct row_waits wait_tally_of(const struct wait_tally *tally, uint32_t row);
+/* What the row has spent most of its time on. */
+const char *row_waits_kind(const struct row_waits *waits);
+
+#define STATE_CELLS 12
+
+/* How each thread has spent equal parts of a range. */
+struct thread_states {
+	uint64_t thread; /* its address */
+	float cells[STATE_CELLS][THREAD_STATES];
+};
+
+#define NO_THREAD_STATES TABLE_OF(struct thread_states, uint64_t)
+
+/* Start with NO_THREAD_STATES. Of the query, only the sessions and the range count. */
+MUST_CHECK struct error *thread_states_count(struct table *threads, const struct query *query);

@@ -1,0 +1,50 @@
+/* What is known of a wait, beside its stack and its time. */
+#pragma once
+
+#include <stdint.h>
+
+#define WAIT_EVENT "offcpu-time"
+#define WAKER_NAME_SIZE 16
+#define INTERRUPT_WAKER "[interrupt]"
+
+/* Files hold the numbers of these two, so they never change. */
+enum thread_state { STATE_RUNNING, STATE_RUNNABLE, STATE_SLEEPING, STATE_DISK, THREAD_STATES };
+
+enum wait_kind {
+	WAIT_OTHER,
+	WAIT_LOCK,
+	WAIT_SLEEP,
+	WAIT_POLL,
+	WAIT_NETWORK,
+	WAIT_PIPE,
+	WAIT_DISK,
+	WAIT_FAULT,
+	WAIT_CHILD,
+	WAIT_CPU,
+	WAIT_KINDS,
+};
+
+/* These bytes are the payload of a wait's context. What is not known is 0. */
+struct wait_facts {
+	char waker[WAKER_NAME_SIZE];
+	int32_t waker_tid;
+	uint16_t state, kind;
+};
+
+/* What a thread was doing when it blocked. */
+struct blocking_call {
+	int64_t number;	    /* of the system call, or less than 0 outside any */
+	uint64_t argument;  /* the first */
+	uint32_t file_mode; /* of that argument as a descriptor, or 0 */
+};
+
+const char *thread_state_name(enum thread_state state);
+const char *wait_kind_name(enum wait_kind kind);
+/* For this machine's own system calls. */
+enum wait_kind wait_kind_of(struct blocking_call call, enum thread_state state);
+
+/* A thread with nothing to do waits in the other ways, for as long as it likes. */
+static inline int is_stall(enum wait_kind kind)
+{
+	return kind == WAIT_LOCK || kind == WAIT_DISK || kind == WAIT_FAULT || kind == WAIT_CPU;
+}
