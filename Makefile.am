@@ -38,6 +38,7 @@ libptop_a_SOURCES = \
 	src/base/vector.c src/base/vector.h \
 	src/base/workers.c src/base/workers.h \
 	src/record/annex.h \
+	src/record/container.c src/record/container.h \
 	src/record/decode.c \
 	src/record/encode.c src/record/encode.h \
 	src/record/event_names.c src/record/event_names.h \
@@ -94,6 +95,7 @@ libptop_a_SOURCES = \
 	src/symbols/jit/jit_formats.c src/symbols/jit/jit_formats.h \
 	src/symbols/kernel/kernel_binary.c \
 	src/symbols/kernel/kernel_symbols.c src/symbols/kernel/kernel_symbols.h \
+	src/machine/job.c src/machine/job.h \
 	src/machine/machine.c src/machine/machine.h \
 	src/machine/mmap.c \
 	src/machine/private.h \
@@ -170,6 +172,7 @@ libptop_a_SOURCES = \
 	src/session/glimpses.c src/session/glimpses.h \
 	src/session/idle.c src/session/idle.h \
 	src/session/java.c src/session/java.h \
+	src/session/jobs.c src/session/jobs.h \
 	src/session/live.c src/session/live.h \
 	src/session/python.c src/session/python.h \
 	src/session/python_chain.c \
@@ -195,10 +198,12 @@ libptop_a_SOURCES = \
 	src/query/counters.c src/query/counters.h \
 	src/query/diff.c src/query/diff.h \
 	src/query/extract.c src/query/extract.h \
+	src/query/extract_contexts.c src/query/extract_contexts.h \
 	src/query/extract_stacks.c src/query/extract_stacks.h \
 	src/query/extract_tasks.c src/query/extract_tasks.h \
 	src/query/extractor.c src/query/extractor.h \
 	src/query/keys.c src/query/keys.h \
+	src/query/memory.c src/query/memory.h \
 	src/query/profile.c src/query/profile.h \
 	src/query/query.c src/query/query.h \
 	src/query/scan.c src/query/scan.h \
@@ -212,11 +217,13 @@ libptop_a_SOURCES = \
 	src/query/waits.c src/query/waits.h \
 	src/query/window.c src/query/window.h \
 	src/export/db_export.c src/export/db_export.h \
+	src/export/db_schema.c src/export/db_schema.h \
 	src/export/export.c src/export/export.h \
 	src/export/flames.c src/export/flames.h \
 	src/export/folded.c \
 	src/export/formats.h \
 	src/export/gzip.c src/export/gzip.h \
+	src/export/postgresql.c \
 	src/export/pprof.c \
 	src/export/report.c src/export/report.h \
 	src/export/report_counters.c \
@@ -240,6 +247,7 @@ libptop_a_SOURCES = \
 	ui/info.c ui/info.h \
 	ui/keyboard.c ui/keyboard.h \
 	ui/message.c ui/message.h \
+	ui/owners.c ui/owners.h \
 	ui/pen.c ui/pen.h \
 	ui/prompt.c ui/prompt.h \
 	ui/rewind.c ui/rewind.h \
@@ -257,6 +265,7 @@ libptop_a_SOURCES = \
 	ui/views/counters.c ui/views/counters.h \
 	ui/views/diff.c ui/views/diff.h \
 	ui/views/flame.c ui/views/flame.h \
+	ui/views/task_tree.c ui/views/task_tree.h \
 	ui/views/threads.c ui/views/threads.h \
 	ui/views/top.c ui/views/top.h \
 	ui/views/tree.c ui/views/tree.h \

@@ -1,6 +1,8 @@
 /* Keeps the answer and the lines in step with what is asked. */
 #include "ui/app.h"
 
+#include "ui/rewind.h"
+#include "ui/strip.h"
 #include "ui/views/annotate.h"
 #include "ui/views/counters.h"
 #include "ui/views/diff.h"
@@ -79,6 +81,7 @@ void app_deinit(struct app *app)
 	for (size_t i = 0; i < VIEW_COUNT; i++)
 		view_free(app->views[i]);
 	standing_free(app->standing);
+	timeline_deinit(&app->strip);
 	subject_menu_deinit(&app->subjects);
 	dialog_close(&app->dialog);
 	scope_deinit(&app->scope);
@@ -146,6 +149,7 @@ static void report(struct app *app, struct error *error)
 static void ask(struct app *app)
 {
 	report(app, scope_update_events(&app->scope));
+	comparison_follow(&app->scope, &app->answer->timeline);
 	if (app->front != wanted_view(app)) {
 		view_clear(front_view(app));
 		app->front = wanted_view(app);
@@ -168,6 +172,7 @@ void app_update(struct app *app, uint64_t deadline)
 		app->scope.window.range = app->answer->range;
 	if (app->needs_listing || app->listed_serial != app->answer->serial) {
 		report(app, view_list(front_view(app)));
+		report(app, strip_count(&app->strip, &app->scope, app->needs_listing));
 		app->listed_serial = app->answer->serial;
 		app->needs_listing = false;
 		app->needs_drawing = true;

@@ -28,6 +28,7 @@ struct app {
 	struct scope scope;
 	struct standing_query *standing;
 	const struct answer *answer;
+	struct timeline strip; /* while that shows something other than the view */
 
 	struct view *views[VIEW_COUNT];
 	enum view_id tab, front; /* the latter has the lines on screen */

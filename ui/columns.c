@@ -10,7 +10,7 @@
  */
 #define LINES_MEASURED 100
 #define NARROWEST_TEXT 7
-#define NARROWEST_SYMBOL 20
+#define NARROWEST_SYMBOL 32
 #define OBJECT_WIDTH 22
 
 const char *object_label(const char *dso)
@@ -34,7 +34,7 @@ static void measure_keys(struct view *view, struct layout *layout, size_t from, 
 	for (size_t at = from; at < MIN(to, view->lines.count); at++) {
 		const struct line *line = &view->lines.items[at];
 
-		for (size_t i = 0; i < keys->count && !line->depth; i++) {
+		for (size_t i = 0; i < keys->count && !line->depth && line_row(line); i++) {
 			int width = pen_measure(&pen, cell_text(line, keys->keys[i], &scratch));
 
 			layout->keys[i] =
@@ -45,7 +45,7 @@ static void measure_keys(struct view *view, struct layout *layout, size_t from, 
 
 static bool is_prose(enum sort_key key)
 {
-	return sort_key_info(key)->kind == KEY_PROSE;
+	return sort_key_info(key)->kind == KEY_PROSE || sort_key_info(key)->kind == KEY_WORDS;
 }
 
 static int narrowest(enum sort_key key, int wanted)
@@ -62,7 +62,7 @@ static void narrow_keys(struct view *view, struct layout *layout, int room)
 	int *widths = layout->keys;
 
 	for (size_t i = 0; i < keys->count; i++)
-		room -= widths[i] + GAP;
+		room -= widths[i] ? widths[i] + GAP : 0;
 	for (; room < 0; room++) {
 		int *widest = NULL, highest = 0;
 
@@ -80,6 +80,31 @@ static void narrow_keys(struct view *view, struct layout *layout, int room)
 	}
 }
 
+static bool is_constant(const struct view *view, enum sort_key key)
+{
+	const struct line *first = view->lines.items;
+	struct label scratch, other;
+
+	vector_for_each(line, &view->lines)
+		if (!line->depth && line_row(line) &&
+		    (!line_row(first) ||
+		     strcmp(cell_text(line, key, &scratch), cell_text(first, key, &other)) != 0))
+			return false;
+	return view->lines.count;
+}
+
+/* A column that repeats one value is the first to go when the others lack room. */
+static void drop_constant_keys(const struct view *view, struct layout *layout, int room)
+{
+	const struct sort_keys *keys = &view->scope->keys;
+
+	for (size_t i = 0; i < keys->count; i++)
+		room -= layout->keys[i] + GAP;
+	for (size_t i = 0; i + 1 < keys->count && room < 0; i++)
+		if (!is_prose(keys->keys[i]) && is_constant(view, keys->keys[i]))
+			room += TAKE_OR(layout->keys[i], 0) + GAP;
+}
+
 static void fit_columns(struct view *view, struct layout *layout, int used, unsigned columns)
 {
 	const struct sort_keys *keys = &view->scope->keys;
@@ -90,8 +115,8 @@ static void fit_columns(struct view *view, struct layout *layout, int used, unsi
 	*layout = (struct layout){
 		.total = columns & COLUMN_TOTAL ? SHARE_WIDTH : 0,
 		.samples = columns & COLUMN_SAMPLES ? SAMPLES_WIDTH : 0,
-		.cpus = columns & COLUMN_CPUS && (usage_is_known(&view->profile->usage) ||
-						  !view->profile->samples)
+		.cpus = columns & COLUMN_CPUS &&
+					(view->profile->usage.duration || !view->profile->samples)
 				? cpus_width(view->scope)
 				: 0,
 		.trend = columns & COLUMN_TREND ? TREND_WIDTH : 0,
@@ -101,9 +126,10 @@ static void fit_columns(struct view *view, struct layout *layout, int used, unsi
 		layout->keys[i] = (int)strlen(sort_key_heading(keys->keys[i])) + 1;
 	measure_keys(view, layout, 0, LINES_MEASURED);
 	measure_keys(view, layout, saturating_sub(view->selected, LINES), view->selected + LINES);
-	for (size_t i = 0; i < keys->count; i++)
-		needed += narrowest(keys->keys[i], layout->keys[i]) + GAP;
 	room -= layout->total + layout->samples + layout->cpus + layout->trend + layout->waits;
+	drop_constant_keys(view, layout, room);
+	for (size_t i = 0; i < keys->count; i++)
+		needed += layout->keys[i] ? narrowest(keys->keys[i], layout->keys[i]) + GAP : 0;
 	for (size_t i = 0; i < ARRAY_SIZE(optional) && room < needed; i++) {
 		room += *optional[i];
 		*optional[i] = 0;
@@ -160,18 +186,27 @@ void draw_total(struct pen *pen, uint64_t part, uint64_t whole)
 
 int cpus_width(const struct scope *scope)
 {
-	return event_has_waits(scope_event(scope)) ? THREADS_WIDTH : CPUS_WIDTH;
+	return event_has_waits(scope_event(scope)) || scope_event(scope)->unit == UNIT_OCCURRENCES
+		       ? THREADS_WIDTH
+		       : CPUS_WIDTH;
 }
 
 const char *cpus_heading(const struct scope *scope)
 {
-	return event_has_waits(scope_event(scope)) ? "Threads" : "CPUs";
+	return event_has_waits(scope_event(scope))	      ? "Threads"
+	       : scope_event(scope)->unit == UNIT_OCCURRENCES ? "Rate/s"
+							      : "CPUs";
 }
 
 void draw_cpus(struct pen *pen, int width, const struct usage *usage, uint64_t period)
 {
 	double cpus = usage_cpus(usage, period);
 
+	if (usage->counts_occurrences && usage->duration) {
+		pen_cell(pen, STYLE_PLAIN, width, ALIGN_RIGHT,
+			 format_rounded((double)period / to_seconds(usage->duration)).text);
+		return;
+	}
 	pen_cell(pen, STYLE_PLAIN, width, ALIGN_RIGHT,
 		 usage_is_known(usage) ? format_label("%s%.*f", usage->is_estimate ? "~" : "",
 						      cpus < 100 ? 2 : 0, cpus)
@@ -183,7 +218,11 @@ static enum alignment alignment_of(enum sort_key key)
 {
 	if (sort_key_is_number(key))
 		return ALIGN_RIGHT;
-	return sort_key_info(key)->kind == KEY_NAME ? ALIGN_LEFT : ALIGN_SYMBOL;
+	if (key == SORT_SYM)
+		return ALIGN_SYMBOL;
+	if (sort_key_info(key)->kind == KEY_WORDS)
+		return ALIGN_COMMAND;
+	return sort_key_info(key)->kind == KEY_NAME ? ALIGN_LEFT : ALIGN_MIDDLE;
 }
 
 void draw_key_headings(struct view *view, const struct layout *layout, struct pen *pen)
@@ -191,7 +230,7 @@ void draw_key_headings(struct view *view, const struct layout *layout, struct pe
 	for (size_t i = 0; i < view->scope->keys.count; i++) {
 		enum sort_key key = view->scope->keys.keys[i];
 
-		pen_write(pen, STYLE_HEADING, "  ");
+		pen_write(pen, STYLE_HEADING, layout->keys[i] ? "  " : "");
 		draw_ordering_heading(view, layout, pen, layout->keys[i], alignment_of(key),
 				      sort_key_heading(key), key);
 	}
@@ -212,6 +251,37 @@ static enum style code_style(const struct line *line)
 								 : STYLE_PLAIN;
 }
 
+/* The symbol of another line on screen that is shortened to the same text, or NULL. */
+static const char *find_lookalike(const struct view *view, const char *symbol,
+				  const struct pen *pen, int width)
+{
+	struct path own = path_format("%s", pen_fit(pen, width, ALIGN_SYMBOL, symbol, NULL));
+	size_t end = MIN(view->top + canvas_body_height(view->canvas), view->lines.count);
+
+	for (size_t i = view->top; i < end && pen_measure(pen, symbol) > width; i++) {
+		const struct line *line = &view->lines.items[i];
+		const char *other = line_row(line) && !line->depth
+					    ? row_label(line->profile, line_row(line))->symbol->text
+					    : symbol;
+
+		if (other != symbol && (int)strlen(other) > width &&
+		    !strcmp(pen_fit(pen, width, ALIGN_SYMBOL, other, NULL), own.text))
+			return other;
+	}
+	return NULL;
+}
+
+static void draw_symbol(const struct view *view, const struct line *line, struct pen *pen,
+			int width)
+{
+	const char *symbol = row_label(line->profile, line_row(line))->symbol->text;
+	const char *lookalike = find_lookalike(view, symbol, pen, width);
+	int end = pen->x + width;
+
+	pen_glyph(pen, code_style(line), pen_fit(pen, width, ALIGN_SYMBOL, symbol, lookalike));
+	pen_fill(pen, code_style(line), end);
+}
+
 void draw_key_cells(struct view *view, const struct layout *layout, const struct line *line,
 		    struct pen *pen)
 {
@@ -222,13 +292,18 @@ void draw_key_cells(struct view *view, const struct layout *layout, const struct
 		enum sort_key key = keys->keys[i];
 		bool is_last_text = i + 1 == keys->count && !sort_key_is_number(key);
 
+		if (!layout->keys[i])
+			continue;
 		pen_write(pen, STYLE_PLAIN, "  ");
-		pen_cell(pen,
-			 key == SORT_SYM   ? code_style(line)
-			 : key == SORT_DSO ? STYLE_ACCENT
-					   : STYLE_PLAIN,
-			 is_last_text ? pen_room(pen) : layout->keys[i], alignment_of(key),
-			 cell_text(line, key, &scratch));
+
+		int width = is_last_text ? pen_room(pen) : MIN(layout->keys[i], pen_room(pen));
+
+		if (key == SORT_SYM)
+			draw_symbol(view, line, pen, width);
+		else
+			pen_cell(pen, key == SORT_DSO ? STYLE_ACCENT : STYLE_PLAIN,
+				 is_last_text ? width : layout->keys[i], alignment_of(key),
+				 cell_text(line, key, &scratch));
 	}
 }
 

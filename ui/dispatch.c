@@ -8,6 +8,7 @@
 #include "ui/strip.h"
 #include "ui/views/annotate.h"
 #include "ui/views/flame.h"
+#include "ui/views/threads.h"
 #include "ui/waiting.h"
 
 #define WHEEL_LINES 3
@@ -63,7 +64,7 @@ static struct error *toggle_comparison(struct app *app)
 		comparison_stop(&app->scope);
 		return NULL;
 	}
-	TRY(comparison_start(&app->scope, &app->message));
+	TRY(comparison_start(&app->scope, &app->message, &app->answer->timeline));
 	if (app->tab != VIEW_FLAME)
 		app->tab = VIEW_TOP;
 	return NULL;
@@ -103,14 +104,51 @@ static struct error *zoom_to_selection(struct app *app, enum sort_key key)
 	return NULL;
 }
 
+static struct error *zoom_to_family_of(void *context, const struct zoom *subject)
+{
+	return filter_zoom_in(&((struct app *)context)->scope.filter, SORT_PPID, subject->id,
+			      subject->name);
+}
+
+/* In Threads, a parent has a line even if it has no samples. */
+static struct error *zoom_to_family(struct app *app)
+{
+	struct zoom subject;
+
+	if (app->front == VIEW_THREADS && threads_view_process(front_view(app), &subject))
+		return zoom_to_family_of(app, &subject);
+	return with_selected(app, SORT_PID, zoom_to_family_of);
+}
+
 static struct error *annotate_selection(struct app *app)
 {
 	return annotate_view_open(app->views[VIEW_ANNOTATE], view_selection(front_view(app)));
 }
 
+static bool has_one_thread(const struct app *app)
+{
+	const struct thread *only = NULL;
+
+	vector_for_each(source, &app->answer->profile.scan.sources) {
+		for (uint32_t id = 0; id < source->context_end; id++) {
+			uint32_t entry = source->group_of_context[id];
+			const struct thread *thread =
+				entry && !(entry & (CONTEXT_OUT | CONTEXT_OTHER_EVENT))
+					? context_at(&source->session->history, id)->comm->thread
+					: only;
+
+			if (only && thread != only)
+				return false;
+			only = thread;
+		}
+	}
+	return only;
+}
+
 static struct error *drill_down(struct app *app)
 {
-	if (is_zoomed_by(&app->scope, SORT_TID))
+	if (is_zoomed_by(&app->scope, SORT_TID) ||
+	    (is_zoomed_by(&app->scope, SORT_PID) && has_one_thread(app)))
 		return annotate_selection(app);
 	return zoom_to_selection(app, is_zoomed_by(&app->scope, SORT_PID) ? SORT_TID : SORT_PID);
 }
@@ -244,6 +282,14 @@ static struct error *act(struct app *app, struct request request)
 	case ACTION_TOGGLE_NATIVE:
 		toggle_native(app);
 		break;
+	case ACTION_FOLD_KERNEL:
+		scope->filter.folds_kernel = !scope->filter.folds_kernel;
+		break;
+	case ACTION_CYCLE_STRIP:
+		strip_cycle(scope, message);
+		break;
+	case ACTION_ZOOM_TO_FAMILY:
+		return zoom_to_family(app);
 	case ACTION_CYCLE_WAITING:
 		return cycle_waiting(scope, message);
 	case ACTION_TOGGLE_IDLE:

@@ -2,9 +2,14 @@
 
 #define HIGHEST_RANK 16
 
-static bool is_in_bar(const struct binding *binding, enum view_id view, int highest_rank)
+static bool is_in_bar(const struct scope *scope, const struct binding *binding, enum view_id view,
+		      int highest_rank)
 {
-	return binding->bar.key && binding->bar.rank <= highest_rank &&
+	/* The way back from a frozen screen must always be in sight. */
+	int rank =
+		binding->action == ACTION_FREEZE && scope->window.is_frozen ? 0 : binding->bar.rank;
+
+	return binding->bar.key && rank <= highest_rank &&
 	       (!binding->views || binding_is_for(binding, view));
 }
 
@@ -25,7 +30,7 @@ static int width_of(const struct scope *scope, enum view_id view, int highest_ra
 	size_t width = 0;
 
 	for (size_t i = 0; i < binding_count; i++)
-		if (is_in_bar(&bindings[i], view, highest_rank))
+		if (is_in_bar(scope, &bindings[i], view, highest_rank))
 			width += strlen(bindings[i].bar.key) +
 				 strlen(text_of(scope, &bindings[i])) + 2 + gap();
 	return (int)width - 1;
@@ -41,7 +46,7 @@ void draw_function_bar(struct canvas *canvas, const struct scope *scope, enum vi
 	for (size_t i = 0; i < binding_count; i++) {
 		int from = pen.x;
 
-		if (!is_in_bar(&bindings[i], view, rank))
+		if (!is_in_bar(scope, &bindings[i], view, rank))
 			continue;
 		pen_printf(&pen, STYLE_PLAIN, "%*s%s", gap(), "", bindings[i].bar.key);
 		pen_printf(&pen, STYLE_SELECTED, " %s ", text_of(scope, &bindings[i]));

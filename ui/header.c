@@ -203,6 +203,8 @@ static void describe_scope(const struct scope *scope, struct buffer *text)
 	vector_for_each(zoom, &filter->zooms) {
 		buffer_printf(text, " > %s",
 			      zoom->key == SORT_DSO ? object_label(zoom->name) : zoom->name);
+		if (zoom->key == SORT_PPID)
+			buffer_printf(text, " (%d) and below", zoom->id);
 		if (zoom->key == SORT_PID || zoom->key == SORT_TID)
 			buffer_printf(text, zoom->key == SORT_PID ? " (%d)" : " (tid %d)",
 				      zoom->id);
@@ -212,6 +214,8 @@ static void describe_scope(const struct scope *scope, struct buffer *text)
 			      !filter->hide_user    ? "kernel"
 			      : filter->hide_kernel ? "kernel and user"
 						    : "user");
+	if (filter->folds_kernel)
+		buffer_puts(text, ", kernel folded");
 	if (*scope->text_filter)
 		buffer_printf(text, ", filter '%s'", scope->text_filter);
 }
@@ -248,6 +252,6 @@ void draw_tabs(struct view *const *views, enum view_id current, const struct vie
 	int from = pen.x;
 
 	pen_cell(&pen, breadcrumb.size > strlen("all") ? STYLE_WARNING : STYLE_DIM, pen_room(&pen),
-		 ALIGN_SYMBOL, buffer_text(&breadcrumb));
+		 ALIGN_MIDDLE, buffer_text(&breadcrumb));
 	canvas_add_hotspot(front->canvas, &pen, from, ACTION_BACK, 0);
 }

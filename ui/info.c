@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "session/cuts.h"
+#include "ui/owners.h"
 #include "ui/waiting.h"
 
 static struct error *add_heading(struct dialog *dialog, const char *heading)
@@ -22,12 +23,22 @@ static struct error *add_binding(struct dialog *dialog, const struct binding *bi
 
 struct error *show_help(struct dialog *dialog, enum view_id view)
 {
+	static const enum action first[] = { ACTION_NEXT_VIEW,	ACTION_OPEN,
+					     ACTION_BACK,	ACTION_PREVIOUS_SPIKE,
+					     ACTION_FREEZE,	ACTION_CYCLE_WAITING,
+					     ACTION_ANNOTATE,	ACTION_INFO,
+					     ACTION_SAVE_WINDOW };
 	size_t own = 0;
 
 	dialog_open_text(dialog, "Help: keys");
 	TRY(dialog_add(
 		dialog, NULL,
 		"Self is a row's own share of the samples in view; Total adds all it calls."));
+	TRY(add_heading(dialog, "To begin with"));
+	for (size_t key = 0; key < ARRAY_SIZE(first); key++)
+		for (size_t i = 0; i < binding_count; i++)
+			if (bindings[i].action == first[key] && !bindings[i].views)
+				TRY(add_binding(dialog, &bindings[i]));
 	for (size_t i = 0; i < binding_count; i++) {
 		if (!binding_is_for(&bindings[i], view))
 			continue;
@@ -57,6 +68,24 @@ static struct error *describe_folding(struct dialog *dialog, const struct binary
 	return NULL;
 }
 
+/* A function without a name goes by its link-time address, which need not be its offset in the
+ * file. */
+static uint64_t offset_as_named(const struct function *function)
+{
+	const char *plus =
+		function->kind == FUNCTION_UNNAMED ? strrchr(function->name->text, '+') : NULL;
+
+	return plus ? strtoull(plus + 1, NULL, 16) : function->start;
+}
+
+static struct label format_period(const struct event *event, uint64_t period)
+{
+	if (unit_is_time(event->unit))
+		return format_wait(period);
+	return format_label("%s %s", format_count(period).text,
+			    event->unit == UNIT_CYCLES ? "cycles" : "events");
+}
+
 static struct error *describe_binary(struct dialog *dialog, const struct site *site,
 				     bool is_function)
 {
@@ -76,7 +105,8 @@ static struct error *describe_binary(struct dialog *dialog, const struct site *s
 			       ? build_id_format(&binary->identity.build_id).text
 			       : "none"));
 	if (is_function && site->function && site->function->size)
-		TRY(dialog_add(dialog, "Offset", "0x%" PRIx64 ", %s long", site->function->start,
+		TRY(dialog_add(dialog, "Offset", "0x%" PRIx64 ", %s long",
+			       offset_as_named(site->function),
 			       format_size(site->function->size).text));
 	if (is_function && site->function)
 		TRY(describe_folding(dialog, binary, site->function));
@@ -164,13 +194,16 @@ struct error *show_row_info(struct dialog *dialog, const struct view *view)
 	TRY(describe_waits(dialog, line));
 	if (line->keys != line->profile->scan.query.keys && !(line->keys & FRAME_KEYS))
 		return dialog_add(dialog, "Share", "%.2f%% of the samples in view",
-				  percent(MAX(line->self, line->total), line->profile->period));
-	TRY(dialog_add(dialog, "Samples", "%s%s of %s, with a period of %s%s",
+				  percent(MAX(line->self, line->total), line->profile->period))
+			       ?: describe_owners(dialog, view->scope, line);
+	TRY(dialog_add(dialog, "Samples", "%s%s of %s, for %s%s",
 		       line->profile == &view->answer->baseline
 			       ? "none in the window; in the baseline, "
 			       : "",
 		       format_count(row->samples).text, format_count(line->profile->samples).text,
-		       format_count(row->self).text,
+		       format_period(line->profile->scan.query.event.event, row->self).text,
 		       line->self != row->self ? ", by all paths together" : ""));
-	return line->keys & FRAME_KEYS && row->site != NO_SITE ? describe_site(dialog, line) : NULL;
+	if (line->keys & FRAME_KEYS && row->site != NO_SITE)
+		TRY(describe_site(dialog, line));
+	return describe_owners(dialog, view->scope, line);
 }

@@ -59,18 +59,31 @@ void pen_fill(struct pen *pen, enum style style, int x)
 	pen->x = x;
 }
 
-static const char *fit(struct terminal *terminal, const char *text, size_t width,
-		       enum alignment alignment)
+const char *pen_fit(const struct pen *pen, int width, enum alignment alignment, const char *text,
+		    const char *rival)
 {
+	struct terminal *terminal = pen->terminal;
 	const char *ellipsis = terminal->glyphs->ellipsis;
 	struct buffer *fitted = &terminal->shortened;
+	AUTO_BUFFER struct buffer other = {};
 
 	fitted->size = 0;
-	if (text_width(text) <= width)
+	if (alignment == ALIGN_SYMBOL)
+		symbol_for_reading(fitted, text);
+	text = escape(terminal, alignment == ALIGN_SYMBOL ? buffer_text(fitted) : text);
+	fitted->size = 0;
+	if ((int)text_width(text) <= width)
 		return text;
-	if (alignment == ALIGN_SYMBOL) {
+	if (rival) {
+		text_escape(&other, rival, terminal->text_style);
+		text_shorten_apart(fitted, text, buffer_text(&other), width, ellipsis);
+	} else if (alignment == ALIGN_SYMBOL) {
 		text_shorten(fitted, text, width, ellipsis);
-	} else if (width > text_width(ellipsis)) {
+	} else if (alignment == ALIGN_MIDDLE) {
+		text_shorten_middle(fitted, text, width, ellipsis);
+	} else if (alignment == ALIGN_COMMAND) {
+		text_shorten_command(fitted, text, width, ellipsis);
+	} else if (width > (int)text_width(ellipsis)) {
 		buffer_add(fitted, text, text_prefix(text, width - text_width(ellipsis)));
 		buffer_puts(fitted, ellipsis);
 	}
@@ -80,7 +93,6 @@ static const char *fit(struct terminal *terminal, const char *text, size_t width
 void pen_cell(struct pen *pen, enum style style, int width, enum alignment alignment,
 	      const char *text)
 {
-	struct terminal *terminal = pen->terminal;
 	int end = pen->x + width;
 
 	/* A number that is cut would be a wrong number. */
@@ -89,7 +101,7 @@ void pen_cell(struct pen *pen, enum style style, int width, enum alignment align
 		pen_fill(pen, style, end);
 		return;
 	}
-	text = fit(terminal, escape(terminal, text), MIN(width, pen_room(pen)), alignment);
+	text = pen_fit(pen, MIN(width, pen_room(pen)), alignment, text, NULL);
 	if (alignment == ALIGN_RIGHT)
 		pen_fill(pen, style, end - (int)text_width(text));
 	pen_glyph(pen, style, text);

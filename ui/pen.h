@@ -12,7 +12,9 @@ struct pen {
 
 enum alignment {
 	ALIGN_LEFT,   /* too wide a text loses its end */
-	ALIGN_SYMBOL, /* the same, but it loses template arguments, and then its middle */
+	ALIGN_SYMBOL, /* these three are shortened as base/shorten.h says */
+	ALIGN_MIDDLE,
+	ALIGN_COMMAND,
 	ALIGN_RIGHT,
 };
 
@@ -33,6 +35,10 @@ void pen_write(struct pen *pen, enum style style, const char *text);
 PRINTF(3, 4) void pen_printf(struct pen *pen, enum style style, const char *format, ...);
 /* For the terminal's own glyphs. */
 void pen_glyph(struct pen *pen, enum style style, const char *glyph);
+/* What pen_cell() would draw, until the next use of any pen. A symbol is kept apart from @rival,
+ * unless that is NULL. */
+const char *pen_fit(const struct pen *pen, int width, enum alignment alignment, const char *text,
+		    const char *rival);
 /* Exactly @width columns; a text that is wider is shortened. */
 void pen_cell(struct pen *pen, enum style style, int width, enum alignment alignment,
 	      const char *text);

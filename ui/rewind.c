@@ -2,6 +2,7 @@
 
 /* Without a mark, the baseline is this much of the time before the window. */
 #define IMPLIED_BASELINE (10 * SECOND)
+#define SHORTEST_CALM (5 * SLICE_LENGTH)
 
 void rewind_freeze(struct scope *scope)
 {
@@ -117,37 +118,66 @@ void baseline_drop(struct scope *scope, struct message *message)
 	forget_baseline(scope);
 }
 
-/* The time just before the window, or just after it if none before is left. */
-static struct error *imply_baseline(struct scope *scope, struct message *message)
+/* The longest stretch of @range without a spike, or all of it if there is hardly any. */
+static struct time_range calm_part(struct time_range range, const spike_vector *spikes)
 {
+	struct time_range best = {}, part = { range.from, range.to };
+
+	for (size_t i = 0; i <= spikes->count; i++) {
+		part.to = i < spikes->count ? MIN(spikes->items[i].from, range.to) : range.to;
+		if (time_range_length(part) >= time_range_length(best))
+			best = part;
+		if (i < spikes->count)
+			part.from = MAX(part.from, spikes->items[i].to);
+	}
+	return time_range_length(best) >= SHORTEST_CALM ? best : range;
+}
+
+/* The time just before the window, or just after it if none before is left. */
+static struct error *imply_baseline(struct scope *scope, const struct timeline *timeline)
+{
+	AUTO_VECTOR spike_vector spikes = {};
 	struct time_range window = scope->window.range, history = scope_history(scope);
 	struct time_range before = time_range_overlap(
 		history,
 		(struct time_range){ saturating_sub(window.from, IMPLIED_BASELINE), window.from });
 	struct time_range after = time_range_overlap(
 		history, (struct time_range){ window.to, window.to + IMPLIED_BASELINE });
-	bool is_before = scope_coverage(scope, before);
-	uint64_t length = scope_coverage(scope, is_before ? before : after);
+	struct time_range chosen = scope_coverage(scope, before) ? before : after;
 
-	if (!length)
+	if (!scope_coverage(scope, chosen))
 		return error_new(time_range_length(before) || time_range_length(after)
 					 ? "the time around the window is no longer in the "
 					   "history; mark a baseline with m"
 					 : "there is nothing to compare with: narrow the window "
 					   "with -, or mark a baseline with m");
-	scope->baseline = is_before ? before : after;
+	TRY(timeline_find_spikes(timeline, &spikes));
+	scope->baseline = calm_part(chosen, &spikes);
 	scope->baseline_is_implied = true;
-	tell(message, STYLE_PLAIN, "compared with %s from %s the window; m marks another baseline",
-	     format_duration(length).text, is_before ? "before" : "after");
+	scope->baseline_is_for = window;
 	return NULL;
 }
 
-struct error *comparison_start(struct scope *scope, struct message *message)
+struct error *comparison_start(struct scope *scope, struct message *message,
+			       const struct timeline *timeline)
 {
-	if (!scope_has_baseline(scope))
-		TRY(imply_baseline(scope, message));
+	if (!scope_has_baseline(scope)) {
+		TRY(imply_baseline(scope, timeline));
+		tell(message, STYLE_PLAIN,
+		     "compared with %s from %s the window; m marks another baseline",
+		     format_duration(scope_coverage(scope, scope->baseline)).text,
+		     scope->baseline.from < scope->window.range.from ? "before" : "after");
+	}
 	scope->is_comparing = true;
 	return NULL;
+}
+
+void comparison_follow(struct scope *scope, const struct timeline *timeline)
+{
+	/* Where there is nothing else to compare with, the last baseline stays. */
+	if (scope->baseline_is_implied && timeline->points.count &&
+	    memcmp(&scope->baseline_is_for, &scope->window.range, sizeof(scope->window.range)) != 0)
+		error_free(imply_baseline(scope, timeline));
 }
 
 void comparison_stop(struct scope *scope)

@@ -15,5 +15,8 @@ void rewind_count_from_now(struct scope *scope, struct message *message);
 MUST_CHECK struct error *baseline_mark(struct scope *scope, struct message *message);
 void baseline_drop(struct scope *scope, struct message *message);
 /* Without a marked baseline, it takes the time around the window. */
-MUST_CHECK struct error *comparison_start(struct scope *scope, struct message *message);
+MUST_CHECK struct error *comparison_start(struct scope *scope, struct message *message,
+					  const struct timeline *timeline);
+/* Moves a baseline that nobody marked along with the window. */
+void comparison_follow(struct scope *scope, const struct timeline *timeline);
 void comparison_stop(struct scope *scope);

@@ -6,6 +6,8 @@
 
 #include "query/standing.h"
 
+enum strip_content { STRIP_OF_VIEW, STRIP_OF_CPU, STRIP_OF_WAITS, STRIP_OF_MEMORY };
+
 struct scope {
 	struct workspace *workspace;
 	event_choices events;
@@ -16,7 +18,9 @@ struct scope {
 
 	struct time_range baseline; /* empty without one */
 	bool baseline_is_implied;   /* not marked by the user, so it lasts for one comparison */
+	struct time_range baseline_is_for; /* the window that implied it */
 	bool is_comparing;
+	enum strip_content strip;
 
 	/* These are about rows, and change no share. */
 	struct sort_keys keys;

@@ -15,7 +15,7 @@ static struct error *list_keys(struct sort_menu *menu)
 
 	text_vector_free(&menu->dialog->lines);
 	for (enum sort_key key = 0; key < SORT_KEYS; key++)
-		TRY(dialog_add(menu->dialog, NULL, "%u [%c] %s", key + 1,
+		TRY(dialog_add(menu->dialog, NULL, "%c [%c] %s", key < 9 ? (int)('1' + key) : ' ',
 			       chosen & KEY_BIT(key) ? 'x' : ' ', sort_key_name(key)));
 	return NULL;
 }

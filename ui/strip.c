@@ -1,5 +1,7 @@
 #include "ui/strip.h"
 
+#include "query/memory.h"
+
 /* A column shows its busiest part, so that a short spike survives in a long history. */
 #define MAX_PARTS 16
 #define SHORTEST_PART (5 * SLICE_LENGTH)
@@ -96,7 +98,10 @@ static void draw_labels(const struct strip *strip, double peak_cpus)
 
 	buffer_printf(&middle, "%s of history",
 		      format_duration(scope_coverage(strip->scope, range)).text);
-	if (peak_cpus > 0)
+	if (strip->scope->strip == STRIP_OF_MEMORY)
+		buffer_printf(&middle, ", memory up to %s",
+			      format_size(timeline_peak(strip->timeline) * KIB).text);
+	else if (peak_cpus > 0)
 		buffer_printf(&middle, ", peak %.2f %s", peak_cpus,
 			      strip->timeline->is_of_waits ? "threads" : "CPUs");
 	if (scope_has_baseline(strip->scope))
@@ -114,15 +119,54 @@ static void draw_labels(const struct strip *strip, double peak_cpus)
 	pen_cell(&pen, STYLE_DIM, pen_room(&pen) - 1, ALIGN_RIGHT, end.text);
 }
 
-void draw_strip(struct canvas *canvas, const struct scope *scope, const struct answer *answer)
+static double time_per_period(const struct strip *strip)
 {
-	const struct strip *strip =
-		&(struct strip){ canvas, scope, &answer->timeline, &answer->profile };
+	if (strip->scope->strip == STRIP_OF_VIEW)
+		return strip->profile->usage.time_per_period;
+	return strip->scope->strip == STRIP_OF_WAITS ||
+	       (strip->scope->strip == STRIP_OF_CPU &&
+		strip->scope->events.items->event->unit == UNIT_CPU_NANOSECONDS);
+}
+
+void strip_cycle(struct scope *scope, struct message *message)
+{
+	static const char *const names[] = { "", "CPU time", "waits", "resident memory" };
+	enum strip_content of_view =
+		event_has_waits(scope_event(scope)) ? STRIP_OF_WAITS : STRIP_OF_CPU;
+	enum strip_content next = (scope->strip ?: of_view) % STRIP_OF_MEMORY + 1;
+
+	if (next == STRIP_OF_WAITS && !scope_has_unit(scope, UNIT_WAIT_NANOSECONDS))
+		next++;
+	scope->strip = next == of_view ? STRIP_OF_VIEW : next;
+	tell(message, STYLE_PLAIN, "the strip shows %s", names[next]);
+}
+
+struct error *strip_count(struct timeline *timeline, const struct scope *scope, bool has_changed)
+{
+	const struct workspace *workspace = scope->workspace;
+	struct query query = { workspace->sessions.items, workspace->sessions.count,
+			       scope->events.items[0], .filter = &scope->filter };
+
+	if (has_changed)
+		timeline_deinit(timeline);
+	vector_for_each(choice, &scope->events)
+		if (scope->strip == STRIP_OF_WAITS && choice->event->unit == UNIT_WAIT_NANOSECONDS)
+			query.event = *choice;
+	if (scope->strip == STRIP_OF_VIEW)
+		return NULL;
+	return scope->strip == STRIP_OF_MEMORY ? memory_timeline(timeline, &query)
+					       : timeline_update(timeline, &query);
+}
+
+void draw_strip(struct canvas *canvas, const struct scope *scope, const struct profile *profile,
+		const struct timeline *timeline)
+{
+	const struct strip *strip = &(struct strip){ canvas, scope, timeline, profile };
 	/*
 	 * Below this many CPUs, the bars are not stretched, or idle noise would look like spikes.
 	 */
 	const double least_top = 0.5;
-	double scale = strip->profile->usage.time_per_period, peak = 0;
+	double scale = time_per_period(strip), peak = 0;
 
 	if (!time_range_length(strip->timeline->range))
 		return;

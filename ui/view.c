@@ -2,6 +2,9 @@
 
 enum { FOLDED = 1, UNFOLDED };
 
+/* A small line is no crumb if it has this much of a caller that the user has unfolded. */
+#define CRUMB_OF_PARENT 20
+#define CRUMB_COLUMN 18
 #define DEEPEST_INDENT_PERCENT 50
 
 struct error *view_new(const struct view_type *type, struct view_context context,
@@ -71,6 +74,33 @@ struct error *view_add(struct view *view, struct line *line, bool by_default)
 	return vector_push(&view->lines, *line);
 }
 
+static bool is_crumb(const struct view *view, const struct tree_node *node,
+		     const struct line *parent)
+{
+	uint64_t weight = MAX(node->total, node->self);
+
+	return percent(weight, view->profile->period) < CRUMB_PERCENT &&
+	       percent(weight, MAX(parent->total, parent->self)) < CRUMB_OF_PARENT &&
+	       !*view->scope->search;
+}
+
+static struct error *add_call(struct view *view, uint32_t number, const struct line *parent,
+			      double open_above)
+{
+	const struct tree_node *node = &view->tree.nodes.items[number];
+	struct line line = line_of_row(view->profile, node->row);
+
+	line.identity = hash_mix(parent->identity + node->direction, line.identity);
+	line.self = node->self;
+	line.total = node->total;
+	line.depth = parent->depth + 1;
+	line.kind = node->direction;
+	line.can_unfold = node->has_children;
+	TRY(view_add(view, &line,
+		     percent(MAX(line.total, line.self), view->profile->period) >= open_above));
+	return line.is_unfolded ? view_add_calls(view, number, &line, open_above) : NULL;
+}
+
 struct error *view_add_calls(struct view *view, uint32_t parent_node, const struct line *parent,
 			     double open_above)
 {
@@ -79,22 +109,25 @@ struct error *view_add_calls(struct view *view, uint32_t parent_node, const stru
 	TRY(tree_expand(tree, parent_node));
 	if (view->folding == UNFOLD_ALL)
 		open_above = UNFOLD_ALL_PERCENT;
-	for (uint32_t i = 0; i < tree->nodes.items[parent_node].child_count; i++) {
-		uint32_t number = tree->nodes.items[parent_node].first_child + i;
-		const struct tree_node *node = &tree->nodes.items[number];
-		struct line line = line_of_row(view->profile, node->row);
 
-		line.identity = hash_mix(parent->identity + node->direction, line.identity);
-		line.self = node->self;
-		line.total = node->total;
-		line.depth = parent->depth + 1;
-		line.kind = node->direction;
-		line.can_unfold = node->has_children;
-		TRY(view_add(view, &line,
-			     percent(MAX(line.total, line.self), view->profile->period) >=
-				     open_above));
-		if (line.is_unfolded)
-			TRY(view_add_calls(view, number, &line, open_above));
+	struct tree_node above = tree->nodes.items[parent_node];
+	uint32_t end = above.first_child + above.child_count, small = end;
+	struct line more = { hash_mix(parent->identity + above.direction, 0),
+			     .depth = parent->depth + 1, .can_unfold = true };
+
+	for (; small > above.first_child && is_crumb(view, &tree->nodes.items[small - 1], parent);
+	     small--) {
+		more.total +=
+			MAX(tree->nodes.items[small - 1].total, tree->nodes.items[small - 1].self);
+		more.crumbs++;
+	}
+	for (uint32_t number = above.first_child; number < end; number++) {
+		if (number == small && more.crumbs > 1) {
+			TRY(view_add(view, &more, false));
+			if (!more.is_unfolded)
+				break;
+		}
+		TRY(add_call(view, number, parent, open_above));
 	}
 	return NULL;
 }
@@ -139,6 +172,14 @@ void view_select(struct view *view, size_t index)
 	view->chosen = view->lines.items[view->selected].identity;
 }
 
+static void draw_crumbs(const struct view *view, const struct line *line, struct pen *pen)
+{
+	pen_fill(pen, STYLE_PLAIN, CRUMB_COLUMN);
+	view_draw_branch(line, pen);
+	pen_printf(pen, STYLE_DIM, "%u more, %.2f%% together", line->crumbs,
+		   percent(line->total, view->profile->period));
+}
+
 void view_draw_lines(struct view *view)
 {
 	size_t height = canvas_body_height(view->canvas);
@@ -149,7 +190,10 @@ void view_draw_lines(struct view *view)
 		struct pen pen = canvas_pen(view->canvas, Y_BODY + (int)(i - view->top));
 
 		pen.is_selected = i == view->selected;
-		view->type->draw_line(view, &view->lines.items[i], &pen);
+		if (view->lines.items[i].crumbs)
+			draw_crumbs(view, &view->lines.items[i], &pen);
+		else
+			view->type->draw_line(view, &view->lines.items[i], &pen);
 		pen_fill(&pen, STYLE_PLAIN, COLS);
 		canvas_add_hotspot(view->canvas, &pen, 0, ACTION_SELECT_LINE, i);
 	}
@@ -243,6 +287,8 @@ struct error *view_act(struct view *view, struct request *request)
 	if (request->action == ACTION_SELECT_LINE && request->number == view->selected &&
 	    view->chosen)
 		request->action = ACTION_OPEN;
+	if (request->action == ACTION_OPEN && view_selection(view) && view_selection(view)->crumbs)
+		request->action = view_selection(view)->is_unfolded ? ACTION_LEFT : ACTION_RIGHT;
 	if (view->type->act)
 		TRY(view->type->act(view, request));
 	return act_as_list(view, request);

@@ -17,6 +17,8 @@
 /* "Unfold all" leaves branches below this share folded. */
 #define UNFOLD_ALL_PERCENT 0.5
 #define NEVER_OPEN 101
+/* Lines below this share are folded into one, where there are several. */
+#define CRUMB_PERCENT 0.5
 
 struct view;
 
@@ -29,6 +31,8 @@ struct line {
 	uint32_t depth;
 	uint32_t item, kind; /* the view's own */
 	bool can_unfold, is_unfolded;
+	uint32_t crumbs; /* if not 0, it stands for so many small lines, which the view need not
+			    draw */
 };
 
 struct view_type {

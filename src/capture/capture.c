@@ -41,6 +41,8 @@ static struct error *set_up(struct capture *capture, const struct capture_config
 	TRY(ring_sets_open(capture, config->ring_pages));
 	TRY(sampling_settle(capture));
 	TRY(copies_plan(capture));
+	if (capture->router)
+		router_control(capture->router)->takes_cmdlines = !config->no_cmdlines;
 	capture->polled[0] = capture->polled[1] = capture_now(capture);
 	TRY(attach_with_counters(capture, config));
 	TRY(target_describe(capture, config));

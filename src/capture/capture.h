@@ -33,6 +33,7 @@ struct capture_config {
 	enum stack_mode stacks;
 	uint32_t stack_bytes, ring_pages;
 	bool overwrite;
+	bool no_cmdlines, no_descendants;
 	bool native_only; /* no interpreter is to be read */
 };
 

@@ -77,6 +77,7 @@ static bool decode_routed(const struct capture *capture, struct record *record)
 	sample->python =
 		cursor_split(&sample->raw, routed.python_frames * sizeof(struct python_frame));
 	sample->wait = cursor_split(&sample->raw, routed.is_wait ? sizeof(struct routed_wait) : 0);
+	sample->cmdline = cursor_split(&sample->raw, routed.cmdline_size);
 	sample->python_is_cut = routed.python_is_cut;
 	if (sample->raw.overrun || routed.event >= capture->events.count)
 		return false;

@@ -93,6 +93,7 @@ struct capture {
 	uint32_t user;
 	int cgroup;
 	i32_vector processes;
+	size_t descendants;   /* among those, which the user did not name */
 	struct map covered;   /* for a user: the processes that are watched, also by inheritance */
 	bool filters_cpus;    /* the target is tasks, but whole CPUs are sampled for it */
 	struct roster roster; /* those tasks */

@@ -13,6 +13,8 @@
 
 static struct error *choose_cpus(struct capture *capture, const struct cpu_set *wanted)
 {
+	struct cpu_set offline = {};
+
 	TRY(host_cpus(&capture->host, "present", &capture->present));
 	TRY(host_cpus(&capture->host, "online", &capture->online));
 	if (cpu_set_next(&capture->present, cpu_slots(capture)) != MAX_CPUS)
@@ -24,9 +26,20 @@ static struct error *choose_cpus(struct capture *capture, const struct cpu_set *
 			return error_usage("there is no CPU %u; this machine's highest is %u", cpu,
 					   cpu_slots(capture) - 1);
 		capture->recording->cpus_watched += cpu_set_has(&capture->online, cpu);
+		if (!cpu_set_has(&capture->online, cpu))
+			cpu_set_add(&offline, cpu);
 	}
+
+	AUTO_BUFFER struct buffer names = {};
+
+	cpu_set_format(&offline, &names);
 	if (!capture->recording->cpus_watched)
-		return error_new("the chosen CPUs are all offline; choose others with -C");
+		return error_new("the chosen CPUs are all offline (%s); choose others with -C",
+				 buffer_text(&names));
+	if (wanted && names.size)
+		TRY(text_vector_note(capture->notes,
+				     "CPU %s is offline, and is sampled once it comes back",
+				     buffer_text(&names)));
 	return pmu_core_types(&capture->host, &capture->cores);
 }
 
@@ -183,8 +196,33 @@ static struct error *attach_thread(struct capture *capture, int32_t tid)
 		(struct watch){ .pid = pid, .tid = tid, .cpu = NO_CPU, .purposes = MEASURING });
 }
 
+static struct error *attach_descendant(struct capture *capture, int32_t pid)
+{
+	if (pid == getpid() || i32_vector_contains(&capture->processes, pid))
+		return NULL;
+
+	struct error *error =
+		target_attach_process(capture, pid, (struct watch){ .purposes = EVERYTHING });
+
+	if (!error || (error->code != ESRCH && !is_denial(error->code)))
+		return error;
+
+	bool is_denied = error->code != ESRCH;
+
+	error_free(error);
+	return is_denied
+		       ? text_vector_note(capture->notes, "descendants that belong to other users "
+							  "are left out; root can sample them")
+		       : NULL;
+}
+
 static struct error *attach_tasks(struct capture *capture, const struct capture_config *config)
 {
+	AUTO_VECTOR i32_vector descendants = {};
+
+	/* They are listed first, as those that start later inherit the events. */
+	if (config->pids.count && !config->no_descendants)
+		TRY(host_list_descendants(&capture->host, &config->pids, &descendants));
 	vector_for_each(given, &config->pids) {
 		int32_t pid = 0;
 
@@ -193,6 +231,10 @@ static struct error *attach_tasks(struct capture *capture, const struct capture_
 			TRY(target_attach_process(capture, pid,
 						  (struct watch){ .purposes = EVERYTHING }));
 	}
+	capture->descendants = capture->processes.count;
+	vector_for_each(pid, &descendants)
+		TRY(attach_descendant(capture, *pid));
+	capture->descendants = capture->processes.count - capture->descendants;
 	vector_for_each(tid, &config->tids)
 		TRY(attach_thread(capture, *tid));
 	return NULL;
@@ -272,6 +314,9 @@ static void describe_tasks(const struct capture *capture, const struct capture_c
 		buffer_printf(text, "tid %d", config->tids.items[0]);
 	else if (threads && !config->pids.count)
 		buffer_printf(text, "%zu threads", threads);
+	else if (capture->descendants && processes->count == capture->descendants + 1)
+		buffer_printf(text, "pid %d and %zu more", processes->items[0],
+			      capture->descendants);
 	else if (processes->count == 1)
 		buffer_printf(text, "pid %d", processes->items[0]);
 	else

@@ -24,7 +24,18 @@ static struct error *add_tasks(i32_vector *tasks, const char *list)
 
 static struct error *set_pids(struct settings *settings, const char *value)
 {
-	return add_tasks(&settings->capture.pids, value);
+	AUTO(text_vector_free) text_vector items = {};
+
+	if (!value[strspn(value, "0123456789, \t\n")])
+		return add_tasks(&settings->capture.pids, value);
+	TRY(text_vector_split(&items, value));
+	vector_for_each(item, &items) {
+		if ((*item)[strspn(*item, "0123456789 -")])
+			TRY(text_vector_note(&settings->process_names, "%s", *item));
+		else
+			TRY(add_tasks(&settings->capture.pids, *item));
+	}
+	return NULL;
 }
 
 static struct error *set_tids(struct settings *settings, const char *value)
@@ -421,6 +432,14 @@ static const struct option_type catalogue[] = {
 	  CALLS(set_unwinder) },
 	{ "attach-jvm", NULL, NULL, "ask each Java process that is hit for its names",
 	  SETS(live.attaches_jvm) },
+	{ "no-descendants", NULL, NULL, "-p leaves out the children that are running already",
+	  SETS(capture.no_descendants) },
+	{ "no-cmdlines", NULL, NULL, "read and keep no command lines, which may hold secrets",
+	  SETS(capture.no_cmdlines) },
+	{ "cmdlines", NULL, NULL, "put command lines into flame graphs, stacks and pprof",
+	  SETS(exports_cmdlines) },
+	{ "fold-kernel", NULL, NULL, "charge the kernel's time to the user function that called it",
+	  SETS(filter.folds_kernel) },
 	{ "off-cpu", NULL, NULL, "also sample waits, as the event offcpu-time",
 	  SETS(live.samples_waits) },
 	{ "wall", NULL, NULL, "CPU time and waits together", SETS(wall) },
@@ -485,7 +504,8 @@ static const struct option_type catalogue[] = {
 	{ "stdio", NULL, NULL, "print plain tables", SETS(stdio) },
 	{ "tui", NULL, NULL, NULL, CLEARS(stdio) },
 	{ "format", NULL, "FORMAT", "text (default), tsv or json", CALLS(set_format) },
-	{ "format:export", NULL, "FORMAT", "sqlite, pprof, folded or svg", CALLS(set_format) },
+	{ "format:export", NULL, "FORMAT", "sqlite, postgresql, pprof, folded or svg",
+	  CALLS(set_format) },
 	{ "weight", NULL, "WHAT", "folded stacks count samples, or add up each period",
 	  CALLS(set_weight) },
 	{ "color", "colour", NULL, NULL, SETS(ui.colour) },

@@ -16,7 +16,7 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 		settings->report.keys = (struct sort_keys){ { SORT_SYM }, 1 };
 	TRY(choose_report_format(settings));
 	settings->compares_inputs = true;
-	TRY(load_inputs(&workspace, settings, false));
+	TRY(load_inputs(&workspace, settings, settings->filter.folds_kernel));
 	TRY(query_of_settings(&workspace, settings, &query));
 	say_session_notes(&workspace);
 	return report_diff(&query, &settings->report, &text) ?: print(&text);

@@ -9,7 +9,7 @@ static struct error *choose_format(const struct settings *settings, enum export_
 	for (*format = 0; *format < EXPORT_FORMATS; (*format)++)
 		if (ends_with(settings->output, export_format_suffix(*format)))
 			return NULL;
-	return error_usage("export needs --format: sqlite, pprof, folded or svg");
+	return error_usage("export needs --format: sqlite, postgresql, pprof, folded or svg");
 }
 
 static struct error *run(struct settings *settings, UNUSED int *status)
@@ -37,6 +37,7 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 
 	TRY(extract_now(&request, &extract));
 	TRY(export_write(&(struct export_job){ &extract, format, settings->weight,
+					       settings->exports_cmdlines,
 					       .sink = sink_of_output(&output) }));
 	TRY(output_commit(&output));
 	if (!settings->quiet && !output_is_stream(&output))
@@ -52,10 +53,11 @@ static const struct option_use file_options[] = { { 0, "Files:" },
 						  { 'f', "force" },
 						  { 'q', "quiet" },
 						  {} };
-static const struct option_use own_options[] = { { 'c', "comms" },     { 'C', "cpu" },
-						 { 'U', "hide-user" }, { 0, "Stacks:" },
-						 { 0, "weight" },      { 0, "inline" },
-						 { 0, "unwinder" },    {} };
+static const struct option_use own_options[] = {
+	{ 'c', "comms" }, { 'C', "cpu" },    { 'U', "hide-user" },
+	{ 0, "Stacks:" }, { 0, "weight" },   { 0, "cmdlines" },
+	{ 0, "inline" },  { 0, "unwinder" }, {}
+};
 
 const struct subcommand export_command = {
 	.name = "export",

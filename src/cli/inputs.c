@@ -14,17 +14,9 @@
 #define PROGRESS_EVERY (100 * MILLISECOND)
 
 const struct option_use file_filter_options[] = {
-	{ 0, "Which samples:" },
-	{ 'e', "event" },
-	{ 0, "time" },
-	{ 'p', "pid" },
-	{ 't', "tid" },
-	{ 'K', "hide-kernel" },
-	{ 'd', "dsos" },
-	{ 'S', "symbols" },
-	{ 0, "native" },
-	{ 0, "wall" },
-	{},
+	{ 0, "Which samples:" }, { 'e', "event" },	 { 0, "time" },	       { 'p', "pid" },
+	{ 't', "tid" },		 { 'K', "hide-kernel" }, { 'd', "dsos" },      { 'S', "symbols" },
+	{ 0, "native" },	 { 0, "wall" },		 { 0, "fold-kernel" }, {},
 };
 
 static volatile sig_atomic_t interrupted;
@@ -93,6 +85,9 @@ struct error *load_inputs(struct workspace *workspace, struct settings *settings
 	if (settings->capture.has_user || settings->capture.cgroup)
 		return error_usage("-u and -G choose what to sample, and do not apply to a file; "
 				   "try --sort cgroup");
+	if (settings->process_names.count)
+		return error_usage("for a file, -p takes pids; --comms %s selects by name",
+				   settings->process_names.items[0]);
 	if (!settings->inputs.count)
 		TRY(text_vector_add(&settings->inputs, DEFAULT_FILE, strlen(DEFAULT_FILE)));
 	/* For a file, a target selects among its samples. */

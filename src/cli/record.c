@@ -6,18 +6,35 @@
 #include "save/recorder.h"
 #include "session/cuts.h"
 
+/* Only a frequency can be lowered, and only a high one is likely to be the cause. */
+static const char *rate_advice(const struct recording *recording)
+{
+	enum { MODEST_FREQUENCY = 100 };
+	const char *advice = "";
+
+	vector_for_each(event, &recording->events) {
+		if (event->attr.freq && event->attr.sample_freq > MODEST_FREQUENCY)
+			return "lower -F";
+		if (!event->attr.freq && !event_has_waits(event) && event->unit != UNIT_GLIMPSES)
+			advice = "raise -c";
+	}
+	return advice;
+}
+
 static void say_losses(const struct session *session)
 {
 	const struct losses *losses = &session->losses;
+	const char *advice = rate_advice(&session->recording);
 	uint64_t missing = losses_samples(losses);
 
 	if (missing)
 		say("%" PRIu64 " samples (%.2f%%) are missing: %" PRIu64 " lost, %" PRIu64
-		    " overwritten, %" PRIu64 " skipped; lower -F or raise -m",
+		    " overwritten, %" PRIu64 " skipped; %s%sraise -m",
 		    missing, percent(missing, missing + session->samples), losses->lost,
-		    losses->overwritten, losses->skipped);
+		    losses->overwritten, losses->skipped, advice, *advice ? " or " : "");
 	if (losses->throttles)
-		say("the kernel throttled sampling %" PRIu64 " times; lower -F", losses->throttles);
+		say("the kernel throttled sampling %" PRIu64 " times; %s", losses->throttles,
+		    *advice ? advice : "raise sysctl kernel.perf_event_max_sample_rate");
 }
 
 static void say_missed_time(const struct dump *dump)

@@ -13,7 +13,8 @@ struct error *run_report(struct settings *settings, UNUSED int *status)
 	if (report->call_graph && report->format != SHEET_TEXT)
 		return error_usage("-g prints text; for stacks that programs read, use 'ptop "
 				   "export --format folded'");
-	TRY(load_inputs(&workspace, settings, report->children || report->call_graph));
+	TRY(load_inputs(&workspace, settings,
+			report->children || report->call_graph || settings->filter.folds_kernel));
 	TRY(query_of_settings(&workspace, settings, &query));
 	say_session_notes(&workspace);
 	return report_histogram(&query, report, &text) ?: print(&text) ?: say_advice(&workspace);

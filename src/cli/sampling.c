@@ -1,9 +1,12 @@
 /* What the commands that sample have in common. */
 #include "cli/commands.h"
 
+#include "host/tasks.h"
+
 const struct option_use target_options[] = {
-	{ 0, "Target:" }, { 'a', "all-cpus" }, { 'p', "pid" },	  { 't', "tid" },
-	{ 'u', "uid" },	  { 'C', "cpu" },      { 'G', "cgroup" }, {},
+	{ 0, "Target:" },  { 'a', "all-cpus" },	    { 'p', "pid" },
+	{ 't', "tid" },	   { 'u', "uid" },	    { 'C', "cpu" },
+	{ 'G', "cgroup" }, { 0, "no-descendants" }, {},
 };
 
 const struct option_use sampling_options[] = {
@@ -16,6 +19,7 @@ const struct option_use sampling_options[] = {
 	{ 0, "unwinder" },
 	{ 0, "native" },
 	{ 0, "off-cpu" },
+	{ 0, "no-cmdlines" },
 	{ 0, "attach-jvm" },
 	{ 'm', "mmap-pages" },
 	{ 0, "overwrite" },
@@ -43,6 +47,16 @@ struct saver_config saver_config_of(const struct settings *settings)
 struct error *start_sampling(struct monitor *monitor, struct settings *settings, int substitute)
 {
 	struct capture_config *capture = &settings->capture;
+
+	vector_for_each(name, &settings->process_names) {
+		size_t before = capture->pids.count;
+
+		TRY(host_find_processes(&THIS_HOST, *name, &capture->pids));
+		if (capture->pids.count == before)
+			return error_new("no process is named '%s'; check the name with ps -e",
+					 *name);
+	}
+
 	bool has_other_target = capture->demand_all || capture->pids.count || capture->tids.count ||
 				capture->has_user || capture->cgroup || capture->cpus;
 	struct command_config command = {

@@ -11,6 +11,7 @@ struct settings {
 	/* What to sample. */
 	struct capture_config capture;
 	struct buffer events, counters; /* comma-separated */
+	text_vector process_names;	/* of -p */
 	struct live_options live;
 	bool chose_overwrite;
 
@@ -31,6 +32,7 @@ struct settings {
 	struct ui_options ui;
 	const char *format;
 	enum export_weight weight;
+	bool exports_cmdlines;
 
 	/* buildid-cache */
 	text_vector to_add, to_remove;

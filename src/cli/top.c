@@ -214,6 +214,7 @@ static const struct option_use own_options[] = {
 	{ 0, "symbols" },
 	{ 0, "percentage" },
 	{ 0, "wall" },
+	{ 0, "fold-kernel" },
 	{ 'K', "hide-kernel" },
 	{ 'U', "hide-user" },
 	{ 0, "children" },

@@ -81,6 +81,12 @@ static struct error *send_tasks(struct exporter *exporter)
 	vector_for_each(comm, &exporter->extract->comms)
 		TRY(SEND(exporter, DB_COMM, &id, TEXT(comm->name->text), ID_OF(comm->thread),
 			 NUMBER(comm->start), NUMBER(comm->from_exec)));
+	vector_for_each(context, &exporter->extract->contexts)
+		TRY(SEND(exporter, DB_CONTEXT, &id, NUMBER(context->parent_pid),
+			 TEXT(context->user->text), TEXT(context->cmdline->text),
+			 TEXT(context->cgroup->text), TEXT(context->container->text),
+			 TEXT(context->state->text), TEXT(context->wait->text),
+			 TEXT(context->waker->text)));
 	return NULL;
 }
 
@@ -152,10 +158,10 @@ static struct error *send_sample(struct exporter *exporter, const struct extract
 	TRY(stack_iterator_descend(&exporter->call_paths, 0, sample->key.stack, &path));
 	return SEND(exporter, DB_SAMPLE, &id, NUMBER(*event),
 		    ID_OF(extract->threads.items[comm->thread].host), ID_OF(comm->thread),
-		    ID_OF(comm->exec), ID_OF(sample->key.comm), NUMBER(object_id(extract, leaf)),
-		    NUMBER(symbol), NUMBER(leaf->offset), NUMBER(leaf->address),
-		    NUMBER(sample->time), NUMBER(sample->cpu), NUMBER(sample->period),
-		    NUMBER(path));
+		    ID_OF(comm->exec), NUMBER(object_id(extract, leaf)), NUMBER(symbol),
+		    NUMBER(leaf->offset), NUMBER(leaf->address), NUMBER(sample->time),
+		    NUMBER(sample->cpu), NUMBER(sample->period), NUMBER(path),
+		    ID_OF(sample->key.comm), ID_OF(sample->key.context));
 }
 
 static struct error *send_counters(struct exporter *exporter)

@@ -4,27 +4,8 @@
  */
 #pragma once
 
+#include "export/db_schema.h"
 #include "export/export.h"
-
-/* The values of each kind of row, which follow its id. */
-enum db_kind {
-	DB_EVENT,	/* name */
-	DB_MACHINE,	/* hostname, kernel release, path of the input */
-	DB_THREAD,	/* machine, the process's main thread, pid, tid */
-	DB_COMM,	/* name, thread, start time, whether from exec */
-	DB_COMM_THREAD, /* the comm of an exec, a thread that ran under it */
-	DB_OBJECT,	/* machine, short name, path, build-id */
-	DB_SYMBOL,	/* object, start, end, binding, name */
-	DB_CALL_PATH,	/* the caller's call path, symbol, address */
-	/*
-	 * event, machine, thread, comm of the exec, comm at the time, object, symbol, offset in it,
-	 * address, time, CPU, period, call path
-	 */
-	DB_SAMPLE,
-	DB_COUNTER, /* machine, name */
-	DB_READING, /* counter, CPU, start time, end time, change, time enabled, time running */
-	DB_KINDS,
-};
 
 struct db_value {
 	int64_t number;

@@ -13,6 +13,8 @@ static const struct {
 			   false },
 	[EXPORT_SQLITE] = { "sqlite", ".db", "a database with perf's tables", export_sqlite, true,
 			    true },
+	[EXPORT_POSTGRESQL] = { "postgresql", ".sql", "the same as a script for psql",
+				export_postgresql, true, true },
 };
 
 const char *export_format_name(enum export_format format)
@@ -38,14 +40,15 @@ struct error *export_format_parse(const char *name, enum export_format *format)
 			return NULL;
 		}
 	}
-	return error_usage("unknown format '%s'; choose sqlite, pprof, folded or svg", name);
+	return error_usage("unknown format '%s'; choose sqlite, postgresql, pprof, folded or svg",
+			   name);
 }
 
 struct extract_request export_request(enum export_format format, const struct query *query,
 				      const text_vector *branch)
 {
 	return (struct extract_request){ *query, branch, formats[format].holds_every_event,
-					 formats[format].holds_samples };
+					 formats[format].holds_samples, format == EXPORT_PPROF };
 }
 
 struct error *export_write(struct export_job *job)

@@ -6,7 +6,14 @@
 #include "base/sink.h"
 #include "query/extractor.h"
 
-enum export_format { EXPORT_SVG, EXPORT_FOLDED, EXPORT_PPROF, EXPORT_SQLITE, EXPORT_FORMATS };
+enum export_format {
+	EXPORT_SVG,
+	EXPORT_FOLDED,
+	EXPORT_PPROF,
+	EXPORT_SQLITE,
+	EXPORT_POSTGRESQL,
+	EXPORT_FORMATS
+};
 
 /* What the figures of folded stacks are. By default, samples for a clock and periods otherwise. */
 enum export_weight { WEIGHT_DEFAULT, WEIGHT_SAMPLES, WEIGHT_PERIOD };
@@ -26,6 +33,8 @@ struct export_job {
 	const struct extract *extract;
 	enum export_format format;
 	enum export_weight weight;
+	bool with_cmdlines; /* in the formats that are often passed on; a database always has them
+			     */
 	struct sink sink;
 	atomic_uint percent_done; /* for another thread to read */
 };

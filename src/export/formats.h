@@ -10,6 +10,7 @@ MUST_CHECK struct error *export_svg(struct export_job *job);
 MUST_CHECK struct error *export_folded(struct export_job *job);
 MUST_CHECK struct error *export_pprof(struct export_job *job);
 MUST_CHECK struct error *export_sqlite(struct export_job *job);
+MUST_CHECK struct error *export_postgresql(struct export_job *job);
 
 /* Says that @done of @count things have been dealt with. Cheap enough to call for each. */
 static inline void export_report_progress(struct export_job *job, size_t done, size_t count)

@@ -39,10 +39,11 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 /* A failed allocation anywhere marks @out as failed, which is checked when it is written. */
 struct writer {
 	const struct extract *extract;
+	bool with_cmdlines;
 	struct gzip *gzip;
 	struct buffer out, message, part;
 	struct buffer escaped;
-	struct map strings, mappings, functions; /* ids, by the address of the thing */
+	struct map strings, mappings, functions; /* their ids */
 	uint64_t string_count;
 };
 
@@ -75,12 +76,12 @@ static void put_bytes(struct buffer *out, unsigned field, struct buffer *bytes)
 }
 
 /* Gives @thing the next id of its map, and tells whether it had none. */
-static bool is_new(struct writer *writer, struct map *ids, const void *thing, uint64_t *id)
+static bool is_new(struct writer *writer, struct map *ids, uint64_t thing, uint64_t *id)
 {
-	if ((*id = map_get(ids, (uintptr_t)thing)))
+	if ((*id = map_get(ids, thing)))
 		return false;
 	*id = ids->count + 1;
-	writer->out.failed |= failed(map_set(ids, (uintptr_t)thing, *id));
+	writer->out.failed |= failed(map_set(ids, thing, *id));
 	return true;
 }
 
@@ -113,7 +114,7 @@ static uint64_t mapping_id(struct writer *writer, uint32_t position)
 	const struct extract_object *object = &writer->extract->objects.items[mapping->object];
 	uint64_t id;
 
-	if (!is_new(writer, &writer->mappings, mapping, &id))
+	if (!is_new(writer, &writer->mappings, position, &id))
 		return id;
 	put_number(&message, MAPPING_ID, id);
 	put_number(&message, MAPPING_START, mapping->start);
@@ -130,37 +131,19 @@ static uint64_t mapping_id(struct writer *writer, uint32_t position)
 	return id;
 }
 
-static uint64_t function_id(struct writer *writer, const struct string *name)
+static uint64_t function_id(struct writer *writer, const struct extract_function *function)
 {
 	AUTO_BUFFER struct buffer message = {};
-	uint64_t id;
+	uint64_t name = string_id(writer, function->name->text),
+		 path = string_id(writer, string_text(function->path)), id;
 
-	if (!is_new(writer, &writer->functions, name, &id))
+	if (!is_new(writer, &writer->functions, pair_key(name, path), &id))
 		return id;
 	put_number(&message, FUNCTION_ID, id);
-	put_number(&message, FUNCTION_NAME, string_id(writer, name->text));
+	put_number(&message, FUNCTION_NAME, name);
+	put_number(&message, FUNCTION_FILE, path);
 	put_bytes(&writer->out, PROFILE_FUNCTION, &message);
 	return id;
-}
-
-/* Each function of a script is a mapping in the extract, and nothing of the kind to pprof. */
-static void put_script_line(struct writer *writer, const struct extract_location *location)
-{
-	const struct extract *extract = writer->extract;
-	AUTO_BUFFER struct buffer message = {};
-	uint64_t id;
-
-	if (is_new(writer, &writer->functions, &extract->mappings.items[location->mapping], &id)) {
-		put_number(&message, FUNCTION_ID, id);
-		put_number(&message, FUNCTION_NAME,
-			   string_id(writer, extract_innermost(extract, location)->name->text));
-		put_number(&message, FUNCTION_FILE,
-			   string_id(writer, extract_script(extract, location)->text));
-		put_bytes(&writer->out, PROFILE_FUNCTION, &message);
-	}
-	put_number(&writer->part, LINE_FUNCTION, id);
-	put_number(&writer->part, LINE_NUMBER, location->address);
-	put_bytes(&writer->message, LOCATION_LINE, &writer->part);
 }
 
 /* Its id is its position + 1. */
@@ -171,15 +154,17 @@ static void put_location(struct writer *writer, uint32_t position)
 		&writer->extract->functions.items[location->first_function];
 
 	put_number(&writer->message, LOCATION_ID, position + 1);
-	if (location->is_script) {
-		put_script_line(writer, location);
-		put_bytes(&writer->out, PROFILE_LOCATION, &writer->message);
-		return;
+	/* Each function of a script is a mapping in the extract, and nothing of the kind to pprof.
+	 */
+	if (!location->is_script) {
+		put_number(&writer->message, LOCATION_MAPPING,
+			   mapping_id(writer, location->mapping));
+		put_number(&writer->message, LOCATION_ADDRESS,
+			   location->address - location->is_return);
 	}
-	put_number(&writer->message, LOCATION_MAPPING, mapping_id(writer, location->mapping));
-	put_number(&writer->message, LOCATION_ADDRESS, location->address - location->is_return);
 	for (uint32_t i = location->function_count; i--;) {
-		put_number(&writer->part, LINE_FUNCTION, function_id(writer, functions[i].name));
+		put_number(&writer->part, LINE_FUNCTION, function_id(writer, &functions[i]));
+		put_number(&writer->part, LINE_NUMBER, functions[i].line);
 		put_bytes(&writer->message, LOCATION_LINE, &writer->part);
 	}
 	put_bytes(&writer->out, PROFILE_LOCATION, &writer->message);
@@ -206,6 +191,25 @@ static void put_labels(struct writer *writer, const struct extract_comm *comm)
 	}
 }
 
+static void put_known(struct writer *writer, const char *key, const struct string *text)
+{
+	if (text->length)
+		put_label(writer, key, LABEL_TEXT, string_id(writer, text->text));
+}
+
+static void put_context(struct writer *writer, const struct extract_context *context)
+{
+	put_known(writer, "cgroup", context->cgroup);
+	put_known(writer, "container", context->container);
+	put_known(writer, "user", context->user);
+	put_known(writer, "wait", context->wait);
+	put_known(writer, "waker", context->waker);
+	if (context->wait->length)
+		put_known(writer, "state", context->state);
+	if (writer->with_cmdlines)
+		put_known(writer, "cmdline", context->cmdline);
+}
+
 static void put_total(struct writer *writer, const struct extract_total *total)
 {
 	const struct extract *extract = writer->extract;
@@ -221,6 +225,7 @@ static void put_total(struct writer *writer, const struct extract_total *total)
 	}
 	put_bytes(&writer->message, SAMPLE_VALUES, &writer->part);
 	put_labels(writer, &extract->comms.items[total->key.comm]);
+	put_context(writer, &extract->contexts.items[total->key.context]);
 	put_bytes(&writer->out, PROFILE_SAMPLE, &writer->message);
 }
 
@@ -273,7 +278,9 @@ static void put_event(struct writer *writer, const struct extract_event *event, 
 {
 	bool is_time = unit_is_time(event->unit);
 	const char *unit = is_time ? "nanoseconds" : "count";
-	uint64_t name = string_id(writer, is_first && is_time ? "cpu" : event->name->text);
+	uint64_t name = string_id(writer, is_first && event->unit == UNIT_CPU_NANOSECONDS
+						  ? "cpu"
+						  : event->name->text);
 
 	put_value_type(
 		writer, PROFILE_SAMPLE_TYPE,
@@ -310,7 +317,7 @@ static struct error *write_if_full(struct writer *writer)
 struct error *export_pprof(struct export_job *job)
 {
 	const struct extract *extract = job->extract;
-	AUTO(writer_deinit) struct writer writer = { .extract = extract };
+	AUTO(writer_deinit) struct writer writer = { extract, .with_cmdlines = job->with_cmdlines };
 
 	TRY(gzip_new(&job->sink, &writer.gzip));
 	add_string(&writer, ""); /* the format wants it first */

@@ -2,6 +2,7 @@
  * A flame graph in one SVG file. It is complete as a picture; its script adds zoom and search, and
  * only ever reads names as text.
  */
+#include "base/shorten.h"
 #include "base/text.h"
 #include "export/flames.h"
 #include "export/formats.h"
@@ -19,6 +20,7 @@
 
 /* Narrower flames are left out, which bounds what a browser has to hold. */
 #define MIN_SHARE 0.0001
+#define MAX_FLAMES 20000
 
 static const char style[] = "<style>\n"
 			    "text { font: 12px monospace; fill: #111; white-space: pre }\n"
@@ -107,7 +109,7 @@ struct drawing {
 	const struct extract *extract;
 	struct table flames;
 	uint32_t depth; /* of the deepest flame that is drawn */
-	struct buffer out, plain;
+	struct buffer out, plain, readable, shortened;
 };
 
 static void drawing_deinit(struct drawing *drawing)
@@ -115,6 +117,8 @@ static void drawing_deinit(struct drawing *drawing)
 	table_deinit(&drawing->flames);
 	buffer_deinit(&drawing->out);
 	buffer_deinit(&drawing->plain);
+	buffer_deinit(&drawing->readable);
+	buffer_deinit(&drawing->shortened);
 }
 
 static double share(const struct drawing *drawing, uint64_t period)
@@ -157,13 +161,11 @@ static void put_label(struct drawing *drawing, const char *name, double width)
 
 	if (room < MIN_LETTERS)
 		return;
-	plain->size = 0;
-	text_escape(plain, name, TEXT_PLAIN);
-	if (text_width(buffer_text(plain)) > (size_t)room) {
-		plain->size = text_prefix(buffer_text(plain), room - 1);
-		buffer_puts(plain, "\xe2\x80\xa6");
-	}
-	text_escape(&drawing->out, buffer_text(plain), TEXT_XML);
+	plain->size = drawing->readable.size = drawing->shortened.size = 0;
+	symbol_for_reading(&drawing->readable, name);
+	text_escape(plain, buffer_text(&drawing->readable), TEXT_PLAIN);
+	text_shorten(&drawing->shortened, buffer_text(plain), room, "\xe2\x80\xa6");
+	text_escape(&drawing->out, buffer_text(&drawing->shortened), TEXT_XML);
 }
 
 static void put_flame(struct drawing *drawing, const struct flame_node *flame)
@@ -193,6 +195,12 @@ static void put_flame(struct drawing *drawing, const struct flame_node *flame)
 	buffer_puts(out, "</text></g>\n");
 }
 
+static void put_place(struct buffer *out, const char *word, const char *name)
+{
+	buffer_puts(out, *name ? word : "");
+	text_escape(out, name, TEXT_XML);
+}
+
 static void put_heading(struct buffer *out, const struct extract *extract)
 {
 	buffer_printf(out, "%s samples", format_count(extract->sample_count).text);
@@ -202,10 +210,14 @@ static void put_heading(struct buffer *out, const struct extract *extract)
 	}
 	if (extract->hosts.count > 1) {
 		buffer_printf(out, " in %zu files", extract->hosts.count);
-	} else if (extract->hosts.items->source->length) {
-		buffer_puts(out, " in ");
-		text_escape(out, base_name(extract->hosts.items->source->text), TEXT_XML);
+	} else {
+		put_place(out, " in ", base_name(extract->hosts.items->target->text));
+		put_place(out, " on ", extract->hosts.items->hostname->text);
 	}
+	if (extract->wall_time)
+		buffer_printf(out, ", %s", format_wall_time(extract->wall_time, "%F %T %Z").text);
+	if (extract->duration >= MILLISECOND)
+		buffer_printf(out, ", for %s", format_duration(extract->duration).text);
 }
 
 static void put_frame(struct drawing *drawing, const struct extract *extract)
@@ -236,20 +248,38 @@ static void put_frame(struct drawing *drawing, const struct extract *extract)
 		      MARGIN, GRAPH_WIDTH, PADDING, LETTER_WIDTH, MIN_LETTERS);
 }
 
+/* Deep stacks have many flames above each sliver, so the limit of width rises until few are left.
+ */
+static double narrowest_drawn(const struct drawing *drawing)
+{
+	double least = MIN_SHARE / 2;
+
+	for (size_t count = SIZE_MAX; count > MAX_FLAMES && least < 1;) {
+		least = MIN(2 * least, 1);
+		count = 0;
+		for (uint32_t i = 0; i < drawing->flames.count; i++)
+			count += size_of(drawing, flame_at(&drawing->flames, i)) >= least;
+	}
+	return least;
+}
+
 struct error *export_svg(struct export_job *job)
 {
 	AUTO(drawing_deinit) struct drawing drawing = { job->extract, .flames = NO_FLAMES };
 	uint32_t number = 0;
 
 	TRY(flames_build(&drawing.flames, job));
+
+	double least = narrowest_drawn(&drawing);
+
 	for (uint32_t i = 0; i < drawing.flames.count; i++)
-		if (size_of(&drawing, flame_at(&drawing.flames, i)) >= MIN_SHARE)
+		if (size_of(&drawing, flame_at(&drawing.flames, i)) >= least)
 			drawing.depth = MAX(drawing.depth, flame_at(&drawing.flames, i)->depth);
 	put_frame(&drawing, job->extract);
 	do {
 		const struct flame_node *flame = flame_at(&drawing.flames, number);
 
-		if (size_of(&drawing, flame) >= MIN_SHARE)
+		if (size_of(&drawing, flame) >= least)
 			put_flame(&drawing, flame);
 		if (drawing.out.size >= EXPORT_CHUNK_SIZE)
 			TRY(sink_flush(&job->sink, &drawing.out));

@@ -23,6 +23,7 @@ static void let_go_of_context(const struct context_key *context)
 	comm_release(context->comm);
 	string_release(context->cgroup);
 	string_release(context->payload);
+	string_release(context->job);
 }
 
 void context_hold(struct history *history, uint32_t id)
@@ -51,6 +52,9 @@ static void free_slice(struct history *history, struct slice *slice)
 	vector_for_each(task_event, &slice->task_events)
 		comm_release(task_event->comm);
 	vector_free(&slice->task_events);
+	vector_for_each(residence, &slice->residences)
+		comm_release(residence->comm);
+	vector_free(&slice->residences);
 	vector_free(&slice->samples);
 	vector_free(&slice->native_stacks);
 	free(slice->reading);
@@ -116,7 +120,7 @@ struct error *history_slice_for(struct history *history, uint64_t time, struct s
 static ALWAYS_INLINE bool is_same_context(const struct context_key *a, const struct context_key *b)
 {
 	return a->comm == b->comm && a->cgroup == b->cgroup && a->payload == b->payload &&
-	       a->cgroup_id == b->cgroup_id && a->event == b->event &&
+	       a->job == b->job && a->cgroup_id == b->cgroup_id && a->event == b->event &&
 	       a->period_high == b->period_high;
 }
 
@@ -130,6 +134,7 @@ struct error *history_intern_context(struct history *history, const struct conte
 	comm_hold(key->comm);
 	string_hold(key->cgroup);
 	string_hold(key->payload);
+	string_hold(key->job);
 	return NULL;
 }
 
@@ -218,6 +223,16 @@ struct error *history_add_task_event(struct history *history, struct task_event 
 	return NULL;
 }
 
+struct error *history_add_residence(struct history *history, struct residence residence)
+{
+	struct slice *slice;
+
+	TRY(history_slice_for(history, residence.time, &slice));
+	TRY(vector_push(&slice->residences, residence));
+	comm_hold(residence.comm);
+	return NULL;
+}
+
 struct error *history_add_reading(struct history *history, struct time_range interval,
 				  const struct counter_value *changes, size_t count)
 {
@@ -243,7 +258,8 @@ static size_t slice_bytes(const struct slice *slice)
 	enum { ALLOCATOR_OVERHEAD = 64 };
 	size_t bytes = sizeof(*slice) + vector_bytes(&slice->samples) +
 		       vector_bytes(&slice->native_stacks) + vector_bytes(&slice->task_events) +
-		       vector_bytes(&slice->benches) + ALLOCATOR_OVERHEAD;
+		       vector_bytes(&slice->benches) + vector_bytes(&slice->residences) +
+		       ALLOCATOR_OVERHEAD;
 
 	if (slice->reading)
 		bytes += sizeof(*slice->reading) +
@@ -304,6 +320,7 @@ static struct error *seal_until(struct history *history, uint64_t time)
 		vector_shrink(&slice->samples);
 		vector_shrink(&slice->native_stacks);
 		vector_shrink(&slice->task_events);
+		vector_shrink(&slice->residences);
 		history->sealed_bytes += slice_bytes(slice);
 		history->sealed_until = slice->start + SLICE_LENGTH;
 	}

@@ -27,6 +27,7 @@ struct context_key {
 	struct comm *comm;
 	struct string *cgroup;	/* or NULL */
 	struct string *payload; /* a tracepoint's bytes, a struct wait_facts, or NULL */
+	struct string *job;	/* see machine/job.h; or NULL */
 	uint64_t cgroup_id;
 	uint32_t event;
 	uint32_t period_high; /* the half of the period that is nearly always 0 */
@@ -67,6 +68,12 @@ struct task_event {
 	bool is_exit;
 };
 
+/* The resident memory of the comm's process changed, between these numbers of bytes. */
+struct residence {
+	struct comm *comm;
+	uint64_t time, before, after;
+};
+
 struct slice {
 	uint64_t start;
 	VECTOR(struct sample) samples; /* by time, once it is sealed */
@@ -77,6 +84,7 @@ struct slice {
 	VECTOR(struct slice *)
 	benches; /* more of its samples, in slices whose pins count sharers; see waits.h */
 	VECTOR(struct task_event) task_events;
+	VECTOR(struct residence) residences;
 	struct reading *reading; /* or NULL */
 	struct losses losses;
 	uint32_t pins;
@@ -177,6 +185,7 @@ MUST_CHECK struct error *history_add_sample(struct history *history, uint64_t ti
 MUST_CHECK struct error *history_flush(struct history *history);
 MUST_CHECK struct error *history_add_task_event(struct history *history,
 						struct task_event task_event);
+MUST_CHECK struct error *history_add_residence(struct history *history, struct residence residence);
 MUST_CHECK struct error *history_add_reading(struct history *history, struct time_range interval,
 					     const struct counter_value *changes, size_t count);
 

@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 
@@ -146,6 +147,67 @@ uint64_t host_task_start_time(const struct host *host, int32_t pid)
 	enum { START_TIME_FIELD = 22 };
 
 	return stat_number(host, pid, START_TIME_FIELD) * (SECOND / sysconf(_SC_CLK_TCK));
+}
+
+static struct error *add_descendants(const i32_vector *all, const i32_vector *parents,
+				     i32_vector *pids, size_t first, const i32_vector *roots)
+{
+	for (size_t next = 0; next < roots->count + pids->count - first; next++) {
+		int32_t parent = next < roots->count ? roots->items[next]
+						     : pids->items[first + next - roots->count];
+
+		for (size_t i = 0; i < all->count; i++)
+			if (parents->items[i] == parent &&
+			    !i32_vector_contains(roots, all->items[i]))
+				TRY(vector_push(pids, all->items[i]));
+	}
+	return NULL;
+}
+
+struct error *host_list_descendants(const struct host *host, const i32_vector *roots,
+				    i32_vector *pids)
+{
+	enum { PARENT_FIELD = 4 };
+	AUTO_VECTOR i32_vector all = {}, parents = {};
+
+	TRY(host_list_processes(host, &all));
+	vector_for_each(pid, &all)
+		TRY(vector_push(&parents, (int32_t)stat_number(host, *pid, PARENT_FIELD)));
+	return add_descendants(&all, &parents, pids, pids->count, roots);
+}
+
+struct error *host_find_processes(const struct host *host, const char *name, i32_vector *pids)
+{
+	enum { KEPT_LENGTH = 15 };
+	AUTO_VECTOR i32_vector all = {};
+	char own[TASK_NAME_SIZE];
+
+	TRY(host_list_processes(host, &all));
+	vector_for_each(pid, &all)
+		if (*pid != getpid() && host_task_name(host, *pid, *pid, own) &&
+		    (!strncmp(own, name, KEPT_LENGTH) ||
+		     !strncmp(own, base_name(name), KEPT_LENGTH) || !fnmatch(name, own, 0)))
+			TRY(vector_push(pids, *pid));
+	return NULL;
+}
+
+bool host_task_user(const struct host *host, int32_t pid, uint32_t *uid)
+{
+	struct stat status;
+
+	/* Unlike its files, the folder keeps its owner when the process makes itself undumpable. */
+	if (stat(path_format("%s/%d", host->proc, pid).text, &status))
+		return false;
+	*uid = status.st_uid;
+	return true;
+}
+
+uint64_t host_task_resident(const struct host *host, int32_t pid)
+{
+	char text[128];
+
+	read_small_file(path_format("%s/%d/statm", host->proc, pid).text, text, sizeof(text));
+	return strtoull(text + strcspn(text, " "), NULL, 10) * getpagesize();
 }
 
 int host_task_open(const struct host *host, int32_t pid, int32_t tid, const char *name)

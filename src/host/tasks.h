@@ -21,10 +21,21 @@ struct task_status {
 MUST_CHECK struct error *host_list_processes(const struct host *host, i32_vector *pids);
 MUST_CHECK struct error *host_list_threads(const struct host *host, int32_t pid, i32_vector *tids);
 
+/* Appends the processes that stem from any of @roots, parents first. */
+MUST_CHECK struct error *host_list_descendants(const struct host *host, const i32_vector *roots,
+					       i32_vector *pids);
+/* Appends the processes that have @name, or as much of it as the kernel keeps. */
+MUST_CHECK struct error *host_find_processes(const struct host *host, const char *name,
+					     i32_vector *pids);
+
 bool host_task_exists(const struct host *host, int32_t tid);
 bool host_task_status(const struct host *host, int32_t tid, struct task_status *status);
 /* Who may trace the task; root if it has made itself undumpable. */
 bool host_task_owner(const struct host *host, int32_t tid, uint32_t *uid);
+/* The effective one. */
+bool host_task_user(const struct host *host, int32_t pid, uint32_t *uid);
+/* In bytes, or 0. */
+uint64_t host_task_resident(const struct host *host, int32_t pid);
 bool host_task_name(const struct host *host, int32_t pid, int32_t tid, char name[TASK_NAME_SIZE]);
 /* Appends its arguments, each ended by NUL, up to MAX_CMDLINE bytes. False if it has none. */
 bool host_task_cmdline(const struct host *host, int32_t pid, struct buffer *words);

@@ -16,6 +16,9 @@ static void process_release(struct process *process)
 	if (--process->references)
 		return;
 	process->machine->bytes -= sizeof(*process);
+	if (process->parent)
+		comm_release(process->parent);
+	string_release(process->job);
 	free(process);
 }
 
@@ -233,6 +236,18 @@ struct error *machine_get_thread(struct machine *machine, int32_t pid, int32_t t
 	return add_thread(machine, pid, tid, NULL, 0, thread);
 }
 
+void process_adopt(struct process *process, const struct process *parent)
+{
+	if (!parent || process->parent || parent->generation + 1 >= MAX_GENERATIONS)
+		return;
+	for (const struct process *at = parent; at;
+	     at = at->parent ? at->parent->thread->process : NULL)
+		if (at == process)
+			return;
+	process->parent = hold_leader(parent);
+	process->generation = parent->generation + 1;
+}
+
 static struct error *apply_fork(struct machine *machine, const struct record *record,
 				struct thread **child)
 {
@@ -256,6 +271,10 @@ static struct error *apply_fork(struct machine *machine, const struct record *re
 
 	if (!is_process || !origin)
 		return NULL;
+	process_adopt(process, origin);
+	process->is_newborn = machine->host != NULL;
+	if (machine->host)
+		string_release(TAKE_OR(process->job, string_hold(origin->job)));
 	process->ancestors[0] = origin->pid;
 	memcpy(process->ancestors + 1, origin->ancestors,
 	       sizeof(origin->ancestors) - sizeof(origin->pid));
@@ -286,6 +305,7 @@ static struct error *apply_comm(struct machine *machine, const struct record *re
 		process_forget_maps(process);
 		process->executed = process->verified = record->time;
 		process->program = (struct program){};
+		string_release(TAKE(process->job));
 	}
 	return thread_rename(*thread, record->comm, record->time, is_exec);
 }

@@ -9,6 +9,8 @@
 #include "machine/space.h"
 
 #define STILL_RUNNING UINT64_MAX
+/* A longer line of ancestors begins anew, so that a chain of forks cannot keep all its dead. */
+#define MAX_GENERATIONS 32
 
 /* The outermost callers of a thread, in a C library that keeps no frame pointers. */
 struct stack_root {
@@ -21,6 +23,8 @@ struct program {
 	bool is_examined;	       /* for an interpreter */
 	uint32_t python;	       /* 1 + its position among the session's interpreters, or 0 */
 	uint64_t python_base;	       /* where that file's offset 0 would be */
+	uint64_t job_due;	       /* when its user and command line are to be read again */
+	bool has_routed_cmdline;
 	bool is_java;
 	bool is_cmdline_searched, preserves_frame_pointer; /* of Java */
 	struct stack_root roots[3];
@@ -30,8 +34,13 @@ struct program {
 };
 
 struct process {
-	int32_t pid;	 /* fixed */
-	uint64_t serial; /* fixed */
+	int32_t pid;	     /* fixed */
+	uint64_t serial;     /* fixed */
+	struct comm *parent; /* fixed and held: what its parent was called at its birth; or NULL */
+	uint32_t generation; /* fixed: how many parents are known above it */
+	struct string *job;  /* see job.h; or NULL */
+	uint64_t resident;   /* bytes, as last measured */
+	bool is_newborn;     /* its birth was seen */
 	int32_t ancestors[3];
 	uint32_t references;
 	struct space space;
@@ -53,6 +62,7 @@ struct thread {
 	bool listed;	     /* it can be looked up, and holds its newest comm */
 	uint32_t sampler;    /* whose samples of it count; see session/stack_copies.h */
 	uint64_t descriptor; /* its C library's, by which an interpreter knows it; or 0 */
+	uint64_t cgroup;     /* of its last sample */
 	uint64_t exited;
 	struct comm *newest;
 	struct thread *previous, *next; /* in the process */
@@ -115,6 +125,8 @@ struct span machine_find_kernel_code(const struct machine *machine, uint64_t add
 /* Finds a thread, or adds one with a placeholder for a name. */
 MUST_CHECK struct error *machine_get_thread(struct machine *machine, int32_t pid, int32_t tid,
 					    struct thread **thread);
+/* Links a process that has no samples yet. Accepts a NULL parent. */
+void process_adopt(struct process *process, const struct process *parent);
 /* Accepts NULL, and a thread that has exited already. */
 MUST_CHECK struct error *thread_exit(struct thread *thread, uint64_t time);
 /* Forgets the threads that exited before @time. Samples can follow an exit, so allow some. */

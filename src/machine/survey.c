@@ -112,6 +112,13 @@ struct error *survey_processes(struct machine *machine, const i32_vector *pids)
 	binaries_forget_examined(machine->binaries);
 	vector_for_each(pid, pids)
 		TRY(read_process(machine, *pid, 0));
+	vector_for_each(pid, pids) {
+		struct process *process = machine_find_process(machine, *pid);
+
+		if (process && process->ancestors[0] > 0)
+			process_adopt(process,
+				      machine_find_process(machine, process->ancestors[0]));
+	}
 	return NULL;
 }
 

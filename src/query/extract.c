@@ -10,6 +10,7 @@ void extract_deinit(struct extract *extract)
 	vector_free(&extract->events);
 	vector_free(&extract->threads);
 	vector_free(&extract->comms);
+	vector_free(&extract->contexts);
 	vector_free(&extract->objects);
 	vector_free(&extract->mappings);
 	vector_free(&extract->functions);

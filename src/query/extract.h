@@ -19,6 +19,7 @@
 /* One for each session. */
 struct extract_host {
 	const struct string *hostname, *release, *source;
+	const struct string *target; /* live, what is sampled; else the file */
 };
 
 struct extract_event {
@@ -40,6 +41,12 @@ struct extract_comm {
 	bool from_exec;
 };
 
+/* A text that is not known, or does not apply, is "". */
+struct extract_context {
+	const struct string *user, *cmdline, *cgroup, *container, *state, *wait, *waker;
+	int64_t parent_pid; /* or 0 */
+};
+
 struct extract_object {
 	uint32_t host;
 	const struct string *name, *path;
@@ -58,6 +65,9 @@ struct extract_function {
 	uint64_t start; /* in the object, of the function that is not inlined; 0 with no size */
 	uint32_t size;
 	uint8_t binding;
+	uint32_t line; /* that is being run */
+	const struct string
+		*path; /* of its source; NULL unless lines were asked for and are known */
 };
 
 struct extract_location {
@@ -75,7 +85,7 @@ struct extract_stack {
 
 /* What samples must agree in to be added up. */
 struct extract_key {
-	uint32_t comm, stack, event;
+	uint32_t comm, stack, event, context;
 };
 
 struct extract_total {
@@ -108,6 +118,7 @@ struct extract {
 	VECTOR(struct extract_event) events;
 	VECTOR(struct extract_thread) threads;
 	VECTOR(struct extract_comm) comms;
+	VECTOR(struct extract_context) contexts;
 	VECTOR(struct extract_object) objects;
 	VECTOR(struct extract_mapping) mappings;
 	VECTOR(struct extract_function) functions;

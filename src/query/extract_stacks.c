@@ -100,13 +100,14 @@ struct error *stack_copier_add(struct stack_copier *copier, uint32_t stack, uint
 	return NULL;
 }
 
-struct error *stack_copier_begin_names(struct stack_copier *copier, bool inlines)
+struct error *stack_copier_begin_names(struct stack_copier *copier, bool inlines, bool wants_lines)
 {
 	struct query query = { .sessions = &copier->session,
 			       .session_count = 1,
 			       .event = { .event = copier->session->recording.events.items },
 			       .filter = &copier->no_filter,
-			       .keys = KEY_BIT(SORT_SYM),
+			       .keys = KEY_BIT(SORT_SYM) |
+				       (wants_lines ? KEY_BIT(SORT_SRCLINE) : 0),
 			       .inlines = inlines };
 
 	scan_deinit(&copier->names);
@@ -126,9 +127,12 @@ static struct error *copy_functions(struct stack_copier *copier, const struct si
 	if (site->outer != NO_SITE)
 		TRY(copy_functions(copier, &copier->names.sites.items[site->outer]));
 	if (has_extent(site->function))
-		function =
-			(struct extract_function){ NULL, site->function->start,
-						   site->function->size, site->function->binding };
+		function = (struct extract_function){ NULL, site->function->start,
+						      site->function->size,
+						      .binding = site->function->binding };
+	function.line = site->line;
+	if (site->path)
+		TRY(extract_text(copier->extract, site->path->text, &function.path));
 	TRY(extract_text(copier->extract, site->symbol->text, &function.name));
 	return vector_push(&copier->extract->functions, function);
 }

@@ -29,6 +29,7 @@ MUST_CHECK struct error *stack_copier_add(struct stack_copier *copier, uint32_t 
 					  uint32_t *position);
 
 /* Starts naming from the first frame, with the names that there are now. */
-MUST_CHECK struct error *stack_copier_begin_names(struct stack_copier *copier, bool inlines);
+MUST_CHECK struct error *stack_copier_begin_names(struct stack_copier *copier, bool inlines,
+						  bool wants_lines);
 /* Names some more. Afterwards, names.is_pending tells whether another round would do better. */
 MUST_CHECK struct error *stack_copier_name_some(struct stack_copier *copier, bool *done);

@@ -1,6 +1,7 @@
 #include "query/extractor.h"
 
 #include "query/branch.h"
+#include "query/extract_contexts.h"
 #include "query/extract_stacks.h"
 #include "query/extract_tasks.h"
 
@@ -19,6 +20,7 @@ struct input {
 	uint32_t *scan_of_event;   /* + 1; by position in the session */
 	struct branch_test branch_test;
 	struct task_copier tasks;
+	struct context_copier contexts;
 	struct stack_copier stacks;
 };
 
@@ -61,6 +63,7 @@ static void clear_input(struct input *input)
 	free(input->scan_of_event);
 	branch_test_deinit(&input->branch_test);
 	task_copier_deinit(&input->tasks);
+	context_copier_deinit(&input->contexts);
 	stack_copier_deinit(&input->stacks);
 	*input = (struct input){ input->session, .slices = input->slices };
 }
@@ -97,6 +100,8 @@ static struct error *begin_input(struct extractor *extractor, struct input *inpu
 			 session_is_live(session) ? session->recording.hostname
 						  : session_name(session),
 			 &host.source));
+	TRY(extract_text(extract, session_name(session), &host.target));
+	input->contexts = (struct context_copier){ extract, .session = session };
 	input->branch_test.branch = &extractor->branch;
 	input->tasks = (struct task_copier){ extract, session, .host = extract->hosts.count };
 	TRY(stack_copier_init(&input->stacks, extract, session, extract->hosts.count));
@@ -239,6 +244,7 @@ static struct error *add_sample(void *context, const struct scanned *scanned)
 	if (!is_in_branch)
 		return NULL;
 	TRY(task_copier_add(&input->tasks, scanned->context->comm, &key.comm));
+	TRY(context_copier_add(&input->contexts, sample->context, &key.context));
 	TRY(stack_copier_add(&input->stacks, scanned->stack, &key.stack));
 	extractor->extract->sample_count++;
 	if (!extractor->request.keeps_samples)
@@ -268,8 +274,8 @@ static struct error *count_run(struct extractor *extractor, struct input *input,
 
 		extractor->event = number - 1;
 		scanned.source = scan->sources.items;
-		scanned.stack = slice_stack(slice, sample - slice->samples.items,
-					    scan->query.filter->is_native);
+		scanned.stack =
+			scan_stack_of(scan, scanned.source, slice, sample - slice->samples.items);
 		TRY(scan_one(scan, &scanned, add_sample, extractor));
 	}
 	return NULL;
@@ -340,7 +346,8 @@ static struct error *begin_naming(struct extractor *extractor)
 	enter_phase(extractor, NAMING);
 	extractor->extract->functions.count = 0;
 	for_each_input(input, extractor)
-		TRY(stack_copier_begin_names(&input->stacks, extractor->request.query.inlines));
+		TRY(stack_copier_begin_names(&input->stacks, extractor->request.query.inlines,
+					     extractor->request.wants_lines));
 	return NULL;
 }
 

@@ -1,10 +1,13 @@
 #include "query/keys.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <strings.h>
 
 #include "base/suggest.h"
+#include "machine/job.h"
 #include "query/trace.h"
+#include "record/container.h"
 
 static struct error *read_comm(const struct key_source *source, union key_value *value)
 {
@@ -77,6 +80,38 @@ static struct error *read_waker_tid(const struct key_source *source, union key_v
 	return NULL;
 }
 
+static struct error *read_text(const struct key_source *source, const char *text,
+			       union key_value *value)
+{
+	return string_intern(source->strings, *text ? text : NO_VALUE, &value->text);
+}
+
+static struct error *read_cmdline(const struct key_source *source, union key_value *value)
+{
+	return read_text(source, job_cmdline(source->context->job), value);
+}
+
+static struct error *read_user(const struct key_source *source, union key_value *value)
+{
+	return read_text(source, job_user(source->context->job), value);
+}
+
+static struct error *read_container(const struct key_source *source, union key_value *value)
+{
+	AUTO_BUFFER struct buffer name = {};
+
+	container_of_cgroup(&name, string_text(source->context->cgroup));
+	return buffer_check(&name) ?: read_text(source, buffer_text(&name), value);
+}
+
+static struct error *read_ppid(const struct key_source *source, union key_value *value)
+{
+	const struct comm *parent = source->context->comm->thread->process->parent;
+
+	value->number = parent ? parent->thread->process->pid : -1;
+	return NULL;
+}
+
 static struct error *read_comm_span(const struct key_source *source, union key_value *value)
 {
 	value->comm = source->context->comm;
@@ -98,6 +133,11 @@ static const struct sort_key_info table[ALL_SORT_KEYS] = {
 	[SORT_STATE] = { "state", "state", "State", KEY_NAME, 0, .read = read_state },
 	[SORT_WAIT] = { "wait", "wait", "Wait", KEY_NAME, 0, .read = read_wait },
 	[SORT_WAKER] = { "waker", "waker", "Waker", KEY_NAME, 0, .read = read_waker },
+	[SORT_CMDLINE] = { "cmdline", "args", "Command line", KEY_WORDS, 10, .read = read_cmdline },
+	[SORT_CONTAINER] = { "container", "unit", "Container", KEY_NAME, 2,
+			     .read = read_container },
+	[SORT_USER] = { "user", "uid", "User", KEY_NAME, 2, .read = read_user },
+	[SORT_PPID] = { "ppid", "ppid", "PPID", KEY_NUMBER, 3, .read = read_ppid },
 	[SORT_WAKER_TID] = { .kind = KEY_NUMBER, .read = read_waker_tid },
 	[SORT_COMM_SPAN] = { .kind = KEY_IDENTITY, .read = read_comm_span },
 };
@@ -127,13 +167,26 @@ const char *key_text(const struct group *group, const struct label_key *label, e
 	return scratch->text;
 }
 
+bool glob_matches(const char *pattern, const char *name)
+{
+	/* Brackets alone make no glob, as names like [kernel] and operator[] are full of them. */
+	return strpbrk(pattern, "*?") && !fnmatch(pattern, name, 0);
+}
+
+static bool text_is_found(const char *value, const char *text)
+{
+	return strcasestr(value, text) ||
+	       (strpbrk(text, "*?") && !fnmatch(text, value, FNM_CASEFOLD));
+}
+
 bool keys_contain(const struct group *group, const struct label_key *label, uint32_t keys,
 		  const char *text)
 {
 	struct label scratch;
 
 	for (enum sort_key key = 0; key < SORT_KEYS; key++)
-		if (keys & KEY_BIT(key) && strcasestr(key_text(group, label, key, &scratch), text))
+		if (keys & KEY_BIT(key) &&
+		    text_is_found(key_text(group, label, key, &scratch), text))
 			return true;
 	return false;
 }

@@ -20,6 +20,10 @@ enum sort_key {
 	SORT_STATE,
 	SORT_WAIT,
 	SORT_WAKER,
+	SORT_CMDLINE,
+	SORT_CONTAINER,
+	SORT_USER,
+	SORT_PPID,
 	SORT_KEYS,
 	SORT_COMM_SPAN = SORT_KEYS, /* not for users: each comm of each thread by itself */
 	SORT_WAKER_TID,
@@ -62,6 +66,7 @@ enum key_kind {
 	KEY_NUMBER,
 	KEY_NAME,  /* a short text, whose start tells the most */
 	KEY_PLACE, /* a text whose two ends tell the most */
+	KEY_WORDS, /* words, of which the options tell the least */
 	KEY_PROSE, /* the same, and so long that it gets the most room */
 	KEY_IDENTITY,
 };
@@ -105,7 +110,8 @@ union key_value key_value(const struct group *group, const struct label_key *lab
 /* Unescaped. A number is formatted into @scratch. */
 const char *key_text(const struct group *group, const struct label_key *label, enum sort_key key,
 		     struct label *scratch);
-/* Whether the value of any of @keys contains @text, whatever the case. */
+bool glob_matches(const char *pattern, const char *name);
+/* Whether the value of any of @keys contains @text, or matches it as a glob, whatever the case. */
 bool keys_contain(const struct group *group, const struct label_key *label, uint32_t keys,
 		  const char *text);
 /* Equal values have equal hashes in any query. */

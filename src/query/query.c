@@ -20,6 +20,7 @@ struct error *filter_copy(struct filter *to, const struct filter *from)
 			       .hide_user = from->hide_user,
 			       .hides_idle = from->hides_idle,
 			       .only_stalls = from->only_stalls,
+			       .folds_kernel = from->folds_kernel,
 			       .is_native = from->is_native,
 			       .hide_unresolved = from->hide_unresolved,
 			       .relative = from->relative };
@@ -70,10 +71,10 @@ bool filters_match(const struct filter *a, const struct filter *b)
 	       numbers_match(&a->tids, &b->tids) && a->has_cpus == b->has_cpus &&
 	       !memcmp(&a->cpus, &b->cpus, sizeof(a->cpus)) && a->hide_kernel == b->hide_kernel &&
 	       a->hide_user == b->hide_user && a->is_native == b->is_native &&
-	       a->hides_idle == b->hides_idle && a->only_stalls == b->only_stalls &&
-	       texts_match(&a->comms, &b->comms) && texts_match(&a->dsos, &b->dsos) &&
-	       texts_match(&a->symbols, &b->symbols) && a->hide_unresolved == b->hide_unresolved &&
-	       a->relative == b->relative;
+	       a->folds_kernel == b->folds_kernel && a->hides_idle == b->hides_idle &&
+	       a->only_stalls == b->only_stalls && texts_match(&a->comms, &b->comms) &&
+	       texts_match(&a->dsos, &b->dsos) && texts_match(&a->symbols, &b->symbols) &&
+	       a->hide_unresolved == b->hide_unresolved && a->relative == b->relative;
 }
 
 struct error *filter_zoom_in(struct filter *filter, enum sort_key key, int32_t id, const char *name)
@@ -170,15 +171,32 @@ bool event_has_samples(struct session *const *sessions, size_t count, struct eve
 	return false;
 }
 
-bool task_is_out(const struct filter *filter, const struct comm *comm)
+static bool stems_from(const struct comm *comm, int32_t pid)
 {
-	int32_t pid = comm->thread->process->pid, tid = comm->thread->tid;
+	while (comm && comm->thread->process->pid != pid)
+		comm = comm->thread->process->parent;
+	return comm;
+}
+
+bool process_is_out(const struct filter *filter, const struct comm *comm)
+{
+	int32_t pid = comm->thread->process->pid;
 
 	vector_for_each(zoom, &filter->zooms)
 		if ((zoom->key == SORT_PID && zoom->id != pid) ||
-		    (zoom->key == SORT_TID && zoom->id != tid) ||
+		    (zoom->key == SORT_PPID && !stems_from(comm, zoom->id)))
+			return true;
+	return filter->pids.count && !i32_vector_contains(&filter->pids, pid);
+}
+
+bool task_is_out(const struct filter *filter, const struct comm *comm)
+{
+	int32_t tid = comm->thread->tid;
+
+	vector_for_each(zoom, &filter->zooms)
+		if ((zoom->key == SORT_TID && zoom->id != tid) ||
 		    (zoom->key == SORT_COMM && strcmp(zoom->name, comm->name->text) != 0))
 			return true;
-	return (filter->pids.count && !i32_vector_contains(&filter->pids, pid)) ||
+	return process_is_out(filter, comm) ||
 	       (filter->tids.count && !i32_vector_contains(&filter->tids, tid));
 }

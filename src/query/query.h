@@ -6,7 +6,8 @@
 
 /* Narrows the view to one subject, which becomes 100%. */
 struct zoom {
-	enum sort_key key; /* comm, pid, tid or dso */
+	enum sort_key
+		key; /* comm, pid, tid or dso; or ppid, for a process with all its descendants */
 	int32_t id;
 	char *name; /* the comm or dso; for a task, only a caption */
 };
@@ -20,9 +21,10 @@ struct filter {
 	struct cpu_set cpus;
 	bool hide_kernel, hide_user;
 
-	bool hides_idle;  /* of waits: the threads that slept through the range while others ran */
-	bool only_stalls; /* of waits: see is_stall() */
-	bool is_native;	  /* stacks are as the machine had them, with no interpreter's frames */
+	bool hides_idle;   /* of waits: the threads that slept through the range while others ran */
+	bool only_stalls;  /* of waits: see is_stall() */
+	bool folds_kernel; /* a stack ends in its innermost user frame, if it has one */
+	bool is_native;	   /* stacks are as the machine had them, with no interpreter's frames */
 
 	/* These hide rows, and leave the shares of the others as they were unless @relative. */
 	text_vector comms, dsos, symbols;
@@ -38,6 +40,8 @@ MUST_CHECK struct error *filter_zoom_in(struct filter *filter, enum sort_key key
 					const char *name);
 void filter_zoom_out(struct filter *filter);
 bool filter_looks_at_frames(const struct filter *filter);
+/* The first goes by the filters on processes alone. */
+bool process_is_out(const struct filter *filter, const struct comm *comm);
 bool task_is_out(const struct filter *filter, const struct comm *comm);
 
 /* Events of different files are the same if they have the same name, in the same order. */

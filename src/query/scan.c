@@ -155,7 +155,10 @@ struct error *scan_prefetch(const struct query *query)
 
 static bool is_wanted(const text_vector *names, const char *name)
 {
-	return !names->count || text_vector_contains(names, name);
+	vector_for_each(wanted, names)
+		if (!strcmp(*wanted, name) || glob_matches(*wanted, name))
+			return true;
+	return !names->count;
 }
 
 static bool begins_with_name(const char *symbol, const char *name)
@@ -165,7 +168,8 @@ static bool begins_with_name(const char *symbol, const char *name)
 
 	const char *rest = symbol + strlen(name);
 
-	return strchr("(", *rest) || !strcmp(rest, INLINED_MARK) || !strcmp(rest, "]") ||
+	return strchr("(", *rest) || (*rest == '@' && strcmp(rest, "@plt") != 0) ||
+	       !strcmp(rest, INLINED_MARK) || !strcmp(rest, "]") ||
 	       starts_with(rest, FOLDED_MARK) || starts_with(rest, " or ");
 }
 
@@ -178,7 +182,7 @@ static bool is_wanted_symbol(const text_vector *names, const char *symbol)
 	const char *folded = strstr(symbol, FOLDED_MARK);
 
 	vector_for_each(name, names)
-		if (begins_with_name(symbol, *name) ||
+		if (begins_with_name(symbol, *name) || glob_matches(*name, symbol) ||
 		    (folded && begins_with_name(folded + strlen(FOLDED_MARK), *name)))
 			return true;
 	return !names->count;
@@ -249,6 +253,22 @@ struct error *scan_learn_context(struct scan *scan, struct scan_source *source, 
 	return NULL;
 }
 
+uint32_t scan_stack_of(const struct scan *scan, const struct scan_source *source,
+		       const struct slice *slice, size_t index)
+{
+	const struct stacks *stacks = &source->session->history.stacks;
+	uint32_t whole = slice_stack(slice, index, scan->query.filter->is_native);
+
+	for (uint32_t stack = whole; stack && scan->query.filter->folds_kernel;
+	     stack = stack_at(stacks, stack)->key.caller) {
+		const struct frame_key *frame = &frame_at(stacks, stack_frame(stacks, stack))->key;
+
+		if (!frame_is_kernel(frame))
+			return frame->kind == FRAME_BROKEN ? whole : stack;
+	}
+	return whole;
+}
+
 struct error *scan_split_by_cpu(struct scan *scan, uint32_t cpu, uint32_t *number)
 {
 	struct group group = *scan_group(scan, *number);
@@ -294,6 +314,8 @@ static struct error *add_site(struct scan *scan, struct site site, const struct 
 			   : is_pending ? "[loading lines]"
 					: "??:0",
 			   &label.srcline));
+	site.path = place->path;
+	site.line = place->line;
 	site.verdict = judge_site(scan->query.filter, &site);
 	site.has_text =
 		scan->query.text && keys_contain(NULL, &label, keys & FRAME_KEYS, scan->query.text);

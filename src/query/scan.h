@@ -32,7 +32,9 @@ struct site {
 	const struct frame_key *frame;
 	const struct function *function; /* NULL without a mapping, or if no symbol is needed */
 	struct string *dso;
-	struct string *symbol; /* NULL if none is needed */
+	struct string *symbol;	   /* NULL if none is needed */
+	const struct string *path; /* of its source, if lines are needed; or NULL */
+	uint32_t line;
 	uint32_t label;
 	uint32_t outer;	 /* the site that this one is inlined into, or NO_SITE */
 	uint8_t verdict; /* enum verdict, for a sample that has it as its leaf */
@@ -133,6 +135,9 @@ MUST_CHECK struct error *scan_split_by_cpu(struct scan *scan, uint32_t cpu, uint
 MUST_CHECK struct error *scan_stack_has_text(struct scan *scan, struct scan_source *source,
 					     uint32_t stack, bool *has_text);
 
+/* In the form that the filter asks for. */
+uint32_t scan_stack_of(const struct scan *scan, const struct scan_source *source,
+		       const struct slice *slice, size_t index);
 MUST_CHECK struct error *scan_find_active(const struct scan *scan, struct scan_source *source);
 /* In a scan of waits: sets the sample's period, and tells whether it counts. */
 bool scan_weigh(struct scanned *scanned, struct state_times *times);
@@ -261,11 +266,12 @@ static ALWAYS_INLINE struct error *scan_run(struct scan *scan, struct scan_sourc
 	const struct sample *samples = slice->samples.items;
 	struct scanned scanned = { .source = source };
 	struct volume volume = *sum;
-	bool is_native = scan->query.filter->is_native;
+	bool reshapes = scan->query.filter->is_native || scan->query.filter->folds_kernel;
 
 	for (size_t i = 0, count = slice->samples.count; i < count; i++) {
 		scanned.sample = &samples[i];
-		scanned.stack = slice_stack(slice, i, is_native);
+		scanned.stack = UNLIKELY(reshapes) ? scan_stack_of(scan, source, slice, i)
+						   : samples[i].stack;
 		scanned.time = start + samples[i].offset;
 		if (i + SCAN_LOOKAHEAD < count && !scan->skips_frames)
 			scan_prefetch_after(&scanned);

@@ -37,7 +37,7 @@ static void add_busy_time(struct busy_time *busy, const struct scan_source *sour
 	const struct volume *volume = &source->volume;
 	double cpus;
 
-	if (event->unit == UNIT_CPU_NANOSECONDS)
+	if (event->unit == UNIT_CPU_NANOSECONDS || event->unit == UNIT_GLIMPSES)
 		add_sampled_time(busy, source, (double)(volume->period - volume->idle_period));
 	if (event->unit != UNIT_CYCLES)
 		return;
@@ -132,6 +132,8 @@ struct usage scan_usage(const struct scan *scan)
 		vector_for_each(slice, &source->slices)
 			losses_add(&usage.losses, &(*slice)->losses);
 	}
+	usage.counts_occurrences =
+		scan->query.event.event && scan->query.event.event->unit == UNIT_OCCURRENCES;
 	usage.is_estimate = busy.is_estimate;
 	usage.sampled_time = usage.counted_time > 0 ? busy.seen + busy.missing : 0;
 	usage.missing = busy.seen > 0 ? busy.missing / busy.seen : 0;

@@ -7,7 +7,14 @@
 #include "base/buffer.h"
 #include "base/cursor.h"
 
-enum annex_tag { ANNEX_END, ANNEX_SCRIPT_FUNCTION, ANNEX_SHOWN_CHAIN, ANNEX_WAIT };
+enum annex_tag {
+	ANNEX_END,
+	ANNEX_SCRIPT_FUNCTION,
+	ANNEX_SHOWN_CHAIN,
+	ANNEX_WAIT,
+	ANNEX_JOB,
+	ANNEX_RESIDENT
+};
 
 /* The steps of a shown chain. Each is a number, with its kind in the lowest bits. */
 enum chain_step { CHAIN_TAKE, CHAIN_SKIP, CHAIN_SCRIPT, CHAIN_CUT, CHAIN_STEP_KINDS };

@@ -277,7 +277,7 @@ static ALWAYS_INLINE void decode_sample(struct cursor *body, struct record *reco
 	sample->stack = none;
 	sample->has_whole_stack = false;
 	sample->sampler = 0;
-	sample->python = sample->wait = sample->annex = none;
+	sample->python = sample->wait = sample->cmdline = sample->annex = none;
 	if (type & PERF_SAMPLE_STACK_USER)
 		read_stack(body, sample);
 	sample->cgroup = type & PERF_SAMPLE_CGROUP

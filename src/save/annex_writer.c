@@ -8,6 +8,20 @@ void annex_writer_deinit(struct annex_writer *writer)
 	map_deinit(&writer->script_numbers);
 }
 
+void annex_add_job(struct annex_writer *writer, const struct string *job)
+{
+	buffer_add(&writer->item, string_text(job), job ? MIN(job->length, MAX_SAVED_JOB) : 1);
+	annex_add(&writer->bytes, ANNEX_JOB, &writer->item);
+}
+
+void annex_add_residence(struct annex_writer *writer, struct residence residence, uint64_t now)
+{
+	buffer_varint(&writer->item, now - residence.time);
+	buffer_varint(&writer->item, residence.before);
+	buffer_varint(&writer->item, residence.after);
+	annex_add(&writer->bytes, ANNEX_RESIDENT, &writer->item);
+}
+
 void annex_add_wait(struct annex_writer *writer, const struct wait_facts *facts, uint64_t age)
 {
 	buffer_varint(&writer->item, age);

@@ -4,8 +4,10 @@
  */
 #pragma once
 
-#include "history/stacks.h"
+#include "history/history.h"
 #include "record/annex.h"
+
+#define MAX_SAVED_JOB 8192
 
 /* All zeroes is ready for a new file. */
 struct annex_writer {
@@ -15,6 +17,9 @@ struct annex_writer {
 };
 
 void annex_writer_deinit(struct annex_writer *writer);
+/* These hold for the sample's process from then on. @job may be NULL. */
+void annex_add_job(struct annex_writer *writer, const struct string *job);
+void annex_add_residence(struct annex_writer *writer, struct residence residence, uint64_t now);
 /* The wait began @age nanoseconds before the time of the sample. */
 void annex_add_wait(struct annex_writer *writer, const struct wait_facts *facts, uint64_t age);
 /* Adds at most about @room bytes, and marks the chain as cut if it needs more. */

@@ -13,6 +13,8 @@ struct known_process {
 	uint64_t serial;
 	struct space space;
 	uint32_t threads;
+	uint64_t job;		    /* its hash, or 0 */
+	struct residence residence; /* what has not been written yet, if it has a time */
 };
 
 struct known_thread {
@@ -109,35 +111,14 @@ static void forget_exited(struct replay *replay)
 	vector_splice(&replay->exits, 0, count, 0);
 }
 
-/* No parent is named: the child's name and maps follow in records of their own. */
-static void emit_fork(struct replay *replay, int32_t pid, int32_t tid)
+/* No parent thread is named: the child's name and maps follow in records of their own. */
+static void emit_fork(struct replay *replay, int32_t pid, int32_t tid, int32_t parent)
 {
 	emit(replay, (struct record){ .type = PERF_RECORD_FORK,
 				      .misc = PERF_RECORD_MISC_FORK_EXEC,
 				      .pid = pid,
 				      .tid = tid,
-				      .parent = { pid == tid ? NO_TASK : pid, NO_TASK } });
-}
-
-static struct error *introduce_thread(struct replay *replay, const struct thread *thread,
-				      struct known_thread *known)
-{
-	int32_t pid = thread->process->pid;
-	struct known_process *process;
-
-	leave_process(replay, known);
-	TRY(entry_for(&replay->processes, pid, sizeof(*process), (void **)&process));
-	if (process->serial != thread->process->serial) {
-		space_clear(&process->space);
-		*process = (struct known_process){ .serial = thread->process->serial };
-		if (pid > 0)
-			emit_fork(replay, pid, pid);
-	}
-	if (thread->tid != pid && thread->tid > 0)
-		emit_fork(replay, pid, thread->tid);
-	process->threads++;
-	*known = (struct known_thread){ pid, process->serial, thread->serial, 0 };
-	return NULL;
+				      .parent = { parent, NO_TASK } });
 }
 
 static bool knows_process(const struct replay *replay, const struct process *process)
@@ -148,13 +129,41 @@ static bool knows_process(const struct replay *replay, const struct process *pro
 	return known && known->serial == process->serial;
 }
 
+static struct error *introduce_thread(struct replay *replay, const struct thread *thread,
+				      struct known_thread *known)
+{
+	int32_t pid = thread->process->pid;
+	const struct process *parent =
+		thread->process->parent ? thread->process->parent->thread->process : NULL;
+	struct known_process *process;
+
+	leave_process(replay, known);
+	TRY(entry_for(&replay->processes, pid, sizeof(*process), (void **)&process));
+	if (process->serial != thread->process->serial) {
+		space_clear(&process->space);
+		*process = (struct known_process){ .serial = thread->process->serial };
+		if (pid > 0)
+			emit_fork(replay, pid, pid,
+				  parent && knows_process(replay, parent) ? parent->pid : NO_TASK);
+	}
+	if (thread->tid != pid && thread->tid > 0)
+		emit_fork(replay, pid, thread->tid, pid);
+	process->threads++;
+	*known = (struct known_thread){ pid, process->serial, thread->serial, 0 };
+	return NULL;
+}
+
 static struct error *introduce_comm(struct replay *replay, const struct comm *comm,
 				    struct known_process **process)
 {
 	const struct thread *thread = comm->thread;
 	int32_t pid = thread->process->pid;
+	const struct comm *parent = thread->process->parent;
 	struct known_thread *known;
 
+	if (parent && !knows_process(replay, thread->process) &&
+	    !map_get(&replay->processes, (uint32_t)parent->thread->process->pid))
+		TRY(introduce_comm(replay, parent, process));
 	/*
 	 * A leader may never run, but it names the process, and keeps it one between its workers.
 	 */
@@ -175,8 +184,10 @@ static struct error *introduce_comm(struct replay *replay, const struct comm *co
 		       (known->comm_serial || (*process)->threads == 1);
 
 	known->comm_serial = comm->serial;
-	if (is_exec)
+	if (is_exec) {
 		space_clear(&(*process)->space);
+		(*process)->job = 0;
+	}
 	if (thread->tid != NO_TASK)
 		emit(replay, (struct record){ .type = PERF_RECORD_COMM,
 					      .misc = is_exec ? PERF_RECORD_MISC_COMM_EXEC : 0,
@@ -405,12 +416,14 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 	struct wait_facts wait = context_wait(replay->recording, context);
 	struct cursor payload =
 		cursor_over(string_text(context->payload),
-			    context->payload && !wait.state ? MIN(context->payload->length,
-								  RECORD_MAX_SIZE - SAMPLE_OVERHEAD)
-							    : 0,
+			    context->payload && !wait.state
+				    ? MIN(context->payload->length,
+					  RECORD_MAX_SIZE - SAMPLE_OVERHEAD - MAX_SAVED_JOB)
+				    : 0,
 			    false);
 	struct known_process *process;
-	size_t room = RECORD_MAX_SIZE - SAMPLE_OVERHEAD - payload.left;
+	size_t room = saturating_sub(RECORD_MAX_SIZE - SAMPLE_OVERHEAD - payload.left,
+				     context->job ? MIN(context->job->length, MAX_SAVED_JOB) : 0);
 	uint64_t sent = 0;
 
 	/* A stack that was read from outside has no native form. */
@@ -426,6 +439,12 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 	while (sent);
 	TRY(build_chain(replay, native, room / sizeof(uint64_t)));
 	replay->annex.bytes.size = 0;
+	if (TAKE_OR(process->job, string_hash(context->job)) != string_hash(context->job))
+		annex_add_job(&replay->annex, context->job);
+	if (process->residence.time && process->residence.time <= replay->time)
+		annex_add_residence(&replay->annex,
+				    TAKE_OR(process->residence, (struct residence){}),
+				    replay->time);
 	if (wait.state)
 		annex_add_wait(&replay->annex, &wait, replay->time - time);
 	if (native != sample->stack)
@@ -498,6 +517,20 @@ struct error *replay_benches(struct replay *replay, const struct slice *next)
 	return NULL;
 }
 
+/* It goes into the annex of the process's next sample. */
+static void note_residence(struct replay *replay, const struct residence *residence)
+{
+	const struct process *owner = residence->comm->thread->process;
+	struct known_process *process = map_get_pointer(&replay->processes, (uint32_t)owner->pid);
+
+	if (knows_process(replay, owner))
+		process->residence =
+			(struct residence){ NULL, residence->time,
+					    process->residence.time ? process->residence.before
+								    : residence->before,
+					    residence->after };
+}
+
 struct error *replay_slice(struct replay *replay, const struct slice *slice)
 {
 	size_t passed = 0;
@@ -505,6 +538,8 @@ struct error *replay_slice(struct replay *replay, const struct slice *slice)
 	replay->time = MAX(replay->time, slice->start);
 	TRY(replay_benches(replay, slice));
 	forget_exited(replay);
+	vector_for_each(residence, &slice->residences)
+		note_residence(replay, residence);
 	vector_for_each(sample, &slice->samples) {
 		uint64_t time = slice->start + sample->offset;
 

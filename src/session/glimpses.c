@@ -74,7 +74,8 @@ static struct error *glimpse(struct glimpses *glimpses, struct thread *thread, u
 			     uint64_t now)
 {
 	struct session *session = glimpses->session;
-	struct context_key context = { thread->newest, .event = glimpses->event };
+	struct context_key context = { thread->newest, .job = thread->process->job,
+				       .event = glimpses->event };
 	struct frame_key frames[MAX_PYTHON_FRAMES + 1];
 	struct python_stack stack;
 	size_t count = 0;

@@ -7,6 +7,7 @@
 #include "session/glimpses.h"
 #include "session/idle.h"
 #include "session/java.h"
+#include "session/jobs.h"
 #include "session/reconcile.h"
 #include "session/stack_copies.h"
 #include "session/starvation.h"
@@ -39,6 +40,7 @@ struct live_source {
 	struct stack_copies copies;
 	struct java_names java;
 	struct glimpses glimpses;
+	struct jobs jobs;
 	struct waits waits;
 	struct starvation starvation;
 	struct live_statistics statistics;
@@ -80,6 +82,7 @@ static void free_source(struct session *session)
 	stack_copies_deinit(&live->copies);
 	java_names_deinit(&live->java);
 	glimpses_deinit(&live->glimpses);
+	jobs_deinit(&live->jobs);
 	free(live->changes);
 	free(live);
 }
@@ -138,13 +141,14 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 				      .idle.machine = &session->machine,
 				      .java = { session, .asks_everyone = options->attaches_jvm },
 				      .glimpses = { session },
+				      .jobs = { session, .reads_cmdlines = !config->no_cmdlines },
 				      .sample_cost = FIRST_SAMPLE_COST };
 	TRY(session_begin(session, &live->host, (struct binaries_config){ .live = true }));
 	TRY(capture_open(config, &session->recording, &session->notes, &live->capture));
 	TRY(vector_reserve(&session->recording.events,
 			   session->recording.events.count + MAX_LATE_EVENTS));
 	session->options.chooses_stacks = config->stacks == STACKS_AUTO;
-	live->waits = (struct waits){ session, live->capture,
+	live->waits = (struct waits){ session, live->capture, &live->jobs,
 				      .may_copy = config->stacks == STACKS_AUTO ||
 						  config->stacks == STACKS_DWARF };
 	live->copies = (struct stack_copies){ live->capture, .session = session };
@@ -178,6 +182,7 @@ static struct error *add_sample(struct live_source *live, const struct record *r
 	if (!record->sample.wait.left && is_duplicate_sample(&live->copies, thread, record))
 		return NULL;
 	live->samples_wanted++;
+	TRY(jobs_note_sample(&live->jobs, record, thread));
 	if (session->pythons)
 		TRY(pythons_examine(session->pythons, thread->process));
 	if (python_of(session->pythons, thread->process) && !session->pythons->router &&
@@ -312,6 +317,7 @@ static struct error *finish_poll(struct live_source *live, uint64_t now)
 	struct session *session = live->session;
 
 	TRY(add_losses(live));
+	TRY(jobs_measure(&live->jobs, now));
 	if (waits_are_on(&live->waits))
 		TRY(waits_check(&live->waits, live_now(live), live->polled_until));
 	if (session->recording.counts_tasks && live->options.budget)

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "session/chain.h"
+#include "session/jobs.h"
 #include "session/python.h"
 #include "session/wait_samples.h"
 
@@ -158,6 +159,8 @@ static struct error *add_task_record(struct session *session, const struct recor
 					 .time = record->time,
 					 .is_exit = exiting != NULL };
 
+	if (exiting && record->pid == record->tid && exiting->process->resident)
+		TRY(session_note_resident(session, exiting, record->time, 0));
 	TRY(machine_apply(&session->machine, record, &task_event.comm));
 	return task_event.comm ? history_add_task_event(&session->history, task_event) : NULL;
 }
@@ -186,11 +189,12 @@ static struct error *preload_kernel(struct session *session)
 struct context_key session_context_of(const struct session *session, const struct record *record,
 				      const struct thread *thread, uint32_t event)
 {
-	uint64_t cgroup = record->sample.cgroup;
+	uint64_t cgroup = record->sample.cgroup ?: thread->cgroup;
 
 	return (struct context_key){
 		.comm = thread_comm_at(thread, record->time),
 		.cgroup = cgroup ? machine_find_cgroup(&session->machine, cgroup) : NULL,
+		.job = thread->process->job,
 		.cgroup_id = cgroup,
 		.event = event
 	};
@@ -226,6 +230,8 @@ static struct error *add_sample(struct session *session, const struct record *re
 		     UNIT_WAIT_NANOSECONDS))
 		return add_saved_wait(session, record);
 	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
+	if (record->sample.annex.left)
+		TRY(read_saved_job(session, record, thread));
 
 	struct error *error = store_sample(session, record, thread);
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "record/annex.h"
 #include "session/chain.h"
+#include "session/jobs.h"
 
 /* perf writes its totals for each stack with times from here on, which are no times. */
 #define TIME_OF_TOTALS 0xffffffff00000000
@@ -150,6 +151,7 @@ struct error *add_saved_wait(struct session *session, const struct record *saved
 		return NULL;
 	session->options.leaves_only = false;
 	TRY(machine_get_thread(&session->machine, record.pid, record.tid, &thread));
+	TRY(read_saved_job(session, &record, thread));
 
 	uint64_t from = saturating_sub(record.time, read_facts(&record.sample, &facts));
 

@@ -197,6 +197,8 @@ static struct error *look(struct waits *waits, struct waiter *waiter, uint64_t f
 	struct session *session = waits->session;
 	struct blocked_thread found;
 
+	TRY(jobs_note_sample(waits->jobs, &(struct record){ .time = from, .sample = {} },
+			     waiter->comm->thread));
 	TRY(look_at_thread(session, waiter->comm->thread, waits->may_copy, &found));
 	waiter->cpu = found.cpu;
 	if (is_starved && found.facts.state == STATE_RUNNABLE)

@@ -8,7 +8,7 @@
 #include "capture/capture.h"
 #include "history/waits.h"
 #include "host/tasks.h"
-#include "session/session.h"
+#include "session/jobs.h"
 
 #define WAIT_LAG (300 * MILLISECOND)
 
@@ -24,10 +24,11 @@ struct waiter {
 	bool is_stall;
 };
 
-/* Start with all zeroes after the first three. */
+/* Start with all zeroes after the first four. */
 struct waits {
 	struct session *session;
 	struct capture *capture;
+	struct jobs *jobs;
 	bool may_copy;
 	bool is_sampled; /* by BPF */
 	VECTOR(struct waiter) waiters;

@@ -133,6 +133,10 @@ void binary_explain(const struct binary *binary, struct binary_explanation *expl
 	if (state->has_saved_names) {
 		buffer_puts(&source, "the names saved in the recording");
 		explanation->verified = binary->identity.build_id.size;
+		/* The binary itself is looked at only if some of those are no real names. */
+		if (state->symbols &&
+		    (state->symbols->status || state->symbols->origin == ORIGIN_DYNSYM))
+			advise(explanation, GET_SYMBOLS);
 	} else if (saved && (!state->symbols || state->symbols->status)) {
 		explain_status(&source, saved, explanation);
 		buffer_puts(&source, ", when this was recorded");

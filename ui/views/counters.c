@@ -1,9 +1,11 @@
 #include "ui/views/counters.h"
 
 #include "query/counters.h"
+#include "query/memory.h"
 #include "ui/columns.h"
 
 #define IPC_ITEM UINT32_MAX
+#define MEMORY_ITEM (UINT32_MAX - 1)
 #define FEW_CPUS 4
 #define NAME_WIDTH 26
 #define TOTAL_WIDTH 18
@@ -12,6 +14,7 @@
 struct counters_view {
 	struct view view;
 	struct counter_totals totals;
+	struct memory_use memory;
 };
 
 static struct counters_view *counters_of(const struct view *view)
@@ -22,6 +25,8 @@ static struct counters_view *counters_of(const struct view *view)
 /* A line's item is its counter, and its kind the CPU. */
 static const char *name_of(const struct view *view, uint32_t item)
 {
+	if (item == MEMORY_ITEM)
+		return "resident memory";
 	return item == IPC_ITEM ? "IPC"
 				: counters_of(view)->totals.recording->counters.items[item].name;
 }
@@ -32,7 +37,7 @@ static struct error *add_counter(struct view *view, uint32_t item)
 	struct line line = { .identity = hash_mix(1, pair_key(item, ALL_CPUS)),
 			     .item = item,
 			     .kind = ALL_CPUS,
-			     .can_unfold = true };
+			     .can_unfold = item != MEMORY_ITEM };
 
 	if (!strcasestr(name_of(view, item), view->scope->text_filter))
 		return NULL;
@@ -49,6 +54,18 @@ static struct error *add_counter(struct view *view, uint32_t item)
 	return NULL;
 }
 
+static struct error *add_memory(struct view *view)
+{
+	static const struct filter everything;
+	AUTO(table_deinit) struct table processes = NO_MEMORY_USES;
+
+	TRY(memory_by_process(&processes, &(struct query){ view->scope->workspace->sessions.items,
+							   1, .range = view->scope->window.range,
+							   .filter = &everything }));
+	counters_of(view)->memory = memory_of_all(&processes);
+	return counters_of(view)->memory.after ? add_counter(view, MEMORY_ITEM) : NULL;
+}
+
 static struct error *list(struct view *view)
 {
 	const struct recording *recording = &scope_session(view->scope)->recording;
@@ -61,8 +78,9 @@ static struct error *list(struct view *view)
 	for (uint32_t counter = 0; counter < recording->counters.count; counter++)
 		if (!counter_is_repeat(recording, counter))
 			TRY(add_counter(view, counter));
-	return counter_ipc(&counters_of(view)->totals, ALL_CPUS) > 0 ? add_counter(view, IPC_ITEM)
-								     : NULL;
+	if (counter_ipc(&counters_of(view)->totals, ALL_CPUS) > 0)
+		TRY(add_counter(view, IPC_ITEM));
+	return add_memory(view);
 }
 
 static void draw_heading(struct view *view, struct pen *pen)
@@ -76,15 +94,29 @@ static void draw_heading(struct view *view, struct pen *pen)
 		   format_duration(counters_of(view)->totals.duration).text);
 }
 
+static struct counter_text text_of(const struct view *view, const struct line *line)
+{
+	const struct counter_totals *totals = &counters_of(view)->totals;
+	struct memory_use memory = counters_of(view)->memory;
+	double change =
+		(double)(MAX(memory.after, memory.before) - MIN(memory.after, memory.before));
+
+	if (line->item == IPC_ITEM)
+		return (struct counter_text){ .total = format_label(
+						      "%.2f", counter_ipc(totals, line->kind)) };
+	if (line->item != MEMORY_ITEM)
+		return counter_text(totals, line->item, line->kind);
+	return (struct counter_text){
+		.total = format_size(memory.after),
+		.rate = format_label(
+			"%c%s/s", memory.after < memory.before ? '-' : '+',
+			format_size((uint64_t)(change / to_seconds(totals->duration))).text)
+	};
+}
+
 static void draw_line(struct view *view, const struct line *line, struct pen *pen)
 {
-	struct counter_text text =
-		line->item == IPC_ITEM
-			? (struct counter_text){ .total = format_label(
-							 "%.2f",
-							 counter_ipc(&counters_of(view)->totals,
-								     line->kind)) }
-			: counter_text(&counters_of(view)->totals, line->item, line->kind);
+	struct counter_text text = text_of(view, line);
 	enum style style = line->depth ? STYLE_PLAIN : STYLE_BOLD;
 
 	pen_write(pen, STYLE_PLAIN, " ");

@@ -20,15 +20,31 @@ static struct diff_view *diff_of(const struct view *view)
 	return CONTAINER_OF(view, struct diff_view, view);
 }
 
+static bool is_crumb(const struct view *view, const struct change *change)
+{
+	return MAX(change->share_before, change->share_after) < CRUMB_PERCENT &&
+	       !*view->scope->text_filter && !*view->scope->search &&
+	       view->scope->percent_limit == 0;
+}
+
 static struct error *list(struct view *view)
 {
 	struct diff *diff = &diff_of(view)->diff;
 	size_t max_rows = view->scope->max_rows ?: SIZE_MAX;
+	struct line more = { 1, .can_unfold = true };
 
 	if (!view->answer->baseline.is_counted)
 		return NULL;
 	diff_deinit(diff);
 	TRY(diff_init(diff, &view->answer->baseline, view->profile, RANK_BY_GROWTH));
+	vector_for_each(change, &diff->changes) {
+		more.crumbs += is_crumb(view, change);
+		more.total += is_crumb(view, change) && change->after ? change->after->self : 0;
+	}
+
+	bool has_more = more.crumbs < 2;
+
+	more.is_unfolded = has_more;
 	for (size_t i = 0; i < diff->changes.count && view->lines.count < max_rows; i++) {
 		size_t index = diff_of(view)->is_inverted ? diff->changes.count - 1 - i : i;
 		const struct change *change = &diff->changes.items[index];
@@ -37,6 +53,10 @@ static struct error *list(struct view *view)
 
 		line.item = index;
 		if (MAX(change->share_before, change->share_after) < view->scope->percent_limit)
+			continue;
+		if (is_crumb(view, change) && !TAKE_OR(has_more, true))
+			TRY(view_add(view, &more, view->folding == UNFOLD_ALL));
+		if (is_crumb(view, change) && !more.is_unfolded)
 			continue;
 		if (!*view->scope->text_filter || line_contains(&line, view->scope->text_filter))
 			TRY(view_add(view, &line, false));

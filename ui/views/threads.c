@@ -1,33 +1,39 @@
 #include "ui/views/threads.h"
 
+#include "query/memory.h"
 #include "ui/columns.h"
+#include "ui/views/task_tree.h"
 
 /* Up to this many, processes start unfolded to their threads, and threads to their comms. */
 #define FEW_TASKS 8
 /* Of a thread that renames itself all the time, only so many comms without samples are listed. */
 #define MAX_IDLE_COMMS 20
+#define MEMORY_WIDTH 9
+#define WIDE_SCREEN 110
+#define NOTABLE_GROWTH MIB
 
-enum level { LEVEL_PROCESS, LEVEL_THREAD, LEVEL_COMM, LEVEL_SYMBOL };
+#define PROCESS_KEYS KEY_BIT(SORT_PID)
+#define THREAD_KEYS (PROCESS_KEYS | KEY_BIT(SORT_TID))
+#define COMM_KEYS (THREAD_KEYS | KEY_BIT(SORT_COMM) | KEY_BIT(SORT_COMM_SPAN))
 
-static const uint32_t keys_of_level[] = {
-	KEY_BIT(SORT_PID),
-	KEY_BIT(SORT_PID) | KEY_BIT(SORT_TID),
-	KEY_BIT(SORT_PID) | KEY_BIT(SORT_TID) | KEY_BIT(SORT_COMM) | KEY_BIT(SORT_COMM_SPAN),
-	KEY_BIT(SORT_PID) | KEY_BIT(SORT_TID) | KEY_BIT(SORT_COMM) | KEY_BIT(SORT_COMM_SPAN) |
-		KEY_BIT(SORT_DSO) | KEY_BIT(SORT_SYM),
-};
+static const uint32_t keys_of_level[] = { PROCESS_KEYS, PROCESS_KEYS | KEY_BIT(SORT_CMDLINE),
+					  THREAD_KEYS, COMM_KEYS, TASK_TREE_KEYS };
 
 /* What a line shows of a task. It is a copy, since a comm without samples may be freed. */
 struct thread_item {
 	char name[64];
 	int32_t id;
 	uint64_t start, end;
-	bool from_exec;
+	bool from_exec, is_alone; /* the latter if no line below it is of a thread */
+	uint64_t thread;	  /* its address, only to look up its states */
+	struct memory_use memory;
 };
 
 struct threads_view {
 	struct view view;
 	VECTOR(struct thread_item) items; /* for the lines of tasks */
+	struct table states;
+	bool has_memory, has_families;
 };
 
 static struct threads_view *threads_of(const struct view *view)
@@ -37,197 +43,268 @@ static struct threads_view *threads_of(const struct view *view)
 
 struct listing {
 	struct view *view;
-	struct map weights; /* of each process, thread and comm, by serial; plus one */
-	u32_vector rows;    /* in the order of the outline */
-	size_t processes, threads;
+	struct table tree, memory;
+	size_t counts[LEVEL_SYMBOL + 1]; /* of the nodes with samples of their own */
 };
 
 static void listing_deinit(struct listing *listing)
 {
-	map_deinit(&listing->weights);
-	vector_free(&listing->rows);
+	table_deinit(&listing->tree);
+	table_deinit(&listing->memory);
 }
 
-static const struct comm *comm_of(const struct listing *listing, uint32_t row)
+static const struct task_node *node_at(const struct listing *listing, uint32_t number)
 {
-	return row_group(listing->view->profile, &listing->view->profile->rows.items[row])
-		->values[SORT_COMM_SPAN]
-		.comm;
+	return number ? task_at(&listing->tree, number) : NULL;
 }
 
-/* Addresses, since serials repeat between sessions. */
-static uint64_t task_at(const struct comm *comm, enum level level)
+static bool has_other_comms(const struct comm *comm)
 {
-	return level == LEVEL_PROCESS  ? (uintptr_t)comm->thread->process
-	       : level == LEVEL_THREAD ? (uintptr_t)comm->thread
-				       : (uintptr_t)comm;
+	return comm->earlier || comm->later;
 }
 
-static uint64_t serial_at(const struct comm *comm, enum level level)
+/* The only thread of a process needs no line, and neither does the only name of a thread. */
+static bool is_implied(const struct listing *listing, const struct task_node *node)
 {
-	return level == LEVEL_PROCESS  ? comm->thread->process->serial
-	       : level == LEVEL_THREAD ? comm->thread->serial
-				       : comm->serial;
+	const struct task_node *parent = task_at(&listing->tree, node->key.parent),
+			       *next = node_at(listing, node->next_sibling);
+
+	if (node != node_at(listing, parent->first_child) ||
+	    (next && next->key.level == node->key.level))
+		return false;
+	if (node->key.level == LEVEL_THREAD)
+		return node->comm->thread->tid == node->comm->thread->process->pid;
+	/* A child has its parent's name until its exec, and that is no news. */
+	return node->key.level == LEVEL_COMM &&
+	       (!has_other_comms(node->comm) || (node->comm->from_exec && !node->comm->later));
 }
 
-static uint64_t weight_at(const struct listing *listing, const struct comm *comm, enum level level)
+static struct thread_item item_of(const struct listing *listing, const struct comm *comm,
+				  enum task_level level)
 {
-	return saturating_sub(map_get(&listing->weights, task_at(comm, level)), 1);
-}
-
-/* Tasks by weight, a thread's comms by time, and symbols by weight again. */
-static int compare_rows(const void *left, const void *right, void *context)
-{
-	const struct listing *listing = context;
-	const struct profile *profile = listing->view->profile;
-	uint32_t i = *(const uint32_t *)left, j = *(const uint32_t *)right;
-	const struct comm *a = comm_of(listing, i), *b = comm_of(listing, j);
-
-	for (enum level level = LEVEL_PROCESS; level < LEVEL_SYMBOL; level++) {
-		if (task_at(a, level) == task_at(b, level))
-			continue;
-
-		uint64_t first = weight_at(listing, a, level),
-			 second = weight_at(listing, b, level);
-
-		if (level != LEVEL_COMM && first != second)
-			return COMPARE(second, first);
-		return COMPARE(serial_at(a, level), serial_at(b, level))
-			       ?: COMPARE(task_at(a, level), task_at(b, level));
-	}
-	return COMPARE(profile->rows.items[j].self, profile->rows.items[i].self)
-		       ?: row_compare_keys(profile, &profile->rows.items[i], profile,
-					   &profile->rows.items[j]);
-}
-
-static struct error *weigh(struct listing *listing)
-{
-	struct view *view = listing->view;
-
-	for (uint32_t number = 0; number < view->profile->rows.count; number++) {
-		const struct row *row = &view->profile->rows.items[number];
-
-		if (row->is_hidden || !row->samples)
-			continue;
-		for (enum level level = LEVEL_PROCESS; level < LEVEL_SYMBOL; level++) {
-			uint64_t task = task_at(comm_of(listing, number), level),
-				 known = map_get(&listing->weights, task);
-
-			listing->processes += !known && level == LEVEL_PROCESS;
-			listing->threads += !known && level == LEVEL_THREAD;
-			TRY(map_set(&listing->weights, task, (known ?: 1) + row->self));
-		}
-		if (!*view->scope->text_filter ||
-		    keys_contain(row_group(view->profile, row), row_label(view->profile, row),
-				 keys_of_level[LEVEL_SYMBOL], view->scope->text_filter))
-			TRY(vector_push(&listing->rows, number));
-	}
-	if (listing->rows.count)
-		qsort_r(listing->rows.items, listing->rows.count, sizeof(uint32_t), compare_rows,
-			listing);
-	return NULL;
-}
-
-static const char *name_at(const struct comm *comm, enum level level)
-{
-	if (level == LEVEL_PROCESS)
-		return comm_process_name(comm)->text;
-	return (level == LEVEL_COMM ? comm : comm->thread->newest)->name->text;
-}
-
-/* Without a @row, the comm has no samples in the window. */
-static struct error *add_task(struct listing *listing, const struct comm *comm, enum level level,
-			      const uint32_t *row, bool *is_unfolded)
-{
-	struct view *view = listing->view;
 	const struct thread *thread = comm->thread;
 	struct thread_item item = { .id = level == LEVEL_PROCESS ? thread->process->pid
 								 : thread->tid,
 				    .start = comm->start,
 				    .end = comm->end,
-				    .from_exec = comm->from_exec };
-	struct line line = {
-		.identity = hash_mix(hash_mix(1, serial_at(comm, level)), (uint32_t)item.id),
-		.profile = row ? view->profile : NULL,
-		.row = row ? *row : 0,
-		.keys = keys_of_level[level],
-		.self = weight_at(listing, comm, level),
-		.depth = level,
-		.item = threads_of(view)->items.count,
-		.can_unfold = row != NULL,
-	};
-	bool is_open = level == LEVEL_PROCESS
-			       ? listing->processes <= FEW_TASKS
-			       : level == LEVEL_THREAD && listing->threads <= FEW_TASKS;
+				    .from_exec = comm->from_exec,
+				    .thread = (uintptr_t)thread };
 
-	text_copy(item.name, sizeof(item.name), name_at(comm, level));
+	text_copy(item.name, sizeof(item.name),
+		  (level == LEVEL_PROCESS ? comm_process_name(comm)
+		   : level == LEVEL_COMM  ? comm->name
+					  : thread->newest->name)
+			  ->text);
+	if (level == LEVEL_PROCESS)
+		item.memory = memory_of(&listing->memory, thread->process);
+	return item;
+}
+
+static struct error *add_idle_comm(struct listing *listing, const struct comm *comm, uint32_t depth)
+{
+	struct view *view = listing->view;
+
+	TRY(view_add(view,
+		     &(struct line){ hash_mix(LEVEL_COMM, comm->serial), .depth = depth,
+				     .item = threads_of(view)->items.count, .kind = LEVEL_COMM },
+		     false));
+	return vector_push(&threads_of(view)->items, item_of(listing, comm, LEVEL_COMM));
+}
+
+/* Lists the comms without samples that lie before @node, or after it, up to one that has some. */
+static struct error *add_idle_comms(struct listing *listing, const struct task_node *node,
+				    uint32_t depth, bool before)
+{
+	const struct comm *first = before ? node->comm : node->comm->later;
+	size_t count = 0;
+
+	for (const struct comm *at = node->comm;
+	     count < MAX_IDLE_COMMS && (at = before ? at->earlier : at->later) &&
+	     table_find(&listing->tree, &(struct task_key){ (uintptr_t)at, node->key.parent,
+							    LEVEL_COMM }) == TABLE_ABSENT;
+	     count++)
+		first = before ? at : first;
+	for (; count-- && !*listing->view->scope->text_filter; first = first->later)
+		TRY(add_idle_comm(listing, first, depth));
+	return NULL;
+}
+
+static uint64_t identity_of(const struct listing *listing, const struct task_node *node)
+{
+	const struct profile *profile = listing->view->profile;
+	const struct process *process = node->comm->thread->process;
+
+	if (node->key.level == LEVEL_PROCESS)
+		return hash_mix(hash_mix(1, process->serial), (uint32_t)process->pid);
+	return hash_mix(identity_of(listing, task_at(&listing->tree, node->key.parent)),
+			row_identity(profile, &profile->rows.items[node->row],
+				     keys_of_level[node->key.level]));
+}
+
+/* The level of the first line below it. */
+static enum task_level level_below(const struct listing *listing, const struct task_node *node)
+{
+	do
+		node = node_at(listing, node->first_child);
+	while (is_implied(listing, node));
+	return node->key.level;
+}
+
+static bool has_child_processes(const struct listing *listing, const struct task_node *node)
+{
+	for (node = node_at(listing, node->first_child); node;
+	     node = node_at(listing, node->next_sibling))
+		if (node->key.level == LEVEL_PROCESS)
+			return true;
+	return false;
+}
+
+static bool starts_unfolded(const struct listing *listing, const struct task_node *node)
+{
+	const struct view *view = listing->view;
+	enum task_level below = level_below(listing, node);
+
+	if (*view->scope->text_filter || view->folding == UNFOLD_ALL || below == LEVEL_PROCESS)
+		return true;
+	return below != LEVEL_SYMBOL &&
+	       listing->counts[below == LEVEL_COMM ? LEVEL_THREAD : LEVEL_PROCESS] <= FEW_TASKS;
+}
+
+static struct error *add_line(struct listing *listing, const struct task_node *node, uint32_t depth,
+			      bool *is_unfolded)
+{
+	struct view *view = listing->view;
+	enum task_level level = node->key.level;
+	struct line line = { identity_of(listing, node),
+			     node->row == NO_ROW ? NULL : view->profile,
+			     node->row,
+			     keys_of_level[level],
+			     node->self,
+			     node->total,
+			     depth,
+			     threads_of(view)->items.count,
+			     level,
+			     .can_unfold = level != LEVEL_SYMBOL };
+	struct thread_item item = item_of(listing, node->comm, level);
+
+	item.is_alone = level == LEVEL_THREAD ||
+			(level == LEVEL_PROCESS && node->self &&
+			 node_at(listing, node->first_child)->key.level == LEVEL_THREAD &&
+			 is_implied(listing, node_at(listing, node->first_child)));
+	if (item.is_alone && level == LEVEL_PROCESS)
+		item.thread = node_at(listing, node->first_child)->key.thing;
+	threads_of(view)->has_memory |= item.memory.after != 0;
+	threads_of(view)->has_families |= node->total != node->self;
 	TRY(vector_push(&threads_of(view)->items, item));
-	TRY(view_add(view, &line,
-		     is_open || *view->scope->text_filter || view->folding == UNFOLD_ALL));
+	TRY(view_add(view, &line, line.can_unfold && starts_unfolded(listing, node)));
 	*is_unfolded = line.is_unfolded;
 	return NULL;
 }
 
-/* Lists the comms without samples that lie before @comm, or after it, up to one that has some. */
-static struct error *add_idle_comms(struct listing *listing, const struct comm *comm, bool before)
+/* A folded process with samples of its own still shows its children, as they are no part of it. */
+static struct error *add_children(struct listing *listing, const struct task_node *parent,
+				  uint32_t depth, bool only_processes)
 {
-	const struct comm *first = before ? comm : comm->later;
-	size_t count = 0;
-	bool is_unfolded;
+	for (const struct task_node *node = node_at(listing, parent->first_child); node;
+	     node = node_at(listing, node->next_sibling)) {
+		bool is_comm = node->key.level == LEVEL_COMM, is_unfolded;
 
-	for (const struct comm *at = comm;
-	     count < MAX_IDLE_COMMS && (at = before ? at->earlier : at->later) &&
-	     !map_get(&listing->weights, (uintptr_t)at);
-	     count++)
-		first = before ? at : first;
-	for (; count-- && !*listing->view->scope->text_filter; first = first->later)
-		TRY(add_task(listing, first, LEVEL_COMM, NULL, &is_unfolded));
-	return NULL;
-}
-
-static struct error *add_level(struct listing *listing, enum level level, size_t from, size_t to)
-{
-	const uint32_t *rows = listing->rows.items;
-
-	for (size_t end = from; from < to; from = end) {
-		const struct comm *comm = comm_of(listing, rows[from]);
-		bool is_unfolded;
-
-		if (level == LEVEL_SYMBOL) {
-			struct line line = line_of_row(listing->view->profile, rows[end++]);
-
-			line.depth = level;
-			TRY(view_add(listing->view, &line, false));
+		if (only_processes && node->key.level != LEVEL_PROCESS)
+			continue;
+		if (is_implied(listing, node)) {
+			TRY(add_children(listing, node, depth, false));
 			continue;
 		}
-		while (end < to &&
-		       task_at(comm_of(listing, rows[end]), level) == task_at(comm, level))
-			end++;
-		if (level == LEVEL_COMM)
-			TRY(add_idle_comms(listing, comm, true));
-		TRY(add_task(listing, comm, level, &rows[from], &is_unfolded));
-		if (is_unfolded)
-			TRY(add_level(listing, level + 1, from, end));
-		if (level == LEVEL_COMM && end == to)
-			TRY(add_idle_comms(listing, comm, false));
+		if (is_comm)
+			TRY(add_idle_comms(listing, node, depth, true));
+		TRY(add_line(listing, node, depth, &is_unfolded));
+		if (is_unfolded || (node->self && listing->view->folding != FOLD_ALL &&
+				    has_child_processes(listing, node)))
+			TRY(add_children(listing, node, depth + 1, !is_unfolded));
+		if (is_comm && !node->next_sibling)
+			TRY(add_idle_comms(listing, node, depth, false));
 	}
 	return NULL;
 }
 
-static struct error *list(struct view *view)
+/* Ancestors that only lead to one process would push the answer down and to the right. */
+static const struct task_node *common_ancestor(const struct listing *listing)
 {
-	AUTO(listing_deinit) struct listing listing = { .view = view };
+	const struct task_node *above = task_at(&listing->tree, 0);
 
-	threads_of(view)->items.count = 0;
-	TRY(weigh(&listing));
-	return add_level(&listing, LEVEL_PROCESS, 0, listing.rows.count);
+	for (const struct task_node *only; (only = node_at(listing, above->first_child)) &&
+					   !only->next_sibling && !only->self &&
+					   !node_at(listing, only->first_child)->next_sibling;)
+		above = only;
+	return above;
 }
 
-static void draw_heading(UNUSED struct view *view, struct pen *pen)
+static struct error *list(struct view *view)
+{
+	AUTO(listing_deinit)
+	struct listing listing = { view, NO_TASK_TREE, .memory = NO_MEMORY_USES };
+	struct threads_view *threads = threads_of(view);
+	const struct query *query = &view->profile->scan.query;
+
+	threads->items.count = 0;
+	threads->has_memory = threads->has_families = false;
+	table_deinit(&threads->states);
+	threads->states = NO_THREAD_STATES;
+	if (event_has_waits(query->event.event))
+		TRY(thread_states_count(&threads->states, query));
+	TRY(memory_by_process(&listing.memory, query));
+	TRY(task_tree_build(&listing.tree, view->profile, view->scope->text_filter));
+	for (uint32_t i = 1; i < listing.tree.count; i++)
+		listing.counts[node_at(&listing, i)->key.level] += node_at(&listing, i)->self != 0;
+	return add_children(&listing, common_ancestor(&listing), 0, false);
+}
+
+static int memory_width(const struct view *view)
+{
+	return threads_of(view)->has_memory &&
+			       (!threads_of(view)->states.count || COLS >= WIDE_SCREEN)
+		       ? MEMORY_WIDTH
+		       : 0;
+}
+
+static int states_width(const struct view *view)
+{
+	return threads_of(view)->states.count ? STATE_CELLS + 2 : 0;
+}
+
+static void draw_heading(struct view *view, struct pen *pen)
 {
 	pen_cell(pen, STYLE_HEADING, SHARE_WIDTH, ALIGN_RIGHT, "Self");
-	pen_cell(pen, STYLE_HEADING, CPUS_WIDTH, ALIGN_RIGHT, "CPUs");
+	pen_cell(pen, STYLE_HEADING, threads_of(view)->has_families ? SHARE_WIDTH : 0, ALIGN_RIGHT,
+		 "Tree");
+	pen_cell(pen, STYLE_HEADING, cpus_width(view->scope), ALIGN_RIGHT,
+		 cpus_heading(view->scope));
+	pen_cell(pen, STYLE_HEADING, memory_width(view), ALIGN_RIGHT, "Memory");
+	pen_cell(pen, STYLE_HEADING, states_width(view), ALIGN_LEFT, "  R q . D");
 	pen_write(pen, STYLE_HEADING, "  Process, thread, comm, symbol");
+}
+
+/* Running, queued, sleeping or on the disk: whichever the thread was the most in each part. */
+static void draw_states(const struct view *view, const struct thread_item *item, struct pen *pen)
+{
+	static const char *const letters[THREAD_STATES] = { "R", "q", ".", "D" };
+	static const enum style styles[THREAD_STATES] = { STYLE_LIVE, STYLE_WARNING, STYLE_DIM,
+							  STYLE_ERROR };
+	const struct table *all = &threads_of(view)->states;
+	uint32_t number = item->is_alone ? table_find(all, &item->thread) : TABLE_ABSENT;
+	int end = pen->x + states_width(view);
+
+	for (size_t cell = 0; number != TABLE_ABSENT && cell < STATE_CELLS; cell++) {
+		const float *parts =
+			((const struct thread_states *)table_at(all, number))->cells[cell];
+		enum thread_state most = STATE_RUNNING;
+
+		for (enum thread_state state = 0; state < THREAD_STATES; state++)
+			most = parts[state] > parts[most] ? state : most;
+		pen_fill(pen, STYLE_PLAIN, end - STATE_CELLS);
+		pen_write(pen, styles[most], parts[most] > 0 ? letters[most] : " ");
+	}
+	pen_fill(pen, STYLE_PLAIN, end);
 }
 
 static void draw_timeframe(const struct view *view, const struct thread_item *item, struct pen *pen)
@@ -249,44 +326,103 @@ static void draw_timeframe(const struct view *view, const struct thread_item *it
 	pen_write(pen, STYLE_ACCENT, item->from_exec ? "  exec" : "");
 }
 
+/* Or "". */
+static const char *value_of(const struct line *line, enum sort_key key)
+{
+	const char *text =
+		line_row(line) ? row_group(line->profile, line_row(line))->values[key].text->text
+			       : "";
+
+	return strcmp(text, NO_VALUE) ? text : "";
+}
+
+static void draw_process(const struct line *line, const struct thread_item *item, struct pen *pen)
+{
+	const char *cmdline = value_of(line, SORT_CMDLINE),
+		   *arguments = cmdline + strcspn(cmdline, " ");
+	struct path program = path_format("%.*s", (int)(arguments - cmdline), cmdline);
+
+	pen_write(pen, line->self ? STYLE_BOLD : STYLE_PLAIN, item->name);
+	pen_printf(pen, STYLE_DIM, "  pid %d", item->id);
+	if (item->memory.before && item->memory.after >= item->memory.before + NOTABLE_GROWTH)
+		pen_printf(pen, STYLE_WARNING, "  +%s",
+			   format_size(item->memory.after - item->memory.before).text);
+	if (COLS >= WIDE_SCREEN && *value_of(line, SORT_USER))
+		pen_printf(pen, STYLE_DIM, "  %s", value_of(line, SORT_USER));
+	if (COLS >= WIDE_SCREEN && *value_of(line, SORT_CONTAINER))
+		pen_printf(pen, STYLE_ACCENT, "  %s", value_of(line, SORT_CONTAINER));
+	pen_write(pen, STYLE_PLAIN, " ");
+	/* The program's own path says no more than its name has. */
+	if (!starts_with(base_name(program.text), item->name)) {
+		pen_write(pen, STYLE_PLAIN, " ");
+		arguments = cmdline;
+	}
+	pen_cell(pen, STYLE_PLAIN, pen_room(pen), ALIGN_COMMAND, arguments);
+}
+
 static void draw_line(struct view *view, const struct line *line, struct pen *pen)
 {
-	draw_share(pen, line->self, view->profile->period);
-	draw_cpus(pen, cpus_width(view->scope), &view->profile->usage, line->self);
-	pen_write(pen, STYLE_PLAIN, "  ");
-	view_draw_branch(line, pen);
-	if (line->depth == LEVEL_SYMBOL) {
-		draw_caption(line, pen);
-		return;
-	}
-
 	const struct thread_item *item = &threads_of(view)->items.items[line->item];
 
-	pen_write(pen, line->depth == LEVEL_PROCESS ? STYLE_BOLD : STYLE_PLAIN, item->name);
-	if (line->depth == LEVEL_COMM)
-		draw_timeframe(view, item, pen);
-	else
-		pen_printf(pen, STYLE_DIM, line->depth == LEVEL_PROCESS ? "  pid %d" : "  tid %d",
-			   item->id);
+	draw_share(pen, line->self, view->profile->period);
+	if (threads_of(view)->has_families && line->kind == LEVEL_PROCESS)
+		draw_total(pen, line->total, view->profile->period);
+	pen_fill(pen, STYLE_PLAIN, (1 + threads_of(view)->has_families) * SHARE_WIDTH);
+	draw_cpus(pen, cpus_width(view->scope), &view->profile->usage, line->self);
+	pen_cell(pen, STYLE_PLAIN, memory_width(view), ALIGN_RIGHT,
+		 item->memory.after ? format_size(item->memory.after).text : "");
+	draw_states(view, item, pen);
+	pen_write(pen, STYLE_PLAIN, "  ");
+	view_draw_branch(line, pen);
+	if (line->kind == LEVEL_SYMBOL) {
+		draw_caption(line, pen);
+	} else if (line->kind == LEVEL_PROCESS) {
+		draw_process(line, item, pen);
+	} else if (line->kind == LEVEL_TITLE) {
+		pen_cell(pen, STYLE_PLAIN, pen_room(pen), ALIGN_COMMAND,
+			 value_of(line, SORT_CMDLINE));
+	} else {
+		pen_write(pen, STYLE_PLAIN, item->name);
+		if (line->kind == LEVEL_COMM)
+			draw_timeframe(view, item, pen);
+		else
+			pen_printf(pen, STYLE_DIM, "  tid %d", item->id);
+	}
 }
 
 static void describe(struct view *view, const struct line *line, struct buffer *text)
 {
-	if (line->depth == LEVEL_SYMBOL)
+	const struct thread_item *item = &threads_of(view)->items.items[line->item];
+
+	if (line->kind == LEVEL_SYMBOL)
 		row_caption(line->profile, line_row(line), text);
 	else
-		buffer_printf(text, "%s %d", threads_of(view)->items.items[line->item].name,
-			      threads_of(view)->items.items[line->item].id);
+		buffer_printf(text, "%s %d %s", item->name, item->id,
+			      line->kind <= LEVEL_TITLE ? value_of(line, SORT_CMDLINE) : "");
+}
+
+bool threads_view_process(const struct view *view, struct zoom *subject)
+{
+	const struct line *line = view_selection(view);
+
+	if (!line || line->kind != LEVEL_PROCESS)
+		return false;
+
+	struct thread_item *item = &threads_of(view)->items.items[line->item];
+
+	*subject = (struct zoom){ SORT_PID, item->id, item->name };
+	return true;
 }
 
 static uint32_t keys(UNUSED const struct view *view)
 {
-	return keys_of_level[LEVEL_SYMBOL];
+	return TASK_TREE_KEYS;
 }
 
 static void deinit(struct view *view)
 {
 	vector_free(&threads_of(view)->items);
+	table_deinit(&threads_of(view)->states);
 }
 
 const struct view_type threads_view = {

@@ -12,6 +12,7 @@
 #define MAX_ROUTED_EVENTS 4
 #define MAX_GRANTS 16384
 #define FULL_SHARE 256
+#define MAX_ROUTED_CMDLINE 4096
 
 /* What a process gets. Samples beyond its share get only the top of their stack. */
 struct copy_grant {
@@ -27,7 +28,7 @@ struct router_control {
 	struct copy_grant by_default;
 	__u32 top_bytes;
 	__u32 takes_only_python; /* other samples have copies of their own */
-	__u32 knows_interpreters, page_size;
+	__u32 knows_interpreters, page_size, takes_cmdlines;
 	__u32 ring_room;  /* bytes for each CPU in each generation */
 	__u32 generation; /* counts the times that the rings have been drained */
 
@@ -44,7 +45,8 @@ struct routed_sample {
 	__u32 stack_bytes;   /* that are in use, or 0 if that is not known */
 	__u16 python_frames; /* so many follow this */
 	__u16 python_is_cut;
-	__u32 is_wait; /* a struct routed_wait follows the frames */
+	__u16 is_wait;	    /* then a struct routed_wait */
+	__u16 cmdline_size; /* and then so many bytes */
 };
 
 /* The times are nanoseconds, and one of the first two may be 0. */

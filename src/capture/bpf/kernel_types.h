@@ -31,7 +31,7 @@ struct pid {
 };
 
 struct mm_struct {
-	unsigned long start_stack;
+	unsigned long start_stack, arg_start, arg_end;
 };
 
 struct inode {

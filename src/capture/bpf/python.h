@@ -16,7 +16,7 @@ struct scratch {
 	struct python_definition definition;
 	struct routed_sample sample;
 	struct python_frame frames[MAX_PYTHON_FRAMES];
-	struct routed_wait room_for_wait;
+	__u8 room_for_the_rest[sizeof(struct routed_wait) + MAX_ROUTED_CMDLINE];
 };
 
 enum { SCRATCH_OF_SAMPLES, SCRATCH_OF_WAITS, SCRATCHES };

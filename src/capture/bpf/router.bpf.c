@@ -3,6 +3,7 @@
  * outside the target, only the top where frame pointers do, and else just what is in use. It hands
  * the sample, with any Python frames, to an event that copies that much.
  */
+#include "capture/bpf/cmdline.h"
 #include "capture/bpf/waits.h"
 
 /* Counting each would make the CPUs fight over the count. */
@@ -10,22 +11,39 @@
 
 enum { DROP_SAMPLE, KEEP_SAMPLE };
 
-/* Whether it has been dealt with. The kernel counts a sample that a ring refuses as lost. */
-static __always_inline bool send(void *context, struct scratch *scratch, __u32 tier,
-				 const struct routed_wait *wait,
-				 const struct router_control *control)
+/* Puts the parts that not every sample has after its frames, and gives the size of the whole. */
+static __always_inline __u64 complete(struct scratch *scratch, struct task_struct *task, __u32 pid,
+				      const struct routed_wait *wait,
+				      const struct router_control *control, bool reads_user)
 {
+	if (reads_user)
+		add_python_frames(scratch, task, pid, control);
+
 	__u64 frames = scratch->sample.python_frames;
 
 	if (frames > MAX_PYTHON_FRAMES)
 		frames = MAX_PYTHON_FRAMES;
 
-	__u64 size = sizeof(scratch->sample) + frames * sizeof(struct python_frame);
+	char *end = (char *)&scratch->frames[frames];
 
 	if (wait) {
-		*(struct routed_wait *)&scratch->frames[frames] = *wait;
-		size += sizeof(*wait);
+		*(struct routed_wait *)end = *wait;
+		end += sizeof(*wait);
 	}
+	if (reads_user && control->takes_cmdlines)
+		scratch->sample.cmdline_size = copy_cmdline(task, pid, control, (__u64 *)end);
+	return sizeof(scratch->sample) + frames * sizeof(struct python_frame) +
+	       (wait ? sizeof(*wait) : 0) + scratch->sample.cmdline_size;
+}
+
+/* Whether it has been dealt with. The kernel counts a sample that a ring refuses as lost. */
+static __always_inline bool send(void *context, struct scratch *scratch, __u64 size, __u32 tier,
+				 const struct router_control *control)
+{
+	/* The barrier keeps the bound on the register that the verifier follows. */
+	asm volatile("" : "+r"(size));
+	if (size > sizeof(*scratch) - __builtin_offsetof(struct scratch, sample))
+		return false;
 	if (!claim_room(control, tier, size))
 		return false;
 
@@ -65,11 +83,12 @@ static __always_inline int route(struct bpf_perf_event_data *context, __u32 even
 		return KEEP_SAMPLE;
 	scratch->sample = (struct routed_sample){ context->sample_period, event,
 						  .stack_bytes = stack_in_use(task) };
-	if (with_python)
-		add_python_frames(scratch, task, pid, control);
-	if (control->takes_only_python && !scratch->sample.python_frames)
+
+	__u64 size = complete(scratch, task, pid, 0, control, with_python);
+
+	if (control->takes_only_python && size == sizeof(scratch->sample))
 		return KEEP_SAMPLE;
-	if (send(context, scratch, choose_tier(&scratch->sample, grant, control), 0, control))
+	if (send(context, scratch, size, choose_tier(&scratch->sample, grant, control), control))
 		return DROP_SAMPLE;
 	return KEEP_SAMPLE;
 }
@@ -93,11 +112,10 @@ static __always_inline int resume(void *context, bool with_python)
 	read_call(task, &wait);
 	scratch->sample =
 		(struct routed_sample){ .stack_bytes = stack_in_use(task), .is_wait = true };
-	if (with_python)
-		add_python_frames(scratch, task, pid, control);
-	if (!send(context, scratch, choose_tier(&scratch->sample, grant, control), &wait,
-		  control) &&
-	    !send(context, scratch, 0, &wait, control))
+	__u64 size = complete(scratch, task, pid, &wait, control, with_python);
+
+	if (!send(context, scratch, size, choose_tier(&scratch->sample, grant, control), control) &&
+	    !send(context, scratch, size, 0, control))
 		__sync_fetch_and_add(&control->lost_waits, 1);
 	return 0;
 }
