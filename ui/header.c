@@ -93,9 +93,12 @@ static void add_states(struct segments *segments, const struct usage *usage)
 	double blocked = usage_cpus(usage, times[STATE_SLEEPING] + times[STATE_DISK]);
 	double threads = running + runnable + blocked;
 
-	add(segments, 4, 3, STYLE_PLAIN, "%.0f thread%s:", threads, threads < 1.5 ? "" : "s");
-	add(segments, 2, 1, STYLE_PLAIN, "%.2f running, %.2f runnable, %.*f blocked", running,
-	    runnable, blocked < 100 ? 2 : 0, blocked);
+	struct label count =
+		COLS < 100 ? (struct label){}
+			   : format_label("%.0f thread%s: ", threads, threads < 1.5 ? "" : "s");
+
+	add(segments, 2, 3, STYLE_PLAIN, "%s%.2f running, %.2f runnable, %.*f blocked", count.text,
+	    running, runnable, blocked < 100 ? 2 : 0, blocked);
 }
 
 static void add_usage(struct segments *segments, const struct scope *scope,

@@ -223,7 +223,10 @@ void text_shorten_apart(struct buffer *out, const char *text, const char *rival,
 	buffer_add(out, text + same, text_prefix(text + same, room));
 }
 
-static void drop_from_words(struct buffer *out, const char *text, bool drops_options)
+enum word_choice { ALL_WORDS, NO_OPTIONS, ONLY_FILES };
+
+/* The first word, unless a space precedes it, is the program and stays. */
+static void drop_from_words(struct buffer *out, const char *text, enum word_choice choice)
 {
 	out->size = 0;
 	for (size_t length; *text; text += length) {
@@ -233,7 +236,10 @@ static void drop_from_words(struct buffer *out, const char *text, bool drops_opt
 		const char *word = text + strspn(text, " "),
 			   *slash = memrchr(text, '/', length - 1);
 
-		if (drops_options && *word == '-')
+		if (word > text &&
+		    ((choice >= NO_OPTIONS && *word == '-') ||
+		     (choice == ONLY_FILES &&
+		      !memchr(word + 1, '.', saturating_sub(text + length - word, 1)))))
 			continue;
 		buffer_add(out, text, word - text);
 		word = slash && *word != '-' ? slash + 1 : word;
@@ -250,9 +256,12 @@ void text_shorten_command(struct buffer *out, const char *text, size_t width, co
 		buffer_puts(out, text);
 		return;
 	}
-	drop_from_words(&shorter, text, false);
+	drop_from_words(&shorter, text, ALL_WORDS);
 	if (text_width(buffer_text(&shorter)) > room)
-		drop_from_words(&shorter, text, true);
+		drop_from_words(&shorter, text, NO_OPTIONS);
+	if (text_width(buffer_text(&shorter)) > room &&
+	    strchr(buffer_text(&shorter) + strcspn(buffer_text(&shorter), " "), '.'))
+		drop_from_words(&shorter, text, ONLY_FILES);
 	buffer_add(out, buffer_text(&shorter), text_prefix(buffer_text(&shorter), room));
 	buffer_puts(out, room ? ellipsis : "");
 }

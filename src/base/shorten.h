@@ -16,5 +16,5 @@ void text_shorten_apart(struct buffer *out, const char *text, const char *rival,
 void symbol_for_reading(struct buffer *out, const char *symbol);
 /* For a text whose two ends tell the most, as a path's do. */
 void text_shorten_middle(struct buffer *out, const char *text, size_t width, const char *ellipsis);
-/* For a command line: directories go first, and then options. */
+/* For a command line: directories go first, then options, then all that looks like no file. */
 void text_shorten_command(struct buffer *out, const char *text, size_t width, const char *ellipsis);

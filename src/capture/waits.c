@@ -25,8 +25,8 @@ struct error *capture_begin_waits(struct capture *capture, bool *is_sampled)
 
 	control->is_of_cgroup = capture->cgroup >= 0;
 	control->wait_threshold = SHORTEST_THRESHOLD;
-	control->waits_began = capture_now(capture) - capture->clock_offset;
 	*is_sampled = router_attach_waits(capture->router);
+	control->waits_began = capture_now(capture) - capture->clock_offset;
 	return NULL;
 }
 

@@ -44,7 +44,9 @@ bool scan_weigh(struct scanned *scanned, struct state_times *times)
 	times->by_state[state] += period;
 	if (state == STATE_RUNNING)
 		return source->shows_running;
-	if (state != STATE_SLEEPING || !source->active_threads.count ||
+	if (state != STATE_SLEEPING ||
+	    source->group_of_context[scanned->sample->context] & CONTEXT_OUT ||
+	    !source->active_threads.count ||
 	    map_get(&source->active_threads, context->comm->thread->serial))
 		return true;
 	times->idling += period;

@@ -424,7 +424,7 @@ bool live_target_gone(const struct session *session)
 
 struct error *live_begin_waits(struct session *session)
 {
-	return waits_begin(&source_of(session)->waits, live_now(source_of(session)));
+	return waits_begin(&source_of(session)->waits);
 }
 
 uint64_t live_take_longest_stall(struct session *session)

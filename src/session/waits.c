@@ -87,13 +87,16 @@ static struct error *add_if_watched(struct waits *waits, struct thread *thread, 
 	return add_waiter(waits, thread, time);
 }
 
-struct error *waits_begin(struct waits *waits, uint64_t now)
+struct error *waits_begin(struct waits *waits)
 {
 	struct session *session = waits->session;
 	struct rlimit files = {};
 
 	TRY(capture_begin_waits(waits->capture, &waits->is_sampled));
 	TRY(session_add_late_event(session, WAIT_EVENT, 1, &session->wait_event));
+
+	uint64_t now = clock_now();
+
 	getrlimit(RLIMIT_NOFILE, &files);
 	waits->file_limit = files.rlim_cur / 4;
 	waits->began = waits->reviewed_at = session->history.waits_since = now;

@@ -39,7 +39,7 @@ struct waits {
 };
 
 void waits_deinit(struct waits *waits);
-MUST_CHECK struct error *waits_begin(struct waits *waits, uint64_t now);
+MUST_CHECK struct error *waits_begin(struct waits *waits);
 
 static inline bool waits_are_on(const struct waits *waits)
 {

@@ -21,7 +21,7 @@ PTOP = os.path.abspath(os.environ.get("PTOP", ROOT / "build/ptop"))
 PATIENCE = 30
 SANITIZED = re.search(rb"__[at]san_init", Path(PTOP).read_bytes())
 # For watching whole CPUs: the memory of other people's processes is none of a test's business.
-DISCREET = ("--call-graph", "fp")
+DISCREET = ("--call-graph", "fp", "--no-cmdlines")
 OWN_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
 WITHOUT_BPF = ("setpriv", "--bounding-set=-bpf,-sys_admin", "--inh-caps=-bpf,-sys_admin")
 SKIPPED = 77  # the exit status by which automake knows a skipped test

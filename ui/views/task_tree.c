@@ -36,14 +36,26 @@ static struct error *find_process(struct table *tree, const struct comm *comm, u
 	return descend(tree, LEVEL_PROCESS, (uintptr_t)process, comm, number);
 }
 
+/* A process is known by the last program that it ran. */
+static uint64_t rank_of(const struct profile *profile, const struct row *row)
+{
+	const struct group *group = row_group(profile, row);
+	const struct comm *comm = group->values[SORT_COMM_SPAN].comm;
+
+	return 2 * (comm->exec ?: comm)->serial +
+	       !!strcmp(group->values[SORT_CMDLINE].text->text, NO_VALUE);
+}
+
 static void add_weight(const struct builder *builder, uint32_t number, const struct row *row)
 {
+	const struct profile *profile = builder->profile;
 	struct task_node *node = task_at(builder->tree, number);
-	const struct row *rows = builder->profile->rows.items;
+	const struct row *known = node->row == NO_ROW ? NULL : &profile->rows.items[node->row];
 
 	node->self += row->self;
-	if (node->row == NO_ROW || row->self > rows[node->row].self)
-		node->row = row - rows;
+	if (!known || (COMPARE(rank_of(profile, row), rank_of(profile, known))
+			       ?: COMPARE(row->self, known->self)) > 0)
+		node->row = row - profile->rows.items;
 }
 
 static struct error *add_row(struct builder *builder, const struct row *row)

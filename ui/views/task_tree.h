@@ -17,7 +17,7 @@ struct task_key {
 struct task_node {
 	struct task_key key;
 	const struct comm *comm;
-	uint32_t row; /* the heaviest, or NO_ROW for a parent without samples */
+	uint32_t row; /* one that stands for it, or NO_ROW for a parent without samples */
 	uint32_t first_child, next_sibling; /* heaviest first, but comms by time */
 	uint64_t self, total;		    /* only a process's differ, by its descendants */
 };

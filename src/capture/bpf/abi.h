@@ -32,7 +32,7 @@ struct router_control {
 	__u32 ring_room;  /* bytes for each CPU in each generation */
 	__u32 generation; /* counts the times that the rings have been drained */
 
-	__u64 waits_began;
+	__u64 waits_began;    /* 0 until all their programs run */
 	__u32 wait_threshold; /* nanoseconds; shorter waits are kept by chance */
 	__u32 is_of_cgroup;
 	__u32 lost_waits, probed_switches; /* the programs count these, and ptop resets them */

@@ -130,6 +130,8 @@ static __always_inline bool measure_wait(struct task_struct *task,
 	__u64 woken_at = stamp->woken_at > left_at ? stamp->woken_at : left_at;
 
 	stamp->left_at = STAMP_RUNNING;
+	if (!control->waits_began || now < left_at)
+		return false;
 	wait->blocked = sample_by_length(woken_at - left_at, control->wait_threshold,
 					 bpf_get_prandom_u32());
 	wait->queued =
