@@ -1,6 +1,7 @@
 #include "base/shorten.h"
 
 #include "base/text.h"
+#include "base/units.h"
 
 #define DEEPEST_KEPT 6
 
@@ -116,6 +117,16 @@ static void drop_arguments(struct name *name)
 		replace(name, parameters + 1, step(parameters) - 1, name->ellipsis);
 }
 
+/* Takes away what is left of the parameters, and the marks of template arguments. */
+static void drop_remnants(struct name *name)
+{
+	struct label mark = format_label("<%s>", name->ellipsis);
+
+	replace(name, find_parameters(name->text.data), "", "");
+	for (const char *at; (at = strstr(buffer_text(&name->text), mark.text));)
+		replace(name, at, at + strlen(mark.text), "");
+}
+
 static void drop_clone_suffix(struct name *name)
 {
 	static const char *const marks[] = { " [clone ",   ".isra.", ".constprop.", ".part.",
@@ -176,7 +187,8 @@ void text_shorten_middle(struct buffer *out, const char *text, size_t width, con
 
 static bool is_too_wide(const struct name *name, size_t width)
 {
-	return !name->text.failed && !name->next.failed && text_width(name->text.data) > width;
+	return name->text.size && !name->text.failed && !name->next.failed &&
+	       text_width(name->text.data) > width;
 }
 
 void text_shorten(struct buffer *out, const char *text, size_t width, const char *ellipsis)
@@ -185,18 +197,22 @@ void text_shorten(struct buffer *out, const char *text, size_t width, const char
 
 	buffer_puts(&name.text, text);
 	buffer_text(&name.text);
-	if (*text && is_too_wide(&name, width))
+	if (is_too_wide(&name, width))
 		drop_return_type(&name);
-	if (*text && is_too_wide(&name, width))
+	if (is_too_wide(&name, width))
 		drop_trait(&name);
-	for (size_t keep = DEEPEST_KEPT; *text && keep-- && is_too_wide(&name, width);)
+	for (size_t keep = DEEPEST_KEPT; keep-- && is_too_wide(&name, width);)
 		elide_templates(&name, keep);
-	if (*text && is_too_wide(&name, width))
+	if (is_too_wide(&name, width))
 		drop_arguments(&name);
-	if (*text && is_too_wide(&name, width))
+	if (is_too_wide(&name, width))
 		drop_clone_suffix(&name);
-	while (*text && is_too_wide(&name, width) && drop_scope(&name, 1))
+	while (is_too_wide(&name, width) && drop_scope(&name, 2))
 		;
+	if (is_too_wide(&name, width))
+		drop_remnants(&name);
+	if (is_too_wide(&name, width))
+		drop_scope(&name, 1);
 	out->failed |= name.text.failed || name.next.failed;
 	text_shorten_middle(out, buffer_text(&name.text), width, ellipsis);
 }

@@ -131,3 +131,28 @@ struct path host_find_mount(const struct host *host, const char *type, const cha
 	endmntent(mounts);
 	return found;
 }
+
+struct user_search {
+	uint32_t uid;
+	struct label *name;
+};
+
+static struct error *match_user(void *context, char *line, bool *stop)
+{
+	const struct user_search *search = context;
+	const char *name = strsep(&line, ":"), *password = strsep(&line, ":"),
+		   *uid = strsep(&line, ":");
+
+	if ((*stop = password && uid && !strcmp(uid, format_label("%u", search->uid).text)))
+		*search->name = format_label("%s", name);
+	return NULL;
+}
+
+struct error *host_user_name(uint32_t uid, struct label *name)
+{
+	AUTO_CLOSE int fd = open_regular("/etc/passwd");
+
+	return fd < 0 ? NULL
+		      : read_lines(fd, "/etc/passwd", match_user,
+				   &(struct user_search){ uid, name });
+}

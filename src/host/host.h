@@ -3,6 +3,7 @@
 
 #include "base/cpu_set.h"
 #include "base/file.h"
+#include "base/units.h"
 #include "record/recording.h"
 
 /* Where the kernel's file systems are. Tests point this at trees of their own. */
@@ -26,6 +27,10 @@ MUST_CHECK struct error *host_describe(const struct host *host, struct recording
 int64_t host_clock_offset(const struct host *host);
 /* Nanoseconds that each CPU below @count has not been idle since boot. */
 MUST_CHECK struct error *host_busy_times(const struct host *host, uint64_t *busy, size_t count);
+
+/* Sets @name if /etc/passwd has the user. A directory service is not asked, as it could stall ptop.
+ */
+MUST_CHECK struct error *host_user_name(uint32_t uid, struct label *name);
 
 /* Where a file system of @type is mounted, with @option if that is not NULL; or "". */
 struct path host_find_mount(const struct host *host, const char *type, const char *option);

@@ -1,7 +1,5 @@
 #include "session/jobs.h"
 
-#include <pwd.h>
-
 #include "base/units.h"
 #include "host/tasks.h"
 #include "machine/job.h"
@@ -25,14 +23,13 @@ void jobs_deinit(struct jobs *jobs)
 static struct error *user_name(struct jobs *jobs, uint32_t uid, const char **name)
 {
 	AUTO_FREE char *copy = NULL;
-	struct passwd entry, *found = NULL;
-	char strings[4096];
+	struct label found = format_label("%u", uid);
 
 	if ((*name = map_get_pointer(&jobs->user_names, uid)) ||
 	    jobs->user_names.count == MAX_USERS_REMEMBERED)
 		return NULL;
-	getpwuid_r(uid, &entry, strings, sizeof(strings), &found);
-	TRY_ALLOC(copy = strdup(found ? found->pw_name : format_label("%u", uid).text));
+	TRY(host_user_name(uid, &found));
+	TRY_ALLOC(copy = strdup(found.text));
 	TRY(map_set_pointer(&jobs->user_names, uid, copy));
 	*name = TAKE(copy);
 	return NULL;

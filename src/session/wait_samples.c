@@ -157,8 +157,11 @@ struct error *add_saved_wait(struct session *session, const struct record *saved
 
 	if (record.time >= TIME_OF_TOTALS || !record.time)
 		return add_total(session, &record, thread, &facts);
-	if (!record.sample.annex.left && record.cpu == NO_CPU)
-		record.cpu = 0;
+	/* perf samples waits from its start on, and each of its samples is a whole wait. */
+	if (!record.sample.annex.left) {
+		session->history.waits_since = 1;
+		record.cpu = record.cpu == NO_CPU ? 0 : record.cpu;
+	}
 	return add_wait(session, &record, thread, record.layout->event, &facts,
 			(struct time_range){ from, saturating_add(from, record.sample.period) });
 }

@@ -111,7 +111,7 @@ class Output(ExportCase):
         self.assertTrue(self.folded())
 
     def test_unknown_format(self):
-        self.refused(2, "sqlite, pprof, folded or svg", "export", "--format", "csv", "-o", "out")
+        self.refused(2, "sqlite, postgresql, pprof, folded or svg", "export", "--format", "csv", "-o", "out")
 
     @needs_library("sqlite")
     @needs_library("zlib")

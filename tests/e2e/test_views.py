@@ -76,7 +76,7 @@ class Views(harness.Case):
 
     def test_top_matches_the_report_at_80_by_24(self):
         screen = self.open("mix", 0.6, size=(80, 24))
-        screen.wait("Self▼ +Total +CPUs +Trend +Command +Object +Symbol")
+        screen.wait("Self▼ +Total +CPUs .*Object +Symbol")
         shares = self.shares()
         for symbol in ("heavy", "medium", "light"):
             self.assertAlmostEqual(screen.share(f" {symbol}"), shares[symbol], delta=0.011)
@@ -160,8 +160,8 @@ class Views(harness.Case):
         screen.press("BTab")
         whole = float(screen.wait(r"task-clock\S* +(\d\.\d+) s(.*\n)*.*CPU \d")[1])
         self.assertAlmostEqual(whole, 0.6, delta=0.15)
-        screen.press(*"------")
-        screen.wait(r"task-clock\S* +0\.(0|1[0-5])\d+ s")
+        screen.press(*"------+")
+        screen.wait(r"task-clock\S* +0\.[0-3]\d+ s")
 
     def test_a_spike_can_be_found_compared_and_saved(self):
         screen = self.open("spike", 3.6)
@@ -324,7 +324,7 @@ class Views(harness.Case):
         screen = self.open("mix", 0.6, options=("-K",))
         screen.press("a")
         screen.wait(r"% +burn\.c:\d+")
-        shares = re.findall(r"([\d.]+)% +burn\.c:\d+", screen.screen())
+        shares = re.findall(r"^ {0,4}([\d.]+)% .* burn\.c:\d+", screen.screen(), re.M)
         self.assertAlmostEqual(sum(map(float, shares)), 100, delta=2)
 
     @needs_library("zydis")
@@ -333,9 +333,9 @@ class Views(harness.Case):
         screen.press("/", "work", "Enter", "a")
         screen.wait("call .*<medium>")
         screen.press("F3", "<medium>", "Enter", "Enter")
-        screen.wait(r"Share +medium")
+        screen.wait(r"Share +(Callees +)?medium")
         screen.press("Escape")
-        screen.wait(r"Share +work")
+        screen.wait(r"Share +(Callees +)?work")
 
     def test_hostile_and_wide_names_stay_text_in_their_columns(self):
         names = ("names", 0.2, "\x1b]2;x\x07\x9b", "漢字漢字")

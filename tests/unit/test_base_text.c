@@ -55,13 +55,18 @@ static void names_lose_their_template_arguments_first(void **state)
 static void a_short_name_keeps_the_function_itself(UNUSED void **state)
 {
 	static const char *const cases[][2] = {
-		{ "app::Grid<long>::score(long) const", "~::score(long) const" },
+		{ "app::Grid<long>::score(long) const", "~Grid::score" },
 		{ "void std::__introsort_loop<It<long*>, long>(It<long*>)",
-		  "~__introsort_loop<~>(~)" },
-		{ "(anonymous namespace)::Parser::operator()(int)", "~::operator()(int)" },
-		{ "store::put(std::string const&, unsigned long)", "~put(std::str~ned long)" },
-		{ "core::ptr::unique::drop_in_place", "~::drop_in_place" },
-		{ "clock_nanosleep@GLIBC_2.2.5", "clock_nanosleep@GLIBC_~" },
+		  "std::__introsort_loop" },
+		{ "(anonymous namespace)::Parser::operator()(int)", "~Parser::operator()(~)" },
+		{ "store::put(std::string const&, unsigned long)", "store::put(~)" },
+		{ "core::ptr::unique::drop_in_place", "~unique::drop_in_place" },
+		{ "boolean java.util.Arrays.equals(byte[], byte[])", "~util.Arrays.equals(~)" },
+		{ "<alloc::vec::Vec<T,A> as core::clone::Clone>::clone", "~vec::Vec<~>::clone" },
+		{ "github.com/shop/cart.(*Cart).Total", "~cart.(*Cart).Total" },
+		{ "hold_lock.<locals>.handle", "~<locals>.handle" },
+		{ "copy_process_table.constprop.0", "copy_process_table" },
+		{ "libsomething.so.1.2+0x1a20", "libsomethin~.1.2+0x1a20" },
 		{ "__memset_avx2_unaligned_erms", "__memset_av~ligned_erms" },
 	};
 
@@ -75,6 +80,46 @@ static void a_short_name_keeps_the_function_itself(UNUSED void **state)
 				assert_string_equal(out.data, cases[i][1]);
 		}
 	}
+}
+
+static void lookalikes_show_where_they_differ(UNUSED void **state)
+{
+	static const char one[] = "store::put(std::string const&, unsigned long)",
+			  other[] = "store::put(std::string const&, double)";
+	AUTO_BUFFER struct buffer out = {};
+
+	text_shorten_apart(&out, one, other, 24, "~");
+	buffer_puts(&out, " and ");
+	text_shorten_apart(&out, other, one, 24, "~");
+	assert_string_equal(buffer_text(&out),
+			    "store::put(~)|unsigned l and store::put(~)|double)");
+}
+
+static void people_see_no_symbol_versions(UNUSED void **state)
+{
+	static const char *const cases[][2] = { { "cfree@GLIBC_2.2.5", "free" },
+						{ "clock_nanosleep@@GLIBC_2.17",
+						  "clock_nanosleep" },
+						{ "free@plt", "free@plt" },
+						{ "user@example", "user@example" } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		AUTO_BUFFER struct buffer out = {};
+
+		symbol_for_reading(&out, cases[i][0]);
+		assert_string_equal(buffer_text(&out), cases[i][1]);
+	}
+}
+
+static void a_short_command_keeps_its_files(UNUSED void **state)
+{
+	AUTO_BUFFER struct buffer out = {};
+
+	text_shorten_command(
+		&out,
+		"/usr/lib/gcc/cc1 -quiet -I src -imultiarch x86_64-linux-gnu src/query/scan.c -O2",
+		16, "~");
+	assert_string_equal(buffer_text(&out), "cc1 scan.c~");
 }
 
 static void quantities_take_units(void **state)
@@ -167,6 +212,9 @@ int main(void)
 		cmocka_unit_test(hostile_text_is_escaped_for_each_format),
 		cmocka_unit_test(names_lose_their_template_arguments_first),
 		cmocka_unit_test(a_short_name_keeps_the_function_itself),
+		cmocka_unit_test(lookalikes_show_where_they_differ),
+		cmocka_unit_test(people_see_no_symbol_versions),
+		cmocka_unit_test(a_short_command_keeps_its_files),
 		cmocka_unit_test(quantities_take_units),
 		cmocka_unit_test(numbers_are_formatted_for_people),
 		cmocka_unit_test(cpu_lists_parse_and_format),
