@@ -36,6 +36,7 @@ libptop_a_SOURCES = \
 	src/base/trusted_path.c src/base/trusted_path.h \
 	src/base/units.c src/base/units.h \
 	src/base/vector.c src/base/vector.h \
+	src/base/when.c src/base/when.h \
 	src/base/workers.c src/base/workers.h \
 	src/record/annex.h \
 	src/record/container.c src/record/container.h \
@@ -216,6 +217,14 @@ libptop_a_SOURCES = \
 	src/query/usage.c src/query/usage.h \
 	src/query/waits.c src/query/waits.h \
 	src/query/window.c src/query/window.h \
+	src/archive/archive.c src/archive/archive.h \
+	src/archive/archiver.c src/archive/archiver.h \
+	src/archive/columns.c src/archive/columns.h \
+	src/archive/folder.c src/archive/folder.h \
+	src/archive/loader.c src/archive/loader.h \
+	src/archive/packing.c src/archive/packing.h \
+	src/archive/segment.c src/archive/segment.h \
+	src/archive/segment_writer.c src/archive/segment_writer.h \
 	src/export/db_export.c src/export/db_export.h \
 	src/export/db_schema.c src/export/db_schema.h \
 	src/export/export.c src/export/export.h \
@@ -223,8 +232,11 @@ libptop_a_SOURCES = \
 	src/export/folded.c \
 	src/export/formats.h \
 	src/export/gzip.c src/export/gzip.h \
+	src/export/http.c src/export/http.h \
 	src/export/postgresql.c \
 	src/export/pprof.c \
+	src/export/pusher.c src/export/pusher.h \
+	src/export/pyroscope.c src/export/pyroscope.h \
 	src/export/report.c src/export/report.h \
 	src/export/report_counters.c \
 	src/export/report_diff.c \
@@ -236,6 +248,7 @@ libptop_a_SOURCES = \
 	src/monitor/trigger.c src/monitor/trigger.h \
 	ui/actions.c ui/actions.h \
 	ui/app.c ui/app.h \
+	ui/browsing.c ui/browsing.h \
 	ui/canvas.h \
 	ui/columns.c ui/columns.h \
 	ui/command_output.c ui/command_output.h \
@@ -277,9 +290,11 @@ libptop_a_SOURCES = \
 	src/cli/counters.c \
 	src/cli/diff.c \
 	src/cli/export.c \
+	src/cli/input_paths.c \
 	src/cli/inputs.c \
 	src/cli/list.c \
 	src/cli/options.c src/cli/options.h \
+	src/cli/outlets.c src/cli/outlets.h \
 	src/cli/preferences.c src/cli/preferences.h \
 	src/cli/record.c \
 	src/cli/report.c \

@@ -59,7 +59,7 @@ PTOP_OPTIONAL([libiberty], [LIBIBERTY], [C++ and Rust names],
 PTOP_OPTIONAL([zydis], [ZYDIS], [x86 disassembly],
 	[PTOP_LIBRARY([Zydis/Zydis.h], [Zydis], [ZydisDecoderDecodeFull])])
 PTOP_OPTIONAL([capstone], [CAPSTONE], [other disassembly], [PTOP_PACKAGE([CAPSTONE], [capstone])])
-PTOP_OPTIONAL([zstd], [ZSTD], [compressed perf.data], [PTOP_PACKAGE([ZSTD], [libzstd])])
+PTOP_OPTIONAL([zstd], [ZSTD], [archives and compressed perf.data], [PTOP_PACKAGE([ZSTD], [libzstd])])
 PTOP_OPTIONAL([lzma], [LZMA], [MiniDebugInfo], [PTOP_PACKAGE([LZMA], [liblzma])])
 PTOP_OPTIONAL([zlib], [ZLIB], [compressed pprof files], [PTOP_PACKAGE([ZLIB], [zlib])])
 PTOP_OPTIONAL([traceevent], [TRACEEVENT], [tracepoint fields],
@@ -73,9 +73,11 @@ PTOP_OPTIONAL([libbpf], [LIBBPF], [stack copies that cost little, for any target
 AM_CONDITIONAL([HAVE_LIBBPF], [test $found = yes])
 AC_SUBST([BPF_INCLUDES], [$($CC $CPPFLAGS -E -v - </dev/null 2>&1 |
 	sed -n 's|^ \(/[[^ ]]*\)$|-idirafter \1|p' | tr '\n' ' ')])
-dnl It brings in curl, so it is loaded only when DEBUGINFOD_URLS is set.
+dnl These two bring in dozens of libraries, so they are loaded only when they are used.
 PTOP_OPTIONAL([debuginfod], [DEBUGINFOD], [downloading debug files],
 	[AC_CHECK_HEADER([elfutils/debuginfod.h], [found=yes; AC_SEARCH_LIBS([dlopen], [dl])])])
+PTOP_OPTIONAL([libcurl], [LIBCURL], [pushing to Pyroscope],
+	[AC_CHECK_HEADER([curl/curl.h], [found=yes; AC_SEARCH_LIBS([dlopen], [dl])])])
 
 AC_SUBST([OPTIONAL_CFLAGS])
 AC_SUBST([OPTIONAL_LIBS])

@@ -36,7 +36,9 @@ static struct error *init_scope(struct scope *scope, struct workspace *workspace
 				const struct ui_options *options)
 {
 	*scope = (struct scope){ .workspace = workspace,
-				 .window.live_length = options->window,
+				 .window = { .live_length = options->window,
+					     .takes_long_steps = options->archive },
+				 .is_of_archive = options->archive,
 				 .inlines = options->inlines,
 				 .keys = options->keys,
 				 .columns = options->columns,
@@ -62,6 +64,8 @@ struct error *app_init(struct app *app, struct monitor *monitor, const struct ui
 	};
 	message_clear(&app->message);
 	TRY(init_scope(&app->scope, &monitor->workspace, options));
+	if (options->archive)
+		TRY(browsing_begin(&app->browsing, options->archive));
 	TRY(standing_new(&monitor->workspace, &app->standing));
 	app->answer = standing_answer(app->standing);
 
@@ -81,6 +85,7 @@ void app_deinit(struct app *app)
 	for (size_t i = 0; i < VIEW_COUNT; i++)
 		view_free(app->views[i]);
 	standing_free(app->standing);
+	browsing_deinit(&app->browsing);
 	timeline_deinit(&app->strip);
 	subject_menu_deinit(&app->subjects);
 	dialog_close(&app->dialog);
@@ -146,10 +151,35 @@ static void report(struct app *app, struct error *error)
 		   error_wrap(error, "cannot show this, but the history is still here"));
 }
 
+/* What is being saved, exported or annotated is of the session, which must stay until that ends. */
+static void load_from_archive(struct app *app)
+{
+	struct view *annotate = app->views[VIEW_ANNOTATE];
+	bool holds_still = annotate_view_is_open(annotate) || app->dialog.title;
+
+	if (!app->browsing.archive)
+		return;
+	if (!holds_still)
+		report(app, browsing_follow(&app->browsing, &app->scope));
+	if (browsing_is_loaded(&app->browsing, &app->scope))
+		return;
+	if (saver_is_busy(&app->monitor->saver) || app->exporting.stage != EXPORT_IDLE) {
+		app->scope.window = app->browsing.window;
+		return;
+	}
+	annotate_view_close(annotate);
+	for (size_t i = 0; i < VIEW_COUNT; i++)
+		view_clear(app->views[i]);
+	standing_reset(app->standing);
+	report(app, browsing_load(&app->browsing, &app->scope));
+	app->monitor->saver.session = scope_session(&app->scope);
+}
+
 static void ask(struct app *app)
 {
 	report(app, scope_update_events(&app->scope));
-	comparison_follow(&app->scope, &app->answer->timeline);
+	comparison_follow(&app->scope, app_timeline(app));
+	load_from_archive(app);
 	if (app->front != wanted_view(app)) {
 		view_clear(front_view(app));
 		app->front = wanted_view(app);

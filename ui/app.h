@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "ui/browsing.h"
 #include "ui/exporting.h"
 #include "ui/keyboard.h"
 #include "ui/prompt.h"
@@ -26,6 +27,7 @@ struct app {
 	bool is_done;
 
 	struct scope scope;
+	struct browsing browsing;
 	struct standing_query *standing;
 	const struct answer *answer;
 	struct timeline strip; /* while that shows something other than the view */
@@ -50,6 +52,16 @@ struct app {
 static inline struct view *front_view(const struct app *app)
 {
 	return app->views[app->front];
+}
+
+static inline const struct timeline *app_timeline(const struct app *app)
+{
+	return app->browsing.archive ? &app->browsing.timeline : &app->answer->timeline;
+}
+
+static inline const struct timeline *app_strip(const struct app *app)
+{
+	return app->scope.strip ? &app->strip : app_timeline(app);
 }
 
 /* app.c. The app must not be moved, and needs app_deinit() even when app_init() fails. */

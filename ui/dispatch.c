@@ -64,7 +64,7 @@ static struct error *toggle_comparison(struct app *app)
 		comparison_stop(&app->scope);
 		return NULL;
 	}
-	TRY(comparison_start(&app->scope, &app->message, &app->answer->timeline));
+	TRY(comparison_start(&app->scope, &app->message, app_timeline(app)));
 	if (app->tab != VIEW_FLAME)
 		app->tab = VIEW_TOP;
 	return NULL;
@@ -207,6 +207,10 @@ static struct error *save(struct app *app, bool only_window)
 	if (scope_has_several_files(&app->scope))
 		return error_new("a perf.data holds one machine, so several files cannot be saved "
 				 "as one; X exports them together");
+	if (app->scope.is_of_archive && (!only_window || saver->session->thinning > 1))
+		return error_new(
+			"that is too much for one perf.data; s saves a window of up to %s samples",
+			format_count(MAX_LOADED_SAMPLES).text);
 	if (only_window)
 		rewind_freeze(&app->scope);
 	TRY(saver_request(saver, only_window ? app->scope.window.range : ALL_TIME));
@@ -309,8 +313,11 @@ static struct error *act(struct app *app, struct request request)
 		break;
 	case ACTION_PREVIOUS_SPIKE:
 	case ACTION_NEXT_SPIKE:
-		return rewind_to_spike(scope, message, &app->answer->timeline,
+		return rewind_to_spike(scope, message, app_timeline(app),
 				       action == ACTION_NEXT_SPIKE);
+	case ACTION_GO_TO_TIME:
+		prompt_open(&app->prompt, scope, PROMPT_TIME);
+		break;
 	case ACTION_WIDEN:
 	case ACTION_NARROW:
 		rewind_resize(scope, action == ACTION_WIDEN);
@@ -412,7 +419,7 @@ static struct error *handle_mouse(struct app *app, struct mouse mouse)
 		return NULL;
 	case MOUSE_RELEASE:
 		if (app->drag_from >= 0)
-			strip_select(&app->scope, &app->answer->timeline, app->drag_from, mouse.x);
+			strip_select(&app->scope, app_strip(app), app->drag_from, mouse.x);
 		app->drag_from = -1;
 		return NULL;
 	case MOUSE_PRESS:
@@ -444,7 +451,8 @@ static struct error *handle_paste(struct app *app)
 
 static struct error *handle_key(struct app *app, int key)
 {
-	bool is_search = app->prompt.kind == PROMPT_SEARCH;
+	bool is_search = app->prompt.kind == PROMPT_SEARCH,
+	     is_time = app->prompt.kind == PROMPT_TIME;
 
 	if (key == KEY_RESIZE || key == KEY_UNKNOWN_SEQUENCE)
 		return NULL;
@@ -452,8 +460,11 @@ static struct error *handle_key(struct app *app, int key)
 		return handle_mouse(app, app->keyboard.mouse);
 	if (key == KEY_PASTE)
 		return handle_paste(app);
-	if (app->prompt.kind && prompt_type(&app->prompt, &app->scope, key))
-		return handle_typing(app, is_search);
+	if (app->prompt.kind && prompt_type(&app->prompt, &app->scope, key)) {
+		TRY(handle_typing(app, is_search));
+		return is_time && key == KEY_RETURN ? rewind_to_time(&app->scope, app->prompt.time)
+						    : NULL;
+	}
 	return dispatch(app, request_for_key(key, app->dialog.title ? VIEW_TOP : app->front));
 }
 

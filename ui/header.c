@@ -4,88 +4,99 @@
 
 #include "ui/columns.h"
 
-#define MAX_SEGMENTS 16
+#define MAX_FIELDS 16
 #define LAST_RANK 9
 
-/* When the line is too narrow, the segments of the highest rank go first. */
-struct segment {
+/* When the line is too narrow, the fields of the highest rank go first. */
+struct field {
 	char text[160];
 	enum style style;
 	int rank, gap;
 };
 
-struct segments {
-	struct segment items[MAX_SEGMENTS];
+struct fields {
+	struct field items[MAX_FIELDS];
 	size_t count;
 };
 
-static PRINTF(5, 6) void add(struct segments *segments, int rank, int gap, enum style style,
+static PRINTF(5, 6) void add(struct fields *fields, int rank, int gap, enum style style,
 			     const char *format, ...)
 {
-	struct segment *segment = &segments->items[segments->count];
+	struct field *field = &fields->items[fields->count];
 	va_list arguments;
 
-	*segment = (struct segment){ .style = style, .rank = rank, .gap = gap };
+	*field = (struct field){ .style = style, .rank = rank, .gap = gap };
 	va_start(arguments, format);
-	vsnprintf(segment->text, sizeof(segment->text), format, arguments);
+	vsnprintf(field->text, sizeof(field->text), format, arguments);
 	va_end(arguments);
-	segments->count += *segment->text != '\0';
+	fields->count += *field->text != '\0';
 }
 
-static void add_source(struct segments *segments, const struct scope *scope)
+static void add_source(struct fields *fields, const struct scope *scope)
 {
 	const struct session *session = scope_session(scope);
 	const struct event *event = scope_event(scope);
 	size_t sessions = scope->workspace->sessions.count;
 
-	add(segments, 5, 1, STYLE_BOLD, "ptop");
-	add(segments, 7, 2, STYLE_PLAIN, "%.24s", sessions == 1 ? session->recording.hostname : "");
+	add(fields, 5, 1, STYLE_BOLD, "ptop");
+	add(fields, 7, 2, STYLE_PLAIN, "%.24s", sessions == 1 ? session->recording.hostname : "");
 	if (event_has_waits(event))
-		add(segments, 0, 2, STYLE_ACCENT, event == &wall_event ? "WALL" : "WAITING");
+		add(fields, 0, 2, STYLE_ACCENT, event == &wall_event ? "WALL" : "WAITING");
 	else
-		add(segments, 2, 2, STYLE_ACCENT, "%.40s", event->name);
+		add(fields, 2, 2, STYLE_ACCENT, "%.40s", event->name);
 	if (scope->events.count > 1 && !event_has_waits(event))
-		add(segments, 6, 1, STYLE_DIM, "(%zu/%zu)", scope->event + 1, scope->events.count);
+		add(fields, 6, 1, STYLE_DIM, "(%zu/%zu)", scope->event + 1, scope->events.count);
 	if (event->attr.freq)
-		add(segments, 4, 1, STYLE_PLAIN, "%llu Hz",
+		add(fields, 4, 1, STYLE_PLAIN, "%llu Hz",
 		    (unsigned long long)event->attr.sample_freq);
 	else if (event->attr.sample_period > 1)
-		add(segments, 4, 1, STYLE_PLAIN, "every %s",
+		add(fields, 4, 1, STYLE_PLAIN, "every %s",
 		    format_count(event->attr.sample_period).text);
 	if (sessions > 1)
-		add(segments, 3, 2, STYLE_PLAIN, "%zu files", sessions);
+		add(fields, 3, 2, STYLE_PLAIN, "%zu files", sessions);
 	else
-		add(segments, 3, 2, STYLE_PLAIN, "%.30s",
+		add(fields, 3, 2, STYLE_PLAIN, "%.30s",
 		    session_is_live(session) ? session_name(session)
 					     : base_name(session_name(session)));
 }
 
-static void add_state(struct segments *segments, const struct scope *scope,
+/* The day is said only once, if it is the same at both ends. */
+static struct label window_label(const struct scope *scope, uint64_t end, bool with_tenths)
+{
+	struct label from = scope_time_label(scope, scope->window.range.from, with_tenths);
+	struct label to = scope_time_label(scope, end, with_tenths);
+	const char *space = strrchr(from.text, ' ');
+	size_t day = space ? space + 1 - from.text : 0;
+
+	return format_label("%s-%s", from.text,
+			    to.text + (strncmp(from.text, to.text, day) ? 0 : day));
+}
+
+static void add_state(struct fields *fields, const struct scope *scope,
 		      const struct profile *profile)
 {
 	struct time_range range = profile->scan.query.range;
 	bool with_tenths = time_range_length(range) < 5 * SECOND;
 
 	if (scope->window.is_frozen) {
-		add(segments, 0, 3, STYLE_FROZEN, "FROZEN");
-		add(segments, 1, 1, STYLE_PLAIN, "%s-%s",
-		    scope_time_label(scope, scope->window.range.from, with_tenths).text,
-		    scope_time_label(scope, MAX(range.to, scope->window.range.from), with_tenths)
-			    .text);
+		add(fields, 0, 3, STYLE_FROZEN, "FROZEN");
+		add(fields, 1, 1, STYLE_PLAIN, "%s",
+		    window_label(scope, MAX(range.to, scope->window.range.from), with_tenths).text);
 		return;
 	}
-	add(segments, 0, 3, scope_is_sampling(scope) ? STYLE_LIVE : STYLE_BOLD,
+	add(fields, 0, 3, scope_is_sampling(scope) ? STYLE_LIVE : STYLE_BOLD,
 	    scope_is_sampling(scope)		    ? "LIVE"
 	    : session_is_live(scope_session(scope)) ? "ENDED"
+	    : scope->is_of_archive		    ? "ARCHIVE"
 						    : "FILE");
-	add(segments, 1, 1, STYLE_PLAIN, "%s %s",
+	add(fields, 1, 1, STYLE_PLAIN, "%s %s",
 	    scope->window.counts_from_mark	      ? "for"
 	    : scope->window.live_length == WINDOW_ALL ? "all"
 						      : "last",
 	    format_duration(time_range_length(range)).text);
 }
 
-static void add_states(struct segments *segments, const struct usage *usage)
+static void add_states(struct fields *fields, const struct usage *usage)
 {
 	const uint64_t *times = usage->states.by_state;
 	double running = usage_cpus(usage, times[STATE_RUNNING]),
@@ -97,11 +108,11 @@ static void add_states(struct segments *segments, const struct usage *usage)
 		COLS < 100 ? (struct label){}
 			   : format_label("%.0f thread%s: ", threads, threads < 1.5 ? "" : "s");
 
-	add(segments, 2, 3, STYLE_PLAIN, "%s%.2f running, %.2f runnable, %.*f blocked", count.text,
+	add(fields, 2, 3, STYLE_PLAIN, "%s%.2f running, %.2f runnable, %.*f blocked", count.text,
 	    running, runnable, blocked < 100 ? 2 : 0, blocked);
 }
 
-static void add_usage(struct segments *segments, const struct scope *scope,
+static void add_usage(struct fields *fields, const struct scope *scope,
 		      const struct profile *profile)
 {
 	const struct recording *recording = &scope_session(scope)->recording;
@@ -112,24 +123,24 @@ static void add_usage(struct segments *segments, const struct scope *scope,
 			     !recording->counts_tasks && !recording->is_of_cgroup;
 
 	if (!usage_is_known(usage)) {
-		add(segments, 3, 3, STYLE_PLAIN, "%s samples", format_count(usage->samples).text);
+		add(fields, 3, 3, STYLE_PLAIN, "%s samples", format_count(usage->samples).text);
 		return;
 	}
 	if (event_has_waits(scope_event(scope))) {
-		add_states(segments, usage);
+		add_states(fields, usage);
 		return;
 	}
 	/* The mode that is not sampled is not idle. A figure from a counter can include it. */
 	if (attr->exclude_kernel || attr->exclude_user) {
-		add(segments, 2, 3, STYLE_PLAIN, "busy %s%.2f CPUs%s", about, usage->busy,
+		add(fields, 2, 3, STYLE_PLAIN, "busy %s%.2f CPUs%s", about, usage->busy,
 		    scope_event(scope)->unit != UNIT_CPU_NANOSECONDS ? ""
 		    : attr->exclude_kernel			     ? " in usr"
 								     : " in sys");
 		return;
 	}
 	if (!is_of_machine) {
-		add(segments, 2, 3, STYLE_PLAIN, "busy %s%.2f CPUs", about, usage->busy);
-		add(segments, 6, 1, STYLE_DIM, "(usr %.2f sys %.2f)", usage->busy - usage->kernel,
+		add(fields, 2, 3, STYLE_PLAIN, "busy %s%.2f CPUs", about, usage->busy);
+		add(fields, 6, 1, STYLE_DIM, "(usr %.2f sys %.2f)", usage->busy - usage->kernel,
 		    usage->kernel);
 		return;
 	}
@@ -138,59 +149,58 @@ static void add_usage(struct segments *segments, const struct scope *scope,
 	double busy = MIN(100 * usage->busy / recording->cpus_watched, 100),
 	       kernel = MIN(100 * usage->kernel / recording->cpus_watched, busy);
 
-	add(segments, 2, 3, STYLE_PLAIN, "busy %s%.0f%%", about, busy);
-	add(segments, 6, 1, STYLE_DIM, "(usr %.0f sys %.0f)", busy - kernel, kernel);
-	add(segments, 5, 1, STYLE_PLAIN, "idle %.0f%%", 100 - busy);
+	add(fields, 2, 3, STYLE_PLAIN, "busy %s%.0f%%", about, busy);
+	add(fields, 6, 1, STYLE_DIM, "(usr %.0f sys %.0f)", busy - kernel, kernel);
+	add(fields, 5, 1, STYLE_PLAIN, "idle %.0f%%", 100 - busy);
 }
 
-static void add_loss(struct segments *segments, const struct usage *usage, const char *name,
+static void add_loss(struct fields *fields, const struct usage *usage, const char *name,
 		     uint64_t samples)
 {
 	double share = usage_missing_percent(usage, samples);
 
 	if (samples)
-		add(segments, 1, 2, share >= 1 ? STYLE_ERROR : STYLE_WARNING,
+		add(fields, 1, 2, share >= 1 ? STYLE_ERROR : STYLE_WARNING,
 		    share < 0.01 ? "%s <0.01%%" : "%s %.2f%%", name, share);
 }
 
-static void add_losses(struct segments *segments, const struct usage *usage)
+static void add_losses(struct fields *fields, const struct usage *usage)
 {
-	add_loss(segments, usage, "lost", usage->losses.lost);
-	add_loss(segments, usage, "overwritten", usage->losses.overwritten);
-	add_loss(segments, usage, "skipped", usage->losses.skipped);
+	add_loss(fields, usage, "lost", usage->losses.lost);
+	add_loss(fields, usage, "overwritten", usage->losses.overwritten);
+	add_loss(fields, usage, "skipped", usage->losses.skipped);
 	if (usage->losses.throttles)
-		add(segments, 1, 2, STYLE_WARNING, "throttled %sx",
+		add(fields, 1, 2, STYLE_WARNING, "throttled %sx",
 		    format_count(usage->losses.throttles).text);
 	else if (!losses_samples(&usage->losses))
-		add(segments, 8, 3, STYLE_DIM, "lost 0%%");
+		add(fields, 8, 3, STYLE_DIM, "lost 0%%");
 }
 
 void draw_header(struct canvas *canvas, const struct scope *scope, const struct profile *profile)
 {
 	struct pen pen = canvas_pen(canvas, Y_HEADER);
-	struct segments segments = {};
-	bool is_shown[MAX_SEGMENTS] = {};
+	struct fields fields = {};
+	bool is_shown[MAX_FIELDS] = {};
 	int room = COLS;
 
-	add_source(&segments, scope);
-	add_state(&segments, scope, profile);
+	add_source(&fields, scope);
+	add_state(&fields, scope, profile);
 	if (profile->is_counted) {
-		add_usage(&segments, scope, profile);
-		add_losses(&segments, &profile->usage);
+		add_usage(&fields, scope, profile);
+		add_losses(&fields, &profile->usage);
 	}
 	for (int rank = 0; rank <= LAST_RANK; rank++) {
-		for (size_t i = 0; i < segments.count; i++) {
-			int width =
-				segments.items[i].gap + pen_measure(&pen, segments.items[i].text);
+		for (size_t i = 0; i < fields.count; i++) {
+			int width = fields.items[i].gap + pen_measure(&pen, fields.items[i].text);
 
-			if (segments.items[i].rank == rank && (is_shown[i] = width <= room))
+			if (fields.items[i].rank == rank && (is_shown[i] = width <= room))
 				room -= width;
 		}
 	}
-	for (size_t i = 0; i < segments.count; i++) {
+	for (size_t i = 0; i < fields.count; i++) {
 		if (is_shown[i]) {
-			pen_fill(&pen, STYLE_PLAIN, pen.x ? pen.x + segments.items[i].gap : 1);
-			pen_write(&pen, segments.items[i].style, segments.items[i].text);
+			pen_fill(&pen, STYLE_PLAIN, pen.x ? pen.x + fields.items[i].gap : 1);
+			pen_write(&pen, fields.items[i].style, fields.items[i].text);
 		}
 	}
 }

@@ -9,6 +9,13 @@ void prompt_open(struct prompt *prompt, struct scope *scope, enum prompt_kind ki
 		scope->zooms_under_filter = scope->filter.zooms.count;
 }
 
+static char *text_of(const struct prompt *prompt, const struct scope *scope)
+{
+	if (prompt->kind == PROMPT_TIME)
+		return (char *)prompt->time;
+	return (char *)(prompt->kind == PROMPT_FILTER ? scope->text_filter : scope->search);
+}
+
 static void edit_text(char *text, int key, bool is_fresh)
 {
 	size_t length = strlen(text);
@@ -30,8 +37,7 @@ bool prompt_type(struct prompt *prompt, struct scope *scope, int key)
 	if (key > UINT8_MAX && key != KEY_BACKSPACE)
 		return false;
 	if (key >= ' ' || key == KEY_ESCAPE || key == CONTROL('U')) {
-		edit_text(prompt->kind == PROMPT_FILTER ? scope->text_filter : scope->search, key,
-			  prompt->is_fresh);
+		edit_text(text_of(prompt, scope), key, prompt->is_fresh);
 		prompt->is_fresh = false;
 	}
 	if (key == KEY_RETURN || key == KEY_ESCAPE)
@@ -41,15 +47,20 @@ bool prompt_type(struct prompt *prompt, struct scope *scope, int key)
 
 void draw_prompt(const struct prompt *prompt, const struct scope *scope, struct pen *pen)
 {
-	bool is_filter = prompt->kind == PROMPT_FILTER;
-	const char *text = is_filter ? scope->text_filter : scope->search;
+	static const struct {
+		const char *title, *hint;
+	} words[] = {
+		[PROMPT_FILTER] = { " Filter: ", "   Enter keeps, Esc clears" },
+		[PROMPT_SEARCH] = { " Search: ", "   Enter keeps, F3 next, Esc clears" },
+		[PROMPT_TIME] = { " Go to: ", "   03:00, yesterday 03:00, -10m, or FROM,TO" },
+	};
+	const char *text = text_of(prompt, scope);
 
-	pen_write(pen, STYLE_SELECTED, is_filter ? " Filter: " : " Search: ");
+	pen_write(pen, STYLE_SELECTED, words[prompt->kind].title);
 	pen_write(pen, STYLE_PLAIN, " ");
 	while (*text && pen_measure(pen, text) >= pen_room(pen))
 		text++;
 	pen_write(pen, STYLE_BOLD, text);
 	pen_write(pen, STYLE_SELECTED, " ");
-	pen_write(pen, STYLE_DIM,
-		  is_filter ? "   Enter keeps, Esc clears" : "   Enter keeps, F3 next, Esc clears");
+	pen_write(pen, STYLE_DIM, words[prompt->kind].hint);
 }

@@ -1,7 +1,9 @@
 #include "ui/rewind.h"
+#include "base/when.h"
 
 /* Without a mark, the baseline is this much of the time before the window. */
 #define IMPLIED_BASELINE (10 * SECOND)
+#define GRAINS_IN_WINDOW 60
 #define SHORTEST_CALM (5 * SLICE_LENGTH)
 
 void rewind_freeze(struct scope *scope)
@@ -38,7 +40,7 @@ void rewind_step(struct scope *scope, struct message *message, bool forward)
 
 void rewind_resize(struct scope *scope, bool wider)
 {
-	scope->window.is_frozen |= !scope_is_sampling(scope);
+	scope->window.is_frozen |= !scope_is_sampling(scope) && !scope->is_of_archive;
 	window_resize(&scope->window, wider, scope_history(scope));
 }
 
@@ -54,7 +56,7 @@ static struct error *find_stalls(const struct scope *scope, spike_vector *spikes
 	TRY(timeline_update(
 		&stalls, &(struct query){ workspace->sessions.items, workspace->sessions.count,
 					  scope->events.items[scope->event], .filter = &filter }));
-	return timeline_find_spikes(&stalls, spikes);
+	return timeline_find_spikes(&stalls, 0, spikes);
 }
 
 struct error *rewind_to_spike(struct scope *scope, struct message *message,
@@ -62,13 +64,18 @@ struct error *rewind_to_spike(struct scope *scope, struct message *message,
 {
 	AUTO_VECTOR spike_vector spikes = {};
 
+	if (scope->is_of_archive &&
+	    memcmp(&scope->last_spike, &scope->window.range, sizeof(scope->last_spike)) != 0)
+		scope->spike_grain = time_range_length(scope->window.range) / GRAINS_IN_WINDOW;
 	if (timeline->is_of_waits)
 		TRY(find_stalls(scope, &spikes));
 	if (!spikes.count)
-		TRY(timeline_find_spikes(timeline, &spikes));
+		TRY(timeline_find_spikes(timeline, scope->spike_grain, &spikes));
 
 	size_t index = window_jump(&scope->window, &spikes, forward, scope_history(scope));
 
+	if (index != SIZE_MAX)
+		scope->last_spike = scope->window.range;
 	if (!spikes.count)
 		tell(message, STYLE_PLAIN, "%s has no spike in this history",
 		     timeline->is_of_waits ? "waiting" : "CPU use");
@@ -78,6 +85,36 @@ struct error *rewind_to_spike(struct scope *scope, struct message *message,
 		tell(message, STYLE_PLAIN,
 		     "spike %zu of %zu, %s long; x shows what is different about it", index + 1,
 		     spikes.count, format_duration(time_range_length(scope->window.range)).text);
+	return NULL;
+}
+
+struct error *rewind_to_time(struct scope *scope, const char *text)
+{
+	const struct workspace *workspace = scope->workspace;
+	bool has_end = strchr(text, ',');
+	struct sentence typed = format_sentence("%s%s", text, has_end ? "" : ",");
+	struct time_range wall, range;
+
+	if (!*text)
+		return NULL;
+	if (sessions_wall_time(workspace->sessions.items, workspace->sessions.count, 0)) {
+		TRY(sessions_find_wall_range(workspace->sessions.items, workspace->sessions.count,
+					     typed.text, &wall));
+		range = session_range_of_wall(scope_session(scope), wall);
+	} else if (range_is_by_clock(typed.text)) {
+		return error_new("the time of day is not known here; give seconds from the start");
+	} else {
+		TRY(parse_seconds_range(typed.text, &range));
+	}
+
+	uint64_t length = window_length(&scope->window);
+
+	if (!has_end)
+		range.to = range.from + (length < time_range_length(scope_history(scope))
+						 ? length
+						 : IMPLIED_BASELINE);
+	window_place(&scope->window, time_range_overlap(range, scope_history(scope)),
+		     scope_history(scope));
 	return NULL;
 }
 
@@ -138,11 +175,12 @@ static struct error *imply_baseline(struct scope *scope, const struct timeline *
 {
 	AUTO_VECTOR spike_vector spikes = {};
 	struct time_range window = scope->window.range, history = scope_history(scope);
+	uint64_t length =
+		MAX(IMPLIED_BASELINE, scope->is_of_archive ? time_range_length(window) : 0);
 	struct time_range before = time_range_overlap(
-		history,
-		(struct time_range){ saturating_sub(window.from, IMPLIED_BASELINE), window.from });
-	struct time_range after = time_range_overlap(
-		history, (struct time_range){ window.to, window.to + IMPLIED_BASELINE });
+		history, (struct time_range){ saturating_sub(window.from, length), window.from });
+	struct time_range after =
+		time_range_overlap(history, (struct time_range){ window.to, window.to + length });
 	struct time_range chosen = scope_coverage(scope, before) ? before : after;
 
 	if (!scope_coverage(scope, chosen))
@@ -151,7 +189,8 @@ static struct error *imply_baseline(struct scope *scope, const struct timeline *
 					   "history; mark a baseline with m"
 					 : "there is nothing to compare with: narrow the window "
 					   "with -, or mark a baseline with m");
-	TRY(timeline_find_spikes(timeline, &spikes));
+	TRY(timeline_find_spikes(timeline, scope->is_of_archive ? length / GRAINS_IN_WINDOW : 0,
+				 &spikes));
 	scope->baseline = calm_part(chosen, &spikes);
 	scope->baseline_is_implied = true;
 	scope->baseline_is_for = window;

@@ -10,6 +10,8 @@ void rewind_step(struct scope *scope, struct message *message, bool forward);
 void rewind_resize(struct scope *scope, bool wider);
 MUST_CHECK struct error *rewind_to_spike(struct scope *scope, struct message *message,
 					 const struct timeline *timeline, bool forward);
+/* To FROM,TO; or to a time, with the length that the window has. */
+MUST_CHECK struct error *rewind_to_time(struct scope *scope, const char *text);
 void rewind_count_from_now(struct scope *scope, struct message *message);
 
 MUST_CHECK struct error *baseline_mark(struct scope *scope, struct message *message);

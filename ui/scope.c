@@ -1,5 +1,7 @@
 #include "ui/scope.h"
 
+#define LONG_HISTORY (12 * 3600 * SECOND)
+
 void scope_deinit(struct scope *scope)
 {
 	filter_deinit(&scope->filter);
@@ -77,7 +79,8 @@ struct label scope_time_label(const struct scope *scope, uint64_t time, bool wit
 	if (!wall)
 		return format_label("%.1fs", to_seconds(time));
 
-	struct label clock = format_wall_time(wall, "%T");
+	bool is_long = time_range_length(scope_history(scope)) > LONG_HISTORY;
+	struct label clock = format_wall_time(wall, is_long ? "%a %d %T" : "%T");
 
 	if (!with_tenths)
 		return clock;

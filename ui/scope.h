@@ -22,6 +22,11 @@ struct scope {
 	bool is_comparing;
 	enum strip_content strip;
 
+	bool is_of_archive;
+	struct time_range
+		last_spike; /* while the window is on it, the next is sought at this grain */
+	uint64_t spike_grain;
+
 	/* These are about rows, and change no share. */
 	struct sort_keys keys;
 	unsigned columns; /* enum column */
@@ -68,5 +73,6 @@ bool scope_event_has_samples(const struct scope *scope, size_t event);
 struct time_range scope_history(const struct scope *scope);
 /* How much of @range was recorded and has not been evicted. */
 uint64_t scope_coverage(const struct scope *scope, struct time_range range);
-/* A time on the axis: by the clock if the recordings have one, else as seconds. */
+/* A time on the axis, with its day if the history is long: by the clock if the recordings have one,
+ * else as seconds. */
 struct label scope_time_label(const struct scope *scope, uint64_t time, bool with_tenths);

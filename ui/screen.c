@@ -99,8 +99,7 @@ void draw_screen(struct app *app)
 	canvas->hotspots.count = 0;
 	erase();
 	draw_header(canvas, &app->scope, &app->answer->profile);
-	draw_strip(canvas, &app->scope, &app->answer->profile,
-		   app->scope.strip ? &app->strip : &app->answer->timeline);
+	draw_strip(canvas, &app->scope, &app->answer->profile, app_strip(app));
 	draw_tabs(app->views, app->tab, front_view(app));
 	draw_body(app);
 	draw_message(canvas, &message_lines, message.style);

@@ -4,7 +4,7 @@
 
 /* A column shows its busiest part, so that a short spike survives in a long history. */
 #define MAX_PARTS 16
-#define SHORTEST_PART (5 * SLICE_LENGTH)
+#define SHORTEST_PART 5 /* steps */
 
 struct strip {
 	struct canvas *canvas;
@@ -41,7 +41,9 @@ static double level_at(const struct strip *strip, int x)
 {
 	struct time_range range = time_at(strip->timeline, x);
 	uint64_t slices = time_range_length(range) / SLICE_LENGTH;
-	uint64_t parts = CLAMP(time_range_length(range) / SHORTEST_PART, 1, MAX_PARTS);
+	uint64_t parts =
+		CLAMP(time_range_length(range) / (SHORTEST_PART * timeline_step(strip->timeline)),
+		      1, MAX_PARTS);
 	double highest = 0;
 
 	if (!scope_coverage(strip->scope, range))
@@ -121,6 +123,8 @@ static void draw_labels(const struct strip *strip, double peak_cpus)
 
 static double time_per_period(const struct strip *strip)
 {
+	if (strip->timeline->step)
+		return 1;
 	if (strip->scope->strip == STRIP_OF_VIEW)
 		return strip->profile->usage.time_per_period;
 	return strip->scope->strip == STRIP_OF_WAITS ||
@@ -131,8 +135,9 @@ static double time_per_period(const struct strip *strip)
 void strip_cycle(struct scope *scope, struct message *message)
 {
 	static const char *const names[] = { "", "CPU time", "waits", "resident memory" };
-	enum strip_content of_view =
-		event_has_waits(scope_event(scope)) ? STRIP_OF_WAITS : STRIP_OF_CPU;
+	enum strip_content of_view = event_has_waits(scope_event(scope)) && !scope->is_of_archive
+					     ? STRIP_OF_WAITS
+					     : STRIP_OF_CPU;
 	enum strip_content next = (scope->strip ?: of_view) % STRIP_OF_MEMORY + 1;
 
 	if (next == STRIP_OF_WAITS && !scope_has_unit(scope, UNIT_WAIT_NANOSECONDS))
@@ -147,15 +152,19 @@ struct error *strip_count(struct timeline *timeline, const struct scope *scope, 
 	struct query query = { workspace->sessions.items, workspace->sessions.count,
 			       scope->events.items[0], .filter = &scope->filter };
 
-	if (has_changed)
+	if (has_changed || scope->is_of_archive)
 		timeline_deinit(timeline);
 	vector_for_each(choice, &scope->events)
 		if (scope->strip == STRIP_OF_WAITS && choice->event->unit == UNIT_WAIT_NANOSECONDS)
 			query.event = *choice;
 	if (scope->strip == STRIP_OF_VIEW)
 		return NULL;
-	return scope->strip == STRIP_OF_MEMORY ? memory_timeline(timeline, &query)
-					       : timeline_update(timeline, &query);
+	TRY(scope->strip == STRIP_OF_MEMORY ? memory_timeline(timeline, &query)
+					    : timeline_update(timeline, &query));
+	/* Of an archive, only CPU time is known beyond the window. */
+	if (scope->is_of_archive)
+		timeline->range = scope->window.range;
+	return NULL;
 }
 
 void draw_strip(struct canvas *canvas, const struct scope *scope, const struct profile *profile,
@@ -176,7 +185,8 @@ void draw_strip(struct canvas *canvas, const struct scope *scope, const struct p
 		peak = MAX(peak, level);
 	}
 	draw_bars(strip, scale > 0 ? MAX(peak, least_top / scale) : peak > 0 ? peak : 1);
-	draw_labels(strip, (double)timeline_peak(strip->timeline) / SLICE_LENGTH * scale);
+	draw_labels(strip, (double)timeline_peak(strip->timeline) /
+				   (double)timeline_step(strip->timeline) * scale);
 }
 
 void strip_select(struct scope *scope, const struct timeline *timeline, int from, int to)

@@ -29,7 +29,7 @@ static void add_notes(struct buffer *text, const text_vector *notes, size_t firs
 		buffer_printf(text, "%s%s", text->size ? "; " : "", notes->items[i]);
 }
 
-/* Only a live session, which is the only one, gets notes after the start. */
+/* Only a live session or an archive, which is the only one, gets notes after the start. */
 static void tell_notes(struct loop *loop, const text_vector *others)
 {
 	struct app *app = &loop->app;
@@ -144,6 +144,8 @@ static uint64_t next_deadline(const struct loop *loop)
 	if (loop->has_keys_waiting || standing_is_busy(app->standing) ||
 	    exporting_is_busy(&app->exporting))
 		return 0;
+	if (app->browsing.archive)
+		deadline = MIN(deadline, clock_now() + SECOND);
 	/* A command can outlast sampling, and its output must still be trimmed. */
 	if (app->command_output >= 0)
 		deadline = MIN(deadline, clock_now() + SECOND);

@@ -30,6 +30,7 @@ struct capture_config {
 
 	const char *events, *counters; /* comma-separated lists */
 	uint64_t frequency, period;
+	uint64_t default_frequency; /* or 0 for DEFAULT_FREQUENCY */
 	enum stack_mode stacks;
 	uint32_t stack_bytes, ring_pages;
 	bool overwrite;

@@ -111,7 +111,7 @@ static uint64_t default_frequency(const struct capture *capture,
 	vector_for_each(spec, &capture->events)
 		events += !counts_occurrences(&spec->attr);
 	return CLAMP(MAX_DEFAULT_SAMPLES_PER_SECOND / (cpus * MAX(events, 1)), 1,
-		     DEFAULT_FREQUENCY);
+		     config->default_frequency ?: DEFAULT_FREQUENCY);
 }
 
 /* These events come in bursts. At a frequency, one sample could stand for a whole burst. */

@@ -1,4 +1,5 @@
 /* Every option, and what it does to the settings. */
+#include "base/when.h"
 #include "cli/options.h"
 
 #include <ctype.h>
@@ -60,12 +61,6 @@ static struct error *set_cpus(struct settings *settings, const char *value)
 	settings->filter.has_cpus = true;
 	settings->capture.cpus = &settings->filter.cpus;
 	return cpu_set_parse(&settings->filter.cpus, value);
-}
-
-static struct error *set_cgroup(struct settings *settings, const char *value)
-{
-	settings->capture.cgroup = value;
-	return NULL;
 }
 
 static struct error *add_to_list(struct buffer *list, const char *value, const char **joined)
@@ -208,34 +203,63 @@ static struct error *set_duration(struct settings *settings, const char *value)
 	return settings->live.duration ? NULL : error_usage("the duration must be above 0");
 }
 
+static struct error *choose_time(const char **choice, const char *value)
+{
+	*choice = value;
+	return range_is_by_clock(value) ? check_clock_range(value)
+					: parse_seconds_range(value, &(struct time_range){});
+}
+
 static struct error *set_time(struct settings *settings, const char *value)
 {
-	const char *comma = strchr(value, ',');
+	return choose_time(&settings->time, value);
+}
 
-	if (!comma)
-		return error_usage("'%s' is not FROM,TO in seconds from the first sample; either "
-				   "may be left out",
-				   value);
-	settings->range = ALL_TIME;
-	if (comma > value)
-		TRY(parse_duration(format_label("%.*s", (int)(comma - value), value).text,
-				   &settings->range.from));
-	if (comma[1])
-		TRY(parse_duration(comma + 1, &settings->range.to));
-	return settings->range.from < settings->range.to
+static struct error *set_before(struct settings *settings, const char *value)
+{
+	return choose_time(&settings->side_times[0], value);
+}
+
+static struct error *set_after(struct settings *settings, const char *value)
+{
+	return choose_time(&settings->side_times[1], value);
+}
+
+static struct error *set_retain(struct settings *settings, const char *value)
+{
+	TRY(parse_duration(value, &settings->archive_limits.retain));
+	return settings->archive_limits.retain >= SECOND
 		       ? NULL
-		       : error_usage("in '%s', FROM is not before TO", value);
+		       : error_usage("'%s' is less than a second; write it like 12h or 7d", value);
+}
+
+static struct error *set_archive_size(struct settings *settings, const char *value)
+{
+	TRY(parse_size(value, &settings->archive_limits.max_size));
+	return settings->archive_limits.max_size >= MIN_ARCHIVE_SIZE
+		       ? NULL
+		       : error_usage("an archive needs at least %s",
+				     format_size(MIN_ARCHIVE_SIZE).text);
+}
+
+static struct error *set_push_interval(struct settings *settings, const char *value)
+{
+	TRY(parse_slices(value, &settings->push_interval));
+	if (settings->push_interval < SECOND || settings->push_interval > MAX_PUSH_INTERVAL)
+		return error_usage("the interval is from 1 second to %s",
+				   format_duration(MAX_PUSH_INTERVAL).text);
+	return NULL;
+}
+
+static struct error *add_label(struct settings *settings, const char *value)
+{
+	TRY(check_push_label(&settings->push.labels, value));
+	return text_vector_add(&settings->push.labels, value, strlen(value));
 }
 
 static struct error *add_input(struct settings *settings, const char *value)
 {
 	return text_vector_add(&settings->inputs, value, strlen(value));
-}
-
-static struct error *set_output(struct settings *settings, const char *value)
-{
-	settings->output = value;
-	return NULL;
 }
 
 static struct error *set_trigger(struct settings *settings, const char *value)
@@ -377,12 +401,6 @@ static struct error *set_weight(struct settings *settings, const char *value)
 	return NULL;
 }
 
-static struct error *set_format(struct settings *settings, const char *value)
-{
-	settings->format = value;
-	return NULL;
-}
-
 /* A list, unless a file has just that name. */
 static struct error *add_paths(text_vector *paths, const char *value)
 {
@@ -407,6 +425,7 @@ static struct error *set_cache_limit(struct settings *settings, const char *valu
 }
 
 #define CALLS(function) function, 0, false
+#define KEEPS(field) NULL, offsetof(struct settings, field), false
 #define SETS(field) NULL, offsetof(struct settings, field), true
 #define CLEARS(field) NULL, offsetof(struct settings, field), false
 
@@ -420,7 +439,7 @@ static const struct option_type catalogue[] = {
 	{ "tid", NULL, "TID,...", "these threads", CALLS(set_tids) },
 	{ "uid", "user", "USER", "this user's processes", CALLS(set_user) },
 	{ "cpu", NULL, "CPUS", "these CPUs, as in 0-3,8", CALLS(set_cpus) },
-	{ "cgroup", NULL, "CGROUP", "this cgroup, and those below it", CALLS(set_cgroup) },
+	{ "cgroup", NULL, "CGROUP", "this cgroup, and those below it", KEEPS(capture.cgroup) },
 
 	{ "event", NULL, "EVENT,...", "these events; see 'ptop list'", CALLS(set_events) },
 	{ "freq", NULL, "HZ", "samples a second on each CPU (default 999)", CALLS(set_frequency) },
@@ -455,9 +474,9 @@ static const struct option_type catalogue[] = {
 	{ "window", NULL, "SECONDS|all", "the time in view (default 5)", CALLS(set_window) },
 	{ "duration", NULL, "SECONDS", "stop sampling after this long", CALLS(set_duration) },
 
-	{ "input", NULL, "FILE", "read this perf.data, or - for a pipe; repeatable",
+	{ "input", NULL, "FILE...", "a perf.data, an archive, a folder of saves, or -",
 	  CALLS(add_input) },
-	{ "output", NULL, "FILE", "write here, or - for standard output", CALLS(set_output) },
+	{ "output", NULL, "FILE", "write here, or - for standard output", KEEPS(output) },
 	{ "force", NULL, NULL, "replace the output if it exists", SETS(force) },
 	{ "force:report", NULL, NULL, NULL,
 	  SETS(force) }, /* perf needs it for another user's file */
@@ -468,6 +487,20 @@ static const struct option_type catalogue[] = {
 	  CALLS(set_keep) },
 	{ "no-buildid-cache", NULL, NULL, "do not copy binaries to ~/.debug when saving",
 	  SETS(skip_cache) },
+	{ "archive", NULL, "DIR", "keep days of the past in this folder, at 99 Hz",
+	  KEEPS(archive) },
+	{ "retain", NULL, "AGE", "drop what is older (default 7d)", CALLS(set_retain) },
+	{ "max-size:archive", NULL, "SIZE", "drop the oldest beyond this (default 2G)",
+	  CALLS(set_archive_size) },
+	{ "push", NULL, "URL", "send profiles to Pyroscope", KEEPS(push.url) },
+	{ "push-interval", NULL, "SECONDS", "between profiles (default 15)",
+	  CALLS(set_push_interval) },
+	{ "label", NULL, "KEY=VALUE", "a label for the profiles; repeatable", CALLS(add_label) },
+	{ "push-tenant", NULL, "NAME", "the store's tenant", KEEPS(push.tenant) },
+	{ "push-token-file", NULL, "FILE", "a bearer token; or set PTOP_PUSH_TOKEN",
+	  KEEPS(token_file) },
+	{ "push-login-file", NULL, "FILE", "USER:PASSWORD; or set PTOP_PUSH_LOGIN",
+	  KEEPS(login_file) },
 	{ "quiet", NULL, NULL, "print only errors", SETS(quiet) },
 
 	{ "sort", NULL, "KEY,...", "of comm pid dso sym srcline cmdline wait and more",
@@ -483,7 +516,10 @@ static const struct option_type catalogue[] = {
 	  SETS(filter.hide_user) },
 	{ "hide-unresolved", NULL, NULL, "hide rows that have no symbol",
 	  SETS(filter.hide_unresolved) },
-	{ "time", NULL, "FROM,TO", "only these seconds, from the first sample", CALLS(set_time) },
+	{ "time", NULL, "FROM,TO", "only this time: 12,14 or 03:00,03:05 or -10m",
+	  CALLS(set_time) },
+	{ "before", NULL, "FROM,TO", "the time of the first side", CALLS(set_before) },
+	{ "after", NULL, "FROM,TO", "the time of the second side", CALLS(set_after) },
 	{ "children", NULL, NULL, "show totals: a function with all it calls",
 	  CALLS(set_children) },
 	{ "no-children", NULL, NULL, "show no totals", CALLS(set_no_children) },
@@ -503,9 +539,9 @@ static const struct option_type catalogue[] = {
 	{ "columns", NULL, "NAME,...", "of total, cpus, trend and samples", CALLS(set_columns) },
 	{ "stdio", NULL, NULL, "print plain tables", SETS(stdio) },
 	{ "tui", NULL, NULL, NULL, CLEARS(stdio) },
-	{ "format", NULL, "FORMAT", "text (default), tsv or json", CALLS(set_format) },
+	{ "format", NULL, "FORMAT", "text (default), tsv or json", KEEPS(format) },
 	{ "format:export", NULL, "FORMAT", "sqlite, postgresql, pprof, folded or svg",
-	  CALLS(set_format) },
+	  KEEPS(format) },
 	{ "weight", NULL, "WHAT", "folded stacks count samples, or add up each period",
 	  CALLS(set_weight) },
 	{ "color", "colour", NULL, NULL, SETS(ui.colour) },

@@ -29,6 +29,16 @@ MUST_CHECK struct error *choose_report_format(struct settings *settings);
  */
 MUST_CHECK struct error *load_inputs(struct workspace *workspace, struct settings *settings,
 				     bool needs_stacks);
+/* The steps of that. The last adds sessions, and tells what @time, if given, is on their axis. */
+MUST_CHECK struct error *prepare_to_read(struct settings *settings, bool needs_stacks);
+MUST_CHECK struct error *expand_input(text_vector *paths, const char *input);
+MUST_CHECK struct error *load_selection(struct workspace *workspace, struct settings *settings,
+					text_vector inputs, const char *time,
+					struct time_range *range);
+/* Reads only its summaries. It needs archive_deinit() even when this fails. */
+MUST_CHECK struct error *open_archive(struct archive *archive, const char *path,
+				      struct settings *settings, const char *time,
+				      struct time_range *range);
 void say_session_notes(struct workspace *workspace);
 /* After names have been looked up: prints the easy remedies for those that are missing. */
 MUST_CHECK struct error *say_advice(struct workspace *workspace);

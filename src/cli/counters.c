@@ -8,9 +8,9 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 	TRY(workspace_init(&workspace));
 	TRY(refuse_arguments(settings));
 	TRY(choose_report_format(settings));
-	if (settings->inputs.count > 1)
-		return error_usage("counters reads one file at a time");
 	TRY(load_inputs(&workspace, settings, false));
+	if (workspace.sessions.count > 1)
+		return error_usage("counters reads one file at a time");
 	say_session_notes(&workspace);
 	return report_counters(workspace.sessions.items[0], settings->range,
 			       settings->report.format, &text)

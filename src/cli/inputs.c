@@ -1,13 +1,14 @@
 /* Loading the files that a command is to read. */
 #include "cli/commands.h"
 
-#include "session/cuts.h"
-
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 
+#include "archive/loader.h"
 #include "base/suggest.h"
+#include "base/when.h"
+#include "session/cuts.h"
 #include "session/file.h"
 
 #define PROGRESS_AFTER (300 * MILLISECOND)
@@ -62,26 +63,103 @@ static struct error *load(struct session *session)
 		       : error_code(EINTR, "loading %s was interrupted", session_name(session));
 }
 
-static struct error *load_all(struct workspace *workspace, const text_vector *paths,
-			      const struct session_options *options)
+static struct error *load_file(struct workspace *workspace, const char *path,
+			       const struct session_options *options)
 {
+	struct sigaction once = { .sa_handler = interrupt, .sa_flags = SA_RESETHAND }, before;
 	struct session *session;
 
-	vector_for_each(path, paths) {
-		if (!strcmp(*path, "-") && isatty(STDIN_FILENO))
-			return error_usage("-i - reads a perf.data from a pipe, but standard input "
-					   "is a terminal");
-		TRY(session_open_file(workspace, *path, options, &session));
-		TRY(load(session));
-		TRY(session_advise_on_stacks(session));
-	}
+	if (!strcmp(path, "-") && isatty(STDIN_FILENO))
+		return error_usage(
+			"-i - reads a perf.data from a pipe, but standard input is a terminal");
+	TRY(session_open_file(workspace, path, options, &session));
+	sigaction(SIGINT, &once, &before);
+
+	struct error *error = load(session);
+
+	sigaction(SIGINT, &before, NULL);
+	return error ?: session_advise_on_stacks(session);
+}
+
+struct error *open_archive(struct archive *archive, const char *path, struct settings *settings,
+			   const char *time, struct time_range *range)
+{
+	TRY(archive_open(archive, path, &settings->notes));
+	*range = ALL_TIME;
+	return time ? parse_clock_range(time, archive->times, clock_read(CLOCK_REALTIME), range)
+		    : NULL;
+}
+
+/* Only what is wanted of an archive is loaded, so its times are found first. */
+static struct error *load_archive(struct workspace *workspace, struct settings *settings,
+				  const char *path, const char *time)
+{
+	AUTO(archive_deinit) struct archive archive = {};
+	struct time_range ranges[LOADED_RANGES] = {};
+	struct session *session;
+
+	TRY(open_archive(&archive, path, settings, time, ranges));
+	say_notes(&settings->notes);
+	TRY(session_open_archive(workspace, &archive, ranges, &settings->live.session, &session));
+	if (session->thinning > 1)
+		TRY(text_vector_note(&session->notes, "%s", thinning_caveat(session).text));
 	return NULL;
 }
 
-struct error *load_inputs(struct workspace *workspace, struct settings *settings, bool needs_stacks)
+/* Recordings of several hosts or boots share no axis, so each is cut to the time by itself. */
+static struct error *select_by_clock(struct session *const *sessions, size_t count,
+				     const char *time, struct time_range *range)
 {
-	struct sigaction once = { .sa_handler = interrupt, .sa_flags = SA_RESETHAND }, before;
+	struct time_range wall;
 
+	TRY(sessions_find_wall_range(sessions, count, time, &wall));
+	if (sessions_wall_time(sessions, count, 0)) {
+		*range = session_range_of_wall(sessions[0], wall);
+		return NULL;
+	}
+	for (size_t i = 0; i < count; i++)
+		history_narrow(&sessions[i]->history, session_range_of_wall(sessions[i], wall));
+	*range = ALL_TIME;
+	return NULL;
+}
+
+static struct error *load_paths(struct workspace *workspace, struct settings *settings,
+				const text_vector *paths, const char *time,
+				struct time_range *range)
+{
+	bool is_by_clock = time && range_is_by_clock(time);
+	struct session_options options = settings->live.session;
+	size_t first = workspace->sessions.count;
+
+	TRY(parse_seconds_range(is_by_clock ? NULL : time, range));
+	options.begins_at_first_sample = range->from || range->to != UINT64_MAX;
+	vector_for_each(path, paths)
+		TRY(is_archive(*path) ? load_archive(workspace, settings, *path, time)
+				      : load_file(workspace, *path, &options));
+
+	struct session *const *sessions = workspace->sessions.items + first;
+
+	TRY(sessions_line_up(sessions, paths->count));
+	return is_by_clock ? select_by_clock(sessions, paths->count, time, range) : NULL;
+}
+
+struct error *load_selection(struct workspace *workspace, struct settings *settings,
+			     text_vector inputs, const char *time, struct time_range *range)
+{
+	AUTO(text_vector_free) text_vector paths = {};
+
+	vector_for_each(input, &inputs)
+		TRY(expand_input(&paths, *input));
+
+	struct error *error = load_paths(workspace, settings, &paths, time, range);
+
+	if (error)
+		say_session_notes(workspace);
+	return error;
+}
+
+struct error *prepare_to_read(struct settings *settings, bool needs_stacks)
+{
 	if (settings->capture.has_user || settings->capture.cgroup)
 		return error_usage("-u and -G choose what to sample, and do not apply to a file; "
 				   "try --sort cgroup");
@@ -97,18 +175,14 @@ struct error *load_inputs(struct workspace *workspace, struct settings *settings
 		TRY(vector_push(&settings->filter.tids, *tid));
 	settings->live.session.leaves_only = !needs_stacks;
 	settings->live.session.chosen_event = settings->capture.events;
-	settings->live.session.begins_at_first_sample =
-		settings->range.from || settings->range.to != UINT64_MAX;
-	sigaction(SIGINT, &once, &before);
+	return NULL;
+}
 
-	struct error *error = load_all(workspace, &settings->inputs, &settings->live.session);
-
-	sigaction(SIGINT, &before, NULL);
-	if (!error && !settings->compares_inputs)
-		error = workspace_line_up(workspace);
-	if (error)
-		say_session_notes(workspace);
-	return error;
+struct error *load_inputs(struct workspace *workspace, struct settings *settings, bool needs_stacks)
+{
+	TRY(prepare_to_read(settings, needs_stacks));
+	return load_selection(workspace, settings, settings->inputs, settings->time,
+			      &settings->range);
 }
 
 /* "cycles" also finds "cycles:u". */

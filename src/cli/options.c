@@ -8,6 +8,7 @@ struct parser {
 	const struct subcommand *command;
 	struct settings *settings;
 	char **next;
+	const struct option_type *last; /* that was applied */
 };
 
 #define for_each_use(use, command)                                                                 \
@@ -56,6 +57,7 @@ static struct error *refuse(const struct parser *parser, char letter, const char
 /* @value is what was attached to the option, or NULL. */
 static struct error *apply(struct parser *parser, const struct option_type *type, const char *value)
 {
+	parser->last = type;
 	if (!type->argument && value)
 		return error_usage("%s takes no value", spelling(type).text);
 	if (type->argument && !value) {
@@ -69,7 +71,13 @@ static struct error *apply(struct parser *parser, const struct option_type *type
 	}
 	if (type->apply)
 		return error_wrap(type->apply(parser->settings, value), "%s", spelling(type).text);
-	*(bool *)((char *)parser->settings + type->flag) = type->flag_value;
+
+	void *field = (char *)parser->settings + type->field;
+
+	if (type->argument)
+		*(const char **)field = value;
+	else
+		*(bool *)field = type->flag_value;
 	return NULL;
 }
 
@@ -115,14 +123,18 @@ static struct error *parse_letters(struct parser *parser, const char *letters)
 struct error *options_parse(const struct subcommand *command, char **argv,
 			    struct settings *settings)
 {
-	struct parser parser = { command, settings, argv };
+	struct parser parser = { command, settings, .next = argv };
 	char **kept = argv;
 	bool options_ended = false;
 
 	while (*parser.next) {
 		char *word = *parser.next++;
 
-		if (options_ended || word[0] != '-' || !word[1]) {
+		/* This is what a shell makes of -i *.data. */
+		if (!options_ended && *word != '-' && parser.last == option_named("input") &&
+		    !access(word, F_OK)) {
+			TRY(apply(&parser, parser.last, word));
+		} else if (options_ended || word[0] != '-' || !word[1]) {
 			*kept++ = word;
 			options_ended |= command->takes_command;
 		} else if (!strcmp(word, "--")) {

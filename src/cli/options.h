@@ -12,7 +12,7 @@ struct option_type {
 	const char *argument; /* its name in the help, NULL for a switch; in brackets if optional */
 	const char *help;     /* NULL to leave it out of the help */
 	struct error *(*apply)(struct settings *settings, const char *value); /* or NULL: */
-	size_t flag; /* the offset of the bool in struct settings that it sets */
+	size_t field; /* the offset in struct settings of the bool, or the text, that it sets */
 	bool flag_value;
 };
 

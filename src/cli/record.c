@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "cli/outlets.h"
 #include "query/usage.h"
-#include "save/recorder.h"
 #include "session/cuts.h"
 
 /* Only a frequency can be lowered, and only a high one is likely to be the cause. */
@@ -60,17 +60,17 @@ static void say_missed_time(const struct dump *dump)
 		say("%s", caveat.text);
 }
 
-/* Runs until sampling ends. Without a @recorder, only snapshots are written. */
+/* Runs until sampling ends. Without @outlets, only snapshots are written. */
 static struct error *record_until_end(struct monitor *monitor, struct settings *settings,
-				      struct recorder *recorder, int *status)
+				      struct outlets *outlets, int *status)
 {
 	struct monitor_news news = {};
 
 	while (session_is_growing(monitor->live) && !news.signal) {
-		TRY(monitor_turn(monitor, -1, recorder ? spool_awaited_fd(&recorder->spool) : -1,
-				 UINT64_MAX, &news));
-		if (recorder)
-			TRY(recorder_write(recorder));
+		TRY(monitor_turn(monitor, -1, outlets ? outlets_fd(outlets) : -1,
+				 outlets ? outlets_deadline(outlets) : UINT64_MAX, &news));
+		if (outlets)
+			TRY(outlets_advance(outlets, &settings->notes));
 		if (news.triggered && !settings->quiet)
 			TRY(text_vector_note(&settings->notes,
 					     "the trigger fired; saving in a second"));
@@ -86,6 +86,9 @@ static struct error *record_until_end(struct monitor *monitor, struct settings *
 static struct error *record_snapshots(struct monitor *monitor, struct settings *settings,
 				      int *status)
 {
+	if (settings->archive || settings->push.url)
+		return error_usage("--archive and --push take every sample, so they do not go with "
+				   "--snapshot or --trigger");
 	TRY(monitor_catch_signals(monitor, false));
 	TRY(output_check(settings->output));
 	monitor->takes_snapshots = true;
@@ -103,26 +106,31 @@ static struct error *record_snapshots(struct monitor *monitor, struct settings *
 }
 
 static struct error *stream(struct monitor *monitor, struct settings *settings,
-			    struct output *output, int *status)
+			    struct outlets *outlets, int *status)
 {
-	AUTO(recorder_deinit) struct recorder recorder;
+	struct output *output = &outlets->output;
+	const struct dump *dump = &outlets->recorder.dump;
 
-	TRY(recorder_init(&recorder, monitor->live, output, !settings->skip_cache));
+	TRY(outlets_begin(outlets, settings, monitor->live));
 
-	struct error *error = record_until_end(monitor, settings, &recorder, status)
-				      ?: recorder_finish(&recorder);
+	struct error *error = record_until_end(monitor, settings, outlets, status)
+				      ?: outlets_finish(outlets, &settings->notes);
 
-	if (error && *output->partial && recorder.dump.replay.samples)
+	if (outlets->has_saved) {
+		struct save_result result = save_result_of(output, dump);
+
+		note_saved(settings, &result);
+	} else if (*output->partial && dump->replay.samples) {
 		say("what was written so far is in %s", output_keep_partial(output).text);
-	TRY(error);
-
-	struct save_result result = save_result_of(output, &recorder.dump);
-
-	note_saved(settings, &result);
+	}
 	say_notes(&settings->notes);
-	if (settings->quiet)
-		return NULL;
-	say_missed_time(&recorder.dump);
+	if (error || settings->quiet)
+		return error;
+	if (settings->archive)
+		say("archived %s samples in %s", format_count(monitor->live->samples).text,
+		    settings->archive);
+	if (outlets->has_saved)
+		say_missed_time(dump);
 	TRY(session_advise_on_stacks(monitor->live));
 	return say_advice(&monitor->workspace);
 }
@@ -130,20 +138,22 @@ static struct error *stream(struct monitor *monitor, struct settings *settings,
 static struct error *record_everything(struct monitor *monitor, struct settings *settings,
 				       int *status)
 {
-	AUTO(output_close) struct output output = OUTPUT_CLOSED;
+	AUTO(outlets_deinit) struct outlets outlets = OUTLETS_CLOSED;
 
 	if (settings->keep)
 		return error_usage("--keep bounds snapshots, so it needs --snapshot or --trigger");
 	settings->live.budget = 0;
+	if (settings->archive || settings->push.url)
+		settings->capture.default_frequency = ARCHIVE_FREQUENCY;
 	/* Opening a FIFO waits for its reader, so signals must still be able to end ptop. */
-	TRY(output_open(&output, settings->output, OUTPUT_KEEP_OLD));
+	TRY(outlets_prepare(&outlets, settings));
 	TRY(monitor_catch_signals(monitor, false));
 	TRY(start_sampling(monitor, settings, -1));
 	say_notes(&monitor->live->notes);
 	if (!settings->quiet && !*settings->arguments && !settings->live.duration &&
 	    isatty(STDERR_FILENO))
 		say("recording %s; Ctrl-C ends it", session_name(monitor->live));
-	return stream(monitor, settings, &output, status);
+	return stream(monitor, settings, &outlets, status);
 }
 
 static struct error *run(struct settings *settings, int *status)
@@ -151,8 +161,9 @@ static struct error *run(struct settings *settings, int *status)
 	AUTO(monitor_deinit) struct monitor monitor;
 
 	TRY(monitor_init(&monitor));
-	settings->output = settings->output ?: DEFAULT_FILE;
-	if (!strcmp(settings->output, "-") && isatty(STDOUT_FILENO))
+	if (!settings->output && !settings->archive && !settings->push.url)
+		settings->output = DEFAULT_FILE;
+	if (settings->output && !strcmp(settings->output, "-") && isatty(STDOUT_FILENO))
 		return error_usage("-o - writes a perf.data to standard output, which is a "
 				   "terminal; redirect it");
 
@@ -170,7 +181,20 @@ static struct error *run(struct settings *settings, int *status)
 	return NULL;
 }
 
-static const struct option_use own_options[] = { { 'S', "snapshot" }, { 'q', "quiet" }, {} };
+static const struct option_use own_options[] = { { 'S', "snapshot" },
+						 { 'q', "quiet" },
+						 { 0, "Keeping days:" },
+						 { 0, "archive" },
+						 { 0, "retain" },
+						 { 0, "max-size:archive" },
+						 { 0, "Sending to a store:" },
+						 { 0, "push" },
+						 { 0, "push-interval" },
+						 { 0, "label" },
+						 { 0, "push-tenant" },
+						 { 0, "push-token-file" },
+						 { 0, "push-login-file" },
+						 {} };
 
 static const struct missing_option missing[] = {
 	{ 'b', "branch-any", NULL },
@@ -198,9 +222,10 @@ static const struct missing_option missing[] = {
 const struct subcommand record_command = {
 	.name = "record",
 	.synopsis = "[OPTIONS] [-- COMMAND...]",
-	.summary = "write every sample to a file, or with --snapshot only on demand",
+	.summary = "write every sample to a file, an archive or a store",
 	.examples = "  ptop record -- make -j8               a command, until it ends\n"
 		    "  ptop record -p 4121 --duration 30     a process, for half a minute\n"
+		    "  ptop record --archive /var/lib/ptop   the whole machine, for a week back\n"
 		    "  ptop record --snapshot --trigger 'cpu>80:2' -o /var/tmp/spike.data\n",
 	.options = (const struct option_use *const[]){ target_options, sampling_options,
 						       own_options, help_options, NULL },

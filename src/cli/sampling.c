@@ -62,7 +62,7 @@ struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 	struct command_config command = {
 		.argv = *settings->arguments ? settings->arguments : NULL,
 		.terminal_substitute = substitute,
-		.stdout_to_stderr = !strcmp(settings->output, "-"),
+		.stdout_to_stderr = settings->output && !strcmp(settings->output, "-"),
 	};
 
 	if (settings->saw_separator && !command.argv)

@@ -31,6 +31,7 @@ void settings_deinit(struct settings *settings)
 	buffer_deinit(&settings->counters);
 	text_vector_free(&settings->inputs);
 	text_vector_free(&settings->process_names);
+	text_vector_free(&settings->push.labels);
 	text_vector_free(&settings->to_add);
 	text_vector_free(&settings->to_remove);
 	text_vector_free(&settings->notes);

@@ -1,7 +1,9 @@
 /* Everything that the command line and the preferences can say. */
 #pragma once
 
+#include "archive/folder.h"
 #include "export/export.h"
+#include "export/pyroscope.h"
 #include "export/report.h"
 #include "ui/ui.h"
 
@@ -17,15 +19,20 @@ struct settings {
 
 	/* What to read and write. */
 	text_vector inputs;
-	bool compares_inputs; /* so they are not merged */
 	const char *output;
 	bool snapshot, skip_cache, force, quiet;
 	struct trigger trigger;
 	uint64_t keep;
+	const char *archive;
+	struct archive_limits archive_limits;
+	struct push_target push;
+	uint64_t push_interval;
+	const char *token_file, *login_file;
 
 	/* What to show. */
 	struct filter filter;
-	struct time_range range;
+	const char *time, *side_times[2]; /* FROM,TO as typed, or NULL */
+	struct time_range range;	  /* what the first comes to, once the inputs are loaded */
 	struct report_options report;
 	struct sort_keys preferred_keys; /* none without a preference */
 	bool chose_keys, chose_window, zero, stdio, wall;

@@ -5,9 +5,11 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "archive/loader.h"
 #include "base/spool.h"
 
 #define DEFAULT_STDIO_ROWS 20
+#define ARCHIVE_WINDOW (60 * SECOND)
 #define SYMBOL_PATIENCE (300 * MILLISECOND)
 
 static struct error *print_table(struct monitor *monitor, struct settings *settings,
@@ -144,16 +146,34 @@ static struct error *run_live_screen(struct monitor *monitor, struct settings *s
 	return error;
 }
 
+/* The screen loads what comes into view, so the session begins with nothing but its events. */
+static struct error *begin_browsing(struct workspace *workspace, struct settings *settings,
+				    struct archive *archive)
+{
+	struct session *session;
+
+	TRY(prepare_to_read(settings, true));
+	TRY(open_archive(archive, settings->inputs.items[0], settings, settings->time,
+			 &settings->range));
+	settings->ui.archive = archive;
+	return session_open_archive(workspace, archive, (struct time_range[LOADED_RANGES]){},
+				    &settings->live.session, &session);
+}
+
 static struct error *run_file_screen(struct monitor *monitor, struct settings *settings,
 				     int *status)
 {
+	AUTO(archive_deinit) struct archive archive = {};
 	struct query query;
 
-	TRY(load_inputs(&monitor->workspace, settings, true));
+	if (settings->inputs.count == 1 && is_archive(settings->inputs.items[0]))
+		TRY(begin_browsing(&monitor->workspace, settings, &archive));
+	else
+		TRY(load_inputs(&monitor->workspace, settings, true));
 	TRY(query_of_settings(&monitor->workspace, settings, &query));
 	settings->ui.event = query.event;
 	if (!settings->chose_window)
-		settings->ui.window = WINDOW_ALL;
+		settings->ui.window = settings->ui.archive ? ARCHIVE_WINDOW : WINDOW_ALL;
 	monitor->saver.session = query.sessions[0];
 	monitor->saver.config = saver_config_of(settings);
 	monitor->takes_snapshots = query.session_count == 1;
@@ -166,7 +186,7 @@ static struct error *check_usage(const struct settings *settings, bool has_scree
 	if (settings->inputs.count && *settings->arguments)
 		return error_usage("-i reads a file, so there is no use for the command '%s'",
 				   *settings->arguments);
-	if (!settings->inputs.count && (settings->range.from || settings->range.to != UINT64_MAX))
+	if (!settings->inputs.count && settings->time)
 		return error_usage("--time selects part of a file, so it needs -i; live, use "
 				   "--window, or [ and ]");
 	if (!strcmp(settings->output, "-") && has_screen)

@@ -20,8 +20,8 @@ struct report_options {
  */
 MUST_CHECK struct error *report_histogram(const struct query *query,
 					  const struct report_options *options, struct buffer *out);
-/* @query has two sessions: before and after. */
-MUST_CHECK struct error *report_diff(const struct query *query,
+/* Before and after. The sessions of the second must follow those of the first in one array. */
+MUST_CHECK struct error *report_diff(const struct query sides[2],
 				     const struct report_options *options, struct buffer *out);
 MUST_CHECK struct error *report_counters(const struct session *session, struct time_range range,
 					 enum sheet_format format, struct buffer *out);

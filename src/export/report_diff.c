@@ -44,7 +44,7 @@ static void add_change(struct sheet *sheet, const struct report_options *options
 }
 
 struct comparison {
-	const struct query *query;
+	const struct query *sides;
 	const struct report_options *options;
 	struct sheet shared; /* for TSV and JSON */
 	struct buffer *out;
@@ -53,10 +53,8 @@ struct comparison {
 static struct error *make_side(struct profile *profile, const struct comparison *comparison,
 			       size_t side, struct event_choice event)
 {
-	struct query query = *comparison->query;
+	struct query query = comparison->sides[side];
 
-	query.sessions += side;
-	query.session_count = 1;
 	query.event = event;
 	query.keys = sort_keys_mask(&comparison->options->keys);
 	query.by_name = true;
@@ -67,7 +65,8 @@ static struct error *compare(struct comparison *comparison, struct event_choice 
 			     struct event_choice event_after)
 {
 	const struct report_options *options = comparison->options;
-	struct session *const *sessions = comparison->query->sessions;
+	const struct session *sessions[] = { *comparison->sides[0].sessions,
+					     *comparison->sides[1].sessions };
 	AUTO(profile_deinit) struct profile before = {};
 	AUTO(profile_deinit) struct profile after = {};
 	AUTO(diff_deinit) struct diff diff = {};
@@ -95,37 +94,39 @@ static struct error *compare(struct comparison *comparison, struct event_choice 
 	return sheet_finish(&table, comparison->out);
 }
 
-struct error *report_diff(const struct query *query, const struct report_options *options,
+struct error *report_diff(const struct query sides[2], const struct report_options *options,
 			  struct buffer *out)
 {
-	struct comparison comparison = { query, options, { .format = options->format }, out };
+	struct comparison comparison = { sides, options, { .format = options->format }, out };
 	AUTO_VECTOR event_choices events = {};
 	struct event_choice firsts[2] = {};
-	struct error *error = events_of_sessions(query->sessions, 2, &events);
+	struct error *error = events_of_sessions(
+		sides->sessions, sides[0].session_count + sides[1].session_count, &events);
 	size_t compared = 0;
 
 	if (options->format != SHEET_TEXT)
 		add_columns(&comparison.shared, options);
 	for (size_t i = 0; i < events.count && !error; i++) {
 		struct event_choice event = events.items[i];
-		size_t sides = 0;
+		size_t having = 0;
 
 		for (size_t side = 0;
-		     side < 2 && (!query->event.event || query->event.event == event.event);
+		     side < 2 && (!sides->event.event || sides->event.event == event.event);
 		     side++) {
-			if (event_has_samples(query->sessions + side, 1, event)) {
+			if (event_has_samples(sides[side].sessions, sides[side].session_count,
+					      event)) {
 				firsts[side] = firsts[side].event ? firsts[side] : event;
-				sides++;
+				having++;
 			}
 		}
-		if (sides == 2 && ++compared)
+		if (having == 2 && ++compared)
 			error = compare(&comparison, event, event);
 	}
 	/* Shares of cycles on one host and of cpu-clock on another are still worth comparing. */
 	for (size_t side = 0; side < 2 && !compared && !error; side++)
 		if (!firsts[side].event)
 			error = error_new("%s has no samples to compare",
-					  session_name(query->sessions[side]));
+					  session_name(*sides[side].sessions));
 	if (!compared && !error)
 		error = compare(&comparison, firsts[0], firsts[1]);
 	error = error ?: sheet_finish(&comparison.shared, out);

@@ -353,6 +353,12 @@ void history_move_origin(struct history *history, uint64_t origin)
 	history->origin = origin;
 }
 
+void history_narrow(struct history *history, struct time_range range)
+{
+	history_evict(history, saturating_add(history->origin, range.from), NULL, NULL);
+	history->end = MIN(history->end, saturating_add(history->origin, range.to));
+}
+
 void history_drop_duplicates(struct history *history, struct slice *slice,
 			     bool (*is_duplicate)(void *context, const struct sample *sample),
 			     void *context)
@@ -475,7 +481,7 @@ void history_evict(struct history *history, uint64_t before, bool (*should_evict
 
 	if (failed(history_flush(history)))
 		return;
-	for (; seen < limit && should_evict(context); seen++) {
+	for (; seen < limit && (!should_evict || should_evict(context)); seen++) {
 		struct slice *slice = history->slices.items[seen];
 
 		if (slice->pins)

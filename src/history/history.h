@@ -196,6 +196,8 @@ MUST_CHECK struct error *history_finish(struct history *history, uint64_t time);
 
 /* For a finished history: counts its ranges from @origin, which is no later than its own. */
 void history_move_origin(struct history *history, uint64_t origin);
+/* For a finished history without pins: keeps only the slices that overlap @range. */
+void history_narrow(struct history *history, struct time_range range);
 /*
  * For a finished history without pins: removes the samples of @slice for which @is_duplicate holds.
  */
@@ -217,7 +219,8 @@ size_t history_bytes(const struct history *history);
 MUST_CHECK struct error *history_pin(struct history *history, struct time_range range,
 				     slice_vector *pinned);
 void history_unpin(struct history *history, slice_vector *pinned);
-/* Drops unpinned slices that end by @before, oldest first, while @should_evict says so. */
+/* Drops unpinned slices that end by @before, oldest first, while @should_evict, if given, says so.
+ */
 void history_evict(struct history *history, uint64_t before, bool (*should_evict)(void *context),
 		   void *context);
 

@@ -97,16 +97,22 @@ static struct error *pin_baseline(struct standing_query *standing)
 	return NULL;
 }
 
-void standing_free(struct standing_query *standing)
+void standing_reset(struct standing_query *standing)
 {
-	if (!standing)
-		return;
 	profile_deinit(&standing->next);
 	profile_deinit(&standing->answer.profile);
 	profile_deinit(&standing->answer.baseline);
 	timeline_deinit(&standing->answer.timeline);
 	unpin_baseline(standing);
 	filter_deinit(&standing->filter);
+	*standing = (struct standing_query){ standing->workspace,
+					     .answer.serial = standing->answer.serial + 1 };
+}
+
+void standing_free(struct standing_query *standing)
+{
+	if (standing)
+		standing_reset(standing);
 	free(standing);
 }
 

@@ -54,9 +54,11 @@ struct answer {
 
 struct standing_query;
 
-/* It asks about all the workspace's sessions, which must stay the same. */
+/* It asks about all the workspace's sessions, which may change only after standing_reset(). */
 MUST_CHECK struct error *standing_new(struct workspace *workspace,
 				      struct standing_query **standing);
+/* Forgets the question and the answer, and lets go of the sessions. */
+void standing_reset(struct standing_query *standing);
 /* Accepts NULL. */
 void standing_free(struct standing_query *standing);
 const struct answer *standing_answer(const struct standing_query *standing);

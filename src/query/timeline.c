@@ -139,10 +139,12 @@ static double spike_threshold(double *levels, size_t count)
 	       MAX(MIN(6 * levels[count / 2], (peak - median) / 2), MAX(0.25 * median, 0.1 * peak));
 }
 
-struct error *timeline_find_spikes(const struct timeline *timeline, spike_vector *spikes)
+struct error *timeline_find_spikes(const struct timeline *timeline, uint64_t grain,
+				   spike_vector *spikes)
 {
 	uint64_t length = time_range_length(timeline->range);
-	uint64_t width = (length / SLICE_LENGTH / MAX_SPIKE_BUCKETS + 1) * SLICE_LENGTH;
+	uint64_t width =
+		ROUND_UP(MAX(length / MAX_SPIKE_BUCKETS + 1, grain), timeline_step(timeline));
 	size_t count = length / width + (length % width != 0);
 	AUTO_FREE double *levels = calloc(2 * count + 1, sizeof(*levels));
 

@@ -12,6 +12,7 @@ struct timeline_point {
 struct timeline {
 	VECTOR(struct timeline_point) points;
 	struct time_range range;
+	uint64_t step; /* that each point covers, if that is more than a slice */
 	bool is_of_waits;
 };
 
@@ -22,10 +23,15 @@ MUST_CHECK struct error *timeline_update(struct timeline *timeline, const struct
 /* The sum of the periods in the slices that start in @range. */
 uint64_t timeline_sum(const struct timeline *timeline, struct time_range range);
 
-/* The highest of those sums for one slice. */
+static inline uint64_t timeline_step(const struct timeline *timeline)
+{
+	return MAX(timeline->step, SLICE_LENGTH);
+}
+
+/* The highest of those sums for one step. */
 uint64_t timeline_peak(const struct timeline *timeline);
 
-/* The stretches that stand out above the usual level, in order. */
+/* The stretches that stand out above the usual level, in order. None is shorter than @grain. */
 typedef VECTOR(struct time_range) spike_vector;
-MUST_CHECK struct error *timeline_find_spikes(const struct timeline *timeline,
+MUST_CHECK struct error *timeline_find_spikes(const struct timeline *timeline, uint64_t grain,
 					      spike_vector *spikes);

@@ -37,6 +37,7 @@ static void add_busy_time(struct busy_time *busy, const struct scan_source *sour
 	const struct volume *volume = &source->volume;
 	double cpus;
 
+	busy->is_estimate |= source->session->thinning > 1;
 	if (event->unit == UNIT_CPU_NANOSECONDS || event->unit == UNIT_GLIMPSES)
 		add_sampled_time(busy, source, (double)(volume->period - volume->idle_period));
 	if (event->unit != UNIT_CYCLES)
@@ -50,8 +51,9 @@ static void add_busy_time(struct busy_time *busy, const struct scan_source *sour
 	busy->is_estimate = true;
 	if (attr->freq && attr->sample_freq)
 		add_sampled_time(busy, source,
-				 (double)(volume->samples - volume->idle_samples) * SECOND /
-					 (double)attr->sample_freq);
+				 (double)((volume->samples - volume->idle_samples) *
+					  MAX(source->session->thinning, 1)) *
+					 SECOND / (double)attr->sample_freq);
 }
 
 static void add_counted_time(struct usage *usage, const struct scan_source *source,
@@ -85,6 +87,15 @@ struct sentence coverage_caveat(const struct perf_event_attr *clock, double samp
 			"root can sample both";
 	return format_sentence("the samples cover only %.0f%% of the CPU time: %s",
 			       100 * sampled_time / counted_time, cause);
+}
+
+struct sentence thinning_caveat(const struct session *session)
+{
+	if (session->thinning <= 1)
+		return (struct sentence){};
+	return format_sentence("estimated from one sample in %s, without waits or counters; a "
+			       "shorter time is exact",
+			       format_count(session->thinning).text);
 }
 
 /* Waits may have been sampled for only the later part of the range. */

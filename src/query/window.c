@@ -1,8 +1,11 @@
 #include "query/window.h"
 
 /* In slices. */
-static const uint32_t lengths[] = { 1,	 2,   5,    10,	  20,	50,    100,   200,
-				    300, 600, 1200, 3000, 6000, 18000, 36000, 216000 };
+static const uint32_t lengths[] = { 1,	 2,    5,    10,   20,	  50,	 100,	 200,	 300,
+				    600, 1200, 3000, 6000, 18000, 36000, 216000, 864000, 6048000 };
+
+/* Beyond this length, a long step is half of the window. */
+#define LONG_WINDOW (30 * SECOND)
 
 /* A recording ends within its last slice, and the window takes that slice whole. */
 static struct time_range in_whole_slices(struct time_range history)
@@ -59,8 +62,11 @@ void window_freeze(struct window *window, struct time_range history)
 void window_step(struct window *window, bool forward, struct time_range history)
 {
 	uint64_t length = window_length(window), all = time_range_length(history);
+	uint64_t step = window->takes_long_steps && length > LONG_WINDOW
+				? ROUND_UP(length / 2, SECOND)
+				: SECOND;
 	uint64_t from =
-		forward ? window->range.from + SECOND : saturating_sub(window->range.from, SECOND);
+		forward ? window->range.from + step : saturating_sub(window->range.from, step);
 
 	/*
 	 * A window on everything has nowhere to go, so it narrows to the end that it would move

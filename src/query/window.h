@@ -13,6 +13,7 @@ struct window {
 	uint64_t live_length;  /* or WINDOW_ALL */
 	bool counts_from_mark; /* live, it then reaches back to @mark whatever its length */
 	uint64_t mark;
+	bool takes_long_steps; /* as a second gets nowhere in days */
 };
 
 /* @history is the range that there is. */

@@ -9,19 +9,40 @@
 #define UNMAPPED_GRACE (10 * SECOND)
 #define MAX_UNMAPPED_BYTES (32 * MIB)
 
-struct error *dump_begin(struct dump *dump, struct session *session,
-			 const struct recording *recording, int fd, const char *name,
-			 bool is_stream)
+static struct error *set_up(struct dump *dump, struct session *session,
+			    const struct recording *recording, int fd, const char *name,
+			    bool is_stream)
 {
 	*dump = (struct dump){ .session = session };
 	TRY_ALLOC(dump->totals = calloc(session_counter_cells(session) + 1, sizeof(*dump->totals)));
 	TRY(perfdata_create(fd, name, is_stream, recording, &dump->writer));
 	replay_init(&dump->replay, &session->history, recording, dump->writer);
+	return NULL;
+}
 
-	/* The image is mapped once, before any sample, so a worker may look at it. */
-	const struct span *kernel = space_next(&session->machine.kernel, 0);
+/* The image is mapped once, before any sample, so a worker may look at it. */
+static struct error *add_kernel(struct dump *dump)
+{
+	const struct span *kernel = space_next(&dump->session->machine.kernel, 0);
 
 	return kernel ? replay_kernel(&dump->replay, kernel->mapping) : NULL;
+}
+
+struct error *dump_begin(struct dump *dump, struct session *session,
+			 const struct recording *recording, int fd, const char *name,
+			 bool is_stream)
+{
+	TRY(set_up(dump, session, recording, fd, name, is_stream));
+	return add_kernel(dump);
+}
+
+struct error *dump_begin_diverted(struct dump *dump, struct session *session, int fd,
+				  replay_listener *listener, void *context)
+{
+	TRY(set_up(dump, session, &session->recording, fd, "the archive", true));
+	dump->replay.listener = listener;
+	dump->replay.context = context;
+	return add_kernel(dump);
 }
 
 void dump_deinit(struct dump *dump)

@@ -23,6 +23,9 @@ struct dump {
 MUST_CHECK struct error *dump_begin(struct dump *dump, struct session *session,
 				    const struct recording *recording, int fd, const char *name,
 				    bool is_stream);
+/* The same, but the records go to @listener, and only the rest of the file to @fd. */
+MUST_CHECK struct error *dump_begin_diverted(struct dump *dump, struct session *session, int fd,
+					     replay_listener *listener, void *context);
 void dump_deinit(struct dump *dump);
 
 /* Any thread. The slices must be sealed, and pinned if this is a worker. */

@@ -10,7 +10,7 @@ struct error *recorder_init(struct recorder *recorder, struct session *session,
 	*recorder = (struct recorder){ output, SPOOL_CLOSED, .stores_binaries = stores_binaries };
 	if (is_stream)
 		TRY(spool_open(&recorder->spool, output->fd, output->path.text));
-	session->has_fixed_events = true;
+	recorder->done_until = session->history.origin;
 	TRY(dump_begin(&recorder->dump, session, &session->recording,
 		       is_stream ? recorder->spool.fd : output->fd, output->path.text, is_stream));
 	return spool_send(&recorder->spool);
@@ -22,11 +22,6 @@ void recorder_deinit(struct recorder *recorder)
 	spool_close(&recorder->spool);
 }
 
-static bool always(UNUSED void *context)
-{
-	return true;
-}
-
 static void drop(struct recorder *recorder, const slice_vector *slices)
 {
 	vector_for_each(slice, slices) {
@@ -35,11 +30,18 @@ static void drop(struct recorder *recorder, const slice_vector *slices)
 	}
 }
 
+static slice_vector unwritten(const struct recorder *recorder)
+{
+	const struct history *history = &recorder->dump.session->history;
+
+	return history_slices_in(
+		history, (struct time_range){ recorder->done_until - history->origin, UINT64_MAX });
+}
+
 static struct error *write_sealed(struct recorder *recorder, bool may_drop)
 {
 	struct dump *dump = &recorder->dump;
-	struct history *history = &dump->session->history;
-	slice_vector sealed = history_slices_in(history, ALL_TIME);
+	slice_vector sealed = unwritten(recorder);
 
 	if (may_drop && spool_backlog(&recorder->spool) > MAX_RECORDER_BACKLOG) {
 		drop(recorder, &sealed);
@@ -49,13 +51,14 @@ static struct error *write_sealed(struct recorder *recorder, bool may_drop)
 		TRY(dump_add(dump, &sealed));
 		hit_list_hold(&dump->replay.hits);
 	}
-	history_evict(history, UINT64_MAX, always, NULL);
+	if (sealed.count)
+		recorder->done_until = (*vector_last(&sealed))->start + SLICE_LENGTH;
 	return sealed.count ? dump_retire_binaries(dump, recorder->stores_binaries) : NULL;
 }
 
 struct error *recorder_write(struct recorder *recorder)
 {
-	slice_vector sealed = history_slices_in(&recorder->dump.session->history, ALL_TIME);
+	slice_vector sealed = unwritten(recorder);
 
 	/* Each write repeats the threads that are asleep, so with many of those it comes seldom. */
 	if (!sealed.count || sealed.count >= MIN(sealed.items[0]->benches.count, MOST_SLICES_HELD))

@@ -64,7 +64,10 @@ static void emit(struct replay *replay, struct record record)
 {
 	record.time = replay->time;
 	record.layout = record.layout ?: perfdata_layout(replay->writer, 0);
-	record_encode(&replay->records, &record);
+	if (replay->listener)
+		replay->listener(replay->context, &record);
+	else
+		record_encode(&replay->records, &record);
 }
 
 /* Finds or adds a zeroed entry of @size bytes. */

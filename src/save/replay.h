@@ -17,11 +17,16 @@ struct thread_end {
 	uint64_t serial, time;
 };
 
+/* The record lasts only for the call. */
+typedef void replay_listener(void *context, const struct record *record);
+
 struct replay {
 	const struct history *history;
 	const struct recording *recording;
 	const struct perfdata_writer *writer;
 	struct buffer records;
+	replay_listener *listener; /* if there is one, it gets the records instead */
+	void *context;
 	struct time_range times; /* samples outside it are left out; at first, all time */
 	struct hit_list hits;
 	uint64_t samples;

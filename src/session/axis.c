@@ -2,6 +2,7 @@
 
 #include "base/table.h"
 #include "base/units.h"
+#include "base/when.h"
 
 /* The wall clock less the records' clock is the time of the boot, unless the former was set. */
 #define BOOT_TIME_TOLERANCE SECOND
@@ -131,19 +132,19 @@ static struct error *subtract(struct session *later, const struct session *earli
 				session_name(earlier));
 }
 
-struct error *workspace_line_up(struct workspace *workspace)
+struct error *sessions_line_up(struct session *const *sessions, size_t count)
 {
-	vector_for_each(session, &workspace->sessions)
-		vector_for_each(other, &workspace->sessions)
-			if (is_same_boot(*session, *other) &&
-			    (*other)->history.origin < (*session)->history.origin)
-				history_move_origin(&(*session)->history, (*other)->history.origin);
-	vector_for_each(later, &workspace->sessions)
-		for (struct session **earlier = workspace->sessions.items; earlier < later;
-		     earlier++)
-			if (is_same_boot(*later, *earlier) &&
-			    (*later)->history.origin == (*earlier)->history.origin)
-				TRY(subtract(*later, *earlier));
+	for (size_t i = 0; i < count; i++)
+		for (size_t j = 0; j < count; j++)
+			if (is_same_boot(sessions[i], sessions[j]) &&
+			    sessions[j]->history.origin < sessions[i]->history.origin)
+				history_move_origin(&sessions[i]->history,
+						    sessions[j]->history.origin);
+	for (size_t later = 0; later < count; later++)
+		for (size_t earlier = 0; earlier < later; earlier++)
+			if (is_same_boot(sessions[later], sessions[earlier]) &&
+			    sessions[later]->history.origin == sessions[earlier]->history.origin)
+				TRY(subtract(sessions[later], sessions[earlier]));
 	return NULL;
 }
 
@@ -207,4 +208,40 @@ uint64_t sessions_wall_time(struct session *const *sessions, size_t count, uint6
 		    sessions[0]->history.origin != sessions[i]->history.origin)
 			return 0;
 	return recording_wall_time(&sessions[0]->recording, sessions[0]->history.origin + time);
+}
+
+static struct time_range wall_range(const struct session *session)
+{
+	struct time_range range = history_range(&session->history);
+	uint64_t origin = recording_wall_time(&session->recording, session->history.origin);
+
+	return (struct time_range){ origin + range.from, origin + range.to };
+}
+
+struct error *sessions_find_wall_range(struct session *const *sessions, size_t count,
+				       const char *text, struct time_range *wall)
+{
+	struct time_range there = { UINT64_MAX, 0 }, range;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!sessions[i]->recording.wall_reference)
+			return error_usage("%s does not tell the time of day; give seconds from "
+					   "its first sample",
+					   session_name(sessions[i]));
+		there.from = MIN(there.from, wall_range(sessions[i]).from);
+		there.to = MAX(there.to, wall_range(sessions[i]).to);
+	}
+	TRY(parse_clock_range(text, there, clock_read(CLOCK_REALTIME), &range));
+	*wall = (struct time_range){ there.from + range.from,
+				     saturating_add(there.from, range.to) };
+	return NULL;
+}
+
+struct time_range session_range_of_wall(const struct session *session, struct time_range wall)
+{
+	uint64_t origin = recording_wall_time(&session->recording, session->history.origin);
+
+	return (struct time_range){ saturating_sub(wall.from, origin),
+				    wall.to == UINT64_MAX ? UINT64_MAX
+							  : saturating_sub(wall.to, origin) };
 }

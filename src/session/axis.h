@@ -6,8 +6,8 @@
 
 #include "session/session.h"
 
-/* Call once, after the workspace's files have been loaded and before any query. */
-MUST_CHECK struct error *workspace_line_up(struct workspace *workspace);
+/* Call once, after the files have been loaded and before any query. */
+MUST_CHECK struct error *sessions_line_up(struct session *const *sessions, size_t count);
 
 /* From the earliest time that some session has to the latest. */
 struct time_range sessions_range(struct session *const *sessions, size_t count);
@@ -15,3 +15,8 @@ struct time_range sessions_range(struct session *const *sessions, size_t count);
 uint64_t sessions_coverage(struct session *const *sessions, size_t count, struct time_range range);
 /* A time on the axis by the wall clock, or 0 unless all the sessions agree on it. */
 uint64_t sessions_wall_time(struct session *const *sessions, size_t count, uint64_t time);
+/* Finds FROM,TO, as base/when.h reads it, within what the sessions have recorded. */
+MUST_CHECK struct error *sessions_find_wall_range(struct session *const *sessions, size_t count,
+						  const char *text, struct time_range *wall);
+/* The same range on the session's axis. */
+struct time_range session_range_of_wall(const struct session *session, struct time_range wall);

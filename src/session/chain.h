@@ -27,3 +27,6 @@ MUST_CHECK struct error *chain_build(struct chain_builder *builder, const struct
 				     struct chain *native);
 void chain_release(struct chain_builder *builder);
 struct chain_outcome chain_outcome(const struct chain_builder *builder);
+/* Takes in the interpreter's functions that a saved sample introduces, and builds no chain. */
+MUST_CHECK struct error *chain_define_scripts(struct chain_builder *builder,
+					      const struct record *record);

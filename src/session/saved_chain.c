@@ -20,6 +20,16 @@ static struct error *define_script(struct chain_builder *builder, struct cursor 
 	return NULL;
 }
 
+struct error *chain_define_scripts(struct chain_builder *builder, const struct record *record)
+{
+	struct cursor annex = record->sample.annex, item;
+
+	for (uint64_t tag; (tag = annex_next(&annex, &item)) != ANNEX_END;)
+		if (tag == ANNEX_SCRIPT_FUNCTION)
+			TRY(define_script(builder, item));
+	return NULL;
+}
+
 /* False if the steps make no sense for this chain. */
 static bool follow_steps(struct chain_walk *walk, struct cursor steps)
 {
@@ -64,12 +74,10 @@ struct error *add_saved_frames(struct chain_walk *walk, enum stack_cut *cut)
 	struct chain_builder *builder = walk->builder;
 	struct cursor annex = walk->record->sample.annex, item;
 
-	for (uint64_t tag; (tag = annex_next(&annex, &item)) != ANNEX_END;) {
-		if (tag == ANNEX_SCRIPT_FUNCTION)
-			TRY(define_script(builder, item));
-		else if (tag == ANNEX_SHOWN_CHAIN && !follow_steps(walk, item))
+	TRY(chain_define_scripts(builder, walk->record));
+	for (uint64_t tag; (tag = annex_next(&annex, &item)) != ANNEX_END;)
+		if (tag == ANNEX_SHOWN_CHAIN && !follow_steps(walk, item))
 			builder->shown_count = 0;
-	}
 	if (builder->shown_count)
 		*cut = frame_cut(&builder->shown[builder->shown_count - 1]);
 	return NULL;

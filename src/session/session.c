@@ -44,6 +44,14 @@ void workspace_deinit(struct workspace *workspace)
 	workspace->workers = NULL;
 }
 
+void workspace_remove(struct workspace *workspace, size_t index)
+{
+	while (workers_wait(workspace->workers, true))
+		;
+	session_free(workspace->sessions.items[index]);
+	vector_splice(&workspace->sessions, index, 1, 0);
+}
+
 uint64_t workspace_epoch(const struct workspace *workspace)
 {
 	uint64_t epoch = 0;
@@ -214,8 +222,9 @@ static struct error *store_sample(struct session *session, const struct record *
 		TRY(string_intern_bytes(&session->workspace->strings, sample->raw.at,
 					sample->raw.left, &context.payload));
 
-	struct error *error = history_add_sample(&session->history, record->time, record->cpu,
-						 &context, chain, native, sample->period);
+	struct error *error =
+		history_add_sample(&session->history, session->coarse_time ?: record->time,
+				   record->cpu, &context, chain, native, sample->period);
 
 	string_release(context.payload);
 	session->samples++;
@@ -237,6 +246,15 @@ static struct error *add_sample(struct session *session, const struct record *re
 
 	chain_release(session->chains);
 	return error;
+}
+
+struct error *session_pass_sample(struct session *session, const struct record *record)
+{
+	struct thread *thread;
+
+	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
+	TRY(read_saved_job(session, record, thread));
+	return chain_define_scripts(session->chains, record);
 }
 
 struct error *session_add_record(void *context, const struct record *record)

@@ -52,6 +52,10 @@ struct session {
 	uint32_t wait_event;   /* live, once waits are sampled; else 0 */
 	bool has_fixed_events; /* a file that lists them is being written */
 
+	/* For a wide range of an archive. */
+	uint64_t thinning;    /* if above 1, each sample stands for so many */
+	uint64_t coarse_time; /* if not 0, the next sample is stored at this time */
+
 	struct chain_builder *chains;
 	struct pythons *pythons; /* NULL unless interpreters are being read */
 	struct source *source;	 /* never NULL */
@@ -60,6 +64,8 @@ struct session {
 MUST_CHECK struct error *workspace_init(struct workspace *workspace);
 /* Waits for the workers, and frees the sessions. */
 void workspace_deinit(struct workspace *workspace);
+/* Waits for the workers, and frees one session. The later ones move up. */
+void workspace_remove(struct workspace *workspace, size_t index);
 /* Changes whenever looking up the same frames again may give other names. */
 uint64_t workspace_epoch(const struct workspace *workspace);
 /* Waits until the names that have been asked for are there. */
@@ -97,6 +103,8 @@ struct context_key session_context_of(const struct session *session, const struc
 				      const struct thread *thread, uint32_t event);
 /* The record_sink that every source feeds. */
 MUST_CHECK struct error *session_add_record(void *session, const struct record *record);
+/* For a saved sample that is left out: takes in only what later ones may rely on. */
+MUST_CHECK struct error *session_pass_sample(struct session *session, const struct record *record);
 MUST_CHECK struct error *session_add_losses(struct session *session, uint64_t time,
 					    const struct losses *losses);
 

@@ -31,7 +31,7 @@ static void assert_spikes(struct synthetic *synthetic, const char *expected)
 	AUTO_BUFFER struct buffer text = {};
 
 	assert_ok(timeline_update(&timeline, &query));
-	assert_ok(timeline_find_spikes(&timeline, &spikes));
+	assert_ok(timeline_find_spikes(&timeline, 0, &spikes));
 	vector_for_each(spike, &spikes)
 		buffer_printf(&text, "[%.1f %.1f]", to_seconds(spike->from), to_seconds(spike->to));
 	assert_string_equal(buffer_text(&text), expected);

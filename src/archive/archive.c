@@ -1,0 +1,218 @@
+#include "archive/archive.h"
+
+#include <endian.h>
+#include <errno.h>
+
+#include "base/directory.h"
+
+#define MAX_TIMELINE_POINTS 200000
+#define USUAL_HEAD_SIZE 1024
+
+bool is_archive(const char *path)
+{
+	AUTO(text_vector_free) text_vector names = {};
+
+	error_free(list_directory(path, &names));
+	vector_for_each(name, &names)
+		if (is_segment_name(*name))
+			return true;
+	return false;
+}
+
+static void segment_deinit(struct segment *segment)
+{
+	free(TAKE(segment->name));
+	vector_free(&segment->summary.levels);
+}
+
+void archive_deinit(struct archive *archive)
+{
+	vector_for_each(segment, &archive->segments)
+		segment_deinit(segment);
+	vector_free(&archive->segments);
+}
+
+static struct path path_of(const struct archive *archive, const struct segment *segment)
+{
+	return path_format("%s/%s", archive->path.text, segment->name);
+}
+
+struct error *archive_read_segment(const struct archive *archive, const struct segment *segment,
+				   struct buffer *bytes)
+{
+	AUTO_CLOSE int fd = open_regular(path_of(archive, segment).text);
+
+	return fd < 0 ? error_system(errno, "it cannot be opened")
+		      : read_to_end(fd, "it", MAX_SEGMENT_BYTES, bytes);
+}
+
+struct error *note_damage(const struct archive *archive, const struct segment *segment,
+			  struct error *error, text_vector *notes)
+{
+	if (!error || error == error_no_memory())
+		return error;
+
+	/* Its recorder may just have removed it for its age. */
+	struct error *noted =
+		error->code == ENOENT
+			? NULL
+			: text_vector_note(notes, "%s is left out from where it fails: %s",
+					   path_of(archive, segment).text, error->message);
+
+	error_free(error);
+	return noted;
+}
+
+static struct error *read_head(struct cursor *bytes, struct segment *segment)
+{
+	AUTO(recording_deinit) struct recording recording = {};
+	struct segment_head head;
+
+	TRY(segment_head_decode(bytes, &head, &recording));
+	segment->times.from = head.wall;
+	return NULL;
+}
+
+/* A closed segment ends in its summary, so only its two ends need be read. */
+static bool read_ends(const struct archive *archive, struct segment *segment)
+{
+	AUTO_CLOSE int fd = open_regular(path_of(archive, segment).text);
+	AUTO_FREE uint8_t *last = NULL;
+	uint8_t first[USUAL_HEAD_SIZE];
+	struct cursor bytes = cursor_over(first, MIN(sizeof(first), segment->size), false), body;
+	uint32_t size;
+
+	if (!read_exactly(fd, first, bytes.left, 0) || failed(read_head(&bytes, segment)) ||
+	    !read_exactly(fd, &size, sizeof(size), segment->size - sizeof(size)))
+		return false;
+
+	size_t whole = (size_t)le32toh(size) + CHUNK_OVERHEAD;
+
+	if (whole > MIN(segment->size, MIB) || !(last = malloc(whole)) ||
+	    !read_exactly(fd, last, whole, segment->size - whole))
+		return false;
+	bytes = cursor_over(last, whole, false);
+	return chunk_next(&bytes, &body) == CHUNK_SUMMARY &&
+	       !failed(summary_decode(&body, &segment->summary));
+}
+
+static struct error *read_summary(const struct archive *archive, struct segment *segment)
+{
+	AUTO_BUFFER struct buffer file = {};
+	struct cursor body;
+
+	segment->summary.samples = segment->summary.levels.count = 0;
+	if ((segment->is_closed = read_ends(archive, segment)))
+		return NULL;
+	segment->summary.samples = segment->summary.levels.count = 0;
+	TRY(archive_read_segment(archive, segment, &file));
+
+	struct cursor bytes = cursor_over(file.data, file.size, false);
+
+	/* Its recorder may be about to write it. */
+	if (!file.size)
+		return NULL;
+	TRY(read_head(&bytes, segment));
+	while (chunk_next(&bytes, &body) == CHUNK_DATA)
+		TRY(summary_decode(&body, &segment->summary));
+	return NULL;
+}
+
+static struct error *update_segment(struct archive *archive, struct segment *segment,
+				    text_vector *notes, bool *has_changed)
+{
+	struct stat status;
+
+	if (segment->is_closed || stat(path_of(archive, segment).text, &status) ||
+	    TAKE_OR(segment->size, status.st_size) == (uint64_t)status.st_size)
+		return NULL;
+	*has_changed = true;
+	TRY(note_damage(archive, segment, read_summary(archive, segment), notes));
+	segment->times.to = segment->times.from + segment->summary.levels.count * SLICE_LENGTH;
+	vector_shrink(&segment->summary.levels);
+	return NULL;
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Keeps what is known of the segments that are still there. */
+static struct error *list_segments(struct archive *archive)
+{
+	AUTO(text_vector_free) text_vector names = {};
+	AUTO(archive_deinit) struct archive old = {};
+	size_t next = 0;
+
+	TRY(list_directory(archive->path.text, &names));
+	vector_sort(&names, by_name);
+	TRY(vector_reserve(&old.segments, names.count));
+	old.segments = TAKE_OR(archive->segments, old.segments);
+	vector_for_each(name, &names) {
+		while (next < old.segments.count &&
+		       strcmp(old.segments.items[next].name ?: "", *name) < 0)
+			next++;
+		if (next < old.segments.count && !strcmp(old.segments.items[next].name, *name))
+			archive->segments.items[archive->segments.count++] =
+				TAKE_OR(old.segments.items[next], (struct segment){});
+		else if (is_segment_name(*name))
+			archive->segments.items[archive->segments.count++] =
+				(struct segment){ .name = TAKE(*name) };
+	}
+	return NULL;
+}
+
+struct error *archive_refresh(struct archive *archive, text_vector *notes, bool *has_changed)
+{
+	struct time_range all = { UINT64_MAX, 0 };
+
+	*has_changed = false;
+	TRY(list_segments(archive));
+	vector_for_each(segment, &archive->segments) {
+		TRY(update_segment(archive, segment, notes, has_changed));
+		if (time_range_length(segment->times))
+			all = (struct time_range){ MIN(all.from, segment->times.from),
+						   MAX(all.to, segment->times.to) };
+	}
+	if (all.to)
+		archive->times = (struct time_range){ archive->times.from ?: all.from,
+						      MAX(archive->times.to, all.to) };
+	return NULL;
+}
+
+struct error *archive_open(struct archive *archive, const char *path, text_vector *notes)
+{
+	bool has_changed;
+
+	*archive = (struct archive){ .path = path_format("%s", path) };
+	TRY(archive_refresh(archive, notes, &has_changed));
+	return archive->times.to ? NULL
+				 : error_new("the archive %s holds nothing that can be read", path);
+}
+
+struct error *archive_timeline(const struct archive *archive, struct timeline *timeline)
+{
+	uint64_t slices = time_range_length(archive->times) / SLICE_LENGTH,
+		 each = slices / MAX_TIMELINE_POINTS + 1, sum = 0;
+	size_t count = slices / each + 1;
+
+	timeline_deinit(timeline);
+	timeline->range.to = time_range_length(archive->times);
+	timeline->step = each * SLICE_LENGTH;
+	TRY(vector_reserve(&timeline->points, count));
+	for (size_t i = 0; i < count; i++)
+		timeline->points.items[timeline->points.count++] =
+			(struct timeline_point){ i * timeline->step, 0 };
+	vector_for_each(segment, &archive->segments) {
+		uint64_t first =
+			saturating_sub(segment->times.from, archive->times.from) / SLICE_LENGTH;
+
+		for (size_t i = 0; i < segment->summary.levels.count && first + i < slices; i++)
+			timeline->points.items[(first + i) / each].period_so_far +=
+				segment->summary.levels.items[i] * MILLISECOND;
+	}
+	vector_for_each(point, &timeline->points)
+		point->period_so_far = sum += point->period_so_far;
+	return NULL;
+}

@@ -1,0 +1,304 @@
+#include "archive/columns.h"
+
+#include "history/history.h"
+#include "record/encode.h"
+
+/* An entry of COLUMN_SOURCES is one of these, or a known source's number + FIRST_SOURCE, twice. */
+enum { OTHER_RECORD, NEW_SOURCE, FIRST_SOURCE };
+/* A step is one of these, or a known follower's rank + FIRST_RANK. */
+enum { END_OF_STACK, NEW_FOLLOWER, FIRST_RANK };
+/* Frame 0 stands before every root. */
+#define NEW_FRAME 0
+
+static uint64_t zigzag(uint64_t difference)
+{
+	return difference << 1 ^ (uint64_t)((int64_t)difference >> 63);
+}
+
+static uint64_t unzigzag(uint64_t value)
+{
+	return value >> 1 ^ -(value & 1);
+}
+
+/* The lowest bit tells whether the rest counts nanoseconds from the last time, or whole slices. */
+static uint64_t time_after(uint64_t time, uint64_t start, uint64_t step)
+{
+	if (step & 1)
+		return time + (step >> 1);
+	return step ? time - (time - start) % SLICE_LENGTH + (step >> 1) * SLICE_LENGTH : time;
+}
+
+void column_writer_init(struct column_writer *writer, uint64_t start)
+{
+	*writer = (struct column_writer){
+		start, start, .sources = TABLE_OF(struct sample_source, struct sample_source_key)
+	};
+}
+
+void column_writer_deinit(struct column_writer *writer)
+{
+	for (enum column_kind kind = 0; kind < COLUMN_KINDS; kind++)
+		buffer_deinit(&writer->columns[kind]);
+	table_deinit(&writer->sources);
+	map_deinit(&writer->frames);
+	map_deinit(&writer->ranks);
+	vector_free(&writer->followers);
+}
+
+static struct error *put_step(struct column_writer *writer, uint32_t *frame, uint64_t previous,
+			      uint64_t address)
+{
+	uint32_t known = map_get(&writer->frames, address),
+		 next = known ?: writer->frames.count + 1;
+	uint64_t edge = pair_key(*frame, next), rank = known ? map_get(&writer->ranks, edge) : 0;
+
+	buffer_varint(&writer->columns[COLUMN_STEPS], rank ? rank - 1 + FIRST_RANK : NEW_FOLLOWER);
+	if (!rank) {
+		while (writer->followers.count <= *frame)
+			TRY(vector_push(&writer->followers, 0));
+		TRY(map_set(&writer->ranks, edge, ++writer->followers.items[*frame]));
+		buffer_varint(&writer->columns[COLUMN_FRAMES], known);
+	}
+	*frame = next;
+	if (known)
+		return NULL;
+	buffer_varint(&writer->columns[COLUMN_FRAMES], zigzag(address - previous));
+	return map_set(&writer->frames, address, next);
+}
+
+static struct error *put_stack(struct column_writer *writer, const struct record *record)
+{
+	bool is_kernel = record_cpumode(record) != PERF_RECORD_MISC_USER;
+	uint64_t alone[] = { is_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER,
+			     record->sample.ip },
+		 previous = 0;
+	struct cursor chain = record->sample.chain.left || !record->sample.ip
+				      ? record->sample.chain
+				      : cursor_over(alone, sizeof(alone), false);
+	uint32_t frame = 0;
+
+	for (size_t left = chain.left; left; left -= sizeof(uint64_t)) {
+		uint64_t address;
+
+		memcpy(&address, chain.at + left - sizeof(address), sizeof(address));
+		TRY(put_step(writer, &frame, previous, address));
+		previous = address;
+	}
+	buffer_u8(&writer->columns[COLUMN_STEPS], END_OF_STACK);
+	return NULL;
+}
+
+static void put_bytes(struct buffer *out, struct cursor bytes)
+{
+	buffer_varint(out, bytes.left);
+	buffer_add(out, bytes.at, bytes.left);
+}
+
+static struct error *put_sample(struct column_writer *writer, const struct record *record)
+{
+	const struct sample_record *sample = &record->sample;
+	struct sample_source_key key = { record->pid, record->tid, sample->cgroup,
+					 record->layout->event };
+	struct buffer *columns = writer->columns;
+	bool has_extras = sample->annex.left || sample->raw.left;
+	uint32_t count = writer->sources.count, number;
+
+	TRY(table_intern(&writer->sources, &key, &number));
+	buffer_varint(&columns[COLUMN_SOURCES],
+		      (number == count ? NEW_SOURCE : number + (uint64_t)FIRST_SOURCE) << 1 |
+			      has_extras);
+	if (number == count) {
+		buffer_varint(&columns[COLUMN_EXTRAS], (uint32_t)key.pid);
+		buffer_varint(&columns[COLUMN_EXTRAS], (uint32_t)key.tid);
+		buffer_varint(&columns[COLUMN_EXTRAS], key.cgroup);
+		buffer_varint(&columns[COLUMN_EXTRAS], key.event);
+	}
+	if (has_extras) {
+		put_bytes(&columns[COLUMN_EXTRAS], sample->annex);
+		put_bytes(&columns[COLUMN_EXTRAS], sample->raw);
+	}
+
+	struct sample_source *source = table_at(&writer->sources, number);
+
+	buffer_varint(&columns[COLUMN_CPUS_OF_SAMPLES], (uint32_t)(record->cpu + 1));
+	buffer_varint(&columns[COLUMN_PERIODS],
+		      zigzag(sample->period - TAKE_OR(source->period, sample->period)));
+	return put_stack(writer, record);
+}
+
+struct error *column_writer_add(struct column_writer *writer, const struct record *record,
+				bool is_exact)
+{
+	uint64_t time = MAX(record->time, writer->time);
+	uint64_t step = ((time - writer->start) / SLICE_LENGTH -
+			 (writer->time - writer->start) / SLICE_LENGTH)
+			<< 1;
+
+	if (is_exact || record->type != PERF_RECORD_SAMPLE)
+		step = (time - writer->time) << 1 | 1;
+	buffer_varint(&writer->columns[COLUMN_TIMES], step);
+	writer->time = time_after(writer->time, writer->start, step);
+	if (record->type == PERF_RECORD_SAMPLE)
+		return put_sample(writer, record);
+
+	/* Without their times, the maps of one program's processes are nearly the same bytes. */
+	struct record timeless = *record;
+
+	timeless.time = 0;
+	buffer_varint(&writer->columns[COLUMN_SOURCES], OTHER_RECORD);
+	record_encode(&writer->columns[COLUMN_RECORDS], &timeless);
+	return NULL;
+}
+
+struct error *column_reader_init(struct column_reader *reader, const struct recording *recording,
+				 uint64_t start)
+{
+	reader->time = reader->start = start;
+	for (uint32_t event = 0; event < recording->events.count; event++) {
+		struct perf_event_attr attr = {
+			.sample_type = ENCODED_SAMPLE_TYPE |
+				       recording->events.items[event].attr.sample_type,
+			.sample_id_all = true,
+			.sample_max_stack = CHAINS_ARE_FINAL
+		};
+
+		TRY(decoder_add_layout(&reader->decoder, &attr, event));
+		TRY(decoder_add_id(&reader->decoder, encoded_id(event), event));
+	}
+	return vector_push(&reader->frames, (struct known_frame){});
+}
+
+void column_reader_deinit(struct column_reader *reader)
+{
+	decoder_deinit(&reader->decoder);
+	vector_for_each(frame, &reader->frames)
+		vector_free(&frame->followers);
+	vector_free(&reader->frames);
+	vector_free(&reader->sources);
+}
+
+static struct error *nonsense(void)
+{
+	return error_new("its records make no sense");
+}
+
+static struct error *get_other(struct column_reader *reader, struct record *record)
+{
+	struct cursor *records = &reader->columns[COLUMN_RECORDS];
+	size_t size =
+		records->left < RECORD_HEADER_SIZE ? 0 : record_header(records->at, false).size;
+	const void *bytes = cursor_take(records, size);
+
+	if (!bytes || size < RECORD_HEADER_SIZE ||
+	    !record_decode(&reader->decoder, bytes, record) || record->type == PERF_RECORD_SAMPLE)
+		return nonsense();
+	record->time = reader->time;
+	return NULL;
+}
+
+static struct error *add_source(struct column_reader *reader)
+{
+	struct cursor *extras = &reader->columns[COLUMN_EXTRAS];
+	struct sample_source source = { .key.pid = (int32_t)cursor_varint(extras) };
+
+	source.key.tid = (int32_t)cursor_varint(extras);
+	source.key.cgroup = cursor_varint(extras);
+	source.key.event = cursor_varint(extras);
+	return source.key.event < reader->decoder.layouts.count
+		       ? vector_push(&reader->sources, source)
+		       : nonsense();
+}
+
+struct error *column_reader_next(struct column_reader *reader, struct record *record)
+{
+	struct cursor *columns = reader->columns, *extras = &columns[COLUMN_EXTRAS];
+	uint64_t entry = cursor_varint(&columns[COLUMN_SOURCES]),
+		 number = (entry >> 1) - FIRST_SOURCE;
+
+	reader->time =
+		time_after(reader->time, reader->start, cursor_varint(&columns[COLUMN_TIMES]));
+	if (entry == OTHER_RECORD)
+		return get_other(reader, record);
+	if (entry >> 1 == NEW_SOURCE) {
+		number = reader->sources.count;
+		TRY(add_source(reader));
+	}
+	if (number >= reader->sources.count)
+		return nonsense();
+
+	struct sample_source *source = &reader->sources.items[number];
+
+	*record = (struct record){ PERF_RECORD_SAMPLE,
+				   PERF_RECORD_MISC_USER,
+				   source->key.pid,
+				   source->key.tid,
+				   (uint32_t)cursor_varint(&columns[COLUMN_CPUS_OF_SAMPLES]) - 1,
+				   reader->time,
+				   &reader->decoder.layouts.items[source->key.event],
+				   .sample = { .period = source->period +=
+					       unzigzag(cursor_varint(&columns[COLUMN_PERIODS])),
+					       .cgroup = source->key.cgroup } };
+	if (entry & 1) {
+		record->sample.annex = cursor_split(extras, cursor_varint(extras));
+		record->sample.raw = cursor_split(extras, cursor_varint(extras));
+	}
+	return extras->overrun || columns[COLUMN_PERIODS].overrun ? nonsense() : NULL;
+}
+
+static struct error *learn_follower(struct column_reader *reader, uint32_t frame, uint64_t *rank)
+{
+	struct cursor *frames = &reader->columns[COLUMN_FRAMES];
+	uint64_t next = cursor_varint(frames);
+
+	if (next == NEW_FRAME) {
+		struct known_frame new = { .address = reader->frames.items[frame].address +
+						      unzigzag(cursor_varint(frames)) };
+
+		next = reader->frames.count;
+		TRY(vector_push(&reader->frames, new));
+	}
+	if (next >= reader->frames.count || frames->overrun)
+		return nonsense();
+	*rank = reader->frames.items[frame].followers.count;
+	return vector_push(&reader->frames.items[frame].followers, next);
+}
+
+struct error *column_reader_stack(struct column_reader *reader, struct record *record)
+{
+	uint64_t *end = reader->chain + ARRAY_SIZE(reader->chain), *first = end;
+	uint32_t frame = 0;
+
+	for (uint64_t step;
+	     (step = cursor_varint(&reader->columns[COLUMN_STEPS])) != END_OF_STACK;) {
+		uint64_t rank = step - FIRST_RANK;
+
+		if (step == NEW_FOLLOWER)
+			TRY(learn_follower(reader, frame, &rank));
+		if (rank >= reader->frames.items[frame].followers.count || first == reader->chain)
+			return nonsense();
+		frame = reader->frames.items[frame].followers.items[rank];
+		*--first = reader->frames.items[frame].address;
+	}
+	if (end - first >= 2) {
+		record->misc = first[0] == PERF_CONTEXT_USER ? PERF_RECORD_MISC_USER
+							     : PERF_RECORD_MISC_KERNEL;
+		record->sample.ip = first[1];
+	}
+	if (record->layout->sample_type & PERF_SAMPLE_CALLCHAIN)
+		record->sample.chain = cursor_over(first, (end - first) * sizeof(*first), false);
+	return reader->columns[COLUMN_STEPS].overrun ? nonsense() : NULL;
+}
+
+struct error *column_reader_skip_stack(struct column_reader *reader)
+{
+	struct cursor *steps = &reader->columns[COLUMN_STEPS];
+	size_t length = 0;
+
+	while (length < steps->left && steps->at[length] > NEW_FOLLOWER)
+		length++;
+	if (length == steps->left || steps->at[length] != END_OF_STACK)
+		return column_reader_stack(
+			reader, &(struct record){ .layout = reader->decoder.layouts.items });
+	cursor_take(steps, length + 1);
+	return NULL;
+}

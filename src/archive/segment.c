@@ -1,0 +1,172 @@
+#include "archive/segment.h"
+
+#include <endian.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+
+#include "base/cpu_set.h"
+#include "base/crc32.h"
+#include "base/text.h"
+
+/* The year 2262, beyond which nanoseconds would not fit into a signed number. */
+#define LATEST_WALL_TIME ((uint64_t)INT64_MAX)
+
+enum { BY_FREQUENCY = 1, WITHOUT_KERNEL = 2, WITHOUT_USER = 4, WITHOUT_IDLE = 8, INHERITED = 16 };
+
+struct path segment_name(struct segment_head head)
+{
+	char when[32] = "";
+	struct tm fields;
+
+	if (gmtime_r(&(time_t){ (time_t)(head.wall / SECOND) }, &fields))
+		strftime(when, sizeof(when), "%Y%m%dT%H%M%S", &fields);
+	return path_format("%s.%" PRIu64 "Z-%08" PRIx32 ".ptop", when,
+			   head.wall % SECOND * 10 / SECOND, (uint32_t)head.run);
+}
+
+bool is_segment_name(const char *name)
+{
+	return !fnmatch("[0-9]???????T??????.[0-9]Z-????????.ptop", name, 0);
+}
+
+void chunk_add(struct buffer *out, enum chunk_type type, struct buffer *body)
+{
+	size_t start = out->size;
+
+	buffer_u32(out, htole32(body->size));
+	buffer_u8(out, type);
+	buffer_add(out, body->data, body->size);
+	out->failed |= body->failed;
+	if (!out->failed)
+		buffer_u32(out, htole32(crc32_add(0, out->data + start, out->size - start)));
+	buffer_u32(out, htole32(TAKE_OR(body->size, 0)));
+}
+
+enum chunk_type chunk_next(struct cursor *bytes, struct cursor *body)
+{
+	struct cursor ahead = *bytes;
+	uint32_t size = le32toh(cursor_u32(&ahead));
+	uint8_t type = cursor_u8(&ahead);
+
+	*body = cursor_split(&ahead, size);
+
+	size_t checked = bytes->left - ahead.left;
+	uint32_t crc = le32toh(cursor_u32(&ahead));
+
+	if (le32toh(cursor_u32(&ahead)) != size || ahead.overrun ||
+	    crc != crc32_add(0, bytes->at, checked) || type > CHUNK_SUMMARY)
+		return CHUNK_NONE;
+	*bytes = ahead;
+	return type;
+}
+
+static void put_event(struct buffer *out, const struct event *event)
+{
+	const struct perf_event_attr *attr = &event->attr;
+
+	buffer_string(out, event->name);
+	buffer_varint(out, attr->type);
+	buffer_varint(out, attr->config);
+	buffer_varint(out, attr->sample_period);
+	buffer_varint(out, attr->freq * BY_FREQUENCY | attr->exclude_kernel * WITHOUT_KERNEL |
+				   attr->exclude_user * WITHOUT_USER |
+				   attr->exclude_idle * WITHOUT_IDLE | attr->inherit * INHERITED);
+	buffer_varint(out, attr->sample_type &
+				   (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW | PERF_SAMPLE_CGROUP));
+}
+
+void segment_head_encode(struct buffer *out, struct segment_head head,
+			 const struct recording *recording)
+{
+	AUTO_BUFFER struct buffer body = {};
+
+	buffer_varint(&body, head.run);
+	buffer_varint(&body, head.wall);
+	buffer_varint(&body, head.clock);
+	buffer_string(&body, recording->hostname);
+	buffer_string(&body, recording->release);
+	buffer_string(&body, recording->architecture);
+	buffer_varint(&body, recording->cpus_available);
+	buffer_varint(&body, recording->events.count);
+	vector_for_each(event, &recording->events)
+		put_event(&body, event);
+	buffer_varint(&body, recording->tracing_data.size);
+	buffer_add(&body, recording->tracing_data.data, recording->tracing_data.size);
+	buffer_puts(out, SEGMENT_MAGIC);
+	chunk_add(out, CHUNK_HEAD, &body);
+}
+
+static struct error *get_event(struct cursor *body, struct recording *recording)
+{
+	const char *name = cursor_string(body);
+	struct perf_event_attr attr = { .type = cursor_varint(body) };
+
+	attr.config = cursor_varint(body);
+	attr.sample_period = cursor_varint(body);
+
+	uint64_t flags = cursor_varint(body);
+
+	attr.freq = !!(flags & BY_FREQUENCY);
+	attr.exclude_kernel = !!(flags & WITHOUT_KERNEL);
+	attr.exclude_user = !!(flags & WITHOUT_USER);
+	attr.exclude_idle = !!(flags & WITHOUT_IDLE);
+	attr.inherit = !!(flags & INHERITED);
+	attr.sample_type = cursor_varint(body) &
+			   (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW | PERF_SAMPLE_CGROUP);
+	return recording_add_event(recording, &attr, name);
+}
+
+struct error *segment_head_decode(struct cursor *file, struct segment_head *head,
+				  struct recording *recording)
+{
+	struct cursor body;
+
+	if (!cursor_skip(file, SEGMENT_MAGIC))
+		return error_new(cursor_skip(file, "PTOPSEG") ? "it is of a later version of ptop"
+							      : "it is no segment of an archive");
+	if (chunk_next(file, &body) != CHUNK_HEAD)
+		return error_new("its head is damaged");
+	head->run = cursor_varint(&body);
+	head->wall = cursor_varint(&body);
+	head->clock = cursor_varint(&body);
+	text_copy(recording->hostname, HOST_TEXT_SIZE, cursor_string(&body));
+	text_copy(recording->release, HOST_TEXT_SIZE, cursor_string(&body));
+	text_copy(recording->architecture, HOST_TEXT_SIZE, cursor_string(&body));
+
+	uint64_t cpus = cursor_varint(&body);
+
+	recording->cpus_available = recording->cpus_online = MIN(cpus, MAX_CPUS);
+	for (uint64_t left = cursor_varint(&body); left && !body.overrun; left--)
+		TRY(get_event(&body, recording));
+
+	struct cursor tracing = cursor_split(&body, cursor_varint(&body));
+
+	buffer_add(&recording->tracing_data, tracing.at, tracing.left);
+	if (body.overrun || !recording->events.count || head->wall < SECOND ||
+	    head->wall > LATEST_WALL_TIME)
+		return error_new("its head makes no sense");
+	return buffer_check(&recording->tracing_data);
+}
+
+void summary_encode(struct buffer *out, const struct segment_summary *summary, size_t first,
+		    uint64_t samples)
+{
+	buffer_varint(out, samples);
+	buffer_varint(out, summary->levels.count - first);
+	for (size_t i = first; i < summary->levels.count; i++)
+		buffer_varint(out, summary->levels.items[i]);
+}
+
+struct error *summary_decode(struct cursor *body, struct segment_summary *summary)
+{
+	summary->samples += (uint32_t)cursor_varint(body);
+
+	uint64_t count = cursor_varint(body);
+
+	if (count > MAX_SEGMENT_SLICES - summary->levels.count)
+		return error_new("it claims more than an hour, which is the limit");
+	TRY(vector_reserve(&summary->levels, summary->levels.count + count));
+	while (count--)
+		summary->levels.items[summary->levels.count++] = cursor_varint(body);
+	return body->overrun ? error_new("its summary is cut short") : NULL;
+}

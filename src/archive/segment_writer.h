@@ -1,0 +1,21 @@
+/* Turns slices into the bytes of one segment. For the session's thread. */
+#pragma once
+
+#include "archive/segment.h"
+#include "session/session.h"
+
+struct segment_writer;
+
+/* Each of these that takes @out appends the next bytes of the file to it. */
+MUST_CHECK struct error *segment_writer_new(struct session *session, struct segment_head head,
+					    struct buffer *out, struct segment_writer **writer);
+/* Accepts NULL. */
+void segment_writer_free(struct segment_writer *writer);
+
+/* The slices must follow the last ones without a gap. They may be evicted afterwards. */
+MUST_CHECK struct error *segment_writer_take(struct segment_writer *writer,
+					     const slice_vector *slices);
+/* Takes the names that are ready. The others can follow in any later chunk. */
+MUST_CHECK struct error *segment_writer_name(struct segment_writer *writer, bool *has_all);
+MUST_CHECK struct error *segment_writer_flush(struct segment_writer *writer, struct buffer *out);
+void segment_writer_close(struct segment_writer *writer, struct buffer *out);

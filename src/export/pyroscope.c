@@ -1,0 +1,240 @@
+#include "export/pyroscope.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "base/text.h"
+
+#define MAX_QUEUE_BYTES (32 * MIB)
+/* The store refuses a profile that is older than an hour. */
+#define MAX_AGE (3500 * SECOND)
+#define FIRST_BACKOFF (500 * MILLISECOND)
+#define LONGEST_BACKOFF (60 * SECOND)
+#define POLL_INTERVAL (10 * MILLISECOND)
+#define LAST_PATIENCE (5 * SECOND)
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_."
+
+struct queued_profile {
+	struct buffer bytes;
+	struct time_range times;
+};
+
+struct store {
+	struct http_client *client;
+	text_vector headers;
+	struct buffer url;		     /* up to the times */
+	VECTOR(struct queued_profile) queue; /* oldest first */
+	size_t bytes;
+	bool is_sending; /* the first */
+	uint64_t due, backoff, sent_at;
+	uint64_t dropped, dropped_told;
+};
+
+struct error *check_push_label(const text_vector *earlier, const char *label)
+{
+	size_t length = strspn(label, NAME_CHARACTERS);
+
+	if (!length || label[length] != '=' || isdigit((unsigned char)*label) || !label[length + 1])
+		return error_usage("'%s' is not KEY=VALUE, with a key of letters, digits and _",
+				   label);
+	if (strpbrk(label + length + 1, "{},=") || strlen(label + length + 1) > MAX_LABEL_VALUE)
+		return error_usage("the store takes no { } , or = in a value, and at most %d bytes",
+				   MAX_LABEL_VALUE);
+	vector_for_each(other, earlier)
+		if (!strncmp(*other, label, length + 1))
+			return error_usage("'%s' and '%s' have the same key", *other, label);
+	return earlier->count < MAX_PUSH_LABELS
+		       ? NULL
+		       : error_usage("%d labels are the limit", MAX_PUSH_LABELS);
+}
+
+static void put_escaped(struct buffer *url, const char *text)
+{
+	for (; *text; text++)
+		buffer_printf(url, strchr(NAME_CHARACTERS "-", *text) ? "%c" : "%%%02X",
+			      (unsigned char)*text);
+}
+
+static void put_default(struct buffer *url, const text_vector *labels, const char *key,
+			const char *value)
+{
+	vector_for_each(label, labels)
+		if (starts_with(*label, key))
+			return;
+	put_escaped(url, key);
+	for (; *value; value++)
+		put_escaped(url, (char[]){ strchr("{},=", *value) ? '_' : *value, '\0' });
+	put_escaped(url, ",");
+}
+
+static void put_url(struct buffer *url, const struct push_target *target, const char *host,
+		    const char *service)
+{
+	buffer_puts(url, target->url);
+	while (ends_with(buffer_text(url), "/"))
+		url->size--;
+	buffer_printf(url, "%s?format=pprof&spyName=ptop&name=",
+		      ends_with(buffer_text(url), "/ingest") ? "" : "/ingest");
+	put_escaped(url, "ptop{");
+	put_default(url, &target->labels, "host=", host);
+	put_default(url, &target->labels, "service_name=", service);
+	vector_for_each(label, &target->labels) {
+		put_escaped(url, *label);
+		put_escaped(url, ",");
+	}
+	url->size = saturating_sub(url->size, strlen("%2C"));
+	put_escaped(url, "}");
+}
+
+static struct error *add_header(text_vector *headers, const char *start, const char *value,
+				const char *what)
+{
+	AUTO_BUFFER struct buffer header = {};
+
+	if (!value)
+		return NULL;
+	for (const char *at = value; *at; at++)
+		if (!isprint((unsigned char)*at))
+			return error_usage("the %s has a character that cannot be sent in a header",
+					   what);
+	buffer_printf(&header, "%s%s", start, value);
+	TRY(buffer_check(&header));
+	return text_vector_add(headers, buffer_text(&header), header.size);
+}
+
+static struct error *set_up(struct store *store, const struct push_target *target, const char *host,
+			    const char *service)
+{
+	if ((!starts_with(target->url, "http://") && !starts_with(target->url, "https://")) ||
+	    strpbrk(target->url, "?# "))
+		return error_usage("--push takes the store's address, like http://pyroscope:4040");
+	TRY(add_header(&store->headers, "Content-Type: ", "application/octet-stream", "type"));
+	TRY(add_header(&store->headers, "Expect:", "", "expectation"));
+	TRY(add_header(&store->headers, "X-Scope-OrgID: ", target->tenant, "tenant"));
+	TRY(add_header(&store->headers, "Authorization: Bearer ", target->token, "token"));
+	put_url(&store->url, target, host, service);
+	return buffer_check(&store->url)
+		       ?: http_client_new(&store->headers, target->login, &store->client);
+}
+
+struct error *store_new(const struct push_target *target, const char *host, const char *service,
+			struct store **store)
+{
+	TRY_ALLOC(*store = calloc(1, sizeof(**store)));
+
+	struct error *error = set_up(*store, target, host, service);
+
+	if (error)
+		store_free(TAKE(*store));
+	return error;
+}
+
+void store_free(struct store *store)
+{
+	if (!store)
+		return;
+	http_client_free(store->client);
+	vector_for_each(profile, &store->queue)
+		buffer_deinit(&profile->bytes);
+	vector_free(&store->queue);
+	text_vector_free(&store->headers);
+	buffer_deinit(&store->url);
+	free(store);
+}
+
+static void remove_profile(struct store *store, size_t index, bool is_dropped)
+{
+	store->dropped += is_dropped;
+	store->bytes -= store->queue.items[index].bytes.size;
+	buffer_deinit(&store->queue.items[index].bytes);
+	vector_splice(&store->queue, index, 1, 0);
+}
+
+struct error *store_add(struct store *store, struct buffer *profile, struct time_range times,
+			text_vector *notes)
+{
+	TRY(vector_reserve(&store->queue, store->queue.count + 1));
+	store->bytes += profile->size;
+	store->queue.items[store->queue.count++] =
+		(struct queued_profile){ TAKE_OR(*profile, (struct buffer){}), times };
+
+	size_t oldest = store->is_sending;
+	bool was_whole = store->dropped == store->dropped_told;
+
+	while (store->queue.count > oldest + 1 &&
+	       (store->bytes > MAX_QUEUE_BYTES ||
+		store->queue.items[oldest].times.from + MAX_AGE < times.to))
+		remove_profile(store, oldest, true);
+	return was_whole && store->dropped > store->dropped_told
+		       ? text_vector_note(notes, "the store is too far behind, so the oldest "
+						 "profiles are being dropped")
+		       : NULL;
+}
+
+static struct error *take_answer(struct store *store, struct http_answer answer, text_vector *notes)
+{
+	bool is_taken = answer.status / 100 == 2;
+	bool may_retry = !answer.status || answer.status == 408 || answer.status == 429 ||
+			 answer.status >= 500;
+	bool was_failing = store->backoff;
+
+	store->is_sending = false;
+	store->backoff = is_taken ? 0 : CLAMP(2 * store->backoff, FIRST_BACKOFF, LONGEST_BACKOFF);
+	store->due = clock_now() + (may_retry ? store->backoff : 0);
+	if (!may_retry)
+		remove_profile(store, 0, !is_taken);
+	if (is_taken && was_failing)
+		return text_vector_note(
+			notes, "the store takes profiles again; %" PRIu64 " were dropped",
+			store->dropped - TAKE_OR(store->dropped_told, store->dropped));
+	if (is_taken || was_failing)
+		return NULL;
+	return text_vector_note(notes, "cannot push: %s%s%s; %s",
+				answer.status ? format_label("HTTP %ld", answer.status).text : "",
+				answer.status && *answer.reason.text ? ": " : "",
+				answer.reason.text,
+				may_retry ? "trying again" : "such profiles are dropped");
+}
+
+struct error *store_advance(struct store *store, text_vector *notes)
+{
+	if (!store->is_sending && store->queue.count && clock_now() >= store->due) {
+		const struct queued_profile *first = store->queue.items;
+		AUTO_BUFFER struct buffer url = {};
+
+		buffer_printf(&url, "%s&from=%" PRIu64 "&until=%" PRIu64, buffer_text(&store->url),
+			      first->times.from / SECOND,
+			      MAX(first->times.to / SECOND, first->times.from / SECOND + 1));
+		TRY(buffer_check(&url)
+			    ?: http_post(store->client, buffer_text(&url), &first->bytes));
+		store->is_sending = true;
+		store->sent_at = clock_now();
+	}
+	if (!store->is_sending)
+		return NULL;
+
+	struct http_answer answer = http_advance(store->client);
+
+	store->due = clock_now() + MAX(POLL_INTERVAL, (clock_now() - store->sent_at) / 8);
+	return answer.is_done ? take_answer(store, answer, notes) : NULL;
+}
+
+uint64_t store_deadline(const struct store *store)
+{
+	return store->queue.count ? store->due : UINT64_MAX;
+}
+
+struct error *store_finish(struct store *store, text_vector *notes)
+{
+	store->due = 0;
+	store->backoff = MIN(store->backoff, FIRST_BACKOFF);
+	for (uint64_t end = clock_now() + LAST_PATIENCE; store->queue.count && clock_now() < end;
+	     usleep(POLL_INTERVAL / 1000))
+		TRY(store_advance(store, notes));
+
+	uint64_t lost = store->dropped + store->queue.count;
+
+	return lost ? error_new("%" PRIu64 " profile%s did not reach the store", lost,
+				lost == 1 ? "" : "s")
+		    : NULL;
+}
