@@ -406,19 +406,24 @@ check_PROGRAMS = \
 	tests/unit/test_unwind \
 	tests/unit/test_unwind_rules \
 	tests/unit/test_usage \
+	tests/unit/test_waits \
+	tests/unit/test_when \
 	tests/unit/test_window
 endif
 
 end_to_end_tests = \
+	tests/e2e/test_archive.py \
 	tests/e2e/test_binaries.py \
 	tests/e2e/test_cache.py \
 	tests/e2e/test_corpus.py \
 	tests/e2e/test_export.py \
 	tests/e2e/test_faults.py \
+	tests/e2e/test_fleet.py \
 	tests/e2e/test_foreign.py \
 	tests/e2e/test_formats.py \
 	tests/e2e/test_harm.py \
 	tests/e2e/test_jit.py \
+	tests/e2e/test_jobs.py \
 	tests/e2e/test_names.py \
 	tests/e2e/test_python.py \
 	tests/e2e/test_record.py \
@@ -428,7 +433,8 @@ end_to_end_tests = \
 	tests/e2e/test_snapshot.py \
 	tests/e2e/test_stacks.py \
 	tests/e2e/test_usage.py \
-	tests/e2e/test_views.py
+	tests/e2e/test_views.py \
+	tests/e2e/test_waits.py
 
 TEST_EXTENSIONS = .py
 PY_LOG_COMPILER = $(PYTHON) -B
@@ -444,7 +450,7 @@ print-cflags:
 print-bpf-flags:
 	@echo $(bpf_flags)
 
-EXTRA_PROGRAMS = $(fuzz_programs) tests/bench/scale
+EXTRA_PROGRAMS = $(fuzz_programs) tests/bench/scale tests/bench/week
 CLEANFILES = $(EXTRA_PROGRAMS) router.bpf.inc router.bpf.o
 
 # Fuzzing: make fuzz [FUZZ_TARGETS='perfdata config'] [FUZZ_SECONDS=60]
@@ -462,7 +468,9 @@ fuzz_programs = \
 	tests/fuzz/fuzz_perfdata \
 	tests/fuzz/fuzz_python \
 	tests/fuzz/fuzz_record \
+	tests/fuzz/fuzz_segment \
 	tests/fuzz/fuzz_split_unit \
+	tests/fuzz/fuzz_time \
 	tests/fuzz/fuzz_trailer
 
 FUZZ_TARGETS = $(fuzz_programs:tests/fuzz/fuzz_%$(EXEEXT)=%)
@@ -496,7 +504,7 @@ check-guest:
 
 # Benchmarks: make bench [BENCH='NAME...']
 
-bench: ptop tests/bench/scale
+bench: ptop tests/bench/scale tests/bench/week
 	PTOP='$(abs_builddir)/ptop' BENCH_SCALE='$(abs_builddir)/tests/bench/scale' \
 		$(PYTHON) -B $(srcdir)/tests/bench/bench.py $(BENCH)
 

@@ -42,6 +42,12 @@ struct error *delivery_note_malformed(struct delivery *delivery, const void *byt
 				delivery_offset_of(delivery, bytes));
 }
 
+static bool is_of_waits(const struct delivery *delivery, const struct record *record)
+{
+	return event_has_waits(
+		&delivery->description->recording->events.items[record->layout->event]);
+}
+
 static ALWAYS_INLINE void widen(struct time_range *range, uint64_t time)
 {
 	range->from = MIN(range->from, time);
@@ -57,8 +63,9 @@ static struct error *deliver(struct delivery *delivery, const void *bytes)
 		return delivery_note_malformed(delivery, bytes);
 	if (record.type == PERF_RECORD_SAMPLE) {
 		if (UNLIKELY(record.time >= OFF_CPU_TIME))
-			record.time = delivery->times.to;
-		widen(&delivery->times, record.time);
+			record.time = is_of_waits(delivery, &record) ? 0 : delivery->times.to;
+		else
+			widen(&delivery->times, record.time);
 		if (UNLIKELY(record.sample.read.left))
 			return counts_split_sample(&delivery->counts, description, &record,
 						   delivery->sink, delivery->context);

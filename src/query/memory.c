@@ -30,7 +30,9 @@ static struct error *add_session(struct table *processes, const struct session *
 					 &entry));
 			if (time < query->range.from)
 				entry->use.before = reading->after;
-			if (time < query->range.to)
+			/* One that exits within the range is shown with the size that it had last.
+			 */
+			if (time < query->range.from || (time < query->range.to && reading->after))
 				entry->use.after = reading->after;
 		}
 	}

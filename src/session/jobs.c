@@ -73,13 +73,11 @@ struct error *jobs_note_sample(struct jobs *jobs, const struct record *record,
 	if (record->time < program->job_due || process->pid <= 0)
 		return NULL;
 
-	const struct string *before = process->job;
+	bool looks_at_title = jobs->reads_cmdlines && !program->has_routed_cmdline;
 
-	TRY(read_job(jobs, thread, jobs->reads_cmdlines && !program->has_routed_cmdline));
-	/* One that has rewritten its title will do so again. */
-	program->job_due =
-		record->time +
-		(program->job_due && process->job != before ? SLICE_LENGTH : MEASURE_INTERVAL);
+	TRY(read_job(jobs, thread, looks_at_title));
+	/* A server can rewrite its title at any moment. */
+	program->job_due = record->time + (looks_at_title ? SLICE_LENGTH : MEASURE_INTERVAL);
 	if (jobs->busy.count < MAX_BUSY_MEASURED && !i32_vector_contains(&jobs->busy, process->pid))
 		TRY(vector_push(&jobs->busy, process->pid));
 	return NULL;

@@ -5,9 +5,6 @@
 #include "session/chain.h"
 #include "session/jobs.h"
 
-/* perf writes its totals for each stack with times from here on, which are no times. */
-#define TIME_OF_TOTALS 0xffffffff00000000
-
 static bool is_plumbing(const struct frame_key *frame)
 {
 	static const char *const libraries[] = { "libc.",     "libc-",	"libpthread", "ld-musl",
@@ -155,7 +152,7 @@ struct error *add_saved_wait(struct session *session, const struct record *saved
 
 	uint64_t from = saturating_sub(record.time, read_facts(&record.sample, &facts));
 
-	if (record.time >= TIME_OF_TOTALS || !record.time)
+	if (!record.time)
 		return add_total(session, &record, thread, &facts);
 	/* perf samples waits from its start on, and each of its samples is a whole wait. */
 	if (!record.sample.annex.left) {

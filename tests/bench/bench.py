@@ -385,6 +385,48 @@ def churn(rig: Rig) -> None:
                  f"{megabytes(terminal.pid, 'VmRSS'):.1f} MB resident")
 
 
+@benchmark
+def archive(rig: Rig) -> None:
+    """record --archive of the whole machine with two busy threads, at its default rate and at 999 Hz"""
+    for rate in 99, 999:
+        with Child(rig.service(), 2, 600), Child(rig.ptop, "record", "--archive", f"days{rate}", "-F", rate) as recorder:
+            time.sleep(4)
+            cpu, memory = share_of_core(recorder.pid, 28), megabytes(recorder.pid, "VmHWM")
+        size = sum(file.stat().st_size for file in Path(f"days{rate}").iterdir())
+        show(f"{rate} Hz", f"{cpu:.2f}% of a core, {memory:.0f} MB, {size / samples_in(rig, f'days{rate}'):.1f} bytes a sample")
+
+
+@benchmark
+def week(rig: Rig) -> None:
+    """reading a generated archive: a week of 16 busy CPUs at 19 Hz"""
+    if not rig.scale:
+        raise Failure("BENCH_SCALE does not name the program built from scale.c")
+    run("perf", "record", "-N", "-o", "seed.data", "-g", "-e", "cpu-clock", "-F", 10000, "--", rig.service(), 2, 6)
+    run(rig.scale.with_name("week"), "seed.data", "week")
+    show("size", f"{sum(file.stat().st_size for file in Path('week').iterdir()) / 2**20:,.0f} MB")
+    for what, options in [("first screen", []), ("ten minutes", ["--time", "-3000m,-2990m"]),
+                          ("a day", ["--time", "-3d,-2d"]), ("the week", ["--window", "all"])]:
+        with Terminal(rig.ptop, "-i", "week", *options) as terminal:
+            seconds = terminal.seconds_until(SERVICE_ROW)
+            time.sleep(1)
+            show(what, f"{seconds:.2f} s, {megabytes(terminal.pid, 'VmHWM'):.0f} MB")
+    shutil.rmtree("week")
+
+
+@benchmark
+def sleepers(rig: Rig) -> None:
+    """--off-cpu on a process with 5,000 sleeping threads"""
+    run("cc", "-O1", "-pthread", Path(__file__).parents[1] / "e2e/workloads/waiter.c", "-o", "waiter")
+    with Child("./waiter", "crowd", 5000) as child:
+        time.sleep(1)
+        with Terminal(rig.ptop, "--off-cpu", "-p", child.pid) as terminal:
+            show("first rows", f"{terminal.seconds_until('take_nap'):.2f} s")
+            time.sleep(8)
+            before = megabytes(terminal.pid, "VmRSS")
+            show("own CPU, of one core", f"{share_of_core(terminal.pid, 20):.2f}%")
+            show("memory", f"{before:.1f} MB, and {megabytes(terminal.pid, 'VmRSS'):.1f} MB after 20 s more")
+
+
 def enter_own_pid_namespace() -> None:
     """The whole machine is then the benchmark's own processes, and no stranger's stack is copied."""
     if "BENCH_IS_APART" not in os.environ:

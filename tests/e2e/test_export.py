@@ -231,6 +231,7 @@ class Pprof(ExportCase):
         raw = self.pprof("-raw")
         self.assertRegex(raw, rf"Mappings\n1: \S+ {re.escape(os.path.abspath('burn'))} {build_id}")
         self.assertRegex(raw, r"pid:\[\d+\] tid:\[\d+\]")
+        self.assertRegex(self.pprof("-top", "-lines"), r"heavy \S*burn\.c:\d+")
 
     def test_each_event_is_a_sample_type(self):
         self.record("children", 5, options=("-e", "cpu-clock,page-faults"))

@@ -1,0 +1,222 @@
+#!/usr/bin/env python3
+"""Archives: recording into one, what can befall it, and reading by the clock."""
+import os
+import shutil
+import signal
+import struct
+import zlib
+from pathlib import Path
+
+from harness import PTOP, TESTS, Case, Terminal, main, needs, needs_library, needs_root
+
+# Made by `burn spike 4` at 999 Hz, and moved to begin at FIXTURE_START.
+FIXTURE = TESTS / "fixtures/archive1/20260101T030000.0Z-6955e330.ptop"
+FIXTURE_START = 1767236400  # 2026-01-01 03:00:00 UTC
+DAY = 86400
+
+
+def varint(number):
+    return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
+
+
+def moved(segment, start):
+    """The bytes of a segment, as docs/archive.md has them, with another run and wall time."""
+    size, = struct.unpack_from("<I", segment, 8)
+    head, rest = segment[13:13 + size], segment[21 + size:]
+    ends = [i for i, byte in enumerate(head) if byte < 128]
+    body = varint(start) + varint(start * 10**9) + head[ends[1] + 1:]
+    chunk = struct.pack("<IB", len(body), 1) + body
+    return segment[:8] + chunk + struct.pack("<II", zlib.crc32(chunk), len(body)) + rest
+
+
+@needs_library("zstd")
+class Archive(Case):
+    def segments(self):
+        return sorted(Path("days").glob("*.ptop"))
+
+    def samples(self, *options):
+        return sum(int(row["samples"]) for row in self.table("report", "-s", "cpu", *options))
+
+    def nights(self, count):
+        """The fixture at 03:00 of each of so many days."""
+        Path("days").mkdir(mode=0o700)
+        for day in range(count):
+            Path(f"days/202601{day + 1:02}T030000.0Z-00000000.ptop").write_bytes(
+                moved(FIXTURE.read_bytes(), FIXTURE_START + day * DAY))
+        self.env["TZ"] = "UTC"
+
+
+class Recording(Archive):
+    def test_it_has_what_a_file_has_and_needs_no_binary(self):
+        program = self.workload()
+        self.ptop("record", "-N", "--archive", "days", "-o", "perf.data", "-F", 999, "--", program, "sort", 1)
+        os.remove(program)
+        for command in (("report", "-s", "comm,pid,tid,cmdline,dso,sym,cpu", "--children", "--format", "tsv"),
+                        ("export", "-q", "--format", "folded", "-o", "-"), ("counters", "--format", "tsv")):
+            self.assertEqual(sorted(self.ptop(*command, "-i", "days").splitlines()),
+                             sorted(self.ptop(*command).splitlines()))
+        self.assertGreater(self.shares("-i", "days")["heavy"], 80)
+
+    @needs_root
+    @needs_library("libbpf")
+    @needs("/usr/bin/python3")
+    def test_python_frames_and_waits_are_kept(self):
+        self.ptop("record", "-N", "--archive", "days", "-o", "perf.data", "--off-cpu", "--",
+                  "/usr/bin/python3", TESTS / "e2e/workloads/shop.py", "hold_lock", 1)
+        kept = self.seconds("-i", "days", "-e", "offcpu-time")
+        self.assertGreater(kept["hold_lock.<locals>.update_cache"], 0.7)
+        self.assertEqual(kept, self.seconds("-e", "offcpu-time"))
+
+    def test_the_folder_is_private_and_has_one_recorder(self):
+        recorder = self.recorder("--archive", "days", "-p", self.obedient().pid)
+        self.refused(1, "another ptop is recording into days", "record", "--archive", "days", "--", "true")
+        self.wait_until(self.segments, "a segment")
+        self.finish(recorder)
+        self.assertEqual([path.stat().st_mode & 0o077 for path in (Path("days"), *self.segments())], [0, 0])
+        self.assertFalse(Path("perf.data").exists())
+
+    def test_a_kill_harms_nothing_older_and_the_next_run_adds_to_it(self):
+        target = self.obedient(0.5)
+        recorder = self.recorder("-N", "--archive", "days", "-p", target.pid)
+        self.order(target, "h")
+        self.wait_until(lambda: "heavy" in self.attempt(PTOP, "report", "-i", "days").stdout, "the first chunk")
+        self.finish(recorder, signal.SIGKILL, -signal.SIGKILL)
+        before = self.seconds("-i", "days")["heavy"]
+        recorder = self.recorder("-N", "--archive", "days", "-p", target.pid)
+        self.order(target, "m")
+        self.finish(recorder)
+        self.assertEqual(self.attempt(PTOP, "report", "-i", "days").stderr, "")
+        self.assertEqual(self.seconds("-i", "days")["heavy"], before)
+        self.assertAlmostEqual(self.seconds("-i", "days")["medium"], 0.5, delta=0.2)
+
+    def test_limits_drop_the_oldest_of_its_own_files_only(self):
+        self.nights(3)
+        old, large, new = self.segments()
+        strangers = [Path("days/notes.txt"), Path("days/20250101T030000.0Z-00000000.ptop")]
+        for path in strangers:
+            path.write_text("mine")
+        for path in *strangers, old:
+            os.utime(path, (0, 0))
+        self.ptop("record", "--archive", "days", "--retain", "1d", "--", "sleep", 0.2)
+        self.assertEqual([path.exists() for path in (old, large, new)], [False, True, True])
+        os.truncate(large, 2 << 20)
+        self.ptop("record", "--archive", "days", "--max-size", "1M", "--", "sleep", 0.2)
+        self.assertEqual([path.exists() for path in (large, new, *strangers)], [False, True, True, True])
+
+    @needs_root
+    def test_a_full_disk_is_told_and_outlived(self):
+        target = self.obedient(0.3)
+        Path("disk").mkdir()
+        script = 'mount -t tmpfs -o size=64k none disk && { cat /dev/zero >disk/filler; exec "$@"; }'
+        recorder = self.recorder("-N", "--archive", "disk/days", "-p", target.pid,
+                                 prefix=("unshare", "-m", "sh", "-c", script, "-"))
+        disk = Path(f"/proc/{recorder.pid}/cwd/disk")
+        self.wait_until(lambda: "No space left on device; sampling goes on" in Path("log").read_text(), "the warning")
+        (disk / "filler").unlink()
+        self.order(target, "m")
+        self.wait_until(lambda: "has resumed" in Path("log").read_text(), "the archive to resume")
+        self.assertIn("medium", self.shares("-i", disk / "days"))
+        self.finish(recorder)
+
+    def test_options_that_do_not_go_together(self):
+        self.refused(2, "need --archive", "record", "--retain", "1d", "--", "true")
+        self.refused(2, "at least 1", "record", "--archive", "days", "--max-size", "1K")
+        self.refused(2, "do not go with --snapshot", "record", "--archive", "days", "--snapshot", "--", "true")
+
+
+class Reading(Archive):
+    def test_the_first_format_opens_whole(self):
+        rows = self.table("report", "-i", FIXTURE.parent, "-s", "cmdline,sym", "-E", 2)
+        self.assertEqual([(row["cmdline"], row["sym"], row["samples"]) for row in rows],
+                         [("./burn spike 4", "surge", "985"), ("./burn spike 4", "trickle", "812")])
+
+    def test_times_as_people_type_them(self):
+        self.nights(1)
+        expected = self.samples("-i", "days", "--time", "1,2")
+        self.assertGreater(self.shares("-i", "days", "--time", "1,2")["surge"], 80)
+        for time in ("03:00:01,03:00:02", "3:00:01, 3:00:02", "2026-01-01 03:00:01,03:00:02",
+                     "2026-01-01T03:00:01Z,2026-01-01T04:00:02+01:00"):
+            self.assertEqual(self.samples("-i", "days", "--time", time), expected, time)
+        self.assertEqual(self.samples("-i", "days", "--time", "-10m"), self.samples("-i", "days"))
+        self.refused(2, "from 2026-01-01 03:00:00 to 2026-01-01 03:00:0", "report", "-i", "days", "--time", "04:00,04:05")
+        self.refused(2, "is not a time", "report", "-i", "days", "--time", "teatime,")
+
+    def test_a_time_that_fits_two_days_is_refused(self):
+        self.nights(3)
+        self.refused(2, "fits more than once", "report", "-i", "days", "--time", "03:00,03:01")
+        self.assertEqual(3 * self.samples("-i", "days", "--time", "2026-01-02 03:00,03:01"), self.samples("-i", "days"))
+
+    def test_diff_compares_two_times_of_one_input(self):
+        self.nights(2)
+        rows = self.table("diff", "days", "--before", "2026-01-01 03:00:02.5,03:00:03.5",
+                          "--after", "2026-01-02 03:00:01,03:00:02")
+        self.assertGreater({row["sym"]: float(row["delta"]) for row in rows}["surge"], 80)
+
+    def test_damage_is_named_and_costs_only_its_own_time(self):
+        self.nights(3)
+        each, damaged = self.samples("-i", "days") // 3, self.segments()[1]
+        whole = damaged.read_bytes()
+        for at in 3, 20, len(whole) // 2:
+            damaged.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1:])
+            self.assertIn(f"{damaged} is left out", self.attempt(PTOP, "report", "-i", "days").stderr)
+            self.assertTrue(2 * each <= self.samples("-i", "days") < 3 * each)
+
+    def test_a_folder_of_saves_and_a_glob(self):
+        Path("saves").mkdir()
+        Path("saves/README").write_text("not a recording")
+        for name, fixture in ("a.data", "spike.data"), ("b.data", "version1.data"):
+            shutil.copy(TESTS / "fixtures" / fixture, f"saves/{name}")
+        expected = self.samples("-i", "saves/a.data", "-i", "saves/b.data")
+        for inputs in ["saves"], ["saves/*.data"], ["saves/a.data", "saves/b.data"]:
+            self.assertEqual(self.samples("-i", *inputs), expected)
+        Path("empty").mkdir()
+        self.refused(1, "holds no archive and no perf.data", "report", "-i", "empty")
+
+
+@needs("tmux")
+class Browsing(Archive):
+    def go(self, ptop, time):
+        ptop.press("T", time)
+        ptop.wait(f"Go to: +{time}")
+        ptop.press("Enter")
+
+    @needs("perf")
+    def test_spikes_times_comparing_and_saving(self):
+        self.nights(3)
+        ptop = Terminal(self, PTOP, "-i", "days", size=(80, 24))
+        ptop.wait("ARCHIVE last 1m00s")
+        self.go(ptop, "2026-01-01T03:00:03,03:00:04")
+        ptop.wait("FROZEN Thu 01 03:00:03.0-03:00:04.0")
+        ptop.wait(r"%.*trickle")
+        ptop.press("m")
+        self.go(ptop, "2026-01-02T03:00:01")
+        ptop.press("x")
+        ptop.wait(r"\+\d+.*surge")
+        ptop.press("Escape", "s")
+        ptop.wait("saved [\\d,]+ samples")
+        self.assertEqual(len(self.perf_samples()), self.samples("-i", "days", "--time", "2026-01-02 03:00:01,03:00:02"))
+        ptop.press("}", "}")
+        ptop.wait("FROZEN Sat 03 0[23]")
+        for view in "Threads", "Tree", "Flame", "Counters":
+            ptop.press("Tab")
+            ptop.wait(rf"\[{view}\]")
+        self.go(ptop, "teatime")
+        ptop.wait("is not a time")
+        ptop.press("q")
+        ptop.wait("exit status 0")
+
+    def test_it_follows_the_recorder(self):
+        target = self.obedient(0.3)
+        recorder = self.recorder("-N", "--archive", "days", "-p", target.pid)
+        self.order(target, "h")
+        self.wait_until(lambda: "heavy" in self.attempt(PTOP, "report", "-i", "days").stdout, "the first chunk")
+        ptop = Terminal(self, PTOP, "-i", "days")
+        ptop.wait("heavy")
+        ptop.wait(" 99 Hz")
+        self.order(target, "m")
+        self.finish(recorder)
+        ptop.wait("medium")
+
+
+if __name__ == "__main__":
+    main()

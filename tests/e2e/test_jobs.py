@@ -1,0 +1,97 @@
+#!/usr/bin/env python3
+"""Whose a sample is: command lines, families, users, containers and memory."""
+import getpass
+import os
+from pathlib import Path
+
+from harness import PTOP, WITHOUT_BPF, Case, Terminal, main, needs, needs_root
+
+
+class CommandLines(Case):
+    def test_processes_of_one_name_are_told_apart(self):
+        self.workload()
+        self.ptop("record", "-N", "--", "sh", "-c", "./burn mix 0.3; ./burn recurse 0.6")
+        seconds = self.seconds(key="cmdline")
+        self.assertAlmostEqual(seconds["./burn mix 0.3"], 0.3, delta=0.1)
+        self.assertAlmostEqual(seconds["./burn recurse 0.6"], 0.6, delta=0.15)
+        self.assertEqual(self.shares(key="user").most_common(1)[0][0], getpass.getuser())
+
+    def test_a_rewritten_title_has_its_own_time(self):
+        self.workload("waiter.c")
+        for prefix in [(), WITHOUT_BPF] if os.geteuid() == 0 else [()]:
+            self.call(*prefix, PTOP, "record", "-N", "--", "./waiter", "title", "0.600")
+            seconds = self.seconds(key="cmdline")
+            self.assertAlmostEqual(seconds["./waiter title 0.600"], 0.6, delta=0.3)
+            self.assertAlmostEqual(seconds["server: busy"], 0.6, delta=0.3)
+
+    def test_secrets_go_only_where_they_are_asked_for(self):
+        command = "--", self.workload(), "mix", "0.3", "--password=hunter2"
+        self.ptop("record", "-N", "--no-cmdlines", *command)
+        self.assertNotIn(b"hunter2", Path("perf.data").read_bytes())
+        self.ptop("record", "-N", *command)
+        for format in "folded", "svg":
+            export = "export", "--format", format, "-o", "-"
+            self.assertNotIn("hunter2", self.ptop(*export))
+            self.assertIn("hunter2", self.ptop(*export, "--cmdlines"))
+
+    def test_escape_sequences_stay_text(self):
+        self.ptop("record", "-N", "--", self.workload(), "mix", "0.3", "\x1b[2J\tx")
+        self.assertIn(r"\x1b[2J", self.ptop("report", "-s", "cmdline"))
+        self.assertNotIn("\x1b", self.ptop("report", "-s", "cmdline"))
+
+
+class Families(Case):
+    def family(self):
+        self.name = f"job{os.getpid()}"
+        self.workload(name=self.name)
+        parent = self.spawn("sh", "-c", f"./{self.name} mix 100 & wait")
+        self.wait_until(lambda: self.attempt("pgrep", "-x", self.name).stdout, "the child")
+        return parent
+
+    @needs("pgrep")
+    def test_a_pid_takes_in_its_running_descendants(self):
+        parent = self.family()
+        self.ptop("record", "-N", "--duration", 0.5, "-p", parent.pid)
+        self.assertGreater(self.shares(key="comm")[self.name], 95)
+        self.assertIn(str(parent.pid), self.shares(key="ppid").most_common(1)[0][0])
+        self.ptop("record", "-N", "--duration", 0.3, "-p", parent.pid, "--no-descendants")
+        self.assertNotIn(self.name, self.shares(key="comm"))
+
+    @needs("pgrep")
+    def test_a_name_is_a_target(self):
+        self.family()
+        self.ptop("record", "-N", "--duration", 0.5, "-p", self.name)
+        self.assertEqual(list(self.shares(key="comm")), [self.name])
+        self.refused(1, "no process is named 'nobody-here'", "record", "-p", "nobody-here")
+
+    @needs("pgrep", "tmux")
+    def test_threads_is_a_tree_with_command_lines(self):
+        parent = self.family()
+        ptop = Terminal(self, PTOP, "-p", parent.pid)
+        ptop.wait("heavy")
+        ptop.press("Tab")
+        ptop.wait(rf"100\.00%.*{parent.pid}.*\n.*100\.00%.*{self.name} mix 100")
+
+    @needs_root
+    def test_a_unit_is_named_from_its_cgroup(self):
+        unit = self.cgroup() / "shop.service"
+        unit.mkdir()
+        self.addCleanup(unit.rmdir)
+        self.ptop("record", "-N", "--", "sh", "-c", f"echo $$ >{unit}/cgroup.procs; exec {self.workload()} mix 0.3")
+        self.assertGreater(self.shares(key="container")["shop.service"], 80)
+
+
+@needs("tmux")
+class Memory(Case):
+    def test_growth_is_in_a_saved_file(self):
+        self.ptop("record", "-N", "--", self.workload("waiter.c"), "grow", 1.5)
+        ptop = Terminal(self, PTOP, "-i", "perf.data")
+        ptop.wait("burn")
+        ptop.press("r")
+        ptop.wait(r"memory up to 6\d(\.\d)? MB")
+        ptop.press("Tab")
+        ptop.wait(r"6\d(\.\d)? ?M.*waiter")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+#!/usr/bin/env python3
+"""Time off the CPU: by BPF, from /proc, and from perf's files."""
+import os
+import re
+
+import forge
+from harness import PTOP, TESTS, WITHOUT_BPF, Case, Terminal, main, needs, needs_library, needs_root
+
+WAITS = ("-e", "offcpu-time")
+
+
+class Stall:
+    prefix = ()
+
+    def record(self, *arguments):
+        self.call(*self.prefix, PTOP, "record", "-N", "--off-cpu", *arguments)
+
+    def test_each_wait_has_its_function_its_length_and_its_kind(self):
+        self.record("--", self.workload("waiter.c"), "stall", 1)
+        rows = {row["sym"]: row for row in self.table("report", *WAITS, "-s", "sym,wait,state")
+                if int(row["period"]) > 2e8}
+        self.assertEqual({name: (row["wait"], row["state"]) for name, row in rows.items()},
+                         {"update_cache": ("sleep", "sleeping"), "handle_request": ("lock", "sleeping"),
+                          "read_order": ("pipe", "sleeping")})
+        for name, row in rows.items():
+            self.assertAlmostEqual(int(row["period"]) / 1e9, 1, delta=0.25, msg=name)
+
+    def test_a_wait_that_began_before_and_never_ends_fills_the_time(self):
+        target = self.spawn(self.workload("waiter.c"), "stall", 100)
+        self.wait_until(lambda: len(os.listdir(f"/proc/{target.pid}/task")) == 3, "the threads")
+        self.record("-p", target.pid, "--duration", 1.5)
+        seconds = self.seconds("--wall", "--time", "0.5,1", key="comm")
+        for comm in "holder", "client", "reader":
+            self.assertAlmostEqual(seconds[comm], 0.5, delta=0.01, msg=comm)
+
+
+@needs_root
+@needs_library("libbpf")
+class ByBpf(Stall, Case):
+    def test_the_waker_is_named(self):
+        self.record("--", self.workload("waiter.c"), "stall", 0.5)
+        self.assertEqual(self.seconds(*WAITS, "-c", "client", key="waker").most_common(1)[0][0], "holder")
+        self.assertEqual(self.seconds(*WAITS, "-S", "update_cache", key="waker").most_common(1)[0][0], "[interrupt]")
+
+    def test_time_on_the_run_queue_is_no_sleep(self):
+        self.record("--", "taskset", "-c", min(os.sched_getaffinity(0)), self.workload(), "threads", 0.5)
+        states = self.seconds("--wall", "-c", "left,right", key="state")
+        self.assertGreater(states["runnable"], 0.4 * states["running"])
+        self.assertLess(states["sleeping"], 0.1)
+
+    @needs("perf")
+    def test_perf_and_the_exports_have_the_same_time(self):
+        self.record("--", self.workload("waiter.c"), "stall", 0.5)
+        own = sum(self.seconds(*WAITS, "-c", "client").values())
+        text = self.call("perf", "script", "-G", "-F", "comm,period,event")
+        self.assertAlmostEqual(sum(map(int, re.findall(r"client +(\d+) +offcpu-time", text))) / 1e9, own, delta=0.001)
+        folded = self.ptop("export", "-q", *WAITS, "-c", "client", "--format", "folded", "-o", "-")
+        self.assertAlmostEqual(sum(map(int, re.findall(r" (\d+)$", folded, re.M))) / 1e9, own, delta=0.001)
+
+    @needs("/usr/bin/python3")
+    def test_a_python_lock_is_charged_to_the_function_that_takes_it(self):
+        self.record("--", "/usr/bin/python3", TESTS / "e2e/workloads/shop.py", "hold_lock", 1)
+        locked = {row["sym"] for row in self.table("report", *WAITS, "-s", "sym,wait")
+                  if row["wait"] == "lock" and int(row["period"]) > 1.5e9}
+        self.assertEqual(locked, {"hold_lock.<locals>.handle_request"})
+
+    def test_a_long_stall_fires_the_trigger(self):
+        self.ptop("record", "-N", "--trigger", "wait>0.5", "--",
+                  "sh", "-c", f"sleep 0.3; {self.workload('waiter.c')} stall 2.5")
+        self.assertGreater(self.seconds(*WAITS)["handle_request"], 0.5)
+
+    @needs("tmux")
+    def test_the_screen_offers_waits_and_hides_idle_threads(self):
+        target = self.spawn(self.workload("waiter.c"), "crowd", 50)
+        ptop = Terminal(self, PTOP, "-p", target.pid, "--window", 1, size=(80, 24))
+        ptop.wait(r"\bw\b.*wait")
+        ptop.press("w")
+        ptop.wait("WAITING")
+        ptop.wait("W shows 50 idle threads")
+        ptop.wait(r"% .* sleep .*take_nap")
+        self.assertNotIn("idle_worker", ptop.screen())
+        ptop.press("W")
+        ptop.wait(r"9\d\.\d\d% +50\.0.*idle_worker")
+        ptop.press("w")
+        ptop.wait("WALL")
+
+
+@needs_root
+@needs("setpriv")
+class FromProc(Stall, Case):
+    prefix = WITHOUT_BPF
+
+
+class PerfsFiles(Case):
+    def forged(self):
+        recording = forge.Recording()
+        recording.event("cpu-clock")
+        recording.event("offcpu-time", config=10)
+        recording.comm("server")
+        recording.map(0x10000, "/missing/server")
+        for _ in range(2000):
+            recording.sample(0x10100, forge.IN_USER, 0x10100)
+        return recording
+
+    def test_totals_without_times_are_kept_whole_and_stretch_nothing(self):
+        recording = self.forged()
+        recording.sample(0x10200, forge.IN_USER, 0x10200, event=1, period=7 * 10**9, time=2**64 - 2**32)
+        recording.save()
+        self.assertAlmostEqual(sum(self.seconds(*WAITS).values()), 7)
+        self.assertIn("of cpu-clock in 2s", self.ptop("report"))
+
+    def test_without_waits_there_is_no_wall_time(self):
+        self.refused(1, "record with --off-cpu", "report", "-i", TESTS / "fixtures/version1.data", "--wall")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,167 @@
+#include "testing.h"
+
+#include <sys/syscall.h>
+
+#include "session/wait_samples.h"
+#include "synthetic.h"
+
+#define THREADS 6
+#define FIRST_TID 100
+#define LENGTH (20 * SECOND)
+#define TICK MILLISECOND
+#define TICKS (LENGTH / TICK)
+
+/* A thread's life, tick by tick, and how much of it the history has been told. */
+struct life {
+	uint8_t states[TICKS];
+	size_t told;
+	struct long_wait *open;
+};
+
+static void live(struct life *life, uint64_t *seed)
+{
+	for (size_t tick = 0; tick < TICKS;) {
+		uint8_t state = random_below(seed, THREAD_STATES);
+		size_t length = 1 + random_below(seed, state && !random_below(seed, 8) ? 4000 : 40);
+
+		for (; length-- && tick < TICKS; tick++)
+			life->states[tick] = state;
+	}
+}
+
+static size_t end_of_state(const struct life *life, size_t tick)
+{
+	size_t end = tick;
+
+	while (end < TICKS && life->states[end] == life->states[tick])
+		end++;
+	return end;
+}
+
+/* As a live source does: a wait that outlasts the slice is begun now, and ended when it ends. */
+static void tell_wait(struct synthetic *synthetic, struct life *life, int32_t tid, size_t now)
+{
+	struct history *history = &synthetic->session->history;
+	size_t end = end_of_state(life, life->told);
+	struct time_range times = { SYNTHETIC_ORIGIN + life->told * TICK,
+				    SYNTHETIC_ORIGIN + end * TICK };
+	struct record record = { PERF_RECORD_SAMPLE,
+				 PERF_RECORD_MISC_USER,
+				 FIRST_TID,
+				 tid,
+				 .time = times.from,
+				 .layout = &synthetic->layout,
+				 .sample.ip = slot_address(0) };
+	struct thread *thread = machine_find_thread(&synthetic->session->machine, tid);
+	struct wait_site site;
+
+	assert_ok(wait_site_of(synthetic->session, &record, thread, 1,
+			       &(struct wait_facts){ .state = life->states[life->told] }, &site));
+	if (end > now)
+		assert_ok(history_begin_wait(history, site, times.from, &life->open));
+	else
+		assert_ok(history_add_wait(history, site, times, 0));
+	wait_site_release(history, site);
+	life->told = end;
+}
+
+static void tell(struct synthetic *synthetic, struct life *life, int32_t tid, size_t now)
+{
+	if (life->open && life->told <= now)
+		history_end_wait(TAKE(life->open), SYNTHETIC_ORIGIN + life->told * TICK, 0);
+	while (life->told < now) {
+		if (life->states[life->told] != STATE_RUNNING) {
+			tell_wait(synthetic, life, tid, now);
+			continue;
+		}
+		synthetic->time = life->told++ * TICK;
+		synthetic_sample(synthetic, FIRST_TID, tid, TICK, (uint64_t[]){ slot_address(0) },
+				 1);
+	}
+}
+
+static void check_window(struct synthetic *synthetic, const struct life *life, int32_t tid,
+			 struct time_range window)
+{
+	struct query query = synthetic_query(synthetic, KEY_BIT(SORT_STATE), window);
+	AUTO(profile_deinit) struct profile profile = {};
+	uint64_t expected[THREAD_STATES] = {};
+
+	synthetic->filter.tids.count = 0;
+	assert_ok(vector_push(&synthetic->filter.tids, tid));
+	query.event.event = &wall_event;
+	assert_ok(profile_init_complete(&profile, &query, false));
+	for (size_t tick = window.from / TICK; tick < window.to / TICK; tick++)
+		expected[life->states[tick]] += TICK;
+	assert_int_equal(profile.period, time_range_length(window));
+	vector_for_each(row, &profile.rows) {
+		enum thread_state state = 0;
+
+		while (state < THREAD_STATES - 1 && expected[state] != row->self)
+			state++;
+		assert_int_equal(TAKE_OR(expected[state], 0), row->self);
+	}
+}
+
+static void the_states_of_each_thread_add_up_to_any_window(void **state)
+{
+	struct synthetic *synthetic = *state;
+	AUTO_FREE struct life *lives = calloc(THREADS, sizeof(*lives));
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.sample_type = PERF_SAMPLE_CALLCHAIN };
+	const uint64_t slices = LENGTH / SLICE_LENGTH;
+	uint64_t seed = 16;
+
+	assert_non_null(lives);
+	assert_ok(recording_add_event(&synthetic->session->recording, &attr, WAIT_EVENT));
+	synthetic_process(synthetic, FIRST_TID, "server", 1);
+	for (int32_t i = 0; i < THREADS; i++) {
+		live(&lives[i], &seed);
+		if (i)
+			synthetic_fork(synthetic, FIRST_TID, FIRST_TID, FIRST_TID + i);
+	}
+	for (uint64_t now = SLICE_LENGTH; now <= LENGTH; now += SLICE_LENGTH) {
+		for (int32_t i = 0; i < THREADS; i++)
+			tell(synthetic, &lives[i], FIRST_TID + i, now / TICK);
+		synthetic->time = now;
+		synthetic_seal(synthetic);
+	}
+	for (int32_t i = 0; i < 300; i++) {
+		uint64_t first = random_below(&seed, slices),
+			 end = first + 1 + random_below(&seed, slices - first);
+
+		check_window(synthetic, &lives[i % THREADS], FIRST_TID + i % THREADS,
+			     (struct time_range){ first * SLICE_LENGTH, end * SLICE_LENGTH });
+	}
+}
+
+static void a_read_waits_for_whatever_its_file_is(UNUSED void **state)
+{
+	assert_int_equal(wait_kind_of((struct blocking_call){ SYS_read, .file_mode = S_IFIFO },
+				      STATE_SLEEPING),
+			 WAIT_PIPE);
+	assert_int_equal(wait_kind_of((struct blocking_call){ SYS_read, .file_mode = S_IFSOCK },
+				      STATE_SLEEPING),
+			 WAIT_NETWORK);
+	assert_int_equal(
+		wait_kind_of((struct blocking_call){ SYS_read, .file_mode = S_IFREG }, STATE_DISK),
+		WAIT_DISK);
+	assert_int_equal(
+		wait_kind_of((struct blocking_call){ .number = SYS_futex }, STATE_SLEEPING),
+		WAIT_LOCK);
+	assert_int_equal(
+		wait_kind_of((struct blocking_call){ .number = SYS_futex }, STATE_RUNNABLE),
+		WAIT_CPU);
+	assert_int_equal(wait_kind_of((struct blocking_call){ .number = -1 }, STATE_DISK),
+			 WAIT_FAULT);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		synthetic_test(the_states_of_each_thread_add_up_to_any_window),
+		cmocka_unit_test(a_read_waits_for_whatever_its_file_is),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
