@@ -228,16 +228,18 @@ struct error *column_reader_next(struct column_reader *reader, struct record *re
 
 	struct sample_source *source = &reader->sources.items[number];
 
-	*record = (struct record){ PERF_RECORD_SAMPLE,
-				   PERF_RECORD_MISC_USER,
-				   source->key.pid,
-				   source->key.tid,
-				   (uint32_t)cursor_varint(&columns[COLUMN_CPUS_OF_SAMPLES]) - 1,
-				   reader->time,
-				   &reader->decoder.layouts.items[source->key.event],
-				   .sample = { .period = source->period +=
-					       unzigzag(cursor_varint(&columns[COLUMN_PERIODS])),
-					       .cgroup = source->key.cgroup } };
+	/* Clearing all of the record each time would take as long as the rest. */
+	if (record->type != PERF_RECORD_SAMPLE)
+		*record = (struct record){ .type = PERF_RECORD_SAMPLE };
+	source->period += unzigzag(cursor_varint(&columns[COLUMN_PERIODS]));
+	record->pid = source->key.pid;
+	record->tid = source->key.tid;
+	record->cpu = (uint32_t)cursor_varint(&columns[COLUMN_CPUS_OF_SAMPLES]) - 1;
+	record->time = reader->time;
+	record->layout = &reader->decoder.layouts.items[source->key.event];
+	record->sample.period = source->period;
+	record->sample.cgroup = source->key.cgroup;
+	record->sample.annex = record->sample.raw = (struct cursor){};
 	if (entry & 1) {
 		record->sample.annex = cursor_split(extras, cursor_varint(extras));
 		record->sample.raw = cursor_split(extras, cursor_varint(extras));
@@ -260,45 +262,61 @@ static struct error *learn_follower(struct column_reader *reader, uint32_t frame
 	if (next >= reader->frames.count || frames->overrun)
 		return nonsense();
 	*rank = reader->frames.items[frame].followers.count;
+	if (!*rank)
+		reader->frames.items[frame].first_follower = next;
 	return vector_push(&reader->frames.items[frame].followers, next);
+}
+
+static ALWAYS_INLINE struct error *take_step(struct column_reader *reader, uint64_t step,
+					     uint32_t *frame)
+{
+	uint64_t rank = step - FIRST_RANK;
+
+	if (UNLIKELY(step == NEW_FOLLOWER))
+		TRY(learn_follower(reader, *frame, &rank));
+
+	const struct known_frame *known = &reader->frames.items[*frame];
+
+	if (rank >= known->followers.count)
+		return nonsense();
+	*frame = rank ? known->followers.items[rank] : known->first_follower;
+	return NULL;
 }
 
 struct error *column_reader_stack(struct column_reader *reader, struct record *record)
 {
 	uint64_t *end = reader->chain + ARRAY_SIZE(reader->chain), *first = end;
+	struct cursor steps = reader->columns[COLUMN_STEPS];
 	uint32_t frame = 0;
 
-	for (uint64_t step;
-	     (step = cursor_varint(&reader->columns[COLUMN_STEPS])) != END_OF_STACK;) {
-		uint64_t rank = step - FIRST_RANK;
-
-		if (step == NEW_FOLLOWER)
-			TRY(learn_follower(reader, frame, &rank));
-		if (rank >= reader->frames.items[frame].followers.count || first == reader->chain)
-			return nonsense();
-		frame = reader->frames.items[frame].followers.items[rank];
+	for (uint64_t step; (step = cursor_varint(&steps)) != END_OF_STACK;) {
+		TRY(first > reader->chain ? take_step(reader, step, &frame) : nonsense());
 		*--first = reader->frames.items[frame].address;
 	}
-	if (end - first >= 2) {
-		record->misc = first[0] == PERF_CONTEXT_USER ? PERF_RECORD_MISC_USER
-							     : PERF_RECORD_MISC_KERNEL;
-		record->sample.ip = first[1];
-	}
-	if (record->layout->sample_type & PERF_SAMPLE_CALLCHAIN)
-		record->sample.chain = cursor_over(first, (end - first) * sizeof(*first), false);
-	return reader->columns[COLUMN_STEPS].overrun ? nonsense() : NULL;
+	reader->columns[COLUMN_STEPS] = steps;
+	record->misc = end - first < 2 || first[0] == PERF_CONTEXT_USER ? PERF_RECORD_MISC_USER
+									: PERF_RECORD_MISC_KERNEL;
+	record->sample.ip = end - first < 2 ? 0 : first[1];
+	if (!(record->layout->sample_type & PERF_SAMPLE_CALLCHAIN))
+		first = end;
+	record->sample.chain = cursor_over(first, (end - first) * sizeof(*first), false);
+	return steps.overrun ? nonsense() : NULL;
 }
 
+/* Only a stack that teaches a new follower must be followed. */
 struct error *column_reader_skip_stack(struct column_reader *reader)
 {
-	struct cursor *steps = &reader->columns[COLUMN_STEPS];
-	size_t length = 0;
+	struct cursor *column = &reader->columns[COLUMN_STEPS];
+	const uint8_t *end = column->left ? memchr(column->at, END_OF_STACK, column->left) : NULL;
+	uint32_t frame = 0;
 
-	while (length < steps->left && steps->at[length] > NEW_FOLLOWER)
-		length++;
-	if (length == steps->left || steps->at[length] != END_OF_STACK)
-		return column_reader_stack(
-			reader, &(struct record){ .layout = reader->decoder.layouts.items });
-	cursor_take(steps, length + 1);
+	if (!end)
+		return nonsense();
+
+	struct cursor steps = cursor_split(column, end + 1 - column->at);
+	const uint8_t *last_new = memrchr(steps.at, NEW_FOLLOWER, steps.left);
+
+	while (last_new && steps.left && steps.at <= last_new)
+		TRY(take_step(reader, cursor_varint(&steps), &frame));
 	return NULL;
 }

@@ -51,6 +51,7 @@ MUST_CHECK struct error *column_writer_add(struct column_writer *writer,
 struct known_frame {
 	uint64_t address;
 	u32_vector followers;
+	uint32_t first_follower; /* which is the likeliest, and here spares a cache miss */
 };
 
 struct column_reader {
@@ -74,8 +75,8 @@ static inline bool column_reader_has_more(const struct column_reader *reader)
 	return reader->columns[COLUMN_SOURCES].left;
 }
 
-/* A sample comes without its stack, and one of the next two must follow. It lasts until the next.
- */
+/* @record must be all zeroes, or the one before. A sample comes without its stack, and one of the
+ * next two must follow. */
 MUST_CHECK struct error *column_reader_next(struct column_reader *reader, struct record *record);
 MUST_CHECK struct error *column_reader_stack(struct column_reader *reader, struct record *record);
 MUST_CHECK struct error *column_reader_skip_stack(struct column_reader *reader);

@@ -4,8 +4,8 @@
 #include "archive/packing.h"
 #include "perfdata/trailer.h"
 
-/* Of more segments than this, only every so many are read. */
-#define MAX_LOADED_SEGMENTS 400
+/* Of more segments than this, with too many samples, only every so many are read. */
+#define MAX_LOADED_SEGMENTS 300
 /* Thinned samples share this many slices, as each slice takes memory. */
 #define THINNED_SLICES 2000
 
@@ -13,7 +13,8 @@ struct archive_source {
 	struct source source;
 	char *path;
 	struct host host;
-	VECTOR(struct binary *) named; /* held, so that their saved names stay */
+	struct map named; /* the binaries, which are held so that their saved names stay */
+	struct map names; /* the hashes of those, as each segment repeats the ones that it needs */
 };
 
 struct loader {
@@ -64,9 +65,10 @@ static void free_source(struct session *session)
 {
 	struct archive_source *source = source_of(session);
 
-	vector_for_each(binary, &source->named)
-		binary_release(*binary);
-	vector_free(&source->named);
+	map_for_each(slot, &source->named)
+		binary_release(map_slot_pointer(slot));
+	map_deinit(&source->named);
+	map_deinit(&source->names);
 	free(source->path);
 	free(source);
 }
@@ -148,19 +150,45 @@ static struct error *match_events(struct recording *all, struct unpacked *segmen
 	return buffer_check(&all->tracing_data);
 }
 
+static struct error *hold_binary(struct session *session, const struct binary_identity *identity,
+				 struct binary **binary)
+{
+	struct map *named = &source_of(session)->named;
+
+	TRY(binaries_get(session->binaries, identity, binary));
+
+	bool is_held = map_get(named, (uintptr_t)*binary);
+	struct error *error = map_set_pointer(named, (uintptr_t)*binary, *binary);
+
+	if (is_held || error)
+		binary_release(*binary);
+	return error;
+}
+
+static struct error *add_name(struct archive_source *source, struct binary *binary,
+			      const struct saved_name *name)
+{
+	uint64_t facts[] = { (uintptr_t)binary, name->start,
+			     name->size,	name->since,
+			     name->kind,	hash_bytes(name->name, strlen(name->name)) };
+	uint64_t hash = hash_bytes(facts, sizeof(facts));
+
+	if (map_get(&source->names, hash))
+		return NULL;
+	TRY(map_set(&source->names, hash, true));
+	return binary_add_saved_name(binary, name);
+}
+
 static struct error *add_names(struct loader *loader, const struct unpacked *segment,
 			       struct contents *contents)
 {
-	struct archive_source *source = source_of(loader->session);
+	struct binary *binary;
 
 	vector_for_each(saved, &contents->binaries) {
-		TRY(vector_reserve(&source->named, source->named.count + 1));
-		TRY(binaries_get(loader->session->binaries, &saved->identity,
-				 &source->named.items[source->named.count]));
-		source->named.count++;
+		TRY(hold_binary(loader->session, &saved->identity, &binary));
 		vector_for_each(name, &saved->names) {
 			name->since = name->since ? to_wall(segment, name->since) : 0;
-			TRY(binary_add_saved_name(*vector_last(&source->named), name));
+			TRY(add_name(source_of(loader->session), binary, name));
 		}
 	}
 	return NULL;
@@ -261,7 +289,7 @@ static struct error *add_sample(struct loader *loader, struct column_reader *rea
 
 static struct error *add_records(struct loader *loader, const struct unpacked *segment)
 {
-	struct record record;
+	struct record record = {};
 
 	while (column_reader_has_more(segment->reader)) {
 		TRY(column_reader_next(segment->reader, &record));
@@ -338,7 +366,8 @@ static void plan_thinning(struct loader *loader, const struct archive *archive)
 	for (size_t i = 0; i < LOADED_RANGES; i++)
 		longest = MAX(longest, time_range_length(loader->ranges[i]));
 
-	uint64_t stride = segments / MAX_LOADED_SEGMENTS + 1;
+	uint64_t stride =
+		samples > MAX_LOADED_SAMPLES ? (segments - 1) / MAX_LOADED_SEGMENTS + 1 : 1;
 
 	loader->every = (uint64_t)(samples / MAX_LOADED_SAMPLES) / stride + 1;
 	loader->weight = loader->every * stride;
@@ -388,6 +417,10 @@ struct error *session_open_archive(struct workspace *workspace, const struct arc
 					     saturating_add(origin, ranges[i].to) });
 	plan_thinning(&loader, archive);
 	(*session)->thinning = loader.weight;
+	if (loader.weight > loader.every)
+		TRY(text_vector_note(&(*session)->notes,
+				     "of more than a day, only some segments are read, so a brief "
+				     "spike may be missed; the strip has all"));
 	TRY(history_slice_for(&(*session)->history, origin, &first));
 	vector_for_each(segment, &archive->segments)
 		if (is_wanted(&loader, segment->times) &&

@@ -116,6 +116,10 @@ static inline uint64_t cursor_varint(struct cursor *cursor)
 {
 	uint64_t value = 0;
 
+	if (cursor->left && *cursor->at < 0x80) {
+		cursor->left--;
+		return *cursor->at++;
+	}
 	for (unsigned shift = 0; shift < 64; shift += 7) {
 		uint8_t byte = cursor_u8(cursor);
 
