@@ -22,6 +22,7 @@ libptop_a_SOURCES = \
 	src/base/hash.h \
 	src/base/huge.h \
 	src/base/intern.c src/base/intern.h \
+	src/base/linux_abi.h \
 	src/base/macros.h \
 	src/base/map.c src/base/map.h \
 	src/base/output.c src/base/output.h \
@@ -329,10 +330,10 @@ dist_man_MANS = \
 
 bashcompletiondir = $(datadir)/bash-completion/completions
 zshcompletiondir = $(datadir)/zsh/site-functions
-dist_doc_DATA = README.md contrib/ptop-recorder.service
+dist_doc_DATA = README.md contrib/ptop-archive.service contrib/ptop-recorder.service
 
 EXTRA_DIST = bootstrap contrib docs src/capture/bpf tests/bench tests/e2e tests/fixtures tests/fuzz tests/guest \
-	tests/pythons tests/run
+	tests/ports tests/pythons tests/run
 
 # The completions follow --program-transform-name, or they would attach to Free Pascal's ptop.
 installed_name = $$(echo ptop | sed '$(transform)')
@@ -350,6 +351,25 @@ uninstall-local:
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
+
+# One file that needs no library: make static
+
+static:
+	$(MKDIR_P) build-static
+	cd build-static && '$(abs_srcdir)/configure' -q --enable-static $(STATIC_FLAGS)
+	$(MAKE) -C build-static ptop
+	$(STRIP) -o ptop-static build-static/ptop
+
+# A Debian package: make deb [DEB_NAME=perftop]
+
+DEB_NAME = ptop
+
+deb: ptop
+	rm -rf build-deb
+	$(MAKE) install-strip DESTDIR='$(abs_builddir)/build-deb' prefix=/usr \
+		transform='s/ptop/$(DEB_NAME)/' docdir='/usr/share/doc/$(DEB_NAME)' \
+		zshcompletiondir=/usr/share/zsh/vendor-completions
+	$(srcdir)/contrib/debian/pack build-deb '$(DEB_NAME)' '$(VERSION)'
 
 # Tests
 
@@ -451,7 +471,7 @@ print-bpf-flags:
 	@echo $(bpf_flags)
 
 EXTRA_PROGRAMS = $(fuzz_programs) tests/bench/scale tests/bench/week
-CLEANFILES = $(EXTRA_PROGRAMS) router.bpf.inc router.bpf.o
+CLEANFILES = $(EXTRA_PROGRAMS) router.bpf.inc router.bpf.o ptop-static *.deb
 
 # Fuzzing: make fuzz [FUZZ_TARGETS='perfdata config'] [FUZZ_SECONDS=60]
 
@@ -489,15 +509,20 @@ fuzz: build-fuzz/Makefile
 	$(srcdir)/tests/fuzz/run build-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 distclean-local:
-	rm -rf build-fuzz guest
+	rm -rf build-deb build-fuzz build-static guest ports
 
-# Debian's kernel on aarch64, under QEMU: make check-guest [GUEST_TESTS='NAME...']
+check-ports: ptop
+	$(srcdir)/tests/ports .
+
+# Every version of Python, from conda-forge: make check-python [PYTHONS='3.13 3.14t']
 
 PYTHONS_DIRECTORY = $(abs_builddir)/pythons
 
 check-python: ptop
 	$(MKDIR_P) '$(PYTHONS_DIRECTORY)'
 	PTOP='$(abs_builddir)/ptop' $(srcdir)/tests/pythons '$(PYTHONS_DIRECTORY)' $(PYTHONS)
+
+# Debian's kernel on aarch64, under QEMU: make check-guest [GUEST_TESTS='NAME...']
 
 check-guest:
 	WORK='$(abs_builddir)/guest' MAKEFLAGS= $(srcdir)/tests/guest/run $(GUEST_TESTS)
@@ -508,4 +533,5 @@ bench: ptop tests/bench/scale tests/bench/week
 	PTOP='$(abs_builddir)/ptop' BENCH_SCALE='$(abs_builddir)/tests/bench/scale' \
 		$(PYTHON) -B $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: bench check-guest check-python fuzz print-bpf-flags print-cflags test-programs
+.PHONY: bench check-guest check-ports check-python deb fuzz print-bpf-flags print-cflags static \
+	test-programs

@@ -14,12 +14,23 @@ AC_PROG_CC
 AC_SYS_LARGEFILE
 AM_PROG_AR
 AC_PROG_RANLIB
+AC_CHECK_TOOL([STRIP], [strip])
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing; ./bootstrap installs it])])
 PKG_PROG_PKG_CONFIG
 AC_PATH_PROG([PYTHON], [python3], [python3])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+AC_ARG_ENABLE([static], [AS_HELP_STRING([--enable-static], [link all libraries in; see make static])])
+AS_IF([test "$enable_static" = yes], [
+	PKG_CONFIG="$PKG_CONFIG --static"
+	LDFLAGS="$LDFLAGS -static"
+	dnl These two are loaded at run time, which a static program cannot do.
+	with_debuginfod=no with_libcurl=no
+	terminfo=$(infocmp -0 -q -Q2 xterm-256color | grep '^b64:') || AC_MSG_ERROR([infocmp finds no xterm-256color])
+	AC_DEFINE_UNQUOTED([BUILT_IN_TERMINFO], ["$terminfo"], [A terminal's description.])
+])
 
 dnl Where ./bootstrap unpacks libunwind when it cannot be installed beside LLVM's.
 AS_IF([test "$cross_compiling" = no && test -d "$srcdir/build/libunwind/pkgconfig"], [
@@ -54,8 +65,10 @@ AC_DEFUN([PTOP_LIBRARY], [AC_CHECK_HEADER([$1], [AC_CHECK_LIB([$2], [$3], [
 	OPTIONAL_LIBS="$OPTIONAL_LIBS -l$2"
 ])])])
 
-PTOP_OPTIONAL([libiberty], [LIBIBERTY], [C++ and Rust names],
-	[PTOP_LIBRARY([libiberty/demangle.h], [iberty], [rust_demangle_callback])])
+dnl Red Hat installs the header without its folder.
+PTOP_OPTIONAL([libiberty], [LIBIBERTY], [C++ and Rust names], [
+	PTOP_LIBRARY([libiberty/demangle.h], [iberty], [rust_demangle_callback])
+	AS_IF([test $found = no], [PTOP_LIBRARY([demangle.h], [iberty], [rust_demangle_callback])])])
 PTOP_OPTIONAL([zydis], [ZYDIS], [x86 disassembly],
 	[PTOP_LIBRARY([Zydis/Zydis.h], [Zydis], [ZydisDecoderDecodeFull])])
 PTOP_OPTIONAL([capstone], [CAPSTONE], [other disassembly], [PTOP_PACKAGE([CAPSTONE], [capstone])])

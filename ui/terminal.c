@@ -121,6 +121,17 @@ static void choose_styles(struct terminal *terminal, bool colour)
 	}
 }
 
+/* A static ptop brings the description along, in a form that ncurses takes in place of a folder. */
+static SCREEN *new_xterm(FILE *output)
+{
+#ifdef BUILT_IN_TERMINFO
+	setenv("TERMINFO", BUILT_IN_TERMINFO, true);
+	return newterm("xterm-256color", output, stdin);
+#else
+	return newterm("xterm", output, stdin);
+#endif
+}
+
 struct error *terminal_open(struct terminal *terminal, bool colour, bool mouse)
 {
 	bool is_unicode = !strcmp(nl_langinfo(CODESET), "UTF-8");
@@ -137,8 +148,7 @@ struct error *terminal_open(struct terminal *terminal, bool colour, bool mouse)
 	 * A server often lacks the entry of the terminal at the other end, and nearly all follow
 	 * xterm.
 	 */
-	terminal->screen =
-		newterm(NULL, terminal->output, stdin) ?: newterm("xterm", terminal->output, stdin);
+	terminal->screen = newterm(NULL, terminal->output, stdin) ?: new_xterm(terminal->output);
 	if (!terminal->screen)
 		return error_new("the terminal type '%s' is unknown here; set TERM, or use --stdio",
 				 getenv("TERM") ?: "");

@@ -43,12 +43,10 @@ struct error *error_code(int code, const char *format, ...)
 
 struct error *error_system(int code, const char *format, ...)
 {
-	char text[128];
 	va_list arguments;
 
 	va_start(arguments, format);
-	struct error *error =
-		compose(code, strerror_r(code, text, sizeof(text)), format, arguments);
+	struct error *error = compose(code, strerror(code), format, arguments);
 	va_end(arguments);
 	return error;
 }

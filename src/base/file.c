@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "base/linux_abi.h"
 #include "base/stream.h"
 
 #define CHUNK (64 * KIB)

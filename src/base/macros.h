@@ -2,12 +2,24 @@
 #pragma once
 
 #include <assert.h>
+#include <errno.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+/* musl lacks it. */
+#ifndef TEMP_FAILURE_RETRY
+#define TEMP_FAILURE_RETRY(call)                                                                   \
+	({                                                                                         \
+		long result_;                                                                      \
+		while ((result_ = (call)) == -1 && errno == EINTR)                                 \
+			;                                                                          \
+		result_;                                                                           \
+	})
+#endif
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/linux_abi.h"
 #include "base/stream.h"
 #include "base/text.h"
 #include "base/trusted_path.h"
@@ -160,7 +161,7 @@ struct error *output_check(const char *path)
 
 static int rename_without_replacing(int directory, const char *from, const char *to)
 {
-	if (!renameat2(directory, from, directory, to, RENAME_NOREPLACE))
+	if (!syscall(SYS_renameat2, directory, from, directory, to, RENAME_NOREPLACE))
 		return 0;
 	if (errno != EINVAL && errno != ENOSYS)
 		return -1;

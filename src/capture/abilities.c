@@ -12,13 +12,15 @@ void features_apply(unsigned features, struct perf_event_attr *attr)
 	attr->mmap2 = !!(features & FEATURE_MMAP2);
 	attr->comm_exec = !!(features & FEATURE_COMM_EXEC);
 	attr->write_backward = !!(features & FEATURE_BACKWARD);
-	attr->ksymbol = !!(features & FEATURE_KSYMBOL);
+	set_attr_flag(attr, ATTR_KSYMBOL, features & FEATURE_KSYMBOL);
 	if (features & FEATURE_CGROUP) {
-		attr->cgroup = true;
+		set_attr_flag(attr, ATTR_CGROUP, true);
 		attr->sample_type |= PERF_SAMPLE_CGROUP;
 	}
-	if (features & FEATURE_INHERIT_THREAD)
-		attr->inherit = attr->inherit_thread = true;
+	if (features & FEATURE_INHERIT_THREAD) {
+		attr->inherit = true;
+		set_attr_flag(attr, ATTR_INHERIT_THREAD, true);
+	}
 	if (features & FEATURE_INHERITED_GROUPS) {
 		attr->inherit = true;
 		attr->read_format = PERF_FORMAT_GROUP;

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include <linux/perf_event.h>
-
+#include "base/linux_abi.h"
 #include "base/macros.h"
 
 #define ALL_TASKS (-1)

@@ -13,7 +13,7 @@ struct probe probe_for(const struct capture *capture, enum purpose purpose,
 	probe.is_cpu_wide = !follows_tasks(capture) ||
 			    (capture->filters_cpus && purpose == FOR_SAMPLES &&
 			     capture->stacks != STACKS_DWARF && runs_while_idle(&spec->attr));
-	probe.attr.size = PERF_ATTR_SIZE_VER7;
+	probe.attr.size = ATTR_SIZE;
 	probe.attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 	if (capture->user_mode_only && !spec->has_mode)
 		probe.attr.exclude_kernel = probe.attr.exclude_hv = true;

@@ -18,7 +18,7 @@
 struct perf_event_attr dummy_attr(void)
 {
 	return (struct perf_event_attr){
-		.size = PERF_ATTR_SIZE_VER7,
+		.size = ATTR_SIZE,
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_DUMMY,
 		.sample_type = COMMON_SAMPLE_TYPE,

@@ -289,7 +289,7 @@ struct error *sampling_plan_tiers(struct capture *capture)
 	capture->first_routed_layout = capture->decoder.layouts.count;
 	for (uint8_t tier = 0; tier < COPY_TIERS; tier++) {
 		struct probe probe = { .purpose = FOR_STACK_COPIES,
-				       .attr = { .size = PERF_ATTR_SIZE_VER7,
+				       .attr = { .size = ATTR_SIZE,
 						 .type = PERF_TYPE_SOFTWARE,
 						 .config = PERF_COUNT_SW_BPF_OUTPUT,
 						 .sample_period = 1 },

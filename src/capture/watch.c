@@ -58,8 +58,9 @@ static struct error *open_handle(struct capture *capture, struct watch *watch,
 
 	attr.inherit = watch->inherit;
 	/* On a whole machine, children would spread the copies to where nobody has judged them. */
-	attr.inherit_thread = watch->inherit && watch->sampler && !follows_tasks(capture) &&
-			      (capture->features & FEATURE_INHERIT_THREAD);
+	set_attr_flag(&attr, ATTR_INHERIT_THREAD,
+		      watch->inherit && watch->sampler && !follows_tasks(capture) &&
+			      (capture->features & FEATURE_INHERIT_THREAD));
 	attr.disabled = probe->purpose != FOR_METADATA && !handle.is_member;
 	attr.enable_on_exec = attr.disabled && starts_at_exec(capture, watch, probe);
 	TRY(vector_reserve(&watch->handles, watch->handles.count + 1));

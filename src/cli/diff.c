@@ -71,7 +71,7 @@ const struct subcommand diff_command = {
 	.synopsis = "BEFORE AFTER [OPTIONS]",
 	.summary = "rank what grew and shrank between two files, or two times",
 	.examples = "  ptop diff v1.data v2.data -E 10\n"
-		    "  ptop diff /var/lib/ptop --before 'yesterday 03:00,03:10' --after -10m\n"
+		    "  ptop diff days --before 'yesterday 03:00,03:10' --after -10m\n"
 		    "  ptop diff v1.data v2.data --sort dso,sym --format json\n",
 	.options = (const struct option_use *const[]){ file_filter_options, own_options,
 						       help_options, NULL },

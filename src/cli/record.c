@@ -225,7 +225,7 @@ const struct subcommand record_command = {
 	.summary = "write every sample to a file, an archive or a store",
 	.examples = "  ptop record -- make -j8               a command, until it ends\n"
 		    "  ptop record -p 4121 --duration 30     a process, for half a minute\n"
-		    "  ptop record --archive /var/lib/ptop   the whole machine, for a week back\n"
+		    "  ptop record --archive days            the whole machine, for a week back\n"
 		    "  ptop record --snapshot --trigger 'cpu>80:2' -o /var/tmp/spike.data\n",
 	.options = (const struct option_use *const[]){ target_options, sampling_options,
 						       own_options, help_options, NULL },

@@ -6,9 +6,11 @@
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/un.h>
 
 #include "base/clock.h"
+#include "base/linux_abi.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "host/tasks.h"

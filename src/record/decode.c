@@ -31,7 +31,7 @@ struct error *decoder_add_layout(struct decoder *decoder, const struct perf_even
 		.interrupt_register_mask = attr->sample_regs_intr,
 		.fixed_period = attr->sample_period,
 		.sample_id_all = attr->sample_id_all,
-		.asks_for_build_ids = attr->build_id,
+		.asks_for_build_ids = has_attr_flag(attr, ATTR_BUILD_ID),
 		.is_precise = attr->precise_ip,
 		.max_stack = attr->sample_max_stack ?: DEFAULT_MAX_STACK,
 		.event = event,

@@ -1,8 +1,7 @@
 /* The generic hardware, software and cache events, by the names that perf gives them. */
 #pragma once
 
-#include <linux/perf_event.h>
-
+#include "base/linux_abi.h"
 #include "base/units.h"
 
 struct generic_event {

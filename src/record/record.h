@@ -3,9 +3,8 @@
  */
 #pragma once
 
-#include <linux/perf_event.h>
-
 #include "base/build_id.h"
+#include "base/linux_abi.h"
 #include "base/map.h"
 #include "base/vector.h"
 

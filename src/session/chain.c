@@ -25,6 +25,10 @@ void chain_builder_free(struct chain_builder *builder)
 
 struct error *borrow_binary(struct chain_walk *walk, const struct mapping *mapping)
 {
+	if (walk->builder->borrowed.count &&
+	    *vector_last(&walk->builder->borrowed) == mapping->binary)
+		return NULL;
+
 	struct mapped_by where = process_mapped_by(walk->thread->process, walk->thread->tid,
 						   mapping->start, mapping->end);
 

@@ -247,8 +247,27 @@ static struct error *unwind_and_join(struct chain_walk *walk, const struct unwin
 /* Unwinds only until a frame pointer can take over, which is all that most such code needs. */
 static struct error *add_from_top(struct chain_walk *walk, struct cursor rest)
 {
-	struct record top = *walk->record;
+	const struct frame_key *leaf = last_frame(walk);
+	bool has_record = false;
+
+	if (leaf->mapping && !walk->record->sample.python.left &&
+	    walk->record->sample.register_abi == PERF_SAMPLE_REGS_ABI_64) {
+		TRY(borrow_binary(walk, leaf->mapping));
+		TRY(unwind_has_record_at(walk->builder->unwinder, leaf->mapping->binary,
+					 frame_offset(leaf), &has_record));
+	}
+
 	struct chain_walk start = *walk;
+
+	/* This is the usual case, and needs no look at the stack. */
+	if (has_record) {
+		TRY(follow_frame_pointers(walk, rest, ONLY_IF_KNOWN_TO_KEEP));
+		if (!walk->cut)
+			return NULL;
+		*walk = start;
+	}
+
+	struct record top = *walk->record;
 	struct unwind_request request = request_for(walk, &top);
 
 	top.sample.has_whole_stack &= top.sample.stack.left <= TOP_OF_STACK_BYTES;

@@ -9,7 +9,11 @@
 #include <setjmp.h>
 
 #define HAVE_DECL_BASENAME 1
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
 
 /* Back-references let a short name expand exponentially. */
 #define MAX_DEMANGLED_LENGTH (16 * KIB)

@@ -4,10 +4,16 @@
 #include "unwind/steppers.h"
 
 /* Of one binary. Past either, its rules are forgotten and found again as they are needed. */
-#define MAX_CACHED_ADDRESSES ((size_t)128 * 1024)
+#define MAX_CACHED_ENTRIES ((size_t)128 * 1024)
 #define MAX_COMPLEX_RULES 1024
 
 #define MAX_SAVED 12
+
+/*
+ * Code is cut into granules, which have an entry for each rule in them. Its key is the granule's
+ * offset plus a running number. Its value is the rule's index, above a bit for each byte under it.
+ */
+#define GRANULE 32
 
 enum rule_kind { RULE_NONE, RULE_OUTERMOST, RULE_SIMPLE, RULE_COMPLEX };
 
@@ -126,29 +132,43 @@ static struct rule simplify(const struct architecture *architecture, Dwarf_Frame
 	return rule;
 }
 
+/* The rule holds for @length bytes from @offset on. */
+static struct error *remember_rule(struct unwind_tables *tables, uint64_t offset, uint64_t length,
+				   uint32_t index)
+{
+	uint64_t key = offset - offset % GRANULE, entry;
+	uint32_t bytes = ((UINT64_C(1) << CLAMP(length, 1, GRANULE)) - 1) << offset % GRANULE;
+
+	while ((entry = map_get(&tables->rule_by_granule, key)) && entry >> GRANULE != index)
+		key++;
+	return map_set(&tables->rule_by_granule, key, entry | (uint64_t)index << GRANULE | bytes);
+}
+
 static __attribute__((noinline)) struct error *learn_rule(struct unwind_tables *tables,
 							  uint64_t offset)
 {
 	AUTO_FREE Dwarf_Frame *state = NULL;
 	struct rule rule = { .kind = RULE_NONE };
-	uint64_t address;
+	Dwarf_Addr end = 0;
+	uint64_t address = 0;
 	uint32_t index;
 
-	if (tables->rule_by_offset.count >= MAX_CACHED_ADDRESSES ||
+	if (tables->rule_by_granule.count >= MAX_CACHED_ENTRIES ||
 	    tables->complex_rules.count >= MAX_COMPLEX_RULES)
 		unwind_tables_forget_rules(tables);
 	if (!tables->rules.item_size)
 		tables->rules = TABLE_OF(struct rule, struct rule);
 	if (code_layout_address(&tables->layout, offset, &address))
 		state = unwind_tables_find(tables, address);
-	if (state)
+	/* libdw's start of a row is wrong after DW_CFA_restore_state, so only its end is used. */
+	if (state && dwarf_frame_info(state, NULL, &end, NULL) >= 0)
 		rule = simplify(tables->architecture, state);
 	if (rule.kind == RULE_COMPLEX) {
 		rule.cfa_offset = (int32_t)tables->complex_rules.count;
 		TRY(vector_push(&tables->complex_rules, TAKE(state)));
 	}
 	TRY(table_intern(&tables->rules, &rule, &index));
-	TRY(map_set(&tables->rule_by_offset, offset, index + 1));
+	TRY(remember_rule(tables, offset, saturating_sub(end, address), index));
 	unwind_tables_account(tables);
 	return NULL;
 }
@@ -239,16 +259,25 @@ static __attribute__((noinline)) enum step follow_complex(const struct architect
 	return STEP_CALLER;
 }
 
+static ALWAYS_INLINE const struct rule *known_rule(const struct unwind_tables *tables,
+						   uint64_t offset)
+{
+	uint64_t key = offset - offset % GRANULE, entry;
+
+	for (uint64_t end = key + GRANULE;
+	     key < end && (entry = map_get(&tables->rule_by_granule, key)); key++)
+		if (entry >> offset % GRANULE & 1)
+			return table_at(&tables->rules, entry >> GRANULE);
+	return NULL;
+}
+
 static ALWAYS_INLINE struct error *find_rule(struct unwind_tables *tables, uint64_t offset,
 					     const struct rule **rule)
 {
-	uint64_t number = map_get(&tables->rule_by_offset, offset);
-
-	if (UNLIKELY(!number)) {
-		TRY(learn_rule(tables, offset));
-		number = map_get(&tables->rule_by_offset, offset);
-	}
-	*rule = table_at(&tables->rules, (uint32_t)number - 1);
+	if ((*rule = known_rule(tables, offset)))
+		return NULL;
+	TRY(learn_rule(tables, offset));
+	*rule = known_rule(tables, offset);
 	return NULL;
 }
 

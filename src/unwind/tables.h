@@ -38,7 +38,7 @@ struct unwind_tables {
 	bool debug_file_tried;
 
 	/* Of step_by_rules() */
-	struct map rule_by_offset; /* index + 1 */
+	struct map rule_by_granule;
 	struct table rules;
 	VECTOR(Dwarf_Frame *) complex_rules;
 

@@ -279,6 +279,21 @@ struct error *unwind_leaf(struct unwinder *unwinder, const struct unwind_request
 	return NULL;
 }
 
+struct error *unwind_has_record_at(struct unwinder *unwinder, struct binary *binary,
+				   uint64_t offset, bool *has_record)
+{
+	static const struct frame unknown;
+	struct unwind_tables *tables;
+	enum return_place place = RETURN_UNKNOWN;
+
+	/* With a link register, the rules alone do not tell whether the prologue is over. */
+	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
+	if (tables && unwinder->architecture->link == NO_REGISTER)
+		TRY(find_return_place(tables, offset, &unknown, &place));
+	*has_record = place == RETURN_IN_FRAME_RECORD;
+	return NULL;
+}
+
 struct error *unwind_framing_at(struct unwinder *unwinder, struct binary *binary, uint64_t offset,
 				struct framing_around *around)
 {

@@ -94,3 +94,6 @@ MUST_CHECK struct error *unwind_calls_main_at(struct unwinder *unwinder, struct 
 					      uint64_t offset, bool *calls_main);
 /* `python -X perf` calls each function through a little code of its own. @callee may be NULL. */
 bool is_python_trampoline(const struct binary *binary, const struct binary *callee);
+/* Whether the frame pointer surely points to the own record of a function that is at @offset. */
+MUST_CHECK struct error *unwind_has_record_at(struct unwinder *unwinder, struct binary *binary,
+					      uint64_t offset, bool *has_record);

@@ -44,8 +44,8 @@ class Families(Case):
     def family(self):
         self.name = f"job{os.getpid()}"
         self.workload(name=self.name)
-        parent = self.spawn("sh", "-c", f"./{self.name} mix 100 & wait")
-        self.wait_until(lambda: self.attempt("pgrep", "-x", self.name).stdout, "the child")
+        parent = self.spawn("sh", "-c", f"./{self.name} mix 100 & ./{self.name} recurse 100 & wait")
+        self.wait_until(lambda: len(self.attempt("pgrep", "-x", self.name).stdout.split()) == 2, "the children")
         return parent
 
     @needs("pgrep")
@@ -70,7 +70,8 @@ class Families(Case):
         ptop = Terminal(self, PTOP, "-p", parent.pid)
         ptop.wait("heavy")
         ptop.press("Tab")
-        ptop.wait(rf"100\.00%.*{parent.pid}.*\n.*100\.00%.*{self.name} mix 100")
+        ptop.wait(rf"100\.00%.*{parent.pid}.*\n.*%.*{self.name}.*\n.*%.*{self.name}")
+        ptop.wait("recurse 100")
 
     @needs_root
     def test_a_unit_is_named_from_its_cgroup(self):

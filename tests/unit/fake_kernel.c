@@ -66,8 +66,9 @@ static int objection(const struct fake_kernel *kernel, const struct perf_event_a
 	if (kernel->refusal || (kernel->event_refusal && !is_dummy))
 		return kernel->refusal ?: kernel->event_refusal;
 	if (kernel->is_old &&
-	    (attr->write_backward || attr->ksymbol || attr->cgroup || attr->build_id ||
-	     attr->inherit_thread || (attr->sample_type & PERF_SAMPLE_CGROUP) ||
+	    (attr->write_backward || has_attr_flag(attr, ATTR_KSYMBOL) ||
+	     has_attr_flag(attr, ATTR_CGROUP) || has_attr_flag(attr, ATTR_BUILD_ID) ||
+	     has_attr_flag(attr, ATTR_INHERIT_THREAD) || (attr->sample_type & PERF_SAMPLE_CGROUP) ||
 	     (attr->inherit && (attr->read_format & PERF_FORMAT_GROUP))))
 		return EINVAL;
 	if (kernel->paranoid > (is_cpu_wide ? 0 : attr->exclude_kernel ? 2 : 1))

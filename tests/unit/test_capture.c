@@ -626,7 +626,7 @@ static void test_tasks_are_picked_from_whole_cpus(void **state)
 	assert_ok(vector_push(&rig->config.pids, PID));
 	start(rig);
 	vector_for_each(event, &rig->kernel->events) {
-		assert_false(event->attr.build_id);
+		assert_false(has_attr_flag(&event->attr, ATTR_BUILD_ID));
 		assert_true(!event->attr.sample_period || event->place.task == ALL_TASKS);
 	}
 	assert_true(is_sampled(rig, PID));

@@ -8,6 +8,8 @@
 #include <Zydis/Zydis.h>
 #endif
 #ifdef HAVE_CAPSTONE
+/* Capstone 6 has renamed arm64, and keeps the old names for those who ask. */
+#define CAPSTONE_AARCH64_COMPAT_HEADER
 #include <capstone/capstone.h>
 #endif
 

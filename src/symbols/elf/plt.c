@@ -4,6 +4,11 @@
  */
 #include "symbols/elf/plt.h"
 
+/* musl lacks it. */
+#ifndef R_AARCH64_IRELATIVE
+#define R_AARCH64_IRELATIVE 1032
+#endif
+
 #define STUB_SIZE 16
 /* Each costs a pass over all symbols. */
 #define MAX_IFUNC_STUBS 256
