@@ -1,6 +1,6 @@
 #include "ui/scope.h"
 
-#define LONG_HISTORY (12 * 3600 * SECOND)
+#define LONG_HISTORY (12 * HOUR)
 
 void scope_deinit(struct scope *scope)
 {

@@ -3,7 +3,7 @@
 
 #include "archive/segment.h"
 
-#define DEFAULT_RETAIN (7 * 86400 * SECOND)
+#define DEFAULT_RETAIN (7 * DAY)
 #define DEFAULT_MAX_ARCHIVE_SIZE (2 * GIB)
 
 /* A segment is about this part of the whole at most, so room for one is made when it begins. */

@@ -7,6 +7,8 @@
 
 #define MILLISECOND ((uint64_t)1000000)
 #define SECOND ((uint64_t)1000000000)
+#define HOUR (3600 * SECOND)
+#define DAY (24 * HOUR)
 
 /* From @from, up to but not including @to. */
 struct time_range {

@@ -105,9 +105,9 @@ struct error *parse_duration(const char *text, uint64_t *nanoseconds)
 		{ "us", 1000 },
 		{ "ms msec", MILLISECOND },
 		{ "m min mins minute minutes", 60 * SECOND },
-		{ "h hr hrs hour hours", 3600 * SECOND },
-		{ "d day days", 86400 * SECOND },
-		{ "w week weeks", 7 * 86400 * SECOND },
+		{ "h hr hrs hour hours", HOUR },
+		{ "d day days", DAY },
+		{ "w week weeks", 7 * DAY },
 		{},
 	};
 	const char *at = text;
@@ -206,7 +206,7 @@ struct label format_duration(uint64_t nanoseconds)
 	uint64_t tenths = saturating_add(nanoseconds, 50 * MILLISECOND) / (100 * MILLISECOND);
 	uint64_t seconds = tenths / 10;
 
-	if (seconds >= 2 * 86400)
+	if (nanoseconds >= 2 * DAY)
 		return format_label("%" PRIu64 "d%02" PRIu64 "h", seconds / 86400,
 				    seconds / 3600 % 24);
 	if (seconds >= 3600)

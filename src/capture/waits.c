@@ -43,7 +43,8 @@ struct wait_review capture_review_waits(struct capture *capture, uint64_t waits,
 	};
 
 	if (rate > MAX_WAITS_PER_SECOND || review.lost)
-		control->wait_threshold = MIN(2 * control->wait_threshold, LONGEST_THRESHOLD);
+		control->wait_threshold =
+			MIN(UINT64_C(2) * control->wait_threshold, LONGEST_THRESHOLD);
 	else if (rate < MAX_WAITS_PER_SECOND / 4)
 		control->wait_threshold = MAX(control->wait_threshold / 2, SHORTEST_THRESHOLD);
 	if (review.has_stopped)

@@ -63,7 +63,7 @@ static void put_default(struct buffer *url, const text_vector *labels, const cha
 			return;
 	put_escaped(url, key);
 	for (; *value; value++)
-		put_escaped(url, (char[]){ strchr("{},=", *value) ? '_' : *value, '\0' });
+		put_escaped(url, (char[]){ (char)(strchr("{},=", *value) ? '_' : *value), '\0' });
 	put_escaped(url, ",");
 }
 

@@ -42,7 +42,7 @@ static int64_t line_in_ranges(struct cursor table, int64_t line, uint32_t offset
 	for (uint64_t end = 0; table.left;) {
 		end += cursor_u8(&table);
 
-		int change = (int8_t)cursor_u8(&table);
+		int change = (cursor_u8(&table) ^ 0x80) - 0x80;
 
 		line += change == NO_LINE ? 0 : change;
 		if (offset < end)

@@ -3,21 +3,21 @@
 static const struct {
 	const char *reason, *remedy, *live_remedy;
 } cuts[CUT_KINDS] = {
-	[CUT_UNKNOWN] = { "for a reason that the file does not tell", "" },
+	[CUT_UNKNOWN] = { "for a reason that the file does not tell", "", NULL },
 	[CUT_NO_FRAME_POINTER] = { "for lack of frame pointers",
 				   "record with ptop's default, or with --call-graph dwarf",
 				   "D on one of its rows turns DWARF stacks on" },
 	[CUT_TOO_DEEP] = { "where they are too deep",
-			   "raise sysctl kernel.perf_event_max_stack for more frames" },
+			   "raise sysctl kernel.perf_event_max_stack for more frames", NULL },
 	[CUT_COPY_ENDED] = { "where the copy of the stack ends",
-			     "the largest copy is that of --call-graph dwarf,64K" },
+			     "the largest copy is that of --call-graph dwarf,64K", NULL },
 	[CUT_NO_RULES] = { "in code that has neither unwind rules nor frame pointers",
-			   "build it with either, or install its debug package" },
+			   "build it with either, or install its debug package", NULL },
 	[CUT_NOT_COPIED] = { "as they need stack copies, which were beyond the budget or too "
 			     "costly",
 			     "watch fewer tasks, or use --call-graph dwarf",
 			     "D on one of its rows puts it first" },
-	[CUT_IN_JAVA] = { "in compiled Java", "start java with -XX:+PreserveFramePointer" },
+	[CUT_IN_JAVA] = { "in compiled Java", "start java with -XX:+PreserveFramePointer", NULL },
 };
 
 const char *cut_reason(enum stack_cut cut)

@@ -140,7 +140,7 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 				      .options = *options,
 				      .idle.machine = &session->machine,
 				      .java = { session, .asks_everyone = options->attaches_jvm },
-				      .glimpses = { session },
+				      .glimpses.session = session,
 				      .jobs = { session, .reads_cmdlines = !config->no_cmdlines },
 				      .sample_cost = FIRST_SAMPLE_COST };
 	TRY(session_begin(session, &live->host, (struct binaries_config){ .live = true }));

@@ -117,7 +117,8 @@ struct error *pythons_new(struct session *session, struct router *router, struct
 	if (router && !router_walks_python(router))
 		router = NULL;
 	TRY_ALLOC(*pythons = malloc(sizeof(**pythons)));
-	**pythons = (struct pythons){ session, router, .codes = { &session->machine, router } };
+	**pythons = (struct pythons){ session, router,
+				      .codes = { &session->machine, .router = router } };
 	map_for_each(slot, &session->machine.processes)
 		TRY(search_process(*pythons, map_slot_pointer(slot), true));
 	return NULL;

@@ -195,7 +195,8 @@ static struct error *note_folded(struct symbol_builder *builder, struct candidat
 	bool is_distinct;
 
 	buffer_string(&names, name_of(builder, best));
-	for (size_t i = 0; i < MIN(count, 4 * MAX_FOLDED) && stems.count < MAX_FOLDED; i++) {
+	for (size_t i = 0; i < MIN(count, (size_t)4 * MAX_FOLDED) && stems.count < MAX_FOLDED;
+	     i++) {
 		const char *name = name_of(builder, &group[i]);
 
 		if (!may_be_folded(builder, &group[i]) || !strcmp(name, name_of(builder, best)))

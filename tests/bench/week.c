@@ -12,7 +12,7 @@
 #define FREQUENCY 19
 #define SEGMENT_LENGTH (300 * SECOND)
 #define CHUNK_LENGTH (4 * SECOND)
-#define WEEK (7 * 86400 * SECOND)
+#define WEEK (7 * DAY)
 #define ORIGIN SECOND
 
 static void check(struct error *error)

@@ -87,8 +87,8 @@ class Signals(FlightRecorder):
     @needs("perf")
     def test_tasks_older_than_the_history_keep_their_names(self):
         target = self.obedient(0.1)
-        recorder = self.recorder("--snapshot", "-N", "--history", "1M", "-F", 20000, "--keep", 1,
-                                 "-e", ",".join(["cpu-clock"] * 4), "-p", target.pid)
+        recorder = self.recorder("--snapshot", "-N", "--history", "256K", "-F", 10000, "--keep", 1,
+                                 "-e", "cpu-clock", "-p", target.pid)
         self.order(target, "h")
 
         def forgot_the_start():

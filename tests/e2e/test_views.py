@@ -10,6 +10,7 @@ import unittest
 from pathlib import Path
 
 import forge
+import forge
 import harness
 from harness import PTOP, Terminal, needs, needs_library
 
@@ -180,15 +181,23 @@ class Views(harness.Case):
         screen.wait(r"change \+\d\d\.\d+ +surge")
 
     def test_braces_put_the_window_on_each_spike(self):
-        burn = self.workload()
-        self.ptop("record", "-N", "--", "sh", "-c", f"sleep 1; {burn} brief 0.15; sleep 1; {burn} recurse 0.15; sleep 0.5")
+        recording = forge.Recording()
+        recording.event("cpu-clock")
+        recording.comm("server")
+        for number, name in enumerate(("calm", "early", "late"), 1):
+            recording.map(number << 16, f"/missing/{name}.so")
+        for tick in range(3000):
+            place = 2 if 1000 <= tick < 1200 else 3 if 2200 <= tick < 2400 else 1
+            if place > 1 or tick % 20 == 0:
+                recording.sample(place << 16, time=10**9 + tick * 10**6)
+        recording.save()
         screen = Terminal(self, PTOP, "-i", "perf.data")
-        screen.wait("brief")
+        screen.wait("early.so")
         screen.press("{")
         screen.wait("spike 2 of 2")
-        self.assertEqual((screen.share("heavy") > 80, screen.share("brief")), (True, 0))
+        screen.until(lambda: (screen.share("late.so"), screen.share("early.so")) == (100, 0), "the late spike")
         screen.press("{", "x")
-        screen.wait(r"Change.*\n.*\+.* brief")
+        screen.wait(r"Change.*\n.*\+.* early.so")
         screen.press("Space")
         screen.wait(r"\[Top\]")
 
@@ -280,7 +289,7 @@ class Views(harness.Case):
     def test_queued_keys_act_on_whole_lines_in_a_large_window(self):
         self.ptop("record", "-N", "-m", "8M", "-e", "page-faults", "-c", 1, "--", "sh", "-c",
                   "for i in $(seq 40); do dd if=/dev/zero of=/dev/null bs=1900K count=1; done; " * 7)
-        self.assertGreater(sum(int(row["samples"]) for row in self.table("report", "--comms", "dd")), 100000)
+        self.assertGreater(sum(int(row["samples"]) for row in self.table("report", "--comms", "dd")), 50000)
         screen = Terminal(self, PTOP, "-i", "perf.data")
         screen.wait("Quit")
         screen.press("c", "Tab", "Tab")

@@ -2,7 +2,6 @@
 
 #include "base/when.h"
 
-#define HOUR (3600 * SECOND)
 /* 2026-10-24 00:00 in central Europe, where 02:00 to 03:00 comes twice in the next night. */
 #define START (UINT64_C(1792792800) * SECOND)
 

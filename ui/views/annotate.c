@@ -194,7 +194,7 @@ static void describe(struct view *view, const struct line *line, struct buffer *
 		buffer_printf(text, "%5u  ", entry->number);
 		for (const char *at = entry->text ?: (entry->number ? "" : "(line not known)"); *at;
 		     at++)
-			buffer_fill(text, *at == '\t' || *at == '\r' ? ' ' : *at,
+			buffer_fill(text, (char)(*at == '\t' || *at == '\r' ? ' ' : *at),
 				    *at == '\t' ? TAB_WIDTH : 1);
 		return;
 	}

@@ -66,7 +66,7 @@ struct thread_struct {
 };
 
 struct task_struct {
-	unsigned int __state; /* NOLINT(bugprone-reserved-identifier) */
+	unsigned int __state; /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
 	unsigned int flags;
 	struct files_struct *files;
 	struct mm_struct *mm;

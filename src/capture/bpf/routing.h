@@ -56,7 +56,8 @@ static __u32 id_in_namespace(struct pid *pid, const struct router_control *contr
 	__u32 deepest = BPF_CORE_READ(pid, level);
 
 	for (__u32 level = 0; level <= deepest && level < MAX_NAMESPACE_DEPTH; level++) {
-		struct upid *id = (void *)pid->numbers + level * bpf_core_type_size(struct upid);
+		struct upid *id =
+			(void *)pid->numbers + (__u64)level * bpf_core_type_size(struct upid);
 
 		if (BPF_CORE_READ(id, ns, ns.inum) == control->pid_namespace)
 			return BPF_CORE_READ(id, nr);

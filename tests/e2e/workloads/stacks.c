@@ -21,7 +21,11 @@
 #include <ucontext.h>
 #endif
 
+#if __has_attribute(noclone)
 #define DISTINCT __attribute__((noinline, noclone, used))
+#else
+#define DISTINCT __attribute__((noinline, used))
+#endif
 #define ROUNDS 2000000
 
 static volatile unsigned long total;
