@@ -18,9 +18,14 @@ void *table_release_items(struct table *table)
 	return items;
 }
 
+static uint32_t home_of(const struct table *table, const void *key)
+{
+	return hash_bytes(key, table->key_size) & (table->slot_count - 1);
+}
+
 static uint32_t *probe(const struct table *table, const void *key)
 {
-	uint32_t mask = table->slot_count - 1, at = hash_bytes(key, table->key_size) & mask;
+	uint32_t mask = table->slot_count - 1, at = home_of(table, key);
 
 	while (table->slots[at] &&
 	       memcmp(table_at(table, table->slots[at] - 1), key, table->key_size) != 0)
@@ -37,8 +42,14 @@ static struct error *grow_slots(struct table *table)
 	free(table->slots);
 	table->slots = slots;
 	table->slot_count = slot_count;
-	for (uint32_t number = 0; number < table->count; number++)
-		*probe(table, table_at(table, number)) = number + 1;
+	/* The keys all differ, so none need be compared. */
+	for (uint32_t number = 0; number < table->count; number++) {
+		uint32_t at = home_of(table, table_at(table, number));
+
+		while (slots[at])
+			at = (at + 1) & (slot_count - 1);
+		slots[at] = number + 1;
+	}
 	return NULL;
 }
 
@@ -67,4 +78,18 @@ struct error *table_intern(struct table *table, const void *key, uint32_t *numbe
 uint32_t table_find(const struct table *table, const void *key)
 {
 	return table->count ? *probe(table, key) - 1 : TABLE_ABSENT;
+}
+
+void table_prefetch_slot(const struct table *table, const void *key)
+{
+	if (table->count)
+		__builtin_prefetch(&table->slots[home_of(table, key)]);
+}
+
+void table_prefetch_item(const struct table *table, const void *key)
+{
+	uint32_t slot = table->count ? table->slots[home_of(table, key)] : 0;
+
+	if (slot)
+		__builtin_prefetch(table_at(table, slot - 1));
 }

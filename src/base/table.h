@@ -24,6 +24,10 @@ void *table_release_items(struct table *table);
 /* Finds @key, or adds an item that is zero after its key. Adding moves the items. */
 MUST_CHECK struct error *table_intern(struct table *table, const void *key, uint32_t *number);
 uint32_t table_find(const struct table *table, const void *key);
+/* For a large table: these fetch into the cache what a look-up needs, the second some time after
+ * the first. */
+void table_prefetch_slot(const struct table *table, const void *key);
+void table_prefetch_item(const struct table *table, const void *key);
 
 static inline void *table_at(const struct table *table, uint32_t number)
 {

@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 
 #include "host/tasks.h"
+#include <malloc.h>
 
 const struct option_use target_options[] = {
 	{ 0, "Target:" },  { 'a', "all-cpus" },	    { 'p', "pid" },
@@ -44,6 +45,14 @@ struct saver_config saver_config_of(const struct settings *settings)
 				      .store_binaries = !settings->skip_cache };
 }
 
+/* Once it has freed a large block, glibc would take all such from the heap, and keep the holes. */
+static void keep_large_blocks_off_the_heap(void)
+{
+#ifdef M_MMAP_THRESHOLD
+	mallopt(M_MMAP_THRESHOLD, (int)(256 * KIB));
+#endif
+}
+
 struct error *start_sampling(struct monitor *monitor, struct settings *settings, int substitute)
 {
 	struct capture_config *capture = &settings->capture;
@@ -76,6 +85,7 @@ struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 		command.argv && (starts_with(base_name(command.argv[0]), "python") ||
 				 ends_with(command.argv[0], ".py"));
 	settings->live.samples_waits |= settings->wall || settings->trigger.longest_wait;
+	keep_large_blocks_off_the_heap();
 	monitor->trigger = settings->trigger;
 	monitor->saver.config = saver_config_of(settings);
 	TRY(monitor_start(monitor, *capture, &settings->live, &command, !has_other_target));

@@ -28,6 +28,12 @@ void stack_copier_deinit(struct stack_copier *copier);
 MUST_CHECK struct error *stack_copier_add(struct stack_copier *copier, uint32_t stack,
 					  uint32_t *position);
 
+static inline void stack_copier_prefetch(const struct stack_copier *copier, uint32_t stack)
+{
+	__builtin_prefetch(&copier->stacks[stack]);
+	__builtin_prefetch(stack_at(&copier->session->history.stacks, stack));
+}
+
 /* Starts naming from the first frame, with the names that there are now. */
 MUST_CHECK struct error *stack_copier_begin_names(struct stack_copier *copier, bool inlines,
 						  bool wants_lines);

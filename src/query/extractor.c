@@ -7,6 +7,7 @@
 
 /* A round is due whenever the names of some binary arrive. This bounds those of a busy JIT. */
 #define MAX_ROUNDS 1000
+#define LOOKAHEAD ((size_t)12)
 
 enum phase { COUNTING, NAMING, DONE };
 
@@ -34,6 +35,7 @@ struct extractor {
 
 	struct input *inputs; /* as the query's sessions */
 	struct table totals;
+	VECTOR(struct extract_total) arrivals; /* samples that are yet to be added to those */
 	enum phase phase;
 	size_t input, slice; /* the next to work on */
 	uint32_t event;	     /* of the sample in hand */
@@ -78,6 +80,7 @@ void extractor_free(struct extractor *extractor)
 			history_unpin(&input->session->history, &input->slices);
 	}
 	free(extractor->inputs);
+	vector_free(&extractor->arrivals);
 	table_deinit(&extractor->totals);
 	filter_deinit(&extractor->filter);
 	text_vector_free(&extractor->branch);
@@ -215,17 +218,24 @@ struct error *extractor_new(const struct extract_request *request, struct extrac
 	return error;
 }
 
-static struct error *add_to_total(struct extractor *extractor, struct extract_key key,
-				  uint64_t period)
+/* Each look-up misses the cache twice, so the memory is asked for ahead of it. */
+static struct error *add_up_arrivals(struct extractor *extractor)
 {
+	const struct extract_total *arrivals = extractor->arrivals.items;
 	uint32_t number;
 
-	TRY(table_intern(&extractor->totals, &key, &number));
+	for (size_t i = 0, count = TAKE_OR(extractor->arrivals.count, 0); i < count; i++) {
+		table_prefetch_slot(&extractor->totals,
+				    &arrivals[MIN(i + 2 * LOOKAHEAD, count - 1)].key);
+		table_prefetch_item(&extractor->totals,
+				    &arrivals[MIN(i + LOOKAHEAD, count - 1)].key);
+		TRY(table_intern(&extractor->totals, &arrivals[i].key, &number));
 
-	struct extract_total *total = table_at(&extractor->totals, number);
+		struct extract_total *total = table_at(&extractor->totals, number);
 
-	total->samples++;
-	total->period = saturating_add(total->period, period);
+		total->samples++;
+		total->period = saturating_add(total->period, arrivals[i].period);
+	}
 	return NULL;
 }
 
@@ -248,7 +258,8 @@ static struct error *add_sample(void *context, const struct scanned *scanned)
 	TRY(stack_copier_add(&input->stacks, scanned->stack, &key.stack));
 	extractor->extract->sample_count++;
 	if (!extractor->request.keeps_samples)
-		return add_to_total(extractor, key, scanned->period);
+		return vector_push(&extractor->arrivals,
+				   (struct extract_total){ key, 1, scanned->period });
 	return vector_push(&extractor->extract->samples,
 			   (struct extract_sample){
 				   key, sample->cpu == UNKNOWN_CPU ? -1 : (int32_t)sample->cpu,
@@ -267,6 +278,8 @@ static struct error *count_run(struct extractor *extractor, struct input *input,
 		struct scanned scanned = { .sample = sample,
 					   .time = start - history->origin + sample->offset };
 
+		if (sample + LOOKAHEAD < slice->samples.items + slice->samples.count)
+			stack_copier_prefetch(&input->stacks, sample[LOOKAHEAD].stack);
 		if (!number || scanned.time < range.from || scanned.time >= range.to)
 			continue;
 
@@ -286,7 +299,8 @@ static struct error *count_slice(struct extractor *extractor, struct input *inpu
 {
 	vector_for_each(bench, &slice->benches)
 		TRY(count_run(extractor, input, *bench, slice->start));
-	return count_run(extractor, input, slice, slice->start);
+	TRY(count_run(extractor, input, slice, slice->start));
+	return add_up_arrivals(extractor);
 }
 
 static struct error *copy_reading(struct extractor *extractor, const struct reading *reading,
