@@ -2,11 +2,12 @@
 """Measures ptop beside stock perf, on the same work in the same run.
 
 Run it on an idle machine, with the right to profile all of it. $PTOP names the binary, and
-$BENCH_SCALE the program built from scale.c. Without names it runs all but the two that
-take many minutes, lasting and churn.
+$BENCH_SCALE the program built from scale.c. Without names it runs all but the three that
+take many minutes: lasting, churn and large.
 """
 import argparse
 import os
+import re
 import shutil
 import signal
 import statistics
@@ -16,7 +17,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from rig import (Child, Failure, Rig, Terminal, Word, cost, cost_once, cpu_seconds, megabytes,
+from rig import (Child, Cost, Failure, Rig, Terminal, Word, cost, cost_once, cpu_seconds, megabytes,
                  run, share_of_core, wait_until)
 
 Benchmark = Callable[[Rig], None]
@@ -24,7 +25,7 @@ BENCHMARKS: dict[str, Benchmark] = {}
 SERVICE_ROW = r"f\d+_\d+"
 ANY_ROW = r"\d\.\d\d%.*\[[.k]\]|\d\.\d\d% +\d+\.\d\d"
 WATCHED_SECONDS = 8
-LONG = ("lasting", "churn")
+LONG = ("lasting", "churn", "large")
 
 
 def benchmark(function: Benchmark) -> Benchmark:
@@ -139,6 +140,50 @@ def export(rig: Rig) -> None:
                          "-o", Path(directory, name))
             size = Path(directory, name).stat().st_size / 2**20
         show(name, f"{spent.wall:.2f} s, {spent.megabytes:.0f} MB of memory, {size:.1f} MB written")
+
+
+@benchmark
+def large(rig: Rig) -> None:
+    """ten million samples"""
+    run("perf", "record", "-N", "-o", "large.data", "-g", "-e", "cpu-clock", "-F", 20000, "-m", 2048,
+        "--", rig.service(), 2, 255)
+    with Terminal(rig.ptop, "-i", "large.data") as terminal:
+        seconds = terminal.seconds_until(SERVICE_ROW)
+        time.sleep(3)
+        show("named rows on screen", f"{seconds:.1f} s, {megabytes(terminal.pid, 'VmHWM'):.0f} MB")
+    for name in "folded", "svg":
+        spent = cost(rig.ptop, "export", "-i", "large.data", "--force", "-o", f"large.{name}", "--format", name)
+        size = Path(f"large.{name}").stat().st_size / 2**20
+        show(name, f"{spent.wall:.1f} s, {spent.megabytes:.0f} MB of memory, {size:.1f} MB written")
+    Path("large.data").unlink()
+
+
+@benchmark
+def peers(rig: Rig) -> None:
+    """recording xz, which has no frame pointers, with whole stacks at 4 kHz"""
+    script = 'xz -1 <$(gcc -print-prog-name=cc1) >/dev/null; times >times'
+    tools: dict[str, list[Word]] = {
+        "alone": [], "ptop": [rig.ptop, "record", "-N", "-F", 4000, "-o", "peer.data", "--"],
+        "perf, not yet unwound": ["perf", "record", "-N", "-F", 4000, "--call-graph", "dwarf", "-o", "peer.data", "--"]}
+    samply: list[Word] = ["samply", "record", "--save-only", "-r", 4000, "-o", "peer.json.gz", "--"]
+    try:
+        run(*samply, "true")
+        tools["samply"] = samply
+    except (Failure, OSError) as failure:
+        show("samply", f"not measured: {' '.join(str(failure).split())[:250]}")
+    own: dict[str, list[Cost]] = {name: [] for name in tools}
+    work: dict[str, list[float]] = {name: [] for name in tools}
+    for _ in range(7):
+        for name, command in tools.items():
+            own[name].append(cost_once(*command, "sh", "-c", script))
+            work[name].append(sum(60 * int(minutes) + float(seconds)
+                                  for minutes, seconds in re.findall(r"(\d+)m([\d.]+)s", Path("times").read_text())))
+            for file in Path().glob("peer.*"):
+                file.unlink()
+    for name in list(tools)[1:]:
+        cpu = statistics.median(100 * (whole.cpu / part - 1) for whole, part in zip(own[name], work[name]))
+        slower = statistics.median(a / b for a, b in zip(work[name], work["alone"]))
+        show(name, f"own CPU {cpu:.1f}% of the work's, {own[name][-1].megabytes:.0f} MB; the work takes {slower:.2f}x")
 
 
 @benchmark
@@ -425,6 +470,9 @@ def sleepers(rig: Rig) -> None:
             before = megabytes(terminal.pid, "VmRSS")
             show("own CPU, of one core", f"{share_of_core(terminal.pid, 20):.2f}%")
             show("memory", f"{before:.1f} MB, and {megabytes(terminal.pid, 'VmRSS'):.1f} MB after 20 s more")
+        with Child(rig.ptop, "record", "--snapshot", "--off-cpu", "-p", child.pid) as recorder:
+            time.sleep(5)
+            show("own CPU without a screen", f"{share_of_core(recorder.pid, 20):.2f}%")
 
 
 def enter_own_pid_namespace() -> None:
@@ -439,8 +487,6 @@ def enter_own_pid_namespace() -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--generator", type=Path, default=Path(__file__).with_name("service.py"),
-                        help="another script that prints a workload as service.py does")
     parser.add_argument("--churn-minutes", type=float, default=10)
     arguments = parser.parse_args()
     for name in set(arguments.names) - set(BENCHMARKS):
@@ -449,7 +495,7 @@ def main() -> int:
     scale_program = os.environ.get("BENCH_SCALE")
     rig = Rig(Path(os.environ.get("PTOP", "ptop")).resolve(),
               Path(scale_program).resolve() if scale_program else None,
-              arguments.generator.resolve(), arguments.churn_minutes)
+              arguments.churn_minutes)
     status = 0
     with tempfile.TemporaryDirectory(prefix="ptop-bench-") as directory:
         os.chdir(directory)

@@ -163,13 +163,12 @@ class Terminal:
 class Rig:
     ptop: Path
     scale: Path | None
-    generator: Path
     churn_minutes: float
 
     def service(self, frame_pointers: bool = True) -> Path:
         program = Path("service" if frame_pointers else "service-nofp").absolute()
         if not program.exists():
-            Path("service.c").write_text(run(sys.executable, self.generator))
+            Path("service.c").write_text(run(sys.executable, Path(__file__).with_name("service.py")))
             run("cc", "-O1", "-g", "-pthread", "service.c", "-o", program,
                 "-fno-omit-frame-pointer" if frame_pointers else "-fomit-frame-pointer")
         return program
