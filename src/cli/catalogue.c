@@ -481,7 +481,7 @@ static const struct option_type catalogue[] = {
 	{ "force:report", NULL, NULL, NULL,
 	  SETS(force) }, /* perf needs it for another user's file */
 	{ "snapshot", NULL, NULL, "keep a history in memory; SIGUSR2 saves it", SETS(snapshot) },
-	{ "trigger", NULL, "SPEC", "save by itself: 'cpu>80', 'cpu>80:SECONDS'",
+	{ "trigger", NULL, "SPEC", "save by itself: 'cpu>80', 'cpu>80:5', 'wait>0.5'",
 	  CALLS(set_trigger) },
 	{ "keep", "switch-max-files", "N", "leave only the last N saves (triggers: 20)",
 	  CALLS(set_keep) },
