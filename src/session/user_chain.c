@@ -167,6 +167,24 @@ static struct error *forgive_missing_start(struct chain_walk *walk)
 	return NULL;
 }
 
+/* A stack that no copy could mend must not cost its process the copying. */
+static struct error *spare_useless_copy(struct chain_walk *walk)
+{
+	const struct frame_key *frame = last_frame(walk);
+	bool is_dead_end = false;
+
+	if (!walk->cut || !walk->builder->outcome.needs_copy || !frame->mapping)
+		return NULL;
+	TRY(borrow_binary(walk, frame->mapping));
+	TRY(unwind_dead_end_at(walk->builder->unwinder, frame->mapping->binary,
+			       frame_code_offset(frame), &is_dead_end));
+	if (is_dead_end) {
+		walk->cut = CUT_NO_RULES;
+		walk->builder->outcome.needs_copy = false;
+	}
+	return NULL;
+}
+
 /* @chain begins with the caller of the last frame. */
 static struct error *follow_frame_pointers(struct chain_walk *walk, struct cursor chain,
 					   enum scrutiny scrutiny)
@@ -362,6 +380,7 @@ static struct error *add_by_best_means(struct chain_walk *walk, struct cursor re
 struct error *add_user_callers(struct chain_walk *walk, struct cursor rest)
 {
 	TRY(add_by_best_means(walk, rest));
+	TRY(spare_useless_copy(walk));
 	return walk->record->layout->max_stack == CHAINS_ARE_FINAL ? NULL
 								   : forgive_missing_start(walk);
 }

@@ -6,6 +6,7 @@
 /* A gap between functions of up to this size is padding, and not code without rules. */
 #define MAX_PADDING 64
 #define MAX_GO_DEPTHS (16 * MIB)
+#define MAX_GO_BORDERS 32
 
 /* A function that never moves the stack makes no call, so it can count as its neighbours do. */
 static struct error *add_function(void *context, const struct fde *fde)
@@ -49,15 +50,27 @@ static void join_neighbours(struct unwind_tables *tables)
 	vector_shrink(&tables->framing);
 }
 
+static struct error *add_go_code(struct unwind_tables *tables)
+{
+	struct framing_span rest = { tables->go_text.start,
+				     tables->go_text.start + tables->go_text.size, FRAMING_KEPT };
+
+	vector_for_each(border, &tables->go_borders) {
+		TRY(vector_push(&tables->framing,
+				(struct framing_span){ rest.start, border->start, FRAMING_KEPT }));
+		TRY(vector_push(&tables->framing, (struct framing_span){ border->start, border->end,
+									 FRAMING_OMITTED }));
+		rest.start = border->end;
+	}
+	return vector_push(&tables->framing, rest);
+}
+
 static struct error *read_framing(struct unwind_tables *tables)
 {
 	tables->framing.count = 0;
 	TRY(eh_frame_scan(tables->elf, add_function, tables));
 	if (tables->go_depths.count)
-		TRY(vector_push(&tables->framing,
-				(struct framing_span){ tables->go_text.start,
-						       tables->go_text.start + tables->go_text.size,
-						       FRAMING_KEPT }));
+		TRY(add_go_code(tables));
 	vector_sort(&tables->framing, by_start);
 	join_neighbours(tables);
 	tables->has_framing = true;
@@ -100,6 +113,28 @@ static struct error *add_go_depths(struct unwind_tables *tables, struct go_value
 	return NULL;
 }
 
+static struct error *add_if_go_border(struct unwind_tables *tables,
+				      const struct go_function *function)
+{
+	static const struct {
+		const char *name;
+		enum go_border_kind kind;
+	} borders[] = {
+		{ "runtime.mcall", GO_STACK_SWITCH },
+		{ "runtime.morestack", GO_STACK_SWITCH },
+		{ "runtime.asyncPreempt", GO_INJECTED_CALL },
+		{ "runtime.sigpanic", GO_INJECTED_CALL },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(borders) && tables->go_borders.count < MAX_GO_BORDERS;
+	     i++)
+		if (!strcmp(function->name, borders[i].name))
+			return vector_push(&tables->go_borders,
+					   (struct go_border){ function->start, function->end,
+							       borders[i].kind });
+	return NULL;
+}
+
 struct error *go_depths_read(struct unwind_tables *tables, Elf *elf)
 {
 	struct go_function function;
@@ -113,6 +148,7 @@ struct error *go_depths_read(struct unwind_tables *tables, Elf *elf)
 		if (!tables->go_depths.count)
 			tables->go_text = (struct address_span){ function.start, 0 };
 		TRY(add_go_depths(tables, go_values_of(&table, &function, function.depths)));
+		TRY(add_if_go_border(tables, &function));
 	}
 	vector_shrink(&tables->go_depths);
 	return NULL;
@@ -133,4 +169,16 @@ bool go_depth_at(const struct unwind_tables *tables, uint64_t offset, uint32_t *
 		return false;
 	*depth = depths[after - 1].depth;
 	return true;
+}
+
+enum go_border_kind go_border_at(const struct unwind_tables *tables, uint64_t offset)
+{
+	uint64_t address;
+
+	if (!tables->go_borders.count || !code_layout_address(&tables->layout, offset, &address))
+		return GO_NO_BORDER;
+	vector_for_each(border, &tables->go_borders)
+		if (address >= border->start && address < border->end)
+			return border->kind;
+	return GO_NO_BORDER;
 }

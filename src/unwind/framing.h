@@ -15,3 +15,4 @@ MUST_CHECK struct error *framing_at(struct unwind_tables *tables, uint64_t offse
 MUST_CHECK struct error *go_depths_read(struct unwind_tables *tables, Elf *elf);
 /* The bytes that the function has put on the stack. False if the code is not Go's. */
 bool go_depth_at(const struct unwind_tables *tables, uint64_t offset, uint32_t *depth);
+enum go_border_kind go_border_at(const struct unwind_tables *tables, uint64_t offset);

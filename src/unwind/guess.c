@@ -143,7 +143,11 @@ static enum step step_in_go(struct walk *walk, uint32_t depth)
 {
 	const struct architecture *architecture = walk->architecture;
 	uint64_t sp = register_of(walk, architecture->sp), fp = register_of(walk, architecture->fp);
+	enum go_border_kind border =
+		go_border_at(walk->place.range.tables, place_offset(&walk->place));
 
+	if (border != GO_NO_BORDER)
+		return border == GO_STACK_SWITCH ? STEP_OUTERMOST : STEP_LOST;
 	if (walk->frame.exact && !depth)
 		return step_out_of_stub(architecture, &walk->frame);
 	if (walk->frame.exact && architecture->link == NO_REGISTER && fp != sp + depth - WORD)

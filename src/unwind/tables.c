@@ -31,6 +31,7 @@ static void destroy(struct attachment *attachment)
 	unwind_tables_forget_rules(tables);
 	vector_free(&tables->framing);
 	vector_free(&tables->go_depths);
+	vector_free(&tables->go_borders);
 	remote_space_free(tables->remote);
 	dwarf_copy_deinit(&tables->debug_frame);
 	if (tables->eh_frame)
@@ -46,6 +47,7 @@ void unwind_tables_account(struct unwind_tables *tables)
 		       tables->debug_frame.bytes + tables->remote_bytes +
 		       map_bytes(&tables->rule_by_granule) + map_bytes(&tables->roots) +
 		       vector_bytes(&tables->framing) + vector_bytes(&tables->go_depths) +
+		       vector_bytes(&tables->go_borders) +
 		       tables->call_sites.capacity * tables->call_sites.item_size +
 		       tables->rules.capacity * tables->rules.item_size +
 		       tables->complex_rules.count * COMPLEX_RULE_BYTES;

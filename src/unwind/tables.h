@@ -23,6 +23,19 @@ struct go_depth {
 	uint32_t depth;
 };
 
+/* The few functions of Go's runtime beyond which frame pointers mislead. */
+enum go_border_kind {
+	GO_NO_BORDER,
+	GO_STACK_SWITCH,  /* it moves to the thread's own stack, and leaves the goroutine to others
+			   */
+	GO_INJECTED_CALL, /* a signal put it on top of code that may have had no frame record */
+};
+
+struct go_border {
+	uint64_t start, end;
+	uint8_t kind;
+};
+
 struct unwind_tables {
 	struct attachment attachment;
 	struct binary *binary;
@@ -47,6 +60,7 @@ struct unwind_tables {
 	bool has_framing;
 	struct address_span go_text;
 	VECTOR(struct go_depth) go_depths;
+	VECTOR(struct go_border) go_borders;
 
 	/* For code without rules */
 	struct table call_sites;

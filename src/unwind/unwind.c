@@ -235,7 +235,11 @@ static struct error *find_leaf_return(struct walk *walk, enum return_place *plac
 	if (!tables)
 		return NULL;
 	if (go_depth_at(tables, offset, &depth)) {
-		if (!depth)
+		enum go_border_kind border = go_border_at(tables, offset);
+
+		if (border != GO_NO_BORDER)
+			*place = border == GO_STACK_SWITCH ? RETURN_NOWHERE : RETURN_ELSEWHERE;
+		else if (!depth)
 			*place = has_link ? RETURN_IN_LINK_REGISTER : RETURN_ELSEWHERE;
 		return NULL;
 	}
@@ -307,6 +311,21 @@ struct error *unwind_framing_at(struct unwinder *unwinder, struct binary *binary
 	return NULL;
 }
 
+static bool is_dead_end(const struct unwind_tables *tables, uint64_t offset)
+{
+	return tables && go_border_at(tables, offset) == GO_INJECTED_CALL;
+}
+
+struct error *unwind_dead_end_at(struct unwinder *unwinder, struct binary *binary, uint64_t offset,
+				 bool *is_found)
+{
+	struct unwind_tables *tables;
+
+	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
+	*is_found = is_dead_end(tables, offset);
+	return NULL;
+}
+
 struct error *unwind_root_at(struct unwinder *unwinder, struct binary *binary, uint64_t offset,
 			     enum root_kind *kind)
 {
@@ -316,7 +335,8 @@ struct error *unwind_root_at(struct unwinder *unwinder, struct binary *binary, u
 	uint32_t depth;
 
 	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
-	*kind = binary->traits.names_vary ? NO_ROOT : ROOT_AFTER_CALL;
+	*kind = binary->traits.names_vary || is_dead_end(tables, offset) ? NO_ROOT
+									 : ROOT_AFTER_CALL;
 	if (!tables || go_depth_at(tables, offset, &depth) || map_get(&tables->roots, offset) ||
 	    unwind_tables_is_entry(tables, offset))
 		return NULL;

@@ -89,6 +89,9 @@ MUST_CHECK struct error *unwind_framing_at(struct unwinder *unwinder, struct bin
 /* Whether a whole stack can end with it. @offset is one byte before the return address. */
 MUST_CHECK struct error *unwind_root_at(struct unwinder *unwinder, struct binary *binary,
 					uint64_t offset, enum root_kind *kind);
+/* Whether its caller cannot be found, however much of the stack is copied. */
+MUST_CHECK struct error *unwind_dead_end_at(struct unwinder *unwinder, struct binary *binary,
+					    uint64_t offset, bool *is_found);
 /* Whether it calls main(), so that only the start of the process lies beyond it. */
 MUST_CHECK struct error *unwind_calls_main_at(struct unwinder *unwinder, struct binary *binary,
 					      uint64_t offset, bool *calls_main);

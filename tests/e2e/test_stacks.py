@@ -125,6 +125,17 @@ class Default(AnyRights, Stacks):
             lines = self.shares(key="srcline")
             self.assertGreater(lines["spin.go:8"] + lines["spin.go:9"], 80)
 
+    @needs("go")
+    def test_preempted_go_skips_no_caller(self):
+        self.env.update(GOCACHE=os.path.abspath("cache"), CGO_ENABLED="0")
+        self.call("go", "build", "-ldflags=-s -w", "-o", "preempted", TESTS / "e2e/workloads/preempted.go")
+        self.record("./preempted", options=("-F", 10000))
+        stacks = self.ptop("export", "-q", "--format", "folded", "-o", "-").splitlines()
+        self.assertTrue([stack for stack in stacks if "main.middle;main.spin" in stack])
+        self.assertTrue([stack for stack in stacks if stack.startswith("preempted;runtime.mcall;")])
+        self.assertEqual([stack for stack in stacks if "main.spin" in stack and "main.middle;main.spin" not in stack
+                          and "[broken stack]" not in stack], [])
+
     @needs_root
     @needs_library("libbpf")
     @needs("unshare")
