@@ -3,7 +3,8 @@
 #define MAX_CHOICES 500
 
 struct candidate {
-	struct zoom subject; /* borrows its name */
+	struct zoom subject;   /* borrows its name */
+	const char *arguments; /* of a process; they tell the workers of one program apart */
 	uint64_t weight, heaviest_row;
 };
 
@@ -23,6 +24,18 @@ static char *subject_name(const struct profile *profile, const struct row *row, 
 	const struct comm *comm = row_group(profile, row)->values[SORT_COMM_SPAN].comm;
 
 	return key == SORT_PID ? comm_process_name(comm)->text : comm->name->text;
+}
+
+const char *command_beyond_name(const char *cmdline, const char *name)
+{
+	size_t length = strcspn(cmdline, " ");
+	struct path program = path_format("%.*s", (int)length, cmdline);
+
+	if (!strcmp(cmdline, NO_VALUE))
+		return "";
+	if (!starts_with(base_name(program.text), name))
+		return cmdline;
+	return cmdline + length + (cmdline[length] == ' ');
 }
 
 /* Splits the line's samples by @key. @profile has that key, and the comm to name a task by. */
@@ -58,6 +71,11 @@ static struct error *find_candidates(const struct profile *profile, const struct
 		if (weight >= candidate->heaviest_row) {
 			candidate->heaviest_row = weight;
 			candidate->subject.name = subject_name(profile, row, key);
+			candidate->arguments =
+				key == SORT_PID ? command_beyond_name(
+							  group->values[SORT_CMDLINE].text->text,
+							  candidate->subject.name)
+						: "";
 		}
 	}
 	vector_sort(found, compare_candidates);
@@ -96,11 +114,13 @@ static struct error *offer_candidates(struct subject_menu *menu, const candidate
 
 		TRY_ALLOC(subject.name = strdup(subject.name));
 		menu->subjects.items[menu->subjects.count++] = subject;
-		TRY(dialog_add(
-			menu->dialog, NULL, "%6.2f%%  %s%s", percent(found->items[i].weight, whole),
-			sort_key_is_number(subject.key) ? format_label("%7d  ", subject.id).text
-							: "",
-			subject.name));
+		TRY(dialog_add(menu->dialog, NULL, "%6.2f%%  %s%s%s%s",
+			       percent(found->items[i].weight, whole),
+			       sort_key_is_number(subject.key)
+				       ? format_label("%7d  ", subject.id).text
+				       : "",
+			       subject.name, *found->items[i].arguments ? "  " : "",
+			       found->items[i].arguments));
 	}
 	return NULL;
 }
@@ -117,6 +137,8 @@ struct error *with_subject(struct subject_menu *menu, const struct line *line, e
 	struct query query = line->profile->scan.query;
 
 	query.keys = line->keys | KEY_BIT(key) | (key == SORT_DSO ? 0 : KEY_BIT(SORT_COMM_SPAN));
+	if (key == SORT_PID)
+		query.keys |= KEY_BIT(SORT_CMDLINE);
 	TRY(profile_init(&profile, &query));
 	if (!line_row(line)->samples && line->keys & FRAME_KEYS)
 		TRY(profile_add_calls(&profile));

@@ -18,3 +18,6 @@ void subject_menu_deinit(struct subject_menu *menu);
 /* Calls @use with the value that @line, which may be NULL, has for @key: now, or after a choice. */
 MUST_CHECK struct error *with_subject(struct subject_menu *menu, const struct line *line,
 				      enum sort_key key, subject_action *use);
+
+/* What a command line adds to its process's @name. The program's own path adds nothing. */
+const char *command_beyond_name(const char *cmdline, const char *name);

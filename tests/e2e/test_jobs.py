@@ -73,6 +73,15 @@ class Families(Case):
         ptop.wait(rf"100\.00%.*{parent.pid}.*\n.*%.*{self.name}.*\n.*%.*{self.name}")
         ptop.wait("recurse 100")
 
+    @needs("tmux")
+    def test_a_choice_of_processes_has_their_arguments(self):
+        self.workload()
+        self.ptop("record", "-N", "--", "sh", "-c", "./burn mix 0.3; ./burn mix 0.6 " + "long" * 100)
+        ptop = Terminal(self, PTOP, "-i", "perf.data")
+        ptop.wait("heavy")
+        ptop.press("p")
+        ptop.wait(r"Which process\?.*\n.* burn  mix 0\.6 long.*\n.* burn  mix 0\.3")
+
     @needs_root
     def test_a_unit_is_named_from_its_cgroup(self):
         unit = self.cgroup() / "shop.service"

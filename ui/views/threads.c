@@ -1,4 +1,5 @@
 #include "ui/views/threads.h"
+#include "ui/subject.h"
 
 #include "query/memory.h"
 #include "ui/columns.h"
@@ -338,10 +339,6 @@ static const char *value_of(const struct line *line, enum sort_key key)
 
 static void draw_process(const struct line *line, const struct thread_item *item, struct pen *pen)
 {
-	const char *cmdline = value_of(line, SORT_CMDLINE),
-		   *arguments = cmdline + strcspn(cmdline, " ");
-	struct path program = path_format("%.*s", (int)(arguments - cmdline), cmdline);
-
 	pen_write(pen, line->self ? STYLE_BOLD : STYLE_PLAIN, item->name);
 	pen_printf(pen, STYLE_DIM, "  pid %d", item->id);
 	if (item->memory.before && item->memory.after >= item->memory.before + NOTABLE_GROWTH)
@@ -351,13 +348,9 @@ static void draw_process(const struct line *line, const struct thread_item *item
 		pen_printf(pen, STYLE_DIM, "  %s", value_of(line, SORT_USER));
 	if (COLS >= WIDE_SCREEN && *value_of(line, SORT_CONTAINER))
 		pen_printf(pen, STYLE_ACCENT, "  %s", value_of(line, SORT_CONTAINER));
-	pen_write(pen, STYLE_PLAIN, " ");
-	/* The program's own path says no more than its name has. */
-	if (!starts_with(base_name(program.text), item->name)) {
-		pen_write(pen, STYLE_PLAIN, " ");
-		arguments = cmdline;
-	}
-	pen_cell(pen, STYLE_PLAIN, pen_room(pen), ALIGN_COMMAND, arguments);
+	pen_write(pen, STYLE_PLAIN, "  ");
+	pen_cell(pen, STYLE_PLAIN, pen_room(pen), ALIGN_COMMAND,
+		 command_beyond_name(value_of(line, SORT_CMDLINE), item->name));
 }
 
 static void draw_line(struct view *view, const struct line *line, struct pen *pen)
