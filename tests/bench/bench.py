@@ -72,8 +72,10 @@ def watch_both(rig: Rig, target: list[Word], options: list[Word], row: str) -> N
 
 @benchmark
 def live(rig: Rig) -> None:
-    """two busy threads at 4 kHz, with frame-pointer stacks"""
-    watch_both(rig, [rig.service(), 2, 600], ["-g", "-F", 4000, "-p", "PID"], SERVICE_ROW)
+    """two busy threads that keep frame pointers, at 4 kHz with stacks"""
+    for stacks in ["-g"], ["--call-graph", "fp"]:
+        show("with", " ".join(stacks))
+        watch_both(rig, [rig.service(), 2, 600], [*stacks, "-F", 4000, "-p", "PID"], SERVICE_ROW)
 
 
 @benchmark
@@ -312,7 +314,9 @@ def build(rig: Rig) -> None:
     sources = Path(__file__).resolve().parents[2] / "src"
     script = ('while :; do find "$0" -name "*.c" | xargs -P "$(nproc)" -n 1'
               ' cc -O2 -D_GNU_SOURCE -I "$0" -c -o /dev/null; done')
-    watch_both(rig, ["sh", "-c", script, sources], ["-g", "-F", 999, "-a"], r"%.* cc1 +(\[\.\] )?[a-z_]")
+    for stacks in ["-g"], ["--call-graph", "fp"]:
+        show("with", " ".join(stacks))
+        watch_both(rig, ["sh", "-c", script, sources], [*stacks, "-F", 999, "-a"], r"%.* cc1 +(\[\.\] )?[a-z_]")
 
 
 PYTHON_WORK = """import argparse, ast, inspect, signal, time
