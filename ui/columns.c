@@ -251,30 +251,47 @@ static enum style code_style(const struct line *line)
 								 : STYLE_PLAIN;
 }
 
-/* The symbol of another line on screen that is shortened to the same text, or NULL. */
-static const char *find_lookalike(const struct view *view, const char *symbol,
-				  const struct pen *pen, int width)
+static const char *symbol_of(const struct line *line)
 {
-	struct path own = path_format("%s", pen_fit(pen, width, ALIGN_SYMBOL, symbol, NULL));
-	size_t end = MIN(view->top + canvas_body_height(view->canvas), view->lines.count);
+	return row_label(line->profile, line_row(line))->symbol->text;
+}
 
-	for (size_t i = view->top; i < end && pen_measure(pen, symbol) > width; i++) {
-		const struct line *line = &view->lines.items[i];
-		const char *other = line_row(line) && !line->depth
-					    ? row_label(line->profile, line_row(line))->symbol->text
-					    : symbol;
+/* Gives 0 for a symbol that fits. */
+static uint64_t hash_shortened(const char *symbol, const struct pen *pen, int width)
+{
+	if (pen_measure(pen, symbol) <= width)
+		return 0;
 
-		if (other != symbol && (int)strlen(other) > width &&
-		    !strcmp(pen_fit(pen, width, ALIGN_SYMBOL, other, NULL), own.text))
-			return other;
-	}
+	const char *shortened = pen_fit(pen, width, ALIGN_SYMBOL, symbol, NULL);
+
+	return hash_bytes(shortened, strlen(shortened)) | 1;
+}
+
+/* The symbol of another line on screen that is shortened to the same text, or NULL. */
+static const char *find_lookalike(struct view *view, const char *symbol, const struct pen *pen,
+				  int width)
+{
+	size_t height = MIN(canvas_body_height(view->canvas), MAX_COMPARED_LINES);
+	size_t count = MIN(height, view->lines.count - view->top);
+	const struct line *lines = view->lines.items + view->top;
+	uint64_t own = hash_shortened(symbol, pen, width), *hashes = view->shortened.hashes;
+
+	if (!own || width <= 0)
+		return NULL;
+	for (size_t i = 0; i < count && view->shortened.width != width; i++)
+		hashes[i] = line_row(&lines[i]) && !lines[i].depth
+				    ? hash_shortened(symbol_of(&lines[i]), pen, width)
+				    : 0;
+	view->shortened.width = width;
+	for (size_t i = 0; i < count; i++)
+		if (hashes[i] == own && symbol_of(&lines[i]) != symbol)
+			return symbol_of(&lines[i]);
 	return NULL;
 }
 
-static void draw_symbol(const struct view *view, const struct line *line, struct pen *pen,
-			int width)
+static void draw_symbol(struct view *view, const struct line *line, struct pen *pen, int width)
 {
-	const char *symbol = row_label(line->profile, line_row(line))->symbol->text;
+	const char *symbol = symbol_of(line);
 	const char *lookalike = find_lookalike(view, symbol, pen, width);
 	int end = pen->x + width;
 

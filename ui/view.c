@@ -184,6 +184,7 @@ void view_draw_lines(struct view *view)
 {
 	size_t height = canvas_body_height(view->canvas);
 
+	view->shortened.width = 0;
 	view->top = MIN(view->top, saturating_sub(view->lines.count, height));
 	view->top = CLAMP(view->top, saturating_sub(view->selected + 1, height), view->selected);
 	for (size_t i = view->top; i < MIN(view->top + height, view->lines.count); i++) {

@@ -80,6 +80,14 @@ struct view_context {
 
 enum folding { FOLD_BY_DEFAULT, FOLD_ALL, UNFOLD_ALL };
 
+#define MAX_COMPARED_LINES 256
+
+/* Shortening is slow, so one drawing does it once for each line to find those that look alike. */
+struct shortened_symbols {
+	int width;			     /* 0 until the hashes are made */
+	uint64_t hashes[MAX_COMPARED_LINES]; /* from the top line; 0 for a symbol that fits */
+};
+
 struct view {
 	const struct view_type *type;
 	const struct scope *scope;
@@ -94,6 +102,7 @@ struct view {
 	uint64_t chosen; /* the identity that the selection follows; 0 until the user moves it */
 	enum folding folding;
 	struct map folds; /* by identity, where the user chose otherwise */
+	struct shortened_symbols shortened;
 };
 
 MUST_CHECK struct error *view_new(const struct view_type *type, struct view_context context,

@@ -137,7 +137,7 @@ size_t text_prefix(const char *text, size_t width)
 
 size_t operator_length(const char *text)
 {
-	if (starts_with(text, "->"))
+	if (text[0] == '-' && text[1] == '>')
 		return 2;
-	return starts_with(text, "operator") ? 8 + strspn(text + 8, "<>=-") : 0;
+	return *text == 'o' && starts_with(text, "operator") ? 8 + strspn(text + 8, "<>=-") : 0;
 }
