@@ -2,11 +2,15 @@
 
 void toggle_sort_key(struct scope *scope, struct message *message, enum sort_key key)
 {
-	if (sort_keys_mask(&scope->keys) == KEY_BIT(key))
+	if (sort_keys_mask(&scope->keys) == KEY_BIT(key)) {
 		tell(message, STYLE_PLAIN, "%s is the last sort key; turn another on first",
 		     sort_key_name(key));
-	else
-		sort_keys_toggle(&scope->keys, key);
+		return;
+	}
+	sort_keys_toggle(&scope->keys, key);
+	/* A column with only one value may not be shown, and the key would seem dead. */
+	tell(message, STYLE_PLAIN, "sort key %s is %s", sort_key_name(key),
+	     sort_keys_mask(&scope->keys) & KEY_BIT(key) ? "on" : "off");
 }
 
 static struct error *list_keys(struct sort_menu *menu)

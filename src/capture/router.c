@@ -46,8 +46,8 @@ struct router {
 
 static struct bpf_program *program_for(const struct router *router, uint32_t event)
 {
-	struct label name =
-		format_label("route_%s%u", router->config.wants_python ? "python_" : "", event);
+	struct label name = format_label("ptop_route_%s%u",
+					 router->config.wants_python ? "python_" : "", event);
 
 	return bpf_object__find_program_by_name(router->object, name.text);
 }
@@ -126,7 +126,7 @@ static bool share_maps(const struct router *router)
 static bool attach_waits(struct router *router, bool by_kprobe)
 {
 	struct label last =
-		format_label("return_to_cpu%s%s", router->config.wants_python ? "_python" : "",
+		format_label("ptop_return_to_cpu%s%s", router->config.wants_python ? "_python" : "",
 			     by_kprobe ? "_by_kprobe" : "");
 	/* Of each pair, the end is attached before the beginning, so that none stays open. */
 	const char *names[] = { last.text,

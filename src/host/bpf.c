@@ -7,6 +7,7 @@
 #include "host/kernel.h"
 
 #define MAX_BPF_FUNCTIONS 256
+#define OWN_PREFIX "ptop_"
 
 static long bpf(enum bpf_cmd command, union bpf_attr *attr)
 {
@@ -78,7 +79,12 @@ static struct error *scan_bpf_program(struct bpf_scan *scan, uint32_t id)
 		struct subprogram subprogram = { .address = addresses[i], .length = lengths[i] };
 
 		memcpy(subprogram.tag, tags[i], BPF_TAG_SIZE);
-		TRY(vector_push(&scan->subprograms, subprogram));
+		/* The names of ptop's own helpers are not worth 60 ms of reading at each start. */
+		if (!strncmp(info.name, OWN_PREFIX, strlen(OWN_PREFIX)))
+			TRY(send_bpf_function(scan, addresses[i], lengths[i],
+					      bpf_name(tags[i], "").text));
+		else
+			TRY(vector_push(&scan->subprograms, subprogram));
 	}
 	return send_bpf_function(scan, addresses[0], lengths[0],
 				 bpf_name(info.tag, info.name).text);

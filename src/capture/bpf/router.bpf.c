@@ -168,19 +168,19 @@ INTERRUPT_HOOKS(softirq)
 		return resume(context, with_python);                                               \
 	}
 
-RESUMERS(return_to_cpu, false)
-RESUMERS(return_to_cpu_python, true)
+RESUMERS(ptop_return_to_cpu, false)
+RESUMERS(ptop_return_to_cpu_python, true)
 
 /*
  * A program cannot ask which event it is on, so each event has its own. Those without Python read
  * no user memory, and load on older kernels.
  */
 #define ROUTERS(event)                                                                             \
-	SEC("perf_event") int route_##event(struct bpf_perf_event_data *context)                   \
+	SEC("perf_event") int ptop_route_##event(struct bpf_perf_event_data *context)              \
 	{                                                                                          \
 		return route(context, event, false);                                               \
 	}                                                                                          \
-	SEC("perf_event") int route_python_##event(struct bpf_perf_event_data *context)            \
+	SEC("perf_event") int ptop_route_python_##event(struct bpf_perf_event_data *context)       \
 	{                                                                                          \
 		return route(context, event, true);                                                \
 	}
