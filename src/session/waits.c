@@ -109,12 +109,24 @@ struct error *waits_begin(struct waits *waits)
 		"without BPF, waits are estimated from /proc, and their wakers are not known");
 }
 
+/* /proc is ahead of the rings, so a wait may have been named before its thread's code was known. */
+static void look_again_if_early(struct waits *waits, struct waiter *waiter, uint64_t change)
+{
+	if (!waiter->wait || change >= waiter->looked_at)
+		return;
+	end_wait(waits, waiter, 0, UNKNOWN_CPU);
+	if (!waits->is_sampled)
+		waiter->owed += (int64_t)(waiter->looked_at - waiter->since);
+}
+
 struct error *waits_note_record(struct waits *waits, const struct record *record)
 {
 	struct waiter *waiter = find_waiter(waits, record->tid);
 
 	if (record->type == PERF_RECORD_EXIT && waiter)
 		return remove_waiter(waits, waiter, record->time);
+	if (waiter && (record->type == PERF_RECORD_COMM || record->type == PERF_RECORD_MMAP2))
+		look_again_if_early(waits, waiter, record->time);
 	if (record->type != PERF_RECORD_FORK && record->type != PERF_RECORD_MMAP2)
 		return NULL;
 	return waiter && record->type != PERF_RECORD_FORK
@@ -125,7 +137,7 @@ struct error *waits_note_record(struct waits *waits, const struct record *record
 }
 
 static struct error *add_reported(struct waits *waits, const struct record *record,
-				  struct thread *thread)
+				  struct thread *thread, uint64_t earliest)
 {
 	struct session *session = waits->session;
 	struct cursor bytes = record->sample.wait;
@@ -149,11 +161,11 @@ static struct error *add_reported(struct waits *waits, const struct record *reco
 	note_length(waits, is_stall(facts.kind) ? from : woken_at, record->time);
 	waits->reported++;
 	TRY(add_wait(session, record, thread, session->wait_event, &facts,
-		     (struct time_range){ MAX(from, waits->began), woken_at }));
+		     (struct time_range){ MAX(from, earliest), woken_at }));
 	return add_wait(
 		session, record, thread, session->wait_event,
 		&(struct wait_facts){ .state = STATE_RUNNABLE, .kind = WAIT_CPU },
-		(struct time_range){ MAX(record->time - wait.queued, waits->began), record->time });
+		(struct time_range){ MAX(record->time - wait.queued, earliest), record->time });
 }
 
 struct error *waits_note_sample(struct waits *waits, const struct record *record,
@@ -169,10 +181,16 @@ struct error *waits_note_sample(struct waits *waits, const struct record *record
 		/* The record tells more than /proc did, so it stands for all that is not sealed. */
 		if (is_wait || record->time < waiter->looked_at)
 			end_wait(waits, waiter, 0, UNKNOWN_CPU);
+		/* A thread can be sampled on its way back, just before its wait is reported. */
+		if (waiter->wait)
+			waiter->counted_until = record->time;
 		end_wait(waits, waiter, record->time, record->cpu);
 		waiter->since = record->time;
 	}
-	return is_wait && waits->is_sampled ? add_reported(waits, record, thread) : NULL;
+	if (!is_wait || !waits->is_sampled)
+		return NULL;
+	return add_reported(waits, record, thread,
+			    MAX(waits->began, waiter ? waiter->counted_until : 0));
 }
 
 static bool read_times(struct waits *waits, struct waiter *waiter, struct task_times *times)

@@ -17,6 +17,7 @@ struct waiter {
 	struct long_wait *wait; /* or NULL */
 	uint64_t since; /* the start of that; or else up to when its time is accounted for */
 	uint64_t looked_at;
+	uint64_t counted_until;	 /* the end of a wait that was kept as /proc showed it */
 	struct task_times times; /* as of then */
 	int64_t owed; /* without BPF: time that it has been blocked in places that were not seen */
 	int fd;	      /* for its times, or -1 */
@@ -46,7 +47,7 @@ static inline bool waits_are_on(const struct waits *waits)
 	return waits->began;
 }
 
-/* For a FORK or EXIT record, after the machine has it. */
+/* For a record about a task or its maps, after the machine has it. */
 MUST_CHECK struct error *waits_note_record(struct waits *waits, const struct record *record);
 /* For a sample of any event. One that is of a wait is added to the history. */
 MUST_CHECK struct error *waits_note_sample(struct waits *waits, const struct record *record,

@@ -42,6 +42,14 @@ class ByBpf(Stall, Case):
         self.assertEqual(self.seconds(*WAITS, "-c", "client", key="waker").most_common(1)[0][0], "holder")
         self.assertEqual(self.seconds(*WAITS, "-S", "update_cache", key="waker").most_common(1)[0][0], "[interrupt]")
 
+    def test_a_wait_right_after_the_start_is_named_and_counted_once(self):
+        """At this rate a thread is often sampled as it wakes, and ptop often looks before it has the maps."""
+        for _ in range(8):
+            self.record("-F", 15000, "--", self.workload("waiter.c"), "stall", 0.6)
+            seconds = self.seconds(*WAITS)
+            for name in "update_cache", "handle_request", "read_order":
+                self.assertAlmostEqual(seconds[name], 0.6, delta=0.15, msg=seconds)
+
     def test_time_on_the_run_queue_is_no_sleep(self):
         self.record("--", "taskset", "-c", min(os.sched_getaffinity(0)), self.workload(), "threads", 0.5)
         states = self.seconds("--wall", "-c", "left,right", key="state")
