@@ -61,7 +61,7 @@ static const struct option_use own_options[] = {
 
 const struct subcommand export_command = {
 	.name = "export",
-	.synopsis = "[-i FILE]... --format FORMAT -o OUT [OPTIONS]",
+	.synopsis = "[-i FILE]... [--format FORMAT] -o OUT [OPTIONS]",
 	.summary = "hand a profile to a database, pprof or a flame graph",
 	.examples = "  ptop export --format svg -o flame.svg --time 12,14\n"
 		    "  ptop export -i web-1.data -i web-2.data --format sqlite -o fleet.db\n"

@@ -15,7 +15,7 @@
 #define PROGRESS_EVERY (100 * MILLISECOND)
 
 const struct option_use file_filter_options[] = {
-	{ 0, "Which samples:" }, { 'e', "event" },	 { 0, "time" },	       { 'p', "pid" },
+	{ 0, "Which samples:" }, { 'e', "event:file" },	 { 0, "time" },	       { 'p', "pid:file" },
 	{ 't', "tid" },		 { 'K', "hide-kernel" }, { 'd', "dsos" },      { 'S', "symbols" },
 	{ 0, "native" },	 { 0, "wall" },		 { 0, "fold-kernel" }, {},
 };
