@@ -11,7 +11,8 @@ ROOT = Path(__file__).resolve().parent.parent
 def problem_with(layer, quote, header):
     if re.search(r"curses|(^|/)term\.h$", header):
         return None if layer == "ui" else "only ui/ may use curses"
-    if quote == "<":
+    # The build makes the .inc files, so they are in no layer.
+    if quote == "<" or header.endswith(".inc"):
         return None
     target = header.split("/")[0]
     if target not in LAYERS:

@@ -27,8 +27,8 @@ struct line_unit {
 	Dwarf_Die die;
 	bool calls_read;
 	VECTOR(struct inlined_call) calls;
-	VECTOR(struct call_source)
-		split_calls; /* in a split unit, what the calls have no die for */
+	/* In a split unit, what the calls have no die for. */
+	VECTOR(struct call_source) split_calls;
 	span_vector call_spans;
 };
 
