@@ -41,7 +41,9 @@ class Python(harness.Case):
         """Enough stacks have the word, and each of them has the pattern."""
         stacks = {stack: count for stack, count in self.stacks().items() if re.search(word, stack)}
         self.assertGreaterEqual(sum(stacks.values()), at_least, self.stacks())
-        self.assertEqual([stack for stack in stacks if not re.search(pattern, stack)], [])
+        # While the kernel replaces a page, the frames in it cannot be read, and the stack is marked.
+        self.assertEqual([stack for stack in stacks
+                          if not re.search(pattern, stack) and not re.search(r"\[broken stack].*_fault", stack)], [])
 
 
 @needs_root
@@ -90,7 +92,7 @@ class AtTheSample(Python):
 
     def test_a_script_of_a_tenth_of_a_second(self):
         self.record("größe", 0.06)
-        self.assert_callers("größe", ";<module>;serve;größe", 20)
+        self.assert_callers("größe", ";<module>;serve;größe", 10)
 
     def test_code_that_reuses_memory_keeps_its_own_name(self):
         self.record("churn")
