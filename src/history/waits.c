@@ -129,6 +129,12 @@ void history_end_wait(struct long_wait *wait, uint64_t to, uint32_t cpu)
 	wait->cpu = cpu;
 }
 
+void history_take_back_wait(struct long_wait *wait)
+{
+	assert(wait->times.to != STILL_WAITING);
+	wait->times.to = 0;
+}
+
 static int latest_first(const void *a, const void *b)
 {
 	return COMPARE((*(struct long_wait *const *)b)->times.from,

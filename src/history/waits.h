@@ -25,11 +25,13 @@ void wait_site_release(struct history *history, struct wait_site site);
 /* What lies before the first open slice is left out. */
 MUST_CHECK struct error *history_add_wait(struct history *history, struct wait_site site,
 					  struct time_range times, uint32_t cpu);
-/* A wait that goes on. It is valid until history_end_wait(), or the end of the history. */
+/* A wait that goes on. It is valid until it has ended and the slice of its end is sealed. */
 MUST_CHECK struct error *history_begin_wait(struct history *history, struct wait_site site,
 					    uint64_t from, struct long_wait **wait);
 /* With UNKNOWN_CPU, the caller may add the rest of it as another wait. */
 void history_end_wait(struct long_wait *wait, uint64_t to, uint32_t cpu);
+/* Leaves only the sealed part of a wait that has ended. The wait is then no longer valid. */
+void history_take_back_wait(struct long_wait *wait);
 
 /* The rest is for history.c. */
 /* Makes the slices that long waits cover before @time. */

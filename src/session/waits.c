@@ -136,8 +136,17 @@ struct error *waits_note_record(struct waits *waits, const struct record *record
 					record->time);
 }
 
+/* A thread can be sampled on its way back, just before its wait is reported. */
+static void take_back_last(struct waits *waits, struct waiter *waiter, uint64_t from)
+{
+	uint64_t ended_at = TAKE_OR(waiter->last_ended_at, 0);
+
+	if (from < ended_at && ended_at > waits->session->history.sealed_until)
+		history_take_back_wait(waiter->last_wait);
+}
+
 static struct error *add_reported(struct waits *waits, const struct record *record,
-				  struct thread *thread, uint64_t earliest)
+				  struct thread *thread, struct waiter *waiter)
 {
 	struct session *session = waits->session;
 	struct cursor bytes = record->sample.wait;
@@ -160,12 +169,14 @@ static struct error *add_reported(struct waits *waits, const struct record *reco
 		  wait.by_interrupt ? INTERRUPT_WAKER : wait.waker);
 	note_length(waits, is_stall(facts.kind) ? from : woken_at, record->time);
 	waits->reported++;
+	if (waiter)
+		take_back_last(waits, waiter, from);
 	TRY(add_wait(session, record, thread, session->wait_event, &facts,
-		     (struct time_range){ MAX(from, earliest), woken_at }));
+		     (struct time_range){ MAX(from, waits->began), woken_at }));
 	return add_wait(
 		session, record, thread, session->wait_event,
 		&(struct wait_facts){ .state = STATE_RUNNABLE, .kind = WAIT_CPU },
-		(struct time_range){ MAX(record->time - wait.queued, earliest), record->time });
+		(struct time_range){ MAX(record->time - wait.queued, waits->began), record->time });
 }
 
 struct error *waits_note_sample(struct waits *waits, const struct record *record,
@@ -181,16 +192,14 @@ struct error *waits_note_sample(struct waits *waits, const struct record *record
 		/* The record tells more than /proc did, so it stands for all that is not sealed. */
 		if (is_wait || record->time < waiter->looked_at)
 			end_wait(waits, waiter, 0, UNKNOWN_CPU);
-		/* A thread can be sampled on its way back, just before its wait is reported. */
-		if (waiter->wait)
-			waiter->counted_until = record->time;
+		if (waiter->wait) {
+			waiter->last_wait = waiter->wait;
+			waiter->last_ended_at = record->time;
+		}
 		end_wait(waits, waiter, record->time, record->cpu);
 		waiter->since = record->time;
 	}
-	if (!is_wait || !waits->is_sampled)
-		return NULL;
-	return add_reported(waits, record, thread,
-			    MAX(waits->began, waiter ? waiter->counted_until : 0));
+	return is_wait && waits->is_sampled ? add_reported(waits, record, thread, waiter) : NULL;
 }
 
 static bool read_times(struct waits *waits, struct waiter *waiter, struct task_times *times)

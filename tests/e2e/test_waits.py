@@ -49,6 +49,9 @@ class ByBpf(Stall, Case):
             seconds = self.seconds(*WAITS)
             for name in "update_cache", "handle_request", "read_order":
                 self.assertAlmostEqual(seconds[name], 0.6, delta=0.15, msg=seconds)
+            self.assertIn("[interrupt]", self.seconds(*WAITS, "-S", "update_cache", key="waker"))
+            for name in "handle_request", "read_order":
+                self.assertIn("holder", self.seconds(*WAITS, "-S", name, key="waker"))
 
     def test_time_on_the_run_queue_is_no_sleep(self):
         self.record("--", "taskset", "-c", min(os.sched_getaffinity(0)), self.workload(), "threads", 0.5)
