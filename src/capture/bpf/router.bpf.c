@@ -123,10 +123,7 @@ static __always_inline int resume(void *context, bool with_python)
 /* NOLINTBEGIN(performance-no-int-to-ptr): a tracepoint's arguments come as numbers. */
 SEC("tp_btf/sched_switch") int leave_cpu(__u64 *arguments)
 {
-	struct stamp *stamp = stamp_of((struct task_struct *)arguments[1]);
-
-	if (stamp)
-		stamp->left_at = bpf_ktime_get_ns();
+	note_leaving((struct task_struct *)arguments[1], (bool)arguments[0]);
 	return 0;
 }
 

@@ -15,8 +15,8 @@
 #define STAMP_RUNNING 1
 
 struct stamp {
-	__u64 left_at; /* 0 if that was before the start; or STAMP_RUNNING */
-	__u64 woken_at;
+	__u64 left_at;	/* 0 if that was before the start; or STAMP_RUNNING */
+	__u64 woken_at; /* 0 if no waking has been seen since it last came back */
 	__u32 state, waker_tid, by_interrupt;
 	char waker[16];
 };
@@ -65,6 +65,16 @@ static __always_inline __u32 count_interrupts(int change)
 	if (*depth || change > 0)
 		*depth += change;
 	return *depth;
+}
+
+static __always_inline void note_leaving(struct task_struct *task, bool is_preempted)
+{
+	struct stamp *stamp = stamp_of(task);
+
+	if (!stamp)
+		return;
+	stamp->left_at = bpf_ktime_get_ns();
+	stamp->state = is_preempted ? 0 : task->__state;
 }
 
 static __always_inline void note_waking(struct task_struct *task)
@@ -126,10 +136,15 @@ static __always_inline bool measure_wait(struct task_struct *task,
 		return false;
 
 	__u64 now = bpf_ktime_get_ns(), left_at = stamp->left_at ?: control->waits_began;
+	bool has_waker = stamp->woken_at > left_at;
 	/* A thread that was preempted, or woken before it had left, has only been queued. */
-	__u64 woken_at = stamp->woken_at > left_at ? stamp->woken_at : left_at;
+	__u64 woken_at = has_waker ? stamp->woken_at : left_at;
 
+	/* The kernel does not run the hook for every waking. A sleep is a sleep all the same. */
+	if (!stamp->woken_at && stamp->state)
+		woken_at = now;
 	stamp->left_at = STAMP_RUNNING;
+	stamp->woken_at = 0;
 	if (!control->waits_began || now < left_at)
 		return false;
 	wait->blocked = sample_by_length(woken_at - left_at, control->wait_threshold,
@@ -141,6 +156,8 @@ static __always_inline bool measure_wait(struct task_struct *task,
 	wait->since_waking = now - woken_at;
 	wait->is_uninterruptible =
 		(stamp->state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE;
+	if (!has_waker)
+		return true;
 	wait->waker_tid = stamp->waker_tid;
 	wait->by_interrupt = stamp->by_interrupt;
 	__builtin_memcpy(wait->waker, stamp->waker, sizeof(wait->waker));
