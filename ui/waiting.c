@@ -70,7 +70,7 @@ static struct error *find_wakers(const struct line *line, waker_vector *wakers)
 	struct query query = line->profile->scan.query;
 	uint64_t wanted = row_identity(line->profile, line_row(line), line->keys);
 
-	query.keys = line->keys | KEY_BIT(SORT_WAKER) | KEY_BIT(SORT_WAKER_TID);
+	query.keys = line->keys | WAKER_KEYS;
 	TRY(profile_init(&profile, &query));
 	vector_for_each(row, &profile.rows)
 		if (row->self && row_identity(&profile, row, line->keys) == wanted)

@@ -112,6 +112,8 @@ static struct error *begin_input(struct extractor *extractor, struct input *inpu
 
 	query.sessions = &input->session;
 	query.session_count = 1;
+	/* Exports name the waker of each wait. No text is looked for in this key. */
+	query.keys |= KEY_BIT(SORT_WAKER_TID);
 	TRY_ALLOC(input->scan_of_event =
 			  calloc(session->recording.events.count + 1, sizeof(uint32_t)));
 	vector_for_each(choice, &extractor->events) {

@@ -36,6 +36,7 @@ enum sort_key {
 #define KEY_BIT(key) (1u << (key))
 /* The keys that depend on a frame; the others depend on the sample alone. */
 #define FRAME_KEYS (KEY_BIT(SORT_DSO) | KEY_BIT(SORT_SYM) | KEY_BIT(SORT_SRCLINE))
+#define WAKER_KEYS (KEY_BIT(SORT_WAKER) | KEY_BIT(SORT_WAKER_TID))
 
 union key_value {
 	struct string *text;

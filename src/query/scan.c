@@ -81,6 +81,8 @@ struct error *scan_move(struct scan *scan, struct time_range range)
 		TRY(move_source(source, scan->query.range));
 		if (scan->query.filter->hides_idle && event_has_waits(scan->query.event.event))
 			TRY(scan_find_active(scan, source));
+		if (scan->query.keys & WAKER_KEYS && event_has_waits(scan->query.event.event))
+			TRY(late_wakers_find(&source->wakers, source->session, scan->query.range));
 	}
 	scan->is_pinned = true;
 	return NULL;
@@ -116,6 +118,7 @@ static void source_deinit(struct scan_source *source)
 	free(source->leaf_of_frame);
 	free(source->text_of_stack);
 	map_deinit(&source->active_threads);
+	late_wakers_clear(&source->wakers, history);
 	if (source->traces)
 		trace_decoder_free(source->traces);
 }

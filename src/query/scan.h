@@ -15,6 +15,7 @@
 #include "base/table.h"
 #include "base/units.h"
 #include "query/query.h"
+#include "query/wakers.h"
 
 #define NO_SITE UINT32_MAX
 #define LABEL_BITS 28
@@ -67,6 +68,7 @@ struct scan_source {
 	uint32_t cpu_event;	   /* beside waits; else UINT32_MAX */
 	bool shows_running;	   /* the samples of that, as for wall time */
 	struct map active_threads; /* by serial, if idle ones are hidden */
+	struct late_wakers wakers; /* if a key asks for them */
 	slice_vector slices;
 	uint32_t *group_of_context, *site_of_frame; /* 0 until known; see the functions below */
 	struct leaf *leaf_of_frame;
@@ -241,8 +243,12 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *
 static ALWAYS_INLINE struct error *scan_one(struct scan *scan, struct scanned *scanned,
 					    scan_visitor *visit, void *context)
 {
-	return scan_into(scan, scanned, &scanned->source->volume, &scanned->source->volume.states,
-			 visit, context);
+	struct scan_source *source = scanned->source;
+
+	if (UNLIKELY(source->wakers.parts.count))
+		scanned->sample = late_wakers_apply(&source->wakers, &source->session->history,
+						    scanned->sample, scanned->time);
+	return scan_into(scan, scanned, &source->volume, &source->volume.states, visit, context);
 }
 
 /* A sample leads to its stack and that to its frame, so the two are fetched in turn. */
@@ -267,6 +273,7 @@ static ALWAYS_INLINE struct error *scan_run(struct scan *scan, struct scan_sourc
 	struct scanned scanned = { .source = source };
 	struct volume volume = *sum;
 	bool reshapes = scan->query.filter->is_native || scan->query.filter->folds_kernel;
+	bool has_late_wakers = source->wakers.parts.count;
 
 	for (size_t i = 0, count = slice->samples.count; i < count; i++) {
 		scanned.sample = &samples[i];
@@ -275,6 +282,10 @@ static ALWAYS_INLINE struct error *scan_run(struct scan *scan, struct scan_sourc
 		scanned.time = start + samples[i].offset;
 		if (i + SCAN_LOOKAHEAD < count && !scan->skips_frames)
 			scan_prefetch_after(&scanned);
+		if (UNLIKELY(has_late_wakers))
+			scanned.sample =
+				late_wakers_apply(&source->wakers, &source->session->history,
+						  &samples[i], scanned.time);
 		if (scanned.time >= range.from && scanned.time < range.to)
 			TRY(scan_into(scan, &scanned, &volume, &sum->states, visit, context));
 	}

@@ -2,6 +2,7 @@
 """Time off the CPU: by BPF, from /proc, and from perf's files."""
 import os
 import re
+import sqlite3
 
 import forge
 from harness import PTOP, TESTS, WITHOUT_BPF, Case, Terminal, main, needs, needs_library, needs_root
@@ -38,9 +39,27 @@ class Stall:
 @needs_library("libbpf")
 class ByBpf(Stall, Case):
     def test_the_waker_is_named(self):
-        self.record("--", self.workload("waiter.c"), "stall", 0.5)
-        self.assertEqual(self.seconds(*WAITS, "-c", "client", key="waker").most_common(1)[0][0], "holder")
-        self.assertEqual(self.seconds(*WAITS, "-S", "update_cache", key="waker").most_common(1)[0][0], "[interrupt]")
+        """For all of a long wait, and in a window that is over before the wait is."""
+        self.record("--", self.workload("waiter.c"), "stall", 2.5)
+        for window in (), ("--time", "1.5,1.8"):
+            seconds = self.seconds(*WAITS, *window, "-S", "handle_request", key="waker")
+            self.assertGreater(seconds["holder"], 0.9 * sum(seconds.values()), seconds)
+
+    def test_a_timer_is_not_the_thread_that_it_interrupts(self):
+        """It takes many naps, as the kernel does not report every waking."""
+        target = self.spawn(self.workload("waiter.c"), "crowd", 0)
+        self.record("-p", target.pid, "--duration", 1.5)
+        seconds = self.seconds(*WAITS, "-S", "take_nap", key="waker")
+        self.assertGreater(seconds["[interrupt]"], 0.9 * (sum(seconds.values()) - seconds["-"]), seconds)
+
+    @needs_library("sqlite")
+    def test_an_export_has_the_waker_for_all_of_a_long_wait(self):
+        self.record("--", self.workload("waiter.c"), "stall", 2)
+        self.ptop("export", "-q", *WAITS, "-S", "handle_request", "--format", "sqlite", "-o", "out.db")
+        with sqlite3.connect("out.db") as database:
+            seconds = dict(database.execute("SELECT waker, sum(period) / 1e9 FROM samples "
+                                            "JOIN contexts c ON c.id = context_id GROUP BY waker"))
+        self.assertGreater(seconds["holder"], 0.9 * sum(seconds.values()), seconds)
 
     def test_a_wait_right_after_the_start_is_named_and_counted_once(self):
         """At this rate a thread is often sampled as it wakes, and ptop often looks before it has the maps."""
@@ -49,7 +68,6 @@ class ByBpf(Stall, Case):
             seconds = self.seconds(*WAITS)
             for name in "update_cache", "handle_request", "read_order":
                 self.assertAlmostEqual(seconds[name], 0.6, delta=0.15, msg=seconds)
-            self.assertIn("[interrupt]", self.seconds(*WAITS, "-S", "update_cache", key="waker"))
             for name in "handle_request", "read_order":
                 self.assertIn("holder", self.seconds(*WAITS, "-S", name, key="waker"))
 

@@ -135,6 +135,92 @@ static void the_states_of_each_thread_add_up_to_any_window(void **state)
 	}
 }
 
+static struct wait_site site_woken_by(struct synthetic *synthetic, int32_t waker)
+{
+	struct record record = {
+		PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER,	  FIRST_TID,
+		FIRST_TID,	    .layout = &synthetic->layout, .sample.ip = slot_address(0)
+	};
+	struct wait_facts facts = { .waker = { waker ? 'w' : 0 }, waker, STATE_SLEEPING };
+	struct wait_site site;
+
+	assert_ok(wait_site_of(synthetic->session, &record,
+			       machine_find_thread(&synthetic->session->machine, FIRST_TID), 1,
+			       &facts, &site));
+	return site;
+}
+
+static void seal_at(struct synthetic *synthetic, uint64_t time)
+{
+	synthetic->time = time;
+	synthetic_seal(synthetic);
+}
+
+/* As a live source does: /proc shows it, a sample ends it, and then BPF names a waker, if any. */
+static void sleep_until_woken(struct synthetic *synthetic, struct time_range times, int32_t waker)
+{
+	struct history *history = &synthetic->session->history;
+	struct wait_site seen = site_woken_by(synthetic, 0),
+			 reported = site_woken_by(synthetic, waker);
+	struct time_range clock = { SYNTHETIC_ORIGIN + times.from, SYNTHETIC_ORIGIN + times.to };
+	struct long_wait *wait;
+
+	assert_ok(history_begin_wait(history, seen, clock.from, &wait));
+	seal_at(synthetic, times.to - 3 * SLICE_LENGTH);
+	history_end_wait(wait, clock.to, 0);
+	if (waker) {
+		history_take_back_wait(wait);
+		assert_ok(history_add_wait(history, reported, clock, 0));
+	}
+	wait_site_release(history, seen);
+	wait_site_release(history, reported);
+}
+
+static uint64_t time_woken_by(struct synthetic *synthetic, int32_t waker, struct time_range window)
+{
+	struct query query = synthetic_query(synthetic, WAKER_KEYS, window);
+	AUTO(profile_deinit) struct profile profile = {};
+	uint64_t sum = 0;
+
+	query.event.event = &synthetic->session->recording.events.items[1];
+	assert_ok(profile_init_complete(&profile, &query, false));
+	vector_for_each(row, &profile.rows)
+		if (row_group(&profile, row)->values[SORT_WAKER_TID].number == waker)
+			sum += row->self;
+	return sum;
+}
+
+static void each_long_wait_has_its_own_waker_in_any_window(void **state)
+{
+	struct synthetic *synthetic = *state;
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.sample_type = PERF_SAMPLE_CALLCHAIN };
+	/* Each begins as the one before it ends, some at the very start of a slice. */
+	static const uint64_t ends[] = { 50, 2050, 4000, 5500, 9030, 9730 };
+	static const int32_t wakers[] = { 7, 0, 8, 9, 10 };
+	uint64_t seed = 17;
+
+	assert_ok(recording_add_event(&synthetic->session->recording, &attr, WAIT_EVENT));
+	synthetic_process(synthetic, FIRST_TID, "server", 1);
+	for (size_t i = 0; i < ARRAY_SIZE(wakers); i++)
+		sleep_until_woken(synthetic,
+				  (struct time_range){ ends[i] * TICK, ends[i + 1] * TICK },
+				  wakers[i]);
+	seal_at(synthetic, 100 * SLICE_LENGTH);
+	for (int round = 0; round < 100; round++) {
+		uint64_t first = random_below(&seed, 100),
+			 end = first + 1 + random_below(&seed, 100 - first);
+		struct time_range window = { first * SLICE_LENGTH, end * SLICE_LENGTH };
+
+		for (size_t i = 0; i < ARRAY_SIZE(wakers); i++)
+			assert_int_equal(
+				time_woken_by(synthetic, wakers[i], window),
+				time_range_length(time_range_overlap(
+					window, (struct time_range){ ends[i] * TICK,
+								     ends[i + 1] * TICK })));
+	}
+}
+
 static void a_read_waits_for_whatever_its_file_is(UNUSED void **state)
 {
 	assert_int_equal(wait_kind_of((struct blocking_call){ SYS_read, .file_mode = S_IFIFO },
@@ -160,6 +246,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		synthetic_test(the_states_of_each_thread_add_up_to_any_window),
+		synthetic_test(each_long_wait_has_its_own_waker_in_any_window),
 		cmocka_unit_test(a_read_waits_for_whatever_its_file_is),
 	};
 
