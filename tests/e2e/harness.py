@@ -43,6 +43,10 @@ def needs_library(name):
     return unittest.skipUnless(name in version.split(), f"ptop was built without {name}")
 
 
+def _stolen_seconds():
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def _may_sample():
     paranoid = Path("/proc/sys/kernel/perf_event_paranoid")
     return paranoid.exists() and (os.geteuid() == 0 or int(paranoid.read_text()) <= 2)
@@ -57,6 +61,7 @@ class Case(unittest.TestCase):
         self.addCleanup(scratch.cleanup)
         self.addCleanup(os.chdir, "/")
         os.chdir(scratch.name)
+        self.stolen_before = _stolen_seconds()
         # Bare on purpose: stack copies can contain the environment.
         self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "HOME": scratch.name,
                     "TMPDIR": scratch.name, "TERM": "xterm-256color", "LANG": "C.UTF-8",
@@ -177,6 +182,11 @@ class Case(unittest.TestCase):
         """The sampled CPU time of each row."""
         rows = self.table("report", "--sort", key, *options)
         return collections.Counter({row[key]: int(row["period"]) / 1e9 for row in rows})
+
+    def assert_cpu_time(self, seconds, true, delta):
+        """perf's clocks run on while a hypervisor has taken the CPU away, and the workload's does not."""
+        self.assertGreaterEqual(seconds, true - delta)
+        self.assertLessEqual(seconds, true + delta + _stolen_seconds() - self.stolen_before)
 
     def assert_mix(self, share_of):
         """The true profile of `burn mix`."""

@@ -38,7 +38,7 @@ class Signals(FlightRecorder):
         self.assertEqual(self.files(), [])
         self.snapshot(recorder)
         first = self.seconds()
-        self.assertAlmostEqual(first["heavy"], 0.15, delta=0.06)
+        self.assert_cpu_time(first["heavy"], 0.15, delta=0.06)
         self.order(target, "m")
         self.snapshot(recorder)
         self.assertEqual(self.seconds()["heavy"], first["heavy"])
@@ -173,7 +173,7 @@ class Counters(FlightRecorder):
 
     def test_defaults_count_the_command(self):
         self.ptop("record", "-N", "--", self.workload(), "recurse", 0.2)
-        self.assertAlmostEqual(self.total("task-clock") / 1e9, 0.2, delta=0.1)
+        self.assert_cpu_time(self.total("task-clock") / 1e9, 0.2, delta=0.1)
         self.assertGreater(self.total("page-faults"), 10)
         self.assertRegex(self.ptop("counters"), r"cpu-migrations\S* +all")
 
@@ -184,7 +184,7 @@ class Counters(FlightRecorder):
         self.order(target, "hc")
         self.snapshot(recorder)
         self.finish(recorder)
-        self.assertAlmostEqual(self.total("task-clock") / 1e9, 0.3, delta=0.12)
+        self.assert_cpu_time(self.total("task-clock") / 1e9, 0.3, delta=0.12)
         self.assertGreater(self.total("minor-faults"), 0)
         self.assertIn("PERF_RECORD_READ", self.call("perf", "report", "-D"))
         self.assertAlmostEqual(self.perf_shares()["heavy"], self.shares()["heavy"], delta=0.001)

@@ -160,7 +160,7 @@ class Views(harness.Case):
         screen = self.open("mix", 0.6)
         screen.press("BTab")
         whole = float(screen.wait(r"task-clock\S* +(\d\.\d+) s(.*\n)*.*CPU \d")[1])
-        self.assertAlmostEqual(whole, 0.6, delta=0.15)
+        self.assert_cpu_time(whole, 0.6, delta=0.15)
         screen.press(*"------+")
         screen.wait(r"task-clock\S* +0\.[0-3]\d+ s")
 
@@ -322,7 +322,7 @@ class Views(harness.Case):
         screen.press("i")
         screen.wait(r"basic_string(.*\n)*.*Build-id +[0-9a-f]{40}")
         screen.press("Escape", "a")
-        screen.wait(r"\d%  overloads.cc:\d+ +total \+= i; // the hot line")
+        screen.wait(r"\d% +overloads.cc:\d+ +total \+= i; // the hot line")
         screen.press("v")
         screen.wait_gone("the hot line")
         screen.press("Escape")
