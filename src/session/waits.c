@@ -254,7 +254,7 @@ static struct error *check_if_silent(struct waits *waits, struct waiter *waiter,
 		return NULL;
 	if (waiter->wait) {
 		end_wait(waits, waiter, 0, UNKNOWN_CPU);
-		waiter->since = now;
+		waiter->since = MAX(waiter->since, now - LONGEST_INTERVAL);
 	}
 	/* A thread can run without samples, if the event is no clock. */
 	if (has_run && waiter->looked_at > waiter->since)
@@ -303,12 +303,19 @@ static struct error *account(struct waits *waits, struct waiter *waiter, struct 
 	return NULL;
 }
 
+/* BPF passes over most short waits, and knows nothing of the one before a thread's first run. */
+static bool may_end_unreported(const struct waiter *waiter)
+{
+	return waiter->looked_at < waiter->since + SILENCE || !waiter->times.running;
+}
+
 static bool is_due(const struct waits *waits, const struct waiter *waiter, uint64_t now,
 		   uint64_t known)
 {
 	if (waits->is_sampled && waiter->wait)
-		return now > waiter->looked_at + CONFIRM_INTERVAL +
-				     waiter->comm->serial % 100 * SLICE_LENGTH;
+		return may_end_unreported(waiter) ||
+		       now > waiter->looked_at + CONFIRM_INTERVAL +
+				       waiter->comm->serial % 100 * SLICE_LENGTH;
 	if (waits->is_sampled)
 		return known >= waiter->since + SILENCE || !waiter->looked_at;
 	/* The longer a thread has slept, the less a little lateness matters. */

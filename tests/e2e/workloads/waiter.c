@@ -1,10 +1,12 @@
 /*
  * Programs whose waits are known by construction.
  *
- *   waiter stall SECONDS   "holder" sleeps in update_cache under a lock. For as long, "client"
- * waits for that in handle_request, and "reader" for a pipe in read_order. waiter crowd THREADS so
- * many threads sleep in idle_worker, while main naps in take_nap waiter title SECONDS   burns under
- * its own command line, then under "server: busy" waiter grow SECONDS    takes 64 MB meanwhile
+ * - stall SECONDS: "holder" sleeps in update_cache under a lock. For as long, "client" waits for
+ *   that in handle_request, and "reader" for a pipe in read_order.
+ * - crowd THREADS: so many threads sleep in idle_worker, while main naps in take_nap.
+ * - queue THREADS: on one CPU, they wait long for their first turn, then sleep there for 2 s.
+ * - title SECONDS: burns under its own command line, then under "server: busy".
+ * - grow SECONDS: takes 64 MB meanwhile.
  */
 #include <pthread.h>
 #include <stdlib.h>
@@ -15,6 +17,7 @@
 
 #define DISTINCT __attribute__((noinline, used))
 #define SMALL_STACK 131072
+#define MAX_QUEUED 100
 #define MEGABYTE 1048576
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -93,6 +96,22 @@ DISTINCT static void burn(double seconds)
 			total++;
 }
 
+static int queue(int count)
+{
+	const struct sched_param plain = {};
+	pthread_t threads[MAX_QUEUED];
+
+	for (int i = 0; i < count; i++)
+		if (i == MAX_QUEUED || pthread_create(&threads[i], NULL, idle_worker, NULL) ||
+		    pthread_setschedparam(threads[i], SCHED_IDLE, &plain))
+			return 1;
+	burn(0.2);
+	for (int i = 0; i < count; i++)
+		if (pthread_setschedparam(threads[i], SCHED_OTHER, &plain))
+			return 1;
+	return (int)sleep(2);
+}
+
 static void retitle(char **arguments, double seconds)
 {
 	size_t room = arguments[2] + strlen(arguments[2]) - arguments[0];
@@ -122,6 +141,8 @@ int main(int count, char **arguments)
 		return stall(number);
 	if (!strcmp(arguments[1], "crowd"))
 		return crowd((int)number);
+	if (!strcmp(arguments[1], "queue"))
+		return queue((int)number);
 	if (!strcmp(arguments[1], "title"))
 		retitle(arguments, number);
 	else
