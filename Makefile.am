@@ -115,6 +115,7 @@ libptop_a_SOURCES = \
 	src/unwind/frame.c src/unwind/frame.h \
 	src/unwind/framing.c src/unwind/framing.h \
 	src/unwind/guess.c \
+	src/unwind/prologue.c src/unwind/prologue.h \
 	src/unwind/step_libunwind.c \
 	src/unwind/step_rules.c \
 	src/unwind/steppers.h \

@@ -4,12 +4,15 @@
  */
 #include "unwind/call_site.h"
 #include "unwind/framing.h"
+#include "unwind/prologue.h"
 #include "unwind/walk.h"
 
 #define WORD sizeof(uint64_t)
 /* A leaf may have pushed each of the six preserved registers, and a word to align the stack. */
 #define MAX_LEAF_DEPTH (7 * WORD)
 #define MAX_FUNCTION_SIZE (64 * KIB)
+/* A function may deal with its easy cases before it makes a frame. */
+#define MAX_BEFORE_PROLOGUE 256
 #define MAX_FRAME_SIZE (8 * MIB)
 /* This much stack without a return address is taken for its top, where the copy does not tell. */
 #define ENOUGH_TO_SEARCH (4 * KIB)
@@ -204,53 +207,25 @@ static struct error *follow_frame_pointer(struct walk *walk, enum step *step)
 	return NULL;
 }
 
-/* Whether the rules from @start up to the frame's place have only one prologue among them. */
-static bool begins_own_function(const struct walk *walk, uint64_t start)
-{
-	enum { MAX_ROWS = 256 };
-	struct unwind_tables *tables = walk->place.range.tables;
-	bool has_frame = false;
-	uint64_t address;
-
-	if (!code_layout_address(&tables->layout, place_offset(&walk->place), &address) ||
-	    address - start > MAX_FUNCTION_SIZE)
-		return false;
-	for (size_t rows = 0; start <= address && rows < MAX_ROWS; rows++) {
-		AUTO_FREE Dwarf_Frame *rules = unwind_tables_find(tables, start);
-		Dwarf_Op *cfa;
-		size_t count;
-
-		if (!rules || dwarf_frame_info(rules, NULL, &start, NULL) < 0 ||
-		    dwarf_frame_cfa(rules, &cfa, &count) || !count)
-			return false;
-		if (has_frame && cfa->number == walk->architecture->sp && cfa->number2 == 2 * WORD)
-			return false;
-		has_frame |= cfa->number == walk->architecture->fp;
-	}
-	return start > address;
-}
-
+/* The stack is not searched for the record, as it holds stale ones that look just as good. */
 struct error *guess_frame_pointer(struct walk *walk)
 {
-	uint64_t sp = register_of(walk, walk->architecture->sp), indirect = 0, saved, word;
+	struct unwind_tables *tables = walk->place.range.tables;
+	struct prologue prologue;
 	struct caller caller;
+	uint64_t word;
 
-	for (uint64_t at = ROUND_UP(sp, 2 * WORD);
-	     frame_read(&walk->frame, at, &saved) && frame_read(&walk->frame, at + WORD, &word);
-	     at += 2 * WORD) {
-		TRY(examine(walk, word, &caller));
-		if (caller.site.kind == CALL_INDIRECT && !indirect)
-			indirect = at;
-		if (caller.site.kind != CALL_TO_RULES ||
-		    caller.place.range.tables != walk->place.range.tables ||
-		    !begins_own_function(walk, caller.site.target))
-			continue;
-		frame_set(&walk->frame, walk->architecture->fp, at);
+	TRY(prologue_of(tables, place_offset(&walk->place), &prologue));
+
+	uint64_t fp = ROUND_UP(register_of(walk, walk->architecture->sp) + prologue.size, 2 * WORD);
+
+	if (!prologue.address || !frame_read(&walk->frame, fp + WORD, &word))
 		return NULL;
-	}
-	/* No direct call leads here, so the function was called through a pointer. */
-	if (indirect)
-		frame_set(&walk->frame, walk->architecture->fp, indirect);
+	TRY(examine(walk, word, &caller));
+	if (caller.site.kind == CALL_INDIRECT ||
+	    (caller.site.kind == CALL_TO_RULES && caller.place.range.tables == tables &&
+	     prologue.address - caller.site.target < MAX_BEFORE_PROLOGUE))
+		frame_set(&walk->frame, walk->architecture->fp, fp);
 	return NULL;
 }
 

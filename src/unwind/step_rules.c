@@ -314,6 +314,15 @@ struct error *find_return_place(struct unwind_tables *tables, uint64_t offset,
 	return NULL;
 }
 
+struct error *count_saved_registers(struct unwind_tables *tables, uint64_t offset, uint32_t *count)
+{
+	const struct rule *rule;
+
+	TRY(find_rule(tables, offset, &rule));
+	*count = rule->saved_count;
+	return NULL;
+}
+
 struct error *step_by_rules(struct unwind_tables *tables, uint64_t offset, struct frame *frame,
 			    enum step *step)
 {

@@ -24,6 +24,9 @@ enum return_place {
 /* Registers that @frame lacks are taken to be as usual. */
 MUST_CHECK struct error *find_return_place(struct unwind_tables *tables, uint64_t offset,
 					   const struct frame *frame, enum return_place *place);
+/* How many registers the rules say that the function has saved by then. */
+MUST_CHECK struct error *count_saved_registers(struct unwind_tables *tables, uint64_t offset,
+					       uint32_t *count);
 
 bool libunwind_handles(const struct architecture *architecture);
 void remote_space_free(struct remote_space *remote);

@@ -21,6 +21,7 @@ void unwind_tables_forget_rules(struct unwind_tables *tables)
 	map_deinit(&tables->rule_by_granule);
 	table_deinit(&tables->rules);
 	table_deinit(&tables->call_sites);
+	table_deinit(&tables->prologues);
 	map_deinit(&tables->roots);
 }
 
@@ -49,6 +50,7 @@ void unwind_tables_account(struct unwind_tables *tables)
 		       vector_bytes(&tables->framing) + vector_bytes(&tables->go_depths) +
 		       vector_bytes(&tables->go_borders) +
 		       tables->call_sites.capacity * tables->call_sites.item_size +
+		       tables->prologues.capacity * tables->prologues.item_size +
 		       tables->rules.capacity * tables->rules.item_size +
 		       tables->complex_rules.count * COMPLEX_RULE_BYTES;
 

@@ -62,6 +62,9 @@ struct unwind_tables {
 	VECTOR(struct go_depth) go_depths;
 	VECTOR(struct go_border) go_borders;
 
+	/* Of prologue.c */
+	struct table prologues;
+
 	/* For code without rules */
 	struct table call_sites;
 	struct map roots; /* the offsets at which a stack has been found to begin */

@@ -99,6 +99,21 @@ static struct error *step_by_tables(const struct unwinder *unwinder, struct walk
 	return NULL;
 }
 
+/* For a thread that was found through /proc, in code whose rules go by its frame pointer. */
+static struct error *step_without_frame_pointer(const struct unwinder *unwinder, struct walk *walk,
+						enum step *step)
+{
+	bool is_at = false;
+
+	if (walk->request->record->layout->user_register_mask == SP_AND_PC_MASK &&
+	    walk->architecture->machine == EM_X86_64)
+		TRY(is_at_record(walk, &is_at));
+	if (!is_at)
+		return NULL;
+	TRY(guess_frame_pointer(walk));
+	return step_by_tables(unwinder, walk, step);
+}
+
 /* Sets the end of @unwound unless it has stepped to a caller. */
 static struct error *step_once(const struct unwinder *unwinder, struct walk *walk,
 			       struct unwound *unwound, bool *has_stepped)
@@ -110,12 +125,8 @@ static struct error *step_once(const struct unwinder *unwinder, struct walk *wal
 
 	if (walk->place.range.tables)
 		TRY(step_by_tables(unwinder, walk, &step));
-	if (UNLIKELY(step == STEP_LOST) && !frame_knows(&walk->frame, walk->architecture->fp) &&
-	    !(walk->request->record->layout->user_register_mask & ~SP_AND_PC_MASK) &&
-	    walk->architecture->link == NO_REGISTER) {
-		TRY(guess_frame_pointer(walk));
-		TRY(step_by_tables(unwinder, walk, &step));
-	}
+	if (UNLIKELY(step == STEP_NO_RULE))
+		TRY(step_without_frame_pointer(unwinder, walk, &step));
 	if (UNLIKELY(step == STEP_NO_RULE)) {
 		TRY(guess_step(walk, &step));
 		walk->has_guessed |= step == STEP_CALLER;

@@ -1,13 +1,20 @@
 #!/usr/bin/env python3
 """Time off the CPU: by BPF, from /proc, and from perf's files."""
 import os
+import platform
 import re
 import sqlite3
+import unittest
+from pathlib import Path
 
 import forge
 from harness import PTOP, TESTS, WITHOUT_BPF, Case, Terminal, main, needs, needs_library, needs_root
 
 WAITS = ("-e", "offcpu-time")
+
+
+def sleepers_of(process):
+    return sum(") S " in stat.read_text() for stat in Path(f"/proc/{process.pid}").glob("task/*/stat"))
 
 
 class Stall:
@@ -33,6 +40,15 @@ class Stall:
         seconds = self.seconds("--wall", "--time", "0.5,1", key="comm")
         for comm in "holder", "client", "reader":
             self.assertAlmostEqual(seconds[comm], 0.5, delta=0.01, msg=comm)
+
+    @unittest.skipUnless(platform.machine() == "x86_64", "it is about x86-64")
+    def test_a_thread_that_is_found_blocked_has_its_true_callers_or_none(self):
+        target = self.spawn(self.workload("frames.c", "-fstack-clash-protection"))
+        self.wait_until(lambda: sleepers_of(target) == 4, "the threads to block")
+        self.record("-p", target.pid, "--duration", 1)
+        folded = self.ptop("export", "-q", *WAITS, "--format", "folded", "-o", "-")
+        self.assertEqual({leaf: caller for caller, leaf in re.findall(r"([^;]+);(small|large|varying) ", folded)},
+                         {"small": "serve", "large": "serve", "varying": "[broken stack]"})
 
 
 @needs_root
@@ -70,6 +86,11 @@ class ByBpf(Stall, Case):
                 self.assertAlmostEqual(seconds[name], 0.6, delta=0.15, msg=seconds)
             for name in "handle_request", "read_order":
                 self.assertIn("holder", self.seconds(*WAITS, "-S", name, key="waker"))
+
+    def test_a_thread_that_is_seen_before_its_first_run_does_not_stay_runnable(self):
+        self.record("--", "taskset", "-c", min(os.sched_getaffinity(0)), self.workload("waiter.c"), "queue", 50)
+        seconds = self.seconds(*WAITS, "-S", "idle_worker", key="tid")
+        self.assertEqual(sum(asleep > 1 for asleep in seconds.values()), 50, seconds)
 
     def test_time_on_the_run_queue_is_no_sleep(self):
         self.record("--", "taskset", "-c", min(os.sched_getaffinity(0)), self.workload(), "threads", 0.5)
