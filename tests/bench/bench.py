@@ -465,7 +465,7 @@ def week(rig: Rig) -> None:
 @benchmark
 def sleepers(rig: Rig) -> None:
     """--off-cpu on a process with 5,000 sleeping threads"""
-    run("cc", "-O1", "-pthread", Path(__file__).parents[1] / "e2e/workloads/waiter.c", "-o", "waiter")
+    run("cc", "-O1", "-pthread", "-D_GNU_SOURCE", Path(__file__).parents[1] / "e2e/workloads/waiter.c", "-o", "waiter")
     with Child("./waiter", "crowd", 5000) as child:
         time.sleep(1)
         with Terminal(rig.ptop, "--off-cpu", "-p", child.pid) as terminal:
