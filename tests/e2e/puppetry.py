@@ -41,8 +41,8 @@ class Case(harness.Case):
 
     def heard(self, file):
         """The pid of the puppet, once it has done `say FILE`."""
-        self.wait_until(lambda: os.path.exists(file), f"the puppet to say {file}")
-        return int(Path(file).read_text())
+        return int(self.wait_until(lambda: os.path.exists(file) and Path(file).read_text(),
+                                   f"the puppet to say {file}"))
 
     def unseen(self, *command, meanwhile=lambda: None, **how):
         """Records with ptop stopped, so that all from `await go` to `say done` is within one poll."""

@@ -10,7 +10,6 @@ import unittest
 from pathlib import Path
 
 import forge
-import forge
 import harness
 from harness import PTOP, Terminal, needs, needs_library
 
@@ -160,7 +159,9 @@ class Views(harness.Case):
         screen = self.open("mix", 0.6)
         screen.press("BTab")
         whole = float(screen.wait(r"task-clock\S* +(\d\.\d+) s(.*\n)*.*CPU \d")[1])
-        self.assert_cpu_time(whole, 0.6, delta=0.15)
+        counted = sum(int(row["value"]) for row in self.table("counters") if row["event_name"].startswith("task-clock"))
+        self.assertAlmostEqual(whole, counted / 1e9, delta=0.01)
+        self.assertGreater(whole, 0.45)
         screen.press(*"------+")
         screen.wait(r"task-clock\S* +0\.[0-3]\d+ s")
 
