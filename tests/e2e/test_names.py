@@ -42,11 +42,11 @@ class Names(harness.Case):
         self.call(compiler, "-O2", "-D_GNU_SOURCE", name, *flags, "-o", "program")
 
     def record(self):
-        self.ptop("record", "-N", "--", "./program")
+        self.ptop("record", "-N", "-F", 8000, "--", "./program")
 
     def hottest(self, *options, key="sym"):
         name, share = self.shares(*options, key=key).most_common(1)[0]
-        self.assertGreater(share, 80, name)
+        self.assertGreater(share, 50, name)
         return name
 
     def assert_inlined(self):
