@@ -178,6 +178,9 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *
 	const struct sample *sample = scanned->sample;
 	const struct filter *filter = scan->query.filter;
 
+	if (UNLIKELY(source->wakers.parts.count))
+		scanned->sample = sample =
+			late_wakers_apply(&source->wakers, history, sample, scanned->time);
 	if (UNLIKELY(!source->group_of_context[sample->context]))
 		TRY(scan_learn_context(scan, source, sample->context));
 
@@ -243,12 +246,8 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *
 static ALWAYS_INLINE struct error *scan_one(struct scan *scan, struct scanned *scanned,
 					    scan_visitor *visit, void *context)
 {
-	struct scan_source *source = scanned->source;
-
-	if (UNLIKELY(source->wakers.parts.count))
-		scanned->sample = late_wakers_apply(&source->wakers, &source->session->history,
-						    scanned->sample, scanned->time);
-	return scan_into(scan, scanned, &source->volume, &source->volume.states, visit, context);
+	return scan_into(scan, scanned, &scanned->source->volume, &scanned->source->volume.states,
+			 visit, context);
 }
 
 /* A sample leads to its stack and that to its frame, so the two are fetched in turn. */
@@ -273,7 +272,6 @@ static ALWAYS_INLINE struct error *scan_run(struct scan *scan, struct scan_sourc
 	struct scanned scanned = { .source = source };
 	struct volume volume = *sum;
 	bool reshapes = scan->query.filter->is_native || scan->query.filter->folds_kernel;
-	bool has_late_wakers = source->wakers.parts.count;
 
 	for (size_t i = 0, count = slice->samples.count; i < count; i++) {
 		scanned.sample = &samples[i];
@@ -282,10 +280,6 @@ static ALWAYS_INLINE struct error *scan_run(struct scan *scan, struct scan_sourc
 		scanned.time = start + samples[i].offset;
 		if (i + SCAN_LOOKAHEAD < count && !scan->skips_frames)
 			scan_prefetch_after(&scanned);
-		if (UNLIKELY(has_late_wakers))
-			scanned.sample =
-				late_wakers_apply(&source->wakers, &source->session->history,
-						  &samples[i], scanned.time);
 		if (scanned.time >= range.from && scanned.time < range.to)
 			TRY(scan_into(scan, &scanned, &volume, &sum->states, visit, context));
 	}

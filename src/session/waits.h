@@ -17,9 +17,9 @@ struct waiter {
 	struct long_wait *wait; /* or NULL */
 	uint64_t since; /* the start of that; or else up to when its time is accounted for */
 	uint64_t looked_at;
+	struct task_times times;     /* as of then */
 	struct long_wait *last_wait; /* the last that a sample has ended; see take_back_last() */
 	uint64_t last_ended_at;
-	struct task_times times; /* as of then */
 	int64_t owed; /* without BPF: time that it has been blocked in places that were not seen */
 	int fd;	      /* for its times, or -1 */
 	uint32_t cpu;

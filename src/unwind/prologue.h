@@ -7,8 +7,7 @@
 #include "unwind/tables.h"
 
 struct prologue {
-	uint64_t address; /* at link time, of the instruction that sets the pointer; 0 if not known
-			   */
+	uint64_t address; /* at link time, where the pointer is set; 0 if not known */
 	uint64_t size;	  /* from the stack pointer up to the frame record, before alignment */
 };
 

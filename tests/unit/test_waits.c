@@ -38,6 +38,22 @@ static size_t end_of_state(const struct life *life, size_t tick)
 	return end;
 }
 
+static struct wait_site site_of(struct synthetic *synthetic, int32_t tid, struct wait_facts facts)
+{
+	struct record record = { PERF_RECORD_SAMPLE,
+				 PERF_RECORD_MISC_USER,
+				 FIRST_TID,
+				 tid,
+				 .time = SYNTHETIC_ORIGIN + synthetic->time,
+				 .layout = &synthetic->layout,
+				 .sample.ip = slot_address(0) };
+	struct thread *thread = machine_find_thread(&synthetic->session->machine, tid);
+	struct wait_site site;
+
+	assert_ok(wait_site_of(synthetic->session, &record, thread, 1, &facts, &site));
+	return site;
+}
+
 /* As a live source does: a wait that outlasts the slice is begun now, and ended when it ends. */
 static void tell_wait(struct synthetic *synthetic, struct life *life, int32_t tid, size_t now)
 {
@@ -45,18 +61,9 @@ static void tell_wait(struct synthetic *synthetic, struct life *life, int32_t ti
 	size_t end = end_of_state(life, life->told);
 	struct time_range times = { SYNTHETIC_ORIGIN + life->told * TICK,
 				    SYNTHETIC_ORIGIN + end * TICK };
-	struct record record = { PERF_RECORD_SAMPLE,
-				 PERF_RECORD_MISC_USER,
-				 FIRST_TID,
-				 tid,
-				 .time = times.from,
-				 .layout = &synthetic->layout,
-				 .sample.ip = slot_address(0) };
-	struct thread *thread = machine_find_thread(&synthetic->session->machine, tid);
-	struct wait_site site;
+	struct wait_site site =
+		site_of(synthetic, tid, (struct wait_facts){ .state = life->states[life->told] });
 
-	assert_ok(wait_site_of(synthetic->session, &record, thread, 1,
-			       &(struct wait_facts){ .state = life->states[life->told] }, &site));
 	if (end > now)
 		assert_ok(history_begin_wait(history, site, times.from, &life->open));
 	else
@@ -135,21 +142,6 @@ static void the_states_of_each_thread_add_up_to_any_window(void **state)
 	}
 }
 
-static struct wait_site site_woken_by(struct synthetic *synthetic, int32_t waker)
-{
-	struct record record = {
-		PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER,	  FIRST_TID,
-		FIRST_TID,	    .layout = &synthetic->layout, .sample.ip = slot_address(0)
-	};
-	struct wait_facts facts = { .waker = { waker ? 'w' : 0 }, waker, STATE_SLEEPING };
-	struct wait_site site;
-
-	assert_ok(wait_site_of(synthetic->session, &record,
-			       machine_find_thread(&synthetic->session->machine, FIRST_TID), 1,
-			       &facts, &site));
-	return site;
-}
-
 static void seal_at(struct synthetic *synthetic, uint64_t time)
 {
 	synthetic->time = time;
@@ -160,8 +152,11 @@ static void seal_at(struct synthetic *synthetic, uint64_t time)
 static void sleep_until_woken(struct synthetic *synthetic, struct time_range times, int32_t waker)
 {
 	struct history *history = &synthetic->session->history;
-	struct wait_site seen = site_woken_by(synthetic, 0),
-			 reported = site_woken_by(synthetic, waker);
+	struct wait_site seen =
+		site_of(synthetic, FIRST_TID, (struct wait_facts){ .state = STATE_SLEEPING });
+	struct wait_site reported =
+		site_of(synthetic, FIRST_TID,
+			(struct wait_facts){ "waker", waker, .state = STATE_SLEEPING });
 	struct time_range clock = { SYNTHETIC_ORIGIN + times.from, SYNTHETIC_ORIGIN + times.to };
 	struct long_wait *wait;
 
