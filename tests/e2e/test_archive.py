@@ -87,7 +87,7 @@ class Recording(Archive):
         self.finish(recorder)
         self.assertEqual(self.attempt(PTOP, "report", "-i", "days").stderr, "")
         self.assertEqual(self.seconds("-i", "days")["heavy"], before)
-        self.assert_cpu_time(self.seconds("-i", "days")["medium"], 0.5, delta=0.2)
+        self.assertAlmostEqual(self.seconds("-i", "days")["medium"], 0.5, delta=0.2)
 
     def test_limits_drop_the_oldest_of_its_own_files_only(self):
         self.nights(3)

@@ -96,7 +96,7 @@ class Push(Case):
         self.store(lambda request: released.wait() and 200)
         self.addCleanup(released.set)
         self.assertIn("did not reach the store", self.push(2, "-o", "perf.data").stderr)
-        self.assert_cpu_time(sum(self.seconds().values()), 2, delta=0.3)
+        self.assertAlmostEqual(sum(self.seconds().values()), 2, delta=0.3)
 
     @needs("openssl")
     def test_a_certificate_must_be_trusted(self):

@@ -12,8 +12,8 @@ class CommandLines(Case):
         self.workload()
         self.ptop("record", "-N", "--", "sh", "-c", "./burn mix 0.3; ./burn recurse 0.6")
         seconds = self.seconds(key="cmdline")
-        self.assert_cpu_time(seconds["./burn mix 0.3"], 0.3, delta=0.1)
-        self.assert_cpu_time(seconds["./burn recurse 0.6"], 0.6, delta=0.15)
+        self.assertAlmostEqual(seconds["./burn mix 0.3"], 0.3, delta=0.1)
+        self.assertAlmostEqual(seconds["./burn recurse 0.6"], 0.6, delta=0.15)
         self.assertEqual(self.shares(key="user").most_common(1)[0][0], getpass.getuser())
 
     def test_a_rewritten_title_has_its_own_time(self):
@@ -21,8 +21,8 @@ class CommandLines(Case):
         for prefix in [(), WITHOUT_BPF] if os.geteuid() == 0 else [()]:
             self.call(*prefix, PTOP, "record", "-N", "--", "./waiter", "title", "0.600")
             seconds = self.seconds(key="cmdline")
-            self.assert_cpu_time(seconds["./waiter title 0.600"], 0.6, delta=0.3)
-            self.assert_cpu_time(seconds["server: busy"], 0.6, delta=0.3)
+            self.assertAlmostEqual(seconds["./waiter title 0.600"], 0.6, delta=0.3)
+            self.assertAlmostEqual(seconds["server: busy"], 0.6, delta=0.3)
 
     def test_secrets_go_only_where_they_are_asked_for(self):
         command = "--", self.workload(), "mix", "0.3", "--password=hunter2"

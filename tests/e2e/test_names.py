@@ -8,7 +8,7 @@ from pathlib import Path
 import harness
 from harness import PTOP, TESTS, Terminal, needs, needs_library
 
-LOOP = "for (unsigned long i = 0; i < 100000000; i++) total += i;"
+LOOP = "for (unsigned long i = 0; i < 400000000; i++) total += i;"
 PRELUDE = "volatile unsigned long total;\n#define DISTINCT __attribute__((noinline))\n"
 INLINED = PRELUDE + f"""static inline __attribute__((always_inline)) void inner(void) {{ {LOOP} }}
 static inline __attribute__((always_inline)) void between(void) {{ inner(); }}
@@ -46,7 +46,7 @@ class Names(harness.Case):
 
     def hottest(self, *options, key="sym"):
         name, share = self.shares(*options, key=key).most_common(1)[0]
-        self.assertGreater(share, 50, name)
+        self.assertGreater(share, 80, name)
         return name
 
     def assert_inlined(self):

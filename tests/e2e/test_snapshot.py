@@ -38,7 +38,7 @@ class Signals(FlightRecorder):
         self.assertEqual(self.files(), [])
         self.snapshot(recorder)
         first = self.seconds()
-        self.assert_cpu_time(first["heavy"], 0.15, delta=0.06)
+        self.assertAlmostEqual(first["heavy"], 0.15, delta=0.06)
         self.order(target, "m")
         self.snapshot(recorder)
         self.assertEqual(self.seconds()["heavy"], first["heavy"])

@@ -166,7 +166,7 @@ class WithoutBpf(AnyRights, Stacks):
 
     def test_two_samplers_count_once(self):
         self.run_mode("leaf", OMIT, 0.5)
-        self.assert_cpu_time(self.seconds()["spin"], 0.5, delta=0.15)
+        self.assertAlmostEqual(self.seconds()["spin"], 0.5, delta=0.15)
 
     def test_a_thread_that_switches_often_is_spared(self):
         done = self.attempt(*self.prefix, PTOP, "record", "-N", "--duration", 2, "--", self.workload("pingpong.c"))
