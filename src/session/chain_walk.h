@@ -27,7 +27,8 @@ struct chain_walk {
 	struct thread *thread;
 	uint32_t count, user_count;
 	uint16_t cpumode;
-	bool has_user_chain; /* the record's own chain has user frames */
+	bool has_user_chain;	  /* the record's own chain has user frames */
+	bool is_record_unchecked; /* the last frame has no rules to vouch for its frame pointer */
 	enum stack_cut cut;
 	struct span span; /* of the last frame; the next is likely in it too */
 };

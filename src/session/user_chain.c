@@ -74,6 +74,25 @@ static ALWAYS_INLINE struct error *add_caller(struct chain_walk *walk, uint64_t 
 	return NULL;
 }
 
+/* Code without rules may keep anything in the register, so a call must lead to it. */
+static struct error *check_record(struct chain_walk *walk, uint64_t return_address,
+				  enum stack_cut otherwise)
+{
+	struct mapping *mapping = find_mapping(walk, return_address - 1);
+	bool is_caller = false;
+
+	walk->is_record_unchecked = false;
+	if (mapping) {
+		TRY(borrow_binary(walk, mapping));
+		TRY(unwind_calls_bare_code_at(walk->builder->unwinder, mapping->binary,
+					      mapping_offset_of(mapping, return_address - 1),
+					      &is_caller));
+	}
+	if (!is_caller)
+		walk->cut = otherwise;
+	return NULL;
+}
+
 /* Narrows @near to the return addresses that share the last frame's verdict. */
 static struct error *scrutinize(struct chain_walk *walk, enum scrutiny scrutiny, struct span *near,
 				bool *is_passable)
@@ -88,6 +107,7 @@ static struct error *scrutinize(struct chain_walk *walk, enum scrutiny scrutiny,
 	TRY(unwind_framing_at(walk->builder->unwinder, binary, frame_code_offset(frame), &around));
 	if (is_python_trampoline(binary, callee ? callee->binary : NULL))
 		around.framing = FRAMING_OMITTED;
+	walk->is_record_unchecked = around.lacks_rules;
 	near->start = MAX(near->start, saturating_sub(address, around.below));
 	near->end = MIN(near->end, saturating_add(address, around.above));
 	*is_passable = scrutiny == ONLY_IF_KNOWN_TO_KEEP ? around.framing == FRAMING_KEPT
@@ -203,7 +223,10 @@ static struct error *follow_frame_pointers(struct chain_walk *walk, struct curso
 			kind = FRAME_EXACT;
 			continue;
 		}
-		TRY(add_caller(walk, address, kind, cut));
+		if (UNLIKELY(walk->is_record_unchecked))
+			TRY(check_record(walk, address, cut));
+		if (!walk->cut)
+			TRY(add_caller(walk, address, kind, cut));
 		kind = FRAME_RETURN;
 
 		struct span near = walk->span;
@@ -252,6 +275,7 @@ static struct error *unwind_and_join(struct chain_walk *walk, const struct unwin
 		return NULL;
 	if (unwound->end == UNWOUND_TO_RECORD) {
 		cursor_take_array(&rest, unwound->callers_passed, sizeof(uint64_t));
+		walk->is_record_unchecked = unwound->is_record_unchecked;
 		return follow_frame_pointers(walk, rest, scrutiny);
 	}
 	if (unwound->end == UNWOUND_TO_LIMIT)

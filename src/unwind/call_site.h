@@ -26,3 +26,10 @@ static inline bool call_site_is_call(const struct call_site *site)
 {
 	return site->kind > CALL_NONE;
 }
+
+/* A JIT's code cannot be read, and gets the benefit of the doubt. */
+static inline bool may_call_bare_code(const struct binary *binary, const struct call_site *site)
+{
+	return binary->traits.names_vary || site->kind == CALL_INDIRECT ||
+	       site->kind == CALL_TO_BARE_CODE || site->kind == CALL_OF_SIGNAL_HANDLER;
+}

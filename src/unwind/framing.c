@@ -95,7 +95,7 @@ struct error *framing_at(struct unwind_tables *tables, uint64_t offset,
 	if (after && address < spans[after - 1].end)
 		*around = (struct framing_around){ spans[after - 1].framing,
 						   address - spans[after - 1].start,
-						   spans[after - 1].end - address };
+						   .above = spans[after - 1].end - address };
 	return NULL;
 }
 

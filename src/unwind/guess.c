@@ -193,12 +193,14 @@ static struct error *follow_frame_pointer(struct walk *walk, enum step *step)
 		TRY(look_for_nearer_record(walk, sp, fp));
 	if (!frame_read(&walk->frame, fp + WORD, &word)) {
 		*step = STEP_AT_RECORD;
+		walk->is_record_unchecked = walk->place.range.tables;
 		return NULL;
 	}
 	TRY(examine(walk, word, &caller));
-	/* Then the record is that of a caller further out, and following it would skip some. */
+	/* Then it points to no record at all, or to that of a caller further out. */
 	if (!caller.place.range.code.binary ||
-	    (walk->place.range.tables && caller.site.kind == CALL_TO_RULES))
+	    (walk->place.range.tables &&
+	     !may_call_bare_code(caller.place.range.code.binary, &caller.site)))
 		return NULL;
 	if (is_jit && walk->request->stops_at_record)
 		*step = STEP_AT_RECORD;

@@ -264,8 +264,8 @@ static ALWAYS_INLINE const struct rule *known_rule(const struct unwind_tables *t
 {
 	uint64_t key = offset - offset % GRANULE, entry;
 
-	for (uint64_t end = key + GRANULE;
-	     key < end && (entry = map_get(&tables->rule_by_granule, key)); key++)
+	for (unsigned i = 0; i < GRANULE && (entry = map_get(&tables->rule_by_granule, key + i));
+	     i++)
 		if (entry >> offset % GRANULE & 1)
 			return table_at(&tables->rules, entry >> GRANULE);
 	return NULL;
@@ -278,6 +278,7 @@ static ALWAYS_INLINE struct error *find_rule(struct unwind_tables *tables, uint6
 		return NULL;
 	TRY(learn_rule(tables, offset));
 	*rule = known_rule(tables, offset);
+	assert(*rule);
 	return NULL;
 }
 

@@ -183,7 +183,7 @@ static struct walk begin_walk(const struct unwinder *unwinder, const struct unwi
 {
 	unwound->count = unwound->callers_passed = 0;
 	unwound->end = UNWOUND_TO_UNKNOWN_CODE;
-	unwound->may_skip_callers = false;
+	unwound->may_skip_callers = unwound->is_record_unchecked = false;
 	return (struct walk){ .architecture = unwinder->architecture, .request = request };
 }
 
@@ -226,6 +226,7 @@ struct error *unwind_sample(struct unwinder *unwinder, const struct unwind_reque
 		TRY(step_once(unwinder, &walk, unwound, &has_stepped));
 	}
 	unwound->may_skip_callers = walk.may_skip_callers;
+	unwound->is_record_unchecked = walk.is_record_unchecked;
 	if (unwound->end == UNWOUND_TO_RECORD &&
 	    !find_in_chain(&walk, sampled_fp, &unwound->callers_passed))
 		unwound->end = UNWOUND_TO_END_OF_COPY;
@@ -313,12 +314,32 @@ struct error *unwind_framing_at(struct unwinder *unwinder, struct binary *binary
 				struct framing_around *around)
 {
 	struct unwind_tables *tables;
+	enum return_place place;
+
+	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
+	/* No copy would tell more about such code, so its frame pointers are all that there is. */
+	if (!tables) {
+		*around = (struct framing_around){ FRAMING_KEPT, UINT64_MAX, .above = UINT64_MAX };
+		return NULL;
+	}
+	TRY(framing_at(tables, offset, around));
+	if (around->framing != FRAMING_UNKNOWN)
+		return NULL;
+	TRY(find_return_place(tables, offset, &(struct frame){}, &place));
+	around->lacks_rules = place == RETURN_UNKNOWN;
+	return NULL;
+}
+
+struct error *unwind_calls_bare_code_at(struct unwinder *unwinder, struct binary *binary,
+					uint64_t offset, bool *is_possible)
+{
+	struct call_site site = { .kind = CALL_UNREADABLE };
+	struct unwind_tables *tables;
 
 	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
 	if (tables)
-		return framing_at(tables, offset, around);
-	/* No copy would tell more about such code, so its frame pointers are all that there is. */
-	*around = (struct framing_around){ FRAMING_KEPT, UINT64_MAX, UINT64_MAX };
+		TRY(call_site_at(tables, offset + 1, &site));
+	*is_possible = may_call_bare_code(binary, &site);
 	return NULL;
 }
 

@@ -47,7 +47,8 @@ struct unwound {
 	size_t count;
 	enum unwound_end end;
 	bool may_skip_callers; /* a JIT's frame pointer looked like that of a frame further out */
-	size_t callers_passed; /* of the kernel's chain, for UNWOUND_TO_RECORD */
+	bool is_record_unchecked; /* that of code without rules, beyond the copy */
+	size_t callers_passed;	  /* of the kernel's chain, for UNWOUND_TO_RECORD */
 };
 
 /* Whether code keeps frame pointers. */
@@ -57,6 +58,7 @@ enum framing { FRAMING_UNKNOWN, FRAMING_KEPT, FRAMING_OMITTED };
 struct framing_around {
 	enum framing framing;
 	uint64_t below, above;
+	bool lacks_rules;
 };
 
 enum root_kind {
@@ -86,6 +88,9 @@ MUST_CHECK struct error *unwind_leaf(struct unwinder *unwinder,
 /* These are about a frame in the middle of a call. The binary must have a user. */
 MUST_CHECK struct error *unwind_framing_at(struct unwinder *unwinder, struct binary *binary,
 					   uint64_t offset, struct framing_around *around);
+/* Whether it can be the caller of code that has no rules. */
+MUST_CHECK struct error *unwind_calls_bare_code_at(struct unwinder *unwinder, struct binary *binary,
+						   uint64_t offset, bool *is_possible);
 /* Whether a whole stack can end with it. @offset is one byte before the return address. */
 MUST_CHECK struct error *unwind_root_at(struct unwinder *unwinder, struct binary *binary,
 					uint64_t offset, enum root_kind *kind);

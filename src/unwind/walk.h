@@ -24,8 +24,8 @@ struct walk {
 	struct frame frame;
 	struct code_place place; /* of the frame: for a return address, one byte back */
 	const struct binary *callee;
-	bool may_skip_callers;
-	bool has_guessed; /* some step so far had no rule to go by */
+	bool may_skip_callers, is_record_unchecked; /* as in struct unwound */
+	bool has_guessed;			    /* some step so far had no rule to go by */
 	struct known_range recent[RECENT_RANGES];
 	size_t ranges_found;
 };

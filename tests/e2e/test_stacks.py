@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
 """With no option, callers are true and whole, or else marked with their cause."""
 import os
+import platform
 import re
 import shutil
 import signal
+import unittest
 from pathlib import Path
 
 import harness
@@ -106,6 +108,16 @@ class Default(AnyRights, Stacks):
         self.call("perf", "record", "-q", "-N", "-g", "-e", "cpu-clock:u", "-o", "perf.data",
                   self.workload("stacks.c", *OMIT), "leaf", 0.2)
         self.assert_stacks(r"^\w+;\[broken stack\];spin$")
+
+    @unittest.skipUnless(platform.machine() == "x86_64", "the workload is x86-64 assembly")
+    def test_made_up_frames_do_no_harm_and_are_no_callers_of_code_without_rules(self):
+        liar = self.workload("liar.c", "-O2")
+        for method in "auto", "dwarf,1024", "fp":
+            for unwinder in "libdw", "libunwind":
+                self.record(liar, 0.15, options=("-F", 10000, "--call-graph", method, "--unwinder", unwinder))
+                self.assertTrue(self.stacks("framed") and self.stacks("switched"))
+                if method != "fp":
+                    self.assert_stacks(r";(\[broken stack\]|main);bare$", "bare", at_least=1)
 
     @needs("musl-gcc")
     def test_musl_has_a_root_and_its_callbacks_are_marked(self):
