@@ -157,9 +157,13 @@ Dwarf_CFI *eh_frame_open(Elf *elf, uint64_t file_size)
 {
 	GElf_Shdr header;
 
-	/* Without the section, libdw reads the whole file. With it, .eh_frame_hdr too. */
+	/*
+	 * Without the section, libdw reads the whole file, and libelf then leaks any section that
+	 * it has read before. With the section, libdw reads .eh_frame_hdr too.
+	 */
 	if (!elf_reader_names_fit(elf) ||
-	    (!elf_reader_section(elf, ".eh_frame") && file_size > MAX_SECTION_SIZE))
+	    (!elf_reader_section(elf, ".eh_frame") &&
+	     (elf_nextscn(elf, NULL) || file_size > MAX_SECTION_SIZE)))
 		return NULL;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
 		if (gelf_getshdr(section, &header) && header.sh_size > MAX_SECTION_SIZE &&
