@@ -493,7 +493,8 @@ fuzz_programs = \
 	tests/fuzz/fuzz_segment \
 	tests/fuzz/fuzz_split_unit \
 	tests/fuzz/fuzz_time \
-	tests/fuzz/fuzz_trailer
+	tests/fuzz/fuzz_trailer \
+	tests/fuzz/fuzz_unwind
 
 FUZZ_TARGETS = $(fuzz_programs:tests/fuzz/fuzz_%$(EXEEXT)=%)
 FUZZ_SECONDS = 300
