@@ -264,7 +264,8 @@ class StockPerf(Recording):
         for symbol in "heavy", "medium", "light":
             self.assertAlmostEqual(ours[symbol], theirs[symbol], delta=0.001)
         report = self.call("perf", "report", "--stdio", "--no-children", "-g", "none")
-        self.assertRegex(report, rf"{ours['heavy']:.1f}"[:-2] + r"\.\d\d% +burn +burn +\[\.\] heavy")
+        [heavy] = re.findall(r"([\d.]+)% +burn +burn +\[\.\] heavy", report)
+        self.assertAlmostEqual(ours["heavy"], float(heavy), delta=0.01)
         ids = self.ptop("buildid-list")
         self.assertIn(burn, ids)
         self.assertEqual(sorted(ids.splitlines()), sorted(self.call("perf", "buildid-list").splitlines()))
