@@ -436,6 +436,7 @@ endif
 end_to_end_tests = \
 	tests/e2e/test_archive.py \
 	tests/e2e/test_binaries.py \
+	tests/e2e/test_bpf_locks.py \
 	tests/e2e/test_cache.py \
 	tests/e2e/test_corpus.py \
 	tests/e2e/test_export.py \
@@ -460,7 +461,7 @@ end_to_end_tests = \
 
 TEST_EXTENSIONS = .py
 PY_LOG_COMPILER = $(PYTHON) -B
-AM_TESTS_ENVIRONMENT = export PTOP='$(abs_builddir)/ptop';
+AM_TESTS_ENVIRONMENT = export PTOP='$(abs_builddir)/ptop' BPF_COMPILE='$(BPF_CC) $(bpf_flags)';
 AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror PKG_CONFIG_PATH='$(PKG_CONFIG_PATH)'
 
 test-programs: ptop $(check_PROGRAMS) $(fuzz_programs)

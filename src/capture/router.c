@@ -36,9 +36,10 @@ struct router {
 	int maps[ROUTER_MAPS];
 
 	struct bpf_object *wait_object;
-	struct bpf_link *wait_links[9];
+	struct bpf_link *wait_links[10];
 
 	struct ring_buffer *definitions;
+	bool has_mapped_waiting_codes;
 	definition_sink *sink;
 	void *context;
 	struct error *error;
@@ -70,8 +71,8 @@ static int pass_definition(void *context, void *bytes, size_t size)
 
 static bool connect_maps(struct router *router)
 {
-	static const char *const names[ROUTER_MAPS] = { "outputs",	"grants",      "pythons",
-							"interpreters", "known_codes", "cgroups" };
+	static const char *const names[ROUTER_MAPS] = { "outputs", "grants", "pythons",
+							"interpreters", "cgroups" };
 	void *control = mmap(NULL, sizeof(*router->control), PROT_READ | PROT_WRITE, MAP_SHARED,
 			     map_named(router, "controls"), 0);
 	struct stat namespace;
@@ -123,6 +124,21 @@ static bool share_maps(const struct router *router)
 	return true;
 }
 
+/* Runs @program once for each task that exists. It prints nothing, so the file is empty. */
+static bool run_for_each_task(struct bpf_program *program)
+{
+	struct bpf_link *link = bpf_program__attach_iter(program, NULL);
+	AUTO_CLOSE int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+	ssize_t size = -1;
+	char nothing;
+
+	/* The kernel gives EAGAIN after each million tasks. */
+	while (fd >= 0 && (size = read(fd, &nothing, 1)) < 0 && errno == EAGAIN)
+		;
+	bpf_link__destroy(link);
+	return !size;
+}
+
 static bool attach_waits(struct router *router, bool by_kprobe)
 {
 	struct label last =
@@ -136,6 +152,7 @@ static bool attach_waits(struct router *router, bool by_kprobe)
 				"hrtimer_expire_entry",
 				"softirq_exit",
 				"softirq_entry",
+				"stamp_new_task",
 				"wake",
 				"leave_cpu" };
 	struct bpf_program *programs[ARRAY_SIZE(names)];
@@ -147,6 +164,11 @@ static bool attach_waits(struct router *router, bool by_kprobe)
 		programs[i] = bpf_object__find_program_by_name(router->wait_object, names[i]);
 		bpf_program__set_autoload(programs[i], true);
 	}
+
+	struct bpf_program *stamper =
+		bpf_object__find_program_by_name(router->wait_object, "stamp_old_task");
+
+	bpf_program__set_autoload(stamper, true);
 	if (!share_maps(router) || bpf_object__load(router->wait_object))
 		return false;
 	if (by_kprobe &&
@@ -157,7 +179,7 @@ static bool attach_waits(struct router *router, bool by_kprobe)
 	for (size_t i = by_kprobe; i < ARRAY_SIZE(names); i++)
 		if (!(links[i] = bpf_program__attach(programs[i])))
 			return false;
-	return true;
+	return run_for_each_task(stamper);
 }
 
 void router_detach_waits(struct router *router)
@@ -232,14 +254,26 @@ bool router_walks_python(const struct router *router)
 	return router->config.wants_python;
 }
 
-/* The ring is mapped only once there is an interpreter, as it counts twice in ptop's memory. */
+/* A ring counts twice in ptop's memory, so each is mapped only once something can come in it. */
+static struct error *map_definitions(struct router *router)
+{
+	if (!router->definitions)
+		TRY_ALLOC(router->definitions = ring_buffer__new(map_named(router, "sampled_codes"),
+								 pass_definition, router, NULL));
+	if (!router->control->waits_began || router->has_mapped_waiting_codes)
+		return NULL;
+	if (ring_buffer__add(router->definitions, map_named(router, "waiting_codes"),
+			     pass_definition, router))
+		return error_no_memory();
+	router->has_mapped_waiting_codes = true;
+	return NULL;
+}
+
 struct error *router_take_definitions(struct router *router, definition_sink *sink, void *context)
 {
 	if (!router->control->knows_interpreters)
 		return NULL;
-	if (!router->definitions)
-		TRY_ALLOC(router->definitions = ring_buffer__new(map_named(router, "definitions"),
-								 pass_definition, router, NULL));
+	TRY(map_definitions(router));
 	router->sink = sink;
 	router->context = context;
 	ring_buffer__consume(router->definitions);

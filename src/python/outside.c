@@ -24,7 +24,8 @@ static bool python_read(struct python_walk *walk, void *to, __u32 size, __u64 ad
 	return process_vm_readv(reading_of(walk)->request->pid, &here, 1, &there, 1, 0) == size;
 }
 
-static void python_announce(struct python_walk *walk, __u64 id)
+/* Passes on the definition of the code object that the walk has just met, unless it is known. */
+static void announce_code(struct python_walk *walk, __u64 id)
 {
 	struct reading *reading = reading_of(walk);
 	struct outside_request *request = reading->request;
@@ -75,7 +76,8 @@ static void walk_once(struct python_walk *walk, struct python_stack *stack)
 
 	python_begin(walk);
 	while (steps++ < MAX_PYTHON_STEPS && python_step(walk, stack->frames))
-		;
+		if (walk->met_code)
+			announce_code(walk, walk->met_code);
 	stack->count = walk->count;
 	stack->is_cut = walk->is_cut || walk->frame;
 }

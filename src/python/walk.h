@@ -1,6 +1,6 @@
 /*
  * Walks the Python frames of one thread, a bounded step at a time. The same code runs in BPF and in
- * ptop, so the file that includes this one defines the two functions declared first. All that is
+ * ptop, so the file that includes this one defines python_read(). All that is
  * read is untrusted: a cycle ends at the limit of steps, and a frame counts only if its code object
  * has the right type.
  */
@@ -25,6 +25,9 @@ struct python_walk {
 	__u64 thread_pointer, stack_pointer;
 	__u64 own_thread; /* its state in the interpreter: a hint at first, and then as found */
 	__u64 interpreter, thread, frame, c_frame; /* the next of each to look at */
+	/* If the last step added a frame, this is its code's id, for python_define(). Else it is 0.
+	 */
+	__u64 met_code;
 	__u32 count;
 	bool is_cut;
 	__u64 frame_copy[OBJECT_COPY_SIZE / 8], code_copy[OBJECT_COPY_SIZE / 8];
@@ -32,8 +35,6 @@ struct python_walk {
 };
 
 static bool python_read(struct python_walk *walk, void *to, __u32 size, __u64 address);
-/* Sees to it that ptop has the definition of the code object in @code_copy. */
-static void python_announce(struct python_walk *walk, __u64 id);
 
 /* The masks show BPF's verifier that no offset leads out of a copy. */
 WALK_INLINE __u64 word_in(const __u64 *copy, __u16 offset)
@@ -212,7 +213,7 @@ WALK_INLINE bool step_frame(struct python_walk *walk, struct python_frame *frame
 	result->instruction = instruction_in(walk, code);
 	result->entry = entry_of(walk);
 	walk->count++;
-	python_announce(walk, result->code);
+	walk->met_code = result->code;
 	return true;
 }
 
@@ -251,6 +252,7 @@ WALK_INLINE bool python_step(struct python_walk *walk, struct python_frame *fram
 {
 	const struct python_layout *layout = &walk->runtime.layout;
 
+	walk->met_code = 0;
 	if (walk->frame) {
 		walk->is_cut = !step_frame(walk, frames);
 		return !walk->is_cut;

@@ -173,6 +173,7 @@ struct error *python_stack_of(struct pythons *pythons, struct thread *thread,
 	struct task_status status = {};
 
 	stack->count = 0;
+	stack->is_cut = false;
 	if (!python_of(pythons, process) ||
 	    (!thread->descriptor &&
 	     !host_task_status(pythons->session->machine.host, thread->tid, &status)))

@@ -110,6 +110,5 @@ void python_codes_sweep(struct python_codes *codes, uint64_t now)
 	codes->retired = TAKE_OR(codes->current, (struct map){});
 	codes->bytes = 0;
 	if (codes->router)
-		map_for_each(slot, &codes->retired)
-			router_remove(codes->router, MAP_KNOWN_CODES, &slot->key);
+		router_control(codes->router)->code_generation++;
 }

@@ -19,7 +19,7 @@ static bool python_read(struct python_walk *walk, void *to, __u32 size, __u64 ad
 	return !bytes.overrun;
 }
 
-static void python_announce(struct python_walk *walk, __u64 id)
+static void define_code(struct python_walk *walk, __u64 id)
 {
 	struct python_definition definition;
 
@@ -34,9 +34,12 @@ static void walk_memory(struct cursor bytes, const struct python_layout *layout)
 	struct python_frame frames[MAX_PYTHON_FRAMES];
 
 	python_begin(&memory.walk);
-	for (int step = 0; step < MAX_PYTHON_STEPS && python_step(&memory.walk, frames); step++)
+	for (int step = 0; step < MAX_PYTHON_STEPS && python_step(&memory.walk, frames); step++) {
 		if (memory.walk.count > MAX_PYTHON_FRAMES)
 			abort();
+		if (memory.walk.met_code)
+			define_code(&memory.walk, memory.walk.met_code);
+	}
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

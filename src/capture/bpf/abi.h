@@ -29,8 +29,9 @@ struct router_control {
 	__u32 top_bytes;
 	__u32 takes_only_python; /* other samples have copies of their own */
 	__u32 knows_interpreters, page_size, takes_cmdlines;
-	__u32 ring_room;  /* bytes for each CPU in each generation */
-	__u32 generation; /* counts the times that the rings have been drained */
+	__u32 ring_room;       /* bytes for each CPU in each generation */
+	__u32 generation;      /* counts the times that the rings have been drained */
+	__u32 code_generation; /* a change has each code object defined again */
 
 	__u64 waits_began;    /* 0 until all their programs run */
 	__u32 wait_threshold; /* nanoseconds; shorter waits are kept by chance */

@@ -8,13 +8,6 @@
 
 #define TITLE_WORDS 32
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, MAX_GRANTS);
-	__type(key, __u32);
-	__type(value, __u64);
-} cmdlines_sent SEC(".maps");
-
 /* NOLINTBEGIN(performance-no-int-to-ptr): the addresses are the process's. */
 /* Gives the size, or 0 if there is nothing new. @to must be aligned, and have MAX_ROUTED_CMDLINE
  * bytes. */
@@ -23,11 +16,11 @@ static __always_inline __u32 copy_cmdline(struct task_struct *task, __u32 pid,
 {
 	__u64 start = BPF_CORE_READ(task, mm, arg_start),
 	      size = BPF_CORE_READ(task, mm, arg_end) - start;
-	__u64 mark = start + control->generation;
-	const __u64 *sent = bpf_map_lookup_elem(&cmdlines_sent, &pid);
+	__u64 mark = python_mix(start, (__u64)pid << 32 | control->generation);
+	__u64 *sent = array_entry(&cmdlines_sent, pid % TASK_CACHE_SLOTS);
 	char last = 0;
 
-	if (!start || !size)
+	if (!sent || !start || !size)
 		return 0;
 	/* A title that has outgrown the arguments runs on to its first NUL, as the kernel reads it.
 	 */
@@ -40,9 +33,9 @@ static __always_inline __u32 copy_cmdline(struct task_struct *task, __u32 pid,
 		return 0;
 	for (__u32 i = 0; i < TITLE_WORDS && i * sizeof(*to) < size; i++)
 		mark = python_mix(mark, to[i]);
-	if (sent && *sent == mark)
+	if (*sent == mark)
 		return 0;
-	bpf_map_update_elem(&cmdlines_sent, &pid, &mark, BPF_ANY);
+	*sent = mark;
 	return size;
 }
 /* NOLINTEND(performance-no-int-to-ptr) */

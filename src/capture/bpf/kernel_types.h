@@ -76,6 +76,10 @@ struct task_struct {
 	struct thread_struct thread;
 };
 
+struct bpf_iter__task {
+	struct task_struct *task;
+};
+
 #pragma clang attribute pop
 
 /* The context of a program on a perf event begins with the registers, whose size varies. */

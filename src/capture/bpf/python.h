@@ -2,66 +2,9 @@
 #pragma once
 
 #include "capture/bpf/routing.h"
-#include "python/walk.h"
 
-#define MAX_INTERPRETERS 256
-#define MAX_KNOWN_CODES 65536
-#define DEFINITIONS_SIZE (2 << 20)
 /* ptop has seen any process that is older than this, and has told of its interpreter. */
 #define YOUTH 500000000
-
-/* Too large for a program's stack. A sample can interrupt a wait, so each has its own. */
-struct scratch {
-	struct python_walk walk;
-	struct python_definition definition;
-	struct routed_sample sample;
-	struct python_frame frames[MAX_PYTHON_FRAMES];
-	__u8 room_for_the_rest[sizeof(struct routed_wait) + MAX_ROUTED_CMDLINE];
-};
-
-enum { SCRATCH_OF_SAMPLES, SCRATCH_OF_WAITS, SCRATCHES };
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, SCRATCHES);
-	__type(key, __u32);
-	__type(value, struct scratch);
-} scratches SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, MAX_GRANTS);
-	__type(key, __u32);
-	__type(value, struct python_runtime);
-} pythons SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, MAX_INTERPRETERS);
-	__type(key, struct interpreter_file);
-	__type(value, struct python_runtime);
-} interpreters SEC(".maps");
-
-/* By thread: where its state was found last. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, MAX_GRANTS);
-	__type(key, __u32);
-	__type(value, __u64);
-} thread_states SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, MAX_KNOWN_CODES);
-	__type(key, __u64);
-	__type(value, __u8);
-} known_codes SEC(".maps");
-
-/* A ring of samples may overwrite, and a definition must not be lost without a sign. */
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, DEFINITIONS_SIZE);
-} definitions SEC(".maps");
 
 static __always_inline bool python_read(struct python_walk *walk, void *to, __u32 size,
 					__u64 address)
@@ -70,11 +13,27 @@ static __always_inline bool python_read(struct python_walk *walk, void *to, __u3
 	return !bpf_probe_read_user(to, size, (const void *)address);
 }
 
-static __noinline void python_announce(struct python_walk *walk, __u64 id)
+static __always_inline bool is_known_code(const struct code_set *set, __u64 tag)
 {
-	struct python_definition *definition = &((struct scratch *)walk)->definition;
+	for (int way = 0; way < CODE_CACHE_WAYS; way++)
+		if (set->tags[way] == tag)
+			return true;
+	return false;
+}
 
-	if (bpf_map_lookup_elem(&known_codes, &id) || !python_define(walk, id, definition))
+/* Sends the definition of the code object that the walk has just met, unless ptop has it. */
+static __always_inline void announce_code(struct scratch *scratch, __u64 id, void *ring)
+{
+	const struct router_control *control = array_entry(&controls, 0);
+	struct code_set *set = array_entry(&known_codes, (id >> 32) % CODE_CACHE_SETS);
+	struct python_definition *definition = &scratch->definition;
+
+	if (!control || !set)
+		return;
+
+	__u64 tag = id + control->code_generation;
+
+	if (is_known_code(set, tag) || !python_define(&scratch->walk, id, definition))
 		return;
 
 	__u64 size = definition->line_table_size;
@@ -82,33 +41,72 @@ static __noinline void python_announce(struct python_walk *walk, __u64 id)
 	if (size > MAX_LINE_TABLE)
 		size = MAX_LINE_TABLE;
 	size += sizeof(*definition) - MAX_LINE_TABLE;
-	if (!bpf_ringbuf_output(&definitions, definition, size, BPF_RB_NO_WAKEUP))
-		bpf_map_update_elem(&known_codes, &id, &(__u8){ 1 }, BPF_ANY);
+	if (!bpf_ringbuf_output(ring, definition, size, BPF_RB_NO_WAKEUP))
+		set->tags[bpf_get_prandom_u32() % CODE_CACHE_WAYS] = tag;
+}
+
+/* Tells what a process runs now from all that any process has run before. */
+static __u64 program_id(struct task_struct *task, __u32 pid)
+{
+	return python_mix(BPF_CORE_READ(task, group_leader, start_time),
+			  (__u64)pid << 32 ^ BPF_CORE_READ(task, self_exec_id));
+}
+
+static __always_inline __u64 checksum_of(const struct young_python *young, __u64 program)
+{
+	return python_mix(python_mix(python_mix(program, young->base), young->file.inode),
+			  young->file.size);
 }
 
 struct search {
+	__u64 program;
 	__u32 pid, page_size;
 };
 
 static long learn_from_mapping(struct task_struct *task, struct vm_area_struct *area,
 			       struct search *search)
 {
+	struct young_python *slot = array_entry(&young_pythons, search->pid % YOUNG_PYTHON_SLOTS);
 	struct inode *inode = BPF_CORE_READ(area, vm_file, f_inode);
-	struct interpreter_file file = { BPF_CORE_READ(inode, i_ino),
-					 BPF_CORE_READ(inode, i_size) };
-	const struct python_runtime *known = bpf_map_lookup_elem(&interpreters, &file);
+	struct young_python young = {
+		.file = { BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size) },
+		.base = BPF_CORE_READ(area, vm_start) -
+			BPF_CORE_READ(area, vm_pgoff) * search->page_size,
+	};
+
+	young.checksum = checksum_of(&young, search->program);
+	if (slot && bpf_map_lookup_elem(&interpreters, &young.file))
+		*slot = young;
+	return 0;
+}
+
+static bool recall_young(struct task_struct *task, __u32 pid, struct python_runtime *runtime)
+{
+	const struct young_python *slot = array_entry(&young_pythons, pid % YOUNG_PYTHON_SLOTS);
+	struct young_python young;
+
+	/* Another CPU may be writing the slot, so only a copy is checked and used. */
+	if (!slot || bpf_probe_read_kernel(&young, sizeof(young), slot) ||
+	    young.checksum != checksum_of(&young, program_id(task, pid)))
+		return false;
+
+	const struct python_runtime *known = bpf_map_lookup_elem(&interpreters, &young.file);
 
 	if (!known)
-		return 0;
+		return false;
+	*runtime = *known;
+	runtime->runtime += young.base;
+	runtime->code_type += young.base;
+	return true;
+}
 
-	struct python_runtime runtime = *known;
-	__u64 base =
-		BPF_CORE_READ(area, vm_start) - BPF_CORE_READ(area, vm_pgoff) * search->page_size;
+static bool recall_registered(__u32 pid, struct python_runtime *runtime)
+{
+	const struct python_runtime *known = bpf_map_lookup_elem(&pythons, &pid);
 
-	runtime.runtime += base;
-	runtime.code_type += base;
-	bpf_map_update_elem(&pythons, &search->pid, &runtime, BPF_ANY);
-	return 0;
+	if (known)
+		*runtime = *known;
+	return known;
 }
 
 static __u64 user_pc(struct task_struct *task)
@@ -121,52 +119,78 @@ static __u64 user_pc(struct task_struct *task)
 }
 
 /* A script can be over before ptop's next poll, and a forked worker is busy at once. */
-static const struct python_runtime *runtime_of(struct task_struct *task, __u32 pid,
-					       const struct router_control *control)
+static __always_inline bool find_runtime(struct task_struct *task, __u32 pid,
+					 const struct router_control *control, enum side side,
+					 struct python_runtime *runtime)
 {
-	const struct python_runtime *runtime = bpf_map_lookup_elem(&pythons, &pid);
-	struct task_struct *parent = BPF_CORE_READ(task, group_leader, real_parent);
-	struct search search = { pid, control->page_size };
+	if (recall_registered(pid, runtime))
+		return true;
+	if (bpf_ktime_get_ns() - BPF_CORE_READ(task, group_leader, start_time) > YOUTH)
+		return false;
 
-	if (runtime || bpf_ktime_get_ns() - BPF_CORE_READ(task, group_leader, start_time) > YOUTH)
-		return runtime;
-	if (BPF_CORE_READ(parent, mm, start_stack) == BPF_CORE_READ(task, mm, start_stack))
-		search.pid = process_id(parent, control);
-	else
-		bpf_find_vma(task, user_pc(task), learn_from_mapping, &search, 0);
-	return bpf_map_lookup_elem(&pythons, &search.pid);
+	struct task_struct *parent = BPF_CORE_READ(task, group_leader, real_parent);
+
+	if (BPF_CORE_READ(parent, mm, start_stack) == BPF_CORE_READ(task, mm, start_stack)) {
+		__u32 parent_pid = process_id(parent, control);
+
+		return recall_registered(parent_pid, runtime) ||
+		       recall_young(parent, parent_pid, runtime);
+	}
+	if (recall_young(task, pid, runtime))
+		return true;
+	if (side != SIDE_OF_SAMPLES)
+		return false;
+
+	struct search search = { program_id(task, pid), pid, control->page_size };
+
+	bpf_find_vma(task, user_pc(task), learn_from_mapping, &search, 0);
+	return recall_young(task, pid, runtime);
 }
 
-static long take_step(__u32 number, struct scratch **scratch)
+/* Gives 1 at the end of the walk, as bpf_loop() wants it. */
+static __always_inline long take_step(struct scratch *scratch, void *ring)
 {
-	return !python_step(&(*scratch)->walk, (*scratch)->frames);
+	bool goes_on = python_step(&scratch->walk, scratch->frames);
+
+	if (scratch->walk.met_code)
+		announce_code(scratch, scratch->walk.met_code, ring);
+	return !goes_on;
+}
+
+static long take_step_of_sample(__u32 number, struct scratch **scratch)
+{
+	return take_step(*scratch, &sampled_codes);
+}
+
+static long take_step_of_wait(__u32 number, struct scratch **scratch)
+{
+	return take_step(*scratch, &waiting_codes);
 }
 
 static __always_inline void add_python_frames(struct scratch *scratch, struct task_struct *task,
-					      __u32 pid, const struct router_control *control)
+					      __u32 pid, const struct router_control *control,
+					      enum side side)
 {
-	const struct python_runtime *runtime =
-		control->knows_interpreters ? runtime_of(task, pid, control) : NULL;
-	struct pt_regs *registers = user_registers(task);
 	struct python_walk *walk = &scratch->walk;
-	__u32 tid = bpf_get_current_pid_tgid();
 
-	if (!runtime)
+	if (!control->knows_interpreters || !find_runtime(task, pid, control, side, &walk->runtime))
 		return;
 
-	const __u64 *known = bpf_map_lookup_elem(&thread_states, &tid);
-	__u64 hint = known ? *known : 0;
+	struct pt_regs *registers = user_registers(task);
+	__u32 tid = bpf_get_current_pid_tgid();
+	struct thread_hint *hint = array_entry(&thread_hints, tid % TASK_CACHE_SLOTS);
 
-	walk->runtime = *runtime;
-	walk->salt = python_mix(BPF_CORE_READ(task, group_leader, start_time),
-				(__u64)pid << 32 ^ BPF_CORE_READ(task, self_exec_id));
+	if (!hint)
+		return;
+	walk->salt = program_id(task, pid);
 	walk->thread_pointer = thread_pointer(task);
 	walk->stack_pointer = BPF_CORE_READ(registers, sp);
-	walk->own_thread = hint;
+	walk->own_thread = hint->tid == tid ? hint->state : 0;
 	python_begin(walk);
-	bpf_loop(MAX_PYTHON_STEPS, take_step, &(struct scratch *){ scratch }, 0);
-	if (walk->own_thread != hint)
-		bpf_map_update_elem(&thread_states, &tid, &walk->own_thread, BPF_ANY);
+	bpf_loop(MAX_PYTHON_STEPS,
+		 side == SIDE_OF_SAMPLES ? take_step_of_sample : take_step_of_wait,
+		 &(struct scratch *){ scratch }, 0);
+	*hint = (struct thread_hint){ tid, walk->own_thread };
 	scratch->sample.python_frames = walk->count;
 	scratch->sample.python_is_cut = walk->is_cut || walk->frame;
 }

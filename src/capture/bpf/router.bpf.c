@@ -13,11 +13,11 @@ enum { DROP_SAMPLE, KEEP_SAMPLE };
 
 /* Puts the parts that not every sample has after its frames, and gives the size of the whole. */
 static __always_inline __u64 complete(struct scratch *scratch, struct task_struct *task, __u32 pid,
-				      const struct routed_wait *wait,
+				      enum side side, const struct routed_wait *wait,
 				      const struct router_control *control, bool reads_user)
 {
 	if (reads_user)
-		add_python_frames(scratch, task, pid, control);
+		add_python_frames(scratch, task, pid, control, side);
 
 	__u64 frames = scratch->sample.python_frames;
 
@@ -69,8 +69,8 @@ static __always_inline __u32 choose_tier(const struct routed_sample *sample,
 
 static __always_inline int route(struct bpf_perf_event_data *context, __u32 event, bool with_python)
 {
-	const struct router_control *control = bpf_map_lookup_elem(&controls, &(__u32){ 0 });
-	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){ SCRATCH_OF_SAMPLES });
+	const struct router_control *control = current_control();
+	struct scratch *scratch = array_entry(&scratches, SIDE_OF_SAMPLES);
 	struct task_struct *task = bpf_get_current_task_btf();
 
 	if (!control || !scratch || !task->mm || task->flags & PF_KTHREAD)
@@ -84,7 +84,7 @@ static __always_inline int route(struct bpf_perf_event_data *context, __u32 even
 	scratch->sample = (struct routed_sample){ context->sample_period, event,
 						  .stack_bytes = stack_in_use(task) };
 
-	__u64 size = complete(scratch, task, pid, 0, control, with_python);
+	__u64 size = complete(scratch, task, pid, SIDE_OF_SAMPLES, 0, control, with_python);
 
 	if (control->takes_only_python && size == sizeof(scratch->sample))
 		return KEEP_SAMPLE;
@@ -103,7 +103,7 @@ static __always_inline int resume(void *context, bool with_python)
 	    (control->is_of_cgroup && bpf_current_task_under_cgroup(&cgroups, 0) != 1))
 		return 0;
 
-	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){ SCRATCH_OF_WAITS });
+	struct scratch *scratch = array_entry(&scratches, SIDE_OF_WAITS);
 	__u32 pid = process_id(task, control);
 	const struct copy_grant *grant = grant_of(task, pid, control);
 
@@ -112,7 +112,7 @@ static __always_inline int resume(void *context, bool with_python)
 	read_call(task, &wait);
 	scratch->sample =
 		(struct routed_sample){ .stack_bytes = stack_in_use(task), .is_wait = true };
-	__u64 size = complete(scratch, task, pid, &wait, control, with_python);
+	__u64 size = complete(scratch, task, pid, SIDE_OF_WAITS, &wait, control, with_python);
 
 	if (!send(context, scratch, size, choose_tier(&scratch->sample, grant, control), control) &&
 	    !send(context, scratch, size, 0, control))
@@ -132,7 +132,26 @@ SEC("tp_btf/sched_waking") int wake(__u64 *arguments)
 	note_waking((struct task_struct *)arguments[0]);
 	return 0;
 }
+
+SEC("tp_btf/task_newtask") int stamp_new_task(__u64 *arguments)
+{
+	struct stamp *stamp = create_stamp((struct task_struct *)arguments[0]);
+
+	/* What comes before its first run is no wait that began on a CPU. */
+	if (stamp)
+		stamp->left_at = STAMP_RUNNING;
+	return 0;
+}
 /* NOLINTEND(performance-no-int-to-ptr) */
+
+SEC("iter/task") int stamp_old_task(struct bpf_iter__task *iterator)
+{
+	struct task_struct *task = iterator->task;
+
+	if (task)
+		create_stamp(task);
+	return 0;
+}
 
 #define INTERRUPT_HOOKS(kind)                                                                      \
 	SEC("tp_btf/" #kind "_entry") int kind##_entry(void *context)                              \

@@ -2,13 +2,11 @@
 #pragma once
 
 #include <asm-generic/errno-base.h>
-#include <linux/bpf.h>
-#include <stdbool.h>
+
+#include "capture/bpf/maps.h"
 
 #include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
 
-#include "capture/bpf/abi.h"
 #include "capture/bpf/kernel_types.h"
 
 #define MAX_NAMESPACE_DEPTH 8
@@ -16,39 +14,6 @@
 #define MAX_STACK_IN_USE (8 << 20)
 /* Beside its copy, a record has a call chain, registers and a few fields. */
 #define RECORD_OVERHEAD 1536
-
-struct ring_use {
-	__u32 generation, bytes;
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct router_control);
-} controls SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, MAX_GRANTS);
-	__type(key, __u32);
-	__type(value, struct copy_grant);
-} grants SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct ring_use);
-} ring_uses SEC(".maps");
-
-/* By CPU and tier. */
-struct {
-	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(__u32));
-} outputs SEC(".maps");
 
 /* 0 for a task outside ptop's pid namespace. */
 static __u32 id_in_namespace(struct pid *pid, const struct router_control *control)
@@ -135,7 +100,7 @@ static __u32 tier_for(__u32 bytes)
 /* A full ring would drop these samples and keep the plain ones, which would skew the shares. */
 static bool claim_room(const struct router_control *control, __u32 tier, __u32 raw_size)
 {
-	struct ring_use *use = bpf_map_lookup_elem(&ring_uses, &(__u32){ 0 });
+	struct ring_use *use = array_entry(&ring_uses, 0);
 	__u32 bytes = tier_bytes(tier, control->top_bytes) + raw_size + RECORD_OVERHEAD;
 
 	if (!use)

@@ -12,53 +12,27 @@
 /* Finding a waker's id takes a while, which a thread that waits so long can afford. */
 #define WORTH_AN_ID 50000
 
-#define STAMP_RUNNING 1
-
-struct stamp {
-	__u64 left_at;	/* 0 if that was before the start; or STAMP_RUNNING */
-	__u64 woken_at; /* 0 if no waking has been seen since it last came back */
-	__u32 state, waker_tid, by_interrupt;
-	char waker[16];
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct stamp);
-} stamps SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(__u32));
-} cgroups SEC(".maps");
-
-/* How many interrupts each CPU is serving. A timer's wake-up is not the work of whoever was
- * running. */
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, __u32);
-} interrupts SEC(".maps");
-
 static __always_inline struct router_control *current_control(void)
 {
-	return bpf_map_lookup_elem(&controls, &(__u32){ 0 });
+	return array_entry(&controls, 0);
 }
 
 static __always_inline struct stamp *stamp_of(struct task_struct *task)
 {
 	if (task->flags & PF_KTHREAD)
 		return 0;
+	return bpf_task_storage_get(&stamps, task, 0, 0);
+}
+
+/* This allocates, so it must not be called from a hook of the scheduler; see maps.h. */
+static __always_inline struct stamp *create_stamp(struct task_struct *task)
+{
 	return bpf_task_storage_get(&stamps, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
 
 static __always_inline __u32 count_interrupts(int change)
 {
-	__u32 *depth = bpf_map_lookup_elem(&interrupts, &(__u32){ 0 });
+	__u32 *depth = array_entry(&interrupts, 0);
 
 	if (!depth)
 		return 0;
@@ -129,8 +103,7 @@ static __always_inline bool measure_wait(struct task_struct *task,
 					 const struct router_control *control,
 					 struct routed_wait *wait)
 {
-	struct stamp *stamp =
-		task->flags & PF_KTHREAD ? 0 : bpf_task_storage_get(&stamps, task, 0, 0);
+	struct stamp *stamp = stamp_of(task);
 
 	if (!stamp || stamp->left_at == STAMP_RUNNING)
 		return false;
