@@ -48,6 +48,7 @@ libptop_a_SOURCES = \
 	src/record/recording.c src/record/recording.h \
 	src/record/sorter.c src/record/sorter.h \
 	src/record/wait.c src/record/wait.h \
+	src/record/wall_clock.c src/record/wall_clock.h \
 	src/host/bpf.c src/host/bpf.h \
 	src/host/cgroups.c src/host/cgroups.h \
 	src/host/host.c src/host/host.h \
@@ -171,6 +172,7 @@ libptop_a_SOURCES = \
 	src/session/chain.c src/session/chain.h \
 	src/session/chain_walk.h \
 	src/session/cuts.c src/session/cuts.h \
+	src/session/duplicates.c src/session/duplicates.h \
 	src/session/file.c src/session/file.h \
 	src/session/glimpses.c src/session/glimpses.h \
 	src/session/idle.c src/session/idle.h \
@@ -222,12 +224,15 @@ libptop_a_SOURCES = \
 	src/query/window.c src/query/window.h \
 	src/archive/archive.c src/archive/archive.h \
 	src/archive/archiver.c src/archive/archiver.h \
+	src/archive/chunk_reader.c src/archive/chunk_reader.h \
 	src/archive/columns.c src/archive/columns.h \
 	src/archive/folder.c src/archive/folder.h \
 	src/archive/loader.c src/archive/loader.h \
 	src/archive/packing.c src/archive/packing.h \
+	src/archive/retention.c src/archive/retention.h \
 	src/archive/segment.c src/archive/segment.h \
 	src/archive/segment_writer.c src/archive/segment_writer.h \
+	src/archive/thinning.c src/archive/thinning.h \
 	src/export/db_export.c src/export/db_export.h \
 	src/export/db_schema.c src/export/db_schema.h \
 	src/export/export.c src/export/export.h \

@@ -1,6 +1,7 @@
 #include "ui/browsing.h"
 
 #define REFRESH_INTERVAL (2 * SECOND)
+#define REST_FACTOR 20
 /* So much is loaded on either side of a window, so that small steps need no loading. */
 #define MARGIN (20 * SECOND)
 
@@ -50,7 +51,7 @@ static bool holds(const struct browsing *browsing, struct time_range range, bool
 
 bool browsing_is_loaded(const struct browsing *browsing, const struct scope *scope)
 {
-	bool is_thinned = scope_session(scope)->thinning > 1;
+	bool is_thinned = scope_session(scope)->has_summed_waits;
 	struct time_range window = window_of(browsing, scope);
 
 	/* A window in the past need not be loaded again for each few seconds that the archive
@@ -88,10 +89,16 @@ struct error *browsing_load(struct browsing *browsing, struct scope *scope)
 	browsing->loaded[0] = window;
 	browsing->loaded[1] = scope->is_comparing ? scope->baseline : (struct time_range){};
 	browsing->loaded_end = browsing->timeline.range.to;
-	if (time_range_length(window) <= MARGIN && scope_session(scope)->thinning <= 1)
+	if (time_range_length(window) <= MARGIN && !scope_session(scope)->has_summed_waits)
 		browsing->loaded[0] = (struct time_range){ saturating_sub(window.from, MARGIN),
 							   window.to + MARGIN };
+
+	uint64_t began = clock_now();
+
 	TRY(load(browsing, workspace, &session));
+	/* A wide view that follows the recorder would otherwise be loading most of the time. */
+	browsing->refresh_at =
+		clock_now() + MAX(REFRESH_INTERVAL, REST_FACTOR * (clock_now() - began));
 	/* The wider range has had too many samples, so the window is loaded by itself. */
 	if (session->thinning > 1 && browsing->loaded[0].to != window.to) {
 		workspace_remove(workspace, 1);

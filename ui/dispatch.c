@@ -207,10 +207,10 @@ static struct error *save(struct app *app, bool only_window)
 	if (scope_has_several_files(&app->scope))
 		return error_new("a perf.data holds one machine, so several files cannot be saved "
 				 "as one; X exports them together");
-	if (app->scope.is_of_archive && (!only_window || saver->session->thinning > 1))
-		return error_new(
-			"that is too much for one perf.data; s saves a window of up to %s samples",
-			format_count(MAX_LOADED_SAMPLES).text);
+	if (app->scope.is_of_archive && (!only_window || saver->session->has_summed_waits))
+		return error_new("that is too much for one perf.data; s saves a window of up to a "
+				 "day and %s samples",
+				 format_count(MAX_LOADED_SAMPLES).text);
 	if (only_window)
 		rewind_freeze(&app->scope);
 	TRY(saver_request(saver, only_window ? app->scope.window.range : ALL_TIME));

@@ -100,7 +100,8 @@ struct error *rewind_to_time(struct scope *scope, const char *text)
 	if (sessions_wall_time(workspace->sessions.items, workspace->sessions.count, 0)) {
 		TRY(sessions_find_wall_range(workspace->sessions.items, workspace->sessions.count,
 					     typed.text, &wall));
-		range = session_range_of_wall(scope_session(scope), wall);
+		range = sessions_range_of_wall(workspace->sessions.items, workspace->sessions.count,
+					       wall);
 	} else if (range_is_by_clock(typed.text)) {
 		return error_new("the time of day is not known here; give seconds from the start");
 	} else {

@@ -43,7 +43,7 @@ struct error *archive_read_segment(const struct archive *archive, const struct s
 	AUTO_CLOSE int fd = open_regular(path_of(archive, segment).text);
 
 	return fd < 0 ? error_system(errno, "it cannot be opened")
-		      : read_to_end(fd, "it", MAX_SEGMENT_BYTES, bytes);
+		      : read_to_end(fd, "it", MAX_SEGMENT_FILE_SIZE, bytes);
 }
 
 struct error *note_damage(const struct archive *archive, const struct segment *segment,
@@ -115,7 +115,7 @@ static struct error *read_summary(const struct archive *archive, struct segment 
 	TRY(read_head(&bytes, segment));
 	while (chunk_next(&bytes, &body) == CHUNK_DATA)
 		TRY(summary_decode(&body, &segment->summary));
-	return NULL;
+	return check_segment_end(bytes);
 }
 
 static struct error *update_segment(struct archive *archive, struct segment *segment,
@@ -127,7 +127,11 @@ static struct error *update_segment(struct archive *archive, struct segment *seg
 	    TAKE_OR(segment->size, status.st_size) == (uint64_t)status.st_size)
 		return NULL;
 	*has_changed = true;
-	TRY(note_damage(archive, segment, read_summary(archive, segment), notes));
+
+	struct error *damage = read_summary(archive, segment);
+
+	segment->is_known_damaged = damage;
+	TRY(note_damage(archive, segment, damage, notes));
 	segment->times.to = segment->times.from + segment->summary.levels.count * SLICE_LENGTH;
 	vector_shrink(&segment->summary.levels);
 	return NULL;

@@ -10,6 +10,7 @@ struct segment {
 	struct segment_summary summary;
 	uint64_t size; /* of the file, when that was read */
 	bool is_closed;
+	bool is_known_damaged; /* Reading its summary has brought a note about that. */
 };
 
 struct archive {

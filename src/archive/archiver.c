@@ -1,6 +1,7 @@
 #include "archive/archiver.h"
 
 #include "archive/segment_writer.h"
+#include "record/wall_clock.h"
 
 /* With the time that the disk takes, a kill loses well under ten seconds. */
 #define CHUNK_LENGTH (4 * SECOND)
@@ -8,20 +9,27 @@
 #define SEGMENT_SIZE (16 * MIB)
 /* While the disk hangs for longer than this, what is sampled is dropped. */
 #define LONGEST_BACKLOG (60 * SECOND)
-#define CLOCK_STEP (SECOND / 2)
+/* A segment that is full stays open this long for names that are still loading. */
+#define NAME_PATIENCE (16 * SECOND)
+
+_Static_assert((SEGMENT_LENGTH + NAME_PATIENCE) / SLICE_LENGTH < MAX_SEGMENT_SLICES,
+	       "a reader must take the longest segment");
 
 struct archiver {
 	struct session *session;
+	struct archive_limits limits;
 	struct segment_writer *segment; /* or NULL */
-	struct segment_head head;
 	uint64_t size, done_until;
+	uint64_t full_since; /* or 0 */
+	struct archive_tally tally;
+	uint64_t samples_in_flight, patience_ends;
 	bool is_in_trouble;
 
 	/* These are the worker's while it is writing. */
 	struct job job;
 	bool is_writing;
 	struct folder folder;
-	struct path name;
+	struct segment_head head;
 	struct buffer bytes;
 	struct error *error;
 };
@@ -30,7 +38,7 @@ static void write_bytes(struct job *job)
 {
 	struct archiver *archiver = CONTAINER_OF(job, struct archiver, job);
 
-	archiver->error = folder_append(&archiver->folder, archiver->name.text, &archiver->bytes);
+	archiver->error = folder_append(&archiver->folder, archiver->head, &archiver->bytes);
 }
 
 static void finish_writing(struct job *job)
@@ -44,12 +52,12 @@ struct error *archiver_new(struct session *session, struct folder *folder,
 	AUTO(folder_close) struct folder own = TAKE_OR(*folder, FOLDER_CLOSED);
 
 	TRY_ALLOC(*archiver = malloc(sizeof(**archiver)));
-	**archiver = (struct archiver){
-		session, .head.run = (uint32_t)hash_mix(clock_read(CLOCK_REALTIME), getpid()),
-		.done_until = session->history.origin,
-		.job = { .run = write_bytes, .finish = finish_writing },
-		.folder = TAKE_OR(own, FOLDER_CLOSED)
-	};
+	**archiver = (struct archiver){ session, own.retention.limits,
+					.head.run = (uint32_t)hash_mix(clock_read(CLOCK_REALTIME),
+								       getpid()),
+					.done_until = session->history.origin,
+					.job = { .run = write_bytes, .finish = finish_writing } };
+	(*archiver)->folder = TAKE_OR(own, FOLDER_CLOSED);
 	return NULL;
 }
 
@@ -73,102 +81,156 @@ void archiver_free(struct archiver *archiver)
 
 static struct error *review_last_write(struct archiver *archiver, text_vector *notes)
 {
-	if (!TAKE_OR(archiver->bytes.size, 0))
+	if (!archiver->bytes.size)
 		return NULL;
 
-	struct error *error = TAKE(archiver->error), *noted = NULL;
+	struct error *error = TAKE(archiver->error);
+	bool was_in_trouble = archiver->is_in_trouble;
 
-	if (error)
-		segment_writer_free(TAKE(archiver->segment));
-	if (error && !archiver->is_in_trouble)
-		noted = text_vector_note(
-			notes, "%s; sampling goes on, and the archive resumes when it can",
-			error->message);
-	else if (!error && archiver->is_in_trouble)
-		noted = text_vector_note(notes, "the archive has resumed, after a gap");
-	archiver->is_in_trouble = failed(error);
-	return noted;
+	archiver->bytes.size = 0;
+	archiver->is_in_trouble = error;
+	if (!error) {
+		archiver->tally.archived += archiver->samples_in_flight;
+		return was_in_trouble
+			       ? text_vector_note(notes, "the archive has resumed, after a gap")
+			       : NULL;
+	}
+	segment_writer_free(TAKE(archiver->segment));
+	archiver->tally.lost += archiver->samples_in_flight;
+	archiver->tally.failure = format_sentence("%s", error->message);
+	error_free(error);
+	if (was_in_trouble || !session_is_growing(archiver->session))
+		return NULL;
+	return text_vector_note(notes, "%s; sampling goes on, and the archive resumes when it can",
+				archiver->tally.failure.text);
 }
 
-static uint64_t wall_time_of(uint64_t time)
+static slice_vector unwritten(const struct archiver *archiver)
 {
-	return clock_read(CLOCK_REALTIME) - (clock_now() - time);
+	const struct history *history = &archiver->session->history;
+
+	return history_slices_in(
+		history, (struct time_range){ history_offset_of(history, archiver->done_until),
+					      UINT64_MAX });
+}
+
+static struct segment_head head_at(const struct archiver *archiver, uint64_t start)
+{
+	uint64_t wall = recording_wall_time(&archiver->session->recording, start);
+
+	return (struct segment_head){ archiver->head.run,
+				      (wall + SLICE_LENGTH / 2) / SLICE_LENGTH * SLICE_LENGTH,
+				      start };
 }
 
 static struct error *begin_segment(struct archiver *archiver, uint64_t start)
 {
-	archiver->head.clock = start;
-	archiver->head.wall =
-		(wall_time_of(start) + SLICE_LENGTH / 2) / SLICE_LENGTH * SLICE_LENGTH;
-	archiver->name = segment_name(archiver->head);
-	archiver->size = 0;
+	archiver->head = head_at(archiver, start);
+	archiver->size = archiver->full_since = 0;
 	return segment_writer_new(archiver->session, archiver->head, &archiver->bytes,
 				  &archiver->segment);
 }
 
-/* A step of the clock, or a suspend, ends the segment, as the next one gets the right time. */
-static bool is_full(const struct archiver *archiver, uint64_t end)
+/* After a step of the clock, or a suspend, only a new segment can have the right time. */
+static bool belongs_to_segment(const struct archiver *archiver, const struct slice *slice)
 {
-	struct archive_limits limits = archiver->folder.limits;
-	uint64_t wall = wall_time_of(archiver->head.clock);
+	struct segment_head head = archiver->head;
 
-	return end - archiver->head.clock >=
-		       MIN(SEGMENT_LENGTH, limits.retain / SEGMENTS_IN_MAX_SIZE) ||
-	       archiver->size >= MIN(SEGMENT_SIZE, limits.max_size / SEGMENTS_IN_MAX_SIZE / 2) ||
-	       MAX(wall, archiver->head.wall) - MIN(wall, archiver->head.wall) > CLOCK_STEP;
+	return slice->start - head.clock < SEGMENT_LENGTH + NAME_PATIENCE &&
+	       head_at(archiver, slice->start).wall - head.wall == slice->start - head.clock;
 }
 
+static bool is_full(const struct archiver *archiver)
+{
+	struct archive_limits limits = archiver->limits;
+
+	return archiver->done_until - archiver->head.clock >=
+		       MIN(SEGMENT_LENGTH, limits.retain / SEGMENTS_IN_MAX_SIZE) ||
+	       archiver->size >= MIN(SEGMENT_SIZE, limits.max_size / SEGMENTS_IN_MAX_SIZE / 2) ||
+	       segment_writer_is_full(archiver->segment) || unwritten(archiver).count;
+}
+
+static struct error *take_slices(struct archiver *archiver, slice_vector slices, bool *has_taken)
+{
+	size_t count = 0;
+
+	while (count < slices.count && belongs_to_segment(archiver, slices.items[count]))
+		count++;
+	slices.count = count;
+	TRY(segment_writer_take(archiver->segment, &slices));
+	*has_taken = slices.count;
+	if (slices.count)
+		archiver->done_until = (*vector_last(&slices))->start + SLICE_LENGTH;
+	return NULL;
+}
+
+static struct error *take_names(struct archiver *archiver, bool waits, bool *has_names)
+{
+	TRY(segment_writer_name(archiver->segment, has_names));
+	while (waits && !*has_names) {
+		TRY(workspace_settle(archiver->session->workspace));
+		TRY(segment_writer_name(archiver->segment, has_names));
+	}
+	return NULL;
+}
+
+/* Takes as much as the segment has room for. With @is_last, the segment is closed in any case. */
 static struct error *write_chunk(struct archiver *archiver, bool is_last)
 {
-	struct history *history = &archiver->session->history;
-	slice_vector slices = history_slices_in(
-		history, (struct time_range){ archiver->done_until - history->origin, UINT64_MAX });
+	slice_vector slices = unwritten(archiver);
+	uint64_t now = clock_now();
+	bool has_taken, has_names;
 
 	if (!archiver->segment && !slices.count)
 		return NULL;
 	if (!archiver->segment)
 		TRY(begin_segment(archiver, slices.items[0]->start));
-	archiver->done_until = history->sealed_until;
-	TRY(segment_writer_take(archiver->segment, &slices));
+	TRY(take_slices(archiver, slices, &has_taken));
+	TRY(take_names(archiver, is_last, &has_names));
+	if (is_full(archiver) && !archiver->full_since)
+		archiver->full_since = now;
 
-	bool has_names;
+	bool closes = is_last || (archiver->full_since &&
+				  (has_names || now >= archiver->full_since + NAME_PATIENCE));
 
-	TRY(segment_writer_name(archiver->segment, &has_names));
-	while (is_last && !has_names) {
-		TRY(workspace_settle(archiver->session->workspace));
-		TRY(segment_writer_name(archiver->segment, &has_names));
-	}
+	if (!has_taken && !closes)
+		return NULL;
+	archiver->samples_in_flight = segment_writer_unflushed(archiver->segment);
 	TRY(segment_writer_flush(archiver->segment, &archiver->bytes));
 	archiver->size += archiver->bytes.size;
-	/* Names that are still loading get a few more chunks to come in. */
-	if (is_last || is_full(archiver, archiver->done_until -
-						 (has_names ? 0
-							    : MIN(4 * CHUNK_LENGTH,
-								  archiver->done_until -
-									  archiver->head.clock)))) {
+	if (closes) {
 		segment_writer_close(archiver->segment, &archiver->bytes);
 		segment_writer_free(TAKE(archiver->segment));
 	}
 	TRY(buffer_check(&archiver->bytes));
 	archiver->is_writing = true;
+	archiver->patience_ends = now + LONGEST_BACKLOG;
 	workers_submit(archiver->session->workspace->workers, &archiver->job);
 	return NULL;
 }
 
+static struct error *drop_backlog(struct archiver *archiver, text_vector *notes)
+{
+	slice_vector slices = unwritten(archiver);
+
+	vector_for_each(slice, &slices)
+		archiver->tally.lost += (*slice)->samples.count;
+	archiver->tally.failure = format_sentence("its disk did not answer");
+	archiver->done_until = archiver->session->history.sealed_until;
+	archiver->patience_ends = clock_now() + LONGEST_BACKLOG;
+	segment_writer_free(TAKE(archiver->segment));
+	return text_vector_note(notes,
+				"the archive's disk does not answer, so a minute is left out");
+}
+
 struct error *archiver_advance(struct archiver *archiver, text_vector *notes)
 {
-	uint64_t waiting = archiver->session->history.sealed_until - archiver->done_until;
-
-	if (archiver->is_writing && waiting > LONGEST_BACKLOG) {
-		segment_writer_free(TAKE(archiver->segment));
-		archiver->done_until += waiting;
-		return text_vector_note(
-			notes, "the archive's disk does not answer, so a minute is left out");
-	}
 	if (archiver->is_writing)
-		return NULL;
+		return clock_now() > archiver->patience_ends ? drop_backlog(archiver, notes) : NULL;
 	TRY(review_last_write(archiver, notes));
-	return waiting >= CHUNK_LENGTH ? write_chunk(archiver, false) : NULL;
+	if (archiver->session->history.sealed_until - archiver->done_until < CHUNK_LENGTH)
+		return NULL;
+	return write_chunk(archiver, false);
 }
 
 uint64_t archiver_done_until(const struct archiver *archiver)
@@ -178,9 +240,16 @@ uint64_t archiver_done_until(const struct archiver *archiver)
 
 struct error *archiver_finish(struct archiver *archiver, text_vector *notes)
 {
-	wait_for_disk(archiver);
-	TRY(review_last_write(archiver, notes));
-	TRY(write_chunk(archiver, true));
-	wait_for_disk(archiver);
-	return TAKE(archiver->error);
+	for (;;) {
+		wait_for_disk(archiver);
+		TRY(review_last_write(archiver, notes));
+		if (!archiver->segment && !unwritten(archiver).count)
+			return NULL;
+		TRY(write_chunk(archiver, true));
+	}
+}
+
+const struct archive_tally *archiver_tally(const struct archiver *archiver)
+{
+	return &archiver->tally;
 }

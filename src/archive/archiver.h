@@ -3,11 +3,18 @@
 #pragma once
 
 #include "archive/folder.h"
+#include "base/units.h"
 #include "session/session.h"
 
 #define ARCHIVE_FREQUENCY 99
 
 struct archiver;
+
+struct archive_tally {
+	uint64_t archived,
+		lost; /* the samples that are on the disk, and those that never got there */
+	struct sentence failure; /* why the last of those did not; "" if nothing has failed */
+};
 
 /* Takes over @folder, even when it fails. The session must have fixed events and no budget. */
 MUST_CHECK struct error *archiver_new(struct session *session, struct folder *folder,
@@ -20,5 +27,6 @@ void archiver_free(struct archiver *archiver);
 MUST_CHECK struct error *archiver_advance(struct archiver *archiver, text_vector *notes);
 /* The slices before this, by the records' clock, may be evicted. */
 uint64_t archiver_done_until(const struct archiver *archiver);
-/* After the session has ended: writes the rest, and waits for it. */
+/* After the session has ended: writes the rest, and waits for it. The tally tells of failures. */
 MUST_CHECK struct error *archiver_finish(struct archiver *archiver, text_vector *notes);
+const struct archive_tally *archiver_tally(const struct archiver *archiver);

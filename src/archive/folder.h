@@ -1,22 +1,11 @@
 /* The folder of an archive, as its one recorder has it. One thread at a time may use it. */
 #pragma once
 
-#include "archive/segment.h"
-
-#define DEFAULT_RETAIN (7 * DAY)
-#define DEFAULT_MAX_ARCHIVE_SIZE (2 * GIB)
-
-/* A segment is about this part of the whole at most, so room for one is made when it begins. */
-#define SEGMENTS_IN_MAX_SIZE 8
-#define MIN_ARCHIVE_SIZE MIB
-
-struct archive_limits {
-	uint64_t retain, max_size;
-};
+#include "archive/retention.h"
 
 struct folder {
 	struct path path;
-	struct archive_limits limits;
+	struct retention retention;
 	int fd, segment; /* the first holds the lock; the second may be -1 */
 	struct path segment_name;
 	uint64_t segment_size;
@@ -24,14 +13,17 @@ struct folder {
 
 #define FOLDER_CLOSED ((struct folder){ .fd = -1, .segment = -1 })
 
-/* Creates it if need be. Fails if it is another user's, or if another recorder has it. */
+/*
+ * Creates it with mode 0700 if need be, and leaves the mode of one that exists. Fails if another
+ * user could change it, or if another recorder has it. It needs folder_close() even then.
+ */
 MUST_CHECK struct error *folder_open(struct folder *folder, const char *path,
-				     struct archive_limits limits);
+				     struct archive_limits given, text_vector *notes);
 void folder_close(struct folder *folder);
 
 /*
- * Appends to the segment of that name, which it begins if it is new, and waits until the bytes are
- * on the disk. After a failure, nothing more may be added to that segment.
+ * Appends to the segment with that head, which it begins if it is new, and waits until the bytes
+ * are on the disk. After a failure none of them is there, and that segment must not go on.
  */
-MUST_CHECK struct error *folder_append(struct folder *folder, const char *name,
+MUST_CHECK struct error *folder_append(struct folder *folder, struct segment_head head,
 				       const struct buffer *bytes);

@@ -1,13 +1,8 @@
 #include "archive/loader.h"
 
-#include "archive/columns.h"
-#include "archive/packing.h"
+#include "archive/chunk_reader.h"
 #include "perfdata/trailer.h"
-
-/* Of more segments than this, with too many samples, only every so many are read. */
-#define MAX_LOADED_SEGMENTS 300
-/* Thinned samples share this many slices, as each slice takes memory. */
-#define THINNED_SLICES 2000
+#include "session/wait_samples.h"
 
 struct archive_source {
 	struct source source;
@@ -18,34 +13,30 @@ struct archive_source {
 };
 
 struct loader {
-	struct session *session;
-	struct time_range ranges[LOADED_RANGES]; /* by the wall clock, as the session's times are */
-	uint64_t every, weight,
-		grain; /* one sample in @every is taken, with @weight times its period */
-	uint64_t random, last_run;
-};
-
-struct chunk {
-	size_t sizes[COLUMN_KINDS];
+	struct session *session; /* Its times are those of the wall clock. */
+	struct thinning thinning;
+	uint64_t last_run;
 };
 
 /* One segment while it is read. */
-struct unpacked {
+struct open_segment {
 	struct segment_head head;
 	struct recording recording;
-	struct unpacker *unpacker;
-	struct buffer bytes;
-	VECTOR(struct chunk) chunks;
+	struct cursor chunks; /* the file after the head */
+	size_t sound_chunks;
+	uint64_t sound_slices;
 	struct column_reader *reader;
 	bool goes_on; /* the segment before it was of the same recorder */
 };
 
-static void unpacked_deinit(struct unpacked *segment)
+static void loader_deinit(struct loader *loader)
+{
+	thinning_deinit(&loader->thinning);
+}
+
+static void open_segment_deinit(struct open_segment *segment)
 {
 	recording_deinit(&segment->recording);
-	unpacker_free(segment->unpacker);
-	buffer_deinit(&segment->bytes);
-	vector_free(&segment->chunks);
 	if (segment->reader)
 		column_reader_deinit(segment->reader);
 	free(segment->reader);
@@ -75,7 +66,7 @@ static void free_source(struct session *session)
 
 static const struct source_ops archive_ops = { .name = path_of, .free = free_source };
 
-static uint64_t to_wall(const struct unpacked *segment, uint64_t time)
+static uint64_t to_wall(const struct open_segment *segment, uint64_t time)
 {
 	return segment->head.wall +
 	       MIN(saturating_sub(time, segment->head.clock), MAX_SEGMENT_SLICES * SLICE_LENGTH);
@@ -83,10 +74,7 @@ static uint64_t to_wall(const struct unpacked *segment, uint64_t time)
 
 static bool is_wanted(const struct loader *loader, struct time_range times)
 {
-	for (size_t i = 0; i < LOADED_RANGES; i++)
-		if (time_range_length(time_range_overlap(times, loader->ranges[i])))
-			return true;
-	return false;
+	return thinning_overlap(&loader->thinning, times);
 }
 
 static bool is_wanted_at(const struct loader *loader, uint64_t time)
@@ -94,33 +82,9 @@ static bool is_wanted_at(const struct loader *loader, uint64_t time)
 	return is_wanted(loader, (struct time_range){ time, time + 1 });
 }
 
-static struct error *unpack_chunk(struct unpacked *segment, struct cursor body)
+static bool is_exact(const struct loader *loader)
 {
-	size_t end = segment->bytes.size;
-	struct chunk chunk;
-
-	cursor_varint(&body);
-	for (uint64_t levels = cursor_varint(&body); levels && !body.overrun; levels--)
-		cursor_varint(&body);
-	for (enum column_kind kind = 0; kind < COLUMN_KINDS; kind++)
-		end += chunk.sizes[kind] = (uint32_t)cursor_varint(&body);
-	TRY(unpack(segment->unpacker, body, MIN(end, MAX_SEGMENT_BYTES), &segment->bytes));
-	return segment->bytes.size == end ? vector_push(&segment->chunks, chunk)
-					  : error_new("a chunk has the wrong size");
-}
-
-/* A chunk that is cut off at the end is what a kill leaves, and no damage. */
-static struct error *unpack_chunks(struct unpacked *segment, struct cursor file)
-{
-	struct cursor body;
-	enum chunk_type type;
-
-	TRY(unpacker_new(&segment->unpacker));
-	while ((type = chunk_next(&file, &body)) == CHUNK_DATA)
-		TRY(unpack_chunk(segment, body));
-	return type == CHUNK_NONE && file.left && !body.overrun
-		       ? error_new("a checksum does not match")
-		       : NULL;
+	return loader->thinning.stride == 1;
 }
 
 static void describe_host(struct recording *to, const struct recording *from)
@@ -133,7 +97,7 @@ static void describe_host(struct recording *to, const struct recording *from)
 }
 
 /* Runs may have had different events. Those of one name are one. */
-static struct error *match_events(struct recording *all, struct unpacked *segment)
+static struct error *match_events(struct recording *all, struct open_segment *segment)
 {
 	if (!all->events.count)
 		describe_host(all, &segment->recording);
@@ -179,7 +143,7 @@ static struct error *add_name(struct archive_source *source, struct binary *bina
 	return binary_add_saved_name(binary, name);
 }
 
-static struct error *add_names(struct loader *loader, const struct unpacked *segment,
+static struct error *add_names(struct loader *loader, const struct open_segment *segment,
 			       struct contents *contents)
 {
 	struct binary *binary;
@@ -212,7 +176,23 @@ static struct error *match_counters(struct recording *all, const struct recordin
 	return NULL;
 }
 
-static struct error *add_trailer(struct loader *loader, struct unpacked *segment,
+/* Samples that are missing cannot be set against only some of those that came. */
+static struct error *add_losses(struct loader *loader, uint64_t time,
+				const struct saved_losses *saved)
+{
+	struct losses losses = { .thinned = saved->thinned };
+
+	if (!is_wanted_at(loader, time))
+		return NULL;
+	if (!is_exact(loader))
+		return session_add_losses(loader->session, thinning_time(&loader->thinning, time),
+					  &losses);
+	losses.overwritten = saved->overwritten;
+	losses.skipped = saved->skipped;
+	return session_add_losses(loader->session, time, &losses);
+}
+
+static struct error *add_trailer(struct loader *loader, struct open_segment *segment,
 				 struct cursor trailer)
 {
 	AUTO(contents_deinit) struct contents contents = {};
@@ -228,20 +208,17 @@ static struct error *add_trailer(struct loader *loader, struct unpacked *segment
 		struct time_range interval = { to_wall(segment, reading->interval.from),
 					       to_wall(segment, reading->interval.to) };
 
-		if (has_same_counters && loader->weight == 1 && is_wanted(loader, interval))
+		if (has_same_counters && is_exact(loader) && is_wanted(loader, interval))
 			TRY(history_add_reading(&session->history, interval, reading->changes,
 						session_counter_cells(session)));
 	}
 	vector_for_each(saved, &contents.losses)
-		if (loader->weight == 1 && is_wanted_at(loader, to_wall(segment, saved->time)))
-			TRY(session_add_losses(session, to_wall(segment, saved->time),
-					       &(struct losses){ .overwritten = saved->overwritten,
-								 .skipped = saved->skipped }));
+		TRY(add_losses(loader, to_wall(segment, saved->time), saved));
 	return NULL;
 }
 
 /* Each segment introduces its tasks anew, and those that go on must not begin again. */
-static struct error *add_other(struct loader *loader, const struct unpacked *segment,
+static struct error *add_other(struct loader *loader, const struct open_segment *segment,
 			       struct record *record)
 {
 	struct machine *machine = &loader->session->machine;
@@ -255,7 +232,7 @@ static struct error *add_other(struct loader *loader, const struct unpacked *seg
 	if (record->type == PERF_RECORD_COMM && goes_on &&
 	    !strcmp(known->newest->name->text, record->comm))
 		record->misc &= ~PERF_RECORD_MISC_COMM_EXEC;
-	if (loader->weight == 1 && is_wanted_at(loader, record->time))
+	if (is_exact(loader) && is_wanted_at(loader, record->time))
 		return session_add_record(loader->session, record);
 	return machine_apply(machine, record, NULL);
 }
@@ -265,29 +242,22 @@ static struct error *add_sample(struct loader *loader, struct column_reader *rea
 {
 	struct session *session = loader->session;
 	bool is_wait = event_has_waits(&session->recording.events.items[record->layout->event]);
-	struct time_range times = {
-		record->time - (is_wait ? MIN(record->sample.period, record->time) : 0),
-		saturating_add(record->time, is_wait ? record->sample.period : 1)
-	};
+	struct time_range times = { record->time, record->time + 1 };
 
-	loader->random = loader->random * 6364136223846793005 + 1442695040888963407;
-	if (!is_wanted(loader, times) || (is_wait && loader->weight > 1) ||
-	    (loader->random >> 32) * loader->every >> 32) {
-		TRY(record->sample.annex.left ? session_pass_sample(session, record) : NULL);
-		return column_reader_skip_stack(reader);
-	}
-	TRY(column_reader_stack(reader, record));
-	record->sample.period *= loader->weight;
-	session->coarse_time = 0;
-	for (size_t i = 0; i < LOADED_RANGES && loader->weight > 1; i++)
-		if (record->time >= loader->ranges[i].from && record->time < loader->ranges[i].to)
-			session->coarse_time =
-				record->time -
-				(record->time - loader->ranges[i].from) % loader->grain;
-	return session_add_record(session, record);
+	if (is_wait)
+		times = saved_wait_times(record, &(struct wait_facts){});
+
+	bool is_kept = thinning_keeps(&loader->thinning) && is_wanted(loader, times);
+
+	TRY(is_kept ? column_reader_stack(reader, record) : column_reader_skip_stack(reader));
+	if (is_wait && session->has_summed_waits)
+		return thinning_add_wait(&loader->thinning, record, is_kept);
+	if (is_kept)
+		return thinning_add_sample(&loader->thinning, record);
+	return record->sample.annex.left ? session_pass_sample(session, record) : NULL;
 }
 
-static struct error *add_records(struct loader *loader, const struct unpacked *segment)
+static struct error *add_records(struct loader *loader, const struct open_segment *segment)
 {
 	struct record record = {};
 
@@ -300,37 +270,90 @@ static struct error *add_records(struct loader *loader, const struct unpacked *s
 	return NULL;
 }
 
-/* All names come first, as a later chunk can have those of an earlier one. */
-static struct error *add_chunks(struct loader *loader, struct unpacked *segment)
+/* Stops at any damage, and leaves the number of the chunks before it. */
+static struct error *add_trailers(struct loader *loader, struct open_segment *segment)
 {
-	for (int has_names = false; has_names <= true; has_names++) {
-		struct cursor bytes = cursor_over(segment->bytes.data, segment->bytes.size, false);
+	AUTO(chunk_reader_deinit) struct chunk_reader chunks;
+	bool has_chunk;
 
-		vector_for_each(chunk, &segment->chunks) {
-			for (enum column_kind kind = 0; kind < COLUMN_KINDS; kind++)
-				segment->reader->columns[kind] =
-					cursor_split(&bytes, chunk->sizes[kind]);
-			TRY(has_names ? add_records(loader, segment)
-				      : add_trailer(loader, segment,
-						    segment->reader->columns[COLUMN_TRAILER]));
-		}
+	TRY(chunk_reader_init(&chunks, segment->chunks));
+	for (;;) {
+		TRY(chunk_reader_next(&chunks, &has_chunk));
+		if (!has_chunk)
+			return NULL;
+		TRY(add_trailer(loader, segment, chunks.columns[COLUMN_TRAILER]));
+		segment->sound_chunks++;
+		segment->sound_slices = chunks.slices;
+	}
+}
+
+static struct error *add_sound_chunks(struct loader *loader, struct open_segment *segment)
+{
+	AUTO(chunk_reader_deinit) struct chunk_reader chunks;
+	bool has_chunk;
+
+	TRY(chunk_reader_init(&chunks, segment->chunks));
+	for (size_t i = 0; i < segment->sound_chunks; i++) {
+		TRY(chunk_reader_next(&chunks, &has_chunk));
+		memcpy(segment->reader->columns, chunks.columns, sizeof(chunks.columns));
+		TRY(add_records(loader, segment));
 	}
 	return NULL;
 }
 
-static struct error *add_segment(struct loader *loader, struct cursor file)
+static struct error *note_clock_offset(struct session *session, struct segment_head head)
 {
-	AUTO(unpacked_deinit) struct unpacked segment = {};
+	uint64_t offset = head.wall - head.clock;
 
-	TRY(segment_head_decode(&file, &segment.head, &segment.recording));
+	if (session->clock_offsets.count && *vector_last(&session->clock_offsets) == offset)
+		return NULL;
+	return vector_push(&session->clock_offsets, offset);
+}
+
+/* Wall time must leave out the running of a time whose waits are not known. */
+static struct error *note_waits(struct history *history, const struct open_segment *segment)
+{
+	range_vector *ranges = &history->without_waits;
+	struct time_range times = { segment->head.wall,
+				    segment->head.wall + segment->sound_slices * SLICE_LENGTH };
+
+	vector_for_each(event, &segment->recording.events) {
+		if (event_has_waits(event)) {
+			history->waits_since = MIN(history->waits_since ?: times.from, times.from);
+			return NULL;
+		}
+	}
+	if (!history->waits_since)
+		return NULL;
+	if (!ranges->count || times.from > vector_last(ranges)->to + SLICE_LENGTH)
+		return vector_push(ranges, times);
+	vector_last(ranges)->to = MAX(vector_last(ranges)->to, times.to);
+	return NULL;
+}
+
+/* Sets @sound_until to the end of what could be read. */
+static struct error *add_segment(struct loader *loader, struct cursor file, uint64_t *sound_until)
+{
+	AUTO(open_segment_deinit) struct open_segment segment = { .chunks = file };
+	struct session *session = loader->session;
+
+	TRY(segment_head_decode(&segment.chunks, &segment.head, &segment.recording));
 	TRY_ALLOC(segment.reader = calloc(1, sizeof(*segment.reader)));
 	TRY(column_reader_init(segment.reader, &segment.recording, segment.head.clock));
-	TRY(match_events(&loader->session->recording, &segment));
-	segment.goes_on = TAKE_OR(loader->last_run, segment.head.run) == segment.head.run;
+	TRY(match_events(&session->recording, &segment));
+	TRY(note_clock_offset(session, segment.head));
+	segment.goes_on = loader->last_run == segment.head.run;
+	loader->last_run = segment.head.run;
+	if (!segment.goes_on)
+		loader->thinning.run_start = segment.head.wall;
 
-	struct error *damage = unpack_chunks(&segment, file), *error = add_chunks(loader, &segment);
+	/* All names come first, as a later chunk can have those of an earlier one. */
+	struct error *damage = add_trailers(loader, &segment);
+	struct error *error =
+		note_waits(&session->history, &segment) ?: add_sound_chunks(loader, &segment);
 
-	machine_retire(&loader->session->machine, segment.head.wall);
+	*sound_until = segment.head.wall + segment.sound_slices * SLICE_LENGTH;
+	machine_retire(&session->machine, segment.head.wall);
 	if (error)
 		error_free(damage);
 	return error ?: damage;
@@ -350,39 +373,23 @@ static struct error *begin(struct workspace *workspace, const char *path,
 	return session_begin(*result, &source->host, (struct binaries_config){});
 }
 
-static void plan_thinning(struct loader *loader, const struct archive *archive)
-{
-	double samples = 0;
-	uint64_t segments = 0, longest = 0;
-
-	vector_for_each(segment, &archive->segments) {
-		segments += is_wanted(loader, segment->times);
-		for (size_t i = 0; i < LOADED_RANGES && segment->summary.levels.count; i++)
-			samples += (double)segment->summary.samples *
-				   (double)time_range_length(
-					   time_range_overlap(segment->times, loader->ranges[i])) /
-				   (double)time_range_length(segment->times);
-	}
-	for (size_t i = 0; i < LOADED_RANGES; i++)
-		longest = MAX(longest, time_range_length(loader->ranges[i]));
-
-	uint64_t stride =
-		samples > MAX_LOADED_SAMPLES ? (segments - 1) / MAX_LOADED_SEGMENTS + 1 : 1;
-
-	loader->every = (uint64_t)(samples / MAX_LOADED_SAMPLES) / stride + 1;
-	loader->weight = loader->every * stride;
-	loader->grain = ROUND_UP(longest / THINNED_SLICES + 1, SLICE_LENGTH);
-}
-
 static struct error *add_file(struct loader *loader, const struct archive *archive,
 			      const struct segment *segment)
 {
 	AUTO_BUFFER struct buffer file = {};
+	struct time_range missing = segment->times;
+	struct error *damage = archive_read_segment(archive, segment, &file);
 
-	return note_damage(archive, segment,
-			   archive_read_segment(archive, segment, &file)
-				   ?: add_segment(loader, cursor_over(file.data, file.size, false)),
-			   &loader->session->notes);
+	if (!damage)
+		damage = add_segment(loader, cursor_over(file.data, file.size, false),
+				     &missing.from);
+	if (!damage)
+		return NULL;
+	if (segment->is_known_damaged && damage != error_no_memory())
+		error_free(TAKE(damage));
+	TRY(note_damage(archive, segment, damage, &loader->session->notes));
+	return time_range_length(missing) ? vector_push(&loader->session->history.gaps, missing)
+					  : NULL;
 }
 
 static struct error *add_gaps(struct history *history, const struct archive *archive)
@@ -404,27 +411,15 @@ struct error *session_open_archive(struct workspace *workspace, const struct arc
 				   const struct time_range *ranges,
 				   const struct session_options *options, struct session **session)
 {
-	struct loader loader = { .last_run = UINT64_MAX };
-	uint64_t origin = archive->times.from, passed = 0;
+	AUTO(loader_deinit) struct loader loader = { .last_run = UINT64_MAX };
 	struct slice *first;
 
 	TRY(begin(workspace, archive->path.text, options, session));
 	loader.session = *session;
-	for (size_t i = 0; i < LOADED_RANGES; i++)
-		loader.ranges[i] = time_range_overlap(
-			archive->times,
-			(struct time_range){ saturating_add(origin, ranges[i].from),
-					     saturating_add(origin, ranges[i].to) });
-	plan_thinning(&loader, archive);
-	(*session)->thinning = loader.weight;
-	if (loader.weight > loader.every)
-		TRY(text_vector_note(&(*session)->notes,
-				     "of more than a day, only some segments are read, so a brief "
-				     "spike may be missed; the strip has all"));
-	TRY(history_slice_for(&(*session)->history, origin, &first));
+	loader.thinning = thinning_for(*session, archive, ranges);
+	TRY(history_slice_for(&(*session)->history, archive->times.from, &first));
 	vector_for_each(segment, &archive->segments)
-		if (is_wanted(&loader, segment->times) &&
-		    passed++ % (loader.weight / loader.every) == 0)
+		if (is_wanted(&loader, segment->times))
 			TRY(add_file(&loader, archive, segment));
 	/* Even a range without samples needs its events. */
 	for (size_t i = archive->segments.count; i-- && !(*session)->recording.events.count;)
@@ -436,11 +431,11 @@ struct error *session_open_archive(struct workspace *workspace, const struct arc
 struct error *session_open_segment(struct workspace *workspace, struct cursor file,
 				   struct session **session)
 {
-	struct loader loader = {
-		.ranges = { ALL_TIME }, .every = 1, .weight = 1, .last_run = UINT64_MAX
-	};
+	AUTO(loader_deinit) struct loader loader = { .last_run = UINT64_MAX };
+	uint64_t end;
 
 	TRY(begin(workspace, "a segment", &(struct session_options){}, session));
 	loader.session = *session;
-	return add_segment(&loader, file) ?: history_finish(&(*session)->history, 0);
+	loader.thinning = thinning_of_all(*session);
+	return add_segment(&loader, file, &end) ?: history_finish(&(*session)->history, 0);
 }

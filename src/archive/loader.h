@@ -1,11 +1,7 @@
 /* A session that holds some parts of an archive. Its time axis is that of the whole. */
 #pragma once
 
-#include "archive/archive.h"
-
-/* Beyond this, only every so many samples are loaded, each standing for as many. */
-#define MAX_LOADED_SAMPLES 1000000
-#define LOADED_RANGES 2
+#include "archive/thinning.h"
 
 /* The LOADED_RANGES @ranges count from the archive's start, and may be empty. @archive need not
  * outlive the session.

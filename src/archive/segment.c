@@ -7,6 +7,8 @@
 #include "base/cpu_set.h"
 #include "base/crc32.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "history/history.h"
 
 /* The year 2262, beyond which nanoseconds would not fit into a signed number. */
 #define LATEST_WALL_TIME ((uint64_t)INT64_MAX)
@@ -27,6 +29,17 @@ struct path segment_name(struct segment_head head)
 bool is_segment_name(const char *name)
 {
 	return !fnmatch("[0-9]???????T??????.[0-9]Z-????????.ptop", name, 0);
+}
+
+uint64_t segment_name_time(const char *name)
+{
+	struct tm fields = {};
+	const char *tenths = strptime(name, "%4Y%2m%2dT%2H%2M%2S.", &fields);
+	time_t seconds = tenths ? timegm(&fields) : 0;
+
+	if (seconds <= 0 || (uint64_t)seconds >= LATEST_WALL_TIME / SECOND)
+		return 0;
+	return (uint64_t)seconds * SECOND + (uint64_t)(*tenths - '0') * (SECOND / 10);
 }
 
 void chunk_add(struct buffer *out, enum chunk_type type, struct buffer *body)
@@ -58,6 +71,55 @@ enum chunk_type chunk_next(struct cursor *bytes, struct cursor *body)
 		return CHUNK_NONE;
 	*bytes = ahead;
 	return type;
+}
+
+static uint32_t u32_at(struct cursor bytes, size_t offset)
+{
+	cursor_take(&bytes, offset);
+	return le32toh(cursor_u32(&bytes));
+}
+
+/* Whether the first chunk is whole by the size at its end, whatever the one at its start says. */
+static bool is_whole_by_second_size(struct cursor bytes)
+{
+	/* Small numbers in the body can look like a size, and only the checksum tells. */
+	enum { MAX_CANDIDATES = 16 };
+	size_t candidates = 0;
+
+	for (size_t size = 0; size + CHUNK_OVERHEAD <= bytes.left && candidates < MAX_CANDIDATES;
+	     size++) {
+		size_t end = size + CHUNK_OVERHEAD;
+		const uint8_t *second_size = bytes.at + end - sizeof(uint32_t);
+
+		if (u32_at(bytes, end - sizeof(uint32_t)) != size)
+			continue;
+		candidates++;
+		if (crc32_add(crc32_add(0, second_size, sizeof(uint32_t)),
+			      bytes.at + sizeof(uint32_t),
+			      sizeof(uint8_t) + size) == u32_at(bytes, end - 2 * sizeof(uint32_t)))
+			return true;
+	}
+	return false;
+}
+
+static bool ends_in_sound_chunk(struct cursor bytes)
+{
+	size_t whole = (size_t)u32_at(bytes, bytes.left - sizeof(uint32_t)) + CHUNK_OVERHEAD;
+	struct cursor body;
+
+	cursor_take(&bytes, bytes.left - whole);
+	return chunk_next(&bytes, &body) != CHUNK_NONE;
+}
+
+struct error *check_segment_end(struct cursor rest)
+{
+	if (rest.left < CHUNK_OVERHEAD)
+		return NULL;
+	if ((size_t)u32_at(rest, 0) + CHUNK_OVERHEAD <= rest.left)
+		return error_new("a checksum does not match");
+	if (is_whole_by_second_size(rest) || ends_in_sound_chunk(rest))
+		return error_new("the size of a chunk is damaged");
+	return NULL;
 }
 
 static void put_event(struct buffer *out, const struct event *event)
@@ -163,8 +225,11 @@ struct error *summary_decode(struct cursor *body, struct segment_summary *summar
 
 	uint64_t count = cursor_varint(body);
 
+	if (count > body->left)
+		return error_new("its summary is cut short");
 	if (count > MAX_SEGMENT_SLICES - summary->levels.count)
-		return error_new("it claims more than an hour, which is the limit");
+		return error_new("it claims more than %s, which is the limit",
+				 format_duration(MAX_SEGMENT_SLICES * SLICE_LENGTH).text);
 	TRY(vector_reserve(&summary->levels, summary->levels.count + count));
 	while (count--)
 		summary->levels.items[summary->levels.count++] = cursor_varint(body);

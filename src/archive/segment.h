@@ -10,9 +10,13 @@
 
 #define SEGMENT_MAGIC "PTOPSEG1"
 #define SEGMENT_MAGIC_SIZE 8
-/* Both as a file and unpacked. A recorder begins the next segment long before. */
-#define MAX_SEGMENT_BYTES (256 * MIB)
-#define MAX_SEGMENT_SLICES 36000
+/*
+ * A reader refuses what is beyond these. A recorder begins the next segment far below them, but the
+ * first release could write a long stall, or much unpacked data, into one.
+ */
+#define MAX_SEGMENT_FILE_SIZE GIB
+#define MAX_UNPACKED_CHUNK_SIZE GIB
+#define MAX_SEGMENT_SLICES (1u << 25)
 /* A chunk's size, type and checksum, and its size again. */
 #define CHUNK_OVERHEAD 13
 
@@ -32,11 +36,15 @@ struct segment_summary {
 
 struct path segment_name(struct segment_head head);
 bool is_segment_name(const char *name);
+/* The start that a segment's name tells, by the wall clock, or 0. */
+uint64_t segment_name_time(const char *name);
 
 /* Moves @body into a chunk at the end of @out. */
 void chunk_add(struct buffer *out, enum chunk_type type, struct buffer *body);
 /* CHUNK_NONE, with @bytes unchanged, unless a whole and sound chunk comes next. */
 enum chunk_type chunk_next(struct cursor *bytes, struct cursor *body);
+/* For the bytes after the last sound chunk: fails unless they are none, or what a kill leaves. */
+MUST_CHECK struct error *check_segment_end(struct cursor rest);
 
 void segment_head_encode(struct buffer *out, struct segment_head head,
 			 const struct recording *recording);

@@ -8,12 +8,20 @@
 #include "perfdata/trailer.h"
 #include "save/dump.h"
 
+/* Deep stacks pack so well that the size of the file says nothing of a reader's work. */
+#define UNPACKED_SEGMENT_SIZE (128 * MIB)
+
+_Static_assert(UNPACKED_SEGMENT_SIZE <= MAX_UNPACKED_CHUNK_SIZE / 4 &&
+		       UNPACKED_SEGMENT_SIZE <= MAX_SEGMENT_FILE_SIZE / 4,
+	       "the slice that fills a segment, and its names, must fit too");
+
 struct segment_writer {
 	struct dump dump; /* its records come here, and the rest of its file goes nowhere */
 	int nowhere;
 	struct column_writer columns;
 	struct packer *packer;
 	struct segment_summary summary, flushed; /* the latter has only the count of the levels */
+	uint64_t unpacked;			 /* bytes, in the chunks that have been flushed */
 	struct error *error;
 };
 
@@ -74,7 +82,7 @@ static uint16_t level_of(const struct session *session, const struct slice *slic
 {
 	const struct event *first = session->recording.events.items;
 	uint64_t each = first->attr.freq ? SECOND / MAX(first->attr.sample_freq, 1) : MILLISECOND,
-		 time = 0;
+		 time = first->unit == UNIT_CPU_NANOSECONDS ? 0 : slice->losses.thinned * each;
 
 	vector_for_each(sample, &slice->samples)
 		if (!context_at(&session->history, sample->context)->event)
@@ -82,13 +90,34 @@ static uint16_t level_of(const struct session *session, const struct slice *slic
 	return MIN((time + MILLISECOND / 2) / MILLISECOND, UINT16_MAX);
 }
 
-struct error *segment_writer_take(struct segment_writer *writer, const slice_vector *slices)
+bool segment_writer_is_full(const struct segment_writer *writer)
 {
-	vector_for_each(slice, slices)
-		TRY(vector_push(&writer->summary.levels, level_of(writer->dump.session, *slice)));
-	TRY(dump_add(&writer->dump, slices));
+	uint64_t size = writer->unpacked;
+
+	for (enum column_kind kind = 0; kind < COLUMN_KINDS; kind++)
+		size += writer->columns.columns[kind].size;
+	return size >= UNPACKED_SEGMENT_SIZE;
+}
+
+struct error *segment_writer_take(struct segment_writer *writer, slice_vector *slices)
+{
+	size_t taken = 0;
+
+	for (; taken < slices->count && !segment_writer_is_full(writer); taken++) {
+		const struct slice *slice = slices->items[taken];
+
+		TRY(vector_push(&writer->summary.levels, level_of(writer->dump.session, slice)));
+		TRY(dump_add_slice(&writer->dump, slice));
+	}
+	slices->count = taken;
+	TRY(dump_flush(&writer->dump));
 	hit_list_hold(&writer->dump.replay.hits);
 	return TAKE(writer->error);
+}
+
+uint64_t segment_writer_unflushed(const struct segment_writer *writer)
+{
+	return writer->summary.samples - writer->flushed.samples;
 }
 
 struct error *segment_writer_name(struct segment_writer *writer, bool *has_all)
@@ -149,6 +178,7 @@ struct error *segment_writer_flush(struct segment_writer *writer, struct buffer 
 		buffer_varint(&body, columns[kind].size);
 	for (enum column_kind kind = 0; kind < COLUMN_KINDS; kind++) {
 		TRY(buffer_check(&columns[kind]));
+		writer->unpacked += columns[kind].size;
 		TRY(pack(writer->packer,
 			 cursor_over(columns[kind].data, TAKE_OR(columns[kind].size, 0), false),
 			 &body));

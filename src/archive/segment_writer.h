@@ -12,9 +12,14 @@ MUST_CHECK struct error *segment_writer_new(struct session *session, struct segm
 /* Accepts NULL. */
 void segment_writer_free(struct segment_writer *writer);
 
-/* The slices must follow the last ones without a gap. They may be evicted afterwards. */
-MUST_CHECK struct error *segment_writer_take(struct segment_writer *writer,
-					     const slice_vector *slices);
+/*
+ * Takes slices until it is full, and cuts @slices to those. They must follow the last ones without
+ * a gap, and may be evicted afterwards.
+ */
+MUST_CHECK struct error *segment_writer_take(struct segment_writer *writer, slice_vector *slices);
+bool segment_writer_is_full(const struct segment_writer *writer);
+/* The number of samples that the next flush writes. */
+uint64_t segment_writer_unflushed(const struct segment_writer *writer);
 /* Takes the names that are ready. The others can follow in any later chunk. */
 MUST_CHECK struct error *segment_writer_name(struct segment_writer *writer, bool *has_all);
 MUST_CHECK struct error *segment_writer_flush(struct segment_writer *writer, struct buffer *out);

@@ -27,6 +27,14 @@ static inline struct time_range time_range_overlap(struct time_range a, struct t
 	return (struct time_range){ MAX(a.from, b.from), MIN(a.to, b.to) };
 }
 
+/* The shortest range that has both. An empty one adds nothing. */
+static inline struct time_range time_range_union(struct time_range a, struct time_range b)
+{
+	if (!time_range_length(a) || !time_range_length(b))
+		return time_range_length(b) ? b : a;
+	return (struct time_range){ MIN(a.from, b.from), MAX(a.to, b.to) };
+}
+
 static inline uint64_t timespec_nanoseconds(struct timespec time)
 {
 	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;

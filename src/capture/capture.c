@@ -25,6 +25,8 @@ static struct error *attach_with_counters(struct capture *capture,
 static struct error *set_up(struct capture *capture, const struct capture_config *config)
 {
 	TRY(host_describe(&capture->host, capture->recording));
+	while (!capture_read_wall_clock(capture))
+		;
 	capture->clock_offset = host_clock_offset(&capture->host);
 	if (config->events)
 		TRY(event_specs_parse(&capture->events, &capture->host, config->events));

@@ -94,10 +94,15 @@ enum copy_means {
 enum copy_means capture_copy_means(const struct capture *capture);
 /* Or NULL. */
 struct router *capture_router(const struct capture *capture);
-/* With pid 0, for all of the target's processes that have no grant of their own. */
 MUST_CHECK struct error *capture_grant_copies(struct capture *capture, int32_t pid,
 					      struct copy_grant grant);
 MUST_CHECK struct error *capture_withdraw_grant(struct capture *capture, int32_t pid);
+/* Thins the router's samples so that their copies fit COPY_BUDGET, to judge by the last @interval.
+ */
+void capture_fit_copies(struct capture *capture, uint64_t interval);
+/* How many more samples of the first event those that were decoded since the last call stand for.
+ */
+uint64_t capture_take_thinned(struct capture *capture);
 /*
  * Samples @pid a second time, with copies of @bytes, unless it has those. The new samples belong to
  * the same events, and have a sampler above 0; the caller keeps those of one sampler for a thread.

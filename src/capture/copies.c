@@ -6,7 +6,7 @@
 
 #include "host/tasks.h"
 
-#define DEFAULT_GRANT ((struct copy_grant){ FULL_SHARE, DEFAULT_STACK_BYTES })
+#define DEFAULT_GRANT ((struct copy_grant){ COPY_WITHIN_BUDGET, DEFAULT_STACK_BYTES })
 
 enum copy_means capture_copy_means(const struct capture *capture)
 {
@@ -47,7 +47,8 @@ struct error *copies_plan(struct capture *capture)
 	control->began = capture_now(capture) - capture->clock_offset;
 	control->takes_everyone = !follows_tasks(capture);
 	control->takes_only_python = capture->stacks == STACKS_DWARF;
-	control->by_default = (struct copy_grant){ FULL_SHARE, capture->stack_bytes };
+	control->by_default = (struct copy_grant){ COPY_WITHIN_BUDGET, capture->stack_bytes };
+	control->budget_stride = 1;
 	control->top_bytes = TOP_OF_STACK_BYTES;
 	control->ring_room = shape->size - 2 * shape->largest_record;
 	return NULL;
@@ -68,7 +69,7 @@ struct error *copies_begin(struct capture *capture)
 	return NULL;
 }
 
-static bool decode_routed(const struct capture *capture, struct record *record)
+static bool decode_routed(struct capture *capture, struct record *record)
 {
 	struct sample_record *sample = &record->sample;
 	struct routed_sample routed;
@@ -85,10 +86,14 @@ static bool decode_routed(const struct capture *capture, struct record *record)
 	sample->period = routed.period;
 	sample->raw = (struct cursor){};
 	sample->has_whole_stack = routed.stack_bytes && routed.stack_bytes <= sample->stack.left;
+	if (!routed.event)
+		capture->thinned += routed.stride - 1;
+	if (sample->stack.left > TOP_OF_STACK_BYTES)
+		capture->copy_demand.bytes += sample->stack.left * routed.stride;
 	return true;
 }
 
-bool copies_decode(const struct capture *capture, const void *bytes, struct record *record)
+bool copies_decode(struct capture *capture, const void *bytes, struct record *record)
 {
 	size_t layout = record->layout - capture->decoder.layouts.items;
 	uint64_t id;
@@ -105,14 +110,32 @@ bool copies_decode(const struct capture *capture, const void *bytes, struct reco
 struct error *capture_grant_copies(struct capture *capture, int32_t pid, struct copy_grant grant)
 {
 	assert(capture->router);
-	if (!pid) {
-		router_control(capture->router)->by_default = grant;
-		return NULL;
-	}
 	/* With the table full, the process goes on as those without a grant do. */
 	if (router_set(capture->router, MAP_GRANTS, &pid, &grant))
 		return NULL;
 	return map_set(&capture->copied, (uint32_t)pid, true);
+}
+
+uint32_t copy_demand_review(struct copy_demand *demand, uint64_t interval)
+{
+	double rate = (double)demand->bytes * SECOND / (double)interval;
+
+	/* A spike must be paid for at once, and its end may be noticed slowly. */
+	demand->rate = MAX(rate, (demand->rate + rate) / 2);
+	demand->bytes = 0;
+	return (uint32_t)MIN(demand->rate / COPY_BUDGET + 1, MAX_STRIDE);
+}
+
+void capture_fit_copies(struct capture *capture, uint64_t interval)
+{
+	assert(capture->router);
+	router_control(capture->router)->budget_stride =
+		copy_demand_review(&capture->copy_demand, interval);
+}
+
+uint64_t capture_take_thinned(struct capture *capture)
+{
+	return TAKE_OR(capture->thinned, 0);
 }
 
 struct error *capture_withdraw_grant(struct capture *capture, int32_t pid)

@@ -82,6 +82,12 @@ struct batch {
 	uint64_t samples;
 };
 
+/* What the router's copies would take if every sample had one. */
+struct copy_demand {
+	uint64_t bytes; /* since the last review */
+	double rate;	/* bytes a second, lately */
+};
+
 struct capture {
 	struct host host;
 	const struct kernel *kernel;
@@ -116,6 +122,8 @@ struct capture {
 	struct router *router;
 	size_t first_routed_layout; /* from there on, each tier has one for each event */
 	struct map copied;	    /* by pid: the bytes of its second sampler, or 1 for a grant */
+	struct copy_demand copy_demand;
+	uint64_t thinned; /* see capture_take_thinned() */
 	uint32_t last_sampler;
 	struct map sampler_by_id, sampler_ends;
 	VECTOR(uint64_t) retired_ids;
@@ -161,7 +169,8 @@ static inline struct event_place own_place(const struct capture *capture, uint32
 				     false };
 }
 
-/* Each file calls only those that come before it here. capture.c and poll.c call them all. */
+/* Each file calls only those that come before it here. capture.c calls them all, and poll.c the
+ * rest. */
 
 /* probe.c */
 /* With the spec's event and CPUs, in user mode if it must be. */
@@ -239,8 +248,14 @@ MUST_CHECK struct error *copies_plan(struct capture *capture);
 /* Once the target has been attached to. */
 MUST_CHECK struct error *copies_begin(struct capture *capture);
 /* Completes a decoded sample. False if it is malformed. */
-bool copies_decode(const struct capture *capture, const void *bytes, struct record *record);
+bool copies_decode(struct capture *capture, const void *bytes, struct record *record);
+/* Takes in the bytes of the last @interval. One in so many samples then fits COPY_BUDGET. */
+uint32_t copy_demand_review(struct copy_demand *demand, uint64_t interval);
 MUST_CHECK struct error *copies_forget_exited(struct capture *capture);
+
+/* poll.c */
+/* Tells the recording the time of day. False if ptop lost its CPU between the two clocks. */
+bool capture_read_wall_clock(struct capture *capture);
 
 /* upkeep.c: follows CPUs and a user's processes as they come and go. */
 /* If a CPU has run unwatched, sets @blind_since to the earliest that this may have begun. */

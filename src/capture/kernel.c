@@ -83,6 +83,11 @@ static uint64_t real_now(UNUSED const struct kernel *kernel)
 	return clock_now();
 }
 
+static uint64_t real_wall_time(UNUSED const struct kernel *kernel)
+{
+	return clock_read(CLOCK_REALTIME);
+}
+
 const struct kernel real_kernel = {
 	.open = real_open,
 	.close = real_close,
@@ -94,6 +99,7 @@ const struct kernel real_kernel = {
 	.hung_up = real_hung_up,
 	.claim_files = real_claim_files,
 	.now = real_now,
+	.wall_time = real_wall_time,
 };
 
 int kernel_try(const struct kernel *kernel, const struct perf_event_attr *attr,

@@ -35,6 +35,7 @@ struct kernel {
 	uint64_t (*claim_files)(const struct kernel *kernel);
 	/* By the records' clock. */
 	uint64_t (*now)(const struct kernel *kernel);
+	uint64_t (*wall_time)(const struct kernel *kernel);
 };
 
 extern const struct kernel real_kernel;

@@ -1,6 +1,8 @@
 /* Moves what is new in the rings to the sorter. */
 #include "capture/internal.h"
 
+#include "record/wall_clock.h"
+
 /* A record gets its time a little before it shows in its ring. */
 #define WRITER_SLACK (3 * MILLISECOND)
 #define SMALLEST_BLOCK (16 * KIB)
@@ -150,6 +152,16 @@ static size_t block_size_for(size_t bytes)
 	return MAX(size, bytes);
 }
 
+bool capture_read_wall_clock(struct capture *capture)
+{
+	uint64_t before = capture_now(capture), wall = capture->kernel->wall_time(capture->kernel);
+
+	if (capture_now(capture) - before > MILLISECOND)
+		return false;
+	recording_note_wall_clock(capture->recording, before, wall);
+	return true;
+}
+
 struct error *capture_poll(struct capture *capture, struct sorter *sorter, uint64_t quota,
 			   struct capture_poll *poll)
 {
@@ -157,6 +169,7 @@ struct error *capture_poll(struct capture *capture, struct sorter *sorter, uint6
 	struct block *block;
 
 	*poll = (struct capture_poll){ .time = saturating_sub(now, WRITER_SLACK) };
+	capture_read_wall_clock(capture);
 
 	/* Metadata is marked last, so that it has all that the marked samples depend on. */
 	size_t bytes = mark_rings(capture, FOR_SAMPLES, poll);

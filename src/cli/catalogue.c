@@ -227,19 +227,12 @@ static struct error *set_after(struct settings *settings, const char *value)
 
 static struct error *set_retain(struct settings *settings, const char *value)
 {
-	TRY(parse_duration(value, &settings->archive_limits.retain));
-	return settings->archive_limits.retain >= SECOND
-		       ? NULL
-		       : error_usage("'%s' is less than a second; write it like 12h or 7d", value);
+	return parse_retain(value, &settings->archive_limits.retain);
 }
 
 static struct error *set_archive_size(struct settings *settings, const char *value)
 {
-	TRY(parse_size(value, &settings->archive_limits.max_size));
-	return settings->archive_limits.max_size >= MIN_ARCHIVE_SIZE
-		       ? NULL
-		       : error_usage("an archive needs at least %s",
-				     format_size(MIN_ARCHIVE_SIZE).text);
+	return parse_archive_size(value, &settings->archive_limits.max_size);
 }
 
 static struct error *set_push_interval(struct settings *settings, const char *value)
@@ -491,8 +484,8 @@ static const struct option_type catalogue[] = {
 	  SETS(skip_cache) },
 	{ "archive", NULL, "DIR", "keep days of the past in this folder, at 99 Hz",
 	  KEEPS(archive) },
-	{ "retain", NULL, "AGE", "drop what is older (default 7d)", CALLS(set_retain) },
-	{ "max-size:archive", NULL, "SIZE", "drop the oldest beyond this (default 2G)",
+	{ "retain", NULL, "AGE", "drop what is older (at first 7d)", CALLS(set_retain) },
+	{ "max-size:archive", NULL, "SIZE", "drop the oldest beyond this (at first 2G)",
 	  CALLS(set_archive_size) },
 	{ "push", NULL, "URL", "send profiles to Pyroscope (default 99 Hz)", KEEPS(push.url) },
 	{ "push-interval", NULL, "SECONDS", "between profiles (default 15)",

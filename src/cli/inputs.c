@@ -92,13 +92,16 @@ struct error *open_archive(struct archive *archive, const char *path, struct set
 
 /* Only what is wanted of an archive is loaded, so its times are found first. */
 static struct error *load_archive(struct workspace *workspace, struct settings *settings,
-				  const char *path, const char *time)
+				  const char *path, const char *time, bool is_alone)
 {
 	AUTO(archive_deinit) struct archive archive = {};
 	struct time_range ranges[LOADED_RANGES] = {};
 	struct session *session;
 
 	TRY(open_archive(&archive, path, settings, time, ranges));
+	/* Seconds count from the earliest input, which may turn out to be another. */
+	if (!is_alone && time && !range_is_by_clock(time))
+		ranges[0].from = 0;
 	say_notes(&settings->notes);
 	TRY(session_open_archive(workspace, &archive, ranges, &settings->live.session, &session));
 	if (session->thinning > 1)
@@ -114,7 +117,7 @@ static struct error *select_by_clock(struct session *const *sessions, size_t cou
 
 	TRY(sessions_find_wall_range(sessions, count, time, &wall));
 	if (sessions_wall_time(sessions, count, 0)) {
-		*range = session_range_of_wall(sessions[0], wall);
+		*range = sessions_range_of_wall(sessions, count, wall);
 		return NULL;
 	}
 	for (size_t i = 0; i < count; i++)
@@ -134,8 +137,9 @@ static struct error *load_paths(struct workspace *workspace, struct settings *se
 	TRY(parse_seconds_range(is_by_clock ? NULL : time, range));
 	options.begins_at_first_sample = range->from || range->to != UINT64_MAX;
 	vector_for_each(path, paths)
-		TRY(is_archive(*path) ? load_archive(workspace, settings, *path, time)
-				      : load_file(workspace, *path, &options));
+		TRY(is_archive(*path)
+			    ? load_archive(workspace, settings, *path, time, paths->count == 1)
+			    : load_file(workspace, *path, &options));
 
 	struct session *const *sessions = workspace->sessions.items + first;
 

@@ -51,10 +51,7 @@ struct error *outlets_prepare(struct outlets *outlets, struct settings *settings
 		return error_usage(
 			"labels, logins and intervals are for a store, so they need --push");
 	if (settings->archive)
-		TRY(folder_open(
-			&outlets->folder, settings->archive,
-			(struct archive_limits){ limits.retain ?: DEFAULT_RETAIN,
-						 limits.max_size ?: DEFAULT_MAX_ARCHIVE_SIZE }));
+		TRY(folder_open(&outlets->folder, settings->archive, limits, &settings->notes));
 	if (settings->push.url)
 		TRY(prepare_store(outlets, settings));
 	return settings->output ? output_open(&outlets->output, settings->output, OUTPUT_KEEP_OLD)

@@ -52,9 +52,11 @@ static void say_missed_time(const struct dump *dump)
 		    COUNTER_SAMPLED)
 			counted += dump->totals[cell].value;
 
-	uint64_t sampled =
-		(session->samples + losses_samples(&session->losses)) * nominal_period(attr);
-	struct sentence caveat = coverage_caveat(attr, (double)sampled, (double)counted);
+	/* Periods differ where ptop has lowered a rate. A missing sample is taken to be a usual
+	 * one. */
+	double sampled = (double)dump->replay.period +
+			 (double)losses_samples(&session->losses) * (double)nominal_period(attr);
+	struct sentence caveat = coverage_caveat(attr, sampled, (double)counted);
 
 	if (*caveat.text && !session->losses.throttles)
 		say("%s", caveat.text);
@@ -105,6 +107,19 @@ static struct error *record_snapshots(struct monitor *monitor, struct settings *
 	return NULL;
 }
 
+/* Tells whether the archive got everything. */
+static bool say_archived(const struct settings *settings, const struct archive_tally *tally)
+{
+	struct label archived = format_count(tally->archived);
+
+	if (*tally->failure.text)
+		say("archived %s samples in %s; %s more were lost: %s", archived.text,
+		    settings->archive, format_count(tally->lost).text, tally->failure.text);
+	else if (!settings->quiet)
+		say("archived %s samples in %s", archived.text, settings->archive);
+	return !*tally->failure.text;
+}
+
 static struct error *stream(struct monitor *monitor, struct settings *settings,
 			    struct outlets *outlets, int *status)
 {
@@ -124,15 +139,15 @@ static struct error *stream(struct monitor *monitor, struct settings *settings,
 		say("what was written so far is in %s", output_keep_partial(output).text);
 	}
 	say_notes(&settings->notes);
-	if (error || settings->quiet)
-		return error;
-	if (settings->archive)
-		say("archived %s samples in %s", format_count(monitor->live->samples).text,
-		    settings->archive);
-	if (outlets->has_saved)
-		say_missed_time(dump);
-	TRY(session_advise_on_stacks(monitor->live));
-	return say_advice(&monitor->workspace);
+	if (!error && !settings->quiet) {
+		if (outlets->has_saved)
+			say_missed_time(dump);
+		TRY(session_advise_on_stacks(monitor->live));
+		TRY(say_advice(&monitor->workspace));
+	}
+	if (outlets->archiver && !say_archived(settings, archiver_tally(outlets->archiver)))
+		*status = *status ?: EXIT_FAILURE;
+	return error;
 }
 
 static struct error *record_everything(struct monitor *monitor, struct settings *settings,
@@ -149,6 +164,7 @@ static struct error *record_everything(struct monitor *monitor, struct settings 
 	TRY(outlets_prepare(&outlets, settings));
 	TRY(monitor_catch_signals(monitor, false));
 	TRY(start_sampling(monitor, settings, -1));
+	say_notes(&settings->notes);
 	say_notes(&monitor->live->notes);
 	if (!settings->quiet && !*settings->arguments && !settings->live.duration &&
 	    isatty(STDERR_FILENO))

@@ -167,14 +167,15 @@ static struct error *print_graph(struct query query, const struct report_options
 static struct path caption_of(const struct query *query)
 {
 	const struct session *first = query->sessions[0];
-	uint64_t end = first->history.origin + query->range.to;
 
 	if (query->session_count > 1)
 		return path_format("%zu files", query->session_count);
 	if (!session_is_live(first))
 		return path_format("%s", session_name(first));
 	return path_format(
-		"%s", format_wall_time(recording_wall_time(&first->recording, end), "%T").text);
+		"%s",
+		format_wall_time(sessions_wall_time(query->sessions, 1, query->range.to), "%T")
+			.text);
 }
 
 /* Text gets a table for each event; the other formats add to @shared. */

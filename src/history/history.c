@@ -70,6 +70,7 @@ void history_deinit(struct history *history)
 	long_waits_deinit(history);
 	vector_free(&history->slices);
 	vector_free(&history->gaps);
+	vector_free(&history->without_waits);
 	vector_free(&history->steps);
 	pool_for_each(id, &history->contexts)
 		let_go_of_context(context_at(history, id));
@@ -202,6 +203,22 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 	context_hold(history, *recent);
 	intake_add(&history->intake, slice, chain);
 	history->end = MAX(history->end, time + 1);
+	return NULL;
+}
+
+struct error *history_replace_payload(struct history *history, struct slice *slice, size_t index,
+				      struct string *payload)
+{
+	struct sample *sample = &slice->samples.items[index];
+	struct context_key key = *context_at(history, sample->context);
+	uint32_t old = sample->context, new;
+
+	assert(slice->start >= history->sealed_until);
+	key.payload = payload;
+	TRY(history_intern_context(history, &key, &new));
+	context_hold(history, new);
+	sample->context = new;
+	context_release(history, old);
 	return NULL;
 }
 
@@ -347,16 +364,17 @@ struct error *history_finish(struct history *history, uint64_t time)
 			  history->origin + ROUND_UP(history->end - history->origin, SLICE_LENGTH));
 }
 
-void history_move_origin(struct history *history, uint64_t origin)
+void history_move_origin(struct history *history, uint64_t lead)
 {
-	assert(!history->is_continuous && origin <= history->origin);
-	history->origin = origin;
+	assert(!history->lead && (!lead || !history->is_continuous));
+	history->origin -= lead;
+	history->lead = lead;
 }
 
 void history_narrow(struct history *history, struct time_range range)
 {
-	history_evict(history, saturating_add(history->origin, range.from), NULL, NULL);
-	history->end = MIN(history->end, saturating_add(history->origin, range.to));
+	history_evict(history, history_time_at(history, range.from), NULL, NULL);
+	history->end = MIN(history->end, history_time_at(history, range.to));
 }
 
 void history_drop_duplicates(struct history *history, struct slice *slice,

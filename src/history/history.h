@@ -52,6 +52,11 @@ struct losses {
 	uint64_t overwritten; /* in a ring, before ptop came for them; an estimate */
 	uint64_t skipped;     /* ptop could not keep up */
 	uint64_t throttles;   /* times that the kernel suspended sampling */
+	/*
+	 * Samples of the first event that were left out to keep stack copies within the budget.
+	 * They are not missing, since the periods of the others include theirs.
+	 */
+	uint64_t thinned;
 };
 
 /* What the counters counted during an interval. */
@@ -114,12 +119,14 @@ struct history {
 	uint32_t recent_contexts[RECENT_CONTEXTS]; /* by comm, which seldom has several; or 0 */
 	slice_vector slices;			   /* by time */
 	struct long_waits long_waits;
-	uint64_t waits_since; /* or 0 if it has none */
+	uint64_t waits_since;	    /* or 0 if it has none */
+	range_vector without_waits; /* later times, in order, at which none were sampled */
 	bool has_origin;
 	bool is_continuous; /* all time has a slice, so a missing one was evicted */
 	range_vector gaps;  /* otherwise, what the recording says nothing about */
-	uint64_t origin;
-	uint64_t end; /* of the last sample, or of what is sealed */
+	uint64_t origin;    /* modulo 2^64, as an axis that is shared may begin before the boot */
+	uint64_t lead;	    /* how far it has been moved back for that */
+	uint64_t end;	    /* of the last sample, or of what is sealed */
 	uint64_t sealed_until;
 	pthread_t owner;
 	size_t sealed_bytes, pinned_bytes; /* of the slices themselves */
@@ -129,6 +136,19 @@ MUST_CHECK struct error *history_init(struct history *history);
 void history_deinit(struct history *history);
 /* For a live source. Otherwise the origin is the first time that is given a slice. */
 void history_start(struct history *history, uint64_t origin);
+
+/* Where a time of the records lies from the origin. One before the first slice counts as that. */
+static inline uint64_t history_offset_of(const struct history *history, uint64_t time)
+{
+	return saturating_add(saturating_sub(time, history->origin + history->lead), history->lead);
+}
+
+/* The other way round. */
+static inline uint64_t history_time_at(const struct history *history, uint64_t offset)
+{
+	return saturating_add(history->origin + history->lead,
+			      saturating_sub(offset, history->lead));
+}
 
 static ALWAYS_INLINE const struct context_key *context_at(const struct history *history,
 							  uint32_t id)
@@ -181,6 +201,9 @@ MUST_CHECK struct error *history_slice_for(struct history *history, uint64_t tim
 MUST_CHECK struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
 					    struct context_key *context, struct chain chain,
 					    struct chain native, uint64_t period);
+/* Gives a sample of a slice that is not sealed the same context with another payload. */
+MUST_CHECK struct error *history_replace_payload(struct history *history, struct slice *slice,
+						 size_t index, struct string *payload);
 /* Sealing flushes too. Until then, no frame may be released, as waiting samples hold none. */
 MUST_CHECK struct error *history_flush(struct history *history);
 MUST_CHECK struct error *history_add_task_event(struct history *history,
@@ -194,8 +217,8 @@ MUST_CHECK struct error *history_seal(struct history *history, uint64_t time);
 /* Seals everything: nothing more will come, and the recording ended at @time. */
 MUST_CHECK struct error *history_finish(struct history *history, uint64_t time);
 
-/* For a finished history: counts its ranges from @origin, which is no later than its own. */
-void history_move_origin(struct history *history, uint64_t origin);
+/* For a finished history: counts its ranges from @lead before its own origin. */
+void history_move_origin(struct history *history, uint64_t lead);
 /* For a finished history without pins: keeps only the slices that overlap @range. */
 void history_narrow(struct history *history, struct time_range range);
 /*
@@ -230,6 +253,7 @@ static inline void losses_add(struct losses *sum, const struct losses *losses)
 	sum->overwritten += losses->overwritten;
 	sum->skipped += losses->skipped;
 	sum->throttles += losses->throttles;
+	sum->thinned += losses->thinned;
 }
 
 static inline uint64_t losses_samples(const struct losses *losses)

@@ -2,8 +2,12 @@
 
 #define SEATS 32
 #define LONG_WAIT SECOND
-/* A little over a day. It keeps a damaged file from claiming endless time. */
-#define MAX_SLICES_FOR_WAITS (1u << 20)
+/*
+ * These keep a damaged file from claiming endless time. The second is more than lies between two
+ * of a recorder's samples of one sleeping thread, so a recording of any length stays below them.
+ */
+#define FREE_SLICES_FOR_WAITS (1u << 20)
+#define SLICES_FOR_EACH_WAIT 64
 
 struct long_wait {
 	struct wait_site site; /* held */
@@ -135,6 +139,19 @@ void history_take_back_wait(struct long_wait *wait)
 	wait->times.to = 0;
 }
 
+uint64_t history_time_without_waits(const struct history *history, struct time_range range)
+{
+	const range_vector *all = &history->without_waits;
+	struct time_range times = { history_time_at(history, range.from),
+				    history_time_at(history, range.to) };
+	uint64_t length = 0;
+
+	for (size_t at = PARTITION_POINT(i, all->count, all->items[i].to <= times.from);
+	     at < all->count && all->items[at].from < times.to; at++)
+		length += time_range_length(time_range_overlap(all->items[at], times));
+	return length;
+}
+
 static int latest_first(const void *a, const void *b)
 {
 	return COMPARE((*(struct long_wait *const *)b)->times.from,
@@ -145,6 +162,8 @@ struct error *long_waits_prepare(struct history *history, uint64_t time)
 {
 	long_wait_vector *coming = &history->long_waits.coming;
 	uint64_t at = history->sealed_until;
+	size_t limit = history->slices.count + FREE_SLICES_FOR_WAITS +
+		       SLICES_FOR_EACH_WAIT * coming->count;
 	struct slice *slice;
 
 	vector_sort(coming, latest_first);
@@ -153,9 +172,9 @@ struct error *long_waits_prepare(struct history *history, uint64_t time)
 
 		for (at = MAX(at, times.from); at < MIN(times.to, time);
 		     at = slice->start + SLICE_LENGTH) {
-			if (history->slices.count >= MAX_SLICES_FOR_WAITS)
+			if (history->slices.count >= limit)
 				return error_new(
-					"the waits span more than a day, which is the limit");
+					"a few waits span more than a day, which is the limit");
 			TRY(history_slice_for(history, at, &slice));
 		}
 	}

@@ -33,6 +33,9 @@ void history_end_wait(struct long_wait *wait, uint64_t to, uint32_t cpu);
 /* Leaves only the sealed part of a wait that has ended. The wait is then no longer valid. */
 void history_take_back_wait(struct long_wait *wait);
 
+/* How much of @range, from the origin, lies in the history's times without waits. */
+uint64_t history_time_without_waits(const struct history *history, struct time_range range);
+
 /* The rest is for history.c. */
 /* Makes the slices that long waits cover before @time. */
 MUST_CHECK struct error *long_waits_prepare(struct history *history, uint64_t time);

@@ -58,8 +58,6 @@ struct error *host_describe(const struct host *host, struct recording *recording
 	read_cpu_model(host, recording->cpu_model);
 	recording->memory_kb = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / KIB;
 	recording->clock_id = CLOCK_MONOTONIC;
-	recording->clock_reference = clock_now();
-	recording->wall_reference = clock_read(CLOCK_REALTIME);
 	TRY(host_cpus(host, "online", &cpus));
 	recording->cpus_online = cpu_set_count(&cpus);
 	TRY(host_cpus(host, "present", &cpus));

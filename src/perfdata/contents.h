@@ -25,7 +25,7 @@ struct saved_reading {
 
 /* Samples that never reached the recording, beside those in LOST records. */
 struct saved_losses {
-	uint64_t time, overwritten, skipped;
+	uint64_t time, overwritten, skipped, thinned;
 };
 
 /* All zeroes is empty. Everything but the build-ids and sample times is in ptop's trailer. */

@@ -4,6 +4,7 @@
 #include "base/cpu_set.h"
 #include "base/crc32.h"
 #include "perfdata/trailer.h"
+#include "record/wall_clock.h"
 
 #define SMALLEST_CELL 3 /* bytes: a value and two times */
 
@@ -161,6 +162,26 @@ static struct error *get_losses(struct cursor *bytes, struct contents *contents)
 	return NULL;
 }
 
+static struct error *get_thinned(struct cursor *bytes, struct contents *contents)
+{
+	struct saved_losses losses = {};
+
+	while (bytes->left) {
+		losses.time = get_near(bytes, losses.time);
+		losses.thinned = cursor_varint(bytes);
+		TRY(vector_push(&contents->losses, losses));
+	}
+	return NULL;
+}
+
+static void get_clock_step(struct cursor *bytes, struct recording *recording)
+{
+	struct clock_step step = { .time = cursor_varint(bytes) };
+
+	step.offset_before = cursor_varint(bytes);
+	recording_add_clock_step(recording, step);
+}
+
 static struct error *get_section(uint64_t type, struct cursor *bytes, struct draft *draft)
 {
 	switch (type) {
@@ -175,6 +196,11 @@ static struct error *get_section(uint64_t type, struct cursor *bytes, struct dra
 		return get_losses(bytes, &draft->contents);
 	case TRAILER_GAP:
 		return vector_push(&draft->contents.gaps, get_range(bytes));
+	case TRAILER_THINNED:
+		return get_thinned(bytes, &draft->contents);
+	case TRAILER_CLOCK_STEP:
+		get_clock_step(bytes, &draft->recording);
+		return NULL;
 	default:
 		return NULL;
 	}
@@ -190,6 +216,8 @@ static void adopt(struct draft *draft, struct recording *recording, struct conte
 	recording->cpus_watched = draft->recording.cpus_watched;
 	recording->counts_tasks = draft->recording.counts_tasks;
 	recording->is_of_cgroup = draft->recording.is_of_cgroup;
+	for (size_t i = 0; i < draft->recording.clock_step_count; i++)
+		recording_add_clock_step(recording, draft->recording.clock_steps[i]);
 	contents->span = draft->contents.span;
 	EXCHANGE(recording->counters, draft->recording.counters);
 	EXCHANGE(contents->binaries, draft->contents.binaries);

@@ -91,9 +91,24 @@ static void put_losses(struct buffer *out, const struct contents *contents)
 	uint64_t time = 0;
 
 	vector_for_each(losses, &contents->losses) {
+		if (!losses->overwritten && !losses->skipped)
+			continue;
 		put_near(out, losses->time, time);
 		buffer_varint(out, losses->overwritten);
 		buffer_varint(out, losses->skipped);
+		time = losses->time;
+	}
+}
+
+static void put_thinned(struct buffer *out, const struct contents *contents)
+{
+	uint64_t time = 0;
+
+	vector_for_each(losses, &contents->losses) {
+		if (!losses->thinned)
+			continue;
+		put_near(out, losses->time, time);
+		buffer_varint(out, losses->thinned);
 		time = losses->time;
 	}
 }
@@ -138,15 +153,22 @@ void trailer_encode(struct buffer *out, const struct recording *recording,
 		put_binary(&section, binary);
 		add_section(&body, TRAILER_BINARY, &section);
 	}
-	if (contents->losses.count) {
-		put_losses(&section, contents);
+	put_losses(&section, contents);
+	if (section.size)
 		add_section(&body, TRAILER_LOSSES, &section);
-	}
+	put_thinned(&section, contents);
+	if (section.size)
+		add_section(&body, TRAILER_THINNED, &section);
 	vector_for_each(gap, &contents->gaps) {
 		buffer_varint(&section, gap->from);
 		buffer_varint(&section, gap->to);
 		add_section(&body, TRAILER_GAP, &section);
 	}
-	out->failed |= body.failed;
+	for (size_t i = 0; i < recording->clock_step_count; i++) {
+		buffer_varint(&section, recording->clock_steps[i].time);
+		buffer_varint(&section, recording->clock_steps[i].offset_before);
+		add_section(&body, TRAILER_CLOCK_STEP, &section);
+	}
+	out->failed |= body.failed || section.failed;
 	trailer_wrap(out, body.data, body.size);
 }

@@ -22,7 +22,7 @@ static struct error *add_session(struct table *processes, const struct session *
 
 	vector_for_each(slice, &slices) {
 		vector_for_each(reading, &(*slice)->residences) {
-			uint64_t time = saturating_sub(reading->time, history->origin);
+			uint64_t time = history_offset_of(history, reading->time);
 
 			if (process_is_out(query->filter, reading->comm))
 				continue;

@@ -79,9 +79,11 @@ struct error *scan_move(struct scan *scan, struct time_range range)
 		range, sessions_range(scan->query.sessions, scan->query.session_count));
 	vector_for_each(source, &scan->sources) {
 		TRY(move_source(source, scan->query.range));
+		scan_find_time_per_cycle(scan, source);
 		if (scan->query.filter->hides_idle && event_has_waits(scan->query.event.event))
 			TRY(scan_find_active(scan, source));
-		if (scan->query.keys & WAKER_KEYS && event_has_waits(scan->query.event.event))
+		if (scan->query.keys & WAKER_KEYS && event_has_waits(scan->query.event.event) &&
+		    !source->session->has_summed_waits)
 			TRY(late_wakers_find(&source->wakers, source->session, scan->query.range));
 	}
 	scan->is_pinned = true;

@@ -66,6 +66,7 @@ struct scan_source {
 	struct session *session;
 	uint32_t event;
 	uint32_t cpu_event;	   /* beside waits; else UINT32_MAX */
+	double time_per_cycle;	   /* if that is cycles, what makes nanoseconds of its periods */
 	bool shows_running;	   /* the samples of that, as for wall time */
 	struct map active_threads; /* by serial, if idle ones are hidden */
 	struct late_wakers wakers; /* if a key asks for them */
@@ -140,6 +141,7 @@ MUST_CHECK struct error *scan_stack_has_text(struct scan *scan, struct scan_sour
 /* In the form that the filter asks for. */
 uint32_t scan_stack_of(const struct scan *scan, const struct scan_source *source,
 		       const struct slice *slice, size_t index);
+void scan_find_time_per_cycle(const struct scan *scan, struct scan_source *source);
 MUST_CHECK struct error *scan_find_active(const struct scan *scan, struct scan_source *source);
 /* In a scan of waits: sets the sample's period, and tells whether it counts. */
 bool scan_weigh(struct scanned *scanned, struct state_times *times);

@@ -1,6 +1,19 @@
 /* What a scan does differently for waits, and for wall time, which is those and CPU time together.
  */
+#include "history/waits.h"
 #include "query/scan.h"
+#include "query/usage.h"
+
+/* It is found once, so that a sample keeps its weight while the scan moves along. */
+void scan_find_time_per_cycle(const struct scan *scan, struct scan_source *source)
+{
+	const struct event *events = source->session->recording.events.items;
+
+	if (source->cpu_event != UINT32_MAX && events[source->cpu_event].unit == UNIT_CYCLES &&
+	    source->time_per_cycle == 0)
+		source->time_per_cycle =
+			time_per_cycle(source, source->cpu_event, scan->query.range);
+}
 
 struct error *scan_find_active(const struct scan *scan, struct scan_source *source)
 {
@@ -34,11 +47,14 @@ bool scan_weigh(struct scanned *scanned, struct state_times *times)
 	enum thread_state state = context_wait(&source->session->recording, context).state;
 	uint64_t period = sample_period(scanned->sample, context);
 
-	/* Cycles do not say how long they took, but their samples come at a known rate. */
 	if (event->unit == UNIT_CYCLES)
-		period = SECOND / MAX(event->attr.sample_freq, 1);
+		period = (uint64_t)MIN((double)period * source->time_per_cycle + 0.5, (double)DAY);
 	if (!context->comm->thread->tid ||
-	    scanned->time + period <= saturating_sub(history->waits_since, history->origin))
+	    scanned->time + period <= history_offset_of(history, history->waits_since))
+		return false;
+	if (state == STATE_RUNNING && history->without_waits.count &&
+	    history_time_without_waits(history,
+				       (struct time_range){ scanned->time, scanned->time + 1 }))
 		return false;
 	scanned->period = period;
 	times->by_state[state] += period;

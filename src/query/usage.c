@@ -1,5 +1,6 @@
 #include "query/usage.h"
 
+#include "history/waits.h"
 #include "query/counters.h"
 
 /* Fewer missing samples than this part would not show in a figure. */
@@ -28,6 +29,18 @@ static void add_sampled_time(struct busy_time *busy, const struct scan_source *s
 	}
 }
 
+/* An event at a frequency has so many samples for each second of CPU time, unless it is thinned. */
+static double time_by_frequency(const struct scan_source *source, uint32_t event, uint64_t samples)
+{
+	const struct session *session = source->session;
+	uint64_t taken = samples * MAX(session->thinning, 1);
+
+	vector_for_each(slice, &source->slices)
+		taken += event ? 0 : (*slice)->losses.thinned;
+	return (double)taken * SECOND /
+	       (double)MAX(session->recording.events.items[event].attr.sample_freq, 1);
+}
+
 /* Adds the CPU time behind a source's samples that are not idle. */
 static void add_busy_time(struct busy_time *busy, const struct scan_source *source,
 			  struct time_range range)
@@ -51,9 +64,31 @@ static void add_busy_time(struct busy_time *busy, const struct scan_source *sour
 	busy->is_estimate = true;
 	if (attr->freq && attr->sample_freq)
 		add_sampled_time(busy, source,
-				 (double)((volume->samples - volume->idle_samples) *
-					  MAX(source->session->thinning, 1)) *
-					 SECOND / (double)attr->sample_freq);
+				 time_by_frequency(source, source->event,
+						   volume->samples - volume->idle_samples));
+}
+
+double time_per_cycle(const struct scan_source *source, uint32_t event, struct time_range range)
+{
+	const struct history *history = &source->session->history;
+	uint64_t samples = 0, cycles = 0;
+	double cpus;
+
+	vector_for_each(slice, &source->slices) {
+		vector_for_each(sample, &(*slice)->samples) {
+			const struct context_key *context = context_at(history, sample->context);
+
+			if (context->event != event || !context->comm->thread->tid)
+				continue;
+			samples++;
+			cycles += sample_period(sample, context);
+		}
+	}
+	if (!cycles)
+		return 0;
+	if (counted_busy_cpus(source->session, range, &cpus) && cpus > 0)
+		return cpus * (double)history_coverage(history, range) / (double)cycles;
+	return time_by_frequency(source, event, samples) / (double)cycles;
 }
 
 static void add_counted_time(struct usage *usage, const struct scan_source *source,
@@ -93,7 +128,7 @@ struct sentence thinning_caveat(const struct session *session)
 {
 	if (session->thinning <= 1)
 		return (struct sentence){};
-	return format_sentence("estimated from one sample in %s, without waits or counters; a "
+	return format_sentence("estimated from one sample in %s, without counters; a "
 			       "shorter time is exact",
 			       format_count(session->thinning).text);
 }
@@ -110,7 +145,7 @@ static struct usage usage_of_waits(const struct scan *scan)
 
 		usage.samples += source->volume.samples;
 		period += source->volume.period;
-		since = MIN(since, saturating_sub(history->waits_since, history->origin));
+		since = MIN(since, history_offset_of(history, history->waits_since));
 		for (enum thread_state state = 0; state < THREAD_STATES; state++)
 			usage.states.by_state[state] += source->volume.states.by_state[state];
 		usage.states.idling += source->volume.states.idling;
@@ -119,6 +154,10 @@ static struct usage usage_of_waits(const struct scan *scan)
 	}
 	range.from = CLAMP(since, range.from, MAX(range.from, range.to));
 	usage.duration = sessions_coverage(scan->query.sessions, scan->query.session_count, range);
+	if (scan->sources.count == 1)
+		usage.duration = saturating_sub(
+			usage.duration,
+			history_time_without_waits(&scan->sources.items->session->history, range));
 	usage.busy = usage_cpus(&usage, period);
 	return usage;
 }

@@ -21,6 +21,8 @@ struct usage {
 struct usage scan_usage(const struct scan *scan);
 MUST_CHECK struct error *query_usage(const struct query *query, struct usage *usage);
 
+/* The nanoseconds that one cycle of @event stands for in the source's slices; 0 without samples. */
+double time_per_cycle(const struct scan_source *source, uint32_t event, struct time_range range);
 /* Nanoseconds between the samples of a clock. */
 uint64_t nominal_period(const struct perf_event_attr *clock);
 /* A sentence for the user if a clock's samples stand for too little of the CPU time, or else "". */

@@ -23,7 +23,8 @@ struct error *wait_tally_add(struct wait_tally *tally, uint32_t row, const struc
 	struct row_waits *waits = &tally->rows.items[row];
 
 	waits->by_kind[facts.state == STATE_RUNNING ? WAIT_KINDS : facts.kind] += scanned->period;
-	if (facts.state == STATE_RUNNING)
+	/* A sum does not tell how long its longest part was. */
+	if (facts.state == STATE_RUNNING || scanned->source->session->has_summed_waits)
 		return NULL;
 	if (!tally->threads.count)
 		tally->threads = TABLE_OF(struct wait_so_far, uint64_t);

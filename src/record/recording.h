@@ -45,6 +45,13 @@ struct counter {
 };
 
 #define HOST_TEXT_SIZE 128
+#define MAX_CLOCK_STEPS 256
+
+/* The wall clock was set at @time, or the machine resumed then. */
+struct clock_step {
+	uint64_t time;
+	uint64_t offset_before; /* the wall clock less the records' clock, modulo 2^64 */
+};
 
 struct recording {
 	VECTOR(struct event) events;
@@ -60,8 +67,10 @@ struct recording {
 	uint32_t cpus_watched;
 	uint64_t memory_kb;
 	text_vector command_line;
-	uint64_t wall_reference,
-		clock_reference; /* one instant, by the wall and by the records' clock */
+	/* One instant after the last step, by the wall clock and by the records' clock. */
+	uint64_t wall_reference, clock_reference;
+	struct clock_step clock_steps[MAX_CLOCK_STEPS]; /* by time; see record/wall_clock.h */
+	size_t clock_step_count;
 	uint32_t clock_id;
 	struct buffer tracing_data; /* the formats of the tracepoints */
 };
@@ -76,14 +85,6 @@ MUST_CHECK struct error *recording_add_counter(struct recording *recording, stru
 /* On a hybrid CPU, perf records an event for each core type. This makes them one. */
 MUST_CHECK struct error *recording_merge_core_types(struct recording *recording);
 MUST_CHECK struct error *event_rename(struct event *event, const char *name);
-
-/* 0 when the recording does not tell. */
-static inline uint64_t recording_wall_time(const struct recording *recording, uint64_t time)
-{
-	return recording->wall_reference
-		       ? recording->wall_reference + time - recording->clock_reference
-		       : 0;
-}
 
 /* Whether the event counts nanoseconds. */
 static inline bool is_clock(uint32_t type, uint64_t config)

@@ -106,12 +106,13 @@ static struct error *add_reading(struct dump *dump, const struct reading *readin
 
 static struct error *add_losses(struct contents *contents, const struct slice *slice)
 {
-	if (!slice->losses.overwritten && !slice->losses.skipped)
+	if (!slice->losses.overwritten && !slice->losses.skipped && !slice->losses.thinned)
 		return NULL;
 	if (contents->losses.count < MAX_LOSS_ENTRIES)
 		TRY(vector_push(&contents->losses, (struct saved_losses){ .time = slice->start }));
 	vector_last(&contents->losses)->overwritten += slice->losses.overwritten;
 	vector_last(&contents->losses)->skipped += slice->losses.skipped;
+	vector_last(&contents->losses)->thinned += slice->losses.thinned;
 	return NULL;
 }
 
@@ -127,32 +128,41 @@ static struct error *add_gaps(struct contents *contents, const struct history *h
 	return NULL;
 }
 
-struct error *dump_add(struct dump *dump, const slice_vector *slices)
+struct error *dump_add_slice(struct dump *dump, const struct slice *slice)
 {
 	struct replay *replay = &dump->replay;
 	struct contents *contents = &dump->contents;
 
-	replay_forget_frames(replay);
-	vector_for_each(at, slices) {
-		const struct slice *slice = *at;
-
-		if (!contents->span.to) {
-			contents->span.from = MAX(slice->start, replay->times.from);
-			TRY(perfdata_write_counters(dump->writer, contents->span.from, NULL));
-		} else if (slice->start > contents->span.to) {
-			TRY(add_gaps(contents, replay->history,
-				     (struct time_range){ contents->span.to, slice->start }));
-		}
-		contents->span.to = slice->start + SLICE_LENGTH;
-		TRY(replay_slice(replay, slice));
-		TRY(add_losses(contents, slice));
-		if (slice->reading)
-			TRY(add_reading(dump, slice->reading));
-		if (replay->records.size >= WRITE_SIZE)
-			TRY(perfdata_write(dump->writer, &replay->records));
+	if (!contents->span.to) {
+		contents->span.from = MAX(slice->start, replay->times.from);
+		TRY(perfdata_write_counters(dump->writer, contents->span.from, NULL));
+	} else if (slice->start > contents->span.to) {
+		TRY(add_gaps(contents, replay->history,
+			     (struct time_range){ contents->span.to, slice->start }));
 	}
+	contents->span.to = slice->start + SLICE_LENGTH;
+	TRY(replay_slice(replay, slice));
+	TRY(add_losses(contents, slice));
+	if (slice->reading)
+		TRY(add_reading(dump, slice->reading));
+	return replay->records.size >= WRITE_SIZE ? perfdata_write(dump->writer, &replay->records)
+						  : NULL;
+}
+
+struct error *dump_flush(struct dump *dump)
+{
+	struct replay *replay = &dump->replay;
+
 	TRY(replay_benches(replay, NULL));
+	replay_forget_frames(replay);
 	return replay->records.size ? perfdata_write(dump->writer, &replay->records) : NULL;
+}
+
+struct error *dump_add(struct dump *dump, const slice_vector *slices)
+{
+	vector_for_each(slice, slices)
+		TRY(dump_add_slice(dump, *slice));
+	return dump_flush(dump);
 }
 
 static struct error *add_names(struct dump *dump, const struct binary_hits *hits)

@@ -30,6 +30,9 @@ void dump_deinit(struct dump *dump);
 
 /* Any thread. The slices must be sealed, and pinned if this is a worker. */
 MUST_CHECK struct error *dump_add(struct dump *dump, const slice_vector *slices);
+/* The steps of that. No slice may be evicted until the second has followed. */
+MUST_CHECK struct error *dump_add_slice(struct dump *dump, const struct slice *slice);
+MUST_CHECK struct error *dump_flush(struct dump *dump);
 /* Saves the names of the binaries that nothing runs any more, and lets those go. */
 MUST_CHECK struct error *dump_retire_binaries(struct dump *dump, bool store_binaries);
 /* Looks up the names. Unless @ready, symbols are still loading: call it again later. */

@@ -434,6 +434,8 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 		leaf = &nowhere;
 		native = 0;
 	}
+	period = period ?: sample_period(sample, context);
+	replay->period += period;
 	replay->time = MAX(replay->time, time);
 	TRY(introduce_comm(replay, context->comm, &process));
 	TRY(introduce_cgroup(replay, context));
@@ -462,7 +464,7 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 		.layout = perfdata_layout(replay->writer, context->event),
 		.sample = {
 			.ip = leaf->address,
-			.period = period ?: sample_period(sample, context),
+			.period = period,
 			.cgroup = context->cgroup_id,
 			.chain = cursor_over(replay->chain.items, replay->chain.count * sizeof(uint64_t), false),
 			.raw = payload,

@@ -29,7 +29,7 @@ struct replay {
 	void *context;
 	struct time_range times; /* samples outside it are left out; at first, all time */
 	struct hit_list hits;
-	uint64_t samples;
+	uint64_t samples, period; /* so far, of all events */
 	struct time_range sample_times;
 
 	uint64_t time; /* no record is older than the one before it */
@@ -55,7 +55,7 @@ MUST_CHECK struct error *replay_slice(struct replay *replay, const struct slice 
 /* Writes the long waits that @next does not go on with. Pass NULL before unpinning the slices. */
 MUST_CHECK struct error *replay_benches(struct replay *replay, const struct slice *next);
 void replay_lost(struct replay *replay, uint64_t samples);
-/* Call after any eviction, since frame ids are reused. */
+/* Call before any eviction, since frame ids are reused. */
 void replay_forget_frames(struct replay *replay);
 /* How the records identify @binary, which is also how a reader will. */
 struct binary_identity replay_identity(const struct binary *binary);

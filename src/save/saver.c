@@ -4,6 +4,7 @@
 #include "base/output.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "record/wall_clock.h"
 #include "save/dump.h"
 
 enum save_step { SAVE_RECORDS, SAVE_NAMES, SAVE_ENDING, SAVE_DONE };
@@ -83,6 +84,7 @@ struct error *saver_request(struct saver *saver, struct time_range range)
 	save->times =
 		(struct time_range){ history->origin + range.from,
 				     MIN(saturating_add(history->origin, range.to), history->end) };
+	recording_forget_clock_steps(&save->recording, save->times.to);
 	save->is_whole = is_whole;
 	save->output = OUTPUT_CLOSED;
 

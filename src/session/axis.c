@@ -1,150 +1,94 @@
 #include "session/axis.h"
 
-#include "base/table.h"
-#include "base/units.h"
 #include "base/when.h"
+#include "record/wall_clock.h"
+#include "session/duplicates.h"
 
-/* The wall clock less the records' clock is the time of the boot, unless the former was set. */
-#define BOOT_TIME_TOLERANCE SECOND
-
-static bool is_same_boot(const struct session *one, const struct session *other)
+static bool is_same_host(const struct session *a, const struct session *b)
 {
-	const struct recording *a = &one->recording, *b = &other->recording;
-	int64_t difference = (int64_t)(recording_wall_time(a, 0) - recording_wall_time(b, 0));
-
-	return one->history.has_origin && other->history.has_origin && a->wall_reference &&
-	       b->wall_reference && a->clock_id == b->clock_id &&
-	       !strcmp(a->hostname, b->hostname) &&
-	       llabs(difference) <= (int64_t)BOOT_TIME_TOLERANCE;
+	return a->history.has_origin && b->history.has_origin &&
+	       !strcmp(a->recording.hostname, b->recording.hostname);
 }
 
-/* No two samples of one boot agree in all of this. */
-struct sample_identity {
-	uint64_t time, event; /* the latter is a hash of its name */
-	int32_t tid;
-	uint32_t cpu;
-};
-
-static struct sample_identity identify(const struct session *session, const struct slice *slice,
-				       const struct sample *sample)
+/* The wall clock less the records' clock is the time of the boot, until the former is set. */
+static bool is_same_clock(const struct session *a, const struct session *b)
 {
-	const struct context_key *context = context_at(&session->history, sample->context);
-	const char *event = session->recording.events.items[context->event].name;
-
-	/* Each file may have cut a thread's waits differently, so they go slice by slice. */
-	if (context_wait(&session->recording, context).state)
-		return (struct sample_identity){ slice->start, 0, context->comm->thread->tid, 0 };
-	return (struct sample_identity){ slice->start + sample->offset,
-					 hash_bytes(event, strlen(event)),
-					 context->comm->thread->tid, sample->cpu };
+	return is_same_host(a, b) && a->recording.clock_id == b->recording.clock_id &&
+	       recordings_share_offset(&a->recording, &b->recording);
 }
 
-/* @run is @slice itself, or a bench of it. */
-static struct error *add_identities(struct table *known, const struct session *session,
-				    const struct slice *slice, const struct slice *run)
+static bool has_boot_of(const struct session *archive, const struct session *file)
 {
-	uint32_t number;
-
-	vector_for_each(sample, &run->samples) {
-		struct sample_identity identity = identify(session, slice, sample);
-
-		TRY(table_intern(known, &identity, &number));
-	}
-	return NULL;
+	vector_for_each(offset, &archive->clock_offsets)
+		if (is_same_host(archive, file) && recording_had_offset(&file->recording, *offset))
+			return true;
+	return false;
 }
 
-/* One slice of a later file, against what an earlier file has of the same time. */
-struct comparison {
-	const struct session *session;
-	const struct slice *slice;
-	struct table known; /* struct sample_identity */
-	uint64_t duplicates;
-};
-
-static void comparison_deinit(struct comparison *comparison)
+static bool share_a_boot(const struct session *a, const struct session *b)
 {
-	table_deinit(&comparison->known);
+	return is_same_clock(a, b) || has_boot_of(a, b) || has_boot_of(b, a);
 }
 
-static bool is_known(void *context, const struct sample *sample)
+/* Files of two boots get one axis too, if an archive has both. */
+static void join_axes(struct session *const *sessions, size_t count, const struct session *kept,
+		      const struct session *given_up)
 {
-	struct comparison *comparison = context;
-	struct sample_identity identity = identify(comparison->session, comparison->slice, sample);
-	bool is_duplicate = table_find(&comparison->known, &identity) != TABLE_ABSENT;
-
-	comparison->duplicates += is_duplicate;
-	return is_duplicate;
+	for (size_t i = 0; i < count; i++)
+		if (sessions[i]->axis == given_up)
+			sessions[i]->axis = kept;
 }
 
-/* The earlier file accounts for this time, with its CPU use and its losses. */
-static struct error *drop_reading(struct history *history, struct slice *slice)
+static uint64_t start_of(const struct session *session, bool by_wall_clock)
 {
-	struct time_range gap = { slice->start, slice->start + SLICE_LENGTH };
+	uint64_t start = history_time_at(&session->history, 0);
 
-	free(TAKE(slice->reading));
-	if (history->gaps.count && vector_last(&history->gaps)->to == gap.from) {
-		vector_last(&history->gaps)->to = gap.to;
+	return by_wall_clock ? recording_wall_time(&session->recording, start) : start;
+}
+
+static uint64_t lead_of(const struct session *session, struct session *const *sessions,
+			size_t count)
+{
+	bool by_wall_clock = false;
+	uint64_t lead = 0;
+
+	for (size_t i = 0; i < count; i++)
+		by_wall_clock |=
+			sessions[i]->axis == session->axis && sessions[i]->clock_offsets.count;
+	for (size_t i = 0; i < count; i++)
+		if (sessions[i]->axis == session->axis)
+			lead = MAX(lead, saturating_sub(start_of(session, by_wall_clock),
+							start_of(sessions[i], by_wall_clock)));
+	return lead;
+}
+
+static struct error *count_once(struct session *later, struct session *earlier)
+{
+	if (!share_a_boot(later, earlier))
 		return NULL;
-	}
-	return vector_push(&history->gaps, gap);
-}
-
-static struct error *subtract_from_slice(struct session *later, struct slice *slice,
-					 const struct session *earlier, uint64_t *duplicates)
-{
-	AUTO(comparison_deinit)
-	struct comparison comparison = {
-		later, slice, .known = TABLE_OF(struct sample_identity, struct sample_identity)
-	};
-	uint64_t from = slice->start - later->history.origin;
-	slice_vector rivals = history_slices_in(&earlier->history,
-						(struct time_range){ from, from + SLICE_LENGTH });
-
-	vector_for_each(rival, &rivals) {
-		const struct reading *reading = (*rival)->reading;
-
-		TRY(add_identities(&comparison.known, earlier, *rival, *rival));
-		vector_for_each(bench, &(*rival)->benches)
-			TRY(add_identities(&comparison.known, earlier, *rival, *bench));
-		if (reading && slice->reading &&
-		    reading->interval.to == slice->reading->interval.to)
-			TRY(drop_reading(&later->history, slice));
-	}
-	if (comparison.known.count)
-		history_drop_duplicates(&later->history, slice, is_known, &comparison);
-	if (comparison.duplicates)
-		slice->losses = (struct losses){};
-	*duplicates += comparison.duplicates;
-	return NULL;
-}
-
-static struct error *subtract(struct session *later, const struct session *earlier)
-{
-	slice_vector slices = history_slices_in(&later->history, history_range(&earlier->history));
-	uint64_t duplicates = 0;
-
-	vector_for_each(slice, &slices)
-		TRY(subtract_from_slice(later, *slice, earlier, &duplicates));
-	if (!duplicates)
-		return NULL;
-	return text_vector_note(&later->notes, "%s samples of %s are in %s too, and count once",
-				format_count(duplicates).text, session_name(later),
-				session_name(earlier));
+	/* The samples of a wide range have only rough times, so they can only be kept as a whole.
+	 */
+	if (later->has_summed_waits && !earlier->has_summed_waits)
+		return drop_covered_samples(earlier, later);
+	if (is_same_clock(later, earlier) && !earlier->has_summed_waits)
+		return drop_identical_samples(later, earlier);
+	return drop_covered_samples(later, earlier);
 }
 
 struct error *sessions_line_up(struct session *const *sessions, size_t count)
 {
+	for (size_t later = 0; later < count; later++) {
+		sessions[later]->axis = sessions[later];
+		for (size_t earlier = 0; earlier < later; earlier++)
+			if (share_a_boot(sessions[later], sessions[earlier]))
+				join_axes(sessions, later + 1, sessions[earlier]->axis,
+					  sessions[later]->axis);
+	}
 	for (size_t i = 0; i < count; i++)
-		for (size_t j = 0; j < count; j++)
-			if (is_same_boot(sessions[i], sessions[j]) &&
-			    sessions[j]->history.origin < sessions[i]->history.origin)
-				history_move_origin(&sessions[i]->history,
-						    sessions[j]->history.origin);
+		history_move_origin(&sessions[i]->history, lead_of(sessions[i], sessions, count));
 	for (size_t later = 0; later < count; later++)
 		for (size_t earlier = 0; earlier < later; earlier++)
-			if (is_same_boot(sessions[later], sessions[earlier]) &&
-			    sessions[later]->history.origin == sessions[earlier]->history.origin)
-				TRY(subtract(sessions[later], sessions[earlier]));
+			TRY(count_once(sessions[later], sessions[earlier]));
 	return NULL;
 }
 
@@ -169,8 +113,8 @@ static uint64_t next_edge(const struct history *history, uint64_t time)
 	if (time >= range.to)
 		return UINT64_MAX;
 	vector_for_each(gap, &history->gaps) {
-		uint64_t from = saturating_sub(gap->from, history->origin),
-			 to = saturating_sub(gap->to, history->origin);
+		uint64_t from = history_offset_of(history, gap->from),
+			 to = history_offset_of(history, gap->to);
 
 		if (to > time)
 			edge = MIN(edge, from > time ? from : to);
@@ -203,19 +147,31 @@ uint64_t sessions_coverage(struct session *const *sessions, size_t count, struct
 
 uint64_t sessions_wall_time(struct session *const *sessions, size_t count, uint64_t time)
 {
-	for (size_t i = 1; i < count; i++)
-		if (!is_same_boot(sessions[0], sessions[i]) ||
-		    sessions[0]->history.origin != sessions[i]->history.origin)
+	const struct session *best = sessions[0];
+
+	for (size_t i = 1; i < count; i++) {
+		if (!sessions[i]->axis || sessions[i]->axis != best->axis)
 			return 0;
-	return recording_wall_time(&sessions[0]->recording, sessions[0]->history.origin + time);
+		/* Only a session that has begun by then knows of the clock's steps until then. */
+		if (sessions[i]->history.lead <= time &&
+		    (best->history.lead > time || history_range(&best->history).to < time))
+			best = sessions[i];
+	}
+	return recording_wall_time(&best->recording, history_time_at(&best->history, time));
 }
 
-static struct time_range wall_range(const struct session *session)
+/* By the records' clock. */
+static struct time_range times_of(const struct history *history)
 {
-	struct time_range range = history_range(&session->history);
-	uint64_t origin = recording_wall_time(&session->recording, session->history.origin);
+	struct time_range range = history_range(history);
 
-	return (struct time_range){ origin + range.from, origin + range.to };
+	return (struct time_range){ history_time_at(history, range.from),
+				    history_time_at(history, range.to) };
+}
+
+struct time_range session_wall_range(const struct session *session)
+{
+	return recording_wall_range(&session->recording, times_of(&session->history));
 }
 
 struct error *sessions_find_wall_range(struct session *const *sessions, size_t count,
@@ -228,8 +184,8 @@ struct error *sessions_find_wall_range(struct session *const *sessions, size_t c
 			return error_usage("%s does not tell the time of day; give seconds from "
 					   "its first sample",
 					   session_name(sessions[i]));
-		there.from = MIN(there.from, wall_range(sessions[i]).from);
-		there.to = MAX(there.to, wall_range(sessions[i]).to);
+		there.from = MIN(there.from, session_wall_range(sessions[i]).from);
+		there.to = MAX(there.to, session_wall_range(sessions[i]).to);
 	}
 	TRY(parse_clock_range(text, there, clock_read(CLOCK_REALTIME), &range));
 	*wall = (struct time_range){ there.from + range.from,
@@ -239,9 +195,20 @@ struct error *sessions_find_wall_range(struct session *const *sessions, size_t c
 
 struct time_range session_range_of_wall(const struct session *session, struct time_range wall)
 {
-	uint64_t origin = recording_wall_time(&session->recording, session->history.origin);
+	const struct history *history = &session->history;
+	struct time_range times =
+		recording_range_of_wall(&session->recording, wall, times_of(history));
 
-	return (struct time_range){ saturating_sub(wall.from, origin),
-				    wall.to == UINT64_MAX ? UINT64_MAX
-							  : saturating_sub(wall.to, origin) };
+	return (struct time_range){ history_offset_of(history, times.from),
+				    history_offset_of(history, times.to) };
+}
+
+struct time_range sessions_range_of_wall(struct session *const *sessions, size_t count,
+					 struct time_range wall)
+{
+	struct time_range all = {};
+
+	for (size_t i = 0; i < count; i++)
+		all = time_range_union(all, session_range_of_wall(sessions[i], wall));
+	return all;
 }

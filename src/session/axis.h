@@ -1,6 +1,7 @@
 /*
- * One time axis for several files. Recordings of one boot line up by their clock, and a sample that
- * two of them hold counts once. Those of different hosts or boots each begin at 0.
+ * One time axis for several files. Recordings of one boot line up by their clock, or with an
+ * archive by the wall clock, and a sample that two of them hold counts once. Those of different
+ * hosts or boots each begin at 0.
  */
 #pragma once
 
@@ -18,5 +19,10 @@ uint64_t sessions_wall_time(struct session *const *sessions, size_t count, uint6
 /* Finds FROM,TO, as base/when.h reads it, within what the sessions have recorded. */
 MUST_CHECK struct error *sessions_find_wall_range(struct session *const *sessions, size_t count,
 						  const char *text, struct time_range *wall);
-/* The same range on the session's axis. */
+/* What the session has of that range, on its axis. */
 struct time_range session_range_of_wall(const struct session *session, struct time_range wall);
+/* The same for several that share an axis. */
+struct time_range sessions_range_of_wall(struct session *const *sessions, size_t count,
+					 struct time_range wall);
+/* From the earliest to the latest time of day that the session has. */
+struct time_range session_wall_range(const struct session *session);

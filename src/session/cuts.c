@@ -13,10 +13,9 @@ static const struct {
 			     "the largest copy is that of --call-graph dwarf,64K", NULL },
 	[CUT_NO_RULES] = { "in code that has neither unwind rules nor frame pointers",
 			   "build it with either, or install its debug package", NULL },
-	[CUT_NOT_COPIED] = { "as they need stack copies, which were beyond the budget or too "
-			     "costly",
+	[CUT_NOT_COPIED] = { "as they need stack copies, which were off or too costly",
 			     "watch fewer tasks, or use --call-graph dwarf",
-			     "D on one of its rows puts it first" },
+			     "D on one of its rows keeps them on" },
 	[CUT_IN_JAVA] = { "in compiled Java", "start java with -XX:+PreserveFramePointer", NULL },
 };
 

@@ -112,7 +112,8 @@ static struct error *add_series(struct session *session, const struct contents *
 	vector_for_each(saved, &contents->losses)
 		TRY(session_add_losses(session, saved->time,
 				       &(struct losses){ .overwritten = saved->overwritten,
-							 .skipped = saved->skipped }));
+							 .skipped = saved->skipped,
+							 .thinned = saved->thinned }));
 	vector_for_each(gap, &contents->gaps)
 		TRY(vector_push(&session->history.gaps, *gap));
 	return NULL;

@@ -146,7 +146,7 @@ struct error *read_saved_job(struct session *session, const struct record *recor
 
 			string_release(TAKE(thread->process->job));
 			TRY(process_set_job(thread->process, user, item));
-		} else if (tag == ANNEX_RESIDENT) {
+		} else if (tag == ANNEX_RESIDENT && !session->leaves_out_memory) {
 			uint64_t time = saturating_sub(record->time, cursor_varint(&item));
 
 			thread->process->resident = cursor_varint(&item);

@@ -229,7 +229,8 @@ static struct error *add_losses(struct live_source *live)
 	double wanted = live->samples_seen > 0 ? live->samples_wanted / live->samples_seen : 1;
 	struct losses losses = { .lost = llround(wanted * (double)live->losses.lost),
 				 .overwritten = llround(wanted * (double)live->losses.overwritten),
-				 .skipped = llround(wanted * (double)live->losses.skipped) };
+				 .skipped = llround(wanted * (double)live->losses.skipped),
+				 .thinned = capture_take_thinned(live->capture) };
 
 	live->losses = (struct losses){};
 	return session_add_losses(live->session, live->losses_since, &losses);

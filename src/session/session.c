@@ -31,6 +31,7 @@ static void session_free(struct session *session)
 		binaries_free(session->binaries);
 	recording_deinit(&session->recording);
 	text_vector_free(&session->notes);
+	vector_free(&session->clock_offsets);
 	free(session);
 }
 
@@ -148,7 +149,7 @@ struct error *session_add_losses(struct session *session, uint64_t time,
 	struct history *history = &session->history;
 	struct slice *slice;
 
-	if (!losses_samples(losses) && !losses->throttles)
+	if (!losses_samples(losses) && !losses->throttles && !losses->thinned)
 		return NULL;
 	losses_add(&session->losses, losses);
 	if (!history->has_origin)

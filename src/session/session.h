@@ -52,9 +52,16 @@ struct session {
 	uint32_t wait_event;   /* live, once waits are sampled; else 0 */
 	bool has_fixed_events; /* a file that lists them is being written */
 
+	const struct session *axis; /* the first of those that it is lined up with, or NULL */
+	/* Of an archive, which goes by the wall clock: how far that was ahead of each recorder's.
+	 */
+	VECTOR(uint64_t) clock_offsets;
+
 	/* For a wide range of an archive. */
-	uint64_t thinning;    /* if above 1, each sample stands for so many */
-	uint64_t coarse_time; /* if not 0, the next sample is stored at this time */
+	uint64_t thinning;	/* if above 1, each sample stands for so many */
+	bool has_summed_waits;	/* each is one sample at a rough time, however long it was */
+	bool leaves_out_memory; /* as its readings would keep every process that ever ran */
+	uint64_t coarse_time;	/* if not 0, the next sample is stored at this time */
 
 	struct chain_builder *chains;
 	struct pythons *pythons; /* NULL unless interpreters are being read */

@@ -56,7 +56,7 @@ static struct error *claim_of(struct stack_copies *copies, const struct process 
 		*claim = (struct copy_claim){ .pid = process->pid,
 					      .serial = process->serial,
 					      .executed = process->executed,
-					      .demand.granted.share = NOT_GRANTED,
+					      .granted.policy = NOT_GRANTED,
 					      .patience = FIRST_PATIENCE,
 					      .bytes = DEFAULT_STACK_BYTES };
 	return NULL;
@@ -65,15 +65,6 @@ static struct error *claim_of(struct stack_copies *copies, const struct process 
 static bool does_without(const struct copy_claim *claim)
 {
 	return claim->calm >= claim->patience && !claim->is_pinned;
-}
-
-static void add_to_demand(struct demand *demand, size_t copied)
-{
-	demand->samples++;
-	if (copied > TOP_OF_STACK_BYTES) {
-		demand->copied_samples++;
-		demand->copied_bytes += copied;
-	}
 }
 
 struct error *stack_copies_note(struct stack_copies *copies, const struct thread *thread,
@@ -89,9 +80,7 @@ struct error *stack_copies_note(struct stack_copies *copies, const struct thread
 	claim->tid = thread->tid;
 	claim->sampler = thread->sampler;
 	claim->sampled_at = record->time;
-	add_to_demand(&claim->demand, copied);
-	if (!claim->is_reviewed)
-		add_to_demand(&copies->newcomers, copied);
+	claim->recent_samples++;
 	/* Each time that doing without was a mistake, it takes longer to be tried again. */
 	if (outcome.needs_copy && does_without(claim))
 		claim->patience = MIN(4 * claim->patience, LONGEST_PATIENCE);
@@ -101,63 +90,24 @@ struct error *stack_copies_note(struct stack_copies *copies, const struct thread
 	return NULL;
 }
 
-static void update_demand(struct demand *demand, uint64_t interval)
+static enum copy_policy policy_of(const struct copy_claim *claim)
 {
-	double rate = (double)demand->samples * SECOND / (double)interval;
-
-	/* A spike must be paid for at once, and its end may be noticed slowly. */
-	demand->rate = MAX(rate, (demand->rate + rate) / 2);
-	if (demand->copied_samples)
-		demand->size = (double)demand->copied_bytes / (double)demand->copied_samples;
-	else if (demand->size == 0)
-		demand->size = DEFAULT_STACK_BYTES;
-	demand->samples = demand->copied_samples = demand->copied_bytes = 0;
+	if (claim->is_pinned)
+		return COPY_REGARDLESS;
+	return does_without(claim) ? COPY_TOP_ONLY : COPY_WITHIN_BUDGET;
 }
 
-uint32_t share_of_budget(const struct demand *demand, double *bytes_left)
+static struct error *update_grants(struct stack_copies *copies)
 {
-	double wanted = demand->rate * demand->size, given = MIN(wanted, *bytes_left);
-
-	*bytes_left -= given;
-	return given < wanted ? (uint32_t)(FULL_SHARE * given / wanted) : FULL_SHARE;
-}
-
-static struct error *grant(struct stack_copies *copies, int32_t pid, struct demand *demand,
-			   struct copy_grant wanted)
-{
-	if (demand->granted.share == wanted.share && demand->granted.bytes == wanted.bytes)
-		return NULL;
-	demand->granted = wanted;
-	return capture_grant_copies(copies->capture, pid, wanted);
-}
-
-static struct error *grant_newcomers(struct stack_copies *copies, double *bytes_left)
-{
-	return grant(copies, 0, &copies->newcomers,
-		     (struct copy_grant){ share_of_budget(&copies->newcomers, bytes_left),
-					  DEFAULT_STACK_BYTES });
-}
-
-static struct error *share_budget(struct stack_copies *copies)
-{
-	double bytes_left = COPY_BUDGET;
-	bool newcomers_wait = true;
-
 	vector_for_each(claim, &copies->claims) {
-		struct copy_grant wanted = { 0, claim->bytes };
+		struct copy_grant wanted = { policy_of(claim), claim->bytes };
 
-		if (newcomers_wait && !claim->is_pinned &&
-		    claim->demand.rate < copies->newcomers.rate) {
-			TRY(grant_newcomers(copies, &bytes_left));
-			newcomers_wait = false;
-		}
-		if (!does_without(claim))
-			wanted.share = share_of_budget(&claim->demand, &bytes_left);
-		if (claim->is_pinned)
-			wanted.share = FULL_SHARE;
-		TRY(grant(copies, claim->pid, &claim->demand, wanted));
+		if (claim->granted.policy == wanted.policy && claim->granted.bytes == wanted.bytes)
+			continue;
+		claim->granted = wanted;
+		TRY(capture_grant_copies(copies->capture, claim->pid, wanted));
 	}
-	return newcomers_wait ? grant_newcomers(copies, &bytes_left) : NULL;
+	return NULL;
 }
 
 /* An event on a thread is set up anew at each of its context switches. */
@@ -219,7 +169,7 @@ static int busiest_first(const void *left, const void *right)
 {
 	const struct copy_claim *a = left, *b = right;
 
-	return COMPARE(b->is_pinned, a->is_pinned) ?: COMPARE(b->demand.rate, a->demand.rate);
+	return COMPARE(b->recent_samples, a->recent_samples);
 }
 
 static bool has_lapsed(const struct stack_copies *copies, const struct copy_claim *claim,
@@ -245,16 +195,13 @@ static void grow_if_outgrown(struct copy_claim *claim)
 static struct error *update_claims(struct stack_copies *copies, uint64_t now)
 {
 	bool is_routed = capture_copy_means(copies->capture) == COPIES_BY_ROUTER;
-	uint64_t interval = MIN(now - copies->reviewed_at, SECOND);
 
-	update_demand(&copies->newcomers, interval);
 	for (size_t i = 0; i < copies->claims.count;) {
 		struct copy_claim *claim = &copies->claims.items[i];
 
 		if (!has_lapsed(copies, claim, now)) {
-			update_demand(&claim->demand, interval);
+			claim->recent_samples /= 2;
 			grow_if_outgrown(claim);
-			claim->is_reviewed = true;
 			i++;
 			continue;
 		}
@@ -273,11 +220,15 @@ struct error *stack_copies_review(struct stack_copies *copies, uint64_t now)
 {
 	if (now < copies->reviewed_at + REVIEW_INTERVAL)
 		return NULL;
+
+	uint64_t interval = MIN(now - copies->reviewed_at, SECOND);
+
 	TRY(update_claims(copies, now));
 	copies->reviewed_at = now;
 	switch (capture_copy_means(copies->capture)) {
 	case COPIES_BY_ROUTER:
-		return share_budget(copies);
+		capture_fit_copies(copies->capture, interval);
+		return update_grants(copies);
 	case COPIES_BY_SECOND_SAMPLER:
 		return add_samplers(copies, now);
 	default:

@@ -36,6 +36,8 @@ static struct error *build(struct session *session, const struct record *record,
 			   struct thread *thread, const struct wait_facts *facts,
 			   struct context_key *context, struct chain chains[2])
 {
+	/* A wait is shown in a caller of the frame that it has as its leaf. */
+	session->options.leaves_only = false;
 	TRY(string_intern_bytes(&session->workspace->strings, facts, sizeof(*facts),
 				&context->payload));
 	TRY(chain_build(session->chains, record, thread, &chains[0], &chains[1]));
@@ -75,25 +77,34 @@ struct error *add_wait(struct session *session, const struct record *record, str
 	return error;
 }
 
-static struct error *add_total(struct session *session, const struct record *record,
-			       struct thread *thread, const struct wait_facts *facts)
+struct error *add_wait_sum(struct session *session, const struct record *record,
+			   struct thread *thread, const struct wait_facts *facts, uint64_t time,
+			   uint64_t sum)
 {
-	struct history *history = &session->history;
 	struct context_key context =
 		session_context_of(session, record, thread, record->layout->event);
 	struct chain chains[2];
-	struct error *error =
-		build(session, record, thread, facts, &context, chains)
-			?: history_add_sample(
-				   history, MAX(saturating_sub(history->end, 1), history->origin),
-				   0, &context, chains[0], chains[1], record->sample.period);
+	struct error *error = build(session, record, thread, facts, &context, chains)
+				      ?: history_add_sample(&session->history, time, record->cpu,
+							    &context, chains[0], chains[1], sum);
 
 	string_release(context.payload);
 	chain_release(session->chains);
-	return error
-		       ?: text_vector_note(&session->notes,
-					   "perf has added up some waits without their times, so "
-					   "those stand at the end");
+	return error;
+}
+
+static struct error *add_total(struct session *session, struct record *record,
+			       struct thread *thread, const struct wait_facts *facts)
+{
+	const struct history *history = &session->history;
+
+	record->cpu = 0;
+	TRY(add_wait_sum(session, record, thread, facts,
+			 MAX(saturating_sub(history->end, 1), history->origin),
+			 record->sample.period));
+	return text_vector_note(&session->notes,
+				"perf has added up some waits without their times, so "
+				"those stand at the end");
 }
 
 /* From 6.16 on, perf puts all about a wait into the raw data. */
@@ -138,6 +149,13 @@ static uint64_t read_facts(const struct sample_record *sample, struct wait_facts
 	return age;
 }
 
+struct time_range saved_wait_times(const struct record *record, struct wait_facts *facts)
+{
+	uint64_t from = saturating_sub(record->time, read_facts(&record->sample, facts));
+
+	return (struct time_range){ from, saturating_add(from, record->sample.period) };
+}
+
 struct error *add_saved_wait(struct session *session, const struct record *saved)
 {
 	struct record record = *saved;
@@ -146,11 +164,10 @@ struct error *add_saved_wait(struct session *session, const struct record *saved
 
 	if (record.sample.raw.left > sizeof(uint32_t) && !unpack_raw(&record))
 		return NULL;
-	session->options.leaves_only = false;
 	TRY(machine_get_thread(&session->machine, record.pid, record.tid, &thread));
 	TRY(read_saved_job(session, &record, thread));
 
-	uint64_t from = saturating_sub(record.time, read_facts(&record.sample, &facts));
+	struct time_range times = saved_wait_times(&record, &facts);
 
 	if (!record.time)
 		return add_total(session, &record, thread, &facts);
@@ -159,6 +176,5 @@ struct error *add_saved_wait(struct session *session, const struct record *saved
 		session->history.waits_since = 1;
 		record.cpu = record.cpu == NO_CPU ? 0 : record.cpu;
 	}
-	return add_wait(session, &record, thread, record.layout->event, &facts,
-			(struct time_range){ from, saturating_add(from, record.sample.period) });
+	return add_wait(session, &record, thread, record.layout->event, &facts, times);
 }

@@ -1,6 +1,7 @@
 /* Which build a mapping is, when its record does not say. */
 #include <elf.h>
 
+#include "record/wall_clock.h"
 #include "symbols/registry.h"
 
 struct examined_key {

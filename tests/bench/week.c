@@ -86,14 +86,15 @@ int main(int count, char **arguments)
 	check(session_new(&workspace, &(struct session_options){}, &session));
 	load(session, arguments[1], &host);
 	encode_chunks(session, &chunks);
-	check(folder_open(&folder, arguments[2], (struct archive_limits){ WEEK, 100 * GIB }));
+	check(folder_open(&folder, arguments[2], (struct archive_limits){ WEEK, 100 * GIB },
+			  &session->notes));
 	for (uint64_t wall = end - WEEK; wall < end; wall += SEGMENT_LENGTH) {
 		struct segment_head head = { .wall = wall, .clock = ORIGIN };
 		AUTO_BUFFER struct buffer file = {};
 
 		segment_head_encode(&file, head, &session->recording);
 		buffer_add(&file, chunks.data, chunks.size);
-		check(folder_append(&folder, segment_name(head).text, &file));
+		check(folder_append(&folder, head, &file));
 	}
 	return 0;
 }

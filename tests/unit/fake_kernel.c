@@ -216,6 +216,11 @@ static uint64_t fake_claim_files(const struct kernel *ops)
 	return UINT64_MAX;
 }
 
+static uint64_t fake_wall_time(const struct kernel *ops)
+{
+	return fake_of(ops)->now + fake_of(ops)->wall_offset;
+}
+
 static uint64_t fake_now(const struct kernel *ops)
 {
 	return fake_of(ops)->now;
@@ -286,9 +291,10 @@ struct fake_kernel *fake_kernel_new(const char *root, uint32_t cpus)
 	REQUIRE(kernel);
 	*kernel = (struct fake_kernel){
 		.ops = { fake_open, fake_close, fake_ioctl, fake_read, fake_map, fake_unmap,
-			 fake_subscribe, fake_hung_up, fake_claim_files, fake_now },
+			 fake_subscribe, fake_hung_up, fake_claim_files, fake_now, fake_wall_time },
 		.host = { kernel->proc.text, kernel->sys.text },
 		.now = SECOND,
+		.wall_offset = FAKE_BOOT_TIME,
 		.lock_limit = SIZE_MAX,
 		.file_limit = UINT64_MAX,
 		.cpu_count = cpus,

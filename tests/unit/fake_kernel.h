@@ -10,6 +10,7 @@
 #define FAKE_FIRST_FD 100
 #define FAKE_CORE_PMU PERF_TYPE_RAW
 #define FAKE_ATOM_PMU 10
+#define FAKE_BOOT_TIME (1800000000 * SECOND)
 
 struct fake_ring;
 
@@ -24,9 +25,10 @@ struct fake_event {
 };
 
 struct fake_kernel {
-	struct kernel ops; /* for capture_config.kernel */
-	struct host host;  /* for capture_config.host */
-	uint64_t now;	   /* moved by the caller */
+	struct kernel ops;    /* for capture_config.kernel */
+	struct host host;     /* for capture_config.host */
+	uint64_t now;	      /* moved by the caller */
+	uint64_t wall_offset; /* how far the wall clock is ahead of that */
 
 	/* What it plays. Set these before the capture is opened. */
 	bool is_old;	   /* no write_backward, ksymbol, cgroup, build_id or inherited groups */

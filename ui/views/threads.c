@@ -312,13 +312,13 @@ static void draw_timeframe(const struct view *view, const struct thread_item *it
 {
 	const struct history *history = &scope_session(view->scope)->history;
 	struct label from =
-		item->start > history->origin
-			? scope_time_label(view->scope, item->start - history->origin, true)
+		item->start > history_time_at(history, 0)
+			? scope_time_label(view->scope, history_offset_of(history, item->start),
+					   true)
 			: format_label("the start");
 	struct label to =
 		item->end != STILL_RUNNING
-			? scope_time_label(view->scope, saturating_sub(item->end, history->origin),
-					   true)
+			? scope_time_label(view->scope, history_offset_of(history, item->end), true)
 			: format_label(scope_is_sampling(view->scope) ? "now" : "the end");
 
 	/* Each file has a clock of its own. */

@@ -11,12 +11,18 @@
 
 #define MAX_ROUTED_EVENTS 4
 #define MAX_GRANTS 16384
-#define FULL_SHARE 256
+#define MAX_STRIDE 65535
 #define MAX_ROUTED_CMDLINE 4096
 
-/* What a process gets. Samples beyond its share get only the top of their stack. */
+/* Which samples of a process get a copy of their whole stack. */
+enum copy_policy {
+	COPY_WITHIN_BUDGET, /* Beyond the budget, only some are kept, each with a longer period. */
+	COPY_REGARDLESS,    /* The same, but only the room in the rings limits them. */
+	COPY_TOP_ONLY,	    /* None does, as frame pointers are enough. */
+};
+
 struct copy_grant {
-	__u32 share; /* of FULL_SHARE */
+	__u32 policy;
 	__u32 bytes; /* where the size of a stack cannot be told */
 };
 
@@ -29,6 +35,7 @@ struct router_control {
 	__u32 top_bytes;
 	__u32 takes_only_python; /* other samples have copies of their own */
 	__u32 knows_interpreters, page_size, takes_cmdlines;
+	__u32 budget_stride;   /* one in so many samples with copies fits the budget */
 	__u32 ring_room;       /* bytes for each CPU in each generation */
 	__u32 generation;      /* counts the times that the rings have been drained */
 	__u32 code_generation; /* a change has each code object defined again */
@@ -42,7 +49,8 @@ struct router_control {
 /* The raw data of a routed sample. The kernel pads it to 4 more than a multiple of 8. */
 struct routed_sample {
 	__u64 period;
-	__u32 event;
+	__u16 event;
+	__u16 stride;	     /* it stands for so many samples, and its period is that of them all */
 	__u32 stack_bytes;   /* that are in use, or 0 if that is not known */
 	__u16 python_frames; /* so many follow this */
 	__u16 python_is_cut;

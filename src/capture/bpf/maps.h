@@ -86,6 +86,9 @@ struct {
 /* How much of one CPU's ring has been used since ptop last drained it. */
 struct ring_use {
 	__u32 generation, bytes;
+	__u64 wanted; /* the bytes that all samples would have taken */
+	__u32 stride; /* one in so many would have fitted in the generation before */
+	__u32 phase;  /* see is_chosen() */
 };
 
 DEFINE_MAP(ring_uses, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, struct ring_use);

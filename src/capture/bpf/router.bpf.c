@@ -4,6 +4,7 @@
  * the sample, with any Python frames, to an event that copies that much.
  */
 #include "capture/bpf/cmdline.h"
+#include "capture/bpf/thinning.h"
 #include "capture/bpf/waits.h"
 
 /* Counting each would make the CPUs fight over the count. */
@@ -38,14 +39,13 @@ static __always_inline __u64 complete(struct scratch *scratch, struct task_struc
 
 /* Whether it has been dealt with. The kernel counts a sample that a ring refuses as lost. */
 static __always_inline bool send(void *context, struct scratch *scratch, __u64 size, __u32 tier,
-				 const struct router_control *control)
+				 struct ring_use *use, const struct router_control *control)
 {
 	/* The barrier keeps the bound on the register that the verifier follows. */
 	asm volatile("" : "+r"(size));
-	if (size > sizeof(*scratch) - __builtin_offsetof(struct scratch, sample))
+	if (size > LARGEST_RAW_SIZE)
 		return false;
-	if (!claim_room(control, tier, size))
-		return false;
+	use->bytes += record_size(control, tier, size);
 
 	long result = bpf_perf_event_output(context, &outputs,
 					    bpf_get_smp_processor_id() * COPY_TIERS + tier,
@@ -62,7 +62,7 @@ static __always_inline __u32 choose_tier(const struct routed_sample *sample,
 
 	if (control->takes_only_python)
 		return tier_for(control->by_default.bytes);
-	if (bpf_get_prandom_u32() % FULL_SHARE >= grant->share)
+	if (grant->policy == COPY_TOP_ONLY)
 		return 0;
 	return tier_for(fits ? sample->stack_bytes : grant->bytes);
 }
@@ -81,16 +81,45 @@ static __always_inline int route(struct bpf_perf_event_data *context, __u32 even
 
 	if (!grant)
 		return KEEP_SAMPLE;
-	scratch->sample = (struct routed_sample){ context->sample_period, event,
+	scratch->sample = (struct routed_sample){ .period = context->sample_period,
+						  .event = event,
+						  .stride = 1,
 						  .stack_bytes = stack_in_use(task) };
+
+	__u32 tier = choose_tier(&scratch->sample, grant, control);
+	struct ring_use *use = ring_with_room(control, tier);
+
+	/* A full ring would drop this sample and keep the plain ones, which would skew the shares.
+	 */
+	if (!use)
+		return KEEP_SAMPLE;
+	if (tier && !control->takes_only_python) {
+		__u32 stride = choose_stride(use, grant, control);
+
+		if (!is_chosen(use, stride))
+			return DROP_SAMPLE;
+		scratch->sample.stride = stride;
+		scratch->sample.period *= stride;
+	}
 
 	__u64 size = complete(scratch, task, pid, SIDE_OF_SAMPLES, 0, control, with_python);
 
 	if (control->takes_only_python && size == sizeof(scratch->sample))
 		return KEEP_SAMPLE;
-	if (send(context, scratch, size, choose_tier(&scratch->sample, grant, control), control))
-		return DROP_SAMPLE;
-	return KEEP_SAMPLE;
+	return send(context, scratch, size, tier, use, control) ? DROP_SAMPLE : KEEP_SAMPLE;
+}
+
+/* A wait has a start and an end, so it cannot stand for others. Only its copy can be given up. */
+static __always_inline bool send_wait(void *context, struct scratch *scratch, __u64 size,
+				      __u32 tier, const struct router_control *control)
+{
+	struct ring_use *use = ring_with_room(control, tier);
+
+	if (!use || use->bytes > usual_room(control)) {
+		tier = 0;
+		use = ring_with_room(control, tier);
+	}
+	return use && send(context, scratch, size, tier, use, control);
 }
 
 static __always_inline int resume(void *context, bool with_python)
@@ -110,12 +139,13 @@ static __always_inline int resume(void *context, bool with_python)
 	if (!grant || !scratch)
 		return 0;
 	read_call(task, &wait);
-	scratch->sample =
-		(struct routed_sample){ .stack_bytes = stack_in_use(task), .is_wait = true };
+	scratch->sample = (struct routed_sample){ .stride = 1,
+						  .stack_bytes = stack_in_use(task),
+						  .is_wait = true };
 	__u64 size = complete(scratch, task, pid, SIDE_OF_WAITS, &wait, control, with_python);
 
-	if (!send(context, scratch, size, choose_tier(&scratch->sample, grant, control), control) &&
-	    !send(context, scratch, size, 0, control))
+	if (!send_wait(context, scratch, size, choose_tier(&scratch->sample, grant, control),
+		       control))
 		__sync_fetch_and_add(&control->lost_waits, 1);
 	return 0;
 }

@@ -12,8 +12,6 @@
 #define MAX_NAMESPACE_DEPTH 8
 #define MAX_ANCESTORS 12
 #define MAX_STACK_IN_USE (8 << 20)
-/* Beside its copy, a record has a call chain, registers and a few fields. */
-#define RECORD_OVERHEAD 1536
 
 /* 0 for a task outside ptop's pid namespace. */
 static __u32 id_in_namespace(struct pid *pid, const struct router_control *control)
@@ -95,20 +93,4 @@ static __u32 tier_for(__u32 bytes)
 	while (tier < COPY_TIERS - 1 && tier_bytes(tier, 0) < bytes)
 		tier++;
 	return tier;
-}
-
-/* A full ring would drop these samples and keep the plain ones, which would skew the shares. */
-static bool claim_room(const struct router_control *control, __u32 tier, __u32 raw_size)
-{
-	struct ring_use *use = array_entry(&ring_uses, 0);
-	__u32 bytes = tier_bytes(tier, control->top_bytes) + raw_size + RECORD_OVERHEAD;
-
-	if (!use)
-		return false;
-	if (use->generation != control->generation)
-		*use = (struct ring_use){ control->generation, 0 };
-	if (use->bytes + bytes > control->ring_room)
-		return false;
-	use->bytes += bytes;
-	return true;
 }

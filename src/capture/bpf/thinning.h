@@ -1,0 +1,76 @@
+/*
+ * Keeps stack copies within the budget and within the rings. Where not all fit, one sample in so
+ * many is kept with its whole stack, and its period is multiplied by that stride. The stride never
+ * depends on the outcome of the choice, so every share stays unbiased.
+ */
+#pragma once
+
+#include "capture/bpf/maps.h"
+
+/* Beside its copy and its raw data, a record has a call chain, registers and a few fields. */
+#define RECORD_OVERHEAD 1536
+#define LARGEST_RAW_SIZE (sizeof(struct scratch) - __builtin_offsetof(struct scratch, sample))
+/* The last quarter of a ring is a reserve, across which the stride doubles so many times. */
+#define RESERVE_DOUBLINGS 8
+
+static __always_inline __u32 ring_reserve(const struct router_control *control)
+{
+	return control->ring_room / 4;
+}
+
+static __always_inline __u32 usual_room(const struct router_control *control)
+{
+	return control->ring_room - ring_reserve(control);
+}
+
+static __always_inline __u32 record_size(const struct router_control *control, __u32 tier,
+					 __u32 raw_size)
+{
+	return tier_bytes(tier, control->top_bytes) + raw_size + RECORD_OVERHEAD;
+}
+
+/* Gives NULL if this CPU's ring may lack the room for a record of @tier. */
+static __always_inline struct ring_use *ring_with_room(const struct router_control *control,
+						       __u32 tier)
+{
+	struct ring_use *use = array_entry(&ring_uses, 0);
+
+	if (!use)
+		return NULL;
+	if (use->generation != control->generation) {
+		__u64 wanted = use->generation + 1 == control->generation ? use->wanted : 0;
+
+		*use = (struct ring_use){ .generation = control->generation,
+					  .stride = wanted / usual_room(control) + 1,
+					  .phase = use->phase };
+	}
+	use->wanted += record_size(control, tier, 0);
+	if (use->bytes + record_size(control, tier, LARGEST_RAW_SIZE) > control->ring_room)
+		return NULL;
+	return use;
+}
+
+static __always_inline __u32 choose_stride(const struct ring_use *use,
+					   const struct copy_grant *grant,
+					   const struct router_control *control)
+{
+	__u64 stride = use->stride;
+
+	if (grant->policy == COPY_WITHIN_BUDGET && stride < control->budget_stride)
+		stride = control->budget_stride;
+	/* This is for a sudden spike or a late poll, of which neither stride can know yet. */
+	if (use->bytes > usual_room(control))
+		stride <<= 1 + (use->bytes - usual_room(control)) * RESERVE_DOUBLINGS /
+				       ring_reserve(control);
+	return stride < MAX_STRIDE ? stride : MAX_STRIDE;
+}
+
+/*
+ * True for one call in @stride. Steps of the golden ratio spread the choices evenly, so that totals
+ * are nearly exact, and yet cannot fall in step with tasks that take turns.
+ */
+static __always_inline bool is_chosen(struct ring_use *use, __u32 stride)
+{
+	use->phase += 0x9e3779b9;
+	return !((__u64)use->phase * stride >> 32);
+}
