@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <gelf.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -17,6 +18,8 @@
 
 #define PATIENCE_SECONDS 3
 #define PAUSE_MICROSECONDS 5000
+/* A launcher has about twenty. */
+#define MAX_LAUNCHER_SYMBOLS 4096
 
 struct jvm {
 	const struct host *host;
@@ -76,7 +79,58 @@ static int connect_to(const struct jvm *jvm)
 	return TAKE_FD(fd);
 }
 
-/* A handler alone proves nothing: it may be that of a program that has the JVM inside it. */
+static bool imports(Elf *elf, const char *name)
+{
+	GElf_Shdr header;
+	GElf_Sym symbol;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM ||
+		    header.sh_size > MAX_LAUNCHER_SYMBOLS * sizeof(symbol))
+			continue;
+
+		Elf_Data *symbols = elf_getdata(section, NULL);
+
+		for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++)
+			if (symbol.st_shndx == SHN_UNDEF &&
+			    !strcmp(elf_strptr(elf, header.sh_link, symbol.st_name) ?: "", name))
+				return true;
+	}
+	return false;
+}
+
+/* The JDK's java, and its other tools, are a main() that does nothing but call JLI_Launch(). */
+static bool is_launcher(const struct jvm *jvm)
+{
+	AUTO_CLOSE int fd = open_regular(path_format("%s/%d/exe", jvm->host->proc, jvm->pid).text);
+	Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
+	bool calls_launch = elf && imports(elf, "JLI_Launch");
+
+	elf_end(elf);
+	return calls_launch;
+}
+
+static struct error *refuse_openj9(UNUSED void *context, const struct record *mapping)
+{
+	if (starts_with(base_name(mapping->mmap.path), "libj9vm"))
+		return error_new("it is OpenJ9, which would answer the request with a dump");
+	return NULL;
+}
+
+/*
+ * Nothing shows whose handler of SIGQUIT a process has. A program that has a JVM inside it may have
+ * put its own over the JVM's, and may take the signal as the order to quit.
+ */
+static struct error *check_for_launcher(const struct jvm *jvm)
+{
+	if (!is_launcher(jvm))
+		return error_new(
+			"it embeds its JVM, so the signal that asks for names could end it; "
+			"start that JVM with -XX:+StartAttachListener");
+	return host_scan_maps(jvm->host, jvm->pid, jvm->pid, refuse_openj9, NULL);
+}
+
+/* With -Xrs, and early in its start, even a launcher has no handler. */
 static struct error *check_for_dispatcher(const struct jvm *jvm)
 {
 	AUTO_VECTOR i32_vector tids = {};
@@ -107,6 +161,7 @@ static struct error *start_listener(const struct jvm *jvm, int *fd)
 {
 	struct label name = format_label(".attach_pid%d", jvm->status.inner_pid);
 
+	TRY(check_for_launcher(jvm));
 	TRY(check_for_dispatcher(jvm));
 
 	AUTO_CLOSE int request =

@@ -1,6 +1,7 @@
 """Generated code is named by perf maps and jitdumps, as they were when it ran."""
 import glob
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -165,6 +166,13 @@ class Runtimes(Case):
         self.assertIn("-XX:+PreserveFramePointer", self.record_java(self.java()))
         self.assertRegex(self.ptop("export", "--format", "folded", "-o", "-"), r"broken stack\];void Spin.churn\(\) \d{3}")
         self.assertIn("-XX:+PreserveFramePointer", self.attempt(PTOP, "report", "--children").stderr)
+
+    @needs("java")
+    def test_a_program_that_embeds_a_jvm_gets_no_signal(self):
+        library = Path(shutil.which("java")).resolve().parents[1] / "lib/server/libjvm.so"
+        program = self.spawn(self.workload("embedder.c", "-ldl"), library, stdout=subprocess.PIPE)
+        self.assertEqual(program.stdout.readline(), b"ready\n")
+        self.assertIn("it embeds its JVM", self.record_java(program))
 
     @needs("java", "javac")
     def test_a_java_that_would_die_of_the_signal_gets_none(self):
