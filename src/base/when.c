@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "base/vector.h"
 
 #define DAY_SECONDS 86400
 #define MAX_DAYS_SEARCHED 4000
@@ -61,6 +62,14 @@ static const char *scan_time_of_day(const char *at, struct when *when)
 	return end;
 }
 
+static bool is_real_date(struct tm date)
+{
+	int day = date.tm_mday;
+
+	timegm(&date);
+	return date.tm_mday == day;
+}
+
 static struct error *parse_when(const char *whole, size_t length, struct when *when)
 {
 	char text[64];
@@ -83,6 +92,8 @@ static struct error *parse_when(const char *whole, size_t length, struct when *w
 	const char *after_date = strptime(at, "%Y-%m-%d", &when->fields);
 
 	when->days_ago = !strncasecmp(at, "yesterday", strlen("yesterday"));
+	if (after_date && !is_real_date(when->fields))
+		return error_usage("'%s' is no day of the calendar", text);
 	if (after_date) {
 		when->kind = WHEN_DATED;
 		at = after_date + (*after_date == 'T');
@@ -98,6 +109,11 @@ static struct error *parse_when(const char *whole, size_t length, struct when *w
 	return NULL;
 }
 
+static bool is_on_clock(const struct when *when)
+{
+	return when->kind >= WHEN_DAILY;
+}
+
 static struct error *parse_both(const char *text, struct when ends[2])
 {
 	const char *comma = strchr(text, ',');
@@ -108,8 +124,15 @@ static struct error *parse_both(const char *text, struct when ends[2])
 	if (!comma)
 		return error_usage("'%s' is not FROM,TO; either may be left out, as in '%s,'", text,
 				   text);
-	return parse_when(text, comma - text, &ends[0])
-		       ?: parse_when(comma + 1, strlen(comma + 1), &ends[1]);
+	TRY(parse_when(text, comma - text, &ends[0]));
+	TRY(parse_when(comma + 1, strlen(comma + 1), &ends[1]));
+	/* In "20:00,20:05Z" and "2026-10-24T20:00Z,20:05", the one zone is meant for both ends. */
+	if (is_on_clock(&ends[0]) && ends[1].kind == WHEN_DAILY &&
+	    ends[0].has_zone != ends[1].has_zone) {
+		ends[0].zone = ends[1].zone = ends[0].has_zone ? ends[0].zone : ends[1].zone;
+		ends[0].has_zone = ends[1].has_zone = true;
+	}
+	return NULL;
 }
 
 struct error *check_clock_range(const char *text)
@@ -119,63 +142,145 @@ struct error *check_clock_range(const char *text)
 	return parse_both(text, ends);
 }
 
-/* @day is any moment of the day that a time without a date is to be on. 0 if there is no such time.
+/* What a clock shows is kept here as the number of seconds that it would be in UTC. */
+
+static long offset_at(const struct when *when, time_t time)
+{
+	struct tm fields;
+
+	if (when->has_zone)
+		return when->zone;
+	return localtime_r(&time, &fields) ? fields.tm_gmtoff : 0;
+}
+
+static time_t shown_at(const struct when *when, uint64_t time)
+{
+	return (time_t)(time / SECOND) + offset_at(when, (time_t)(time / SECOND));
+}
+
+/* What the clock shows at @when, if a time without a date is on the day that has @day. */
+static time_t shown_for(const struct when *when, time_t day, uint64_t now)
+{
+	struct tm fields = when->fields;
+
+	if (when->kind == WHEN_DATED)
+		return timegm(&fields);
+	if (when->kind == WHEN_DAYS_AGO)
+		day = shown_at(when, now) - (time_t)when->days_ago * DAY_SECONDS;
+	return day - day % DAY_SECONDS + 3600L * fields.tm_hour + 60L * fields.tm_min +
+	       fields.tm_sec;
+}
+
+/*
+ * The moments at which a clock shows some time. They are the same, but in an hour that comes twice.
  */
-static uint64_t resolve(const struct when *when, struct time_range there, uint64_t now, time_t day,
-			int is_summer)
-{
-	struct tm fields = when->fields, date;
+struct moments {
+	uint64_t first, last;
+};
 
+static uint64_t to_nanoseconds(time_t seconds)
+{
+	return (uint64_t)CLAMP(seconds, 0, (time_t)(INT64_MAX / SECOND)) * SECOND;
+}
+
+static struct moments moments_of(const struct when *when, time_t shown)
+{
+	long before = offset_at(when, shown - DAY_SECONDS),
+	     after = offset_at(when, shown + DAY_SECONDS);
+	bool is_before = offset_at(when, shown - before) == before;
+	bool is_after = offset_at(when, shown - after) == after;
+
+	if (is_before || is_after)
+		return (struct moments){
+			to_nanoseconds(shown - (is_before ? before : after)) + when->nanoseconds,
+			to_nanoseconds(shown - (is_after ? after : before)) + when->nanoseconds
+		};
+
+	/* The clock jumps over this time, so the moment of the jump stands for it. */
+	time_t earliest = shown - after;
+	uint64_t jump =
+		to_nanoseconds(earliest + (time_t)PARTITION_POINT(
+						  i, labs(after - before),
+						  offset_at(when, earliest + (time_t)i) == before));
+
+	return (struct moments){ jump, jump };
+}
+
+/* One search for the range that a text means. */
+struct search {
+	struct when ends[2];
+	struct time_range there;
+	uint64_t now;
+	struct time_range found, other; /* the first that fits, and a different one */
+};
+
+static struct moments moments_for(const struct search *search, const struct when *when, time_t day)
+{
+	struct time_range there = search->there;
+	uint64_t time = when == &search->ends[0] ? there.from : UINT64_MAX;
+
+	if (is_on_clock(when))
+		return moments_of(when, shown_for(when, day, search->now));
 	if (when->kind == WHEN_AFTER_START)
-		return there.from + when->nanoseconds;
+		time = there.from + when->nanoseconds;
 	if (when->kind == WHEN_BEFORE_END)
-		return MAX(saturating_sub(there.to, when->nanoseconds), there.from);
-	day = when->kind == WHEN_DAYS_AGO ? (time_t)(now / SECOND) : day;
-	if (when->kind != WHEN_DATED && localtime_r(&day, &date)) {
-		fields.tm_year = date.tm_year;
-		fields.tm_mon = date.tm_mon;
-		fields.tm_mday = date.tm_mday - when->days_ago;
-	}
-	fields.tm_isdst = is_summer;
-
-	time_t seconds = when->has_zone ? timegm(&fields) - when->zone : mktime(&fields);
-
-	/* In the hour that comes twice, both kinds of time are true. At any other, only one is. */
-	if (seconds <= 0 ||
-	    (is_summer >= 0 && (when->has_zone ? 0 : fields.tm_isdst > 0) != is_summer))
-		return 0;
-	return (uint64_t)seconds * SECOND + when->nanoseconds;
+		time = MAX(saturating_sub(there.to, when->nanoseconds), there.from);
+	return (struct moments){ time, time };
 }
 
-static bool is_on_clock(const struct when *when)
+/* After a start by the clock, the end is the next time that the clock shows it. */
+static uint64_t end_after(const struct search *search, uint64_t from, time_t day)
 {
-	return when->kind >= WHEN_DAILY;
+	const struct when *start = &search->ends[0], *end = &search->ends[1];
+	bool is_same_zone = start->has_zone == end->has_zone && start->zone == end->zone;
+	/* The start as it was typed counts, since the clock may have jumped over it. */
+	time_t begins = is_same_zone ? shown_for(start, day, search->now) : shown_at(end, from);
+	time_t ends = shown_for(end, begins, search->now);
+	struct moments moments = moments_of(end, ends);
+
+	if (moments.first > from)
+		return moments.first;
+	if (moments.last > from || end->kind != WHEN_DAILY || ends > begins ||
+	    (ends == begins && end->nanoseconds > start->nanoseconds))
+		return moments.last;
+	return moments_of(end, ends + DAY_SECONDS).first;
 }
 
-/* Empty unless it fits into what there is. */
-static struct time_range candidate(const struct when ends[2], struct time_range there, uint64_t now,
-				   time_t day, int is_summer)
+static void consider(struct search *search, struct time_range range)
 {
-	bool leads = is_on_clock(&ends[0]);
-	struct time_range range = { ends[0].kind ? resolve(&ends[0], there, now, day, is_summer)
-						 : there.from,
-				    UINT64_MAX };
+	const struct when *ends = search->ends;
+	struct time_range there = search->there;
 
-	if (ends[1].kind && range.from) {
-		day = leads ? (time_t)(range.from / SECOND) : day;
-		range.to = resolve(&ends[1], there, now, day, is_summer)
-				   ?: leads ? resolve(&ends[1], there, now, day, -1)
-					    : 0;
-	}
-	if (leads && ends[1].kind == WHEN_DAILY && range.to && range.to <= range.from)
-		range.to = resolve(&ends[1], there, now, day + DAY_SECONDS, -1);
 	/* With one end open, the other could be on any day, unless it must lie within. */
-	if (!range.from ||
-	    (ends[0].kind == WHEN_DAILY && !is_on_clock(&ends[1]) &&
+	if ((ends[0].kind == WHEN_DAILY && !is_on_clock(&ends[1]) &&
 	     range.from + 60 * SECOND < there.from) ||
-	    (ends[1].kind == WHEN_DAILY && !leads && range.to > there.to + 60 * SECOND))
-		return (struct time_range){};
-	return time_range_length(time_range_overlap(range, there)) ? range : (struct time_range){};
+	    (ends[1].kind == WHEN_DAILY && !is_on_clock(&ends[0]) &&
+	     range.to > there.to + 60 * SECOND) ||
+	    !time_range_length(time_range_overlap(range, there)))
+		return;
+	if (!search->found.to)
+		search->found = range;
+	else if (range.from != search->found.from || range.to != search->found.to)
+		search->other = range;
+}
+
+static void search_day(struct search *search, time_t day)
+{
+	const struct when *ends = search->ends;
+	struct moments starts = moments_for(search, &ends[0], day);
+
+	if (is_on_clock(&ends[0]) && is_on_clock(&ends[1])) {
+		consider(search,
+			 (struct time_range){ starts.first, end_after(search, starts.first, day) });
+		consider(search,
+			 (struct time_range){ starts.last, end_after(search, starts.last, day) });
+		return;
+	}
+
+	struct moments stops = moments_for(search, &ends[1], day);
+
+	consider(search, (struct time_range){ starts.first, stops.first });
+	consider(search, (struct time_range){ starts.last, stops.last });
 }
 
 struct error *parse_clock_range(const char *text, struct time_range there, uint64_t now,
@@ -183,32 +288,27 @@ struct error *parse_clock_range(const char *text, struct time_range there, uint6
 {
 	struct label from = format_wall_time(there.from, "%F %T"),
 		     to = format_wall_time(there.to, "%F %T");
-	time_t last = (time_t)(there.to / SECOND) + DAY_SECONDS;
-	time_t first = MAX((time_t)(there.from / SECOND) - DAY_SECONDS,
+	time_t last = (time_t)(there.to / SECOND) + 2L * DAY_SECONDS;
+	time_t first = MAX((time_t)(there.from / SECOND) - 2L * DAY_SECONDS,
 			   last - (time_t)MAX_DAYS_SEARCHED * DAY_SECONDS);
-	struct time_range found = {};
-	struct when ends[2];
+	struct search search = { .there = there, .now = now };
 
-	TRY(parse_both(text, ends));
-	for (time_t day = first; day <= last; day += DAY_SECONDS / 2) {
-		for (int is_summer = 0; is_summer <= 1; is_summer++) {
-			struct time_range next = candidate(ends, there, now, day, is_summer);
-
-			if (next.to && found.to && (next.from != found.from || next.to != found.to))
-				return error_usage(
-					"'%s' fits more than once between %s and %s; add a date or "
-					"an offset, as in '%s'",
-					text, from.text, to.text,
-					format_wall_time(MAX(next.from, there.from), "%FT%R%z")
-						.text);
-			found = next.to ? next : found;
-		}
-	}
-	if (!found.to)
+	TRY(parse_both(text, search.ends));
+	for (time_t day = first; day <= last && !search.other.to; day += DAY_SECONDS)
+		search_day(&search, day);
+	if (search.other.to)
+		return error_usage(
+			"'%s' fits more than once between %s and %s; add a date or "
+			"an offset, as in '%s'",
+			text, from.text, to.text,
+			format_wall_time(MAX(search.other.from, there.from), "%FT%R%z").text);
+	if (!search.found.to)
 		return error_usage("'%s' is outside what was recorded, which is from %s to %s",
 				   text, from.text, to.text);
-	*range = (struct time_range){ saturating_sub(found.from, there.from),
-				      found.to == UINT64_MAX ? UINT64_MAX : found.to - there.from };
+	*range =
+		(struct time_range){ saturating_sub(search.found.from, there.from),
+				     search.found.to == UINT64_MAX ? UINT64_MAX
+								   : search.found.to - there.from };
 	return NULL;
 }
 
