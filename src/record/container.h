@@ -3,5 +3,8 @@
 
 #include "base/buffer.h"
 
-/* Appends the pod and container, or else the systemd unit, or else nothing. Ids are shortened. */
+/*
+ * Appends the pod and container, with their ids shortened; or else the systemd unit, after the
+ * machines and units that it lies in; or else nothing.
+ */
 void container_of_cgroup(struct buffer *out, const char *path);

@@ -1,4 +1,5 @@
 /* Decoding, encoding and ordering records, and the names of events. */
+#include "record/container.h"
 #include "record/encode.h"
 #include "record/event_names.h"
 #include "record/sorter.h"
@@ -215,6 +216,40 @@ static void generic_events_go_by_their_names(void **state)
 	assert_string_equal(event_name_of(&raw).text, "rc4:kp");
 }
 
+#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define POD "fedcba9876543210fedcba9876543210fedcba9876543210fedcba9876543210"
+
+static void containers_are_named_as_their_tools_name_them(UNUSED void **state)
+{
+	static const char *const names[][2] = {
+		{ "/", "" },
+		{ "/system.slice/nginx.service", "nginx.service" },
+		{ "/lxc.payload.web/system.slice/nginx.service", "web/nginx.service" },
+		{ "/lxc/101/ns/system.slice/nginx.service", "101/nginx.service" },
+		{ "/machine.slice/systemd-nspawn@web.service/payload/system.slice/nginx.service",
+		  "systemd-nspawn@web.service/nginx.service" },
+		{ "/machine.slice/machine-web.scope/payload/init.scope",
+		  "machine-web.scope/init.scope" },
+		{ "/user.slice/user-1000.slice/user@1000.service/app.slice/dbus.service",
+		  "user@1000.service/dbus.service" },
+		{ "/system.slice/docker-" ID ".scope", "0123456789ab" },
+		{ "/docker/" ID "/system.slice/nginx.service", "0123456789ab" },
+		{ "/kubepods/burstable/pod12345678-9abc-def0-1234-56789abcdef0/" ID,
+		  "pod-12345678/0123456789ab" },
+		{ "/machine.slice/machine-libpod_pod_" POD ".slice/libpod-" ID ".scope/container",
+		  "pod-fedcba98/0123456789ab" },
+		{ "/libpod_parent/" POD "/libpod-" ID, "pod-fedcba98/0123456789ab" },
+		{ "/libpod_parent/libpod-" ID, "0123456789ab" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		AUTO_BUFFER struct buffer name = {};
+
+		container_of_cgroup(&name, names[i][0]);
+		assert_string_equal(buffer_text(&name), names[i][1]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -224,6 +259,7 @@ int main(void)
 		cmocka_unit_test(a_group_shares_its_times),
 		cmocka_unit_test(the_sorter_is_stable_and_reuses_its_blocks),
 		cmocka_unit_test(generic_events_go_by_their_names),
+		cmocka_unit_test(containers_are_named_as_their_tools_name_them),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
