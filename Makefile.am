@@ -27,6 +27,8 @@ libptop_a_SOURCES = \
 	src/base/map.c src/base/map.h \
 	src/base/output.c src/base/output.h \
 	src/base/pool.c src/base/pool.h \
+	src/base/secret_names.c src/base/secret_names.h \
+	src/base/secrets.c src/base/secrets.h \
 	src/base/shorten.c src/base/shorten.h \
 	src/base/sink.c src/base/sink.h \
 	src/base/spool.c src/base/spool.h \
@@ -207,6 +209,7 @@ libptop_a_SOURCES = \
 	src/query/extract_stacks.c src/query/extract_stacks.h \
 	src/query/extract_tasks.c src/query/extract_tasks.h \
 	src/query/extractor.c src/query/extractor.h \
+	src/query/jobs.c src/query/jobs.h \
 	src/query/keys.c src/query/keys.h \
 	src/query/memory.c src/query/memory.h \
 	src/query/profile.c src/query/profile.h \
@@ -243,6 +246,9 @@ libptop_a_SOURCES = \
 	src/export/http.c src/export/http.h \
 	src/export/postgresql.c \
 	src/export/pprof.c \
+	src/export/pprof_writer.c src/export/pprof_writer.h \
+	src/export/push_profiles.c src/export/push_profiles.h \
+	src/export/push_series.c src/export/push_series.h \
 	src/export/pusher.c src/export/pusher.h \
 	src/export/pyroscope.c src/export/pyroscope.h \
 	src/export/report.c src/export/report.h \
@@ -337,7 +343,7 @@ dist_man_MANS = \
 
 bashcompletiondir = $(datadir)/bash-completion/completions
 zshcompletiondir = $(datadir)/zsh/site-functions
-dist_doc_DATA = README.md contrib/ptop-archive.service contrib/ptop-recorder.service
+dist_doc_DATA = README.md NEWS.md contrib/ptop-archive.service contrib/ptop-recorder.service
 
 EXTRA_DIST = bootstrap contrib docs src/capture/bpf tests/bench tests/e2e tests/fixtures tests/fuzz tests/guest \
 	tests/ports tests/pythons tests/run
@@ -403,6 +409,7 @@ libtesting_a_SOURCES = \
 	tests/unit/testing.c tests/unit/testing.h
 
 check_PROGRAMS = \
+	tests/unit/test_archiver \
 	tests/unit/test_base_containers \
 	tests/unit/test_base_files \
 	tests/unit/test_base_text \
@@ -426,6 +433,8 @@ check_PROGRAMS = \
 	tests/unit/test_profile \
 	tests/unit/test_python \
 	tests/unit/test_record \
+	tests/unit/test_retention \
+	tests/unit/test_secrets \
 	tests/unit/test_stack_copies \
 	tests/unit/test_standing \
 	tests/unit/test_symbols \
@@ -490,12 +499,14 @@ fuzz_programs = \
 	tests/fuzz/fuzz_events \
 	tests/fuzz/fuzz_jitdump \
 	tests/fuzz/fuzz_kallsyms \
+	tests/fuzz/fuzz_limits \
 	tests/fuzz/fuzz_maps \
 	tests/fuzz/fuzz_pclntab \
 	tests/fuzz/fuzz_perf_map \
 	tests/fuzz/fuzz_perfdata \
 	tests/fuzz/fuzz_python \
 	tests/fuzz/fuzz_record \
+	tests/fuzz/fuzz_secrets \
 	tests/fuzz/fuzz_segment \
 	tests/fuzz/fuzz_split_unit \
 	tests/fuzz/fuzz_time \

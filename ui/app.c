@@ -60,7 +60,8 @@ struct error *app_init(struct app *app, struct monitor *monitor, const struct ui
 		.dialog.canvas = &app->canvas,
 		.sort_menu = { &app->dialog, &app->scope, &app->message },
 		.subjects = { &app->dialog, .context = app },
-		.exporting = { monitor->workspace.workers, .message = &app->message },
+		.exporting = { monitor->workspace.workers, .message = &app->message,
+			       .with_cmdlines = options->exports_cmdlines },
 	};
 	message_clear(&app->message);
 	TRY(init_scope(&app->scope, &monitor->workspace, options));

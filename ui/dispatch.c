@@ -1,6 +1,7 @@
 /* From a key or a click to its action, and from that to whatever carries it out. */
 #include "ui/app.h"
 
+#include "query/jobs.h"
 #include "ui/command_output.h"
 #include "ui/info.h"
 #include "ui/rewind.h"
@@ -213,7 +214,15 @@ static struct error *save(struct app *app, bool only_window)
 				 format_count(MAX_LOADED_SAMPLES).text);
 	if (only_window)
 		rewind_freeze(&app->scope);
-	TRY(saver_request(saver, only_window ? app->scope.window.range : ALL_TIME));
+
+	AUTO(map_deinit) struct map shown_jobs = {};
+	struct time_range range = only_window ? app->scope.window.range : ALL_TIME;
+	bool is_zoomed = filter_chooses_tasks(&app->scope.filter);
+
+	/* Whoever saves a view of one task does not mean to pass on the arguments of the others. */
+	if (is_zoomed)
+		TRY(find_shown_jobs(saver->session, range, &app->scope.filter, &shown_jobs));
+	TRY(saver_request(saver, range, is_zoomed ? &shown_jobs : NULL));
 	tell(&app->message, STYLE_PLAIN, "saving to %s...", saver->config.path);
 	return NULL;
 }

@@ -37,7 +37,8 @@ static void finish_job(struct job *job)
 struct error *exporting_start(struct exporting *exporting, enum export_format format,
 			      const struct query *query, const text_vector *branch)
 {
-	struct extract_request request = export_request(format, query, branch);
+	struct extract_request request =
+		export_request(format, query, branch, exporting->with_cmdlines);
 	struct label name = format_wall_time(clock_read(CLOCK_REALTIME), "ptop-%Y%m%d-%H%M%S");
 
 	assert(exporting->stage == EXPORT_IDLE);

@@ -6,10 +6,11 @@
 
 enum export_stage { EXPORT_IDLE, EXPORT_EXTRACTING, EXPORT_WRITING };
 
-/* Start with all zeroes after the first two. It must not be moved. */
+/* The first three are the caller's to set, and the rest start as zeroes. It must not be moved. */
 struct exporting {
 	struct workers *workers;
 	struct message *message; /* it says here how the export ended */
+	bool with_cmdlines;
 	enum export_stage stage;
 	struct label path;
 	struct extractor *extractor;

@@ -112,6 +112,15 @@ static void add_states(struct fields *fields, const struct usage *usage)
 	    running, runnable, blocked < 100 ? 2 : 0, blocked);
 }
 
+/* On a file, -p, -t and -C stand for a target. */
+static bool has_target_in_file(const struct scope *scope)
+{
+	const struct filter *filter = &scope->filter;
+
+	return !session_is_live(scope_session(scope)) &&
+	       (filter->pids.count || filter->tids.count || filter->has_cpus);
+}
+
 static void add_usage(struct fields *fields, const struct scope *scope,
 		      const struct profile *profile)
 {
@@ -128,6 +137,11 @@ static void add_usage(struct fields *fields, const struct scope *scope,
 	}
 	if (event_has_waits(scope_event(scope))) {
 		add_states(fields, usage);
+		return;
+	}
+	if (has_target_in_file(scope)) {
+		add(fields, 2, 3, STYLE_PLAIN, "busy %s%.2f CPUs", about,
+		    profile_busy_cpus(profile));
 		return;
 	}
 	/* The mode that is not sampled is not idle. A figure from a counter can include it. */
@@ -209,8 +223,7 @@ static void describe_scope(const struct scope *scope, struct buffer *text)
 {
 	const struct filter *filter = &scope->filter;
 	bool is_narrowed = filter->comms.count || filter->dsos.count || filter->symbols.count ||
-			   (!session_is_live(scope_session(scope)) &&
-			    (filter->pids.count || filter->tids.count || filter->has_cpus));
+			   has_target_in_file(scope);
 
 	buffer_puts(text, is_narrowed ? "selection" : "all");
 	vector_for_each(zoom, &filter->zooms) {

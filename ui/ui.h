@@ -21,7 +21,7 @@ enum column {
 struct ui_options {
 	struct sort_keys keys;
 	unsigned columns;
-	bool colour, mouse, inlines;
+	bool colour, mouse, inlines, exports_cmdlines;
 	uint64_t window, delay;
 	struct time_range range;   /* to open on, frozen; ALL_TIME for none */
 	struct event_choice event; /* or none */

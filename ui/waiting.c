@@ -144,9 +144,17 @@ struct sentence waiting_hint(const struct scope *scope, const struct profile *pr
 	    usage->duration < SECOND ||
 	    !(scope_is_sampling(scope) || scope_has_unit(scope, UNIT_WAIT_NANOSECONDS)))
 		return (struct sentence){};
-	if (MAX(usage->busy, usage->counted_time / (double)usage->duration) < HARDLY_BUSY)
-		return format_sentence("the target is mostly blocked; w shows where it waits");
-	if (scope_is_sampling(scope) && !scope->window.is_frozen && live_target_is_starved(session))
+
+	/* What is known of the threads is of the present only. */
+	enum target_state state = scope_is_sampling(scope) && !scope->window.is_frozen
+					  ? live_target_state(session)
+					  : TARGET_STATE_UNKNOWN;
+
+	if (state == TARGET_IS_STARVED)
 		return format_sentence("the target is often kept from a CPU; w shows for how long");
-	return (struct sentence){};
+	if (MAX(usage->busy, usage->counted_time / (double)usage->duration) >= HARDLY_BUSY)
+		return (struct sentence){};
+	if (state == TARGET_IS_BLOCKED)
+		return format_sentence("the target is mostly blocked; w shows where it waits");
+	return format_sentence("the target hardly runs; w shows what it waits for");
 }

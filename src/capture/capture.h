@@ -97,10 +97,12 @@ struct router *capture_router(const struct capture *capture);
 MUST_CHECK struct error *capture_grant_copies(struct capture *capture, int32_t pid,
 					      struct copy_grant grant);
 MUST_CHECK struct error *capture_withdraw_grant(struct capture *capture, int32_t pid);
-/* Thins the router's samples so that their copies fit COPY_BUDGET, to judge by the last @interval.
+/*
+ * Thins the router's samples so that their copies fit COPY_BUDGET, to judge by the last @interval.
  */
 void capture_fit_copies(struct capture *capture, uint64_t interval);
-/* How many more samples of the first event those that were decoded since the last call stand for.
+/*
+ * How many more samples of the first event those that were decoded since the last call stand for.
  */
 uint64_t capture_take_thinned(struct capture *capture);
 /*

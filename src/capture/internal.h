@@ -169,8 +169,10 @@ static inline struct event_place own_place(const struct capture *capture, uint32
 				     false };
 }
 
-/* Each file calls only those that come before it here. capture.c calls them all, and poll.c the
- * rest. */
+/*
+ * Each file calls only those that come before it here. capture.c calls them all, and poll.c the
+ * rest.
+ */
 
 /* probe.c */
 /* With the spec's event and CPUs, in user mode if it must be. */

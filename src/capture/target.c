@@ -249,7 +249,7 @@ static struct error *attach_user(struct capture *capture)
 
 	TRY(host_list_processes(&capture->host, &pids));
 	vector_for_each(pid, &pids) {
-		if (*pid == getpid() || !host_task_owner(&capture->host, *pid, &owner) ||
+		if (*pid == getpid() || !host_task_user(&capture->host, *pid, &owner) ||
 		    owner != capture->user)
 			continue;
 

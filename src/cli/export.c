@@ -33,11 +33,11 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 	TRY(output_open(&output, settings->output,
 			settings->force ? OUTPUT_REPLACE : OUTPUT_REFUSE));
 
-	struct extract_request request = export_request(format, &query, NULL);
+	struct extract_request request =
+		export_request(format, &query, NULL, settings->ui.exports_cmdlines);
 
 	TRY(extract_now(&request, &extract));
 	TRY(export_write(&(struct export_job){ &extract, format, settings->weight,
-					       settings->exports_cmdlines,
 					       .sink = sink_of_output(&output) }));
 	TRY(output_commit(&output));
 	if (!settings->quiet && !output_is_stream(&output))

@@ -52,8 +52,10 @@ static void say_missed_time(const struct dump *dump)
 		    COUNTER_SAMPLED)
 			counted += dump->totals[cell].value;
 
-	/* Periods differ where ptop has lowered a rate. A missing sample is taken to be a usual
-	 * one. */
+	/*
+	 * Periods differ where ptop has lowered a rate. A missing sample is taken to be a usual
+	 * one.
+	 */
 	double sampled = (double)dump->replay.period +
 			 (double)losses_samples(&session->losses) * (double)nominal_period(attr);
 	struct sentence caveat = coverage_caveat(attr, sampled, (double)counted);

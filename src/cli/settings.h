@@ -39,7 +39,6 @@ struct settings {
 	struct ui_options ui;
 	const char *format;
 	enum export_weight weight;
-	bool exports_cmdlines;
 
 	/* buildid-cache */
 	text_vector to_add, to_remove;

@@ -255,6 +255,7 @@ static const struct option_use own_options[] = {
 	{ 0, "no-color" },
 	{ 0, "mouse" },
 	{ 0, "no-mouse" },
+	{ 0, "cmdlines" },
 	{},
 };
 

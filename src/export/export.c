@@ -45,10 +45,14 @@ struct error *export_format_parse(const char *name, enum export_format *format)
 }
 
 struct extract_request export_request(enum export_format format, const struct query *query,
-				      const text_vector *branch)
+				      const text_vector *branch, bool with_cmdlines)
 {
-	return (struct extract_request){ *query, branch, formats[format].holds_every_event,
-					 formats[format].holds_samples, format == EXPORT_PPROF };
+	return (struct extract_request){ *query,
+					 branch,
+					 .every_event = formats[format].holds_every_event,
+					 .keeps_samples = formats[format].holds_samples,
+					 .wants_cmdlines = with_cmdlines,
+					 .wants_lines = format == EXPORT_PPROF };
 }
 
 struct error *export_write(struct export_job *job)

@@ -15,7 +15,10 @@ enum export_format {
 	EXPORT_FORMATS
 };
 
-/* What the figures of folded stacks are. By default, samples for a clock and periods otherwise. */
+/*
+ * What the figures of folded stacks are. By default they are periods, and a clock's are in units of
+ * its shortest.
+ */
 enum export_weight { WEIGHT_DEFAULT, WEIGHT_SAMPLES, WEIGHT_PERIOD };
 
 const char *export_format_name(enum export_format format);
@@ -27,14 +30,12 @@ MUST_CHECK struct error *export_format_parse(const char *name, enum export_forma
 
 /* What must be extracted of @query for a format. See struct extract_request for the rest. */
 struct extract_request export_request(enum export_format format, const struct query *query,
-				      const text_vector *branch);
+				      const text_vector *branch, bool with_cmdlines);
 
 struct export_job {
 	const struct extract *extract;
 	enum export_format format;
 	enum export_weight weight;
-	bool with_cmdlines; /* in the formats that are often passed on; a database always has them
-			     */
 	struct sink sink;
 	atomic_uint percent_done; /* for another thread to read */
 };

@@ -21,16 +21,14 @@ static struct error *descend_to_function(void *flames, const struct extract_loca
 }
 
 static struct error *add_total(struct table *flames, struct stack_iterator *stacks,
-			       const struct extract_total *total, bool with_cmdlines)
+			       const struct extract_total *total)
 {
 	const struct string *cmdline = stacks->extract->contexts.items[total->key.context].cmdline;
 	uint32_t comm = 0;
 	uint64_t node;
 
 	TRY(descend(flames,
-		    with_cmdlines && cmdline->length
-			    ? cmdline
-			    : stacks->extract->comms.items[total->key.comm].name,
+		    cmdline->length ? cmdline : stacks->extract->comms.items[total->key.comm].name,
 		    &comm));
 	TRY(stack_iterator_descend(stacks, comm, total->key.stack, &node));
 
@@ -98,7 +96,7 @@ struct error *flames_build(struct table *flames, struct export_job *job)
 
 	TRY(descend(flames, NULL, &root));
 	for (size_t i = 0; i < extract->totals.count; i++) {
-		TRY(add_total(flames, &stacks, &extract->totals.items[i], job->with_cmdlines));
+		TRY(add_total(flames, &stacks, &extract->totals.items[i]));
 		export_report_progress(job, i, extract->totals.count);
 	}
 	sum_up(flames);

@@ -5,11 +5,25 @@
 #include "export/flames.h"
 #include "export/formats.h"
 
-static bool weighs_periods(const struct export_job *job)
+/*
+ * A clock's weights count its shortest period, which makes them the numbers of samples where all
+ * periods are equal. What is left over of one line goes to the next, so that no share drifts.
+ */
+static uint64_t weight_of(const struct export_job *job, const struct flame_node *flame,
+			  uint64_t *left_over)
 {
-	if (job->weight != WEIGHT_DEFAULT)
-		return job->weight == WEIGHT_PERIOD;
-	return job->extract->events.items->unit != UNIT_CPU_NANOSECONDS;
+	const struct extract_event *event = job->extract->events.items;
+
+	if (job->weight == WEIGHT_PERIOD ||
+	    (job->weight == WEIGHT_DEFAULT && event->unit != UNIT_CPU_NANOSECONDS))
+		return flame->own_period;
+	if (job->weight == WEIGHT_SAMPLES || !event->shortest_period)
+		return flame->own_samples;
+
+	uint64_t time = saturating_add(flame->own_period, *left_over);
+
+	*left_over = time % event->shortest_period;
+	return time / event->shortest_period;
 }
 
 struct error *export_folded(struct export_job *job)
@@ -17,6 +31,7 @@ struct error *export_folded(struct export_job *job)
 	AUTO(table_deinit) struct table flames = NO_FLAMES;
 	AUTO_BUFFER struct buffer stack = {}, text = {};
 	AUTO_VECTOR VECTOR(size_t) starts = {}; /* in @stack, of each of its frames */
+	uint64_t left_over = 0;
 
 	TRY(flames_build(&flames, job));
 	for (uint32_t number = 0; (number = flame_after(&flames, number));) {
@@ -31,8 +46,7 @@ struct error *export_folded(struct export_job *job)
 		if (!flame->own_samples)
 			continue;
 		buffer_add(&text, stack.data, stack.size);
-		buffer_printf(&text, " %" PRIu64 "\n",
-			      weighs_periods(job) ? flame->own_period : flame->own_samples);
+		buffer_printf(&text, " %" PRIu64 "\n", weight_of(job, flame, &left_over));
 		if (text.size >= EXPORT_CHUNK_SIZE)
 			TRY(sink_flush(&job->sink, &text));
 	}

@@ -10,6 +10,7 @@
 /* Loaded on demand: with TLS, linking it would add dozens of libraries to each start. */
 #define LIBRARY "libcurl.so.4"
 #define TIMEOUT_SECONDS 30L
+#define MAX_BODY_SIZE (256 * KIB)
 
 #define CURL_FUNCTIONS(each)                                                                       \
 	each(easy_init) each(easy_cleanup) each(easy_setopt) each(easy_getinfo) each(multi_init)   \
@@ -23,16 +24,15 @@ struct http_client {
 	CURL *easy;
 	CURLM *multi;
 	struct curl_slist *headers;
-	char failure[CURL_ERROR_SIZE], body[200];
+	char failure[CURL_ERROR_SIZE];
+	struct buffer body;
 };
 
 static size_t keep_start(const char *bytes, UNUSED size_t one, size_t size, void *context)
 {
 	struct http_client *client = context;
 
-	if (!*client->body)
-		snprintf(client->body, sizeof(client->body), "%.*s",
-			 (int)MIN(size, sizeof(client->body)), bytes);
+	buffer_add(&client->body, bytes, MIN(size, MAX_BODY_SIZE - client->body.size));
 	return size;
 }
 
@@ -84,12 +84,15 @@ void http_client_free(struct http_client *client)
 		client->multi_cleanup(client->multi);
 		client->slist_free_all(client->headers);
 	}
+	if (client)
+		buffer_deinit(&client->body);
 	free(client);
 }
 
 struct error *http_post(struct http_client *client, const char *url, const struct buffer *body)
 {
-	*client->failure = *client->body = '\0';
+	*client->failure = '\0';
+	client->body.size = 0;
 	client->easy_setopt(client->easy, CURLOPT_POSTFIELDSIZE, (long)body->size);
 	client->easy_setopt(client->easy, CURLOPT_POSTFIELDS, body->data);
 	if (client->easy_setopt(client->easy, CURLOPT_URL, url) ||
@@ -108,9 +111,7 @@ struct http_answer http_advance(struct http_client *client)
 		return answer;
 	answer.is_done = true;
 	client->easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &answer.status);
-	answer.reason = format_sentence(
-		"%.*s", (int)strcspn(answer.status ? client->body : client->failure, "\r\n"),
-		answer.status ? client->body : client->failure);
+	answer.reason = answer.status ? buffer_text(&client->body) : client->failure;
 	client->multi_remove_handle(client->multi, client->easy);
 	return answer;
 }
@@ -134,6 +135,6 @@ struct error *http_post(UNUSED struct http_client *client, UNUSED const char *ur
 
 struct http_answer http_advance(UNUSED struct http_client *client)
 {
-	return (struct http_answer){ .is_done = true };
+	return (struct http_answer){ .is_done = true, .reason = "" };
 }
 #endif

@@ -1,26 +1,25 @@
 #include "export/pusher.h"
 
-#include "export/export.h"
+#include "export/push_profiles.h"
+#include "query/usage.h"
 
-/* Pyroscope's limits by default: samples in a profile, and its size, which these frames stay below.
- */
-#define MAX_PROFILE_SAMPLES 16000
-#define MAX_PROFILE_BYTES (2 * MIB)
 #define STEP (8 * MILLISECOND)
 #define NAME_PATIENCE (5 * SECOND)
+
+static const struct filter everything;
 
 void pusher_deinit(struct pusher *pusher)
 {
 	extractor_free(TAKE(pusher->extractor));
 	extract_deinit(&pusher->extract);
+	series_book_deinit(&pusher->series);
 	store_free(TAKE(pusher->store));
 }
 
 static struct error *begin_profile(struct pusher *pusher, bool is_last)
 {
-	static const struct filter everything;
 	uint64_t end = history_range(&pusher->session->history).to, from = pusher->range.to;
-	uint64_t to = from + (pusher->length ?: pusher->interval);
+	uint64_t to = from + pusher->interval;
 	struct extract_request request = { { &pusher->session, 1, .range = { from, MIN(to, end) },
 					     .filter = &everything },
 					   .every_event = true };
@@ -32,44 +31,44 @@ static struct error *begin_profile(struct pusher *pusher, bool is_last)
 	return extractor_new(&request, &pusher->extract, &pusher->extractor);
 }
 
-/* Before compression, and on the high side. */
-static size_t size_of(const struct extract *extract)
+/* Gives 0 for all events but the first that stands for CPU time. */
+static struct error *find_time_per_period(struct pusher *pusher, const struct extract_event *event,
+					  double *time_per_period)
 {
-	size_t size = extract->strings.bytes + 32 * extract->locations.count;
+	uint32_t position = cpu_event_of(pusher->session);
+	const struct event *events = pusher->session->recording.events.items;
+	struct usage usage;
 
-	vector_for_each(total, &extract->totals) {
-		size += 64;
-		for (uint32_t stack = total->key.stack; stack != EMPTY_STACK;
-		     stack = extract->stacks.items[stack].caller)
-			size += 3;
-	}
-	return size;
+	*time_per_period = 0;
+	if (position == UINT32_MAX || strcmp(events[position].name, event->name->text) != 0)
+		return NULL;
+	*time_per_period = 1;
+	if (event->unit != UNIT_CYCLES)
+		return NULL;
+	TRY(query_usage(&(struct query){ &pusher->session,
+					 1,
+					 { &events[position], 0 },
+					 pusher->range,
+					 .filter = &everything },
+			&usage));
+	*time_per_period = usage.time_per_period;
+	return NULL;
 }
 
-/* One that is too large for the store is made again in halves. */
 static struct error *end_profile(struct pusher *pusher, text_vector *notes)
 {
-	AUTO_BUFFER struct buffer bytes = {};
 	const struct extract *extract = &pusher->extract;
-	uint64_t length = time_range_length(pusher->range);
+	/* If the clock has been set meanwhile, the store will agree with its later time. */
+	uint64_t end = sessions_wall_time(&pusher->session, 1, pusher->range.to);
+	struct push_request request = { extract, .times = { end - extract->duration, end } };
 
-	if (length > SLICE_LENGTH &&
-	    (extract->totals.count > MAX_PROFILE_SAMPLES || size_of(extract) > MAX_PROFILE_BYTES)) {
-		pusher->length = ROUND_UP(length / 2, SLICE_LENGTH);
-		pusher->range.to = pusher->range.from;
-		return NULL;
+	TRY(series_book_advance(&pusher->series, pusher->range.to));
+	for (; request.event < extract->events.count; request.event++) {
+		TRY(find_time_per_period(pusher, &extract->events.items[request.event],
+					 &request.time_per_period));
+		TRY(push_event(&request, &pusher->series, pusher->store, notes));
 	}
-	if (extract->totals.count < MAX_PROFILE_SAMPLES / 4 &&
-	    size_of(extract) < MAX_PROFILE_BYTES / 4)
-		pusher->length = MIN(2 * pusher->length, pusher->interval);
-	if (!extract->totals.count)
-		return NULL;
-	TRY(export_write(
-		&(struct export_job){ extract, EXPORT_PPROF, .sink = sink_of_buffer(&bytes) }));
-	return store_add(
-		pusher->store, &bytes,
-		(struct time_range){ extract->wall_time, extract->wall_time + extract->duration },
-		notes);
+	return NULL;
 }
 
 static struct error *step(struct pusher *pusher, bool is_last, text_vector *notes)

@@ -1,6 +1,7 @@
 /* Cuts a live session into profiles for a store. */
 #pragma once
 
+#include "export/push_series.h"
 #include "export/pyroscope.h"
 #include "query/extractor.h"
 
@@ -12,7 +13,7 @@ struct pusher {
 	struct store *store;
 	uint64_t interval;
 	struct time_range range; /* that is being extracted, or was last */
-	uint64_t length;	 /* of the next, if that must be less than the interval */
+	struct series_book series;
 	struct extractor *extractor;
 	struct extract extract;
 	uint64_t began_at;

@@ -10,6 +10,7 @@
 #define MAX_AGE (3500 * SECOND)
 #define FIRST_BACKOFF (500 * MILLISECOND)
 #define LONGEST_BACKOFF (60 * SECOND)
+#define COMPLAINT_INTERVAL (600 * SECOND)
 #define POLL_INTERVAL (10 * MILLISECOND)
 #define LAST_PATIENCE (5 * SECOND)
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_."
@@ -26,7 +27,7 @@ struct store {
 	VECTOR(struct queued_profile) queue; /* oldest first */
 	size_t bytes;
 	bool is_sending; /* the first */
-	uint64_t due, backoff, sent_at;
+	uint64_t due, backoff, sent_at, next_complaint;
 	uint64_t dropped, dropped_told;
 };
 
@@ -37,6 +38,8 @@ struct error *check_push_label(const text_vector *earlier, const char *label)
 	if (!length || label[length] != '=' || isdigit((unsigned char)*label) || !label[length + 1])
 		return error_usage("'%s' is not KEY=VALUE, with a key of letters, digits and _",
 				   label);
+	if (starts_with(label, "__name__="))
+		return error_usage("the store keeps the label __name__ for itself");
 	if (strpbrk(label + length + 1, "{},=") || strlen(label + length + 1) > MAX_LABEL_VALUE)
 		return error_usage("the store takes no { } , or = in a value, and at most %d bytes",
 				   MAX_LABEL_VALUE);
@@ -61,9 +64,15 @@ static void put_default(struct buffer *url, const text_vector *labels, const cha
 	vector_for_each(label, labels)
 		if (starts_with(*label, key))
 			return;
+
+	/* The store refuses a value that is empty, or is no UTF-8. */
+	AUTO_BUFFER struct buffer printable = {};
+
+	text_escape(&printable, *value ? value : "unknown", TEXT_PLAIN);
+	url->failed |= printable.failed;
 	put_escaped(url, key);
-	for (; *value; value++)
-		put_escaped(url, (char[]){ (char)(strchr("{},=", *value) ? '_' : *value), '\0' });
+	for (const char *at = buffer_text(&printable); *at; at++)
+		put_escaped(url, (char[]){ (char)(strchr("{},=", *at) ? '_' : *at), '\0' });
 	put_escaped(url, ",");
 }
 
@@ -171,29 +180,59 @@ struct error *store_add(struct store *store, struct buffer *profile, struct time
 		       : NULL;
 }
 
+/* The store answers 422 to every failure of a push, and only its text tells a passing one. */
+static bool may_pass_later(struct http_answer answer)
+{
+	if (answer.status == 422)
+		return !strstr(answer.reason, "invalid_argument");
+	return !answer.status || answer.status == 408 || answer.status == 429 ||
+	       answer.status >= 500;
+}
+
+/* The store puts all of a profile's labels before the cause, so the middle is what can go. */
+static struct sentence describe_failure(struct http_answer answer)
+{
+	enum { KEPT_START = 150, KEPT_END = 350 };
+	struct label status =
+		answer.status ? format_label("HTTP %ld", answer.status) : (struct label){};
+	const char *reason = answer.reason, *separator = answer.status && *reason ? ": " : "";
+	int length = (int)strlen(reason);
+	struct sentence text;
+
+	while (length && isspace((unsigned char)reason[length - 1]))
+		length--;
+	if (length <= KEPT_START + KEPT_END)
+		text = format_sentence("%s%s%.*s", status.text, separator, length, reason);
+	else
+		text = format_sentence("%s%s%.*s [...] %.*s", status.text, separator, KEPT_START,
+				       reason, KEPT_END, reason + length - KEPT_END);
+	for (char *at = text.text; (at = strpbrk(at, "\r\n"));)
+		*at = ' ';
+	return text;
+}
+
 static struct error *take_answer(struct store *store, struct http_answer answer, text_vector *notes)
 {
-	bool is_taken = answer.status / 100 == 2;
-	bool may_retry = !answer.status || answer.status == 408 || answer.status == 429 ||
-			 answer.status >= 500;
-	bool was_failing = store->backoff;
+	bool is_taken = answer.status / 100 == 2, is_retried = !is_taken && may_pass_later(answer);
+	bool was_retrying = store->backoff;
 
 	store->is_sending = false;
-	store->backoff = is_taken ? 0 : CLAMP(2 * store->backoff, FIRST_BACKOFF, LONGEST_BACKOFF);
-	store->due = clock_now() + (may_retry ? store->backoff : 0);
-	if (!may_retry)
-		remove_profile(store, 0, !is_taken);
-	if (is_taken && was_failing)
+	store->backoff = is_retried ? CLAMP(2 * store->backoff, FIRST_BACKOFF, LONGEST_BACKOFF) : 0;
+	store->due = clock_now() + store->backoff;
+	if (is_retried)
+		return was_retrying ? NULL
+				    : text_vector_note(notes, "cannot push: %s; trying again",
+						       describe_failure(answer).text);
+	remove_profile(store, 0, !is_taken);
+	if (is_taken && was_retrying)
 		return text_vector_note(
 			notes, "the store takes profiles again; %" PRIu64 " were dropped",
 			store->dropped - TAKE_OR(store->dropped_told, store->dropped));
-	if (is_taken || was_failing)
+	if (is_taken || clock_now() < store->next_complaint)
 		return NULL;
-	return text_vector_note(notes, "cannot push: %s%s%s; %s",
-				answer.status ? format_label("HTTP %ld", answer.status).text : "",
-				answer.status && *answer.reason.text ? ": " : "",
-				answer.reason.text,
-				may_retry ? "trying again" : "such profiles are dropped");
+	store->next_complaint = clock_now() + COMPLAINT_INTERVAL;
+	return text_vector_note(notes, "cannot push: %s; such profiles are dropped",
+				describe_failure(answer).text);
 }
 
 struct error *store_advance(struct store *store, text_vector *notes)

@@ -45,7 +45,7 @@ void report_summary(const struct profile *profile, const char *caption, struct b
 			      usage_cpus(usage, profile->period));
 	else if (usage_is_known(usage))
 		buffer_printf(out, ", %s%.2f CPUs busy", usage->is_estimate ? "about " : "",
-			      usage->busy);
+			      profile_busy_cpus(profile));
 	if (losses_samples(losses) || losses->throttles)
 		buffer_printf(out,
 			      "; lost %" PRIu64 ", overwritten %" PRIu64 ", skipped %" PRIu64

@@ -38,16 +38,6 @@ struct error *host_list_threads(const struct host *host, int32_t pid, i32_vector
 	return list_numbers(path_format("%s/%d/task", host->proc, pid).text, tids);
 }
 
-bool host_task_owner(const struct host *host, int32_t tid, uint32_t *uid)
-{
-	struct stat status;
-
-	if (stat(path_format("%s/%d/stat", host->proc, tid).text, &status))
-		return false;
-	*uid = status.st_uid;
-	return true;
-}
-
 bool host_task_exists(const struct host *host, int32_t tid)
 {
 	return !access(path_format("%s/%d", host->proc, tid).text, F_OK);

@@ -30,9 +30,7 @@ MUST_CHECK struct error *host_find_processes(const struct host *host, const char
 
 bool host_task_exists(const struct host *host, int32_t tid);
 bool host_task_status(const struct host *host, int32_t tid, struct task_status *status);
-/* Who may trace the task; root if it has made itself undumpable. */
-bool host_task_owner(const struct host *host, int32_t tid, uint32_t *uid);
-/* The effective one. */
+/* Gives its effective user, also after it has changed that without an exec. */
 bool host_task_user(const struct host *host, int32_t pid, uint32_t *uid);
 /* In bytes, or 0. */
 uint64_t host_task_resident(const struct host *host, int32_t pid);

@@ -4,7 +4,10 @@
 
 #include "machine/machine.h"
 
-/* @words are as in /proc/PID/cmdline. NULL, or no words, leaves that part as it was. */
+/*
+ * @words are as in /proc/PID/cmdline, and their secrets are masked here, which is the only way in.
+ * NULL, or no words, leaves that part as it was.
+ */
 MUST_CHECK struct error *process_set_job(struct process *process, const char *user,
 					 struct cursor words);
 

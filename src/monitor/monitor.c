@@ -93,7 +93,7 @@ static struct error *request_due_snapshots(struct monitor *monitor)
 			continue;
 		}
 		vector_splice(&monitor->snapshots_due, i, 1, 0);
-		TRY(saver_request(&monitor->saver, ALL_TIME));
+		TRY(saver_request(&monitor->saver, ALL_TIME, NULL));
 	}
 	return NULL;
 }

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "base/cpu_set.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "perfdata/description.h"
 
@@ -117,15 +118,24 @@ static struct error *parse_memory(struct description *description, struct cursor
 static struct error *parse_command_line(struct description *description, struct cursor *bytes)
 {
 	text_vector *arguments = &description->recording->command_line;
+	uint32_t count = cursor_u32(bytes);
+	AUTO_BUFFER struct buffer words = {};
+	AUTO_BUFFER struct buffer masked = {};
 
 	text_vector_free(arguments);
-	for (uint32_t left = cursor_u32(bytes); left && arguments->count < MAX_ARGUMENTS; left--) {
+	for (uint32_t left = MIN(count, MAX_ARGUMENTS); left; left--) {
 		struct cursor text = cursor_split(bytes, cursor_u32(bytes));
 
 		if (bytes->overrun)
 			break;
-		TRY(text_vector_add(arguments, (const char *)text.at, text.left));
+		buffer_add(&words, text.at,
+			   text.left ? strnlen((const char *)text.at, text.left) : 0);
+		buffer_u8(&words, 0);
 	}
+	mask_secrets(&masked, cursor_over(words.data, words.size, false));
+	TRY(buffer_check(&words) ?: buffer_check(&masked));
+	for (size_t at = 0; at < masked.size; at += strlen(masked.data + at) + 1)
+		TRY(text_vector_add(arguments, masked.data + at, strlen(masked.data + at)));
 	return NULL;
 }
 

@@ -25,7 +25,8 @@ struct python_walk {
 	__u64 thread_pointer, stack_pointer;
 	__u64 own_thread; /* its state in the interpreter: a hint at first, and then as found */
 	__u64 interpreter, thread, frame, c_frame; /* the next of each to look at */
-	/* If the last step added a frame, this is its code's id, for python_define(). Else it is 0.
+	/*
+	 * If the last step added a frame, this is its code's id, for python_define(). Else it is 0.
 	 */
 	__u64 met_code;
 	__u32 count;

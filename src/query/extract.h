@@ -25,6 +25,7 @@ struct extract_host {
 struct extract_event {
 	const struct string *name;
 	enum event_unit unit;
+	uint64_t shortest_period; /* of its samples that have one; or 0 */
 };
 
 struct extract_thread {

@@ -20,7 +20,8 @@ static struct error *describe(struct context_copier *copier, const struct contex
 	copy->parent_pid = parent ? parent->thread->process->pid : 0;
 	container_of_cgroup(&container, string_text(context->cgroup));
 	TRY(extract_text(extract, job_user(context->job), &copy->user));
-	TRY(extract_text(extract, job_cmdline(context->job), &copy->cmdline));
+	TRY(extract_text(extract, copier->copies_cmdlines ? job_cmdline(context->job) : "",
+			 &copy->cmdline));
 	TRY(extract_text(extract, string_text(context->cgroup), &copy->cgroup));
 	TRY(extract_text(extract, buffer_text(&container), &copy->container));
 	TRY(extract_text(extract, thread_state_name(wait.state), &copy->state));

@@ -4,10 +4,11 @@
 #include "query/extract.h"
 #include "session/session.h"
 
-/* Start with all zeroes after the first two. */
+/* The first three are the caller's to set, and the rest start as zeroes. */
 struct context_copier {
 	struct extract *extract;
 	const struct session *session;
+	bool copies_cmdlines;
 	struct map positions; /* + 1, by the id of the history's context */
 	struct map by_hash;   /* the same, by what they hold */
 };

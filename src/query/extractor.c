@@ -104,7 +104,9 @@ static struct error *begin_input(struct extractor *extractor, struct input *inpu
 						  : session_name(session),
 			 &host.source));
 	TRY(extract_text(extract, session_name(session), &host.target));
-	input->contexts = (struct context_copier){ extract, .session = session };
+	input->contexts =
+		(struct context_copier){ extract, .session = session,
+					 .copies_cmdlines = extractor->request.wants_cmdlines };
 	input->branch_test.branch = &extractor->branch;
 	input->tasks = (struct task_copier){ extract, session, .host = extract->hosts.count };
 	TRY(stack_copier_init(&input->stacks, extract, session, extract->hosts.count));
@@ -259,6 +261,11 @@ static struct error *add_sample(void *context, const struct scanned *scanned)
 	TRY(context_copier_add(&input->contexts, sample->context, &key.context));
 	TRY(stack_copier_add(&input->stacks, scanned->stack, &key.stack));
 	extractor->extract->sample_count++;
+
+	uint64_t *shortest = &extractor->extract->events.items[key.event].shortest_period;
+
+	if (scanned->period && (!*shortest || scanned->period < *shortest))
+		*shortest = scanned->period;
 	if (!extractor->request.keeps_samples)
 		return vector_push(&extractor->arrivals,
 				   (struct extract_total){ key, 1, scanned->period });

@@ -13,7 +13,8 @@ struct extract_request {
 	const text_vector *branch; /* see branch.h; or NULL */
 	bool every_event;   /* without an event in the query: all, and not the first with samples */
 	bool keeps_samples; /* with the counters, instead of totals */
-	bool wants_lines;   /* which takes loading debug information */
+	bool wants_cmdlines; /* without it, the extract has none, so no exporter can pass one on */
+	bool wants_lines;    /* which takes loading debug information */
 };
 
 struct extractor;

@@ -74,6 +74,8 @@ static ALWAYS_INLINE struct error *count_sample(void *context, const struct scan
 	profile->samples++;
 	profile->period += scanned->period;
 	profile->period_squares += (double)scanned->period * (double)scanned->period;
+	if (UNLIKELY(scanned->is_idling))
+		profile->idle_period += scanned->period;
 	if (scanned->is_hidden)
 		return NULL;
 	if (UNLIKELY(!number-- || profile->rows.items[number].is_hidden))
@@ -138,7 +140,7 @@ struct error *profile_move(struct profile *profile, struct time_range range)
 	wait_tally_deinit(&profile->waits);
 	profile->is_counted = profile->has_totals = false;
 	profile->next_source = profile->next_slice = 0;
-	profile->samples = profile->period = 0;
+	profile->samples = profile->period = profile->idle_period = 0;
 	profile->period_squares = 0;
 	vector_for_each(row, &profile->rows)
 		*row = (struct row){ row->group, row->label, row->site, .is_hidden = true };

@@ -30,6 +30,7 @@ struct profile {
 	struct scan scan;
 	VECTOR(struct row) rows;
 	uint64_t samples, period; /* in view: what 100% is */
+	uint64_t idle_period;	  /* the part of that which is idling */
 	double period_squares;	  /* of the same samples */
 	struct usage usage;
 	struct wait_tally waits;
@@ -71,6 +72,12 @@ struct sentence profile_caveat(const struct profile *profile);
 /* Finds or adds the row of a site, or with NO_SITE the root of a group. */
 MUST_CHECK struct error *profile_row_for(struct profile *profile, uint32_t group, uint32_t site,
 					 uint32_t *row);
+
+/* How many CPUs the samples in view kept busy. */
+static inline double profile_busy_cpus(const struct profile *profile)
+{
+	return usage_cpus(&profile->usage, profile->period - profile->idle_period);
+}
 
 static inline bool profile_has_calls(const struct profile *profile)
 {

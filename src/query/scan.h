@@ -100,6 +100,7 @@ struct scanned {
 	uint32_t stack; /* the sample's, in the form that the filter asks for */
 	uint32_t group, site, label;
 	uint32_t coming_stack;		 /* of a later sample, to prefetch by */
+	bool is_idling;			 /* the sample stands for a CPU with nothing to do */
 	bool group_is_hidden, is_hidden; /* the latter by its group or by its leaf */
 };
 
@@ -215,7 +216,8 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *
 	}
 	volume->samples++;
 	volume->period += scanned->period;
-	if (UNLIKELY(entry & CONTEXT_IDLE)) {
+	scanned->is_idling = entry & CONTEXT_IDLE;
+	if (UNLIKELY(scanned->is_idling)) {
 		volume->idle_samples++;
 		volume->idle_period += scanned->period;
 	} else {

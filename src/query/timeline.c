@@ -17,8 +17,7 @@ static ALWAYS_INLINE struct error *add_sample(void *context, const struct scanne
 	struct timeline *fresh = context;
 	uint64_t start = scanned->time - scanned->sample->offset;
 
-	if (scanned->is_hidden ||
-	    scanned->source->group_of_context[scanned->sample->context] & CONTEXT_IDLE)
+	if (scanned->is_hidden || scanned->is_idling)
 		return NULL;
 	if (!fresh->points.count || vector_last(&fresh->points)->start != start)
 		TRY(vector_push(&fresh->points, (struct timeline_point){ start, 0 }));

@@ -1,5 +1,7 @@
 #include "save/annex_writer.h"
 
+#include "machine/job.h"
+
 void annex_writer_deinit(struct annex_writer *writer)
 {
 	buffer_deinit(&writer->bytes);
@@ -8,9 +10,12 @@ void annex_writer_deinit(struct annex_writer *writer)
 	map_deinit(&writer->script_numbers);
 }
 
-void annex_add_job(struct annex_writer *writer, const struct string *job)
+void annex_add_job(struct annex_writer *writer, const struct string *job, bool with_cmdline)
 {
-	buffer_add(&writer->item, string_text(job), job ? MIN(job->length, MAX_SAVED_JOB) : 1);
+	if (job && with_cmdline)
+		buffer_add(&writer->item, job->text, MIN(job->length, MAX_SAVED_JOB));
+	else
+		buffer_string(&writer->item, job_user(job));
 	annex_add(&writer->bytes, ANNEX_JOB, &writer->item);
 }
 

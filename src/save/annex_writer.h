@@ -18,7 +18,7 @@ struct annex_writer {
 
 void annex_writer_deinit(struct annex_writer *writer);
 /* These hold for the sample's process from then on. @job may be NULL. */
-void annex_add_job(struct annex_writer *writer, const struct string *job);
+void annex_add_job(struct annex_writer *writer, const struct string *job, bool with_cmdline);
 void annex_add_residence(struct annex_writer *writer, struct residence residence, uint64_t now);
 /* The wait began @age nanoseconds before the time of the sample. */
 void annex_add_wait(struct annex_writer *writer, const struct wait_facts *facts, uint64_t age);

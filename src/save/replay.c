@@ -445,7 +445,9 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 	TRY(build_chain(replay, native, room / sizeof(uint64_t)));
 	replay->annex.bytes.size = 0;
 	if (TAKE_OR(process->job, string_hash(context->job)) != string_hash(context->job))
-		annex_add_job(&replay->annex, context->job);
+		annex_add_job(&replay->annex, context->job,
+			      !replay->shown_jobs ||
+				      map_get(replay->shown_jobs, (uintptr_t)context->job));
 	if (process->residence.time && process->residence.time <= replay->time)
 		annex_add_residence(&replay->annex,
 				    TAKE_OR(process->residence, (struct residence){}),

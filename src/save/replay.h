@@ -28,6 +28,8 @@ struct replay {
 	replay_listener *listener; /* if there is one, it gets the records instead */
 	void *context;
 	struct time_range times; /* samples outside it are left out; at first, all time */
+	/* If not NULL, only these jobs keep their command lines; by the address of each. */
+	const struct map *shown_jobs;
 	struct hit_list hits;
 	uint64_t samples, period; /* so far, of all events */
 	struct time_range sample_times;

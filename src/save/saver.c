@@ -17,7 +17,8 @@ struct save {
 	slice_vector slices;
 	struct time_range times; /* by the records' clock */
 	enum save_step step;
-	bool is_whole, is_running;
+	bool is_whole, is_running, is_zoomed;
+	struct map shown_jobs; /* if it is zoomed */
 	struct output output;
 	struct dump dump;
 	struct error *error;
@@ -31,6 +32,7 @@ static struct error *write_records(struct save *save)
 	TRY(dump_begin(&save->dump, save->session, &save->recording, output->fd, output->path.text,
 		       output_is_stream(output)));
 	save->dump.replay.times = save->times;
+	save->dump.replay.shown_jobs = save->is_zoomed ? &save->shown_jobs : NULL;
 	return dump_add(&save->dump, &save->slices);
 }
 
@@ -57,11 +59,12 @@ static void free_save(struct save *save)
 {
 	dump_deinit(&save->dump);
 	output_close(&save->output);
+	map_deinit(&save->shown_jobs);
 	history_unpin(&save->session->history, &save->slices);
 	free(save);
 }
 
-struct error *saver_request(struct saver *saver, struct time_range range)
+struct error *saver_request(struct saver *saver, struct time_range range, struct map *shown_jobs)
 {
 	struct history *history = &saver->session->history;
 	bool is_whole = !range.from && range.to == UINT64_MAX;
@@ -86,6 +89,12 @@ struct error *saver_request(struct saver *saver, struct time_range range)
 				     MIN(saturating_add(history->origin, range.to), history->end) };
 	recording_forget_clock_steps(&save->recording, save->times.to);
 	save->is_whole = is_whole;
+	save->is_zoomed = shown_jobs;
+	if (shown_jobs) {
+		save->shown_jobs = TAKE_OR(*shown_jobs, (struct map){});
+		/* perf's own command line ends in that of the command that it ran. */
+		save->recording.command_line.count = 0;
+	}
 	save->output = OUTPUT_CLOSED;
 
 	struct error *error = history_pin(history, range, &save->slices);

@@ -66,7 +66,8 @@ static struct error *count_once(struct session *later, struct session *earlier)
 {
 	if (!share_a_boot(later, earlier))
 		return NULL;
-	/* The samples of a wide range have only rough times, so they can only be kept as a whole.
+	/*
+	 * The samples of a wide range have only rough times, so they can only be kept as a whole.
 	 */
 	if (later->has_summed_waits && !earlier->has_summed_waits)
 		return drop_covered_samples(earlier, later);

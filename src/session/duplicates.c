@@ -223,8 +223,10 @@ struct error *drop_covered_samples(struct session *session, const struct session
 		if (!watched.threads.count || !covers(kept, session, *slice))
 			continue;
 		history_drop_duplicates(&session->history, *slice, is_watched, &watched);
-		/* With samples left, it has watched more than the other, and its readings tell of
-		 * that. */
+		/*
+		 * With samples left, it has watched more than the other, and its readings tell of
+		 * that.
+		 */
 		if ((*slice)->samples.count || !watched.duplicates)
 			continue;
 		(*slice)->losses = (struct losses){};

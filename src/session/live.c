@@ -10,7 +10,6 @@
 #include "session/jobs.h"
 #include "session/reconcile.h"
 #include "session/stack_copies.h"
-#include "session/starvation.h"
 #include "session/waits.h"
 
 /* Polls come this long after a slice's end, when its last records have surely been written. */
@@ -322,7 +321,7 @@ static struct error *finish_poll(struct live_source *live, uint64_t now)
 	if (waits_are_on(&live->waits))
 		TRY(waits_check(&live->waits, live_now(live), live->polled_until));
 	if (session->recording.counts_tasks && live->options.budget)
-		starvation_check(&live->starvation, &live->host, now);
+		starvation_check(&live->starvation, &session->machine, live->capture, now);
 	TRY(history_seal(
 		&session->history,
 		saturating_sub(live->polled_until, waits_are_on(&live->waits) ? WAIT_LAG : 0)));
@@ -434,9 +433,9 @@ uint64_t live_take_longest_stall(struct session *session)
 					source_of(session)->polled_until);
 }
 
-bool live_target_is_starved(const struct session *session)
+enum target_state live_target_state(const struct session *session)
 {
-	return source_of(session)->starvation.is_starved;
+	return source_of(session)->starvation.state;
 }
 
 struct error *live_insist_on_copies(struct session *session, int32_t pid)

@@ -3,6 +3,7 @@
 
 #include "capture/capture.h"
 #include "session/session.h"
+#include "session/starvation.h"
 
 #define DEFAULT_HISTORY_BYTES (64 * MIB)
 #define MIN_HISTORY_BYTES (256 * KIB)
@@ -37,7 +38,7 @@ bool live_target_gone(const struct session *session);
 MUST_CHECK struct error *live_begin_waits(struct session *session);
 /* The longest wait for a lock, a disk or a CPU that has gone on since the last call. */
 uint64_t live_take_longest_stall(struct session *session);
-bool live_target_is_starved(const struct session *session);
+enum target_state live_target_state(const struct session *session);
 
 /* Takes stack copies of a process from now on, in any mode. */
 MUST_CHECK struct error *live_insist_on_copies(struct session *session, int32_t pid);

@@ -28,6 +28,11 @@ struct error *reconciler_init(struct reconciler *reconciler, struct machine *mac
 	*reconciler = (struct reconciler){ .machine = machine, .capture = capture };
 	has_new_device_events(reconciler);
 	TRY(survey_kernel(machine));
+	/*
+	 * No processes would mean all, and a known one is never adopted when it becomes the user's.
+	 */
+	if (capture_follows_user(capture, &(uint32_t){ 0 }) && !capture_processes(capture)->count)
+		return NULL;
 	return survey_processes(machine, capture_processes(capture));
 }
 
@@ -125,7 +130,7 @@ static struct error *adopt_strangers(struct reconciler *reconciler, uint32_t use
 	TRY(host_list_processes(machine->host, &pids));
 	vector_for_each(pid, &pids) {
 		if (machine_find_process(machine, *pid) ||
-		    !host_task_owner(machine->host, *pid, &owner) || owner != user)
+		    !host_task_user(machine->host, *pid, &owner) || owner != user)
 			continue;
 		if (!i32_vector_contains(&before, *pid))
 			TRY(vector_push(&reconciler->strangers, *pid));

@@ -53,7 +53,8 @@ struct session {
 	bool has_fixed_events; /* a file that lists them is being written */
 
 	const struct session *axis; /* the first of those that it is lined up with, or NULL */
-	/* Of an archive, which goes by the wall clock: how far that was ahead of each recorder's.
+	/*
+	 * Of an archive, which goes by the wall clock: how far that was ahead of each recorder's.
 	 */
 	VECTOR(uint64_t) clock_offsets;
 

@@ -38,9 +38,12 @@ def needs(*programs):
 needs_root = unittest.skipUnless(os.geteuid() == 0, "it needs root")
 
 
+def has_library(name):
+    return name in subprocess.run([PTOP, "--version"], capture_output=True, text=True).stdout.split()
+
+
 def needs_library(name):
-    version = subprocess.run([PTOP, "--version"], capture_output=True, text=True).stdout
-    return unittest.skipUnless(name in version.split(), f"ptop was built without {name}")
+    return unittest.skipUnless(has_library(name), f"ptop was built without {name}")
 
 
 def _stolen_seconds():

@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
 """Archives: recording into one, what can befall it, and reading by the clock."""
 import os
+import re
 import shutil
 import signal
 import struct
+import time
 import zlib
 from pathlib import Path
 
@@ -17,6 +19,13 @@ DAY = 86400
 
 def varint(number):
     return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
+
+
+def chunk_starts(segment):
+    at = 8
+    while at < len(segment):
+        yield at
+        at += 13 + struct.unpack_from("<I", segment, at)[0]
 
 
 def moved(segment, start):
@@ -37,13 +46,25 @@ class Archive(Case):
     def samples(self, *options):
         return sum(int(row["samples"]) for row in self.table("report", "-s", "cpu", *options))
 
+    def put(self, segment, start):
+        Path("days").mkdir(mode=0o700, exist_ok=True)
+        name = time.strftime("days/%Y%m%dT%H%M%S.0Z-00000000.ptop", time.gmtime(start))
+        Path(name).write_bytes(moved(segment, start))
+        self.env["TZ"] = "UTC"
+
     def nights(self, count):
         """The fixture at 03:00 of each of so many days."""
-        Path("days").mkdir(mode=0o700)
         for day in range(count):
-            Path(f"days/202601{day + 1:02}T030000.0Z-00000000.ptop").write_bytes(
-                moved(FIXTURE.read_bytes(), FIXTURE_START + day * DAY))
-        self.env["TZ"] = "UTC"
+            self.put(FIXTURE.read_bytes(), FIXTURE_START + day * DAY)
+
+    def one_segment(self, *options):
+        """The bytes of a short recording."""
+        self.ptop("record", "-N", "--archive", "one", *options)
+        segment, = Path("one").glob("*.ptop")
+        return segment.replace("segment").read_bytes()
+
+    def archived(self, text):
+        return int(re.search(r"archived ([\d,]+) samples", text)[1].replace(",", ""))
 
 
 class Recording(Archive):
@@ -75,6 +96,26 @@ class Recording(Archive):
         self.assertEqual([path.stat().st_mode & 0o077 for path in (Path("days"), *self.segments())], [0, 0])
         self.assertFalse(Path("perf.data").exists())
 
+    def test_a_folder_that_exists_keeps_its_mode_and_must_be_safe(self):
+        record = "record", "--archive", "days", "--", "sleep", 0.2
+        Path("days").mkdir()
+        for mode in 0o1777, 0o775:
+            os.chmod("days", mode)
+            self.refused(1, "other users may write in days", *record)
+            self.assertEqual((Path("days").stat().st_mode & 0o7777, os.listdir("days")), (mode, []))
+        os.chmod("days", 0o755)
+        self.ptop(*record)
+        self.assertEqual(Path("days").stat().st_mode & 0o7777, 0o755)
+        self.assertEqual({path.stat().st_mode & 0o777 for path in Path("days").iterdir()}, {0o600})
+        if os.geteuid() == 0:
+            os.chown("days", 54321, 54321)
+            self.refused(1, "days is another user's", *record)
+
+    def test_a_save_of_the_same_run_counts_once(self):
+        self.ptop("record", "-N", "--archive", "days", "-o", "perf.data", "-F", 999, "--", self.workload(), "mix", 1)
+        for inputs in ("days", "perf.data"), ("perf.data", "days"):
+            self.assertEqual(self.seconds("-i", *inputs), self.seconds("-i", "days"))
+
     def test_a_kill_harms_nothing_older_and_the_next_run_adds_to_it(self):
         target = self.obedient(0.5)
         recorder = self.recorder("-N", "--archive", "days", "-p", target.pid)
@@ -89,18 +130,25 @@ class Recording(Archive):
         self.assertEqual(self.seconds("-i", "days")["heavy"], before)
         self.assertAlmostEqual(self.seconds("-i", "days")["medium"], 0.5, delta=0.2)
 
-    def test_limits_drop_the_oldest_of_its_own_files_only(self):
-        self.nights(3)
+    def test_limits_stay_with_the_archive_and_drop_the_oldest_of_its_own_files_only(self):
+        def record(*limits):
+            done = self.attempt(PTOP, "record", "-q", "--archive", "days", *limits, "--", "sleep", 0.2)
+            self.assertEqual(done.returncode, 0, done.stderr)
+            return done.stderr
+
+        for age in 80 * DAY, 20 * DAY, 60:
+            self.put(FIXTURE.read_bytes(), int(time.time()) - age)
         old, large, new = self.segments()
         strangers = [Path("days/notes.txt"), Path("days/20250101T030000.0Z-00000000.ptop")]
         for path in strangers:
             path.write_text("mine")
-        for path in *strangers, old:
-            os.utime(path, (0, 0))
-        self.ptop("record", "--archive", "days", "--retain", "1d", "--", "sleep", 0.2)
+        record("--retain", "90d")
+        self.assertEqual(record(), "")
+        self.assertTrue(old.exists())
+        self.assertIn("now keeps only 30d and 2.0 GB; that removes 1 segment", record("--retain", "30d"))
         self.assertEqual([path.exists() for path in (old, large, new)], [False, True, True])
         os.truncate(large, 2 << 20)
-        self.ptop("record", "--archive", "days", "--max-size", "1M", "--", "sleep", 0.2)
+        self.assertIn("now keeps only 30d and 1.0 MB; that removes 1 segment", record("--max-size", "1M"))
         self.assertEqual([path.exists() for path in (large, new, *strangers)], [False, True, True, True])
 
     @needs_root
@@ -110,16 +158,24 @@ class Recording(Archive):
         script = 'mount -t tmpfs -o size=64k none disk && { cat /dev/zero >disk/filler; exec "$@"; }'
         recorder = self.recorder("-N", "--archive", "disk/days", "-p", target.pid,
                                  prefix=("unshare", "-m", "sh", "-c", script, "-"))
-        disk = Path(f"/proc/{recorder.pid}/cwd/disk")
+        # This keeps the disk within reach after the recorder, and its mounts, have gone.
+        descriptor = os.open(f"/proc/{recorder.pid}/cwd/disk", os.O_DIRECTORY)
+        self.addCleanup(os.close, descriptor)
+        disk = Path(f"/proc/{os.getpid()}/fd/{descriptor}")
+        self.order(target, "h")
         self.wait_until(lambda: "No space left on device; sampling goes on" in Path("log").read_text(), "the warning")
         (disk / "filler").unlink()
         self.order(target, "m")
         self.wait_until(lambda: "has resumed" in Path("log").read_text(), "the archive to resume")
-        self.assertIn("medium", self.shares("-i", disk / "days"))
-        self.finish(recorder)
+        self.finish(recorder, status=1)
+        shutil.copytree(disk / "days", "days")
+        self.assertIn("medium", self.shares("-i", "days"))
+        self.assertEqual(self.samples("-i", "days"), self.archived(Path("log").read_text()))
+        self.assertRegex(Path("log").read_text(), r"; [1-9]\d* more were lost: .*No space left")
 
     def test_options_that_do_not_go_together(self):
         self.refused(2, "need --archive", "record", "--retain", "1d", "--", "true")
+        self.refused(2, "'7' needs a unit", "record", "--archive", "days", "--retain", "7")
         self.refused(2, "at least 1", "record", "--archive", "days", "--max-size", "1K")
         self.refused(2, "do not go with --snapshot", "record", "--archive", "days", "--snapshot", "--", "true")
 
@@ -134,9 +190,9 @@ class Reading(Archive):
         self.nights(1)
         expected = self.samples("-i", "days", "--time", "1,2")
         self.assertGreater(self.shares("-i", "days", "--time", "1,2")["surge"], 80)
-        for time in ("03:00:01,03:00:02", "3:00:01, 3:00:02", "2026-01-01 03:00:01,03:00:02",
-                     "2026-01-01T03:00:01Z,2026-01-01T04:00:02+01:00"):
-            self.assertEqual(self.samples("-i", "days", "--time", time), expected, time)
+        for times in ("03:00:01,03:00:02", "3:00:01, 3:00:02", "2026-01-01 03:00:01,03:00:02",
+                      "2026-01-01T03:00:01Z,03:00:02", "2026-01-01T03:00:01Z,2026-01-01T04:00:02+01:00"):
+            self.assertEqual(self.samples("-i", "days", "--time", times), expected, times)
         self.assertEqual(self.samples("-i", "days", "--time", "-10m"), self.samples("-i", "days"))
         self.refused(2, "from 2026-01-01 03:00:00 to 2026-01-01 03:00:0", "report", "-i", "days", "--time", "04:00,04:05")
         self.refused(2, "is not a time", "report", "-i", "days", "--time", "teatime,")
@@ -161,6 +217,49 @@ class Reading(Archive):
             self.assertIn(f"{damaged} is left out", self.attempt(PTOP, "report", "-i", "days").stderr)
             self.assertTrue(2 * each <= self.samples("-i", "days") < 3 * each)
 
+    def test_a_flipped_bit_in_a_size_is_told_and_a_kill_is_not(self):
+        self.nights(2)
+        damaged = self.segments()[1]
+        whole = damaged.read_bytes()
+        for start in chunk_starts(whole):
+            for bit in range(0, 32, 3):
+                data = bytearray(whole)
+                data[start + bit // 8] ^= 1 << bit % 8
+                damaged.write_bytes(data)
+                self.assertIn(str(damaged), self.attempt(PTOP, "report", "-i", "days").stderr, (start, bit))
+        for start in list(chunk_starts(whole))[1:]:
+            for length in start, start + 3, start + 12:
+                damaged.write_bytes(whole[:length])
+                self.assertEqual(self.attempt(PTOP, "report", "-i", "days").stderr, "", length)
+
+    def test_a_periodic_job_has_its_share_of_a_long_range(self):
+        program = self.workload()
+        steady = self.one_segment("-F", 10000, "--", program, "recurse", 0.5)
+        job = self.one_segment("-F", 10000, "--", program, "sort", 0.5)
+        for number in range(450):
+            self.put(steady if number % 3 else job, FIXTURE_START + 300 * number)
+        for times in "0,", "5m,", "10m,":
+            self.assertIn("one sample in", self.attempt(PTOP, "report", "-i", "days", "--time", times).stderr)
+            totals = self.shares("-i", "days", "--time", times, "--children", column="total")
+            self.assertAlmostEqual(totals["sorter"], 33.3, delta=4)
+
+    @needs_root
+    @needs_library("libbpf")
+    def test_a_long_range_has_its_waits(self):
+        segment = self.one_segment("--off-cpu", "-F", 10000, "--", "sh", "-c",
+                                   f"{self.workload()} mix 0.5; sleep 0.5")
+        self.put(segment, FIXTURE_START)
+        waits = "-i", "days", "-e", "offcpu-time"
+        one = {key: self.seconds(*waits, key=key) for key in ("comm", "waker")}
+        wall = self.shares("-i", "days", "--wall", key="state")
+        for number in range(1, 400):
+            self.put(segment, FIXTURE_START + 300 * number)
+        self.assertIn("one sample in", self.attempt(PTOP, "report", "-i", "days").stderr)
+        for key, seconds in one.items():
+            for name, many in self.seconds(*waits, key=key).most_common(2):
+                self.assertAlmostEqual(many / 400, seconds[name], delta=0.25 * seconds[name], msg=name)
+        self.assertAlmostEqual(self.shares("-i", "days", "--wall", key="state")["running"], wall["running"], delta=5)
+
     def test_a_folder_of_saves_and_a_glob(self):
         Path("saves").mkdir()
         Path("saves/README").write_text("not a recording")
@@ -175,9 +274,9 @@ class Reading(Archive):
 
 @needs("tmux")
 class Browsing(Archive):
-    def go(self, ptop, time):
-        ptop.press("T", time)
-        ptop.wait(f"Go to: +{time}")
+    def go(self, ptop, when):
+        ptop.press("T", when)
+        ptop.wait(f"Go to: +{when}")
         ptop.press("Enter")
 
     @needs("perf")

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 """Beyond one machine: pushing to a stand-in for Pyroscope, and loading into PostgreSQL."""
-import http.server
+import collections
 import os
 import re
 import shutil
@@ -9,45 +9,28 @@ import subprocess
 import threading
 import time
 import unittest
-import urllib.parse
 from pathlib import Path
 
-from harness import PTOP, TESTS, Case, main, needs, needs_library
+import pyroscope
+from harness import OWN_PID_NAMESPACE, PTOP, TESTS, Case, main, needs, needs_library, needs_root
 from test_export import find_pprof
 
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
-
-
-class Ingest(http.server.BaseHTTPRequestHandler):
-    """Pyroscope's POST /ingest, as Grafana documents it."""
-
-    def do_POST(self):
-        self.body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.query = dict(urllib.parse.parse_qsl(urllib.parse.urlsplit(self.path).query))
-        is_sound = self.path.startswith("/ingest?") and {"name", "from", "until", "format"} <= set(self.query)
-        self.status = self.server.answer(self) if is_sound else 400
-        self.server.requests.append(self)
-        self.send_response(self.status)
-        self.send_header("Content-Length", "6")
-        self.end_headers()
-        self.wfile.write(b"\x1b[2Jno")
-
-    def log_message(self, *_):
-        pass
+TAKEN = 200, ""
+CPU_TYPE = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
 
 
 @needs_library("libcurl")
 @needs_library("zlib")
 class Push(Case):
-    def store(self, answer=lambda request: 200, tls=None):
-        server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Ingest)
-        server.answer, server.requests, server.handle_error = answer, [], lambda *_: None
+    def store(self, answer=lambda request: TAKEN, tls=None):
+        server = pyroscope.Server(answer)
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         self.addCleanup(server.server_close)
         self.addCleanup(server.shutdown)
-        self.requests = server.requests
+        self.requests, self.series = server.requests, server.series
         self.url = f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}"
 
     def push(self, seconds, *options):
@@ -61,7 +44,7 @@ class Push(Case):
         return self.call(find_pprof(), *options, *Path().glob("*.pprof"))
 
     def test_every_sample_arrives_once_although_the_store_fails_at_first(self):
-        self.store(lambda request: 200 if len(self.requests) > 1 else 503)
+        self.store(lambda request: TAKEN if len(self.requests) > 1 else (503, "\x1b[2Jno"))
         done = self.push(2.5, "-o", "perf.data", "--label", "region=eu west")
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertIn(r"cannot push: HTTP 503: \x1b[2Jno; trying again", done.stderr)
@@ -71,6 +54,61 @@ class Push(Case):
         query = self.requests[-1].query
         self.assertEqual(query["name"], f"ptop{{host={os.uname().nodename},service_name=burn,region=eu west}}")
         self.assertAlmostEqual(int(query["until"]), time.time(), delta=300)
+
+    def totals(self):
+        """The sum of what was taken, by the last type of each profile."""
+        totals = collections.Counter()
+        for request in self.requests:
+            self.assertEqual(request.status, 200)
+            totals[request.profile.type_ids[-1]] += request.profile.total()
+        return totals
+
+    def record(self, *arguments):
+        self.ptop("record", "-N", "--push", self.url, "-o", "perf.data", *arguments)
+
+    def period(self, *options):
+        return sum(int(row["period"]) for row in self.table("report", "-s", "comm", *options))
+
+    def test_each_event_is_a_profile_of_its_own(self):
+        self.store()
+        self.record("-e", "cpu-clock:u,page-faults:u", "--off-cpu", "--", self.workload("waiter.c"), "grow", 0.5)
+        self.assertEqual(self.totals(), {
+            CPU_TYPE: self.period("-e", "cpu-clock:u"),
+            "page_faults_u:page_faults_u:count:page_faults_u:count": self.period("-e", "page-faults:u"),
+            "wait:wait:nanoseconds:wait:nanoseconds": self.period("-e", "offcpu-time")})
+
+    def test_many_stacks_and_deep_ones_are_within_the_limits(self):
+        self.store()
+        self.record("-F", 10000, "--call-graph", "dwarf,40K", "-m", "64M", "--",
+                    self.workload("variety.c"), "stacks", 2.5)
+        self.assertEqual(self.totals(), {CPU_TYPE: self.period()})
+        self.assertEqual(max(sample.depth for request in self.requests for sample in request.profile.samples), 1000)
+
+    def test_the_series_are_bounded(self):
+        self.store()
+        self.record("-F", 999, "--", self.workload("variety.c"), "names", 200)
+        self.assertEqual(self.totals(), {CPU_TYPE: self.period()})
+        self.assertIn(len(self.series), range(2 * 48, 2 * 52))
+
+    def test_only_an_invalid_profile_is_not_sent_again_and_the_reason_is_told(self):
+        self.store(lambda request: TAKEN if self.requests else pyroscope.failure("unavailable", "no ingester"))
+        done = self.push(0.2)
+        self.assertEqual((done.returncode, [request.status for request in self.requests]), (0, [422, 200]))
+        self.assertIn("failed: no ingester; trying again", done.stderr)
+        self.store(lambda request: pyroscope.failure("invalid_argument", "too odd"))
+        done = self.push(0.2)
+        self.assertEqual((done.returncode, len(self.requests)), (1, 1))
+        self.assertIn("failed: too odd; such profiles are dropped", done.stderr)
+
+    @needs_root
+    @needs("unshare")
+    def test_a_password_in_the_address_is_sent_and_never_saved(self):
+        self.store()
+        done = self.attempt(*OWN_PID_NAMESPACE, PTOP, "record", "-N", "-F", 5000, "--duration", 1, "-o", "perf.data",
+                            "--push", self.url.replace("//", "//ann:secret@"))
+        self.assertEqual(self.requests[-1].headers["Authorization"], "Basic YW5uOnNlY3JldA==")
+        self.assertIn(b"//ann:***@", Path("perf.data").read_bytes())
+        self.assertNotIn(b"ann:secret", Path("perf.data").read_bytes() + done.stderr.encode())
 
     def test_a_token_a_login_and_a_tenant(self):
         self.store()
@@ -85,7 +123,7 @@ class Push(Case):
         self.assertNotIn("secret", self.ptop("record", "--push", self.url, "--", "env"))
 
     def test_what_is_refused_is_dropped_and_told(self):
-        self.store(lambda request: 401)
+        self.store(lambda request: (401, ""))
         done = self.push(1.5)
         self.assertEqual(done.returncode, 1)
         self.assertIn("HTTP 401", done.stderr)
@@ -93,7 +131,7 @@ class Push(Case):
 
     def test_a_store_that_hangs_does_not_hold_up_sampling(self):
         released = threading.Event()
-        self.store(lambda request: released.wait() and 200)
+        self.store(lambda request: released.wait() and TAKEN)
         self.addCleanup(released.set)
         self.assertIn("did not reach the store", self.push(2, "-o", "perf.data").stderr)
         self.assertAlmostEqual(sum(self.seconds().values()), 2, delta=0.3)

@@ -37,8 +37,8 @@ class Forged(harness.Case):
         file.save()
         self.assertEqual(self.folded("--weight", "samples"), ["burn;work;heavy 2"])
 
-    def test_folded_stacks_weigh_periods_unless_of_a_clock(self):
-        for event, default in (("cycles", HARDWARE), [9000, 20]), (("cpu-clock",), [1, 2]):
+    def test_folded_stacks_weigh_periods_and_a_clock_counts_its_shortest(self):
+        for event, default in (("cycles", HARDWARE), [9000, 20]), (("cpu-clock",), [900, 2]):
             file = self.recording(*event)
             for name, period in ("heavy", 9000), ("light", 10), ("light", 10):
                 file.sample(self.at[name], period=period)
@@ -46,6 +46,13 @@ class Forged(harness.Case):
             for options, weights in ((), default), (("--weight", "period"), [9000, 20]), (("--weight=samples",), [1, 2]):
                 self.assertEqual([int(line.split()[1]) for line in self.folded(*options)], weights)
         self.refused(2, "neither period nor samples", "export", "--weight", "bytes", "-o", "x.folded")
+
+    def test_folded_stacks_of_equal_periods_count_samples(self):
+        file = self.recording("cpu-clock")
+        for name in ["heavy"] * 7 + ["light"] * 3:
+            file.sample(self.at[name], period=1001001)
+        file.save()
+        self.assertEqual([int(line.split()[1]) for line in self.folded()], [7, 3])
 
     def test_core_types_are_one_event(self):
         file = self.recording("cpu_atom/cycles/P", HARDWARE, 10 << 32)

@@ -2,9 +2,12 @@
 """Whose a sample is: command lines, families, users, containers and memory."""
 import getpass
 import os
+import re
+import subprocess
+import sys
 from pathlib import Path
 
-from harness import PTOP, WITHOUT_BPF, Case, Terminal, main, needs, needs_root
+from harness import PTOP, WITHOUT_BPF, Case, Terminal, has_library, main, needs, needs_root
 
 
 class CommandLines(Case):
@@ -24,15 +27,34 @@ class CommandLines(Case):
             self.assertAlmostEqual(seconds["./waiter title 0.600"], 0.6, delta=0.3)
             self.assertAlmostEqual(seconds["server: busy"], 0.6, delta=0.3)
 
-    def test_secrets_go_only_where_they_are_asked_for(self):
-        command = "--", self.workload(), "mix", "0.3", "--password=hunter2"
+    def test_command_lines_go_only_where_they_are_asked_for(self):
+        command = "--", self.workload(), "mix", "0.3", "--customer=acme"
         self.ptop("record", "-N", "--no-cmdlines", *command)
-        self.assertNotIn(b"hunter2", Path("perf.data").read_bytes())
+        self.assertNotIn(b"acme", Path("perf.data").read_bytes())
         self.ptop("record", "-N", *command)
-        for format in "folded", "svg":
-            export = "export", "--format", format, "-o", "-"
-            self.assertNotIn("hunter2", self.ptop(*export))
-            self.assertIn("hunter2", self.ptop(*export, "--cmdlines"))
+        for format in "folded", "svg", "postgresql", *(["sqlite"] if has_library("sqlite") else []):
+            for options in (), ("--cmdlines",):
+                self.ptop("export", "--format", format, "-o", "out", *options)
+                self.assertEqual(b"acme" in Path("out").read_bytes(), bool(options), format)
+                os.remove("out")
+
+    def test_secrets_reach_no_file(self):
+        self.ptop("record", "-N", "--", self.workload(), "mix", "0.3", "--password=hunter2", "pg://ann:hunter2@db")
+        self.assertNotIn(b"hunter2", Path("perf.data").read_bytes())
+        self.assertIn(f"{os.getcwd()}/burn mix 0.3 --password=*** pg://ann:***@db", self.shares(key="cmdline"))
+
+    @needs("tmux")
+    def test_a_save_under_a_zoom_has_all_samples_and_only_the_command_lines_in_view(self):
+        self.workload()
+        self.workload(name="other")
+        self.ptop("record", "-N", "-o", "all.data", "--", "sh", "-c", "./burn mix 0.6 shown; ./other recurse 0.2 hidden")
+        ptop = Terminal(self, PTOP, "-i", "all.data", "--comms", "burn", "-o", "part.data")
+        ptop.wait("heavy")
+        ptop.press("S")
+        ptop.wait(r"saved [\d,]+ samples")
+        self.assertEqual(self.seconds("-i", "part.data", key="comm"), self.seconds("-i", "all.data", key="comm"))
+        self.assertIn("./burn mix 0.6 shown", self.shares("-i", "part.data", key="cmdline"))
+        self.assertNotIn(b"hidden", Path("part.data").read_bytes())
 
     def test_escape_sequences_stay_text(self):
         self.ptop("record", "-N", "--", self.workload(), "mix", "0.3", "\x1b[2J\tx")
@@ -81,6 +103,23 @@ class Families(Case):
         ptop.wait("heavy")
         ptop.press("p")
         ptop.wait(r"Which process\?.*\n.* burn  mix 0\.6 long.*\n.* burn  mix 0\.3")
+
+    @needs_root
+    def test_a_user_has_the_processes_that_dropped_root(self):
+        user = 50000 + os.getpid() % 10000
+        script = f"import os\nos.setuid({user})\nprint(flush=True)\nwhile True: pass"
+        worker = self.spawn(sys.executable, "-c", script, stdout=subprocess.PIPE)
+        worker.stdout.readline()
+        self.ptop("record", "-N", "--duration", 0.5, "-u", user)
+        self.assertEqual([row["pid"].split(":")[0] for row in self.table("report", "-s", "pid")], [str(worker.pid)])
+
+    def test_a_report_of_one_process_has_its_own_cpu_figure(self):
+        self.workload()
+        self.ptop("record", "-N", "--", "sh", "-c", "./burn mix 0.9; ./burn recurse 0.3")
+        rows = self.table("report", "-s", "pid")
+        whole, part = (float(re.search(r"([\d.]+) CPUs? busy", self.ptop("report", *options))[1])
+                       for options in ((), ("-p", rows[1]["pid"].split(":")[0])))
+        self.assertAlmostEqual(part, whole * float(rows[1]["self"]) / 100, delta=0.02)
 
     @needs_root
     def test_a_unit_is_named_from_its_cgroup(self):

@@ -166,9 +166,22 @@ class Default(AnyRights, Stacks):
         self.wait_until(Path("done").exists, "the work")
         recorder.send_signal(signal.SIGUSR2)
         self.wait_until(Path("perf.data").exists, "the save")
-        self.assert_stacks(START + "large_frame;middle;spin$", at_least=0.05)
+        self.assert_stacks(START + "large_frame;middle;spin$", at_least=0.7)
         seconds = self.seconds()
         self.assertAlmostEqual(seconds["spin"] / seconds["bare"], 1, delta=0.25)
+
+    @needs_root
+    @needs_library("libbpf")
+    def test_beyond_the_budget_fewer_samples_are_kept_and_each_is_whole(self):
+        program = self.workload("stacks.c", *OMIT)
+        self.record("sh", "-c", f"{program} large 2 & {program} leaf 1; wait", options=("-F", 5000))
+        self.assert_stacks(START + "(large_frame|outer);middle;spin$", at_least=0.85)
+        seconds = self.seconds()
+        self.assertAlmostEqual(seconds["spin"], 3, delta=0.4)
+        self.assertLess(int(self.table("report", "-s", "sym")[0]["samples"]), 0.75 * 3 * 5000)
+        folded = self.ptop("export", "-q", "--format", "folded", "-o", "-")
+        outer = sum(int(line.split()[-1]) for line in folded.splitlines() if ";outer;" in line)
+        self.assertAlmostEqual(outer / 5000, 1, delta=0.2)
 
 
 @needs_root
@@ -192,8 +205,15 @@ class OrdinaryUser(AnyRights, Stacks):
         if Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip() != "2":
             self.skipTest("perf_event_paranoid is not at its default")
         os.chown(".", 54321, 54321)
-        self.call("setpriv", "--reuid=54321", "--regid=54321", "--clear-groups", shutil.copy(PTOP, "./ptop"),
-                  "record", "-N", *options, "--", *command)
+        done = self.attempt("setpriv", "--reuid=54321", "--regid=54321", "--clear-groups",
+                            shutil.copy(PTOP, "./ptop"), "record", "-N", *options, "--", *command)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stderr
+
+    def test_a_rate_that_ptop_has_lowered_brings_no_warning(self):
+        said = self.record(self.workload("stacks.c", *OMIT), "large", 2)
+        self.assertLess(int(self.table("report", "-s", "sym")[0]["samples"]), 1500)
+        self.assertNotIn("cover only", said)
 
 
 if __name__ == "__main__":

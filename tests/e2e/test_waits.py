@@ -163,5 +163,20 @@ class PerfsFiles(Case):
         self.refused(1, "record with --off-cpu", "report", "-i", TESTS / "fixtures/version1.data", "--wall")
 
 
+@needs("tmux", "taskset")
+class Hints(Case):
+    def test_a_target_that_is_kept_from_a_cpu_is_not_called_blocked(self):
+        one_cpu = "taskset", "-c", max(os.sched_getaffinity(0))
+        program = self.workload()
+        # The two share a session, since the scheduler may divide a CPU by sessions first.
+        target = self.spawn(*one_cpu, "sh", "-c", f"{program} mix 100 & exec nice -n 19 {program} mix 100")
+        ptop = Terminal(self, PTOP, "-d", 0.2, "-p", target.pid, "--no-descendants")
+        self.assertEqual(ptop.wait("often kept from a CPU|mostly blocked")[0], "often kept from a CPU")
+
+    def test_a_sleeping_target_is_called_blocked(self):
+        ptop = Terminal(self, PTOP, "-d", 0.2, "-p", self.obedient().pid)
+        self.assertEqual(ptop.wait("often kept from a CPU|mostly blocked")[0], "mostly blocked")
+
+
 if __name__ == "__main__":
     main()

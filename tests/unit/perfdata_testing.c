@@ -158,14 +158,14 @@ void invent_description(struct loaded_file *file, uint64_t *seed)
 		size_t cells = file->recording.counters.count * file->recording.cpus_available;
 		struct saved_reading reading = { { time, time + SECOND },
 						 calloc(cells, sizeof(*reading.changes)) };
+		struct saved_losses losses = { time, of_any_size(seed), 3, of_any_size(seed) };
 
 		for (size_t i = 0; i < cells; i++)
 			reading.changes[i] =
 				(struct counter_value){ of_any_size(seed), of_any_size(seed),
 							of_any_size(seed) };
 		assert_ok(vector_push(&contents->readings, reading));
-		assert_ok(vector_push(&contents->losses,
-				      (struct saved_losses){ time, of_any_size(seed), 3 }));
+		assert_ok(vector_push(&contents->losses, losses));
 	}
 }
 

@@ -5,7 +5,7 @@
 
 #define SYNTHETIC_ORIGIN (1000 * SECOND)
 #define SYNTHETIC_CPUS 4
-#define SYNTHETIC_MAX_DEPTH 64
+#define SYNTHETIC_MAX_DEPTH 1000
 #define LIBRARY_SIZE 0x10000
 
 struct synthetic {

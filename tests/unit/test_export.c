@@ -19,7 +19,7 @@ static void extract_for(struct synthetic *synthetic, enum export_format format,
 			struct time_range range, struct extract *extract)
 {
 	struct query query = synthetic_query(synthetic, 0, range);
-	struct extract_request request = export_request(format, &query, NULL);
+	struct extract_request request = export_request(format, &query, NULL, false);
 
 	assert_ok(extract_now(&request, extract));
 }
@@ -142,13 +142,13 @@ static void folded_periods_add_up_to_the_story(void **state)
 			assert_int_equal(periods[name][depth], 0);
 }
 
-static void folded_stacks_of_a_clock_count_samples(void **state)
+static void folded_stacks_of_a_clock_count_its_shortest_period(void **state)
 {
 	AUTO_BUFFER struct buffer text = {};
 
 	tell_three_samples(*state);
 	export_all(*state, EXPORT_FOLDED, WEIGHT_DEFAULT, &text);
-	assert_string_equal(buffer_text(&text), "job;main;<script>& 1\njob;main;parse 2\n");
+	assert_string_equal(buffer_text(&text), "job;main;<script>& 50\njob;main;parse 2\n");
 }
 
 static void names_stay_text_in_a_flame_graph(void **state)
@@ -237,7 +237,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		synthetic_test(an_extract_has_the_samples_in_view_and_outlives_them),
 		synthetic_test(folded_periods_add_up_to_the_story),
-		synthetic_test(folded_stacks_of_a_clock_count_samples),
+		synthetic_test(folded_stacks_of_a_clock_count_its_shortest_period),
 		synthetic_test(names_stay_text_in_a_flame_graph),
 		synthetic_test(pprof_has_each_name_once),
 		synthetic_test(a_database_has_a_row_for_each_sample),

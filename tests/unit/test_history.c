@@ -133,7 +133,7 @@ static struct session *save_and_read(struct session *session, struct time_range 
 	struct save_result result;
 	struct session *copy;
 
-	assert_ok(saver_request(&saver, range));
+	assert_ok(saver_request(&saver, range, NULL));
 	assert_true(saver_wait(&saver, &result));
 	assert_ok(result.error);
 	assert_ok(session_open_file(session->workspace, "saved.data", &session->options, &copy));
@@ -237,10 +237,10 @@ static void a_full_queue_refuses_a_window_but_never_a_snapshot(void **state)
 
 	sample_and_wait(synthetic, 10, SECOND);
 	for (int i = 0; i <= MAX_WAITING_SAVES; i++)
-		assert_ok(saver_request(&saver, window));
-	assert_fails(saver_request(&saver, window), "waiting already");
+		assert_ok(saver_request(&saver, window, NULL));
+	assert_fails(saver_request(&saver, window, NULL), "waiting already");
 	for (int i = 0; i < 3; i++)
-		assert_ok(saver_request(&saver, ALL_TIME));
+		assert_ok(saver_request(&saver, ALL_TIME, NULL));
 	assert_int_equal(saver.queue.count, MAX_WAITING_SAVES + 2);
 }
 

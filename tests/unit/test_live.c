@@ -1,7 +1,12 @@
 /* A live session on a fake kernel. */
 #include "testing.h"
 
+#include "archive/archiver.h"
+#include "archive/loader.h"
 #include "fake_kernel.h"
+#include "save/saver.h"
+#include "session/axis.h"
+#include "session/file.h"
 #include "session/live.h"
 #include "synthetic.h"
 
@@ -337,6 +342,77 @@ static void only_the_share_of_the_target_is_missed(void **state)
 			ROUNDS * CPUS * 8 / 10, ROUNDS * CPUS * 12 / 10);
 }
 
+/* Two seconds of samples, then the wall clock is set an hour ahead, then two more. */
+static void run_across_a_step(struct rig *rig)
+{
+	start(rig, (struct live_options){ .duration = 4 * SECOND }, 0);
+	for (int slice = 0; session_is_growing(rig->session); slice++) {
+		rig->kernel->wall_offset += slice == 20 ? HOUR : 0;
+		write_samples(rig, PID, 10);
+		run_slice(rig);
+	}
+}
+
+/* The wall time of the first and of the last slice must be those of the rig's own clock. */
+static void assert_step_is_known(const struct rig *rig, struct session *session)
+{
+	uint64_t start = FAKE_BOOT_TIME + rig->session->history.origin;
+	struct time_range wall = session_wall_range(session);
+
+	assert_int_equal(session->samples, rig->session->samples);
+	assert_in_range(wall.from, start - SLICE_LENGTH, start + SLICE_LENGTH);
+	assert_in_range(wall.to - wall.from, HOUR + 4 * SECOND - SLICE_LENGTH,
+			HOUR + 4 * SECOND + SLICE_LENGTH);
+}
+
+static void a_save_knows_of_a_step_of_the_wall_clock(void **state)
+{
+	struct rig *rig = *state;
+	struct save_result result;
+	struct session *saved;
+
+	run_across_a_step(rig);
+	assert_step_is_known(rig, rig->session);
+
+	AUTO(saver_deinit) struct saver saver = { rig->session, .config.path = "perf.data" };
+
+	assert_ok(saver_request(&saver, ALL_TIME, NULL));
+	assert_true(saver_wait(&saver, &result));
+	assert_ok(result.error);
+	assert_ok(session_open_file(&rig->workspace, "perf.data", &(struct session_options){},
+				    &saved));
+	for (bool done = false; !done;)
+		assert_ok(session_load_more(saved, &done));
+	assert_step_is_known(rig, saved);
+}
+
+static void an_archive_knows_of_a_step_of_the_wall_clock(void **state)
+{
+#ifdef HAVE_ZSTD
+	struct rig *rig = *state;
+	AUTO(text_vector_free) text_vector notes = {};
+	AUTO(archive_deinit) struct archive archive = {};
+	struct archiver *archiver;
+	struct session *loaded;
+	struct folder folder;
+
+	run_across_a_step(rig);
+	assert_ok(folder_open(&folder, "days", (struct archive_limits){}, &notes));
+	assert_ok(archiver_new(rig->session, &folder, &archiver));
+	assert_ok(archiver_finish(archiver, &notes));
+	archiver_free(archiver);
+	assert_ok(archive_open(&archive, "days", &notes));
+	assert_int_equal(archive.segments.count, 2);
+	assert_ok(session_open_archive(&rig->workspace, &archive,
+				       (struct time_range[LOADED_RANGES]){ ALL_TIME },
+				       &(struct session_options){}, &loaded));
+	assert_step_is_known(rig, loaded);
+#else
+	(void)state;
+	need(false, "zstd");
+#endif
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -353,6 +429,8 @@ int main(void)
 		live_test(interrupts_on_an_idle_cpu_are_work),
 		live_test(a_new_module_is_known_by_its_first_sample),
 		live_test(only_the_share_of_the_target_is_missed),
+		live_test(a_save_knows_of_a_step_of_the_wall_clock),
+		live_test(an_archive_knows_of_a_step_of_the_wall_clock),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,7 @@
 #include "perfdata/writer.h"
 #include "perfdata_testing.h"
 #include "record/encode.h"
+#include "record/wall_clock.h"
 
 #define CELLS 6
 
@@ -42,6 +43,21 @@ static void assert_same_binary(const struct saved_binary *got, const struct save
 	}
 }
 
+/* A file has the thinned samples of one time apart from the lost ones. */
+static struct saved_losses losses_at(const struct contents *contents, uint64_t time)
+{
+	struct saved_losses sum = { .time = time };
+
+	vector_for_each(losses, &contents->losses) {
+		if (losses->time != time)
+			continue;
+		sum.overwritten += losses->overwritten;
+		sum.skipped += losses->skipped;
+		sum.thinned += losses->thinned;
+	}
+	return sum;
+}
+
 static void assert_same_contents(const struct contents *got, const struct contents *wanted)
 {
 	assert_memory_equal(&got->span, &wanted->span, sizeof(got->span));
@@ -51,9 +67,11 @@ static void assert_same_contents(const struct contents *got, const struct conten
 	assert_string_equal(got->build_ids.items->path, wanted->build_ids.items->path);
 	assert_int_equal(got->binaries.count, 1);
 	assert_same_binary(got->binaries.items, wanted->binaries.items);
-	assert_int_equal(got->losses.count, wanted->losses.count);
-	assert_memory_equal(got->losses.items, wanted->losses.items,
-			    got->losses.count * sizeof(*got->losses.items));
+	vector_for_each(losses, &wanted->losses) {
+		struct saved_losses sum = losses_at(got, losses->time);
+
+		assert_memory_equal(&sum, losses, sizeof(sum));
+	}
 	assert_int_equal(got->readings.count, wanted->readings.count);
 	for (size_t i = 0; i < got->readings.count; i++) {
 		const struct saved_reading *a = &got->readings.items[i],

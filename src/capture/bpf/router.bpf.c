@@ -89,7 +89,8 @@ static __always_inline int route(struct bpf_perf_event_data *context, __u32 even
 	__u32 tier = choose_tier(&scratch->sample, grant, control);
 	struct ring_use *use = ring_with_room(control, tier);
 
-	/* A full ring would drop this sample and keep the plain ones, which would skew the shares.
+	/*
+	 * A full ring would drop this sample and keep the plain ones, which would skew the shares.
 	 */
 	if (!use)
 		return KEEP_SAMPLE;

@@ -139,7 +139,7 @@ struct error *binary_read_source(const struct binary *binary, const char *path,
 
 	/* A script's path is whatever its process says, so that is whose word it rests on. */
 	if (binary->traits.is_script && request.where.pid > 0)
-		host_task_owner(&request.host, request.where.pid, &user);
+		host_task_user(&request.host, request.where.pid, &user);
 	if (!may_show(&roots, fd, &source, user))
 		return explain(text, "the source file is private; as root, ptop shows only files "
 				     "that anyone can read or that belong to the binary's user");
