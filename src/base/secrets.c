@@ -174,8 +174,13 @@ static const char *closing_quote(struct text rest, char quote)
 	return rest.start;
 }
 
-/* @rest begins with a value. This gives what its quotes enclose, or else all up to @end. */
-static struct text unquoted(struct text rest, const char *end)
+static const char *end_of_json_value(struct text rest)
+{
+	return find_any(rest, ",}");
+}
+
+/* @rest begins with a value. This gives what its quotes enclose, or else all up to its end. */
+static struct text unquoted(struct text rest, const char *(*find_end)(struct text))
 {
 	if (has_prefix(rest, "\\\"")) {
 		rest.start += 2;
@@ -187,7 +192,7 @@ static struct text unquoted(struct text rest, const char *end)
 
 		return (struct text){ rest.start, closing_quote(rest, quote) };
 	}
-	return (struct text){ rest.start, end };
+	return (struct text){ rest.start, find_end(rest) };
 }
 
 static struct text after_colon(struct text rest)
@@ -206,11 +211,11 @@ static struct text value_of(struct text word, struct text name)
 
 	if (has_prefix(rest, "=")) {
 		rest.start++;
-		return leads ? rest : unquoted(rest, end_of_field(rest));
+		return leads ? rest : unquoted(rest, end_of_field);
 	}
 	/* This is a field of JSON, or of a dictionary. */
 	if (has_prefix(rest, "\":") || has_prefix(rest, "':") || has_prefix(rest, "\\\":"))
-		return unquoted(after_colon(rest), find_any(after_colon(rest), ",}"));
+		return unquoted(after_colon(rest), end_of_json_value);
 	/* This is a header, unless it is a host with its port, or a scheme. */
 	if (has_prefix(rest, ":") && !has_prefix(rest, "://") &&
 	    (leads || is_in(name.start[-1], "=\"'")) && !is_port(after_colon(rest)))
