@@ -14,33 +14,33 @@
 static const char *const sure_words[] = { "password",	 "passwd",     "passphrase", "passcode",
 					  "secret",	 "token",      "apikey",     "accesskey",
 					  "secretkey",	 "privatekey", "authkey",    "credential",
-					  "credentials", NULL };
-/* These do so only as its last word. */
-static const char *const last_words[] = {
-	"pwd",	     "pw",  "auth", "masterauth", "authorization", "bearer", "cookie",
-	"creds",     "jwt", "psk",  "sig",	  "signature",	   "passin", "passout",
-	"sessionid", "pat", NULL
-};
+					  "credentials", "secrets",    "passwords",  NULL };
+/* These do so only at its very end: DBPWD. */
+static const char *const endings[] = { "pwd", "pw", "cookie", "authorization", NULL };
+/* These must be the whole of its last word. */
+static const char *const last_words[] = { "auth",    "masterauth", "bearer",	"creds", "jwt",
+					  "psk",     "sig",	   "signature", "hmac",	 "passin",
+					  "passout", "sessionid",  "pat",	NULL };
 /* With one of these as its last word, a name only tells something about a secret. */
 static const char *const harmless_last_words[] = {
-	"file",	      "path", "dir",	 "fd",	     "stdin",	   "env",
-	"name",	      "url",  "uri",	 "endpoint", "host",	   "port",
-	"command",    "cmd",  "type",	 "method",   "provider",   "store",
-	"encryption", "ttl",  "timeout", "expiry",   "expiration", "lifetime",
-	"length",     "size", "count",	 "limit",    "enabled",	   NULL
+	"file",	   "path",	 "dir",	     "fd",     "stdin",	     "env",	"name",
+	"url",	   "uri",	 "endpoint", "host",   "port",	     "command", "cmd",
+	"type",	   "method",	 "provider", "store",  "encryption", "ttl",	"timeout",
+	"expiry",  "expiration", "lifetime", "length", "size",	     "count",	"limit",
+	"enabled", "rate",	 NULL
 };
 static const char *const words_before_harmless_key[] = {
-	"sort",	 "partition", "primary", "foreign", "public", "cache", "routing",
-	"group", "shard",     "join",	 "index",   "row",    "label", NULL
+	"sort",	 "partition", "primary", "foreign", "public", "cache", "routing", "group",
+	"shard", "join",      "index",	 "row",	    "label",  "hot",   "mon",	  NULL
 };
 static const char *const words_that_only_end_in_pass[] = { "bypass", "compass", "surpass",
 							   "multipass", NULL };
-static const char *const switch_prefixes[] = { "no",	 "ask",	 "skip", "disable",
-					       "enable", "use",	 "with", "without",
-					       "prompt", "show", NULL };
+static const char *const switch_prefixes[] = { "no",	  "ask",    "skip", "disable", "enable",
+					       "without", "prompt", "show", NULL };
 
 static const struct client clients[] = {
-	{ "mysql* mariadb* 7z 7z[arz] rar unrar", "p", .is_attached_only = true },
+	{ "mysql mysql[!d]* mysqldump* mariadb mariadb-* 7z 7z[arz] rar unrar", "p",
+	  .is_attached_only = true },
 	{ "redis-cli redis-benchmark valkey-cli valkey-benchmark keydb-cli", .secrets = "a" },
 	{ "mongo mongosh mongodump mongorestore mongoexport mongoimport mongostat mongotop "
 	  "mongofiles "
@@ -52,7 +52,8 @@ static const struct client clients[] = {
 	{ "ldap*", .secrets = "w" },
 	{ "openssl", .secrets = "kK" },
 	{ "ssh-keygen", .secrets = "NP" },
-	{ "snmpget snmpgetnext snmpset snmpwalk snmpbulk* snmptrap", .secrets = "cAX" },
+	{ "snmpget snmpgetnext snmpset snmpwalk snmpbulk* snmptable snmptrap snmpinform",
+	  .secrets = "cAX" },
 	{ "influx", .secrets = "t" },
 	{ "curl", "b", "uUE", .separator = ':' },
 	{ "http https xh", "", "a", .separator = ':' },
@@ -60,7 +61,7 @@ static const struct client clients[] = {
 	{ "etcdctl", "", "u", .separator = ':' },
 	{ "lftp", "", "u", .separator = ',' },
 	{ "smbclient rpcclient smbget net", "", "U", .separator = '%' },
-	{ "sqlplus sqlldr rman expdp impdp", "", "", .separator = '/' },
+	{ "sqlplus sqlldr rman exp imp expdp impdp", "", "", .separator = '/' },
 };
 
 static bool is_among(const char *word, const char *const *list)
@@ -103,27 +104,60 @@ static void split_name(struct name_words *split, const char *name, size_t length
 	}
 }
 
+/* Whether @word is "key" or ends in it, and what stands before does not make it a harmless one. */
+static bool is_secret_key(const char *word, const char *before)
+{
+	char kind[MAX_NAME + 1];
+
+	if (!strcmp(word, "keys"))
+		return !strcmp(before, "api");
+	if (!ends_with(word, "key"))
+		return false;
+	text_copy(kind, strlen(word) - strlen("key") + 1, word);
+	return !is_among(*kind ? kind : before, words_before_harmless_key);
+}
+
+static bool ends_in_secret(const struct name_words *split)
+{
+	const char *last = split->words[split->count - 1];
+
+	if (ends_with(last, "pass"))
+		return !is_among(last, words_that_only_end_in_pass);
+	return ends_with_any(last, sure_words) || ends_with_any(last, endings) ||
+	       is_among(last, last_words) ||
+	       is_secret_key(last, split->count > 1 ? split->words[split->count - 2] : "");
+}
+
 bool is_secret_name(const char *name, size_t length)
 {
 	struct name_words split;
 
 	split_name(&split, name, length);
-	if (!split.count)
-		return false;
-
-	const char *last = split.words[split.count - 1];
-
-	if (is_among(last, harmless_last_words))
+	if (!split.count || is_among(split.words[split.count - 1], harmless_last_words))
 		return false;
 	for (size_t i = 0; i < split.count; i++)
 		if (ends_with_any(split.words[i], sure_words))
 			return true;
-	if (!strcmp(last, "key"))
-		return split.count == 1 ||
-		       !is_among(split.words[split.count - 2], words_before_harmless_key);
-	if (ends_with(last, "pass"))
-		return !is_among(last, words_that_only_end_in_pass);
-	return is_among(last, last_words);
+	return ends_in_secret(&split);
+}
+
+bool is_secret_header(const char *name, size_t length)
+{
+	struct name_words split;
+
+	split_name(&split, name, length);
+	return split.count && strcmp(split.words[split.count - 1], "auth") != 0 &&
+	       ends_in_secret(&split);
+}
+
+bool is_authorization_scheme(const char *word, size_t length)
+{
+	static const char *const schemes[] = { "basic", "bearer", "token", "negotiate", NULL };
+	struct name_words split;
+
+	split_name(&split, word, length);
+	return split.count == 1 && strlen(split.words[0]) == length &&
+	       is_among(split.words[0], schemes);
 }
 
 bool is_switch_name(const char *name, size_t length)

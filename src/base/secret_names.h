@@ -5,7 +5,11 @@
 
 /* For the name of an option, variable, query field or header, such as db-password or apiKey. */
 bool is_secret_name(const char *name, size_t length);
-/* Whether an option of such a name takes no value all the same, as --no-password. */
+/* The same before a colon, where there are also modules, images and titles such as auth:app. */
+bool is_secret_header(const char *name, size_t length);
+/* Whether it is a word such as Bearer, which stands before the secret in a header. */
+bool is_authorization_scheme(const char *word, size_t length);
+/* Whether an option with the name of a secret takes no value all the same, as --no-password. */
 bool is_switch_name(const char *name, size_t length);
 
 /* The short options that take a secret, which differ from one program to the next. */

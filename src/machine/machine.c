@@ -1,7 +1,11 @@
 #include "machine/private.h"
 
+#include "base/secrets.h"
 #include "base/units.h"
 #include "host/kernel.h"
+
+/* The kernel cuts the name of a user's thread here. */
+#define LONGEST_COMM 15
 
 void machine_init(struct machine *machine, struct string_pool *strings, struct binaries *binaries,
 		  const struct host *host)
@@ -138,17 +142,30 @@ static struct error *begin_comm(struct thread *thread, struct string *name, uint
 	return NULL;
 }
 
+/* A program that sets its title often makes the start of that its comm too. */
+static struct error *intern_comm(struct machine *machine, const char *text, struct string **name)
+{
+	AUTO_BUFFER struct buffer masked = {};
+
+	if (!strchr(text, '=') && !strstr(text, "://"))
+		return string_intern(machine->strings, text, name);
+	mask_secrets(&masked, cursor_over(text, strlen(text), false));
+	masked.size = MIN(masked.size, MAX(strlen(text), LONGEST_COMM));
+	text = buffer_text(&masked);
+	return buffer_check(&masked) ?: string_intern(machine->strings, text, name);
+}
+
 struct error *thread_rename(struct thread *thread, const char *text, uint64_t time, bool from_exec)
 {
 	struct machine *machine = thread->process->machine;
 	AUTO(string_drop) struct string *name = NULL;
 	struct comm *comm = thread->newest;
 
-	TRY(string_intern(machine->strings,
-			  text
-				  ?: thread->tid ? format_label(":%d", thread->tid).text
-						 : "swapper",
-			  &name));
+	TRY(intern_comm(machine,
+			text
+				?: thread->tid ? format_label(":%d", thread->tid).text
+					       : "swapper",
+			&name));
 	/* In a file, as in perf, a thread's first COMM also names its earlier samples. */
 	if (comm && comm->is_placeholder && !machine->host) {
 		string_release(comm->name);

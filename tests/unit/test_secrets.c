@@ -63,6 +63,28 @@ static const char *const forms[] = {
 	"sqlplus|ann/%s@shop",
 	"sh|-c|mysql -p%s shop && app --token %s --verbose",
 	"sh|-c|sh -c 'app --password=%s --verbose'",
+	"sh|-c|N=$(mysql -uroot -p%s -e 'select 1')",
+	"sh|-c|cd /x&&mysqldump -p%s shop",
+	"sh|-c|mysql a; mysql b; mysql c; mysql d; redis-cli -a %s ping",
+	"sh|-c|mysql a mysql b mysql c mysql d redis-cli -a %s ping",
+	"snmpwalk|-v2c|-c|%s|host",
+	"rman|target|/|catalog|ann/%s@shop",
+	"sqlldr|control=jobs/a.ctl|userid=ann/%s@shop",
+	"app|--dsn=ann@example.com:%s@db/shop",
+	"curl|-u|%s:|https://store",
+	"curl|-suann:%s",
+	"curl|--cert|ann.pem:%s",
+	"curl|-d|user[name]=ann&user[password]=%s",
+	"curl|-d|user%%5Bpassword%%5D=%s",
+	"curl|-d|{\"password\" : \"%s\"}",
+	"psql|host=db password = %s dbname=shop",
+	"python3|-c|password = '%s'",
+	"app|/password:%s",
+	"git|-c|http.extraheader=AUTHORIZATION: basic %s|fetch",
+	"ssh|host|curl|-H|Authorization:|Bearer|%s",
+	"app|DBPWD=%s|--rootpw=%s",
+	"app|--masterkey|%s|--api-keys=%s",
+	"beam.smp|-setcookie|%s",
 	"worker: postgres://ann:%s@db/shop idle",
 };
 
@@ -90,6 +112,8 @@ static void a_secret_may_hold_separators(UNUSED void **state)
 	assert_form("app|--password=%s|next", "two words; a=b");
 	assert_form("app|--password|%s|next", "two words");
 	assert_form("app|redis://ann:%s@cache/0", "a#b?c:d");
+	assert_form("app|postgres://ann:%s@db/shop", "2024/a@b/c'd");
+	assert_form("java|-Durl=jdbc:%s@db:1521/shop", "oracle:thin:ann/hunter2");
 	assert_form("sh|-c|app --password '%s' next", "two words");
 	assert_form("git|clone|https://%s@host/a.git", "ghp_0123456789abcdefghij");
 }
@@ -117,6 +141,15 @@ static void what_tells_jobs_apart_stays(UNUSED void **state)
 		"env|PWD=/home/ann|make",
 		"app|http://host:8080/a?b=c|http://[::1]:80/|https://ann@host/",
 		"scp|ann@host:/etc/passwd|.",
+		"gunicorn|auth:app|token_service.wsgi:application",
+		"docker|run|-v|secret:/run/a|token-service:v1.2",
+		"java|-cp|token.jar:lib/a.jar|Main",
+		"sh|-c|curl http://$HOST:$PORT/job/17",
+		"sh|-c|redis-cli ping; ls -a folder",
+		"app|--max-tokens|4096|--bind=tcp://0.0.0.0:*",
+		"find|/var/lib/mysql|-print",
+		"rsync|host:/data/user@1000|.",
+		"auth: worker process 3",
 		"nginx: worker process",
 		"postgres: ann shop 10.0.0.1(5432) idle",
 		"",
