@@ -135,12 +135,15 @@ static struct error *write_limits(const struct retention *retention, int folder,
 
 	AUTO_CLOSE int fd = openat(folder, NEW_LIMITS_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
 				   S_IRUSR | S_IWUSR);
+	struct path name = path_format("%s/" LIMITS_FILE, path);
+	struct error *error = fd < 0 ? NULL : write_buffer(fd, name.text, &text);
 
-	if (fd >= 0)
-		TRY(write_buffer(fd, path, &text));
-	if (fd < 0 || fsync(fd) || renameat(folder, NEW_LIMITS_FILE, folder, LIMITS_FILE))
-		return error_system(errno, "cannot write to the archive %s", path);
-	return NULL;
+	if (!error &&
+	    (fd < 0 || fsync(fd) || renameat(folder, NEW_LIMITS_FILE, folder, LIMITS_FILE)))
+		error = error_system(errno, "cannot write to %s", name.text);
+	if (error)
+		unlinkat(folder, NEW_LIMITS_FILE, 0);
+	return error;
 }
 
 static void listing_deinit(struct listing *listing)
@@ -206,16 +209,31 @@ static bool is_own_segment(int folder, const char *name)
 	return size >= 0 && !memcmp(magic, SEGMENT_MAGIC, size);
 }
 
+static uint64_t size_until(const struct listing *listing, uint64_t now)
+{
+	uint64_t size = 0;
+
+	vector_for_each(segment, &listing->segments)
+		size += segment->times.from <= now ? segment->size : 0;
+	return size;
+}
+
 static void mark_excess(const struct retention *retention, struct listing *listing, int folder,
 			uint64_t now)
 {
 	struct archive_limits limits = retention->limits;
-	uint64_t size = limits.max_size / SEGMENTS_IN_MAX_SIZE;
+	uint64_t room = limits.max_size - limits.max_size / SEGMENTS_IN_MAX_SIZE;
+	/* After the clock was set back, what seems to be newest must not crowd out the present. */
+	uint64_t future_room = MAX(saturating_sub(room, size_until(listing, now)), room / 2);
+	uint64_t future_size = 0, size = 0;
 
 	vector_for_each(segment, &listing->segments) {
-		size += segment->size;
+		bool is_future = segment->times.from > now;
+
+		future_size += is_future ? segment->size : 0;
+		size += is_future && future_size > future_room ? 0 : segment->size;
 		segment->is_beyond_limits =
-			(size > limits.max_size ||
+			((is_future ? future_size > future_room : size > room) ||
 			 age_of(retention, segment->times.to, now) > limits.retain) &&
 			is_own_segment(folder, segment->name);
 	}

@@ -167,6 +167,18 @@ static void a_clock_that_is_set_right_again_removes_nothing(UNUSED void **state)
 	assert_int_equal(count_segments(), 15);
 }
 
+static void segments_of_a_clock_that_was_ahead_leave_room_for_the_present(UNUSED void **state)
+{
+	record_run(START + 100 * DAY, (struct archive_limits){ .max_size = MIB }, 20);
+	record_run(START, NO_LIMITS, 20);
+	assert_int_equal(count_segments(), 9);
+	for (uint64_t hour = 15; hour < 20; hour++) {
+		struct segment_head head = { .run = 1, .wall = START + hour * HOUR };
+
+		assert_int_equal(access(segment_name(head).text, F_OK), 0);
+	}
+}
+
 static void a_damaged_limits_file_is_refused(UNUSED void **state)
 {
 	AUTO_RUN struct run run = { .folder = open(".", O_DIRECTORY) };
@@ -188,6 +200,7 @@ int main(void)
 		scratch_test(the_size_is_kept_with_room_for_the_next_segment),
 		scratch_test(a_clock_that_jumps_forward_removes_nothing),
 		scratch_test(a_clock_that_is_set_right_again_removes_nothing),
+		scratch_test(segments_of_a_clock_that_was_ahead_leave_room_for_the_present),
 		scratch_test(a_damaged_limits_file_is_refused),
 	};
 
