@@ -29,6 +29,22 @@ static void give_up_router(struct capture *capture, size_t probe_count)
 		probe->is_routed = false;
 }
 
+/*
+ * After a stall, a ring would ask for strides that let one sample stand for seconds. Beyond a
+ * sixteenth of a second it is better to let the ring fill, since the samples that then get no copy
+ * still have exact shares.
+ */
+static uint32_t max_ring_stride(const struct capture *capture)
+{
+	enum { PARTS_OF_A_SECOND = 16, AT_LOW_RATES = 64 };
+	uint64_t frequency = 0;
+
+	vector_for_each(probe, &capture->probes)
+		if (probe->is_routed && probe->attr.freq)
+			frequency = MAX(frequency, probe->attr.sample_freq);
+	return CLAMP(frequency / PARTS_OF_A_SECOND, AT_LOW_RATES, MAX_STRIDE);
+}
+
 struct error *copies_plan(struct capture *capture)
 {
 	size_t probe_count = capture->probes.count;
@@ -49,6 +65,7 @@ struct error *copies_plan(struct capture *capture)
 	control->takes_only_python = capture->stacks == STACKS_DWARF;
 	control->by_default = (struct copy_grant){ COPY_WITHIN_BUDGET, capture->stack_bytes };
 	control->budget_stride = 1;
+	control->max_ring_stride = max_ring_stride(capture);
 	control->top_bytes = TOP_OF_STACK_BYTES;
 	control->ring_room = shape->size - 2 * shape->largest_record;
 	return NULL;

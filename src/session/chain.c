@@ -184,14 +184,27 @@ static void judge_java_stack(struct chain_walk *walk)
 	builder->outcome.needs_copy &= walk->cut != CUT_IN_JAVA;
 }
 
+/* Where a clock's samples have been thinned, each stands for as many as its period tells. */
+static uint64_t weight_of_stack(const struct chain_walk *walk)
+{
+	const struct record *record = walk->record;
+	const struct event *event =
+		&walk->builder->session->recording.events.items[record->layout->event];
+
+	if (event->unit != UNIT_CPU_NANOSECONDS || !event->attr.freq)
+		return 1;
+	return MAX((record->sample.period * event->attr.sample_freq + SECOND / 2) / SECOND, 1);
+}
+
 static void count_stack(struct chain_walk *walk, enum stack_cut cut)
 {
 	struct program *program = &walk->thread->process->program;
+	uint64_t weight = weight_of_stack(walk);
 
-	walk->builder->session->stacks[cut]++;
-	program->stacks++;
+	walk->builder->session->stacks[cut] += weight;
+	program->stacks += weight;
 	if (cut) {
-		program->broken_stacks++;
+		program->broken_stacks += weight;
 		program->last_cut = cut;
 	}
 }

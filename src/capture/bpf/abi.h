@@ -36,6 +36,7 @@ struct router_control {
 	__u32 takes_only_python; /* other samples have copies of their own */
 	__u32 knows_interpreters, page_size, takes_cmdlines;
 	__u32 budget_stride;   /* one in so many samples with copies fits the budget */
+	__u32 max_ring_stride; /* and one in so many at least is kept while a ring has room */
 	__u32 ring_room;       /* bytes for each CPU in each generation */
 	__u32 generation;      /* counts the times that the rings have been drained */
 	__u32 code_generation; /* a change has each code object defined again */

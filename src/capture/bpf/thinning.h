@@ -54,15 +54,16 @@ static __always_inline __u32 choose_stride(const struct ring_use *use,
 					   const struct copy_grant *grant,
 					   const struct router_control *control)
 {
-	__u64 stride = use->stride;
+	__u32 budget_stride = grant->policy == COPY_WITHIN_BUDGET ? control->budget_stride : 1;
+	__u64 stride = use->stride > budget_stride ? use->stride : budget_stride;
 
-	if (grant->policy == COPY_WITHIN_BUDGET && stride < control->budget_stride)
-		stride = control->budget_stride;
 	/* This is for a sudden spike or a late poll, of which neither stride can know yet. */
 	if (use->bytes > usual_room(control))
 		stride <<= 1 + (use->bytes - usual_room(control)) * RESERVE_DOUBLINGS /
 				       ring_reserve(control);
-	return stride < MAX_STRIDE ? stride : MAX_STRIDE;
+	if (stride > control->max_ring_stride)
+		stride = control->max_ring_stride;
+	return stride > budget_stride ? stride : budget_stride;
 }
 
 /*
