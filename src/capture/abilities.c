@@ -25,6 +25,8 @@ void features_apply(unsigned features, struct perf_event_attr *attr)
 		attr->inherit = true;
 		attr->read_format = PERF_FORMAT_GROUP;
 	}
+	if (features & FEATURE_LOST_COUNT)
+		attr->read_format |= READ_FORMAT_LOST;
 }
 
 static int try_dummy(const struct capture *capture, unsigned features, bool with_kernel)

@@ -131,6 +131,8 @@ struct error *capture_decode(struct capture *capture, const void *bytes, struct 
 {
 	*is_wanted = record_decode(&capture->decoder, bytes, record);
 	record->time += capture->clock_offset;
+	if (*is_wanted && record->type == PERF_RECORD_LOST)
+		capture->announced_losses += record->lost;
 	if (*is_wanted && record->type == PERF_RECORD_SAMPLE)
 		*is_wanted = copies_decode(capture, bytes, record);
 	if (*is_wanted && capture->filters_cpus)

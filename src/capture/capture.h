@@ -106,6 +106,11 @@ void capture_fit_copies(struct capture *capture, uint64_t interval);
  */
 uint64_t capture_take_thinned(struct capture *capture);
 /*
+ * The kernel announces a loss only with a ring's next record, and at the end none may come. After
+ * the last record has been decoded, this gives the samples lost so. It is 0 before Linux 6.0.
+ */
+uint64_t capture_unannounced_losses(const struct capture *capture);
+/*
  * Samples @pid a second time, with copies of @bytes, unless it has those. The new samples belong to
  * the same events, and have a sampler above 0; the caller keeps those of one sampler for a thread.
  */

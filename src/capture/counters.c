@@ -305,6 +305,23 @@ void counters_collect(struct capture *capture, struct watch *watch)
 	watch->read_at = capture_now(capture);
 }
 
+uint64_t capture_unannounced_losses(const struct capture *capture)
+{
+	struct {
+		struct counter_value count;
+		uint64_t lost;
+	} reading;
+	uint64_t lost = 0;
+
+	vector_for_each(watch, &capture->watches)
+		vector_for_each(handle, &watch->handles)
+			if (counts_its_losses(capture, &capture->probes.items[handle->probe]) &&
+			    capture->kernel->read(capture->kernel, handle->fd, &reading,
+						  sizeof(reading)) == sizeof(reading))
+				lost += reading.lost;
+	return saturating_sub(lost, capture->announced_losses);
+}
+
 static struct error *collect_busy_times(struct capture *capture)
 {
 	uint32_t count = cpu_slots(capture);

@@ -30,7 +30,8 @@ enum feature {
 	FEATURE_CGROUP = 1 << 4,
 	FEATURE_INHERITED_GROUPS = 1 << 5,
 	FEATURE_INHERIT_THREAD = 1 << 6,
-	ALL_FEATURES = (1 << 7) - 1,
+	FEATURE_LOST_COUNT = 1 << 7,
+	ALL_FEATURES = (1 << 8) - 1,
 };
 
 /* An event that is to be opened for each target on each of some CPUs. */
@@ -123,7 +124,8 @@ struct capture {
 	size_t first_routed_layout; /* from there on, each tier has one for each event */
 	struct map copied;	    /* by pid: the bytes of its second sampler, or 1 for a grant */
 	struct copy_demand copy_demand;
-	uint64_t thinned; /* see capture_take_thinned() */
+	uint64_t thinned;	   /* see capture_take_thinned() */
+	uint64_t announced_losses; /* the sum of all LOST records */
 	uint32_t last_sampler;
 	struct map sampler_by_id, sampler_ends;
 	VECTOR(uint64_t) retired_ids;
@@ -160,6 +162,13 @@ static inline uint64_t capture_now(const struct capture *capture)
 static inline uint32_t cpu_slots(const struct capture *capture)
 {
 	return capture->recording->cpus_available;
+}
+
+/* Whether a read of such an event ends in the number of its samples that the kernel has lost. */
+static inline bool counts_its_losses(const struct capture *capture, const struct probe *probe)
+{
+	return (capture->features & FEATURE_LOST_COUNT) && !capture->overwrite &&
+	       (probe->purpose == FOR_SAMPLES || probe->purpose == FOR_STACK_COPIES);
 }
 
 /* A place on @cpu that outlives every target, for rings and trials. */

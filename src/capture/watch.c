@@ -57,6 +57,7 @@ static struct error *open_handle(struct capture *capture, struct watch *watch,
 	struct perf_event_attr attr = probe->attr;
 
 	attr.inherit = watch->inherit;
+	attr.read_format |= counts_its_losses(capture, probe) ? READ_FORMAT_LOST : 0;
 	/* On a whole machine, children would spread the copies to where nobody has judged them. */
 	set_attr_flag(&attr, ATTR_INHERIT_THREAD,
 		      watch->inherit && watch->sampler && !follows_tasks(capture) &&

@@ -50,6 +50,8 @@ struct error *outlets_prepare(struct outlets *outlets, struct settings *settings
 	     settings->token_file || settings->login_file))
 		return error_usage(
 			"labels, logins and intervals are for a store, so they need --push");
+	if (settings->archive && !*settings->archive)
+		return error_usage("the name of the folder after --archive is empty");
 	if (settings->archive)
 		TRY(folder_open(&outlets->folder, settings->archive, limits, &settings->notes));
 	if (settings->push.url)

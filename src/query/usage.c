@@ -91,8 +91,8 @@ double time_per_cycle(const struct scan_source *source, uint32_t event, struct t
 	return time_by_frequency(source, event, samples) / (double)cycles;
 }
 
-static void add_counted_time(struct usage *usage, const struct scan_source *source,
-			     struct time_range range)
+/* The CPU time of the tasks that a clock has sampled, by a counter beside it; or 0. */
+static double counted_time(const struct scan_source *source, struct time_range range)
 {
 	const struct session *session = source->session;
 	const struct event *event = &session->recording.events.items[source->event];
@@ -100,7 +100,8 @@ static void add_counted_time(struct usage *usage, const struct scan_source *sour
 
 	if (session->recording.counts_tasks && event->unit == UNIT_CPU_NANOSECONDS &&
 	    counted_busy_cpus(session, range, &cpus))
-		usage->counted_time += cpus * (double)history_coverage(&session->history, range);
+		return cpus * (double)history_coverage(&session->history, range);
+	return 0;
 }
 
 uint64_t nominal_period(const struct perf_event_attr *clock)
@@ -174,11 +175,20 @@ struct usage scan_usage(const struct scan *scan)
 	struct busy_time busy = {};
 
 	vector_for_each(source, &scan->sources) {
+		double counted = counted_time(source, range);
+		struct busy_time own = {};
+
 		usage.samples += source->volume.samples;
 		period += source->volume.period - source->volume.idle_period;
 		kernel_period += source->volume.kernel_period;
-		add_busy_time(&busy, source, range);
-		add_counted_time(&usage, source, range);
+		add_busy_time(&own, source, range);
+		/* A ring that the target shares may have lost only the samples of other tasks. */
+		if (counted > 0)
+			own.missing = MIN(own.missing, MAX(counted - own.seen, 0));
+		busy.seen += own.seen;
+		busy.missing += own.missing;
+		busy.is_estimate |= own.is_estimate;
+		usage.counted_time += counted;
 		vector_for_each(slice, &source->slices)
 			losses_add(&usage.losses, &(*slice)->losses);
 	}

@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#define READ_FORMAT_LOST (1 << 4)
 #define BRANCH_COUNTERS (1 << 19)
 /* simpleperf's protection for the code of a JIT, in place of PROT_EXEC. */
 #define PROT_JIT_SYMBOL_FILE 0x4000

@@ -209,7 +209,9 @@ static struct error *add_record(struct live_source *live, const void *bytes)
 	TRY(capture_decode(live->capture, bytes, &record, &is_wanted));
 	live->samples_seen += record.type == PERF_RECORD_SAMPLE;
 	if (!is_wanted)
-		return NULL;
+		return record.type == PERF_RECORD_SAMPLE
+			       ? reconciler_note_outsider(&live->reconciler, record.pid)
+			       : NULL;
 	if (record.type == PERF_RECORD_SAMPLE)
 		return add_sample(live, &record);
 	if (record.type == PERF_RECORD_LOST) {
@@ -392,6 +394,7 @@ struct error *live_end(struct session *session)
 	TRY(read_counters(live));
 	TRY(drain_rings(live, now, true));
 	TRY(take_records(live, UINT64_MAX));
+	live->losses.lost += capture_unannounced_losses(live->capture);
 	TRY(add_losses(live));
 	if (waits_are_on(&live->waits))
 		TRY(waits_finish(&live->waits, now));

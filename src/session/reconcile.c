@@ -10,6 +10,10 @@
 #define DEVICE_CHECK_INTERVAL (50 * MILLISECOND)
 /* Reading the modules is followed by this many times as long a rest. */
 #define MODULE_REST 100
+/*
+ * So many are looked up in /proc after each poll. The busiest are the likeliest to be among them.
+ */
+#define MAX_OUTSIDERS 16
 
 /* No record tells of a module, but loading one is a device event, and those are counted. */
 static bool has_new_device_events(struct reconciler *reconciler)
@@ -26,12 +30,13 @@ struct error *reconciler_init(struct reconciler *reconciler, struct machine *mac
 			      struct capture *capture)
 {
 	*reconciler = (struct reconciler){ .machine = machine, .capture = capture };
+	reconciler->follows_user = capture_follows_user(capture, &reconciler->user);
 	has_new_device_events(reconciler);
 	TRY(survey_kernel(machine));
 	/*
 	 * No processes would mean all, and a known one is never adopted when it becomes the user's.
 	 */
-	if (capture_follows_user(capture, &(uint32_t){ 0 }) && !capture_processes(capture)->count)
+	if (reconciler->follows_user && !capture_processes(capture)->count)
 		return NULL;
 	return survey_processes(machine, capture_processes(capture));
 }
@@ -39,6 +44,7 @@ struct error *reconciler_init(struct reconciler *reconciler, struct machine *mac
 void reconciler_deinit(struct reconciler *reconciler)
 {
 	vector_free(&reconciler->strangers);
+	vector_free(&reconciler->outsiders);
 }
 
 void reconciler_doubt_since(struct reconciler *reconciler, uint64_t time)
@@ -116,27 +122,57 @@ struct error *reconcile_sample(struct reconciler *reconciler, const struct recor
 	return find_thread(reconciler, record, thread);
 }
 
+static bool is_stranger(const struct reconciler *reconciler, int32_t pid)
+{
+	uint32_t user;
+
+	return !machine_find_process(reconciler->machine, pid) &&
+	       host_task_user(reconciler->machine->host, pid, &user) && user == reconciler->user;
+}
+
+static struct error *adopt(struct reconciler *reconciler, int32_t pid, uint64_t now)
+{
+	if (reconciler->doubt.to >= now - 2 * SURVEY_INTERVAL ||
+	    failed(capture_attach(reconciler->capture, pid)))
+		return NULL;
+	return survey_process(reconciler->machine, pid, now);
+}
+
+struct error *reconciler_note_outsider(struct reconciler *reconciler, int32_t pid)
+{
+	i32_vector *outsiders = &reconciler->outsiders;
+
+	if (!reconciler->follows_user || pid <= 0 || outsiders->count == MAX_OUTSIDERS ||
+	    i32_vector_contains(outsiders, pid))
+		return NULL;
+	return vector_push(outsiders, pid);
+}
+
+/* No record tells of setuid(). Where whole CPUs are sampled, a process's samples give it away. */
+static struct error *adopt_outsiders(struct reconciler *reconciler, uint64_t now)
+{
+	vector_for_each(pid, &reconciler->outsiders)
+		if (is_stranger(reconciler, *pid))
+			TRY(adopt(reconciler, *pid, now));
+	reconciler->outsiders.count = 0;
+	return NULL;
+}
+
 /*
  * Attaches to a user's processes that no watched one started. One that is unknown twice in a row
  * cannot be waiting for its FORK record, so it has inherited no events.
  */
-static struct error *adopt_strangers(struct reconciler *reconciler, uint32_t user, uint64_t now)
+static struct error *adopt_strangers(struct reconciler *reconciler, uint64_t now)
 {
-	struct machine *machine = reconciler->machine;
 	AUTO_VECTOR i32_vector pids = {};
 	AUTO_VECTOR i32_vector before = TAKE_OR(reconciler->strangers, (i32_vector){});
-	uint32_t owner;
 
-	TRY(host_list_processes(machine->host, &pids));
+	TRY(host_list_processes(reconciler->machine->host, &pids));
 	vector_for_each(pid, &pids) {
-		if (machine_find_process(machine, *pid) ||
-		    !host_task_user(machine->host, *pid, &owner) || owner != user)
+		if (!is_stranger(reconciler, *pid))
 			continue;
-		if (!i32_vector_contains(&before, *pid))
-			TRY(vector_push(&reconciler->strangers, *pid));
-		else if (reconciler->doubt.to < now - 2 * SURVEY_INTERVAL &&
-			 !failed(capture_attach(reconciler->capture, *pid)))
-			TRY(survey_process(machine, *pid, now));
+		TRY(i32_vector_contains(&before, *pid) ? adopt(reconciler, *pid, now)
+						       : vector_push(&reconciler->strangers, *pid));
 	}
 	if (reconciler->strangers.count)
 		reconciler->next_survey = now + SECOND_LOOK_DELAY;
@@ -145,8 +181,7 @@ static struct error *adopt_strangers(struct reconciler *reconciler, uint32_t use
 
 struct error *reconcile_changes(struct reconciler *reconciler, uint64_t now)
 {
-	uint32_t user;
-
+	TRY(adopt_outsiders(reconciler, now));
 	if (now < reconciler->next_survey)
 		return NULL;
 	reconciler->next_survey = now + SURVEY_INTERVAL;
@@ -155,7 +190,5 @@ struct error *reconcile_changes(struct reconciler *reconciler, uint64_t now)
 		TRY(survey_exits(reconciler->machine, now));
 	if (TAKE_OR(reconciler->wants_modules, false))
 		TRY(survey_modules(reconciler->machine));
-	return capture_follows_user(reconciler->capture, &user)
-		       ? adopt_strangers(reconciler, user, now)
-		       : NULL;
+	return reconciler->follows_user ? adopt_strangers(reconciler, now) : NULL;
 }

@@ -16,6 +16,10 @@ struct reconciler {
 	uint64_t next_search; /* for kernel code that no known module has */
 	size_t cgroups_surveyed;
 	i32_vector strangers; /* a user's processes that were unknown at the last survey */
+	i32_vector
+		outsiders; /* were sampled since the last poll, and may have become that user's */
+	bool follows_user;
+	uint32_t user;
 };
 
 /* Learns what predates the capture. */
@@ -27,5 +31,7 @@ void reconciler_doubt_since(struct reconciler *reconciler, uint64_t time);
 /* Looks up whatever the sample needs and the machine lacks, and gives its thread. */
 MUST_CHECK struct error *reconcile_sample(struct reconciler *reconciler,
 					  const struct record *record, struct thread **thread);
+/* For a sample of a process that is no part of the target. */
+MUST_CHECK struct error *reconciler_note_outsider(struct reconciler *reconciler, int32_t pid);
 /* Looks for changes that no record tells of, if that is due. */
 MUST_CHECK struct error *reconcile_changes(struct reconciler *reconciler, uint64_t now);

@@ -175,6 +175,7 @@ class Recording(Archive):
 
     def test_options_that_do_not_go_together(self):
         self.refused(2, "need --archive", "record", "--retain", "1d", "--", "true")
+        self.refused(2, "is empty", "record", "--archive", "", "--", "true")
         self.refused(2, "'7' needs a unit", "record", "--archive", "days", "--retain", "7")
         self.refused(2, "at least 1", "record", "--archive", "days", "--max-size", "1K")
         self.refused(2, "do not go with --snapshot", "record", "--archive", "days", "--snapshot", "--", "true")
@@ -242,6 +243,7 @@ class Reading(Archive):
             self.assertIn("one sample in", self.attempt(PTOP, "report", "-i", "days", "--time", times).stderr)
             totals = self.shares("-i", "days", "--time", times, "--children", column="total")
             self.assertAlmostEqual(totals["sorter"], 33.3, delta=4)
+        self.refused(1, "give a shorter --time", "counters", "-i", "days")
 
     @needs_root
     @needs_library("libbpf")

@@ -192,13 +192,13 @@ class Sqlite(ExportCase):
 
     def test_queries_of_the_manual(self):
         self.record("recurse", 0.4, options=("--counters", "page-faults"))
-        sql, counts = self.database(), self.reported()
+        sql, periods = self.database(), {row["sym"]: row for row in self.table("report", "-s", "sym", "--children")}
         queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/export.md").read_text("utf-8"), re.S)
         hottest, threads, totals, builds, counters = map(sql, queries)
-        self.assertEqual(hottest[0][1:], ("heavy", "burn", counts["heavy"]))
+        self.assertEqual(hottest[0][1:], ("heavy", "burn", int(periods["heavy"]["period"])))
         self.assertEqual(threads[0][:3], ("burn", "burn", 1))
-        self.assertEqual(dict(totals)["descend"],
-                         sum(count for stack, count in self.folded().items() if "descend" in stack))
+        whole = sum(int(row["period"]) for row in periods.values())
+        self.assertAlmostEqual(100 * dict(totals)["descend"] / whole, float(periods["descend"]["total"]), delta=0.01)
         self.assertEqual(builds[0][0], "burn")
         self.assertIn(f"Build ID: {builds[0][1]}\n", self.call("readelf", "-n", "burn"))
         faults = sum(int(row["value"]) for row in self.table("counters") if row["event_name"] == "page-faults")

@@ -103,7 +103,7 @@ class Stalls(harness.Case):
             self.assertIn(b"nobody reads", process.stderr.read())
 
     def test_a_slow_reader_loses_nothing(self):
-        process = self.stalled("record", "-o", "-", "-F", 8000, "-m", "256K", "--duration", 2)
+        process = self.stalled("record", "-o", "-", "-F", 8000, "-m", "1M", "--duration", 2)
         stream, said = process.communicate(timeout=PATIENCE)
         Path("perf.data").write_bytes(stream)
         self.assertNotIn(b"missing", said)

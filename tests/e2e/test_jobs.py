@@ -43,6 +43,11 @@ class CommandLines(Case):
         self.assertNotIn(b"hunter2", Path("perf.data").read_bytes())
         self.assertIn(f"{os.getcwd()}/burn mix 0.3 --password=*** pg://ann:***@db", self.shares(key="cmdline"))
 
+    def test_a_title_that_is_the_comm_too_is_masked_there(self):
+        self.ptop("record", "-N", "--", self.workload(), "names", 0.2, "token=hunter2", "a=b")
+        self.assertNotIn(b"hunter2", Path("perf.data").read_bytes())
+        self.assertLessEqual({"token=***", "a=b"}, set(self.shares(key="comm")))
+
     @needs("tmux")
     def test_a_save_under_a_zoom_has_all_samples_and_only_the_command_lines_in_view(self):
         self.workload()
@@ -112,6 +117,16 @@ class Families(Case):
         worker.stdout.readline()
         self.ptop("record", "-N", "--duration", 0.5, "-u", user)
         self.assertEqual([row["pid"].split(":")[0] for row in self.table("report", "-s", "pid")], [str(worker.pid)])
+
+    @needs_root
+    @needs("setpriv")
+    def test_a_process_that_becomes_the_users_is_found_at_once(self):
+        user = 50000 + os.getpid() % 10000
+        os.chmod(".", 0o755)
+        recorder = self.recorder("-N", "-u", user)
+        self.call("setpriv", f"--reuid={user}", self.workload(), "mix", 1)
+        self.finish(recorder)
+        self.assertGreater(self.seconds(key="comm")["burn"], 0.6)
 
     def test_a_report_of_one_process_has_its_own_cpu_figure(self):
         self.workload()

@@ -69,6 +69,7 @@ static int objection(const struct fake_kernel *kernel, const struct perf_event_a
 	    (attr->write_backward || has_attr_flag(attr, ATTR_KSYMBOL) ||
 	     has_attr_flag(attr, ATTR_CGROUP) || has_attr_flag(attr, ATTR_BUILD_ID) ||
 	     has_attr_flag(attr, ATTR_INHERIT_THREAD) || (attr->sample_type & PERF_SAMPLE_CGROUP) ||
+	     (attr->read_format & READ_FORMAT_LOST) ||
 	     (attr->inherit && (attr->read_format & PERF_FORMAT_GROUP))))
 		return EINVAL;
 	if (kernel->paranoid > (is_cpu_wide ? 0 : attr->exclude_kernel ? 2 : 1))
@@ -168,6 +169,9 @@ static ssize_t fake_read(const struct kernel *ops, int fd, void *bytes, size_t s
 			words[count++] = event->count;
 		} while (event++ < vector_last(&kernel->events) && event->place.group == fd);
 		words[0] = count - 3;
+	} else if (event->attr.read_format & READ_FORMAT_LOST) {
+		REQUIRE(size > count * sizeof(*words));
+		words[count++] = event->lost;
 	}
 	return (ssize_t)(count * sizeof(*words));
 }
@@ -420,9 +424,11 @@ unsigned fake_write_sample(struct fake_kernel *kernel, uint32_t cpu,
 		event->count += sample->period;
 		if (event->ring->paused && !sample->despite_pause)
 			event->ring->lost++;
+		else if (output(event->ring, words, encode_sample(words, event, sample), event->id,
+				sample->time))
+			written++;
 		else
-			written += output(event->ring, words, encode_sample(words, event, sample),
-					  event->id, sample->time);
+			event->lost++;
 	}
 	return written;
 }

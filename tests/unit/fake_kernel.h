@@ -20,7 +20,7 @@ struct fake_event {
 	bool is_open, is_enabled;
 	bool is_ended; /* its CPU went offline */
 	bool has_hung_up;
-	uint64_t id, count, enabled_time;
+	uint64_t id, count, enabled_time, lost;
 	struct fake_ring *ring;
 };
 

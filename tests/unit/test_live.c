@@ -342,6 +342,27 @@ static void only_the_share_of_the_target_is_missed(void **state)
 			ROUNDS * CPUS * 8 / 10, ROUNDS * CPUS * 12 / 10);
 }
 
+static void samples_that_are_lost_at_the_very_end_are_counted(void **state)
+{
+	enum { WRITTEN = 5000 };
+	struct rig *rig = *state;
+	struct capture_config config = { rig->kernel->host, &rig->kernel->ops,
+					 .events = "cpu-clock", .ring_pages = 1 };
+
+	assert_ok(session_open_live(&rig->workspace, &config, &(struct live_options){},
+				    &rig->session));
+	for (int round = 0; round < 2; round++) {
+		for (int i = 0; i < WRITTEN; i++)
+			fake_write_sample(rig->kernel, 0,
+					  &(struct fake_sample){ PID, PID, ++rig->kernel->now, 1,
+								 .period = MILLISECOND });
+		run_slice(rig);
+	}
+	assert_ok(live_end(rig->session));
+	assert_true(rig->session->losses.lost > WRITTEN);
+	assert_int_equal(rig->session->samples + rig->session->losses.lost, 2 * WRITTEN);
+}
+
 /* Two seconds of samples, then the wall clock is set an hour ahead, then two more. */
 static void run_across_a_step(struct rig *rig)
 {
@@ -429,6 +450,7 @@ int main(void)
 		live_test(interrupts_on_an_idle_cpu_are_work),
 		live_test(a_new_module_is_known_by_its_first_sample),
 		live_test(only_the_share_of_the_target_is_missed),
+		live_test(samples_that_are_lost_at_the_very_end_are_counted),
 		live_test(a_save_knows_of_a_step_of_the_wall_clock),
 		live_test(an_archive_knows_of_a_step_of_the_wall_clock),
 	};

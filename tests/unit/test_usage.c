@@ -187,6 +187,24 @@ static void missing_samples_are_made_good_and_marked(void **state)
 	assert_true(usage.is_estimate);
 }
 
+static void no_more_is_made_good_than_the_tasks_have_run(void **state)
+{
+	struct synthetic *synthetic = *state;
+	struct query query = synthetic_query(synthetic, 0, (struct time_range){ 0, SECOND });
+	const struct counter_value ran[SYNTHETIC_CPUS] = { { 7 * SECOND / 10, SECOND, SECOND } };
+	struct usage usage;
+
+	synthetic->session->recording.counts_tasks = true;
+	add_counter(synthetic->session, COUNTER_DEFAULT, PERF_TYPE_SOFTWARE,
+		    PERF_COUNT_SW_TASK_CLOCK);
+	add_reading(synthetic->session, ran);
+	assert_ok(session_add_losses(synthetic->session, SYNTHETIC_ORIGIN,
+				     &(struct losses){ .lost = 5000 }));
+	run(synthetic, SECOND, 60, 0);
+	assert_ok(query_usage(&query, &usage));
+	assert_near(usage.busy, 0.7);
+}
+
 static void the_timeline_forgets_what_is_evicted_behind_a_pin(void **state)
 {
 	struct synthetic *synthetic = *state;
@@ -273,6 +291,7 @@ int main(void)
 		synthetic_test(multiplexed_counters_are_scaled_and_marked),
 		synthetic_test(cycles_take_their_time_from_a_counter_or_the_frequency),
 		synthetic_test(missing_samples_are_made_good_and_marked),
+		synthetic_test(no_more_is_made_good_than_the_tasks_have_run),
 		synthetic_test(the_timeline_forgets_what_is_evicted_behind_a_pin),
 		cmocka_unit_test(a_trigger_fires_once_for_each_episode),
 		synthetic_test(a_trigger_judges_tasks_by_one_cpu_and_a_machine_by_all),
