@@ -11,9 +11,10 @@
 /* Deep stacks pack so well that the size of the file says nothing of a reader's work. */
 #define UNPACKED_SEGMENT_SIZE (128 * MIB)
 
-_Static_assert(UNPACKED_SEGMENT_SIZE <= MAX_UNPACKED_CHUNK_SIZE / 4 &&
-		       UNPACKED_SEGMENT_SIZE <= MAX_SEGMENT_FILE_SIZE / 4,
+_Static_assert(UNPACKED_SEGMENT_SIZE <= MAX_UNPACKED_CHUNK_SIZE / 4,
 	       "the slice that fills a segment, and its names, must fit too");
+_Static_assert(UNPACKED_SEGMENT_SIZE <= MAX_SEGMENT_FILE_SIZE / 4,
+	       "and so they must where nothing can be packed");
 
 struct segment_writer {
 	struct dump dump; /* its records come here, and the rest of its file goes nowhere */

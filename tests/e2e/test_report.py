@@ -170,7 +170,8 @@ class RecordedByPerf(Reporting):
         for unwinder in "libdw", "libunwind":
             totals = self.shares("--children", "--unwinder", unwinder, column="total")
             self.assertGreater(totals["sorter"], 90)
-            self.assertAlmostEqual(totals["sorter"], self.perf_totals()["sorter"], delta=1)
+            # perf fails to unwind a few stacks that ptop does unwind.
+            self.assertGreater(totals["sorter"], self.perf_totals()["sorter"] - 1)
 
 
 class SeveralFiles(Reporting):

@@ -288,7 +288,7 @@ class Views(harness.Case):
 
     @unittest.skipIf(os.sysconf("SC_PAGESIZE") > 4096, "large pages give too few page faults")
     def test_queued_keys_act_on_whole_lines_in_a_large_window(self):
-        self.ptop("record", "-N", "-m", "8M", "-e", "page-faults", "-c", 1, "--", "sh", "-c",
+        self.ptop("record", "-N", "-m", "8M", "-e", "page-faults", "-c", 1, "--call-graph", "fp", "--", "sh", "-c",
                   "for i in $(seq 40); do dd if=/dev/zero of=/dev/null bs=1900K count=1; done; " * 7)
         self.assertGreater(sum(int(row["samples"]) for row in self.table("report", "--comms", "dd")), 50000)
         screen = Terminal(self, PTOP, "-i", "perf.data")
