@@ -184,16 +184,22 @@ static void judge_java_stack(struct chain_walk *walk)
 	builder->outcome.needs_copy &= walk->cut != CUT_IN_JAVA;
 }
 
-/* Where a clock's samples have been thinned, each stands for as many as its period tells. */
+/* Where samples have been thinned, each stands for as many as its period tells. */
 static uint64_t weight_of_stack(const struct chain_walk *walk)
 {
 	const struct record *record = walk->record;
 	const struct event *event =
 		&walk->builder->session->recording.events.items[record->layout->event];
+	const struct perf_event_attr *attr = &event->attr;
+	uint64_t period = record->sample.period;
 
-	if (event->unit != UNIT_CPU_NANOSECONDS || !event->attr.freq)
-		return 1;
-	return MAX((record->sample.period * event->attr.sample_freq + SECOND / 2) / SECOND, 1);
+	if (attr->freq)
+		return event->unit == UNIT_CPU_NANOSECONDS
+			       ? MAX((period * attr->sample_freq + SECOND / 2) / SECOND, 1)
+			       : 1;
+	return event->unit == UNIT_WAIT_NANOSECONDS || period <= attr->sample_period
+		       ? 1
+		       : period / MAX(attr->sample_period, 1);
 }
 
 static void count_stack(struct chain_walk *walk, enum stack_cut cut)
