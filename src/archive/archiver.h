@@ -11,8 +11,8 @@
 struct archiver;
 
 struct archive_tally {
-	uint64_t archived,
-		lost; /* the samples that are on the disk, and those that never got there */
+	uint64_t archived;	 /* samples that are on the disk */
+	uint64_t lost;		 /* samples that never got there */
 	struct sentence failure; /* why the last of those did not; "" if nothing has failed */
 };
 

@@ -243,15 +243,16 @@ static struct error *add_sample(struct loader *loader, struct column_reader *rea
 	struct session *session = loader->session;
 	bool is_wait = event_has_waits(&session->recording.events.items[record->layout->event]);
 	struct time_range times = { record->time, record->time + 1 };
+	struct wait_facts facts;
 
 	if (is_wait)
-		times = saved_wait_times(record, &(struct wait_facts){});
+		times = saved_wait_times(record, &facts);
 
 	bool is_kept = thinning_keeps(&loader->thinning) && is_wanted(loader, times);
 
 	TRY(is_kept ? column_reader_stack(reader, record) : column_reader_skip_stack(reader));
 	if (is_wait && session->has_summed_waits)
-		return thinning_add_wait(&loader->thinning, record, is_kept);
+		return thinning_add_wait(&loader->thinning, record, &facts, times, is_kept);
 	if (is_kept)
 		return thinning_add_sample(&loader->thinning, record);
 	return record->sample.annex.left ? session_pass_sample(session, record) : NULL;

@@ -173,16 +173,15 @@ static uint64_t next_edge(const struct thinning *thinning, uint64_t time, uint64
 }
 
 struct error *thinning_add_wait(struct thinning *thinning, const struct record *record,
+				const struct wait_facts *facts, struct time_range times,
 				bool is_kept)
 {
 	struct session *session = thinning->session;
-	struct wait_facts facts;
-	struct time_range times = saved_wait_times(record, &facts);
-	bool is_blocked = facts.state != STATE_RUNNABLE;
+	bool is_blocked = facts->state != STATE_RUNNABLE;
 	struct thread *thread;
 
 	if (is_blocked)
-		TRY(follow_open_wait(thinning, record, &facts, times));
+		TRY(follow_open_wait(thinning, record, facts, times));
 	TRY(session_pass_sample(session, record));
 	if (!is_kept)
 		return NULL;
@@ -194,9 +193,9 @@ struct error *thinning_add_wait(struct thinning *thinning, const struct record *
 		from = part.to;
 		if (!thinning_overlap(thinning, part))
 			continue;
-		TRY(add_wait_sum(session, record, thread, &facts, time,
+		TRY(add_wait_sum(session, record, thread, facts, time,
 				 time_range_length(part) * thinning->stride));
-		if (is_blocked && !*facts.waker && record->cpu == NO_CPU)
+		if (is_blocked && !*facts->waker && record->cpu == NO_CPU)
 			TRY(keep_open(thinning, record->tid, time, times.to));
 	}
 	return NULL;

@@ -39,7 +39,8 @@ bool thinning_keeps(struct thinning *thinning);
 MUST_CHECK struct error *thinning_add_sample(struct thinning *thinning, struct record *record);
 /*
  * For a session with summed waits. Call it for every piece of a wait, kept or not, since only the
- * last piece names the waker of them all.
+ * last piece names the waker of them all. @facts and @times are from saved_wait_times().
  */
 MUST_CHECK struct error *thinning_add_wait(struct thinning *thinning, const struct record *record,
+					   const struct wait_facts *facts, struct time_range times,
 					   bool is_kept);

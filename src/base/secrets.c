@@ -146,9 +146,8 @@ static void mark_in_login(struct marks *marks, struct text login, char separator
 }
 
 /* @rest follows "://". A password may hold any letter, also those that end a host's name. */
-static const char *end_of_login(struct text rest, const char *colon, bool is_web)
+static const char *end_of_login(struct text rest, bool has_password, bool is_web)
 {
-	bool has_password = *colon == ':' && !is_port((struct text){ colon + 1, rest.end });
 	struct text host = { has_password ? find_any(rest, "@") : rest.start, rest.end };
 
 	/* Only the path of a web address is likely to have an @ of its own. */
@@ -159,7 +158,8 @@ static void mark_in_address(struct marks *marks, struct text rest, bool is_web)
 {
 	const char *colon = find_any(rest, ":/?#[");
 	bool has_colon = colon < rest.end && *colon == ':';
-	const char *at = end_of_login(rest, has_colon ? colon : "", is_web);
+	bool has_password = has_colon && !is_port((struct text){ colon + 1, rest.end });
+	const char *at = end_of_login(rest, has_password, is_web);
 	struct text password = { colon + has_colon, at ?: rest.end };
 	/* A command line may have been cut within the password. */
 	bool is_cut = !at && rest.end == marks->end && !is_port(password) &&
@@ -251,11 +251,9 @@ static const char *end_of_json_value(struct text rest)
 /* @rest begins with a value. This gives what its quotes enclose, or else all up to its end. */
 static struct text unquoted(struct text rest, const char *(*find_end)(struct text))
 {
-	if (has_prefix(rest, "\\\"")) {
-		rest.start += 2;
+	if (skip(&rest, "\\\""))
 		return (struct text){ rest.start,
 				      memmem(rest.start, length_of(rest), "\\\"", 2) ?: rest.end };
-	}
 	if (has_prefix(rest, "\"") || has_prefix(rest, "'")) {
 		char quote = *rest.start++;
 

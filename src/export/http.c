@@ -78,14 +78,15 @@ struct error *http_client_new(const text_vector *headers, const char *login,
 
 void http_client_free(struct http_client *client)
 {
-	if (client && client->easy) {
+	if (!client)
+		return;
+	if (client->easy) {
 		client->multi_remove_handle(client->multi, client->easy);
 		client->easy_cleanup(client->easy);
 		client->multi_cleanup(client->multi);
 		client->slist_free_all(client->headers);
 	}
-	if (client)
-		buffer_deinit(&client->body);
+	buffer_deinit(&client->body);
 	free(client);
 }
 

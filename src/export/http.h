@@ -9,9 +9,9 @@ struct http_client;
 
 struct http_answer {
 	bool is_done;
-	long status;	    /* 0 if there was no answer */
-	const char *reason; /* the body, or why there is none; untrusted, and valid until the next
-			       post */
+	long status; /* 0 if there was no answer */
+	/* The body, or why there is none. It is untrusted, and valid until the next post. */
+	const char *reason;
 };
 
 /* The texts must outlive it. @login is USER:PASSWORD, or NULL. Loads libcurl. */

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "export/formats.h"
+#include "unwind/cut.h"
 
 enum { WIRE_VARINT = 0, WIRE_BYTES = 2 };
 enum {
@@ -120,17 +121,26 @@ static uint64_t function_id(struct pprof_writer *writer, const char *name_text,
 	return id;
 }
 
+/* Gives the location its id, and begins its message unless it has been written before. */
+static bool begin_location(struct pprof_writer *writer, size_t position, uint64_t *id)
+{
+	*id = position + 1;
+	if (writer->has_location[position])
+		return false;
+	writer->has_location[position] = true;
+	put_number(&writer->message, LOCATION_ID, *id);
+	return true;
+}
+
 static uint64_t location_id(struct pprof_writer *writer, uint32_t position)
 {
 	const struct extract_location *location = &writer->extract->locations.items[position];
 	const struct extract_function *functions =
 		&writer->extract->functions.items[location->first_function];
-	uint64_t id = position + 1;
+	uint64_t id;
 
-	if (writer->has_location[position])
+	if (!begin_location(writer, position, &id))
 		return id;
-	writer->has_location[position] = true;
-	put_number(&writer->message, LOCATION_ID, id);
 	/*
 	 * Each function of a script is a mapping in the extract, but nothing of the kind to pprof.
 	 */
@@ -153,14 +163,11 @@ static uint64_t location_id(struct pprof_writer *writer, uint32_t position)
 
 static uint64_t id_of_cut(struct pprof_writer *writer)
 {
-	size_t position = writer->extract->locations.count;
-	uint64_t id = position + 1;
+	uint64_t id;
 
-	if (writer->has_location[position])
+	if (!begin_location(writer, writer->extract->locations.count, &id))
 		return id;
-	writer->has_location[position] = true;
-	put_number(&writer->message, LOCATION_ID, id);
-	put_number(&writer->part, LINE_FUNCTION, function_id(writer, "[broken stack]", ""));
+	put_number(&writer->part, LINE_FUNCTION, function_id(writer, BROKEN_STACK_NAME, ""));
 	put_bytes(&writer->message, LOCATION_LINE, &writer->part);
 	put_bytes(&writer->out, PROFILE_LOCATION, &writer->message);
 	return id;

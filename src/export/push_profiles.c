@@ -14,8 +14,8 @@
 
 /* What the totals of one comm and one context become. */
 struct series {
-	struct series_labels
-		labels; /* Their texts are the extract's, so equal ones have one address. */
+	/* Their texts are the extract's, so equal ones have one address. */
+	struct series_labels labels;
 	uint64_t period;
 	struct series_labels admitted;
 };

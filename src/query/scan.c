@@ -333,7 +333,7 @@ static struct error *add_site(struct scan *scan, struct site site, const struct 
 static struct error *name_site(struct scan *scan, struct frame *frame, struct site *site)
 {
 	if (frame->key.kind == FRAME_BROKEN)
-		return intern(scan, "[broken stack]", &site->symbol);
+		return intern(scan, BROKEN_STACK_NAME, &site->symbol);
 	if (!needs_symbols(&scan->query))
 		return NULL;
 	TRY(frame_function(frame, &site->function));

@@ -59,10 +59,11 @@ void container_of_cgroup(struct buffer *out, const char *path)
 
 	for (const char *part; (part = strsep(&rest, "/")); parent = part) {
 		const char *own_pod = find_pod(part, parent), *unit = find_unit(part, parent);
+		const char *own_id = find_id(part);
 
 		pod = own_pod ?: pod;
-		if (find_id(part) != own_pod)
-			id = find_id(part) ?: id;
+		if (own_id && own_id != own_pod)
+			id = own_id;
 		/*
 		 * A machine or a user's manager has units of its own, which may be named as the
 		 * host's.

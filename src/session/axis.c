@@ -185,8 +185,10 @@ struct error *sessions_find_wall_range(struct session *const *sessions, size_t c
 			return error_usage("%s does not tell the time of day; give seconds from "
 					   "its first sample",
 					   session_name(sessions[i]));
-		there.from = MIN(there.from, session_wall_range(sessions[i]).from);
-		there.to = MAX(there.to, session_wall_range(sessions[i]).to);
+
+		struct time_range own = session_wall_range(sessions[i]);
+
+		there = (struct time_range){ MIN(there.from, own.from), MAX(there.to, own.to) };
 	}
 	TRY(parse_clock_range(text, there, clock_read(CLOCK_REALTIME), &range));
 	*wall = (struct time_range){ there.from + range.from,

@@ -16,8 +16,8 @@ struct reconciler {
 	uint64_t next_search; /* for kernel code that no known module has */
 	size_t cgroups_surveyed;
 	i32_vector strangers; /* a user's processes that were unknown at the last survey */
-	i32_vector
-		outsiders; /* were sampled since the last poll, and may have become that user's */
+	/* These were sampled since the last poll, and may have become that user's. */
+	i32_vector outsiders;
 	bool follows_user;
 	uint32_t user;
 };

@@ -12,3 +12,6 @@ enum stack_cut {
 	CUT_IN_JAVA,
 	CUT_KINDS,
 };
+
+/* What stands for the callers that such a stack lacks. */
+#define BROKEN_STACK_NAME "[broken stack]"

@@ -169,3 +169,8 @@ DEFINE_MAP(interrupts, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, __u32);
 
 /* The entry of an array at @index. The verifier wants it tested for NULL all the same. */
 #define array_entry(map, index) bpf_map_lookup_elem(map, &(__u32){ index })
+
+static __always_inline struct router_control *current_control(void)
+{
+	return array_entry(&controls, 0);
+}

@@ -24,7 +24,7 @@ static __always_inline bool is_known_code(const struct code_set *set, __u64 tag)
 /* Sends the definition of the code object that the walk has just met, unless ptop has it. */
 static __always_inline void announce_code(struct scratch *scratch, __u64 id, void *ring)
 {
-	const struct router_control *control = array_entry(&controls, 0);
+	const struct router_control *control = current_control();
 	struct code_set *set = array_entry(&known_codes, (id >> 32) % CODE_CACHE_SETS);
 	struct python_definition *definition = &scratch->definition;
 

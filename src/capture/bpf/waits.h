@@ -12,11 +12,6 @@
 /* Finding a waker's id takes a while, which a thread that waits so long can afford. */
 #define WORTH_AN_ID 50000
 
-static __always_inline struct router_control *current_control(void)
-{
-	return array_entry(&controls, 0);
-}
-
 static __always_inline struct stamp *stamp_of(struct task_struct *task)
 {
 	if (task->flags & PF_KTHREAD)
