@@ -9,325 +9,31 @@ ptop_SOURCES = src/cli/main.c
 ptop_LDADD = $(product_libraries)
 
 noinst_LIBRARIES = libptop.a
-libptop_a_SOURCES = \
-	src/base/buffer.c src/base/buffer.h \
-	src/base/build_id.c src/base/build_id.h \
-	src/base/clock.h \
-	src/base/cpu_set.c src/base/cpu_set.h \
-	src/base/crc32.c src/base/crc32.h \
-	src/base/cursor.h \
-	src/base/directory.c src/base/directory.h \
-	src/base/error.c src/base/error.h \
-	src/base/file.c src/base/file.h \
-	src/base/hash.h \
-	src/base/huge.h \
-	src/base/intern.c src/base/intern.h \
-	src/base/linux_abi.h \
-	src/base/macros.h \
-	src/base/map.c src/base/map.h \
-	src/base/output.c src/base/output.h \
-	src/base/pool.c src/base/pool.h \
-	src/base/secret_names.c src/base/secret_names.h \
-	src/base/secrets.c src/base/secrets.h \
-	src/base/shorten.c src/base/shorten.h \
-	src/base/sink.c src/base/sink.h \
-	src/base/spool.c src/base/spool.h \
-	src/base/stream.c src/base/stream.h \
-	src/base/suggest.c src/base/suggest.h \
-	src/base/table.c src/base/table.h \
-	src/base/text.c src/base/text.h \
-	src/base/trusted_path.c src/base/trusted_path.h \
-	src/base/units.c src/base/units.h \
-	src/base/vector.c src/base/vector.h \
-	src/base/when.c src/base/when.h \
-	src/base/workers.c src/base/workers.h \
-	src/record/annex.h \
-	src/record/container.c src/record/container.h \
-	src/record/decode.c \
-	src/record/encode.c src/record/encode.h \
-	src/record/event_names.c src/record/event_names.h \
-	src/record/record.h \
-	src/record/recording.c src/record/recording.h \
-	src/record/sorter.c src/record/sorter.h \
-	src/record/wait.c src/record/wait.h \
-	src/record/wall_clock.c src/record/wall_clock.h \
-	src/host/bpf.c src/host/bpf.h \
-	src/host/cgroups.c src/host/cgroups.h \
-	src/host/host.c src/host/host.h \
-	src/host/jvm.c src/host/jvm.h \
-	src/host/kernel.c src/host/kernel.h \
-	src/host/tasks.c src/host/tasks.h \
-	src/symbols/binary.c src/symbols/binary.h \
-	src/symbols/binary_private.h \
-	src/symbols/binary_request.c \
-	src/symbols/code_map.c src/symbols/code_map.h \
-	src/symbols/demangle.c src/symbols/demangle.h \
-	src/symbols/expectations.c \
-	src/symbols/explain.c \
-	src/symbols/functions.c \
-	src/symbols/identity.c \
-	src/symbols/loading.c \
-	src/symbols/registry.h \
-	src/symbols/request.c src/symbols/request.h \
-	src/symbols/symbol_table.c src/symbols/symbol_table.h \
-	src/symbols/type.h \
-	src/symbols/types.c \
-	src/symbols/cache/cache.c src/symbols/cache/cache.h \
-	src/symbols/cache/cache_tree.c src/symbols/cache/cache_tree.h \
-	src/symbols/cache/download.c src/symbols/cache/download.h \
-	src/symbols/cache/store.c \
-	src/symbols/disassembly/decoders.c src/symbols/disassembly/decoders.h \
-	src/symbols/disassembly/disassemble.c src/symbols/disassembly/disassemble.h \
-	src/symbols/dwarf/dwarf_copy.c src/symbols/dwarf/dwarf_copy.h \
-	src/symbols/dwarf/line_index.c src/symbols/dwarf/line_index.h \
-	src/symbols/dwarf/line_lookup.c src/symbols/dwarf/line_lookup.h \
-	src/symbols/dwarf/lines.c src/symbols/dwarf/lines.h \
-	src/symbols/dwarf/source.c \
-	src/symbols/dwarf/split_file.c src/symbols/dwarf/split_file.h \
-	src/symbols/dwarf/split_unit.c src/symbols/dwarf/split_unit.h \
-	src/symbols/elf/code_layout.c src/symbols/elf/code_layout.h \
-	src/symbols/elf/debug_file.c \
-	src/symbols/elf/dynamic.c src/symbols/elf/dynamic.h \
-	src/symbols/elf/eh_frame.c src/symbols/elf/eh_frame.h \
-	src/symbols/elf/elf_binary.c \
-	src/symbols/elf/elf_reader.c src/symbols/elf/elf_reader.h \
-	src/symbols/elf/elf_symbols.c src/symbols/elf/elf_symbols.h \
-	src/symbols/elf/plt.c src/symbols/elf/plt.h \
-	src/symbols/elf/unpack.c src/symbols/elf/unpack.h \
-	src/symbols/go/pclntab.c src/symbols/go/pclntab.h \
-	src/symbols/jit/jit.c src/symbols/jit/jit.h \
-	src/symbols/jit/jit_binary.c \
-	src/symbols/jit/jit_formats.c src/symbols/jit/jit_formats.h \
-	src/symbols/kernel/kernel_binary.c \
-	src/symbols/kernel/kernel_symbols.c src/symbols/kernel/kernel_symbols.h \
-	src/machine/job.c src/machine/job.h \
-	src/machine/machine.c src/machine/machine.h \
-	src/machine/mmap.c \
-	src/machine/private.h \
-	src/machine/scripts.c src/machine/scripts.h \
-	src/machine/space.c src/machine/space.h \
-	src/machine/survey.c src/machine/survey.h \
-	src/python/abi.h \
-	src/python/code.c src/python/code.h \
-	src/python/interpreter.c src/python/interpreter.h \
-	src/python/outside.c src/python/outside.h \
-	src/python/walk.h \
-	src/unwind/call_site.c src/unwind/call_site.h \
-	src/unwind/cut.h \
-	src/unwind/expression.c src/unwind/expression.h \
-	src/unwind/frame.c src/unwind/frame.h \
-	src/unwind/framing.c src/unwind/framing.h \
-	src/unwind/guess.c \
-	src/unwind/prologue.c src/unwind/prologue.h \
-	src/unwind/step_libunwind.c \
-	src/unwind/step_rules.c \
-	src/unwind/steppers.h \
-	src/unwind/tables.c src/unwind/tables.h \
-	src/unwind/unwind.c src/unwind/unwind.h \
-	src/unwind/walk.c src/unwind/walk.h \
-	src/history/history.c src/history/history.h \
-	src/history/intake.c src/history/intake.h \
-	src/history/stacks.c src/history/stacks.h \
-	src/history/waits.c src/history/waits.h \
-	src/capture/abilities.c \
-	src/capture/capture.c src/capture/capture.h \
-	src/capture/command.c src/capture/command.h \
-	src/capture/copies.c \
-	src/capture/counters.c \
-	src/capture/event_list.c \
-	src/capture/events.c src/capture/events.h \
-	src/capture/internal.h \
-	src/capture/kernel.c src/capture/kernel.h \
-	src/capture/node.c src/capture/node.h \
-	src/capture/pmu.c src/capture/pmu.h \
-	src/capture/poll.c \
-	src/capture/probe.c \
-	src/capture/refusal.c src/capture/refusal.h \
-	src/capture/ring.c src/capture/ring.h \
-	src/capture/ring_sets.c \
-	src/capture/roster.c src/capture/roster.h \
-	src/capture/router.c src/capture/router.h \
-	src/capture/sampling.c \
-	src/capture/target.c \
-	src/capture/tracepoints.c src/capture/tracepoints.h \
-	src/capture/upkeep.c \
-	src/capture/waits.c \
-	src/capture/watch.c \
-	src/perfdata/contents.c src/perfdata/contents.h \
-	src/perfdata/counts.c src/perfdata/counts.h \
-	src/perfdata/delivery.c src/perfdata/delivery.h \
-	src/perfdata/description.c src/perfdata/description.h \
-	src/perfdata/features_read.c \
-	src/perfdata/features_write.c src/perfdata/features_write.h \
-	src/perfdata/format.h \
-	src/perfdata/header.c src/perfdata/header.h \
-	src/perfdata/inflater.c src/perfdata/inflater.h \
-	src/perfdata/input.c src/perfdata/input.h \
-	src/perfdata/reader.c src/perfdata/reader.h \
-	src/perfdata/tracepoints.c src/perfdata/tracepoints.h \
-	src/perfdata/trailer.h \
-	src/perfdata/trailer_read.c \
-	src/perfdata/trailer_write.c \
-	src/perfdata/writer.c src/perfdata/writer.h \
-	src/session/axis.c src/session/axis.h \
-	src/session/blocked.c src/session/blocked.h \
-	src/session/chain.c src/session/chain.h \
-	src/session/chain_walk.h \
-	src/session/cuts.c src/session/cuts.h \
-	src/session/duplicates.c src/session/duplicates.h \
-	src/session/file.c src/session/file.h \
-	src/session/glimpses.c src/session/glimpses.h \
-	src/session/idle.c src/session/idle.h \
-	src/session/java.c src/session/java.h \
-	src/session/jobs.c src/session/jobs.h \
-	src/session/live.c src/session/live.h \
-	src/session/python.c src/session/python.h \
-	src/session/python_chain.c \
-	src/session/python_codes.c src/session/python_codes.h \
-	src/session/reconcile.c src/session/reconcile.h \
-	src/session/saved_chain.c \
-	src/session/session.c src/session/session.h \
-	src/session/stack_copies.c src/session/stack_copies.h \
-	src/session/starvation.c src/session/starvation.h \
-	src/session/user_chain.c \
-	src/session/wait_samples.c src/session/wait_samples.h \
-	src/session/waits.c src/session/waits.h \
-	src/save/annex_writer.c src/save/annex_writer.h \
-	src/save/dump.c src/save/dump.h \
-	src/save/hits.c src/save/hits.h \
-	src/save/names.c src/save/names.h \
-	src/save/recorder.c src/save/recorder.h \
-	src/save/replay.c src/save/replay.h \
-	src/save/saver.c src/save/saver.h \
-	src/query/annotation.c src/query/annotation.h \
-	src/query/branch.c src/query/branch.h \
-	src/query/calls.c \
-	src/query/counters.c src/query/counters.h \
-	src/query/diff.c src/query/diff.h \
-	src/query/extract.c src/query/extract.h \
-	src/query/extract_contexts.c src/query/extract_contexts.h \
-	src/query/extract_stacks.c src/query/extract_stacks.h \
-	src/query/extract_tasks.c src/query/extract_tasks.h \
-	src/query/extractor.c src/query/extractor.h \
-	src/query/jobs.c src/query/jobs.h \
-	src/query/keys.c src/query/keys.h \
-	src/query/memory.c src/query/memory.h \
-	src/query/profile.c src/query/profile.h \
-	src/query/query.c src/query/query.h \
-	src/query/scan.c src/query/scan.h \
-	src/query/scan_waits.c \
-	src/query/standing.c src/query/standing.h \
-	src/query/timeline.c src/query/timeline.h \
-	src/query/totals.c \
-	src/query/trace.c src/query/trace.h \
-	src/query/tree.c src/query/tree.h \
-	src/query/usage.c src/query/usage.h \
-	src/query/waits.c src/query/waits.h \
-	src/query/wakers.c src/query/wakers.h \
-	src/query/window.c src/query/window.h \
-	src/archive/archive.c src/archive/archive.h \
-	src/archive/archiver.c src/archive/archiver.h \
-	src/archive/chunk_reader.c src/archive/chunk_reader.h \
-	src/archive/columns.c src/archive/columns.h \
-	src/archive/folder.c src/archive/folder.h \
-	src/archive/loader.c src/archive/loader.h \
-	src/archive/packing.c src/archive/packing.h \
-	src/archive/retention.c src/archive/retention.h \
-	src/archive/segment.c src/archive/segment.h \
-	src/archive/segment_writer.c src/archive/segment_writer.h \
-	src/archive/thinning.c src/archive/thinning.h \
-	src/export/db_export.c src/export/db_export.h \
-	src/export/db_schema.c src/export/db_schema.h \
-	src/export/export.c src/export/export.h \
-	src/export/flames.c src/export/flames.h \
-	src/export/folded.c \
-	src/export/formats.h \
-	src/export/gzip.c src/export/gzip.h \
-	src/export/http.c src/export/http.h \
-	src/export/postgresql.c \
-	src/export/pprof.c \
-	src/export/pprof_writer.c src/export/pprof_writer.h \
-	src/export/push_profiles.c src/export/push_profiles.h \
-	src/export/push_series.c src/export/push_series.h \
-	src/export/pusher.c src/export/pusher.h \
-	src/export/pyroscope.c src/export/pyroscope.h \
-	src/export/report.c src/export/report.h \
-	src/export/report_counters.c \
-	src/export/report_diff.c \
-	src/export/sheet.c src/export/sheet.h \
-	src/export/sqlite.c \
-	src/export/sqlite_file.c src/export/sqlite_file.h \
-	src/export/svg.c \
-	src/monitor/monitor.c src/monitor/monitor.h \
-	src/monitor/trigger.c src/monitor/trigger.h \
-	ui/actions.c ui/actions.h \
-	ui/app.c ui/app.h \
-	ui/browsing.c ui/browsing.h \
-	ui/canvas.h \
-	ui/columns.c ui/columns.h \
-	ui/command_output.c ui/command_output.h \
-	ui/dialog.c ui/dialog.h \
-	ui/dispatch.c \
-	ui/exporting.c ui/exporting.h \
-	ui/function_bar.c ui/function_bar.h \
-	ui/header.c ui/header.h \
-	ui/info.c ui/info.h \
-	ui/keyboard.c ui/keyboard.h \
-	ui/message.c ui/message.h \
-	ui/owners.c ui/owners.h \
-	ui/pen.c ui/pen.h \
-	ui/prompt.c ui/prompt.h \
-	ui/rewind.c ui/rewind.h \
-	ui/scope.c ui/scope.h \
-	ui/screen.c \
-	ui/sort_menu.c ui/sort_menu.h \
-	ui/stack_copies.c ui/stack_copies.h \
-	ui/strip.c ui/strip.h \
-	ui/subject.c ui/subject.h \
-	ui/terminal.c ui/terminal.h \
-	ui/ui.c ui/ui.h \
-	ui/view.c ui/view.h \
-	ui/waiting.c ui/waiting.h \
-	ui/views/annotate.c ui/views/annotate.h \
-	ui/views/counters.c ui/views/counters.h \
-	ui/views/diff.c ui/views/diff.h \
-	ui/views/flame.c ui/views/flame.h \
-	ui/views/task_tree.c ui/views/task_tree.h \
-	ui/views/threads.c ui/views/threads.h \
-	ui/views/top.c ui/views/top.h \
-	ui/views/tree.c ui/views/tree.h \
-	src/cli/buildid_cache.c \
-	src/cli/buildid_list.c \
-	src/cli/catalogue.c \
-	src/cli/commands.h \
-	src/cli/common.c \
-	src/cli/counters.c \
-	src/cli/diff.c \
-	src/cli/export.c \
-	src/cli/input_paths.c \
-	src/cli/inputs.c \
-	src/cli/list.c \
-	src/cli/options.c src/cli/options.h \
-	src/cli/outlets.c src/cli/outlets.h \
-	src/cli/preferences.c src/cli/preferences.h \
-	src/cli/record.c \
-	src/cli/report.c \
-	src/cli/sampling.c \
-	src/cli/settings.c src/cli/settings.h \
-	src/cli/top.c
+libptop_a_SOURCES =
+unit_tests =
+end_to_end_tests =
+CLEANFILES =
 
-# The BPF programs go into ptop as an array of bytes.
-bpf_flags = -target bpf -std=gnu11 -O2 -g -Wall -Wextra -Wno-unused-parameter $(WERROR) -ffreestanding \
-	-I$(abs_srcdir)/src $(LIBBPF_CFLAGS) $(BPF_INCLUDES)
-bpf_sources = $(wildcard $(srcdir)/src/capture/bpf/*.[ch] $(srcdir)/src/python/*.h)
-
-if HAVE_LIBBPF
-src/capture/router.$(OBJEXT): router.bpf.inc
-endif
-
-router.bpf.inc: $(bpf_sources)
-	$(AM_V_GEN)$(BPF_CC) $(bpf_flags) -c $(srcdir)/src/capture/bpf/router.bpf.c -o router.bpf.o
-	$(AM_V_at)od -An -v -tu1 router.bpf.o | sed 's/[0-9][0-9]*/&,/g' >$@
+include src/base/local.mk
+include src/record/local.mk
+include src/host/local.mk
+include src/symbols/local.mk
+include src/machine/local.mk
+include src/python/local.mk
+include src/unwind/local.mk
+include src/history/local.mk
+include src/capture/local.mk
+include src/perfdata/local.mk
+include src/session/local.mk
+include src/collect/local.mk
+include src/source/local.mk
+include src/save/local.mk
+include src/query/local.mk
+include src/archive/local.mk
+include src/export/local.mk
+include src/monitor/local.mk
+include ui/local.mk
+include src/cli/local.mk
 
 dist_man_MANS = \
 	man/ptop-buildid-cache.1 \
@@ -408,7 +114,7 @@ libtesting_a_SOURCES = \
 	tests/unit/synthetic.c tests/unit/synthetic.h \
 	tests/unit/testing.c tests/unit/testing.h
 
-check_PROGRAMS = \
+check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_archiver \
 	tests/unit/test_base_containers \
 	tests/unit/test_base_files \
@@ -447,7 +153,7 @@ check_PROGRAMS = \
 	tests/unit/test_window
 endif
 
-end_to_end_tests = \
+end_to_end_tests += \
 	tests/e2e/test_archive.py \
 	tests/e2e/test_binaries.py \
 	tests/e2e/test_bpf_locks.py \
@@ -488,7 +194,7 @@ print-bpf-flags:
 	@echo $(bpf_flags)
 
 EXTRA_PROGRAMS = $(fuzz_programs) tests/bench/scale tests/bench/week
-CLEANFILES = $(EXTRA_PROGRAMS) router.bpf.inc router.bpf.o ptop-static *.deb
+CLEANFILES += $(EXTRA_PROGRAMS) ptop-static *.deb
 
 # Fuzzing: make fuzz [FUZZ_TARGETS='perfdata config'] [FUZZ_SECONDS=60]
 

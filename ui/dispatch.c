@@ -1,7 +1,7 @@
 /* From a key or a click to its action, and from that to whatever carries it out. */
 #include "ui/app.h"
 
-#include "query/jobs.h"
+#include "query/cmdlines.h"
 #include "ui/command_output.h"
 #include "ui/info.h"
 #include "ui/rewind.h"
@@ -215,14 +215,15 @@ static struct error *save(struct app *app, bool only_window)
 	if (only_window)
 		rewind_freeze(&app->scope);
 
-	AUTO(map_deinit) struct map shown_jobs = {};
+	AUTO(map_deinit) struct map shown_cmdlines = {};
 	struct time_range range = only_window ? app->scope.window.range : ALL_TIME;
 	bool is_zoomed = filter_chooses_tasks(&app->scope.filter);
 
 	/* Whoever saves a view of one task does not mean to pass on the arguments of the others. */
 	if (is_zoomed)
-		TRY(find_shown_jobs(saver->session, range, &app->scope.filter, &shown_jobs));
-	TRY(saver_request(saver, range, is_zoomed ? &shown_jobs : NULL));
+		TRY(find_shown_cmdlines(saver->session, range, &app->scope.filter,
+					&shown_cmdlines));
+	TRY(saver_request(saver, range, is_zoomed ? &shown_cmdlines : NULL));
 	tell(&app->message, STYLE_PLAIN, "saving to %s...", saver->config.path);
 	return NULL;
 }

@@ -1,6 +1,6 @@
 #include "ui/owners.h"
 
-#include "machine/job.h"
+#include "machine/cmdline.h"
 #include "record/container.h"
 
 #define OWNERS_LISTED 4

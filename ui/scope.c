@@ -24,7 +24,8 @@ struct error *scope_update_events(struct scope *scope)
 		if (has_choice(scope, event))
 			continue;
 		TRY(vector_push(&scope->events, (struct event_choice){ event, 0 }));
-		if (event->unit == UNIT_GLIMPSES && recording->counts_tasks && !scope->event)
+		if (event->unit == UNIT_REMOTE_NANOSECONDS && recording->counts_tasks &&
+		    !scope->event)
 			scope->event = scope->events.count - 1;
 	}
 	if (scope_has_unit(scope, UNIT_WAIT_NANOSECONDS) && !has_choice(scope, &wall_event) &&

@@ -1,7 +1,7 @@
 #include "ui/stack_copies.h"
 
 #include "session/cuts.h"
-#include "session/live.h"
+#include "source/live.h"
 
 #define HINT_INTERVAL (60 * SECOND)
 

@@ -1,6 +1,6 @@
 #include "ui/waiting.h"
 
-#include "session/live.h"
+#include "source/live.h"
 
 #define WAKERS_LISTED 5
 #define HARDLY_BUSY 0.2

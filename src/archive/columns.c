@@ -100,7 +100,7 @@ static struct error *put_sample(struct column_writer *writer, const struct recor
 	struct sample_source_key key = { record->pid, record->tid, sample->cgroup,
 					 record->layout->event };
 	struct buffer *columns = writer->columns;
-	bool has_extras = sample->annex.left || sample->raw.left;
+	bool has_extras = sample->items.left || sample->raw.left;
 	uint32_t count = writer->sources.count, number;
 
 	TRY(table_intern(&writer->sources, &key, &number));
@@ -114,7 +114,7 @@ static struct error *put_sample(struct column_writer *writer, const struct recor
 		buffer_varint(&columns[COLUMN_EXTRAS], key.event);
 	}
 	if (has_extras) {
-		put_bytes(&columns[COLUMN_EXTRAS], sample->annex);
+		put_bytes(&columns[COLUMN_EXTRAS], sample->items);
 		put_bytes(&columns[COLUMN_EXTRAS], sample->raw);
 	}
 
@@ -239,9 +239,9 @@ struct error *column_reader_next(struct column_reader *reader, struct record *re
 	record->layout = &reader->decoder.layouts.items[source->key.event];
 	record->sample.period = source->period;
 	record->sample.cgroup = source->key.cgroup;
-	record->sample.annex = record->sample.raw = (struct cursor){};
+	record->sample.items = record->sample.raw = (struct cursor){};
 	if (entry & 1) {
-		record->sample.annex = cursor_split(extras, cursor_varint(extras));
+		record->sample.items = cursor_split(extras, cursor_varint(extras));
 		record->sample.raw = cursor_split(extras, cursor_varint(extras));
 	}
 	return extras->overrun || columns[COLUMN_PERIODS].overrun ? nonsense() : NULL;

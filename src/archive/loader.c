@@ -255,7 +255,7 @@ static struct error *add_sample(struct loader *loader, struct column_reader *rea
 		return thinning_add_wait(&loader->thinning, record, &facts, times, is_kept);
 	if (is_kept)
 		return thinning_add_sample(&loader->thinning, record);
-	return record->sample.annex.left ? session_pass_sample(session, record) : NULL;
+	return record->sample.items.left ? session_pass_sample(session, record) : NULL;
 }
 
 static struct error *add_records(struct loader *loader, const struct open_segment *segment)

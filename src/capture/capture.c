@@ -103,6 +103,7 @@ void capture_close(struct capture *capture)
 	free(capture->target_text);
 	free(capture->changes);
 	free(capture->busy);
+	buffer_deinit(&capture->items);
 	free(capture);
 }
 

@@ -86,17 +86,29 @@ struct error *copies_begin(struct capture *capture)
 	return NULL;
 }
 
+static void add_item(struct capture *capture, enum item_type type, struct cursor *raw, size_t size)
+{
+	struct cursor item = cursor_split(raw, size);
+
+	if (item.left)
+		items_add_bytes(&capture->items, type, item.at, item.left);
+}
+
 static bool decode_routed(struct capture *capture, struct record *record)
 {
 	struct sample_record *sample = &record->sample;
 	struct routed_sample routed;
 
 	cursor_copy(&sample->raw, &routed, sizeof(routed));
-	sample->python =
-		cursor_split(&sample->raw, routed.python_frames * sizeof(struct python_frame));
-	sample->wait = cursor_split(&sample->raw, routed.is_wait ? sizeof(struct routed_wait) : 0);
-	sample->cmdline = cursor_split(&sample->raw, routed.cmdline_size);
-	sample->python_is_cut = routed.python_is_cut;
+	capture->items.size = 0;
+	add_item(capture, ITEM_RUNTIME_FRAMES, &sample->raw,
+		 routed.python_frames * sizeof(struct python_frame));
+	add_item(capture, ITEM_WAIT_REPORT, &sample->raw,
+		 routed.is_wait ? sizeof(struct routed_wait) : 0);
+	add_item(capture, ITEM_CMDLINE, &sample->raw, routed.cmdline_size);
+	if (routed.python_is_cut)
+		items_add_bytes(&capture->items, ITEM_RUNTIME_CUT, "", 0);
+	sample->items = cursor_over(capture->items.data, capture->items.size, false);
 	if (sample->raw.overrun || routed.event >= capture->events.count)
 		return false;
 	record->layout += routed.event;

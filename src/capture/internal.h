@@ -8,6 +8,7 @@
 #include "capture/ring.h"
 #include "capture/roster.h"
 #include "capture/router.h"
+#include "record/items.h"
 
 #define NO_COUNTER UINT32_MAX
 
@@ -94,6 +95,8 @@ struct capture {
 	const struct kernel *kernel;
 	struct recording *recording;
 	text_vector *notes; /* NULL once it is open */
+
+	struct buffer items; /* of the last sample that was decoded */
 
 	enum target_kind target;
 	char *target_text;

@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 
 #include "host/kernel.h"
-#include "session/file.h"
+#include "source/file.h"
 
 static struct error *add_line(text_vector *lines, const struct build_id *id, const char *path)
 {

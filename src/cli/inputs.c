@@ -9,7 +9,7 @@
 #include "base/suggest.h"
 #include "base/when.h"
 #include "session/cuts.h"
-#include "session/file.h"
+#include "source/file.h"
 
 #define PROGRESS_AFTER (300 * MILLISECOND)
 #define PROGRESS_EVERY (100 * MILLISECOND)

@@ -15,7 +15,8 @@ static const char *rate_advice(const struct recording *recording)
 	vector_for_each(event, &recording->events) {
 		if (event->attr.freq && event->attr.sample_freq > MODEST_FREQUENCY)
 			return "lower -F";
-		if (!event->attr.freq && !event_has_waits(event) && event->unit != UNIT_GLIMPSES)
+		if (!event->attr.freq && !event_has_waits(event) &&
+		    event->unit != UNIT_REMOTE_NANOSECONDS)
 			advice = "raise -c";
 	}
 	return advice;

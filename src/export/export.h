@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/sink.h"
-#include "query/extractor.h"
+#include "export/extractor.h"
 
 enum export_format {
 	EXPORT_SVG,

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "export/extract.h"
 #include "export/gzip.h"
-#include "query/extract.h"
 
 /* A failed allocation anywhere marks @out as failed, which is checked when it is written. */
 struct pprof_writer {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "query/extract.h"
+#include "export/extract.h"
 
 #define MAX_DETAILED_SERIES 48
 #define MAX_CONTAINER_SERIES 48

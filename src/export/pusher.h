@@ -1,9 +1,9 @@
 /* Cuts a live session into profiles for a store. */
 #pragma once
 
+#include "export/extractor.h"
 #include "export/push_series.h"
 #include "export/pyroscope.h"
-#include "query/extractor.h"
 
 #define DEFAULT_PUSH_INTERVAL (15 * SECOND)
 

@@ -27,7 +27,7 @@ struct context_key {
 	struct comm *comm;
 	struct string *cgroup;	/* or NULL */
 	struct string *payload; /* a tracepoint's bytes, a struct wait_facts, or NULL */
-	struct string *job;	/* see machine/job.h; or NULL */
+	struct string *job;	/* see machine/cmdline.h; or NULL */
 	uint64_t cgroup_id;
 	uint32_t event;
 	uint32_t period_high; /* the half of the period that is nearly always 0 */

@@ -435,7 +435,7 @@ size_t machine_running_bytes(const struct machine *machine)
 		const struct process *process = map_slot_pointer(slot);
 
 		bytes += sizeof(*process) +
-			 process->space.count * (sizeof(struct span_node) + sizeof(struct mapping));
+			 process->space.count * (sizeof(struct vma_node) + sizeof(struct mapping));
 	}
 	return MIN(bytes, machine_bytes(machine));
 }

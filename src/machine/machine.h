@@ -60,7 +60,7 @@ struct thread {
 				or NULL */
 	uint32_t references;
 	bool listed;	     /* it can be looked up, and holds its newest comm */
-	uint32_t sampler;    /* whose samples of it count; see session/stack_copies.h */
+	uint32_t sampler;    /* whose samples of it count; see collect/stack_copies.h */
 	uint64_t descriptor; /* its C library's, by which an interpreter knows it; or 0 */
 	uint64_t cgroup;     /* of its last sample */
 	uint64_t exited;
@@ -120,7 +120,7 @@ static inline struct string *machine_find_cgroup(const struct machine *machine, 
 }
 
 /* As far around @address as the same mapping holds. It has no mapping if there is no code. */
-struct span machine_find_kernel_code(const struct machine *machine, uint64_t address);
+struct vma machine_find_kernel_code(const struct machine *machine, uint64_t address);
 
 /* Finds a thread, or adds one with a placeholder for a name. */
 MUST_CHECK struct error *machine_get_thread(struct machine *machine, int32_t pid, int32_t tid,

@@ -30,20 +30,20 @@ static uint64_t end_of(const struct mmap_record *mmap)
 	return saturating_add(mmap->start, mmap->length);
 }
 
-static struct error *map_binary(struct machine *machine, struct space *space, struct span span,
+static struct error *map_binary(struct machine *machine, struct space *space, struct vma vma,
 				uint64_t offset, struct binary *binary)
 {
-	const struct span *old = space_find(space, span.start);
+	const struct vma *old = space_find(space, vma.start);
 
 	/*
 	 * JITs announce the same memory again with each mprotect; a new mapping would split their
 	 * stacks.
 	 */
-	if (old && old->end >= span.end && old->mapping->binary == binary &&
-	    mapping_offset_of(old->mapping, span.start) == offset)
+	if (old && old->end >= vma.end && old->mapping->binary == binary &&
+	    mapping_offset_of(old->mapping, vma.start) == offset)
 		return NULL;
-	return space_map_new(space, (struct mapping){ .start = span.start,
-						      .end = span.end,
+	return space_map_new(space, (struct mapping){ .start = vma.start,
+						      .end = vma.end,
 						      .offset = offset,
 						      .serial = ++machine->last_serial,
 						      .binary = binary,
@@ -58,7 +58,7 @@ static struct error *map_identity(struct machine *machine, struct space *space,
 
 	TRY(binaries_get(machine->binaries, identity, &binary));
 	struct error *error = map_binary(machine, space,
-					 (struct span){ .start = mmap->start, .end = end_of(mmap) },
+					 (struct vma){ .start = mmap->start, .end = end_of(mmap) },
 					 offset, binary);
 
 	binary_release(binary);
@@ -85,7 +85,7 @@ static struct error *map_jit(struct process *process, uint64_t start, uint64_t e
 {
 	TRY(ensure_jit(process));
 	return map_binary(process->machine, &process->space,
-			  (struct span){ .start = start, .end = end }, start, process->jit);
+			  (struct vma){ .start = start, .end = end }, start, process->jit);
 }
 
 struct mapped_by process_mapped_by(const struct process *process, int32_t tid, uint64_t start,
@@ -176,7 +176,7 @@ struct error *process_map(struct process *process, const struct record *record)
 	struct binary_identity identity = {};
 
 	if (!mmap->executable)
-		return space_map(&process->space, (struct span){ mmap->start, end_of(mmap), NULL });
+		return space_map(&process->space, (struct vma){ mmap->start, end_of(mmap), NULL });
 	if (is_jitdump(mmap->path)) {
 		TRY(ensure_jit(process));
 		return binary_set_jitdump(process->jit, mmap->path, mmap->inode);
@@ -203,10 +203,10 @@ struct error *process_inherit_maps(struct process *child, const struct process *
 					   .python_base = parent->program.python_base,
 					   .is_java = parent->program.is_java };
 	/* From here on the two compile different code to the same addresses. */
-	for (const struct span *span = space_next(&parent->space, 0); span && parent->jit;
-	     span = space_next(&parent->space, span->end))
-		if (span->mapping->binary == parent->jit)
-			TRY(map_jit(child, span->start, span->end));
+	for (const struct vma *vma = space_next(&parent->space, 0); vma && parent->jit;
+	     vma = space_next(&parent->space, vma->end))
+		if (vma->mapping->binary == parent->jit)
+			TRY(map_jit(child, vma->start, vma->end));
 	if (child->jit)
 		binary_inherit_jit(child->jit, parent->jit, time);
 	return NULL;
@@ -251,17 +251,17 @@ struct error *machine_map_ksymbol(struct machine *machine, const struct record *
 
 	if (record->ksymbol.flags & KSYMBOL_UNREGISTER)
 		return space_map(&machine->modules,
-				 (struct span){ code.start, end_of(&code), NULL });
+				 (struct vma){ code.start, end_of(&code), NULL });
 	return map_identity(machine, &machine->modules, &code, 0, &identity);
 }
 
-struct span machine_find_kernel_code(const struct machine *machine, uint64_t address)
+struct vma machine_find_kernel_code(const struct machine *machine, uint64_t address)
 {
-	struct span module = space_span_or_hole(&machine->modules, address);
-	const struct span *image = module.mapping ? NULL : space_find(&machine->kernel, address);
+	struct vma module = space_vma_or_hole(&machine->modules, address);
+	const struct vma *image = module.mapping ? NULL : space_find(&machine->kernel, address);
 
 	if (!image)
 		return module;
-	return (struct span){ MAX(image->start, module.start), MIN(image->end, module.end),
-			      image->mapping };
+	return (struct vma){ MAX(image->start, module.start), MIN(image->end, module.end),
+			     image->mapping };
 }

@@ -18,19 +18,19 @@ void mapping_release(struct mapping *mapping)
 	free(mapping);
 }
 
-static struct span_node *node_hold(struct span_node *node)
+static struct vma_node *node_hold(struct vma_node *node)
 {
 	if (node)
 		node->references++;
 	return node;
 }
 
-static void node_release(struct span_node *node)
+static void node_release(struct vma_node *node)
 {
 	if (!node || --node->references)
 		return;
 
-	struct mapping *mapping = node->span.mapping;
+	struct mapping *mapping = node->vma.mapping;
 
 	node_release(node->below);
 	node_release(node->above);
@@ -41,24 +41,24 @@ static void node_release(struct span_node *node)
 	free(node);
 }
 
-static void node_drop(struct span_node **node)
+static void node_drop(struct vma_node **node)
 {
 	node_release(TAKE(*node));
 }
 
-static struct error *node_new(struct span span, struct span_node **result)
+static struct error *node_new(struct vma vma, struct vma_node **result)
 {
-	struct span_node *node = malloc(sizeof(*node));
+	struct vma_node *node = malloc(sizeof(*node));
 
 	TRY_ALLOC(node);
-	/* The priority owes nothing to the span, so no file can make the tree lopsided. */
-	*node = (struct span_node){ span, .references = 1,
-				    .priority = hash_mix(hash_mix(0, (uintptr_t)node),
-							 span.mapping->serial) };
-	mapping_hold(span.mapping);
-	if (span.mapping->binary)
-		binary_count_mapped(span.mapping->binary, 1);
-	*span.mapping->account += sizeof(*node);
+	/* The priority owes nothing to the vma, so no file can make the tree lopsided. */
+	*node = (struct vma_node){ vma, .references = 1,
+				   .priority = hash_mix(hash_mix(0, (uintptr_t)node),
+							vma.mapping->serial) };
+	mapping_hold(vma.mapping);
+	if (vma.mapping->binary)
+		binary_count_mapped(vma.mapping->binary, 1);
+	*vma.mapping->account += sizeof(*node);
 	*result = node;
 	return NULL;
 }
@@ -79,36 +79,36 @@ void space_copy(struct space *to, const struct space *from)
 
 /*
  * Copies the shared nodes on the way to @address, which are all that a split there and the joins
- * after it change. Gives the last span that starts before @address, or NULL.
+ * after it change. Gives the last vma that starts before @address, or NULL.
  */
-static struct error *unshare_path(struct space *space, uint64_t address, struct span **before)
+static struct error *unshare_path(struct space *space, uint64_t address, struct vma **before)
 {
 	*before = NULL;
-	for (struct span_node **link = &space->root; *link;) {
-		struct span_node *node = *link, *shared = node;
+	for (struct vma_node **link = &space->root; *link;) {
+		struct vma_node *node = *link, *shared = node;
 
 		if (shared->references > 1) {
-			TRY(node_new(shared->span, &node));
+			TRY(node_new(shared->vma, &node));
 			node->below = node_hold(shared->below);
 			node->above = node_hold(shared->above);
 			node->priority = shared->priority;
 			shared->references--;
 			*link = node;
 		}
-		if (node->span.start < address)
-			*before = &node->span;
-		link = node->span.start < address ? &node->above : &node->below;
+		if (node->vma.start < address)
+			*before = &node->vma;
+		link = node->vma.start < address ? &node->above : &node->below;
 	}
 	return NULL;
 }
 
-/* Into the spans that start before @address, and the rest. */
-static void split(struct span_node *node, uint64_t address, struct span_node **below,
-		  struct span_node **above)
+/* Into the VMAs that start before @address, and the rest. */
+static void split(struct vma_node *node, uint64_t address, struct vma_node **below,
+		  struct vma_node **above)
 {
 	if (!node) {
 		*below = *above = NULL;
-	} else if (node->span.start < address) {
+	} else if (node->vma.start < address) {
 		*below = node;
 		split(node->above, address, &node->above, above);
 	} else {
@@ -117,7 +117,7 @@ static void split(struct span_node *node, uint64_t address, struct span_node **b
 	}
 }
 
-static struct span_node *join(struct span_node *below, struct span_node *above)
+static struct vma_node *join(struct vma_node *below, struct vma_node *above)
 {
 	if (!below || !above)
 		return below ?: above;
@@ -129,30 +129,30 @@ static struct span_node *join(struct span_node *below, struct span_node *above)
 	return above;
 }
 
-static size_t count_spans(const struct span_node *node)
+static size_t count_vmas(const struct vma_node *node)
 {
-	return node ? 1 + count_spans(node->below) + count_spans(node->above) : 0;
+	return node ? 1 + count_vmas(node->below) + count_vmas(node->above) : 0;
 }
 
-struct error *space_map(struct space *space, struct span span)
+struct error *space_map(struct space *space, struct vma vma)
 {
-	AUTO(node_drop) struct span_node *added = NULL, *remainder = NULL, *covered = NULL;
-	struct span_node *below, *above;
-	struct span *first, *last;
+	AUTO(node_drop) struct vma_node *added = NULL, *remainder = NULL, *covered = NULL;
+	struct vma_node *below, *above;
+	struct vma *first, *last;
 
-	if (span.start >= span.end)
+	if (vma.start >= vma.end)
 		return NULL;
-	TRY(unshare_path(space, span.start, &first));
-	TRY(unshare_path(space, span.end, &last));
-	if (span.mapping)
-		TRY(node_new(span, &added));
-	if (last && last->end > span.end)
-		TRY(node_new((struct span){ span.end, last->end, last->mapping }, &remainder));
+	TRY(unshare_path(space, vma.start, &first));
+	TRY(unshare_path(space, vma.end, &last));
+	if (vma.mapping)
+		TRY(node_new(vma, &added));
+	if (last && last->end > vma.end)
+		TRY(node_new((struct vma){ vma.end, last->end, last->mapping }, &remainder));
 	if (first)
-		first->end = MIN(first->end, span.start);
-	split(space->root, span.start, &below, &above);
-	split(above, span.end, &covered, &above);
-	space->count += count_spans(added) + count_spans(remainder) - count_spans(covered);
+		first->end = MIN(first->end, vma.start);
+	split(space->root, vma.start, &below, &above);
+	split(above, vma.end, &covered, &above);
+	space->count += count_vmas(added) + count_vmas(remainder) - count_vmas(covered);
 	space->root = join(join(below, TAKE(added)), join(TAKE(remainder), above));
 	return NULL;
 }
@@ -168,25 +168,25 @@ struct error *space_map_new(struct space *space, struct mapping mapping)
 	if (copy->binary)
 		binary_hold(copy->binary);
 
-	struct error *error = space_map(space, (struct span){ copy->start, copy->end, copy });
+	struct error *error = space_map(space, (struct vma){ copy->start, copy->end, copy });
 
 	mapping_release(copy);
 	return error;
 }
 
-struct span space_span_or_hole(const struct space *space, uint64_t address)
+struct vma space_vma_or_hole(const struct space *space, uint64_t address)
 {
-	struct span hole = { 0, UINT64_MAX, NULL };
+	struct vma hole = { 0, UINT64_MAX, NULL };
 
-	for (const struct span_node *node = space->root; node;) {
-		if (node->span.end <= address) {
-			hole.start = node->span.end;
+	for (const struct vma_node *node = space->root; node;) {
+		if (node->vma.end <= address) {
+			hole.start = node->vma.end;
 			node = node->above;
-		} else if (node->span.start > address) {
-			hole.end = node->span.start;
+		} else if (node->vma.start > address) {
+			hole.end = node->vma.start;
 			node = node->below;
 		} else {
-			return node->span;
+			return node->vma;
 		}
 	}
 	return hole;

@@ -21,25 +21,25 @@ struct mapping {
 };
 
 /* The part of a mapping that no newer one covers. */
-struct span {
+struct vma {
 	uint64_t start, end;
 	struct mapping *mapping;
 };
 
 /* Of a treap, ordered by address. A node that has more than one reference never changes. */
-struct span_node {
-	struct span span;
-	struct span_node *below, *above;
+struct vma_node {
+	struct vma vma;
+	struct vma_node *below, *above;
 	uint32_t priority, references;
 };
 
 /*
- * Disjoint spans. A copy shares its nodes with the original, so a fork costs nothing, and a later
+ * Disjoint VMAs. A copy shares its nodes with the original, so a fork costs nothing, and a later
  * change to either costs only the nodes on its way. All zeroes is empty.
  */
 struct space {
-	struct span_node *root;
-	size_t count; /* of spans */
+	struct vma_node *root;
+	size_t count; /* of VMAs */
 };
 
 void mapping_release(struct mapping *mapping);
@@ -59,28 +59,28 @@ void space_clear(struct space *space);
 /* Replaces all that @to had. */
 void space_copy(struct space *to, const struct space *from);
 /*
- * Puts @span over whatever was there. With a NULL mapping, it leaves a hole. A failure changes
+ * Puts @vma over whatever was there. With a NULL mapping, it leaves a hole. A failure changes
  * nothing.
  */
-MUST_CHECK struct error *space_map(struct space *space, struct span span);
+MUST_CHECK struct error *space_map(struct space *space, struct vma vma);
 
 /* Maps a new copy of @mapping, which takes a reference to the binary. */
 MUST_CHECK struct error *space_map_new(struct space *space, struct mapping mapping);
 
-/* The span at @address, or with no mapping the hole between spans that it lies in. */
-struct span space_span_or_hole(const struct space *space, uint64_t address);
+/* The vma at @address, or with no mapping the hole between VMAs that it lies in. */
+struct vma space_vma_or_hole(const struct space *space, uint64_t address);
 
-/* The lowest span that ends after @address, or NULL. It is valid until the next change. */
-static inline const struct span *space_next(const struct space *space, uint64_t address)
+/* The lowest vma that ends after @address, or NULL. It is valid until the next change. */
+static inline const struct vma *space_next(const struct space *space, uint64_t address)
 {
-	const struct span *next = NULL;
+	const struct vma *next = NULL;
 
-	for (const struct span_node *node = space->root; node;) {
-		if (node->span.end <= address) {
+	for (const struct vma_node *node = space->root; node;) {
+		if (node->vma.end <= address) {
 			node = node->above;
 			continue;
 		}
-		next = &node->span;
+		next = &node->vma;
 		if (next->start <= address)
 			break;
 		node = node->below;
@@ -88,9 +88,9 @@ static inline const struct span *space_next(const struct space *space, uint64_t 
 	return next;
 }
 
-static inline const struct span *space_find(const struct space *space, uint64_t address)
+static inline const struct vma *space_find(const struct space *space, uint64_t address)
 {
-	const struct span *span = space_next(space, address);
+	const struct vma *vma = space_next(space, address);
 
-	return span && span->start <= address ? span : NULL;
+	return vma && vma->start <= address ? vma : NULL;
 }

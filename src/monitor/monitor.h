@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "capture/command.h"
+#include "monitor/command.h"
 #include "monitor/trigger.h"
 #include "save/saver.h"
-#include "session/live.h"
+#include "source/live.h"
 
 struct monitor {
 	struct workspace workspace;

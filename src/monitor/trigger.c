@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "query/counters.h"
-#include "session/live.h"
+#include "source/live.h"
 
 /* Use is averaged over this long, since one slice holds too few samples to judge by. */
 #define SMOOTHING (3 * SLICE_LENGTH)

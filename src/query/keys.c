@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "base/suggest.h"
-#include "machine/job.h"
+#include "machine/cmdline.h"
 #include "query/trace.h"
 #include "record/container.h"
 

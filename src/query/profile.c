@@ -194,7 +194,7 @@ struct sentence profile_caveat(const struct profile *profile)
 	    event_has_waits(profile->scan.query.event.event))
 		return (struct sentence){};
 
-	if (profile->scan.query.event.event->unit == UNIT_GLIMPSES)
+	if (profile->scan.query.event.event->unit == UNIT_REMOTE_NANOSECONDS)
 		return format_sentence(
 			"less exact: without BPF, Python's stacks are read from outside, "
 			"and those that changed meanwhile are left out");

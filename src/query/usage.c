@@ -51,7 +51,7 @@ static void add_busy_time(struct busy_time *busy, const struct scan_source *sour
 	double cpus;
 
 	busy->is_estimate |= source->session->thinning > 1;
-	if (event->unit == UNIT_CPU_NANOSECONDS || event->unit == UNIT_GLIMPSES)
+	if (event->unit == UNIT_CPU_NANOSECONDS || event->unit == UNIT_REMOTE_NANOSECONDS)
 		add_sampled_time(busy, source, (double)(volume->period - volume->idle_period));
 	if (event->unit != UNIT_CYCLES)
 		return;

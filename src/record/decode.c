@@ -276,15 +276,15 @@ static ALWAYS_INLINE void decode_sample(struct cursor *body, struct record *reco
 	sample->stack = none;
 	sample->has_whole_stack = false;
 	sample->sampler = 0;
-	sample->python = sample->wait = sample->cmdline = sample->annex = none;
+	sample->items = none;
 	if (type & PERF_SAMPLE_STACK_USER)
 		read_stack(body, sample);
 	sample->cgroup = type & PERF_SAMPLE_CGROUP
 				 ? read_cgroup(*body, type, layout->interrupt_register_mask)
 				 : 0;
 	if (layout->max_stack == CHAINS_ARE_FINAL) {
-		sample->annex = *body;
-		optional_u64(&sample->annex, type & PERF_SAMPLE_CGROUP);
+		sample->items = *body;
+		optional_u64(&sample->items, type & PERF_SAMPLE_CGROUP);
 	}
 }
 

@@ -63,10 +63,10 @@ static void put_sample(struct buffer *out, const struct record *record)
 	}
 	if (type & PERF_SAMPLE_CGROUP)
 		buffer_u64(out, sample->cgroup);
-	if (sample->annex.left) {
+	if (sample->items.left) {
 		size_t start = out->size;
 
-		buffer_add(out, sample->annex.at, sample->annex.left);
+		buffer_add(out, sample->items.at, sample->items.left);
 		buffer_pad(out, start, sizeof(uint64_t));
 	}
 }

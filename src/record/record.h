@@ -7,6 +7,7 @@
 #include "base/linux_abi.h"
 #include "base/map.h"
 #include "base/vector.h"
+#include "record/items.h"
 
 /* Records that perf adds to the kernel's. */
 enum {
@@ -76,11 +77,7 @@ struct sample_record {
 	uint64_t register_abi;
 	struct cursor registers; /* one for each bit of the layout's user_register_mask */
 	struct cursor stack;
-	struct cursor python;  /* live: each struct python_frame, innermost first */
-	struct cursor wait;    /* live: a struct routed_wait, if the sample is of one */
-	struct cursor cmdline; /* live: that of its process, if the sample brings it */
-	struct cursor annex;   /* in a file of ptop's: what follows the fields that perf knows */
-	bool python_is_cut;
+	struct cursor items;  /* See record/items.h. */
 	uint32_t sampler;     /* live, a later one has a higher number; see capture_add_sampler() */
 	bool has_whole_stack; /* the copy reaches the top of the stack */
 };

@@ -22,7 +22,7 @@ static enum event_unit unit_of(const struct perf_event_attr *attr, const char *n
 	uint32_t id = (uint32_t)attr->config;
 
 	if (!strcmp(name, OUTSIDE_PYTHON_EVENT))
-		return UNIT_GLIMPSES;
+		return UNIT_REMOTE_NANOSECONDS;
 	if (!strcmp(name, WAIT_EVENT))
 		return UNIT_WAIT_NANOSECONDS;
 	if (is_clock(attr->type, attr->config))

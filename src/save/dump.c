@@ -23,7 +23,7 @@ static struct error *set_up(struct dump *dump, struct session *session,
 /* The image is mapped once, before any sample, so a worker may look at it. */
 static struct error *add_kernel(struct dump *dump)
 {
-	const struct span *kernel = space_next(&dump->session->machine.kernel, 0);
+	const struct vma *kernel = space_next(&dump->session->machine.kernel, 0);
 
 	return kernel ? replay_kernel(&dump->replay, kernel->mapping) : NULL;
 }

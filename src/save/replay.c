@@ -49,7 +49,7 @@ void replay_deinit(struct replay *replay)
 	vector_free(&replay->exits);
 	vector_free(&replay->frames_seen);
 	vector_free(&replay->chain);
-	annex_writer_deinit(&replay->annex);
+	item_writer_deinit(&replay->items);
 	space_clear(&replay->modules);
 	hit_list_deinit(&replay->hits);
 	buffer_deinit(&replay->records);
@@ -278,12 +278,12 @@ static struct space *space_for(struct replay *replay, struct known_process *proc
 }
 
 /* Takes away a mapping that the reader still has where the sample had none. */
-static struct error *emit_hole(struct replay *replay, struct space *space, struct span span,
+static struct error *emit_hole(struct replay *replay, struct space *space, struct vma vma,
 			       const struct thread *thread)
 {
 	if (space == &replay->modules)
 		emit(replay, (struct record){ .type = PERF_RECORD_KSYMBOL,
-					      .ksymbol = { span.start, span.end - span.start,
+					      .ksymbol = { vma.start, vma.end - vma.start,
 							   KSYMBOL_UNREGISTER, "" } });
 	else
 		emit(replay,
@@ -291,11 +291,11 @@ static struct error *emit_hole(struct replay *replay, struct space *space, struc
 				      .misc = PERF_RECORD_MISC_USER | PERF_RECORD_MISC_MMAP_DATA,
 				      .pid = thread->process->pid,
 				      .tid = thread->tid,
-				      .mmap = { .start = span.start,
-						.length = span.end - span.start,
+				      .mmap = { .start = vma.start,
+						.length = vma.end - vma.start,
 						.path = "[unknown]" } });
-	span.mapping = NULL;
-	return space_map(space, span);
+	vma.mapping = NULL;
+	return space_map(space, vma);
 }
 
 static struct error *introduce_mapping(struct replay *replay, struct space *space,
@@ -326,14 +326,14 @@ static struct error *introduce_next_mapping(struct replay *replay, uint32_t stac
 	for (; stack; stack = stack_at(stacks, stack)->key.caller) {
 		const struct frame_key *frame = &frame_at(stacks, stack_frame(stacks, stack))->key;
 		struct space *space = space_for(replay, process, frame);
-		const struct span *span = space ? space_find(space, frame->address) : NULL;
-		uint64_t known = space ? (span ? span->mapping->serial : 0) : replay->kernel_serial;
+		const struct vma *vma = space ? space_find(space, frame->address) : NULL;
+		uint64_t known = space ? (vma ? vma->mapping->serial : 0) : replay->kernel_serial;
 
 		if (!frame->mapping) {
-			if (span && frame->kind != FRAME_BROKEN)
+			if (vma && frame->kind != FRAME_BROKEN)
 				TRY(emit_hole(replay, space,
-					      (struct span){ .start = frame->address,
-							     .end = frame->address + 1 },
+					      (struct vma){ .start = frame->address,
+							    .end = frame->address + 1 },
 					      thread));
 		} else if (frame->mapping->serial != known && frame->mapping->serial > *sent &&
 			   (!oldest || frame->mapping->serial < oldest->mapping->serial)) {
@@ -421,12 +421,13 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 		cursor_over(string_text(context->payload),
 			    context->payload && !wait.state
 				    ? MIN(context->payload->length,
-					  RECORD_MAX_SIZE - SAMPLE_OVERHEAD - MAX_SAVED_JOB)
+					  RECORD_MAX_SIZE - SAMPLE_OVERHEAD - MAX_SAVED_CMDLINE)
 				    : 0,
 			    false);
 	struct known_process *process;
-	size_t room = saturating_sub(RECORD_MAX_SIZE - SAMPLE_OVERHEAD - payload.left,
-				     context->job ? MIN(context->job->length, MAX_SAVED_JOB) : 0);
+	size_t room =
+		saturating_sub(RECORD_MAX_SIZE - SAMPLE_OVERHEAD - payload.left,
+			       context->job ? MIN(context->job->length, MAX_SAVED_CMDLINE) : 0);
 	uint64_t sent = 0;
 
 	/* A stack that was read from outside has no native form. */
@@ -443,19 +444,18 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 		TRY(introduce_next_mapping(replay, native, process, thread, &sent));
 	while (sent);
 	TRY(build_chain(replay, native, room / sizeof(uint64_t)));
-	replay->annex.bytes.size = 0;
+	replay->items.bytes.size = 0;
 	if (TAKE_OR(process->job, string_hash(context->job)) != string_hash(context->job))
-		annex_add_job(&replay->annex, context->job,
-			      !replay->shown_jobs ||
-				      map_get(replay->shown_jobs, (uintptr_t)context->job));
+		items_add_cmdline(&replay->items, context->job,
+				  !replay->shown_cmdlines ||
+					  map_get(replay->shown_cmdlines, (uintptr_t)context->job));
 	if (process->residence.time && process->residence.time <= replay->time)
-		annex_add_residence(&replay->annex,
-				    TAKE_OR(process->residence, (struct residence){}),
-				    replay->time);
+		items_add_rss(&replay->items, TAKE_OR(process->residence, (struct residence){}),
+			      replay->time);
 	if (wait.state)
-		annex_add_wait(&replay->annex, &wait, replay->time - time);
+		items_add_wait(&replay->items, &wait, replay->time - time);
 	if (native != sample->stack)
-		TRY(annex_add_shown_chain(&replay->annex, stacks, sample->stack, native,
+		TRY(items_add_shown_chain(&replay->items, stacks, sample->stack, native,
 					  room - replay->chain.count * sizeof(uint64_t)));
 	emit(replay, (struct record){
 		.type = PERF_RECORD_SAMPLE,
@@ -470,7 +470,7 @@ static struct error *replay_sample(struct replay *replay, const struct sample *s
 			.cgroup = context->cgroup_id,
 			.chain = cursor_over(replay->chain.items, replay->chain.count * sizeof(uint64_t), false),
 			.raw = payload,
-			.annex = cursor_over(replay->annex.bytes.data, replay->annex.bytes.size, false),
+			.items = cursor_over(replay->items.bytes.data, replay->items.bytes.size, false),
 		},
 	});
 	replay->sample_times =
@@ -524,7 +524,7 @@ struct error *replay_benches(struct replay *replay, const struct slice *next)
 	return NULL;
 }
 
-/* It goes into the annex of the process's next sample. */
+/* It goes into the items of the process's next sample. */
 static void note_residence(struct replay *replay, const struct residence *residence)
 {
 	const struct process *owner = residence->comm->thread->process;

@@ -8,8 +8,8 @@
 
 #include "history/history.h"
 #include "perfdata/writer.h"
-#include "save/annex_writer.h"
 #include "save/hits.h"
+#include "save/item_writer.h"
 
 /* A thread that exited, under the comm that has @serial. */
 struct thread_end {
@@ -29,7 +29,7 @@ struct replay {
 	void *context;
 	struct time_range times; /* samples outside it are left out; at first, all time */
 	/* If not NULL, only these jobs keep their command lines; by the address of each. */
-	const struct map *shown_jobs;
+	const struct map *shown_cmdlines;
 	struct hit_list hits;
 	uint64_t samples, period; /* so far, of all events */
 	struct time_range sample_times;
@@ -44,7 +44,7 @@ struct replay {
 	size_t mapping_bytes;
 	VECTOR(uint64_t) frames_seen; /* a bit for each frame id */
 	VECTOR(uint64_t) chain;
-	struct annex_writer annex;
+	struct item_writer items;
 };
 
 void replay_init(struct replay *replay, const struct history *history,

@@ -18,7 +18,7 @@ struct save {
 	struct time_range times; /* by the records' clock */
 	enum save_step step;
 	bool is_whole, is_running, is_zoomed;
-	struct map shown_jobs; /* if it is zoomed */
+	struct map shown_cmdlines; /* if it is zoomed */
 	struct output output;
 	struct dump dump;
 	struct error *error;
@@ -32,7 +32,7 @@ static struct error *write_records(struct save *save)
 	TRY(dump_begin(&save->dump, save->session, &save->recording, output->fd, output->path.text,
 		       output_is_stream(output)));
 	save->dump.replay.times = save->times;
-	save->dump.replay.shown_jobs = save->is_zoomed ? &save->shown_jobs : NULL;
+	save->dump.replay.shown_cmdlines = save->is_zoomed ? &save->shown_cmdlines : NULL;
 	return dump_add(&save->dump, &save->slices);
 }
 
@@ -59,12 +59,13 @@ static void free_save(struct save *save)
 {
 	dump_deinit(&save->dump);
 	output_close(&save->output);
-	map_deinit(&save->shown_jobs);
+	map_deinit(&save->shown_cmdlines);
 	history_unpin(&save->session->history, &save->slices);
 	free(save);
 }
 
-struct error *saver_request(struct saver *saver, struct time_range range, struct map *shown_jobs)
+struct error *saver_request(struct saver *saver, struct time_range range,
+			    struct map *shown_cmdlines)
 {
 	struct history *history = &saver->session->history;
 	bool is_whole = !range.from && range.to == UINT64_MAX;
@@ -89,9 +90,9 @@ struct error *saver_request(struct saver *saver, struct time_range range, struct
 				     MIN(saturating_add(history->origin, range.to), history->end) };
 	recording_forget_clock_steps(&save->recording, save->times.to);
 	save->is_whole = is_whole;
-	save->is_zoomed = shown_jobs;
-	if (shown_jobs) {
-		save->shown_jobs = TAKE_OR(*shown_jobs, (struct map){});
+	save->is_zoomed = shown_cmdlines;
+	if (shown_cmdlines) {
+		save->shown_cmdlines = TAKE_OR(*shown_cmdlines, (struct map){});
 		/* perf's own command line ends in that of the command that it ran. */
 		save->recording.command_line.count = 0;
 	}

@@ -39,11 +39,11 @@ struct saver {
 };
 
 /*
- * Pins @range now. Unless @shown_jobs is NULL, only the jobs in it keep their command lines. The
- * save may empty that map.
+ * Pins @range now. Unless @shown_cmdlines is NULL, only the jobs in it keep their command lines.
+ * The save may empty that map.
  */
 MUST_CHECK struct error *saver_request(struct saver *saver, struct time_range range,
-				       struct map *shown_jobs);
+				       struct map *shown_cmdlines);
 /* Call after each request and workers_collect(), until it is false. True if a save has ended. */
 bool saver_advance(struct saver *saver, struct save_result *result);
 /* Waits for the next save to end. False if there is none. */

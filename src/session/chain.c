@@ -133,7 +133,7 @@ static struct error *add_inner_frames(struct chain_walk *walk, struct cursor *ch
 			kind = FRAME_RETURN;
 			walk->has_user_chain = walk->cpumode == PERF_RECORD_MISC_USER;
 			if (!walk->has_user_chain)
-				add_near_callers(walk, chain, walk->span.start, walk->span.end);
+				add_near_callers(walk, chain, walk->vma.start, walk->vma.end);
 		}
 	}
 	walk->has_user_chain |= walk->user_count && chain->left;
@@ -220,6 +220,7 @@ static struct error *add_callers(struct chain_walk *walk)
 	const struct record *record = walk->record;
 	struct cursor chain = record->sample.chain;
 
+	items_find(record->sample.items, ITEM_RUNTIME_FRAMES, &walk->runtime_frames);
 	TRY(add_inner_frames(walk, &chain));
 	if (!walk->cut)
 		TRY(add_user_callers(walk, chain));
@@ -229,12 +230,12 @@ static struct error *add_callers(struct chain_walk *walk)
 	walk->builder->outcome.cut = walk->cut;
 
 	enum stack_cut shown_cut =
-		UNLIKELY(record->sample.python.left) ? add_python_frames(walk) : walk->cut;
+		UNLIKELY(walk->runtime_frames.left) ? add_python_frames(walk) : walk->cut;
 	bool has_callers = walk->user_count > 1;
 
 	if (walk->cut)
 		walk->builder->frames[walk->count++] = broken_frame(walk->cut);
-	if (UNLIKELY(record->sample.annex.left))
+	if (UNLIKELY(record->sample.items.left))
 		TRY(add_saved_frames(walk, &shown_cut));
 	if (shown_cut || has_callers || walk->builder->shown_count)
 		count_stack(walk, shown_cut);
@@ -261,7 +262,7 @@ struct error *chain_build(struct chain_builder *builder, const struct record *re
 	builder->unwound.may_skip_callers = false;
 	builder->unwound.count = builder->shown_count = 0;
 	TRY(add_frame(&walk, find_mapping(&walk, ip), ip, FRAME_EXACT));
-	if (builder->session->options.leaves_only && !record->sample.annex.left)
+	if (builder->session->options.leaves_only && !record->sample.items.left)
 		TRY(add_stand_in_caller(&walk));
 	else
 		TRY(add_callers(&walk));

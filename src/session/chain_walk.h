@@ -25,12 +25,13 @@ struct chain_walk {
 	struct chain_builder *builder;
 	const struct record *record;
 	struct thread *thread;
+	struct cursor runtime_frames;
 	uint32_t count, user_count;
 	uint16_t cpumode;
 	bool has_user_chain;	  /* the record's own chain has user frames */
 	bool is_record_unchecked; /* the last frame has no rules to vouch for its frame pointer */
 	enum stack_cut cut;
-	struct span span; /* of the last frame; the next is likely in it too */
+	struct vma vma; /* of the last frame; the next is likely in it too */
 };
 
 /* chain.c */
@@ -51,24 +52,24 @@ MUST_CHECK struct error *add_saved_frames(struct chain_walk *walk, enum stack_cu
 static inline void enter_mode(struct chain_walk *walk, uint16_t cpumode)
 {
 	if (walk->cpumode != cpumode)
-		walk->span = (struct span){};
+		walk->vma = (struct vma){};
 	walk->cpumode = cpumode;
 }
 
 static ALWAYS_INLINE struct mapping *find_mapping(struct chain_walk *walk, uint64_t address)
 {
-	if (address - walk->span.start < walk->span.end - walk->span.start)
-		return walk->span.mapping;
+	if (address - walk->vma.start < walk->vma.end - walk->vma.start)
+		return walk->vma.mapping;
 
-	struct span span = {};
+	struct vma vma = {};
 
 	if (walk->cpumode == PERF_RECORD_MISC_USER)
-		span = space_span_or_hole(&walk->thread->process->space, address);
+		vma = space_vma_or_hole(&walk->thread->process->space, address);
 	else if (walk->cpumode == PERF_RECORD_MISC_KERNEL)
-		span = machine_find_kernel_code(&walk->builder->session->machine, address);
-	if (span.mapping)
-		walk->span = span;
-	return span.mapping;
+		vma = machine_find_kernel_code(&walk->builder->session->machine, address);
+	if (vma.mapping)
+		walk->vma = vma;
+	return vma.mapping;
 }
 
 static inline bool names_vary_in(const struct mapping *mapping)
@@ -95,7 +96,7 @@ static inline struct frame_key *last_frame(const struct chain_walk *walk)
 static ALWAYS_INLINE void add_near_callers(struct chain_walk *walk, struct cursor *chain,
 					   uint64_t start, uint64_t end)
 {
-	struct frame_key frame = { walk->span.mapping, .cpumode = walk->cpumode,
+	struct frame_key frame = { walk->vma.mapping, .cpumode = walk->cpumode,
 				   .kind = FRAME_RETURN };
 	struct frame_key *frames = walk->builder->frames + walk->count;
 	struct cursor ahead = *chain;

@@ -96,9 +96,9 @@ static struct error *search_process(struct pythons *pythons, struct process *pro
 {
 	struct program *program = &process->program;
 
-	for (const struct span *span = space_next(&process->space, 0); span && !program->python;
-	     span = space_next(&process->space, span->end)) {
-		const struct mapping *mapping = span->mapping;
+	for (const struct vma *vma = space_next(&process->space, 0); vma && !program->python;
+	     vma = space_next(&process->space, vma->end)) {
+		const struct mapping *mapping = vma->mapping;
 		bool is_executable = !by_name_only && mapping->start == program->text_start;
 
 		if (!mapping->binary->traits.has_unwind_rules ||
@@ -117,8 +117,7 @@ struct error *pythons_new(struct session *session, struct router *router, struct
 	if (router && !router_walks_python(router))
 		router = NULL;
 	TRY_ALLOC(*pythons = malloc(sizeof(**pythons)));
-	**pythons = (struct pythons){ session, router,
-				      .codes = { &session->machine, .router = router } };
+	**pythons = (struct pythons){ session, router, .codes = { &session->machine } };
 	map_for_each(slot, &session->machine.processes)
 		TRY(search_process(*pythons, map_slot_pointer(slot), true));
 	return NULL;
@@ -152,7 +151,8 @@ struct error *pythons_examine(struct pythons *pythons, struct process *process)
 
 struct error *pythons_poll(struct pythons *pythons, uint64_t now)
 {
-	python_codes_sweep(&pythons->codes, now);
+	if (python_codes_sweep(&pythons->codes, now) && pythons->router)
+		router_control(pythons->router)->code_generation++;
 	return pythons->router ? router_take_definitions(pythons->router, python_codes_define,
 							 &pythons->codes)
 			       : NULL;

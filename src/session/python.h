@@ -1,6 +1,7 @@
 /* Finds the processes that run CPython, and tells the BPF program where their interpreters are. */
 #pragma once
 
+#include "capture/router.h"
 #include "python/interpreter.h"
 #include "python/outside.h"
 #include "session/python_codes.h"

@@ -121,10 +121,10 @@ static uint32_t interleave(struct merge *merge, const struct chain_walk *walk)
 /* Below plain python there is only its start, but a program that embeds it has more to tell. */
 static bool is_embedded(const struct process *process, const struct known_interpreter *interpreter)
 {
-	const struct span *span = space_find(&process->space, process->program.text_start);
+	const struct vma *vma = space_find(&process->space, process->program.text_start);
 
-	return span && span->mapping->binary != interpreter->binary &&
-	       !starts_with(span->mapping->binary->name->text, "python");
+	return vma && vma->mapping->binary != interpreter->binary &&
+	       !starts_with(vma->mapping->binary->name->text, "python");
 }
 
 enum stack_cut add_python_frames(struct chain_walk *walk)
@@ -132,8 +132,8 @@ enum stack_cut add_python_frames(struct chain_walk *walk)
 	struct chain_builder *builder = walk->builder;
 	const struct process *process = walk->thread->process;
 	struct merge merge = { builder, python_of(builder->session->pythons, process),
-			       walk->record->sample.python,
-			       .is_cut = walk->record->sample.python_is_cut };
+			       walk->runtime_frames,
+			       .is_cut = items_have(walk->record->sample.items, ITEM_RUNTIME_CUT) };
 
 	if (!merge.interpreter)
 		return walk->cut;
@@ -154,7 +154,7 @@ enum stack_cut add_python_frames(struct chain_walk *walk)
 		return walk->cut;
 	}
 	if (merge.is_cut) {
-		bool is_full = walk->record->sample.python.left ==
+		bool is_full = walk->runtime_frames.left ==
 			       MAX_PYTHON_FRAMES * sizeof(struct python_frame);
 
 		cut = is_full ? CUT_TOO_DEEP : CUT_UNKNOWN;

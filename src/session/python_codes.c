@@ -97,18 +97,16 @@ enum code_verdict python_codes_find(struct python_codes *codes, const struct pyt
 	return CODE_SHOWN;
 }
 
-void python_codes_sweep(struct python_codes *codes, uint64_t now)
+bool python_codes_sweep(struct python_codes *codes, uint64_t now)
 {
 	if (now < codes->swept_at + SWEEP_INTERVAL)
-		return;
+		return false;
 	codes->swept_at = now;
 	free_codes(&codes->retired);
 	machine_sweep_scripts(codes->machine);
 	if (codes->bytes < MAX_CODE_BYTES)
-		return;
-	/* Those that still run are then announced again. */
+		return false;
 	codes->retired = TAKE_OR(codes->current, (struct map){});
 	codes->bytes = 0;
-	if (codes->router)
-		router_control(codes->router)->code_generation++;
+	return true;
 }

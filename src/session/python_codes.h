@@ -1,13 +1,12 @@
 /* The code objects that samples have met, by the ids that python/walk.h gives them. */
 #pragma once
 
-#include "capture/router.h"
 #include "history/stacks.h"
+#include "python/abi.h"
 
-/* Start with all zeroes after the first two. */
+/* Start with all zeroes but the machine. */
 struct python_codes {
 	struct machine *machine;
-	struct router *router; /* or NULL */
 	struct map current, retired;
 	size_t bytes; /* of the current ones */
 	uint64_t swept_at;
@@ -25,5 +24,8 @@ enum code_verdict { CODE_UNKNOWN, CODE_SHOWN, CODE_INTERNAL };
 /* For CODE_SHOWN, sets @key, whose mapping lasts until the next sweep. */
 enum code_verdict python_codes_find(struct python_codes *codes, const struct python_frame *frame,
 				    struct frame_key *key);
-/* Keeps the memory bounded while programs make code without end. Call it after each poll. */
-void python_codes_sweep(struct python_codes *codes, uint64_t now);
+/*
+ * Keeps the memory bounded while programs make code without end. Call it after each poll. If it
+ * returns true, it is about to forget all code, and what still runs must be defined again.
+ */
+bool python_codes_sweep(struct python_codes *codes, uint64_t now);

@@ -1,6 +1,6 @@
-/* Rebuilds the shown form of a chain from the annex of a saved sample; see save/annex_writer.h. */
+/* Rebuilds the shown form of a chain from the items of a saved sample; see save/item_writer.h. */
 #include "machine/scripts.h"
-#include "record/annex.h"
+#include "record/items.h"
 #include "session/chain_walk.h"
 
 static struct error *define_script(struct chain_builder *builder, struct cursor item)
@@ -22,10 +22,10 @@ static struct error *define_script(struct chain_builder *builder, struct cursor 
 
 struct error *chain_define_scripts(struct chain_builder *builder, const struct record *record)
 {
-	struct cursor annex = record->sample.annex, item;
+	struct cursor items = record->sample.items, item;
 
-	for (uint64_t tag; (tag = annex_next(&annex, &item)) != ANNEX_END;)
-		if (tag == ANNEX_SCRIPT_FUNCTION)
+	for (uint64_t tag; (tag = items_next(&items, &item)) != ITEM_END;)
+		if (tag == ITEM_SCRIPT_FUNCTION)
 			TRY(define_script(builder, item));
 	return NULL;
 }
@@ -72,11 +72,11 @@ static bool follow_steps(struct chain_walk *walk, struct cursor steps)
 struct error *add_saved_frames(struct chain_walk *walk, enum stack_cut *cut)
 {
 	struct chain_builder *builder = walk->builder;
-	struct cursor annex = walk->record->sample.annex, item;
+	struct cursor items = walk->record->sample.items, item;
 
 	TRY(chain_define_scripts(builder, walk->record));
-	for (uint64_t tag; (tag = annex_next(&annex, &item)) != ANNEX_END;)
-		if (tag == ANNEX_SHOWN_CHAIN && !follow_steps(walk, item))
+	for (uint64_t tag; (tag = items_next(&items, &item)) != ITEM_END;)
+		if (tag == ITEM_SHOWN_CHAIN && !follow_steps(walk, item))
 			builder->shown_count = 0;
 	if (builder->shown_count)
 		*cut = frame_cut(&builder->shown[builder->shown_count - 1]);

@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "session/chain.h"
-#include "session/jobs.h"
+#include "session/process_items.h"
 #include "session/python.h"
 #include "session/wait_samples.h"
 
@@ -240,7 +240,7 @@ static struct error *add_sample(struct session *session, const struct record *re
 		     UNIT_WAIT_NANOSECONDS))
 		return add_saved_wait(session, record);
 	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
-	if (record->sample.annex.left)
+	if (record->sample.items.left)
 		TRY(read_saved_job(session, record, thread));
 
 	struct error *error = store_sample(session, record, thread);

@@ -30,9 +30,9 @@ static struct error *find_code(void *context, uint64_t address, struct code_rang
 	if (!mapping)
 		return NULL;
 	TRY(borrow_binary(walk, mapping));
-	*range = (struct code_range){ walk->span.start, walk->span.end,
-				      mapping_offset_of(mapping, walk->span.start),
-				      mapping->binary };
+	*range =
+		(struct code_range){ walk->vma.start, walk->vma.end,
+				     mapping_offset_of(mapping, walk->vma.start), mapping->binary };
 	return NULL;
 }
 
@@ -94,7 +94,7 @@ static struct error *check_record(struct chain_walk *walk, uint64_t return_addre
 }
 
 /* Narrows @near to the return addresses that share the last frame's verdict. */
-static struct error *scrutinize(struct chain_walk *walk, enum scrutiny scrutiny, struct span *near,
+static struct error *scrutinize(struct chain_walk *walk, enum scrutiny scrutiny, struct vma *near,
 				bool *is_passable)
 {
 	const struct frame_key *frame = last_frame(walk);
@@ -229,7 +229,7 @@ static struct error *follow_frame_pointers(struct chain_walk *walk, struct curso
 			TRY(add_caller(walk, address, kind, cut));
 		kind = FRAME_RETURN;
 
-		struct span near = walk->span;
+		struct vma near = walk->vma;
 
 		if (!walk->cut && scrutiny != THROUGH_ANY_CODE)
 			TRY(scrutinize(walk, scrutiny, &near, &is_passable));
@@ -292,7 +292,7 @@ static struct error *add_from_top(struct chain_walk *walk, struct cursor rest)
 	const struct frame_key *leaf = last_frame(walk);
 	bool has_record = false;
 
-	if (leaf->mapping && !walk->record->sample.python.left &&
+	if (leaf->mapping && !walk->runtime_frames.left &&
 	    walk->record->sample.register_abi == PERF_SAMPLE_REGS_ABI_64) {
 		TRY(borrow_binary(walk, leaf->mapping));
 		TRY(unwind_has_record_at(walk->builder->unwinder, leaf->mapping->binary,
@@ -333,8 +333,7 @@ static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 	uint64_t stopped_at = 0;
 
 	/* Python frames find their places by where the native ones lie on the stack. */
-	if (walk->record->sample.python.left &&
-	    walk->record->sample.stack.left > TOP_OF_STACK_BYTES) {
+	if (walk->runtime_frames.left && walk->record->sample.stack.left > TOP_OF_STACK_BYTES) {
 		outcome->needs_copy = true;
 	} else if (walk->has_user_chain) {
 		TRY(add_from_top(walk, rest));
@@ -372,7 +371,7 @@ static struct error *add_from_leaf(struct chain_walk *walk, struct cursor rest,
 	if (scrutiny != THROUGH_ANY_CODE && unwound->end != UNWOUND_TO_RECORD)
 		is_passable = false;
 	else if (scrutiny != THROUGH_ANY_CODE && unwound->count > 1)
-		TRY(scrutinize(walk, scrutiny, &(struct span){}, &is_passable));
+		TRY(scrutinize(walk, scrutiny, &(struct vma){}, &is_passable));
 	return is_passable ? follow_frame_pointers(walk, rest, scrutiny)
 			   : end_chain(walk, cut_under(scrutiny));
 }

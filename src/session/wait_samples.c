@@ -1,9 +1,9 @@
 #include "session/wait_samples.h"
 
 #include "base/text.h"
-#include "record/annex.h"
+#include "record/items.h"
 #include "session/chain.h"
-#include "session/jobs.h"
+#include "session/process_items.h"
 
 static bool is_plumbing(const struct frame_key *frame)
 {
@@ -131,12 +131,12 @@ static bool unpack_raw(struct record *record)
 /* Gives how long before the record the wait began. perf's time is that of the end. */
 static uint64_t read_facts(const struct sample_record *sample, struct wait_facts *facts)
 {
-	struct cursor annex = sample->annex, item;
+	struct cursor items = sample->items, item;
 	uint64_t tag;
 
 	*facts = (struct wait_facts){ .state = STATE_SLEEPING };
-	while ((tag = annex_next(&annex, &item)) != ANNEX_WAIT)
-		if (tag == ANNEX_END)
+	while ((tag = items_next(&items, &item)) != ITEM_WAIT)
+		if (tag == ITEM_END)
 			return sample->period;
 
 	uint64_t age = cursor_varint(&item), state = cursor_varint(&item),
@@ -172,7 +172,7 @@ struct error *add_saved_wait(struct session *session, const struct record *saved
 	if (!record.time)
 		return add_total(session, &record, thread, &facts);
 	/* perf samples waits from its start on, and each of its samples is a whole wait. */
-	if (!record.sample.annex.left) {
+	if (!record.sample.items.left) {
 		session->history.waits_since = 1;
 		record.cpu = record.cpu == NO_CPU ? 0 : record.cpu;
 	}

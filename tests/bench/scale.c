@@ -7,7 +7,7 @@
 
 #include "../unit/fake_kernel.h"
 #include "../unit/synthetic.h"
-#include "session/live.h"
+#include "source/live.h"
 
 #define RINGS 272
 #define PROCESSES 200

@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 
 #include "export/report.h"
-#include "session/file.h"
+#include "source/file.h"
 
 /* A small compressed input can rightly hold gigabytes. */
 #define MAX_READS 16

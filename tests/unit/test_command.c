@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "capture/capture.h"
-#include "capture/command.h"
+#include "monitor/command.h"
 
 #define POLL_MICROSECONDS 10000
 

@@ -44,7 +44,7 @@ static void export_all(struct synthetic *synthetic, enum export_format format,
 static void name_slot(struct synthetic *synthetic, uint32_t slot, const char *name)
 {
 	struct thread *thread = machine_find_thread(&synthetic->session->machine, PID);
-	struct span span = space_span_or_hole(&thread->process->space, slot_address(slot));
+	struct vma span = space_vma_or_hole(&thread->process->space, slot_address(slot));
 
 	assert_ok(binary_add_saved_name(
 		span.mapping->binary, &(struct saved_name){ .size = LIBRARY_SIZE, .name = name }));

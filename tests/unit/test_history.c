@@ -2,7 +2,7 @@
 #include "testing.h"
 
 #include "save/saver.h"
-#include "session/file.h"
+#include "source/file.h"
 #include "story.h"
 
 #define BUDGET MIB

@@ -6,8 +6,8 @@
 #include "fake_kernel.h"
 #include "save/saver.h"
 #include "session/axis.h"
-#include "session/file.h"
-#include "session/live.h"
+#include "source/file.h"
+#include "source/live.h"
 #include "synthetic.h"
 
 #define PID 5000100

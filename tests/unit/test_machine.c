@@ -13,10 +13,10 @@ static struct thread *thread_of(struct synthetic *synthetic, int32_t tid)
 
 static const char *library_at(struct synthetic *synthetic, int32_t tid, uint32_t slot)
 {
-	const struct span *span =
+	const struct vma *vma =
 		space_find(&thread_of(synthetic, tid)->process->space, slot_address(slot));
 
-	return span ? span->mapping->binary->name->text : "nothing";
+	return vma ? vma->mapping->binary->name->text : "nothing";
 }
 
 static void run_for_a_second(struct synthetic *synthetic, int32_t pid, int32_t tid)
@@ -140,16 +140,16 @@ static void a_space_agrees_with_a_plain_array(void **state)
 		uint64_t end = MIN(reach, ADDRESSES);
 		bool is_hole = !random_below(&seed, 5);
 
-		assert_ok(is_hole ? space_map(&space, (struct span){ start, end, NULL })
+		assert_ok(is_hole ? space_map(&space, (struct vma){ start, end, NULL })
 				  : space_map_new(&space,
 						  (struct mapping){ start, end, .serial = serial,
 								    .account = &account }));
 		for (uint64_t address = start; address < end; address++)
 			serial_at[address] = is_hole ? 0 : serial;
 		for (uint64_t address = 0; address < ADDRESSES; address++) {
-			const struct span *span = space_find(&space, address);
+			const struct vma *vma = space_find(&space, address);
 
-			assert_int_equal(span ? span->mapping->serial : 0, serial_at[address]);
+			assert_int_equal(vma ? vma->mapping->serial : 0, serial_at[address]);
 		}
 	}
 	space_clear(&space);
@@ -160,17 +160,17 @@ enum { PAGES = 200, COPIES = 4 };
 
 static void assert_space_is(const struct space *space, const uint64_t *serials)
 {
-	size_t spans = 0;
+	size_t VMAs = 0;
 
 	for (uint64_t page = 0; page < PAGES; page++) {
-		struct span span = space_span_or_hole(space, page);
+		struct vma vma = space_vma_or_hole(space, page);
 
-		assert_in_range(page, span.start, span.end - 1);
-		assert_int_equal(span.mapping ? span.mapping->serial : 0, serials[page]);
+		assert_in_range(page, vma.start, vma.end - 1);
+		assert_int_equal(vma.mapping ? vma.mapping->serial : 0, serials[page]);
 		assert_int_equal(!space_find(space, page), !serials[page]);
-		spans += span.mapping && span.start == page;
+		VMAs += vma.mapping && vma.start == page;
 	}
-	assert_int_equal(space->count, spans);
+	assert_int_equal(space->count, VMAs);
 }
 
 static void copies_of_a_space_go_their_own_ways(void **state)
@@ -195,7 +195,7 @@ static void copies_of_a_space_go_their_own_ways(void **state)
 						(struct mapping){ start, end, .serial = serial,
 								  .account = &bytes }));
 		else
-			assert_ok(space_map(&spaces[changed], (struct span){ start, end, NULL }));
+			assert_ok(space_map(&spaces[changed], (struct vma){ start, end, NULL }));
 		for (uint64_t page = start; page < end; page++)
 			serials[changed][page] = value;
 		for (size_t i = 0; i < COPIES; i++)

@@ -52,7 +52,7 @@ static void name_library(struct trial *trial, uint32_t library)
 {
 	struct thread *keeper = machine_find_thread(&session_of(trial)->machine, KEEPER_PID);
 	struct binary *binary =
-		space_span_or_hole(&keeper->process->space, slot_address(library)).mapping->binary;
+		space_vma_or_hole(&keeper->process->space, slot_address(library)).mapping->binary;
 	struct label name = format_label("function%u", library);
 
 	if (trial->is_named[library])

@@ -1,0 +1,132 @@
+#include "collect/java.h"
+
+#include <errno.h>
+
+#include "host/jvm.h"
+#include "host/tasks.h"
+
+/* The JVM holds a lock while it writes, so it is asked less and less often. */
+#define SHORTEST_PAUSE (300 * MILLISECOND)
+#define LONGEST_PAUSE (20 * SECOND)
+#define PAUSE_PER_COST 50
+#define MAX_PROCESSES 4096
+
+struct java_process {
+	struct job job;
+	struct session *session;
+	const struct host *host;
+	int32_t pid;
+	uint64_t start_time;
+	uint64_t pause, next_time; /* the latter is UINT64_MAX after a refusal */
+	bool is_being_asked;
+	uint64_t cost;
+	struct error *error;
+};
+
+void java_names_deinit(struct java_names *names)
+{
+	map_for_each(slot, &names->by_serial)
+		free(map_slot_pointer(slot));
+	map_deinit(&names->by_serial);
+}
+
+static void run_request(struct job *job)
+{
+	struct java_process *java = CONTAINER_OF(job, struct java_process, job);
+	uint64_t began = clock_now();
+
+	java->error = jvm_write_perf_map(java->host, java->pid, java->start_time);
+	java->cost = clock_now() - began;
+}
+
+static void finish_request(struct job *job)
+{
+	struct java_process *java = CONTAINER_OF(job, struct java_process, job);
+	struct error *error = TAKE(java->error);
+	/* A JVM that is just starting does not take the signal yet. */
+	bool is_final = error && (error->code != EAGAIN || java->pause > 4 * SHORTEST_PAUSE);
+
+	java->is_being_asked = false;
+	if (java->pause)
+		java->pause = MAX(2 * java->pause, PAUSE_PER_COST * java->cost);
+	java->pause = CLAMP(java->pause, SHORTEST_PAUSE, LONGEST_PAUSE);
+	java->next_time = is_final ? UINT64_MAX : clock_now() + java->pause;
+	if (!error && session_is_growing(java->session))
+		error_free(binaries_refresh(java->session->binaries, clock_now(), true));
+	if (is_final && host_task_exists(java->host, java->pid))
+		error_free(text_vector_note(&java->session->notes,
+					    "cannot get the names of Java process %d: %s",
+					    java->pid, error->message));
+	error_free(error);
+}
+
+static void forget_exited(struct java_names *names)
+{
+	map_for_each(slot, &names->by_serial) {
+		struct java_process *java = map_slot_pointer(slot);
+
+		if (!java->is_being_asked && !host_task_exists(java->host, java->pid)) {
+			free(java);
+			map_remove(&names->by_serial, slot->key);
+			return;
+		}
+	}
+}
+
+static struct error *add_process(struct java_names *names, const struct process *process,
+				 struct java_process **result)
+{
+	const struct host *host = process->machine->host;
+	AUTO_FREE struct java_process *java = malloc(sizeof(*java));
+
+	TRY_ALLOC(java);
+	*java = (struct java_process){ .session = names->session,
+				       .host = host,
+				       .pid = process->pid,
+				       .start_time = host_task_start_time(host, process->pid) };
+	forget_exited(names);
+	TRY(map_set_pointer(&names->by_serial, process->serial, java));
+	*result = TAKE(java);
+	return NULL;
+}
+
+static void request(struct java_process *java)
+{
+	if (java->is_being_asked || clock_now() < java->next_time)
+		return;
+	java->is_being_asked = true;
+	java->job = (struct job){ .run = run_request, .finish = finish_request };
+	workers_submit(java->session->workspace->workers, &java->job);
+}
+
+struct error *java_names_ask(struct java_names *names, int32_t pid)
+{
+	const struct process *process = machine_find_process(&names->session->machine, pid);
+
+	if (!process || !host_task_exists(names->session->machine.host, pid))
+		return error_new("process %d has exited", pid);
+	if (!process->program.is_java)
+		return error_new("process %d runs no Java", pid);
+
+	struct java_process *java = map_get_pointer(&names->by_serial, process->serial);
+
+	if (!java)
+		TRY(add_process(names, process, &java));
+	java->next_time = 0;
+	request(java);
+	return NULL;
+}
+
+struct error *java_names_miss(struct java_names *names, const struct process *process)
+{
+	if (!process->program.is_java)
+		return NULL;
+
+	struct java_process *java = map_get_pointer(&names->by_serial, process->serial);
+
+	if (!java && names->asks_everyone && names->by_serial.count < MAX_PROCESSES)
+		TRY(add_process(names, process, &java));
+	if (java)
+		request(java);
+	return NULL;
+}

@@ -1,0 +1,164 @@
+#include "export/extract_stacks.h"
+
+#include <elf.h>
+
+#define FRAMES_NAMED_AT_ONCE 4096
+
+struct error *stack_copier_init(struct stack_copier *copier, struct extract *extract,
+				struct session *session, uint32_t host)
+{
+	const struct stacks *stacks = &session->history.stacks;
+
+	*copier = (struct stack_copier){ extract, session, .host = host };
+	TRY_ALLOC(copier->stacks = calloc(stacks->nodes.end, sizeof(*copier->stacks)));
+	TRY_ALLOC(copier->locations = calloc(stacks->frames.end, sizeof(*copier->locations)));
+	return NULL;
+}
+
+void stack_copier_deinit(struct stack_copier *copier)
+{
+	scan_deinit(&copier->names);
+	free(copier->stacks);
+	free(copier->locations);
+	map_deinit(&copier->mappings);
+	map_deinit(&copier->objects);
+	vector_free(&copier->frames);
+	vector_free(&copier->missing);
+	*copier = (struct stack_copier){};
+}
+
+static struct error *copy_object(struct stack_copier *copier, const struct binary *binary,
+				 uint32_t *position)
+{
+	struct extract *extract = copier->extract;
+	struct extract_object object = { copier->host, .build_id = binary->identity.build_id,
+					 .is_file = binary->identity.kind == BINARY_FILE };
+
+	*position = map_get(&copier->objects, binary->serial) - 1;
+	if (*position != NO_POSITION)
+		return NULL;
+	*position = extract->objects.count;
+	TRY(extract_text(extract, binary->name->text, &object.name));
+	TRY(extract_text(extract, binary->identity.path, &object.path));
+	TRY(vector_push(&extract->objects, object));
+	return map_set(&copier->objects, binary->serial, *position + 1);
+}
+
+static struct error *copy_mapping(struct stack_copier *copier, const struct mapping *mapping,
+				  uint32_t *position)
+{
+	struct extract_mapping copy = { mapping->start, mapping->end, .offset = mapping->offset };
+
+	*position = map_get(&copier->mappings, mapping->serial) - 1;
+	if (*position != NO_POSITION)
+		return NULL;
+	*position = copier->extract->mappings.count;
+	TRY(copy_object(copier, mapping->binary, &copy.object));
+	TRY(vector_push(&copier->extract->mappings, copy));
+	return map_set(&copier->mappings, mapping->serial, *position + 1);
+}
+
+static struct error *copy_frame(struct stack_copier *copier, uint32_t id)
+{
+	const struct frame_key *frame = &frame_at(&copier->session->history.stacks, id)->key;
+	struct extract_location location = { .address = frame->address,
+					     .mapping = NO_POSITION,
+					     .is_script = frame_is_script(frame),
+					     .is_return = frame->kind == FRAME_RETURN,
+					     .is_kernel = frame_is_kernel(frame),
+					     .is_cut = frame->kind == FRAME_BROKEN };
+
+	if (!copier->frames.count)
+		copier->first_location = copier->extract->locations.count;
+	if (frame->mapping)
+		TRY(copy_mapping(copier, frame->mapping, &location.mapping));
+	TRY(vector_push(&copier->frames, id));
+	TRY(vector_push(&copier->extract->locations, location));
+	copier->locations[id] = copier->extract->locations.count;
+	return NULL;
+}
+
+struct error *stack_copier_add(struct stack_copier *copier, uint32_t stack, uint32_t *position)
+{
+	const struct stacks *stacks = &copier->session->history.stacks;
+	struct extract *extract = copier->extract;
+
+	for (; stack && !copier->stacks[stack]; stack = stack_at(stacks, stack)->key.caller)
+		TRY(vector_push(&copier->missing, stack));
+	*position = copier->stacks[stack];
+	while (copier->missing.count) {
+		stack = copier->missing.items[--copier->missing.count];
+
+		uint32_t frame = stack_frame(stacks, stack);
+
+		if (!copier->locations[frame])
+			TRY(copy_frame(copier, frame));
+		TRY(vector_push(&extract->stacks,
+				(struct extract_stack){ *position, copier->locations[frame] - 1 }));
+		*position = copier->stacks[stack] = extract->stacks.count - 1;
+	}
+	return NULL;
+}
+
+struct error *stack_copier_begin_names(struct stack_copier *copier, bool inlines, bool wants_lines)
+{
+	struct query query = { .sessions = &copier->session,
+			       .session_count = 1,
+			       .event = { .event = copier->session->recording.events.items },
+			       .filter = &copier->no_filter,
+			       .keys = KEY_BIT(SORT_SYM) |
+				       (wants_lines ? KEY_BIT(SORT_SRCLINE) : 0),
+			       .inlines = inlines };
+
+	scan_deinit(&copier->names);
+	copier->named = 0;
+	return scan_init(&copier->names, &query);
+}
+
+static bool has_extent(const struct function *function)
+{
+	return function && (function->kind == FUNCTION_NAMED || function->kind == FUNCTION_UNNAMED);
+}
+
+static struct error *copy_functions(struct stack_copier *copier, const struct site *site)
+{
+	struct extract_function function = { .binding = STB_LOCAL };
+
+	if (site->outer != NO_SITE)
+		TRY(copy_functions(copier, &copier->names.sites.items[site->outer]));
+	if (has_extent(site->function))
+		function = (struct extract_function){ NULL, site->function->start,
+						      site->function->size,
+						      .binding = site->function->binding };
+	function.line = site->line;
+	if (site->path)
+		TRY(extract_text(copier->extract, site->path->text, &function.path));
+	TRY(extract_text(copier->extract, site->symbol->text, &function.name));
+	return vector_push(&copier->extract->functions, function);
+}
+
+struct error *stack_copier_name_some(struct stack_copier *copier, bool *done)
+{
+	struct extract *extract = copier->extract;
+	size_t end = MIN(copier->named + FRAMES_NAMED_AT_ONCE, copier->frames.count);
+
+	for (; copier->named < end; copier->named++) {
+		struct extract_location *location =
+			&extract->locations.items[copier->first_location + copier->named];
+		uint32_t number;
+
+		TRY(scan_site(&copier->names, copier->names.sources.items,
+			      copier->frames.items[copier->named], &number));
+
+		const struct site *site = &copier->names.sites.items[number];
+
+		location->first_function = extract->functions.count;
+		TRY(copy_functions(copier, site));
+		location->function_count = extract->functions.count - location->first_function;
+		location->offset = has_extent(site->function)
+					   ? frame_offset(site->frame) - site->function->start
+					   : 0;
+	}
+	*done = end == copier->frames.count;
+	return NULL;
+}

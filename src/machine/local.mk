@@ -1,0 +1,8 @@
+libptop_a_SOURCES += \
+	src/machine/cmdline.c src/machine/cmdline.h \
+	src/machine/machine.c src/machine/machine.h \
+	src/machine/mmap.c \
+	src/machine/private.h \
+	src/machine/scripts.c src/machine/scripts.h \
+	src/machine/space.c src/machine/space.h \
+	src/machine/survey.c src/machine/survey.h

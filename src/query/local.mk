@@ -1,0 +1,22 @@
+libptop_a_SOURCES += \
+	src/query/annotation.c src/query/annotation.h \
+	src/query/branch.c src/query/branch.h \
+	src/query/calls.c \
+	src/query/cmdlines.c src/query/cmdlines.h \
+	src/query/counters.c src/query/counters.h \
+	src/query/diff.c src/query/diff.h \
+	src/query/keys.c src/query/keys.h \
+	src/query/memory.c src/query/memory.h \
+	src/query/profile.c src/query/profile.h \
+	src/query/query.c src/query/query.h \
+	src/query/scan.c src/query/scan.h \
+	src/query/scan_waits.c \
+	src/query/standing.c src/query/standing.h \
+	src/query/timeline.c src/query/timeline.h \
+	src/query/totals.c \
+	src/query/trace.c src/query/trace.h \
+	src/query/tree.c src/query/tree.h \
+	src/query/usage.c src/query/usage.h \
+	src/query/waits.c src/query/waits.h \
+	src/query/wakers.c src/query/wakers.h \
+	src/query/window.c src/query/window.h

@@ -1,0 +1,11 @@
+libptop_a_SOURCES += \
+	src/record/container.c src/record/container.h \
+	src/record/decode.c \
+	src/record/encode.c src/record/encode.h \
+	src/record/event_names.c src/record/event_names.h \
+	src/record/items.h \
+	src/record/record.h \
+	src/record/recording.c src/record/recording.h \
+	src/record/sorter.c src/record/sorter.h \
+	src/record/wait.c src/record/wait.h \
+	src/record/wall_clock.c src/record/wall_clock.h

@@ -1,0 +1,104 @@
+#include "save/item_writer.h"
+
+#include "machine/cmdline.h"
+
+void item_writer_deinit(struct item_writer *writer)
+{
+	buffer_deinit(&writer->bytes);
+	buffer_deinit(&writer->item);
+	buffer_deinit(&writer->steps);
+	map_deinit(&writer->script_numbers);
+}
+
+void items_add_cmdline(struct item_writer *writer, const struct string *job, bool with_cmdline)
+{
+	if (job && with_cmdline)
+		buffer_add(&writer->item, job->text, MIN(job->length, MAX_SAVED_CMDLINE));
+	else
+		buffer_string(&writer->item, job_user(job));
+	items_add(&writer->bytes, ITEM_USER_CMDLINE, &writer->item);
+}
+
+void items_add_rss(struct item_writer *writer, struct residence residence, uint64_t now)
+{
+	buffer_varint(&writer->item, now - residence.time);
+	buffer_varint(&writer->item, residence.before);
+	buffer_varint(&writer->item, residence.after);
+	items_add(&writer->bytes, ITEM_RSS, &writer->item);
+}
+
+void items_add_wait(struct item_writer *writer, const struct wait_facts *facts, uint64_t age)
+{
+	buffer_varint(&writer->item, age);
+	buffer_varint(&writer->item, facts->state);
+	buffer_varint(&writer->item, facts->kind);
+	buffer_varint(&writer->item, (uint32_t)facts->waker_tid);
+	buffer_string(&writer->item, facts->waker);
+	items_add(&writer->bytes, ITEM_WAIT, &writer->item);
+}
+
+static void put_step(struct item_writer *writer, enum chain_step kind, uint64_t value)
+{
+	buffer_varint(&writer->steps, value * CHAIN_STEP_KINDS + kind);
+}
+
+static struct error *put_script(struct item_writer *writer, const struct frame_key *frame)
+{
+	const struct script_function *script = frame->mapping->script;
+	uint64_t number = map_get(&writer->script_numbers, frame->mapping->serial);
+
+	if (!number) {
+		number = writer->script_numbers.count + 1;
+		TRY(map_set(&writer->script_numbers, frame->mapping->serial, number));
+		buffer_varint(&writer->item, number - 1);
+		buffer_varint(&writer->item, script->first_line);
+		buffer_string(&writer->item, script->path->text);
+		buffer_string(&writer->item, script->function.name->text);
+		items_add(&writer->bytes, ITEM_SCRIPT_FUNCTION, &writer->item);
+	}
+	put_step(writer, CHAIN_SCRIPT, number - 1);
+	buffer_varint(&writer->steps, frame->address);
+	return NULL;
+}
+
+/* Moves @native past the next frame that is @wanted. */
+static void put_native(struct item_writer *writer, const struct stacks *stacks, uint32_t wanted,
+		       uint32_t *native)
+{
+	uint64_t skipped = 0;
+
+	for (; *native && stack_frame(stacks, *native) != wanted; skipped++)
+		*native = stack_at(stacks, *native)->key.caller;
+	if (skipped)
+		put_step(writer, CHAIN_SKIP, skipped);
+	put_step(writer, CHAIN_TAKE, *native != 0);
+	*native = *native ? stack_at(stacks, *native)->key.caller : 0;
+}
+
+struct error *items_add_shown_chain(struct item_writer *writer, const struct stacks *stacks,
+				    uint32_t shown, uint32_t native, size_t room)
+{
+	/* One chain must not have a number for two functions. */
+	if (writer->script_numbers.count > MAX_SCRIPT_NUMBERS - room / 2)
+		map_deinit(&writer->script_numbers);
+	for (; shown; shown = stack_at(stacks, shown)->key.caller) {
+		uint32_t id = stack_frame(stacks, shown);
+		const struct frame_key *frame = &frame_at(stacks, id)->key;
+		const struct script_function *script =
+			frame->mapping ? frame->mapping->script : NULL;
+		size_t needed = script ? script->path->length + script->function.name->length : 0;
+
+		if (writer->bytes.size + writer->steps.size + needed > room) {
+			put_step(writer, CHAIN_CUT, CUT_TOO_DEEP);
+			break;
+		}
+		if (script)
+			TRY(put_script(writer, frame));
+		else if (frame->kind == FRAME_BROKEN)
+			put_step(writer, CHAIN_CUT, frame_cut(frame));
+		else
+			put_native(writer, stacks, id, &native);
+	}
+	items_add(&writer->bytes, ITEM_SHOWN_CHAIN, &writer->steps);
+	return buffer_check(&writer->bytes);
+}

@@ -1,0 +1,14 @@
+libptop_a_SOURCES += \
+	src/session/axis.c src/session/axis.h \
+	src/session/chain.c src/session/chain.h \
+	src/session/chain_walk.h \
+	src/session/cuts.c src/session/cuts.h \
+	src/session/duplicates.c src/session/duplicates.h \
+	src/session/process_items.c src/session/process_items.h \
+	src/session/python.c src/session/python.h \
+	src/session/python_chain.c \
+	src/session/python_codes.c src/session/python_codes.h \
+	src/session/saved_chain.c \
+	src/session/session.c src/session/session.h \
+	src/session/user_chain.c \
+	src/session/wait_samples.c src/session/wait_samples.h

@@ -1,0 +1,49 @@
+/* A session whose source is the running kernel. */
+#pragma once
+
+#include "capture/capture.h"
+#include "collect/starvation.h"
+#include "session/session.h"
+
+#define DEFAULT_HISTORY_BYTES (64 * MIB)
+#define MIN_HISTORY_BYTES (256 * KIB)
+
+struct live_options {
+	struct session_options session;
+	size_t budget;	   /* 0: the caller evicts, and no sample is ever skipped */
+	uint64_t duration; /* 0: until the target is gone */
+	bool attaches_jvm, samples_waits;
+	bool launches_python; /* to judge by the name of the command */
+};
+
+struct live_statistics {
+	uint64_t ring_time, paused; /* nanoseconds, summed over the rings */
+};
+
+MUST_CHECK struct error *session_open_live(struct workspace *workspace,
+					   const struct capture_config *config,
+					   const struct live_options *options,
+					   struct session **session);
+
+/* When to call live_poll(), unless live_fd() is readable sooner. UINT64_MAX after the end. */
+uint64_t live_deadline(const struct session *session);
+int live_fd(const struct session *session);
+/* Does a bounded amount of work. Ends the session when its target is gone or its time is up. */
+MUST_CHECK struct error *live_poll(struct session *session);
+/* Stops sampling, takes in what is left, and seals the history. */
+MUST_CHECK struct error *live_end(struct session *session);
+bool live_target_gone(const struct session *session);
+
+/* Adds the event of waits. Call it at most once. */
+MUST_CHECK struct error *live_begin_waits(struct session *session);
+/* The longest wait for a lock, a disk or a CPU that has gone on since the last call. */
+uint64_t live_take_longest_stall(struct session *session);
+enum target_state live_target_state(const struct session *session);
+
+/* Takes stack copies of a process from now on, in any mode. */
+MUST_CHECK struct error *live_insist_on_copies(struct session *session, int32_t pid);
+/* Asks a Java process for its names, now and whenever it has compiled more. */
+MUST_CHECK struct error *live_ask_jvm(struct session *session, int32_t pid);
+
+struct capture *live_capture(const struct session *session);
+struct live_statistics live_statistics(const struct session *session);

@@ -1,0 +1,14 @@
+libptop_a_SOURCES += \
+	src/unwind/call_site.c src/unwind/call_site.h \
+	src/unwind/cut.h \
+	src/unwind/expression.c src/unwind/expression.h \
+	src/unwind/frame.c src/unwind/frame.h \
+	src/unwind/framing.c src/unwind/framing.h \
+	src/unwind/guess.c \
+	src/unwind/prologue.c src/unwind/prologue.h \
+	src/unwind/step_libunwind.c \
+	src/unwind/step_rules.c \
+	src/unwind/steppers.h \
+	src/unwind/tables.c src/unwind/tables.h \
+	src/unwind/unwind.c src/unwind/unwind.h \
+	src/unwind/walk.c src/unwind/walk.h

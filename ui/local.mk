@@ -1,0 +1,37 @@
+libptop_a_SOURCES += \
+	ui/actions.c ui/actions.h \
+	ui/app.c ui/app.h \
+	ui/browsing.c ui/browsing.h \
+	ui/canvas.h \
+	ui/columns.c ui/columns.h \
+	ui/command_output.c ui/command_output.h \
+	ui/dialog.c ui/dialog.h \
+	ui/dispatch.c \
+	ui/exporting.c ui/exporting.h \
+	ui/function_bar.c ui/function_bar.h \
+	ui/header.c ui/header.h \
+	ui/info.c ui/info.h \
+	ui/keyboard.c ui/keyboard.h \
+	ui/message.c ui/message.h \
+	ui/owners.c ui/owners.h \
+	ui/pen.c ui/pen.h \
+	ui/prompt.c ui/prompt.h \
+	ui/rewind.c ui/rewind.h \
+	ui/scope.c ui/scope.h \
+	ui/screen.c \
+	ui/sort_menu.c ui/sort_menu.h \
+	ui/stack_copies.c ui/stack_copies.h \
+	ui/strip.c ui/strip.h \
+	ui/subject.c ui/subject.h \
+	ui/terminal.c ui/terminal.h \
+	ui/ui.c ui/ui.h \
+	ui/view.c ui/view.h \
+	ui/waiting.c ui/waiting.h \
+	ui/views/annotate.c ui/views/annotate.h \
+	ui/views/counters.c ui/views/counters.h \
+	ui/views/diff.c ui/views/diff.h \
+	ui/views/flame.c ui/views/flame.h \
+	ui/views/task_tree.c ui/views/task_tree.h \
+	ui/views/threads.c ui/views/threads.h \
+	ui/views/top.c ui/views/top.h \
+	ui/views/tree.c ui/views/tree.h
