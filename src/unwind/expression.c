@@ -7,7 +7,7 @@
 #define BRANCH_SIZE 3
 
 struct evaluation {
-	const struct frame *frame;
+	const struct unwind_frame *frame;
 	uint64_t cfa;
 	uint64_t values[MAX_DEPTH];
 	size_t depth;
@@ -144,7 +144,7 @@ static size_t branch_target(const Dwarf_Op *operations, size_t count, const Dwar
 	return index;
 }
 
-bool expression_evaluate(const Dwarf_Op *operations, size_t count, const struct frame *frame,
+bool expression_evaluate(const Dwarf_Op *operations, size_t count, const struct unwind_frame *frame,
 			 uint64_t cfa, uint64_t *result)
 {
 	struct evaluation state = { .frame = frame, .cfa = cfa };

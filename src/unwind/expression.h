@@ -9,5 +9,5 @@
  * False if it needs a register or memory that @frame lacks, or an operation that CFI has no use
  * for.
  */
-bool expression_evaluate(const Dwarf_Op *operations, size_t count, const struct frame *frame,
+bool expression_evaluate(const Dwarf_Op *operations, size_t count, const struct unwind_frame *frame,
 			 uint64_t cfa, uint64_t *result);

@@ -42,7 +42,8 @@ const struct architecture *architecture_named(const char *name)
 	return !strcmp(name, "aarch64") || !strcmp(name, "arm64") ? &aarch64 : NULL;
 }
 
-enum step step_by_frame_pointer(const struct architecture *architecture, struct frame *frame)
+enum step_result step_by_frame_pointer(const struct architecture *architecture,
+				       struct unwind_frame *frame)
 {
 	uint64_t fp = frame->registers[architecture->fp], next, pc;
 
@@ -61,8 +62,8 @@ enum step step_by_frame_pointer(const struct architecture *architecture, struct 
 	return STEP_CALLER;
 }
 
-static enum step return_to(const struct architecture *architecture, struct frame *frame,
-			   uint64_t pc)
+static enum step_result return_to(const struct architecture *architecture,
+				  struct unwind_frame *frame, uint64_t pc)
 {
 	frame->known &= architecture->preserved | REGISTER_BIT(architecture->sp);
 	frame_set(frame, architecture->pc, pc);
@@ -70,7 +71,8 @@ static enum step return_to(const struct architecture *architecture, struct frame
 	return pc ? STEP_CALLER : STEP_LOST;
 }
 
-enum step step_to_slot(const struct architecture *architecture, struct frame *frame, uint64_t depth)
+enum step_result step_to_slot(const struct architecture *architecture, struct unwind_frame *frame,
+			      uint64_t depth)
 {
 	uint64_t pc;
 
@@ -80,7 +82,8 @@ enum step step_to_slot(const struct architecture *architecture, struct frame *fr
 	return return_to(architecture, frame, pc);
 }
 
-enum step step_out_of_stub(const struct architecture *architecture, struct frame *frame)
+enum step_result step_out_of_stub(const struct architecture *architecture,
+				  struct unwind_frame *frame)
 {
 	if (architecture->link == NO_REGISTER)
 		return step_to_slot(architecture, frame, 0);
@@ -89,7 +92,8 @@ enum step step_out_of_stub(const struct architecture *architecture, struct frame
 	return return_to(architecture, frame, frame->registers[architecture->link]);
 }
 
-enum step step_by_aarch64_context(const struct architecture *architecture, struct frame *frame)
+enum step_result step_by_aarch64_context(const struct architecture *architecture,
+					 struct unwind_frame *frame)
 {
 	uint64_t saved = frame->registers[architecture->sp] + AARCH64_CONTEXT_REGISTERS;
 

@@ -21,7 +21,7 @@ struct architecture {
 /* By the name that uname gives it, or NULL. */
 const struct architecture *architecture_named(const char *name);
 
-struct frame {
+struct unwind_frame {
 	uint64_t registers[REGISTER_COUNT];
 	uint64_t known; /* a bit for each */
 	bool exact;	/* the program counter is where it was stopped, not a return address */
@@ -29,7 +29,7 @@ struct frame {
 	struct cursor stack;
 };
 
-enum step {
+enum step_result {
 	STEP_CALLER,	/* the frame is now its caller's */
 	STEP_OUTERMOST, /* there is no caller */
 	STEP_NO_RULE,	/* nothing is known about this code, and the frame is unchanged */
@@ -37,19 +37,20 @@ enum step {
 	STEP_AT_RECORD, /* the frame is unchanged, and its frame pointer leads to its caller */
 };
 
-static ALWAYS_INLINE bool frame_knows(const struct frame *frame, uint64_t number)
+static ALWAYS_INLINE bool frame_knows(const struct unwind_frame *frame, uint64_t number)
 {
 	return number < REGISTER_COUNT && frame->known & REGISTER_BIT(number);
 }
 
-static ALWAYS_INLINE void frame_set(struct frame *frame, unsigned number, uint64_t value)
+static ALWAYS_INLINE void frame_set(struct unwind_frame *frame, unsigned number, uint64_t value)
 {
 	frame->registers[number] = value;
 	frame->known |= REGISTER_BIT(number);
 }
 
 /* False, with @value untouched, for an address outside the copy. */
-static ALWAYS_INLINE bool frame_read(const struct frame *frame, uint64_t address, uint64_t *value)
+static ALWAYS_INLINE bool frame_read(const struct unwind_frame *frame, uint64_t address,
+				     uint64_t *value)
 {
 	struct cursor stack = frame->stack;
 	uint64_t offset = address - frame->stack_start;
@@ -65,8 +66,8 @@ static ALWAYS_INLINE bool frame_read(const struct frame *frame, uint64_t address
  * Restores a register that was saved at @address. Compilers do not describe the pops of an
  * epilogue, so a slot below the stack pointer is one whose value is back in its register.
  */
-static ALWAYS_INLINE void frame_restore(struct frame *frame, unsigned number, uint64_t address,
-					uint64_t sp)
+static ALWAYS_INLINE void frame_restore(struct unwind_frame *frame, unsigned number,
+					uint64_t address, uint64_t sp)
 {
 	if (UNLIKELY(address < sp))
 		return;
@@ -77,11 +78,14 @@ static ALWAYS_INLINE void frame_restore(struct frame *frame, unsigned number, ui
 }
 
 /* Steps that need no rules: by the chain of frame pointers, */
-enum step step_by_frame_pointer(const struct architecture *architecture, struct frame *frame);
+enum step_result step_by_frame_pointer(const struct architecture *architecture,
+				       struct unwind_frame *frame);
 /* out of code that has not touched the stack since it was called, */
-enum step step_out_of_stub(const struct architecture *architecture, struct frame *frame);
+enum step_result step_out_of_stub(const struct architecture *architecture,
+				  struct unwind_frame *frame);
 /* to a return address that lies @depth bytes up the stack, */
-enum step step_to_slot(const struct architecture *architecture, struct frame *frame,
-		       uint64_t depth);
+enum step_result step_to_slot(const struct architecture *architecture, struct unwind_frame *frame,
+			      uint64_t depth);
 /* and out of the aarch64 vdso's signal trampoline. */
-enum step step_by_aarch64_context(const struct architecture *architecture, struct frame *frame);
+enum step_result step_by_aarch64_context(const struct architecture *architecture,
+					 struct unwind_frame *frame);

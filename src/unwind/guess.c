@@ -51,7 +51,7 @@ static uint64_t register_of(const struct walk *walk, uint8_t number)
 	return walk->frame.registers[number];
 }
 
-static struct error *search_top_of_stack(struct walk *walk, enum step *step)
+static struct error *search_top_of_stack(struct walk *walk, enum step_result *step)
 {
 	uint64_t sp = register_of(walk, walk->architecture->sp), word;
 	struct caller caller;
@@ -85,14 +85,14 @@ struct error *guess_link_is_caller(struct walk *walk, bool *is_caller)
 	TRY(examine(walk, register_of(walk, walk->architecture->link), &caller));
 	if (!leads_here(walk, &caller))
 		return NULL;
-	TRY(find_return_place(caller.place.range.tables, place_offset(&caller.place),
-			      &(struct frame){}, &place));
+	TRY(find_return_place(caller.place.range.tables, place_offset(&caller.place), NULL,
+			      &place));
 	*is_caller =
 		caller.place.range.tables != walk->place.range.tables || place != RETURN_UNKNOWN;
 	return NULL;
 }
 
-static struct error *step_by_link_register(struct walk *walk, enum step *step)
+static struct error *step_by_link_register(struct walk *walk, enum step_result *step)
 {
 	const struct architecture *architecture = walk->architecture;
 	uint64_t saved = 0;
@@ -114,7 +114,7 @@ bool is_python_trampoline(const struct binary *binary, const struct binary *call
 }
 
 /* Its frame is two words, and before Python 3.13 it sets no frame pointer on x86-64. */
-static enum step step_out_of_trampoline(struct walk *walk)
+static enum step_result step_out_of_trampoline(struct walk *walk)
 {
 	const struct architecture *architecture = walk->architecture;
 	uint64_t sp = register_of(walk, architecture->sp);
@@ -125,7 +125,7 @@ static enum step step_out_of_trampoline(struct walk *walk)
 }
 
 /* Stopped inside a trampoline, the thread has pushed either one word or none. */
-static struct error *search_for_python(struct walk *walk, enum step *step)
+static struct error *search_for_python(struct walk *walk, enum step_result *step)
 {
 	uint64_t sp = register_of(walk, walk->architecture->sp), word;
 	struct caller caller;
@@ -142,7 +142,7 @@ static struct error *search_for_python(struct walk *walk, enum step *step)
 }
 
 /* Go keeps frame pointers, except in leaves without a frame, and in prologues and epilogues. */
-static enum step step_in_go(struct walk *walk, uint32_t depth)
+static enum step_result step_in_go(struct walk *walk, uint32_t depth)
 {
 	const struct architecture *architecture = walk->architecture;
 	uint64_t sp = register_of(walk, architecture->sp), fp = register_of(walk, architecture->fp);
@@ -178,7 +178,7 @@ static struct error *look_for_nearer_record(struct walk *walk, uint64_t sp, uint
 	return NULL;
 }
 
-static struct error *follow_frame_pointer(struct walk *walk, enum step *step)
+static struct error *follow_frame_pointer(struct walk *walk, enum step_result *step)
 {
 	const struct architecture *architecture = walk->architecture;
 	uint64_t sp = register_of(walk, architecture->sp), fp = register_of(walk, architecture->fp);
@@ -231,7 +231,7 @@ struct error *guess_frame_pointer(struct walk *walk)
 	return NULL;
 }
 
-static struct error *step_out_of_signal_frame(struct walk *walk, enum step *step)
+static struct error *step_out_of_signal_frame(struct walk *walk, enum step_result *step)
 {
 	struct call_site site;
 
@@ -241,12 +241,12 @@ static struct error *step_out_of_signal_frame(struct walk *walk, enum step *step
 	return NULL;
 }
 
-static struct error *step_in_file(struct walk *walk, enum step *step)
+static struct error *step_in_file(struct walk *walk, enum step_result *step)
 {
 	const struct architecture *architecture = walk->architecture;
 	struct unwind_tables *tables = walk->place.range.tables;
 	uint64_t offset = place_offset(&walk->place);
-	struct frame *frame = &walk->frame;
+	struct unwind_frame *frame = &walk->frame;
 	uint32_t depth;
 
 	if (go_depth_at(tables, offset, &depth))
@@ -264,7 +264,7 @@ static struct error *step_in_file(struct walk *walk, enum step *step)
 	return NULL;
 }
 
-struct error *guess_step(struct walk *walk, enum step *step)
+struct error *guess_step(struct walk *walk, enum step_result *step)
 {
 	*step = STEP_NO_RULE;
 	if (walk->place.range.tables)

@@ -18,9 +18,8 @@ static struct error *begins_frame(struct unwind_tables *tables, uint64_t offset,
 {
 	enum return_place before, after;
 
-	TRY(find_return_place(tables, offset, &(struct frame){}, &before));
-	TRY(find_return_place(tables, offset + sizeof(set_frame_pointer), &(struct frame){},
-			      &after));
+	TRY(find_return_place(tables, offset, NULL, &before));
+	TRY(find_return_place(tables, offset + sizeof(set_frame_pointer), NULL, &after));
 	*begins = before == RETURN_ELSEWHERE && after == RETURN_IN_FRAME_RECORD;
 	return NULL;
 }

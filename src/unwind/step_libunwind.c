@@ -42,7 +42,7 @@ struct remote_space {
 /* One step. */
 struct access {
 	const struct unwind_tables *tables;
-	const struct frame *frame;
+	const struct unwind_frame *frame;
 	uint64_t address;
 	uint64_t missed; /* the last address that could not be read */
 	bool missed_register;
@@ -224,10 +224,11 @@ static bool covers(const struct remote_space *remote, uint64_t address)
 	return after && relative < (int64_t)entries[after - 1].start + entries[after - 1].size;
 }
 
-static enum step read_caller(unw_cursor_t *cursor, struct access *access, struct frame *caller)
+static enum step_result read_caller(unw_cursor_t *cursor, struct access *access,
+				    struct unwind_frame *caller)
 {
 	const struct architecture *architecture = access->tables->architecture;
-	const struct frame *callee = access->frame;
+	const struct unwind_frame *callee = access->frame;
 	uint64_t wanted = architecture->preserved | REGISTER_BIT(architecture->sp);
 	unw_word_t value;
 
@@ -249,10 +250,10 @@ static enum step read_caller(unw_cursor_t *cursor, struct access *access, struct
 	return STEP_CALLER;
 }
 
-static enum step take_step(const struct unwind_tables *tables, uint64_t address,
-			   struct frame *frame)
+static enum step_result take_step(const struct unwind_tables *tables, uint64_t address,
+				  struct unwind_frame *frame)
 {
-	const struct frame callee = *frame;
+	const struct unwind_frame callee = *frame;
 	struct access access = { tables, &callee, address, .missed = UINT64_MAX };
 	unw_cursor_t cursor;
 
@@ -268,8 +269,8 @@ static enum step take_step(const struct unwind_tables *tables, uint64_t address,
 	return status || access.missed != UINT64_MAX ? STEP_LOST : STEP_OUTERMOST;
 }
 
-struct error *step_by_libunwind(struct unwind_tables *tables, uint64_t offset, struct frame *frame,
-				enum step *step)
+struct error *step_by_libunwind(struct unwind_tables *tables, uint64_t offset,
+				struct unwind_frame *frame, enum step_result *step)
 {
 	uint64_t address;
 
@@ -290,8 +291,8 @@ bool libunwind_handles(const struct architecture *architecture)
 
 #else
 
-struct error *step_by_libunwind(struct unwind_tables *tables, uint64_t offset, struct frame *frame,
-				enum step *step)
+struct error *step_by_libunwind(struct unwind_tables *tables, uint64_t offset,
+				struct unwind_frame *frame, enum step_result *step)
 {
 	return step_by_rules(tables, offset, frame, step);
 }

@@ -100,7 +100,8 @@ static bool simplify_saved(const struct architecture *architecture, Dwarf_Frame 
 		locate(state, number, &where);
 		if (is_untouched(&where))
 			continue;
-		if (where.kind != IN_SLOT)
+		/* Offset 0 stands for a register that is not saved. */
+		if (where.kind != IN_SLOT || !where.offset)
 			return false;
 		rule->saved_registers[rule->saved_count] = (uint8_t)number;
 		rule->saved_offsets[rule->saved_count++] = where.offset;
@@ -178,17 +179,25 @@ static int64_t record_offset(const struct rule *rule)
 	return rule->return_offset - (int64_t)sizeof(uint64_t);
 }
 
-static bool saves_frame_record(const struct architecture *architecture, const struct rule *rule)
+/* Where the caller's frame pointer is saved, from the CFA; or 0 if it is still in its register. */
+static int32_t frame_pointer_offset(const struct architecture *architecture,
+				    const struct rule *rule)
 {
 	for (unsigned index = 0; index < rule->saved_count; index++)
 		if (rule->saved_registers[index] == architecture->fp)
-			return rule->return_register == NO_REGISTER &&
-			       rule->saved_offsets[index] == record_offset(rule);
-	return false;
+			return rule->saved_offsets[index];
+	return 0;
 }
 
-static enum step follow_simple(const struct architecture *architecture, const struct rule *rule,
-			       struct frame *frame)
+static bool saves_frame_record(const struct architecture *architecture, const struct rule *rule)
+{
+	int32_t offset = frame_pointer_offset(architecture, rule);
+
+	return offset && offset == record_offset(rule) && rule->return_register == NO_REGISTER;
+}
+
+static enum step_result follow_simple(const struct architecture *architecture,
+				      const struct rule *rule, struct unwind_frame *frame)
 {
 	uint64_t cfa = frame->registers[rule->cfa_register] + rule->cfa_offset;
 	uint64_t sp = frame->registers[architecture->sp], pc;
@@ -215,8 +224,8 @@ static enum step follow_simple(const struct architecture *architecture, const st
 	return STEP_CALLER;
 }
 
-static void recover(Dwarf_Frame *state, int number, const struct frame *callee, uint64_t cfa,
-		    uint64_t sp, struct frame *caller)
+static void recover(Dwarf_Frame *state, int number, const struct unwind_frame *callee, uint64_t cfa,
+		    uint64_t sp, struct unwind_frame *caller)
 {
 	struct location where;
 	uint64_t value;
@@ -232,10 +241,11 @@ static void recover(Dwarf_Frame *state, int number, const struct frame *callee, 
 		frame_restore(caller, number, value, sp);
 }
 
-static __attribute__((noinline)) enum step follow_complex(const struct architecture *architecture,
-							  Dwarf_Frame *state, struct frame *frame)
+static __attribute__((noinline)) enum step_result
+follow_complex(const struct architecture *architecture, Dwarf_Frame *state,
+	       struct unwind_frame *frame)
 {
-	const struct frame callee = *frame;
+	const struct unwind_frame callee = *frame;
 	int column = dwarf_frame_info(state, NULL, NULL, &frame->exact);
 	uint64_t wanted = architecture->preserved | REGISTER_BIT(architecture->sp), cfa;
 	Dwarf_Op *operations;
@@ -284,20 +294,21 @@ static ALWAYS_INLINE struct error *find_rule(struct unwind_tables *tables, uint6
 
 /* In a prologue, the record may be there before the frame pointer points to it. */
 static bool points_to_record(const struct architecture *architecture, const struct rule *rule,
-			     const struct frame *frame)
+			     const struct unwind_frame *frame)
 {
 	if (!saves_frame_record(architecture, rule))
 		return false;
 	if (rule->cfa_register == architecture->fp)
 		return rule->cfa_offset + record_offset(rule) == 0;
-	if (!frame_knows(frame, rule->cfa_register) || !frame_knows(frame, architecture->fp))
+	if (!frame || !frame_knows(frame, rule->cfa_register) ||
+	    !frame_knows(frame, architecture->fp))
 		return architecture->link != NO_REGISTER;
 	return frame->registers[rule->cfa_register] + rule->cfa_offset + record_offset(rule) ==
 	       frame->registers[architecture->fp];
 }
 
 struct error *find_return_place(struct unwind_tables *tables, uint64_t offset,
-				const struct frame *frame, enum return_place *place)
+				const struct unwind_frame *frame, enum return_place *place)
 {
 	const struct rule *rule;
 
@@ -315,6 +326,33 @@ struct error *find_return_place(struct unwind_tables *tables, uint64_t offset,
 	return NULL;
 }
 
+struct error *find_leaf_rule(struct unwind_tables *tables, uint64_t offset, struct leaf_rule *leaf)
+{
+	const struct architecture *architecture = tables->architecture;
+	const struct rule *rule;
+
+	TRY(find_rule(tables, offset, &rule));
+	if (rule->kind != RULE_SIMPLE)
+		return NULL;
+
+	int64_t fp_offset = frame_pointer_offset(architecture, rule);
+	int64_t return_offset = (int64_t)rule->cfa_offset + rule->return_offset;
+	/* A slot below the stack pointer is one that an epilogue has popped. */
+	bool has_callers_fp = !fp_offset || rule->cfa_offset + fp_offset < 0;
+
+	if (rule->cfa_register == architecture->fp && points_to_record(architecture, rule, NULL))
+		leaf->kind = LEAF_HAS_RECORD;
+	if (rule->cfa_register != architecture->sp || !has_callers_fp || rule->cfa_offset < 0)
+		return NULL;
+	if (rule->return_register != NO_REGISTER) {
+		leaf->kind = LEAF_RETURNS_BY_LINK_REGISTER;
+	} else if (return_offset >= 0) {
+		leaf->kind = LEAF_RETURNS_BY_STACK;
+		leaf->return_offset = return_offset;
+	}
+	return NULL;
+}
+
 struct error *count_saved_registers(struct unwind_tables *tables, uint64_t offset, uint32_t *count)
 {
 	const struct rule *rule;
@@ -324,8 +362,8 @@ struct error *count_saved_registers(struct unwind_tables *tables, uint64_t offse
 	return NULL;
 }
 
-struct error *step_by_rules(struct unwind_tables *tables, uint64_t offset, struct frame *frame,
-			    enum step *step)
+struct error *step_by_rules(struct unwind_tables *tables, uint64_t offset,
+			    struct unwind_frame *frame, enum step_result *step)
 {
 	const struct rule *rule;
 

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "unwind/tables.h"
+#include "unwind/unwind.h"
 
 /* @offset is that of the frame's instruction: for a return address, one byte back. */
-typedef struct error *stepper(struct unwind_tables *tables, uint64_t offset, struct frame *frame,
-			      enum step *step);
+typedef struct error *stepper(struct unwind_tables *tables, uint64_t offset,
+			      struct unwind_frame *frame, enum step_result *step);
 
 /* libdw finds the rule of an address once; following it is then a few loads. */
 MUST_CHECK stepper step_by_rules;
@@ -21,9 +22,13 @@ enum return_place {
 	RETURN_ELSEWHERE,
 };
 
-/* Registers that @frame lacks are taken to be as usual. */
+/* Registers that @frame lacks, or all if it is NULL, are taken to be as usual. */
 MUST_CHECK struct error *find_return_place(struct unwind_tables *tables, uint64_t offset,
-					   const struct frame *frame, enum return_place *place);
+					   const struct unwind_frame *frame,
+					   enum return_place *place);
+/* Leaves @leaf as it is if the registers would be needed to tell. */
+MUST_CHECK struct error *find_leaf_rule(struct unwind_tables *tables, uint64_t offset,
+					struct leaf_rule *leaf);
 /* How many registers the rules say that the function has saved by then. */
 MUST_CHECK struct error *count_saved_registers(struct unwind_tables *tables, uint64_t offset,
 					       uint32_t *count);

@@ -152,6 +152,14 @@ struct error *unwind_tables_of(struct binary *binary, const struct architecture 
 	return NULL;
 }
 
+bool unwind_tables_lack_file(const struct binary *binary)
+{
+	struct attachment *attachment = binary_attachment(binary, ATTACHMENT_UNWIND);
+
+	return attachment &&
+	       CONTAINER_OF(attachment, struct unwind_tables, attachment)->retry_after;
+}
+
 static void read_debug_file(struct unwind_tables *tables)
 {
 	AUTO_CLOSE int fd = binary_open_debug(tables->binary);

@@ -78,6 +78,8 @@ struct unwind_tables {
 MUST_CHECK struct error *unwind_tables_of(struct binary *binary,
 					  const struct architecture *architecture,
 					  struct unwind_tables **tables);
+/* Whether the binary or its debug file was wanted and could not be had. */
+bool unwind_tables_lack_file(const struct binary *binary);
 /* The caller frees the result. NULL if neither .eh_frame nor .debug_frame covers @address. */
 Dwarf_Frame *unwind_tables_find(struct unwind_tables *tables, uint64_t address);
 void unwind_tables_forget_rules(struct unwind_tables *tables);

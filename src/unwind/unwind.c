@@ -41,12 +41,12 @@ void unwinder_free(struct unwinder *unwinder)
 }
 
 static bool load_frame(const struct architecture *architecture, const struct record *record,
-		       struct frame *frame)
+		       struct unwind_frame *frame)
 {
 	struct cursor values = record->sample.registers;
 	uint64_t mask = record->layout->user_register_mask & (REGISTER_BIT(REGISTER_COUNT) - 1);
 
-	*frame = (struct frame){ .exact = true, .stack = record->sample.stack };
+	*frame = (struct unwind_frame){ .exact = true, .stack = record->sample.stack };
 	for (; mask; mask &= mask - 1) {
 		uint8_t number = architecture->by_sample_bit[__builtin_ctzll(mask)];
 		uint64_t value = cursor_u64(&values);
@@ -82,7 +82,7 @@ static struct error *is_at_record(struct walk *walk, bool *is_at)
 }
 
 static struct error *step_by_tables(const struct unwinder *unwinder, struct walk *walk,
-				    enum step *step)
+				    enum step_result *step)
 {
 	bool is_at = false;
 
@@ -101,7 +101,7 @@ static struct error *step_by_tables(const struct unwinder *unwinder, struct walk
 
 /* For a thread that was found through /proc, in code whose rules go by its frame pointer. */
 static struct error *step_without_frame_pointer(const struct unwinder *unwinder, struct walk *walk,
-						enum step *step)
+						enum step_result *step)
 {
 	bool is_at = false;
 
@@ -121,7 +121,7 @@ static struct error *step_once(const struct unwinder *unwinder, struct walk *wal
 	const uint64_t *registers = walk->frame.registers;
 	uint64_t sp = registers[walk->architecture->sp];
 	bool may_be_frameless = walk->frame.exact, has_rule = true;
-	enum step step = STEP_NO_RULE;
+	enum step_result step = STEP_NO_RULE;
 
 	if (walk->place.range.tables)
 		TRY(step_by_tables(unwinder, walk, &step));
@@ -295,18 +295,26 @@ struct error *unwind_leaf(struct unwinder *unwinder, const struct unwind_request
 	return NULL;
 }
 
+struct error *unwind_leaf_rule_at(struct unwinder *unwinder, struct binary *binary, uint64_t offset,
+				  struct leaf_rule *rule)
+{
+	struct unwind_tables *tables;
+
+	*rule = (struct leaf_rule){ .kind = LEAF_NEEDS_UNWINDING };
+	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
+	if (tables)
+		TRY(find_leaf_rule(tables, offset, rule));
+	rule->is_final = rule->kind != LEAF_NEEDS_UNWINDING || !unwind_tables_lack_file(binary);
+	return NULL;
+}
+
 struct error *unwind_has_record_at(struct unwinder *unwinder, struct binary *binary,
 				   uint64_t offset, bool *has_record)
 {
-	static const struct frame unknown;
-	struct unwind_tables *tables;
-	enum return_place place = RETURN_UNKNOWN;
+	struct leaf_rule rule;
 
-	/* With a link register, the rules alone do not tell whether the prologue is over. */
-	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
-	if (tables && unwinder->architecture->link == NO_REGISTER)
-		TRY(find_return_place(tables, offset, &unknown, &place));
-	*has_record = place == RETURN_IN_FRAME_RECORD;
+	TRY(unwind_leaf_rule_at(unwinder, binary, offset, &rule));
+	*has_record = rule.kind == LEAF_HAS_RECORD;
 	return NULL;
 }
 
@@ -325,7 +333,7 @@ struct error *unwind_framing_at(struct unwinder *unwinder, struct binary *binary
 	TRY(framing_at(tables, offset, around));
 	if (around->framing != FRAMING_UNKNOWN)
 		return NULL;
-	TRY(find_return_place(tables, offset, &(struct frame){}, &place));
+	TRY(find_return_place(tables, offset, NULL, &place));
 	around->lacks_rules = place == RETURN_UNKNOWN;
 	return NULL;
 }
@@ -372,7 +380,7 @@ struct error *unwind_root_at(struct unwinder *unwinder, struct binary *binary, u
 	if (!tables || go_depth_at(tables, offset, &depth) || map_get(&tables->roots, offset) ||
 	    unwind_tables_is_entry(tables, offset))
 		return NULL;
-	TRY(find_return_place(tables, offset, &(struct frame){}, &place));
+	TRY(find_return_place(tables, offset, NULL, &place));
 	if (place == RETURN_NOWHERE)
 		return NULL;
 	TRY(call_site_at(tables, offset + 1, &site));

@@ -67,6 +67,19 @@ enum root_kind {
 	ROOT_PLANTED, /* whoever made the stack put the address there, and no call precedes it */
 };
 
+/* The first step that unwind_sample() takes with stops_at_record, where registers do not matter. */
+struct leaf_rule {
+	enum leaf_kind {
+		LEAF_NEEDS_UNWINDING, /* only unwind_sample() can tell; this is never wrong */
+		LEAF_HAS_RECORD,      /* the frame pointer points to the function's own record */
+		/* With these two, the frame pointer is still the caller's. */
+		LEAF_RETURNS_BY_STACK,
+		LEAF_RETURNS_BY_LINK_REGISTER,
+	} kind;
+	uint32_t return_offset; /* for LEAF_RETURNS_BY_STACK, in bytes above the stack pointer */
+	bool is_final; /* if not, a file is missing, and binary_epoch() changes when it arrives */
+};
+
 struct unwinder;
 
 /* @architecture is as uname has it. Fails with ENOTSUP for one that the kind cannot unwind. */
@@ -84,6 +97,13 @@ MUST_CHECK struct error *unwind_sample(struct unwinder *unwinder,
  */
 MUST_CHECK struct error *unwind_leaf(struct unwinder *unwinder,
 				     const struct unwind_request *request, struct unwound *unwound);
+
+/*
+ * How to leave a 64-bit thread's innermost function, which was stopped at @offset. The binary must
+ * have a user. Whether the caller keeps a frame pointer is for unwind_framing_at() to say.
+ */
+MUST_CHECK struct error *unwind_leaf_rule_at(struct unwinder *unwinder, struct binary *binary,
+					     uint64_t offset, struct leaf_rule *rule);
 
 /* These are about a frame in the middle of a call. The binary must have a user. */
 MUST_CHECK struct error *unwind_framing_at(struct unwinder *unwinder, struct binary *binary,

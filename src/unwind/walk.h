@@ -21,7 +21,7 @@ struct code_place {
 struct walk {
 	const struct architecture *architecture;
 	const struct unwind_request *request;
-	struct frame frame;
+	struct unwind_frame frame;
 	struct code_place place; /* of the frame: for a return address, one byte back */
 	const struct binary *callee;
 	bool may_skip_callers, is_record_unchecked; /* as in struct unwound */
@@ -41,7 +41,7 @@ MUST_CHECK struct error *walk_find_place(struct walk *walk, uint64_t pc, bool is
 
 /* guess.c */
 /* Never gives STEP_NO_RULE. After STEP_LOST the frame is unchanged. */
-MUST_CHECK struct error *guess_step(struct walk *walk, enum step *step);
+MUST_CHECK struct error *guess_step(struct walk *walk, enum step_result *step);
 /* /proc gives no frame pointer. This sets it if the frame's own record can be told on the stack. */
 MUST_CHECK struct error *guess_frame_pointer(struct walk *walk);
 /* Whether the link register holds the caller of a leaf that has no rules. */

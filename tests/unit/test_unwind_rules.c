@@ -111,7 +111,7 @@ static void evaluates_expressions(void **state)
 				 { .atom = DW_OP_shl },
 				 { .atom = DW_OP_plus } };
 	const Dwarf_Op endless = { .atom = DW_OP_skip, .number = -3 };
-	struct frame frame = {};
+	struct unwind_frame frame = {};
 	uint64_t value;
 
 	(void)state;
