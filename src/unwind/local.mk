@@ -5,6 +5,8 @@ libptop_a_SOURCES += \
 	src/unwind/frame.c src/unwind/frame.h \
 	src/unwind/framing.c src/unwind/framing.h \
 	src/unwind/guess.c \
+	src/unwind/packed_rule.h \
+	src/unwind/packed_walk.c \
 	src/unwind/prologue.c src/unwind/prologue.h \
 	src/unwind/step_libunwind.c \
 	src/unwind/step_rules.c \

@@ -6,6 +6,8 @@
 /* Of one binary. Past either, its rules are forgotten and found again as they are needed. */
 #define MAX_CACHED_ENTRIES ((size_t)128 * 1024)
 #define MAX_COMPLEX_RULES 1024
+#define MAX_PACKED_ENTRIES (256 * 1024)
+#define FIRST_PACKED_ENTRIES 64
 
 #define MAX_SAVED 12
 
@@ -289,6 +291,58 @@ static ALWAYS_INLINE struct error *find_rule(struct unwind_tables *tables, uint6
 	TRY(learn_rule(tables, offset));
 	*rule = known_rule(tables, offset);
 	assert(*rule);
+	return NULL;
+}
+
+static bool fits_words(int64_t bytes, unsigned bits)
+{
+	return bytes >= 0 && bytes % sizeof(uint64_t) == 0 && !(bytes / sizeof(uint64_t) >> bits);
+}
+
+static struct packed_rule pack(const struct architecture *architecture, const struct rule *rule)
+{
+	int64_t fp_distance = -(int64_t)frame_pointer_offset(architecture, rule);
+	int64_t return_distance = -(int64_t)rule->return_offset;
+	bool is_from_sp = rule->cfa_register == architecture->sp;
+
+	if (rule->kind == RULE_NONE || rule->kind == RULE_OUTERMOST)
+		return (struct packed_rule){ .kind = PACKED_OTHER };
+	if (rule->kind == RULE_COMPLEX || (!is_from_sp && rule->cfa_register != architecture->fp))
+		return (struct packed_rule){ .kind = PACKED_NEEDS_REGISTERS };
+	if (rule->return_register != NO_REGISTER ||
+	    !fits_words(rule->cfa_offset, PACKED_CFA_BITS) ||
+	    !fits_words(return_distance, PACKED_SLOT_BITS) ||
+	    !fits_words(fp_distance, PACKED_SLOT_BITS))
+		return (struct packed_rule){ .kind = PACKED_OTHER };
+	return (struct packed_rule){ .kind = is_from_sp ? PACKED_FROM_SP : PACKED_FROM_FP,
+				     .cfa = rule->cfa_offset / sizeof(uint64_t),
+				     .return_slot = return_distance / sizeof(uint64_t),
+				     .fp_slot = fp_distance / sizeof(uint64_t) };
+}
+
+struct error *find_packed_rule(struct unwind_tables *tables, uint64_t offset, bool is_kept,
+			       struct packed_rule *packed)
+{
+	struct packed_rules *cache = &tables->packed;
+	const struct rule *rule;
+
+	TRY(find_rule(tables, offset, &rule));
+	*packed = pack(tables->architecture, rule);
+	if (!is_kept || !offset || offset > UINT32_MAX)
+		return NULL;
+	if (cache->count >= cache->capacity / 2) {
+		uint32_t capacity =
+			CLAMP(2 * cache->capacity, FIRST_PACKED_ENTRIES, MAX_PACKED_ENTRIES);
+		struct packed_rule *entries = calloc(capacity, sizeof(*entries));
+
+		TRY_ALLOC(entries);
+		free(cache->entries);
+		*cache = (struct packed_rules){ .entries = entries, .capacity = capacity };
+		unwind_tables_account(tables);
+	}
+	packed->offset = offset;
+	*packed_rules_probe(cache, offset) = *packed;
+	cache->count++;
 	return NULL;
 }
 

@@ -13,6 +13,10 @@ MUST_CHECK stepper step_by_rules;
 /* Leaves what .eh_frame does not cover to step_by_rules(). */
 MUST_CHECK stepper step_by_libunwind;
 
+/* @is_kept adds it to tables->packed, which must not have it yet. */
+MUST_CHECK struct error *find_packed_rule(struct unwind_tables *tables, uint64_t offset,
+					  bool is_kept, struct packed_rule *packed);
+
 /* Where the rules say that a frame's return address is. */
 enum return_place {
 	RETURN_UNKNOWN,

@@ -18,6 +18,8 @@ void unwind_tables_forget_rules(struct unwind_tables *tables)
 	vector_for_each(rule, &tables->complex_rules)
 		free(*rule);
 	vector_free(&tables->complex_rules);
+	free(tables->packed.entries);
+	tables->packed = (struct packed_rules){};
 	map_deinit(&tables->rule_by_granule);
 	table_deinit(&tables->rules);
 	table_deinit(&tables->call_sites);
@@ -47,6 +49,7 @@ void unwind_tables_account(struct unwind_tables *tables)
 	size_t bytes = sizeof(*tables) + (tables->elf ? HANDLE_BYTES : 0) + tables->eh_frame_bytes +
 		       tables->debug_frame.bytes + tables->remote_bytes +
 		       map_bytes(&tables->rule_by_granule) + map_bytes(&tables->roots) +
+		       tables->packed.capacity * sizeof(struct packed_rule) +
 		       vector_bytes(&tables->framing) + vector_bytes(&tables->go_depths) +
 		       vector_bytes(&tables->go_borders) +
 		       tables->call_sites.capacity * tables->call_sites.item_size +

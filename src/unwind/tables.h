@@ -8,6 +8,7 @@
 #include "symbols/elf/code_layout.h"
 #include "symbols/elf/plt.h"
 #include "unwind/frame.h"
+#include "unwind/packed_rule.h"
 
 struct address_span {
 	uint64_t start, size;
@@ -51,6 +52,7 @@ struct unwind_tables {
 	bool debug_file_tried;
 
 	/* Of step_by_rules() */
+	struct packed_rules packed;
 	struct map rule_by_granule;
 	struct table rules;
 	VECTOR(Dwarf_Frame *) complex_rules;

@@ -13,6 +13,7 @@
 struct unwinder {
 	const struct architecture *architecture;
 	stepper *step;
+	struct walk walk; /* kept here, so that a sample need not clear all of it */
 };
 
 struct error *unwinder_new(enum unwinder_kind kind, const char *name, struct unwinder **unwinder)
@@ -29,7 +30,7 @@ struct error *unwinder_new(enum unwinder_kind kind, const char *name, struct unw
 				  "libunwind cannot unwind %s stacks on this machine; "
 				  "use --unwinder libdw",
 				  name);
-	TRY_ALLOC(*unwinder = malloc(sizeof(**unwinder)));
+	TRY_ALLOC(*unwinder = calloc(1, sizeof(**unwinder)));
 	(*unwinder)->architecture = architecture;
 	(*unwinder)->step = kind == UNWINDER_LIBUNWIND ? step_by_libunwind : step_by_rules;
 	return NULL;
@@ -46,7 +47,13 @@ static bool load_frame(const struct architecture *architecture, const struct rec
 	struct cursor values = record->sample.registers;
 	uint64_t mask = record->layout->user_register_mask & (REGISTER_BIT(REGISTER_COUNT) - 1);
 
-	*frame = (struct unwind_frame){ .exact = true, .stack = record->sample.stack };
+	/* The guesses read these three whether they are known or not. */
+	frame->registers[architecture->sp] = frame->registers[architecture->fp] = 0;
+	if (architecture->link != NO_REGISTER)
+		frame->registers[architecture->link] = 0;
+	frame->known = 0;
+	frame->exact = true;
+	frame->stack = record->sample.stack;
 	for (; mask; mask &= mask - 1) {
 		uint8_t number = architecture->by_sample_bit[__builtin_ctzll(mask)];
 		uint64_t value = cursor_u64(&values);
@@ -178,13 +185,21 @@ static struct error *end_if_root(struct walk *walk, const struct code_place *las
 	return NULL;
 }
 
-static struct walk begin_walk(const struct unwinder *unwinder, const struct unwind_request *request,
-			      struct unwound *unwound)
+static struct walk *begin_walk(struct unwinder *unwinder, const struct unwind_request *request,
+			       struct unwound *unwound)
 {
+	struct walk *walk = &unwinder->walk;
+
 	unwound->count = unwound->callers_passed = 0;
 	unwound->end = UNWOUND_TO_UNKNOWN_CODE;
 	unwound->may_skip_callers = unwound->is_record_unchecked = false;
-	return (struct walk){ .architecture = unwinder->architecture, .request = request };
+	walk->architecture = unwinder->architecture;
+	walk->request = request;
+	walk->place = (struct code_place){};
+	walk->ranges_found = 0;
+	walk->may_skip_callers = walk->is_record_unchecked = false;
+	walk->has_guessed = walk->has_skipped_registers = false;
+	return walk;
 }
 
 static void add_frame(const struct walk *walk, struct unwound *unwound)
@@ -194,24 +209,24 @@ static void add_frame(const struct walk *walk, struct unwound *unwound)
 		walk->frame.registers[walk->architecture->sp] - walk->frame.stack_start;
 }
 
-struct error *unwind_sample(struct unwinder *unwinder, const struct unwind_request *request,
-			    struct unwound *unwound)
+static struct error *unwind(struct unwinder *unwinder, const struct unwind_request *request,
+			    bool uses_packed_rules, struct unwound *unwound)
 {
-	struct walk walk = begin_walk(unwinder, request, unwound);
+	struct walk *walk = begin_walk(unwinder, request, unwound);
 	uint64_t abi = request->record->sample.register_abi, sp = 0;
 	struct code_place last = {};
-	bool has_stepped = true, was_exact = true;
+	bool has_stepped = true, was_exact = true, needs_registers = false;
 
-	if (!abi || !load_frame(walk.architecture, request->record, &walk.frame))
+	if (!abi || !load_frame(walk->architecture, request->record, &walk->frame))
 		return NULL;
 
-	uint64_t sampled_fp = walk.frame.registers[walk.architecture->fp];
+	uint64_t sampled_fp = walk->frame.registers[walk->architecture->fp];
 
 	while (has_stepped) {
-		TRY(find_frame(&walk));
-		if (!walk.place.range.code.binary)
+		TRY(find_frame(walk));
+		if (!walk->place.range.code.binary)
 			break;
-		add_frame(&walk, unwound);
+		add_frame(walk, unwound);
 		if (abi != PERF_SAMPLE_REGS_ABI_64) {
 			unwound->end = request->has_chain ? UNWOUND_TO_RECORD : unwound->end;
 			return NULL;
@@ -220,20 +235,30 @@ struct error *unwind_sample(struct unwinder *unwinder, const struct unwind_reque
 			unwound->end = UNWOUND_TO_LIMIT;
 			return NULL;
 		}
-		last = walk.place;
-		sp = walk.frame.registers[walk.architecture->sp];
-		was_exact = walk.frame.exact;
-		TRY(step_once(unwinder, &walk, unwound, &has_stepped));
+		if (uses_packed_rules)
+			TRY(walk_by_packed_rules(walk, unwound, &needs_registers));
+		if (UNLIKELY(needs_registers))
+			return unwind(unwinder, request, false, unwound);
+		last = walk->place;
+		sp = walk->frame.registers[walk->architecture->sp];
+		was_exact = walk->frame.exact;
+		TRY(step_once(unwinder, walk, unwound, &has_stepped));
 	}
-	unwound->may_skip_callers = walk.may_skip_callers;
-	unwound->is_record_unchecked = walk.is_record_unchecked;
+	unwound->may_skip_callers = walk->may_skip_callers;
+	unwound->is_record_unchecked = walk->is_record_unchecked;
 	if (unwound->end == UNWOUND_TO_RECORD &&
-	    !find_in_chain(&walk, sampled_fp, &unwound->callers_passed))
+	    !find_in_chain(walk, sampled_fp, &unwound->callers_passed))
 		unwound->end = UNWOUND_TO_END_OF_COPY;
 	if (unwound->end == UNWOUND_TO_ROOT || was_exact ||
-	    (unwound->end == UNWOUND_TO_RECORD && !walk.has_guessed && request->stops_at_record))
+	    (unwound->end == UNWOUND_TO_RECORD && !walk->has_guessed && request->stops_at_record))
 		return NULL;
-	return end_if_root(&walk, &last, sp, unwound);
+	return end_if_root(walk, &last, sp, unwound);
+}
+
+struct error *unwind_sample(struct unwinder *unwinder, const struct unwind_request *request,
+			    struct unwound *unwound)
+{
+	return unwind(unwinder, request, unwinder->step == step_by_rules, unwound);
 }
 
 static struct error *find_leaf_return(struct walk *walk, enum return_place *place)
@@ -273,23 +298,23 @@ static struct error *find_leaf_return(struct walk *walk, enum return_place *plac
 struct error *unwind_leaf(struct unwinder *unwinder, const struct unwind_request *request,
 			  struct unwound *unwound)
 {
-	struct walk walk = begin_walk(unwinder, request, unwound);
+	struct walk *walk = begin_walk(unwinder, request, unwound);
 	enum return_place place;
 
-	load_frame(walk.architecture, request->record, &walk.frame);
-	frame_set(&walk.frame, walk.architecture->pc, request->pc);
-	TRY(find_frame(&walk));
-	add_frame(&walk, unwound);
-	TRY(find_leaf_return(&walk, &place));
+	load_frame(walk->architecture, request->record, &walk->frame);
+	frame_set(&walk->frame, walk->architecture->pc, request->pc);
+	TRY(find_frame(walk));
+	add_frame(walk, unwound);
+	TRY(find_leaf_return(walk, &place));
 	unwound->end = place == RETURN_NOWHERE ? UNWOUND_TO_ROOT : UNWOUND_TO_END_OF_COPY;
 	if (place == RETURN_UNKNOWN || place == RETURN_IN_FRAME_RECORD)
 		unwound->end = UNWOUND_TO_RECORD;
 	if (place != RETURN_IN_LINK_REGISTER ||
-	    step_out_of_stub(walk.architecture, &walk.frame) != STEP_CALLER)
+	    step_out_of_stub(walk->architecture, &walk->frame) != STEP_CALLER)
 		return NULL;
-	TRY(find_frame(&walk));
-	if (walk.place.range.code.binary) {
-		add_frame(&walk, unwound);
+	TRY(find_frame(walk));
+	if (walk->place.range.code.binary) {
+		add_frame(walk, unwound);
 		unwound->end = UNWOUND_TO_RECORD;
 	}
 	return NULL;

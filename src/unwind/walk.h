@@ -26,6 +26,7 @@ struct walk {
 	const struct binary *callee;
 	bool may_skip_callers, is_record_unchecked; /* as in struct unwound */
 	bool has_guessed;			    /* some step so far had no rule to go by */
+	bool has_skipped_registers;		    /* some step so far restored only sp and fp */
 	struct known_range recent[RECENT_RANGES];
 	size_t ranges_found;
 };
@@ -38,6 +39,14 @@ static inline uint64_t place_offset(const struct code_place *place)
 /* walk.c. A return address may be signed in the bits above its width. */
 MUST_CHECK struct error *walk_find_place(struct walk *walk, uint64_t pc, bool is_exact,
 					 struct code_place *place);
+
+/*
+ * packed_walk.c. Adds the callers of the frame, which must be the last of @unwound, for as long as
+ * their rules are packed, and moves the walk to the last one. With @needs_registers the walk cannot
+ * go on, as that frame's rule may use a register that was not restored on the way.
+ */
+MUST_CHECK struct error *walk_by_packed_rules(struct walk *walk, struct unwound *unwound,
+					      bool *needs_registers);
 
 /* guess.c */
 /* Never gives STEP_NO_RULE. After STEP_LOST the frame is unchanged. */

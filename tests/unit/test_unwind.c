@@ -20,6 +20,7 @@
 #endif
 #define RING_BYTES (512 * KIB)
 #define SAMPLES 200
+#define NOT_REALIGNED "'-D_Alignas(n)='"
 #define OWN_FRAMES "work realigned outer main "
 
 /* It says when it has reached its loop, and ends by itself if the test does not get to end it. */
@@ -44,6 +45,7 @@ struct run {
 	struct buffer samples;
 	struct unwinder *libdw, *libunwind;
 	size_t in_vdso;
+	unsigned leaf_kinds; /* a bit for each that was met */
 };
 
 static struct error *add_range(void *context, char *line, bool *stop)
@@ -213,6 +215,31 @@ static void unwind_both_ways(struct run *run, const struct record *record, struc
 	assert_int_equal(chain->count, other.count);
 	assert_int_equal(chain->end, other.end);
 	assert_memory_equal(chain->addresses, other.addresses, chain->count * sizeof(uint64_t));
+	assert_memory_equal(chain->depths, other.depths, chain->count * sizeof(uint32_t));
+}
+
+/* What the rule says must be the first step of the full unwinding. */
+static void check_leaf_rule(struct run *run, const struct record *record,
+			    const struct unwound *chain)
+{
+	const uint64_t *stack = (const uint64_t *)record->sample.stack.at;
+	struct unwind_request request = { record, .find = find_code, .context = run,
+					  .stops_at_record = true };
+	struct code_range range = {};
+	struct unwound first;
+	struct leaf_rule rule;
+
+	assert_ok(find_code(run, chain->addresses[0], &range));
+	assert_ok(unwind_leaf_rule_at(run->libdw, range.binary,
+				      chain->addresses[0] - range.start + range.offset, &rule));
+	assert_ok(unwind_sample(run->libdw, &request, &first));
+	if (rule.kind == LEAF_HAS_RECORD)
+		assert_int_equal(first.count, 1);
+	else if (rule.kind != LEAF_NEEDS_UNWINDING)
+		assert_true(first.count > 1);
+	if (rule.kind == LEAF_RETURNS_BY_STACK)
+		assert_int_equal(stack[rule.return_offset / sizeof(*stack)], chain->addresses[1]);
+	run->leaf_kinds |= 1u << rule.kind;
 }
 
 static void name_frames(struct run *run, const struct unwound *chain, struct buffer *names)
@@ -231,9 +258,9 @@ static void name_frames(struct run *run, const struct unwound *chain, struct buf
 	}
 }
 
-/* Returns how many frames were in the vdso. */
-static size_t check_chains(const char *flags, const char *enter, const char *body,
-			   const char *inner)
+/* Returns the run, of which only the counts are left. */
+static struct run check_chains(const char *flags, const char *enter, const char *body,
+			       const char *inner)
 {
 	struct unwound chain;
 	struct record record;
@@ -244,6 +271,7 @@ static size_t check_chains(const char *flags, const char *enter, const char *bod
 		AUTO_BUFFER struct buffer names = {};
 
 		unwind_both_ways(&run, &record, &chain);
+		check_leaf_rule(&run, &record, &chain);
 		name_frames(&run, &chain, &names);
 
 		const char *text = buffer_text(&names);
@@ -254,7 +282,7 @@ static size_t check_chains(const char *flags, const char *enter, const char *bod
 				 text);
 	}
 	run_deinit(&run);
-	return run.in_vdso;
+	return run;
 }
 
 /* Short calls, so that samples land in prologues, epilogues and the PLT. */
@@ -267,6 +295,27 @@ static void unwinds_a_plain_program(void **state)
 {
 	(void)state;
 	check_build("");
+}
+
+/* A realigned frame has a rule that cannot be packed, which sends a stack to the stepper. */
+static void unwinds_by_packed_rules(void **state)
+{
+	(void)state;
+
+	struct run run = check_chains(NOT_REALIGNED, "spin()",
+				      "sink = tiny(sink + 1) + strlen(text)", "spin work ");
+
+	assert_true(run.leaf_kinds >> LEAF_RETURNS_BY_STACK);
+#ifdef __x86_64__
+	assert_true(run.leaf_kinds & 1u << LEAF_HAS_RECORD);
+	/* The packed rules pass over rbx, which spin() changes and a rule further out goes by. */
+	put_file("q.s", ".globl by_rbx; .type by_rbx, @function; by_rbx: .cfi_startproc\n"
+			"push %rbx; .cfi_def_cfa_offset 16; .cfi_offset rbx, -16\n"
+			"mov %rsp, %rbx; .cfi_def_cfa_register rbx; sub $32, %rsp; call spin\n"
+			".cfi_endproc; .size by_rbx, . - by_rbx; .section .note.GNU-stack\n");
+	check_chains(NOT_REALIGNED " q.s", "by_rbx()",
+		     "asm volatile(\"xor %%ebx, %%ebx\" ::: \"rbx\")", "spin by_rbx work ");
+#endif
 }
 
 static void unwinds_a_static_program(void **state)
@@ -299,7 +348,8 @@ static void unwinds_the_vdso(void **state)
 {
 	(void)state;
 	assert_true(check_chains("", "spin()", "clock_gettime(CLOCK_MONOTONIC_COARSE, &now)",
-				 "spin work "));
+				 "spin work ")
+			    .in_vdso);
 }
 
 static void unwinds_a_signal_handler(void **state)
@@ -311,20 +361,19 @@ static void unwinds_a_signal_handler(void **state)
 static void falls_back_on_frame_pointers(void **state)
 {
 	(void)state;
-	check_chains("-fno-asynchronous-unwind-tables -fno-unwind-tables -fno-omit-frame-pointer "
-		     "'-D_Alignas(n)='",
+	check_chains("-fno-asynchronous-unwind-tables -fno-unwind-tables "
+		     "-fno-omit-frame-pointer " NOT_REALIGNED,
 		     "spin()", "sink = 0", "spin work ");
 }
 
-static void marks_a_short_copy(void **state)
+static void check_short_copies(const char *flags, const char *enter)
 {
 	struct unwound whole, part;
 	struct record record;
 	struct run run;
 	size_t at = 0;
 
-	(void)state;
-	run_init(&run, "", "raise(SIGUSR1)", "sink = 0");
+	run_init(&run, flags, enter, "sink = 0");
 	assert_true(next_sample(&run, &at, &record));
 	unwind_both_ways(&run, &record, &whole);
 	while (record.sample.stack.left) {
@@ -335,6 +384,13 @@ static void marks_a_short_copy(void **state)
 	}
 	assert_false(part.end == UNWOUND_TO_ROOT);
 	run_deinit(&run);
+}
+
+static void marks_a_short_copy(void **state)
+{
+	(void)state;
+	check_short_copies("", "raise(SIGUSR1)");
+	check_short_copies(NOT_REALIGNED, "spin()");
 }
 
 static void gives_only_code_from_a_damaged_stack(void **state)
@@ -372,6 +428,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		scratch_test(unwinds_a_plain_program),
+		scratch_test(unwinds_by_packed_rules),
 		scratch_test(unwinds_a_static_program),
 		scratch_test(unwinds_what_lld_linked),
 		scratch_test(unwinds_by_debug_frame),

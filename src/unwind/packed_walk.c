@@ -1,0 +1,119 @@
+/* The loop that unwinds most frames. It follows only the stack pointer and the frame pointer. */
+#include "unwind/walk.h"
+
+#define WORD sizeof(uint64_t)
+#define PREFETCHED_STACK_BYTES 512
+
+/* A leaf may be at any instruction, so caching those would spread the calls over more memory. */
+static ALWAYS_INLINE struct error *find_rule(struct unwind_tables *tables, uint64_t offset,
+					     bool is_leaf, struct packed_rule *rule)
+{
+	if (!is_leaf && tables->packed.count) {
+		*rule = *packed_rules_probe(&tables->packed, offset);
+		if (rule->offset == offset && offset)
+			return NULL;
+	}
+
+	struct packed_rule learned;
+
+	TRY(find_packed_rule(tables, offset, !is_leaf, &learned));
+	*rule = learned;
+	return NULL;
+}
+
+static ALWAYS_INLINE uint64_t word_at(const uint8_t *stack, uint64_t depth)
+{
+	uint64_t word;
+
+	memcpy(&word, stack + depth, sizeof(word));
+	return word;
+}
+
+/*
+ * Each rule is needed to find the next, so their cache misses would add up. This starts them side
+ * by side, for all the words near the top of the stack that may be return addresses.
+ */
+static void prefetch_rules(const struct known_range *range, struct cursor stack)
+{
+	const struct packed_rules *rules = &range->tables->packed;
+
+	for (size_t depth = 0; depth + WORD <= MIN(stack.left, PREFETCHED_STACK_BYTES);
+	     depth += WORD) {
+		uint64_t distance = word_at(stack.at, depth) - 1 - range->code.start;
+
+		if (distance < range->code.end - range->code.start)
+			__builtin_prefetch(&rules->entries[packed_rules_home(
+				rules, distance + range->code.offset)]);
+	}
+}
+
+/* Anything unusual ends the loop before the frame is changed, and is left to the stepper. */
+struct error *walk_by_packed_rules(struct walk *walk, struct unwound *unwound,
+				   bool *needs_registers)
+{
+	const struct architecture *architecture = walk->architecture;
+	struct unwind_frame *frame = &walk->frame;
+	const uint64_t followed = REGISTER_BIT(architecture->sp) | REGISTER_BIT(architecture->fp);
+	const uint8_t *stack = frame->stack.at;
+	const uint64_t stack_start = frame->stack_start, size = frame->stack.left;
+	const bool can_step =
+		(frame->known & followed) == followed && size >= WORD && !frame->stack.swap;
+	const bool stops_at_record = walk->request->stops_at_record;
+	uint64_t sp = frame->registers[architecture->sp], fp = frame->registers[architecture->fp];
+	struct code_place place = walk->place;
+	size_t count = unwound->count;
+	struct packed_rule rule = {};
+
+	if (count == 1 && !stops_at_record && place.range.tables &&
+	    place.range.tables->packed.count)
+		prefetch_rules(&place.range, frame->stack);
+	while (place.range.tables) {
+		TRY(find_rule(place.range.tables, place_offset(&place), count == 1, &rule));
+		if (rule.kind < PACKED_FROM_SP || !can_step || count + 1 >= MAX_UNWOUND_FRAMES)
+			break;
+
+		uint64_t cfa = (rule.kind == PACKED_FROM_SP ? sp : fp) + rule.cfa * WORD;
+		uint64_t return_at = cfa - rule.return_slot * WORD,
+			 fp_at = cfa - rule.fp_slot * WORD;
+		/* A slot below the stack pointer is one that an epilogue has popped. */
+		bool restores_fp = rule.fp_slot && fp_at >= sp;
+
+		if (cfa <= sp || return_at - stack_start > size - WORD ||
+		    (restores_fp && fp_at - stack_start > size - WORD) ||
+		    (stops_at_record && rule.fp_slot && fp_at == fp))
+			break;
+
+		uint64_t pc = word_at(stack, return_at - stack_start);
+		const struct binary *callee = place.range.code.binary;
+
+		if (pc > place.range.code.start && pc <= place.range.code.end) {
+			place.address = pc - 1;
+		} else {
+			struct code_place caller = {};
+
+			if (pc)
+				TRY(walk_find_place(walk, pc, false, &caller));
+			if (!caller.range.code.binary)
+				break;
+			place = caller;
+		}
+		sp = cfa;
+		fp = restores_fp ? word_at(stack, fp_at - stack_start) : fp;
+		walk->callee = callee;
+		rule.kind = PACKED_OTHER;
+		unwound->addresses[count] = place.address + 1;
+		unwound->depths[count++] = sp - stack_start;
+	}
+	if (count > unwound->count) {
+		unwound->count = count;
+		walk->place = place;
+		walk->has_skipped_registers = true;
+		frame->exact = false;
+		frame->known = followed;
+		frame->registers[architecture->sp] = sp;
+		frame->registers[architecture->fp] = fp;
+		frame_set(frame, architecture->pc, place.address + 1);
+	}
+	*needs_registers = walk->has_skipped_registers && rule.kind == PACKED_NEEDS_REGISTERS;
+	return NULL;
+}
