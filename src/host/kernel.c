@@ -13,12 +13,18 @@
 
 bool parse_kallsyms_line(char *line, struct kallsyms_line *symbol)
 {
-	const char *at = line;
+	size_t digits = strspn(line, "0123456789abcdef");
+	const char *at = line + digits;
+	uint64_t address = 0;
 
-	if (!scan_hex(&at, &symbol->address) || at[0] != ' ' || !at[1] || at[2] != ' ')
+	if (!digits || digits > 2 * sizeof(address) || at[0] != ' ' || !at[1] || at[2] != ' ')
 		return false;
+	/* There are millions of digits, so this does not branch on whether one is a letter. */
+	for (const char *digit = line; digit < at; digit++)
+		address = address << 4 | ((*digit & 0xf) + 9 * (*digit >> 6));
+	symbol->address = address;
 	symbol->type = at[1];
-	line += at + 3 - line;
+	line += digits + 3;
 	symbol->name = line;
 	line += strcspn(line, "\t\r ");
 	symbol->module = NULL;

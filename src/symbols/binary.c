@@ -182,8 +182,13 @@ void binary_use(struct binary *binary, const struct mapped_by *where)
 	bool is_new_route = where && where->pid > 0 && where->pid != state->where.pid;
 
 	binary_use_again(binary);
-	if (!state->registry->config.live)
+	if (!state->registry->config.live) {
+		/* The kernel's list is long, so it is read while the samples are. */
+		if (binary->identity.kind == BINARY_KERNEL && binary->identity.build_id.size &&
+		    !state->symbols && !state->has_saved_names)
+			binary_start_loading(state);
 		return;
+	}
 	if (is_new_route)
 		state->where = *where;
 	if (!state->symbols || (is_new_route && binary_was_unreachable(state)))

@@ -75,8 +75,10 @@ struct error *symbol_builder_add(struct symbol_builder *builder, struct symbol_s
 		return error_code(EFBIG, "too many symbols");
 
 	uint32_t most = UINT32_MAX - (uint32_t)source.offset;
+	uint32_t name = source.name ? MAX(names->size, 1) : 0;
 	struct candidate candidate = {
 		.symbol = { .start = (uint32_t)source.offset,
+			    .name = name,
 			    .size = (uint32_t)MIN(source.size, most),
 			    .binding = source.binding <= STB_WEAK ? source.binding : STB_GLOBAL },
 		.room = (uint32_t)MIN(source.room, most),
@@ -86,7 +88,6 @@ struct error *symbol_builder_add(struct symbol_builder *builder, struct symbol_s
 	if (!names->size)
 		buffer_u8(names, 0);
 	if (source.name) {
-		candidate.symbol.name = names->size;
 		buffer_add(names, source.name, strnlen(source.name, MAX_SYMBOL_NAME));
 		buffer_u8(names, 0);
 	}
@@ -304,35 +305,67 @@ static size_t names_size(const struct symbol_builder *builder, const struct cand
 	return end - first;
 }
 
-static struct error *copy_symbols(const struct symbol_builder *builder, struct symbol_table *table)
+/* Leaves out the names of aliases, which can be half of all. */
+static struct error *drop_unused_names(struct symbol_builder *builder)
 {
-	size_t size = 1;
+	AUTO_BUFFER struct buffer used = {};
 
-	vector_for_each(next, &builder->candidates)
-		if (next->symbol.name)
-			size += names_size(builder, next);
-	TRY(vector_reserve(&table->symbols, builder->candidates.count));
-	TRY_ALLOC(table->names = malloc(size));
-	table->names[0] = '\0';
-	table->names_size = 1;
+	buffer_u8(&used, 0);
 	vector_for_each(next, &builder->candidates) {
-		struct symbol *symbol = &table->symbols.items[table->symbols.count++];
-		const char *name = builder->names.data + next->symbol.name;
+		size_t start = used.size;
 
-		*symbol = next->symbol;
-		if (!symbol->name)
+		if (!next->symbol.name)
 			continue;
-		symbol->name = table->names_size;
-		table->names_size += names_size(builder, next);
-		memcpy(table->names + symbol->name, name, table->names_size - symbol->name);
+		buffer_add(&used, name_of(builder, next), names_size(builder, next));
+		next->symbol.name = start;
+	}
+	TRY(buffer_check(&used));
+	buffer_deinit(&builder->names);
+	builder->names = TAKE_OR(used, (struct buffer){});
+	return NULL;
+}
 
-		uint64_t folded = map_get(&builder->folded, symbol->start);
+/* The table takes over the builder's memory, as fresh pages cost more than all the parsing. */
+static struct error *move_symbols(struct symbol_builder *builder, struct symbol_table *table)
+{
+	size_t count = builder->candidates.count;
+	const struct candidate *candidates = TAKE(builder->candidates.items);
+
+	table->symbols.items = (struct symbol *)candidates;
+	table->symbols.count = count;
+	table->symbols.capacity = count + 1;
+	for (size_t i = 0; i < count; i++)
+		memmove(&table->symbols.items[i], &candidates[i].symbol, sizeof(struct symbol));
+	vector_shrink(&table->symbols);
+	table->names_size = builder->names.size;
+	TRY_ALLOC(table->names = realloc(builder->names.data, table->names_size));
+	builder->names.data = NULL;
+	for (size_t i = 0; i < count && builder->folded.count; i++) {
+		uint64_t folded = map_get(&builder->folded, table->symbols.items[i].start);
 
 		if (folded)
-			TRY(map_set(&table->folded, table->symbols.count - 1, folded));
+			TRY(map_set(&table->folded, i, folded));
 	}
-	vector_shrink(&table->symbols);
 	return NULL;
+}
+
+/* The last word overlaps the one before it, which is quicker than hash_bytes() with its tail. */
+static uint32_t hash_name(const struct symbol_table *table, const struct symbol *symbol)
+{
+	const char *name = symbol_name(table, symbol);
+	size_t length = strlen(name);
+	uint64_t hash = length, word = 0;
+
+	if (length < sizeof(word)) {
+		while (length)
+			word = word << 8 | (uint8_t)name[--length];
+		return hash_mix(hash, word) >> 32;
+	}
+	for (size_t at = 0; at < length; at += sizeof(word)) {
+		memcpy(&word, name + MIN(at, length - sizeof(word)), sizeof(word));
+		hash = hash_mix(hash, word);
+	}
+	return hash >> 32;
 }
 
 /* Hashing comes first and apart, so that the look-ups need not wait for one another. */
@@ -346,11 +379,8 @@ static struct error *number_ordinals(struct symbol_table *table)
 
 	TRY_ALLOC(hashes);
 	TRY_ALLOC(latest);
-	for (uint32_t i = 0; i < count; i++) {
-		const char *name = symbol_name(table, &symbols[i]);
-
-		hashes[i] = hash_bytes(name, strlen(name)) >> 32;
-	}
+	for (uint32_t i = 0; i < count; i++)
+		hashes[i] = hash_name(table, &symbols[i]);
 	for (uint32_t i = 0; i < count; i++) {
 		const char *name = symbol_name(table, &symbols[i]);
 		size_t at = hashes[i] * slot_count >> 32;
@@ -369,7 +399,7 @@ static struct error *number_ordinals(struct symbol_table *table)
 	return NULL;
 }
 
-/* kallsyms is. */
+/* kallsyms comes in order, which spares the sort. */
 static bool is_sorted(const struct symbol_builder *builder)
 {
 	for (size_t i = 1; i < builder->candidates.count; i++)
@@ -381,12 +411,18 @@ static bool is_sorted(const struct symbol_builder *builder)
 
 struct error *symbol_builder_finish(struct symbol_builder *builder, struct symbol_table *table)
 {
+	size_t added = builder->candidates.count;
+
+	if (!added)
+		return NULL;
 	if (!is_sorted(builder))
 		vector_sort(&builder->candidates, compare_candidates);
 	TRY(merge_aliases(builder));
 	drop_inner_labels(builder);
 	give_sizes(builder);
-	TRY(copy_symbols(builder, table));
+	if (builder->candidates.count < added - added / 8)
+		TRY(drop_unused_names(builder));
+	TRY(move_symbols(builder, table));
 	symbol_builder_deinit(builder);
 	return number_ordinals(table);
 }

@@ -116,17 +116,17 @@ static struct error *add_symtab(struct reading *reading, Elf *elf, uint32_t type
 /* Leaves @out empty if @packed is damaged or too large. */
 static struct error *unpack_xz(struct cursor packed, struct buffer *out)
 {
-	const size_t step = 64 * KIB;
+	const size_t chunk = 64 * KIB;
 	AUTO(lzma_end) lzma_stream stream = LZMA_STREAM_INIT;
 	lzma_ret result = lzma_stream_decoder(&stream, MAX_MINI_DEBUG_INFO, 0);
 
 	stream.next_in = packed.at;
 	stream.avail_in = packed.left;
 	while (result == LZMA_OK && out->size < MAX_MINI_DEBUG_INFO) {
-		TRY_ALLOC(stream.next_out = (uint8_t *)buffer_room(out, step));
-		stream.avail_out = step;
+		TRY_ALLOC(stream.next_out = (uint8_t *)buffer_room(out, chunk));
+		stream.avail_out = chunk;
 		result = lzma_code(&stream, LZMA_FINISH);
-		out->size += step - stream.avail_out;
+		out->size += chunk - stream.avail_out;
 	}
 	if (result != LZMA_STREAM_END)
 		out->size = 0;

@@ -1,5 +1,6 @@
 #include "symbols/kernel/kernel_symbols.h"
 
+#include <ctype.h>
 #include <elf.h>
 #include <fcntl.h>
 
@@ -81,19 +82,32 @@ static struct error *match_module(void *context, char *line, bool *stop)
 	return NULL;
 }
 
+static bool is_wanted(const struct listing *listing, const struct kallsyms_line *symbol)
+{
+	int type = tolower((unsigned char)symbol->type);
+
+	if (!symbol->module != !listing->module ||
+	    (symbol->module && strcmp(symbol->module, listing->module) != 0))
+		return false;
+	/* __pfx_ names the padding before a function. It never runs, and can be half the list. */
+	return (type == 't' || type == 'w') && *symbol->name != '$' &&
+	       !(*symbol->name == '_' && starts_with(symbol->name, "__pfx_"));
+}
+
 static struct error *add_line(void *context, char *line, bool *stop)
 {
 	struct listing *listing = context;
 	struct kallsyms_line symbol;
 
-	*stop = false;
-	/* __pfx_ names the padding before a function. It never runs, and can be half the list. */
-	if (!parse_kallsyms_line(line, &symbol) || !strchr("tTwW", symbol.type) ||
-	    strcmp(symbol.module ?: "", listing->module ?: "") || *symbol.name == '$' ||
-	    starts_with(symbol.name, "__pfx_"))
+	if (!parse_kallsyms_line(line, &symbol))
+		return NULL;
+	/* Modules come after the image, and the kernel is slow to print them. */
+	*stop = symbol.module && !listing->module && listing->has_end;
+	if (!is_wanted(listing, &symbol))
 		return NULL;
 
-	bool ends_text = !strcmp(symbol.name, "_etext") || !strcmp(symbol.name, "_einittext");
+	bool ends_text = *symbol.name == '_' &&
+			 (!strcmp(symbol.name, "_etext") || !strcmp(symbol.name, "_einittext"));
 	struct symbol_source source = {
 		.name = symbol.name,
 		.offset = symbol.address - listing->base,
