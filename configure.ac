@@ -37,7 +37,9 @@ AS_IF([test "$cross_compiling" = no && test -d "$srcdir/build/libunwind/pkgconfi
 	PKG_CONFIG_PATH=${PKG_CONFIG_PATH:+$PKG_CONFIG_PATH:}$(cd "$srcdir" && pwd)/build/libunwind/pkgconfig
 	export PKG_CONFIG_PATH
 ])
-PKG_CHECK_MODULES([REQUIRED], [ncursesw libelf libdw libunwind-generic])
+PKG_CHECK_MODULES([REQUIRED], [ncursesw libelf libdw libunwind-generic zlib libzstd])
+AC_DEFINE([HAVE_ZLIB], [1], [Always.])
+AC_DEFINE([HAVE_ZSTD], [1], [Always.])
 
 dnl PTOP_OPTIONAL(name, MACRO, what it is for, commands that set found=yes and add to OPTIONAL_*)
 AC_DEFUN([PTOP_OPTIONAL], [
@@ -72,17 +74,17 @@ PTOP_OPTIONAL([libiberty], [LIBIBERTY], [C++ and Rust names], [
 PTOP_OPTIONAL([zydis], [ZYDIS], [x86 disassembly],
 	[PTOP_LIBRARY([Zydis/Zydis.h], [Zydis], [ZydisDecoderDecodeFull])])
 PTOP_OPTIONAL([capstone], [CAPSTONE], [other disassembly], [PTOP_PACKAGE([CAPSTONE], [capstone])])
-PTOP_OPTIONAL([zstd], [ZSTD], [archives and compressed perf.data], [PTOP_PACKAGE([ZSTD], [libzstd])])
 PTOP_OPTIONAL([lzma], [LZMA], [MiniDebugInfo], [PTOP_PACKAGE([LZMA], [liblzma])])
-PTOP_OPTIONAL([zlib], [ZLIB], [compressed pprof files], [PTOP_PACKAGE([ZLIB], [zlib])])
 PTOP_OPTIONAL([traceevent], [TRACEEVENT], [tracepoint fields],
 	[PTOP_PACKAGE([TRACEEVENT], [libtraceevent])])
 PTOP_OPTIONAL([sqlite], [SQLITE], [SQLite export], [PTOP_PACKAGE([SQLITE], [sqlite3])])
 dnl clang compiles the BPF programs, which need the kernel's headers but no C library.
-PTOP_OPTIONAL([libbpf], [LIBBPF], [stack copies that cost little, for any target], [
+dnl bpftool wraps each in a header. Debian installs it outside an ordinary user's path.
+PTOP_OPTIONAL([libbpf], [LIBBPF], [BPF, which needs clang and bpftool too], [
 	AC_CHECK_PROGS([BPF_CC], [clang])
+	AC_PATH_PROG([BPFTOOL], [bpftool], [], [$PATH:/usr/sbin:/sbin])
 	AS_CASE([$host_cpu], [x86_64 | aarch64], [], [BPF_CC=])
-	AS_IF([test -n "$BPF_CC"], [PTOP_PACKAGE([LIBBPF], [libbpf >= 1.0])])])
+	AS_IF([test -n "$BPF_CC" && test -n "$BPFTOOL"], [PTOP_PACKAGE([LIBBPF], [libbpf >= 1.0])])])
 AM_CONDITIONAL([HAVE_LIBBPF], [test $found = yes])
 AC_SUBST([BPF_INCLUDES], [$($CC $CPPFLAGS -E -v - </dev/null 2>&1 |
 	sed -n 's|^ \(/[[^ ]]*\)$|-idirafter \1|p' | tr '\n' ' ')])
