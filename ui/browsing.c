@@ -51,7 +51,7 @@ static bool holds(const struct browsing *browsing, struct time_range range, bool
 
 bool browsing_is_loaded(const struct browsing *browsing, const struct scope *scope)
 {
-	bool is_thinned = scope_session(scope)->has_summed_waits;
+	bool is_thinned = session_is_thinned(scope_session(scope));
 	struct time_range window = window_of(browsing, scope);
 
 	/* A window in the past need not be loaded again for each few seconds that the archive
@@ -89,7 +89,7 @@ struct error *browsing_load(struct browsing *browsing, struct scope *scope)
 	browsing->loaded[0] = window;
 	browsing->loaded[1] = scope->is_comparing ? scope->baseline : (struct time_range){};
 	browsing->loaded_end = browsing->timeline.range.to;
-	if (time_range_length(window) <= MARGIN && !scope_session(scope)->has_summed_waits)
+	if (time_range_length(window) <= MARGIN && !session_is_thinned(scope_session(scope)))
 		browsing->loaded[0] = (struct time_range){ saturating_sub(window.from, MARGIN),
 							   window.to + MARGIN };
 

@@ -242,13 +242,14 @@ static enum style code_style(const struct line *line)
 
 	if (!site || !(line->keys & FRAME_KEYS))
 		return STYLE_BOLD;
-	if (!site->frame->mapping || (site->function && site->function->kind >= FUNCTION_UNKNOWN))
+	if (!frame_binary(site->frame) ||
+	    (site->function && site->function->kind >= FUNCTION_UNKNOWN))
 		return STYLE_DIM;
 	if (frame_is_script(site->frame))
 		return STYLE_SCRIPT;
-	return frame_is_kernel(site->frame)			 ? STYLE_KERNEL
-	       : site->frame->mapping->binary->traits.names_vary ? STYLE_JIT
-								 : STYLE_PLAIN;
+	return frame_is_kernel(site->frame)		      ? STYLE_KERNEL
+	       : frame_binary(site->frame)->traits.names_vary ? STYLE_JIT
+							      : STYLE_PLAIN;
 }
 
 static const char *symbol_of(const struct line *line)

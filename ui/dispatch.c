@@ -208,7 +208,7 @@ static struct error *save(struct app *app, bool only_window)
 	if (scope_has_several_files(&app->scope))
 		return error_new("a perf.data holds one machine, so several files cannot be saved "
 				 "as one; X exports them together");
-	if (app->scope.is_of_archive && (!only_window || saver->session->has_summed_waits))
+	if (app->scope.is_of_archive && (!only_window || session_is_thinned(saver->session)))
 		return error_new("that is too much for one perf.data; s saves a window of up to a "
 				 "day and %s samples",
 				 format_count(MAX_LOADED_SAMPLES).text);

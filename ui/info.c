@@ -89,15 +89,14 @@ static struct label format_period(const struct event *event, uint64_t period)
 static struct error *describe_binary(struct dialog *dialog, const struct site *site,
 				     bool is_function)
 {
-	const struct binary *binary = site->frame->mapping->binary;
+	const struct binary *binary = frame_binary(site->frame);
 	AUTO_FREE struct binary_explanation *explanation = calloc(1, sizeof(*explanation));
 
 	TRY_ALLOC(explanation);
 	binary_explain(binary, explanation);
 	TRY(dialog_add(dialog, "Path", "%s", binary->identity.path));
 	if (frame_is_script(site->frame)) {
-		TRY(dialog_add(dialog, "Begins at", "line %u",
-			       site->frame->mapping->script->first_line));
+		TRY(dialog_add(dialog, "Begins at", "line %u", site->frame->script->first_line));
 		return dialog_add(dialog, "Symbols", "%s", explanation->source);
 	}
 	TRY(dialog_add(dialog, "Build-id", "%s",
@@ -119,18 +118,13 @@ static struct error *describe_binary(struct dialog *dialog, const struct site *s
 				    : NULL;
 }
 
-static const struct binary *binary_of(const struct site *site)
-{
-	return site->frame->mapping ? site->frame->mapping->binary : NULL;
-}
-
 /* A row keeps only one of its sites, which need not be like the others. */
 static struct error *warn_of_namesakes(struct dialog *dialog, const struct line *line)
 {
 	const struct site *site = row_site(line->profile, line_row(line));
 
 	vector_for_each(other, &line->profile->scan.sites) {
-		bool is_other_binary = binary_of(other) != binary_of(site);
+		bool is_other_binary = frame_binary(other->frame) != frame_binary(site->frame);
 
 		if (other->label == site->label &&
 		    (is_other_binary ||
@@ -167,7 +161,7 @@ static struct error *describe_site(struct dialog *dialog, const struct line *lin
 	const struct site *site = row_site(line->profile, line_row(line));
 
 	TRY(warn_of_namesakes(dialog, line));
-	if (site->frame->mapping)
+	if (frame_binary(site->frame))
 		return describe_binary(dialog, site, line->keys & KEY_BIT(SORT_SYM));
 	if (site->frame->kind == FRAME_BROKEN)
 		return describe_cuts(dialog, line->profile);
@@ -175,7 +169,7 @@ static struct error *describe_site(struct dialog *dialog, const struct line *lin
 		dialog, "Why",
 		"No code was known to be mapped at addresses such as 0x%" PRIx64
 		". The process may have been starting or exiting, or ptop may not read its maps.",
-		site->frame->address);
+		site->frame->offset);
 }
 
 struct error *show_row_info(struct dialog *dialog, const struct view *view)

@@ -1,13 +1,12 @@
 #include "ui/owners.h"
 
-#include "machine/cmdline.h"
 #include "record/container.h"
 
 #define OWNERS_LISTED 4
 
 struct owner_key {
 	const struct process *process;
-	const struct string *job;
+	const struct string *user, *cmdline;
 };
 
 struct owner {
@@ -34,7 +33,8 @@ static struct error *add_sample(void *context, const struct scanned *scanned)
 {
 	struct search *search = context;
 	struct row row = { .group = scanned->group, .label = scanned->label };
-	struct owner_key key = { scanned->context->comm->thread->process, scanned->context->job };
+	struct owner_key key = { scanned->context->comm->thread->process, scanned->context->user,
+				 scanned->context->cmdline };
 	uint32_t number;
 
 	if (scanned->is_hidden ||
@@ -44,8 +44,9 @@ static struct error *add_sample(void *context, const struct scanned *scanned)
 
 	struct owner *owner = table_at(&search->owners, number);
 
-	owner->times = (struct time_range){ owner->context ? owner->times.from : scanned->time,
-					    scanned->time };
+	owner->times.from = owner->context ? MIN(owner->times.from, scanned->time) : scanned->time;
+	owner->times.to =
+		MAX(owner->times.to, scanned->time + time_range_length(scanned->entry->times));
 	owner->context = scanned->context;
 	owner->period += scanned->period;
 	return NULL;
@@ -60,7 +61,7 @@ static struct error *describe_owner(struct dialog *dialog, const struct scope *s
 				    const struct owner *owner, uint64_t whole)
 {
 	const struct process *process = owner->key.process;
-	const char *user = job_user(owner->key.job), *cmdline = job_cmdline(owner->key.job);
+	const char *user = string_text(owner->key.user), *cmdline = string_text(owner->key.cmdline);
 	AUTO_BUFFER struct buffer text = {};
 	AUTO_BUFFER struct buffer container = {};
 

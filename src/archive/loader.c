@@ -2,7 +2,7 @@
 
 #include "archive/chunk_reader.h"
 #include "perfdata/trailer.h"
-#include "session/wait_samples.h"
+#include "session/saved_waits.h"
 
 struct archive_source {
 	struct source source;
@@ -28,11 +28,6 @@ struct open_segment {
 	struct column_reader *reader;
 	bool goes_on; /* the segment before it was of the same recorder */
 };
-
-static void loader_deinit(struct loader *loader)
-{
-	thinning_deinit(&loader->thinning);
-}
 
 static void open_segment_deinit(struct open_segment *segment)
 {
@@ -243,19 +238,19 @@ static struct error *add_sample(struct loader *loader, struct column_reader *rea
 	struct session *session = loader->session;
 	bool is_wait = event_has_waits(&session->recording.events.items[record->layout->event]);
 	struct time_range times = { record->time, record->time + 1 };
-	struct wait_facts facts;
 
 	if (is_wait)
-		times = saved_wait_times(record, &facts);
+		times = saved_wait_times(record);
 
 	bool is_kept = thinning_keeps(&loader->thinning) && is_wanted(loader, times);
 
 	TRY(is_kept ? column_reader_stack(reader, record) : column_reader_skip_stack(reader));
-	if (is_wait && session->has_summed_waits)
-		return thinning_add_wait(&loader->thinning, record, &facts, times, is_kept);
-	if (is_kept)
-		return thinning_add_sample(&loader->thinning, record);
-	return record->sample.items.left ? session_pass_sample(session, record) : NULL;
+	return session_add_thinned(
+		session, record,
+		&(struct thinned){
+			.weight = is_kept ? loader->thinning.stride : 0,
+			.time = thinning_time(&loader->thinning,
+					      MAX(times.from, loader->session->history.origin)) });
 }
 
 static struct error *add_records(struct loader *loader, const struct open_segment *segment)
@@ -320,11 +315,11 @@ static struct error *note_waits(struct history *history, const struct open_segme
 
 	vector_for_each(event, &segment->recording.events) {
 		if (event_has_waits(event)) {
-			history->waits_since = MIN(history->waits_since ?: times.from, times.from);
+			history_note_waits(history, times.from);
 			return NULL;
 		}
 	}
-	if (!history->waits_since)
+	if (!history->has_waits)
 		return NULL;
 	if (!ranges->count || times.from > vector_last(ranges)->to + SLICE_LENGTH)
 		return vector_push(ranges, times);
@@ -412,7 +407,7 @@ struct error *session_open_archive(struct workspace *workspace, const struct arc
 				   const struct time_range *ranges,
 				   const struct session_options *options, struct session **session)
 {
-	AUTO(loader_deinit) struct loader loader = { .last_run = UINT64_MAX };
+	struct loader loader = { .last_run = UINT64_MAX };
 	struct slice *first;
 
 	TRY(begin(workspace, archive->path.text, options, session));
@@ -426,17 +421,17 @@ struct error *session_open_archive(struct workspace *workspace, const struct arc
 	for (size_t i = archive->segments.count; i-- && !(*session)->recording.events.count;)
 		TRY(add_file(&loader, archive, &archive->segments.items[i]));
 	TRY(add_gaps(&(*session)->history, archive));
-	return history_finish(&(*session)->history, archive->times.to);
+	return session_finish(*session, archive->times.to);
 }
 
 struct error *session_open_segment(struct workspace *workspace, struct cursor file,
 				   struct session **session)
 {
-	AUTO(loader_deinit) struct loader loader = { .last_run = UINT64_MAX };
+	struct loader loader = { .last_run = UINT64_MAX };
 	uint64_t end;
 
 	TRY(begin(workspace, "a segment", &(struct session_options){}, session));
 	loader.session = *session;
 	loader.thinning = thinning_of_all(*session);
-	return add_segment(&loader, file, &end) ?: history_finish(&(*session)->history, 0);
+	return add_segment(&loader, file, &end) ?: session_finish(*session, 0);
 }

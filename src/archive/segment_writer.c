@@ -83,7 +83,8 @@ static uint16_t level_of(const struct session *session, const struct slice *slic
 {
 	const struct event *first = session->recording.events.items;
 	uint64_t each = first->attr.freq ? SECOND / MAX(first->attr.sample_freq, 1) : MILLISECOND,
-		 time = first->unit == UNIT_CPU_NANOSECONDS ? 0 : slice->losses.thinned * each;
+		 time = first->unit == UNIT_CPU_NANOSECONDS ? 0
+							    : slice_losses(slice, 0).thinned * each;
 
 	vector_for_each(sample, &slice->samples)
 		if (!context_at(&session->history, sample->context)->event)
@@ -102,16 +103,29 @@ bool segment_writer_is_full(const struct segment_writer *writer)
 
 struct error *segment_writer_take(struct segment_writer *writer, slice_vector *slices)
 {
+	/* No record takes more than this, with its share of the stacks and names. */
+	enum { BYTES_FOR_EACH_SAMPLE = 1024 };
+	struct history *history = &writer->dump.session->history;
+	AUTO(selection_deinit) struct selection selection = {};
 	size_t taken = 0;
 
-	for (; taken < slices->count && !segment_writer_is_full(writer); taken++) {
+	for (uint64_t bytes = 0; taken < slices->count && bytes < UNPACKED_SEGMENT_SIZE &&
+				 !segment_writer_is_full(writer);
+	     taken++) {
 		const struct slice *slice = slices->items[taken];
 
 		TRY(vector_push(&writer->summary.levels, level_of(writer->dump.session, slice)));
-		TRY(dump_add_slice(&writer->dump, slice));
+		bytes += (slice->samples.count + slice->spans.count) * BYTES_FOR_EACH_SAMPLE;
 	}
 	slices->count = taken;
-	TRY(dump_flush(&writer->dump));
+	if (!taken)
+		return NULL;
+	TRY(selection_init(&selection, history,
+			   (struct time_range){ slices->items[0]->start - history->origin,
+						(*vector_last(slices))->start + SLICE_LENGTH -
+							history->origin },
+			   DUMP_SELECTION | SELECT_CONTINUED));
+	TRY(dump_add(&writer->dump, &selection));
 	hit_list_hold(&writer->dump.replay.hits);
 	return TAKE(writer->error);
 }

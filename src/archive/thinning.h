@@ -18,7 +18,6 @@ struct thinning {
 	uint64_t grain;				 /* of their times, where those are rough */
 	uint64_t run_start; /* of the recorder whose segments are being read; the caller sets it */
 	uint64_t random;
-	struct map open_waits; /* by tid; owned */
 };
 
 /* Keeps everything. */
@@ -26,7 +25,6 @@ struct thinning thinning_of_all(struct session *session);
 /* Chooses the stride for @ranges, which count from the archive's start, and tells the session. */
 struct thinning thinning_for(struct session *session, const struct archive *archive,
 			     const struct time_range *ranges);
-void thinning_deinit(struct thinning *thinning);
 
 /* How much of @times is wanted. */
 uint64_t thinning_overlap(const struct thinning *thinning, struct time_range times);
@@ -34,13 +32,3 @@ uint64_t thinning_overlap(const struct thinning *thinning, struct time_range tim
 uint64_t thinning_time(const struct thinning *thinning, uint64_t time);
 /* Draws the lot of one sample. */
 bool thinning_keeps(struct thinning *thinning);
-
-/* Adds a sample that has been kept, and has its stack. */
-MUST_CHECK struct error *thinning_add_sample(struct thinning *thinning, struct record *record);
-/*
- * For a session with summed waits. Call it for every piece of a wait, kept or not, since only the
- * last piece names the waker of them all. @facts and @times are from saved_wait_times().
- */
-MUST_CHECK struct error *thinning_add_wait(struct thinning *thinning, const struct record *record,
-					   const struct wait_facts *facts, struct time_range times,
-					   bool is_kept);

@@ -34,6 +34,19 @@ void vector_trim(void *items, size_t *capacity, size_t count, size_t item_size);
 		grown_;                                                                            \
 	})
 
+/* Appends items that are all zeroes until it has @wanted, and evaluates to an error. */
+#define vector_fill(vector, wanted)                                                                \
+	({                                                                                         \
+		size_t wanted_ = (wanted);                                                         \
+		struct error *filled_ = vector_reserve(vector, wanted_);                           \
+		if (!filled_ && wanted_ > (vector)->count) {                                       \
+			memset((vector)->items + (vector)->count, 0,                               \
+			       (wanted_ - (vector)->count) * vector_item_size(vector));            \
+			(vector)->count = wanted_;                                                 \
+		}                                                                                  \
+		filled_;                                                                           \
+	})
+
 /* Replaces @removed items at @index with @added unset ones. The room must have been reserved. */
 #define vector_splice(vector, index, removed, added)                                               \
 	do {                                                                                       \

@@ -16,14 +16,14 @@ static struct error *add_mapped(text_vector *lines, const struct session *sessio
 	const struct stacks *stacks = &session->history.stacks;
 
 	pool_for_each(id, &stacks->frames) {
-		const struct mapping *mapping = frame_at(stacks, id)->key.mapping;
+		const struct binary *binary = frame_binary(&frame_at(stacks, id)->key);
 
-		if (!mapping || map_get(&seen, mapping->binary->serial))
+		if (!binary || map_get(&seen, binary->serial))
 			continue;
 
-		const struct binary_identity *identity = &mapping->binary->identity;
+		const struct binary_identity *identity = &binary->identity;
 
-		TRY(map_set(&seen, mapping->binary->serial, 1));
+		TRY(map_set(&seen, binary->serial, 1));
 		if (has_table && !build_id_is_of_go(&identity->build_id))
 			continue;
 		TRY(add_line(lines, &identity->build_id,

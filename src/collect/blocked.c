@@ -5,7 +5,7 @@
 #include "capture/bpf/abi.h"
 #include "host/tasks.h"
 #include "session/python.h"
-#include "session/wait_samples.h"
+#include "session/wait_site.h"
 
 #if defined(__aarch64__)
 #define SP_AND_PC 0x180000000ull
@@ -25,7 +25,7 @@ static struct record record_of(const struct thread *thread, const struct record_
 				thread->tid,	    .time = clock_now(),   .layout = layout };
 }
 
-struct error *queued_site_of(struct session *session, struct thread *thread, struct wait_site *site)
+struct error *queued_site_of(struct session *session, struct thread *thread, struct span_site *site)
 {
 	struct record_layout layout = { .max_stack = CHAINS_ARE_FINAL };
 	struct record record = record_of(thread, &layout);

@@ -1,11 +1,11 @@
 /* Takes the stack of a thread that is not running, through /proc. The thread is not disturbed. */
 #pragma once
 
-#include "history/waits.h"
+#include "history/history.h"
 #include "session/session.h"
 
 struct blocked_thread {
-	struct wait_site site; /* the caller's to release, if it has a stack */
+	struct span_site site; /* the caller's to release, if it has a stack */
 	struct wait_facts facts;
 	uint32_t cpu;
 };
@@ -18,4 +18,4 @@ MUST_CHECK struct error *look_at_thread(struct session *session, struct thread *
 					bool may_copy, struct blocked_thread *found);
 /* A site of one unknown frame, for time on the run queue. */
 MUST_CHECK struct error *queued_site_of(struct session *session, struct thread *thread,
-					struct wait_site *site);
+					struct span_site *site);

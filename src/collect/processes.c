@@ -56,7 +56,9 @@ static struct error *read_job(struct process_watch *watch, struct thread *thread
 		TRY(user_name(watch, uid, &user));
 	if (with_cmdline && !read_cmdline(host, thread, &words))
 		words.size = 0;
-	return process_set_job(thread->process, user, cursor_over(words.data, words.size, false));
+	if (user)
+		TRY(process_set_user(thread->process, user));
+	return process_set_cmdline(thread->process, cursor_over(words.data, words.size, false));
 }
 
 struct error *process_watch_note_sample(struct process_watch *watch, const struct record *record,
@@ -68,7 +70,7 @@ struct error *process_watch_note_sample(struct process_watch *watch, const struc
 
 	thread->cgroup = record->sample.cgroup ?: thread->cgroup;
 	if (items_find(record->sample.items, ITEM_CMDLINE, &cmdline)) {
-		TRY(process_set_job(process, NULL, cmdline));
+		TRY(process_set_cmdline(process, cmdline));
 		program->has_routed_cmdline = true;
 	}
 	if (record->time < program->job_due || process->pid <= 0)
@@ -91,12 +93,12 @@ static struct error *measure(struct process_watch *watch, struct process *proces
 				 ? host_task_resident(watch->session->machine.host, process->pid)
 				 : 0;
 
-	if (!bytes || MAX(bytes, process->resident) - MIN(bytes, process->resident) <=
-			      process->resident / NOTABLE_PART)
+	if (!bytes || MAX(bytes, process_rss(process)) - MIN(bytes, process_rss(process)) <=
+			      process_rss(process) / NOTABLE_PART)
 		return NULL;
-	if (process->resident)
+	if (process_rss(process))
 		TRY(vector_push(&watch->busy, process->pid));
-	return session_note_resident(watch->session, process->threads, now, bytes);
+	return session_set_rss(watch->session, process->threads, now, bytes);
 }
 
 struct error *process_watch_measure(struct process_watch *watch, uint64_t now)
@@ -107,6 +109,7 @@ struct error *process_watch_measure(struct process_watch *watch, uint64_t now)
 	if (now < watch->measured_at + MEASURE_INTERVAL)
 		return NULL;
 	watch->measured_at = now;
+	TRY(session_sweep_rss(watch->session));
 
 	AUTO_VECTOR i32_vector busy = TAKE_OR(watch->busy, (i32_vector){});
 

@@ -75,7 +75,8 @@ static struct error *take_sample(struct remote_stacks *remote, struct thread *th
 				 uint64_t now)
 {
 	struct session *session = remote->session;
-	struct context_key context = { thread->newest, .job = thread->process->job,
+	struct context_key context = { thread->newest, .user = thread->process->user,
+				       .cmdline = thread->process->cmdline,
 				       .event = remote->event };
 	struct frame_key frames[MAX_PYTHON_FRAMES + 1];
 	struct python_stack stack;

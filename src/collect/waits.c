@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "collect/blocked.h"
-#include "session/wait_samples.h"
+#include "session/wait_site.h"
 
 #define SILENCE (WAIT_LAG / 2)
 #define SHORTEST_INTERVAL (10 * MILLISECOND)
@@ -42,18 +42,53 @@ static void note_length(struct waits *waits, uint64_t from, uint64_t to)
 		waits->longest_stall = MAX(waits->longest_stall, saturating_sub(to, from));
 }
 
-static void end_wait(struct waits *waits, struct waiter *waiter, uint64_t to, uint32_t cpu)
+static void cancel_wait(struct waits *waits, struct waiter *waiter)
+{
+	if (waiter->wait)
+		history_cancel_span(&waits->session->history, TAKE(waiter->wait));
+}
+
+static struct error *end_wait(struct waits *waits, struct waiter *waiter, uint64_t to, uint32_t cpu)
 {
 	if (!waiter->wait)
-		return;
-	history_end_wait(TAKE(waiter->wait), to, cpu);
+		return NULL;
+
+	struct span ended = waiter->wait->span;
+
+	ended.to = to;
+	ended.cpu = MIN(cpu, UNKNOWN_CPU);
+	ended.is_unfinished = cpu == UNKNOWN_CPU;
+	TRY(history_close_span(&waits->session->history, waiter->wait, &ended));
+	waiter->wait = NULL;
 	if (waiter->is_stall)
 		note_length(waits, waiter->since, to);
+	return NULL;
+}
+
+static struct error *add_wait(struct waits *waits, const struct record *record,
+			      struct waiter *waiter, struct thread *thread,
+			      const struct wait_facts *facts, struct time_range times)
+{
+	struct session *session = waits->session;
+	struct span span = { .from = times.from,
+			     .to = times.to,
+			     .cpu = MIN(record->cpu, UNKNOWN_CPU) };
+
+	if (!time_range_length(times))
+		return NULL;
+	TRY(wait_site_of(session, record, thread, session->wait_event, facts, &span.site));
+
+	struct error *error = waiter && waiter->wait ? history_close_span(&session->history,
+									  TAKE(waiter->wait), &span)
+						     : history_add_span(&session->history, &span);
+
+	span_site_release(&session->history, span.site);
+	return error;
 }
 
 static struct error *remove_waiter(struct waits *waits, struct waiter *waiter, uint64_t time)
 {
-	end_wait(waits, waiter, time, waiter->cpu);
+	TRY(end_wait(waits, waiter, time, waiter->cpu));
 	map_remove(&waits->waiter_by_tid, (uint32_t)waiter->comm->thread->tid);
 	let_go(waits, waiter);
 	*waiter = waits->waiters.items[--waits->waiters.count];
@@ -99,7 +134,8 @@ struct error *waits_begin(struct waits *waits)
 
 	getrlimit(RLIMIT_NOFILE, &files);
 	waits->file_limit = files.rlim_cur / 4;
-	waits->began = waits->reviewed_at = session->history.waits_since = now;
+	waits->began = waits->reviewed_at = now;
+	history_note_waits(&session->history, now);
 	map_for_each(slot, &session->machine.threads)
 		TRY(add_if_watched(waits, map_slot_pointer(slot), now));
 	if (waits->is_sampled)
@@ -114,7 +150,7 @@ static void look_again_if_early(struct waits *waits, struct waiter *waiter, uint
 {
 	if (!waiter->wait || change >= waiter->looked_at)
 		return;
-	end_wait(waits, waiter, 0, UNKNOWN_CPU);
+	cancel_wait(waits, waiter);
 	if (!waits->is_sampled)
 		waiter->owed += (int64_t)(waiter->looked_at - waiter->since);
 }
@@ -136,19 +172,9 @@ struct error *waits_note_record(struct waits *waits, const struct record *record
 					record->time);
 }
 
-/* A thread can be sampled on its way back, just before its wait is reported. */
-static void take_back_last(struct waits *waits, struct waiter *waiter, uint64_t from)
-{
-	uint64_t ended_at = TAKE_OR(waiter->last_ended_at, 0);
-
-	if (from < ended_at && ended_at > waits->session->history.sealed_until)
-		history_take_back_wait(waiter->last_wait);
-}
-
 static struct error *add_reported(struct waits *waits, const struct record *record,
 				  struct thread *thread, struct waiter *waiter)
 {
-	struct session *session = waits->session;
 	struct cursor bytes;
 	struct routed_wait wait;
 
@@ -170,12 +196,10 @@ static struct error *add_reported(struct waits *waits, const struct record *reco
 		  wait.by_interrupt ? INTERRUPT_WAKER : wait.waker);
 	note_length(waits, is_stall(facts.kind) ? from : woken_at, record->time);
 	waits->reported++;
-	if (waiter)
-		take_back_last(waits, waiter, from);
-	TRY(add_wait(session, record, thread, session->wait_event, &facts,
+	TRY(add_wait(waits, record, waiter, thread, &facts,
 		     (struct time_range){ MAX(from, waits->began), woken_at }));
 	return add_wait(
-		session, record, thread, session->wait_event,
+		waits, record, waiter, thread,
 		&(struct wait_facts){ .state = STATE_RUNNABLE, .kind = WAIT_CPU },
 		(struct time_range){ MAX(record->time - wait.queued, waits->began), record->time });
 }
@@ -191,13 +215,10 @@ struct error *waits_note_sample(struct waits *waits, const struct record *record
 
 	if (waiter && waits->is_sampled) {
 		/* The record tells more than /proc did, so it stands for all that is not sealed. */
-		if (is_wait || record->time < waiter->looked_at)
-			end_wait(waits, waiter, 0, UNKNOWN_CPU);
-		if (waiter->wait) {
-			waiter->last_wait = waiter->wait;
-			waiter->last_ended_at = record->time;
-		}
-		end_wait(waits, waiter, record->time, record->cpu);
+		if (!is_wait && record->time < waiter->looked_at)
+			cancel_wait(waits, waiter);
+		if (!is_wait)
+			TRY(end_wait(waits, waiter, record->time, record->cpu));
 		waiter->since = record->time;
 	}
 	return is_wait && waits->is_sampled ? add_reported(waits, record, thread, waiter) : NULL;
@@ -238,10 +259,11 @@ static struct error *look(struct waits *waits, struct waiter *waiter, uint64_t f
 	if (!found.site.stack)
 		return NULL;
 
-	struct error *error =
-		history_begin_wait(&session->history, found.site, from, &waiter->wait);
+	struct error *error = history_open_span(&session->history,
+						&(struct span){ .from = from, .site = found.site },
+						&waiter->wait);
 
-	wait_site_release(&session->history, found.site);
+	span_site_release(&session->history, found.site);
 	waiter->since = from;
 	waiter->is_stall = is_stall(found.facts.kind);
 	return error;
@@ -255,7 +277,7 @@ static struct error *check_if_silent(struct waits *waits, struct waiter *waiter,
 	if (waiter->wait && !has_run)
 		return NULL;
 	if (waiter->wait) {
-		end_wait(waits, waiter, 0, UNKNOWN_CPU);
+		cancel_wait(waits, waiter);
 		waiter->since = MAX(waiter->since, now - LONGEST_INTERVAL);
 	}
 	/* A thread can run without samples, if the event is no clock. */
@@ -267,16 +289,20 @@ static struct error *check_if_silent(struct waits *waits, struct waiter *waiter,
 static struct error *add_queued(struct waits *waits, struct waiter *waiter, struct time_range times)
 {
 	struct history *history = &waits->session->history;
-	struct wait_site site;
+	struct span_site site;
 
 	if (!time_range_length(times))
 		return NULL;
 	TRY(queued_site_of(waits->session, waiter->comm->thread, &site));
 
-	struct error *error = history_add_wait(history, site, times, waiter->cpu);
+	struct error *error =
+		history_add_span(history, &(struct span){ .from = times.from,
+							  .to = times.to,
+							  .site = site,
+							  .cpu = MIN(waiter->cpu, UNKNOWN_CPU) });
 
 	note_length(waits, times.from, times.to);
-	wait_site_release(history, site);
+	span_site_release(history, site);
 	return error;
 }
 
@@ -294,7 +320,7 @@ static struct error *account(struct waits *waits, struct waiter *waiter, struct 
 
 	if (waiter->wait && !ran)
 		return NULL;
-	end_wait(waits, waiter, from, waiter->cpu);
+	TRY(end_wait(waits, waiter, from, waiter->cpu));
 	TRY(add_queued(waits, waiter,
 		       (struct time_range){ now - MIN(queued, now - waits->began), now }));
 	waiter->owed += (int64_t)(now - from) - (int64_t)(ran + queued);
@@ -350,12 +376,14 @@ static struct error *review(struct waits *waits, uint64_t now)
 		capture_review_waits(waits->capture, TAKE_OR(waits->reported, 0),
 				     now - TAKE_OR(waits->reviewed_at, now));
 
-	TRY(session_add_losses(waits->session, now, &(struct losses){ .lost = review.lost }));
+	TRY(session_add_losses(
+		waits->session, now,
+		&(struct losses){ .lost = review.lost, .event = waits->session->wait_event }));
 	if (!review.has_stopped)
 		return NULL;
 	waits->is_sampled = false;
 	vector_for_each(waiter, &waits->waiters) {
-		end_wait(waits, waiter, now, UNKNOWN_CPU);
+		TRY(end_wait(waits, waiter, now, UNKNOWN_CPU));
 		waiter->since = now;
 		waiter->looked_at = 0;
 	}
@@ -402,7 +430,7 @@ struct error *waits_finish(struct waits *waits, uint64_t now)
 {
 	TRY(check_all(waits, now, now + SILENCE, now + SECOND));
 	vector_for_each(waiter, &waits->waiters)
-		end_wait(waits, waiter, now, UNKNOWN_CPU);
+		TRY(end_wait(waits, waiter, now, UNKNOWN_CPU));
 	return NULL;
 }
 

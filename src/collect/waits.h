@@ -7,19 +7,17 @@
 
 #include "capture/capture.h"
 #include "collect/processes.h"
-#include "history/waits.h"
+#include "history/history.h"
 #include "host/tasks.h"
 
 #define WAIT_LAG (300 * MILLISECOND)
 
 struct waiter {
 	struct comm *comm;	/* held, and its thread with it */
-	struct long_wait *wait; /* or NULL */
+	struct open_span *wait; /* or NULL */
 	uint64_t since; /* the start of that; or else up to when its time is accounted for */
 	uint64_t looked_at;
-	struct task_times times;     /* as of then */
-	struct long_wait *last_wait; /* the last that a sample has ended; see take_back_last() */
-	uint64_t last_ended_at;
+	struct task_times times; /* as of then */
 	int64_t owed; /* without BPF: time that it has been blocked in places that were not seen */
 	int fd;	      /* for its times, or -1 */
 	uint32_t cpu;

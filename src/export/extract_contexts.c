@@ -1,6 +1,5 @@
 #include "export/extract_contexts.h"
 
-#include "machine/cmdline.h"
 #include "record/container.h"
 
 void context_copier_deinit(struct context_copier *copier)
@@ -19,8 +18,8 @@ static struct error *describe(struct context_copier *copier, const struct contex
 
 	copy->parent_pid = parent ? parent->thread->process->pid : 0;
 	container_of_cgroup(&container, string_text(context->cgroup));
-	TRY(extract_text(extract, job_user(context->job), &copy->user));
-	TRY(extract_text(extract, copier->copies_cmdlines ? job_cmdline(context->job) : "",
+	TRY(extract_text(extract, string_text(context->user), &copy->user));
+	TRY(extract_text(extract, copier->copies_cmdlines ? string_text(context->cmdline) : "",
 			 &copy->cmdline));
 	TRY(extract_text(extract, string_text(context->cgroup), &copy->cgroup));
 	TRY(extract_text(extract, buffer_text(&container), &copy->container));

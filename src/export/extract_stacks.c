@@ -11,7 +11,7 @@ struct error *stack_copier_init(struct stack_copier *copier, struct extract *ext
 
 	*copier = (struct stack_copier){ extract, session, .host = host };
 	TRY_ALLOC(copier->stacks = calloc(stacks->nodes.end, sizeof(*copier->stacks)));
-	TRY_ALLOC(copier->locations = calloc(stacks->frames.end, sizeof(*copier->locations)));
+	TRY_ALLOC(copier->finder = calloc(1, sizeof(*copier->finder)));
 	return NULL;
 }
 
@@ -19,7 +19,9 @@ void stack_copier_deinit(struct stack_copier *copier)
 {
 	scan_deinit(&copier->names);
 	free(copier->stacks);
-	free(copier->locations);
+	free(copier->finder);
+	map_deinit(&copier->later_stacks);
+	map_deinit(&copier->locations);
 	map_deinit(&copier->mappings);
 	map_deinit(&copier->objects);
 	vector_free(&copier->frames);
@@ -44,58 +46,105 @@ static struct error *copy_object(struct stack_copier *copier, const struct binar
 	return map_set(&copier->objects, binary->serial, *position + 1);
 }
 
-static struct error *copy_mapping(struct stack_copier *copier, const struct mapping *mapping,
-				  uint32_t *position)
+/* A runtime's function is a mapping of its own to an exporter, whose addresses are lines. */
+static struct error *copy_mapping(struct stack_copier *copier, const struct frame_key *frame,
+				  const struct sampled_maps *maps, uint32_t *position)
 {
-	struct extract_mapping copy = { mapping->start, mapping->end, .offset = mapping->offset };
+	struct extract_mapping copy = { .end = SCRIPT_LINE_MASK + 1 };
 
-	*position = map_get(&copier->mappings, mapping->serial) - 1;
+	if (frame_is_script(frame)) {
+		copy.offset = frame->script->function.start;
+	} else {
+		const struct mapping *mapping =
+			vma_finder_find(copier->finder, maps, frame->binary, frame->offset)
+				->mapping;
+
+		copy = (struct extract_mapping){ .start = mapping->start,
+						 .end = mapping->end,
+						 .offset = mapping->offset };
+	}
+
+	uint64_t facts[] = { frame_binary(frame)->serial, copy.start, copy.end, copy.offset };
+	uint64_t key = hash_bytes(facts, sizeof(facts));
+
+	*position = map_get(&copier->mappings, key) - 1;
 	if (*position != NO_POSITION)
 		return NULL;
 	*position = copier->extract->mappings.count;
-	TRY(copy_object(copier, mapping->binary, &copy.object));
+	TRY(copy_object(copier, frame_binary(frame), &copy.object));
 	TRY(vector_push(&copier->extract->mappings, copy));
-	return map_set(&copier->mappings, mapping->serial, *position + 1);
+	return map_set(&copier->mappings, key, *position + 1);
 }
 
-static struct error *copy_frame(struct stack_copier *copier, uint32_t id)
+static struct error *copy_frame(struct stack_copier *copier, uint32_t id,
+				const struct sampled_maps *maps, uint32_t *position)
 {
 	const struct frame_key *frame = &frame_at(&copier->session->history.stacks, id)->key;
-	struct extract_location location = { .address = frame->address,
+	struct extract *extract = copier->extract;
+	struct extract_location location = { .address = frame->offset,
 					     .mapping = NO_POSITION,
 					     .is_script = frame_is_script(frame),
 					     .is_return = frame->kind == FRAME_RETURN,
 					     .is_kernel = frame_is_kernel(frame),
 					     .is_cut = frame->kind == FRAME_BROKEN };
 
+	if (frame_binary(frame))
+		TRY(copy_mapping(copier, frame, maps, &location.mapping));
+	*position = map_get(&copier->locations, pair_key(id, location.mapping)) - 1;
+	if (*position != NO_POSITION)
+		return NULL;
+	if (frame_binary(frame) && !location.is_script)
+		location.address += extract->mappings.items[location.mapping].start -
+				    extract->mappings.items[location.mapping].offset;
 	if (!copier->frames.count)
-		copier->first_location = copier->extract->locations.count;
-	if (frame->mapping)
-		TRY(copy_mapping(copier, frame->mapping, &location.mapping));
+		copier->first_location = extract->locations.count;
+	*position = extract->locations.count;
 	TRY(vector_push(&copier->frames, id));
-	TRY(vector_push(&copier->extract->locations, location));
-	copier->locations[id] = copier->extract->locations.count;
+	TRY(vector_push(&extract->locations, location));
+	return map_set(&copier->locations, pair_key(id, location.mapping), *position + 1);
+}
+
+/* Moves @position from the copy of the stack's caller to that of the stack. */
+static struct error *copy_stack(struct stack_copier *copier, uint32_t stack,
+				const struct sampled_maps *maps, uint32_t *position)
+{
+	struct extract *extract = copier->extract;
+	struct stack_copy *known = &copier->stacks[stack];
+	struct extract_stack copy = { .caller = *position };
+
+	TRY(copy_frame(copier, stack_frame(&copier->session->history.stacks, stack), maps,
+		       &copy.location));
+
+	uint64_t key = pair_key(copy.caller, copy.location);
+
+	*position = known->first;
+	if (known->first && memcmp(&extract->stacks.items[known->first], &copy, sizeof(copy)) != 0)
+		*position = map_get(&copier->later_stacks, key);
+	if (*position)
+		return NULL;
+	*position = extract->stacks.count;
+	TRY(vector_push(&extract->stacks, copy));
+	if (known->first)
+		return map_set(&copier->later_stacks, key, *position);
+	known->first = *position;
 	return NULL;
 }
 
-struct error *stack_copier_add(struct stack_copier *copier, uint32_t stack, uint32_t *position)
+struct error *stack_copier_add(struct stack_copier *copier, uint32_t stack,
+			       const struct sampled_maps *maps, uint32_t *position)
 {
 	const struct stacks *stacks = &copier->session->history.stacks;
-	struct extract *extract = copier->extract;
+	uint64_t serial = maps ? maps->serial : UINT64_MAX;
 
-	for (; stack && !copier->stacks[stack]; stack = stack_at(stacks, stack)->key.caller)
+	for (; stack && copier->stacks[stack].maps_serial != serial;
+	     stack = stack_caller(stacks, stack))
 		TRY(vector_push(&copier->missing, stack));
-	*position = copier->stacks[stack];
+	*position = copier->stacks[stack].last;
 	while (copier->missing.count) {
 		stack = copier->missing.items[--copier->missing.count];
-
-		uint32_t frame = stack_frame(stacks, stack);
-
-		if (!copier->locations[frame])
-			TRY(copy_frame(copier, frame));
-		TRY(vector_push(&extract->stacks,
-				(struct extract_stack){ *position, copier->locations[frame] - 1 }));
-		*position = copier->stacks[stack] = extract->stacks.count - 1;
+		TRY(copy_stack(copier, stack, maps, position));
+		copier->stacks[stack].last = *position;
+		copier->stacks[stack].maps_serial = serial;
 	}
 	return NULL;
 }
@@ -155,9 +204,9 @@ struct error *stack_copier_name_some(struct stack_copier *copier, bool *done)
 		location->first_function = extract->functions.count;
 		TRY(copy_functions(copier, site));
 		location->function_count = extract->functions.count - location->first_function;
-		location->offset = has_extent(site->function)
-					   ? frame_offset(site->frame) - site->function->start
-					   : 0;
+		location->offset = has_extent(site->function) ? site->frame->offset : 0;
+		if (has_extent(site->function) && !location->is_script)
+			location->offset -= site->function->start;
 	}
 	*done = end == copier->frames.count;
 	return NULL;

@@ -4,13 +4,21 @@
 #include "export/extract.h"
 #include "query/scan.h"
 
+/* A stack is at other addresses in each process, so it can have several copies. */
+struct stack_copy {
+	uint32_t first, last; /* positions in the extract, or 0 */
+	uint64_t maps_serial; /* of the sampled maps that the last is for */
+};
+
 struct stack_copier {
 	struct extract *extract;
 	struct session *session;
 	uint32_t host;
-	uint32_t *stacks,
-		*locations; /* by stack id and by frame id: the position, + 1 for a location */
-	struct map mappings, objects; /* positions + 1, by serial */
+	struct stack_copy *stacks; /* by stack id */
+	struct map later_stacks;   /* positions, by those of the caller and the location */
+	struct map locations;	   /* positions + 1, by frame id and the position of the mapping */
+	struct vma_finder *finder;
+	struct map mappings, objects; /* positions + 1, by a hash of all that they have */
 	u32_vector frames;	      /* of its locations, which lie in a row */
 	uint32_t first_location;
 	u32_vector missing;
@@ -26,13 +34,7 @@ MUST_CHECK struct error *stack_copier_init(struct stack_copier *copier, struct e
 void stack_copier_deinit(struct stack_copier *copier);
 /* A slice that was pinned before the copier was made must keep @stack alive until it is named. */
 MUST_CHECK struct error *stack_copier_add(struct stack_copier *copier, uint32_t stack,
-					  uint32_t *position);
-
-static inline void stack_copier_prefetch(const struct stack_copier *copier, uint32_t stack)
-{
-	__builtin_prefetch(&copier->stacks[stack]);
-	__builtin_prefetch(stack_at(&copier->session->history.stacks, stack));
-}
+					  const struct sampled_maps *maps, uint32_t *position);
 
 /* Starts naming from the first frame, with the names that there are now. */
 MUST_CHECK struct error *stack_copier_begin_names(struct stack_copier *copier, bool inlines,

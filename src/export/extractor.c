@@ -7,6 +7,7 @@
 
 /* A round is due whenever the names of some binary arrive. This bounds those of a busy JIT. */
 #define MAX_ROUNDS 1000
+#define LONGEST_WAIT_IN_ROWS (31 * DAY)
 #define LOOKAHEAD ((size_t)12)
 
 enum phase { COUNTING, NAMING, DONE };
@@ -16,7 +17,7 @@ enum phase { COUNTING, NAMING, DONE };
  */
 struct input {
 	struct session *session;
-	slice_vector slices;
+	struct selection selection;
 	VECTOR(struct scan) scans; /* as the extract's events */
 	uint32_t *scan_of_event;   /* + 1; by position in the session */
 	struct branch_test branch_test;
@@ -38,6 +39,7 @@ struct extractor {
 	VECTOR(struct extract_total) arrivals; /* samples that are yet to be added to those */
 	enum phase phase;
 	size_t input, slice; /* the next to work on */
+	size_t first_sample; /* of that input */
 	uint32_t event;	     /* of the sample in hand */
 	uint64_t slices_done, slice_count;
 
@@ -67,7 +69,7 @@ static void clear_input(struct input *input)
 	task_copier_deinit(&input->tasks);
 	context_copier_deinit(&input->contexts);
 	stack_copier_deinit(&input->stacks);
-	*input = (struct input){ input->session, .slices = input->slices };
+	*input = (struct input){ input->session, .selection = input->selection };
 }
 
 void extractor_free(struct extractor *extractor)
@@ -76,8 +78,7 @@ void extractor_free(struct extractor *extractor)
 		return;
 	for_each_input(input, extractor) {
 		clear_input(input);
-		if (input->session)
-			history_unpin(&input->session->history, &input->slices);
+		selection_deinit(&input->selection);
 	}
 	free(extractor->inputs);
 	vector_free(&extractor->arrivals);
@@ -114,8 +115,6 @@ static struct error *begin_input(struct extractor *extractor, struct input *inpu
 
 	query.sessions = &input->session;
 	query.session_count = 1;
-	/* Exports name the waker of each wait. No text is looked for in this key. */
-	query.keys |= KEY_BIT(SORT_WAKER_TID);
 	TRY_ALLOC(input->scan_of_event =
 			  calloc(session->recording.events.count + 1, sizeof(uint32_t)));
 	vector_for_each(choice, &extractor->events) {
@@ -197,8 +196,9 @@ static struct error *set_up(struct extractor *extractor)
 	TRY_ALLOC(extractor->inputs = calloc(query->session_count, sizeof(*extractor->inputs)));
 	for_each_input(input, extractor) {
 		input->session = query->sessions[input - extractor->inputs];
-		TRY(history_pin(&input->session->history, query->range, &input->slices));
-		extractor->slice_count += input->slices.count;
+		TRY(selection_init(&input->selection, &input->session->history, query->range,
+				   SELECT_WAITS | (query->is_continued ? SELECT_CONTINUED : 0)));
+		extractor->slice_count += selection_steps(&input->selection);
 	}
 	return begin_counting(extractor);
 }
@@ -243,11 +243,40 @@ static struct error *add_up_arrivals(struct extractor *extractor)
 	return NULL;
 }
 
+/* A wait gets a row for each slice that it covers, so that sums by time come out right. */
+static struct error *keep_sample(struct extractor *extractor, struct extract_key key,
+				 const struct scanned *scanned)
+{
+	const struct entry *entry = scanned->entry;
+	struct extract_sample sample = { .key = key,
+					 .cpu = entry->cpu == UNKNOWN_CPU ? -1
+									  : (int32_t)entry->cpu,
+					 .time = entry->times.from };
+	uint64_t left = scanned->period,
+		 end = entry->times.from - scanned->time % SLICE_LENGTH + SLICE_LENGTH;
+
+	if (time_range_length(entry->times) > LONGEST_WAIT_IN_ROWS)
+		return error_new(
+			"a wait of more than a month is beyond the limit; choose a shorter --time");
+	for (; end < entry->times.to; end += SLICE_LENGTH) {
+		struct extract_sample piece = sample;
+
+		piece.cpu = -1;
+		piece.period = span_weight(entry->span, (struct time_range){ sample.time, end });
+		TRY(vector_push(&extractor->extract->samples, piece));
+		left -= piece.period;
+		sample.time = end;
+	}
+	sample.period = left;
+	TRY(vector_push(&extractor->extract->samples, sample));
+	extractor->extract->sample_count = extractor->extract->samples.count;
+	return NULL;
+}
+
 static struct error *add_sample(void *context, const struct scanned *scanned)
 {
 	struct extractor *extractor = context;
 	struct input *input = &extractor->inputs[extractor->input];
-	const struct sample *sample = scanned->sample;
 	struct extract_key key = { .event = extractor->event };
 	bool is_in_branch;
 
@@ -258,58 +287,43 @@ static struct error *add_sample(void *context, const struct scanned *scanned)
 	if (!is_in_branch)
 		return NULL;
 	TRY(task_copier_add(&input->tasks, scanned->context->comm, &key.comm));
-	TRY(context_copier_add(&input->contexts, sample->context, &key.context));
-	TRY(stack_copier_add(&input->stacks, scanned->stack, &key.stack));
-	extractor->extract->sample_count++;
+	TRY(context_copier_add(&input->contexts, scanned->entry->site.context, &key.context));
+	TRY(stack_copier_add(&input->stacks, scanned->stack, scanned->context->maps, &key.stack));
 
 	uint64_t *shortest = &extractor->extract->events.items[key.event].shortest_period;
 
 	if (scanned->period && (!*shortest || scanned->period < *shortest))
 		*shortest = scanned->period;
-	if (!extractor->request.keeps_samples)
-		return vector_push(&extractor->arrivals,
-				   (struct extract_total){ key, 1, scanned->period });
-	return vector_push(&extractor->extract->samples,
-			   (struct extract_sample){
-				   key, sample->cpu == UNKNOWN_CPU ? -1 : (int32_t)sample->cpu,
-				   input->session->history.origin + scanned->time,
-				   scanned->period });
+	if (extractor->request.keeps_samples)
+		return keep_sample(extractor, key, scanned);
+	extractor->extract->sample_count++;
+	return vector_push(&extractor->arrivals, (struct extract_total){ key, 1, scanned->period });
 }
 
-static struct error *count_run(struct extractor *extractor, struct input *input,
-			       const struct slice *slice, uint64_t start)
+static struct error *count_entry(void *context, const struct entry *entry)
 {
-	const struct history *history = &input->session->history;
-	struct time_range range = extractor->request.query.range;
+	struct extractor *extractor = context;
+	struct input *input = &extractor->inputs[extractor->input];
+	uint32_t number =
+		input->scan_of_event[context_at(&input->session->history, entry->site.context)
+					     ->event];
 
-	vector_for_each(sample, &slice->samples) {
-		uint32_t number = input->scan_of_event[context_at(history, sample->context)->event];
-		struct scanned scanned = { .sample = sample,
-					   .time = start - history->origin + sample->offset };
+	if (!number)
+		return NULL;
 
-		if (sample + LOOKAHEAD < slice->samples.items + slice->samples.count)
-			stack_copier_prefetch(&input->stacks, sample[LOOKAHEAD].stack);
-		if (!number || scanned.time < range.from || scanned.time >= range.to)
-			continue;
+	struct scan *scan = &input->scans.items[number - 1];
 
-		struct scan *scan = &input->scans.items[number - 1];
-
-		extractor->event = number - 1;
-		scanned.source = scan->sources.items;
-		scanned.stack =
-			scan_stack_of(scan, scanned.source, slice, sample - slice->samples.items);
-		TRY(scan_one(scan, &scanned, add_sample, extractor));
-	}
-	return NULL;
+	extractor->event = number - 1;
+	return scan_entry(scan, scan->sources.items, entry, &scan->sources.items->volume,
+			  add_sample, extractor);
 }
 
-static struct error *count_slice(struct extractor *extractor, struct input *input,
-				 const struct slice *slice)
+static int by_time(const void *left, const void *right)
 {
-	vector_for_each(bench, &slice->benches)
-		TRY(count_run(extractor, input, *bench, slice->start));
-	TRY(count_run(extractor, input, slice, slice->start));
-	return add_up_arrivals(extractor);
+	const struct extract_sample *a = left, *b = right;
+
+	return a->time != b->time ? COMPARE(a->time, b->time)
+				  : memcmp(&a->key, &b->key, sizeof(a->key));
 }
 
 static struct error *copy_reading(struct extractor *extractor, const struct reading *reading,
@@ -340,7 +354,7 @@ static struct error *copy_counters(struct extractor *extractor, const struct inp
 		TRY(extract_text(extract, counter->name, &copy.name));
 		TRY(vector_push(&extract->counters, copy));
 	}
-	vector_for_each(slice, &input->slices)
+	vector_for_each(slice, &input->selection.slices)
 		if ((*slice)->reading)
 			TRY(copy_reading(extractor, (*slice)->reading, first,
 					 recording->cpus_available));
@@ -349,10 +363,19 @@ static struct error *copy_counters(struct extractor *extractor, const struct inp
 
 static struct error *count_some(struct extractor *extractor, struct input *input)
 {
-	if (extractor->slice < input->slices.count) {
+	__auto_type samples = &extractor->extract->samples;
+
+	if (!extractor->slice)
+		extractor->first_sample = samples->count;
+	if (extractor->slice < selection_steps(&input->selection)) {
 		extractor->slices_done++;
-		return count_slice(extractor, input, input->slices.items[extractor->slice++]);
+		TRY(selection_visit(&input->selection, extractor->slice++, count_entry, extractor));
+		return add_up_arrivals(extractor);
 	}
+	/* Waits come in the order of their ends. */
+	if (input->session->history.has_waits && samples->count > extractor->first_sample)
+		qsort(samples->items + extractor->first_sample,
+		      samples->count - extractor->first_sample, sizeof(*samples->items), by_time);
 	/* With a filter by name, it is not yet known which samples belong. */
 	vector_for_each(scan, &input->scans)
 		extractor->lacks_names |= scan->is_pending && (extractor->request.query.keys ||

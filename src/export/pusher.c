@@ -21,7 +21,7 @@ static struct error *begin_profile(struct pusher *pusher, bool is_last)
 	uint64_t end = history_range(&pusher->session->history).to, from = pusher->range.to;
 	uint64_t to = from + pusher->interval;
 	struct extract_request request = { { &pusher->session, 1, .range = { from, MIN(to, end) },
-					     .filter = &everything },
+					     .filter = &everything, .is_continued = true },
 					   .every_event = true };
 
 	if (from >= end || (to > end && !is_last))

@@ -1,7 +1,5 @@
 #include "history/history.h"
 
-#include "history/waits.h"
-
 _Static_assert(sizeof(struct sample) == 16, "the history's reach depends on it");
 
 struct error *history_init(struct history *history)
@@ -23,7 +21,9 @@ static void let_go_of_context(const struct context_key *context)
 	comm_release(context->comm);
 	string_release(context->cgroup);
 	string_release(context->payload);
-	string_release(context->job);
+	string_release(context->user);
+	string_release(context->cmdline);
+	sampled_maps_release(context->maps);
 }
 
 void context_hold(struct history *history, uint32_t id)
@@ -38,7 +38,8 @@ void context_release(struct history *history, uint32_t id)
 	assert(context->link.references && context->link.references != POOL_VACANT);
 	if (--context->link.references)
 		return;
-	history->recent_contexts[context->key.comm->serial % RECENT_CONTEXTS] = 0;
+	if (context->key.comm->last_context == id)
+		context->key.comm->last_context = 0;
 	let_go_of_context(&context->key);
 	pool_remove(&history->contexts, id);
 }
@@ -46,15 +47,11 @@ void context_release(struct history *history, uint32_t id)
 /* The caller releases what its samples hold. */
 static void free_slice(struct history *history, struct slice *slice)
 {
-	vector_for_each(bench, &slice->benches)
-		bench_release(history, *bench);
-	vector_free(&slice->benches);
+	spans_release(history, &slice->spans);
 	vector_for_each(task_event, &slice->task_events)
 		comm_release(task_event->comm);
 	vector_free(&slice->task_events);
-	vector_for_each(residence, &slice->residences)
-		comm_release(residence->comm);
-	vector_free(&slice->residences);
+	vector_free(&slice->losses);
 	vector_free(&slice->samples);
 	vector_free(&slice->native_stacks);
 	free(slice->reading);
@@ -67,11 +64,16 @@ void history_deinit(struct history *history)
 	intake_deinit(&history->intake);
 	vector_for_each(slice, &history->slices)
 		free_slice(history, *slice);
-	long_waits_deinit(history);
+	for (open_span_vector *list = history->open_spans; list < history->open_spans + SPAN_KINDS;
+	     list++) {
+		while (list->count)
+			history_cancel_span(history, *vector_last(list));
+		vector_free(list);
+	}
+	spans_release(history, &history->spans_of_evicted);
 	vector_free(&history->slices);
 	vector_free(&history->gaps);
 	vector_free(&history->without_waits);
-	vector_free(&history->steps);
 	pool_for_each(id, &history->contexts)
 		let_go_of_context(context_at(history, id));
 	pool_deinit(&history->contexts);
@@ -118,34 +120,59 @@ struct error *history_slice_for(struct history *history, uint64_t time, struct s
 	return NULL;
 }
 
-static ALWAYS_INLINE bool is_same_context(const struct context_key *a, const struct context_key *b)
+/* Gives the caller a reference. A comm seldom has several contexts, so its last is tried first. */
+static ALWAYS_INLINE struct error *intern_context(struct history *history,
+						  const struct context_key *key, uint32_t *id)
 {
-	return a->comm == b->comm && a->cgroup == b->cgroup && a->payload == b->payload &&
-	       a->job == b->job && a->cgroup_id == b->cgroup_id && a->event == b->event &&
-	       a->period_high == b->period_high;
-}
-
-struct error *history_intern_context(struct history *history, const struct context_key *key,
-				     uint32_t *id)
-{
-	*id = pool_find(&history->contexts, key, sizeof(*key), sizeof(struct context));
-	if (*id)
-		return NULL;
-	TRY(pool_add(&history->contexts, key, id));
-	comm_hold(key->comm);
-	string_hold(key->cgroup);
-	string_hold(key->payload);
-	string_hold(key->job);
+	*id = key->comm->last_context;
+	if (!*id || memcmp(context_at(history, *id), key, sizeof(*key)) != 0)
+		*id = pool_find(&history->contexts, key, sizeof(*key), sizeof(struct context));
+	if (!*id) {
+		TRY(pool_add(&history->contexts, key, id));
+		comm_hold(key->comm);
+		sampled_maps_hold(key->maps);
+		string_hold(key->cgroup);
+		string_hold(key->user);
+		string_hold(key->cmdline);
+		string_hold(key->payload);
+	}
+	key->comm->last_context = *id;
+	context_hold(history, *id);
 	return NULL;
 }
 
-struct error *history_intern_stack(struct history *history, struct chain chain,
-				   const struct thread *thread, uint32_t *stack)
+static struct error *intern_stack(struct history *history, struct chain chain,
+				  const struct thread *thread, uint32_t *stack)
 {
-	TRY(vector_reserve(&history->steps, chain.count));
-	TRY(stacks_steps_of(&history->stacks, chain, thread, history->steps.items));
-	*stack = 0;
-	return stacks_intern(&history->stacks, stack, history->steps.items, chain.count);
+	if (!chain.count)
+		return NULL;
+
+	AUTO_FREE uint64_t *hashes = malloc(chain.count * sizeof(*hashes));
+	struct hashed_chain hashed = {
+		.frames = chain.frames, .hashes = hashes, .count = chain.count, .thread = thread
+	};
+
+	TRY_ALLOC(hashes);
+	stacks_hash(&history->stacks, chain, hashes);
+	return stacks_intern(&history->stacks, &hashed, stack);
+}
+
+struct error *history_intern_site(struct history *history, const struct context_key *context,
+				  struct chain chain, struct chain native, struct span_site *result)
+{
+	const struct thread *thread = context->comm->thread;
+	struct span_site site = {};
+	struct error *error = intern_context(history, context, &site.context);
+
+	if (!error)
+		error = intern_stack(history, chain, thread, &site.stack);
+	if (!error)
+		error = intern_stack(history, native, thread, &site.native_stack);
+	if (error)
+		span_site_release(history, site);
+	else
+		*result = site;
+	return error;
 }
 
 static struct error *pad_native_stacks(struct slice *slice)
@@ -155,20 +182,7 @@ static struct error *pad_native_stacks(struct slice *slice)
 	return NULL;
 }
 
-/* For the sample that is about to be added. */
-static struct error *add_native_stack(struct history *history, struct slice *slice,
-				      struct chain chain, const struct thread *thread)
-{
-	uint32_t stack;
-
-	TRY(pad_native_stacks(slice));
-	TRY(history_intern_stack(history, chain, thread, &stack));
-	TRY(vector_push(&slice->native_stacks, stack));
-	stack_at(&history->stacks, stack)->link.references++;
-	return NULL;
-}
-
-void history_release_sample(struct history *history, const struct slice *slice, size_t index)
+static void release_sample(struct history *history, const struct slice *slice, size_t index)
 {
 	if (index < slice->native_stacks.count)
 		stack_release(&history->stacks, slice->native_stacks.items[index]);
@@ -181,7 +195,8 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 				 struct chain native, uint64_t period)
 {
 	struct slice *slice = history->slices.count ? *vector_last(&history->slices) : NULL;
-	uint32_t *recent = &history->recent_contexts[context->comm->serial % RECENT_CONTEXTS];
+	const struct thread *thread = context->comm->thread;
+	struct span_site site = {};
 
 	if (UNLIKELY(!slice || time - slice->start >= SLICE_LENGTH ||
 		     time < history->sealed_until)) {
@@ -189,36 +204,34 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 		time = CLAMP(time, slice->start, slice->start + SLICE_LENGTH - 1);
 	}
 	context->period_high = period >> 32;
-	TRY(intake_prepare(&history->intake, &history->stacks, chain, context->comm->thread));
-	if (!*recent || !is_same_context(context_at(history, *recent), context))
-		TRY(history_intern_context(history, context, recent));
 	TRY(vector_reserve(&slice->samples, slice->samples.count + 1));
+	if (UNLIKELY(native.count)) {
+		TRY(pad_native_stacks(slice));
+		TRY(vector_reserve(&slice->native_stacks, slice->samples.count + 1));
+	}
+	TRY(intern_context(history, context, &site.context));
+
+	struct error *error = UNLIKELY(native.count)
+				      ? intern_stack(history, native, thread, &site.native_stack)
+				      : NULL;
+
+	if (!error)
+		error = intake_add(&history->intake, &history->stacks, slice, chain, thread);
+	if (error) {
+		span_site_release(history, site);
+		return error;
+	}
 	if (UNLIKELY(native.count))
-		TRY(add_native_stack(history, slice, native, context->comm->thread));
+		slice->native_stacks.items[slice->native_stacks.count++] = site.native_stack;
 	slice->is_out_of_order |=
 		slice->samples.count && time - slice->start < vector_last(&slice->samples)->offset;
-	TRY(vector_push(
-		&slice->samples,
-		(struct sample){ time - slice->start, MIN(cpu, UNKNOWN_CPU), *recent, 0, period }));
-	context_hold(history, *recent);
-	intake_add(&history->intake, slice, chain);
+	slice->has_long_periods |= context->period_high != 0;
+	slice->samples.items[slice->samples.count++] =
+		(struct sample){ .offset = time - slice->start,
+				 .cpu = MIN(cpu, UNKNOWN_CPU),
+				 .context = site.context,
+				 .period_low = period };
 	history->end = MAX(history->end, time + 1);
-	return NULL;
-}
-
-struct error *history_replace_payload(struct history *history, struct slice *slice, size_t index,
-				      struct string *payload)
-{
-	struct sample *sample = &slice->samples.items[index];
-	struct context_key key = *context_at(history, sample->context);
-	uint32_t old = sample->context, new;
-
-	assert(slice->start >= history->sealed_until);
-	key.payload = payload;
-	TRY(history_intern_context(history, &key, &new));
-	context_hold(history, new);
-	sample->context = new;
-	context_release(history, old);
 	return NULL;
 }
 
@@ -240,14 +253,38 @@ struct error *history_add_task_event(struct history *history, struct task_event 
 	return NULL;
 }
 
-struct error *history_add_residence(struct history *history, struct residence residence)
+struct error *history_add_losses(struct history *history, uint64_t time,
+				 const struct losses *losses)
 {
 	struct slice *slice;
 
-	TRY(history_slice_for(history, residence.time, &slice));
-	TRY(vector_push(&slice->residences, residence));
-	comm_hold(residence.comm);
-	return NULL;
+	TRY(history_slice_for(history, time, &slice));
+	vector_for_each(known, &slice->losses) {
+		if (known->event == losses->event) {
+			losses_add(known, losses);
+			return NULL;
+		}
+	}
+	return vector_push(&slice->losses, *losses);
+}
+
+void history_note_waits(struct history *history, uint64_t time)
+{
+	history->waits_since = history->has_waits ? MIN(history->waits_since, time) : time;
+	history->has_waits = true;
+}
+
+uint64_t history_time_without_waits(const struct history *history, struct time_range range)
+{
+	const range_vector *all = &history->without_waits;
+	struct time_range times = { history_time_at(history, range.from),
+				    history_time_at(history, range.to) };
+	uint64_t length = 0;
+
+	for (size_t at = PARTITION_POINT(i, all->count, all->items[i].to <= times.from);
+	     at < all->count && all->items[at].from < times.to; at++)
+		length += time_range_length(time_range_overlap(all->items[at], times));
+	return length;
 }
 
 struct error *history_add_reading(struct history *history, struct time_range interval,
@@ -275,7 +312,7 @@ static size_t slice_bytes(const struct slice *slice)
 	enum { ALLOCATOR_OVERHEAD = 64 };
 	size_t bytes = sizeof(*slice) + vector_bytes(&slice->samples) +
 		       vector_bytes(&slice->native_stacks) + vector_bytes(&slice->task_events) +
-		       vector_bytes(&slice->benches) + vector_bytes(&slice->residences) +
+		       vector_bytes(&slice->spans) + vector_bytes(&slice->losses) +
 		       ALLOCATOR_OVERHEAD;
 
 	if (slice->reading)
@@ -317,6 +354,13 @@ static struct error *sort_samples(struct slice *slice)
 	return NULL;
 }
 
+static int by_end(const void *left, const void *right)
+{
+	const struct span *a = left, *b = right;
+
+	return COMPARE(a->to, b->to);
+}
+
 /* @time is the end of a slice. */
 static struct error *seal_until(struct history *history, uint64_t time)
 {
@@ -326,18 +370,17 @@ static struct error *seal_until(struct history *history, uint64_t time)
 	for (uint64_t at = history->sealed_until; history->is_continuous && at < time;
 	     at += SLICE_LENGTH)
 		TRY(history_slice_for(history, at, &slice));
-	TRY(long_waits_prepare(history, time));
 	for (size_t i = first_slice_after(history, history->sealed_until);
 	     i < history->slices.count && history->slices.items[i]->start < time; i++) {
 		slice = history->slices.items[i];
-		TRY(long_waits_fill(history, slice));
-		vector_shrink(&slice->benches);
+		vector_sort(&slice->spans, by_end);
 		if (slice->is_out_of_order)
 			TRY(sort_samples(slice));
 		vector_shrink(&slice->samples);
 		vector_shrink(&slice->native_stacks);
 		vector_shrink(&slice->task_events);
-		vector_shrink(&slice->residences);
+		vector_shrink(&slice->spans);
+		vector_shrink(&slice->losses);
 		history->sealed_bytes += slice_bytes(slice);
 		history->sealed_until = slice->start + SLICE_LENGTH;
 	}
@@ -387,7 +430,7 @@ void history_drop_duplicates(struct history *history, struct slice *slice,
 	assert(!slice->pins && !history->intake.count);
 	for (size_t i = 0; i < slice->samples.count; i++) {
 		if (is_duplicate(context, &slice->samples.items[i])) {
-			history_release_sample(history, slice, i);
+			release_sample(history, slice, i);
 			continue;
 		}
 		if (kept < natives->count)
@@ -396,12 +439,6 @@ void history_drop_duplicates(struct history *history, struct slice *slice,
 	}
 	slice->samples.count = kept;
 	natives->count = MIN(natives->count, kept);
-	for (size_t i = slice->benches.count; i--;) {
-		if (!is_duplicate(context, slice->benches.items[i]->samples.items))
-			continue;
-		bench_release(history, slice->benches.items[i]);
-		vector_splice(&slice->benches, i, 1, 0);
-	}
 }
 
 struct time_range history_range(const struct history *history)
@@ -454,7 +491,12 @@ uint64_t history_coverage(const struct history *history, struct time_range range
 
 size_t history_bytes(const struct history *history)
 {
-	return history->sealed_bytes + history->long_waits.bytes + vector_bytes(&history->slices) +
+	size_t open_spans = 0;
+
+	for (enum span_kind kind = 0; kind < SPAN_KINDS; kind++)
+		open_spans += history->open_spans[kind].count;
+	return history->sealed_bytes + open_spans * sizeof(struct open_span) +
+	       vector_bytes(&history->spans_of_evicted) + vector_bytes(&history->slices) +
 	       pool_bytes(&history->contexts) + stacks_bytes(&history->stacks);
 }
 
@@ -487,7 +529,7 @@ static void evict_slice(struct history *history, struct slice *slice)
 {
 	history->sealed_bytes -= slice_bytes(slice);
 	for (size_t i = 0; i < slice->samples.count; i++)
-		history_release_sample(history, slice, i);
+		release_sample(history, slice, i);
 	free_slice(history, slice);
 }
 
@@ -501,11 +543,14 @@ void history_evict(struct history *history, uint64_t before, bool (*should_evict
 		return;
 	for (; seen < limit && (!should_evict || should_evict(context)); seen++) {
 		struct slice *slice = history->slices.items[seen];
+		uint64_t kept_until =
+			kept ? history->slices.items[kept - 1]->start + SLICE_LENGTH : 0;
 
-		if (slice->pins)
+		if (slice->pins || failed(spans_keep_before(history, slice, kept_until)))
 			history->slices.items[kept++] = slice;
 		else
 			evict_slice(history, slice);
 	}
 	vector_splice(&history->slices, kept, seen - kept, 0);
+	spans_drop_unneeded(history);
 }

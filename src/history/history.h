@@ -1,5 +1,5 @@
 /*
- * Every sample, in slices of 100 ms.
+ * Every sample and span, in slices of 100 ms.
  *
  * A slice is open until it is sealed, and queries see only sealed slices. A sample holds its
  * context and its stack, and through them its task and its binaries; evicting a slice releases
@@ -14,22 +14,25 @@
 
 #include "base/clock.h"
 #include "history/intake.h"
+#include "history/spans.h"
+#include "machine/sampled_maps.h"
 
 #define SLICE_LENGTH (100 * MILLISECOND)
 #define CONTEXT_BITS 24
-#define RECENT_CONTEXTS 256
 #define UNKNOWN_CPU MAX_CPUS
+#define NO_EVENT UINT32_MAX
 /* Far beyond any real clock, and low enough that slice arithmetic cannot overflow. */
 #define LATEST_TIME (UINT64_MAX - 4 * SLICE_LENGTH)
 
 /* What a sample has in common with many others. */
 struct context_key {
 	struct comm *comm;
-	struct string *cgroup;	/* or NULL */
-	struct string *payload; /* a tracepoint's bytes, a struct wait_facts, or NULL */
-	struct string *job;	/* see machine/cmdline.h; or NULL */
+	/* Each of these is NULL if there is none, or if it is not known. */
+	struct sampled_maps *maps;
+	struct string *cgroup, *user, *cmdline;
+	struct string *payload; /* a tracepoint's bytes, or a struct wait_facts */
 	uint64_t cgroup_id;
-	uint32_t event;
+	uint32_t event;	      /* its position in the recording, or NO_EVENT */
 	uint32_t period_high; /* the half of the period that is nearly always 0 */
 };
 
@@ -57,6 +60,8 @@ struct losses {
 	 * They are not missing, since the periods of the others include theirs.
 	 */
 	uint64_t thinned;
+	/* Whose samples they were. Event 0 stands for all whose samples share the rings with it. */
+	uint32_t event;
 };
 
 /* What the counters counted during an interval. */
@@ -73,54 +78,35 @@ struct task_event {
 	bool is_exit;
 };
 
-/* The resident memory of the comm's process changed, between these numbers of bytes. */
-struct residence {
-	struct comm *comm;
-	uint64_t time, before, after;
-};
-
 struct slice {
 	uint64_t start;
 	VECTOR(struct sample) samples; /* by time, once it is sealed */
-	/* Of the samples whose stack is shown in another form, as Python's is. The rest have 0 or
-	 * none. */
+	/* Where a sample's stack is shown in another form, this has the machine's. It may end
+	 * early. */
 	u32_vector native_stacks;
-	bool is_out_of_order;
-	VECTOR(struct slice *)
-	benches; /* more of its samples, in slices whose pins count sharers; see waits.h */
+	span_vector spans;	      /* by their ends, once it is sealed */
+	struct time_range span_times; /* from the earliest start of those to the latest end */
 	VECTOR(struct task_event) task_events;
-	VECTOR(struct residence) residences;
-	struct reading *reading; /* or NULL */
-	struct losses losses;
+	VECTOR(struct losses) losses; /* at most one for each event */
+	struct reading *reading;      /* NULL if the counters were not read */
 	uint32_t pins;
+	bool is_out_of_order, has_long_periods;
 };
 
 typedef VECTOR(struct slice *) slice_vector;
-typedef VECTOR(struct time_range) range_vector;
-
-typedef VECTOR(struct long_wait *) long_wait_vector;
-
-struct seating {
-	struct slice *bench; /* NULL after a change */
-	uint32_t count;
-};
-
-struct long_waits {
-	long_wait_vector coming, current;
-	VECTOR(struct seating) seatings;
-	size_t bytes; /* of all benches */
-};
 
 struct history {
 	struct stacks stacks;
 	struct intake intake;
-	u32_vector steps; /* room for those of one chain */
 	struct pool contexts;
-	uint32_t recent_contexts[RECENT_CONTEXTS]; /* by comm, which seldom has several; or 0 */
-	slice_vector slices;			   /* by time */
-	struct long_waits long_waits;
-	uint64_t waits_since;	    /* or 0 if it has none */
+	slice_vector slices; /* by time */
+	open_span_vector open_spans[SPAN_KINDS];
+	span_vector spans_of_evicted; /* They reach back into slices that were pinned. */
+
+	bool has_waits;
+	uint64_t waits_since;	    /* It is 0 unless it has waits. */
 	range_vector without_waits; /* later times, in order, at which none were sampled */
+
 	bool has_origin;
 	bool is_continuous; /* all time has a slice, so a missing one was evicted */
 	range_vector gaps;  /* otherwise, what the recording says nothing about */
@@ -168,12 +154,13 @@ static inline struct wait_facts context_wait(const struct recording *recording,
 	return facts;
 }
 
-/* What these two give has no holder yet. */
-MUST_CHECK struct error *history_intern_context(struct history *history,
-						const struct context_key *key, uint32_t *id);
-MUST_CHECK struct error *history_intern_stack(struct history *history, struct chain chain,
-					      const struct thread *thread, uint32_t *stack);
-void history_release_sample(struct history *history, const struct slice *slice, size_t index);
+/*
+ * Gives the caller a site to release. @chain may be empty, and @native is unless it differs from
+ * @chain. Their binaries must be in use.
+ */
+MUST_CHECK struct error *history_intern_site(struct history *history,
+					     const struct context_key *context, struct chain chain,
+					     struct chain native, struct span_site *site);
 void context_hold(struct history *history, uint32_t id);
 void context_release(struct history *history, uint32_t id);
 
@@ -181,14 +168,6 @@ static ALWAYS_INLINE uint64_t sample_period(const struct sample *sample,
 					    const struct context_key *context)
 {
 	return (uint64_t)context->period_high << 32 | sample->period_low;
-}
-
-static ALWAYS_INLINE uint32_t slice_stack(const struct slice *slice, size_t index, bool is_native)
-{
-	if (UNLIKELY(is_native) && index < slice->native_stacks.count &&
-	    slice->native_stacks.items[index])
-		return slice->native_stacks.items[index];
-	return slice->samples.items[index].stack;
 }
 
 /* Whatever comes too late for its slice is counted at the start of the first open one. */
@@ -201,16 +180,19 @@ MUST_CHECK struct error *history_slice_for(struct history *history, uint64_t tim
 MUST_CHECK struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
 					    struct context_key *context, struct chain chain,
 					    struct chain native, uint64_t period);
-/* Gives a sample of a slice that is not sealed the same context with another payload. */
-MUST_CHECK struct error *history_replace_payload(struct history *history, struct slice *slice,
-						 size_t index, struct string *payload);
-/* Sealing flushes too. Until then, no frame may be released, as waiting samples hold none. */
+/* Sealing flushes too. No script function may be swept before that. */
 MUST_CHECK struct error *history_flush(struct history *history);
 MUST_CHECK struct error *history_add_task_event(struct history *history,
 						struct task_event task_event);
-MUST_CHECK struct error *history_add_residence(struct history *history, struct residence residence);
+MUST_CHECK struct error *history_add_losses(struct history *history, uint64_t time,
+					    const struct losses *losses);
 MUST_CHECK struct error *history_add_reading(struct history *history, struct time_range interval,
 					     const struct counter_value *changes, size_t count);
+
+/* Waits have been sampled since @time at the latest. */
+void history_note_waits(struct history *history, uint64_t time);
+/* How much of @range lies in the later times without waits. */
+uint64_t history_time_without_waits(const struct history *history, struct time_range range);
 
 /* Seals the slices that end by @time. */
 MUST_CHECK struct error *history_seal(struct history *history, uint64_t time);
@@ -254,6 +236,17 @@ static inline void losses_add(struct losses *sum, const struct losses *losses)
 	sum->skipped += losses->skipped;
 	sum->throttles += losses->throttles;
 	sum->thinned += losses->thinned;
+}
+
+/* What the slice lacks of @event alone, or with NO_EVENT of all events. */
+static inline struct losses slice_losses(const struct slice *slice, uint32_t event)
+{
+	struct losses sum = { .event = event };
+
+	vector_for_each(losses, &slice->losses)
+		if (event == NO_EVENT || losses->event == event)
+			losses_add(&sum, losses);
+	return sum;
 }
 
 static inline uint64_t losses_samples(const struct losses *losses)

@@ -1,5 +1,6 @@
 libptop_a_SOURCES += \
 	src/history/history.c src/history/history.h \
 	src/history/intake.c src/history/intake.h \
-	src/history/stacks.c src/history/stacks.h \
-	src/history/waits.c src/history/waits.h
+	src/history/selection.c src/history/selection.h \
+	src/history/spans.c src/history/spans.h \
+	src/history/stacks.c src/history/stacks.h

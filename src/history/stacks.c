@@ -1,235 +1,264 @@
 #include "history/stacks.h"
 
+#include <errno.h>
+#include <sys/random.h>
+
 #include "base/huge.h"
 
-#define FIRST_BRANCH_SLOTS 256
+#define FIRST_SLOTS 1024
 
 struct error *stacks_init(struct stacks *stacks)
 {
 	TRY(pool_init(&stacks->frames, sizeof(struct frame), sizeof(struct frame_key),
 		      POOL_MAX_ENTRIES, "addresses"));
-	TRY_ALLOC(stacks->shortcuts = calloc(1u << SHORTCUT_BITS, sizeof(*stacks->shortcuts)));
-	TRY_ALLOC(stacks->branches = calloc(FIRST_BRANCH_SLOTS, sizeof(*stacks->branches)));
-	stacks->branch_slots = FIRST_BRANCH_SLOTS;
-	return pool_init(&stacks->nodes, sizeof(struct stack), sizeof(struct stack_key),
-			 POOL_MAX_ENTRIES, "stacks");
+	TRY(pool_init(&stacks->nodes, sizeof(struct stack), 0, POOL_MAX_ENTRIES, "stacks"));
+	TRY_ALLOC(stacks->slots = calloc(FIRST_SLOTS, sizeof(*stacks->slots)));
+	stacks->slot_count = FIRST_SLOTS;
+	if (getrandom(stacks->seeds, sizeof(stacks->seeds), 0) != sizeof(stacks->seeds))
+		return error_system(errno, "cannot get random bytes");
+	return NULL;
 }
 
-static void let_go_of_mapping(const struct frame *frame)
+static void let_go_of_code(const struct frame_key *frame)
 {
-	if (frame->key.mapping) {
-		binary_unuse(frame->key.mapping->binary);
-		mapping_release(frame->key.mapping);
-	}
+	if (frame_binary(frame))
+		binary_unuse(frame_binary(frame));
+	if (frame_is_script(frame))
+		script_release(frame->script);
 }
 
 void stacks_deinit(struct stacks *stacks)
 {
 	pool_for_each(id, &stacks->frames)
-		let_go_of_mapping(frame_at(stacks, id));
+		let_go_of_code(&frame_at(stacks, id)->key);
 	pool_deinit(&stacks->frames);
 	pool_deinit(&stacks->nodes);
-	free(TAKE(stacks->shortcuts));
-	free(TAKE(stacks->branches));
+	free(TAKE(stacks->slots));
 }
 
 size_t stacks_bytes(const struct stacks *stacks)
 {
 	return pool_bytes(&stacks->frames) + pool_bytes(&stacks->nodes) +
-	       stacks->branch_slots * sizeof(*stacks->branches);
+	       stacks->slot_count * sizeof(*stacks->slots);
 }
 
-static ALWAYS_INLINE struct shortcut *shortcut_for(const struct stacks *stacks,
-						   const struct mapping *mapping, uint32_t step)
+/* Every bit of the result depends on every bit of both, in a way that the seeds keep secret. */
+static ALWAYS_INLINE uint64_t fold_product(uint64_t a, uint64_t b)
 {
-	return &stacks->shortcuts[hash_mix((uintptr_t)mapping << 24, step) >> (64 - SHORTCUT_BITS)];
+	unsigned __int128 product = (unsigned __int128)a * b;
+
+	return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-/* Without a @thread, another frame must be using the mapping already. */
-static struct error *add_frame(struct stacks *stacks, const struct frame_key *key,
-			       const struct thread *thread, uint32_t *id)
+void stacks_hash(const struct stacks *stacks, struct chain chain, uint64_t *hashes)
 {
-	struct mapping *mapping = key->mapping;
+	uint64_t for_code = stacks->seeds[0], for_rest = stacks->seeds[1],
+		 for_offset = stacks->seeds[2];
+	uint64_t hash = 0;
 
-	TRY(pool_add(&stacks->frames, key, id));
-	if (mapping && thread) {
-		struct mapped_by where = process_mapped_by(thread->process, thread->tid,
-							   mapping->start, mapping->end);
-
-		binary_use(mapping_hold(mapping)->binary, &where);
-	} else if (mapping) {
-		binary_use_again(mapping_hold(mapping)->binary);
-	}
-	return NULL;
-}
-
-static struct error *intern_frame(struct stacks *stacks, const struct frame_key *key,
-				  const struct thread *thread, uint32_t *id)
-{
-	uint32_t step = near_step_to(key);
-	struct shortcut *shortcut = shortcut_for(stacks, key->mapping, step);
-
-	if (step && shortcut->step == step && shortcut->mapping == key->mapping) {
-		*id = shortcut->frame;
-		return NULL;
-	}
-	if (!(*id = pool_find(&stacks->frames, key, sizeof(*key), sizeof(struct frame))))
-		TRY(add_frame(stacks, key, thread, id));
-	if (step)
-		*shortcut = (struct shortcut){ key->mapping, step, *id };
-	return NULL;
-}
-
-struct error *stacks_steps_of(struct stacks *stacks, struct chain chain,
-			      const struct thread *thread, uint32_t *steps)
-{
-	for (size_t i = 0; i < chain.count; i++) {
+	for (size_t i = chain.count; i--;) {
 		const struct frame_key *frame = &chain.frames[i];
-		bool shares_mapping = i + 1 < chain.count && frame[1].mapping == frame->mapping;
-		uint32_t id;
+		uint64_t rest = frame->version | (uint64_t)frame->cpumode << 32 |
+				(uint64_t)frame->kind << 48;
+		uint64_t code = fold_product((uintptr_t)frame->binary ^ for_code, rest ^ for_rest);
 
-		steps[i] = shares_mapping ? near_step_to(frame) : 0;
-		if (UNLIKELY(!steps[i])) {
-			TRY(intern_frame(stacks, frame, thread, &id));
-			steps[i] = far_step(id);
-		}
+		hash = fold_product(hash ^ code, frame->offset ^ for_offset);
+		hashes[i] = hash;
 	}
-	return NULL;
 }
 
-static ALWAYS_INLINE void place_branch(struct stacks *stacks, struct branch branch)
+static ALWAYS_INLINE uint32_t home_slot(const struct stacks *stacks, uint32_t hash_high)
 {
-	uint32_t at = branch_home(stacks, branch.hash);
+	return (uint64_t)hash_high * stacks->slot_count >> 32;
+}
 
-	while (stacks->branches[at].stack)
-		at = branch_after(stacks, at);
-	stacks->branches[at] = branch;
+static ALWAYS_INLINE uint32_t slot_after(const struct stacks *stacks, uint32_t slot)
+{
+	return slot + 1 == stacks->slot_count ? 0 : slot + 1;
+}
+
+/* The first slot from @at on that is free or has this half of a hash. */
+static ALWAYS_INLINE uint32_t probe(const struct stacks *stacks, uint32_t at, uint32_t hash_high)
+{
+	while (stacks->slots[at].stack && stacks->slots[at].hash_high != hash_high)
+		at = slot_after(stacks, at);
+	return at;
+}
+
+/* Returns 0 if there is none. */
+static ALWAYS_INLINE uint32_t find_stack(const struct stacks *stacks, uint64_t hash)
+{
+	for (uint32_t at = home_slot(stacks, hash >> 32);; at = slot_after(stacks, at)) {
+		at = probe(stacks, at, hash >> 32);
+
+		uint32_t id = stacks->slots[at].stack;
+
+		if (!id || stack_at(stacks, id)->hash_low == (uint32_t)hash)
+			return id;
+	}
+}
+
+static ALWAYS_INLINE void fill_slot(struct stacks *stacks, struct stack_slot slot)
+{
+	uint32_t at = home_slot(stacks, slot.hash_high);
+
+	while (stacks->slots[at].stack)
+		at = slot_after(stacks, at);
+	stacks->slots[at] = slot;
 }
 
 /* Slots are in the order of their hashes, so this reads and writes memory in sequence. */
-static struct error *grow_branches(struct stacks *stacks)
+static struct error *grow_slots(struct stacks *stacks)
 {
-	uint32_t old_slots = stacks->branch_slots, slots = old_slots + old_slots / 2;
-	struct branch *grown = huge_calloc(slots, sizeof(*grown));
+	uint32_t old_count = stacks->slot_count, count = 2 * old_count;
+	struct stack_slot *old = stacks->slots, *grown = huge_calloc(count, sizeof(*grown));
 
 	TRY_ALLOC(grown);
-
-	AUTO_FREE struct branch *old = TAKE_OR(stacks->branches, grown);
-
-	stacks->branch_slots = slots;
-	for (uint32_t at = 0; at < old_slots; at++)
+	stacks->slots = grown;
+	stacks->slot_count = count;
+	for (uint32_t at = 0; at < old_count; at++)
 		if (old[at].stack)
-			place_branch(stacks, old[at]);
+			fill_slot(stacks, old[at]);
+	free(old);
 	return NULL;
 }
 
-static uint32_t branch_distance(const struct stacks *stacks, uint32_t from, uint32_t to)
+static uint32_t slot_distance(const struct stacks *stacks, uint32_t from, uint32_t to)
 {
-	return to >= from ? to - from : to + stacks->branch_slots - from;
+	return to >= from ? to - from : to + stacks->slot_count - from;
 }
 
-static void remove_branch(struct stacks *stacks, uint32_t id, struct stack_key key)
+/* The later slots of the run move up, so that no search ends at the hole too early. */
+static void empty_slot(struct stacks *stacks, uint32_t id)
 {
-	struct branch *branches = stacks->branches;
-	uint32_t hole = branch_home(stacks, branch_hash(key));
+	struct stack_slot *slots = stacks->slots;
+	uint32_t hole = home_slot(stacks, stack_at(stacks, id)->hash_high);
 
-	while (branches[hole].stack != id)
-		hole = branch_after(stacks, hole);
-	for (uint32_t at = hole; branches[at = branch_after(stacks, at)].stack;) {
-		if (branch_distance(stacks, branch_home(stacks, branches[at].hash), at) >=
-		    branch_distance(stacks, hole, at)) {
-			branches[hole] = branches[at];
+	while (slots[hole].stack != id)
+		hole = slot_after(stacks, hole);
+	for (uint32_t at = slot_after(stacks, hole); slots[at].stack; at = slot_after(stacks, at)) {
+		uint32_t home = home_slot(stacks, slots[at].hash_high);
+
+		if (slot_distance(stacks, home, at) >= slot_distance(stacks, hole, at)) {
+			slots[hole] = slots[at];
 			hole = at;
 		}
 	}
-	branches[hole].stack = 0;
-	stacks->branch_count--;
+	slots[hole].stack = 0;
 }
 
-static ALWAYS_INLINE bool is_branch(uint32_t id, struct stack_key key)
+static ALWAYS_INLINE const uint32_t *frame_bucket(const struct stacks *stacks,
+						  const struct frame_key *frame)
 {
-	return !key.caller || id != key.caller + 1;
+	return pool_bucket(&stacks->frames, frame, sizeof(*frame));
 }
 
-/* 0 if it is not there. */
-static ALWAYS_INLINE uint32_t find_node(const struct stacks *stacks, struct stack_key key)
+void stacks_prefetch(const struct stacks *stacks, const struct hashed_chain *chains, size_t count)
 {
-	uint32_t hash = branch_hash(key), id = key.caller + 1;
+	const struct hashed_chain *searching[MAX_PREFETCHED_CHAINS];
+	const uint32_t *buckets[MAX_PREFETCHED_CHAINS];
 
-	if (key.caller && id < stacks->nodes.end && stack_is(stack_at(stacks, id), key))
-		return id;
-	for (uint32_t at = branch_home(stacks, hash); (id = stacks->branches[at].stack);
-	     at = branch_after(stacks, at))
-		if (stacks->branches[at].hash == hash && stack_is(stack_at(stacks, id), key))
-			break;
-	return id;
+	assert(count <= MAX_PREFETCHED_CHAINS);
+	for (size_t i = 0; i < count; i++) {
+		searching[i] = &chains[i];
+		__builtin_prefetch(&stacks->slots[home_slot(stacks, *chains[i].hashes >> 32)]);
+	}
+	/* Each round goes one caller further out in the chains that have not been found. */
+	for (size_t depth = 0; count; depth++) {
+		size_t missed = 0, kept = 0;
+
+		for (size_t i = 0; i < count; i++) {
+			const struct hashed_chain *chain = searching[i];
+			uint32_t high = chain->hashes[depth] >> 32;
+			uint32_t id =
+				stacks->slots[probe(stacks, home_slot(stacks, high), high)].stack;
+
+			if (id) {
+				__builtin_prefetch(&stack_at(stacks, id)->hash_low);
+				__builtin_prefetch(stack_at(stacks, id));
+				continue;
+			}
+			buckets[missed] = frame_bucket(stacks, &chain->frames[depth]);
+			__builtin_prefetch(buckets[missed++]);
+			if (depth + 1 == chain->count)
+				continue;
+			__builtin_prefetch(
+				&stacks->slots[home_slot(stacks, chain->hashes[depth + 1] >> 32)]);
+			searching[kept++] = chain;
+		}
+		for (size_t i = 0; i < missed; i++)
+			if (*buckets[i])
+				__builtin_prefetch(frame_at(stacks, *buckets[i]));
+		count = kept;
+	}
 }
 
-static ALWAYS_INLINE struct error *add_node(struct stacks *stacks, struct stack_key key,
-					    uint32_t frame, uint32_t *id)
+static struct error *add_frame(struct stacks *stacks, const struct frame_key *frame,
+			       const struct thread *thread, uint32_t *id)
 {
-	if (UNLIKELY(stacks->branch_count >= stacks->branch_slots / 4 * 3))
-		TRY(grow_branches(stacks));
-	TRY(pool_claim(&stacks->nodes, id));
-	*stack_at(stacks, *id) = (struct stack){ .link.next = frame, .key = key };
+	TRY(pool_add(&stacks->frames, frame, id));
+	if (frame_is_script(frame)) {
+		struct mapped_by where = process_mapped_by(thread->process, thread->tid, 0, 0);
+
+		binary_use(script_hold(frame->script)->binary, &where);
+	} else if (frame->binary) {
+		binary_use_again(frame->binary);
+	}
+	return NULL;
+}
+
+/* Moves @stack down to a new callee, which takes over the reference to it and gets one itself. */
+static ALWAYS_INLINE struct error *
+add_callee(struct stacks *stacks, const struct hashed_chain *chain, size_t depth, uint32_t *stack)
+{
+	const struct frame_key *key = &chain->frames[depth];
+	uint32_t frame = pool_find(&stacks->frames, key, sizeof(*key), sizeof(struct frame)), id;
+	uint64_t hash = chain->hashes[depth];
+
+	if (UNLIKELY(stacks->nodes.count >= stacks->slot_count / 4 * 3))
+		TRY(grow_slots(stacks));
+	if (!frame)
+		TRY(add_frame(stacks, key, chain->thread, &frame));
 	frame_at(stacks, frame)->link.references++;
-	if (key.caller)
-		stack_at(stacks, key.caller)->link.references++;
-	if (is_branch(*id, key)) {
-		place_branch(stacks, (struct branch){ branch_hash(key), *id });
-		stacks->branch_count++;
+
+	struct error *error = pool_claim(&stacks->nodes, &id);
+
+	if (error) {
+		frame_release(stacks, frame);
+		return error;
 	}
+	*stack_at(stacks, id) = (struct stack){ .link = { .references = 1, .next = frame },
+						.caller = *stack,
+						.hash_high = hash >> 32,
+						.hash_low = hash };
+	fill_slot(stacks, (struct stack_slot){ .hash_high = hash >> 32, .stack = id });
+	*stack = id;
 	return NULL;
 }
 
-/* The frame that near steps from @stack start at: its own, but any in that mapping would do. */
-static const struct frame_key *origin_of(const struct stacks *stacks, uint32_t stack)
+struct error *stacks_intern(struct stacks *stacks, const struct hashed_chain *chain,
+			    uint32_t *result)
 {
-	return &frame_at(stacks, stack_frame(stacks, stack))->key;
-}
+	uint32_t stack = 0;
+	size_t depth = 0;
 
-static ALWAYS_INLINE struct error *take_step(struct stacks *stacks, uint32_t step,
-					     const struct frame_key **origin, uint32_t *frame)
-{
-	if (!(step & STEP_NEAR)) {
-		*frame = step >> 1;
-		*origin = &frame_at(stacks, *frame)->key;
-		return NULL;
+	assert(chain->count);
+	for (; depth < chain->count; depth++) {
+		stack = find_stack(stacks, chain->hashes[depth]);
+		if (stack)
+			break;
 	}
+	stack_hold(stacks, stack);
+	while (depth--) {
+		struct error *error = add_callee(stacks, chain, depth, &stack);
 
-	struct frame_key key = { .mapping = (*origin)->mapping,
-				 .address = (*origin)->mapping->start + (step >> STEP_OFFSET_SHIFT),
-				 .cpumode = (*origin)->cpumode,
-				 .kind = step & STEP_RETURN ? FRAME_RETURN : FRAME_EXACT };
-
-	return intern_frame(stacks, &key, NULL, frame);
-}
-
-struct error *stacks_intern(struct stacks *stacks, uint32_t *stack, const uint32_t *steps,
-			    size_t count)
-{
-	for (uint32_t id;
-	     count && (id = find_node(stacks, (struct stack_key){ *stack, steps[count - 1] }));
-	     count--)
-		*stack = id;
-
-	const struct frame_key *origin = count && *stack ? origin_of(stacks, *stack) : NULL;
-
-	/* Below a new node, everything is new. */
-	for (uint32_t frame; count--;) {
-		TRY(take_step(stacks, steps[count], &origin, &frame));
-		TRY(add_node(stacks, (struct stack_key){ *stack, steps[count] }, frame, stack));
+		if (error) {
+			stack_release(stacks, stack);
+			return error;
+		}
 	}
+	*result = stack;
 	return NULL;
-}
-
-void stacks_prefetch(const struct stacks *stacks, uint32_t stack, const uint32_t *steps,
-		     size_t count)
-{
-	const struct mapping *mapping = origin_of(stacks, stack)->mapping;
-
-	while (count-- && steps[count] & STEP_NEAR)
-		__builtin_prefetch(shortcut_for(stacks, mapping, steps[count]));
 }
 
 void frame_release(struct stacks *stacks, uint32_t id)
@@ -239,31 +268,28 @@ void frame_release(struct stacks *stacks, uint32_t id)
 	assert(frame->link.references && frame->link.references != POOL_VACANT);
 	if (--frame->link.references)
 		return;
-
-	struct shortcut *shortcut =
-		shortcut_for(stacks, frame->key.mapping, near_step_to(&frame->key));
-
-	if (shortcut->frame == id)
-		*shortcut = (struct shortcut){};
-	let_go_of_mapping(frame);
+	let_go_of_code(&frame->key);
 	pool_remove(&stacks->frames, id);
+}
+
+void stack_hold(struct stacks *stacks, uint32_t id)
+{
+	if (id)
+		stack_at(stacks, id)->link.references++;
 }
 
 void stack_release(struct stacks *stacks, uint32_t id)
 {
 	while (id) {
 		struct stack *node = stack_at(stacks, id);
-		struct stack_key key = node->key;
 
-		assert(node->link.references && key.step);
+		assert(node->link.references && node->link.references != POOL_VACANT);
 		if (--node->link.references)
 			return;
-		node->key = (struct stack_key){};
-		if (is_branch(id, key))
-			remove_branch(stacks, id, key);
+		empty_slot(stacks, id);
 		frame_release(stacks, stack_frame(stacks, id));
 		pool_vacate(&stacks->nodes, id);
-		id = key.caller;
+		id = node->caller;
 	}
 }
 
@@ -271,14 +297,13 @@ struct error *frame_function(struct frame *frame, const struct function **functi
 {
 	const struct frame_key *key = &frame->key;
 
-	if (key->mapping && key->mapping->script) {
-		frame->function = &key->mapping->script->function;
-	} else if (key->mapping && frame->epoch != binary_epoch(key->mapping->binary)) {
-		TRY(binary_function_at(key->mapping->binary, frame_offset(key), key->version,
+	if (frame_is_script(key)) {
+		frame->function = &key->script->function;
+	} else if (key->binary && frame->epoch != binary_epoch(key->binary)) {
+		TRY(binary_function_at(key->binary, key->offset, key->version,
 				       key->kind == FRAME_RETURN, &frame->function));
-		frame->epoch = frame->function->kind == FUNCTION_PENDING
-				       ? 0
-				       : binary_epoch(key->mapping->binary);
+		frame->epoch =
+			frame->function->kind == FUNCTION_PENDING ? 0 : binary_epoch(key->binary);
 	}
 	*function = frame->function;
 	return NULL;

@@ -2,31 +2,43 @@
 
 #include "base/secrets.h"
 
-static void put_cmdline(struct buffer *text, struct cursor words)
+static struct error *replace(struct process *process, struct string **field, const char *text)
 {
-	size_t start = text->size;
+	struct string *string;
 
-	mask_secrets(text, words);
-	for (size_t at = start; at < text->size; at++)
-		if (!text->data[at])
-			text->data[at] = ' ';
+	TRY(string_intern(process->machine->strings, text, &string));
+	string_release(*field);
+	*field = string;
+	return NULL;
 }
 
-struct error *process_set_job(struct process *process, const char *user, struct cursor words)
+struct error *process_set_user(struct process *process, const char *user)
+{
+	return replace(process, &process->user, user);
+}
+
+struct error *process_set_cmdline(struct process *process, struct cursor words)
 {
 	AUTO_BUFFER struct buffer text = {};
-	struct string *job;
 
 	/* A server that rewrites its title pads it with spaces or NULs, so both are trimmed. */
 	while (words.left && (words.at[words.left - 1] == ' ' || !words.at[words.left - 1]))
 		words.left--;
-	buffer_string(&text, user ?: job_user(process->job));
-	if (words.left)
-		put_cmdline(&text, words);
-	else
-		buffer_puts(&text, job_cmdline(process->job));
+	if (!words.left)
+		return NULL;
+	mask_secrets(&text, words);
+	for (size_t at = 0; at < text.size; at++)
+		if (!text.data[at])
+			text.data[at] = ' ';
+
+	const char *cmdline = buffer_text(&text);
+
 	TRY(buffer_check(&text));
-	TRY(string_intern_bytes(process->machine->strings, text.data, text.size, &job));
-	string_release(TAKE_OR(process->job, job));
-	return NULL;
+	return replace(process, &process->cmdline, cmdline);
+}
+
+void process_forget_cmdline(struct process *process)
+{
+	string_release(TAKE(process->user));
+	string_release(TAKE(process->cmdline));
 }

@@ -1,23 +1,14 @@
-/* Whose a process is and what it was told to do, as one text: the user, a NUL, and the arguments.
- */
+/* Whose a process is, and what it was told to do. */
 #pragma once
 
+#include "base/cursor.h"
 #include "machine/machine.h"
 
+MUST_CHECK struct error *process_set_user(struct process *process, const char *user);
 /*
- * @words are as in /proc/PID/cmdline, and their secrets are masked here, which is the only way in.
- * NULL, or no words, leaves that part as it was.
+ * @words are as in /proc/PID/cmdline. Their secrets are masked here, which is the only way for a
+ * command line to come in. No words leave it as it was.
  */
-MUST_CHECK struct error *process_set_job(struct process *process, const char *user,
-					 struct cursor words);
-
-/* These accept NULL, and give "" for what is not known. */
-static inline const char *job_user(const struct string *job)
-{
-	return string_text(job);
-}
-
-static inline const char *job_cmdline(const struct string *job)
-{
-	return job ? job->text + strlen(job->text) + 1 : "";
-}
+MUST_CHECK struct error *process_set_cmdline(struct process *process, struct cursor words);
+/* Makes both unknown, as after an exec. */
+void process_forget_cmdline(struct process *process);

@@ -1,4 +1,7 @@
+#include "machine/cmdline.h"
 #include "machine/private.h"
+#include "machine/sampled_maps.h"
+#include "machine/scripts.h"
 
 #include "base/secrets.h"
 #include "base/units.h"
@@ -22,7 +25,7 @@ static void process_release(struct process *process)
 	process->machine->bytes -= sizeof(*process);
 	if (process->parent)
 		comm_release(process->parent);
-	string_release(process->job);
+	process_forget_cmdline(process);
 	free(process);
 }
 
@@ -68,6 +71,8 @@ static void unlist(struct thread *thread, uint64_t time)
 	if (!process->threads) {
 		map_remove(&process->machine->processes, (uint32_t)process->pid);
 		process_forget_maps(process);
+		sampled_maps_release(TAKE(process->sampled));
+		process->machine->processes_ended++;
 	}
 	if (thread->newest) {
 		thread->newest->end = thread->exited;
@@ -106,8 +111,7 @@ void machine_deinit(struct machine *machine)
 	space_clear(&machine->kernel);
 	space_clear(&machine->modules);
 	machine_forget_cgroups(machine);
-	map_for_each(slot, &machine->scripts)
-		mapping_release(map_slot_pointer(slot));
+	machine_sweep_scripts(machine);
 	map_deinit(&machine->scripts);
 }
 
@@ -290,8 +294,11 @@ static struct error *apply_fork(struct machine *machine, const struct record *re
 		return NULL;
 	process_adopt(process, origin);
 	process->is_newborn = machine->host != NULL;
-	if (machine->host)
-		string_release(TAKE_OR(process->job, string_hold(origin->job)));
+	if (machine->host) {
+		process_forget_cmdline(process);
+		process->user = string_hold(origin->user);
+		process->cmdline = string_hold(origin->cmdline);
+	}
 	process->ancestors[0] = origin->pid;
 	memcpy(process->ancestors + 1, origin->ancestors,
 	       sizeof(origin->ancestors) - sizeof(origin->pid));
@@ -322,7 +329,7 @@ static struct error *apply_comm(struct machine *machine, const struct record *re
 		process_forget_maps(process);
 		process->executed = process->verified = record->time;
 		process->program = (struct program){};
-		string_release(TAKE(process->job));
+		process_forget_cmdline(process);
 	}
 	return thread_rename(*thread, record->comm, record->time, is_exec);
 }

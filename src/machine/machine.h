@@ -14,7 +14,8 @@
 
 /* The outermost callers of a thread, in a C library that keeps no frame pointers. */
 struct stack_root {
-	uint64_t addresses[3]; /* innermost first, then 0 */
+	uint64_t binary_serial;
+	uint64_t offsets[3]; /* innermost first, then 0 */
 };
 
 /* What has been learnt of the program that a process runs. An exec resets it. */
@@ -28,6 +29,7 @@ struct program {
 	bool is_java;
 	bool is_cmdline_searched, preserves_frame_pointer; /* of Java */
 	struct stack_root roots[3];
+	uint8_t samples_until_try; /* of doing without all but the top of the stack */
 	uint64_t stacks, broken_stacks;
 	uint64_t java_stacks, doubtful_java_stacks;
 	uint8_t last_cut; /* enum stack_cut */
@@ -38,16 +40,17 @@ struct process {
 	uint64_t serial;     /* fixed */
 	struct comm *parent; /* fixed and held: what its parent was called at its birth; or NULL */
 	uint32_t generation; /* fixed: how many parents are known above it */
-	struct string *job;  /* see job.h; or NULL */
-	uint64_t resident;   /* bytes, as last measured */
-	bool is_newborn;     /* its birth was seen */
+	struct string *user, *cmdline; /* Each is NULL until it is known; see cmdline.h. */
+	struct open_span *rss;	       /* The history owns it; see session/process_items.h. */
+	bool is_newborn;	       /* its birth was seen */
 	int32_t ancestors[3];
 	uint32_t references;
 	struct space space;
-	struct binary *jit;	/* made at its first anonymous code */
-	struct thread *threads; /* those that can still be looked up */
-	uint64_t executed;	/* when it last called exec, or 0 */
-	uint64_t verified;	/* when its state was last known to be complete */
+	struct sampled_maps *sampled; /* It is held, and NULL before the first sample. */
+	struct binary *jit;	      /* made at its first anonymous code */
+	struct thread *threads;	      /* those that can still be looked up */
+	uint64_t executed;	      /* when it last called exec, or 0 */
+	uint64_t verified;	      /* when its state was last known to be complete */
 	struct program program;
 	struct machine *machine;
 };
@@ -77,6 +80,7 @@ struct comm {
 	bool from_exec;	       /* fixed */
 	bool is_placeholder;   /* the name is ":TID" */
 	uint32_t references;
+	uint32_t last_context; /* It spares the history a search at each sample; or 0. */
 	uint64_t end;
 	struct comm *earlier, *later; /* among those that something still holds */
 	struct comm *exec; /* held: the thread's name from exec, or its first; NULL if this is it */
@@ -91,7 +95,7 @@ struct machine {
 	struct space kernel, modules;	/* a module or BPF program wins over the kernel's image */
 	VECTOR(struct thread *) exited; /* oldest first */
 	struct build_id vdso;
-	uint64_t last_serial;
+	uint64_t last_serial, processes_ended;
 	size_t bytes;
 };
 

@@ -2,66 +2,73 @@
 
 #include <elf.h>
 
-static struct error *describe(struct machine *machine, struct mapping *mapping, const char *path,
-			      const char *name)
+static void free_script(struct machine *machine, struct script_function *script)
+{
+	machine->bytes -= sizeof(*script);
+	if (script->binary)
+		binary_release(script->binary);
+	string_release(script->function.name);
+	string_release(script->path);
+	free(script);
+}
+
+static struct error *describe(struct machine *machine, struct script_function *script,
+			      const char *path, const char *name)
 {
 	struct binary_identity identity = { .kind = BINARY_SCRIPT, .path = path };
 
-	TRY(binaries_get(machine->binaries, &identity, &mapping->binary));
-	TRY(string_intern(machine->strings, path, &mapping->script->path));
-	return string_intern(machine->strings, name, &mapping->script->function.name);
+	TRY(binaries_get(machine->binaries, &identity, &script->binary));
+	TRY(string_intern(machine->strings, path, &script->path));
+	return string_intern(machine->strings, name, &script->function.name);
 }
 
 struct error *machine_get_script(struct machine *machine, const char *path, const char *name,
-				 uint32_t first_line, struct mapping **result)
+				 uint32_t first_line, struct script_function **result)
 {
 	uint64_t place = hash_mix(hash_bytes(path, strlen(path)), first_line);
 	uint64_t key = hash_mix(place, hash_bytes(name, strlen(name)));
-	struct mapping *known = map_get_pointer(&machine->scripts, key);
+	struct script_function *script;
 
-	if (known) {
-		*result = mapping_hold(known);
+	*result = map_get_pointer(&machine->scripts, key);
+	if (*result)
 		return NULL;
-	}
+	TRY_ALLOC(script = malloc(sizeof(*script)));
+	/* The start and the ordinal keep apart the functions of one name in files of one name. */
+	*script = (struct script_function){
+		.function = { .start = key >> 8 & ~(uint64_t)SCRIPT_LINE_MASK,
+			      .size = SCRIPT_LINE_MASK + 1,
+			      .ordinal = place >> 48,
+			      .binding = STB_GLOBAL,
+			      .kind = FUNCTION_NAMED },
+		.serial = ++machine->last_serial,
+		.first_line = first_line,
+	};
+	machine->bytes += sizeof(*script);
 
-	AUTO_FREE struct script_function *script = malloc(sizeof(*script));
-	struct mapping *mapping = script ? malloc(sizeof(*mapping)) : NULL;
-	uint64_t start = key >> 8 & ~(uint64_t)SCRIPT_LINE_MASK;
-
-	TRY_ALLOC(mapping);
-	/* The ordinal keeps apart the functions of one name in files of one name. */
-	*script = (struct script_function){ .function = { NULL, start, SCRIPT_LINE_MASK + 1,
-							  place >> 48, STB_GLOBAL, FUNCTION_NAMED },
-					    .first_line = first_line };
-	*mapping = (struct mapping){ .end = SCRIPT_LINE_MASK + 1,
-				     .offset = start,
-				     .serial = ++machine->last_serial,
-				     .account = &machine->bytes,
-				     .references = 1,
-				     .script = TAKE(script) };
-	machine->bytes += sizeof(*mapping) + sizeof(*mapping->script);
-
-	struct error *error = describe(machine, mapping, path, name);
+	struct error *error = describe(machine, script, path, name);
 
 	if (!error)
-		error = map_set_pointer(&machine->scripts, key, mapping);
+		error = map_set_pointer(&machine->scripts, key, script);
 	if (error)
-		mapping_release(mapping);
+		free_script(machine, script);
 	else
-		*result = mapping_hold(mapping);
+		*result = script;
 	return error;
 }
 
 void machine_sweep_scripts(struct machine *machine)
 {
-	AUTO_VECTOR VECTOR(uint64_t) unused = {};
+	struct map *scripts = &machine->scripts;
 
-	map_for_each(slot, &machine->scripts)
-		if (((struct mapping *)map_slot_pointer(slot))->references == 1 &&
-		    failed(vector_push(&unused, slot->key)))
-			break;
-	vector_for_each(key, &unused) {
-		mapping_release(map_get_pointer(&machine->scripts, *key));
-		map_remove(&machine->scripts, *key);
+	/* A removal can move a later entry into the slot, which is then looked at again. */
+	for (size_t at = 0; at < scripts->capacity;) {
+		struct script_function *script = map_slot_pointer(&scripts->slots[at]);
+
+		if (!script || script->references) {
+			at++;
+			continue;
+		}
+		map_remove(scripts, scripts->slots[at].key);
+		free_script(machine, script);
 	}
 }

@@ -1,14 +1,35 @@
 /*
- * The functions that interpreters run. Each is a mapping of its own, in no address space, whose
- * binary is its source file and whose addresses are line numbers. All processes share them.
+ * The functions that runtimes interpret or compile, known by their source and not by an address.
+ * All processes share them. A frame in one has its line in place of an offset.
  */
 #pragma once
 
 #include "machine/machine.h"
 
-/* Finds or adds the function, and gives the caller a reference. */
+/* All but the references is fixed, so any thread may read a function that is held for it. */
+struct script_function {
+	struct function function;
+	struct binary *binary; /* It stands for the source file. */
+	struct string *path;
+	uint64_t serial;
+	uint32_t first_line;
+	uint32_t references;
+};
+
+/* Finds or adds the function. It lasts until a sweep finds it without a holder. */
 MUST_CHECK struct error *machine_get_script(struct machine *machine, const char *path,
 					    const char *name, uint32_t first_line,
-					    struct mapping **mapping);
-/* Frees those that nothing else refers to. */
+					    struct script_function **script);
 void machine_sweep_scripts(struct machine *machine);
+
+static inline struct script_function *script_hold(struct script_function *script)
+{
+	script->references++;
+	return script;
+}
+
+static inline void script_release(struct script_function *script)
+{
+	assert(script->references);
+	script->references--;
+}

@@ -9,12 +9,6 @@ void mapping_release(struct mapping *mapping)
 	*mapping->account -= sizeof(*mapping);
 	if (mapping->binary)
 		binary_release(mapping->binary);
-	if (mapping->script) {
-		*mapping->account -= sizeof(*mapping->script);
-		string_release(mapping->script->function.name);
-		string_release(mapping->script->path);
-		free(mapping->script);
-	}
 	free(mapping);
 }
 
@@ -66,15 +60,18 @@ static struct error *node_new(struct vma vma, struct vma_node **result)
 void space_clear(struct space *space)
 {
 	node_release(space->root);
-	*space = (struct space){};
+	*space = (struct space){ .changes = space->changes + 1,
+				 .replacements = space->replacements + 1 };
 }
 
 void space_copy(struct space *to, const struct space *from)
 {
-	struct space copy = { node_hold(from->root), from->count };
+	struct vma_node *root = node_hold(from->root);
+	size_t count = from->count;
 
 	space_clear(to);
-	*to = copy;
+	to->root = root;
+	to->count = count;
 }
 
 /*
@@ -148,6 +145,8 @@ struct error *space_map(struct space *space, struct vma vma)
 		TRY(node_new(vma, &added));
 	if (last && last->end > vma.end)
 		TRY(node_new((struct vma){ vma.end, last->end, last->mapping }, &remainder));
+	space->changes++;
+	space->replacements += last && last->end > vma.start;
 	if (first)
 		first->end = MIN(first->end, vma.start);
 	split(space->root, vma.start, &below, &above);

@@ -3,12 +3,6 @@
 
 #include "symbols/binary.h"
 
-struct script_function {
-	struct function function;
-	struct string *path;
-	uint32_t first_line;
-};
-
 /* One mapping as it was announced. Immutable, and shared by forked processes and old samples. */
 struct mapping {
 	uint64_t start, end;
@@ -17,7 +11,6 @@ struct mapping {
 	struct binary *binary; /* NULL in a copy that only stands for a mapping */
 	size_t *account;       /* where its size is counted */
 	uint32_t references;
-	struct script_function *script; /* owned; NULL unless the binary is a script */
 };
 
 /* The part of a mapping that no newer one covers. */
@@ -40,6 +33,8 @@ struct vma_node {
 struct space {
 	struct vma_node *root;
 	size_t count; /* of VMAs */
+	uint64_t changes,
+		replacements; /* The latter are the changes that took a VMA or a part of one. */
 };
 
 void mapping_release(struct mapping *mapping);

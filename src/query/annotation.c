@@ -9,12 +9,12 @@ struct source_file {
 };
 
 struct error *annotation_init(struct annotation *annotation, struct binary *binary,
-			      const struct function *function, struct mapping *script)
+			      const struct function *function, struct script_function *script)
 {
 	*annotation = (struct annotation){ .binary = binary, .function = function };
 	binary_use_again(binary);
 	if (script) {
-		annotation->script = mapping_hold(script);
+		annotation->script = script_hold(script);
 		return NULL;
 	}
 
@@ -41,7 +41,7 @@ void annotation_deinit(struct annotation *annotation)
 	vector_free(&annotation->lines);
 	text_vector_free(&annotation->warnings);
 	if (annotation->script)
-		mapping_release(TAKE(annotation->script));
+		script_release(TAKE(annotation->script));
 	if (annotation->binary)
 		binary_unuse(TAKE(annotation->binary));
 }
@@ -92,7 +92,7 @@ static bool is_in_function(const struct annotation *annotation, const struct sit
 	       (!site->frame->version || site->function == annotation->function) &&
 	       site->function->name == annotation->function->name &&
 	       site->function->start == annotation->function->start &&
-	       is_same_code(site->frame->mapping->binary, annotation->binary);
+	       is_same_code(frame_binary(site->frame), annotation->binary);
 }
 
 /* With recursion, the sample counts for the innermost call. */
@@ -105,7 +105,7 @@ static struct error *count_sample(void *context, const struct scanned *scanned)
 	size_t index;
 
 	for (uint32_t stack = scanned->stack; stack && !scanned->is_hidden;
-	     stack = stack_at(stacks, stack)->key.caller) {
+	     stack = stack_caller(stacks, stack)) {
 		TRY(scan_site(tally->scan, scanned->source, stack_frame(stacks, stack), &site));
 		if (is_in_function(tally->annotation, &tally->scan->sites.items[site])) {
 			TRY(find_instruction(
@@ -260,7 +260,7 @@ static uint32_t last_line_of_block(const text_vector *lines, uint32_t first)
 static struct error *make_script_lines(struct tally *tally)
 {
 	struct annotation *annotation = tally->annotation;
-	const struct script_function *script = annotation->script->script;
+	const struct script_function *script = annotation->script;
 	const struct source_text *source;
 	size_t index;
 
@@ -270,9 +270,9 @@ static struct error *make_script_lines(struct tally *tally)
 		MIN(last_line_of_block(&source->lines, script->first_line), SCRIPT_LINE_MASK);
 
 	for (uint32_t number = script->first_line; number <= last; number++)
-		TRY(find_instruction(tally, script->function.start + number, &index));
+		TRY(find_instruction(tally, number, &index));
 	for (size_t i = 0; i < annotation->instructions.count; i++) {
-		uint32_t number = annotation->instructions.items[i].offset & SCRIPT_LINE_MASK;
+		uint32_t number = annotation->instructions.items[i].offset;
 
 		TRY(vector_push(&annotation->lines,
 				(struct listing_line){

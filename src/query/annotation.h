@@ -30,15 +30,16 @@ struct annotation {
 	instruction_vector instructions;
 	VECTOR(struct listing_line) lines;
 	VECTOR(struct source_file *) files;
-	struct mapping *script; /* held; or NULL */
-	struct cost cost;	/* of the function */
-	bool is_pending;	/* its lines are still loading */
+	struct script_function *script; /* held; or NULL */
+	struct cost cost;		/* of the function */
+	bool is_pending;		/* its lines are still loading */
 	text_vector warnings;
 };
 
 /* Keeps the code in use. @script may be NULL. Needs annotation_deinit() even when it fails. */
 MUST_CHECK struct error *annotation_init(struct annotation *annotation, struct binary *binary,
-					 const struct function *function, struct mapping *script);
+					 const struct function *function,
+					 struct script_function *script);
 void annotation_deinit(struct annotation *annotation);
 
 /* Counts the samples of @query, and makes the lines anew. */

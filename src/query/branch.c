@@ -47,7 +47,7 @@ static struct error *test_frames(struct branch_test *test, struct scan *scan,
 	uint32_t site;
 
 	test->sites.count = 0;
-	for (uint32_t at = scanned->stack; at; at = stack_at(stacks, at)->key.caller) {
+	for (uint32_t at = scanned->stack; at; at = stack_caller(stacks, at)) {
 		TRY(scan_site(scan, scanned->source, stack_frame(stacks, at), &site));
 		for (; site != NO_SITE; site = scan->sites.items[site].outer)
 			TRY(vector_push(&test->sites, site));

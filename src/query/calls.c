@@ -121,7 +121,7 @@ static struct error *add_stack(struct call_builder *builder, uint32_t group, uin
 	builder->missing.count = 0;
 	do {
 		TRY(vector_push(&builder->missing, stack));
-		stack = stack_at(stacks, stack)->key.caller;
+		stack = stack_caller(stacks, stack);
 	} while (stack && !(*call = find_call(builder, group, stack)));
 	if (!stack)
 		TRY(find_group_root(builder, group, call));
@@ -155,7 +155,6 @@ static ALWAYS_INLINE struct error *weigh_sample(void *context, const struct scan
 	struct stack_use *use = &builder->stacks[scanned->stack];
 	uint32_t owner = scanned->group + 1;
 
-	__builtin_prefetch(&builder->stacks[scanned->coming_stack]);
 	if (scanned->group_is_hidden)
 		return NULL;
 	/* Whether a stack is new is a coin toss, so that must not be a branch. */
@@ -197,10 +196,9 @@ static struct error *weigh_some(struct call_builder *builder)
 {
 	struct scan_source *source = builder->source;
 
-	if (builder->at < source->slices.count)
-		return scan_slice(&builder->profile->scan, source,
-				  source->slices.items[builder->at++], &(struct volume){},
-				  weigh_sample, builder);
+	if (builder->at < selection_steps(&source->selection))
+		return scan_step(&builder->profile->scan, source, builder->at++, &(struct volume){},
+				 weigh_sample, builder);
 	enter_phase(builder, PLACING, 1);
 	return NULL;
 }
@@ -214,9 +212,9 @@ static ALWAYS_INLINE void prefetch_stack(const struct call_builder *builder, uin
 /* What placing the stack will read, once the stack itself is in the cache. */
 static ALWAYS_INLINE void prefetch_callers(const struct call_builder *builder, uint32_t stack)
 {
-	enum { STACKS_PER_CACHE_LINE = 4 };
+	enum { STACKS_PER_CACHE_LINE = 3 };
 	const struct stacks *stacks = &builder->source->session->history.stacks;
-	uint32_t caller = stack_at(stacks, stack)->key.caller;
+	uint32_t caller = stack_caller(stacks, stack);
 
 	__builtin_prefetch(&builder->frames[stack_frame(stacks, stack)]);
 	prefetch_stack(builder, caller);

@@ -8,17 +8,17 @@ bool filter_chooses_tasks(const struct filter *filter)
 	       filter->comms.count;
 }
 
-static struct error *add_job(void *jobs, const struct scanned *scanned)
+static struct error *add_cmdline(void *cmdlines, const struct scanned *scanned)
 {
-	const struct string *job = scanned->context->job;
+	const struct string *cmdline = scanned->context->cmdline;
 
-	if (!job || scanned->is_hidden || map_get(jobs, (uintptr_t)job))
+	if (!cmdline || scanned->is_hidden || map_get(cmdlines, (uintptr_t)cmdline))
 		return NULL;
-	return map_set(jobs, (uintptr_t)job, true);
+	return map_set(cmdlines, (uintptr_t)cmdline, true);
 }
 
 struct error *find_shown_cmdlines(struct session *session, struct time_range range,
-				  const struct filter *filter, struct map *jobs)
+				  const struct filter *filter, struct map *cmdlines)
 {
 	AUTO(filter_deinit) struct filter with_idle = {};
 	AUTO_VECTOR event_choices events = {};
@@ -32,7 +32,7 @@ struct error *find_shown_cmdlines(struct session *session, struct time_range ran
 		TRY(scan_init(&scan,
 			      &(struct query){ &session, 1, *event, range, .filter = &with_idle }));
 		scan.skips_frames = !filter_looks_at_frames(filter);
-		TRY(scan_samples(&scan, add_job, jobs));
+		TRY(scan_samples(&scan, add_cmdline, cmdlines));
 	}
 	return NULL;
 }

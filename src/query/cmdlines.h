@@ -5,6 +5,6 @@
 
 /* Whether the filter can leave out whole tasks. */
 bool filter_chooses_tasks(const struct filter *filter);
-/* Adds the address of each job that has a sample in view, of any event. See machine/cmdline.h. */
+/* Adds the address of each command line that has a sample in view, of any event. */
 MUST_CHECK struct error *find_shown_cmdlines(struct session *session, struct time_range range,
-					     const struct filter *filter, struct map *jobs);
+					     const struct filter *filter, struct map *cmdlines);

@@ -5,7 +5,6 @@
 #include <strings.h>
 
 #include "base/suggest.h"
-#include "machine/cmdline.h"
 #include "query/trace.h"
 #include "record/container.h"
 
@@ -88,12 +87,12 @@ static struct error *read_text(const struct key_source *source, const char *text
 
 static struct error *read_cmdline(const struct key_source *source, union key_value *value)
 {
-	return read_text(source, job_cmdline(source->context->job), value);
+	return read_text(source, string_text(source->context->cmdline), value);
 }
 
 static struct error *read_user(const struct key_source *source, union key_value *value)
 {
-	return read_text(source, job_user(source->context->job), value);
+	return read_text(source, string_text(source->context->user), value);
 }
 
 static struct error *read_container(const struct key_source *source, union key_value *value)

@@ -18,5 +18,4 @@ libptop_a_SOURCES += \
 	src/query/tree.c src/query/tree.h \
 	src/query/usage.c src/query/usage.h \
 	src/query/waits.c src/query/waits.h \
-	src/query/wakers.c src/query/wakers.h \
 	src/query/window.c src/query/window.h

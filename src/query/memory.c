@@ -1,55 +1,58 @@
 #include "query/memory.h"
 
-/* A process is known by its first reading, or else has not changed for as long as the history. */
-static struct error *find_process(struct table *processes, const struct process *process,
-				  uint64_t bytes, struct process_memory **entry)
+/* Visits the levels of the query's processes in one session, as far as they lie in @range. */
+static struct error *visit_levels(struct session *session, struct time_range range,
+				  entry_visitor *visit, void *context)
 {
-	uint32_t count = processes->count, number;
+	AUTO(selection_deinit) struct selection selection;
 
-	TRY(table_intern(processes, &process, &number));
-	*entry = table_at(processes, number);
-	if (number == count)
-		(*entry)->use = (struct memory_use){ bytes, bytes };
-	return NULL;
+	TRY(selection_init(&selection, &session->history, range, SELECT_RSS));
+	return selection_visit_all_spans(&selection, visit, context);
 }
 
-static struct error *add_session(struct table *processes, const struct session *session,
-				 const struct query *query)
+struct levels {
+	const struct history *history;
+	const struct filter *filter;
+	struct time_range range;
+	struct table *processes;
+	timeline_changes changes;
+	uint64_t step;
+};
+
+static struct error *add_to_process(void *context, const struct entry *entry)
 {
-	const struct history *history = &session->history;
-	slice_vector slices = history_slices_in(history, ALL_TIME);
-	struct process_memory *entry;
+	struct levels *levels = context;
+	const struct comm *comm = context_at(levels->history, entry->site.context)->comm;
+	uint32_t number;
 
-	vector_for_each(slice, &slices) {
-		vector_for_each(reading, &(*slice)->residences) {
-			uint64_t time = history_offset_of(history, reading->time);
+	if (process_is_out(levels->filter, comm))
+		return NULL;
+	TRY(table_intern(levels->processes, &comm->thread->process, &number));
 
-			if (process_is_out(query->filter, reading->comm))
-				continue;
-			TRY(find_process(processes, reading->comm->thread->process, reading->before,
-					 &entry));
-			if (time < query->range.from)
-				entry->use.before = reading->after;
-			/* One that exits within the range is shown with the size that it had last.
-			 */
-			if (time < query->range.from || (time < query->range.to && reading->after))
-				entry->use.after = reading->after;
-		}
-	}
-	map_for_each(slot, &session->machine.processes) {
-		const struct process *process = map_slot_pointer(slot);
+	struct process_memory *memory = table_at(levels->processes, number);
 
-		if (process->resident && !process->is_newborn &&
-		    !process_is_out(query->filter, process->threads->newest))
-			TRY(find_process(processes, process, process->resident, &entry));
+	if (entry->times.from - levels->history->origin <= levels->range.from)
+		memory->use.before = entry->period;
+	/* One that exits within the range is shown with the size that it had last. */
+	if (entry->times.from >= memory->changed_at) {
+		memory->changed_at = entry->times.from;
+		memory->use.after = entry->period;
 	}
 	return NULL;
 }
 
 struct error *memory_by_process(struct table *processes, const struct query *query)
 {
-	for (size_t i = 0; i < query->session_count; i++)
-		TRY(add_session(processes, query->sessions[i], query));
+	for (size_t i = 0; i < query->session_count; i++) {
+		const struct history *history = &query->sessions[i]->history;
+		struct levels levels = { .history = history,
+					 .filter = query->filter,
+					 .processes = processes,
+					 .range = time_range_overlap(query->range,
+								     history_range(history)) };
+
+		TRY(visit_levels(query->sessions[i], levels.range, add_to_process, &levels));
+	}
 	return NULL;
 }
 
@@ -74,34 +77,41 @@ struct memory_use memory_of_all(const struct table *processes)
 	return sum;
 }
 
+static struct error *add_to_timeline(void *context, const struct entry *entry)
+{
+	struct levels *levels = context;
+	const struct history *history = levels->history;
+	uint64_t from = entry->times.from - history->origin, to = entry->times.to - history->origin;
+
+	if (process_is_out(levels->filter, context_at(history, entry->site.context)->comm))
+		return NULL;
+	/* Each step has the level at its end, and the last one is there even if it is not whole. */
+	if (to == levels->range.to)
+		to = ROUND_UP(to, levels->step);
+	TRY(vector_push(&levels->changes,
+			(struct timeline_change){ .start = from - from % levels->step,
+						  .each = entry->period / KIB }));
+	return vector_push(&levels->changes,
+			   (struct timeline_change){ .start = to - to % levels->step,
+						     .each = -(entry->period / KIB) });
+}
+
 struct error *memory_timeline(struct timeline *timeline, const struct query *query)
 {
-	AUTO(table_deinit) struct table processes = NO_MEMORY_USES;
 	const struct history *history = &query->sessions[0]->history;
-	slice_vector slices = history_slices_in(history, ALL_TIME);
-	uint64_t sum = 0;
 
 	timeline_deinit(timeline);
-	TRY(memory_by_process(&processes,
-			      &(struct query){ query->sessions, 1, .filter = query->filter }));
+	timeline_cover(timeline, sessions_range(query->sessions, query->session_count));
 
-	uint64_t level = memory_of_all(&processes).before;
+	struct levels levels = { .history = history,
+				 .filter = query->filter,
+				 .range = history_range(history),
+				 .step = timeline_step(timeline) };
+	struct error *error =
+		visit_levels(query->sessions[0], levels.range, add_to_timeline, &levels);
 
-	timeline->range = sessions_range(query->sessions, query->session_count);
-	for (size_t i = 0; i < slices.count; i++) {
-		const struct slice *slice = slices.items[i];
-		uint64_t end = i + 1 < slices.count ? slices.items[i + 1]->start
-						    : slice->start + SLICE_LENGTH;
-
-		vector_for_each(reading, &slice->residences)
-			if (!process_is_out(query->filter, reading->comm))
-				level = saturating_sub(level + reading->after, reading->before);
-		/* A file has no slices where nothing happened, and a minute of that is shown. */
-		for (uint64_t at = slice->start; at < MIN(end, slice->start + 60 * SECOND);
-		     at += SLICE_LENGTH)
-			TRY(vector_push(&timeline->points,
-					(struct timeline_point){ at - history->origin,
-								 sum += level / KIB }));
-	}
-	return NULL;
+	if (!error)
+		error = timeline_apply(timeline, &levels.changes);
+	vector_free(&levels.changes);
+	return error;
 }

@@ -11,6 +11,7 @@ struct memory_use {
 struct process_memory {
 	const struct process *process; /* the key */
 	struct memory_use use;
+	uint64_t changed_at; /* when it came to have the later size */
 };
 
 #define NO_MEMORY_USES TABLE_OF(struct process_memory, const struct process *)
@@ -21,5 +22,5 @@ MUST_CHECK struct error *memory_by_process(struct table *processes, const struct
 struct memory_use memory_of(const struct table *processes, const struct process *process);
 struct memory_use memory_of_all(const struct table *processes);
 
-/* Makes the timeline anew. The sum of each slice is the KiB of the query's tasks. */
+/* Makes the timeline anew. The sum of each step is the KiB of the query's tasks. */
 MUST_CHECK struct error *memory_timeline(struct timeline *timeline, const struct query *query);

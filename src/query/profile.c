@@ -87,12 +87,17 @@ static ALWAYS_INLINE struct error *count_sample(void *context, const struct scan
 
 	row->samples++;
 	row->self += scanned->period;
-	row->trend[MIN(point, TREND_POINTS - 1)] += (float)scanned->period;
-	if (!counting->has_waits)
+	if (!counting->has_waits) {
+		row->trend[MIN(point, TREND_POINTS - 1)] += (float)scanned->period;
 		return NULL;
+	}
 
-	struct scanned copy = *scanned; /* so that it can stay in registers */
+	/* The copies let the others stay in registers for all other events. */
+	struct entry entry = *scanned->entry;
+	struct scanned copy = *scanned;
 
+	copy.entry = &entry;
+	spread_over_cells(&copy, profile->scan.query.range, row->trend, TREND_POINTS, 1);
 	return wait_tally_add(&profile->waits, number, &copy);
 }
 
@@ -109,13 +114,13 @@ struct error *profile_advance(struct profile *profile, uint64_t deadline)
 	for (; profile->next_source < scan->sources.count; profile->next_source++) {
 		struct scan_source *source = &scan->sources.items[profile->next_source];
 
-		while (profile->next_slice < source->slices.count) {
-			TRY(scan_slice(scan, source, source->slices.items[profile->next_slice++],
-				       &source->volume, count_sample, &counting));
+		while (profile->next_step < selection_steps(&source->selection)) {
+			TRY(scan_step(scan, source, profile->next_step++, &source->volume,
+				      count_sample, &counting));
 			if (deadline != UINT64_MAX && clock_now() >= deadline)
 				return NULL;
 		}
-		profile->next_slice = 0;
+		profile->next_step = 0;
 	}
 	profile->usage = scan_usage(scan);
 	profile->is_counted = true;
@@ -139,7 +144,7 @@ struct error *profile_move(struct profile *profile, struct time_range range)
 	vector_free(&profile->calls);
 	wait_tally_deinit(&profile->waits);
 	profile->is_counted = profile->has_totals = false;
-	profile->next_source = profile->next_slice = 0;
+	profile->next_source = profile->next_step = 0;
 	profile->samples = profile->period = profile->idle_period = 0;
 	profile->period_squares = 0;
 	vector_for_each(row, &profile->rows)

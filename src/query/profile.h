@@ -37,10 +37,10 @@ struct profile {
 	bool is_counted, has_totals;
 	VECTOR(struct call) calls;
 
-	size_t next_source, next_slice; /* to count */
-	u32_vector row_of_label;	/* + 1; for the first group that has the label */
-	struct map other_rows;		/* by group and label */
-	struct call_builder *builder;	/* while the calls are half made */
+	size_t next_source, next_step; /* to count */
+	u32_vector row_of_label;       /* + 1; for the first group that has the label */
+	struct map other_rows;	       /* by group and label */
+	struct call_builder *builder;  /* while the calls are half made */
 	struct running_totals *totals;
 };
 

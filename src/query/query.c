@@ -165,7 +165,7 @@ bool event_has_samples(struct session *const *sessions, size_t count, struct eve
 		uint32_t position = event_position_in(sessions[i], choice);
 
 		pool_for_each(id, &history->contexts)
-			if (context_at(history, id)->event == position)
+			if (position != NO_EVENT && context_at(history, id)->event == position)
 				return true;
 	}
 	return false;

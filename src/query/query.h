@@ -73,6 +73,7 @@ struct query {
 	uint32_t keys;	      /* KEY_BITs */
 	const char *text;     /* unless NULL, only samples for which some key's value contains it */
 	bool text_in_callers; /* or for which a caller's does */
-	bool inlines;	      /* inlined functions are frames of their own */
+	bool is_continued; /* It begins where the same question ended last; see SELECT_CONTINUED. */
+	bool inlines;	   /* inlined functions are frames of their own */
 	bool by_name; /* static functions of one name are one; always so for several sessions */
 };

@@ -40,7 +40,7 @@ static struct error *extend(void *array, size_t count, size_t new_count, size_t 
 	return NULL;
 }
 
-static struct error *move_source(struct scan_source *source, struct time_range range)
+static struct error *move_source(struct scan_source *source, const struct query *query)
 {
 	struct history *history = &source->session->history;
 	uint32_t contexts = history->contexts.end, frames = history->stacks.frames.end;
@@ -52,7 +52,9 @@ static struct error *move_source(struct scan_source *source, struct time_range r
 	source->frame_end = frames;
 	source->volume = (struct volume){};
 	free(TAKE(source->text_of_stack));
-	return history_pin(history, range, &source->slices);
+	return selection_init(&source->selection, history, query->range,
+			      (event_has_waits(query->event.event) ? SELECT_WAITS : 0) |
+				      (query->is_continued ? SELECT_CONTINUED : 0));
 }
 
 uint64_t scan_size(const struct scan *scan)
@@ -60,7 +62,7 @@ uint64_t scan_size(const struct scan *scan)
 	uint64_t size = 0;
 
 	vector_for_each(source, &scan->sources)
-		vector_for_each(slice, &source->slices)
+		vector_for_each(slice, &source->selection.slices)
 			size += (*slice)->samples.count;
 	return size;
 }
@@ -68,7 +70,7 @@ uint64_t scan_size(const struct scan *scan)
 void scan_unpin(struct scan *scan)
 {
 	vector_for_each(source, &scan->sources)
-		history_unpin(&source->session->history, &source->slices);
+		selection_deinit(&source->selection);
 	scan->is_pinned = false;
 }
 
@@ -78,13 +80,10 @@ struct error *scan_move(struct scan *scan, struct time_range range)
 	scan->query.range = time_range_overlap(
 		range, sessions_range(scan->query.sessions, scan->query.session_count));
 	vector_for_each(source, &scan->sources) {
-		TRY(move_source(source, scan->query.range));
+		TRY(move_source(source, &scan->query));
 		scan_find_time_per_cycle(scan, source);
 		if (scan->query.filter->hides_idle && event_has_waits(scan->query.event.event))
 			TRY(scan_find_active(scan, source));
-		if (scan->query.keys & WAKER_KEYS && event_has_waits(scan->query.event.event) &&
-		    !source->session->has_summed_waits)
-			TRY(late_wakers_find(&source->wakers, source->session, scan->query.range));
 	}
 	scan->is_pinned = true;
 	return NULL;
@@ -120,7 +119,6 @@ static void source_deinit(struct scan_source *source)
 	free(source->leaf_of_frame);
 	free(source->text_of_stack);
 	map_deinit(&source->active_threads);
-	late_wakers_clear(&source->wakers, history);
 	if (source->traces)
 		trace_decoder_free(source->traces);
 }
@@ -237,8 +235,7 @@ struct error *scan_learn_context(struct scan *scan, struct scan_source *source, 
 			  ? CONTEXT_OTHER_EVENT
 			  : 0) |
 		 (event_has_waits(scan->query.event.event) ? CONTEXT_HAS_STATE : 0) |
-		 (task_is_out(filter, comm) ? CONTEXT_OUT : 0) | (is_idle ? CONTEXT_IDLE : 0) |
-		 (context->period_high ? CONTEXT_LONG_PERIOD : 0);
+		 (task_is_out(filter, comm) ? CONTEXT_OUT : 0) | (is_idle ? CONTEXT_IDLE : 0);
 	if (filter->only_stalls &&
 	    !is_stall(context_wait(&source->session->recording, context).kind))
 		*entry |= CONTEXT_OUT;
@@ -259,19 +256,32 @@ struct error *scan_learn_context(struct scan *scan, struct scan_source *source, 
 }
 
 uint32_t scan_stack_of(const struct scan *scan, const struct scan_source *source,
-		       const struct slice *slice, size_t index)
+		       struct span_site site)
 {
 	const struct stacks *stacks = &source->session->history.stacks;
-	uint32_t whole = slice_stack(slice, index, scan->query.filter->is_native);
+	uint32_t whole = scan->query.filter->is_native ? native_stack_of(site) : site.stack;
 
 	for (uint32_t stack = whole; stack && scan->query.filter->folds_kernel;
-	     stack = stack_at(stacks, stack)->key.caller) {
-		const struct frame_key *frame = &frame_at(stacks, stack_frame(stacks, stack))->key;
+	     stack = stack_caller(stacks, stack)) {
+		const struct frame_key *frame = stack_leaf(stacks, stack);
 
 		if (!frame_is_kernel(frame))
 			return frame->kind == FRAME_BROKEN ? whole : stack;
 	}
 	return whole;
+}
+
+struct error *scan_pass_span(void *context, const struct entry *entry)
+{
+	return scan_pass_entry(context, entry);
+}
+
+struct error *scan_samples(struct scan *scan, scan_visitor *visit, void *context)
+{
+	vector_for_each(source, &scan->sources)
+		for (size_t step = 0; step < selection_steps(&source->selection); step++)
+			TRY(scan_step(scan, source, step, &source->volume, visit, context));
+	return NULL;
 }
 
 struct error *scan_split_by_cpu(struct scan *scan, uint32_t cpu, uint32_t *number)
@@ -345,7 +355,7 @@ static struct error *name_site(struct scan *scan, struct frame *frame, struct si
 struct error *scan_learn_frame(struct scan *scan, struct scan_source *source, uint32_t id)
 {
 	struct frame *frame = frame_at(&source->session->history.stacks, id);
-	struct binary *binary = frame->key.mapping ? frame->key.mapping->binary : NULL;
+	struct binary *binary = frame_binary(&frame->key);
 	struct site site = { .frame = &frame->key,
 			     .dso = binary ? binary->name : scan->unknown,
 			     .outer = NO_SITE };
@@ -357,8 +367,7 @@ struct error *scan_learn_frame(struct scan *scan, struct scan_source *source, ui
 	TRY(name_site(scan, frame, &site));
 	if (frame_is_script(&frame->key)) {
 		found.places[found.count++] =
-			(struct source_place){ frame->key.mapping->script->path,
-					       .line = frame->key.address };
+			(struct source_place){ frame->key.script->path, .line = frame->key.offset };
 	} else if (binary && (scan->query.inlines || scan->query.keys & KEY_BIT(SORT_SRCLINE))) {
 		TRY(binary_places_at(binary, frame_code_offset(&frame->key), &found));
 		scan->is_pending |= found.pending;
@@ -405,10 +414,10 @@ struct error *scan_stack_has_text(struct scan *scan, struct scan_source *source,
 		if (site != NO_SITE)
 			known[at] = HAS_TEXT;
 		else
-			at = stack_at(stacks, at)->key.caller;
+			at = stack_caller(stacks, at);
 	}
 	*has_text = known[at] == HAS_TEXT;
-	for (; stack != at; stack = stack_at(stacks, stack)->key.caller)
+	for (; stack != at; stack = stack_caller(stacks, stack))
 		known[stack] = *has_text ? HAS_TEXT : LACKS_TEXT;
 	return NULL;
 }

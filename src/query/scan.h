@@ -1,6 +1,6 @@
 /*
- * Runs through the samples of a query. Each distinct context becomes a group and each distinct
- * frame a site, once; after that a sample costs two array look-ups.
+ * Runs through the samples and waits of a query. Each distinct context becomes a group and each
+ * distinct frame a site, once; after that a sample costs two array look-ups.
  *
  * A scan pins the slices of its range, and holds each context and frame that it has met. So groups,
  * labels and sites stay valid until scan_deinit(), even after scan_unpin() and an eviction. They
@@ -14,8 +14,8 @@
 
 #include "base/table.h"
 #include "base/units.h"
+#include "history/selection.h"
 #include "query/query.h"
-#include "query/wakers.h"
 
 #define NO_SITE UINT32_MAX
 #define LABEL_BITS 28
@@ -69,8 +69,7 @@ struct scan_source {
 	double time_per_cycle;	   /* if that is cycles, what makes nanoseconds of its periods */
 	bool shows_running;	   /* the samples of that, as for wall time */
 	struct map active_threads; /* by serial, if idle ones are hidden */
-	struct late_wakers wakers; /* if a key asks for them */
-	slice_vector slices;
+	struct selection selection;
 	uint32_t *group_of_context, *site_of_frame; /* 0 until known; see the functions below */
 	struct leaf *leaf_of_frame;
 	uint32_t context_end, frame_end; /* of those arrays */
@@ -93,13 +92,13 @@ struct scan {
 
 struct scanned {
 	struct scan_source *source;
-	const struct sample *sample;
+	const struct entry *entry;
 	const struct context_key *context;
-	uint64_t time; /* from the session's origin */
+	uint64_t time; /* from the session's origin; for a wait, of the start of its part in the
+			  range */
 	uint64_t period;
 	uint32_t stack; /* the sample's, in the form that the filter asks for */
 	uint32_t group, site, label;
-	uint32_t coming_stack;		 /* of a later sample, to prefetch by */
 	bool is_idling;			 /* the sample stands for a CPU with nothing to do */
 	bool group_is_hidden, is_hidden; /* the latter by its group or by its leaf */
 };
@@ -141,11 +140,11 @@ MUST_CHECK struct error *scan_stack_has_text(struct scan *scan, struct scan_sour
 
 /* In the form that the filter asks for. */
 uint32_t scan_stack_of(const struct scan *scan, const struct scan_source *source,
-		       const struct slice *slice, size_t index);
+		       struct span_site site);
 void scan_find_time_per_cycle(const struct scan *scan, struct scan_source *source);
 MUST_CHECK struct error *scan_find_active(const struct scan *scan, struct scan_source *source);
-/* In a scan of waits: sets the sample's period, and tells whether it counts. */
-bool scan_weigh(struct scanned *scanned, struct state_times *times);
+/* In a scan of waits: makes the entry's period nanoseconds, and tells whether it counts. */
+bool scan_weigh(const struct scan_source *source, struct entry *entry, struct state_times *times);
 
 /* The innermost site of a frame. Adding a site moves the others. */
 static ALWAYS_INLINE MUST_CHECK struct error *
@@ -165,153 +164,119 @@ enum {
 	CONTEXT_HIDDEN = 8,
 	CONTEXT_HAS_TEXT = 16,
 	CONTEXT_IDLE = 32,
-	CONTEXT_LONG_PERIOD = 64,
-	CONTEXT_HAS_STATE = 128,
+	CONTEXT_HAS_STATE = 64,
 	CONTEXT_GROUP_SHIFT = 8,
 };
 
 typedef struct error *scan_visitor(void *context, const struct scanned *scanned);
 
-static ALWAYS_INLINE struct error *scan_into(struct scan *scan, struct scanned *scanned,
-					     struct volume *volume, struct state_times *states,
-					     scan_visitor *visit, void *context)
+/* Adds the entry to @volume, and visits it unless it is out. */
+static ALWAYS_INLINE struct error *scan_entry(struct scan *scan, struct scan_source *source,
+					      const struct entry *entry, struct volume *volume,
+					      scan_visitor *visit, void *context)
 {
-	struct scan_source *source = scanned->source;
 	const struct history *history = &source->session->history;
-	const struct sample *sample = scanned->sample;
 	const struct filter *filter = scan->query.filter;
 
-	if (UNLIKELY(source->wakers.parts.count))
-		scanned->sample = sample =
-			late_wakers_apply(&source->wakers, history, sample, scanned->time);
-	if (UNLIKELY(!source->group_of_context[sample->context]))
-		TRY(scan_learn_context(scan, source, sample->context));
+	if (UNLIKELY(!source->group_of_context[entry->site.context]))
+		TRY(scan_learn_context(scan, source, entry->site.context));
 
-	uint32_t entry = source->group_of_context[sample->context];
-
-	if (entry & CONTEXT_OTHER_EVENT)
-		return NULL;
-
+	uint32_t flags = source->group_of_context[entry->site.context];
+	struct scanned scanned = { .source = source,
+				   .entry = entry,
+				   .context = context_at(history, entry->site.context),
+				   .time = entry->times.from - history->origin,
+				   .period = entry->period,
+				   .stack = entry->site.stack,
+				   .group = flags >> CONTEXT_GROUP_SHIFT,
+				   .is_idling = flags & CONTEXT_IDLE,
+				   .group_is_hidden = flags & CONTEXT_HIDDEN };
 	struct leaf leaf = {};
 
+	if (flags & CONTEXT_OTHER_EVENT)
+		return NULL;
+	if (UNLIKELY(filter->is_native || filter->folds_kernel))
+		scanned.stack = scan_stack_of(scan, source, entry->site);
 	if (!scan->skips_frames) {
-		uint32_t frame = stack_frame(&history->stacks, scanned->stack);
+		uint32_t frame = stack_frame(&history->stacks, scanned.stack);
 
-		TRY(scan_site(scan, source, frame, &scanned->site));
+		TRY(scan_site(scan, source, frame, &scanned.site));
 		leaf = source->leaf_of_frame[frame];
 	}
+	if (UNLIKELY(flags & CONTEXT_HAS_STATE)) {
+		/* The copies let the others stay in registers for all other events. */
+		struct entry copy = *entry;
+		bool counts = scan_weigh(source, &copy, &volume->states);
 
-	scanned->label = leaf.label;
-	scanned->context = context_at(history, sample->context);
-	scanned->period = UNLIKELY(entry & CONTEXT_LONG_PERIOD)
-				  ? sample_period(sample, scanned->context)
-				  : sample->period_low;
-	if (UNLIKELY(entry & CONTEXT_HAS_STATE)) {
-		/* The copy lets @scanned stay in registers for all other events. */
-		struct scanned weighed = *scanned;
-
-		if (!scan_weigh(&weighed, states))
+		if (!counts)
 			return NULL;
-		scanned->period = weighed.period;
+		scanned.period = copy.period;
 	}
 	volume->samples++;
-	volume->period += scanned->period;
-	scanned->is_idling = entry & CONTEXT_IDLE;
-	if (UNLIKELY(scanned->is_idling)) {
+	volume->period += scanned.period;
+	if (UNLIKELY(scanned.is_idling)) {
 		volume->idle_samples++;
-		volume->idle_period += scanned->period;
+		volume->idle_period += scanned.period;
 	} else {
-		volume->kernel_period += leaf.is_kernel * scanned->period;
+		volume->kernel_period += leaf.is_kernel * scanned.period;
 	}
-	if (entry & CONTEXT_OUT || leaf.verdict == VERDICT_OUT ||
-	    (filter->has_cpus && !cpu_set_has(&filter->cpus, sample->cpu)))
+	if (flags & CONTEXT_OUT || leaf.verdict == VERDICT_OUT ||
+	    (filter->has_cpus && !cpu_set_has(&filter->cpus, entry->cpu)))
 		return NULL;
-	if (scan->query.text && !(entry & CONTEXT_HAS_TEXT) && !leaf.has_text) {
+	if (UNLIKELY(scan->query.text) && !(flags & CONTEXT_HAS_TEXT) && !leaf.has_text) {
 		bool has_text = false;
 
 		if (scan->query.text_in_callers)
-			TRY(scan_stack_has_text(scan, source, scanned->stack, &has_text));
+			TRY(scan_stack_has_text(scan, source, scanned.stack, &has_text));
 		if (!has_text)
 			return NULL;
 	}
-	scanned->group = entry >> CONTEXT_GROUP_SHIFT;
-	scanned->group_is_hidden = entry & CONTEXT_HIDDEN;
-	scanned->is_hidden = scanned->group_is_hidden || leaf.verdict == VERDICT_HIDDEN;
+	scanned.label = leaf.label;
+	scanned.is_hidden = scanned.group_is_hidden || leaf.verdict == VERDICT_HIDDEN;
 	if (UNLIKELY(scan->query.keys & KEY_BIT(SORT_CPU))) {
-		uint32_t group = scanned->group; /* so that @scanned can stay in registers */
+		uint32_t group = scanned.group;
 
-		TRY(scan_split_by_cpu(scan, sample->cpu, &group));
-		scanned->group = group;
+		TRY(scan_split_by_cpu(scan, entry->cpu, &group));
+		scanned.group = group;
 	}
-	return visit(context, scanned);
+	return visit(context, &scanned);
 }
 
-/* Visits the sample that @scanned has the source, time and stack of, unless it is out. */
-static ALWAYS_INLINE struct error *scan_one(struct scan *scan, struct scanned *scanned,
-					    scan_visitor *visit, void *context)
+struct scan_pass {
+	struct scan *scan;
+	struct scan_source *source;
+	struct volume *volume;
+	scan_visitor *visit;
+	void *context;
+};
+
+static ALWAYS_INLINE struct error *scan_pass_entry(void *context, const struct entry *entry)
 {
-	return scan_into(scan, scanned, &scanned->source->volume, &scanned->source->volume.states,
-			 visit, context);
+	const struct scan_pass *pass = context;
+
+	return scan_entry(pass->scan, pass->source, entry, pass->volume, pass->visit,
+			  pass->context);
 }
 
-/* A sample leads to its stack and that to its frame, so the two are fetched in turn. */
-static ALWAYS_INLINE void scan_prefetch_after(struct scanned *scanned)
+/* The same, but not inlined. */
+MUST_CHECK struct error *scan_pass_span(void *context, const struct entry *entry);
+
+/* Visits what is not out in one step of the source's selection, and adds to @sum. Inlines the
+ * visitor. */
+static ALWAYS_INLINE MUST_CHECK struct error *scan_step(struct scan *scan,
+							struct scan_source *source, size_t step,
+							struct volume *sum, scan_visitor *visit,
+							void *context)
 {
-	const struct stacks *stacks = &scanned->source->session->history.stacks;
-	uint32_t frame = stack_frame(stacks, scanned->sample[SCAN_LOOKAHEAD / 2].stack);
+	struct scan_pass pass = {
+		.scan = scan, .source = source, .volume = sum, .visit = visit, .context = context
+	};
+	/* Nothing else gets the address of the first, so the compiler can see through it. */
+	struct scan_pass for_spans = pass;
 
-	scanned->coming_stack = scanned->sample[SCAN_LOOKAHEAD].stack;
-	__builtin_prefetch(stack_at(stacks, scanned->coming_stack));
-	if (UNLIKELY(!scanned->source->site_of_frame[frame]))
-		__builtin_prefetch(&frame_at(stacks, frame)->key.version);
+	TRY(selection_visit_samples(&source->selection, step, scan_pass_entry, &pass));
+	return selection_visit_spans(&source->selection, step, scan_pass_span, &for_spans);
 }
 
-/* @slice may be a bench of the one that begins at @start. */
-static ALWAYS_INLINE struct error *scan_run(struct scan *scan, struct scan_source *source,
-					    const struct slice *slice, uint64_t start,
-					    struct volume *sum, scan_visitor *visit, void *context)
-{
-	struct time_range range = scan->query.range;
-	const struct sample *samples = slice->samples.items;
-	struct scanned scanned = { .source = source };
-	struct volume volume = *sum;
-	bool reshapes = scan->query.filter->is_native || scan->query.filter->folds_kernel;
-
-	for (size_t i = 0, count = slice->samples.count; i < count; i++) {
-		scanned.sample = &samples[i];
-		scanned.stack = UNLIKELY(reshapes) ? scan_stack_of(scan, source, slice, i)
-						   : samples[i].stack;
-		scanned.time = start + samples[i].offset;
-		if (i + SCAN_LOOKAHEAD < count && !scan->skips_frames)
-			scan_prefetch_after(&scanned);
-		if (scanned.time >= range.from && scanned.time < range.to)
-			TRY(scan_into(scan, &scanned, &volume, &sum->states, visit, context));
-	}
-	volume.states = sum->states;
-	*sum = volume;
-	return NULL;
-}
-
-/* Visits the samples that are not out, and adds to @sum. Inlines the visitor. */
-static ALWAYS_INLINE MUST_CHECK struct error *
-scan_slice(struct scan *scan, struct scan_source *source, const struct slice *slice,
-	   struct volume *sum, scan_visitor *visit, void *context)
-{
-	uint64_t start = slice->start - source->session->history.origin;
-	size_t benches = event_has_waits(scan->query.event.event) ? slice->benches.count : 0;
-
-	for (size_t i = 0; i <= benches; i++)
-		TRY(scan_run(scan, source, i < benches ? slice->benches.items[i] : slice, start,
-			     sum, visit, context));
-	return NULL;
-}
-
-/* The same for all the samples, session by session, in time order. Once for each range. */
-static ALWAYS_INLINE MUST_CHECK struct error *scan_samples(struct scan *scan, scan_visitor *visit,
-							   void *context)
-{
-	vector_for_each(source, &scan->sources)
-		vector_for_each(slice, &source->slices)
-			TRY(scan_slice(scan, source, *slice, &source->volume, visit, context));
-	return NULL;
-}
+/* The same for all steps, session by session. Call it once for each range. */
+MUST_CHECK struct error *scan_samples(struct scan *scan, scan_visitor *visit, void *context);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #define MAX_SPIKE_BUCKETS 100000
+#define MAX_STEPS_OF_SPANS (1u << 20)
 /* A dip shorter than this many buckets does not end a spike. */
 #define SPIKE_GAP 3
 
@@ -12,23 +13,64 @@ void timeline_deinit(struct timeline *timeline)
 	*timeline = (struct timeline){};
 }
 
-static ALWAYS_INLINE struct error *add_sample(void *context, const struct scanned *scanned)
+void timeline_cover(struct timeline *timeline, struct time_range range)
 {
-	struct timeline *fresh = context;
-	uint64_t start = scanned->time - scanned->sample->offset;
+	uint64_t step = ROUND_UP(time_range_length(range) / MAX_STEPS_OF_SPANS + 1, SLICE_LENGTH);
 
-	if (scanned->is_hidden || scanned->is_idling)
-		return NULL;
-	if (!fresh->points.count || vector_last(&fresh->points)->start != start)
-		TRY(vector_push(&fresh->points, (struct timeline_point){ start, 0 }));
-	vector_last(&fresh->points)->period_so_far += scanned->period;
+	if (!timeline->points.count && step > SLICE_LENGTH)
+		timeline->step = step;
+	timeline->range = range;
+}
+
+struct counting {
+	timeline_changes changes;
+	uint64_t step;
+};
+
+static struct error *add_once(struct counting *counting, uint64_t time, uint64_t period)
+{
+	timeline_changes *changes = &counting->changes;
+
+	if (!changes->count || time - vector_last(changes)->start >= counting->step)
+		TRY(vector_push(changes,
+				(struct timeline_change){ .start = time - time % counting->step }));
+	vector_last(changes)->once += period;
 	return NULL;
 }
 
-static int compare_points(const void *a, const void *b)
+static struct error *add_wait(struct counting *counting, const struct scanned *scanned)
 {
-	return COMPARE(((const struct timeline_point *)a)->start,
-		       ((const struct timeline_point *)b)->start);
+	uint64_t step = counting->step, length = time_range_length(scanned->entry->times);
+	uint64_t from = scanned->time, first_whole = ROUND_UP(from, step),
+		 last = (from + length) / step * step;
+	double rate = (double)scanned->period / (double)length;
+
+	if (from + length <= first_whole)
+		return add_once(counting, from, scanned->period);
+
+	uint64_t head = (uint64_t)(rate * (double)(first_whole - from)),
+		 each = (uint64_t)(rate * (double)step);
+	uint64_t tail = (uint64_t)(rate * (double)(from + length - last));
+
+	TRY(add_once(counting, from, head));
+	TRY(vector_push(&counting->changes,
+			(struct timeline_change){ .start = first_whole, .each = each }));
+	return vector_push(&counting->changes,
+			   (struct timeline_change){ .start = last, .once = tail, .each = -each });
+}
+
+static ALWAYS_INLINE struct error *add_sample(void *context, const struct scanned *scanned)
+{
+	if (scanned->is_hidden || scanned->is_idling)
+		return NULL;
+	return scanned->entry->span ? add_wait(context, scanned)
+				    : add_once(context, scanned->time, scanned->period);
+}
+
+static int by_start(const void *a, const void *b)
+{
+	return COMPARE(((const struct timeline_change *)a)->start,
+		       ((const struct timeline_change *)b)->start);
 }
 
 static size_t points_before(const struct timeline *timeline, uint64_t time)
@@ -41,6 +83,46 @@ static uint64_t period_before(const struct timeline *timeline, uint64_t time)
 	size_t count = points_before(timeline, time);
 
 	return count ? timeline->points.items[count - 1].period_so_far : 0;
+}
+
+struct error *timeline_apply(struct timeline *timeline, timeline_changes *changes)
+{
+	uint64_t earliest = UINT64_MAX, each = 0;
+
+	vector_for_each(change, changes)
+		earliest = MIN(earliest, change->start);
+
+	size_t kept = points_before(timeline, earliest);
+	uint64_t sum = period_before(timeline, earliest), before = sum;
+
+	/* The points from there on are made anew. */
+	for (size_t i = kept; i < timeline->points.count; i++) {
+		struct timeline_point point = timeline->points.items[i];
+
+		TRY(vector_push(changes,
+				(struct timeline_change){ .start = point.start,
+							  .once = point.period_so_far - before }));
+		before = point.period_so_far;
+	}
+	timeline->points.count = kept;
+	vector_sort(changes, by_start);
+	for (uint64_t next = 0, start = 0; next < changes->count;
+	     start += timeline_step(timeline)) {
+		uint64_t once = 0;
+
+		if (!each)
+			start = changes->items[next].start;
+		for (; next < changes->count && changes->items[next].start <= start; next++) {
+			once += changes->items[next].once;
+			each += changes->items[next].each;
+		}
+		sum += once + each;
+		if (once + each)
+			TRY(vector_push(
+				&timeline->points,
+				(struct timeline_point){ .start = start, .period_so_far = sum }));
+	}
+	return NULL;
 }
 
 /* Slices are evicted from the middle too, after a pinned window. */
@@ -64,36 +146,47 @@ static void drop_evicted(struct timeline *timeline, const struct history *histor
 	timeline->points.count = kept;
 }
 
-struct error *timeline_update(struct timeline *timeline, const struct query *query)
+static struct error *count_news(struct counting *counting, const struct query *query, uint64_t from)
 {
-	AUTO(timeline_deinit) struct timeline fresh = {};
 	AUTO(filter_deinit) struct filter filter = {};
 	AUTO(scan_deinit) struct scan scan = {};
 	struct query rest = *query;
-	uint64_t sum = period_before(timeline, UINT64_MAX);
 
 	/* A thread is idle only with respect to a window. */
 	TRY(filter_copy(&filter, query->filter));
 	filter.hides_idle = false;
 	rest.filter = &filter;
-	rest.range = (struct time_range){ timeline->range.to, UINT64_MAX };
+	rest.range = (struct time_range){ from, UINT64_MAX };
+	rest.is_continued = from && session_is_live(query->sessions[0]);
 	rest.keys = query->text ? query->keys : 0;
 	rest.inlines &= query->text || query->filter->symbols.count;
 	TRY(scan_init(&scan, &rest));
 	scan.skips_frames = !query->text && !filter_looks_at_frames(query->filter);
-	TRY(scan_samples(&scan, add_sample, &fresh));
-	if (query->session_count > 1)
-		vector_sort(&fresh.points, compare_points);
-	vector_for_each(point, &fresh.points)
-		TRY(vector_push(
-			&timeline->points,
-			(struct timeline_point){ point->start, sum += point->period_so_far }));
+	vector_for_each(source, &scan.sources)
+		for (size_t step = 0; step < selection_steps(&source->selection); step++)
+			TRY(scan_step(&scan, source, step, &source->volume, add_sample, counting));
+	return NULL;
+}
+
+struct error *timeline_update(struct timeline *timeline, const struct query *query)
+{
+	struct time_range all = sessions_range(query->sessions, query->session_count);
+	uint64_t from = timeline->range.to;
 
 	timeline->is_of_waits = event_has_waits(query->event.event);
-	timeline->range = sessions_range(query->sessions, query->session_count);
+	timeline->range = all;
+	if (timeline->is_of_waits)
+		timeline_cover(timeline, all);
+
+	struct counting counting = { .step = timeline_step(timeline) };
+	struct error *error = count_news(&counting, query, from);
+
+	if (!error)
+		error = timeline_apply(timeline, &counting.changes);
+	vector_free(&counting.changes);
 	if (query->sessions[0]->history.is_continuous)
 		drop_evicted(timeline, &query->sessions[0]->history);
-	return NULL;
+	return error;
 }
 
 uint64_t timeline_sum(const struct timeline *timeline, struct time_range range)

@@ -16,9 +16,22 @@ struct timeline {
 	bool is_of_waits;
 };
 
-void timeline_deinit(struct timeline *timeline);
+/* From the step at @start on, each has so much more; and that one alone has @once more. */
+struct timeline_change {
+	uint64_t start;
+	uint64_t once, each; /* modulo 2^64, so they can be less than 0 */
+};
 
-/* Takes in only what is new, so the query must be the same each time, apart from its range. */
+typedef VECTOR(struct timeline_change) timeline_changes;
+
+void timeline_deinit(struct timeline *timeline);
+/* Sets the range, and makes the steps long enough that spans over all of it need few points. */
+void timeline_cover(struct timeline *timeline, struct time_range range);
+/* Adds the changes, which may lie before points that are there. It sorts and uses up @changes. */
+MUST_CHECK struct error *timeline_apply(struct timeline *timeline, timeline_changes *changes);
+
+/* Takes in only what is new, so the query must be the same each time, apart from its range. After a
+ * failure, only deinit it. */
 MUST_CHECK struct error *timeline_update(struct timeline *timeline, const struct query *query);
 /* The sum of the periods in the slices that start in @range. */
 uint64_t timeline_sum(const struct timeline *timeline, struct time_range range);

@@ -1,6 +1,7 @@
 #include "query/usage.h"
 
-#include "history/waits.h"
+#include <math.h>
+
 #include "query/counters.h"
 
 /* Fewer missing samples than this part would not show in a figure. */
@@ -13,18 +14,43 @@ struct busy_time {
 	bool is_estimate;
 };
 
-/* Losses are not counted by event, so each event is taken to have lost the same part. */
+/* The samples of the source's event that are missing, including its part of those in shared rings.
+ */
+static struct losses find_losses(const struct scan_source *source)
+{
+	bool shares_rings =
+		!event_has_waits(&source->session->recording.events.items[source->event]);
+	struct losses own = {}, shared = {};
+	uint64_t kept = 0;
+
+	vector_for_each(slice, &source->selection.slices) {
+		kept += (*slice)->samples.count;
+		vector_for_each(losses, &(*slice)->losses) {
+			if (!losses->event && shares_rings)
+				losses_add(&shared, losses);
+			else if (losses->event == source->event)
+				losses_add(&own, losses);
+		}
+	}
+
+	double part = kept ? MIN((double)source->volume.samples / (double)kept, 1) : 1;
+
+	own.lost += llround(part * (double)shared.lost);
+	own.overwritten += llround(part * (double)shared.overwritten);
+	own.skipped += llround(part * (double)shared.skipped);
+	own.throttles += shared.throttles;
+	own.thinned += shared.thinned;
+	return own;
+}
+
 static void add_sampled_time(struct busy_time *busy, const struct scan_source *source, double time)
 {
-	uint64_t kept = 0, missing = 0;
+	struct losses losses = find_losses(source);
+	double missing = (double)losses_samples(&losses), kept = (double)source->volume.samples;
 
-	vector_for_each(slice, &source->slices) {
-		kept += (*slice)->samples.count;
-		missing += losses_samples(&(*slice)->losses);
-	}
 	busy->seen += time;
-	if (kept && (double)missing > NOTICEABLE_LOSS * (double)kept) {
-		busy->missing += time * (double)missing / (double)kept;
+	if (kept > 0 && missing > NOTICEABLE_LOSS * kept) {
+		busy->missing += time * missing / kept;
 		busy->is_estimate = true;
 	}
 }
@@ -35,8 +61,8 @@ static double time_by_frequency(const struct scan_source *source, uint32_t event
 	const struct session *session = source->session;
 	uint64_t taken = samples * MAX(session->thinning, 1);
 
-	vector_for_each(slice, &source->slices)
-		taken += event ? 0 : (*slice)->losses.thinned;
+	vector_for_each(slice, &source->selection.slices)
+		taken += event ? 0 : slice_losses(*slice, 0).thinned;
 	return (double)taken * SECOND /
 	       (double)MAX(session->recording.events.items[event].attr.sample_freq, 1);
 }
@@ -74,7 +100,7 @@ double time_per_cycle(const struct scan_source *source, uint32_t event, struct t
 	uint64_t samples = 0, cycles = 0;
 	double cpus;
 
-	vector_for_each(slice, &source->slices) {
+	vector_for_each(slice, &source->selection.slices) {
 		vector_for_each(sample, &(*slice)->samples) {
 			const struct context_key *context = context_at(history, sample->context);
 
@@ -150,8 +176,10 @@ static struct usage usage_of_waits(const struct scan *scan)
 		for (enum thread_state state = 0; state < THREAD_STATES; state++)
 			usage.states.by_state[state] += source->volume.states.by_state[state];
 		usage.states.idling += source->volume.states.idling;
-		vector_for_each(slice, &source->slices)
-			losses_add(&usage.losses, &(*slice)->losses);
+
+		struct losses losses = find_losses(source);
+
+		losses_add(&usage.losses, &losses);
 	}
 	range.from = CLAMP(since, range.from, MAX(range.from, range.to));
 	usage.duration = sessions_coverage(scan->query.sessions, scan->query.session_count, range);
@@ -189,8 +217,10 @@ struct usage scan_usage(const struct scan *scan)
 		busy.missing += own.missing;
 		busy.is_estimate |= own.is_estimate;
 		usage.counted_time += counted;
-		vector_for_each(slice, &source->slices)
-			losses_add(&usage.losses, &(*slice)->losses);
+
+		struct losses losses = find_losses(source);
+
+		losses_add(&usage.losses, &losses);
 	}
 	usage.counts_occurrences =
 		scan->query.event.event && scan->query.event.event->unit == UNIT_OCCURRENCES;

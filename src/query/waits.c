@@ -3,7 +3,6 @@
 void wait_tally_deinit(struct wait_tally *tally)
 {
 	vector_free(&tally->rows);
-	table_deinit(&tally->threads);
 }
 
 static struct wait_facts facts_of(const struct scanned *scanned)
@@ -14,8 +13,6 @@ static struct wait_facts facts_of(const struct scanned *scanned)
 struct error *wait_tally_add(struct wait_tally *tally, uint32_t row, const struct scanned *scanned)
 {
 	struct wait_facts facts = facts_of(scanned);
-	uint64_t thread = (uintptr_t)scanned->context->comm->thread;
-	uint32_t number;
 
 	while (tally->rows.count <= row)
 		TRY(vector_push(&tally->rows, (struct row_waits){}));
@@ -23,19 +20,9 @@ struct error *wait_tally_add(struct wait_tally *tally, uint32_t row, const struc
 	struct row_waits *waits = &tally->rows.items[row];
 
 	waits->by_kind[facts.state == STATE_RUNNING ? WAIT_KINDS : facts.kind] += scanned->period;
-	/* A sum does not tell how long its longest part was. */
-	if (facts.state == STATE_RUNNING || scanned->source->session->has_summed_waits)
-		return NULL;
-	if (!tally->threads.count)
-		tally->threads = TABLE_OF(struct wait_so_far, uint64_t);
-	TRY(table_intern(&tally->threads, &thread, &number));
-
-	struct wait_so_far *wait = table_at(&tally->threads, number);
-
-	wait->length = (wait->end == scanned->time ? wait->length : 0) + scanned->period;
-	wait->end =
-		scanned->sample->cpu == UNKNOWN_CPU ? scanned->time + scanned->period : UINT64_MAX;
-	waits->longest = MAX(waits->longest, wait->length);
+	/* Of a thinned archive, only some pieces of each wait are there. */
+	if (!session_is_thinned(scanned->source->session))
+		waits->longest = MAX(waits->longest, time_range_length(scanned->entry->times));
 	return NULL;
 }
 
@@ -56,6 +43,23 @@ const char *row_waits_kind(const struct row_waits *waits)
 	return most == WAIT_KINDS ? thread_state_name(STATE_RUNNING) : wait_kind_name(most);
 }
 
+void spread_over_cells(const struct scanned *scanned, struct time_range range, float *cells,
+		       size_t count, size_t stride)
+{
+	/* A sample, and a wait that stands for others like it, fill as much time as they weigh. */
+	double length = (double)MAX(time_range_length(scanned->entry->times), scanned->period);
+	double width = (double)time_range_length(range) / (double)count;
+	double from = (double)saturating_sub(scanned->time, range.from), to = from + length;
+
+	for (size_t cell = MIN((size_t)(from / width), count - 1);
+	     cell < count && (double)cell * width < to; cell++) {
+		double end = cell + 1 == count ? to : MIN(to, (double)(cell + 1) * width);
+
+		cells[cell * stride] += (float)((end - MAX(from, (double)cell * width)) /
+						MAX(length, 1) * (double)scanned->period);
+	}
+}
+
 struct state_count {
 	struct table *threads;
 	struct time_range range;
@@ -65,21 +69,14 @@ static struct error *count_state(void *context, const struct scanned *scanned)
 {
 	const struct state_count *count = context;
 	uint64_t thread = (uintptr_t)scanned->context->comm->thread;
-	double length = (double)time_range_length(count->range) / STATE_CELLS;
-	double from = (double)(scanned->time - count->range.from),
-	       to = from + (double)scanned->period;
 	uint32_t number;
 
 	TRY(table_intern(count->threads, &thread, &number));
 
 	struct thread_states *states = table_at(count->threads, number);
 
-	for (size_t cell = (size_t)(from / length);
-	     cell < STATE_CELLS && (double)cell * length < to; cell++)
-		states->cells[cell][facts_of(scanned).state] +=
-			(float)((MIN(to, (double)(cell + 1) * length) -
-				 MAX(from, (double)cell * length)) /
-				length);
+	spread_over_cells(scanned, count->range, &states->cells[0][facts_of(scanned).state],
+			  STATE_CELLS, THREAD_STATES);
 	return NULL;
 }
 
@@ -95,5 +92,16 @@ struct error *thread_states_count(struct table *threads, const struct query *que
 
 	TRY(scan_init(&scan, &wall));
 	scan.skips_frames = true;
-	return scan_samples(&scan, count_state, &(struct state_count){ threads, scan.query.range });
+	TRY(scan_samples(&scan, count_state, &(struct state_count){ threads, scan.query.range }));
+
+	float width = (float)time_range_length(scan.query.range) / STATE_CELLS;
+
+	for (uint32_t i = 0; i < threads->count; i++) {
+		struct thread_states *states = table_at(threads, i);
+
+		for (size_t cell = 0; cell < STATE_CELLS; cell++)
+			for (enum thread_state state = 0; state < THREAD_STATES; state++)
+				states->cells[cell][state] /= width;
+	}
+	return NULL;
 }

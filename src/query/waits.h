@@ -8,15 +8,9 @@ struct row_waits {
 	uint64_t by_kind[WAIT_KINDS + 1]; /* the last is running */
 };
 
-struct wait_so_far {
-	uint64_t thread; /* the key */
-	uint64_t length, end;
-};
-
 /* All zeroes is empty. */
 struct wait_tally {
 	VECTOR(struct row_waits) rows;
-	struct table threads;
 };
 
 void wait_tally_deinit(struct wait_tally *tally);
@@ -27,12 +21,19 @@ struct row_waits wait_tally_of(const struct wait_tally *tally, uint32_t row);
 /* What the row has spent most of its time on. */
 const char *row_waits_kind(const struct row_waits *waits);
 
+/*
+ * Adds the period of what was scanned to the @count cells that divide @range equally, each with the
+ * part that falls into it. The cells lie @stride floats apart.
+ */
+void spread_over_cells(const struct scanned *scanned, struct time_range range, float *cells,
+		       size_t count, size_t stride);
+
 #define STATE_CELLS 12
 
 /* How each thread has spent equal parts of a range. */
 struct thread_states {
-	uint64_t thread; /* its address */
-	float cells[STATE_CELLS][THREAD_STATES];
+	uint64_t thread;			 /* its address */
+	float cells[STATE_CELLS][THREAD_STATES]; /* from 0 to 1 */
 };
 
 #define NO_THREAD_STATES TABLE_OF(struct thread_states, uint64_t)

@@ -8,4 +8,5 @@ libptop_a_SOURCES += \
 	src/record/recording.c src/record/recording.h \
 	src/record/sorter.c src/record/sorter.h \
 	src/record/wait.c src/record/wait.h \
+	src/record/wait_item.c src/record/wait_item.h \
 	src/record/wall_clock.c src/record/wall_clock.h

@@ -106,63 +106,56 @@ static struct error *add_reading(struct dump *dump, const struct reading *readin
 
 static struct error *add_losses(struct contents *contents, const struct slice *slice)
 {
-	if (!slice->losses.overwritten && !slice->losses.skipped && !slice->losses.thinned)
+	struct losses losses = slice_losses(slice, 0);
+
+	if (!losses.overwritten && !losses.skipped && !losses.thinned)
 		return NULL;
 	if (contents->losses.count < MAX_LOSS_ENTRIES)
 		TRY(vector_push(&contents->losses, (struct saved_losses){ .time = slice->start }));
-	vector_last(&contents->losses)->overwritten += slice->losses.overwritten;
-	vector_last(&contents->losses)->skipped += slice->losses.skipped;
-	vector_last(&contents->losses)->thinned += slice->losses.thinned;
+	vector_last(&contents->losses)->overwritten += losses.overwritten;
+	vector_last(&contents->losses)->skipped += losses.skipped;
+	vector_last(&contents->losses)->thinned += losses.thinned;
 	return NULL;
 }
 
-/* @hole has no slices. In a file, that is no gap unless the file says so. */
-static struct error *add_gaps(struct contents *contents, const struct history *history,
-			      struct time_range hole)
+static struct error *add_gaps(struct contents *contents, const range_vector *gaps,
+			      struct time_range times)
 {
-	if (history->is_continuous)
-		return vector_push(&contents->gaps, hole);
-	vector_for_each(gap, &history->gaps)
-		if (time_range_length(time_range_overlap(*gap, hole)))
-			TRY(vector_push(&contents->gaps, time_range_overlap(*gap, hole)));
+	vector_for_each(gap, gaps)
+		if (time_range_length(time_range_overlap(*gap, times)))
+			TRY(vector_push(&contents->gaps, time_range_overlap(*gap, times)));
 	return NULL;
 }
 
-struct error *dump_add_slice(struct dump *dump, const struct slice *slice)
+struct error *dump_add(struct dump *dump, const struct selection *selection)
 {
 	struct replay *replay = &dump->replay;
 	struct contents *contents = &dump->contents;
 
+	if (!time_range_length(selection->times))
+		return NULL;
 	if (!contents->span.to) {
-		contents->span.from = MAX(slice->start, replay->times.from);
+		contents->span.from = selection->times.from;
 		TRY(perfdata_write_counters(dump->writer, contents->span.from, NULL));
-	} else if (slice->start > contents->span.to) {
-		TRY(add_gaps(contents, replay->history,
-			     (struct time_range){ contents->span.to, slice->start }));
+	} else if (selection->times.from > contents->span.to) {
+		TRY(vector_push(&contents->gaps,
+				(struct time_range){ contents->span.to, selection->times.from }));
 	}
-	contents->span.to = slice->start + SLICE_LENGTH;
-	TRY(replay_slice(replay, slice));
-	TRY(add_losses(contents, slice));
-	if (slice->reading)
-		TRY(add_reading(dump, slice->reading));
-	return replay->records.size >= WRITE_SIZE ? perfdata_write(dump->writer, &replay->records)
-						  : NULL;
-}
-
-struct error *dump_flush(struct dump *dump)
-{
-	struct replay *replay = &dump->replay;
-
-	TRY(replay_benches(replay, NULL));
-	replay_forget_frames(replay);
+	contents->span.to = selection->times.to;
+	TRY(add_gaps(contents, &selection->holes, selection->times));
+	TRY(add_gaps(contents, &replay->history->gaps, selection->times));
+	TRY(replay_begin(replay, selection));
+	for (size_t step = 0; step < selection_steps(selection); step++) {
+		TRY(replay_step(replay, selection, step));
+		if (replay->records.size >= WRITE_SIZE)
+			TRY(perfdata_write(dump->writer, &replay->records));
+	}
+	vector_for_each(slice, &selection->slices) {
+		TRY(add_losses(contents, *slice));
+		if ((*slice)->reading)
+			TRY(add_reading(dump, (*slice)->reading));
+	}
 	return replay->records.size ? perfdata_write(dump->writer, &replay->records) : NULL;
-}
-
-struct error *dump_add(struct dump *dump, const slice_vector *slices)
-{
-	vector_for_each(slice, slices)
-		TRY(dump_add_slice(dump, *slice));
-	return dump_flush(dump);
 }
 
 static struct error *add_names(struct dump *dump, const struct binary_hits *hits)

@@ -28,11 +28,10 @@ MUST_CHECK struct error *dump_begin_diverted(struct dump *dump, struct session *
 					     replay_listener *listener, void *context);
 void dump_deinit(struct dump *dump);
 
-/* Any thread. The slices must be sealed, and pinned if this is a worker. */
-MUST_CHECK struct error *dump_add(struct dump *dump, const slice_vector *slices);
-/* The steps of that. No slice may be evicted until the second has followed. */
-MUST_CHECK struct error *dump_add_slice(struct dump *dump, const struct slice *slice);
-MUST_CHECK struct error *dump_flush(struct dump *dump);
+/* Any thread. The selection needs DUMP_SELECTION, and SELECT_CONTINUED if there will be others. */
+#define DUMP_SELECTION (SELECT_WAITS | SELECT_RSS)
+MUST_CHECK struct error *dump_add(struct dump *dump, const struct selection *selection);
+
 /* Saves the names of the binaries that nothing runs any more, and lets those go. */
 MUST_CHECK struct error *dump_retire_binaries(struct dump *dump, bool store_binaries);
 /* Looks up the names. Unless @ready, symbols are still loading: call it again later. */

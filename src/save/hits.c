@@ -15,9 +15,9 @@ static struct error *add_binary(struct hit_list *list, struct binary *binary,
 
 struct error *hit_list_add(struct hit_list *list, const struct frame_key *frame, uint64_t time)
 {
-	struct binary *binary = frame->mapping->binary;
+	struct binary *binary = frame->binary;
 	struct binary_hits *hits = map_get_pointer(&list->by_binary, (uintptr_t)binary);
-	struct hit_key key = { frame_offset(frame), frame->version, frame->kind == FRAME_RETURN };
+	struct hit_key key = { frame->offset, frame->version, frame->kind == FRAME_RETURN };
 	uint32_t number;
 
 	if (!hits)

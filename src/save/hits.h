@@ -28,7 +28,7 @@ struct hit_list {
 	struct map by_binary;
 };
 
-/* Any thread. The frame must have a mapping. */
+/* Any thread. The frame must be in a binary. */
 MUST_CHECK struct error *hit_list_add(struct hit_list *list, const struct frame_key *frame,
 				      uint64_t time);
 

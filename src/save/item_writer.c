@@ -1,7 +1,5 @@
 #include "save/item_writer.h"
 
-#include "machine/cmdline.h"
-
 void item_writer_deinit(struct item_writer *writer)
 {
 	buffer_deinit(&writer->bytes);
@@ -10,30 +8,26 @@ void item_writer_deinit(struct item_writer *writer)
 	map_deinit(&writer->script_numbers);
 }
 
-void items_add_cmdline(struct item_writer *writer, const struct string *job, bool with_cmdline)
+void items_add_cmdline(struct item_writer *writer, const struct string *user,
+		       const struct string *cmdline)
 {
-	if (job && with_cmdline)
-		buffer_add(&writer->item, job->text, MIN(job->length, MAX_SAVED_CMDLINE));
-	else
-		buffer_string(&writer->item, job_user(job));
+	buffer_string(&writer->item, string_text(user));
+	if (cmdline)
+		buffer_add(&writer->item, cmdline->text, MIN(cmdline->length, MAX_SAVED_CMDLINE));
 	items_add(&writer->bytes, ITEM_USER_CMDLINE, &writer->item);
 }
 
-void items_add_rss(struct item_writer *writer, struct residence residence, uint64_t now)
+void items_add_rss(struct item_writer *writer, uint64_t age, uint64_t before, uint64_t after)
 {
-	buffer_varint(&writer->item, now - residence.time);
-	buffer_varint(&writer->item, residence.before);
-	buffer_varint(&writer->item, residence.after);
+	buffer_varint(&writer->item, age);
+	buffer_varint(&writer->item, before);
+	buffer_varint(&writer->item, after);
 	items_add(&writer->bytes, ITEM_RSS, &writer->item);
 }
 
-void items_add_wait(struct item_writer *writer, const struct wait_facts *facts, uint64_t age)
+void items_add_wait(struct item_writer *writer, const struct wait_item *wait)
 {
-	buffer_varint(&writer->item, age);
-	buffer_varint(&writer->item, facts->state);
-	buffer_varint(&writer->item, facts->kind);
-	buffer_varint(&writer->item, (uint32_t)facts->waker_tid);
-	buffer_string(&writer->item, facts->waker);
+	wait_item_put(&writer->item, wait);
 	items_add(&writer->bytes, ITEM_WAIT, &writer->item);
 }
 
@@ -44,12 +38,12 @@ static void put_step(struct item_writer *writer, enum chain_step kind, uint64_t 
 
 static struct error *put_script(struct item_writer *writer, const struct frame_key *frame)
 {
-	const struct script_function *script = frame->mapping->script;
-	uint64_t number = map_get(&writer->script_numbers, frame->mapping->serial);
+	const struct script_function *script = frame->script;
+	uint64_t number = map_get(&writer->script_numbers, script->serial);
 
 	if (!number) {
 		number = writer->script_numbers.count + 1;
-		TRY(map_set(&writer->script_numbers, frame->mapping->serial, number));
+		TRY(map_set(&writer->script_numbers, script->serial, number));
 		buffer_varint(&writer->item, number - 1);
 		buffer_varint(&writer->item, script->first_line);
 		buffer_string(&writer->item, script->path->text);
@@ -57,7 +51,7 @@ static struct error *put_script(struct item_writer *writer, const struct frame_k
 		items_add(&writer->bytes, ITEM_SCRIPT_FUNCTION, &writer->item);
 	}
 	put_step(writer, CHAIN_SCRIPT, number - 1);
-	buffer_varint(&writer->steps, frame->address);
+	buffer_varint(&writer->steps, frame->offset);
 	return NULL;
 }
 
@@ -68,11 +62,11 @@ static void put_native(struct item_writer *writer, const struct stacks *stacks, 
 	uint64_t skipped = 0;
 
 	for (; *native && stack_frame(stacks, *native) != wanted; skipped++)
-		*native = stack_at(stacks, *native)->key.caller;
+		*native = stack_caller(stacks, *native);
 	if (skipped)
 		put_step(writer, CHAIN_SKIP, skipped);
 	put_step(writer, CHAIN_TAKE, *native != 0);
-	*native = *native ? stack_at(stacks, *native)->key.caller : 0;
+	*native = *native ? stack_caller(stacks, *native) : 0;
 }
 
 struct error *items_add_shown_chain(struct item_writer *writer, const struct stacks *stacks,
@@ -81,11 +75,11 @@ struct error *items_add_shown_chain(struct item_writer *writer, const struct sta
 	/* One chain must not have a number for two functions. */
 	if (writer->script_numbers.count > MAX_SCRIPT_NUMBERS - room / 2)
 		map_deinit(&writer->script_numbers);
-	for (; shown; shown = stack_at(stacks, shown)->key.caller) {
+	for (; shown; shown = stack_caller(stacks, shown)) {
 		uint32_t id = stack_frame(stacks, shown);
 		const struct frame_key *frame = &frame_at(stacks, id)->key;
 		const struct script_function *script =
-			frame->mapping ? frame->mapping->script : NULL;
+			frame_is_script(frame) ? frame->script : NULL;
 		size_t needed = script ? script->path->length + script->function.name->length : 0;
 
 		if (writer->bytes.size + writer->steps.size + needed > room) {

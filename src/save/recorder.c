@@ -1,6 +1,7 @@
 #include "save/recorder.h"
 
 #define MOST_SLICES_HELD 50
+#define WAITS_FOR_EACH_SLICE_HELD 32
 
 struct error *recorder_init(struct recorder *recorder, struct session *session,
 			    struct output *output, bool stores_binaries)
@@ -25,7 +26,9 @@ void recorder_deinit(struct recorder *recorder)
 static void drop(struct recorder *recorder, const slice_vector *slices)
 {
 	vector_for_each(slice, slices) {
-		recorder->dropped += (*slice)->samples.count + losses_samples(&(*slice)->losses);
+		struct losses losses = slice_losses(*slice, NO_EVENT);
+
+		recorder->dropped += (*slice)->samples.count + losses_samples(&losses);
 		recorder->dump.session->losses.lost += (*slice)->samples.count;
 	}
 }
@@ -41,14 +44,20 @@ static slice_vector unwritten(const struct recorder *recorder)
 static struct error *write_sealed(struct recorder *recorder, bool may_drop)
 {
 	struct dump *dump = &recorder->dump;
+	struct history *history = &dump->session->history;
 	slice_vector sealed = unwritten(recorder);
+	AUTO(selection_deinit) struct selection selection;
 
+	TRY(selection_init(
+		&selection, history,
+		(struct time_range){ recorder->done_until - history->origin, UINT64_MAX },
+		DUMP_SELECTION | SELECT_CONTINUED));
 	if (may_drop && spool_backlog(&recorder->spool) > MAX_RECORDER_BACKLOG) {
 		drop(recorder, &sealed);
 	} else {
-		replay_lost(&dump->replay, recorder->dropped);
+		replay_lost(&dump->replay, 0, recorder->dropped);
 		recorder->dropped = 0;
-		TRY(dump_add(dump, &sealed));
+		TRY(dump_add(dump, &selection));
 		hit_list_hold(&dump->replay.hits);
 	}
 	if (sealed.count)
@@ -61,7 +70,10 @@ struct error *recorder_write(struct recorder *recorder)
 	slice_vector sealed = unwritten(recorder);
 
 	/* Each write repeats the threads that are asleep, so with many of those it comes seldom. */
-	if (!sealed.count || sealed.count >= MIN(sealed.items[0]->benches.count, MOST_SLICES_HELD))
+	if (!sealed.count ||
+	    sealed.count >= MIN(recorder->dump.session->history.open_spans[SPAN_WAIT].count /
+					WAITS_FOR_EACH_SLICE_HELD,
+				MOST_SLICES_HELD))
 		TRY(write_sealed(recorder, true));
 	return spool_send(&recorder->spool);
 }

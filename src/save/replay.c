@@ -13,8 +13,9 @@ struct known_process {
 	uint64_t serial;
 	struct space space;
 	uint32_t threads;
-	uint64_t job;		    /* its hash, or 0 */
-	struct residence residence; /* what has not been written yet, if it has a time */
+	uint64_t cmdline; /* a hash of that and the user, or 0 */
+	uint64_t rss;
+	struct time_range rss_times; /* It is known to be the same during these. */
 };
 
 struct known_thread {
@@ -25,9 +26,7 @@ struct known_thread {
 void replay_init(struct replay *replay, const struct history *history,
 		 const struct recording *recording, const struct perfdata_writer *writer)
 {
-	*replay = (struct replay){
-		.history = history, .recording = recording, .writer = writer, .times = ALL_TIME
-	};
+	*replay = (struct replay){ .history = history, .recording = recording, .writer = writer };
 }
 
 static void free_process(struct known_process *process)
@@ -45,7 +44,7 @@ void replay_deinit(struct replay *replay)
 	map_deinit(&replay->processes);
 	map_deinit(&replay->threads);
 	map_deinit(&replay->cgroups);
-	map_deinit(&replay->benches);
+	vector_free(&replay->levels);
 	vector_free(&replay->exits);
 	vector_free(&replay->frames_seen);
 	vector_free(&replay->chain);
@@ -53,11 +52,6 @@ void replay_deinit(struct replay *replay)
 	space_clear(&replay->modules);
 	hit_list_deinit(&replay->hits);
 	buffer_deinit(&replay->records);
-}
-
-void replay_forget_frames(struct replay *replay)
-{
-	replay->frames_seen.count = 0;
 }
 
 static void emit(struct replay *replay, struct record record)
@@ -189,7 +183,7 @@ static struct error *introduce_comm(struct replay *replay, const struct comm *co
 	known->comm_serial = comm->serial;
 	if (is_exec) {
 		space_clear(&(*process)->space);
-		(*process)->job = 0;
+		(*process)->cmdline = 0;
 	}
 	if (thread->tid != NO_TASK)
 		emit(replay, (struct record){ .type = PERF_RECORD_COMM,
@@ -231,8 +225,8 @@ struct binary_identity replay_identity(const struct binary *binary)
 	return identity;
 }
 
-static struct error *emit_mapping(struct replay *replay, const struct mapping *mapping,
-				  const struct thread *thread)
+static void emit_mapping(struct replay *replay, const struct mapping *mapping,
+			 const struct thread *thread)
 {
 	struct binary_identity identity = replay_identity(mapping->binary);
 	bool is_kernel = mapping->binary->traits.is_of_kernel;
@@ -262,97 +256,103 @@ static struct error *emit_mapping(struct replay *replay, const struct mapping *m
 					 .ksymbol = { mapping->start, mapping->end - mapping->start,
 						      0, identity.path } };
 	emit(replay, record);
-	return NULL;
-}
-
-/* Where the reader will look the frame up, or NULL if that is the kernel's image or nowhere. */
-static struct space *space_for(struct replay *replay, struct known_process *process,
-			       const struct frame_key *frame)
-{
-	if (frame->cpumode == PERF_RECORD_MISC_USER)
-		return &process->space;
-	if (frame->cpumode != PERF_RECORD_MISC_KERNEL ||
-	    (frame->mapping && frame->mapping->binary->identity.kind == BINARY_KERNEL))
-		return NULL;
-	return &replay->modules;
 }
 
 /* Takes away a mapping that the reader still has where the sample had none. */
-static struct error *emit_hole(struct replay *replay, struct space *space, struct vma vma,
+static struct error *emit_hole(struct replay *replay, struct space *space, uint64_t address,
 			       const struct thread *thread)
 {
+	if (!space_find(space, address))
+		return NULL;
 	if (space == &replay->modules)
 		emit(replay, (struct record){ .type = PERF_RECORD_KSYMBOL,
-					      .ksymbol = { vma.start, vma.end - vma.start,
-							   KSYMBOL_UNREGISTER, "" } });
+					      .ksymbol = { address, 1, KSYMBOL_UNREGISTER, "" } });
 	else
 		emit(replay,
-		     (struct record){ .type = PERF_RECORD_MMAP2,
-				      .misc = PERF_RECORD_MISC_USER | PERF_RECORD_MISC_MMAP_DATA,
-				      .pid = thread->process->pid,
-				      .tid = thread->tid,
-				      .mmap = { .start = vma.start,
-						.length = vma.end - vma.start,
-						.path = "[unknown]" } });
-	vma.mapping = NULL;
-	return space_map(space, vma);
+		     (struct record){
+			     .type = PERF_RECORD_MMAP2,
+			     .misc = PERF_RECORD_MISC_USER | PERF_RECORD_MISC_MMAP_DATA,
+			     .pid = thread->process->pid,
+			     .tid = thread->tid,
+			     .mmap = { .start = address, .length = 1, .path = "[unknown]" } });
+	return space_map(space, (struct vma){ .start = address, .end = address + 1 });
 }
 
-static struct error *introduce_mapping(struct replay *replay, struct space *space,
-				       const struct mapping *mapping, const struct thread *thread)
+static void introduce_kernel(struct replay *replay, const struct mapping *kernel)
 {
-	TRY(emit_mapping(replay, mapping, thread));
-	if (!space) {
-		replay->kernel_serial = mapping->serial;
+	if (replay->kernel_serial != kernel->serial)
+		emit_mapping(replay, kernel, NULL);
+	replay->kernel_serial = kernel->serial;
+}
+
+/* The VMAs of one sample never overlap, so they can be sent in any order. */
+static struct error *introduce_vma(struct replay *replay, struct space *space,
+				   const struct sampled_vma *vma, const struct thread *thread)
+{
+	const struct vma *known = space_find(space, vma->start);
+	struct mapping part = {
+		.start = vma->start, .end = vma->end, .offset = vma->offset, .binary = vma->binary
+	};
+
+	if (vma->binary->identity.kind == BINARY_KERNEL) {
+		introduce_kernel(replay, vma->mapping);
 		return NULL;
 	}
-	return space_map_new(space, (struct mapping){ .start = mapping->start,
-						      .end = mapping->end,
-						      .serial = mapping->serial,
-						      .account = &replay->mapping_bytes });
+	if (known && known->end >= vma->end && known->mapping->serial == vma->binary->serial &&
+	    mapping_offset_of(known->mapping, vma->start) == vma->offset)
+		return NULL;
+	/* The kernel's records have no offset. */
+	if (vma->cpumode == PERF_RECORD_MISC_KERNEL)
+		part = (struct mapping){ .start = vma->mapping->start,
+					 .end = vma->mapping->end,
+					 .offset = vma->mapping->offset,
+					 .binary = vma->binary };
+	emit_mapping(replay, &part, thread);
+	/* A worker may not hold the binary, so its serial stands for it. */
+	part.serial = vma->binary->serial;
+	part.binary = NULL;
+	part.account = &replay->mapping_bytes;
+	return space_map_new(space, part);
 }
 
-/*
- * Sends the oldest mapping after @sent that the stack needs and the reader lacks. Oldest first,
- * since a newer one must cover it again where they overlap. Sets @sent to 0 when there is none.
- */
-static struct error *introduce_next_mapping(struct replay *replay, uint32_t stack,
-					    struct known_process *process,
-					    const struct thread *thread, uint64_t *sent)
+/* The sample whose frames are being given their addresses. */
+struct placing {
+	const struct context_key *context;
+	struct known_process *process;
+	const struct sampled_vma *vma; /* of the last frame; the reader has it */
+};
+
+static struct error *place_frame(struct replay *replay, struct placing *placing,
+				 const struct frame_key *frame, uint64_t *address)
 {
-	const struct stacks *stacks = &replay->history->stacks;
-	const struct frame_key *oldest = NULL;
+	struct space *space = frame->cpumode == PERF_RECORD_MISC_USER ? &placing->process->space
+								      : &replay->modules;
+	const struct thread *thread = placing->context->comm->thread;
+	const struct sampled_vma *vma = placing->vma;
 
-	for (; stack; stack = stack_at(stacks, stack)->key.caller) {
-		const struct frame_key *frame = &frame_at(stacks, stack_frame(stacks, stack))->key;
-		struct space *space = space_for(replay, process, frame);
-		const struct vma *vma = space ? space_find(space, frame->address) : NULL;
-		uint64_t known = space ? (vma ? vma->mapping->serial : 0) : replay->kernel_serial;
-
-		if (!frame->mapping) {
-			if (vma && frame->kind != FRAME_BROKEN)
-				TRY(emit_hole(replay, space,
-					      (struct vma){ .start = frame->address,
-							    .end = frame->address + 1 },
-					      thread));
-		} else if (frame->mapping->serial != known && frame->mapping->serial > *sent &&
-			   (!oldest || frame->mapping->serial < oldest->mapping->serial)) {
-			oldest = frame;
-		}
+	*address = frame->offset;
+	if (!frame->binary && frame->cpumode != PERF_RECORD_MISC_USER &&
+	    frame->cpumode != PERF_RECORD_MISC_KERNEL)
+		return NULL;
+	if (!frame->binary)
+		return emit_hole(replay, space, *address, thread);
+	if (!vma || vma->binary != frame->binary ||
+	    frame->offset - vma->offset >= vma->end - vma->start) {
+		vma = vma_finder_find(&replay->finder, placing->context->maps, frame->binary,
+				      frame->offset);
+		TRY(introduce_vma(replay, space, vma, thread));
+		placing->vma = vma;
 	}
-	*sent = oldest ? oldest->mapping->serial : 0;
-	return oldest ? introduce_mapping(replay, space_for(replay, process, oldest),
-					  oldest->mapping, thread)
-		      : NULL;
+	*address = frame->offset - vma->offset + vma->start;
+	return NULL;
 }
 
 static struct error *note_hit(struct replay *replay, uint32_t id, const struct frame_key *frame)
 {
 	uint64_t bit = (uint64_t)1 << id % 64;
 
-	while (replay->frames_seen.count <= id / 64)
-		TRY(vector_push(&replay->frames_seen, 0));
-	if (!frame->mapping || replay->frames_seen.items[id / 64] & bit)
+	TRY(vector_fill(&replay->frames_seen, id / 64 + 1));
+	if (!frame->binary || replay->frames_seen.items[id / 64] & bit)
 		return NULL;
 	replay->frames_seen.items[id / 64] |= bit;
 	return hit_list_add(&replay->hits, frame, replay->time);
@@ -371,13 +371,14 @@ static uint64_t marker_of(uint16_t cpumode)
 	return markers[cpumode] ?: PERF_CONTEXT_GUEST;
 }
 
-/* Fills replay->chain with at most @room entries. */
-static struct error *build_chain(struct replay *replay, uint32_t stack, size_t room)
+/* Fills replay->chain with at most @room entries, and sends the mappings that they need. */
+static struct error *build_chain(struct replay *replay, struct placing *placing, uint32_t stack,
+				 size_t room)
 {
 	const struct stacks *stacks = &replay->history->stacks;
 
 	replay->chain.count = 0;
-	for (; stack; stack = stack_at(stacks, stack)->key.caller) {
+	for (; stack; stack = stack_caller(stacks, stack)) {
 		uint32_t id = stack_frame(stacks, stack);
 		const struct frame_key *frame = &frame_at(stacks, id)->key;
 
@@ -386,8 +387,10 @@ static struct error *build_chain(struct replay *replay, uint32_t stack, size_t r
 			break;
 		if (frame->kind != FRAME_RETURN)
 			TRY(vector_push(&replay->chain, marker_of(frame->cpumode)));
-		if (frame->kind != FRAME_BROKEN)
-			TRY(vector_push(&replay->chain, frame->address));
+		if (frame->kind != FRAME_BROKEN) {
+			TRY(vector_push(&replay->chain, 0));
+			TRY(place_frame(replay, placing, frame, vector_last(&replay->chain)));
+		}
 		/* The cause of a cut is saved as so many further markers, which perf passes over.
 		 */
 		for (uint32_t i = 0; i < frame_cut(frame); i++)
@@ -408,160 +411,241 @@ static struct error *introduce_cgroup(struct replay *replay, const struct contex
 	return map_set(&replay->cgroups, context->cgroup_id, context->cgroup->hash | 1);
 }
 
-static struct error *replay_sample(struct replay *replay, const struct sample *sample,
-				   uint32_t native, uint64_t time, uint64_t period)
+static uint64_t process_of_level(const struct replay *replay, const struct span *level)
 {
-	static const struct frame_key nowhere = { .cpumode = PERF_RECORD_MISC_USER };
-	const struct stacks *stacks = &replay->history->stacks;
-	const struct context_key *context = context_at(replay->history, sample->context);
-	const struct frame_key *leaf = &frame_at(stacks, stack_frame(stacks, native))->key;
-	const struct thread *thread = context->comm->thread;
-	struct wait_facts wait = context_wait(replay->recording, context);
-	struct cursor payload =
-		cursor_over(string_text(context->payload),
-			    context->payload && !wait.state
-				    ? MIN(context->payload->length,
-					  RECORD_MAX_SIZE - SAMPLE_OVERHEAD - MAX_SAVED_CMDLINE)
-				    : 0,
-			    false);
-	struct known_process *process;
-	size_t room =
-		saturating_sub(RECORD_MAX_SIZE - SAMPLE_OVERHEAD - payload.left,
-			       context->job ? MIN(context->job->length, MAX_SAVED_CMDLINE) : 0);
-	uint64_t sent = 0;
+	return context_at(replay->history, level->site.context)->comm->thread->process->serial;
+}
 
+/* A change of a process's memory goes with its next sample. */
+static void add_rss(struct replay *replay, struct known_process *process)
+{
+	const struct span *const *levels = replay->levels.items;
+	uint64_t now = replay->time;
+
+	if (now >= process->rss_times.from && now < process->rss_times.to)
+		return;
+
+	size_t after =
+		PARTITION_POINT(i, replay->levels.count,
+				process_of_level(replay, levels[i]) < process->serial ||
+					(process_of_level(replay, levels[i]) == process->serial &&
+					 levels[i]->from <= now));
+
+	if (!after || process_of_level(replay, levels[after - 1]) != process->serial)
+		return;
+
+	const struct span *level = levels[after - 1];
+	uint64_t before = process->rss;
+
+	/* What it had at the start of the file, it is taken to have had all along. */
+	for (size_t i = after;
+	     !before && i-- && process_of_level(replay, levels[i]) == process->serial;)
+		if (levels[i]->from <= replay->start || levels[i]->from <= replay->history->origin)
+			before = levels[i]->value;
+	if (level->value != process->rss)
+		items_add_rss(&replay->items, now - MAX(level->from, replay->start), before,
+			      level->value);
+	process->rss = level->value;
+	process->rss_times = (struct time_range){ level->from, MIN(level->to, replay->end) };
+}
+
+static void add_cmdline(struct replay *replay, struct known_process *process,
+			const struct context_key *context)
+{
+	uint64_t hash = context->user || context->cmdline
+				? hash_mix(hash_mix(1, string_hash(context->user)),
+					   string_hash(context->cmdline))
+				: 0;
+	bool is_shown = !replay->shown_cmdlines ||
+			map_get(replay->shown_cmdlines, (uintptr_t)context->cmdline);
+
+	if (process->cmdline != hash)
+		items_add_cmdline(&replay->items, context->user,
+				  is_shown ? context->cmdline : NULL);
+	process->cmdline = hash;
+}
+
+static void add_wait(struct replay *replay, const struct entry *entry,
+		     const struct context_key *context)
+{
+	uint64_t length = time_range_length(entry->times);
+	struct wait_item wait = { .facts = context_wait(replay->recording, context),
+				  .age = replay->time - entry->times.from,
+				  .length = length == entry->period ? 0 : length,
+				  .is_unfinished = entry->span->is_unfinished ||
+						   entry->span->to > entry->times.to };
+
+	items_add_wait(&replay->items, &wait);
+}
+
+static struct error *replay_entry(void *argument, const struct entry *entry)
+{
+	struct replay *replay = argument;
+	const struct stacks *stacks = &replay->history->stacks;
+	const struct context_key *context = context_at(replay->history, entry->site.context);
+	const struct thread *thread = context->comm->thread;
+	struct placing placing = { .context = context };
+	uint32_t native = native_stack_of(entry->site);
+	size_t room = RECORD_MAX_SIZE - SAMPLE_OVERHEAD - MAX_SAVED_CMDLINE;
+	struct cursor payload = {};
+
+	if (entry->span && entry->span->kind != SPAN_WAIT)
+		return NULL;
+	if (context->payload && !entry->span)
+		payload = cursor_over(context->payload->text,
+				      MIN(context->payload->length, room - SAMPLE_OVERHEAD), false);
+	room -= payload.left;
 	/* A stack that was read from outside has no native form. */
-	if (frame_is_script(leaf)) {
-		leaf = &nowhere;
+	if (frame_is_script(stack_leaf(stacks, native)))
 		native = 0;
-	}
-	period = period ?: sample_period(sample, context);
-	replay->period += period;
-	replay->time = MAX(replay->time, time);
-	TRY(introduce_comm(replay, context->comm, &process));
+	/* A wait has the time of its last moment, since waits come in the order of their ends. */
+	replay->time = MAX(replay->time, entry->span ? entry->times.to - 1 : entry->times.from);
+	replay->period += entry->period;
+	TRY(introduce_comm(replay, context->comm, &placing.process));
 	TRY(introduce_cgroup(replay, context));
-	do
-		TRY(introduce_next_mapping(replay, native, process, thread, &sent));
-	while (sent);
-	TRY(build_chain(replay, native, room / sizeof(uint64_t)));
+	TRY(build_chain(replay, &placing, native, room / sizeof(uint64_t)));
+
 	replay->items.bytes.size = 0;
-	if (TAKE_OR(process->job, string_hash(context->job)) != string_hash(context->job))
-		items_add_cmdline(&replay->items, context->job,
-				  !replay->shown_cmdlines ||
-					  map_get(replay->shown_cmdlines, (uintptr_t)context->job));
-	if (process->residence.time && process->residence.time <= replay->time)
-		items_add_rss(&replay->items, TAKE_OR(process->residence, (struct residence){}),
-			      replay->time);
-	if (wait.state)
-		items_add_wait(&replay->items, &wait, replay->time - time);
-	if (native != sample->stack)
-		TRY(items_add_shown_chain(&replay->items, stacks, sample->stack, native,
+	add_cmdline(replay, placing.process, context);
+	add_rss(replay, placing.process);
+	if (entry->span)
+		add_wait(replay, entry, context);
+	if (native != entry->site.stack)
+		TRY(items_add_shown_chain(&replay->items, stacks, entry->site.stack, native,
 					  room - replay->chain.count * sizeof(uint64_t)));
+
+	bool has_cpu =
+		entry->cpu != UNKNOWN_CPU && (!entry->span || entry->span->to == entry->times.to);
+
 	emit(replay, (struct record){
 		.type = PERF_RECORD_SAMPLE,
-		.misc = leaf->cpumode,
+		.misc = native ? stack_leaf(stacks, native)->cpumode : PERF_RECORD_MISC_USER,
 		.pid = thread->process->pid,
 		.tid = thread->tid,
-		.cpu = sample->cpu == UNKNOWN_CPU ? NO_CPU : sample->cpu,
+		.cpu = has_cpu ? entry->cpu : NO_CPU,
 		.layout = perfdata_layout(replay->writer, context->event),
 		.sample = {
-			.ip = leaf->address,
-			.period = period,
+			/* The chain begins with the marker of the leaf's mode. */
+			.ip = native ? replay->chain.items[1] : 0,
+			.period = entry->period,
 			.cgroup = context->cgroup_id,
 			.chain = cursor_over(replay->chain.items, replay->chain.count * sizeof(uint64_t), false),
 			.raw = payload,
 			.items = cursor_over(replay->items.bytes.data, replay->items.bytes.size, false),
 		},
 	});
-	replay->sample_times =
-		(struct time_range){ replay->samples++ ? replay->sample_times.from : replay->time,
-				     replay->time };
+	if (!replay->samples++)
+		replay->sample_times.from = replay->time;
+	replay->sample_times.to = replay->time;
 	return NULL;
 }
 
 struct error *replay_kernel(struct replay *replay, const struct mapping *kernel)
 {
-	return introduce_mapping(replay, NULL, kernel,
-				 &(struct thread){ .process = &(struct process){} });
+	introduce_kernel(replay, kernel);
+	return buffer_check(&replay->records);
 }
 
-void replay_lost(struct replay *replay, uint64_t samples)
+void replay_lost(struct replay *replay, uint32_t event, uint64_t samples)
 {
 	if (samples)
-		emit(replay, (struct record){ .type = PERF_RECORD_LOST, .lost = samples });
+		emit(replay, (struct record){ .type = PERF_RECORD_LOST,
+					      .layout = perfdata_layout(replay->writer, event),
+					      .lost = samples });
 }
 
-/* Each thread of the bench gets one sample, for all the time that it has sat there. */
-static struct error *replay_bench(struct replay *replay, const struct slice *bench, uint64_t since)
+static struct error *add_levels(struct replay *replay, const span_vector *spans)
 {
-	struct time_range times = time_range_overlap(
-		(struct time_range){ since, replay->benches_end }, replay->times);
-
-	if (time_range_length(times))
-		vector_for_each(sample, &bench->samples)
-			TRY(replay_sample(replay, sample,
-					  slice_stack(bench, sample - bench->samples.items, true),
-					  times.from, time_range_length(times)));
+	vector_for_each(span, spans)
+		if (span->kind == SPAN_RSS)
+			TRY(vector_push(&replay->levels, span));
 	return NULL;
 }
 
-struct error *replay_benches(struct replay *replay, const struct slice *next)
+static int by_process_and_time(const void *left, const void *right, void *replay)
 {
-	AUTO(map_deinit) struct map before = TAKE_OR(replay->benches, (struct map){});
+	const struct span *a = *(const struct span *const *)left,
+			  *b = *(const struct span *const *)right;
+	int order = COMPARE(process_of_level(replay, a), process_of_level(replay, b));
 
-	for (size_t i = 0; next && i < next->benches.count; i++) {
-		uint64_t bench = (uintptr_t)next->benches.items[i];
-		uint64_t since = next->start == replay->benches_end ? map_get(&before, bench) : 0;
+	return order ? order : COMPARE(a->from, b->from);
+}
 
-		TRY(map_set(&replay->benches, bench, since ?: next->start + 1));
-		if (since)
-			map_remove(&before, bench);
+struct error *replay_begin(struct replay *replay, const struct selection *selection)
+{
+	/* Frame ids are used again after an eviction. */
+	replay->frames_seen.count = replay->levels.count = 0;
+	if (!replay->end)
+		replay->start = selection->times.from;
+	replay->end = selection->times.to;
+	vector_for_each(slice, &selection->slices)
+		TRY(add_levels(replay, &(*slice)->spans));
+	TRY(add_levels(replay, &selection->other_spans));
+	if (replay->levels.count)
+		qsort_r(replay->levels.items, replay->levels.count, sizeof(const struct span *),
+			by_process_and_time, replay);
+	return NULL;
+}
+
+/* How far the spans and task events of a slice have been written. */
+struct slice_position {
+	struct replay *replay;
+	const struct selection *selection;
+	const struct slice *slice;
+	size_t span, task_event;
+};
+
+/* A wait goes before a task event of the moment at which it ends, such as its thread's exit. */
+static struct error *replay_until(struct slice_position *at, uint64_t time)
+{
+	const struct slice *slice = at->slice;
+
+	for (;;) {
+		const struct span *span =
+			at->span < slice->spans.count ? &slice->spans.items[at->span] : NULL;
+		const struct task_event *task_event =
+			at->task_event < slice->task_events.count
+				? &slice->task_events.items[at->task_event]
+				: NULL;
+
+		if (span && span->to <= time && (!task_event || span->to <= task_event->time)) {
+			TRY(selection_visit_span(at->selection, span, replay_entry, at->replay));
+			at->span++;
+		} else if (task_event && task_event->time <= time) {
+			TRY(replay_task_event(at->replay, task_event));
+			at->task_event++;
+		} else {
+			return NULL;
+		}
 	}
-	map_for_each(slot, &before)
-		TRY(replay_bench(replay, (const struct slice *)(uintptr_t)slot->key,
-				 slot->value - 1)); /* NOLINT(performance-no-int-to-ptr) */
-	replay->benches_end = next ? next->start + SLICE_LENGTH : 0;
-	return NULL;
 }
 
-/* It goes into the items of the process's next sample. */
-static void note_residence(struct replay *replay, const struct residence *residence)
+static struct error *replay_sample(void *context, const struct entry *entry)
 {
-	const struct process *owner = residence->comm->thread->process;
-	struct known_process *process = map_get_pointer(&replay->processes, (uint32_t)owner->pid);
+	struct slice_position *at = context;
 
-	if (knows_process(replay, owner))
-		process->residence =
-			(struct residence){ NULL, residence->time,
-					    process->residence.time ? process->residence.before
-								    : residence->before,
-					    residence->after };
+	TRY(replay_until(at, entry->times.from));
+	return replay_entry(at->replay, entry);
 }
 
-struct error *replay_slice(struct replay *replay, const struct slice *slice)
+struct error *replay_step(struct replay *replay, const struct selection *selection, size_t step)
 {
-	size_t passed = 0;
+	if (step == selection->slices.count) {
+		TRY(selection_visit_spans(selection, step, replay_entry, replay));
+		return buffer_check(&replay->records);
+	}
+
+	const struct slice *slice = selection->slices.items[step];
+	struct slice_position at = { .replay = replay, .selection = selection, .slice = slice };
 
 	replay->time = MAX(replay->time, slice->start);
-	TRY(replay_benches(replay, slice));
 	forget_exited(replay);
-	vector_for_each(residence, &slice->residences)
-		note_residence(replay, residence);
-	vector_for_each(sample, &slice->samples) {
-		uint64_t time = slice->start + sample->offset;
-
-		while (passed < slice->task_events.count &&
-		       slice->task_events.items[passed].time <= time)
-			TRY(replay_task_event(replay, &slice->task_events.items[passed++]));
-		if (time >= replay->times.from && time < replay->times.to)
-			TRY(replay_sample(replay, sample,
-					  slice_stack(slice, sample - slice->samples.items, true),
-					  time, 0));
+	TRY(selection_visit_samples(selection, step, replay_sample, &at));
+	TRY(replay_until(&at, UINT64_MAX));
+	vector_for_each(losses, &slice->losses) {
+		replay_lost(replay, losses->event, losses->lost);
+		for (uint64_t i = 0; i < MIN(losses->throttles, MAX_THROTTLE_RECORDS); i++)
+			emit(replay, (struct record){ .type = PERF_RECORD_THROTTLE });
 	}
-	while (passed < slice->task_events.count)
-		TRY(replay_task_event(replay, &slice->task_events.items[passed++]));
-	replay_lost(replay, slice->losses.lost);
-	for (uint64_t i = 0; i < MIN(slice->losses.throttles, MAX_THROTTLE_RECORDS); i++)
-		emit(replay, (struct record){ .type = PERF_RECORD_THROTTLE });
 	return buffer_check(&replay->records);
 }

@@ -14,7 +14,7 @@ struct save {
 	struct session *session;
 	struct recording recording; /* a shallow copy, as the session may add events meanwhile */
 	const char *path;
-	slice_vector slices;
+	struct selection selection;
 	struct time_range times; /* by the records' clock */
 	enum save_step step;
 	bool is_whole, is_running, is_zoomed;
@@ -31,9 +31,8 @@ static struct error *write_records(struct save *save)
 	TRY(output_open(output, save->path, OUTPUT_KEEP_OLD));
 	TRY(dump_begin(&save->dump, save->session, &save->recording, output->fd, output->path.text,
 		       output_is_stream(output)));
-	save->dump.replay.times = save->times;
 	save->dump.replay.shown_cmdlines = save->is_zoomed ? &save->shown_cmdlines : NULL;
-	return dump_add(&save->dump, &save->slices);
+	return dump_add(&save->dump, &save->selection);
 }
 
 static void run_step(struct job *job)
@@ -60,7 +59,7 @@ static void free_save(struct save *save)
 	dump_deinit(&save->dump);
 	output_close(&save->output);
 	map_deinit(&save->shown_cmdlines);
-	history_unpin(&save->session->history, &save->slices);
+	selection_deinit(&save->selection);
 	free(save);
 }
 
@@ -98,7 +97,7 @@ struct error *saver_request(struct saver *saver, struct time_range range,
 	}
 	save->output = OUTPUT_CLOSED;
 
-	struct error *error = history_pin(history, range, &save->slices);
+	struct error *error = selection_init(&save->selection, history, range, DUMP_SELECTION);
 
 	if (error)
 		free_save(save);

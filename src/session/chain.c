@@ -18,30 +18,13 @@ void chain_builder_free(struct chain_builder *builder)
 		return;
 	if (builder->unwinder)
 		unwinder_free(builder->unwinder);
-	vector_free(&builder->borrowed);
 	vector_free(&builder->scripts);
 	free(builder);
 }
 
-struct error *borrow_binary(struct chain_walk *walk, const struct mapping *mapping)
-{
-	if (walk->builder->borrowed.count &&
-	    *vector_last(&walk->builder->borrowed) == mapping->binary)
-		return NULL;
-
-	struct mapped_by where = process_mapped_by(walk->thread->process, walk->thread->tid,
-						   mapping->start, mapping->end);
-
-	TRY(vector_push(&walk->builder->borrowed, mapping->binary));
-	binary_use(mapping->binary, &where);
-	return NULL;
-}
-
-/* The use makes a live JIT's map known before it is asked which code was at the address. */
 struct error *find_version(struct chain_walk *walk, struct frame_key *key)
 {
-	TRY(borrow_binary(walk, key->mapping));
-	TRY(binary_version_at(key->mapping->binary, frame_code_offset(key), walk->record->time,
+	TRY(binary_version_at(key->binary, frame_code_offset(key), walk->record->time,
 			      &key->version));
 	walk->builder->outcome.has_unnamed_jit_code |= !key->version;
 	return NULL;
@@ -128,12 +111,13 @@ static struct error *add_inner_frames(struct chain_walk *walk, struct cursor *ch
 			walk->cut = address == PERF_CONTEXT_USER ? read_saved_cut(chain) : NOT_CUT;
 			kind = FRAME_EXACT;
 		} else if (address) {
+			TRY(find_vma(walk, address));
 			if (kind == FRAME_RETURN || walk->count > 1 || address != record->sample.ip)
-				TRY(add_frame(walk, find_mapping(walk, address), address, kind));
+				TRY(add_frame(walk, address, kind));
 			kind = FRAME_RETURN;
 			walk->has_user_chain = walk->cpumode == PERF_RECORD_MISC_USER;
 			if (!walk->has_user_chain)
-				add_near_callers(walk, chain, walk->vma.start, walk->vma.end);
+				add_near_callers(walk, chain, 0, UINT64_MAX);
 		}
 	}
 	walk->has_user_chain |= walk->user_count && chain->left;
@@ -168,11 +152,11 @@ static void judge_java_stack(struct chain_walk *walk)
 	struct chain_builder *builder = walk->builder;
 	uint32_t first = 0;
 
-	while (first < walk->count && !names_vary_in(builder->frames[first].mapping))
+	while (first < walk->count && !is_jit(builder->frames[first].binary))
 		first++;
 	if (first == walk->count || walk->cut == CUT_TOO_DEEP)
 		return;
-	if (walk->cut && names_vary_in(last_frame(walk)->mapping))
+	if (walk->cut && is_jit(last_frame(walk)->binary))
 		walk->cut = CUT_IN_JAVA;
 	program->java_stacks++;
 	program->doubtful_java_stacks +=
@@ -193,6 +177,8 @@ static uint64_t weight_of_stack(const struct chain_walk *walk)
 	const struct perf_event_attr *attr = &event->attr;
 	uint64_t period = record->sample.period;
 
+	if (attr->freq && period * attr->sample_freq < SECOND + SECOND / 2)
+		return 1;
 	if (attr->freq)
 		return event->unit == UNIT_CPU_NANOSECONDS
 			       ? MAX((period * attr->sample_freq + SECOND / 2) / SECOND, 1)
@@ -242,41 +228,30 @@ static struct error *add_callers(struct chain_walk *walk)
 	return NULL;
 }
 
-/* The history finds a frame much faster below a caller in the same mapping, so give it one. */
-static struct error *add_stand_in_caller(struct chain_walk *walk)
-{
-	struct mapping *mapping = walk->builder->frames[0].mapping;
-
-	if (!mapping || names_vary_in(mapping))
-		return NULL;
-	return add_frame(walk, mapping, mapping->start, FRAME_EXACT);
-}
-
 struct error *chain_build(struct chain_builder *builder, const struct record *record,
-			  struct thread *thread, struct chain *chain, struct chain *native)
+			  struct thread *thread, bool wants_callers, struct built_chain *chain)
 {
-	struct chain_walk walk = { builder, record, thread, .cpumode = record_cpumode(record) };
-	uint64_t ip = record->sample.ip;
+	struct chain_walk walk = { .builder = builder,
+				   .record = record,
+				   .thread = thread,
+				   .cpumode = record_cpumode(record) };
 
 	builder->outcome = (struct chain_outcome){};
 	builder->unwound.may_skip_callers = false;
 	builder->unwound.count = builder->shown_count = 0;
-	TRY(add_frame(&walk, find_mapping(&walk, ip), ip, FRAME_EXACT));
-	if (builder->session->options.leaves_only && !record->sample.items.left)
-		TRY(add_stand_in_caller(&walk));
-	else
+	TRY(sampled_maps_update(thread->process));
+	TRY(find_vma(&walk, record->sample.ip));
+	TRY(add_frame(&walk, record->sample.ip, FRAME_EXACT));
+	/* An item can say that another leaf is to be shown. */
+	if (wants_callers || record->sample.items.left)
 		TRY(add_callers(&walk));
-	*chain = (struct chain){ builder->frames, walk.count };
-	*native = (struct chain){};
-	if (UNLIKELY(builder->shown_count))
-		*native = TAKE_OR(*chain, ((struct chain){ builder->shown, builder->shown_count }));
+	*chain = (struct built_chain){ .shown = { builder->frames, walk.count },
+				       .outcome = builder->outcome };
+	if (UNLIKELY(builder->shown_count)) {
+		chain->native = chain->shown;
+		chain->shown = (struct chain){ builder->shown, builder->shown_count };
+	}
 	return NULL;
-}
-
-void chain_release(struct chain_builder *builder)
-{
-	while (builder->borrowed.count)
-		binary_unuse(builder->borrowed.items[--builder->borrowed.count]);
 }
 
 struct chain_outcome chain_outcome(const struct chain_builder *builder)

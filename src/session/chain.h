@@ -1,32 +1,34 @@
 /*
- * From a sample record to its call chain: the precise ip, the kernel's walk by frame pointers, and
- * unwinding from a stack copy. How a chain is stored is the history's own affair. This is the hot
- * path.
+ * From a sample to its call chain: the precise ip, the kernel's walk by frame pointers, unwinding
+ * from a stack copy, and a runtime's own frames. This is the hot path.
  */
 #pragma once
 
 #include "session/session.h"
 
-/* What the last chain has shown of the way that its process should be sampled. */
+/* What a chain has shown of the way that its process should be sampled. */
 struct chain_outcome {
 	bool has_user_frames, has_unnamed_jit_code;
-	bool needs_copy; /* frame pointers and the top of the stack were not enough */
+	bool needs_copy; /* Frame pointers and the top of the stack were not enough. */
 	enum stack_cut cut;
+};
+
+/* The frames last until the builder's next chain. Their binaries are in the sampled maps. */
+struct built_chain {
+	struct chain shown;  /* It has at least one frame. */
+	struct chain native; /* It is empty unless it differs from the shown one. */
+	struct chain_outcome outcome;
 };
 
 MUST_CHECK struct error *chain_builder_new(struct session *session, struct chain_builder **builder);
 /* Accepts NULL. */
 void chain_builder_free(struct chain_builder *builder);
 
-/*
- * The chain has at least one frame, and @native none unless it differs. They last until
- * chain_release(), which is due even on failure.
- */
+/* Without @wants_callers, the chain may be only the leaf. It brings the sampled maps up to date. */
 MUST_CHECK struct error *chain_build(struct chain_builder *builder, const struct record *record,
-				     struct thread *thread, struct chain *chain,
-				     struct chain *native);
-void chain_release(struct chain_builder *builder);
+				     struct thread *thread, bool wants_callers,
+				     struct built_chain *chain);
 struct chain_outcome chain_outcome(const struct chain_builder *builder);
-/* Takes in the interpreter's functions that a saved sample introduces, and builds no chain. */
+/* Takes in the runtime's functions that a saved sample introduces, and builds no chain. */
 MUST_CHECK struct error *chain_define_scripts(struct chain_builder *builder,
 					      const struct record *record);

@@ -10,7 +10,6 @@ struct chain_builder {
 	struct session *session;
 	struct unwinder *unwinder;
 	bool cannot_unwind;
-	VECTOR(struct binary *) borrowed; /* in use until the history has the sample */
 	struct chain_outcome outcome;
 	struct unwound unwound;
 	struct frame_key frames[MAX_FRAMES];
@@ -18,7 +17,7 @@ struct chain_builder {
 	/* The chain as it is shown, if that differs. */
 	struct frame_key shown[MAX_FRAMES + MAX_PYTHON_FRAMES];
 	uint32_t shown_count;
-	VECTOR(struct mapping *) scripts; /* by the numbers that a file gives them */
+	VECTOR(struct script_function *) scripts; /* by the numbers that a file gives them */
 };
 
 struct chain_walk {
@@ -28,14 +27,15 @@ struct chain_walk {
 	struct cursor runtime_frames;
 	uint32_t count, user_count;
 	uint16_t cpumode;
-	bool has_user_chain;	  /* the record's own chain has user frames */
-	bool is_record_unchecked; /* the last frame has no rules to vouch for its frame pointer */
+	bool has_user_chain;  /* the record's own chain has user frames */
+	bool is_fp_unchecked; /* the last frame has no rules to vouch for its frame pointer */
 	enum stack_cut cut;
-	struct vma vma; /* of the last frame; the next is likely in it too */
+	uint64_t last_address; /* of the last frame */
+	const struct sampled_vma
+		*vma; /* It was found last, so the next address is likely in it too. */
 };
 
 /* chain.c */
-MUST_CHECK struct error *borrow_binary(struct chain_walk *walk, const struct mapping *mapping);
 MUST_CHECK struct error *find_version(struct chain_walk *walk, struct frame_key *key);
 /* After a marker of user mode: any more of them are how ptop saves a cut. */
 enum stack_cut read_saved_cut(struct cursor *chain);
@@ -52,39 +52,37 @@ MUST_CHECK struct error *add_saved_frames(struct chain_walk *walk, enum stack_cu
 static inline void enter_mode(struct chain_walk *walk, uint16_t cpumode)
 {
 	if (walk->cpumode != cpumode)
-		walk->vma = (struct vma){};
+		walk->vma = NULL;
 	walk->cpumode = cpumode;
 }
 
-static ALWAYS_INLINE struct mapping *find_mapping(struct chain_walk *walk, uint64_t address)
+/* Sets walk->vma to the code at @address, or to NULL if there is none. */
+static ALWAYS_INLINE MUST_CHECK struct error *find_vma(struct chain_walk *walk, uint64_t address)
 {
-	if (address - walk->vma.start < walk->vma.end - walk->vma.start)
-		return walk->vma.mapping;
-
-	struct vma vma = {};
-
-	if (walk->cpumode == PERF_RECORD_MISC_USER)
-		vma = space_vma_or_hole(&walk->thread->process->space, address);
-	else if (walk->cpumode == PERF_RECORD_MISC_KERNEL)
-		vma = machine_find_kernel_code(&walk->builder->session->machine, address);
-	if (vma.mapping)
-		walk->vma = vma;
-	return vma.mapping;
+	if (walk->vma && sampled_vma_has(walk->vma, address))
+		return NULL;
+	return sampled_maps_find(walk->thread, walk->cpumode, address, &walk->vma);
 }
 
-static inline bool names_vary_in(const struct mapping *mapping)
+static inline bool is_jit(const struct binary *binary)
 {
-	return mapping && mapping->binary->traits.names_vary;
+	return binary && binary->traits.names_vary;
 }
 
-static ALWAYS_INLINE struct error *add_frame(struct chain_walk *walk, struct mapping *mapping,
-					     uint64_t address, enum frame_kind kind)
+/* find_vma() must have been called for the address. */
+static ALWAYS_INLINE struct error *add_frame(struct chain_walk *walk, uint64_t address,
+					     enum frame_kind kind)
 {
 	struct frame_key *frame = &walk->builder->frames[walk->count++];
+	const struct sampled_vma *vma = walk->vma;
 
-	*frame = (struct frame_key){ mapping, address, .cpumode = walk->cpumode, .kind = kind };
+	*frame = (struct frame_key){ .binary = vma ? vma->binary : NULL,
+				     .offset = vma ? sampled_vma_offset(vma, address) : address,
+				     .cpumode = walk->cpumode,
+				     .kind = kind };
+	walk->last_address = address;
 	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER;
-	return UNLIKELY(names_vary_in(mapping)) ? find_version(walk, frame) : NULL;
+	return UNLIKELY(is_jit(frame->binary)) ? find_version(walk, frame) : NULL;
 }
 
 static inline struct frame_key *last_frame(const struct chain_walk *walk)
@@ -92,22 +90,35 @@ static inline struct frame_key *last_frame(const struct chain_walk *walk)
 	return &walk->builder->frames[walk->count - 1];
 }
 
-/* Most callers are in the mapping of their callee. This adds those from @start up to @end. */
+/*
+ * Most callers are in the same code as their callee, which walk->vma must be. This adds those whose
+ * addresses lie in it, and from @start up to @end.
+ */
 static ALWAYS_INLINE void add_near_callers(struct chain_walk *walk, struct cursor *chain,
 					   uint64_t start, uint64_t end)
 {
-	struct frame_key frame = { walk->vma.mapping, .cpumode = walk->cpumode,
+	const struct sampled_vma *vma = walk->vma;
+
+	if (!vma || is_jit(vma->binary))
+		return;
+
+	struct frame_key frame = { .binary = vma->binary,
+				   .cpumode = walk->cpumode,
 				   .kind = FRAME_RETURN };
 	struct frame_key *frames = walk->builder->frames + walk->count;
+	uint64_t bias = vma->start - vma->offset, address;
 	struct cursor ahead = *chain;
 	size_t count = 0;
 
-	if (names_vary_in(frame.mapping))
-		return;
-	start = MAX(start, 1);
-	end = MIN(end, PERF_CONTEXT_MAX);
-	while ((frame.address = cursor_u64(&ahead)) >= start && frame.address < end)
+	start = MAX(MAX(start, vma->start), 1);
+	end = MIN(MIN(end, vma->end), PERF_CONTEXT_MAX);
+	for (address = cursor_u64(&ahead); address >= start && address < end;
+	     address = cursor_u64(&ahead)) {
+		frame.offset = address - bias;
 		frames[count++] = frame;
+	}
+	if (count)
+		walk->last_address = frame.offset + bias;
 	cursor_take(chain, count * sizeof(uint64_t));
 	walk->count += count;
 	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER ? count : 0;

@@ -3,6 +3,7 @@
 #include "base/cpu_set.h"
 #include "base/table.h"
 #include "base/units.h"
+#include "history/selection.h"
 #include "record/wall_clock.h"
 #include "session/axis.h"
 
@@ -47,21 +48,17 @@ static struct sample_identity identify(const struct session *session, const stru
 {
 	const struct context_key *context = context_at(&session->history, sample->context);
 
-	/* Each file may have cut a thread's waits differently, so they go slice by slice. */
-	if (context_wait(&session->recording, context).state)
-		return (struct sample_identity){ slice->start, 0, context->comm->thread->tid, 0 };
 	return (struct sample_identity){ slice->start + sample->offset,
 					 hash_of_event(session, context),
 					 context->comm->thread->tid, sample->cpu };
 }
 
-/* @run is @slice itself, or a bench of it. */
 static struct error *add_identities(struct table *known, const struct session *session,
-				    const struct slice *slice, const struct slice *run)
+				    const struct slice *slice)
 {
 	uint32_t number;
 
-	vector_for_each(sample, &run->samples) {
+	vector_for_each(sample, &slice->samples) {
 		struct sample_identity identity = identify(session, slice, sample);
 
 		TRY(table_intern(known, &identity, &number));
@@ -107,9 +104,7 @@ static struct error *drop_from_slice(struct session *session, struct slice *slic
 	vector_for_each(rival, &rivals) {
 		const struct reading *reading = (*rival)->reading;
 
-		TRY(add_identities(&comparison.known, kept, *rival, *rival));
-		vector_for_each(bench, &(*rival)->benches)
-			TRY(add_identities(&comparison.known, kept, *rival, *bench));
+		TRY(add_identities(&comparison.known, kept, *rival));
 		if (reading && slice->reading &&
 		    reading->interval.to == slice->reading->interval.to)
 			TRY(drop_reading(&session->history, slice));
@@ -117,24 +112,14 @@ static struct error *drop_from_slice(struct session *session, struct slice *slic
 	if (comparison.known.count)
 		history_drop_duplicates(&session->history, slice, is_known, &comparison);
 	if (comparison.duplicates)
-		slice->losses = (struct losses){};
+		slice->losses.count = 0;
 	*duplicates += comparison.duplicates;
 	return NULL;
 }
 
-struct error *drop_identical_samples(struct session *session, const struct session *kept)
-{
-	slice_vector slices = history_slices_in(&session->history, ALL_TIME);
-	uint64_t duplicates = 0;
-
-	vector_for_each(slice, &slices)
-		TRY(drop_from_slice(session, *slice, kept, &duplicates));
-	return tell(session, kept, duplicates);
-}
-
 /* What one session has watched during the time of another, to judge by its samples. */
 struct watched {
-	const struct session *other;
+	struct session *kept, *other;
 	struct map threads; /* by thread_key() */
 	struct cpu_set cpus;
 	bool has_every_task, has_every_cpu;
@@ -147,40 +132,36 @@ static void watched_deinit(struct watched *watched)
 }
 
 static uint64_t thread_key(const struct watched *watched, const struct session *session,
-			   const struct sample *sample)
+			   uint32_t context_id)
 {
-	const struct context_key *context = context_at(&session->history, sample->context);
+	const struct context_key *context = context_at(&session->history, context_id);
 
 	return hash_mix(hash_of_event(session, context),
 			watched->has_every_task ? 0 : (uint32_t)context->comm->thread->tid);
 }
 
-static struct error *note_watched(struct watched *watched, const struct session *kept,
-				  const struct slice *slice)
+static struct error *note_watched(void *context, const struct entry *entry)
 {
-	vector_for_each(sample, &slice->samples) {
-		TRY(map_set(&watched->threads, thread_key(watched, kept, sample), true));
-		if (sample->cpu != UNKNOWN_CPU)
-			cpu_set_add(&watched->cpus, sample->cpu);
-	}
-	vector_for_each(bench, &slice->benches)
-		TRY(note_watched(watched, kept, *bench));
-	return NULL;
+	struct watched *watched = context;
+
+	if (entry->cpu != UNKNOWN_CPU)
+		cpu_set_add(&watched->cpus, entry->cpu);
+	return map_set(&watched->threads, thread_key(watched, watched->kept, entry->site.context),
+		       true);
 }
 
-static struct error *find_watched(struct watched *watched, const struct session *kept)
+static struct error *find_watched(struct watched *watched, struct time_range range)
 {
-	const struct recording *recording = &kept->recording;
-	struct time_range range = session_range_of_wall(kept, session_wall_range(watched->other));
-	slice_vector slices =
-		history_slices_in(&kept->history, kept->has_summed_waits ? ALL_TIME : range);
+	const struct recording *recording = &watched->kept->recording;
+	AUTO(selection_deinit) struct selection selection;
 
+	TRY(selection_init(&selection, &watched->kept->history, range, SELECT_WAITS));
 	/* A file of perf's does not tell what was watched. */
 	watched->has_every_task =
 		recording->cpus_watched && !recording->counts_tasks && !recording->is_of_cgroup;
 	watched->has_every_cpu = recording->cpus_watched >= recording->cpus_online;
-	vector_for_each(slice, &slices)
-		TRY(note_watched(watched, kept, *slice));
+	for (size_t step = 0; step < selection_steps(&selection); step++)
+		TRY(selection_visit(&selection, step, note_watched, watched));
 	return NULL;
 }
 
@@ -188,12 +169,78 @@ static bool is_watched(void *context, const struct sample *sample)
 {
 	struct watched *watched = context;
 	bool is_duplicate =
-		map_get(&watched->threads, thread_key(watched, watched->other, sample)) &&
+		map_get(&watched->threads, thread_key(watched, watched->other, sample->context)) &&
 		(watched->has_every_cpu || sample->cpu == UNKNOWN_CPU ||
 		 cpu_set_has(&watched->cpus, sample->cpu));
 
 	watched->duplicates += is_duplicate;
 	return is_duplicate;
+}
+
+static bool is_watched_wait(void *context, uint32_t id)
+{
+	const struct watched *watched = context;
+
+	return map_get(&watched->threads, thread_key(watched, watched->other, id));
+}
+
+/* Moves @times from the clock of one session's records to that of another's. */
+static struct time_range convert(const struct session *from, struct time_range times,
+				 const struct session *to)
+{
+	struct time_range range =
+		session_range_of_wall(to, recording_wall_range(&from->recording, times));
+
+	return (struct time_range){ history_time_at(&to->history, range.from),
+				    history_time_at(&to->history, range.to) };
+}
+
+static int by_start(const void *a, const void *b)
+{
+	return COMPARE(((const struct time_range *)a)->from, ((const struct time_range *)b)->from);
+}
+
+/* Takes from the other session's waits the times for which the kept one has waits of their threads.
+ */
+static struct error *cut_waits(struct watched *watched, bool is_same_clock)
+{
+	const struct history *history = &watched->kept->history;
+	struct time_range all = history_range(history), part;
+	struct time_range rest = { MAX(history_time_at(history, all.from), history->waits_since),
+				   history_time_at(history, all.to) };
+	AUTO_VECTOR range_vector holes = {};
+	AUTO_VECTOR range_vector times = {};
+
+	if (!history->has_waits || !watched->other->history.has_waits)
+		return NULL;
+	vector_for_each(gap, &history->gaps)
+		TRY(vector_push(&holes, *gap));
+	vector_for_each(gap, &history->without_waits)
+		TRY(vector_push(&holes, *gap));
+	vector_sort(&holes, by_start);
+	while (take_part_outside(&rest, &holes, &part)) {
+		if (!is_same_clock)
+			part = convert(watched->kept, part, watched->other);
+		if (time_range_length(part))
+			TRY(vector_push(&times, part));
+	}
+	vector_sort(&times, by_start);
+	return history_cut_waits(&watched->other->history, &times, is_watched_wait, watched,
+				 &watched->duplicates);
+}
+
+struct error *drop_identical_samples(struct session *session, struct session *kept)
+{
+	AUTO(watched_deinit) struct watched watched = { .kept = kept, .other = session };
+	slice_vector slices = history_slices_in(&session->history, ALL_TIME);
+
+	vector_for_each(slice, &slices)
+		TRY(drop_from_slice(session, *slice, kept, &watched.duplicates));
+	/* Each file may have cut a wait at other times, so waits cannot be told apart by those. */
+	if (kept->history.has_waits)
+		TRY(find_watched(&watched, history_range(&session->history)));
+	TRY(cut_waits(&watched, true));
+	return tell(session, kept, watched.duplicates);
 }
 
 /* An archive has moved each slice by up to half its length, so the middles find each other. */
@@ -213,12 +260,16 @@ static bool covers(const struct session *kept, const struct session *session,
 	       history_coverage(history, (struct time_range){ start, start + SLICE_LENGTH });
 }
 
-struct error *drop_covered_samples(struct session *session, const struct session *kept)
+struct error *drop_covered_samples(struct session *session, struct session *kept)
 {
-	AUTO(watched_deinit) struct watched watched = { .other = session };
+	AUTO(watched_deinit) struct watched watched = { .kept = kept, .other = session };
 	slice_vector slices = history_slices_in(&session->history, ALL_TIME);
 
-	TRY(find_watched(&watched, kept));
+	TRY(find_watched(&watched,
+			 session_is_thinned(kept)
+				 ? ALL_TIME
+				 : session_range_of_wall(kept, session_wall_range(session))));
+	TRY(cut_waits(&watched, false));
 	vector_for_each(slice, &slices) {
 		if (!watched.threads.count || !covers(kept, session, *slice))
 			continue;
@@ -229,7 +280,7 @@ struct error *drop_covered_samples(struct session *session, const struct session
 		 */
 		if ((*slice)->samples.count || !watched.duplicates)
 			continue;
-		(*slice)->losses = (struct losses){};
+		(*slice)->losses.count = 0;
 		TRY(drop_reading(&session->history, *slice));
 	}
 	return tell(session, kept, watched.duplicates);

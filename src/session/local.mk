@@ -9,6 +9,7 @@ libptop_a_SOURCES += \
 	src/session/python_chain.c \
 	src/session/python_codes.c src/session/python_codes.h \
 	src/session/saved_chain.c \
+	src/session/saved_waits.c src/session/saved_waits.h \
 	src/session/session.c src/session/session.h \
 	src/session/user_chain.c \
-	src/session/wait_samples.c src/session/wait_samples.h
+	src/session/wait_site.c src/session/wait_site.h

@@ -2,36 +2,95 @@
 
 #include "machine/cmdline.h"
 
-struct error *session_note_resident(struct session *session, struct thread *thread, uint64_t time,
-				    uint64_t bytes)
+static struct error *end_rss(struct history *history, struct process *process, uint64_t time)
 {
-	struct process *process = thread->process;
-	/* What an older process had before its first reading is not known, and is taken to be the
-	 * same. */
-	uint64_t before = process->resident ?: (process->is_newborn ? 0 : bytes);
+	struct span ended = process->rss->span;
 
-	process->resident = bytes;
-	return history_add_residence(&session->history,
-				     (struct residence){ thread->newest, time, before, bytes });
+	ended.to = time;
+	ended.is_unfinished = false;
+	TRY(history_close_span(history, process->rss, &ended));
+	process->rss = NULL;
+	return NULL;
 }
 
-struct error *read_saved_job(struct session *session, const struct record *record,
-			     struct thread *thread)
+static struct error *begin_rss(struct history *history, struct thread *thread, uint64_t time,
+			       uint64_t bytes)
+{
+	struct context_key context = { .comm = thread->newest, .event = NO_EVENT };
+	struct span span = { .from = time, .value = bytes, .kind = SPAN_RSS };
+
+	TRY(history_intern_site(history, &context, (struct chain){}, (struct chain){}, &span.site));
+
+	struct error *error = history_open_span(history, &span, &thread->process->rss);
+
+	span_site_release(history, span.site);
+	return error;
+}
+
+struct error *session_set_rss(struct session *session, struct thread *thread, uint64_t time,
+			      uint64_t bytes)
+{
+	struct process *process = thread->process;
+
+	if (bytes == process_rss(process))
+		return NULL;
+	if (process->rss) {
+		time = MAX(time, process->rss->span.from);
+		TRY(end_rss(&session->history, process, time));
+	} else if (!process->is_newborn) {
+		time = 0;
+	}
+	/* From here on, its whole past is known. */
+	process->is_newborn = true;
+	return bytes ? begin_rss(&session->history, thread, time, bytes) : NULL;
+}
+
+struct error *session_sweep_rss(struct session *session)
+{
+	struct history *history = &session->history;
+	const open_span_vector *open = &history->open_spans[SPAN_RSS];
+
+	if (session->processes_swept == session->machine.processes_ended)
+		return NULL;
+	for (size_t i = open->count; i--;) {
+		const struct thread *thread =
+			context_at(history, open->items[i]->span.site.context)->comm->thread;
+
+		if (!thread->process->threads)
+			TRY(end_rss(history, thread->process, MIN(thread->exited, history->end)));
+	}
+	session->processes_swept = session->machine.processes_ended;
+	return NULL;
+}
+
+static struct error *read_rss(struct session *session, struct thread *thread, uint64_t now,
+			      struct cursor item)
+{
+	uint64_t age = cursor_varint(&item), before = cursor_varint(&item),
+		 after = cursor_varint(&item);
+	struct slice *first;
+
+	if (!session->history.has_origin)
+		TRY(history_slice_for(&session->history, now, &first));
+	if (!thread->process->is_newborn)
+		TRY(session_set_rss(session, thread, 0, before));
+	thread->process->is_newborn = true;
+	return session_set_rss(session, thread, saturating_sub(now, age), after);
+}
+
+struct error *read_process_items(struct session *session, const struct record *record,
+				 struct thread *thread)
 {
 	struct cursor items = record->sample.items, item;
 
-	for (uint64_t tag; (tag = items_next(&items, &item)) != ITEM_END;) {
-		if (tag == ITEM_USER_CMDLINE) {
-			const char *user = cursor_string(&item);
-
-			string_release(TAKE(thread->process->job));
-			TRY(process_set_job(thread->process, user, item));
-		} else if (tag == ITEM_RSS && !session->leaves_out_memory) {
-			uint64_t time = saturating_sub(record->time, cursor_varint(&item));
-
-			thread->process->resident = cursor_varint(&item);
-			thread->process->is_newborn = true;
-			TRY(session_note_resident(session, thread, time, cursor_varint(&item)));
+	for (uint64_t type = items_next(&items, &item); type != ITEM_END;
+	     type = items_next(&items, &item)) {
+		if (type == ITEM_USER_CMDLINE) {
+			process_forget_cmdline(thread->process);
+			TRY(process_set_user(thread->process, cursor_string(&item)));
+			TRY(process_set_cmdline(thread->process, item));
+		} else if (type == ITEM_RSS && !session->leaves_out_memory) {
+			TRY(read_rss(session, thread, record->time, item));
 		}
 	}
 	return NULL;

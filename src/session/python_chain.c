@@ -62,16 +62,15 @@ static void show_run(struct merge *merge)
 static bool is_interpreters(const struct merge *merge, const struct frame_key *frame)
 {
 	/* The code without a file is the trampolines of -X perf, or that of the JIT compiler. */
-	return frame->mapping && (frame->mapping->binary == merge->interpreter->binary ||
-				  (names_vary_in(frame->mapping) && frame[1].mapping &&
-				   frame[1].mapping->binary == merge->interpreter->binary));
+	return frame->binary == merge->interpreter->binary ||
+	       (is_jit(frame->binary) && frame[1].binary == merge->interpreter->binary);
 }
 
 static bool is_bytecode_loop(const struct merge *merge, const struct frame_key *frame)
 {
 	const struct python_interpreter *facts = &merge->interpreter->facts;
 
-	return frame->mapping && frame->mapping->binary == merge->interpreter->binary &&
+	return frame->binary == merge->interpreter->binary &&
 	       frame_code_offset(frame) - facts->eval_start < facts->eval_end - facts->eval_start;
 }
 

@@ -9,7 +9,7 @@
 #define SWEEP_INTERVAL (2 * SECOND)
 
 struct python_code {
-	struct mapping *script; /* held; NULL for the interpreter's own glue */
+	struct script_function *script; /* held; NULL for the interpreter's own glue */
 	int32_t first_line;
 	uint32_t instruction, line; /* the last that was asked for, as a caller's seldom changes */
 	uint16_t minor, table_size;
@@ -22,7 +22,7 @@ static void free_codes(struct map *codes)
 		struct python_code *code = map_slot_pointer(slot);
 
 		if (code->script)
-			mapping_release(code->script);
+			script_release(code->script);
 		free(code);
 	}
 	map_deinit(codes);
@@ -35,7 +35,7 @@ void python_codes_deinit(struct python_codes *codes)
 }
 
 static struct error *find_script(struct machine *machine, const struct python_definition *from,
-				 struct mapping **script)
+				 struct script_function **script)
 {
 	AUTO_BUFFER struct buffer name = {};
 	AUTO_BUFFER struct buffer path = {};
@@ -51,8 +51,10 @@ static struct error *find_script(struct machine *machine, const struct python_de
 	 */
 	if (!strcmp(path.data, "__init__") && !strcmp(name.data, "__init__"))
 		return NULL;
-	return machine_get_script(machine, *path.data ? path.data : "<unknown>", name.data,
-				  MAX(from->first_line, 0), script);
+	TRY(machine_get_script(machine, *path.data ? path.data : "<unknown>", name.data,
+			       MAX(from->first_line, 0), script));
+	script_hold(*script);
+	return NULL;
 }
 
 struct error *python_codes_define(void *context, const struct python_definition *definition)

@@ -21,7 +21,7 @@ bool python_codes_have(void *codes, uint64_t id);
 
 enum code_verdict { CODE_UNKNOWN, CODE_SHOWN, CODE_INTERNAL };
 
-/* For CODE_SHOWN, sets @key, whose mapping lasts until the next sweep. */
+/* For CODE_SHOWN, sets @key, whose function lasts until the next sweep. */
 enum code_verdict python_codes_find(struct python_codes *codes, const struct python_frame *frame,
 				    struct frame_key *key);
 /*

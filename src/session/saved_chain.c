@@ -7,7 +7,7 @@ static struct error *define_script(struct chain_builder *builder, struct cursor 
 {
 	uint64_t number = cursor_varint(&item), first_line = cursor_varint(&item);
 	const char *path = cursor_string(&item), *name = cursor_string(&item);
-	struct mapping *script;
+	struct script_function *script;
 
 	if (item.overrun || number >= MAX_SCRIPT_NUMBERS)
 		return NULL;
@@ -15,7 +15,6 @@ static struct error *define_script(struct chain_builder *builder, struct cursor 
 		TRY(vector_push(&builder->scripts, NULL));
 	TRY(machine_get_script(&builder->session->machine, path, name, first_line, &script));
 	/* A file's machine is never swept, so it keeps the function for as long as is needed. */
-	mapping_release(script);
 	builder->scripts.items[number] = script;
 	return NULL;
 }
@@ -74,7 +73,6 @@ struct error *add_saved_frames(struct chain_walk *walk, enum stack_cut *cut)
 	struct chain_builder *builder = walk->builder;
 	struct cursor items = walk->record->sample.items, item;
 
-	TRY(chain_define_scripts(builder, walk->record));
 	for (uint64_t tag; (tag = items_next(&items, &item)) != ITEM_END;)
 		if (tag == ITEM_SHOWN_CHAIN && !follow_steps(walk, item))
 			builder->shown_count = 0;

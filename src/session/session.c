@@ -4,7 +4,7 @@
 #include "session/chain.h"
 #include "session/process_items.h"
 #include "session/python.h"
-#include "session/wait_samples.h"
+#include "session/saved_waits.h"
 
 /* However small the budget, this much of the present stays. */
 #define ALWAYS_KEPT SECOND
@@ -21,6 +21,7 @@ static void session_free(struct session *session)
 {
 	if (session->source->ops->let_go)
 		session->source->ops->let_go(session);
+	drop_saved_waits(session);
 	history_deinit(&session->history);
 	pythons_free(session->pythons);
 	machine_deinit(&session->machine);
@@ -147,16 +148,13 @@ struct error *session_add_losses(struct session *session, uint64_t time,
 				 const struct losses *losses)
 {
 	struct history *history = &session->history;
-	struct slice *slice;
 
 	if (!losses_samples(losses) && !losses->throttles && !losses->thinned)
 		return NULL;
 	losses_add(&session->losses, losses);
 	if (!history->has_origin)
 		return NULL;
-	TRY(history_slice_for(history, time ?: history->end, &slice));
-	losses_add(&slice->losses, losses);
-	return NULL;
+	return history_add_losses(history, time ? time : history->end, losses);
 }
 
 static struct error *add_task_record(struct session *session, const struct record *record)
@@ -168,8 +166,8 @@ static struct error *add_task_record(struct session *session, const struct recor
 					 .time = record->time,
 					 .is_exit = exiting != NULL };
 
-	if (exiting && record->pid == record->tid && exiting->process->resident)
-		TRY(session_note_resident(session, exiting, record->time, 0));
+	if (exiting && record->pid == record->tid)
+		TRY(session_set_rss(session, exiting, record->time, 0));
 	TRY(machine_apply(&session->machine, record, &task_event.comm));
 	return task_event.comm ? history_add_task_event(&session->history, task_event) : NULL;
 }
@@ -185,8 +183,7 @@ static struct error *preload_kernel(struct session *session)
 
 	pool_for_each(id, &stacks->frames) {
 		struct frame *frame = frame_at(stacks, id);
-		const struct binary *binary =
-			frame->key.mapping ? frame->key.mapping->binary : NULL;
+		const struct binary *binary = frame_binary(&frame->key);
 
 		if (binary && binary->identity.kind == BINARY_KERNEL &&
 		    binary->identity.build_id.size)
@@ -203,59 +200,84 @@ struct context_key session_context_of(const struct session *session, const struc
 	return (struct context_key){
 		.comm = thread_comm_at(thread, record->time),
 		.cgroup = cgroup ? machine_find_cgroup(&session->machine, cgroup) : NULL,
-		.job = thread->process->job,
+		.maps = thread->process->sampled,
+		.user = thread->process->user,
+		.cmdline = thread->process->cmdline,
 		.cgroup_id = cgroup,
 		.event = event
 	};
 }
 
-static struct error *store_sample(struct session *session, const struct record *record,
-				  struct thread *thread)
+static ALWAYS_INLINE struct error *store_sample(struct session *session,
+						const struct record *record, struct thread *thread,
+						struct thinned thinned, struct built_chain *chain)
 {
 	const struct sample_record *sample = &record->sample;
 	const struct event *event = &session->recording.events.items[record->layout->event];
+
+	TRY(chain_build(session->chains, record, thread, !session->options.leaves_only, chain));
+
 	struct context_key context = session_context_of(session, record, thread, event->counts_as);
-	struct chain chain, native;
 
-	TRY(chain_build(session->chains, record, thread, &chain, &native));
-
-	if (sample->raw.left && event->attr.type == PERF_TYPE_TRACEPOINT)
+	if (UNLIKELY(sample->raw.left && event->attr.type == PERF_TYPE_TRACEPOINT))
 		TRY(string_intern_bytes(&session->workspace->strings, sample->raw.at,
 					sample->raw.left, &context.payload));
 
 	struct error *error =
-		history_add_sample(&session->history, session->coarse_time ?: record->time,
-				   record->cpu, &context, chain, native, sample->period);
+		history_add_sample(&session->history, thinned.time, record->cpu, &context,
+				   chain->shown, chain->native, sample->period * thinned.weight);
 
-	string_release(context.payload);
+	if (UNLIKELY(context.payload))
+		string_release(context.payload);
 	session->samples++;
 	return error;
 }
 
-static struct error *add_sample(struct session *session, const struct record *record)
+struct error *session_add_sample(struct session *session, const struct record *record,
+				 struct thread *thread, struct chain_outcome *outcome)
 {
-	struct thread *thread;
+	struct built_chain chain;
 
-	if (UNLIKELY(session->recording.events.items[record->layout->event].unit ==
-		     UNIT_WAIT_NANOSECONDS))
-		return add_saved_wait(session, record);
-	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
-	if (record->sample.items.left)
-		TRY(read_saved_job(session, record, thread));
-
-	struct error *error = store_sample(session, record, thread);
-
-	chain_release(session->chains);
-	return error;
+	TRY(store_sample(session, record, thread,
+			 (struct thinned){ .weight = 1, .time = record->time }, &chain));
+	*outcome = chain.outcome;
+	return NULL;
 }
 
-struct error *session_pass_sample(struct session *session, const struct record *record)
+struct error *session_add_thinned(struct session *session, const struct record *record,
+				  const struct thinned *thinned)
 {
+	bool is_wait = event_has_waits(&session->recording.events.items[record->layout->event]);
+	struct built_chain chain;
 	struct thread *thread;
 
+	if (UNLIKELY(record->sample.items.left)) {
+		TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
+		TRY(read_process_items(session, record, thread));
+		TRY(chain_define_scripts(session->chains, record));
+	}
+	if (UNLIKELY(is_wait))
+		return add_saved_wait(session, record, thinned);
+	if (!thinned->weight)
+		return NULL;
 	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
-	TRY(read_saved_job(session, record, thread));
-	return chain_define_scripts(session->chains, record);
+	return store_sample(session, record, thread, *thinned, &chain);
+}
+
+struct error *session_finish(struct session *session, uint64_t time)
+{
+	TRY(finish_saved_waits(session));
+	TRY(session_sweep_rss(session));
+	return history_finish(&session->history, time);
+}
+
+/* The kernel names whichever event writes to the ring next, and only ptop's own files know better.
+ */
+static uint32_t event_of_loss(const struct record *record)
+{
+	return record->layout && record->layout->max_stack == CHAINS_ARE_FINAL
+		       ? record->layout->event
+		       : 0;
 }
 
 struct error *session_add_record(void *context, const struct record *record)
@@ -266,15 +288,17 @@ struct error *session_add_record(void *context, const struct record *record)
 	case PERF_RECORD_SAMPLE:
 		if (UNLIKELY(session->samples == LARGE_FILE_SAMPLES) && !session_is_live(session))
 			TRY(preload_kernel(session));
-		return add_sample(session, record);
+		return session_add_thinned(session, record,
+					   &(struct thinned){ .weight = 1, .time = record->time });
 	case PERF_RECORD_LOST_SAMPLES:
 		/* Without a time, it is perf's closing sum of the LOST records. */
 		if (!record->time)
 			return NULL;
 		__attribute__((fallthrough));
 	case PERF_RECORD_LOST:
-		return session_add_losses(session, record->time,
-					  &(struct losses){ .lost = record->lost });
+		return session_add_losses(
+			session, record->time,
+			&(struct losses){ .lost = record->lost, .event = event_of_loss(record) });
 	case PERF_RECORD_THROTTLE:
 		return session_add_losses(session, record->time,
 					  &(struct losses){ .throttles = 1 });

@@ -15,12 +15,13 @@ struct session_options {
 	enum unwinder_kind unwinder;
 	bool chooses_stacks; /* --call-graph auto: frame pointers are believed only where they are
 				kept */
-	bool leaves_only;    /* nothing will ask for callers, and they are not the real ones */
+	bool leaves_only;    /* Nothing will ask for callers, so samples need not have them. */
 	bool begins_at_first_sample; /* even if the file tells of idle time before it */
 	const char *chosen_event;    /* or NULL; if it is one core type's, those are not merged */
 };
 
 struct session;
+struct chain_outcome;
 
 /* What differs between the running kernel and a file. An operation that is NULL does nothing. */
 struct source_ops {
@@ -60,10 +61,10 @@ struct session {
 
 	/* For a wide range of an archive. */
 	uint64_t thinning;	/* if above 1, each sample stands for so many */
-	bool has_summed_waits;	/* each is one sample at a rough time, however long it was */
 	bool leaves_out_memory; /* as its readings would keep every process that ever ran */
-	uint64_t coarse_time;	/* if not 0, the next sample is stored at this time */
 
+	struct map held_waits;	  /* See saved_waits.h. */
+	uint64_t processes_swept; /* See session_sweep_rss(). */
 	struct chain_builder *chains;
 	struct pythons *pythons; /* NULL unless interpreters are being read */
 	struct source *source;	 /* never NULL */
@@ -95,6 +96,11 @@ static inline bool session_is_live(const struct session *session)
 	return session->source->ops->is_live;
 }
 
+static inline bool session_is_thinned(const struct session *session)
+{
+	return session->thinning > 1;
+}
+
 /* The path of a file, or what is being sampled. */
 const char *session_name(const struct session *session);
 /* Whether more samples may come. */
@@ -106,13 +112,27 @@ void session_apply_budget(struct session *session);
 MUST_CHECK struct error *session_add_late_event(struct session *session, const char *name,
 						uint64_t period, uint32_t *position);
 
-/* Without a payload. */
+/* The context of a sample whose chain has been built. The caller adds any payload. */
 struct context_key session_context_of(const struct session *session, const struct record *record,
 				      const struct thread *thread, uint32_t event);
 /* The record_sink that every source feeds. */
 MUST_CHECK struct error *session_add_record(void *session, const struct record *record);
-/* For a saved sample that is left out: takes in only what later ones may rely on. */
-MUST_CHECK struct error *session_pass_sample(struct session *session, const struct record *record);
+/* The same for a live sample that is no wait, and whose thread the caller has looked up. */
+MUST_CHECK struct error *session_add_sample(struct session *session, const struct record *record,
+					    struct thread *thread, struct chain_outcome *outcome);
+
+/* How a saved sample counts where only some are loaded. */
+struct thinned {
+	/* It stands for so many. With 0 it is left out, and only tells what later ones rely on. */
+	uint64_t weight;
+	uint64_t time; /* It goes into the slice of this time, so that few slices are needed. */
+};
+
+MUST_CHECK struct error *session_add_thinned(struct session *session, const struct record *record,
+					     const struct thinned *thinned);
+/* Seals everything that a file has given: nothing more will come, and it ended at @time. */
+MUST_CHECK struct error *session_finish(struct session *session, uint64_t time);
+/* With a @time of 0, they go to the end of the history. */
 MUST_CHECK struct error *session_add_losses(struct session *session, uint64_t time,
 					    const struct losses *losses);
 

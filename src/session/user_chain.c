@@ -10,39 +10,39 @@
 
 /* More than these are not likely to fit into the top of a stack. */
 #define MAX_FRAMES_AT_TOP 4
+/* Once the top of a stack has not been enough, so many of a program's samples do not try it. */
+#define SAMPLES_BETWEEN_TRIES 15
 
-/* Which code a chain of frame pointers is followed through. */
-enum scrutiny { THROUGH_ANY_CODE, UNLESS_KNOWN_TO_OMIT, ONLY_IF_KNOWN_TO_KEEP };
+/* Which code the kernel's chain is followed through. */
+enum trust { TRUST_ANY_CODE, TRUST_UNLESS_OMITTED, TRUST_IF_KEPT };
 
-static enum stack_cut cut_under(enum scrutiny scrutiny)
+/* Why a stack is cut if its chain ends too early. */
+static enum stack_cut cut_under(enum trust trust)
 {
-	if (scrutiny == THROUGH_ANY_CODE)
+	if (trust == TRUST_ANY_CODE)
 		return CUT_NO_FRAME_POINTER;
-	return scrutiny == UNLESS_KNOWN_TO_OMIT ? CUT_COPY_ENDED : CUT_NOT_COPIED;
+	return trust == TRUST_UNLESS_OMITTED ? CUT_COPY_ENDED : CUT_NOT_COPIED;
 }
 
 static struct error *find_code(void *context, uint64_t address, struct code_range *range)
 {
 	struct chain_walk *walk = context;
-	struct mapping *mapping = find_mapping(walk, address);
 
 	*range = (struct code_range){};
-	if (!mapping)
-		return NULL;
-	TRY(borrow_binary(walk, mapping));
-	*range =
-		(struct code_range){ walk->vma.start, walk->vma.end,
-				     mapping_offset_of(mapping, walk->vma.start), mapping->binary };
+	TRY(find_vma(walk, address));
+	if (walk->vma)
+		*range = (struct code_range){ .start = walk->vma->start,
+					      .end = walk->vma->end,
+					      .offset = walk->vma->offset,
+					      .binary = walk->vma->binary };
 	return NULL;
 }
 
-static struct error *prepare_unwinder(struct chain_builder *builder, bool is_vital)
+static struct error *create_unwinder(struct chain_builder *builder, bool is_vital)
 {
 	struct session *session = builder->session;
 	struct utsname host = {};
 
-	if (builder->unwinder || builder->cannot_unwind)
-		return NULL;
 	uname(&host);
 
 	const char *architecture =
@@ -62,84 +62,86 @@ static struct error *prepare_unwinder(struct chain_builder *builder, bool is_vit
 	return noted;
 }
 
+/* Leaves the builder without an unwinder if there is none for the recording's architecture. */
+static ALWAYS_INLINE struct error *prepare_unwinder(struct chain_builder *builder, bool is_vital)
+{
+	return builder->unwinder || builder->cannot_unwind ? NULL
+							   : create_unwinder(builder, is_vital);
+}
+
 /* A user address outside all code comes from following something that was no frame pointer. */
 static ALWAYS_INLINE struct error *add_caller(struct chain_walk *walk, uint64_t address,
 					      enum frame_kind kind, enum stack_cut otherwise)
 {
-	struct mapping *mapping = find_mapping(walk, address);
-
-	if (mapping)
-		return add_frame(walk, mapping, address, kind);
+	TRY(find_vma(walk, address));
+	if (walk->vma)
+		return add_frame(walk, address, kind);
 	walk->cut = otherwise;
 	return NULL;
 }
 
-/* Code without rules may keep anything in the register, so a call must lead to it. */
-static struct error *check_record(struct chain_walk *walk, uint64_t return_address,
-				  enum stack_cut otherwise)
+/* Code without rules may keep anything in the register, so a call to such code must precede. */
+static struct error *check_return_address(struct chain_walk *walk, uint64_t address,
+					  enum stack_cut otherwise)
 {
-	struct mapping *mapping = find_mapping(walk, return_address - 1);
 	bool is_caller = false;
 
-	walk->is_record_unchecked = false;
-	if (mapping) {
-		TRY(borrow_binary(walk, mapping));
-		TRY(unwind_calls_bare_code_at(walk->builder->unwinder, mapping->binary,
-					      mapping_offset_of(mapping, return_address - 1),
+	walk->is_fp_unchecked = false;
+	TRY(find_vma(walk, address - 1));
+	if (walk->vma)
+		TRY(unwind_calls_bare_code_at(walk->builder->unwinder, walk->vma->binary,
+					      sampled_vma_offset(walk->vma, address - 1),
 					      &is_caller));
-	}
 	if (!is_caller)
 		walk->cut = otherwise;
 	return NULL;
 }
 
-/* Narrows @near to the return addresses that share the last frame's verdict. */
-static struct error *scrutinize(struct chain_walk *walk, enum scrutiny scrutiny, struct vma *near,
-				bool *is_passable)
+/* Tells whether the last frame's frame pointer is trusted, and @around it for which addresses. */
+static struct error *check_frame_pointer(struct chain_walk *walk, enum trust trust,
+					 struct framing_around *around, bool *is_trusted)
 {
 	const struct frame_key *frame = last_frame(walk);
-	const struct mapping *callee = frame[-1].mapping;
-	struct binary *binary = frame->mapping->binary;
-	uint64_t address = frame->address;
-	struct framing_around around;
 
-	TRY(borrow_binary(walk, frame->mapping));
-	TRY(unwind_framing_at(walk->builder->unwinder, binary, frame_code_offset(frame), &around));
-	if (is_python_trampoline(binary, callee ? callee->binary : NULL))
-		around.framing = FRAMING_OMITTED;
-	walk->is_record_unchecked = around.lacks_rules;
-	near->start = MAX(near->start, saturating_sub(address, around.below));
-	near->end = MIN(near->end, saturating_add(address, around.above));
-	*is_passable = scrutiny == ONLY_IF_KNOWN_TO_KEEP ? around.framing == FRAMING_KEPT
-							 : around.framing != FRAMING_OMITTED;
+	TRY(unwind_framing_at(walk->builder->unwinder, frame->binary, frame_code_offset(frame),
+			      around));
+	if (is_jit(frame->binary) && is_python_trampoline(frame->binary, frame[-1].binary))
+		around->framing = FRAMING_OMITTED;
+	walk->is_fp_unchecked = around->lacks_rules;
+	*is_trusted = trust == TRUST_IF_KEPT ? around->framing == FRAMING_KEPT
+					     : around->framing != FRAMING_OMITTED;
 	return NULL;
 }
 
 static const struct stack_root *known_root(const struct chain_walk *walk)
 {
 	const struct program *program = &walk->thread->process->program;
+	const struct frame_key *frame = last_frame(walk);
 
-	for (size_t i = 0; i < ARRAY_SIZE(program->roots); i++)
-		if (program->roots[i].addresses[0] == last_frame(walk)->address)
+	for (size_t i = 0; frame->binary && i < ARRAY_SIZE(program->roots); i++)
+		if (program->roots[i].offsets[0] == frame->offset &&
+		    program->roots[i].binary_serial == frame->binary->serial)
 			return &program->roots[i];
 	return NULL;
 }
 
-/* Frame pointers led as far as @address. Unwinding has shown what lies beyond it. */
-static void learn_root(struct chain_walk *walk, uint64_t address)
+/* Frame pointers led as far as @last. Unwinding has shown what lies beyond it. */
+static void learn_root(struct chain_walk *walk, struct frame_key last)
 {
 	struct program *program = &walk->thread->process->program;
 	const struct frame_key *end = last_frame(walk) + 1;
-	struct stack_root root = {};
+	struct stack_root root = { .binary_serial = last.binary->serial };
 
-	for (size_t length = 2; length <= MIN(ARRAY_SIZE(root.addresses), walk->user_count);
+	for (size_t length = 2; length <= MIN(ARRAY_SIZE(root.offsets), walk->user_count);
 	     length++) {
 		const struct frame_key *first = end - length;
 
-		if (first->address != address || first->mapping != first[1].mapping)
+		if (first[1].binary != last.binary)
+			return;
+		if (first->binary != last.binary || first->offset != last.offset)
 			continue;
 		for (size_t i = 0; i < length; i++)
-			root.addresses[i] = first[i].address;
+			root.offsets[i] = first[i].offset;
 		memmove(program->roots + 1, program->roots, sizeof(program->roots) - sizeof(root));
 		program->roots[0] = root;
 		return;
@@ -151,69 +153,37 @@ static struct error *end_chain(struct chain_walk *walk, enum stack_cut otherwise
 {
 	const struct stack_root *root = known_root(walk);
 	struct frame_key *frame = last_frame(walk);
+	uint64_t bias = walk->last_address - frame->offset;
 	enum root_kind kind = NO_ROOT;
 
 	walk->cut = NOT_CUT;
-	for (size_t i = 1; root && i < ARRAY_SIZE(root->addresses) && root->addresses[i]; i++)
-		TRY(add_caller(walk, root->addresses[i], FRAME_RETURN, otherwise));
+	for (size_t i = 1; root && i < ARRAY_SIZE(root->offsets) && root->offsets[i]; i++)
+		TRY(add_caller(walk, root->offsets[i] + bias, FRAME_RETURN, otherwise));
 	if (root)
 		return NULL;
-	if (frame->mapping && frame->kind == FRAME_RETURN) {
-		TRY(borrow_binary(walk, frame->mapping));
-		TRY(unwind_root_at(walk->builder->unwinder, frame->mapping->binary,
-				   frame_code_offset(frame), &kind));
+	if (frame->binary && frame->kind == FRAME_RETURN)
+		TRY(unwind_root_at(walk->builder->unwinder, frame->binary, frame_code_offset(frame),
+				   &kind));
+	if (kind == ROOT_PLANTED) {
+		/* No call precedes it, so it must not be taken for the end of the function before.
+		 */
+		TRY(find_vma(walk, walk->last_address));
+		frame->offset += walk->vma && sampled_vma_has(walk->vma, walk->last_address + 1);
 	}
-	frame->address += kind == ROOT_PLANTED;
 	walk->cut = kind == NO_ROOT ? otherwise : NOT_CUT;
-	return NULL;
-}
-
-/* A stack that lacks only the C library's own start is whole. */
-static struct error *forgive_missing_start(struct chain_walk *walk)
-{
-	const struct frame_key *frame = last_frame(walk);
-	bool calls_main = false;
-
-	if (!walk->cut || !frame->mapping || frame->kind != FRAME_RETURN)
-		return NULL;
-	TRY(prepare_unwinder(walk->builder, false));
-	if (!walk->builder->unwinder)
-		return NULL;
-	TRY(borrow_binary(walk, frame->mapping));
-	TRY(unwind_calls_main_at(walk->builder->unwinder, frame->mapping->binary,
-				 frame_code_offset(frame), &calls_main));
-	if (calls_main)
-		walk->cut = NOT_CUT;
-	return NULL;
-}
-
-/* A stack that no copy could mend must not cost its process the copying. */
-static struct error *spare_useless_copy(struct chain_walk *walk)
-{
-	const struct frame_key *frame = last_frame(walk);
-	bool is_dead_end = false;
-
-	if (!walk->cut || !walk->builder->outcome.needs_copy || !frame->mapping)
-		return NULL;
-	TRY(borrow_binary(walk, frame->mapping));
-	TRY(unwind_dead_end_at(walk->builder->unwinder, frame->mapping->binary,
-			       frame_code_offset(frame), &is_dead_end));
-	if (is_dead_end) {
-		walk->cut = CUT_NO_RULES;
-		walk->builder->outcome.needs_copy = false;
-	}
 	return NULL;
 }
 
 /* @chain begins with the caller of the last frame. */
 static struct error *follow_frame_pointers(struct chain_walk *walk, struct cursor chain,
-					   enum scrutiny scrutiny)
+					   enum trust trust)
 {
-	enum stack_cut cut = cut_under(scrutiny);
+	enum stack_cut cut = cut_under(trust);
 	enum frame_kind kind = FRAME_RETURN;
-	bool is_passable = true;
+	bool is_trusted = true;
 
-	while (chain.left && is_passable && !walk->cut) {
+	while (chain.left && is_trusted && !walk->cut) {
+		struct framing_around around = { .below = UINT64_MAX, .above = UINT64_MAX };
 		uint64_t address = cursor_u64(&chain);
 
 		if (!address || address == CONTEXT_USER_DEFERRED)
@@ -223,24 +193,22 @@ static struct error *follow_frame_pointers(struct chain_walk *walk, struct curso
 			kind = FRAME_EXACT;
 			continue;
 		}
-		if (UNLIKELY(walk->is_record_unchecked))
-			TRY(check_record(walk, address, cut));
+		if (UNLIKELY(walk->is_fp_unchecked))
+			TRY(check_return_address(walk, address, cut));
 		if (!walk->cut)
 			TRY(add_caller(walk, address, kind, cut));
 		kind = FRAME_RETURN;
-
-		struct vma near = walk->vma;
-
-		if (!walk->cut && scrutiny != THROUGH_ANY_CODE)
-			TRY(scrutinize(walk, scrutiny, &near, &is_passable));
-		if (!walk->cut && is_passable)
-			add_near_callers(walk, &chain, near.start, near.end);
+		if (!walk->cut && trust != TRUST_ANY_CODE)
+			TRY(check_frame_pointer(walk, trust, &around, &is_trusted));
+		if (!walk->cut && is_trusted)
+			add_near_callers(walk, &chain, saturating_sub(address, around.below),
+					 saturating_add(address, around.above));
 	}
 	if (walk->record->layout->max_stack == CHAINS_ARE_FINAL)
 		return NULL;
-	if (is_passable && !walk->cut && is_at_depth_limit(walk->record))
+	if (is_trusted && !walk->cut && is_at_depth_limit(walk->record))
 		cut = CUT_TOO_DEEP;
-	if (scrutiny != THROUGH_ANY_CODE)
+	if (trust != TRUST_ANY_CODE)
 		return end_chain(walk, cut);
 	if (cut == CUT_TOO_DEEP || (!walk->cut && walk->user_count == 1))
 		walk->cut = cut;
@@ -251,21 +219,33 @@ static struct error *add_unwound(struct chain_walk *walk)
 {
 	const struct unwound *unwound = &walk->builder->unwound;
 
-	/* The first frame is there already, unless the record's chain is of the kernel alone. */
-	for (size_t i = walk->user_count; i < unwound->count && !walk->cut; i++)
+	/* The first frame is there already, unless the sample's chain is of the kernel alone. */
+	for (size_t i = walk->user_count; i < unwound->count && !walk->cut; i++) {
 		TRY(add_caller(walk, unwound->addresses[i], i ? FRAME_RETURN : FRAME_EXACT,
 			       CUT_NO_RULES));
+
+		size_t left = unwound->count - i - 1;
+		struct cursor rest =
+			cursor_over(unwound->addresses + i + 1, left * sizeof(uint64_t), false);
+
+		add_near_callers(walk, &rest, 0, UINT64_MAX);
+		i += left - rest.left / sizeof(uint64_t);
+	}
 	return NULL;
 }
 
 static struct unwind_request request_for(struct chain_walk *walk, const struct record *record)
 {
-	return (struct unwind_request){ record, .find = find_code, .context = walk,
+	return (struct unwind_request){ .record = record,
+					.find = find_code,
+					.context = walk,
 					.has_chain = walk->has_user_chain };
 }
 
+/* Unwinds as far as the request goes, and takes the rest from the kernel's chain if it joins that.
+ */
 static struct error *unwind_and_join(struct chain_walk *walk, const struct unwind_request *request,
-				     struct cursor rest, enum scrutiny scrutiny)
+				     struct cursor rest, enum trust trust)
 {
 	struct unwound *unwound = &walk->builder->unwound;
 
@@ -275,108 +255,138 @@ static struct error *unwind_and_join(struct chain_walk *walk, const struct unwin
 		return NULL;
 	if (unwound->end == UNWOUND_TO_RECORD) {
 		cursor_take_array(&rest, unwound->callers_passed, sizeof(uint64_t));
-		walk->is_record_unchecked = unwound->is_record_unchecked;
-		return follow_frame_pointers(walk, rest, scrutiny);
+		walk->is_fp_unchecked = unwound->is_record_unchecked;
+		return follow_frame_pointers(walk, rest, trust);
 	}
 	if (unwound->end == UNWOUND_TO_LIMIT)
 		walk->cut = CUT_TOO_DEEP;
 	else
 		walk->cut =
-			unwound->end == UNWOUND_TO_END_OF_COPY ? cut_under(scrutiny) : CUT_NO_RULES;
+			unwound->end == UNWOUND_TO_END_OF_COPY ? cut_under(trust) : CUT_NO_RULES;
 	return NULL;
 }
 
-/* Unwinds only until a frame pointer can take over, which is all that most such code needs. */
+static struct error *find_leaf_rule(struct chain_walk *walk, struct leaf_rule *rule)
+{
+	const struct frame_key *frame = last_frame(walk);
+
+	rule->kind = LEAF_NEEDS_UNWINDING;
+	if (!frame->binary)
+		return NULL;
+	return unwind_leaf_rule_at(walk->builder->unwinder, frame->binary, frame_code_offset(frame),
+				   rule);
+}
+
+/*
+ * This is the usual case in code with frame pointers, and needs no unwinding: either the leaf has
+ * set its own, or it has its return address at a known place and its caller has set one.
+ */
+static struct error *add_by_leaf_rule(struct chain_walk *walk, struct cursor rest)
+{
+	struct cursor stack = walk->record->sample.stack;
+	struct leaf_rule rule;
+
+	TRY(find_leaf_rule(walk, &rule));
+	if (rule.kind == LEAF_RETURNS_BY_STACK) {
+		stack.left = MIN(stack.left, TOP_OF_STACK_BYTES);
+		cursor_take(&stack, rule.return_offset);
+		TRY(add_caller(walk, cursor_u64(&stack), FRAME_RETURN, CUT_NOT_COPIED));
+		if (walk->cut)
+			return NULL;
+		TRY(find_leaf_rule(walk, &rule));
+	}
+	if (rule.kind == LEAF_HAS_RECORD && !stack.overrun)
+		return follow_frame_pointers(walk, rest, TRUST_IF_KEPT);
+	walk->cut = CUT_NOT_COPIED;
+	return NULL;
+}
+
+/* Unwinds within the top of the stack, and only until a frame pointer can take over. */
 static struct error *add_from_top(struct chain_walk *walk, struct cursor rest)
 {
-	const struct frame_key *leaf = last_frame(walk);
-	bool has_record = false;
-
-	if (leaf->mapping && !walk->runtime_frames.left &&
-	    walk->record->sample.register_abi == PERF_SAMPLE_REGS_ABI_64) {
-		TRY(borrow_binary(walk, leaf->mapping));
-		TRY(unwind_has_record_at(walk->builder->unwinder, leaf->mapping->binary,
-					 frame_offset(leaf), &has_record));
-	}
-
 	struct chain_walk start = *walk;
-
-	/* This is the usual case, and needs no look at the stack. */
-	if (has_record) {
-		TRY(follow_frame_pointers(walk, rest, ONLY_IF_KNOWN_TO_KEEP));
-		if (!walk->cut)
-			return NULL;
-		*walk = start;
-	}
-
 	struct record top = *walk->record;
 	struct unwind_request request = request_for(walk, &top);
 
 	top.sample.has_whole_stack &= top.sample.stack.left <= TOP_OF_STACK_BYTES;
 	top.sample.stack.left = MIN(top.sample.stack.left, TOP_OF_STACK_BYTES);
 	request.stops_at_record = true;
-	TRY(unwind_and_join(walk, &request, rest, ONLY_IF_KNOWN_TO_KEEP));
+	TRY(unwind_and_join(walk, &request, rest, TRUST_IF_KEPT));
 	if (walk->cut != CUT_NOT_COPIED || walk->builder->unwound.end != UNWOUND_TO_RECORD ||
 	    walk->count - start.count > MAX_FRAMES_AT_TOP)
 		return NULL;
+
 	/* A wrapper in the C library may lie between two functions that keep frame pointers. */
 	*walk = start;
 	request.stops_at_record = false;
-	return unwind_and_join(walk, &request, rest, ONLY_IF_KNOWN_TO_KEEP);
+	return unwind_and_join(walk, &request, rest, TRUST_IF_KEPT);
 }
 
+/* Tries the cheapest means first. Each that ends in a cut is taken back, unless it is the last. */
 static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 {
-	struct unwind_request request = request_for(walk, walk->record);
+	const struct sample_record *sample = &walk->record->sample;
+	struct program *program = &walk->thread->process->program;
 	struct chain_outcome *outcome = &walk->builder->outcome;
+	bool has_only_top = sample->stack.left <= TOP_OF_STACK_BYTES;
+	/* A runtime's frames find their places by where the native ones lie on the stack. */
+	bool must_unwind = !walk->has_user_chain || (walk->runtime_frames.left && !has_only_top);
 	struct chain_walk start = *walk;
-	uint64_t stopped_at = 0;
+	struct frame_key last_at_top = {};
 
-	/* Python frames find their places by where the native ones lie on the stack. */
-	if (walk->runtime_frames.left && walk->record->sample.stack.left > TOP_OF_STACK_BYTES) {
-		outcome->needs_copy = true;
-	} else if (walk->has_user_chain) {
-		TRY(add_from_top(walk, rest));
+	if (!must_unwind && !walk->runtime_frames.left &&
+	    sample->register_abi == PERF_SAMPLE_REGS_ABI_64) {
+		TRY(add_by_leaf_rule(walk, rest));
 		if (!walk->cut)
 			return NULL;
-		outcome->needs_copy = true;
-		if (walk->builder->session->options.chooses_stacks &&
-		    walk->record->sample.stack.left <= TOP_OF_STACK_BYTES)
-			return NULL;
-		stopped_at = last_frame(walk)->address;
 		*walk = start;
 	}
-	TRY(unwind_and_join(walk, &request, rest, UNLESS_KNOWN_TO_OMIT));
-	if (!walk->cut && stopped_at)
-		learn_root(walk, stopped_at);
-	outcome->needs_copy &= walk->cut != CUT_TOO_DEEP;
+	if (!must_unwind && !has_only_top && program->samples_until_try) {
+		program->samples_until_try--;
+	} else if (!must_unwind) {
+		TRY(add_from_top(walk, rest));
+		outcome->needs_copy = walk->cut;
+		if (!walk->cut || (has_only_top && walk->builder->session->options.chooses_stacks))
+			return NULL;
+		program->samples_until_try = SAMPLES_BETWEEN_TRIES;
+		last_at_top = *last_frame(walk);
+		*walk = start;
+	}
+
+	struct unwind_request request = request_for(walk, walk->record);
+
+	TRY(unwind_and_join(walk, &request, rest, TRUST_UNLESS_OMITTED));
+	if (!walk->cut && last_at_top.binary)
+		learn_root(walk, last_at_top);
+	outcome->needs_copy =
+		(walk->has_user_chain || walk->runtime_frames.left) && walk->cut != CUT_TOO_DEEP;
 	return NULL;
 }
 
 /* With no copy of the stack, a link register may still tell a leaf's caller. */
-static struct error *add_from_leaf(struct chain_walk *walk, struct cursor rest,
-				   enum scrutiny scrutiny)
+static struct error *add_from_leaf(struct chain_walk *walk, struct cursor rest, enum trust trust)
 {
 	struct unwind_request request = request_for(walk, walk->record);
 	struct unwound *unwound = &walk->builder->unwound;
 	struct cursor ahead = rest;
-	bool is_passable = true;
+	struct framing_around around;
+	bool is_trusted = true;
 
-	request.pc = last_frame(walk)->address;
+	request.pc = walk->last_address;
 	request.first_caller = cursor_u64(&ahead);
 	TRY(unwind_leaf(walk->builder->unwinder, &request, unwound));
 	TRY(add_unwound(walk));
 	if (walk->cut || unwound->end == UNWOUND_TO_ROOT)
 		return NULL;
-	if (scrutiny != THROUGH_ANY_CODE && unwound->end != UNWOUND_TO_RECORD)
-		is_passable = false;
-	else if (scrutiny != THROUGH_ANY_CODE && unwound->count > 1)
-		TRY(scrutinize(walk, scrutiny, &(struct vma){}, &is_passable));
-	return is_passable ? follow_frame_pointers(walk, rest, scrutiny)
-			   : end_chain(walk, cut_under(scrutiny));
+	if (trust != TRUST_ANY_CODE && unwound->end != UNWOUND_TO_RECORD)
+		is_trusted = false;
+	else if (trust != TRUST_ANY_CODE && unwound->count > 1)
+		TRY(check_frame_pointer(walk, trust, &around, &is_trusted));
+	return is_trusted ? follow_frame_pointers(walk, rest, trust)
+			  : end_chain(walk, cut_under(trust));
 }
 
-static struct error *add_by_best_means(struct chain_walk *walk, struct cursor rest)
+static struct error *find_callers(struct chain_walk *walk, struct cursor rest)
 {
 	struct chain_builder *builder = walk->builder;
 	bool chooses = builder->session->options.chooses_stacks;
@@ -394,16 +404,40 @@ static struct error *add_by_best_means(struct chain_walk *walk, struct cursor re
 		return NULL;
 	}
 	if (!builder->unwinder || !(chooses || has_registers))
-		return follow_frame_pointers(walk, rest, THROUGH_ANY_CODE);
-	TRY(add_from_leaf(walk, rest, chooses ? ONLY_IF_KNOWN_TO_KEEP : THROUGH_ANY_CODE));
+		return follow_frame_pointers(walk, rest, TRUST_ANY_CODE);
+	TRY(add_from_leaf(walk, rest, chooses ? TRUST_IF_KEPT : TRUST_ANY_CODE));
 	builder->outcome.needs_copy = walk->cut;
+	return NULL;
+}
+
+/* The stack is cut at its last frame. That may be no fault, or one that no copy would mend. */
+static struct error *review_cut(struct chain_walk *walk)
+{
+	struct chain_builder *builder = walk->builder;
+	const struct frame_key *frame = last_frame(walk);
+	bool is_dead_end = false, calls_main = false;
+
+	if (builder->outcome.needs_copy)
+		TRY(unwind_dead_end_at(builder->unwinder, frame->binary, frame_code_offset(frame),
+				       &is_dead_end));
+	if (is_dead_end) {
+		walk->cut = CUT_NO_RULES;
+		builder->outcome.needs_copy = false;
+	}
+	if (frame->kind != FRAME_RETURN || walk->record->layout->max_stack == CHAINS_ARE_FINAL)
+		return NULL;
+	TRY(prepare_unwinder(builder, false));
+	if (builder->unwinder)
+		TRY(unwind_calls_main_at(builder->unwinder, frame->binary, frame_code_offset(frame),
+					 &calls_main));
+	/* A stack that lacks only the C library's own start is whole. */
+	if (calls_main)
+		walk->cut = NOT_CUT;
 	return NULL;
 }
 
 struct error *add_user_callers(struct chain_walk *walk, struct cursor rest)
 {
-	TRY(add_by_best_means(walk, rest));
-	TRY(spare_useless_copy(walk));
-	return walk->record->layout->max_stack == CHAINS_ARE_FINAL ? NULL
-								   : forgive_missing_start(walk);
+	TRY(find_callers(walk, rest));
+	return walk->cut && last_frame(walk)->binary ? review_cut(walk) : NULL;
 }

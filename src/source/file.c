@@ -123,7 +123,7 @@ static struct error *finish(struct file_source *file, uint64_t end)
 {
 	perfdata_close(TAKE(file->reader));
 	TRY(apply_build_ids(file));
-	return history_finish(&file->session->history, end);
+	return session_finish(file->session, end);
 }
 
 struct error *session_stop_loading(struct session *session)

@@ -78,6 +78,9 @@ static void sample_task(struct story *story, const struct story_task *task)
 
 	sample.period = pick(story, 500) ? 1 + pick(story, 1000) : UINT64_C(5) << 32;
 	sample.cpu = synthetic->cpu = pick(story, SYNTHETIC_CPUS);
+	for (size_t i = 0; i < STORY_SLOTS; i++)
+		for (size_t j = 0; j < i; j++)
+			sample.has_twins |= task->libraries[i] == task->libraries[j];
 	sample.depth = 1 + pick(story, STORY_DEPTH);
 	for (size_t i = 0; i < sample.depth; i++) {
 		uint32_t slot = pick(story, 3) ? i % STORY_SLOTS : pick(story, STORY_SLOTS);
@@ -139,15 +142,18 @@ static void assert_sample(const struct history *history, const struct sample *sa
 	for (size_t i = 0; i < told->depth; i++) {
 		assert_true(stack);
 
-		struct stack_key key = stack_at(&history->stacks, stack)->key;
-		const struct frame_key *frame =
-			&frame_at(&history->stacks, stack_frame(&history->stacks, stack))->key;
+		const struct frame_key *frame = stack_leaf(&history->stacks, stack);
+		const struct sampled_vma *vma = context->maps->first;
 
-		assert_int_equal(frame->address, told->addresses[i]);
-		assert_non_null(frame->mapping);
-		assert_int_equal(story_number(frame->mapping->binary->name->text),
-				 told->libraries[i]);
-		stack = key.caller;
+		assert_non_null(frame->binary);
+		assert_int_equal(story_number(frame->binary->name->text), told->libraries[i]);
+		assert_int_equal(frame->offset, told->addresses[i] % LIBRARY_SIZE);
+		/* A library that is mapped twice may come back at either place. */
+		while (vma && (vma->binary != frame->binary ||
+			       (!sampled_vma_has(vma, told->addresses[i]) && !told->has_twins)))
+			vma = vma->next;
+		assert_non_null(vma);
+		stack = stack_caller(&history->stacks, stack);
 	}
 	assert_int_equal(stack, 0);
 }

@@ -83,7 +83,6 @@ static void evicting_every_slice_frees_everything(void **state)
 	assert_int_equal(history->sealed_bytes, 0);
 	assert_int_equal(history->contexts.count, 0);
 	assert_int_equal(history->stacks.nodes.count, 0);
-	assert_int_equal(history->stacks.branch_count, 0);
 	assert_int_equal(history->stacks.frames.count, 0);
 	assert_int_equal(session->machine.threads.count, 0);
 	assert_int_equal(session->machine.bytes, 0);

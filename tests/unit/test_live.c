@@ -313,11 +313,10 @@ static void a_new_module_is_known_by_its_first_sample(void **state)
 
 	const struct history *history = &rig->session->history;
 	uint32_t stack = history->slices.items[1]->samples.items[0].stack;
-	const struct mapping *mapping =
-		frame_at(&history->stacks, stack_frame(&history->stacks, stack))->key.mapping;
+	const struct binary *binary = stack_leaf(&history->stacks, stack)->binary;
 
-	assert_non_null(mapping);
-	assert_string_equal(mapping->binary->name->text, "[new]");
+	assert_non_null(binary);
+	assert_string_equal(binary->name->text, "[new]");
 }
 
 static void only_the_share_of_the_target_is_missed(void **state)

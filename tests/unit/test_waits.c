@@ -2,7 +2,7 @@
 
 #include <sys/syscall.h>
 
-#include "session/wait_samples.h"
+#include "session/wait_site.h"
 #include "synthetic.h"
 
 #define THREADS 6
@@ -15,7 +15,7 @@
 struct life {
 	uint8_t states[TICKS];
 	size_t told;
-	struct long_wait *open;
+	struct open_span *open;
 };
 
 static void live(struct life *life, uint64_t *seed)
@@ -38,7 +38,7 @@ static size_t end_of_state(const struct life *life, size_t tick)
 	return end;
 }
 
-static struct wait_site site_of(struct synthetic *synthetic, int32_t tid, struct wait_facts facts)
+static struct span_site site_of(struct synthetic *synthetic, int32_t tid, struct wait_facts facts)
 {
 	struct record record = { PERF_RECORD_SAMPLE,
 				 PERF_RECORD_MISC_USER,
@@ -48,7 +48,7 @@ static struct wait_site site_of(struct synthetic *synthetic, int32_t tid, struct
 				 .layout = &synthetic->layout,
 				 .sample.ip = slot_address(0) };
 	struct thread *thread = machine_find_thread(&synthetic->session->machine, tid);
-	struct wait_site site;
+	struct span_site site;
 
 	assert_ok(wait_site_of(synthetic->session, &record, thread, 1, &facts, &site));
 	return site;
@@ -61,21 +61,30 @@ static void tell_wait(struct synthetic *synthetic, struct life *life, int32_t ti
 	size_t end = end_of_state(life, life->told);
 	struct time_range times = { SYNTHETIC_ORIGIN + life->told * TICK,
 				    SYNTHETIC_ORIGIN + end * TICK };
-	struct wait_site site =
+	struct span_site site =
 		site_of(synthetic, tid, (struct wait_facts){ .state = life->states[life->told] });
 
 	if (end > now)
-		assert_ok(history_begin_wait(history, site, times.from, &life->open));
+		assert_ok(history_open_span(
+			history, &(struct span){ .from = times.from, .site = site }, &life->open));
 	else
-		assert_ok(history_add_wait(history, site, times, 0));
-	wait_site_release(history, site);
+		assert_ok(history_add_span(
+			history,
+			&(struct span){ .from = times.from, .to = times.to, .site = site }));
+	span_site_release(history, site);
 	life->told = end;
 }
 
 static void tell(struct synthetic *synthetic, struct life *life, int32_t tid, size_t now)
 {
-	if (life->open && life->told <= now)
-		history_end_wait(TAKE(life->open), SYNTHETIC_ORIGIN + life->told * TICK, 0);
+	if (life->open && life->told <= now) {
+		struct span ended = { .from = life->open->span.from,
+				      .to = SYNTHETIC_ORIGIN + life->told * TICK,
+				      .site = life->open->span.site };
+
+		assert_ok(
+			history_close_span(&synthetic->session->history, TAKE(life->open), &ended));
+	}
 	while (life->told < now) {
 		if (life->states[life->told] != STATE_RUNNING) {
 			tell_wait(synthetic, life, tid, now);
@@ -152,23 +161,23 @@ static void seal_at(struct synthetic *synthetic, uint64_t time)
 static void sleep_until_woken(struct synthetic *synthetic, struct time_range times, int32_t waker)
 {
 	struct history *history = &synthetic->session->history;
-	struct wait_site seen =
+	struct span_site seen =
 		site_of(synthetic, FIRST_TID, (struct wait_facts){ .state = STATE_SLEEPING });
-	struct wait_site reported =
+	struct span_site reported =
 		site_of(synthetic, FIRST_TID,
 			(struct wait_facts){ "waker", waker, .state = STATE_SLEEPING });
 	struct time_range clock = { SYNTHETIC_ORIGIN + times.from, SYNTHETIC_ORIGIN + times.to };
-	struct long_wait *wait;
+	struct open_span *wait;
 
-	assert_ok(history_begin_wait(history, seen, clock.from, &wait));
+	assert_ok(history_open_span(history, &(struct span){ .from = clock.from, .site = seen },
+				    &wait));
 	seal_at(synthetic, times.to - 3 * SLICE_LENGTH);
-	history_end_wait(wait, clock.to, 0);
-	if (waker) {
-		history_take_back_wait(wait);
-		assert_ok(history_add_wait(history, reported, clock, 0));
-	}
-	wait_site_release(history, seen);
-	wait_site_release(history, reported);
+	assert_ok(history_close_span(history, wait,
+				     &(struct span){ .from = clock.from,
+						     .to = clock.to,
+						     .site = waker ? reported : seen }));
+	span_site_release(history, seen);
+	span_site_release(history, reported);
 }
 
 static uint64_t time_woken_by(struct synthetic *synthetic, int32_t waker, struct time_range window)

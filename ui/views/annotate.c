@@ -54,8 +54,8 @@ static void close_annotation(struct view *view)
 }
 
 static struct error *open_annotation(struct view *view, struct binary *binary,
-				     const struct function *function, struct mapping *script,
-				     uint64_t chosen)
+				     const struct function *function,
+				     struct script_function *script, uint64_t chosen)
 {
 	if (function->kind == FUNCTION_PENDING)
 		return error_new("the names of %s are still loading", binary->name->text);
@@ -90,8 +90,8 @@ struct error *annotate_view_open(struct view *view, const struct line *line)
 		return error_new("select a function to annotate; 5 turns the symbol column on");
 	if (!site->function)
 		return error_new("this row is in no known code; i tells why");
-	return open_annotation(view, site->frame->mapping->binary, site->function,
-			       frame_is_script(site->frame) ? site->frame->mapping : NULL, 0);
+	return open_annotation(view, frame_binary(site->frame), site->function,
+			       frame_is_script(site->frame) ? site->frame->script : NULL, 0);
 }
 
 /* Whether instruction line @a comes before @b when they are ordered hottest first. */

@@ -228,7 +228,7 @@ static enum style frame_style(const struct view *view, const struct line *line,
 		return STYLE_FLAME_KERNEL;
 	if (frame_is_script(site->frame))
 		return STYLE_FLAME_SCRIPT;
-	if (site->frame->mapping && site->frame->mapping->binary->traits.names_vary)
+	if (frame_binary(site->frame) && frame_binary(site->frame)->traits.names_vary)
 		return STYLE_FLAME_JIT;
 	return string_hash(site->symbol) & 1 ? STYLE_FLAME_USER : STYLE_FLAME_USER_2;
 }

@@ -1,0 +1,132 @@
+#include "history/selection.h"
+
+/* The time of @span that belongs to the selection, with any holes still in it. */
+static struct time_range times_in(const struct selection *selection, const struct span *span)
+{
+	struct time_range window = selection->times;
+
+	if (!(selection->flags & 1u << span->kind))
+		return (struct time_range){};
+	if (selection->flags & SELECT_CONTINUED && span->known_since >= window.to)
+		return (struct time_range){};
+	if (selection->flags & SELECT_CONTINUED && span->known_since >= window.from)
+		window.from = 0;
+	return time_range_overlap(window, (struct time_range){ span->from, span->to });
+}
+
+static struct error *copy_span(struct selection *selection, const struct span *span)
+{
+	if (!time_range_length(times_in(selection, span)))
+		return NULL;
+	TRY(vector_push(&selection->other_spans, *span));
+	span_site_hold(selection->history, span->site);
+	return NULL;
+}
+
+static struct error *copy_other_spans(struct selection *selection)
+{
+	const struct history *history = selection->history;
+	struct time_range times = selection->times;
+
+	for (enum span_kind kind = 0; kind < SPAN_KINDS; kind++)
+		for (size_t i = 0;
+		     selection->flags & 1u << kind && i < history->open_spans[kind].count; i++)
+			TRY(copy_span(selection, &history->open_spans[kind].items[i]->span));
+	vector_for_each(span, &history->spans_of_evicted)
+		TRY(copy_span(selection, span));
+	for (size_t i = history->slices.count; i--;) {
+		const struct slice *slice = history->slices.items[i];
+		bool is_before = slice->start + SLICE_LENGTH <= times.from;
+
+		/* Live, no span is stored before its end. */
+		if (is_before && history->is_continuous)
+			break;
+		if ((!is_before && slice->start < times.to) || slice->span_times.from >= times.to)
+			continue;
+		vector_for_each(span, &slice->spans)
+			TRY(copy_span(selection, span));
+	}
+	return NULL;
+}
+
+static struct error *find_holes(struct selection *selection)
+{
+	uint64_t covered = selection->times.from;
+
+	vector_for_each(slice, &selection->slices) {
+		if ((*slice)->start > covered)
+			TRY(vector_push(&selection->holes,
+					(struct time_range){ covered, (*slice)->start }));
+		covered = (*slice)->start + SLICE_LENGTH;
+	}
+	if (covered >= selection->times.to)
+		return NULL;
+	return vector_push(&selection->holes, (struct time_range){ covered, selection->times.to });
+}
+
+struct error *selection_init(struct selection *selection, struct history *history,
+			     struct time_range range, unsigned flags)
+{
+	range = time_range_overlap(range, history_range(history));
+	*selection = (struct selection){ .history = history, .flags = flags };
+	if (!time_range_length(range))
+		return NULL;
+	selection->times =
+		(struct time_range){ history->origin + range.from, history->origin + range.to };
+	TRY(history_pin(history, range, &selection->slices));
+	if (!(flags & (SELECT_WAITS | SELECT_RSS)))
+		return NULL;
+	if (history->is_continuous)
+		TRY(find_holes(selection));
+	return copy_other_spans(selection);
+}
+
+void selection_deinit(struct selection *selection)
+{
+	if (!selection->history)
+		return;
+	history_unpin(selection->history, &selection->slices);
+	spans_release(selection->history, &selection->other_spans);
+	vector_free(&selection->holes);
+}
+
+struct error *selection_visit_span(const struct selection *selection, const struct span *span,
+				   entry_visitor *visit, void *context)
+{
+	struct time_range rest = times_in(selection, span);
+	struct entry entry = { .site = span->site, .cpu = span->cpu, .span = span };
+
+	while (take_part_outside(&rest, &selection->holes, &entry.times)) {
+		entry.period =
+			span->kind == SPAN_WAIT ? span_weight(span, entry.times) : span->value;
+		TRY(visit(context, &entry));
+	}
+	return NULL;
+}
+
+struct error *selection_visit_spans(const struct selection *selection, size_t step,
+				    entry_visitor *visit, void *context)
+{
+	const span_vector *spans = step < selection->slices.count
+					   ? &selection->slices.items[step]->spans
+					   : &selection->other_spans;
+
+	for (size_t i = 0; selection->flags && i < spans->count; i++)
+		TRY(selection_visit_span(selection, &spans->items[i], visit, context));
+	return NULL;
+}
+
+struct error *selection_visit_all_spans(const struct selection *selection, entry_visitor *visit,
+					void *context)
+{
+	for (size_t step = 0; step < selection_steps(selection); step++)
+		TRY(selection_visit_spans(selection, step, visit, context));
+	return NULL;
+}
+
+struct error *selection_visit(const struct selection *selection, size_t step, entry_visitor *visit,
+			      void *context)
+{
+	TRY(selection_visit_samples(selection, step, visit, context));
+	return selection_visit_spans(selection, step, visit, context);
+}

@@ -1,0 +1,122 @@
+/*
+ * The samples and spans of a window, and the one way to go through them. A selection pins the
+ * window's slices and copies the spans that reach into it from elsewhere. So it never changes, and
+ * a worker may read it while the history goes on.
+ */
+#pragma once
+
+#include "history/history.h"
+
+enum selection_flags {
+	SELECT_WAITS = 1 << SPAN_WAIT,
+	SELECT_RSS = 1 << SPAN_RSS,
+	/*
+	 * The window begins where the reader's last one ended. A span can become known long after
+	 * it began, and then comes whole in the window of that moment, so that each part is seen
+	 * once.
+	 */
+	SELECT_CONTINUED = 1 << SPAN_KINDS,
+};
+
+/* All zeroes is empty. */
+struct selection {
+	struct history *history;
+	struct time_range times; /* by the records' clock */
+	unsigned flags;
+	slice_vector slices;
+	span_vector other_spans; /* They are open, or stored in other slices. */
+	range_vector holes;	 /* They are what has been evicted from within the window. */
+};
+
+/* A sample, or the part of a span that is in the window. */
+struct entry {
+	struct time_range times; /* by the records' clock; a sample has no length */
+	uint64_t period;	 /* for a wait, the nanoseconds that the part stands for */
+	struct span_site site;
+	uint32_t cpu;
+	const struct span *span; /* NULL for a sample */
+};
+
+typedef struct error *entry_visitor(void *context, const struct entry *entry);
+
+/*
+ * Selects what is sealed of @range, which counts from the origin. After a failure it still needs
+ * selection_deinit(). Both are for the thread that owns the history.
+ */
+MUST_CHECK struct error *selection_init(struct selection *selection, struct history *history,
+					struct time_range range, unsigned flags);
+void selection_deinit(struct selection *selection);
+
+/* Visits the parts of @span that are in the window, if it is of a kind that was selected. */
+MUST_CHECK struct error *selection_visit_span(const struct selection *selection,
+					      const struct span *span, entry_visitor *visit,
+					      void *context);
+
+/* Work on a selection can be done in steps: one for each slice, and one for the other spans. */
+static inline size_t selection_steps(const struct selection *selection)
+{
+	return selection->slices.count + 1;
+}
+
+static ALWAYS_INLINE struct entry entry_of_sample(const struct history *history,
+						  const struct slice *slice, size_t index)
+{
+	const struct sample *sample = &slice->samples.items[index];
+	struct entry entry = { .times = { slice->start + sample->offset,
+					  slice->start + sample->offset },
+			       .period = sample->period_low,
+			       .site = { .context = sample->context, .stack = sample->stack },
+			       .cpu = sample->cpu };
+
+	if (UNLIKELY(slice->has_long_periods))
+		entry.period = sample_period(sample, context_at(history, sample->context));
+	if (UNLIKELY(index < slice->native_stacks.count))
+		entry.site.native_stack = slice->native_stacks.items[index];
+	return entry;
+}
+
+static ALWAYS_INLINE bool selection_has(const struct selection *selection, uint64_t time)
+{
+	return time >= selection->times.from && time < selection->times.to;
+}
+
+/* The stack as the machine had it, which differs from the one shown in a wait or a runtime. */
+static inline uint32_t native_stack_of(struct span_site site)
+{
+	return site.native_stack ? site.native_stack : site.stack;
+}
+
+/* Visits the spans of one step. */
+MUST_CHECK struct error *selection_visit_spans(const struct selection *selection, size_t step,
+					       entry_visitor *visit, void *context);
+
+/* Visits the samples of one step in time order. It inlines the visitor. */
+static ALWAYS_INLINE MUST_CHECK struct error *
+selection_visit_samples(const struct selection *selection, size_t step, entry_visitor *visit,
+			void *context)
+{
+	enum { LOOKAHEAD = 16 };
+	const struct history *history = selection->history;
+	const struct slice *slice =
+		step < selection->slices.count ? selection->slices.items[step] : NULL;
+
+	for (size_t i = 0, count = slice ? slice->samples.count : 0; i < count; i++) {
+		struct entry entry = entry_of_sample(history, slice, i);
+
+		/* Nearly every visitor looks at the stack, which is seldom in the cache. */
+		if (i + LOOKAHEAD < count)
+			__builtin_prefetch(stack_at(&history->stacks,
+						    slice->samples.items[i + LOOKAHEAD].stack));
+		if (selection_has(selection, entry.times.from))
+			TRY(visit(context, &entry));
+	}
+	return NULL;
+}
+
+/* Visits the samples of one step, and then its spans. */
+MUST_CHECK struct error *selection_visit(const struct selection *selection, size_t step,
+					 entry_visitor *visit, void *context);
+
+/* Visits all of the selection's spans, in no particular order. */
+MUST_CHECK struct error *selection_visit_all_spans(const struct selection *selection,
+						   entry_visitor *visit, void *context);

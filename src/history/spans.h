@@ -1,0 +1,114 @@
+/*
+ * What lasts for a while, such as a wait or a level of resident memory. A span is stored once: in a
+ * list while it is open, and then in the slice in which it ended. Whoever reads it clips it to a
+ * window; see selection.h. Eviction never takes a span from a slice that is still there.
+ *
+ * A function that fails leaves the history as it was.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/vector.h"
+
+#define STILL_OPEN UINT64_MAX
+
+enum span_kind {
+	SPAN_WAIT,
+	SPAN_RSS, /* Its value is the bytes of its context's process. It has no event or stack. */
+	SPAN_KINDS,
+};
+
+/* Whose a span is, and where in the code. Each is 0 if there is none. */
+struct span_site {
+	uint32_t context, stack, native_stack;
+};
+
+struct span {
+	uint64_t from, to; /* by the records' clock */
+	/* For a wait: the nanoseconds that it stands for if it was kept by chance, and else 0. */
+	uint64_t value;
+	/* The history sets this to what was sealed when it first heard of the span. */
+	uint64_t known_since;
+	struct span_site site;
+	uint16_t cpu;	    /* on which it ended, or UNKNOWN_CPU */
+	uint8_t kind;	    /* enum span_kind */
+	bool is_unfinished; /* Only the recording ends at @to, or what is known of the span. */
+};
+
+typedef VECTOR(struct span) span_vector;
+typedef VECTOR(struct time_range) range_vector;
+
+struct open_span {
+	struct span span;
+	size_t position; /* in the history's list */
+};
+
+typedef VECTOR(struct open_span *) open_span_vector;
+
+struct history;
+struct slice;
+
+void span_site_hold(struct history *history, struct span_site site);
+void span_site_release(struct history *history, struct span_site site);
+
+/*
+ * Adds a span that has ended, and holds its site. It may begin in time that is sealed. Whatever of
+ * it lies before the history's origin is left out, and an empty one is not added.
+ */
+MUST_CHECK struct error *history_add_span(struct history *history, const struct span *span);
+/* The same for a history that is read from a file, into the slice of any @time. */
+MUST_CHECK struct error *history_add_span_at(struct history *history, const struct span *span,
+					     uint64_t time);
+
+/* Adds a span that goes on, and holds its site. Its @to is ignored. */
+MUST_CHECK struct error *history_open_span(struct history *history, const struct span *span,
+					   struct open_span **open);
+/*
+ * Replaces an open span by @ended, which may be a changed copy of it or know more, such as a
+ * better stack or the waker. What saves have written of it so far is not written again.
+ */
+MUST_CHECK struct error *history_close_span(struct history *history, struct open_span *open,
+					    const struct span *ended);
+/* Forgets an open span that was a mistake. */
+void history_cancel_span(struct history *history, struct open_span *open);
+
+/*
+ * For a finished history without pins: takes @times, which are in order, out of each wait whose
+ * context @is_duplicate, and adds the number of those waits to @count.
+ */
+MUST_CHECK struct error *history_cut_waits(struct history *history, const range_vector *times,
+					   bool (*is_duplicate)(void *argument, uint32_t context),
+					   void *argument, uint64_t *count);
+
+/* What the @part of a wait stands for, in nanoseconds. */
+static inline uint64_t span_weight(const struct span *span, struct time_range part)
+{
+	if (!span->value)
+		return time_range_length(part);
+	return (unsigned __int128)span->value * time_range_length(part) / (span->to - span->from);
+}
+
+/* Takes from @rest its first part that lies in none of @holes, which are in order. */
+static inline bool take_part_outside(struct time_range *rest, const range_vector *holes,
+				     struct time_range *part)
+{
+	size_t at = PARTITION_POINT(i, holes->count, holes->items[i].to <= rest->from);
+
+	for (; at < holes->count && holes->items[at].from <= rest->from; at++)
+		rest->from = MAX(rest->from, holes->items[at].to);
+	*part = *rest;
+	if (at < holes->count)
+		part->to = MIN(part->to, holes->items[at].from);
+	rest->from = part->to;
+	return part->from < part->to;
+}
+
+/* The rest is for history.c. */
+
+/* Releases the spans and frees the vector. */
+void spans_release(struct history *history, span_vector *spans);
+/* Before @slice is evicted: keeps its spans that begin before @time, where an older slice ends. */
+MUST_CHECK struct error *spans_keep_before(struct history *history, struct slice *slice,
+					   uint64_t time);
+/* After an eviction: lets go of the spans that were kept so, and that no slice needs any more. */
+void spans_drop_unneeded(struct history *history);

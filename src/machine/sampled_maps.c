@@ -1,0 +1,136 @@
+#include "machine/sampled_maps.h"
+
+/* The VMAs of one finder's slot are likely to be the same within so many bytes. */
+#define FINDER_GRAIN_BITS 16
+
+void sampled_maps_release(struct sampled_maps *maps)
+{
+	if (!maps || --maps->references)
+		return;
+	for (struct sampled_vma *vma = maps->first, *next; vma; vma = next) {
+		next = vma->next;
+		binary_unuse(vma->binary);
+		mapping_release(vma->mapping);
+		maps->machine->bytes -= sizeof(*vma);
+		free(vma);
+	}
+	maps->machine->bytes -= sizeof(*maps) + map_bytes(&maps->by_start);
+	map_deinit(&maps->by_start);
+	free(maps);
+}
+
+static struct vma find_code(const struct process *process, uint8_t cpumode, uint64_t address)
+{
+	if (cpumode == PERF_RECORD_MISC_USER)
+		return space_vma_or_hole(&process->space, address);
+	if (cpumode == PERF_RECORD_MISC_KERNEL)
+		return machine_find_kernel_code(process->machine, address);
+	return (struct vma){};
+}
+
+static bool are_still_mapped(const struct process *process)
+{
+	for (const struct sampled_vma *vma = process->sampled->first; vma; vma = vma->next) {
+		struct vma now = find_code(process, vma->cpumode, vma->start);
+
+		if (!now.mapping || now.end < vma->end || now.mapping->binary != vma->binary ||
+		    mapping_offset_of(now.mapping, vma->start) != vma->offset)
+			return false;
+	}
+	return true;
+}
+
+struct error *sampled_maps_renew(struct process *process)
+{
+	struct machine *machine = process->machine;
+
+	if (!process->sampled || !are_still_mapped(process)) {
+		struct sampled_maps *maps = malloc(sizeof(*maps));
+
+		TRY_ALLOC(maps);
+		*maps = (struct sampled_maps){ .serial = ++machine->last_serial,
+					       .references = 1,
+					       .machine = machine };
+		machine->bytes += sizeof(*maps);
+		sampled_maps_release(process->sampled);
+		process->sampled = maps;
+	}
+	process->sampled->checked_at = space_changes(process);
+	return NULL;
+}
+
+static uint64_t start_key(uint8_t cpumode, uint64_t start)
+{
+	return start << 1 | (cpumode == PERF_RECORD_MISC_KERNEL);
+}
+
+static struct error *add_vma(const struct thread *thread, uint8_t cpumode, struct vma found,
+			     const struct sampled_vma **result)
+{
+	struct sampled_maps *maps = thread->process->sampled;
+	struct mapping *mapping = found.mapping;
+	struct mapped_by where =
+		process_mapped_by(thread->process, thread->tid, mapping->start, mapping->end);
+	size_t index_bytes = map_bytes(&maps->by_start);
+	AUTO_FREE struct sampled_vma *vma = malloc(sizeof(*vma));
+
+	TRY_ALLOC(vma);
+	TRY(map_set_pointer(&maps->by_start, start_key(cpumode, found.start), vma));
+	*vma = (struct sampled_vma){ .start = found.start,
+				     .end = found.end,
+				     .offset = mapping_offset_of(mapping, found.start),
+				     .binary = mapping->binary,
+				     .mapping = mapping_hold(mapping),
+				     .next = maps->first,
+				     .cpumode = cpumode };
+	binary_use(vma->binary, &where);
+	maps->machine->bytes += sizeof(*vma) + map_bytes(&maps->by_start) - index_bytes;
+	*result = maps->first = TAKE(vma);
+	return NULL;
+}
+
+struct error *sampled_maps_find(const struct thread *thread, uint8_t cpumode, uint64_t address,
+				const struct sampled_vma **vma)
+{
+	struct sampled_maps *maps = thread->process->sampled;
+
+	for (size_t i = 0; i < RECENT_VMAS && maps->recent[i]; i++) {
+		*vma = maps->recent[i];
+		if (sampled_vma_has(*vma, address) && (*vma)->cpumode == cpumode)
+			return NULL;
+	}
+
+	struct vma found = find_code(thread->process, cpumode, address);
+
+	*vma = NULL;
+	if (!found.mapping)
+		return NULL;
+	*vma = map_get_pointer(&maps->by_start, start_key(cpumode, found.start));
+	if (!*vma || !sampled_vma_has(*vma, address))
+		TRY(add_vma(thread, cpumode, found, vma));
+	maps->recent[maps->next_recent++ % RECENT_VMAS] = *vma;
+	return NULL;
+}
+
+static bool has_offset(const struct sampled_vma *vma, const struct binary *binary, uint64_t offset)
+{
+	return vma->binary == binary && offset - vma->offset < vma->end - vma->start;
+}
+
+const struct sampled_vma *vma_finder_find(struct vma_finder *finder,
+					  const struct sampled_maps *maps,
+					  const struct binary *binary, uint64_t offset)
+{
+	uint64_t hash =
+		hash_mix(hash_mix(maps->serial, (uintptr_t)binary), offset >> FINDER_GRAIN_BITS);
+	__auto_type slot = &finder->slots[hash % VMA_FINDER_SLOTS];
+
+	if (slot->maps_serial == maps->serial && has_offset(slot->vma, binary, offset))
+		return slot->vma;
+	slot->maps_serial = maps->serial;
+	slot->vma = maps->first;
+	while (slot->vma && !has_offset(slot->vma, binary, offset))
+		slot->vma = slot->vma->next;
+	assert(slot->vma);
+	return slot->vma;
+}

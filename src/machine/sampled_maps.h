@@ -1,0 +1,100 @@
+/*
+ * The parts of a process's address space, the kernel's included, that its samples have been in.
+ *
+ * A frame is a binary and an offset, so that all processes share their stacks. This is what gives a
+ * sample its addresses back, for a save or an export. Its VMAs never contradict each other: when
+ * one of them is replaced in the process, the process gets new sampled maps, and older samples keep
+ * the old ones. If a process has mapped the same code twice, either address may come back.
+ *
+ * VMAs are only ever added. So any thread may search maps that the owner keeps alive for it, and
+ * will find all that the samples which it has been given need.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "machine/machine.h"
+
+#define RECENT_VMAS 8
+#define VMA_FINDER_SLOTS 512
+
+struct sampled_vma {
+	uint64_t start, end;
+	uint64_t offset;	 /* in the binary, of @start */
+	struct binary *binary;	 /* It is in use, so its symbols and unwind rules stay. */
+	struct mapping *mapping; /* It is held. The VMA is all of it, or a part. */
+	struct sampled_vma *next;
+	uint8_t cpumode;
+};
+
+struct sampled_maps {
+	uint64_t serial;
+	_Atomic(struct sampled_vma *) first;
+
+	/* The rest is for the thread that owns the machine. */
+	const struct sampled_vma *recent[RECENT_VMAS];
+	uint32_t references, next_recent;
+	uint64_t checked_at; /* by space_changes() */
+	struct map by_start;
+	struct machine *machine;
+};
+
+static inline struct sampled_maps *sampled_maps_hold(struct sampled_maps *maps)
+{
+	if (maps)
+		maps->references++;
+	return maps;
+}
+
+/* Accepts NULL. */
+void sampled_maps_release(struct sampled_maps *maps);
+
+/* This grows whenever an address that had code may have come to mean something else. */
+static inline uint64_t space_changes(const struct process *process)
+{
+	const struct machine *machine = process->machine;
+
+	/* A new module takes its place from the kernel's image, so it counts too. */
+	return process->space.replacements + machine->kernel.replacements +
+	       machine->modules.changes;
+}
+
+MUST_CHECK struct error *sampled_maps_renew(struct process *process);
+
+/* Makes process->sampled true to the present. Call it before looking up a sample's addresses. */
+static inline MUST_CHECK struct error *sampled_maps_update(struct process *process)
+{
+	if (process->sampled && process->sampled->checked_at == space_changes(process))
+		return NULL;
+	return sampled_maps_renew(process);
+}
+
+static inline bool sampled_vma_has(const struct sampled_vma *vma, uint64_t address)
+{
+	return address - vma->start < vma->end - vma->start;
+}
+
+static inline uint64_t sampled_vma_offset(const struct sampled_vma *vma, uint64_t address)
+{
+	return address - vma->start + vma->offset;
+}
+
+/*
+ * Finds the code at an address of @thread, and adds it to the sampled maps of its process. Gives
+ * NULL if there is no code. @cpumode is PERF_RECORD_MISC_USER or one of its kind.
+ */
+MUST_CHECK struct error *sampled_maps_find(const struct thread *thread, uint8_t cpumode,
+					   uint64_t address, const struct sampled_vma **vma);
+
+/* It remembers what it has found lately. All zeroes is ready, and any thread may have one. */
+struct vma_finder {
+	struct {
+		uint64_t maps_serial;
+		const struct sampled_vma *vma;
+	} slots[VMA_FINDER_SLOTS];
+};
+
+/* The VMA that a frame of a sample with these @maps was in. */
+const struct sampled_vma *vma_finder_find(struct vma_finder *finder,
+					  const struct sampled_maps *maps,
+					  const struct binary *binary, uint64_t offset);

@@ -1,0 +1,21 @@
+/* The item that makes a saved sample a wait, or a piece of one. docs/file-format.md has its layout.
+ */
+#pragma once
+
+#include "record/items.h"
+#include "record/wait.h"
+
+struct wait_item {
+	struct wait_facts facts;
+	uint64_t age;	 /* It began so long before the time of its sample. */
+	uint64_t length; /* It is 0 unless it differs from the period, as in a wait kept by chance.
+			  */
+	bool is_unfinished;
+	/* Version 0.1.0 wrote neither of the last two, and did not always go on with the same wait.
+	 */
+	bool tells_end;
+};
+
+void wait_item_put(struct buffer *item, const struct wait_item *wait);
+/* Any bytes give a valid wait. */
+struct wait_item wait_item_read(struct cursor item);
