@@ -55,9 +55,9 @@ static struct error *copy_mapping(struct stack_copier *copier, const struct fram
 	if (frame_is_script(frame)) {
 		copy.offset = frame->script->function.start;
 	} else {
-		const struct mapping *mapping =
-			vma_finder_find(copier->finder, maps, frame->binary, frame->offset)
-				->mapping;
+		const struct mapping *mapping = vma_finder_find(copier->finder, maps, frame->binary,
+								frame->copy, frame->offset)
+							->mapping;
 
 		copy = (struct extract_mapping){ .start = mapping->start,
 						 .end = mapping->end,

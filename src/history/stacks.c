@@ -7,6 +7,8 @@
 
 #define FIRST_SLOTS 1024
 
+_Static_assert(sizeof(struct frame_key) == 3 * sizeof(uint64_t), "the hash takes three words");
+
 struct error *stacks_init(struct stacks *stacks)
 {
 	TRY(pool_init(&stacks->frames, sizeof(struct frame), sizeof(struct frame_key),
@@ -58,8 +60,10 @@ void stacks_hash(const struct stacks *stacks, struct chain chain, uint64_t *hash
 
 	for (size_t i = chain.count; i--;) {
 		const struct frame_key *frame = &chain.frames[i];
-		uint64_t rest = frame->version | (uint64_t)frame->cpumode << 32 |
-				(uint64_t)frame->kind << 48;
+		uint64_t rest;
+
+		memcpy(&rest, &frame->version, sizeof(rest));
+
 		uint64_t code = fold_product((uintptr_t)frame->binary ^ for_code, rest ^ for_rest);
 
 		hash = fold_product(hash ^ code, frame->offset ^ for_offset);

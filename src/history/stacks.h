@@ -29,7 +29,8 @@ struct frame_key {
 	};
 	uint64_t offset;
 	uint32_t version; /* See binary_version_at(). For FRAME_BROKEN it is the enum stack_cut. */
-	uint16_t cpumode; /* PERF_RECORD_MISC_KERNEL and so on */
+	uint8_t cpumode;  /* PERF_RECORD_MISC_KERNEL and so on */
+	uint8_t copy;	  /* as in struct sampled_vma */
 	uint16_t kind;	  /* enum frame_kind */
 };
 

@@ -64,6 +64,21 @@ static uint64_t start_key(uint8_t cpumode, uint64_t start)
 	return start << 1 | (cpumode == PERF_RECORD_MISC_KERNEL);
 }
 
+/* Beyond 255 copies, a frame may get the address that its code has in another one. */
+static uint8_t number_copy(const struct sampled_vma *new)
+{
+	uint8_t copy = 0;
+
+	/* The offsets of JIT code are its addresses. */
+	for (const struct sampled_vma *vma = new->next; vma && !new->binary->traits.names_vary;
+	     vma = vma->next)
+		if (vma->binary == new->binary &&
+		    vma->offset < new->offset + (new->end - new->start) &&
+		    new->offset < vma->offset + (vma->end - vma->start))
+			copy = MAX(copy, MIN(vma->copy + 1, UINT8_MAX));
+	return copy;
+}
+
 static struct error *add_vma(const struct thread *thread, uint8_t cpumode, struct vma found,
 			     const struct sampled_vma **result)
 {
@@ -83,6 +98,7 @@ static struct error *add_vma(const struct thread *thread, uint8_t cpumode, struc
 				     .mapping = mapping_hold(mapping),
 				     .next = maps->first,
 				     .cpumode = cpumode };
+	vma->copy = number_copy(vma);
 	binary_use(vma->binary, &where);
 	maps->machine->bytes += sizeof(*vma) + map_bytes(&maps->by_start) - index_bytes;
 	*result = maps->first = TAKE(vma);
@@ -112,24 +128,21 @@ struct error *sampled_maps_find(const struct thread *thread, uint8_t cpumode, ui
 	return NULL;
 }
 
-static bool has_offset(const struct sampled_vma *vma, const struct binary *binary, uint64_t offset)
-{
-	return vma->binary == binary && offset - vma->offset < vma->end - vma->start;
-}
-
 const struct sampled_vma *vma_finder_find(struct vma_finder *finder,
 					  const struct sampled_maps *maps,
-					  const struct binary *binary, uint64_t offset)
+					  const struct binary *binary, uint8_t copy,
+					  uint64_t offset)
 {
 	uint64_t hash =
 		hash_mix(hash_mix(maps->serial, (uintptr_t)binary), offset >> FINDER_GRAIN_BITS);
 	__auto_type slot = &finder->slots[hash % VMA_FINDER_SLOTS];
 
-	if (slot->maps_serial == maps->serial && has_offset(slot->vma, binary, offset))
+	if (slot->maps_serial == maps->serial &&
+	    sampled_vma_has_code(slot->vma, binary, copy, offset))
 		return slot->vma;
 	slot->maps_serial = maps->serial;
 	slot->vma = maps->first;
-	while (slot->vma && !has_offset(slot->vma, binary, offset))
+	while (slot->vma && !sampled_vma_has_code(slot->vma, binary, copy, offset))
 		slot->vma = slot->vma->next;
 	assert(slot->vma);
 	return slot->vma;

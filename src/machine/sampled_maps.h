@@ -4,7 +4,7 @@
  * A frame is a binary and an offset, so that all processes share their stacks. This is what gives a
  * sample its addresses back, for a save or an export. Its VMAs never contradict each other: when
  * one of them is replaced in the process, the process gets new sampled maps, and older samples keep
- * the old ones. If a process has mapped the same code twice, either address may come back.
+ * the old ones.
  *
  * VMAs are only ever added. So any thread may search maps that the owner keeps alive for it, and
  * will find all that the samples which it has been given need.
@@ -25,6 +25,7 @@ struct sampled_vma {
 	struct mapping *mapping; /* It is held. The VMA is all of it, or a part. */
 	struct sampled_vma *next;
 	uint8_t cpumode;
+	uint8_t copy; /* It tells the VMAs apart where a process has mapped the same code again. */
 };
 
 struct sampled_maps {
@@ -79,6 +80,13 @@ static inline uint64_t sampled_vma_offset(const struct sampled_vma *vma, uint64_
 	return address - vma->start + vma->offset;
 }
 
+static inline bool sampled_vma_has_code(const struct sampled_vma *vma, const struct binary *binary,
+					uint8_t copy, uint64_t offset)
+{
+	return vma->binary == binary && vma->copy == copy &&
+	       offset - vma->offset < vma->end - vma->start;
+}
+
 /*
  * Finds the code at an address of @thread, and adds it to the sampled maps of its process. Gives
  * NULL if there is no code. @cpumode is PERF_RECORD_MISC_USER or one of its kind.
@@ -97,4 +105,5 @@ struct vma_finder {
 /* The VMA that a frame of a sample with these @maps was in. */
 const struct sampled_vma *vma_finder_find(struct vma_finder *finder,
 					  const struct sampled_maps *maps,
-					  const struct binary *binary, uint64_t offset);
+					  const struct binary *binary, uint8_t copy,
+					  uint64_t offset);

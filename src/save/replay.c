@@ -336,10 +336,9 @@ static struct error *place_frame(struct replay *replay, struct placing *placing,
 		return NULL;
 	if (!frame->binary)
 		return emit_hole(replay, space, *address, thread);
-	if (!vma || vma->binary != frame->binary ||
-	    frame->offset - vma->offset >= vma->end - vma->start) {
+	if (!vma || !sampled_vma_has_code(vma, frame->binary, frame->copy, frame->offset)) {
 		vma = vma_finder_find(&replay->finder, placing->context->maps, frame->binary,
-				      frame->offset);
+				      frame->copy, frame->offset);
 		TRY(introduce_vma(replay, space, vma, thread));
 		placing->vma = vma;
 	}

@@ -79,6 +79,7 @@ static ALWAYS_INLINE struct error *add_frame(struct chain_walk *walk, uint64_t a
 	*frame = (struct frame_key){ .binary = vma ? vma->binary : NULL,
 				     .offset = vma ? sampled_vma_offset(vma, address) : address,
 				     .cpumode = walk->cpumode,
+				     .copy = vma ? vma->copy : 0,
 				     .kind = kind };
 	walk->last_address = address;
 	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER;
@@ -103,6 +104,7 @@ static ALWAYS_INLINE void add_near_callers(struct chain_walk *walk, struct curso
 		return;
 
 	struct frame_key frame = { .binary = vma->binary,
+				   .copy = vma->copy,
 				   .cpumode = walk->cpumode,
 				   .kind = FRAME_RETURN };
 	struct frame_key *frames = walk->builder->frames + walk->count;

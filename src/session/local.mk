@@ -11,5 +11,6 @@ libptop_a_SOURCES += \
 	src/session/saved_chain.c \
 	src/session/saved_waits.c src/session/saved_waits.h \
 	src/session/session.c src/session/session.h \
+	src/session/source.h \
 	src/session/user_chain.c \
 	src/session/wait_site.c src/session/wait_site.h

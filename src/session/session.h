@@ -2,6 +2,7 @@
 #pragma once
 
 #include "history/history.h"
+#include "session/source.h"
 #include "unwind/unwind.h"
 
 /* What sessions that are queried together share. One thread owns it and them. */
@@ -20,23 +21,7 @@ struct session_options {
 	const char *chosen_event;    /* or NULL; if it is one core type's, those are not merged */
 };
 
-struct session;
 struct chain_outcome;
-
-/* What differs between the running kernel and a file. An operation that is NULL does nothing. */
-struct source_ops {
-	bool is_live;
-	const char *(*name)(const struct session *session);
-	bool (*is_growing)(const struct session *session);
-	void (*trim)(struct session *session);
-	void (*let_go)(struct session *session); /* of all that it holds in the machine */
-	void (*free)(struct session *session);
-};
-
-/* The first member of each source's own state. */
-struct source {
-	const struct source_ops *ops;
-};
 
 struct session {
 	struct workspace *workspace;

@@ -78,9 +78,6 @@ static void sample_task(struct story *story, const struct story_task *task)
 
 	sample.period = pick(story, 500) ? 1 + pick(story, 1000) : UINT64_C(5) << 32;
 	sample.cpu = synthetic->cpu = pick(story, SYNTHETIC_CPUS);
-	for (size_t i = 0; i < STORY_SLOTS; i++)
-		for (size_t j = 0; j < i; j++)
-			sample.has_twins |= task->libraries[i] == task->libraries[j];
 	sample.depth = 1 + pick(story, STORY_DEPTH);
 	for (size_t i = 0; i < sample.depth; i++) {
 		uint32_t slot = pick(story, 3) ? i % STORY_SLOTS : pick(story, STORY_SLOTS);
@@ -128,8 +125,8 @@ void story_end(struct story *story)
 	synthetic_seal(story->synthetic);
 }
 
-static void assert_sample(const struct history *history, const struct sample *sample,
-			  const struct told_sample *told)
+static void assert_sample(const struct history *history, struct vma_finder *finder,
+			  const struct sample *sample, const struct told_sample *told)
 {
 	const struct context_key *context = context_at(history, sample->context);
 	uint32_t stack = sample->stack;
@@ -143,16 +140,14 @@ static void assert_sample(const struct history *history, const struct sample *sa
 		assert_true(stack);
 
 		const struct frame_key *frame = stack_leaf(&history->stacks, stack);
-		const struct sampled_vma *vma = context->maps->first;
 
 		assert_non_null(frame->binary);
 		assert_int_equal(story_number(frame->binary->name->text), told->libraries[i]);
-		assert_int_equal(frame->offset, told->addresses[i] % LIBRARY_SIZE);
-		/* A library that is mapped twice may come back at either place. */
-		while (vma && (vma->binary != frame->binary ||
-			       (!sampled_vma_has(vma, told->addresses[i]) && !told->has_twins)))
-			vma = vma->next;
-		assert_non_null(vma);
+
+		const struct sampled_vma *vma = vma_finder_find(
+			finder, context->maps, frame->binary, frame->copy, frame->offset);
+
+		assert_int_equal(frame->offset - vma->offset + vma->start, told->addresses[i]);
 		stack = stack_caller(&history->stacks, stack);
 	}
 	assert_int_equal(stack, 0);
@@ -162,6 +157,7 @@ void assert_story_in(const struct story *story, const struct session *session,
 		     struct time_range range)
 {
 	const struct told_sample *told = story->samples.items;
+	struct vma_finder finder = {};
 	size_t next = PARTITION_POINT(i, story->samples.count, told[i].time < range.from);
 	size_t end = PARTITION_POINT(i, story->samples.count, told[i].time < range.to);
 
@@ -173,7 +169,7 @@ void assert_story_in(const struct story *story, const struct session *session,
 				continue;
 			assert_true(next < end);
 			assert_int_equal(time, told[next].time);
-			assert_sample(&session->history, sample, &told[next++]);
+			assert_sample(&session->history, &finder, sample, &told[next++]);
 		}
 	assert_int_equal(next, end);
 }

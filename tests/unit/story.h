@@ -19,7 +19,6 @@ struct told_sample {
 	size_t depth;
 	uint64_t addresses[STORY_DEPTH]; /* innermost first */
 	uint32_t libraries[STORY_DEPTH];
-	bool has_twins; /* Its process has some library twice. */
 };
 
 struct story_task {
