@@ -36,19 +36,22 @@ bool file_marks_match(struct file_mark a, struct file_mark b)
 	return !memcmp(&a, &b, sizeof(a));
 }
 
+struct path path_of_fd(int fd)
+{
+	return path_format("/proc/self/fd/%d", fd);
+}
+
 /* Turns an O_PATH descriptor, which it closes, into one for reading. */
 static int reopen_regular(int handle)
 {
 	struct stat status;
-	char link[32];
 	int fd = -1, code = EINVAL;
 
 	if (handle < 0)
 		return -1;
 	if (!fstat(handle, &status) && S_ISREG(status.st_mode)) {
-		snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
 		/* O_NONBLOCK: a lease on the file would otherwise hold up the open. */
-		fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+		fd = open(path_of_fd(handle).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 		code = errno;
 	}
 	close(handle);

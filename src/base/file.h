@@ -31,6 +31,9 @@ int open_regular_in(int root, const char *path);
 /* The same, but the last component must not be a symlink. */
 int open_regular_nofollow_in(int root, const char *path);
 
+/* The path by which the file of a descriptor can be opened again, even if it has been deleted. */
+struct path path_of_fd(int fd);
+
 /* $TMPDIR, or else /tmp. */
 const char *temporary_directory(void);
 /* An empty file there that has no name. Returns the fd, or -1 with errno set. */

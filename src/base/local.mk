@@ -5,10 +5,12 @@ libptop_a_SOURCES += \
 	src/base/cpu_set.c src/base/cpu_set.h \
 	src/base/crc32.c src/base/crc32.h \
 	src/base/cursor.h \
+	src/base/deadline.c src/base/deadline.h \
 	src/base/directory.c src/base/directory.h \
 	src/base/error.c src/base/error.h \
 	src/base/file.c src/base/file.h \
 	src/base/hash.h \
+	src/base/helper.c src/base/helper.h \
 	src/base/huge.h \
 	src/base/intern.c src/base/intern.h \
 	src/base/linux_abi.h \

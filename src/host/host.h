@@ -6,12 +6,16 @@
 #include "base/units.h"
 #include "record/recording.h"
 
+struct workers;
+
 /* Where the kernel's file systems are. Tests point this at trees of their own. */
 struct host {
 	const char *proc, *sys;
+	/* For the reads that a target can hold up. With NULL they have no deadline. */
+	struct workers *workers;
 };
 
-#define THIS_HOST ((struct host){ "/proc", "/sys" })
+#define THIS_HOST ((struct host){ .proc = "/proc", .sys = "/sys" })
 
 /* @which is "online", "present" or "possible". */
 MUST_CHECK struct error *host_cpus(const struct host *host, const char *which,
@@ -28,7 +32,7 @@ int64_t host_clock_offset(const struct host *host);
 /* Nanoseconds that each CPU below @count has not been idle since boot. */
 MUST_CHECK struct error *host_busy_times(const struct host *host, uint64_t *busy, size_t count);
 
-/* Sets @name if /etc/passwd has the user. A directory service is not asked, as it could stall ptop.
+/* Sets @name if /etc/passwd has the user. A directory service could stall ptop, and is not asked.
  */
 MUST_CHECK struct error *host_user_name(uint32_t uid, struct label *name);
 

@@ -4,4 +4,5 @@ libptop_a_SOURCES += \
 	src/host/host.c src/host/host.h \
 	src/host/jvm.c src/host/jvm.h \
 	src/host/kernel.c src/host/kernel.h \
+	src/host/task_memory.c \
 	src/host/tasks.c src/host/tasks.h

@@ -1,12 +1,9 @@
 #include "host/tasks.h"
 
 #include <ctype.h>
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <sys/sysmacros.h>
-#include <sys/uio.h>
 
 #include "base/clock.h"
 #include "base/directory.h"
@@ -102,17 +99,6 @@ bool host_task_name(const struct host *host, int32_t pid, int32_t tid, char name
 			       TASK_NAME_SIZE);
 }
 
-bool host_task_cmdline(const struct host *host, int32_t pid, struct buffer *words)
-{
-	AUTO_CLOSE int fd =
-		open(path_format("%s/%d/cmdline", host->proc, pid).text, O_RDONLY | O_CLOEXEC);
-	char *room = fd < 0 ? NULL : buffer_room(words, MAX_CMDLINE);
-	ssize_t size = room ? read(fd, room, MAX_CMDLINE) : 0;
-
-	words->size += MAX(size, 0);
-	return size > 0;
-}
-
 /* Field @number of /proc/PID/stat, counted from 1 as proc(5) does; or "". */
 static const char *stat_field(const char *text, int number)
 {
@@ -124,7 +110,7 @@ static const char *stat_field(const char *text, int number)
 	return at ? at + 1 : "";
 }
 
-static uint64_t stat_number(const struct host *host, int32_t pid, int field)
+uint64_t host_task_stat_number(const struct host *host, int32_t pid, int field)
 {
 	char text[MAX_STAT_SIZE];
 
@@ -136,7 +122,7 @@ uint64_t host_task_start_time(const struct host *host, int32_t pid)
 {
 	enum { START_TIME_FIELD = 22 };
 
-	return stat_number(host, pid, START_TIME_FIELD) * (SECOND / sysconf(_SC_CLK_TCK));
+	return host_task_stat_number(host, pid, START_TIME_FIELD) * (SECOND / sysconf(_SC_CLK_TCK));
 }
 
 static struct error *add_descendants(const i32_vector *all, const i32_vector *parents,
@@ -162,7 +148,8 @@ struct error *host_list_descendants(const struct host *host, const i32_vector *r
 
 	TRY(host_list_processes(host, &all));
 	vector_for_each(pid, &all)
-		TRY(vector_push(&parents, (int32_t)stat_number(host, *pid, PARENT_FIELD)));
+		TRY(vector_push(&parents,
+				(int32_t)host_task_stat_number(host, *pid, PARENT_FIELD)));
 	return add_descendants(&all, &parents, pids, pids->count, roots);
 }
 
@@ -267,148 +254,4 @@ bool host_task_call(const struct host *host, int32_t pid, int32_t tid, struct ta
 	}
 	errno = 0;
 	return call->pc;
-}
-
-size_t task_read_memory(int32_t tid, uint64_t address, void *bytes, size_t size)
-{
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	struct iovec here = { bytes, size }, there = { (void *)(uintptr_t)address, size };
-	ssize_t length = process_vm_readv(tid, &here, 1, &there, 1, 0);
-
-	return MAX(length, 0);
-}
-
-static bool scan_field(const char **at, uint64_t *value, char separator)
-{
-	return scan_hex(at, value) && *(*at)++ == separator;
-}
-
-/* Newline is the one byte that the kernel escapes in this file. */
-static void unescape_newlines(char *path)
-{
-	for (char *at = path; (at = strstr(at, "\\012"));) {
-		*at++ = '\n';
-		memmove(at, at + 3, strlen(at + 3) + 1);
-	}
-}
-
-bool parse_maps_line(char *line, struct mmap_record *mmap)
-{
-	const char *at = line;
-	uint64_t end, major, minor;
-	char *path;
-
-	*mmap = (struct mmap_record){};
-	if (!scan_field(&at, &mmap->start, '-') || !scan_field(&at, &end, ' ') ||
-	    end <= mmap->start || strnlen(at, 5) < 5)
-		return false;
-	mmap->executable = at[2] == 'x';
-	at += 5;
-	if (!scan_field(&at, &mmap->offset, ' ') || !scan_field(&at, &major, ':') ||
-	    !scan_field(&at, &minor, ' '))
-		return false;
-	mmap->length = end - mmap->start;
-	mmap->major = major;
-	mmap->minor = minor;
-	mmap->inode = strtoull(at, &path, 10);
-	path += strspn(path, " ");
-	unescape_newlines(path);
-	mmap->path = *path ? path : "//anon";
-	return true;
-}
-
-struct maps_scan {
-	const struct host *host;
-	uint64_t text_end; /* of the first file that has code */
-	struct record record;
-	record_sink *sink;
-	void *context;
-	struct error *error;
-};
-
-static bool is_memory(const struct mmap_record *mmap)
-{
-	return !mmap->inode || strstr(mmap->path, "hugepage");
-}
-
-static bool find_code_segment(int fd, Elf64_Phdr *segment)
-{
-	Elf64_Ehdr header;
-
-	if (!read_exactly(fd, &header, sizeof(header), 0) || header.e_ident[EI_CLASS] != ELFCLASS64)
-		return false;
-	for (uint64_t i = 0; i < header.e_phnum; i++)
-		if (read_exactly(fd, segment, sizeof(*segment),
-				 header.e_phoff + i * sizeof(*segment)) &&
-		    segment->p_type == PT_LOAD && segment->p_flags & PF_X)
-			return true;
-	return false;
-}
-
-/* If this memory lies where the executable's code was mapped, tells of that first. */
-static struct error *send_remapped_text(struct maps_scan *scan)
-{
-	enum { START_CODE_FIELD = 26 };
-	struct path link = path_format("%s/%d/exe", scan->host->proc, scan->record.pid), path = {};
-	uint64_t start = stat_number(scan->host, scan->record.pid, START_CODE_FIELD);
-	uint64_t page = (uint64_t)getpagesize(), copy = scan->record.mmap.start;
-	AUTO_CLOSE int fd = open_regular(link.text);
-	struct record record = scan->record;
-	struct stat status;
-	Elf64_Phdr segment;
-
-	if (fd < 0 || fstat(fd, &status) || !find_code_segment(fd, &segment) ||
-	    copy - (start - start % page) >= segment.p_memsz ||
-	    readlink(link.text, path.text, sizeof(path.text) - 1) < 0)
-		return NULL;
-	scan->text_end = UINT64_MAX;
-	record.mmap =
-		(struct mmap_record){ .start = start - start % page,
-				      .length = ROUND_UP(start % page + segment.p_memsz, page),
-				      .offset = segment.p_offset - start % page,
-				      .inode = status.st_ino,
-				      .major = major(status.st_dev),
-				      .minor = minor(status.st_dev),
-				      .executable = true,
-				      .path = path.text };
-	return scan->sink(scan->context, &record);
-}
-
-static struct error *send_mapping(void *context, char *line, bool *stop)
-{
-	struct maps_scan *scan = context;
-	struct mmap_record *mmap = &scan->record.mmap;
-
-	if (!parse_maps_line(line, mmap) || !mmap->executable)
-		return NULL;
-	/* The executable lies lowest, so a copy comes first or right after what is left of it. */
-	if (is_memory(mmap) && (!scan->text_end || scan->text_end == mmap->start))
-		scan->error = send_remapped_text(scan);
-	if (!scan->text_end)
-		scan->text_end = is_memory(mmap) ? 0 : mmap->start + mmap->length;
-	if (!scan->error)
-		scan->error = scan->sink(scan->context, &scan->record);
-	*stop = scan->error != NULL;
-	return NULL;
-}
-
-struct error *host_scan_maps(const struct host *host, int32_t pid, int32_t tid, record_sink *sink,
-			     void *context)
-{
-	struct path path = path_format("%s/%d/task/%d/maps", host->proc, pid, tid);
-	AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_CLOEXEC);
-	struct maps_scan scan = {
-		.host = host,
-		.record = { .type = PERF_RECORD_MMAP2,
-			    .misc = PERF_RECORD_MISC_USER,
-			    .pid = pid,
-			    .tid = tid },
-		.sink = sink,
-		.context = context,
-	};
-
-	/* The read fails if the process exits meanwhile. */
-	if (fd >= 0)
-		error_free(read_lines(fd, path.text, send_mapping, &scan));
-	return scan.error;
 }

@@ -1,5 +1,6 @@
 /*
  * Processes and threads as /proc shows them. A task may vanish at any moment, and that is no error.
+ * Its command line, maps, memory and root can hang, and are read by host->workers with a deadline.
  */
 #pragma once
 
@@ -35,8 +36,10 @@ bool host_task_user(const struct host *host, int32_t pid, uint32_t *uid);
 /* In bytes, or 0. */
 uint64_t host_task_resident(const struct host *host, int32_t pid);
 bool host_task_name(const struct host *host, int32_t pid, int32_t tid, char name[TASK_NAME_SIZE]);
-/* Appends its arguments, each ended by NUL, up to MAX_CMDLINE bytes. False if it has none. */
+/* Appends its arguments, each ended by NUL, up to MAX_CMDLINE bytes. False if none were read. */
 bool host_task_cmdline(const struct host *host, int32_t pid, struct buffer *words);
+/* Field @field of /proc/PID/stat, counted from 1 as proc(5) does; or 0. */
+uint64_t host_task_stat_number(const struct host *host, int32_t pid, int field);
 /* On CLOCK_BOOTTIME, so it is the same at each call for one process. 0 if it is gone. */
 uint64_t host_task_start_time(const struct host *host, int32_t pid);
 
@@ -66,10 +69,19 @@ struct task_call {
 /* False if the thread is running or gone, and with errno EPERM or EACCES if it may not be traced.
  */
 bool host_task_call(const struct host *host, int32_t pid, int32_t tid, struct task_call *call);
-/* Reads up to the first page that is not mapped, and gives the size. */
+/* Reads up to the first page that is not mapped, and gives the size. 0 if it does not answer. */
+size_t host_task_memory(const struct host *host, int32_t tid, uint64_t address, void *bytes,
+			size_t size);
+/* The same without a deadline, for a worker that makes many reads in one call. */
 size_t task_read_memory(int32_t tid, uint64_t address, void *bytes, size_t size);
+/* Whether the process has a perf map in its /tmp. With NULL for @host, whether this /tmp has one.
+ */
+bool host_task_has_perf_map(const struct host *host, int32_t pid);
 
-/* Sends an MMAP2 record for each executable mapping that thread @tid of process @pid has. */
+/*
+ * Sends an MMAP2 record for each executable mapping that thread @tid of process @pid has. Fails
+ * with ETIMEDOUT, and sends none, if the process does not answer.
+ */
 MUST_CHECK struct error *host_scan_maps(const struct host *host, int32_t pid, int32_t tid,
 					record_sink *sink, void *context);
 /* Parses a line of /proc/PID/maps, in place. */

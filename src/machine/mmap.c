@@ -131,19 +131,6 @@ static struct binary_identity identify(const struct process *process, const stru
 	return identity;
 }
 
-static bool has_perf_map(const struct process *process)
-{
-	const struct host *host = process->machine->host;
-	struct task_status status;
-
-	if (host && host_task_status(host, process->pid, &status))
-		return !access(path_format("%s/%d/root/tmp/perf-%d.map", host->proc, process->pid,
-					   status.inner_pid)
-				       .text,
-			       F_OK);
-	return !access(path_format("/tmp/perf-%d.map", process->pid).text, F_OK);
-}
-
 /*
  * To run from huge pages, a program copies its code and maps the copy in its place. It cannot
  * unload its own executable, so that is the only way for other memory to come there.
@@ -186,7 +173,8 @@ struct error *process_map(struct process *process, const struct record *record)
 	if (!is_elf && is_copy_of_text(process, record))
 		return NULL;
 	/* .NET maps its precompiled assemblies, and names their code in its perf map. */
-	if (!is_elf && (is_anonymous(mmap->path) || has_perf_map(process)))
+	if (!is_elf && (is_anonymous(mmap->path) ||
+			host_task_has_perf_map(process->machine->host, process->pid)))
 		return map_jit(process, mmap->start, end_of(mmap));
 	if (identity.kind == BINARY_FILE)
 		note_file(&process->program, mmap);

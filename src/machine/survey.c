@@ -64,9 +64,17 @@ static struct error *survey_maps(struct process *process, const i32_vector *tids
 	space_clear(&process->space);
 	process->program.text_end = 0;
 	/* A leader that has exited before its threads shows no maps. */
-	for (size_t i = 0; i < MIN(tids->count, 2) && !process->space.count; i++)
-		TRY(host_scan_maps(process->machine->host, process->pid, tids->items[i], apply,
-				   process->machine));
+	for (size_t i = 0; i < MIN(tids->count, 2) && !process->space.count; i++) {
+		struct error *error = host_scan_maps(process->machine->host, process->pid,
+						     tids->items[i], apply, process->machine);
+
+		if (error && error->code == ETIMEDOUT) {
+			error_free(error);
+			process->verified = 0;
+			break;
+		}
+		TRY(error);
+	}
 	return NULL;
 }
 

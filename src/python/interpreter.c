@@ -214,3 +214,9 @@ struct python_interpreter python_interpreter_in(int fd)
 	python.size = status.st_size;
 	return python;
 }
+
+void python_inspect(int fd, void *interpreter)
+{
+	if (fd >= 0)
+		*(struct python_interpreter *)interpreter = python_interpreter_in(fd);
+}

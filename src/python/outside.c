@@ -1,13 +1,18 @@
 #include "python/outside.h"
 
-#include <string.h>
-#include <sys/uio.h>
-
+#include "host/tasks.h"
 #include "python/walk.h"
 
+/* All that the worker has, since it may outlive the request. */
 struct reading {
 	struct python_walk walk;
-	struct outside_request *request;
+	int32_t pid, inner_tid;
+	struct python_stack stack;
+	/* With @defines, the walk copies each code object that is not among the @known. */
+	bool defines;
+	uint64_t known[2 * MAX_PYTHON_FRAMES];
+	size_t known_count;
+	VECTOR(struct python_definition) definitions;
 	struct error *error;
 };
 
@@ -18,22 +23,22 @@ static struct reading *reading_of(struct python_walk *walk)
 
 static bool python_read(struct python_walk *walk, void *to, __u32 size, __u64 address)
 {
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	struct iovec here = { to, size }, there = { (void *)(uintptr_t)address, size };
-
-	return process_vm_readv(reading_of(walk)->request->pid, &here, 1, &there, 1, 0) == size;
+	return task_read_memory(reading_of(walk)->pid, address, to, size) == size;
 }
 
-/* Passes on the definition of the code object that the walk has just met, unless it is known. */
-static void announce_code(struct python_walk *walk, __u64 id)
+/* Copies the definition of the code object that the walk has just met, unless it is known. */
+static struct error *define_code(struct reading *reading, uint64_t id)
 {
-	struct reading *reading = reading_of(walk);
-	struct outside_request *request = reading->request;
 	struct python_definition definition;
 
-	if (!reading->error && !request->is_known(request->context, id) &&
-	    python_define(walk, id, &definition))
-		reading->error = request->define(request->context, &definition);
+	for (size_t i = 0; i < reading->known_count; i++)
+		if (reading->known[i] == id)
+			return NULL;
+	if (reading->known_count == ARRAY_SIZE(reading->known) ||
+	    !python_define(&reading->walk, id, &definition))
+		return NULL;
+	reading->known[reading->known_count++] = id;
+	return vector_push(&reading->definitions, definition);
 }
 
 static bool is_descriptor_of(struct python_walk *walk, uint64_t descriptor, int32_t tid)
@@ -72,12 +77,13 @@ static uint64_t find_descriptor(struct python_walk *walk, int32_t tid)
 
 static void walk_once(struct python_walk *walk, struct python_stack *stack)
 {
+	struct reading *reading = reading_of(walk);
 	size_t steps = 0;
 
 	python_begin(walk);
 	while (steps++ < MAX_PYTHON_STEPS && python_step(walk, stack->frames))
-		if (walk->met_code)
-			announce_code(walk, walk->met_code);
+		if (walk->met_code && reading->defines && !reading->error)
+			reading->error = define_code(reading, walk->met_code);
 	stack->count = walk->count;
 	stack->is_cut = walk->is_cut || walk->frame;
 }
@@ -94,22 +100,60 @@ static bool agree(const struct python_stack *a, const struct python_stack *b)
 	return true;
 }
 
-struct error *python_read_stack(struct outside_request *request, struct python_stack *stack)
+static void read_stack(void *data)
 {
-	struct reading reading = { .walk = { request->runtime, request->salt,
-					     .stack_pointer = request->stack_pointer },
-				   .request = request };
+	struct reading *reading = data;
+	struct python_walk *walk = &reading->walk;
 	struct python_stack again;
 
+	if (!walk->thread_pointer)
+		walk->thread_pointer = find_descriptor(walk, reading->inner_tid);
+	if (!walk->thread_pointer)
+		return;
+	walk_once(walk, &reading->stack);
+	walk_once(walk, &again);
+	if (!agree(&reading->stack, &again))
+		reading->stack.count = 0;
+}
+
+static void reading_deinit(void *data)
+{
+	struct reading *reading = data;
+
+	vector_free(&reading->definitions);
+	error_free(reading->error);
+}
+
+struct error *python_read_remote_stack(struct workers *workers, struct outside_request *request,
+				       struct python_stack *stack)
+{
+	AUTO(reading_deinit)
+	struct reading reading = { .walk = { .runtime = request->runtime,
+					     .salt = request->salt,
+					     .thread_pointer = request->thread_pointer,
+					     .stack_pointer = request->stack_pointer },
+				   .pid = request->pid,
+				   .inner_tid = request->inner_tid };
+	struct worker_call call = { .run = read_stack,
+				    .data = &reading,
+				    .size = sizeof(reading),
+				    .discard = reading_deinit,
+				    .key = request->pid,
+				    .reads_memory = true };
+
 	stack->count = 0;
-	if (!request->thread_pointer)
-		request->thread_pointer = find_descriptor(&reading.walk, request->inner_tid);
-	if (!request->thread_pointer)
+	if (!workers_call(workers, call))
 		return NULL;
-	reading.walk.thread_pointer = request->thread_pointer;
-	walk_once(&reading.walk, stack);
-	walk_once(&reading.walk, &again);
-	if (!agree(stack, &again))
-		stack->count = 0;
-	return reading.error;
+	request->thread_pointer = reading.walk.thread_pointer;
+	for (uint32_t i = 0; i < reading.stack.count; i++)
+		if (request->is_known(request->context, reading.stack.frames[i].code))
+			reading.known[reading.known_count++] = reading.stack.frames[i].code;
+	/* A code object can be copied only while it runs, so new ones take a walk of their own. */
+	reading.defines = reading.known_count < reading.stack.count;
+	if (reading.defines && !workers_call(workers, call))
+		return NULL;
+	vector_for_each(definition, &reading.definitions)
+		TRY(request->define(request->context, definition));
+	*stack = reading.stack;
+	return TAKE(reading.error);
 }

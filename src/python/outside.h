@@ -1,7 +1,7 @@
 /* Reads a thread's Python frames from another process, which goes on running meanwhile. */
 #pragma once
 
-#include "base/error.h"
+#include "base/workers.h"
 #include "python/abi.h"
 
 struct python_stack {
@@ -22,6 +22,12 @@ struct outside_request {
 	void *context;
 };
 
-/* Gives no frames if it may not read, or if two walks in a row do not agree on the functions. */
-MUST_CHECK struct error *python_read_stack(struct outside_request *request,
-					   struct python_stack *stack);
+/*
+ * Gives no frames if it may not read, if the memory does not answer, or if two walks in a row do
+ * not agree on the functions. The callbacks run on the caller's thread.
+ */
+MUST_CHECK struct error *python_read_remote_stack(struct workers *workers,
+						  struct outside_request *request,
+						  struct python_stack *stack);
+/* Deprecated, as it can stall the loop. */
+#define python_read_stack(request, stack) python_read_remote_stack(NULL, request, stack)

@@ -88,6 +88,7 @@ static struct error *add_binary(struct binaries *binaries, const struct binary_i
 	state->binary.identity.path = strcpy(state->path, identity->path);
 	state->registry = binaries;
 	state->hash = hash;
+	state->first_seen = clock_read(CLOCK_REALTIME);
 	state->references = state->epoch = 1;
 	binary_account(state);
 	*binary = &TAKE(state)->binary;
@@ -168,6 +169,8 @@ void binary_release(struct binary *binary)
 	assert(!state->mappings);
 	unlist(state);
 	drop_what_users_need(state);
+	binary_abandon_loads(state);
+	late_result_cancel(&state->late_inspection);
 	binary_drop_jit(state);
 	code_map_deinit(&state->saved);
 	free(state->saved_unknown);

@@ -9,6 +9,7 @@
  * A binary has holders and users. A holder, such as a mapping, keeps its identity and name alive. A
  * user, such as a frame, is a holder that also keeps its symbols, functions and attachments. Every
  * function here is for the thread that made the registry; a worker gets a struct binary_request.
+ * None waits long for a live binary's file, whatever its file system does.
  * A function that fails leaves the registry as it was, and gives the caller no reference.
  */
 #pragma once
@@ -195,7 +196,7 @@ MUST_CHECK struct error *binary_folded_names(const struct binary *binary,
 /* These change whenever looking up the same place again may give another answer. Never 0. */
 uint32_t binary_epoch(const struct binary *binary);
 uint32_t binaries_epoch(const struct binaries *binaries);
-/* Whether any load is under way, downloads aside. */
+/* Whether any load is under way, downloads and overdue ones aside. */
 bool binaries_loading(const struct binaries *binaries);
 /* The first failure of a load that was no fault of the file, such as lack of memory; or NULL. */
 MUST_CHECK struct error *binaries_take_error(struct binaries *binaries);
@@ -226,13 +227,17 @@ void binary_explain(const struct binary *binary, struct binary_explanation *expl
 /* For output without a screen: adds a note on each easy remedy for the names missed so far. */
 MUST_CHECK struct error *binaries_advise(const struct binaries *binaries, text_vector *notes);
 
+/* Runs on a worker. @fd is the verified ELF file, or -1. @data must hold no pointer. */
+typedef void binary_inspector(int fd, void *data);
+
 /*
- * Opens the verified ELF file of a binary, or its debug file, here and now. -1 if there is none.
- * Live, a large debug file that goes by its checksum is found only once the symbols have loaded.
+ * Has @inspect read from a binary's file into @data, and waits for that. @where is for a live
+ * binary that may have no user yet, or NULL. Returns false, with @data unchanged, if the file does
+ * not answer in time; binary_epoch() changes when it is worth asking again.
  */
-int binary_open(const struct binary *binary);
-int binary_open_debug(const struct binary *binary);
-/* The same for a live binary that may have no user yet. */
+MUST_CHECK bool binary_inspect(struct binary *binary, const struct mapped_by *where,
+			       binary_inspector *inspect, void *data, size_t size);
+/* Deprecated, as it can stall the loop: use binary_inspect(). */
 int binary_open_mapped(const struct binary *binary, const struct mapped_by *where);
 
 /*

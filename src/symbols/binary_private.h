@@ -12,6 +12,7 @@ void binary_bump_epoch(struct binary *binary);
 const struct mapped_by *binary_mapped_by(const struct binary *binary);
 
 void binary_make_request(const struct binary *binary, struct binary_request *request);
-/* Opens the jitdump that holds the code of @function, and tells where that is. Or -1. */
-int binary_open_dump(const struct binary *binary, const struct function *function,
-		     uint64_t *file_offset);
+/* For workers_call(). A recording has no loop to keep going, so there it is NULL. */
+struct workers *binary_workers(const struct binary *binary);
+/* Reads the code of @function from the jitdump that holds it. */
+bool binary_read_dump(const struct binary *binary, const struct function *function, void *bytes);

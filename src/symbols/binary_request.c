@@ -56,6 +56,8 @@ void binary_make_request(const struct binary *binary, struct binary_request *req
 	const struct recording *recording = state->registry->config.recording;
 
 	binaries_make_request(state->registry, &binary->identity, &state->where, request);
+	if (state->registry->config.live)
+		request->mapped_before = state->first_seen;
 	if (state->symbols)
 		request->known_debug = state->symbols->debug_file;
 	/* A file written during the recording may not be the one that ran. Its names are saved. */
@@ -64,12 +66,58 @@ void binary_make_request(const struct binary *binary, struct binary_request *req
 		request->recorded_before = MIN(request->recorded_before, recording->wall_reference);
 }
 
-int binary_open(const struct binary *binary)
+struct workers *binary_workers(const struct binary *binary)
 {
-	struct binary_request request;
+	const struct binaries_config *config = &state_of(binary)->registry->config;
 
-	binary_make_request(binary, &request);
-	return request_open(&request);
+	return config->live ? config->workers : NULL;
+}
+
+struct inspection {
+	struct binary_request request;
+	binary_inspector *inspect;
+	max_align_t data[];
+};
+
+static void run_inspection(void *context)
+{
+	struct inspection *inspection = context;
+	AUTO_CLOSE int fd = request_open(&inspection->request);
+
+	inspection->inspect(fd, inspection->data);
+}
+
+static void note_late_inspection(struct late_result *late, void *data)
+{
+	if (data)
+		binary_bump_epoch(
+			&CONTAINER_OF(late, struct binary_state, late_inspection)->binary);
+}
+
+bool binary_inspect(struct binary *binary, const struct mapped_by *where, binary_inspector *inspect,
+		    void *data, size_t size)
+{
+	struct late_result *late = &state_of(binary)->late_inspection;
+	AUTO_FREE struct inspection *inspection =
+		late->job ? NULL : malloc(sizeof(*inspection) + size);
+	struct worker_call call = { .run = run_inspection,
+				    .data = inspection,
+				    .size = sizeof(*inspection) + size,
+				    .key = binary->serial,
+				    .late = late };
+
+	if (!inspection)
+		return false;
+	binary_make_request(binary, &inspection->request);
+	if (where)
+		inspection->request.where = *where;
+	inspection->inspect = inspect;
+	memcpy(inspection->data, data, size);
+	late->take = note_late_inspection;
+	if (!workers_call(binary_workers(binary), call))
+		return false;
+	memcpy(data, inspection->data, size);
+	return true;
 }
 
 int binary_open_mapped(const struct binary *binary, const struct mapped_by *where)
@@ -78,16 +126,4 @@ int binary_open_mapped(const struct binary *binary, const struct mapped_by *wher
 
 	binaries_make_request(state_of(binary)->registry, &binary->identity, where, &request);
 	return request_open(&request);
-}
-
-int binary_open_debug(const struct binary *binary)
-{
-	struct binary_request request;
-
-	binary_make_request(binary, &request);
-	request.is_urgent = request.live;
-
-	AUTO_CLOSE int fd = request_open(&request);
-
-	return request_open_debug(&request, fd);
 }

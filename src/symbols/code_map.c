@@ -91,7 +91,7 @@ struct walk {
 	const struct code_map *map;
 	uint64_t address;
 	unsigned cells_done; /* two for each level */
-	uint32_t next, budget, steps;
+	uint32_t next, budget, searched;
 	bool cut_short;
 };
 
@@ -115,7 +115,7 @@ static const struct code_entry *walk_next(struct walk *walk)
 		const struct code_entry *entry = &walk->map->entries.items[walk->next - 1];
 
 		walk->next = entry->next;
-		walk->steps++;
+		walk->searched++;
 		if (walk->next && !--walk->budget) {
 			walk->next = 0;
 			walk->cut_short = true;
@@ -138,7 +138,7 @@ static bool differ(const struct code_map *map, const struct code_entry *a,
 }
 
 uint32_t code_map_search(const struct code_map *map, uint64_t address, uint64_t time,
-			 uint64_t *steps)
+			 uint64_t *searched)
 {
 	const struct code_entry *timed = NULL, *certain = NULL, *possible = NULL;
 	struct walk walk = { .map = map, .address = address };
@@ -155,10 +155,10 @@ uint32_t code_map_search(const struct code_map *map, uint64_t address, uint64_t 
 		} else {
 			rivals |= differ(map, possible, entry);
 			possible = later(possible, entry);
-			walk.steps += COMPARISON_STEPS;
+			walk.searched += COMPARISON_STEPS;
 		}
 	}
-	*steps += walk.steps;
+	*searched += walk.searched;
 	/* A runtime may write both a jitdump and a perf map. The jitdump knows better. */
 	if (timed)
 		return version_of(map, timed, is_doubtful);

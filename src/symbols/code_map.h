@@ -44,9 +44,9 @@ void code_map_close(struct code_map *map, uint64_t since);
 
 /* A version is an entry, and whether another may have been in force instead. 0 is none. */
 uint32_t code_map_version_at(const struct code_map *map, uint64_t address, uint64_t time);
-/* The same, and adds the work that it took to @steps. */
+/* The same, and adds the work that it took to @searched. */
 uint32_t code_map_search(const struct code_map *map, uint64_t address, uint64_t time,
-			 uint64_t *steps);
+			 uint64_t *searched);
 /* The version that first covered @address. */
 uint32_t code_map_first_version(const struct code_map *map, uint64_t address);
 /* Whatever the time: of the entries of the lowest kind, the smallest. */

@@ -49,6 +49,10 @@ static const struct {
 	[SYMBOLS_NOT_IN_MAP] = { "[unknown: not in perf map]",
 				 "the runtime has not named this code",
 				 "For java, press J or use --attach-jvm." },
+	[SYMBOLS_NO_ANSWER] = { "[unknown: file does not answer]",
+				"the file system that holds the file does not answer",
+				"Check that mount. While ptop runs, the names come when it "
+				"answers." },
 };
 
 const char *symbol_status_name(enum symbol_status status)
@@ -67,7 +71,7 @@ enum symbol_status symbol_status_named(const char *name)
 struct error *binaries_advise(const struct binaries *binaries, text_vector *notes)
 {
 	static const enum symbol_status curable[] = { SYMBOLS_NO_PERF_MAP, SYMBOLS_UNTRUSTED_MAP,
-						      SYMBOLS_NO_DESCRIPTORS };
+						      SYMBOLS_NO_DESCRIPTORS, SYMBOLS_NO_ANSWER };
 
 	for (size_t i = 0; i < ARRAY_SIZE(curable); i++)
 		if (binaries->statuses_shown & 1u << curable[i])
@@ -102,7 +106,9 @@ void table_explain(const struct binary_state *state, struct buffer *out,
 	};
 	const struct symbols *symbols = state->symbols;
 
-	if (!symbols) {
+	if (binary_is_unanswered(state)) {
+		explain_status(out, SYMBOLS_NO_ANSWER, explanation);
+	} else if (!symbols) {
 		buffer_puts(out, "not loaded yet");
 	} else if (symbols->status == SYMBOLS_MISMATCH) {
 		explain_status(out, symbols->status, explanation);

@@ -65,6 +65,8 @@ static struct place_info from_binary(struct binary_state *state, uint64_t offset
 {
 	if (!state->symbols)
 		binary_start_loading(state);
+	if (binary_is_unanswered(state))
+		return place_unknown(SYMBOLS_NO_ANSWER);
 	if (state->symbols)
 		return state->symbols->status ? place_unknown(state->symbols->status)
 					      : from_table(&state->symbols->table, offset);

@@ -27,12 +27,6 @@ void binaries_forget_examined(struct binaries *binaries)
 	table_deinit(&binaries->examined);
 }
 
-/* cp -p sets the mtime back, so the ctime is better; but deleting and linking move that one too. */
-static uint64_t time_written(const struct stat *status)
-{
-	return timespec_nanoseconds(status->st_nlink == 1 ? status->st_ctim : status->st_mtim);
-}
-
 static bool is_other_format(int fd)
 {
 	char magic[SELFMAG];
@@ -40,27 +34,56 @@ static bool is_other_format(int fd)
 	return read_exactly(fd, magic, SELFMAG, 0) && memcmp(magic, ELFMAG, SELFMAG) != 0;
 }
 
-static void examine_live(const struct binaries *binaries, const struct binary_identity *identity,
-			 const struct mapped_by *where, struct examined_file *file)
-{
+struct examination {
 	struct binary_request request;
+	struct examined_file file;
+	bool is_running; /* it is the program of the process, and so cannot have been written to */
+};
+
+static void examine(void *data)
+{
+	struct examination *examination = data;
+	struct examined_file *file = &examination->file;
+	AUTO_CLOSE int fd = request_open(&examination->request);
 	struct stat status;
-
-	binaries_make_request(binaries, identity, where, &request);
-
-	AUTO_CLOSE int fd = request_open(&request);
 
 	if (fd < 0)
 		return;
-	file->id = build_id_of_file(fd);
-	file->is_other_format = !file->id.size && is_other_format(fd);
+	if (!file->is_examined) {
+		file->id = build_id_of_file(fd);
+		file->is_other_format = !file->id.size && is_other_format(fd);
+	}
 	/* Only now, so that a change while the id was read shows. */
 	if (fstat(fd, &status))
 		return;
+	if (file->is_examined) {
+		examination->is_running = change_stamp(&status) == file->stamp &&
+					  is_running_program(&examination->request, &status);
+		return;
+	}
 	file->is_examined = true;
 	file->stamp = change_stamp(&status);
 	file->modified = timespec_nanoseconds(status.st_mtim);
 	file->written = time_written(&status);
+}
+
+/*
+ * Fills in @file; or if that has been done, tells whether the process still runs it. A file that
+ * does not answer stays unexamined, and is then known by its inode.
+ */
+static bool examine_live(const struct binaries *binaries, const struct binary_identity *identity,
+			 const struct mapped_by *where, struct examined_file *file)
+{
+	struct examination examination = { .file = *file };
+	struct worker_call call = { .run = examine,
+				    .data = &examination,
+				    .size = sizeof(examination),
+				    .key = file->key.device };
+
+	binaries_make_request(binaries, identity, where, &examination.request);
+	if (workers_call(binaries->config.workers, call))
+		*file = examination.file;
+	return examination.is_running;
 }
 
 static void examine_recorded(const struct binary_identity *identity, struct examined_file *file)
@@ -83,24 +106,9 @@ static void mark(struct binary_identity *identity, uint32_t stamp, uint64_t modi
 	identity->modified = modified;
 }
 
-static bool is_still_running(const struct binaries *binaries,
-			     const struct binary_identity *identity, const struct mapped_by *where,
-			     const struct examined_file *file)
-{
-	struct binary_request request;
-	struct stat status;
-
-	binaries_make_request(binaries, identity, where, &request);
-
-	AUTO_CLOSE int fd = request_open(&request);
-
-	return fd >= 0 && !fstat(fd, &status) && change_stamp(&status) == file->stamp &&
-	       is_running_program(&request, &status);
-}
-
 /* ptop hears of a mapping up to a poll later. By then its inode may hold another program. */
 static void identify_live(const struct binaries *binaries, struct binary_identity *identity,
-			  const struct mapped_by *where, const struct examined_file *file)
+			  const struct mapped_by *where, struct examined_file *file)
 {
 	uint64_t now = clock_read(CLOCK_REALTIME);
 	uint64_t mapped = now - saturating_sub(clock_now(), where->mapped_at);
@@ -108,7 +116,7 @@ static void identify_live(const struct binaries *binaries, struct binary_identit
 
 	/* If only the ctime is newer, the program may just have been renamed. */
 	if (is_overwritten &&
-	    (file->modified > mapped || !is_still_running(binaries, identity, where, file)))
+	    (file->modified > mapped || !examine_live(binaries, identity, where, file)))
 		mark(identity, STAMP_OVERWRITTEN, 0);
 	else if (file->id.size)
 		identity->build_id = file->id;

@@ -6,12 +6,14 @@
 
 struct load {
 	struct job job;
-	struct binary_state *state; /* not for the worker */
+	/* The worker does not use these. */
+	struct binary_state *state; /* NULL once an overdue load has lost its binary */
 	uint32_t generation;
+	int32_t pid; /* that the binary was last sampled in */
 
 	struct binary_request request;
 	struct workers *workers;
-	bool wants_executable; /* of a download */
+	bool wants_executable, has_downloaded;
 
 	struct symbols *symbols;
 	struct error *error;
@@ -59,8 +61,8 @@ static void run_download(struct job *job)
 {
 	struct load *load = CONTAINER_OF(job, struct load, job);
 
-	if (download(&load->request.identity.build_id, load->wants_executable, load->workers))
-		run_load(job);
+	load->has_downloaded =
+		download(&load->request.identity.build_id, load->wants_executable, load->workers);
 }
 
 size_t symbols_bytes(const struct symbols *symbols)
@@ -171,6 +173,38 @@ static void give_up(struct binary_state *state)
 
 static void finish_load(struct job *job);
 
+static struct load **overdue_slot(struct binary_state *state, const struct load *load)
+{
+	return &state->overdue[state->overdue[0] != load];
+}
+
+static void set_aside(struct job *job)
+{
+	struct load *load = CONTAINER_OF(job, struct load, job);
+	struct binary_state *state = load->state;
+
+	*overdue_slot(state, NULL) = load;
+	state->load = LOAD_IDLE;
+	state->registry->loads--;
+	binary_bump_epoch(&state->binary);
+	if (state->users)
+		binary_start_loading(state);
+	binary_release(&state->binary);
+}
+
+void binary_abandon_loads(struct binary_state *state)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(state->overdue); i++)
+		if (state->overdue[i])
+			state->overdue[i]->state = NULL;
+}
+
+bool binary_is_unanswered(const struct binary_state *state)
+{
+	return (state->overdue[0] || state->overdue[1]) && state->load != LOAD_READING &&
+	       (!state->symbols || state->symbols->status);
+}
+
 static void submit(struct binary_state *state, bool is_download)
 {
 	struct binaries *binaries = state->registry;
@@ -181,14 +215,21 @@ static void submit(struct binary_state *state, bool is_download)
 		give_up(state);
 		return;
 	}
-	load->job = (struct job){ is_download ? run_download : run_load, finish_load, is_download,
-				  NULL };
+	load->job =
+		(struct job){ .run = is_download ? run_download : run_load,
+			      .finish = finish_load,
+			      .overdue = binaries->config.live && !is_download ? set_aside : NULL,
+			      .dispensable = is_download };
+	load->pid = state->where.pid;
 	load->state = state_of(binary_hold(&state->binary));
 	load->generation = state->generation;
 	load->workers = binaries->config.workers;
 	load->wants_executable = is_download && !state->symbols->has_binary &&
 				 state->binary.identity.kind == BINARY_FILE;
 	binary_make_request(&state->binary, &load->request);
+	/* It may be the root of the process that hangs, and not the file. */
+	if (state->overdue[0] || state->overdue[1])
+		load->request.where = (struct mapped_by){ .start = state->where.start };
 	state->load = is_download ? LOAD_DOWNLOADING : LOAD_READING;
 	state->has_asked_servers |= is_download;
 	binaries->loads += !is_download;
@@ -208,7 +249,7 @@ static void continue_after(struct binary_state *state, const struct load *load)
 		/* Someone may have been told to wait for this load since it became useless. */
 		if (state->users)
 			binary_start_loading(state);
-	} else if (binary_was_unreachable(state) && state->where.pid != load->request.where.pid) {
+	} else if (binary_was_unreachable(state) && state->where.pid != load->pid) {
 		binary_start_loading(state);
 	} else if (!state->symbols) {
 		give_up(state);
@@ -217,29 +258,59 @@ static void continue_after(struct binary_state *state, const struct load *load)
 	}
 }
 
+static void take_load(struct binary_state *state, struct load *load)
+{
+	binaries_note_error(state->registry, TAKE(load->error));
+	if (hold_symbols(state->registry, load->symbols) && load->generation == state->generation)
+		take_result(state, load->symbols);
+	release_symbols(state->registry, TAKE(load->symbols));
+}
+
+static void finish_overdue(struct load *load)
+{
+	struct binary_state *state = load->state;
+
+	if (state) {
+		*overdue_slot(state, load) = NULL;
+		take_load(state, load);
+		binary_bump_epoch(&state->binary);
+		if (state->load == LOAD_IDLE)
+			continue_after(state, load);
+	} else if (load->symbols) {
+		symbol_table_deinit(&load->symbols->table);
+		free(load->symbols);
+	}
+	error_free(load->error);
+}
+
 static void finish_load(struct job *job)
 {
-	struct load *load = CONTAINER_OF(job, struct load, job);
+	AUTO_FREE struct load *load = CONTAINER_OF(job, struct load, job);
 	struct binary_state *state = load->state;
-	struct binaries *binaries = state->registry;
 
-	binaries_note_error(binaries, load->error);
-	if (hold_symbols(binaries, load->symbols) && load->generation == state->generation)
-		take_result(state, load->symbols);
-	release_symbols(binaries, load->symbols);
+	if (job->is_overdue) {
+		finish_overdue(load);
+		return;
+	}
+	take_load(state, load);
 	if (state->load == (job->dispensable ? LOAD_DOWNLOADING : LOAD_READING))
 		state->load = LOAD_IDLE;
 	if (!job->dispensable) {
-		binaries->loads--;
+		state->registry->loads--;
+		/* Its rows were pending, and now say that another load is overdue. */
+		if (binary_is_unanswered(state))
+			binary_bump_epoch(&state->binary);
 		continue_after(state, load);
+	} else if (load->has_downloaded && load->generation == state->generation) {
+		binary_start_loading(state);
 	}
 	binary_release(&state->binary);
-	free(load);
 }
 
 void binary_start_loading(struct binary_state *state)
 {
-	if (state->load == LOAD_READING || state->load == LOAD_FAILED || !state->ops->read_symbols)
+	if (state->load == LOAD_READING || state->load == LOAD_FAILED ||
+	    !state->ops->read_symbols || (state->overdue[0] && state->overdue[1]))
 		return;
 
 	struct symbols *shared = find_shared(state);

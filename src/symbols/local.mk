@@ -17,7 +17,7 @@ libptop_a_SOURCES += \
 	src/symbols/cache/cache.c src/symbols/cache/cache.h \
 	src/symbols/cache/cache_tree.c src/symbols/cache/cache_tree.h \
 	src/symbols/cache/download.c src/symbols/cache/download.h \
-	src/symbols/cache/store.c \
+	src/symbols/cache/cache_binaries.c \
 	src/symbols/disassembly/decoders.c src/symbols/disassembly/decoders.h \
 	src/symbols/disassembly/disassemble.c src/symbols/disassembly/disassemble.h \
 	src/symbols/dwarf/dwarf_copy.c src/symbols/dwarf/dwarf_copy.h \
@@ -39,6 +39,7 @@ libptop_a_SOURCES += \
 	src/symbols/go/pclntab.c src/symbols/go/pclntab.h \
 	src/symbols/jit/jit.c src/symbols/jit/jit.h \
 	src/symbols/jit/jit_binary.c \
+	src/symbols/jit/jit_files.c src/symbols/jit/jit_files.h \
 	src/symbols/jit/jit_formats.c src/symbols/jit/jit_formats.h \
 	src/symbols/kernel/kernel_binary.c \
 	src/symbols/kernel/kernel_symbols.c src/symbols/kernel/kernel_symbols.h

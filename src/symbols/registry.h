@@ -52,6 +52,11 @@ struct binary_state {
 	uint32_t generation;	 /* changes when the result of a load under way is not wanted */
 	enum load_state load;
 	bool has_asked_servers;
+	/* The first went by the process's root, and the second by ptop's own. They hold no
+	 * reference. */
+	struct load *overdue[2];
+	uint64_t first_seen; /* by the wall clock */
+	struct late_result late_inspection, late_jit;
 
 	struct owned_function *functions;
 	struct map function_by_key;
@@ -135,6 +140,10 @@ void binaries_forget_expectations(struct binaries *binaries);
 
 /* loading.c */
 void binary_start_loading(struct binary_state *state);
+/* Whether it lacks names because a load is overdue. */
+bool binary_is_unanswered(const struct binary_state *state);
+/* Parts the binary, which is about to be freed, from its overdue loads. */
+void binary_abandon_loads(struct binary_state *state);
 bool binary_was_unreachable(const struct binary_state *state);
 void binary_drop_symbols(struct binary_state *state);
 size_t symbols_bytes(const struct symbols *symbols);

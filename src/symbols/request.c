@@ -103,6 +103,12 @@ uint32_t change_stamp(const struct stat *status)
 	       1u << 31;
 }
 
+/* cp -p sets the mtime back, so the ctime is better; but deleting and linking move that one too. */
+uint64_t time_written(const struct stat *status)
+{
+	return timespec_nanoseconds(status->st_nlink == 1 ? status->st_ctim : status->st_mtim);
+}
+
 bool is_running_program(const struct binary_request *request, const struct stat *status)
 {
 	struct stat program;
@@ -118,6 +124,11 @@ static bool has_same_contents(const struct binary_request *request, const struct
 	const struct binary_identity *identity = &request->identity;
 	uint64_t modified = timespec_nanoseconds(status->st_mtim);
 
+	/* The file could not be examined when it was mapped, so it must not have changed since. */
+	if (!identity_stamp(identity) && request->mapped_before)
+		return time_written(status) <= request->mapped_before ||
+		       time_written(status) > clock_read(CLOCK_REALTIME) ||
+		       is_running_program(request, status);
 	if (!identity_stamp(identity))
 		return !request->recorded_before ||
 		       MAX(modified, timespec_nanoseconds(status->st_ctim)) <=
@@ -235,12 +246,25 @@ static bool search_roots(struct search *search, const char *path)
 	return consider(search, open_regular(path), path, BY_PATH);
 }
 
+/* Most files are ptop's own too, and so need not depend on a root directory that may hang. */
+static bool search_same_inode(struct search *search)
+{
+	const struct binary_identity *identity = &search->request->identity;
+	const char *path = search->request->path.text;
+	struct stat status;
+
+	return search->request->live && identity->inode && *path == '/' && !stat(path, &status) &&
+	       status.st_ino == identity->inode &&
+	       status.st_dev == makedev(identity->major, identity->minor) &&
+	       consider(search, open_regular(path), path, BY_PATH);
+}
+
 static bool search_mapped(struct search *search)
 {
 	const struct binary_request *request = search->request;
 	const char *path = request->path.text;
 
-	if (search_roots(search, path) ||
+	if (search_same_inode(search) || search_roots(search, path) ||
 	    (ends_with(path, DELETED) && search_roots(search, path_undeleted(path).text)))
 		return true;
 	return search_task(search, request->where.pid) ||

@@ -16,6 +16,7 @@ struct binary_request {
 	struct host host;
 	char release[HOST_TEXT_SIZE]; /* of the recorded kernel, or "" */
 	uint64_t recorded_before;
+	uint64_t mapped_before;	      /* by the wall clock, for a live binary; or 0 */
 	struct file_mark known_debug; /* the debug file that an earlier search verified */
 	bool is_urgent; /* samples are waiting, so no large file may be read to verify it */
 	bool live;
@@ -40,6 +41,7 @@ enum symbol_status {
 	SYMBOLS_NO_PERF_MAP,
 	SYMBOLS_UNTRUSTED_MAP,
 	SYMBOLS_NOT_IN_MAP,
+	SYMBOLS_NO_ANSWER,
 	SYMBOL_STATUSES,
 };
 
@@ -48,6 +50,9 @@ enum symbol_status {
 
 /* Tells the contents that one inode has had apart. It goes by the ctime, which cp -p cannot set. */
 uint32_t change_stamp(const struct stat *status);
+
+/* By the wall clock. The contents of the file are not newer than this. */
+uint64_t time_written(const struct stat *status);
 
 /* 0 if the file was not seen when it was mapped. */
 static inline uint32_t identity_stamp(const struct binary_identity *identity)

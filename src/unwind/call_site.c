@@ -82,16 +82,30 @@ static enum call_kind kind_of_target(struct unwind_tables *tables, uint64_t targ
 	return rules ? CALL_TO_RULES : CALL_TO_BARE_CODE;
 }
 
-static struct call_site read_site(struct unwind_tables *tables, uint64_t offset)
+struct code_reading {
+	uint64_t offset;
+	struct surroundings code;
+	bool is_read;
+};
+
+static void read_surroundings(int fd, void *data)
+{
+	struct code_reading *reading = data;
+
+	reading->is_read = read_exactly(fd, &reading->code, sizeof(reading->code),
+					reading->offset - sizeof(reading->code.before));
+}
+
+static struct call_site decode_site(struct unwind_tables *tables,
+				    const struct code_reading *reading)
 {
 	static const uint8_t move_result_and_call[] = { 0x89, 0xc7, 0xe8 };
 	bool is_x86 = tables->architecture->machine == EM_X86_64;
-	AUTO_CLOSE int fd = binary_open(tables->binary);
-	struct surroundings code;
+	struct surroundings code = reading->code;
 	uint64_t address;
 
-	if (fd < 0 || !code_layout_address(&tables->layout, offset - 1, &address) ||
-	    !read_exactly(fd, &code, sizeof(code), offset - sizeof(code.before)))
+	if (!reading->is_read ||
+	    !code_layout_address(&tables->layout, reading->offset - 1, &address))
 		return (struct call_site){ .kind = CALL_UNREADABLE };
 
 	struct call call = is_x86 ? decode_x86(&code) : decode_aarch64(&code);
@@ -115,23 +129,25 @@ struct error *call_site_at(struct unwind_tables *tables, uint64_t offset, struct
 		struct call_site site;
 	};
 	struct table *sites = &tables->call_sites;
-	uint32_t number;
 
 	if (!sites->item_size)
 		*sites = TABLE_OF(struct known_site, uint64_t);
+
+	uint32_t number = table_find(sites, &offset);
+	struct code_reading reading = { .offset = offset };
+
+	if (number != TABLE_ABSENT) {
+		*site = ((const struct known_site *)table_at(sites, number))->site;
+		return NULL;
+	}
+	*site = (struct call_site){ .kind = CALL_UNREADABLE };
+	if (!binary_inspect(tables->binary, NULL, read_surroundings, &reading, sizeof(reading)))
+		return NULL;
+	*site = decode_site(tables, &reading);
 	if (sites->count >= MAX_CACHED_SITES)
 		table_deinit(sites);
-
-	size_t count = sites->count;
-
 	TRY(table_intern(sites, &offset, &number));
-
-	struct known_site *known = table_at(sites, number);
-
-	if (sites->count > count) {
-		known->site = read_site(tables, offset);
-		unwind_tables_account(tables);
-	}
-	*site = known->site;
+	((struct known_site *)table_at(sites, number))->site = *site;
+	unwind_tables_account(tables);
 	return NULL;
 }

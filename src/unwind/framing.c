@@ -65,7 +65,7 @@ static struct error *add_go_code(struct unwind_tables *tables)
 	return vector_push(&tables->framing, rest);
 }
 
-static struct error *read_framing(struct unwind_tables *tables)
+struct error *framing_read(struct unwind_tables *tables)
 {
 	tables->framing.count = 0;
 	TRY(eh_frame_scan(tables->elf, add_function, tables));
@@ -74,7 +74,6 @@ static struct error *read_framing(struct unwind_tables *tables)
 	vector_sort(&tables->framing, by_start);
 	join_neighbours(tables);
 	tables->has_framing = true;
-	unwind_tables_account(tables);
 	return NULL;
 }
 
@@ -84,8 +83,10 @@ struct error *framing_at(struct unwind_tables *tables, uint64_t offset,
 	uint64_t address;
 
 	*around = (struct framing_around){};
-	if (!tables->has_framing)
-		TRY(read_framing(tables));
+	if (!tables->has_framing) {
+		TRY(framing_read(tables));
+		unwind_tables_account(tables);
+	}
 	if (!code_layout_address(&tables->layout, offset, &address))
 		return NULL;
 

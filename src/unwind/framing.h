@@ -7,7 +7,9 @@
 #include "unwind/tables.h"
 #include "unwind/unwind.h"
 
-/* For a function that is in the middle of a call. The first use goes through all of .eh_frame. */
+/* Goes through all of .eh_frame. framing_at() calls it if nobody has. */
+MUST_CHECK struct error *framing_read(struct unwind_tables *tables);
+/* For a function that is in the middle of a call. */
 MUST_CHECK struct error *framing_at(struct unwind_tables *tables, uint64_t offset,
 				    struct framing_around *around);
 

@@ -269,6 +269,8 @@ struct error *guess_step(struct walk *walk, enum step_result *step)
 	*step = STEP_NO_RULE;
 	if (walk->place.range.tables)
 		TRY(step_in_file(walk, step));
+	else if (unwind_tables_are_late(walk->place.range.code.binary))
+		*step = STEP_LOST;
 	else if (walk->frame.exact && walk->architecture->link == NO_REGISTER)
 		TRY(search_for_python(walk, step));
 	else if (!walk->frame.exact &&

@@ -67,16 +67,29 @@ static bool find_locals(const uint8_t *code, const uint8_t *end, uint64_t *size)
 	return true;
 }
 
-static struct error *read_prologue(struct unwind_tables *tables, uint64_t offset,
-				   struct prologue *prologue)
+/* The code that leads up to an instruction. */
+struct code_reading {
+	uint64_t start, length;
+	bool is_read;
+	uint8_t code[REACH + sizeof(probe_page)];
+};
+
+static void read_code(int fd, void *data)
 {
-	uint64_t length = MIN(offset + 1, REACH), start = offset + 1 - length, at = length, locals;
-	AUTO_CLOSE int fd = binary_open(tables->binary);
-	uint8_t code[REACH + sizeof(probe_page)] = {};
+	struct code_reading *reading = data;
+
+	reading->is_read = read_exactly(fd, reading->code, reading->length, reading->start);
+}
+
+static struct error *decode_prologue(struct unwind_tables *tables, uint64_t offset,
+				     const struct code_reading *reading, struct prologue *prologue)
+{
+	uint64_t length = reading->length, start = reading->start, at = length, locals;
+	const uint8_t *code = reading->code;
 	uint32_t saved;
 	bool begins = false;
 
-	if (fd < 0 || !read_exactly(fd, code, length, start))
+	if (!reading->is_read)
 		return NULL;
 	while (!begins && at--)
 		if (!memcmp(code + at, set_frame_pointer, sizeof(set_frame_pointer)))
@@ -105,8 +118,13 @@ struct error *prologue_of(struct unwind_tables *tables, uint64_t offset, struct 
 
 	if (number == TABLE_ABSENT) {
 		struct known_prologue found = { .offset = offset };
+		struct code_reading reading = { .start = saturating_sub(offset + 1, REACH),
+						.length = MIN(offset + 1, REACH) };
 
-		TRY(read_prologue(tables, offset, &found.prologue));
+		*prologue = found.prologue;
+		if (!binary_inspect(tables->binary, NULL, read_code, &reading, sizeof(reading)))
+			return NULL;
+		TRY(decode_prologue(tables, offset, &reading, &found.prologue));
 		if (prologues->count >= MAX_CACHED_PROLOGUES)
 			table_deinit(prologues);
 		TRY(table_intern(prologues, &offset, &number));

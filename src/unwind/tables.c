@@ -2,6 +2,7 @@
 
 #include <gelf.h>
 
+#include "symbols/binary_private.h"
 #include "symbols/elf/eh_frame.h"
 #include "unwind/framing.h"
 #include "unwind/steppers.h"
@@ -27,10 +28,8 @@ void unwind_tables_forget_rules(struct unwind_tables *tables)
 	map_deinit(&tables->roots);
 }
 
-static void destroy(struct attachment *attachment)
+static void tables_deinit(struct unwind_tables *tables)
 {
-	struct unwind_tables *tables = CONTAINER_OF(attachment, struct unwind_tables, attachment);
-
 	unwind_tables_forget_rules(tables);
 	vector_free(&tables->framing);
 	vector_free(&tables->go_depths);
@@ -41,6 +40,15 @@ static void destroy(struct attachment *attachment)
 		dwarf_cfi_end(tables->eh_frame);
 	code_layout_deinit(&tables->layout);
 	elf_end(tables->elf);
+}
+
+static void destroy(struct attachment *attachment)
+{
+	struct unwind_tables *tables = CONTAINER_OF(attachment, struct unwind_tables, attachment);
+
+	late_result_cancel(&tables->late_binary);
+	late_result_cancel(&tables->late_debug_file);
+	tables_deinit(tables);
 	free(tables);
 }
 
@@ -87,13 +95,22 @@ static struct error *read_go_depths(struct unwind_tables *tables, int fd)
 	return elf ? go_depths_read(tables, elf) : NULL;
 }
 
-static struct error *read_binary(struct unwind_tables *tables)
+/* A worker reads into tables of its own, from which the binary's then take what it has found. */
+struct reading {
+	struct binary_request request;
+	struct unwind_tables tables;
+	bool has_file;
+	struct error *error;
+};
+
+static struct error *read_sections(struct reading *reading)
 {
-	AUTO_CLOSE int fd = binary_open(tables->binary);
+	struct unwind_tables *tables = &reading->tables;
+	AUTO_CLOSE int fd = request_open(&reading->request);
 	AUTO_ELF Elf *elf = elf_reader_open(fd);
 	uint64_t address;
 
-	tables->retry_after = elf ? 0 : binary_epoch(tables->binary);
+	reading->has_file = elf;
 	if (!elf || gelf_getclass(elf) != ELFCLASS64)
 		return NULL;
 	TRY(code_layout_read(&tables->layout, elf));
@@ -110,8 +127,115 @@ static struct error *read_binary(struct unwind_tables *tables)
 	TRY(read_go_depths(tables, fd));
 	/* Go's own table serves better than its .debug_frame, which ignores the frame pointer. */
 	tables->debug_file_tried = tables->go_depths.count || read_debug_frame(tables, fd);
-	unwind_tables_account(tables);
-	return NULL;
+	/* Live it is nearly always needed, and a huge table would hold up the loop. */
+	return reading->request.live ? framing_read(tables) : NULL;
+}
+
+static void run_on_binary(void *data)
+{
+	struct reading *reading = data;
+
+	reading->error = read_sections(reading);
+}
+
+static void run_on_debug_file(void *data)
+{
+	struct reading *reading = data;
+	AUTO_CLOSE int binary = request_open(&reading->request);
+	AUTO_CLOSE int fd = request_open_debug(&reading->request, binary);
+
+	reading->has_file = fd >= 0;
+	read_debug_frame(&reading->tables, fd);
+}
+
+static void discard_reading(void *data)
+{
+	struct reading *reading = data;
+
+	tables_deinit(&reading->tables);
+	error_free(reading->error);
+}
+
+static void take_binary(struct unwind_tables *tables, struct reading *reading)
+{
+	struct unwind_tables *found = &reading->tables;
+
+	if (found->elf && !reading->error) {
+		found->attachment = tables->attachment;
+		found->binary = tables->binary;
+		*tables = *found;
+		*found = (struct unwind_tables){};
+		unwind_tables_account(tables);
+	}
+	tables->is_late = false;
+	tables->retry_after = reading->has_file ? 0 : binary_epoch(tables->binary);
+}
+
+static void take_debug_file(struct unwind_tables *tables, struct reading *reading)
+{
+	tables->debug_frame = reading->tables.debug_frame;
+	reading->tables.debug_frame = (struct dwarf_copy){};
+	tables->retry_after = reading->has_file ? 0 : binary_epoch(tables->binary);
+}
+
+static void take_late_binary(struct late_result *late, void *data)
+{
+	struct unwind_tables *tables = CONTAINER_OF(late, struct unwind_tables, late_binary);
+
+	if (!data)
+		return;
+	binary_bump_epoch(tables->binary);
+	take_binary(tables, data);
+}
+
+static void take_late_debug_file(struct late_result *late, void *data)
+{
+	struct unwind_tables *tables = CONTAINER_OF(late, struct unwind_tables, late_debug_file);
+
+	if (!data)
+		return;
+	binary_bump_epoch(tables->binary);
+	take_debug_file(tables, data);
+	unwind_tables_forget_rules(tables);
+}
+
+/* Counts the file as missed, until what @run has read is taken. */
+static bool read_on_worker(struct unwind_tables *tables, void (*run)(void *),
+			   struct late_result *late, struct reading *reading)
+{
+	struct worker_call call = { .run = run,
+				    .data = reading,
+				    .size = sizeof(*reading),
+				    .discard = discard_reading,
+				    .key = tables->binary->serial,
+				    .late = late };
+
+	*reading = (struct reading){ .tables.architecture = tables->architecture };
+	binary_make_request(tables->binary, &reading->request);
+	reading->request.is_urgent = reading->request.live;
+	tables->retry_after = binary_epoch(tables->binary);
+	return !late->job && workers_call(binary_workers(tables->binary), call);
+}
+
+static struct error *read_binary(struct unwind_tables *tables)
+{
+	AUTO(discard_reading) struct reading reading;
+
+	tables->late_binary.take = take_late_binary;
+	tables->is_late = !read_on_worker(tables, run_on_binary, &tables->late_binary, &reading);
+	if (!tables->is_late)
+		take_binary(tables, &reading);
+	return TAKE(reading.error);
+}
+
+static void read_debug_file(struct unwind_tables *tables)
+{
+	AUTO(discard_reading) struct reading reading;
+
+	tables->debug_file_tried = true;
+	tables->late_debug_file.take = take_late_debug_file;
+	if (read_on_worker(tables, run_on_debug_file, &tables->late_debug_file, &reading))
+		take_debug_file(tables, &reading);
 }
 
 static struct error *attach(struct binary *binary, const struct architecture *architecture)
@@ -124,6 +248,13 @@ static struct error *attach(struct binary *binary, const struct architecture *ar
 	tables->architecture = architecture;
 	binary_attach(binary, ATTACHMENT_UNWIND, &tables->attachment);
 	return read_binary(tables);
+}
+
+static struct unwind_tables *attached_to(const struct binary *binary)
+{
+	struct attachment *attachment = binary_attachment(binary, ATTACHMENT_UNWIND);
+
+	return attachment ? CONTAINER_OF(attachment, struct unwind_tables, attachment) : NULL;
 }
 
 /* A new epoch may mean that the missing file can be had now. */
@@ -143,12 +274,13 @@ struct error *unwind_tables_of(struct binary *binary, const struct architecture 
 	*result = NULL;
 	if (!binary->traits.has_unwind_rules)
 		return NULL;
-	if (!binary_attachment(binary, ATTACHMENT_UNWIND))
+
+	struct unwind_tables *tables = attached_to(binary);
+
+	if (UNLIKELY(!tables)) {
 		TRY(attach(binary, architecture));
-
-	struct unwind_tables *tables = CONTAINER_OF(binary_attachment(binary, ATTACHMENT_UNWIND),
-						    struct unwind_tables, attachment);
-
+		tables = attached_to(binary);
+	}
 	if (tables->retry_after && tables->retry_after != binary_epoch(binary))
 		TRY(retry(tables));
 	*result = tables->elf ? tables : NULL;
@@ -157,21 +289,12 @@ struct error *unwind_tables_of(struct binary *binary, const struct architecture 
 
 bool unwind_tables_lack_file(const struct binary *binary)
 {
-	struct attachment *attachment = binary_attachment(binary, ATTACHMENT_UNWIND);
-
-	return attachment &&
-	       CONTAINER_OF(attachment, struct unwind_tables, attachment)->retry_after;
+	return attached_to(binary) && attached_to(binary)->retry_after;
 }
 
-static void read_debug_file(struct unwind_tables *tables)
+bool unwind_tables_are_late(const struct binary *binary)
 {
-	AUTO_CLOSE int fd = binary_open_debug(tables->binary);
-
-	tables->debug_file_tried = true;
-	if (fd < 0)
-		tables->retry_after = binary_epoch(tables->binary);
-	else
-		read_debug_frame(tables, fd);
+	return attached_to(binary) && attached_to(binary)->is_late;
 }
 
 Dwarf_Frame *unwind_tables_find(struct unwind_tables *tables, uint64_t address)

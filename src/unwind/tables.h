@@ -42,6 +42,8 @@ struct unwind_tables {
 	struct binary *binary;
 	const struct architecture *architecture;
 	uint32_t retry_after; /* the binary's epoch when a file was missed; else 0 */
+	struct late_result late_binary, late_debug_file;
+	bool is_late; /* see unwind_tables_are_late() */
 
 	Elf *elf; /* with .eh_frame read, and no file behind it; NULL if there was none */
 	struct code_layout layout;
@@ -82,6 +84,8 @@ MUST_CHECK struct error *unwind_tables_of(struct binary *binary,
 					  struct unwind_tables **tables);
 /* Whether the binary or its debug file was wanted and could not be had. */
 bool unwind_tables_lack_file(const struct binary *binary);
+/* Whether the binary has rules for all that ptop knows, but its file has not answered yet. */
+bool unwind_tables_are_late(const struct binary *binary);
 /* The caller frees the result. NULL if neither .eh_frame nor .debug_frame covers @address. */
 Dwarf_Frame *unwind_tables_find(struct unwind_tables *tables, uint64_t address);
 void unwind_tables_forget_rules(struct unwind_tables *tables);

@@ -267,8 +267,9 @@ static struct error *find_leaf_return(struct walk *walk, enum return_place *plac
 	bool has_link = walk->architecture->link != NO_REGISTER, is_in_link;
 	uint64_t offset = place_offset(&walk->place);
 	uint32_t depth;
+	const struct binary *binary = walk->place.range.code.binary;
 
-	*place = RETURN_UNKNOWN;
+	*place = binary && unwind_tables_are_late(binary) ? RETURN_ELSEWHERE : RETURN_UNKNOWN;
 	if (!tables)
 		return NULL;
 	if (go_depth_at(tables, offset, &depth)) {
@@ -350,9 +351,14 @@ struct error *unwind_framing_at(struct unwinder *unwinder, struct binary *binary
 	enum return_place place;
 
 	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
-	/* No copy would tell more about such code, so its frame pointers are all that there is. */
+	/* Code without a file has only its frame pointers. A late file may yet speak against them.
+	 */
 	if (!tables) {
-		*around = (struct framing_around){ FRAMING_KEPT, UINT64_MAX, .above = UINT64_MAX };
+		*around = (struct framing_around){
+			.framing = unwind_tables_are_late(binary) ? FRAMING_OMITTED : FRAMING_KEPT,
+			.below = UINT64_MAX,
+			.above = UINT64_MAX,
+		};
 		return NULL;
 	}
 	TRY(framing_at(tables, offset, around));
@@ -376,9 +382,11 @@ struct error *unwind_calls_bare_code_at(struct unwinder *unwinder, struct binary
 	return NULL;
 }
 
-static bool is_dead_end(const struct unwind_tables *tables, uint64_t offset)
+static bool is_dead_end(const struct binary *binary, const struct unwind_tables *tables,
+			uint64_t offset)
 {
-	return tables && go_border_at(tables, offset) == GO_INJECTED_CALL;
+	return tables ? go_border_at(tables, offset) == GO_INJECTED_CALL
+		      : unwind_tables_are_late(binary);
 }
 
 struct error *unwind_dead_end_at(struct unwinder *unwinder, struct binary *binary, uint64_t offset,
@@ -387,7 +395,7 @@ struct error *unwind_dead_end_at(struct unwinder *unwinder, struct binary *binar
 	struct unwind_tables *tables;
 
 	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
-	*is_found = is_dead_end(tables, offset);
+	*is_found = is_dead_end(binary, tables, offset);
 	return NULL;
 }
 
@@ -400,8 +408,8 @@ struct error *unwind_root_at(struct unwinder *unwinder, struct binary *binary, u
 	uint32_t depth;
 
 	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
-	*kind = binary->traits.names_vary || is_dead_end(tables, offset) ? NO_ROOT
-									 : ROOT_AFTER_CALL;
+	*kind = binary->traits.names_vary || is_dead_end(binary, tables, offset) ? NO_ROOT
+										 : ROOT_AFTER_CALL;
 	if (!tables || go_depth_at(tables, offset, &depth) || map_get(&tables->roots, offset) ||
 	    unwind_tables_is_entry(tables, offset))
 		return NULL;

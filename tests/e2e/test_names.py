@@ -55,7 +55,6 @@ class Names(harness.Case):
                       self.ptop("export", "--inline", "--format", "folded", "-o", "-"))
         self.assertEqual(self.hottest(key="srcline"), "a.c:3")
 
-    @needs_library("zstd")
     def test_zstd_debug_sections(self):
         self.build(INLINED, "-g", "-Wl,--compress-debug-sections=zstd")
         self.assert_inlined()

@@ -27,7 +27,7 @@ static struct error *store(const char *file, const char *path, struct build_id i
 {
 	AUTO_CLOSE int fd = open_regular(file);
 
-	return cache_store(CACHE, path, &id, member, fd, &(uint64_t){ 0 });
+	return cache_put(CACHE, path, &id, member, fd, &(uint64_t){ 0 });
 }
 
 static struct path in_entry(const struct build_id *id, const char *member)

@@ -10,7 +10,7 @@
 #include "host/tasks.h"
 #include "testing.h"
 
-static const struct host host = { "proc", "sys" };
+static const struct host host = { .proc = "proc", .sys = "sys" };
 
 static struct error *print_record(void *context, const struct record *record)
 {

@@ -275,16 +275,14 @@ static void map_dump(const struct buffer *dump, size_t size)
 static char first_byte_of_code(uint64_t address, uint64_t time)
 {
 	uint32_t version;
-	uint64_t offset;
-	char byte;
+	char code[4096];
 
 	assert_ok(binary_version_at(jit, address, time, &version));
 
-	AUTO_CLOSE int fd = binary_open_dump(
-		jit, symbols_function(&fixture, jit, address, version, false), &offset);
+	const struct function *function = symbols_function(&fixture, jit, address, version, false);
 
-	assert_true(read_exactly(fd, &byte, 1, offset));
-	return byte;
+	assert_true(function->size <= sizeof(code) && binary_read_dump(jit, function, code));
+	return code[0];
 }
 
 static void jitdump(void **state)

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "symbols/binary_private.h"
 #include "symbols/demangle.h"
 #include "symbols/elf/elf_reader.h"
 #include "symbols_fixture.h"
@@ -242,6 +243,19 @@ static void debuglink_by_checksum(void **state)
 	check_debug_file("-Wl,--build-id=none");
 }
 
+/* As the unwinder searches. */
+static bool has_urgent_debug_file(const struct binary *binary)
+{
+	struct binary_request request;
+
+	binary_make_request(binary, &request);
+	request.is_urgent = true;
+
+	AUTO_CLOSE int fd = request_open(&request), debug = request_open_debug(&request, fd);
+
+	return debug >= 0;
+}
+
 static void large_checksum_is_left_to_a_worker(void **state)
 {
 	(void)state;
@@ -252,14 +266,11 @@ static void large_checksum_is_left_to_a_worker(void **state)
 
 	struct binary *binary = use("a.so");
 
-	assert_int_equal(binary_open_debug(binary), -1);
+	assert_false(has_urgent_debug_file(binary));
 	assert_finds(binary, "hidden");
-
-	AUTO_CLOSE int fd = binary_open_debug(binary);
-
-	assert_true(fd >= 0);
+	assert_true(has_urgent_debug_file(binary));
 	assert_true(shell("echo >>a.debug"));
-	assert_int_equal(binary_open_debug(binary), -1);
+	assert_false(has_urgent_debug_file(binary));
 }
 
 static void debug_file_alone(void **state)

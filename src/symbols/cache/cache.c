@@ -302,8 +302,8 @@ static struct error *copy_in(const struct turn *turn, int fd, const char *path, 
 	return check_fits(*size, path, limit);
 }
 
-struct error *cache_store(const char *cache, const char *path, const struct build_id *id,
-			  const char *member, int fd, uint64_t *unevicted)
+struct error *cache_put(const char *cache, const char *path, const struct build_id *id,
+			const char *member, int fd, uint64_t *unevicted)
 {
 	AUTO_CLOSE int root = -1;
 	AUTO(turn_end) struct turn turn = NO_TURN;
@@ -381,7 +381,7 @@ struct error *cache_add_file(const char *cache, const char *path)
 	bool is_debug = is_debug_file(fd) || has_smaller_copy(cache, &id, fd);
 	uint64_t unevicted = 0;
 
-	TRY(cache_store(cache, real.text, &id, is_debug ? "debug" : "elf", fd, &unevicted));
+	TRY(cache_put(cache, real.text, &id, is_debug ? "debug" : "elf", fd, &unevicted));
 	return unevicted ? cache_evict(cache) : NULL;
 }
 

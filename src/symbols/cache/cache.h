@@ -21,8 +21,8 @@ int cache_open(const char *cache, const struct build_id *id, const char *member)
  * the entry, and need not be trusted. @unevicted counts the bytes added since the last eviction:
  * call cache_evict() if it is not 0 after the last of a series. Any thread may call these.
  */
-MUST_CHECK struct error *cache_store(const char *cache, const char *path, const struct build_id *id,
-				     const char *member, int fd, uint64_t *unevicted);
+MUST_CHECK struct error *cache_put(const char *cache, const char *path, const struct build_id *id,
+				   const char *member, int fd, uint64_t *unevicted);
 MUST_CHECK struct error *cache_evict(const char *cache);
 
 MUST_CHECK struct error *cache_add_file(const char *cache, const char *path);

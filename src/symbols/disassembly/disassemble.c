@@ -48,18 +48,44 @@ static bool read_mapped(int fd, const struct code_layout *layout, struct machine
 	return read_exactly(fd, code->bytes, code->size, segment->file_offset + skipped);
 }
 
-static struct error *read_from_file(const struct binary *binary, struct machine_code *code,
-				    bool *found)
+struct file_reading {
+	struct path kernel_path; /* "" for any other binary */
+	struct machine_code code;
+	bool is_found;
+	uint8_t bytes[];
+};
+
+static void inspect_code(int fd, void *data)
 {
-	AUTO_CLOSE int fd = binary_open(binary);
+	struct file_reading *reading = data;
+	struct machine_code *code = &reading->code;
 	AUTO_ELF Elf *elf = elf_reader_open(fd);
 	AUTO(code_layout_deinit) struct code_layout layout = {};
 
-	TRY(code_layout_read(&layout, elf));
-	*found = (binary->identity.kind != BINARY_KERNEL ||
-		  code_layout_anchor(&layout, elf, binary->identity.path)) &&
-		 code_layout_address(&layout, code->offset, &code->address) &&
-		 read_mapped(fd, &layout, code);
+	code->bytes = reading->bytes;
+	reading->is_found = !failed(code_layout_read(&layout, elf)) &&
+			    (!*reading->kernel_path.text ||
+			     code_layout_anchor(&layout, elf, reading->kernel_path.text)) &&
+			    code_layout_address(&layout, code->offset, &code->address) &&
+			    read_mapped(fd, &layout, code);
+}
+
+static struct error *read_from_file(struct binary *binary, struct machine_code *code, bool *found)
+{
+	size_t size = sizeof(struct file_reading) + code->size;
+	AUTO_FREE struct file_reading *reading = calloc(1, size);
+
+	TRY_ALLOC(reading);
+	reading->code = *code;
+	if (binary->identity.kind == BINARY_KERNEL)
+		reading->kernel_path = path_format("%s", binary->identity.path);
+	if (!binary_inspect(binary, NULL, inspect_code, reading, size))
+		return error_code(ETIMEDOUT,
+				  "cannot read the code of %s, as the file does not answer",
+				  binary->identity.path);
+	reading->code.bytes = memcpy(code->bytes, reading->bytes, code->size);
+	*code = reading->code;
+	*found = reading->is_found;
 	return NULL;
 }
 
@@ -84,7 +110,7 @@ static struct error *read_from_kcore(const struct binary *binary, struct machine
 }
 
 /* The running kernel comes first, since it patches its own code. */
-static struct error *read_kernel_code(const struct binary *binary, struct machine_code *code)
+static struct error *read_kernel_code(struct binary *binary, struct machine_code *code)
 {
 	bool is_image = binary->identity.kind == BINARY_KERNEL, found = false;
 
@@ -102,18 +128,15 @@ static struct error *read_kernel_code(const struct binary *binary, struct machin
 static struct error *read_jit_code(const struct binary *binary, const struct function *function,
 				   struct machine_code *code)
 {
-	uint64_t position;
-	AUTO_CLOSE int fd = binary_open_dump(binary, function, &position);
-
 	code->address = code->offset;
 	code->machine = recorded_machine(binary);
-	if (fd >= 0 && read_exactly(fd, code->bytes, code->size, position))
+	if (binary_read_dump(binary, function, code->bytes))
 		return NULL;
 	return error_code(ENOENT, "JIT code is kept only in a jitdump file; have the runtime write "
 				  "one, as node --perf-prof does");
 }
 
-static struct error *read_code(const struct binary *binary, const struct function *function,
+static struct error *read_code(struct binary *binary, const struct function *function,
 			       struct machine_code *code)
 {
 	bool found = false;

@@ -198,12 +198,23 @@ static void finish_job(struct job *job)
 	error_free(lookup->error);
 }
 
+/* Those who were told to wait now learn that there are no lines, until the job ends. */
+static void stop_waiting(struct job *job)
+{
+	struct binary_lines *lines = CONTAINER_OF(job, struct lines_job, job)->lines;
+
+	if (lines)
+		binary_bump_epoch(lines->binary);
+}
+
 static struct error *start_job(struct binary_lines *lines)
 {
 	struct lines_job *job = calloc(1, sizeof(*job));
 
 	TRY_ALLOC(job);
-	job->job = (struct job){ .run = run_job, .finish = finish_job };
+	job->job = (struct job){ .run = run_job,
+				 .finish = finish_job,
+				 .overdue = config_of(lines)->live ? stop_waiting : NULL };
 	job->lines = lines;
 	job->started_at = binary_epoch(lines->binary);
 	job->index = TAKE_OR(lines->index, (struct line_index){});
@@ -251,9 +262,10 @@ struct error *binary_places_at(struct binary *binary, uint64_t offset, struct so
 
 	uint64_t answer = map_get(&lines->answers, offset);
 
-	places->pending = !answer || answer == ANSWER_PENDING;
-	if (places->pending)
+	if (!answer || answer == ANSWER_PENDING) {
+		places->pending = !lines->job || !lines->job->job.is_overdue;
 		return answer ? NULL : ask_for(lines, offset);
+	}
 	for (; places->count < (uint32_t)answer; places->count++)
 		places->places[places->count] =
 			lines->places.items[(answer >> 32) - 1 + places->count];

@@ -55,7 +55,7 @@ static bool can_reach(const struct roots *roots, int fd, const struct stat *sour
 {
 	struct path resolved = {};
 
-	if (readlink(format_label("/proc/self/fd/%d", fd).text, resolved.text, PATH_MAX - 1) < 0)
+	if (readlink(path_of_fd(fd).text, resolved.text, PATH_MAX - 1) < 0)
 		return false;
 	for (size_t index = 0; index < roots->count; index++)
 		if (leads_to(roots->fds[index], resolved, source, user))
@@ -118,28 +118,26 @@ static struct error *read_text(int fd, size_t size, struct source_text *text)
 	return error;
 }
 
-struct error *binary_read_source(const struct binary *binary, const char *path,
+static struct error *read_source(const struct binary_request *request, const char *path,
 				 struct source_text *text)
 {
 	AUTO(roots_close) struct roots roots = {};
-	struct binary_request request;
+	bool is_script = binary_traits_of(request->identity.kind).is_script;
 
-	binary_make_request(binary, &request);
-	roots_open(&roots, &request);
+	roots_open(&roots, request);
 
-	AUTO_CLOSE int code = request_open(&request), fd = open_source(&roots, path);
+	AUTO_CLOSE int code = request_open(request), fd = open_source(&roots, path);
 	struct stat source, built = {};
 
-	*text = (struct source_text){};
 	if (fd < 0 || fstat(fd, &source))
 		return explain_unopened(text, errno);
 
-	bool has_binary = code >= 0 && !binary->traits.is_script && !fstat(code, &built);
+	bool has_binary = code >= 0 && !is_script && !fstat(code, &built);
 	uint32_t user = has_binary ? built.st_uid : NO_USER;
 
 	/* A script's path is whatever its process says, so that is whose word it rests on. */
-	if (binary->traits.is_script && request.where.pid > 0)
-		host_task_user(&request.host, request.where.pid, &user);
+	if (is_script && request->where.pid > 0)
+		host_task_user(&request->host, request->where.pid, &user);
 	if (!may_show(&roots, fd, &source, user))
 		return explain(text, "the source file is private; as root, ptop shows only files "
 				     "that anyone can read or that belong to the binary's user");
@@ -155,4 +153,45 @@ struct error *binary_read_source(const struct binary *binary, const char *path,
 	text->newer_than_binary = has_binary && timespec_nanoseconds(source.st_mtim) >
 							timespec_nanoseconds(built.st_mtim);
 	return read_text(fd, source.st_size, text);
+}
+
+struct source_call {
+	struct binary_request request;
+	struct path path;
+	struct source_text text;
+	struct error *error;
+};
+
+static void run_call(void *data)
+{
+	struct source_call *source = data;
+
+	source->error = read_source(&source->request, source->path.text, &source->text);
+}
+
+static void discard_call(void *data)
+{
+	struct source_call *source = data;
+
+	text_vector_free(&source->text.lines);
+	error_free(source->error);
+}
+
+struct error *binary_read_source(const struct binary *binary, const char *path,
+				 struct source_text *text)
+{
+	struct source_call source = { .path = path_format("%s", path) };
+	struct worker_call call = { .run = run_call,
+				    .data = &source,
+				    .size = sizeof(source),
+				    .discard = discard_call,
+				    .key = binary->serial };
+
+	binary_make_request(binary, &source.request);
+
+	bool has_answered = workers_call(binary_workers(binary), call);
+
+	*text = source.text;
+	return has_answered ? source.error
+			    : explain(text, "the source file or its binary does not answer");
 }

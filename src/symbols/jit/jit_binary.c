@@ -5,7 +5,7 @@
 /* Each link keeps the names of an ancestor alive. */
 #define MAX_JIT_ANCESTORS 4
 #define VERSION_DEFERRED (1u << 31)
-#define DEFERRED_TIME_STEP (100 * MILLISECOND)
+#define DEFERRED_TIME_UNIT (100 * MILLISECOND)
 
 /* By the wall clock: files from before this are not those of a process that cannot be asked. */
 static uint64_t oldest_accepted(const struct binary_state *state)
@@ -29,6 +29,7 @@ void binary_drop_jit(struct binary_state *state)
 {
 	if (state->is_followed)
 		map_remove(&state->registry->followed, state->binary.serial);
+	late_result_cancel(&state->late_jit);
 	jit_free(TAKE(state->jit));
 	map_deinit(&state->inherited);
 	vector_free(&state->deferred_times);
@@ -44,22 +45,52 @@ static void wake_waiting_names(struct binary_state *state)
 	state->awaits_names = false;
 }
 
+static bool samples_are_monotonic(const struct binaries_config *config)
+{
+	if (config->live || !config->recording || !config->recording->events.count)
+		return true;
+
+	const struct perf_event_attr *attr = &config->recording->events.items[0].attr;
+
+	return attr->use_clockid && attr->clockid == CLOCK_MONOTONIC;
+}
+
+static void take_late_look(struct late_result *late, void *look)
+{
+	struct binary_state *state = CONTAINER_OF(late, struct binary_state, late_jit);
+
+	binaries_note_error(state->registry, jit_take_late(state->jit, look));
+	binary_account(state);
+	wake_waiting_names(state);
+}
+
 static struct error *look_at(struct binary_state *state, uint64_t now, bool thorough)
 {
+	const struct binaries_config *config = &state->registry->config;
 	struct jit *jit = state->jit;
-	struct jit_look look = { &state->registry->config,
-				 state->where.ancestors[0],
-				 now,
-				 state->where.executed_at,
-				 thorough,
-				 binaries_maybe_this_host(state->registry) };
-	size_t count = jit->code.entries.count;
-	enum symbol_status status = jit->status;
-	bool was_behind = jit->is_behind;
-	struct error *error = jit_refresh(jit, &look);
 
-	if (count == jit->code.entries.count && status == jit->status &&
-	    was_behind == jit->is_behind)
+	if (jit->files.is_finished || state->late_jit.job ||
+	    (now < jit->files.next_look && !thorough))
+		return NULL;
+
+	struct jit_look look = { .host = config->host,
+				 .parent = state->where.ancestors[0],
+				 .now = now,
+				 .executed_at = state->where.executed_at,
+				 .live = config->live,
+				 .maybe_this_host = binaries_maybe_this_host(state->registry),
+				 .clocks_agree = samples_are_monotonic(config) };
+	size_t count = jit->code.entries.count;
+	enum symbol_status status = jit->files.status;
+	bool was_behind = jit_is_behind(jit);
+
+	state->late_jit.take = take_late_look;
+
+	struct error *error =
+		jit_refresh(jit, &look, thorough, binary_workers(&state->binary), &state->late_jit);
+
+	if (count == jit->code.entries.count && status == jit->files.status &&
+	    was_behind == jit_is_behind(jit))
 		return error;
 	binary_account(state);
 	wake_waiting_names(state);
@@ -134,7 +165,7 @@ static struct error *defer_version(struct binary_state *state, uint64_t time, ui
 {
 	__auto_type times = &state->deferred_times;
 
-	if (!times->count || time / DEFERRED_TIME_STEP != *vector_last(times) / DEFERRED_TIME_STEP)
+	if (!times->count || time / DEFERRED_TIME_UNIT != *vector_last(times) / DEFERRED_TIME_UNIT)
 		TRY(vector_push(times, time));
 	*version = VERSION_DEFERRED | (times->count - 1);
 	return NULL;
@@ -148,7 +179,7 @@ struct error *jit_version_at(struct binary_state *state, uint64_t offset, uint64
 		return NULL;
 	}
 	TRY(follow(state, time));
-	if (state->jit->is_behind)
+	if (jit_is_behind(state->jit))
 		return defer_version(state, time, version);
 	*version = code_map_version_at(&state->jit->code, offset, time);
 	return *version ? doubt_if_inherited(state, offset, time, version)
@@ -167,13 +198,13 @@ static struct error *find_late_version(struct binary_state *state, uint64_t offs
 	}
 	TRY(follow(state, 0));
 	*version = 0;
-	if (deferred && !state->jit->is_behind)
+	if (deferred && !jit_is_behind(state->jit))
 		*version = code_map_version_at(
 			&state->jit->code, offset,
 			state->deferred_times.items[deferred & ~VERSION_DEFERRED]);
-	if (!*version && !state->jit->is_behind)
+	if (!*version && !jit_is_behind(state->jit))
 		*version = code_map_first_version(&state->jit->code, offset);
-	if (!*version && !state->jit->is_behind)
+	if (!*version && !jit_is_behind(state->jit))
 		TRY(inherit(state, offset, version));
 	state->awaits_names |= !*version;
 	return NULL;
@@ -191,10 +222,12 @@ struct error *jit_look_up(struct binary_state *state, uint64_t offset, uint32_t 
 		*info = place_unknown(SYMBOLS_NO_PERF_MAP);
 	else if (version)
 		*info = place_in_code_map(&state->jit->code, FROM_JIT, version);
-	else if (state->jit->is_behind)
+	else if (state->jit->answer == JIT_OVERDUE)
+		*info = place_unknown(SYMBOLS_NO_ANSWER);
+	else if (jit_is_behind(state->jit))
 		*info = place_pending();
 	else
-		*info = place_unknown(state->jit->status);
+		*info = place_unknown(state->jit->files.status);
 	*info = place_or_saved_unknown(state, *info);
 	return NULL;
 }
@@ -204,17 +237,21 @@ void jit_explain(const struct binary_state *state, struct buffer *out,
 {
 	const struct jit *jit = state->jit;
 
-	if (!jit || (jit->status != SYMBOLS_NOT_IN_MAP && !jit->code.entries.count)) {
-		explain_status(out, jit ? jit->status : SYMBOLS_NO_PERF_MAP, explanation);
+	if (jit && jit->answer == JIT_OVERDUE) {
+		explain_status(out, SYMBOLS_NO_ANSWER, explanation);
 		return;
 	}
-	if (jit->has_map)
-		buffer_printf(out, "the perf map /tmp/perf-%d.map", jit->inner_pid);
-	if (jit->dump_inode)
+	if (!jit || (jit->files.status != SYMBOLS_NOT_IN_MAP && !jit->code.entries.count)) {
+		explain_status(out, jit ? jit->files.status : SYMBOLS_NO_PERF_MAP, explanation);
+		return;
+	}
+	if (jit->files.has_map)
+		buffer_printf(out, "the perf map /tmp/perf-%d.map", jit->files.inner_pid);
+	if (jit->files.dump_inode)
 		buffer_printf(out, "%sthe jitdump %s", out->size ? " and " : "", jit->dump_path);
 	if (!out->size)
 		buffer_puts(out, "the process that it was forked from");
-	if (jit->has_map)
+	if (jit->files.has_map)
 		text_copy(
 			explanation->advice, sizeof(explanation->advice),
 			"A name that ends in (?) may be that of other code at the same "
@@ -265,12 +302,8 @@ static size_t inherited_entries(const struct binary_state *state)
 struct error *binaries_refresh(struct binaries *binaries, uint64_t now, bool thorough)
 {
 	binaries->now = now;
-	map_for_each(slot, &binaries->followed) {
-		struct binary_state *state = map_slot_pointer(slot);
-
-		if (!state->jit->is_finished)
-			TRY(look_at(state, now, thorough));
-	}
+	map_for_each(slot, &binaries->followed)
+		TRY(look_at(map_slot_pointer(slot), now, thorough));
 	/* An ancestor's map may come late too. */
 	map_for_each(slot, &binaries->followed) {
 		struct binary_state *state = map_slot_pointer(slot);
@@ -283,15 +316,13 @@ struct error *binaries_refresh(struct binaries *binaries, uint64_t now, bool tho
 	return NULL;
 }
 
-int binary_open_dump(const struct binary *binary, const struct function *function,
-		     uint64_t *file_offset)
+bool binary_read_dump(const struct binary *binary, const struct function *function, void *bytes)
 {
 	const struct jit *jit = state_of(binary)->jit;
 	uint32_t version = CONTAINER_OF(function, struct owned_function, function)->jit_version;
 	const struct code_entry *entry = jit ? code_map_entry(&jit->code, version) : NULL;
 
-	if (!entry || !entry->code_offset)
-		return -1;
-	*file_offset = entry->code_offset;
-	return jit_open_dump(jit);
+	return entry && entry->code_offset &&
+	       jit_read_dump(jit, binary_workers(binary), entry->code_offset, bytes,
+			     function->size);
 }
