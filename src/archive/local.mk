@@ -10,3 +10,5 @@ libptop_a_SOURCES += \
 	src/archive/segment.c src/archive/segment.h \
 	src/archive/segment_writer.c src/archive/segment_writer.h \
 	src/archive/thinning.c src/archive/thinning.h
+
+noinst_HEADERS = tests/unit/archiving.h
