@@ -107,8 +107,12 @@ static void let_go(struct session *session)
 	waits_deinit(&source_of(session)->waits);
 }
 
-static const struct source_ops live_ops = { true, target_name, is_sampling,
-					    trim, let_go,      free_source };
+static const struct source_ops live_ops = { .is_live = true,
+					    .name = target_name,
+					    .is_growing = is_sampling,
+					    .trim = trim,
+					    .let_go = let_go,
+					    .free = free_source };
 
 static struct error *begin_python(struct live_source *live, const struct capture_config *config)
 {
