@@ -1,4 +1,4 @@
-/* Fast hashes for tables in memory. Never stored, never used as proof of identity. */
+/* Fast hashes for tables in memory. They are never stored. */
 #pragma once
 
 #include <string.h>
@@ -26,6 +26,14 @@ static ALWAYS_INLINE uint64_t hash_bytes(const void *data, size_t size)
 	if (size)
 		memcpy(&word, bytes, size);
 	return hash_mix(hash, word);
+}
+
+/* Every bit of the result depends on every bit of both. With secret seeds in them, it is strong. */
+static ALWAYS_INLINE uint64_t fold_product(uint64_t a, uint64_t b)
+{
+	unsigned __int128 product = (unsigned __int128)a * b;
+
+	return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
 static inline uint64_t pair_key(uint32_t high, uint32_t low)

@@ -120,15 +120,22 @@ struct error *history_slice_for(struct history *history, uint64_t time, struct s
 	return NULL;
 }
 
-/* Gives the caller a reference. A comm seldom has several contexts, so its last is tried first. */
-static ALWAYS_INLINE struct error *intern_context(struct history *history,
-						  const struct context_key *key, uint32_t *id)
+/* The key has just been written field by field, which is also the fastest way to read it. */
+static ALWAYS_INLINE bool is_same_context(const struct context_key *a, const struct context_key *b)
 {
-	*id = key->comm->last_context;
-	if (!*id || memcmp(context_at(history, *id), key, sizeof(*key)) != 0)
-		*id = pool_find(&history->contexts, key, sizeof(*key), sizeof(struct context));
-	if (!*id) {
-		TRY(pool_add(&history->contexts, key, id));
+	return a->maps == b->maps && a->cgroup == b->cgroup && a->user == b->user &&
+	       a->cmdline == b->cmdline && a->payload == b->payload &&
+	       a->cgroup_id == b->cgroup_id && a->event == b->event &&
+	       a->period_high == b->period_high;
+}
+
+static __attribute__((noinline)) struct error *find_context(struct history *history,
+							    const struct context_key *key)
+{
+	uint32_t id = pool_find(&history->contexts, key, sizeof(*key), sizeof(struct context));
+
+	if (!id) {
+		TRY(pool_add(&history->contexts, key, &id));
 		comm_hold(key->comm);
 		sampled_maps_hold(key->maps);
 		string_hold(key->cgroup);
@@ -136,8 +143,21 @@ static ALWAYS_INLINE struct error *intern_context(struct history *history,
 		string_hold(key->cmdline);
 		string_hold(key->payload);
 	}
-	key->comm->last_context = *id;
-	context_hold(history, *id);
+	key->comm->last_context = id;
+	return NULL;
+}
+
+/* Gives the caller a reference. A comm seldom has several contexts, so its last is tried first. */
+static ALWAYS_INLINE struct error *intern_context(struct history *history,
+						  const struct context_key *key, uint32_t *id)
+{
+	const struct comm *comm = key->comm;
+
+	if (UNLIKELY(!comm->last_context ||
+		     !is_same_context(context_at(history, comm->last_context), key)))
+		TRY(find_context(history, key));
+	*id = comm->last_context;
+	context_entry(history, *id)->link.references++;
 	return NULL;
 }
 
@@ -148,12 +168,14 @@ static struct error *intern_stack(struct history *history, struct chain chain,
 		return NULL;
 
 	AUTO_FREE uint64_t *hashes = malloc(chain.count * sizeof(*hashes));
+	AUTO_FREE struct frame_key *frames = malloc(chain.count * sizeof(*frames));
 	struct hashed_chain hashed = {
-		.frames = chain.frames, .hashes = hashes, .count = chain.count, .thread = thread
+		.frames = frames, .hashes = hashes, .count = chain.count, .thread = thread
 	};
 
 	TRY_ALLOC(hashes);
-	stacks_hash(&history->stacks, chain, hashes);
+	TRY_ALLOC(frames);
+	stacks_hash(&history->stacks, chain, frames, hashes);
 	return stacks_intern(&history->stacks, &hashed, stack);
 }
 
@@ -175,13 +197,6 @@ struct error *history_intern_site(struct history *history, const struct context_
 	return error;
 }
 
-static struct error *pad_native_stacks(struct slice *slice)
-{
-	while (slice->native_stacks.count < slice->samples.count)
-		TRY(vector_push(&slice->native_stacks, 0));
-	return NULL;
-}
-
 static void release_sample(struct history *history, const struct slice *slice, size_t index)
 {
 	if (index < slice->native_stacks.count)
@@ -190,23 +205,73 @@ static void release_sample(struct history *history, const struct slice *slice, s
 	context_release(history, slice->samples.items[index].context);
 }
 
+/* Finds the slice for a sample, and makes room in it. A late sample gets a later @time. */
+static ALWAYS_INLINE struct error *find_room(struct history *history, uint64_t *time,
+					     struct slice **result)
+{
+	struct slice *slice = history->slices.count ? *vector_last(&history->slices) : NULL;
+
+	if (UNLIKELY(!slice || *time - slice->start >= SLICE_LENGTH ||
+		     *time < history->sealed_until)) {
+		struct slice *found;
+
+		TRY(history_slice_for(history, *time, &found));
+		*time = CLAMP(*time, found->start, found->start + SLICE_LENGTH - 1);
+		/* It is likely to get about as many samples as the one before. */
+		if (slice && found->start == slice->start + SLICE_LENGTH && history->is_continuous)
+			TRY(vector_reserve(&found->samples,
+					   slice->samples.count + slice->samples.count / 8));
+		slice = found;
+	}
+	*result = slice;
+	return vector_reserve(&slice->samples, slice->samples.count + 1);
+}
+
+static ALWAYS_INLINE void append_sample(struct history *history, struct slice *slice, uint64_t time,
+					uint32_t cpu, struct span_site site, uint64_t period)
+{
+	struct sample *sample = &slice->samples.items[slice->samples.count++];
+
+	if (UNLIKELY(time + 1 < history->end))
+		slice->is_out_of_order |=
+			sample > slice->samples.items && time - slice->start < sample[-1].offset;
+	else
+		history->end = time + 1;
+	if (UNLIKELY(period > UINT32_MAX))
+		slice->has_long_periods = true;
+	*sample = (struct sample){ .offset = time - slice->start,
+				   .cpu = MIN(cpu, UNKNOWN_CPU),
+				   .context = site.context,
+				   .stack = site.stack,
+				   .period_low = period };
+}
+
+struct error *history_add_known_sample(struct history *history, uint64_t time, uint32_t cpu,
+				       struct context_key *context, uint32_t stack, uint64_t period)
+{
+	struct span_site site = { .stack = stack };
+	struct slice *slice;
+
+	context->period_high = period >> 32;
+	TRY(find_room(history, &time, &slice));
+	TRY(intern_context(history, context, &site.context));
+	stack_at(&history->stacks, stack)->link.references++;
+	append_sample(history, slice, time, cpu, site, period);
+	return NULL;
+}
+
 struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
 				 struct context_key *context, struct chain chain,
 				 struct chain native, uint64_t period)
 {
-	struct slice *slice = history->slices.count ? *vector_last(&history->slices) : NULL;
 	const struct thread *thread = context->comm->thread;
 	struct span_site site = {};
+	struct slice *slice;
 
-	if (UNLIKELY(!slice || time - slice->start >= SLICE_LENGTH ||
-		     time < history->sealed_until)) {
-		TRY(history_slice_for(history, time, &slice));
-		time = CLAMP(time, slice->start, slice->start + SLICE_LENGTH - 1);
-	}
 	context->period_high = period >> 32;
-	TRY(vector_reserve(&slice->samples, slice->samples.count + 1));
+	TRY(find_room(history, &time, &slice));
 	if (UNLIKELY(native.count)) {
-		TRY(pad_native_stacks(slice));
+		TRY(vector_fill(&slice->native_stacks, slice->samples.count));
 		TRY(vector_reserve(&slice->native_stacks, slice->samples.count + 1));
 	}
 	TRY(intern_context(history, context, &site.context));
@@ -223,15 +288,7 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 	}
 	if (UNLIKELY(native.count))
 		slice->native_stacks.items[slice->native_stacks.count++] = site.native_stack;
-	slice->is_out_of_order |=
-		slice->samples.count && time - slice->start < vector_last(&slice->samples)->offset;
-	slice->has_long_periods |= context->period_high != 0;
-	slice->samples.items[slice->samples.count++] =
-		(struct sample){ .offset = time - slice->start,
-				 .cpu = MIN(cpu, UNKNOWN_CPU),
-				 .context = site.context,
-				 .period_low = period };
-	history->end = MAX(history->end, time + 1);
+	append_sample(history, slice, time, cpu, site, period);
 	return NULL;
 }
 
@@ -339,7 +396,7 @@ static struct error *sort_samples(struct slice *slice)
 	u32_vector *natives = &slice->native_stacks;
 
 	if (natives->count)
-		TRY(pad_native_stacks(slice));
+		TRY(vector_fill(natives, slice->samples.count));
 	for (uint32_t i = 0; i < slice->samples.count; i++)
 		TRY(vector_push(
 			&all, (struct placed_sample){ slice->samples.items[i],

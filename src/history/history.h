@@ -180,6 +180,10 @@ MUST_CHECK struct error *history_slice_for(struct history *history, uint64_t tim
 MUST_CHECK struct error *history_add_sample(struct history *history, uint64_t time, uint32_t cpu,
 					    struct context_key *context, struct chain chain,
 					    struct chain native, uint64_t period);
+/* The same for a stack that the history has. */
+MUST_CHECK struct error *history_add_known_sample(struct history *history, uint64_t time,
+						  uint32_t cpu, struct context_key *context,
+						  uint32_t stack, uint64_t period);
 /* Sealing flushes too. No script function may be swept before that. */
 MUST_CHECK struct error *history_flush(struct history *history);
 MUST_CHECK struct error *history_add_task_event(struct history *history,

@@ -20,6 +20,11 @@ struct error *intake_flush(struct intake *intake, struct stacks *stacks)
 
 		if (!sample->stack)
 			TRY(stacks_intern(stacks, &intake->chains[i], &sample->stack));
+		if (intake->samples[i].weak)
+			*intake->samples[i].weak =
+				(struct weak_stack){ .id = sample->stack,
+						     .hash_high = *intake->chains[i].hashes >> 32,
+						     .hash_low = *intake->chains[i].hashes };
 	}
 	intake->count = intake->frames.count = 0;
 	return NULL;
@@ -40,14 +45,14 @@ struct error *intake_add(struct intake *intake, struct stacks *stacks, struct sl
 	struct frame_key *frames = intake->frames.items + intake->frames.count;
 	uint64_t *hashes = intake->hashes.items + intake->frames.count;
 
-	memcpy(frames, chain.frames, chain.count * sizeof(*frames));
-	stacks_hash(stacks, chain, hashes);
+	stacks_hash(stacks, chain, frames, hashes);
 	intake->frames.count += chain.count;
 	intake->chains[intake->count] = (struct hashed_chain){
 		.frames = frames, .hashes = hashes, .count = chain.count, .thread = thread
 	};
 	intake->samples[intake->count].slice = slice;
 	intake->samples[intake->count].index = slice->samples.count;
+	intake->samples[intake->count].weak = NULL;
 	intake->count++;
 	return NULL;
 }

@@ -15,6 +15,7 @@ struct intake {
 	struct {
 		struct slice *slice;
 		size_t index;
+		struct weak_stack *weak; /* Unless it is NULL, it gets the stack too. */
 	} samples[MAX_PREFETCHED_CHAINS];
 	size_t count;
 	VECTOR(struct frame_key) frames;
@@ -29,5 +30,11 @@ void intake_deinit(struct intake *intake);
 MUST_CHECK struct error *intake_add(struct intake *intake, struct stacks *stacks,
 				    struct slice *slice, struct chain chain,
 				    const struct thread *thread);
+/* The next flush makes @weak refer to the stack of the chain that was added last. */
+static inline void intake_tell_stack(struct intake *intake, struct weak_stack *weak)
+{
+	intake->samples[intake->count - 1].weak = weak;
+}
+
 /* Gives each waiting sample its stack. After a failure, those that have none are still waiting. */
 MUST_CHECK struct error *intake_flush(struct intake *intake, struct stacks *stacks);

@@ -75,9 +75,12 @@ static ALWAYS_INLINE struct entry entry_of_sample(const struct history *history,
 	return entry;
 }
 
-static ALWAYS_INLINE bool selection_has(const struct selection *selection, uint64_t time)
+static ALWAYS_INLINE size_t slice_samples_before(const struct slice *slice, uint64_t time)
 {
-	return time >= selection->times.from && time < selection->times.to;
+	if (time <= slice->start || time - slice->start >= SLICE_LENGTH)
+		return time <= slice->start ? 0 : slice->samples.count;
+	return PARTITION_POINT(i, slice->samples.count,
+			       slice->start + slice->samples.items[i].offset < time);
 }
 
 /* The stack as the machine had it, which differs from the one shown in a wait or a runtime. */
@@ -97,18 +100,22 @@ selection_visit_samples(const struct selection *selection, size_t step, entry_vi
 {
 	enum { LOOKAHEAD = 16 };
 	const struct history *history = selection->history;
-	const struct slice *slice =
-		step < selection->slices.count ? selection->slices.items[step] : NULL;
 
-	for (size_t i = 0, count = slice ? slice->samples.count : 0; i < count; i++) {
-		struct entry entry = entry_of_sample(history, slice, i);
+	if (step == selection->slices.count)
+		return NULL;
+
+	/* A copy cannot be changed by the visitor, so it need not be read again for each sample. */
+	const struct slice slice = *selection->slices.items[step];
+	size_t end = slice_samples_before(&slice, selection->times.to);
+
+	for (size_t i = slice_samples_before(&slice, selection->times.from); i < end; i++) {
+		struct entry entry = entry_of_sample(history, &slice, i);
 
 		/* Nearly every visitor looks at the stack, which is seldom in the cache. */
-		if (i + LOOKAHEAD < count)
+		if (i + LOOKAHEAD < end)
 			__builtin_prefetch(stack_at(&history->stacks,
-						    slice->samples.items[i + LOOKAHEAD].stack));
-		if (selection_has(selection, entry.times.from))
-			TRY(visit(context, &entry));
+						    slice.samples.items[i + LOOKAHEAD].stack));
+		TRY(visit(context, &entry));
 	}
 	return NULL;
 }

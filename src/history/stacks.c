@@ -44,30 +44,21 @@ size_t stacks_bytes(const struct stacks *stacks)
 	       stacks->slot_count * sizeof(*stacks->slots);
 }
 
-/* Every bit of the result depends on every bit of both, in a way that the seeds keep secret. */
-static ALWAYS_INLINE uint64_t fold_product(uint64_t a, uint64_t b)
+void stacks_hash(const struct stacks *stacks, struct chain chain, struct frame_key *copy,
+		 uint64_t *hashes)
 {
-	unsigned __int128 product = (unsigned __int128)a * b;
-
-	return (uint64_t)product ^ (uint64_t)(product >> 64);
-}
-
-void stacks_hash(const struct stacks *stacks, struct chain chain, uint64_t *hashes)
-{
-	uint64_t for_code = stacks->seeds[0], for_rest = stacks->seeds[1],
+	uint64_t for_code = stacks->seeds[0], for_tail = stacks->seeds[1],
 		 for_offset = stacks->seeds[2];
 	uint64_t hash = 0;
 
 	for (size_t i = chain.count; i--;) {
-		const struct frame_key *frame = &chain.frames[i];
-		uint64_t rest;
+		struct binary *binary = chain.frames[i].binary;
+		uint64_t offset = chain.frames[i].offset, tail = frame_tail(&chain.frames[i]);
 
-		memcpy(&rest, &frame->version, sizeof(rest));
-
-		uint64_t code = fold_product((uintptr_t)frame->binary ^ for_code, rest ^ for_rest);
-
-		hash = fold_product(hash ^ code, frame->offset ^ for_offset);
+		hash ^= fold_product((uintptr_t)binary ^ for_code, tail ^ for_tail);
+		hash = fold_product(hash, offset ^ for_offset);
 		hashes[i] = hash;
+		frame_key_set(&copy[i], binary, offset, tail);
 	}
 }
 
@@ -274,12 +265,6 @@ void frame_release(struct stacks *stacks, uint32_t id)
 		return;
 	let_go_of_code(&frame->key);
 	pool_remove(&stacks->frames, id);
-}
-
-void stack_hold(struct stacks *stacks, uint32_t id)
-{
-	if (id)
-		stack_at(stacks, id)->link.references++;
 }
 
 void stack_release(struct stacks *stacks, uint32_t id)

@@ -54,6 +54,11 @@ struct stack {
 	uint32_t hash_high, hash_low;
 };
 
+/* It refers to a stack without holding it. All zeroes refers to none. */
+struct weak_stack {
+	uint32_t id, hash_high, hash_low;
+};
+
 struct stack_slot {
 	uint32_t hash_high;
 	uint32_t stack; /* 0 in a free slot */
@@ -79,8 +84,9 @@ MUST_CHECK struct error *stacks_init(struct stacks *stacks);
 void stacks_deinit(struct stacks *stacks);
 size_t stacks_bytes(const struct stacks *stacks);
 
-/* Fills in @hashes, which has room for one for each frame. */
-void stacks_hash(const struct stacks *stacks, struct chain chain, uint64_t *hashes);
+/* Copies the frames to @copy, and gives each its hash in @hashes. */
+void stacks_hash(const struct stacks *stacks, struct chain chain, struct frame_key *copy,
+		 uint64_t *hashes);
 /*
  * Interning a stack waits for memory at each step. This fetches what many chains will need side by
  * side, and changes nothing.
@@ -93,8 +99,7 @@ void stacks_prefetch(const struct stacks *stacks, const struct hashed_chain *cha
  */
 MUST_CHECK struct error *stacks_intern(struct stacks *stacks, const struct hashed_chain *chain,
 				       uint32_t *stack);
-/* Both accept 0. */
-void stack_hold(struct stacks *stacks, uint32_t id);
+/* Accepts 0. */
 void stack_release(struct stacks *stacks, uint32_t id);
 void frame_release(struct stacks *stacks, uint32_t id);
 
@@ -122,9 +127,56 @@ static ALWAYS_INLINE uint32_t stack_caller(const struct stacks *stacks, uint32_t
 	return stack_at(stacks, id)->caller;
 }
 
+/* Accepts 0. */
+static ALWAYS_INLINE void stack_hold(struct stacks *stacks, uint32_t id)
+{
+	if (id)
+		stack_at(stacks, id)->link.references++;
+}
+
+/* Returns the stack, or 0 if it has been freed since. */
+static ALWAYS_INLINE uint32_t weak_stack_get(const struct stacks *stacks,
+					     const struct weak_stack *weak)
+{
+	const struct stack *node = weak->id ? stack_at(stacks, weak->id) : NULL;
+
+	if (!node || node->link.references == POOL_VACANT)
+		return 0;
+	return node->hash_high == weak->hash_high && node->hash_low == weak->hash_low ? weak->id
+										      : 0;
+}
+
 static inline const struct frame_key *stack_leaf(const struct stacks *stacks, uint32_t id)
 {
 	return &frame_at(stacks, stack_frame(stacks, id))->key;
+}
+
+/*
+ * The fields after the offset, as one word. Hot code reads and writes them so, since a processor
+ * stalls when it loads what it has just stored in smaller pieces.
+ */
+static ALWAYS_INLINE uint64_t frame_tail(const struct frame_key *frame)
+{
+	uint64_t tail;
+
+	memcpy(&tail, &frame->version, sizeof(tail));
+	return tail;
+}
+
+static ALWAYS_INLINE uint64_t frame_tail_of(uint8_t cpumode, uint8_t copy, enum frame_kind kind)
+{
+	static const struct frame_key units[] = { { .cpumode = 1 }, { .copy = 1 }, { .kind = 1 } };
+
+	return cpumode * frame_tail(&units[0]) | copy * frame_tail(&units[1]) |
+	       kind * frame_tail(&units[2]);
+}
+
+static ALWAYS_INLINE void frame_key_set(struct frame_key *frame, struct binary *binary,
+					uint64_t offset, uint64_t tail)
+{
+	frame->binary = binary;
+	frame->offset = offset;
+	memcpy(&frame->version, &tail, sizeof(tail));
 }
 
 static inline struct frame_key broken_frame(enum stack_cut cut)

@@ -247,13 +247,9 @@ static struct error *add_thread(struct machine *machine, int32_t pid, int32_t ti
 	return error;
 }
 
-struct error *machine_get_thread(struct machine *machine, int32_t pid, int32_t tid,
+struct error *machine_add_thread(struct machine *machine, int32_t pid, int32_t tid,
 				 struct thread **thread)
 {
-	*thread = machine_find_thread(machine, tid);
-	/* A task that is being reaped has lost its pid before its tid. */
-	if (*thread && ((*thread)->process->pid == pid || pid == NO_TASK))
-		return NULL;
 	return add_thread(machine, pid, tid, NULL, 0, thread);
 }
 

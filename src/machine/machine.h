@@ -51,6 +51,7 @@ struct process {
 	struct thread *threads;	      /* those that can still be looked up */
 	uint64_t executed;	      /* when it last called exec, or 0 */
 	uint64_t verified;	      /* when its state was last known to be complete */
+	uint64_t maps_due; /* If its maps could not be read, this is when to try again; else 0. */
 	struct program program;
 	struct machine *machine;
 };
@@ -126,9 +127,23 @@ static inline struct string *machine_find_cgroup(const struct machine *machine, 
 /* As far around @address as the same mapping holds. It has no mapping if there is no code. */
 struct vma machine_find_kernel_code(const struct machine *machine, uint64_t address);
 
-/* Finds a thread, or adds one with a placeholder for a name. */
-MUST_CHECK struct error *machine_get_thread(struct machine *machine, int32_t pid, int32_t tid,
+/* It has a placeholder for a name, and replaces any thread that has the tid. */
+MUST_CHECK struct error *machine_add_thread(struct machine *machine, int32_t pid, int32_t tid,
 					    struct thread **thread);
+
+/* Finds a thread, or adds one with a placeholder for a name. */
+static inline MUST_CHECK struct error *machine_get_thread(struct machine *machine, int32_t pid,
+							  int32_t tid, struct thread **result)
+{
+	struct thread *thread = machine_find_thread(machine, tid);
+
+	/* A task that is being reaped has lost its pid before its tid. */
+	if (!thread || (thread->process->pid != pid && pid != NO_TASK))
+		return machine_add_thread(machine, pid, tid, result);
+	*result = thread;
+	return NULL;
+}
+
 /* Links a process that has no samples yet. Accepts a NULL parent. */
 void process_adopt(struct process *process, const struct process *parent);
 /* Accepts NULL, and a thread that has exited already. */

@@ -105,17 +105,10 @@ static struct error *add_vma(const struct thread *thread, uint8_t cpumode, struc
 	return NULL;
 }
 
-struct error *sampled_maps_find(const struct thread *thread, uint8_t cpumode, uint64_t address,
-				const struct sampled_vma **vma)
+struct error *sampled_maps_search(const struct thread *thread, uint8_t cpumode, uint64_t address,
+				  const struct sampled_vma **vma)
 {
 	struct sampled_maps *maps = thread->process->sampled;
-
-	for (size_t i = 0; i < RECENT_VMAS && maps->recent[i]; i++) {
-		*vma = maps->recent[i];
-		if (sampled_vma_has(*vma, address) && (*vma)->cpumode == cpumode)
-			return NULL;
-	}
-
 	struct vma found = find_code(thread->process, cpumode, address);
 
 	*vma = NULL;

@@ -87,12 +87,30 @@ static inline bool sampled_vma_has_code(const struct sampled_vma *vma, const str
 	       offset - vma->offset < vma->end - vma->start;
 }
 
+/* The slow half of the next. */
+MUST_CHECK struct error *sampled_maps_search(const struct thread *thread, uint8_t cpumode,
+					     uint64_t address, const struct sampled_vma **vma);
+
 /*
  * Finds the code at an address of @thread, and adds it to the sampled maps of its process. Gives
  * NULL if there is no code. @cpumode is PERF_RECORD_MISC_USER or one of its kind.
  */
-MUST_CHECK struct error *sampled_maps_find(const struct thread *thread, uint8_t cpumode,
-					   uint64_t address, const struct sampled_vma **vma);
+static ALWAYS_INLINE MUST_CHECK struct error *sampled_maps_find(const struct thread *thread,
+								uint8_t cpumode, uint64_t address,
+								const struct sampled_vma **result)
+{
+	const struct sampled_maps *maps = thread->process->sampled;
+
+	for (size_t i = 0; i < RECENT_VMAS && maps->recent[i]; i++) {
+		const struct sampled_vma *vma = maps->recent[i];
+
+		if (sampled_vma_has(vma, address) && vma->cpumode == cpumode) {
+			*result = vma;
+			return NULL;
+		}
+	}
+	return sampled_maps_search(thread, cpumode, address, result);
+}
 
 /* It remembers what it has found lately. All zeroes is ready, and any thread may have one. */
 struct vma_finder {

@@ -61,53 +61,86 @@ struct error *profile_row_for(struct profile *profile, uint32_t group, uint32_t 
 
 struct counting {
 	struct profile *profile;
-	double points_per_time;
-	bool has_waits;
+	uint64_t samples, period; /* of the step, like the next */
+	double period_squares;
+	uint64_t point_end; /* The trend's point is the same for samples before this time. */
+	size_t point;
 };
+
+/* Gives the row, or NULL if the sample has none. */
+static ALWAYS_INLINE struct error *add_to_row(struct counting *counting,
+					      const struct scanned *scanned, struct row **row)
+{
+	struct profile *profile = counting->profile;
+	uint32_t number = find_row_quickly(profile, scanned->group, scanned->label);
+	double period = (double)(int64_t)scanned->period;
+
+	counting->samples++;
+	counting->period += scanned->period;
+	counting->period_squares += period * period;
+	if (UNLIKELY(scanned->is_idling))
+		profile->idle_period += scanned->period;
+	*row = NULL;
+	if (scanned->is_hidden)
+		return NULL;
+	if (UNLIKELY(!number || profile->rows.items[number - 1].is_hidden)) {
+		uint32_t found;
+
+		TRY(profile_row_for(profile, scanned->group, scanned->site, &found));
+		number = found + 1;
+	}
+	*row = &profile->rows.items[number - 1];
+	(*row)->samples++;
+	(*row)->self += scanned->period;
+	return NULL;
+}
 
 static ALWAYS_INLINE struct error *count_sample(void *context, const struct scanned *scanned)
 {
-	const struct counting *counting = context;
-	struct profile *profile = counting->profile;
-	uint32_t number = find_row_quickly(profile, scanned->group, scanned->label);
+	struct counting *counting = context;
+	struct row *row;
 
-	profile->samples++;
-	profile->period += scanned->period;
-	profile->period_squares += (double)scanned->period * (double)scanned->period;
-	if (UNLIKELY(scanned->is_idling))
-		profile->idle_period += scanned->period;
-	if (scanned->is_hidden)
-		return NULL;
-	if (UNLIKELY(!number-- || profile->rows.items[number].is_hidden))
-		TRY(profile_row_for(profile, scanned->group, scanned->site, &number));
+	TRY(add_to_row(counting, scanned, &row));
+	if (UNLIKELY(scanned->time >= counting->point_end)) {
+		struct time_range range = counting->profile->scan.query.range;
+		uint64_t width = time_range_length(range) / TREND_POINTS + 1;
 
-	struct row *row = &profile->rows.items[number];
-	size_t point = (size_t)((double)(scanned->time - profile->scan.query.range.from) *
-				counting->points_per_time);
-
-	row->samples++;
-	row->self += scanned->period;
-	if (!counting->has_waits) {
-		row->trend[MIN(point, TREND_POINTS - 1)] += (float)scanned->period;
-		return NULL;
+		counting->point = (scanned->time - range.from) / width;
+		counting->point_end = range.from + (counting->point + 1) * width;
 	}
+	if (row)
+		row->trend[counting->point] += (float)(int64_t)scanned->period;
+	return NULL;
+}
 
-	/* The copies let the others stay in registers for all other events. */
-	struct entry entry = *scanned->entry;
-	struct scanned copy = *scanned;
+static struct error *count_wait(void *context, const struct scanned *scanned)
+{
+	struct profile *profile = ((struct counting *)context)->profile;
+	struct row *row;
 
-	copy.entry = &entry;
-	spread_over_cells(&copy, profile->scan.query.range, row->trend, TREND_POINTS, 1);
-	return wait_tally_add(&profile->waits, number, &copy);
+	TRY(add_to_row(context, scanned, &row));
+	if (!row)
+		return NULL;
+	spread_over_cells(scanned, profile->scan.query.range, row->trend, TREND_POINTS, 1);
+	return wait_tally_add(&profile->waits, row - profile->rows.items, scanned);
+}
+
+static ALWAYS_INLINE struct error *count_step(struct profile *profile, struct scan_source *source,
+					      scan_visitor *count)
+{
+	struct counting counting = { .profile = profile };
+
+	TRY(scan_step(&profile->scan, source, profile->next_step++, &source->volume, count,
+		      &counting));
+	profile->samples += counting.samples;
+	profile->period += counting.period;
+	profile->period_squares += counting.period_squares;
+	return NULL;
 }
 
 struct error *profile_advance(struct profile *profile, uint64_t deadline)
 {
 	struct scan *scan = &profile->scan;
-	struct counting counting = { profile,
-				     TREND_POINTS /
-					     ((double)time_range_length(scan->query.range) + 1),
-				     event_has_waits(scan->query.event.event) };
 
 	if (profile->is_counted)
 		return NULL;
@@ -115,8 +148,10 @@ struct error *profile_advance(struct profile *profile, uint64_t deadline)
 		struct scan_source *source = &scan->sources.items[profile->next_source];
 
 		while (profile->next_step < selection_steps(&source->selection)) {
-			TRY(scan_step(scan, source, profile->next_step++, &source->volume,
-				      count_sample, &counting));
+			if (event_has_waits(scan->query.event.event))
+				TRY(count_step(profile, source, count_wait));
+			else
+				TRY(count_step(profile, source, count_sample));
 			if (deadline != UINT64_MAX && clock_now() >= deadline)
 				return NULL;
 		}

@@ -24,32 +24,33 @@ static struct error *add_source(struct scan *scan, struct session *session)
 	return source.event == UINT32_MAX ? NULL : vector_push(&scan->sources, source);
 }
 
-/* A fresh block, since pages of it that are never touched take no memory. */
-static struct error *extend(void *array, size_t count, size_t new_count, size_t item_size)
+/* It grows by half at least, since a live scan meets a few more frames at each move. */
+static struct error *extend(void *array, uint32_t *count, uint32_t needed, size_t item_size)
 {
+	uint32_t new_count = MAX(needed, *count + *count / 2);
 	void *old, *new;
 
-	if (count == new_count)
+	if (needed <= *count)
 		return NULL;
+	/* The pages of a fresh block take no memory until they are touched. */
 	TRY_ALLOC(new = calloc(new_count, item_size));
 	memcpy(&old, array, sizeof(old));
-	if (count)
-		memcpy(new, old, count * item_size);
+	if (*count)
+		memcpy(new, old, *count * item_size);
 	memcpy(array, &new, sizeof(new));
 	free(old);
+	*count = new_count;
 	return NULL;
 }
 
 static struct error *move_source(struct scan_source *source, const struct query *query)
 {
 	struct history *history = &source->session->history;
-	uint32_t contexts = history->contexts.end, frames = history->stacks.frames.end;
 
-	TRY(extend(&source->group_of_context, source->context_end, contexts, sizeof(uint32_t)));
-	TRY(extend(&source->site_of_frame, source->frame_end, frames, sizeof(uint32_t)));
-	TRY(extend(&source->leaf_of_frame, source->frame_end, frames, sizeof(struct leaf)));
-	source->context_end = contexts;
-	source->frame_end = frames;
+	TRY(extend(&source->group_of_context, &source->context_end, history->contexts.end,
+		   sizeof(uint32_t)));
+	TRY(extend(&source->leaf_of_frame, &source->frame_end, history->stacks.frames.end,
+		   sizeof(struct leaf)));
 	source->volume = (struct volume){};
 	free(TAKE(source->text_of_stack));
 	return selection_init(&source->selection, history, query->range,
@@ -96,6 +97,9 @@ struct error *scan_init(struct scan *scan, const struct query *query)
 	*scan = (struct scan){ .query = *query,
 			       .groups = TABLE_OF(struct group, struct group),
 			       .labels = TABLE_OF(struct label_key, struct label_key) };
+	scan->is_plain = !query->text && !(query->keys & KEY_BIT(SORT_CPU)) &&
+			 !event_has_waits(query->event.event) && !query->filter->has_cpus &&
+			 !query->filter->is_native && !query->filter->folds_kernel;
 	scan->query.by_name |= query->session_count > 1;
 	TRY(table_intern(&scan->labels, &(struct label_key){}, &label));
 	TRY(intern(scan, "[unknown]", &scan->unknown));
@@ -112,10 +116,9 @@ static void source_deinit(struct scan_source *source)
 		if (source->group_of_context[id])
 			context_release(history, id);
 	for (uint32_t id = 0; id < source->frame_end; id++)
-		if (source->site_of_frame[id])
+		if (source->leaf_of_frame[id].site)
 			frame_release(&history->stacks, id);
 	free(source->group_of_context);
-	free(source->site_of_frame);
 	free(source->leaf_of_frame);
 	free(source->text_of_stack);
 	map_deinit(&source->active_threads);
@@ -271,9 +274,22 @@ uint32_t scan_stack_of(const struct scan *scan, const struct scan_source *source
 	return whole;
 }
 
-struct error *scan_pass_span(void *context, const struct entry *entry)
+static struct error *scan_any_entry(void *context, const struct entry *entry)
 {
-	return scan_pass_entry(context, entry);
+	const struct scan_pass *pass = context;
+
+	return scan_entry(pass->scan, pass->source, entry, pass->volume, pass->visit,
+			  pass->context);
+}
+
+struct error *scan_any_step(struct scan *scan, struct scan_source *source, size_t step,
+			    struct volume *sum, scan_visitor *visit, void *context)
+{
+	struct scan_pass pass = {
+		.scan = scan, .source = source, .volume = sum, .visit = visit, .context = context
+	};
+
+	return selection_visit(&source->selection, step, scan_any_entry, &pass);
 }
 
 struct error *scan_samples(struct scan *scan, scan_visitor *visit, void *context)
@@ -389,9 +405,11 @@ struct error *scan_learn_frame(struct scan *scan, struct scan_source *source, ui
 	}
 	site = *vector_last(&scan->sites);
 	frame->link.references++;
-	source->site_of_frame[id] = scan->sites.count;
-	source->leaf_of_frame[id] = (struct leaf){ site.label, site.verdict, site.has_text,
-						   frame_is_kernel(site.frame) };
+	source->leaf_of_frame[id] = (struct leaf){ .site = scan->sites.count,
+						   .label = site.label,
+						   .verdict = site.verdict,
+						   .has_text = site.has_text,
+						   .is_kernel = frame_is_kernel(site.frame) };
 	return NULL;
 }
 

@@ -54,8 +54,9 @@ struct volume {
 	struct state_times states;
 };
 
-/* What a sample needs of its innermost site, in few enough bytes to stay in the cache. */
+/* What a sample needs of its innermost frame, in few enough bytes to stay in the cache. */
 struct leaf {
+	uint32_t site; /* The innermost, plus 1. It is 0 until the frame has been met. */
 	uint32_t label : LABEL_BITS;
 	uint32_t verdict : 2;
 	uint32_t has_text : 1;
@@ -70,7 +71,7 @@ struct scan_source {
 	bool shows_running;	   /* the samples of that, as for wall time */
 	struct map active_threads; /* by serial, if idle ones are hidden */
 	struct selection selection;
-	uint32_t *group_of_context, *site_of_frame; /* 0 until known; see the functions below */
+	uint32_t *group_of_context; /* 0 until known; see the enum below */
 	struct leaf *leaf_of_frame;
 	uint32_t context_end, frame_end; /* of those arrays */
 	uint8_t *text_of_stack;		 /* see scan_stack_has_text() */
@@ -86,6 +87,7 @@ struct scan {
 	VECTOR(struct string *) held;
 	struct string *unknown;
 	bool is_pinned;
+	bool is_plain;	   /* It has none of the rarer filters or keys, and is not of waits. */
 	bool is_pending;   /* some names are still loading */
 	bool skips_frames; /* the caller's to set if neither it nor the query looks at any */
 };
@@ -150,9 +152,9 @@ bool scan_weigh(const struct scan_source *source, struct entry *entry, struct st
 static ALWAYS_INLINE MUST_CHECK struct error *
 scan_site(struct scan *scan, struct scan_source *source, uint32_t frame, uint32_t *site)
 {
-	if (UNLIKELY(!source->site_of_frame[frame]))
+	if (UNLIKELY(!source->leaf_of_frame[frame].site))
 		TRY(scan_learn_frame(scan, source, frame));
-	*site = source->site_of_frame[frame] - 1;
+	*site = source->leaf_of_frame[frame].site - 1;
 	return NULL;
 }
 
@@ -171,9 +173,10 @@ enum {
 typedef struct error *scan_visitor(void *context, const struct scanned *scanned);
 
 /* Adds the entry to @volume, and visits it unless it is out. */
-static ALWAYS_INLINE struct error *scan_entry(struct scan *scan, struct scan_source *source,
-					      const struct entry *entry, struct volume *volume,
-					      scan_visitor *visit, void *context)
+static ALWAYS_INLINE struct error *scan_into(struct scan *scan, bool is_plain,
+					     struct scan_source *source, const struct entry *entry,
+					     struct volume *volume, scan_visitor *visit,
+					     void *context)
 {
 	const struct history *history = &source->session->history;
 	const struct filter *filter = scan->query.filter;
@@ -195,20 +198,20 @@ static ALWAYS_INLINE struct error *scan_entry(struct scan *scan, struct scan_sou
 
 	if (flags & CONTEXT_OTHER_EVENT)
 		return NULL;
-	if (UNLIKELY(filter->is_native || filter->folds_kernel))
+	if (!is_plain && (filter->is_native || filter->folds_kernel))
 		scanned.stack = scan_stack_of(scan, source, entry->site);
 	if (!scan->skips_frames) {
 		uint32_t frame = stack_frame(&history->stacks, scanned.stack);
 
-		TRY(scan_site(scan, source, frame, &scanned.site));
+		if (UNLIKELY(!source->leaf_of_frame[frame].site))
+			TRY(scan_learn_frame(scan, source, frame));
 		leaf = source->leaf_of_frame[frame];
+		scanned.site = leaf.site - 1;
 	}
-	if (UNLIKELY(flags & CONTEXT_HAS_STATE)) {
-		/* The copies let the others stay in registers for all other events. */
+	if (!is_plain && flags & CONTEXT_HAS_STATE) {
 		struct entry copy = *entry;
-		bool counts = scan_weigh(source, &copy, &volume->states);
 
-		if (!counts)
+		if (!scan_weigh(source, &copy, &volume->states))
 			return NULL;
 		scanned.period = copy.period;
 	}
@@ -221,9 +224,9 @@ static ALWAYS_INLINE struct error *scan_entry(struct scan *scan, struct scan_sou
 		volume->kernel_period += leaf.is_kernel * scanned.period;
 	}
 	if (flags & CONTEXT_OUT || leaf.verdict == VERDICT_OUT ||
-	    (filter->has_cpus && !cpu_set_has(&filter->cpus, entry->cpu)))
+	    (!is_plain && filter->has_cpus && !cpu_set_has(&filter->cpus, entry->cpu)))
 		return NULL;
-	if (UNLIKELY(scan->query.text) && !(flags & CONTEXT_HAS_TEXT) && !leaf.has_text) {
+	if (!is_plain && scan->query.text && !(flags & CONTEXT_HAS_TEXT) && !leaf.has_text) {
 		bool has_text = false;
 
 		if (scan->query.text_in_callers)
@@ -233,13 +236,21 @@ static ALWAYS_INLINE struct error *scan_entry(struct scan *scan, struct scan_sou
 	}
 	scanned.label = leaf.label;
 	scanned.is_hidden = scanned.group_is_hidden || leaf.verdict == VERDICT_HIDDEN;
-	if (UNLIKELY(scan->query.keys & KEY_BIT(SORT_CPU))) {
+	if (!is_plain && scan->query.keys & KEY_BIT(SORT_CPU)) {
 		uint32_t group = scanned.group;
 
 		TRY(scan_split_by_cpu(scan, entry->cpu, &group));
 		scanned.group = group;
 	}
 	return visit(context, &scanned);
+}
+
+/* The same for a caller that has no need to inline it. */
+static inline MUST_CHECK struct error *scan_entry(struct scan *scan, struct scan_source *source,
+						  const struct entry *entry, struct volume *volume,
+						  scan_visitor *visit, void *context)
+{
+	return scan_into(scan, false, source, entry, volume, visit, context);
 }
 
 struct scan_pass {
@@ -250,16 +261,17 @@ struct scan_pass {
 	void *context;
 };
 
-static ALWAYS_INLINE struct error *scan_pass_entry(void *context, const struct entry *entry)
+static ALWAYS_INLINE struct error *scan_plain_sample(void *context, const struct entry *entry)
 {
 	const struct scan_pass *pass = context;
 
-	return scan_entry(pass->scan, pass->source, entry, pass->volume, pass->visit,
-			  pass->context);
+	return scan_into(pass->scan, true, pass->source, entry, pass->volume, pass->visit,
+			 pass->context);
 }
 
-/* The same, but not inlined. */
-MUST_CHECK struct error *scan_pass_span(void *context, const struct entry *entry);
+/* The same as the next, for any scan, with nothing inlined. */
+MUST_CHECK struct error *scan_any_step(struct scan *scan, struct scan_source *source, size_t step,
+				       struct volume *sum, scan_visitor *visit, void *context);
 
 /* Visits what is not out in one step of the source's selection, and adds to @sum. Inlines the
  * visitor. */
@@ -268,14 +280,20 @@ static ALWAYS_INLINE MUST_CHECK struct error *scan_step(struct scan *scan,
 							struct volume *sum, scan_visitor *visit,
 							void *context)
 {
-	struct scan_pass pass = {
-		.scan = scan, .source = source, .volume = sum, .visit = visit, .context = context
-	};
-	/* Nothing else gets the address of the first, so the compiler can see through it. */
-	struct scan_pass for_spans = pass;
+	if (!scan->is_plain)
+		return scan_any_step(scan, source, step, sum, visit, context);
 
-	TRY(selection_visit_samples(&source->selection, step, scan_pass_entry, &pass));
-	return selection_visit_spans(&source->selection, step, scan_pass_span, &for_spans);
+	/* Only inlined code gets the addresses of these two, so they can stay in registers. */
+	struct volume volume = *sum;
+	struct scan_pass pass = { .scan = scan,
+				  .source = source,
+				  .volume = &volume,
+				  .visit = visit,
+				  .context = context };
+
+	TRY(selection_visit_samples(&source->selection, step, scan_plain_sample, &pass));
+	*sum = volume;
+	return NULL;
 }
 
 /* The same for all steps, session by session. Call it once for each range. */

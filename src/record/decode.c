@@ -13,10 +13,39 @@
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |             \
 	 PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
 
+#define SAMPLE_TAIL_FIELDS                                                                         \
+	(PERF_SAMPLE_RAW | PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_REGS_USER |                      \
+	 PERF_SAMPLE_STACK_USER)
+
 void decoder_deinit(struct decoder *decoder)
 {
 	vector_free(&decoder->layouts);
 	map_deinit(&decoder->layout_by_id);
+}
+
+/* Returns the offset of a field if the sample has it, and moves @at past it. */
+static uint8_t place_field(uint8_t *at, uint64_t is_present)
+{
+	if (!is_present)
+		return 0;
+	*at += sizeof(uint64_t);
+	return *at - sizeof(uint64_t);
+}
+
+static struct sample_offsets offsets_for(uint64_t type)
+{
+	struct sample_offsets offsets = { .rest = RECORD_HEADER_SIZE };
+
+	place_field(&offsets.rest, type & PERF_SAMPLE_IDENTIFIER);
+	offsets.ip = place_field(&offsets.rest, type & PERF_SAMPLE_IP);
+	offsets.task = place_field(&offsets.rest, type & PERF_SAMPLE_TID);
+	offsets.time = place_field(&offsets.rest, type & PERF_SAMPLE_TIME);
+	place_field(&offsets.rest, type & PERF_SAMPLE_ADDR);
+	place_field(&offsets.rest, type & PERF_SAMPLE_ID);
+	place_field(&offsets.rest, type & PERF_SAMPLE_STREAM_ID);
+	offsets.cpu = place_field(&offsets.rest, type & PERF_SAMPLE_CPU);
+	offsets.period = place_field(&offsets.rest, type & PERF_SAMPLE_PERIOD);
+	return offsets;
 }
 
 struct error *decoder_add_layout(struct decoder *decoder, const struct perf_event_attr *attr,
@@ -34,6 +63,7 @@ struct error *decoder_add_layout(struct decoder *decoder, const struct perf_even
 		.is_precise = attr->precise_ip,
 		.max_stack = attr->sample_max_stack ?: DEFAULT_MAX_STACK,
 		.event = event,
+		.offsets = offsets_for(attr->sample_type),
 	};
 
 	return vector_push(&decoder->layouts, layout);
@@ -125,7 +155,8 @@ static ALWAYS_INLINE struct cursor body_of(const struct decoder *decoder, const 
 	return body;
 }
 
-uint64_t record_peek_time(const struct decoder *decoder, const void *bytes)
+static __attribute__((noinline)) uint64_t peek_any_time(const struct decoder *decoder,
+							const void *bytes)
 {
 	struct perf_event_header header = record_header(bytes, decoder->swap);
 	struct cursor body = body_of(decoder, bytes, header);
@@ -135,13 +166,36 @@ uint64_t record_peek_time(const struct decoder *decoder, const void *bytes)
 	if (!layout || !(layout->sample_type & PERF_SAMPLE_TIME))
 		return 0;
 	if (is_sample)
-		return u64_at(body,
-			      size_of(layout->sample_type,
-				      PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID));
+		return u64_at(body, layout->offsets.time - RECORD_HEADER_SIZE);
 	if (!layout->sample_id_all)
 		return 0;
 	return u64_at(body, body.left - size_of(layout->sample_type,
 						SAMPLE_ID_FIELDS & ~PERF_SAMPLE_TID));
+}
+
+/* The record must have the field. */
+static ALWAYS_INLINE struct cursor field_at(const void *bytes, uint8_t offset, bool swap)
+{
+	return cursor_over((const char *)bytes + offset, sizeof(uint64_t), swap);
+}
+
+static ALWAYS_INLINE uint64_t field_or(const void *bytes, uint8_t offset, bool swap,
+				       uint64_t otherwise)
+{
+	struct cursor field = field_at(bytes, offset, swap);
+
+	return offset ? cursor_u64(&field) : otherwise;
+}
+
+uint64_t record_peek_time(const struct decoder *decoder, const void *bytes)
+{
+	struct perf_event_header header = record_header(bytes, false);
+	const struct record_layout *layout = decoder->layouts.items;
+
+	if (decoder->swap || decoder->layouts.count != 1 || header.type != PERF_RECORD_SAMPLE ||
+	    header.size < layout->offsets.rest)
+		return peek_any_time(decoder, bytes);
+	return field_or(bytes, layout->offsets.time, false, 0);
 }
 
 static ALWAYS_INLINE uint64_t optional_u64(struct cursor *cursor, uint64_t is_present)
@@ -181,14 +235,13 @@ bool next_counter(struct counter_reader *reader)
 	return !reader->bytes.overrun;
 }
 
-static struct cursor split_read(struct cursor *body, uint64_t read_format)
+static uint64_t size_of_read(struct cursor body, uint64_t read_format)
 {
-	struct counter_reader reader = counter_reader_over(*body, read_format);
+	struct counter_reader reader = counter_reader_over(body, read_format);
 
 	while (next_counter(&reader))
 		;
-	return cursor_split(body,
-			    reader.bytes.overrun ? UINT64_MAX : body->left - reader.bytes.left);
+	return reader.bytes.overrun ? UINT64_MAX : body.left - reader.bytes.left;
 }
 
 static ALWAYS_INLINE struct cursor split_words(struct cursor *body, uint64_t count)
@@ -202,20 +255,17 @@ static ALWAYS_INLINE void read_task(struct cursor *body, struct record *record)
 	record->tid = (int32_t)cursor_u32(body);
 }
 
-/* The run of fields that a sample and a sample_id trailer have in common. */
-static ALWAYS_INLINE void read_origin(struct cursor *body, uint64_t type, struct record *record)
+static void read_sample_id(struct cursor *id, uint64_t type, struct record *record)
 {
 	if (type & PERF_SAMPLE_TID)
-		read_task(body, record);
-	record->time = optional_u64(body, type & PERF_SAMPLE_TIME);
-	cursor_take(body, size_of(type, PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID));
-	if (type & PERF_SAMPLE_CPU) {
-		record->cpu = cursor_u32(body);
-		cursor_u32(body);
-	}
+		read_task(id, record);
+	record->time = optional_u64(id, type & PERF_SAMPLE_TIME);
+	cursor_take(id, size_of(type, PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID));
+	if (type & PERF_SAMPLE_CPU)
+		record->cpu = cursor_u32(id);
 }
 
-static void skip_branches(struct cursor *body, uint64_t branch_type)
+static ALWAYS_INLINE void skip_branches(struct cursor *body, uint64_t branch_type)
 {
 	uint64_t count = cursor_u64(body);
 
@@ -225,21 +275,21 @@ static void skip_branches(struct cursor *body, uint64_t branch_type)
 				  (branch_type & BRANCH_COUNTERS ? sizeof(uint64_t) : 0));
 }
 
-static void read_stack(struct cursor *body, struct sample_record *sample)
+static ALWAYS_INLINE void read_stack(struct cursor *body, struct sample_record *sample)
 {
 	uint64_t size = cursor_u64(body);
-
-	sample->stack = cursor_split(body, size);
-
+	struct cursor stack = cursor_split(body, size);
 	uint64_t filled = optional_u64(body, size);
 
-	sample->stack.left = MIN(sample->stack.left, filled);
+	stack.left = MIN(stack.left, filled);
+	sample->stack = stack;
 	/* The kernel stops at the end of the stack's memory, but also at a page that is absent. */
 	sample->has_whole_stack = filled && filled < size;
 }
 
 /* The cgroup is the last field of interest, behind several of none. */
-static uint64_t read_cgroup(struct cursor body, uint64_t type, uint64_t interrupt_register_mask)
+static ALWAYS_INLINE uint64_t read_cgroup(struct cursor body, uint64_t type,
+					  uint64_t interrupt_register_mask)
 {
 	cursor_take(&body, size_of(type, PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT |
 						 PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION));
@@ -249,43 +299,74 @@ static uint64_t read_cgroup(struct cursor body, uint64_t type, uint64_t interrup
 	return cursor_u64(&body);
 }
 
-static ALWAYS_INLINE void decode_sample(struct cursor *body, struct record *record)
+/* The fields after the call chain, which most recordings have none of. */
+static ALWAYS_INLINE void read_sample_tail(struct cursor *body, const struct record_layout *layout,
+					   struct sample_record *sample)
 {
-	const struct record_layout *layout = record->layout;
-	struct sample_record *sample = &record->sample;
 	uint64_t type = layout->sample_type;
-	const struct cursor none = {};
 
-	optional_u64(body, type & PERF_SAMPLE_IDENTIFIER);
-	sample->ip = optional_u64(body, type & PERF_SAMPLE_IP);
-	read_origin(body, type, record);
-	sample->period = type & PERF_SAMPLE_PERIOD ? cursor_u64(body) : layout->fixed_period;
-	sample->read = type & PERF_SAMPLE_READ ? split_read(body, layout->read_format) : none;
-	if (type & PERF_SAMPLE_CALLCHAIN)
-		sample->chain = split_words(body, cursor_u64(body));
-	else
-		sample->chain = none;
-	sample->raw = type & PERF_SAMPLE_RAW ? cursor_split(body, cursor_u32(body)) : none;
+	if (type & PERF_SAMPLE_RAW)
+		sample->raw = cursor_split(body, cursor_u32(body));
 	if (type & PERF_SAMPLE_BRANCH_STACK)
 		skip_branches(body, layout->branch_sample_type);
 	sample->register_abi = optional_u64(body, type & PERF_SAMPLE_REGS_USER);
-	sample->registers =
-		sample->register_abi
-			? cursor_split(body, size_of(layout->user_register_mask, UINT64_MAX))
-			: none;
-	sample->stack = none;
-	sample->has_whole_stack = false;
-	sample->sampler = 0;
-	sample->items = none;
+	if (sample->register_abi)
+		sample->registers =
+			cursor_split(body, size_of(layout->user_register_mask, UINT64_MAX));
 	if (type & PERF_SAMPLE_STACK_USER)
 		read_stack(body, sample);
-	sample->cgroup = type & PERF_SAMPLE_CGROUP
-				 ? read_cgroup(*body, type, layout->interrupt_register_mask)
-				 : 0;
+	if (type & PERF_SAMPLE_CGROUP)
+		sample->cgroup = read_cgroup(*body, type, layout->interrupt_register_mask);
 	if (layout->max_stack == CHAINS_ARE_FINAL) {
-		sample->items = *body;
-		optional_u64(&sample->items, type & PERF_SAMPLE_CGROUP);
+		struct cursor items = *body;
+
+		optional_u64(&items, type & PERF_SAMPLE_CGROUP);
+		sample->items = items;
 	}
+}
+
+/* With the byte order fixed and all of this inlined, the cursor stays in registers. */
+static ALWAYS_INLINE bool decode_sample(const struct decoder *decoder, const void *bytes, bool swap,
+					struct record *record)
+{
+	struct perf_event_header header = record_header(bytes, swap);
+	struct cursor body = cursor_over((const char *)bytes + RECORD_HEADER_SIZE,
+					 header.size - RECORD_HEADER_SIZE, swap);
+	const struct record_layout *layout = find_layout(decoder, true, body);
+	struct sample_record *sample = &record->sample;
+
+	if (UNLIKELY(!layout || header.size < layout->offsets.rest))
+		return false;
+
+	struct sample_offsets offsets = layout->offsets;
+	struct cursor task = field_at(bytes, offsets.task, swap),
+		      cpu = field_at(bytes, offsets.cpu, swap);
+	uint64_t type = layout->sample_type;
+
+	record->type = PERF_RECORD_SAMPLE;
+	record->misc = header.misc;
+	record->layout = layout;
+	record->pid = record->tid = NO_TASK;
+	if (offsets.task)
+		read_task(&task, record);
+	record->cpu = offsets.cpu ? cursor_u32(&cpu) : NO_CPU;
+	record->time = field_or(bytes, offsets.time, swap, 0);
+	sample->ip = field_or(bytes, offsets.ip, swap, 0);
+	sample->period = field_or(bytes, offsets.period, swap, layout->fixed_period);
+	sample->read = sample->chain = sample->raw = sample->registers = sample->stack =
+		sample->items = (struct cursor){};
+	sample->cgroup = sample->register_abi = 0;
+	sample->has_whole_stack = false;
+	sample->sampler = 0;
+
+	body = cursor_over((const char *)bytes + offsets.rest, header.size - offsets.rest, swap);
+	if (UNLIKELY(type & PERF_SAMPLE_READ))
+		sample->read = cursor_split(&body, size_of_read(body, layout->read_format));
+	if (type & PERF_SAMPLE_CALLCHAIN)
+		sample->chain = split_words(&body, cursor_u64(&body));
+	if (body.left || type & SAMPLE_TAIL_FIELDS)
+		read_sample_tail(&body, layout, sample);
+	return !body.overrun;
 }
 
 /*
@@ -369,7 +450,7 @@ static void decode_body(struct cursor *body, struct record *record)
 		break;
 	case PERF_RECORD_READ:
 		read_task(body, record);
-		record->read = split_read(body, record->layout->read_format);
+		record->read = cursor_split(body, size_of_read(*body, record->layout->read_format));
 		break;
 	case PERF_RECORD_KSYMBOL:
 		record->ksymbol.address = cursor_u64(body);
@@ -387,33 +468,35 @@ static void decode_body(struct cursor *body, struct record *record)
 	}
 }
 
-bool record_decode(const struct decoder *decoder, const void *bytes, struct record *record)
+static __attribute__((noinline)) bool decode_any(const struct decoder *decoder, const void *bytes,
+						 struct record *record)
 {
 	struct perf_event_header header = record_header(bytes, decoder->swap);
-	struct cursor body = body_of(decoder, bytes, header);
+	struct cursor body = body_of(decoder, bytes, header), rest = body;
 
+	if (header.type == PERF_RECORD_SAMPLE)
+		return decode_sample(decoder, bytes, decoder->swap, record);
 	record->type = header.type;
 	record->misc = header.misc;
 	record->pid = record->tid = NO_TASK;
 	record->cpu = NO_CPU;
 	record->time = 0;
-	record->layout = find_layout(decoder, header.type == PERF_RECORD_SAMPLE, body);
+	record->layout = find_layout(decoder, false, body);
 	if (!record->layout)
 		return false;
-	if (header.type == PERF_RECORD_SAMPLE) {
-		decode_sample(&body, record);
-		return !body.overrun;
-	}
-
-	struct cursor rest = body;
-
 	if (record->layout->sample_id_all) {
 		uint64_t fields = record->layout->sample_type & SAMPLE_ID_FIELDS;
 
 		cursor_take(&rest, rest.left - size_of(fields, fields));
-		read_origin(&rest, fields, record);
+		read_sample_id(&rest, fields, record);
 	}
-	rest = body;
-	decode_body(&rest, record);
-	return !rest.overrun;
+	decode_body(&body, record);
+	return !body.overrun;
+}
+
+bool record_decode(const struct decoder *decoder, const void *bytes, struct record *record)
+{
+	if (UNLIKELY(decoder->swap || record_header(bytes, false).type != PERF_RECORD_SAMPLE))
+		return decode_any(decoder, bytes, record);
+	return decode_sample(decoder, bytes, false, record);
 }

@@ -56,6 +56,11 @@ struct record_layout {
 	bool is_precise;    /* a sample's ip is not that of the interrupt */
 	uint16_t max_stack; /* the kernel cuts a chain after so many frames; or CHAINS_ARE_FINAL */
 	uint32_t event;	    /* position in the recording */
+	/* Where a sample has its first fields, from its start, or 0. decoder_add_layout() sets
+	 * them. */
+	struct sample_offsets {
+		uint8_t ip, task, time, cpu, period, rest;
+	} offsets;
 };
 
 /* The layouts of a stream of records, and which id has which. All zeroes is an empty decoder. */

@@ -26,6 +26,7 @@ struct error *find_version(struct chain_walk *walk, struct frame_key *key)
 {
 	TRY(binary_version_at(key->binary, frame_code_offset(key), walk->record->time,
 			      &key->version));
+	walk->is_uncacheable = true;
 	walk->builder->outcome.has_unnamed_jit_code |= !key->version;
 	return NULL;
 }
@@ -169,11 +170,9 @@ static void judge_java_stack(struct chain_walk *walk)
 }
 
 /* Where samples have been thinned, each stands for as many as its period tells. */
-static uint64_t weight_of_stack(const struct chain_walk *walk)
+static uint64_t weight_of_stack(const struct session *session, const struct record *record)
 {
-	const struct record *record = walk->record;
-	const struct event *event =
-		&walk->builder->session->recording.events.items[record->layout->event];
+	const struct event *event = &session->recording.events.items[record->layout->event];
 	const struct perf_event_attr *attr = &event->attr;
 	uint64_t period = record->sample.period;
 
@@ -188,12 +187,13 @@ static uint64_t weight_of_stack(const struct chain_walk *walk)
 		       : period / MAX(attr->sample_period, 1);
 }
 
-static void count_stack(struct chain_walk *walk, enum stack_cut cut)
+void count_stack(struct session *session, const struct record *record, struct process *process,
+		 enum stack_cut cut)
 {
-	struct program *program = &walk->thread->process->program;
-	uint64_t weight = weight_of_stack(walk);
+	struct program *program = &process->program;
+	uint64_t weight = weight_of_stack(session, record);
 
-	walk->builder->session->stacks[cut] += weight;
+	session->stacks[cut] += weight;
 	program->stacks += weight;
 	if (cut) {
 		program->broken_stacks += weight;
@@ -201,7 +201,7 @@ static void count_stack(struct chain_walk *walk, enum stack_cut cut)
 	}
 }
 
-static struct error *add_callers(struct chain_walk *walk)
+static __attribute__((noinline)) struct error *add_callers(struct chain_walk *walk)
 {
 	const struct record *record = walk->record;
 	struct cursor chain = record->sample.chain;
@@ -223,8 +223,9 @@ static struct error *add_callers(struct chain_walk *walk)
 		walk->builder->frames[walk->count++] = broken_frame(walk->cut);
 	if (UNLIKELY(record->sample.items.left))
 		TRY(add_saved_frames(walk, &shown_cut));
-	if (shown_cut || has_callers || walk->builder->shown_count)
-		count_stack(walk, shown_cut);
+	walk->is_counted = shown_cut || has_callers || walk->builder->shown_count;
+	if (walk->is_counted)
+		count_stack(walk->builder->session, record, walk->thread->process, shown_cut);
 	return NULL;
 }
 
@@ -239,14 +240,17 @@ struct error *chain_build(struct chain_builder *builder, const struct record *re
 	builder->outcome = (struct chain_outcome){};
 	builder->unwound.may_skip_callers = false;
 	builder->unwound.count = builder->shown_count = 0;
-	TRY(sampled_maps_update(thread->process));
 	TRY(find_vma(&walk, record->sample.ip));
 	TRY(add_frame(&walk, record->sample.ip, FRAME_EXACT));
 	/* An item can say that another leaf is to be shown. */
 	if (wants_callers || record->sample.items.left)
 		TRY(add_callers(&walk));
-	*chain = (struct built_chain){ .shown = { builder->frames, walk.count },
-				       .outcome = builder->outcome };
+	chain->shown = (struct chain){ builder->frames, walk.count };
+	chain->native = (struct chain){};
+	chain->outcome = builder->outcome;
+	chain->is_cacheable = !walk.is_uncacheable && !builder->outcome.needs_copy;
+	chain->is_counted = walk.is_counted;
+	chain->return_slot = walk.return_slot;
 	if (UNLIKELY(builder->shown_count)) {
 		chain->native = chain->shown;
 		chain->shown = (struct chain){ builder->shown, builder->shown_count };

@@ -18,16 +18,22 @@ struct built_chain {
 	struct chain shown;  /* It has at least one frame. */
 	struct chain native; /* It is empty unless it differs from the shown one. */
 	struct chain_outcome outcome;
+	/* The rest is for the cache; see struct cached_chain. */
+	bool is_cacheable, is_counted;
+	uint8_t return_slot;
 };
 
 MUST_CHECK struct error *chain_builder_new(struct session *session, struct chain_builder **builder);
 /* Accepts NULL. */
 void chain_builder_free(struct chain_builder *builder);
 
-/* Without @wants_callers, the chain may be only the leaf. It brings the sampled maps up to date. */
+/* Without @wants_callers, the chain may be only the leaf. The sampled maps must be up to date. */
 MUST_CHECK struct error *chain_build(struct chain_builder *builder, const struct record *record,
 				     struct thread *thread, bool wants_callers,
 				     struct built_chain *chain);
+/* Counts a stack among those that are whole or broken. chain_build() does so itself. */
+void count_stack(struct session *session, const struct record *record, struct process *process,
+		 enum stack_cut cut);
 struct chain_outcome chain_outcome(const struct chain_builder *builder);
 /* Takes in the runtime's functions that a saved sample introduces, and builds no chain. */
 MUST_CHECK struct error *chain_define_scripts(struct chain_builder *builder,

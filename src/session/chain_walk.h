@@ -29,6 +29,9 @@ struct chain_walk {
 	uint16_t cpumode;
 	bool has_user_chain;  /* the record's own chain has user frames */
 	bool is_fp_unchecked; /* the last frame has no rules to vouch for its frame pointer */
+	bool is_uncacheable;  /* The chain depends on more than the key of the cache has. */
+	bool is_counted;
+	uint8_t return_slot; /* as in struct cached_chain */
 	enum stack_cut cut;
 	uint64_t last_address; /* of the last frame */
 	const struct sampled_vma
@@ -76,11 +79,11 @@ static ALWAYS_INLINE struct error *add_frame(struct chain_walk *walk, uint64_t a
 	struct frame_key *frame = &walk->builder->frames[walk->count++];
 	const struct sampled_vma *vma = walk->vma;
 
-	*frame = (struct frame_key){ .binary = vma ? vma->binary : NULL,
-				     .offset = vma ? sampled_vma_offset(vma, address) : address,
-				     .cpumode = walk->cpumode,
-				     .copy = vma ? vma->copy : 0,
-				     .kind = kind };
+	if (vma)
+		frame_key_set(frame, vma->binary, sampled_vma_offset(vma, address),
+			      frame_tail_of(walk->cpumode, vma->copy, kind));
+	else
+		frame_key_set(frame, NULL, address, frame_tail_of(walk->cpumode, 0, kind));
 	walk->last_address = address;
 	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER;
 	return UNLIKELY(is_jit(frame->binary)) ? find_version(walk, frame) : NULL;
@@ -93,7 +96,7 @@ static inline struct frame_key *last_frame(const struct chain_walk *walk)
 
 /*
  * Most callers are in the same code as their callee, which walk->vma must be. This adds those whose
- * addresses lie in it, and from @start up to @end.
+ * addresses lie in it, and from @start up to @end. It is only a shortcut, and may add none.
  */
 static ALWAYS_INLINE void add_near_callers(struct chain_walk *walk, struct cursor *chain,
 					   uint64_t start, uint64_t end)
@@ -103,24 +106,23 @@ static ALWAYS_INLINE void add_near_callers(struct chain_walk *walk, struct curso
 	if (!vma || is_jit(vma->binary))
 		return;
 
-	struct frame_key frame = { .binary = vma->binary,
-				   .copy = vma->copy,
-				   .cpumode = walk->cpumode,
-				   .kind = FRAME_RETURN };
 	struct frame_key *frames = walk->builder->frames + walk->count;
-	uint64_t bias = vma->start - vma->offset, address;
-	struct cursor ahead = *chain;
-	size_t count = 0;
+	struct binary *binary = vma->binary;
+	uint64_t bias = vma->start - vma->offset,
+		 tail = frame_tail_of(walk->cpumode, vma->copy, FRAME_RETURN);
+	const uint8_t *words = chain->at;
+	size_t most = chain->swap ? 0 : chain->left / sizeof(uint64_t), count = 0;
 
 	start = MAX(MAX(start, vma->start), 1);
-	end = MIN(MIN(end, vma->end), PERF_CONTEXT_MAX);
-	for (address = cursor_u64(&ahead); address >= start && address < end;
-	     address = cursor_u64(&ahead)) {
-		frame.offset = address - bias;
-		frames[count++] = frame;
+	end = MAX(start, MIN(MIN(end, vma->end), PERF_CONTEXT_MAX));
+	for (uint64_t address; count < most; count++) {
+		memcpy(&address, words + count * sizeof(address), sizeof(address));
+		if (address - start >= end - start)
+			break;
+		frame_key_set(&frames[count], binary, address - bias, tail);
 	}
 	if (count)
-		walk->last_address = frame.offset + bias;
+		walk->last_address = frames[count - 1].offset + bias;
 	cursor_take(chain, count * sizeof(uint64_t));
 	walk->count += count;
 	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER ? count : 0;

@@ -1,6 +1,7 @@
 libptop_a_SOURCES += \
 	src/session/axis.c src/session/axis.h \
 	src/session/chain.c src/session/chain.h \
+	src/session/chain_cache.h \
 	src/session/chain_walk.h \
 	src/session/cuts.c src/session/cuts.h \
 	src/session/duplicates.c src/session/duplicates.h \

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "session/chain.h"
+#include "session/chain_cache.h"
 #include "session/process_items.h"
 #include "session/python.h"
 #include "session/saved_waits.h"
@@ -28,6 +29,7 @@ static void session_free(struct session *session)
 	if (session->source->ops->free)
 		session->source->ops->free(session);
 	chain_builder_free(session->chains);
+	free(session->chain_cache);
 	if (session->binaries)
 		binaries_free(session->binaries);
 	recording_deinit(&session->recording);
@@ -86,6 +88,7 @@ struct error *session_new(struct workspace *workspace, const struct session_opti
 	session->options = *options;
 	session->source = (struct source *)&no_source;
 	*result = session;
+	TRY_ALLOC(session->chain_cache = calloc(1, sizeof(*session->chain_cache)));
 	TRY(chain_builder_new(session, &session->chains));
 	return history_init(&session->history);
 }
@@ -192,63 +195,85 @@ static struct error *preload_kernel(struct session *session)
 	return NULL;
 }
 
-struct context_key session_context_of(const struct session *session, const struct record *record,
-				      const struct thread *thread, uint32_t event)
+/* Builds the sample's chain. Unless @key is 0, the chain goes into the cache under that. */
+static __attribute__((noinline)) struct error *
+store_new_chain(struct session *session, const struct record *record, struct thread *thread,
+		struct thinned thinned, uint64_t key, struct chain_outcome *outcome)
 {
-	uint64_t cgroup = record->sample.cgroup ?: thread->cgroup;
+	const struct sample_record *sample = &record->sample;
+	const struct event *event = &session->recording.events.items[record->layout->event];
+	struct context_key context = session_context_of(session, record, thread, event->counts_as);
+	struct history *history = &session->history;
+	AUTO(string_drop) struct string *payload = NULL;
+	struct built_chain chain;
 
-	return (struct context_key){
-		.comm = thread_comm_at(thread, record->time),
-		.cgroup = cgroup ? machine_find_cgroup(&session->machine, cgroup) : NULL,
-		.maps = thread->process->sampled,
-		.user = thread->process->user,
-		.cmdline = thread->process->cmdline,
-		.cgroup_id = cgroup,
-		.event = event
-	};
+	TRY(chain_build(session->chains, record, thread, !session->options.leaves_only, &chain));
+	if (sample->raw.left && event->attr.type == PERF_TYPE_TRACEPOINT)
+		TRY(string_intern_bytes(&session->workspace->strings, sample->raw.at,
+					sample->raw.left, &payload));
+	context.payload = payload;
+	TRY(history_add_sample(history, thinned.time, record->cpu, &context, chain.shown,
+			       chain.native, sample->period * thinned.weight));
+	*outcome = chain.outcome;
+	if (!key || !chain.is_cacheable)
+		return NULL;
+
+	struct cached_chain *entry = chain_cache_entry(session->chain_cache, key);
+
+	*entry = (struct cached_chain){ .check = chain_check(&history->stacks, record, key,
+							     chain.return_slot),
+					.return_slot = chain.return_slot,
+					.cut = chain.outcome.cut,
+					.has_user_frames = chain.outcome.has_user_frames,
+					.is_counted = chain.is_counted };
+	intake_tell_stack(&history->intake, &entry->stack);
+	return NULL;
 }
 
 static ALWAYS_INLINE struct error *store_sample(struct session *session,
 						const struct record *record, struct thread *thread,
-						struct thinned thinned, struct built_chain *chain)
+						struct thinned thinned,
+						struct chain_outcome *outcome)
 {
 	const struct sample_record *sample = &record->sample;
+	const struct stacks *stacks = &session->history.stacks;
+	struct process *process = thread->process;
+
+	session->samples++;
+	TRY(sampled_maps_update(process));
+	if (UNLIKELY(sample->items.left || sample->raw.left || !session->chain_cache))
+		return store_new_chain(session, record, thread, thinned, 0, outcome);
+
+	uint64_t key = chain_key(stacks, record, process, !session->options.leaves_only);
+	const struct cached_chain *entry = chain_cache_entry(session->chain_cache, key);
+	uint32_t stack = cached_stack(stacks, entry, record, key);
+
+	if (!stack)
+		return store_new_chain(session, record, thread, thinned, key, outcome);
+
 	const struct event *event = &session->recording.events.items[record->layout->event];
-
-	TRY(chain_build(session->chains, record, thread, !session->options.leaves_only, chain));
-
 	struct context_key context = session_context_of(session, record, thread, event->counts_as);
 
-	if (UNLIKELY(sample->raw.left && event->attr.type == PERF_TYPE_TRACEPOINT))
-		TRY(string_intern_bytes(&session->workspace->strings, sample->raw.at,
-					sample->raw.left, &context.payload));
-
-	struct error *error =
-		history_add_sample(&session->history, thinned.time, record->cpu, &context,
-				   chain->shown, chain->native, sample->period * thinned.weight);
-
-	if (UNLIKELY(context.payload))
-		string_release(context.payload);
-	session->samples++;
-	return error;
+	if (entry->is_counted)
+		count_stack(session, record, process, entry->cut);
+	*outcome = (struct chain_outcome){ .has_user_frames = entry->has_user_frames,
+					   .cut = entry->cut };
+	return history_add_known_sample(&session->history, thinned.time, record->cpu, &context,
+					stack, sample->period * thinned.weight);
 }
 
 struct error *session_add_sample(struct session *session, const struct record *record,
 				 struct thread *thread, struct chain_outcome *outcome)
 {
-	struct built_chain chain;
-
-	TRY(store_sample(session, record, thread,
-			 (struct thinned){ .weight = 1, .time = record->time }, &chain));
-	*outcome = chain.outcome;
-	return NULL;
+	return store_sample(session, record, thread,
+			    (struct thinned){ .weight = 1, .time = record->time }, outcome);
 }
 
-struct error *session_add_thinned(struct session *session, const struct record *record,
-				  const struct thinned *thinned)
+static ALWAYS_INLINE struct error *
+add_saved_sample(struct session *session, const struct record *record, struct thinned thinned)
 {
 	bool is_wait = event_has_waits(&session->recording.events.items[record->layout->event]);
-	struct built_chain chain;
+	struct chain_outcome outcome;
 	struct thread *thread;
 
 	if (UNLIKELY(record->sample.items.left)) {
@@ -257,11 +282,18 @@ struct error *session_add_thinned(struct session *session, const struct record *
 		TRY(chain_define_scripts(session->chains, record));
 	}
 	if (UNLIKELY(is_wait))
-		return add_saved_wait(session, record, thinned);
-	if (!thinned->weight)
+		return add_saved_wait(session, record,
+				      &(struct thinned){ thinned.weight, thinned.time });
+	if (!thinned.weight)
 		return NULL;
 	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
-	return store_sample(session, record, thread, *thinned, &chain);
+	return store_sample(session, record, thread, thinned, &outcome);
+}
+
+struct error *session_add_thinned(struct session *session, const struct record *record,
+				  const struct thinned *thinned)
+{
+	return add_saved_sample(session, record, *thinned);
 }
 
 struct error *session_finish(struct session *session, uint64_t time)
@@ -288,8 +320,8 @@ struct error *session_add_record(void *context, const struct record *record)
 	case PERF_RECORD_SAMPLE:
 		if (UNLIKELY(session->samples == LARGE_FILE_SAMPLES) && !session_is_live(session))
 			TRY(preload_kernel(session));
-		return session_add_thinned(session, record,
-					   &(struct thinned){ .weight = 1, .time = record->time });
+		return add_saved_sample(session, record,
+					(struct thinned){ .weight = 1, .time = record->time });
 	case PERF_RECORD_LOST_SAMPLES:
 		/* Without a time, it is perf's closing sum of the LOST records. */
 		if (!record->time)

@@ -51,8 +51,9 @@ struct session {
 	struct map held_waits;	  /* See saved_waits.h. */
 	uint64_t processes_swept; /* See session_sweep_rss(). */
 	struct chain_builder *chains;
-	struct pythons *pythons; /* NULL unless interpreters are being read */
-	struct source *source;	 /* never NULL */
+	struct chain_cache *chain_cache; /* Without one, every chain is built in full. */
+	struct pythons *pythons;	 /* NULL unless interpreters are being read */
+	struct source *source;		 /* never NULL */
 };
 
 MUST_CHECK struct error *workspace_init(struct workspace *workspace);
@@ -98,8 +99,24 @@ MUST_CHECK struct error *session_add_late_event(struct session *session, const c
 						uint64_t period, uint32_t *position);
 
 /* The context of a sample whose chain has been built. The caller adds any payload. */
-struct context_key session_context_of(const struct session *session, const struct record *record,
-				      const struct thread *thread, uint32_t event);
+static ALWAYS_INLINE struct context_key session_context_of(const struct session *session,
+							   const struct record *record,
+							   const struct thread *thread,
+							   uint32_t event)
+{
+	uint64_t cgroup = record->sample.cgroup ?: thread->cgroup;
+
+	return (struct context_key){
+		.comm = thread_comm_at(thread, record->time),
+		.cgroup = cgroup ? machine_find_cgroup(&session->machine, cgroup) : NULL,
+		.maps = thread->process->sampled,
+		.user = thread->process->user,
+		.cmdline = thread->process->cmdline,
+		.cgroup_id = cgroup,
+		.event = event
+	};
+}
+
 /* The record_sink that every source feeds. */
 MUST_CHECK struct error *session_add_record(void *session, const struct record *record);
 /* The same for a live sample that is no wait, and whose thread the caller has looked up. */

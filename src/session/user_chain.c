@@ -107,6 +107,8 @@ static struct error *check_frame_pointer(struct chain_walk *walk, enum trust tru
 			      around));
 	if (is_jit(frame->binary) && is_python_trampoline(frame->binary, frame[-1].binary))
 		around->framing = FRAMING_OMITTED;
+	/* A verdict on a whole binary means that its file is missing, and that may yet be found. */
+	walk->is_uncacheable |= around->below == UINT64_MAX;
 	walk->is_fp_unchecked = around->lacks_rules;
 	*is_trusted = trust == TRUST_IF_KEPT ? around->framing == FRAMING_KEPT
 					     : around->framing != FRAMING_OMITTED;
@@ -249,6 +251,7 @@ static struct error *unwind_and_join(struct chain_walk *walk, const struct unwin
 {
 	struct unwound *unwound = &walk->builder->unwound;
 
+	walk->is_uncacheable = true;
 	TRY(unwind_sample(walk->builder->unwinder, request, unwound));
 	TRY(add_unwound(walk));
 	if (walk->cut || !walk->user_count || unwound->end == UNWOUND_TO_ROOT)
@@ -290,6 +293,8 @@ static struct error *add_by_leaf_rule(struct chain_walk *walk, struct cursor res
 	if (rule.kind == LEAF_RETURNS_BY_STACK) {
 		stack.left = MIN(stack.left, TOP_OF_STACK_BYTES);
 		cursor_take(&stack, rule.return_offset);
+		walk->return_slot = rule.return_offset / sizeof(uint64_t) + 1;
+		walk->is_uncacheable |= rule.return_offset % sizeof(uint64_t) != 0;
 		TRY(add_caller(walk, cursor_u64(&stack), FRAME_RETURN, CUT_NOT_COPIED));
 		if (walk->cut)
 			return NULL;
@@ -374,6 +379,7 @@ static struct error *add_from_leaf(struct chain_walk *walk, struct cursor rest, 
 
 	request.pc = walk->last_address;
 	request.first_caller = cursor_u64(&ahead);
+	walk->is_uncacheable |= walk->record->sample.registers.left != 0;
 	TRY(unwind_leaf(walk->builder->unwinder, &request, unwound));
 	TRY(add_unwound(walk));
 	if (walk->cut || unwound->end == UNWOUND_TO_ROOT)
@@ -417,6 +423,7 @@ static struct error *review_cut(struct chain_walk *walk)
 	const struct frame_key *frame = last_frame(walk);
 	bool is_dead_end = false, calls_main = false;
 
+	walk->is_uncacheable |= builder->outcome.needs_copy;
 	if (builder->outcome.needs_copy)
 		TRY(unwind_dead_end_at(builder->unwinder, frame->binary, frame_code_offset(frame),
 				       &is_dead_end));

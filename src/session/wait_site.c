@@ -43,6 +43,7 @@ struct error *wait_site_of(struct session *session, const struct record *record,
 	struct built_chain chain;
 
 	TRY(intern_facts(session, facts, &payload));
+	TRY(sampled_maps_update(thread->process));
 	TRY(chain_build(session->chains, record, thread, true, &chain));
 	trim_to_program(&chain.shown, &chain.native);
 

@@ -19,11 +19,8 @@ class Corpus(harness.Case):
     def test_counts_are_perfs(self):
         tables = sorted(CORPUS.glob("*.expected.tsv"))
         self.assertTrue(tables)
-        has_zstd = "zstd" in self.ptop("--version").split()
         for table in tables:
             file = str(table).removesuffix(".expected.tsv")
-            if "zstd" in table.name and not has_zstd:
-                continue
             with self.subTest(table.name):
                 rows = self.table("report", "-i", file, "--sort", "comm,dso")
                 self.assertEqual(sorted("\t".join(row[name] for name in COLUMNS) for row in rows),

@@ -149,7 +149,6 @@ class RecordedByPerf(Reporting):
             self.assertGreater(ours[symbol], 0)
             self.assertAlmostEqual(ours[symbol], theirs[symbol], delta=0.001)
 
-    @needs_library("zstd")
     def test_compressed(self):
         self.perf_record("-z", "-g")
         self.assert_as_perf()
@@ -161,7 +160,7 @@ class RecordedByPerf(Reporting):
     def test_folder_with_a_file_for_each_thread(self):
         if "--threads" not in self.attempt("perf", "record", "-h").stderr:
             self.skipTest("perf has no --threads")
-        self.perf_record("--threads", *["-z"] * ("zstd" in self.ptop("--version").split()))
+        self.perf_record("--threads", "-z")
         self.assert_as_perf()
         self.refused(0, "give the folder", "report", "-i", "perf.data/data")
 

@@ -1,0 +1,89 @@
+/*
+ * From a sample's chain as the kernel gave it, straight to the stack that it came to last time. A
+ * hit spares all work on frames.
+ *
+ * The key is a seeded 64-bit hash of all that the stack depends on: the addresses, the kind of
+ * sample, and the state of the address space, which changes with any exec or mapping. So nothing
+ * ever has to be invalidated. Chains that depend on more, such as JIT code, a runtime's frames or
+ * unwinding, are not put in. An entry does not hold its stack, and a newer one replaces an older.
+ */
+#pragma once
+
+#include "history/history.h"
+
+#define CHAIN_CACHE_BITS 16
+
+struct cached_chain {
+	uint64_t
+		check; /* It is the key, mixed with the leaf's return address if that was needed. */
+	struct weak_stack stack;
+	uint8_t return_slot; /* The word of the stack that has that address, plus 1; or 0. */
+	uint8_t cut;	     /* enum stack_cut */
+	bool has_user_frames;
+	bool is_counted; /* among the stacks that are whole or broken */
+};
+
+struct chain_cache {
+	struct cached_chain entries[1u << CHAIN_CACHE_BITS];
+};
+
+/* The process's sampled maps must be up to date. Without @wants_callers, only the leaf counts. */
+static ALWAYS_INLINE uint64_t chain_key(const struct stacks *stacks, const struct record *record,
+					const struct process *process, bool wants_callers)
+{
+	const struct sample_record *sample = &record->sample;
+	uint64_t left_seed = stacks->seeds[0], right_seed = stacks->seeds[1], words[2];
+	/* Both numbers only grow, and new sampled maps come only after a change or in a new
+	 * process. */
+	uint64_t changes = process->sampled->checked_at + process->space.changes;
+	uint64_t key = fold_product(process->sampled->serial ^ left_seed, changes ^ right_seed);
+
+	key = fold_product(key ^ record->misc, sample->ip ^ right_seed);
+	if (!wants_callers)
+		return key;
+
+	uint64_t kind = pair_key(record->layout->event,
+				 sample->chain.left << 2 | (sample->register_abi & 3));
+	const uint8_t *at = sample->chain.at;
+
+	key = fold_product(key ^ kind, record->layout->sample_type ^ right_seed);
+	for (size_t pairs = sample->chain.left / sizeof(words); pairs;
+	     pairs--, at += sizeof(words)) {
+		memcpy(&words[0], at, sizeof(*words));
+		memcpy(&words[1], at + sizeof(*words), sizeof(*words));
+		key = fold_product(key ^ words[0], words[1] ^ right_seed);
+	}
+	if (sample->chain.left % sizeof(words) < sizeof(*words))
+		return key;
+	memcpy(words, at, sizeof(*words));
+	return fold_product(key ^ words[0], left_seed);
+}
+
+static ALWAYS_INLINE struct cached_chain *chain_cache_entry(struct chain_cache *cache, uint64_t key)
+{
+	return &cache->entries[key >> (64 - CHAIN_CACHE_BITS)];
+}
+
+/* What an entry's check is for this sample, if the entry has this @return_slot. */
+static ALWAYS_INLINE uint64_t chain_check(const struct stacks *stacks, const struct record *record,
+					  uint64_t key, uint8_t return_slot)
+{
+	uint64_t address = 0;
+
+	if (!return_slot)
+		return key;
+	if (record->sample.stack.left >= return_slot * sizeof(address))
+		memcpy(&address, record->sample.stack.at + (return_slot - 1) * sizeof(address),
+		       sizeof(address));
+	return fold_product(key ^ stacks->seeds[0], address ^ stacks->seeds[2]);
+}
+
+/* Returns the stack, or 0 if the entry is not of this sample's chain. */
+static ALWAYS_INLINE uint32_t cached_stack(const struct stacks *stacks,
+					   const struct cached_chain *entry,
+					   const struct record *record, uint64_t key)
+{
+	if (entry->check != chain_check(stacks, record, key, entry->return_slot))
+		return 0;
+	return weak_stack_get(stacks, &entry->stack);
+}
