@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 import harness
-from harness import PTOP, needs, needs_library
+from harness import PTOP, needs
 
 
 @needs("gcc")
