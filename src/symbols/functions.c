@@ -63,7 +63,7 @@ static struct place_info from_table(const struct symbol_table *table, uint64_t o
 
 static struct place_info from_binary(struct binary_state *state, uint64_t offset)
 {
-	if (!state->symbols)
+	if (!state->symbols && !binary_is_unanswered(state))
 		binary_start_loading(state);
 	if (binary_is_unanswered(state))
 		return place_unknown(SYMBOLS_NO_ANSWER);
