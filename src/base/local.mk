@@ -32,3 +32,6 @@ libptop_a_SOURCES += \
 	src/base/vector.c src/base/vector.h \
 	src/base/when.c src/base/when.h \
 	src/base/workers.c src/base/workers.h
+
+unit_tests += tests/unit/test_deadline
+end_to_end_tests += tests/e2e/test_stalls.py

@@ -11,8 +11,8 @@ import select
 import struct
 import sys
 
-LOOKUP, FORGET, GETATTR, OPEN, READ, RELEASE, FLUSH, INIT, INTERRUPT, BATCH_FORGET = (
-    1, 2, 3, 14, 15, 18, 25, 26, 36, 42)
+LOOKUP, FORGET, GETATTR, OPEN, READ, STATFS, RELEASE, FLUSH, INIT, INTERRUPT, BATCH_FORGET = (
+    1, 2, 3, 14, 15, 17, 18, 25, 26, 36, 42)
 KEEP_CACHE = 2
 HEADER_SIZE = 40
 
@@ -44,6 +44,8 @@ def result(operation, node, body):
         _, offset, size = struct.unpack_from("2QI", body)
         with open(paths[node], "rb") as file:
             return os.pread(file.fileno(), size, offset)
+    if operation == STATFS:
+        return bytes(80)
     if operation in (FLUSH, RELEASE):
         return b""
     raise OSError(errno.ENOSYS, "not implemented")

@@ -71,12 +71,15 @@ class Stalls(harness.Case):
         self.assertEqual(target.stdout.read(1), b".")
         return target
 
+    def screen(self, *options):
+        """The shell outlives Ctrl-C, and so shows when ptop has ended."""
+        return Terminal(self, PTOP, *options, prefix="trap : INT;")
+
     def rows(self, *options):
         return {(row["dso"], row["sym"]) for row in self.table("report", "--sort", "dso,sym", *options)}
 
-    def check_recording(self, stall):
-        """There are more stuck binaries than workers, and they are sampled first."""
-        stuck = [self.burner_on_mount(number) for number in range(5)]
+    def check_recording(self, stall, count):
+        stuck = [self.burner_on_mount(number) for number in range(count)]
         healthy = self.burner(self.workload())
         stall()
         recorder = self.recorder("-p", ",".join(str(target.pid) for target in [*stuck, healthy]))
@@ -86,21 +89,22 @@ class Stalls(harness.Case):
         rows = self.rows()
         self.assertIn(("burn", "heavy"), rows)
         self.assertEqual({row for row in rows if row[0].startswith("stuck")},
-                         {(f"stuck{number}", NO_ANSWER) for number in range(5)})
+                         {(f"stuck{number}", NO_ANSWER) for number in range(count)})
 
     def test_record_beside_a_stopped_server(self):
-        self.check_recording(self.stop_server)
+        self.check_recording(self.stop_server, 1)
 
     def test_record_beside_a_server_that_never_replies(self):
-        self.check_recording(self.hold)
+        """There are more stuck binaries than workers, and they are sampled first."""
+        self.check_recording(self.hold, 5)
 
     def test_the_screen_says_why_and_gets_the_names_later(self):
         target = self.burner_on_mount()
         self.hold()
-        terminal = Terminal(self, PTOP, "-p", target.pid)
+        terminal = self.screen("-p", target.pid)
         terminal.until(lambda: self.order(target, "h") or "file does not answer" in terminal.screen(), "the reason")
         self.tell(b"answer")
-        terminal.wait(r"heavy")
+        terminal.until(lambda: self.order(target, "h") or "heavy" in terminal.screen(), "the name")
         terminal.wait_gone("does not answer")
 
         self.hold()
@@ -127,7 +131,7 @@ class Stalls(harness.Case):
         target = self.rooted("root", "mount")
         Path(f"files/tmp/perf-{target.pid}.map").write_text("70000000 1000 generated\n")
         self.hold()
-        terminal = Terminal(self, PTOP, "-p", target.pid)
+        terminal = self.screen("-p", target.pid)
         terminal.wait(r"in_program")
         terminal.wait(r"JIT.*file does not answer|file does not answer.*JIT")
         self.tell(b"answer")
@@ -143,8 +147,8 @@ class Stalls(harness.Case):
         Path("files/stack").write_bytes(bytes(1 << 20))
         target = self.rooted("stack", "mount/stack")
         self.hold()
-        terminal = Terminal(self, PTOP, "--off-cpu", "-p", target.pid)
-        terminal.wait(r"pause")
+        terminal = self.screen("--off-cpu", "-p", target.pid)
+        terminal.wait(r"W shows 1 idle thread")
         terminal.press("C-c")
         terminal.wait(r"exit status \d")
 
