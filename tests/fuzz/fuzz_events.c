@@ -3,7 +3,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct host host = { "host/proc", "host/sys" };
+	static const struct host host = { .proc = "host/proc", .sys = "host/sys" };
 	AUTO_FREE char *list = strndup(size ? (const char *)data : "", size);
 	AUTO(event_specs_free) event_specs specs = {};
 
