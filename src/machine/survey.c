@@ -63,6 +63,7 @@ static struct error *survey_maps(struct process *process, const i32_vector *tids
 {
 	space_clear(&process->space);
 	process->program.text_end = 0;
+	process->maps_due = 0;
 	/* A leader that has exited before its threads shows no maps. */
 	for (size_t i = 0; i < MIN(tids->count, 2) && !process->space.count; i++) {
 		struct error *error = host_scan_maps(process->machine->host, process->pid,
@@ -70,7 +71,7 @@ static struct error *survey_maps(struct process *process, const i32_vector *tids
 
 		if (error && error->code == ETIMEDOUT) {
 			error_free(error);
-			process->verified = 0;
+			process->maps_due = clock_now() + SECOND;
 			break;
 		}
 		TRY(error);

@@ -58,6 +58,7 @@ static void set_text(struct instruction *instruction, const char *mnemonic, cons
 
 #ifdef HAVE_ZYDIS
 
+/* Capstone 4 cannot decode the AVX-512 of glibc's string functions, so x86 goes to Zydis. */
 struct zydis {
 	ZydisDecoder decoder;
 	ZydisFormatter formatter;
