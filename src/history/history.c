@@ -92,6 +92,12 @@ void history_start(struct history *history, uint64_t origin)
 	history->is_continuous = true;
 }
 
+void history_skip_until(struct history *history, uint64_t time)
+{
+	assert(time - history->origin < SLICE_LENGTH);
+	history->start = time;
+}
+
 /* The position of the first slice that ends after @time. */
 static size_t first_slice_after(const struct history *history, uint64_t time)
 {
@@ -255,7 +261,7 @@ struct error *history_add_known_sample(struct history *history, uint64_t time, u
 	context->period_high = period >> 32;
 	TRY(find_room(history, &time, &slice));
 	TRY(intern_context(history, context, &site.context));
-	stack_at(&history->stacks, stack)->link.references++;
+	stack_hold_soon(&history->stacks, stack);
 	append_sample(history, slice, time, cpu, site, period);
 	return NULL;
 }
@@ -501,7 +507,9 @@ void history_drop_duplicates(struct history *history, struct slice *slice,
 struct time_range history_range(const struct history *history)
 {
 	uint64_t end = MIN(history->end, history->sealed_until);
-	uint64_t start = history->slices.count ? MIN(history->slices.items[0]->start, end) : end;
+	uint64_t start = history->slices.count
+				 ? MIN(MAX(history->slices.items[0]->start, history->start), end)
+				 : end;
 
 	return (struct time_range){ start - history->origin, end - history->origin };
 }

@@ -111,6 +111,7 @@ struct history {
 	bool is_continuous; /* all time has a slice, so a missing one was evicted */
 	range_vector gaps;  /* otherwise, what the recording says nothing about */
 	uint64_t origin;    /* modulo 2^64, as an axis that is shared may begin before the boot */
+	uint64_t start;	    /* If sampling began within the first slice, this is when; else 0. */
 	uint64_t lead;	    /* how far it has been moved back for that */
 	uint64_t end;	    /* of the last sample, or of what is sealed */
 	uint64_t sealed_until;
@@ -122,6 +123,9 @@ MUST_CHECK struct error *history_init(struct history *history);
 void history_deinit(struct history *history);
 /* For a live source. Otherwise the origin is the first time that is given a slice. */
 void history_start(struct history *history, uint64_t origin);
+/* Nothing was sampled before @time, which lies in the first slice, so no range includes that part.
+ */
+void history_skip_until(struct history *history, uint64_t time);
 
 /* Where a time of the records lies from the origin. One before the first slice counts as that. */
 static inline uint64_t history_offset_of(const struct history *history, uint64_t time)

@@ -29,7 +29,7 @@ static struct error *store(struct history *history, struct span span, uint64_t t
 	span.to = MIN(span.to, LATEST_TIME);
 	if (!history->has_origin)
 		TRY(history_slice_for(history, span.from, &slice));
-	span.from = MAX(span.from, history->origin);
+	span.from = MAX(span.from, MAX(history->origin, history->start));
 	if (span.from >= span.to)
 		return NULL;
 	TRY(history_slice_for(history, time, &slice));
@@ -66,7 +66,7 @@ struct error *history_open_span(struct history *history, const struct span *span
 	TRY(vector_reserve(list, list->count + 1));
 	TRY_ALLOC(open = malloc(sizeof(*open)));
 	*open = (struct open_span){ .span = *span, .position = list->count };
-	open->span.from = MAX(span->from, history->origin);
+	open->span.from = MAX(span->from, MAX(history->origin, history->start));
 	open->span.to = STILL_OPEN;
 	open->span.known_since = history->sealed_until;
 	open->span.cpu = UNKNOWN_CPU;

@@ -267,14 +267,23 @@ void frame_release(struct stacks *stacks, uint32_t id)
 	pool_remove(&stacks->frames, id);
 }
 
+void stacks_settle_holds(struct stacks *stacks)
+{
+	for (uint32_t i = 0; i < stacks->hold_count; i++)
+		stack_hold(stacks, stacks->holds[i]);
+	stacks->hold_count = 0;
+}
+
 void stack_release(struct stacks *stacks, uint32_t id)
 {
+	stacks_settle_holds(stacks);
 	while (id) {
 		struct stack *node = stack_at(stacks, id);
 
 		assert(node->link.references && node->link.references != POOL_VACANT);
 		if (--node->link.references)
 			return;
+		stacks->has_freed = true;
 		empty_slot(stacks, id);
 		frame_release(stacks, stack_frame(stacks, id));
 		pool_vacate(&stacks->nodes, id);

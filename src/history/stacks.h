@@ -64,11 +64,16 @@ struct stack_slot {
 	uint32_t stack; /* 0 in a free slot */
 };
 
+#define PENDING_HOLDS 32
+
 struct stacks {
 	struct pool frames, nodes;
 	struct stack_slot *slots;
 	uint32_t slot_count;
 	uint64_t seeds[3];
+	bool has_freed; /* Until a stack has been freed, no weak one needs a look at its node. */
+	/* These are owed a reference, and are being fetched for it; see stack_hold_soon(). */
+	uint32_t holds[PENDING_HOLDS], hold_count;
 };
 
 /* A chain with the hash of each of its frames together with all of that one's callers. */
@@ -134,13 +139,27 @@ static ALWAYS_INLINE void stack_hold(struct stacks *stacks, uint32_t id)
 		stack_at(stacks, id)->link.references++;
 }
 
+void stacks_settle_holds(struct stacks *stacks);
+
+/* The same as stack_hold() for an id that is not 0, but it does not wait for memory. */
+static ALWAYS_INLINE void stack_hold_soon(struct stacks *stacks, uint32_t id)
+{
+	if (stacks->hold_count == PENDING_HOLDS)
+		stacks_settle_holds(stacks);
+	stacks->holds[stacks->hold_count++] = id;
+	__builtin_prefetch(stack_at(stacks, id), 1);
+}
+
 /* Returns the stack, or 0 if it has been freed since. */
 static ALWAYS_INLINE uint32_t weak_stack_get(const struct stacks *stacks,
 					     const struct weak_stack *weak)
 {
-	const struct stack *node = weak->id ? stack_at(stacks, weak->id) : NULL;
+	if (!weak->id || !stacks->has_freed)
+		return weak->id;
 
-	if (!node || node->link.references == POOL_VACANT)
+	const struct stack *node = stack_at(stacks, weak->id);
+
+	if (node->link.references == POOL_VACANT)
 		return 0;
 	return node->hash_high == weak->hash_high && node->hash_low == weak->hash_low ? weak->id
 										      : 0;

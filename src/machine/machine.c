@@ -22,6 +22,7 @@ static void process_release(struct process *process)
 {
 	if (--process->references)
 		return;
+	process_drop_sampled_maps(process);
 	process->machine->bytes -= sizeof(*process);
 	if (process->parent)
 		comm_release(process->parent);
@@ -71,7 +72,7 @@ static void unlist(struct thread *thread, uint64_t time)
 	if (!process->threads) {
 		map_remove(&process->machine->processes, (uint32_t)process->pid);
 		process_forget_maps(process);
-		sampled_maps_release(TAKE(process->sampled));
+		process_drop_sampled_maps(process);
 		process->machine->processes_ended++;
 	}
 	if (thread->newest) {
@@ -299,9 +300,10 @@ static struct error *apply_fork(struct machine *machine, const struct record *re
 	memcpy(process->ancestors + 1, origin->ancestors,
 	       sizeof(origin->ancestors) - sizeof(origin->pid));
 	process->verified = MIN(origin->verified, record->time);
-	return record->misc & PERF_RECORD_MISC_FORK_EXEC
-		       ? NULL
-		       : process_inherit_maps(process, origin, record->time);
+	if (record->misc & PERF_RECORD_MISC_FORK_EXEC)
+		return NULL;
+	TRY(process_inherit_maps(process, origin, record->time));
+	return process_share_sampled_maps(process, origin);
 }
 
 static struct error *apply_comm(struct machine *machine, const struct record *record,
@@ -323,6 +325,7 @@ static struct error *apply_comm(struct machine *machine, const struct record *re
 		(*thread)->descriptor = 0;
 		unlist_threads(process, *thread, record->time);
 		process_forget_maps(process);
+		process_drop_sampled_maps(process);
 		process->executed = process->verified = record->time;
 		process->program = (struct program){};
 		process_forget_cmdline(process);

@@ -40,22 +40,58 @@ static bool are_still_mapped(const struct process *process)
 	return true;
 }
 
+static bool can_keep_maps(const struct process *process)
+{
+	const struct sampled_maps *maps = process->sampled;
+
+	if (!maps || (maps->processes > 1 && maps->changes != process->space.changes))
+		return false;
+	if (maps->replacements == process->space.replacements &&
+	    maps->kernel_changes == kernel_changes(process->machine))
+		return true;
+	return are_still_mapped(process);
+}
+
+void process_drop_sampled_maps(struct process *process)
+{
+	if (process->sampled)
+		process->sampled->processes--;
+	sampled_maps_release(TAKE(process->sampled));
+}
+
 struct error *sampled_maps_renew(struct process *process)
 {
 	struct machine *machine = process->machine;
+	struct sampled_maps *maps = process->sampled;
 
-	if (!process->sampled || !are_still_mapped(process)) {
-		struct sampled_maps *maps = malloc(sizeof(*maps));
-
-		TRY_ALLOC(maps);
+	if (!can_keep_maps(process)) {
+		TRY_ALLOC(maps = malloc(sizeof(*maps)));
 		*maps = (struct sampled_maps){ .serial = ++machine->last_serial,
 					       .references = 1,
+					       .processes = 1,
 					       .machine = machine };
 		machine->bytes += sizeof(*maps);
-		sampled_maps_release(process->sampled);
+		process_drop_sampled_maps(process);
 		process->sampled = maps;
 	}
-	process->sampled->checked_at = space_changes(process);
+	maps->generation = ++machine->last_serial;
+	maps->changes = process->space.changes;
+	maps->replacements = process->space.replacements;
+	maps->kernel_changes = kernel_changes(machine);
+	return NULL;
+}
+
+struct error *process_share_sampled_maps(struct process *child, struct process *parent)
+{
+	/* Its JIT code is its own from the start. */
+	if (child->space.root != parent->space.root)
+		return NULL;
+	TRY(sampled_maps_update(parent));
+	process_drop_sampled_maps(child);
+	child->space.changes = parent->space.changes;
+	child->space.replacements = parent->space.replacements;
+	child->sampled = sampled_maps_hold(parent->sampled);
+	child->sampled->processes++;
 	return NULL;
 }
 

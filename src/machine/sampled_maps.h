@@ -6,6 +6,9 @@
  * one of them is replaced in the process, the process gets new sampled maps, and older samples keep
  * the old ones.
  *
+ * A forked child shares them with its parent until either maps something, so that a chain which one
+ * of them has had is known to the cache for the other too.
+ *
  * VMAs are only ever added. So any thread may search maps that the owner keeps alive for it, and
  * will find all that the samples which it has been given need.
  */
@@ -35,7 +38,11 @@ struct sampled_maps {
 	/* The rest is for the thread that owns the machine. */
 	const struct sampled_vma *recent[RECENT_VMAS];
 	uint32_t references, next_recent;
-	uint64_t checked_at; /* by space_changes() */
+	uint32_t processes; /* that have them now */
+	/* It is new after any change to what an address means, and no other maps ever have the
+	 * same. */
+	uint64_t generation;
+	uint64_t changes, replacements, kernel_changes; /* as of that generation */
 	struct map by_start;
 	struct machine *machine;
 };
@@ -50,22 +57,26 @@ static inline struct sampled_maps *sampled_maps_hold(struct sampled_maps *maps)
 /* Accepts NULL. */
 void sampled_maps_release(struct sampled_maps *maps);
 
-/* This grows whenever an address that had code may have come to mean something else. */
-static inline uint64_t space_changes(const struct process *process)
-{
-	const struct machine *machine = process->machine;
+/* The process has ended, or is about to get other maps. */
+void process_drop_sampled_maps(struct process *process);
+/* @child has just got a copy of @parent's address space. */
+MUST_CHECK struct error *process_share_sampled_maps(struct process *child, struct process *parent);
 
-	/* A new module takes its place from the kernel's image, so it counts too. */
-	return process->space.replacements + machine->kernel.replacements +
-	       machine->modules.changes;
+static inline uint64_t kernel_changes(const struct machine *machine)
+{
+	return machine->kernel.changes + machine->modules.changes;
 }
 
+/* The slow half of the next. */
 MUST_CHECK struct error *sampled_maps_renew(struct process *process);
 
 /* Makes process->sampled true to the present. Call it before looking up a sample's addresses. */
 static inline MUST_CHECK struct error *sampled_maps_update(struct process *process)
 {
-	if (process->sampled && process->sampled->checked_at == space_changes(process))
+	const struct sampled_maps *maps = process->sampled;
+
+	if (maps && maps->changes == process->space.changes &&
+	    maps->kernel_changes == kernel_changes(process->machine))
 		return NULL;
 	return sampled_maps_renew(process);
 }

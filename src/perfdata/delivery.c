@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #define DRAINED_AT_ONCE 8192
+#define DECODED_AHEAD 8
 /* perf record --off-cpu sums its waits over the whole run, and numbers them from this time on. */
 #define OFF_CPU_TIME (UINT64_MAX << 32)
 
@@ -54,26 +55,33 @@ static ALWAYS_INLINE void widen(struct time_range *range, uint64_t time)
 	range->to = MAX(range->to, time);
 }
 
-static struct error *deliver(struct delivery *delivery, const void *bytes)
+static ALWAYS_INLINE struct error *deliver(struct delivery *delivery, struct record *record)
 {
 	struct description *description = delivery->description;
+
+	if (record->type == PERF_RECORD_SAMPLE) {
+		if (UNLIKELY(record->time >= OFF_CPU_TIME))
+			record->time = is_of_waits(delivery, record) ? 0 : delivery->times.to;
+		else
+			widen(&delivery->times, record->time);
+		if (UNLIKELY(record->sample.read.left))
+			return counts_split_sample(&delivery->counts, description, record,
+						   delivery->sink, delivery->context);
+	} else if (record->type == PERF_RECORD_READ) {
+		widen(&delivery->times, record->time);
+		TRY(counts_add_read(&delivery->counts, description, record));
+	}
+	return delivery->sink(delivery->context, record);
+}
+
+static __attribute__((noinline)) struct error *deliver_at_once(struct delivery *delivery,
+							       const void *bytes)
+{
 	struct record record;
 
-	if (UNLIKELY(!record_decode(&description->decoder, bytes, &record)))
+	if (!record_decode(&delivery->description->decoder, bytes, &record))
 		return delivery_note_malformed(delivery, bytes);
-	if (record.type == PERF_RECORD_SAMPLE) {
-		if (UNLIKELY(record.time >= OFF_CPU_TIME))
-			record.time = is_of_waits(delivery, &record) ? 0 : delivery->times.to;
-		else
-			widen(&delivery->times, record.time);
-		if (UNLIKELY(record.sample.read.left))
-			return counts_split_sample(&delivery->counts, description, &record,
-						   delivery->sink, delivery->context);
-	} else if (record.type == PERF_RECORD_READ) {
-		widen(&delivery->times, record.time);
-		TRY(counts_add_read(&delivery->counts, description, &record));
-	}
-	return delivery->sink(delivery->context, &record);
+	return deliver(delivery, &record);
 }
 
 struct error *delivery_add(struct delivery *delivery, struct block *block, const void *bytes)
@@ -85,7 +93,7 @@ struct error *delivery_add(struct delivery *delivery, struct block *block, const
 		decoder->layouts.items->sample_id_all ? record_peek_time(decoder, bytes) : 0;
 
 	if (!time || time == UINT64_MAX)
-		return deliver(delivery, bytes);
+		return deliver_at_once(delivery, bytes);
 	return sorter_queue(&delivery->sorter, block, bytes, time);
 }
 
@@ -94,13 +102,35 @@ static size_t count_waiting(const struct delivery *delivery)
 	return delivery->sorter.queue.count - delivery->sorter.taken;
 }
 
+/* Records are decoded a few ahead of their turn, so that the sink can prepare for them. */
 static struct error *release(struct delivery *delivery, uint64_t latest, size_t most)
 {
-	const void *bytes;
+	const struct decoder *decoder = &delivery->description->decoder;
+	struct record records[DECODED_AHEAD];
+	size_t decoded = 0, delivered = 0;
 
 	TRY(sorter_sort(&delivery->sorter));
-	while (most-- && (bytes = sorter_take(&delivery->sorter, latest)))
-		TRY(deliver(delivery, bytes));
+	for (; most; most--) {
+		const void *bytes = sorter_take(&delivery->sorter, latest);
+		struct record *newest = &records[decoded % DECODED_AHEAD];
+
+		if (!bytes)
+			break;
+		if (UNLIKELY(!record_decode(decoder, bytes, newest))) {
+			TRY(delivery_note_malformed(delivery, bytes));
+			continue;
+		}
+		if (++decoded < DECODED_AHEAD)
+			continue;
+
+		struct record *oldest = &records[delivered++ % DECODED_AHEAD];
+
+		if (oldest->type == PERF_RECORD_SAMPLE && newest->type == PERF_RECORD_SAMPLE)
+			oldest->sample.upcoming = newest;
+		TRY(deliver(delivery, oldest));
+	}
+	for (; delivered < decoded; delivered++)
+		TRY(deliver(delivery, &records[delivered % DECODED_AHEAD]));
 	return NULL;
 }
 

@@ -82,7 +82,11 @@ struct sample_record {
 	uint64_t register_abi;
 	struct cursor registers; /* one for each bit of the layout's user_register_mask */
 	struct cursor stack;
-	struct cursor items;  /* See record/items.h. */
+	struct cursor items; /* See record/items.h. */
+	/* A source may name a sample that it will pass on soon, so that memory is fetched for it.
+	 */
+	struct record *upcoming;
+	uint64_t chain_hash;  /* The session keeps it here for an upcoming sample; else it is 0. */
 	uint32_t sampler;     /* live, a later one has a higher number; see capture_add_sampler() */
 	bool has_whole_stack; /* the copy reaches the top of the stack */
 };

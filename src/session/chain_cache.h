@@ -27,22 +27,18 @@ struct chain_cache {
 	struct cached_chain entries[1u << CHAIN_CACHE_BITS];
 };
 
-/* The process's sampled maps must be up to date. Without @wants_callers, only the leaf counts. */
-static ALWAYS_INLINE uint64_t chain_key(const struct stacks *stacks, const struct record *record,
-					const struct process *process, bool wants_callers)
+/* The part of the key that the sample gives. Without @wants_callers, only the leaf counts. */
+static ALWAYS_INLINE uint64_t chain_hash(const struct stacks *stacks, const struct record *record,
+					 bool wants_callers)
 {
 	const struct sample_record *sample = &record->sample;
 	uint64_t left_seed = stacks->seeds[0], right_seed = stacks->seeds[1], words[2];
-	/* Both numbers only grow, and new sampled maps come only after a change or in a new
-	 * process. */
-	uint64_t changes = process->sampled->checked_at + process->space.changes;
-	uint64_t key = fold_product(process->sampled->serial ^ left_seed, changes ^ right_seed);
+	uint64_t key = fold_product(record->misc ^ left_seed, sample->ip ^ right_seed);
 
-	key = fold_product(key ^ record->misc, sample->ip ^ right_seed);
 	if (!wants_callers)
 		return key;
 
-	uint64_t kind = pair_key(record->layout->event,
+	uint64_t kind = pair_key(record->layout->is_precise << 16 | record->layout->max_stack,
 				 sample->chain.left << 2 | (sample->register_abi & 3));
 	const uint8_t *at = sample->chain.at;
 
@@ -57,6 +53,13 @@ static ALWAYS_INLINE uint64_t chain_key(const struct stacks *stacks, const struc
 		return key;
 	memcpy(words, at, sizeof(*words));
 	return fold_product(key ^ words[0], left_seed);
+}
+
+/* @maps must be up to date. */
+static ALWAYS_INLINE uint64_t chain_key(const struct stacks *stacks, uint64_t hash,
+					const struct sampled_maps *maps)
+{
+	return fold_product(hash, maps->generation ^ stacks->seeds[2]);
 }
 
 static ALWAYS_INLINE struct cached_chain *chain_cache_entry(struct chain_cache *cache, uint64_t key)

@@ -230,6 +230,22 @@ store_new_chain(struct session *session, const struct record *record, struct thr
 	return NULL;
 }
 
+/* Fetches the cache's entry for an upcoming sample, which is most likely of the same process. */
+static ALWAYS_INLINE void prepare_for(struct session *session, struct record *upcoming,
+				      const struct process *process)
+{
+	const struct stacks *stacks = &session->history.stacks;
+
+	if (upcoming->pid != process->pid)
+		process = machine_find_process(&session->machine, upcoming->pid);
+	if (!process || !process->sampled)
+		return;
+	upcoming->sample.chain_hash = chain_hash(stacks, upcoming, !session->options.leaves_only);
+	__builtin_prefetch(chain_cache_entry(
+		session->chain_cache,
+		chain_key(stacks, upcoming->sample.chain_hash, process->sampled)));
+}
+
 static ALWAYS_INLINE struct error *store_sample(struct session *session,
 						const struct record *record, struct thread *thread,
 						struct thinned thinned,
@@ -243,8 +259,13 @@ static ALWAYS_INLINE struct error *store_sample(struct session *session,
 	TRY(sampled_maps_update(process));
 	if (UNLIKELY(sample->items.left || sample->raw.left || !session->chain_cache))
 		return store_new_chain(session, record, thread, thinned, 0, outcome);
+	if (sample->upcoming)
+		prepare_for(session, sample->upcoming, process);
 
-	uint64_t key = chain_key(stacks, record, process, !session->options.leaves_only);
+	uint64_t hash = sample->chain_hash
+				? sample->chain_hash
+				: chain_hash(stacks, record, !session->options.leaves_only);
+	uint64_t key = chain_key(stacks, hash, process->sampled);
 	const struct cached_chain *entry = chain_cache_entry(session->chain_cache, key);
 	uint32_t stack = cached_stack(stacks, entry, record, key);
 

@@ -35,9 +35,10 @@ static struct error *intern_facts(struct session *session, const struct wait_fac
 	return string_intern_bytes(&session->workspace->strings, facts, sizeof(*facts), payload);
 }
 
-struct error *wait_site_of(struct session *session, const struct record *record,
-			   struct thread *thread, uint32_t event, const struct wait_facts *facts,
-			   struct span_site *site)
+struct error *wait_site_with_outcome(struct session *session, const struct record *record,
+				     struct thread *thread, uint32_t event,
+				     const struct wait_facts *facts, struct span_site *site,
+				     struct chain_outcome *outcome)
 {
 	AUTO(string_drop) struct string *payload = NULL;
 	struct built_chain chain;
@@ -50,8 +51,17 @@ struct error *wait_site_of(struct session *session, const struct record *record,
 	struct context_key context = session_context_of(session, record, thread, event);
 
 	context.payload = payload;
+	*outcome = chain.outcome;
 	session->samples++;
 	return history_intern_site(&session->history, &context, chain.shown, chain.native, site);
+}
+
+struct error *wait_site_of(struct session *session, const struct record *record,
+			   struct thread *thread, uint32_t event, const struct wait_facts *facts,
+			   struct span_site *site)
+{
+	return wait_site_with_outcome(session, record, thread, event, facts, site,
+				      &(struct chain_outcome){});
 }
 
 struct error *wait_site_set_facts(struct session *session, struct span_site *site,
