@@ -58,6 +58,12 @@ static inline bool scope_is_sampling(const struct scope *scope)
 	return session_is_growing(scope_session(scope));
 }
 
+/* Tells whether the session holds only what is in view, as that of an archive does. */
+static inline bool scope_seeks(const struct scope *scope)
+{
+	return scope->is_of_archive;
+}
+
 static inline bool scope_has_baseline(const struct scope *scope)
 {
 	return time_range_length(scope->baseline);

@@ -59,7 +59,14 @@ static void free_source(struct session *session)
 	free(source);
 }
 
-static const struct source_ops archive_ops = { .name = path_of, .free = free_source };
+static uint64_t thinning_of(const struct session *session)
+{
+	return session->thinning;
+}
+
+static const struct source_ops archive_ops = { .name = path_of,
+					       .thinning = thinning_of,
+					       .free = free_source };
 
 static uint64_t to_wall(const struct open_segment *segment, uint64_t time)
 {
