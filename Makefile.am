@@ -51,7 +51,7 @@ bashcompletiondir = $(datadir)/bash-completion/completions
 zshcompletiondir = $(datadir)/zsh/site-functions
 dist_doc_DATA = README.md NEWS.md contrib/ptop-archive.service contrib/ptop-recorder.service
 
-EXTRA_DIST = bootstrap contrib docs src/capture/bpf tests/bench tests/e2e tests/fixtures tests/fuzz tests/guest \
+EXTRA_DIST = bootstrap contrib docs src/bpf/programs tests/bench tests/e2e tests/fixtures tests/fuzz tests/guest \
 	tests/ports tests/pythons tests/run
 
 # The completions follow --program-transform-name, or they would attach to Free Pascal's ptop.

@@ -1,8 +1,10 @@
 /* From a key or a click to its action, and from that to whatever carries it out. */
 #include "ui/app.h"
 
+#include "collect/java.h"
 #include "query/cmdlines.h"
 #include "ui/command_output.h"
+#include "ui/features.h"
 #include "ui/info.h"
 #include "ui/rewind.h"
 #include "ui/sort_menu.h"
@@ -168,6 +170,22 @@ static void back_up(struct scope *scope)
 	}
 }
 
+/* A live session has something to tell even while no row is selected. */
+static struct error *show_info(struct app *app)
+{
+	const struct view *view = front_view(app);
+
+	if (!scope_is_sampling(&app->scope))
+		return show_row_info(&app->dialog, view);
+	if (line_row(view_selection(view))) {
+		TRY(show_row_info(&app->dialog, view));
+		TRY(dialog_add(&app->dialog, NULL, "%s", ""));
+	} else {
+		dialog_open_text(&app->dialog, "How it is measured");
+	}
+	return describe_features(&app->dialog, scope_session(&app->scope));
+}
+
 static struct error *copy_stacks_of(void *context, const struct zoom *subject)
 {
 	struct app *app = context;
@@ -187,7 +205,7 @@ static struct error *ask_jvm_of(void *context, const struct zoom *subject)
 {
 	struct app *app = context;
 
-	TRY(live_ask_jvm(scope_session(&app->scope), subject->id));
+	TRY(java_names_ask(live_collectors(scope_session(&app->scope)), subject->id));
 	tell(&app->message, STYLE_PLAIN,
 	     "asking %s (%d) for its names, and again as it compiles more", subject->name,
 	     subject->id);
@@ -208,7 +226,7 @@ static struct error *save(struct app *app, bool only_window)
 	if (scope_has_several_files(&app->scope))
 		return error_new("a perf.data holds one machine, so several files cannot be saved "
 				 "as one; X exports them together");
-	if (app->scope.is_of_archive && (!only_window || session_is_thinned(saver->session)))
+	if (scope_seeks(&app->scope) && (!only_window || session_is_thinned(saver->session)))
 		return error_new("that is too much for one perf.data; s saves a window of up to a "
 				 "day and %s samples",
 				 format_count(MAX_LOADED_SAMPLES).text);
@@ -358,7 +376,7 @@ static struct error *act(struct app *app, struct request request)
 	case ACTION_ANNOTATE:
 		return annotate_selection(app);
 	case ACTION_INFO:
-		return show_row_info(&app->dialog, front_view(app));
+		return show_info(app);
 	case ACTION_COPY_STACKS:
 		return copy_stacks(app);
 	case ACTION_ASK_JVM:

@@ -8,6 +8,7 @@ libptop_a_SOURCES += \
 	ui/dialog.c ui/dialog.h \
 	ui/dispatch.c \
 	ui/exporting.c ui/exporting.h \
+	ui/features.c ui/features.h \
 	ui/function_bar.c ui/function_bar.h \
 	ui/header.c ui/header.h \
 	ui/info.c ui/info.h \

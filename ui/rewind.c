@@ -40,7 +40,7 @@ void rewind_step(struct scope *scope, struct message *message, bool forward)
 
 void rewind_resize(struct scope *scope, bool wider)
 {
-	scope->window.is_frozen |= !scope_is_sampling(scope) && !scope->is_of_archive;
+	scope->window.is_frozen |= !scope_is_sampling(scope) && !scope_seeks(scope);
 	window_resize(&scope->window, wider, scope_history(scope));
 }
 
@@ -64,7 +64,7 @@ struct error *rewind_to_spike(struct scope *scope, struct message *message,
 {
 	AUTO_VECTOR spike_vector spikes = {};
 
-	if (scope->is_of_archive &&
+	if (scope_seeks(scope) &&
 	    memcmp(&scope->last_spike, &scope->window.range, sizeof(scope->last_spike)) != 0)
 		scope->spike_grain = time_range_length(scope->window.range) / GRAINS_IN_WINDOW;
 	if (timeline->is_of_waits)
@@ -176,8 +176,7 @@ static struct error *imply_baseline(struct scope *scope, const struct timeline *
 {
 	AUTO_VECTOR spike_vector spikes = {};
 	struct time_range window = scope->window.range, history = scope_history(scope);
-	uint64_t length =
-		MAX(IMPLIED_BASELINE, scope->is_of_archive ? time_range_length(window) : 0);
+	uint64_t length = MAX(IMPLIED_BASELINE, scope_seeks(scope) ? time_range_length(window) : 0);
 	struct time_range before = time_range_overlap(
 		history, (struct time_range){ saturating_sub(window.from, length), window.from });
 	struct time_range after =
@@ -190,7 +189,7 @@ static struct error *imply_baseline(struct scope *scope, const struct timeline *
 					   "history; mark a baseline with m"
 					 : "there is nothing to compare with: narrow the window "
 					   "with -, or mark a baseline with m");
-	TRY(timeline_find_spikes(timeline, scope->is_of_archive ? length / GRAINS_IN_WINDOW : 0,
+	TRY(timeline_find_spikes(timeline, scope_seeks(scope) ? length / GRAINS_IN_WINDOW : 0,
 				 &spikes));
 	scope->baseline = calm_part(chosen, &spikes);
 	scope->baseline_is_implied = true;

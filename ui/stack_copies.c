@@ -1,5 +1,6 @@
 #include "ui/stack_copies.h"
 
+#include "collect/stack_copies.h"
 #include "session/cuts.h"
 #include "source/live.h"
 
@@ -8,7 +9,7 @@
 struct error *start_stack_copies(struct session *session, const struct zoom *subject,
 				 struct message *message)
 {
-	TRY(live_insist_on_copies(session, subject->id));
+	TRY(stack_copies_pin(live_collectors(session), subject->id));
 	tell(message, STYLE_PLAIN, "DWARF stacks are on for %s (%d) from now; z counts only those",
 	     subject->name, subject->id);
 	return NULL;

@@ -1,5 +1,7 @@
 #include "ui/waiting.h"
 
+#include "collect/starvation.h"
+#include "collect/waits.h"
 #include "source/live.h"
 
 #define WAKERS_LISTED 5
@@ -10,7 +12,7 @@ struct error *cycle_waiting(struct scope *scope, struct message *message)
 	enum event_unit unit = scope_event(scope)->unit;
 
 	if (scope_is_sampling(scope) && !scope_session(scope)->wait_event) {
-		TRY(live_begin_waits(scope_session(scope)));
+		TRY(waits_begin(live_collectors(scope_session(scope))));
 		TRY(scope_update_events(scope));
 		scope->window.is_frozen = false;
 		tell(message, STYLE_PLAIN,
@@ -147,7 +149,7 @@ struct sentence waiting_hint(const struct scope *scope, const struct profile *pr
 
 	/* What is known of the threads is of the present only. */
 	enum target_state state = scope_is_sampling(scope) && !scope->window.is_frozen
-					  ? live_target_state(session)
+					  ? starvation_state(live_collectors(session))
 					  : TARGET_STATE_UNKNOWN;
 
 	if (state == TARGET_IS_STARVED)

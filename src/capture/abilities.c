@@ -79,31 +79,6 @@ static struct error *note_limits(const struct capture *capture)
 				what, capture->fell_back ? 0 : 1);
 }
 
-/* A tracepoint takes another kind of program, and a precise event has registers of its own. */
-bool is_routable(const struct perf_event_attr *attr)
-{
-	return attr->type != PERF_TYPE_TRACEPOINT && !attr->precise_ip;
-}
-
-static struct error *find_router(struct capture *capture, const struct capture_config *config)
-{
-	struct perf_event_attr attr = dummy_attr();
-	struct event_place cpu = { ALL_TASKS, cpu_set_next(&capture->online, 0), NO_GROUP, false };
-	bool is_of_use = !capture->events.count;
-
-	for (size_t i = 0; i < MIN(capture->events.count, MAX_ROUTED_EVENTS); i++)
-		is_of_use |= is_routable(&capture->events.items[i].attr);
-	is_of_use &= capture->stacks == STACKS_AUTO || reads_interpreters(config);
-	if (!is_of_use || capture->kernel != &real_kernel ||
-	    kernel_try(capture->kernel, &attr, cpu))
-		return NULL;
-	return router_open(
-		(struct router_config){ cpu_slots(capture),
-					CLAMP(capture->events.count, 1, MAX_ROUTED_EVENTS),
-					reads_interpreters(config) },
-		&capture->router);
-}
-
 /*
  * A thread's own clock event is rearmed at each of its context switches, which can triple its CPU
  * time, and a process that lives for less than a period gets no sample. An event on a whole CPU has
@@ -111,12 +86,12 @@ static struct error *find_router(struct capture *capture, const struct capture_c
  */
 static void prefer_cpus(struct capture *capture, const struct capture_config *config)
 {
-	bool is_of_use = !capture->events.count || capture->router;
+	bool is_of_use = !capture->events.count || capture->bpf;
 
 	vector_for_each(spec, &capture->events)
 		is_of_use |= runs_while_idle(&spec->attr);
 	capture->filters_cpus = follows_tasks(capture) && is_of_use &&
-				(config->stacks != STACKS_DWARF || capture->router);
+				(config->stacks != STACKS_DWARF || capture->bpf);
 	if (capture->filters_cpus && try_dummy(capture, 0, false))
 		capture->filters_cpus = false;
 }
@@ -130,7 +105,7 @@ struct error *abilities_find(struct capture *capture, const struct capture_confi
 			      !config->demand_all && capture->target == TARGET_CPUS));
 	else if (code)
 		return refusal_of_everything(&capture->host, code);
-	TRY(find_router(capture, config));
+	TRY(bpf_sampling_open(capture));
 	prefer_cpus(capture, config);
 	capture->user_mode_only = is_denial(try_dummy(capture, 0, true));
 	if (capture->fell_back || capture->user_mode_only)

@@ -14,7 +14,7 @@ static struct error *attach_with_counters(struct capture *capture,
 	if (!error || error->code != EMFILE || config->counters)
 		return error;
 	error_free(error);
-	watches_truncate(capture, 0); /* their probes are about to go */
+	attachments_truncate(capture, 0); /* their evsels are about to go */
 	map_deinit(&capture->covered);
 	TRY(counters_plan(capture, capture->filters_cpus ? COUNT_NOTHING : COUNT_CPU_TIME));
 	TRY(target_attach(capture, config));
@@ -33,7 +33,7 @@ static struct error *set_up(struct capture *capture, const struct capture_config
 	if (config->counters && *config->counters)
 		TRY(event_specs_parse(&capture->named_counters, &capture->host, config->counters));
 	TRY(target_choose(capture, config));
-	capture->file_limit = capture->kernel->claim_files(capture->kernel);
+	capture->file_limit = capture->kernel->raise_file_limit(capture->kernel);
 	if ((capture->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0)
 		return error_system(errno, "cannot create an epoll instance");
 	TRY(abilities_find(capture, config));
@@ -42,13 +42,11 @@ static struct error *set_up(struct capture *capture, const struct capture_config
 	TRY(sampling_plan(capture, config));
 	TRY(ring_sets_open(capture, config->ring_pages));
 	TRY(sampling_settle(capture));
-	TRY(copies_plan(capture));
-	if (capture->router)
-		router_control(capture->router)->takes_cmdlines = !config->no_cmdlines;
+	TRY(bpf_sampling_plan(capture, config));
 	capture->polled[0] = capture->polled[1] = capture_now(capture);
 	TRY(attach_with_counters(capture, config));
-	TRY(target_describe(capture, config));
-	return copies_begin(capture);
+	second_samplers_begin(capture);
+	return target_describe(capture, config);
 }
 
 struct error *capture_open(const struct capture_config *config, struct recording *recording,
@@ -80,21 +78,24 @@ void capture_close(struct capture *capture)
 {
 	if (!capture)
 		return;
-	watches_truncate(capture, 0);
+	attachments_truncate(capture, 0);
 	ring_sets_close(capture);
-	router_close(capture->router);
+	bpf_sampling_close(capture);
+	error_free(capture->bpf_refusal);
 	close_fd(&capture->epoll);
 	close_fd(&capture->cgroup);
 	event_specs_free(&capture->events);
 	event_specs_free(&capture->named_counters);
 	decoder_deinit(&capture->decoder);
 	map_deinit(&capture->covered);
-	roster_deinit(&capture->roster);
+	target_tasks_deinit(&capture->tasks);
 	vector_free(&capture->processes);
 	vector_free(&capture->cores);
-	vector_free(&capture->probes);
-	vector_free(&capture->watches);
-	map_deinit(&capture->copied);
+	vector_free(&capture->evsels);
+	vector_free(&capture->attachments);
+	map_deinit(&capture->quota_pids);
+	map_deinit(&capture->new_pids);
+	map_deinit(&capture->copy_bytes_by_pid);
 	map_deinit(&capture->sampler_by_id);
 	map_deinit(&capture->sampler_ends);
 	vector_free(&capture->retired_ids);
@@ -103,7 +104,6 @@ void capture_close(struct capture *capture)
 	free(capture->target_text);
 	free(capture->changes);
 	free(capture->busy);
-	buffer_deinit(&capture->items);
 	free(capture);
 }
 
@@ -111,9 +111,9 @@ struct error *capture_start(struct capture *capture)
 {
 	TRY(counters_start(capture));
 	capture->running = true;
-	vector_for_each(watch, &capture->watches) {
-		watch_switch(capture, watch, true);
-		watch->read_at = capture_now(capture);
+	vector_for_each(attachment, &capture->attachments) {
+		attachment_switch(capture, attachment, true);
+		attachment->read_at = capture_now(capture);
 	}
 	return NULL;
 }
@@ -121,23 +121,48 @@ struct error *capture_start(struct capture *capture)
 void capture_stop(struct capture *capture)
 {
 	capture->running = false;
-	if (capture->router)
-		router_detach_waits(capture->router);
-	vector_for_each(watch, &capture->watches)
-		watch_switch(capture, watch, false);
+	if (capture->bpf)
+		capture->bpf->ops->detach_waits(capture->bpf);
+	vector_for_each(attachment, &capture->attachments)
+		attachment_switch(capture, attachment, false);
 }
 
-struct error *capture_decode(struct capture *capture, const void *bytes, struct record *record,
-			     bool *is_wanted)
+/* Returns false if the sample is malformed, or is of a second sampler that has been closed. */
+static bool complete_sample(struct capture *capture, const void *bytes, struct captured *captured)
 {
-	*is_wanted = record_decode(&capture->decoder, bytes, record);
+	uint64_t id;
+
+	if (captured->path == PATH_BPF_OUTPUT)
+		return bpf_sampling_decode(capture, captured);
+	if (captured->record.layout < capture->decoder.layouts.items + capture->events.count)
+		return true;
+	memcpy(&id, (const uint8_t *)bytes + RECORD_HEADER_SIZE, sizeof(id));
+	captured->sampler = map_get(&capture->sampler_by_id, id);
+	return captured->sampler;
+}
+
+struct error *capture_decode(struct capture *capture, const void *bytes, struct captured *captured)
+{
+	struct record *record = &captured->record;
+
+	captured->is_wanted = record_decode(&capture->decoder, bytes, record);
+	captured->path = PATH_OWN_EVENT;
+	captured->stride = 1;
+	captured->sampler = 0;
+	if (!captured->is_wanted)
+		return NULL;
 	record->time += capture->clock_offset;
-	if (*is_wanted && record->type == PERF_RECORD_LOST)
+	if (record->layout->event == EVENT_IN_ITEM)
+		captured->path = PATH_BPF_OUTPUT;
+	if (record->type == PERF_RECORD_SAMPLE)
+		captured->is_wanted = complete_sample(capture, bytes, captured);
+	else if (record->type == PERF_RECORD_LOST)
 		capture->announced_losses += record->lost;
-	if (*is_wanted && record->type == PERF_RECORD_SAMPLE)
-		*is_wanted = copies_decode(capture, bytes, record);
-	if (*is_wanted && capture->filters_cpus)
-		return roster_admit(&capture->roster, record, is_wanted);
+	if (captured->is_wanted && capture->filters_cpus)
+		TRY(target_tasks_admit(&capture->tasks, record, &captured->is_wanted));
+	if (captured->is_wanted && record->pid == record->tid &&
+	    (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT))
+		return bpf_sampling_note_task(capture, record->type, record->pid);
 	return NULL;
 }
 
@@ -166,7 +191,7 @@ bool capture_follows_user(const struct capture *capture, uint32_t *user)
 static bool is_covered(const struct capture *capture, int32_t pid)
 {
 	if (capture->filters_cpus)
-		return roster_has(&capture->roster, pid);
+		return target_tasks_has(&capture->tasks, pid);
 	if (map_get(&capture->covered, (uint32_t)pid) ||
 	    i32_vector_contains(&capture->processes, pid))
 		return true;
@@ -183,7 +208,7 @@ struct error *capture_attach(struct capture *capture, int32_t pid)
 {
 	if (capture->target != TARGET_USER || pid == getpid() || is_covered(capture, pid))
 		return NULL;
-	return target_attach_process(capture, pid, (struct watch){ .purposes = EVERYTHING });
+	return target_attach_process(capture, pid, (struct attachment){ .purposes = EVERYTHING });
 }
 
 bool capture_target_gone(struct capture *capture)
@@ -191,9 +216,10 @@ bool capture_target_gone(struct capture *capture)
 	if (capture->target != TARGET_TASKS && capture->target != TARGET_COMMAND)
 		return false;
 	if (capture->filters_cpus)
-		return roster_has_ended(&capture->roster, &capture->host);
-	vector_for_each(watch, &capture->watches)
-		if ((watch->purposes & MEASURING) && !watch_has_ended(capture, watch))
+		return target_tasks_has_ended(&capture->tasks, &capture->host);
+	vector_for_each(attachment, &capture->attachments)
+		if ((attachment->purposes & MEASURING) &&
+		    !attachment_has_ended(capture, attachment))
 			return false;
 	return true;
 }

@@ -1,8 +1,8 @@
 /* Sampling a running machine: opens the events, drains their rings, and reads the counters. */
 #pragma once
 
+#include "bpf/loader.h"
 #include "capture/events.h"
-#include "capture/router.h"
 #include "record/sorter.h"
 
 #define DEFAULT_FREQUENCY 999
@@ -44,12 +44,15 @@ static inline bool reads_interpreters(const struct capture_config *config)
 	       (config->stacks == STACKS_AUTO || config->stacks == STACKS_DWARF);
 }
 
+/* A sample is written by its own event or by an output of BPF, and each path has its own rings. */
+enum sample_path { PATH_OWN_EVENT, PATH_BPF_OUTPUT, SAMPLE_PATHS };
+
 /* What a poll could not deliver, beside the kernel's own LOST and THROTTLE records. */
 struct capture_poll {
-	uint64_t time;		      /* records up to this time are all in the sorter now */
-	uint64_t queued;	      /* samples */
-	uint64_t overwritten;	      /* samples, estimated from the bytes */
-	uint64_t skipped;	      /* samples beyond the quota */
+	uint64_t time;			    /* records up to this time are all in the sorter now */
+	uint64_t queued;		    /* samples */
+	uint64_t overwritten[SAMPLE_PATHS]; /* samples, estimated from the bytes */
+	uint64_t skipped;		    /* samples beyond the quota */
 	uint64_t metadata_lost_since; /* when records about tasks may have been missed, or 0 */
 	uint64_t paused;	      /* nanoseconds, summed over the rings */
 	uint32_t rings;
@@ -70,12 +73,18 @@ MUST_CHECK struct error *capture_start(struct capture *capture);
 /* Ends sampling. What is in the rings can still be polled. */
 void capture_stop(struct capture *capture);
 
-/*
- * Decodes a record that the capture has queued. Call it for each, in time order, and ignore those
- * that it does not want: they are of other tasks. A layout's event is a position in the recording.
- */
+/* A decoded record. It is valid until the next one is decoded. */
+struct captured {
+	struct record record; /* The event of its layout is a position in the recording. */
+	bool is_wanted;	      /* Otherwise it is of another task, or is malformed. */
+	enum sample_path path;
+	uint32_t stride;  /* A sample stands for so many, as its period does. */
+	uint32_t sampler; /* This is above 0 for a second sampler, and higher for a later one. */
+};
+
+/* Decodes a record that the capture has queued. Call it for each, in time order. */
 MUST_CHECK struct error *capture_decode(struct capture *capture, const void *bytes,
-					struct record *record, bool *is_wanted);
+					struct captured *captured);
 /* The processes that were attached to; none when whole CPUs are watched. */
 const i32_vector *capture_processes(const struct capture *capture);
 /* For the header: "all 16 CPUs", "CPUs 0-3", "pid 4121", "3 processes", "user alice". */
@@ -84,27 +93,24 @@ const char *capture_target_text(const struct capture *capture);
 bool capture_follows_user(const struct capture *capture, uint32_t *user);
 MUST_CHECK struct error *capture_attach(struct capture *capture, int32_t pid);
 
+/* Gives NULL where BPF cannot be had at all. */
+struct bpf *capture_bpf(const struct capture *capture);
+/* Tells why no BPF program runs at the samples. It gives NULL if one does, or if none is needed. */
+const char *capture_bpf_refusal(const struct capture *capture);
+/* Has BPF report waits as samples of @event from now on. An error tells why it cannot. */
+MUST_CHECK struct error *capture_attach_waits(struct capture *capture, uint32_t event);
+
 /* How the copies of STACKS_AUTO are taken. */
-enum copy_means {
-	COPIES_ON_REQUEST, /* only for the user's own choice, as with a second sampler */
-	COPIES_BY_ROUTER,  /* each process has a grant; see capture/router.h */
+enum copy_method {
+	COPIES_ON_REQUEST, /* Only a process that the user picks gets a second sampler. */
+	COPIES_BY_BPF,
 	COPIES_BY_SECOND_SAMPLER,
 };
 
-enum copy_means capture_copy_means(const struct capture *capture);
-/* Or NULL. */
-struct router *capture_router(const struct capture *capture);
-MUST_CHECK struct error *capture_grant_copies(struct capture *capture, int32_t pid,
-					      struct copy_grant grant);
-MUST_CHECK struct error *capture_withdraw_grant(struct capture *capture, int32_t pid);
-/*
- * Thins the router's samples so that their copies fit COPY_BUDGET, to judge by the last @interval.
- */
-void capture_fit_copies(struct capture *capture, uint64_t interval);
-/*
- * How many more samples of the first event those that were decoded since the last call stand for.
- */
-uint64_t capture_take_thinned(struct capture *capture);
+enum copy_method capture_copy_method(const struct capture *capture);
+/* This is for COPIES_BY_BPF. A NULL quota is the usual one, with which each process begins. */
+MUST_CHECK struct error *capture_set_quota(struct capture *capture, int32_t pid,
+					   const struct stack_quota *quota);
 /*
  * The kernel announces a loss only with a ring's next record, and at the end none may come. After
  * the last record has been decoded, this gives the samples lost so. It is 0 before Linux 6.0.
@@ -118,19 +124,13 @@ MUST_CHECK struct error *capture_add_sampler(struct capture *capture, int32_t pi
 /* Only a second sampler beside one on whole CPUs adds to the cost of a context switch. */
 bool capture_samplers_slow_switches(const struct capture *capture);
 MUST_CHECK struct error *capture_end_sampler(struct capture *capture, uint32_t sampler);
-/* By the records' clock, or UINT64_MAX. */
+/* Gives the time by the records' clock, or UINT64_MAX if it has not been ended. */
 uint64_t capture_sampler_end(const struct capture *capture, uint32_t sampler);
 
-/* If @is_sampled, waits come as samples from now on. Otherwise only /proc can tell of them. */
-MUST_CHECK struct error *capture_begin_waits(struct capture *capture, bool *is_sampled);
-
-struct wait_review {
-	uint64_t lost;
-	bool has_stopped; /* it cost too much, so no more will come */
-};
-
-/* Fits the sampling to the number of @waits that came in the last @interval. */
-struct wait_review capture_review_waits(struct capture *capture, uint64_t waits, uint64_t interval);
+/* Tells whether the target is sampled on every CPU that the machine has. */
+bool capture_has_all_cpus(const struct capture *capture);
+/* Gives the directory of the cgroup that is the target, or -1. */
+int capture_cgroup(const struct capture *capture);
 /* For a thread that the records have told of: whether its samples would be wanted. */
 bool capture_has_thread(const struct capture *capture, int32_t pid, int32_t tid);
 

@@ -27,37 +27,37 @@ static bool happens_in_kernel(const struct perf_event_attr *attr)
 }
 
 /* Software events never compete for the PMU, so grouping them only saves reads. */
-static bool can_group(const struct capture *capture, const struct probe *probe)
+static bool can_group(const struct capture *capture, const struct evsel *evsel)
 {
 	size_t members = 0;
 
-	vector_for_each(other, &capture->probes)
+	vector_for_each(other, &capture->evsels)
 		members += other->grouped;
-	return probe->attr.type == PERF_TYPE_SOFTWARE && members < MAX_GROUP_SIZE &&
+	return evsel->attr.type == PERF_TYPE_SOFTWARE && members < MAX_GROUP_SIZE &&
 	       (!follows_tasks(capture) || (capture->features & FEATURE_INHERITED_GROUPS));
 }
 
-static struct error *add_counter(struct capture *capture, struct probe probe,
+static struct error *add_counter(struct capture *capture, struct evsel evsel,
 				 enum counter_role role)
 {
 	struct recording *recording = capture->recording;
-	size_t at = capture->probes.count;
+	size_t at = capture->evsels.count;
 
-	probe.attr.freq = false;
-	probe.attr.sample_period = 0;
-	probe.counter = (uint32_t)recording->counters.count;
-	if ((probe.grouped = can_group(capture, &probe))) {
-		probe.attr.read_format |= PERF_FORMAT_GROUP;
-		while (capture->probes.items[at - 1].purpose == FOR_COUNTS &&
-		       !capture->probes.items[at - 1].grouped)
+	evsel.attr.freq = false;
+	evsel.attr.sample_period = 0;
+	evsel.counter = (uint32_t)recording->counters.count;
+	if ((evsel.grouped = can_group(capture, &evsel))) {
+		evsel.attr.read_format |= PERF_FORMAT_GROUP;
+		while (capture->evsels.items[at - 1].purpose == FOR_COUNTS &&
+		       !capture->evsels.items[at - 1].grouped)
 			at--;
 	}
-	TRY(vector_reserve(&capture->probes, capture->probes.count + 1));
-	vector_splice(&capture->probes, at, 0, 1);
-	capture->probes.items[at] = probe;
+	TRY(vector_reserve(&capture->evsels, capture->evsels.count + 1));
+	vector_splice(&capture->evsels, at, 0, 1);
+	capture->evsels.items[at] = evsel;
 	return recording_add_counter(recording,
-				     (struct counter){ (char *)probe.name, role, probe.attr.type,
-						       probe.attr.config, probe.layout });
+				     (struct counter){ (char *)evsel.name, role, evsel.attr.type,
+						       evsel.attr.config, evsel.layout });
 }
 
 /* Does nothing where the event does not exist, or would always read 0. */
@@ -68,36 +68,36 @@ static struct error *add_default(struct capture *capture, const char *name)
 	generic_event_find(name, &event);
 
 	struct event_spec spec = { .attr = { .type = event.type, .config = event.config } };
-	struct probe probe = probe_for(capture, FOR_COUNTS, &spec);
+	struct evsel evsel = evsel_for(capture, FOR_COUNTS, &spec);
 
-	probe.name = name;
+	evsel.name = name;
 	if (event.type == PERF_TYPE_SOFTWARE
-		    ? capture->user_mode_only && happens_in_kernel(&probe.attr)
-		    : probe_try(capture, &probe))
+		    ? capture->user_mode_only && happens_in_kernel(&evsel.attr)
+		    : evsel_try(capture, &evsel))
 		return NULL;
-	return add_counter(capture, probe, COUNTER_DEFAULT);
+	return add_counter(capture, evsel, COUNTER_DEFAULT);
 }
 
 static struct error *add_named(struct capture *capture, const struct event_spec *spec)
 {
-	struct probe probe = probe_for(capture, FOR_COUNTS, spec);
+	struct evsel evsel = evsel_for(capture, FOR_COUNTS, spec);
 
 	if (capture->cores.count)
-		probe_try(capture, &probe);
-	if (capture->user_mode_only && happens_in_kernel(&probe.attr))
+		evsel_try(capture, &evsel);
+	if (capture->user_mode_only && happens_in_kernel(&evsel.attr))
 		TRY(text_vector_note(capture->notes,
 				     "%s happen in the kernel, so in user mode they count as 0",
 				     spec->name));
-	return add_counter(capture, probe, COUNTER_NAMED);
+	return add_counter(capture, evsel, COUNTER_NAMED);
 }
 
 static struct error *add_sampled(struct capture *capture, enum counter_plan plan)
 {
 	struct recording *recording = capture->recording;
 
-	/* By position, as a new counter moves the probes. The samplers come before the counters. */
-	for (size_t i = 0; i < capture->probes.count; i++) {
-		struct probe *sampler = &capture->probes.items[i];
+	/* By position, as a new counter moves the evsels. The samplers come before the counters. */
+	for (size_t i = 0; i < capture->evsels.count; i++) {
+		struct evsel *sampler = &capture->evsels.items[i];
 
 		if (sampler->purpose != FOR_SAMPLES)
 			continue;
@@ -112,14 +112,14 @@ static struct error *add_sampled(struct capture *capture, enum counter_plan plan
 						  sampler->attr.config, sampler->layout }));
 		} else if (plan != COUNT_NOTHING) {
 			/* The sampler counts other tasks too. */
-			struct probe probe = probe_for(capture, FOR_COUNTS,
+			struct evsel evsel = evsel_for(capture, FOR_COUNTS,
 						       &capture->events.items[sampler->layout]);
 
-			probe.name = name;
-			probe.cpus = sampler->cpus;
-			probe.layout = sampler->layout;
-			probe.attr.precise_ip = 0;
-			TRY(add_counter(capture, probe, COUNTER_SAMPLED));
+			evsel.name = name;
+			evsel.cpus = sampler->cpus;
+			evsel.layout = sampler->layout;
+			evsel.attr.precise_ip = 0;
+			TRY(add_counter(capture, evsel, COUNTER_SAMPLED));
 		}
 	}
 	return NULL;
@@ -154,13 +154,13 @@ static struct error *add_cpu_time(struct capture *capture)
 
 static void forget_plan(struct capture *capture)
 {
-	while (vector_last(&capture->probes)->purpose == FOR_COUNTS)
-		capture->probes.count--;
+	while (vector_last(&capture->evsels)->purpose == FOR_COUNTS)
+		capture->evsels.count--;
 	vector_for_each(counter, &capture->recording->counters)
 		free(counter->name);
 	capture->recording->counters.count = 0;
-	vector_for_each(probe, &capture->probes)
-		probe->counter = NO_COUNTER;
+	vector_for_each(evsel, &capture->evsels)
+		evsel->counter = NO_COUNTER;
 	capture->busy_counter = NO_COUNTER;
 	free(TAKE(capture->changes));
 }
@@ -182,8 +182,8 @@ struct error *counters_plan(struct capture *capture, enum counter_plan plan)
 		TRY(add_cpu_time(capture));
 	/* Nothing is gained by stopping them while other events stay on the threads. */
 	capture->counters_are_optional = plan == COUNT_DEFAULTS && capture->filters_cpus;
-	vector_for_each(probe, &capture->probes)
-		if (probe->purpose == FOR_SAMPLES && !probe->is_cpu_wide)
+	vector_for_each(evsel, &capture->evsels)
+		if (evsel->purpose == FOR_SAMPLES && !evsel->is_cpu_wide)
 			capture->counters_are_optional = false;
 	TRY_ALLOC(capture->changes = calloc(change_count(capture) + 1, sizeof(*capture->changes)));
 	return NULL;
@@ -199,16 +199,16 @@ struct error *counters_start(struct capture *capture)
 	return host_busy_times(&capture->host, capture->busy, cpu_slots(capture));
 }
 
-static void account(struct capture *capture, struct handle *handle, struct counter_value now)
+static void account(struct capture *capture, struct event_fd *event, struct counter_value now)
 {
-	uint32_t counter = capture->probes.items[handle->probe].counter;
-	struct counter_value *last = &handle->last, unused = {};
+	uint32_t counter = capture->evsels.items[event->evsel].counter;
+	struct counter_value *last = &event->last, unused = {};
 	struct counter_value *change =
 		counter == NO_COUNTER
 			? &unused
-			: &capture->changes[(size_t)counter * cpu_slots(capture) + handle->cpu];
+			: &capture->changes[(size_t)counter * cpu_slots(capture) + event->cpu];
 
-	/* The sum over a task's heirs can dip for a moment while one of them exits. */
+	/* The sum over a task's children can dip for a moment while one of them exits. */
 	now = (struct counter_value){ MAX(now.value, last->value), MAX(now.enabled, last->enabled),
 				      MAX(now.running, last->running) };
 	change->value += now.value - last->value;
@@ -217,66 +217,68 @@ static void account(struct capture *capture, struct handle *handle, struct count
 	*last = now;
 }
 
-/* A read can fail while an heir is being forked. The next one then has its counts. */
-static void read_handle(struct capture *capture, struct handle *handle, const struct handle *end)
+/* A read can fail while a child is being forked. The next one then has its counts. */
+static void read_event_fd(struct capture *capture, struct event_fd *event,
+			  const struct event_fd *end)
 {
 	uint64_t words[3 + MAX_GROUP_SIZE];
-	ssize_t size = capture->kernel->read(capture->kernel, handle->fd, words, sizeof(words));
+	ssize_t size = capture->kernel->read(capture->kernel, event->fd, words, sizeof(words));
 	struct counter_reader reader =
 		counter_reader_over(cursor_over(words, (size_t)MAX(size, 0), false),
-				    capture->probes.items[handle->probe].attr.read_format);
+				    capture->evsels.items[event->evsel].attr.read_format);
 
 	while (next_counter(&reader)) {
-		account(capture, handle++, reader.counter);
-		if (handle == end || !handle->is_member)
+		account(capture, event++, reader.counter);
+		if (event == end || !event->is_member)
 			break;
 	}
 }
 
 /* A sampler without a counter is read only to see that its CPU has not been offline. */
-static bool needs_read(const struct capture *capture, const struct handle *handle)
+static bool needs_read(const struct capture *capture, const struct event_fd *event)
 {
-	enum purpose purpose = capture->probes.items[handle->probe].purpose;
+	enum purpose purpose = capture->evsels.items[event->evsel].purpose;
 
-	return !handle->is_member && (PURPOSE(purpose) & MEASURING);
+	return !event->is_member && (PURPOSE(purpose) & MEASURING);
 }
 
 /* The count of a software event so far, over all CPUs. */
-static uint64_t software_count(const struct capture *capture, const struct watch *watch,
+static uint64_t software_count(const struct capture *capture, const struct attachment *attachment,
 			       uint64_t config)
 {
 	uint64_t count = 0;
 
-	vector_for_each(handle, &watch->handles) {
-		const struct perf_event_attr *attr = &capture->probes.items[handle->probe].attr;
+	vector_for_each(event, &attachment->fds) {
+		const struct perf_event_attr *attr = &capture->evsels.items[event->evsel].attr;
 
 		if (attr->type == PERF_TYPE_SOFTWARE && attr->config == config)
-			count += handle->last.value;
+			count += event->last.value;
 	}
 	return count;
 }
 
-static void judge_cost(struct capture *capture, struct watch *watch, uint64_t elapsed)
+static void judge_cost(struct capture *capture, struct attachment *attachment, uint64_t elapsed)
 {
-	uint64_t switches = software_count(capture, watch, PERF_COUNT_SW_CONTEXT_SWITCHES);
-	uint64_t cpu_time = software_count(capture, watch, PERF_COUNT_SW_TASK_CLOCK);
-	double new_switches = (double)(switches - watch->switches);
+	uint64_t switches = software_count(capture, attachment, PERF_COUNT_SW_CONTEXT_SWITCHES);
+	uint64_t cpu_time = software_count(capture, attachment, PERF_COUNT_SW_TASK_CLOCK);
+	double new_switches = (double)(switches - attachment->switches);
 	double rate = new_switches / to_seconds(MAX(elapsed, STALL_TIME));
 
 	if (rate > HARMFUL_SWITCHES_PER_SECOND &&
-	    new_switches > HARMFUL_SWITCHES_PER_CPU_SECOND * to_seconds(cpu_time - watch->cpu_time))
+	    new_switches >
+		    HARMFUL_SWITCHES_PER_CPU_SECOND * to_seconds(cpu_time - attachment->cpu_time))
 		capture->harmful_switches = MAX(capture->harmful_switches, (uint64_t)rate);
-	watch->switches = switches;
-	watch->cpu_time = cpu_time;
+	attachment->switches = switches;
+	attachment->cpu_time = cpu_time;
 }
 
 /* All of them go, since a total without its busiest thread would be wrong. */
 static void stop_counters(struct capture *capture)
 {
 	capture->counters_have_stopped = true;
-	vector_for_each(watch, &capture->watches)
-		if (watch->tid != ALL_TASKS && (watch->purposes & MEASURING))
-			watch_close(capture, watch);
+	vector_for_each(attachment, &capture->attachments)
+		if (attachment->tid != ALL_TASKS && (attachment->purposes & MEASURING))
+			attachment_close(capture, attachment);
 }
 
 uint64_t capture_counters_stopped_at(const struct capture *capture)
@@ -284,25 +286,26 @@ uint64_t capture_counters_stopped_at(const struct capture *capture)
 	return capture->counters_have_stopped ? capture->harmful_switches : 0;
 }
 
-void counters_collect(struct capture *capture, struct watch *watch)
+void counters_collect(struct capture *capture, struct attachment *attachment)
 {
 	uint64_t now = capture_now(capture);
-	bool must_advance = capture->running && watch->tid == ALL_TASKS &&
-			    capture->target != TARGET_CGROUP && now - watch->read_at >= STALL_TIME;
+	bool must_advance = capture->running && attachment->tid == ALL_TASKS &&
+			    capture->target != TARGET_CGROUP &&
+			    now - attachment->read_at >= STALL_TIME;
 
-	vector_for_each(handle, &watch->handles) {
-		uint64_t enabled = handle->last.enabled;
+	vector_for_each(event, &attachment->fds) {
+		uint64_t enabled = event->last.enabled;
 
-		if (!needs_read(capture, handle))
+		if (!needs_read(capture, event))
 			continue;
-		read_handle(capture, handle, watch->handles.items + watch->handles.count);
+		read_event_fd(capture, event, attachment->fds.items + attachment->fds.count);
 		/* This catches a CPU that was offline only between two checks, as in a suspend. */
-		watch->gone |= must_advance && handle->last.enabled == enabled;
+		attachment->gone |= must_advance && event->last.enabled == enabled;
 	}
-	if (capture->counters_are_optional && capture->running && watch->tid != ALL_TASKS &&
-	    watch->handles.count && (watch->purposes & MEASURING))
-		judge_cost(capture, watch, now - watch->read_at);
-	watch->read_at = capture_now(capture);
+	if (capture->counters_are_optional && capture->running && attachment->tid != ALL_TASKS &&
+	    attachment->fds.count && (attachment->purposes & MEASURING))
+		judge_cost(capture, attachment, now - attachment->read_at);
+	attachment->read_at = capture_now(capture);
 }
 
 uint64_t capture_unannounced_losses(const struct capture *capture)
@@ -313,10 +316,10 @@ uint64_t capture_unannounced_losses(const struct capture *capture)
 	} reading;
 	uint64_t lost = 0;
 
-	vector_for_each(watch, &capture->watches)
-		vector_for_each(handle, &watch->handles)
-			if (counts_its_losses(capture, &capture->probes.items[handle->probe]) &&
-			    capture->kernel->read(capture->kernel, handle->fd, &reading,
+	vector_for_each(attachment, &capture->attachments)
+		vector_for_each(event, &attachment->fds)
+			if (counts_its_losses(capture, &capture->evsels.items[event->evsel]) &&
+			    capture->kernel->read(capture->kernel, event->fd, &reading,
 						  sizeof(reading)) == sizeof(reading))
 				lost += reading.lost;
 	return saturating_sub(lost, capture->announced_losses);
@@ -347,8 +350,8 @@ struct error *capture_read_counters(struct capture *capture, struct counter_valu
 {
 	size_t size = change_count(capture) * sizeof(*changes);
 
-	vector_for_each(watch, &capture->watches)
-		counters_collect(capture, watch);
+	vector_for_each(attachment, &capture->attachments)
+		counters_collect(capture, attachment);
 	if (capture->busy)
 		TRY(collect_busy_times(capture));
 	memcpy(changes, capture->changes, size);
@@ -362,9 +365,9 @@ uint64_t capture_counter_interval(const struct capture *capture)
 {
 	uint64_t reads = 0;
 
-	vector_for_each(watch, &capture->watches)
-		vector_for_each(handle, &watch->handles)
-			reads += needs_read(capture, handle);
+	vector_for_each(attachment, &capture->attachments)
+		vector_for_each(event, &attachment->fds)
+			reads += needs_read(capture, event);
 
 	uint64_t steps = (reads + READS_PER_STEP - 1) / READS_PER_STEP;
 

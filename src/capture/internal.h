@@ -6,16 +6,14 @@
 #include "capture/pmu.h"
 #include "capture/refusal.h"
 #include "capture/ring.h"
-#include "capture/roster.h"
-#include "capture/router.h"
-#include "record/items.h"
+#include "capture/target_tasks.h"
 
 #define NO_COUNTER UINT32_MAX
 
 enum target_kind { TARGET_CPUS, TARGET_CGROUP, TARGET_TASKS, TARGET_COMMAND, TARGET_USER };
 
 /* What an event is for. Each purpose before FOR_COUNTS has a ring on each CPU. */
-enum purpose { FOR_METADATA, FOR_SAMPLES, FOR_STACK_COPIES, FOR_COUNTS };
+enum purpose { FOR_METADATA, FOR_SAMPLES, FOR_BPF_OUTPUT, FOR_STACK_COPIES, FOR_COUNTS };
 
 #define RING_PURPOSES FOR_COUNTS
 #define PURPOSE(purpose) (1u << (purpose))
@@ -36,7 +34,7 @@ enum feature {
 };
 
 /* An event that is to be opened for each target on each of some CPUs. */
-struct probe {
+struct evsel {
 	enum purpose purpose;
 	struct perf_event_attr attr;
 	const char *name;
@@ -46,31 +44,32 @@ struct probe {
 	bool grouped;	  /* these are neighbours, and the first leads the others */
 	bool is_cpu_wide; /* it is opened for all tasks of a CPU, and not for each thread */
 	bool has_chosen_rate;
-	bool is_routed; /* the router sees each of its samples */
-	uint8_t tier;	/* of an event that takes the router's samples */
+	bool has_program; /* A BPF program runs at each of its samples. */
+	int program;
+	uint8_t output; /* This is which of BPF's outputs it is. */
 };
 
 /* One open event. */
-struct handle {
+struct event_fd {
 	int fd;
-	uint32_t probe, cpu;
-	bool is_member; /* of the group of the handle before it */
+	uint32_t evsel, cpu;
+	bool is_member; /* of the group of the event before it */
 	uint64_t id;	/* 0 unless it samples */
 	struct counter_value last;
 };
 
 /* The events of one thread on all CPUs, or of all tasks on one CPU. */
-struct watch {
+struct attachment {
 	int32_t pid, tid; /* ALL_TASKS for a CPU */
 	uint32_t cpu;	  /* NO_CPU for a thread */
 	unsigned purposes;
 	bool inherit;
 	uint32_t sampler, copy_bytes; /* of a second sampler; else 0 */
 	bool is_late;		      /* it was added after the start */
-	bool gone; /* the thread and its heirs have exited, or the CPU has been offline */
+	bool gone; /* the thread and its children have exited, or the CPU has been offline */
 	uint64_t read_at;
 	uint64_t switches, cpu_time; /* counted until then */
-	VECTOR(struct handle) handles;
+	VECTOR(struct event_fd) fds;
 };
 
 struct ring_set {
@@ -84,30 +83,22 @@ struct batch {
 	uint64_t samples;
 };
 
-/* What the router's copies would take if every sample had one. */
-struct copy_demand {
-	uint64_t bytes; /* since the last review */
-	double rate;	/* bytes a second, lately */
-};
-
 struct capture {
 	struct host host;
 	const struct kernel *kernel;
 	struct recording *recording;
 	text_vector *notes; /* NULL once it is open */
 
-	struct buffer items; /* of the last sample that was decoded */
-
 	enum target_kind target;
 	char *target_text;
 	uint32_t user;
 	int cgroup;
 	i32_vector processes;
-	size_t descendants;   /* among those, which the user did not name */
-	struct map covered;   /* for a user: the processes that are watched, also by inheritance */
-	bool filters_cpus;    /* the target is tasks, but whole CPUs are sampled for it */
-	struct roster roster; /* those tasks */
-	bool roster_is_in_doubt;
+	size_t descendants; /* among those, which the user did not name */
+	struct map covered; /* for a user: the processes that are watched, also by inheritance */
+	bool filters_cpus;  /* the target is tasks, but whole CPUs are sampled for it */
+	struct target_tasks tasks; /* those tasks */
+	bool tasks_are_in_doubt;
 	struct cpu_set present, online, chosen;
 	core_types cores;
 
@@ -117,22 +108,24 @@ struct capture {
 	uint32_t stack_bytes;
 	uint64_t file_limit;
 	event_specs events, named_counters;
-	VECTOR(struct probe) probes;
+	VECTOR(struct evsel) evsels;
 	struct decoder decoder;
 
 	struct ring_set rings[RING_PURPOSES];
 	int epoll;
-	VECTOR(struct watch) watches;
-	struct router *router;
-	size_t first_routed_layout; /* from there on, each tier has one for each event */
-	struct map copied;	    /* by pid: the bytes of its second sampler, or 1 for a grant */
-	struct copy_demand copy_demand;
-	uint64_t thinned;	   /* see capture_take_thinned() */
+	VECTOR(struct attachment) attachments;
 	uint64_t announced_losses; /* the sum of all LOST records */
-	uint32_t last_sampler;
-	struct map sampler_by_id, sampler_ends;
 	VECTOR(uint64_t) retired_ids;
 	bool running;
+
+	struct bpf *bpf;
+	struct error *bpf_refusal;
+	bool wants_bpf_sampler, has_bpf_sampler;
+	struct map quota_pids, new_pids; /* The programs know the first, and not yet the second. */
+	struct record_layout output_layout; /* This is of the last sample that an output wrote. */
+
+	uint32_t last_sampler;
+	struct map copy_bytes_by_pid, sampler_by_id, sampler_ends;
 
 	uint64_t polled[2]; /* when the last poll began, and the one before */
 	uint64_t cpus_checked, next_sweep, next_recovery;
@@ -168,11 +161,14 @@ static inline uint32_t cpu_slots(const struct capture *capture)
 }
 
 /* Whether a read of such an event ends in the number of its samples that the kernel has lost. */
-static inline bool counts_its_losses(const struct capture *capture, const struct probe *probe)
+static inline bool counts_its_losses(const struct capture *capture, const struct evsel *evsel)
 {
 	return (capture->features & FEATURE_LOST_COUNT) && !capture->overwrite &&
-	       (probe->purpose == FOR_SAMPLES || probe->purpose == FOR_STACK_COPIES);
+	       evsel->purpose != FOR_METADATA && evsel->purpose != FOR_COUNTS;
 }
+
+/* The layouts of BPF's outputs have this for an event, as each sample tells its own. */
+#define EVENT_IN_ITEM UINT32_MAX
 
 /* A place on @cpu that outlives every target, for rings and trials. */
 static inline struct event_place own_place(const struct capture *capture, uint32_t cpu)
@@ -181,33 +177,41 @@ static inline struct event_place own_place(const struct capture *capture, uint32
 				     false };
 }
 
-/*
- * Each file calls only those that come before it here. capture.c calls them all, and poll.c the
- * rest.
- */
-
-/* probe.c */
+/* evsel.c */
 /* With the spec's event and CPUs, in user mode if it must be. */
-struct probe probe_for(const struct capture *capture, enum purpose purpose,
+struct evsel evsel_for(const struct capture *capture, enum purpose purpose,
 		       const struct event_spec *spec);
-/* Whether a probe can be opened, as an errno value. Drops the core types that lack its event. */
-int probe_try(const struct capture *capture, struct probe *probe);
+/* Whether an evsel can be opened, as an errno value. Drops the core types that lack its event. */
+int evsel_try(const struct capture *capture, struct evsel *evsel);
 /* Returns a descriptor, or a negated errno value. */
-int probe_open(const struct capture *capture, struct perf_event_attr attr,
+int evsel_open(const struct capture *capture, struct perf_event_attr attr,
 	       struct event_place place);
 /* Whether such a result means that the PMU lacks the event, or refuses its settings. */
 bool is_unsupported(int fd);
 
+/* bpf_sampling.c. Where BPF cannot be had, these keep the reason and do not fail. */
+MUST_CHECK struct error *bpf_sampling_open(struct capture *capture);
+void bpf_sampling_close(struct capture *capture);
+/* Opens the outputs' rings and loads the samplers. Call it once the other rings exist. */
+MUST_CHECK struct error *bpf_sampling_plan(struct capture *capture,
+					   const struct capture_config *config);
+/* Completes a sample that an output has written. It returns false if that is malformed. */
+bool bpf_sampling_decode(struct capture *capture, struct captured *captured);
+/* Takes the FORK or EXIT of a process of the target. The programs learn of those that last. */
+MUST_CHECK struct error *bpf_sampling_note_task(struct capture *capture, uint32_t type,
+						int32_t pid);
+MUST_CHECK struct error *bpf_sampling_add_new_tasks(struct capture *capture);
+MUST_CHECK struct error *bpf_sampling_forget_exited(struct capture *capture);
+
 /* abilities.c: what this kernel lets this user do. May narrow the target to the user's tasks. */
 MUST_CHECK struct error *abilities_find(struct capture *capture,
 					const struct capture_config *config);
-bool is_routable(const struct perf_event_attr *attr);
 void features_apply(unsigned features, struct perf_event_attr *attr);
 
 /* ring_sets.c */
 MUST_CHECK struct error *ring_sets_open(struct capture *capture, uint32_t pages);
-/* Opens them unless they are open, and fails if they cannot hold copies of @bytes. */
-MUST_CHECK struct error *ring_sets_open_stack_copies(struct capture *capture, uint32_t bytes);
+/* Opens the rings of @purpose unless they are open, and fails if they cannot hold its records. */
+MUST_CHECK struct error *ring_sets_open_late(struct capture *capture, enum purpose purpose);
 MUST_CHECK struct error *ring_sets_add_cpu(struct capture *capture, uint32_t cpu);
 void ring_sets_close(struct capture *capture);
 /* Lowers the rates that the user did not choose to what the rings can hold. */
@@ -215,35 +219,40 @@ bool ring_sets_fit_rates(struct capture *capture);
 /* Lowers the rates of the second samplers that copy @bytes to the rings and the budget. */
 void ring_sets_fit_copies(struct capture *capture, uint32_t bytes);
 
-/* sampling.c: the probes for metadata and samples. */
+/* sampling.c: the evsels for metadata and samples. */
 MUST_CHECK struct error *sampling_plan(struct capture *capture,
 				       const struct capture_config *config);
 /* Once the rings exist: fits the rates to them, and fills in the recording and the decoder. */
 MUST_CHECK struct error *sampling_settle(struct capture *capture);
-/* Adds probes with copies of @bytes, unless there are some. */
+/* Adds evsels with copies of @bytes, unless there are some. */
 MUST_CHECK struct error *sampling_plan_second(struct capture *capture, uint32_t bytes);
-MUST_CHECK struct error *sampling_plan_tiers(struct capture *capture);
+MUST_CHECK struct error *sampling_plan_outputs(struct capture *capture);
+/* Plans the samples anew, for when the BPF programs turn out not to be there. */
+MUST_CHECK struct error *sampling_drop_programs(struct capture *capture);
 
-/* watch.c */
-/* Opens the probes that @watch asks for, and keeps it. */
-MUST_CHECK struct error *watch_add(struct capture *capture, struct watch watch);
-MUST_CHECK struct error *watch_add_cpu(struct capture *capture, uint32_t cpu);
-void watch_switch(const struct capture *capture, const struct watch *watch, bool on);
-bool watch_has_ended(const struct capture *capture, struct watch *watch);
+/* attachment.c */
+/* Opens the evsels that @attachment asks for, and keeps it. */
+MUST_CHECK struct error *attachment_add(struct capture *capture, struct attachment attachment);
+MUST_CHECK struct error *attachment_add_cpu(struct capture *capture, uint32_t cpu);
+void attachment_switch(const struct capture *capture, const struct attachment *attachment, bool on);
+bool attachment_has_ended(const struct capture *capture, struct attachment *attachment);
 /* Closes its events, and leaves it in the list. */
-void watch_close(struct capture *capture, struct watch *watch);
-void watches_truncate(struct capture *capture, size_t count);
-/* Closes the watches that are gone. Their counts must have been collected. */
-MUST_CHECK struct error *watches_sweep(struct capture *capture);
+void attachment_close(struct capture *capture, struct attachment *attachment);
+void attachments_truncate(struct capture *capture, size_t count);
+/* Closes the attachments that are gone. Their counts must have been collected. */
+MUST_CHECK struct error *attachments_sweep(struct capture *capture);
 
 /* target.c */
+/* Removes from @pids the processes that have exited, and lists them. */
+MUST_CHECK struct error *forget_exited_pids(const struct capture *capture, struct map *pids,
+					    i32_vector *exited);
 MUST_CHECK struct error *target_choose(struct capture *capture,
 				       const struct capture_config *config);
 MUST_CHECK struct error *target_attach(struct capture *capture,
 				       const struct capture_config *config);
-/* Each thread gets a watch with the purposes and the sampler of @model. */
+/* Each thread gets an attachment with the purposes and the sampler of @model. */
 MUST_CHECK struct error *target_attach_process(struct capture *capture, int32_t pid,
-					       struct watch model);
+					       struct attachment model);
 MUST_CHECK struct error *target_describe(struct capture *capture,
 					 const struct capture_config *config);
 
@@ -254,18 +263,11 @@ enum counter_plan { COUNT_DEFAULTS, COUNT_CPU_TIME, COUNT_NOTHING };
 /* Replaces any earlier plan. */
 MUST_CHECK struct error *counters_plan(struct capture *capture, enum counter_plan plan);
 MUST_CHECK struct error *counters_start(struct capture *capture);
-void counters_collect(struct capture *capture, struct watch *watch);
+void counters_collect(struct capture *capture, struct attachment *attachment);
 
-/* copies.c */
-/* Once the other rings exist. Without rings of its own, the router is given up. */
-MUST_CHECK struct error *copies_plan(struct capture *capture);
-/* Once the target has been attached to. */
-MUST_CHECK struct error *copies_begin(struct capture *capture);
-/* Completes a decoded sample. False if it is malformed. */
-bool copies_decode(struct capture *capture, const void *bytes, struct record *record);
-/* Takes in the bytes of the last @interval. One in so many samples then fits COPY_BUDGET. */
-uint32_t copy_demand_review(struct copy_demand *demand, uint64_t interval);
-MUST_CHECK struct error *copies_forget_exited(struct capture *capture);
+/* second_sampler.c */
+/* Call it once the target has been attached to. */
+void second_samplers_begin(struct capture *capture);
 
 /* poll.c */
 /* Tells the recording the time of day. False if ptop lost its CPU between the two clocks. */

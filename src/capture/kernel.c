@@ -70,7 +70,7 @@ static bool real_hung_up(UNUSED const struct kernel *kernel, int fd)
 	return poll(&request, 1, 0) > 0 && (request.revents & POLLHUP);
 }
 
-static uint64_t real_claim_files(UNUSED const struct kernel *kernel)
+static uint64_t real_raise_file_limit(UNUSED const struct kernel *kernel)
 {
 	struct rlimit limit;
 
@@ -88,6 +88,12 @@ static uint64_t real_wall_time(UNUSED const struct kernel *kernel)
 	return clock_read(CLOCK_REALTIME);
 }
 
+static struct error *real_open_bpf(UNUSED const struct kernel *kernel, uint32_t cpus,
+				   struct bpf **bpf)
+{
+	return bpf_open(cpus, bpf);
+}
+
 const struct kernel real_kernel = {
 	.open = real_open,
 	.close = real_close,
@@ -97,9 +103,10 @@ const struct kernel real_kernel = {
 	.unmap = real_unmap,
 	.subscribe = real_subscribe,
 	.hung_up = real_hung_up,
-	.claim_files = real_claim_files,
+	.raise_file_limit = real_raise_file_limit,
 	.now = real_now,
 	.wall_time = real_wall_time,
+	.open_bpf = real_open_bpf,
 };
 
 int kernel_try(const struct kernel *kernel, const struct perf_event_attr *attr,

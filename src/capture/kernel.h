@@ -1,11 +1,11 @@
 /*
- * Everything that capture asks of the kernel, so that a test can play another one. The operations
- * return a negated errno value when they fail.
+ * Everything that capture asks of the kernel, so that a test can play another one. Those that give
+ * a number return a negated errno value when they fail.
  */
 #pragma once
 
 #include "base/linux_abi.h"
-#include "base/macros.h"
+#include "bpf/loader.h"
 
 #define ALL_TASKS (-1)
 #define NO_GROUP (-1)
@@ -29,13 +29,14 @@ struct kernel {
 	void (*unmap)(const struct kernel *kernel, void *memory, size_t size);
 	/* Makes @epoll readable whenever the ring of @fd passes its watermark. */
 	int (*subscribe)(const struct kernel *kernel, int epoll, int fd);
-	/* Whether the task of @fd, which must have a ring, and all its heirs have exited. */
+	/* Whether the task of @fd, which must have a ring, and all its children have exited. */
 	bool (*hung_up)(const struct kernel *kernel, int fd);
 	/* Raises the limit on open files as far as it goes, and returns it. */
-	uint64_t (*claim_files)(const struct kernel *kernel);
+	uint64_t (*raise_file_limit)(const struct kernel *kernel);
 	/* By the records' clock. */
 	uint64_t (*now)(const struct kernel *kernel);
 	uint64_t (*wall_time)(const struct kernel *kernel);
+	struct error *(*open_bpf)(const struct kernel *kernel, uint32_t cpus, struct bpf **bpf);
 };
 
 extern const struct kernel real_kernel;

@@ -35,14 +35,15 @@ static struct error *take_samples(struct capture *capture, enum purpose purpose,
 				  struct block *block, struct capture_poll *poll)
 {
 	for (struct ring *ring = NULL; (ring = next_ring(capture, purpose, ring));) {
-		struct ring_harvest harvest;
+		struct ring_yield yield;
 
-		TRY(ring_take(ring, capture->kernel, block, &capture->records, &harvest));
+		TRY(ring_take(ring, capture->kernel, block, &capture->records, &yield));
 		TRY(vector_push(&capture->batches,
-				(struct batch){ capture->records.count, harvest.samples }));
-		poll->queued += harvest.samples;
-		poll->overwritten += harvest.overwritten;
-		poll->paused += harvest.paused;
+				(struct batch){ capture->records.count, yield.samples }));
+		poll->queued += yield.samples;
+		poll->overwritten[purpose == FOR_BPF_OUTPUT ? PATH_BPF_OUTPUT : PATH_OWN_EVENT] +=
+			yield.overwritten;
+		poll->paused += yield.paused;
 	}
 	return NULL;
 }
@@ -81,7 +82,8 @@ static struct error *queue_samples(struct capture *capture, struct sorter *sorte
 
 static void report_loss(struct capture_poll *poll, uint64_t since)
 {
-	poll->metadata_lost_since = MIN(poll->metadata_lost_since ?: since, since) ?: 1;
+	if (!poll->metadata_lost_since || since < poll->metadata_lost_since)
+		poll->metadata_lost_since = MAX(since, 1);
 }
 
 static struct error *note_fork(struct capture *capture, const void *bytes)
@@ -98,11 +100,11 @@ static struct error *queue_metadata(struct capture *capture, struct ring *ring,
 				    struct capture_poll *poll)
 {
 	uint64_t whole_until = capture->polled[0];
-	struct ring_harvest harvest;
+	struct ring_yield yield;
 	size_t used = 0;
 
 	capture->records.count = 0;
-	TRY(ring_take(ring, capture->kernel, block, &capture->records, &harvest));
+	TRY(ring_take(ring, capture->kernel, block, &capture->records, &yield));
 	vector_for_each(record, &capture->records) {
 		struct perf_event_header header = record_header(record->bytes, false);
 
@@ -112,8 +114,9 @@ static struct error *queue_metadata(struct capture *capture, struct ring *ring,
 		if ((used += header.size) + ring->shape.largest_record <= ring->shape.size)
 			whole_until = record->time;
 		if (header.type == PERF_RECORD_LOST) {
-			if (!TAKE_OR(ring->owes_loss, false))
+			if (!ring->owes_loss)
 				report_loss(poll, capture->polled[1]);
+			ring->owes_loss = false;
 			continue;
 		}
 		if (header.type == PERF_RECORD_FORK && capture->target == TARGET_USER &&
@@ -123,7 +126,7 @@ static struct error *queue_metadata(struct capture *capture, struct ring *ring,
 		TRY(sorter_queue(sorter, block, record->bytes, saturating_sub(record->time, 1)));
 	}
 	/* The kernel owns up to a loss only with the next record, which may be long in coming. */
-	if (harvest.was_full) {
+	if (yield.was_full) {
 		report_loss(poll, whole_until);
 		ring->owes_loss = true;
 	}
@@ -134,8 +137,8 @@ static struct error *drain(struct capture *capture, struct sorter *sorter, struc
 			   uint64_t quota, struct capture_poll *poll)
 {
 	capture->records.count = capture->batches.count = 0;
-	TRY(take_samples(capture, FOR_SAMPLES, block, poll));
-	TRY(take_samples(capture, FOR_STACK_COPIES, block, poll));
+	for (enum purpose purpose = FOR_SAMPLES; purpose < RING_PURPOSES; purpose++)
+		TRY(take_samples(capture, purpose, block, poll));
 	TRY(queue_samples(capture, sorter, block, quota, poll));
 	for (struct ring *ring = NULL; (ring = next_ring(capture, FOR_METADATA, ring));)
 		TRY(queue_metadata(capture, ring, sorter, block, poll));
@@ -167,14 +170,14 @@ struct error *capture_poll(struct capture *capture, struct sorter *sorter, uint6
 {
 	uint64_t now = capture_now(capture), blind_since = 0;
 	struct block *block;
+	size_t bytes = 0;
 
 	*poll = (struct capture_poll){ .time = saturating_sub(now, WRITER_SLACK) };
 	capture_read_wall_clock(capture);
 
 	/* Metadata is marked last, so that it has all that the marked samples depend on. */
-	size_t bytes = mark_rings(capture, FOR_SAMPLES, poll);
-
-	bytes += mark_rings(capture, FOR_STACK_COPIES, poll);
+	for (enum purpose purpose = FOR_SAMPLES; purpose < RING_PURPOSES; purpose++)
+		bytes += mark_rings(capture, purpose, poll);
 	bytes += mark_rings(capture, FOR_METADATA, poll);
 	if (bytes) {
 		TRY(sorter_new_block(sorter, block_size_for(bytes), &block));
@@ -184,14 +187,14 @@ struct error *capture_poll(struct capture *capture, struct sorter *sorter, uint6
 		block->open = false;
 		TRY(error);
 	}
-	if (capture->router)
-		router_control(capture->router)->generation++;
+	if (capture->bpf)
+		capture->bpf->control->generation++;
 	capture->polled[1] = capture->polled[0];
 	capture->polled[0] = now;
-	capture->roster_is_in_doubt |= capture->filters_cpus && poll->metadata_lost_since;
+	capture->tasks_are_in_doubt |= capture->filters_cpus && poll->metadata_lost_since;
 	TRY(upkeep_run(capture, now, &blind_since));
 	if (blind_since)
 		report_loss(poll, blind_since);
-	capture->roster_is_in_doubt |= capture->filters_cpus && blind_since;
+	capture->tasks_are_in_doubt |= capture->filters_cpus && blind_since;
 	return NULL;
 }

@@ -159,30 +159,30 @@ static void reverse_from(record_list *records, size_t first)
 }
 
 struct error *ring_take(struct ring *ring, const struct kernel *kernel, struct block *block,
-			record_list *records, struct ring_harvest *harvest)
+			record_list *records, struct ring_yield *yield)
 {
 	uint64_t written = marked_bytes(ring);
 	size_t size = MIN(written, ring->shape.size), first = records->count;
 	uint8_t *copy = block->bytes + block->size;
 
-	*harvest = (struct ring_harvest){};
+	*yield = (struct ring_yield){};
 	if (!written)
 		return NULL;
-	size = ring->shape.backward ? copy_backward(ring, kernel, copy, size, &harvest->paused)
-				    : copy_forward(ring, copy, size, &harvest->was_full);
+	size = ring->shape.backward ? copy_backward(ring, kernel, copy, size, &yield->paused)
+				    : copy_forward(ring, copy, size, &yield->was_full);
 	ring->tail = ring->head;
 	block->size += size;
 
 	struct cursor bytes = cursor_over(copy, size, false);
 
-	TRY(index_records(&bytes, records, &harvest->samples));
+	TRY(index_records(&bytes, records, &yield->samples));
 	if (ring->shape.backward)
 		reverse_from(records, first);
 
 	size_t used = size - bytes.left;
-	size_t average = harvest->samples ? used / harvest->samples : ring->shape.usual_record;
+	size_t average = yield->samples ? used / yield->samples : ring->shape.usual_record;
 
-	harvest->overwritten = (written - used + average - 1) / average;
+	yield->overwritten = (written - used + average - 1) / average;
 	return NULL;
 }
 

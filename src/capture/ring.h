@@ -31,7 +31,7 @@ struct ring {
 typedef VECTOR(struct queued_record) record_list;
 
 /* What one copy yielded. */
-struct ring_harvest {
+struct ring_yield {
 	uint64_t samples;
 	uint64_t overwritten; /* samples, an estimate */
 	uint64_t paused;      /* nanoseconds */
@@ -54,6 +54,6 @@ size_t ring_mark(struct ring *ring);
  */
 MUST_CHECK struct error *ring_take(struct ring *ring, const struct kernel *kernel,
 				   struct block *block, record_list *records,
-				   struct ring_harvest *harvest);
+				   struct ring_yield *yield);
 /* Whether a forward ring holds a FORK record of process @pid that has not been taken yet. */
 bool ring_holds_fork(const struct ring *ring, int32_t pid);

@@ -12,8 +12,10 @@
 #define MAX_RING_SIZE (16 * MIB)
 #define MAX_SET_SIZE (256 * MIB)
 #define MAX_CHOSEN_SIZE GIB
-/* The router copies as much of a stack as is in use, which is mostly below this. */
-#define USUAL_ROUTED_SIZE (16 * KIB)
+/* BPF copies as much of a stack as is in use, which is mostly below this. */
+#define USUAL_COPY_SIZE (16 * KIB)
+/* A ring of this size holds what the budget of copies allows between two polls. */
+#define MAX_OUTPUT_RING_SIZE (8 * MIB)
 #define MAX_COPY_SET_SIZE (64 * MIB)
 #define METADATA_SIZE (256 * KIB)
 #define MAX_METADATA_SET_SIZE (32 * MIB)
@@ -25,7 +27,7 @@
 #define CHAIN_MARKERS 8
 #define MAX_REGISTERS_SIZE 288
 #define USUAL_RAW_SIZE 64
-#define MAX_RAW_SIZE (8 * KIB)
+#define MAX_RAW_SIZE MAX_ITEMS_SIZE
 #define MAX_METADATA_RECORD (PATH_MAX + 128)
 
 static size_t sample_size(const struct perf_event_attr *attr, size_t chain, size_t raw)
@@ -50,14 +52,15 @@ static uint64_t rate_of(const struct perf_event_attr *attr)
 
 static uint64_t bytes_per_second(const struct capture *capture, enum purpose purpose)
 {
-	bool is_for_router = purpose == FOR_STACK_COPIES && capture->router;
+	bool copies = capture->stacks == STACKS_AUTO || capture->stacks == STACKS_DWARF;
 	uint64_t bytes = 0;
 
-	vector_for_each(probe, &capture->probes) {
-		if (is_for_router && probe->is_routed)
-			bytes += rate_of(&probe->attr) * USUAL_ROUTED_SIZE;
-		else if (!is_for_router && probe->purpose == purpose)
-			bytes += rate_of(&probe->attr) * usual_size(&probe->attr);
+	vector_for_each(evsel, &capture->evsels) {
+		if (purpose != FOR_BPF_OUTPUT && evsel->purpose == purpose)
+			bytes += rate_of(&evsel->attr) * usual_size(&evsel->attr);
+		else if (purpose == FOR_BPF_OUTPUT && evsel->purpose == FOR_SAMPLES)
+			bytes += MAX(rate_of(&evsel->attr), DEFAULT_FREQUENCY) *
+				 (copies ? USUAL_COPY_SIZE : 4 * KIB);
 	}
 	return bytes;
 }
@@ -88,19 +91,20 @@ static struct ring_shape sample_shape(const struct capture *capture, enum purpos
 	size_t chain = (CLAMP(frames, 0, RECORD_MAX_SIZE) + CHAIN_MARKERS) * sizeof(uint64_t);
 	uint64_t least = capture->overwrite ? MIN_BACKWARD_SIZE : MIN_FORWARD_SIZE;
 	uint64_t wanted = with_tolerance(bytes_per_second(capture, purpose) / RINGFULS_PER_SECOND);
-	uint64_t most = purpose == FOR_STACK_COPIES ? MAX_COPY_SET_SIZE : MAX_SET_SIZE;
-	struct ring_shape shape = { .size = ring_size_for(CLAMP(wanted, least, MAX_RING_SIZE)),
+	uint64_t most = purpose == FOR_SAMPLES ? MAX_SET_SIZE : MAX_COPY_SET_SIZE;
+	uint64_t largest_ring = purpose == FOR_BPF_OUTPUT ? MAX_OUTPUT_RING_SIZE : MAX_RING_SIZE;
+	struct ring_shape shape = { .size = ring_size_for(CLAMP(wanted, least, largest_ring)),
 				    .backward = capture->overwrite };
 
-	vector_for_each(probe, &capture->probes) {
-		if (probe->purpose != purpose)
+	vector_for_each(evsel, &capture->evsels) {
+		if (evsel->purpose != purpose)
 			continue;
 
 		size_t largest =
-			MIN(sample_size(&probe->attr, chain, MAX_RAW_SIZE), RECORD_MAX_SIZE);
+			MIN(sample_size(&evsel->attr, chain, MAX_RAW_SIZE), RECORD_MAX_SIZE);
 
 		shape.largest_record = MAX(shape.largest_record, largest);
-		shape.usual_record = MAX(shape.usual_record, usual_size(&probe->attr));
+		shape.usual_record = MAX(shape.usual_record, usual_size(&evsel->attr));
 	}
 	while (shape.size > least && (uint64_t)shape.size * capture->recording->cpus_watched > most)
 		shape.size /= 2;
@@ -126,10 +130,10 @@ bool ring_sets_fit_rates(struct capture *capture)
 	/* Without stack copies the estimate is generous, so a smaller ring still serves. */
 	if (with_tolerance(needed) <= room || capture->stacks != STACKS_DWARF)
 		return false;
-	vector_for_each(probe, &capture->probes) {
-		struct perf_event_attr *attr = &probe->attr;
+	vector_for_each(evsel, &capture->evsels) {
+		struct perf_event_attr *attr = &evsel->attr;
 
-		if (probe->purpose != FOR_SAMPLES || !attr->freq || probe->has_chosen_rate)
+		if (evsel->purpose != FOR_SAMPLES || !attr->freq || evsel->has_chosen_rate)
 			continue;
 		attr->sample_freq = MAX(attr->sample_freq * room / needed, 1);
 		lowered = true;
@@ -145,11 +149,11 @@ void ring_sets_fit_copies(struct capture *capture, uint32_t bytes)
 		shape->size * (shape->backward ? RINGFULS_PER_SECOND : FORWARD_RINGFULS_PER_SECOND);
 
 	room = MIN(room + room / 7, COPY_BUDGET / MAX(capture->recording->cpus_watched, 1));
-	vector_for_each(probe, &capture->probes) {
-		struct perf_event_attr *attr = &probe->attr;
+	vector_for_each(evsel, &capture->evsels) {
+		struct perf_event_attr *attr = &evsel->attr;
 		uint64_t highest = MAX(room / capture->events.count / usual_size(attr), 1);
 
-		if (probe->purpose != FOR_STACK_COPIES || attr->sample_stack_user != bytes)
+		if (evsel->purpose != FOR_STACK_COPIES || attr->sample_stack_user != bytes)
 			continue;
 		if (attr->freq)
 			attr->sample_freq = MIN(attr->sample_freq, highest);
@@ -195,7 +199,8 @@ static int open_set(struct capture *capture, enum purpose purpose)
 	if (!(capture->rings[purpose].by_cpu = calloc(cpu_slots(capture), sizeof(struct ring))))
 		return ENOMEM;
 	cpu_set_for_each(cpu, &capture->present)
-		code = code ?: open_ring(capture, purpose, cpu);
+		if (!code)
+			code = open_ring(capture, purpose, cpu);
 	if (code)
 		close_set(capture, purpose);
 	return code;
@@ -222,6 +227,17 @@ static struct error *explain(const struct capture *capture, int code, enum purpo
 		    : NULL;
 }
 
+static int open_first_sets(struct capture *capture)
+{
+	int code = open_set(capture, FOR_METADATA);
+
+	if (!code)
+		code = open_set(capture, FOR_SAMPLES);
+	if (code)
+		close_set(capture, FOR_METADATA);
+	return code;
+}
+
 struct error *ring_sets_open(struct capture *capture, uint32_t pages)
 {
 	struct ring_shape *samples = &capture->rings[FOR_SAMPLES].shape;
@@ -234,8 +250,7 @@ struct error *ring_sets_open(struct capture *capture, uint32_t pages)
 	if (asked)
 		samples->size =
 			MAX(ring_size_for(MIN(asked, MAX_CHOSEN_SIZE)), smallest_size(samples));
-	while ((code = open_set(capture, FOR_METADATA) ?: open_set(capture, FOR_SAMPLES))) {
-		close_set(capture, FOR_METADATA);
+	while ((code = open_first_sets(capture))) {
 		if (!is_memory_shortage(code) ||
 		    !((samples->size > metadata->size && halve(samples)) || halve(metadata) ||
 		      halve(samples)))
@@ -249,22 +264,17 @@ struct error *ring_sets_open(struct capture *capture, uint32_t pages)
 				format_size(samples->size).text);
 }
 
-static size_t least_size_for_copies(const struct capture *capture, size_t largest_record)
+struct error *ring_sets_open_late(struct capture *capture, enum purpose purpose)
 {
-	/* The router keeps two records' worth free. */
-	return ring_size_for((capture->router ? 8 : 2) * largest_record);
-}
-
-struct error *ring_sets_open_stack_copies(struct capture *capture, uint32_t bytes)
-{
-	struct ring_set *set = &capture->rings[FOR_STACK_COPIES];
-	struct ring_shape shape = sample_shape(capture, FOR_STACK_COPIES);
-	size_t least = least_size_for_copies(capture, shape.largest_record);
+	struct ring_set *set = &capture->rings[purpose];
+	struct ring_shape shape = sample_shape(capture, purpose);
+	/* The programs keep two records' worth of a ring free. */
+	size_t least = ring_size_for((purpose == FOR_BPF_OUTPUT ? 8 : 2) * shape.largest_record);
 	int code;
 
 	if (set->by_cpu && set->shape.size < least)
-		return error_code(ENOMEM, "the rings are too small for copies of %s",
-				  format_size(bytes).text);
+		return error_code(ENOMEM, "the rings are too small for records of %s",
+				  format_size(shape.largest_record).text);
 	if (set->by_cpu) {
 		set->shape.largest_record = shape.largest_record;
 		for (uint32_t cpu = 0; cpu < cpu_slots(capture); cpu++)
@@ -273,18 +283,18 @@ struct error *ring_sets_open_stack_copies(struct capture *capture, uint32_t byte
 	}
 	set->shape = shape;
 	set->shape.size = MAX(shape.size, least);
-	while ((code = open_set(capture, FOR_STACK_COPIES)))
+	while ((code = open_set(capture, purpose)))
 		if (!is_memory_shortage(code) || set->shape.size <= least || !halve(&set->shape))
-			return explain(capture, code, FOR_STACK_COPIES);
+			return explain(capture, code, purpose);
 	return NULL;
 }
 
 struct error *ring_sets_add_cpu(struct capture *capture, uint32_t cpu)
 {
-	return explain(capture,
-		       open_ring(capture, FOR_METADATA, cpu)
-			       ?: open_ring(capture, FOR_SAMPLES, cpu),
-		       FOR_SAMPLES);
+	for (enum purpose purpose = 0; purpose < RING_PURPOSES; purpose++)
+		if (capture->rings[purpose].by_cpu)
+			TRY(explain(capture, open_ring(capture, purpose, cpu), purpose));
+	return NULL;
 }
 
 void ring_sets_close(struct capture *capture)

@@ -26,17 +26,17 @@
 #define LINK_REGISTER 0
 #endif
 
-static struct error *add_metadata_probe(struct capture *capture)
+static struct error *add_metadata_evsel(struct capture *capture)
 {
-	struct probe probe = { .purpose = FOR_METADATA,
+	struct evsel evsel = { .purpose = FOR_METADATA,
 			       .attr = dummy_attr(),
 			       .name = "dummy",
 			       .cpus = capture->present,
 			       .counter = NO_COUNTER,
 			       .is_cpu_wide = watches_cpus(capture) };
 
-	features_apply(capture->features & METADATA_FEATURES, &probe.attr);
-	return vector_push(&capture->probes, probe);
+	features_apply(capture->features & METADATA_FEATURES, &evsel.attr);
+	return vector_push(&capture->evsels, evsel);
 }
 
 static struct error *ask_for_stack_copies(struct perf_event_attr *attr, uint32_t bytes)
@@ -57,22 +57,29 @@ static void ask_for_top_of_stack(struct perf_event_attr *attr)
 	attr->sample_stack_user = TOP_OF_STACK_BYTES;
 }
 
-static struct error *choose_stacks(const struct capture *capture, struct probe *probe)
+static void ask_for_link_register(struct perf_event_attr *attr)
 {
-	struct perf_event_attr *attr = &probe->attr;
-	bool sees_strangers = probe->is_cpu_wide && follows_tasks(capture);
+	attr->sample_type |= LINK_REGISTER ? PERF_SAMPLE_REGS_USER : 0;
+	attr->sample_regs_user = LINK_REGISTER;
+	attr->sample_stack_user = 0;
+}
+
+static struct error *choose_stacks(const struct capture *capture, struct evsel *evsel)
+{
+	struct perf_event_attr *attr = &evsel->attr;
+	bool sees_other_tasks = evsel->is_cpu_wide && follows_tasks(capture);
 
 	if (capture->stacks == STACKS_NONE)
 		return NULL;
 	attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 	if (capture->stacks == STACKS_DWARF)
 		return ask_for_stack_copies(attr, capture->stack_bytes);
-	if (FRAME_REGISTERS && capture->stacks == STACKS_AUTO && !probe->is_routed &&
-	    !sees_strangers) {
+	/* Only a program can keep the stacks of other tasks out of an event on a whole CPU. */
+	if (FRAME_REGISTERS && capture->stacks == STACKS_AUTO &&
+	    (evsel->has_program || !sees_other_tasks)) {
 		ask_for_top_of_stack(attr);
-	} else if (LINK_REGISTER) {
-		attr->sample_type |= PERF_SAMPLE_REGS_USER;
-		attr->sample_regs_user = LINK_REGISTER;
+	} else {
+		ask_for_link_register(attr);
 	}
 	return NULL;
 }
@@ -127,13 +134,13 @@ static uint64_t default_period(const struct perf_event_attr *attr)
 }
 
 static struct error *choose_rate(const struct capture *capture, const struct capture_config *config,
-				 struct probe *probe)
+				 struct evsel *evsel)
 {
-	struct perf_event_attr *attr = &probe->attr;
+	struct perf_event_attr *attr = &evsel->attr;
 	int64_t highest = host_setting(&capture->host, "perf_event_max_sample_rate", INT64_MAX);
 
-	probe->has_chosen_rate = attr->sample_period || config->period || config->frequency;
-	if (!probe->has_chosen_rate) {
+	evsel->has_chosen_rate = attr->sample_period || config->period || config->frequency;
+	if (!evsel->has_chosen_rate) {
 		attr->freq = !counts_occurrences(attr);
 		attr->sample_period =
 			attr->freq ? default_frequency(capture, config) : default_period(attr);
@@ -153,20 +160,22 @@ static struct error *choose_rate(const struct capture *capture, const struct cap
 static struct error *add_sampler(struct capture *capture, const struct capture_config *config,
 				 const struct event_spec *spec)
 {
-	struct probe probe = probe_for(capture, FOR_SAMPLES, spec);
+	struct evsel evsel = evsel_for(capture, FOR_SAMPLES, spec);
 
-	if (!cpu_set_count(&probe.cpus))
+	if (!cpu_set_count(&evsel.cpus))
 		return error_usage("event '%s' exists on none of the chosen CPUs; change -C",
 				   spec->name);
-	TRY(choose_rate(capture, config, &probe));
-	probe.is_routed = capture->router && is_routable(&spec->attr) &&
-			  spec - capture->events.items < MAX_ROUTED_EVENTS;
-	choose_fields(capture, &probe.attr);
-	TRY(choose_stacks(capture, &probe));
+	TRY(choose_rate(capture, config, &evsel));
+	/* A tracepoint takes another kind of program, and a precise event has registers of its own.
+	 */
+	evsel.has_program = capture->wants_bpf_sampler && spec->attr.type != PERF_TYPE_TRACEPOINT &&
+			    !spec->attr.precise_ip;
+	choose_fields(capture, &evsel.attr);
+	TRY(choose_stacks(capture, &evsel));
 	/* If no core type has the event, opening it will say why. */
 	if (capture->cores.count)
-		probe_try(capture, &probe);
-	return vector_push(&capture->probes, probe);
+		evsel_try(capture, &evsel);
+	return vector_push(&capture->evsels, evsel);
 }
 
 static const char *default_event(const struct capture *capture)
@@ -175,9 +184,9 @@ static const char *default_event(const struct capture *capture)
 					       .config = PERF_COUNT_HW_CPU_CYCLES,
 					       .freq = true,
 					       .sample_freq = 1 } };
-	struct probe probe = probe_for(capture, FOR_SAMPLES, &cycles);
+	struct evsel evsel = evsel_for(capture, FOR_SAMPLES, &cycles);
 
-	return probe_try(capture, &probe) ? "cpu-clock" : "cycles";
+	return evsel_try(capture, &evsel) ? "cpu-clock" : "cycles";
 }
 
 struct error *sampling_plan(struct capture *capture, const struct capture_config *config)
@@ -187,7 +196,10 @@ struct error *sampling_plan(struct capture *capture, const struct capture_config
 	capture->stack_bytes = MIN(ROUND_UP(stack_bytes, sizeof(uint64_t)), LARGEST_COPY);
 	if (!capture->events.count)
 		TRY(event_specs_parse(&capture->events, &capture->host, default_event(capture)));
-	TRY(add_metadata_probe(capture));
+	capture->wants_bpf_sampler =
+		capture->bpf && (capture->stacks == STACKS_AUTO || reads_interpreters(config) ||
+				 !config->no_cmdlines);
+	TRY(add_metadata_evsel(capture));
 	vector_for_each(spec, &capture->events)
 		TRY(add_sampler(capture, config, spec));
 	return NULL;
@@ -204,22 +216,22 @@ static struct error *add_layout(struct capture *capture, const struct perf_event
 }
 
 static struct error *describe_event(struct capture *capture, const struct event_spec *spec,
-				    struct probe *probe)
+				    struct evsel *evsel)
 {
 	const char *suffix = "", *colon = strrchr(spec->name, ':');
 
-	if (probe->attr.exclude_kernel && !spec->has_mode) {
+	if (evsel->attr.exclude_kernel && !spec->has_mode) {
 		bool has_modifiers =
 			strchr(spec->name, '/') ||
 			(spec->tracepoint ? colon != strchr(spec->name, ':') : !!colon);
 
 		suffix = has_modifiers ? "u" : ":u";
 	}
-	probe->layout = (uint32_t)capture->recording->events.count;
-	TRY(add_layout(capture, &probe->attr, probe->layout));
+	evsel->layout = (uint32_t)capture->recording->events.count;
+	TRY(add_layout(capture, &evsel->attr, evsel->layout));
 
 	/* The session drops the samples of mere idling, and this is how readers learn that. */
-	struct perf_event_attr described = probe->attr;
+	struct perf_event_attr described = evsel->attr;
 
 	described.exclude_idle |= runs_while_idle(&described);
 	return recording_add_event(capture->recording, &described,
@@ -243,33 +255,30 @@ struct error *sampling_settle(struct capture *capture)
 	const struct event_spec *spec = capture->events.items;
 	bool lowered = ring_sets_fit_rates(capture);
 
-	/* With room for the layouts of stack copies, pointers to layouts stay valid. */
-	TRY(vector_reserve(&capture->decoder.layouts, (1 + COPY_TIERS) * capture->events.count));
-	vector_for_each(probe, &capture->probes) {
-		if (probe->purpose != FOR_SAMPLES)
+	vector_for_each(evsel, &capture->evsels) {
+		if (evsel->purpose != FOR_SAMPLES)
 			continue;
-		TRY(describe_event(capture, spec++, probe));
-		if (lowered && probe->attr.freq && !probe->has_chosen_rate)
+		TRY(describe_event(capture, spec++, evsel));
+		if (lowered && evsel->attr.freq && !evsel->has_chosen_rate)
 			TRY(text_vector_note(capture->notes,
 					     "sampling at %" PRIu64
 					     " Hz so that the samples fit the "
 					     "rings; for more, raise 'ulimit -l' and -m, or set -F",
-					     (uint64_t)probe->attr.sample_freq));
+					     (uint64_t)evsel->attr.sample_freq));
 	}
 	return describe_tracepoints(capture);
 }
 
 struct error *sampling_plan_second(struct capture *capture, uint32_t bytes)
 {
-	size_t count = capture->probes.count;
+	size_t count = capture->evsels.count;
 
-	vector_for_each(probe, &capture->probes)
-		if (probe->purpose == FOR_STACK_COPIES && probe->attr.sample_stack_user == bytes)
+	vector_for_each(evsel, &capture->evsels)
+		if (evsel->purpose == FOR_STACK_COPIES && evsel->attr.sample_stack_user == bytes)
 			return NULL;
-	assert(capture->decoder.layouts.count < capture->decoder.layouts.capacity);
-	TRY(vector_reserve(&capture->probes, count + capture->events.count));
+	TRY(vector_reserve(&capture->evsels, count + capture->events.count));
 	for (size_t i = 0; i < count; i++) {
-		struct probe copy = capture->probes.items[i];
+		struct evsel copy = capture->evsels.items[i];
 
 		if (copy.purpose != FOR_SAMPLES)
 			continue;
@@ -278,17 +287,18 @@ struct error *sampling_plan_second(struct capture *capture, uint32_t bytes)
 		copy.purpose = FOR_STACK_COPIES;
 		copy.layout = (uint32_t)capture->decoder.layouts.count - 1;
 		copy.counter = NO_COUNTER;
-		copy.is_cpu_wide = false;
-		TRY(vector_push(&capture->probes, copy));
+		copy.is_cpu_wide = copy.has_program = false;
+		TRY(vector_push(&capture->evsels, copy));
 	}
 	return NULL;
 }
 
-struct error *sampling_plan_tiers(struct capture *capture)
+struct error *sampling_plan_outputs(struct capture *capture)
 {
-	capture->first_routed_layout = capture->decoder.layouts.count;
-	for (uint8_t tier = 0; tier < COPY_TIERS; tier++) {
-		struct probe probe = { .purpose = FOR_STACK_COPIES,
+	bool copies = capture->stacks == STACKS_AUTO || capture->stacks == STACKS_DWARF;
+
+	for (uint8_t output = 0; output < (copies ? OUTPUTS : 1); output++) {
+		struct evsel evsel = { .purpose = FOR_BPF_OUTPUT,
 				       .attr = { .size = ATTR_SIZE,
 						 .type = PERF_TYPE_SOFTWARE,
 						 .config = PERF_COUNT_SW_BPF_OUTPUT,
@@ -298,16 +308,40 @@ struct error *sampling_plan_tiers(struct capture *capture)
 				       .layout = capture->decoder.layouts.count,
 				       .counter = NO_COUNTER,
 				       .is_cpu_wide = true,
-				       .tier = tier };
+				       .output = output };
+		struct perf_event_attr *attr = &evsel.attr;
 
-		choose_fields(capture, &probe.attr);
-		probe.attr.sample_type |= PERF_SAMPLE_RAW;
-		TRY(ask_for_stack_copies(&probe.attr, tier_bytes(tier, TOP_OF_STACK_BYTES)));
-		if (!tier)
-			ask_for_top_of_stack(&probe.attr);
-		for (uint32_t event = 0; event < capture->events.count; event++)
-			TRY(add_layout(capture, &probe.attr, event));
-		TRY(vector_push(&capture->probes, probe));
+		choose_fields(capture, attr);
+		attr->sample_type &= ~(uint64_t)PERF_SAMPLE_PERIOD;
+		attr->sample_type |= PERF_SAMPLE_RAW;
+		if (capture->stacks != STACKS_NONE)
+			attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+		if (output == OUTPUT_TOP_OF_STACK)
+			ask_for_top_of_stack(attr);
+		else if (output != OUTPUT_NO_STACK)
+			TRY(ask_for_stack_copies(attr, output_bytes(output)));
+		else if (capture->stacks != STACKS_NONE)
+			ask_for_link_register(attr);
+		TRY(add_layout(capture, attr, EVENT_IN_ITEM));
+		TRY(vector_push(&capture->evsels, evsel));
+	}
+	return NULL;
+}
+
+struct error *sampling_drop_programs(struct capture *capture)
+{
+	vector_for_each(evsel, &capture->evsels) {
+		if (!evsel->has_program)
+			continue;
+
+		struct record_layout *layout = &capture->decoder.layouts.items[evsel->layout];
+
+		evsel->has_program = false;
+		evsel->attr.sample_type &=
+			~(uint64_t)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
+		TRY(choose_stacks(capture, evsel));
+		layout->sample_type = evsel->attr.sample_type;
+		layout->user_register_mask = evsel->attr.sample_regs_user;
 	}
 	return NULL;
 }

@@ -2,7 +2,6 @@
 #include "capture/internal.h"
 
 #include <fcntl.h>
-#include <pwd.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -81,15 +80,15 @@ struct error *target_choose(struct capture *capture, const struct capture_config
 }
 
 static struct error *attach_threads(struct capture *capture, int32_t pid, const i32_vector *tids,
-				    struct watch watch)
+				    struct attachment attachment)
 {
-	watch.pid = pid;
-	watch.cpu = NO_CPU;
-	watch.inherit = true;
+	attachment.pid = pid;
+	attachment.cpu = NO_CPU;
+	attachment.inherit = true;
 	vector_for_each(tid, tids) {
-		watch.tid = *tid;
+		attachment.tid = *tid;
 
-		struct error *error = watch_add(capture, watch);
+		struct error *error = attachment_add(capture, attachment);
 
 		/* The kernel also denies access to a thread that is half way through its exit. */
 		if (error && error->code != ESRCH &&
@@ -101,7 +100,7 @@ static struct error *attach_threads(struct capture *capture, int32_t pid, const 
 }
 
 /* Both are sorted. */
-static bool has_newcomer(const i32_vector *before, const i32_vector *after)
+static bool has_new_thread(const i32_vector *before, const i32_vector *after)
 {
 	vector_for_each(tid, after) {
 		size_t at = PARTITION_POINT(i, before->count, before->items[i] < *tid);
@@ -112,7 +111,7 @@ static bool has_newcomer(const i32_vector *before, const i32_vector *after)
 	return false;
 }
 
-static struct error *attach_once(struct capture *capture, int32_t pid, struct watch model,
+static struct error *attach_once(struct capture *capture, int32_t pid, struct attachment model,
 				 bool *complete)
 {
 	AUTO_VECTOR i32_vector before = {}, after = {};
@@ -120,7 +119,7 @@ static struct error *attach_once(struct capture *capture, int32_t pid, struct wa
 	TRY(host_list_threads(&capture->host, pid, &before));
 	TRY(attach_threads(capture, pid, &before, model));
 	TRY(host_list_threads(&capture->host, pid, &after));
-	*complete = !has_newcomer(&before, &after);
+	*complete = !has_new_thread(&before, &after);
 	return NULL;
 }
 
@@ -135,22 +134,22 @@ static enum membership membership_for(const struct capture *capture, unsigned pu
  * A thread born meanwhile may or may not have inherited the events. Attaching to it could count it
  * twice, and there is no way to ask, so the only safe course is to begin again.
  */
-struct error *target_attach_process(struct capture *capture, int32_t pid, struct watch model)
+struct error *target_attach_process(struct capture *capture, int32_t pid, struct attachment model)
 {
 	unsigned purposes = model.purposes;
-	size_t first = capture->watches.count;
+	size_t first = capture->attachments.count;
 	struct error *error = NULL;
 	bool complete = false;
 
 	for (int attempt = 0; attempt < ATTACH_ATTEMPTS && !complete && !error; attempt++) {
-		watches_truncate(capture, first);
+		attachments_truncate(capture, first);
 		error = attach_once(capture, pid, model, &complete);
 	}
 	if (error) {
-		watches_truncate(capture, first);
+		attachments_truncate(capture, first);
 		return error;
 	}
-	if (capture->watches.count == first)
+	if (capture->attachments.count == first)
 		return error_code(ESRCH, "process %d has exited; check the id with ps", pid);
 	if (!complete && capture->notes && !capture->filters_cpus && (purposes & MEASURING))
 		TRY(text_vector_note(capture->notes,
@@ -160,7 +159,10 @@ struct error *target_attach_process(struct capture *capture, int32_t pid, struct
 	if (purposes == PURPOSE(FOR_STACK_COPIES))
 		return NULL;
 	if (capture->filters_cpus)
-		TRY(roster_add_process(&capture->roster, pid, membership_for(capture, purposes)));
+		TRY(target_tasks_add_process(&capture->tasks, pid,
+					     membership_for(capture, purposes)));
+	if (capture->bpf)
+		TRY(capture_set_quota(capture, pid, NULL));
 	if (capture->target == TARGET_USER)
 		TRY(map_set(&capture->covered, (uint32_t)pid, true));
 	return vector_push(&capture->processes, pid);
@@ -183,17 +185,17 @@ static struct error *attach_thread(struct capture *capture, int32_t tid)
 	int32_t pid = 0;
 
 	TRY(find_process(capture, "thread", tid, &pid));
-	vector_for_each(watch, &capture->watches)
-		if (watch->tid == tid && (watch->purposes & MEASURING))
+	vector_for_each(attachment, &capture->attachments)
+		if (attachment->tid == tid && (attachment->purposes & MEASURING))
 			return NULL;
 	if (!i32_vector_contains(&capture->processes, pid))
-		TRY(target_attach_process(capture, pid,
-					  (struct watch){ .purposes = PURPOSE(FOR_METADATA) }));
+		TRY(target_attach_process(
+			capture, pid, (struct attachment){ .purposes = PURPOSE(FOR_METADATA) }));
 	if (capture->filters_cpus)
-		TRY(roster_add_thread(&capture->roster, tid));
-	return watch_add(
-		capture,
-		(struct watch){ .pid = pid, .tid = tid, .cpu = NO_CPU, .purposes = MEASURING });
+		TRY(target_tasks_add_thread(&capture->tasks, tid));
+	return attachment_add(
+		capture, (struct attachment){
+				 .pid = pid, .tid = tid, .cpu = NO_CPU, .purposes = MEASURING });
 }
 
 static struct error *attach_descendant(struct capture *capture, int32_t pid)
@@ -202,7 +204,7 @@ static struct error *attach_descendant(struct capture *capture, int32_t pid)
 		return NULL;
 
 	struct error *error =
-		target_attach_process(capture, pid, (struct watch){ .purposes = EVERYTHING });
+		target_attach_process(capture, pid, (struct attachment){ .purposes = EVERYTHING });
 
 	if (!error || (error->code != ESRCH && !is_denial(error->code)))
 		return error;
@@ -229,7 +231,7 @@ static struct error *attach_tasks(struct capture *capture, const struct capture_
 		TRY(find_process(capture, "process", *given, &pid));
 		if (!i32_vector_contains(&capture->processes, pid))
 			TRY(target_attach_process(capture, pid,
-						  (struct watch){ .purposes = EVERYTHING }));
+						  (struct attachment){ .purposes = EVERYTHING }));
 	}
 	capture->descendants = capture->processes.count;
 	vector_for_each(pid, &descendants)
@@ -254,7 +256,7 @@ static struct error *attach_user(struct capture *capture)
 			continue;
 
 		struct error *error = target_attach_process(
-			capture, *pid, (struct watch){ .purposes = EVERYTHING });
+			capture, *pid, (struct attachment){ .purposes = EVERYTHING });
 
 		if (error && error->code != ESRCH && !is_denial(error->code)) {
 			error_free(denied);
@@ -272,18 +274,18 @@ static struct error *attach_user(struct capture *capture)
 
 struct error *target_attach(struct capture *capture, const struct capture_config *config)
 {
-	watches_truncate(capture, 0);
+	attachments_truncate(capture, 0);
 	capture->processes.count = 0;
-	capture->roster.began = clock_read(CLOCK_BOOTTIME) - SECOND / sysconf(_SC_CLK_TCK);
+	capture->tasks.began = clock_read(CLOCK_BOOTTIME) - SECOND / sysconf(_SC_CLK_TCK);
 	cpu_set_for_each(cpu, &capture->online)
 		if (watches_cpus(capture) && cpu < cpu_slots(capture))
-			TRY(watch_add_cpu(capture, cpu));
+			TRY(attachment_add_cpu(capture, cpu));
 	switch (capture->target) {
 	case TARGET_TASKS:
 		return attach_tasks(capture, config);
 	case TARGET_COMMAND:
 		return target_attach_process(capture, config->command_pid,
-					     (struct watch){ .purposes = EVERYTHING });
+					     (struct attachment){ .purposes = EVERYTHING });
 	case TARGET_USER:
 		return attach_user(capture);
 	default:
@@ -291,15 +293,44 @@ struct error *target_attach(struct capture *capture, const struct capture_config
 	}
 }
 
-static void describe_user(uint32_t user, struct buffer *text)
+struct error *forget_exited_pids(const struct capture *capture, struct map *pids,
+				 i32_vector *exited)
 {
-	struct passwd entry, *found = NULL;
-	char strings[4096];
+	map_for_each(slot, pids)
+		if (!host_task_exists(&capture->host, (int32_t)slot->key))
+			TRY(vector_push(exited, (int32_t)slot->key));
+	vector_for_each(pid, exited)
+		map_remove(pids, (uint32_t)*pid);
+	return NULL;
+}
 
-	if (!getpwuid_r(user, &entry, strings, sizeof(strings), &found) && found)
-		buffer_printf(text, "user %s", found->pw_name);
-	else
-		buffer_printf(text, "user %u", user);
+bool capture_has_thread(const struct capture *capture, int32_t pid, int32_t tid)
+{
+	if (capture->target == TARGET_CGROUP)
+		return host_cgroup_holds(&capture->host, capture->cgroup, tid);
+	if (capture->filters_cpus)
+		return target_tasks_has_thread(&capture->tasks, pid, tid);
+
+	bool is_part = false;
+
+	vector_for_each(attachment, &capture->attachments) {
+		if (attachment->pid != pid || attachment->purposes != MEASURING)
+			continue;
+		if (attachment->tid == tid)
+			return true;
+		is_part = true;
+	}
+	return !is_part;
+}
+
+bool capture_has_all_cpus(const struct capture *capture)
+{
+	return cpu_set_count(&capture->chosen) == cpu_set_count(&capture->present);
+}
+
+int capture_cgroup(const struct capture *capture)
+{
+	return capture->cgroup;
 }
 
 static void describe_tasks(const struct capture *capture, const struct capture_config *config,
@@ -308,8 +339,8 @@ static void describe_tasks(const struct capture *capture, const struct capture_c
 	const i32_vector *processes = &capture->processes;
 	size_t threads = 0;
 
-	vector_for_each(watch, &capture->watches)
-		threads += !watch->inherit && watch->tid != ALL_TASKS;
+	vector_for_each(attachment, &capture->attachments)
+		threads += !attachment->inherit && attachment->tid != ALL_TASKS;
 	if (threads == 1 && !config->pids.count)
 		buffer_printf(text, "tid %d", config->tids.items[0]);
 	else if (threads && !config->pids.count)
@@ -326,10 +357,14 @@ static void describe_tasks(const struct capture *capture, const struct capture_c
 struct error *target_describe(struct capture *capture, const struct capture_config *config)
 {
 	AUTO_BUFFER struct buffer text = {};
+	struct label user = format_label("%u", capture->user);
 	uint32_t cpus = capture->recording->cpus_watched;
 
 	if (capture->target == TARGET_USER)
-		describe_user(capture->user, &text);
+		TRY(host_user_name(capture->user, &user));
+
+	if (capture->target == TARGET_USER)
+		buffer_printf(&text, "user %s", user.text);
 	else if (capture->target == TARGET_CGROUP)
 		buffer_printf(&text, "cgroup %s", config->cgroup);
 	else if (capture->target != TARGET_CPUS)

@@ -8,12 +8,12 @@
 /* Going through all of /proc is followed by this many times as long a rest. */
 #define RECOVERY_REST 20
 
-static struct error *close_ended_watches(struct capture *capture)
+static struct error *close_ended_attachments(struct capture *capture)
 {
-	vector_for_each(watch, &capture->watches)
-		if (watch->gone)
-			counters_collect(capture, watch);
-	return watches_sweep(capture);
+	vector_for_each(attachment, &capture->attachments)
+		if (attachment->gone)
+			counters_collect(capture, attachment);
+	return attachments_sweep(capture);
 }
 
 /* The events of a CPU end silently when it goes offline, and must be opened anew afterwards. */
@@ -24,21 +24,22 @@ static struct error *follow_cpus(struct capture *capture, bool *has_added)
 	if (failed(host_cpus(&capture->host, "online", &online)))
 		return NULL;
 	capture->online = online;
-	vector_for_each(watch, &capture->watches) {
-		if (watch->cpu == NO_CPU)
+	vector_for_each(attachment, &capture->attachments) {
+		if (attachment->cpu == NO_CPU)
 			continue;
-		watch->gone |= !cpu_set_has(&online, watch->cpu);
-		if (!watch->gone)
-			cpu_set_add(&watched, watch->cpu);
+		attachment->gone |= !cpu_set_has(&online, attachment->cpu);
+		if (!attachment->gone)
+			cpu_set_add(&watched, attachment->cpu);
 	}
-	TRY(close_ended_watches(capture));
+	TRY(close_ended_attachments(capture));
 	cpu_set_for_each(cpu, &online) {
 		if (cpu_set_has(&watched, cpu) || !cpu_set_has(&capture->present, cpu))
 			continue;
 		TRY(pmu_core_types(&capture->host, &capture->cores));
 		/* A CPU that is still on its way up refuses; the next check tries again. */
-		*has_added |=
-			!failed(ring_sets_add_cpu(capture, cpu) ?: watch_add_cpu(capture, cpu));
+		if (!failed(ring_sets_add_cpu(capture, cpu)) &&
+		    !failed(attachment_add_cpu(capture, cpu)))
+			*has_added = true;
 	}
 	return NULL;
 }
@@ -66,14 +67,18 @@ static struct error *forget_exited(struct capture *capture)
 
 static struct error *follow_tasks(struct capture *capture)
 {
-	TRY(copies_forget_exited(capture));
-	TRY(roster_sweep(&capture->roster, &capture->host));
-	vector_for_each(watch, &capture->watches)
-		if (capture->target == TARGET_USER || watch->purposes == PURPOSE(FOR_STACK_COPIES))
-			watch_has_ended(capture, watch);
+	AUTO_VECTOR i32_vector exited = {};
+
+	TRY(forget_exited_pids(capture, &capture->copy_bytes_by_pid, &exited));
+	TRY(bpf_sampling_forget_exited(capture));
+	TRY(target_tasks_sweep(&capture->tasks, &capture->host));
+	vector_for_each(attachment, &capture->attachments)
+		if (capture->target == TARGET_USER ||
+		    attachment->purposes == PURPOSE(FOR_STACK_COPIES))
+			attachment_has_ended(capture, attachment);
 	/* For whole CPUs, the check of the CPUs sweeps. */
 	if (!watches_cpus(capture))
-		TRY(close_ended_watches(capture));
+		TRY(close_ended_attachments(capture));
 	return capture->target == TARGET_USER ? forget_exited(capture) : NULL;
 }
 
@@ -81,13 +86,14 @@ struct error *upkeep_run(struct capture *capture, uint64_t now, uint64_t *blind_
 {
 	if (!capture->running)
 		return NULL;
+	TRY(bpf_sampling_add_new_tasks(capture));
 	if (now >= capture->next_sweep) {
 		capture->next_sweep = now + SWEEP_INTERVAL;
 		TRY(follow_tasks(capture));
 	}
-	if (capture->roster_is_in_doubt && now >= capture->next_recovery) {
-		capture->roster_is_in_doubt = false;
-		TRY(roster_recover(&capture->roster, &capture->host));
+	if (capture->tasks_are_in_doubt && now >= capture->next_recovery) {
+		capture->tasks_are_in_doubt = false;
+		TRY(target_tasks_recover(&capture->tasks, &capture->host));
 		capture->next_recovery = now + RECOVERY_REST * (capture_now(capture) - now);
 	}
 	if (!watches_cpus(capture) || now < capture->cpus_checked + CPU_CHECK_INTERVAL)

@@ -1,8 +1,8 @@
 #include "collect/blocked.h"
 
 #include <errno.h>
+#include <sys/syscall.h>
 
-#include "capture/bpf/abi.h"
 #include "host/tasks.h"
 #include "session/python.h"
 #include "session/wait_site.h"
@@ -19,20 +19,30 @@ struct look {
 	uint64_t stack[LARGEST_COPY / sizeof(uint64_t)];
 };
 
-static struct record record_of(const struct thread *thread, const struct record_layout *layout)
+static struct record record_of(const struct collector *collector, const struct thread *thread,
+			       const struct record_layout *layout)
 {
-	return (struct record){ PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, thread->process->pid,
-				thread->tid,	    .time = clock_now(),   .layout = layout };
+	return (struct record){ .type = PERF_RECORD_SAMPLE,
+				.misc = PERF_RECORD_MISC_USER,
+				.pid = thread->process->pid,
+				.tid = thread->tid,
+				.time = collector_now(collector),
+				.layout = layout };
 }
 
-struct error *queued_site_of(struct session *session, struct thread *thread, struct span_site *site)
+static struct error *unknown_site_of(struct collector *collector, struct thread *thread,
+				     const struct wait_facts *facts, struct span_site *site)
 {
 	struct record_layout layout = { .max_stack = CHAINS_ARE_FINAL };
-	struct record record = record_of(thread, &layout);
+	struct record record = record_of(collector, thread, &layout);
 
-	return wait_site_of(session, &record, thread, session->wait_event,
-			    &(struct wait_facts){ .state = STATE_RUNNABLE, .kind = WAIT_CPU },
-			    site);
+	return wait_site_of(collector->session, &record, thread, collector->event, facts, site);
+}
+
+struct error *queued_site_of(struct collector *collector, struct thread *thread,
+			     struct span_site *site)
+{
+	return unknown_site_of(collector, thread, &QUEUED_WAIT, site);
 }
 
 /* A thread's descriptor lies just above its stack, and so spares the copy of what is beyond. */
@@ -41,13 +51,15 @@ static size_t bytes_to_copy(const struct thread *thread, uint64_t sp)
 	return MIN(thread->descriptor > sp ? thread->descriptor - sp : LARGEST_COPY, LARGEST_COPY);
 }
 
-static struct error *take_stack(struct session *session, struct thread *thread, bool may_copy,
+static struct error *take_stack(struct collector *collector, struct thread *thread,
 				struct look *look, struct blocked_thread *found)
 {
+	struct session *session = collector->session;
 	const struct host *host = session->machine.host;
-	struct record_layout layout = { PERF_SAMPLE_STACK_USER, .user_register_mask = SP_AND_PC,
+	struct record_layout layout = { .sample_type = PERF_SAMPLE_STACK_USER,
+					.user_register_mask = SP_AND_PC,
 					.max_stack = DEFAULT_MAX_STACK };
-	struct record record = record_of(thread, &layout);
+	struct record record = record_of(collector, thread, &layout);
 	struct sample_record *sample = &record.sample;
 	uint64_t registers[] = { look->call.sp, look->call.pc };
 	AUTO_BUFFER struct buffer items = {};
@@ -57,12 +69,13 @@ static struct error *take_stack(struct session *session, struct thread *thread, 
 					  .register_abi = PERF_SAMPLE_REGS_ABI_64,
 					  .registers = cursor_over(registers, sizeof(registers),
 								   false) };
-	if (may_copy) {
+	if (collector->all->stacks == STACKS_AUTO || collector->all->stacks == STACKS_DWARF) {
 		size_t wanted = bytes_to_copy(thread, look->call.sp);
 
 		sample->stack = cursor_over(
 			look->stack,
-			task_read_memory(thread->tid, look->call.sp, look->stack, wanted), false);
+			host_task_memory(host, thread->tid, look->call.sp, look->stack, wanted),
+			false);
 		sample->has_whole_stack = sample->stack.left && sample->stack.left < LARGEST_COPY;
 	}
 	if (session->pythons) {
@@ -78,14 +91,31 @@ static struct error *take_stack(struct session *session, struct thread *thread, 
 	if (!host_task_call(host, record.pid, record.tid, &after) || after.sp != look->call.sp ||
 	    after.pc != look->call.pc)
 		return NULL;
-	return wait_site_of(session, &record, thread, session->wait_event, &found->facts,
+	return wait_site_of(session, &record, thread, collector->event, &found->facts,
 			    &found->site);
 }
 
-struct error *look_at_thread(struct session *session, struct thread *thread, bool may_copy,
+/* The kernel's function tells which call restart_syscall has resumed. */
+static void classify(const struct host *host, const struct thread *thread,
+		     const struct task_call *call, struct wait_facts *facts)
+{
+	struct blocking_call blocking = call->blocking;
+	char function[64];
+
+	if (blocking.number == SYS_restart_syscall &&
+	    read_small_file(path_format("%s/%d/task/%d/wchan", host->proc, thread->process->pid,
+					thread->tid)
+				    .text,
+			    function, sizeof(function)))
+		blocking.resumed_function = function;
+	blocking.is_32_bit = (call->sp | call->pc) <= UINT32_MAX;
+	wait_classify(blocking, facts);
+}
+
+struct error *look_at_thread(struct collector *collector, struct thread *thread,
 			     struct blocked_thread *found)
 {
-	const struct host *host = session->machine.host;
+	const struct host *host = collector_host(collector);
 	int32_t pid = thread->process->pid;
 	AUTO_CLOSE int fd = host_task_open(host, pid, thread->tid, "stat");
 	AUTO_FREE struct look *look = NULL;
@@ -96,25 +126,20 @@ struct error *look_at_thread(struct session *session, struct thread *thread, boo
 		return NULL;
 	found->cpu = state.cpu;
 	if (state.letter == 'R') {
-		found->facts = (struct wait_facts){ .state = STATE_RUNNABLE, .kind = WAIT_CPU };
+		found->facts = QUEUED_WAIT;
 		return NULL;
 	}
 	TRY_ALLOC(look = malloc(sizeof(*look)));
 	found->facts.state = state.letter == 'D' ? STATE_DISK : STATE_SLEEPING;
 	if (host_task_call(host, pid, thread->tid, &look->call)) {
-		found->facts.kind = wait_kind_of(look->call.blocking, found->facts.state);
-		return take_stack(session, thread, may_copy, look, found);
+		classify(host, thread, &look->call, &found->facts);
+		return take_stack(collector, thread, look, found);
 	}
 	if (errno != EPERM && errno != EACCES)
 		return NULL;
-
 	/* The time is known all the same. */
-	struct record_layout layout = { .max_stack = CHAINS_ARE_FINAL };
-	struct record record = record_of(thread, &layout);
-
-	TRY(text_vector_note(&session->notes,
+	TRY(text_vector_note(&collector->session->notes,
 			     "where some threads wait cannot be read; that takes root, or "
 			     "kernel.yama.ptrace_scope 0 for processes that ptop did not start"));
-	return wait_site_of(session, &record, thread, session->wait_event, &found->facts,
-			    &found->site);
+	return unknown_site_of(collector, thread, &found->facts, &found->site);
 }

@@ -6,12 +6,16 @@
 
 #include "machine/machine.h"
 
-/* Start with all zeroes but the machine. */
 struct idle_filter {
 	struct machine *machine;
 	struct binary *kernel; /* in use, so that its names stay */
 	struct map roles;      /* by address */
 };
+
+static inline struct idle_filter idle_filter_of(struct machine *machine)
+{
+	return (struct idle_filter){ .machine = machine };
+}
 
 void idle_filter_deinit(struct idle_filter *filter);
 /* For a sample of the idle task. Until the kernel's names have loaded, nothing is work. */

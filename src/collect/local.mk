@@ -1,10 +1,19 @@
 libptop_a_SOURCES += \
 	src/collect/blocked.c src/collect/blocked.h \
+	src/collect/bpf_waits.c \
+	src/collect/cmdlines.c src/collect/cmdlines.h \
+	src/collect/collector.c src/collect/collector.h \
 	src/collect/idle.c src/collect/idle.h \
+	src/collect/interpreters.c src/collect/interpreters.h \
 	src/collect/java.c src/collect/java.h \
-	src/collect/processes.c src/collect/processes.h \
+	src/collect/losses.c src/collect/losses.h \
+	src/collect/proc_waits.c \
+	src/collect/process_table.c src/collect/process_table.h \
 	src/collect/reconcile.c src/collect/reconcile.h \
-	src/collect/remote_stacks.c src/collect/remote_stacks.h \
+	src/collect/remote_stacks.c \
+	src/collect/rss.c src/collect/rss.h \
+	src/collect/second_samplers.c \
 	src/collect/stack_copies.c src/collect/stack_copies.h \
 	src/collect/starvation.c src/collect/starvation.h \
-	src/collect/waits.c src/collect/waits.h
+	src/collect/waiters.c src/collect/waiters.h \
+	src/collect/waits.h

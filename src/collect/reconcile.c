@@ -13,7 +13,7 @@
 /*
  * So many are looked up in /proc after each poll. The busiest are the likeliest to be among them.
  */
-#define MAX_OUTSIDERS 16
+#define MAX_OTHER_PIDS 16
 
 /* No record tells of a module, but loading one is a device event, and those are counted. */
 static bool has_new_device_events(struct reconciler *reconciler)
@@ -43,13 +43,14 @@ struct error *reconciler_init(struct reconciler *reconciler, struct machine *mac
 
 void reconciler_deinit(struct reconciler *reconciler)
 {
-	vector_free(&reconciler->strangers);
-	vector_free(&reconciler->outsiders);
+	vector_free(&reconciler->unknown_pids);
+	vector_free(&reconciler->other_pids);
 }
 
 void reconciler_doubt_since(struct reconciler *reconciler, uint64_t time)
 {
-	reconciler->doubt = (struct time_range){ time, clock_now() };
+	/* A process is marked as verified by the real clock. */
+	reconciler->doubt = (struct time_range){ .from = time, .to = clock_now() };
 	reconciler->wants_exits = true;
 }
 
@@ -62,6 +63,7 @@ static struct error *find_thread(struct reconciler *reconciler, const struct rec
 	bool is_doubtful = record->time >= reconciler->doubt.from &&
 			   (*thread)->process->verified < reconciler->doubt.to;
 
+	is_doubtful |= (*thread)->process->maps_due && record->time >= (*thread)->process->maps_due;
 	/* The idle task is not in /proc. */
 	if ((!is_nameless && !is_doubtful) || record->pid <= 0 || record->tid == NO_TASK)
 		return NULL;
@@ -122,7 +124,7 @@ struct error *reconcile_sample(struct reconciler *reconciler, const struct recor
 	return find_thread(reconciler, record, thread);
 }
 
-static bool is_stranger(const struct reconciler *reconciler, int32_t pid)
+static bool is_unknown_of_user(const struct reconciler *reconciler, int32_t pid)
 {
 	uint32_t user;
 
@@ -138,23 +140,23 @@ static struct error *adopt(struct reconciler *reconciler, int32_t pid, uint64_t 
 	return survey_process(reconciler->machine, pid, now);
 }
 
-struct error *reconciler_note_outsider(struct reconciler *reconciler, int32_t pid)
+struct error *reconciler_note_other_process(struct reconciler *reconciler, int32_t pid)
 {
-	i32_vector *outsiders = &reconciler->outsiders;
+	i32_vector *other_pids = &reconciler->other_pids;
 
-	if (!reconciler->follows_user || pid <= 0 || outsiders->count == MAX_OUTSIDERS ||
-	    i32_vector_contains(outsiders, pid))
+	if (!reconciler->follows_user || pid <= 0 || other_pids->count == MAX_OTHER_PIDS ||
+	    i32_vector_contains(other_pids, pid))
 		return NULL;
-	return vector_push(outsiders, pid);
+	return vector_push(other_pids, pid);
 }
 
 /* No record tells of setuid(). Where whole CPUs are sampled, a process's samples give it away. */
-static struct error *adopt_outsiders(struct reconciler *reconciler, uint64_t now)
+static struct error *adopt_sampled(struct reconciler *reconciler, uint64_t now)
 {
-	vector_for_each(pid, &reconciler->outsiders)
-		if (is_stranger(reconciler, *pid))
+	vector_for_each(pid, &reconciler->other_pids)
+		if (is_unknown_of_user(reconciler, *pid))
 			TRY(adopt(reconciler, *pid, now));
-	reconciler->outsiders.count = 0;
+	reconciler->other_pids.count = 0;
 	return NULL;
 }
 
@@ -162,33 +164,35 @@ static struct error *adopt_outsiders(struct reconciler *reconciler, uint64_t now
  * Attaches to a user's processes that no watched one started. One that is unknown twice in a row
  * cannot be waiting for its FORK record, so it has inherited no events.
  */
-static struct error *adopt_strangers(struct reconciler *reconciler, uint64_t now)
+static struct error *adopt_listed(struct reconciler *reconciler, uint64_t now)
 {
 	AUTO_VECTOR i32_vector pids = {};
-	AUTO_VECTOR i32_vector before = TAKE_OR(reconciler->strangers, (i32_vector){});
+	AUTO_VECTOR i32_vector before = TAKE_OR(reconciler->unknown_pids, (i32_vector){});
 
 	TRY(host_list_processes(reconciler->machine->host, &pids));
 	vector_for_each(pid, &pids) {
-		if (!is_stranger(reconciler, *pid))
+		if (!is_unknown_of_user(reconciler, *pid))
 			continue;
-		TRY(i32_vector_contains(&before, *pid) ? adopt(reconciler, *pid, now)
-						       : vector_push(&reconciler->strangers, *pid));
+		TRY(i32_vector_contains(&before, *pid)
+			    ? adopt(reconciler, *pid, now)
+			    : vector_push(&reconciler->unknown_pids, *pid));
 	}
-	if (reconciler->strangers.count)
+	if (reconciler->unknown_pids.count)
 		reconciler->next_survey = now + SECOND_LOOK_DELAY;
 	return NULL;
 }
 
 struct error *reconcile_changes(struct reconciler *reconciler, uint64_t now)
 {
-	TRY(adopt_outsiders(reconciler, now));
+	TRY(adopt_sampled(reconciler, now));
 	if (now < reconciler->next_survey)
 		return NULL;
 	reconciler->next_survey = now + SURVEY_INTERVAL;
 	reconciler->wants_modules |= has_new_device_events(reconciler);
-	if (TAKE_OR(reconciler->wants_exits, false))
+	if (reconciler->wants_exits)
 		TRY(survey_exits(reconciler->machine, now));
-	if (TAKE_OR(reconciler->wants_modules, false))
+	if (reconciler->wants_modules)
 		TRY(survey_modules(reconciler->machine));
-	return reconciler->follows_user ? adopt_strangers(reconciler, now) : NULL;
+	reconciler->wants_exits = reconciler->wants_modules = false;
+	return reconciler->follows_user ? adopt_listed(reconciler, now) : NULL;
 }

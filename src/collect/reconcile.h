@@ -15,9 +15,9 @@ struct reconciler {
 	uint64_t next_device_check, next_module_survey;
 	uint64_t next_search; /* for kernel code that no known module has */
 	size_t cgroups_surveyed;
-	i32_vector strangers; /* a user's processes that were unknown at the last survey */
+	i32_vector unknown_pids; /* a user's processes that were unknown at the last survey */
 	/* These were sampled since the last poll, and may have become that user's. */
-	i32_vector outsiders;
+	i32_vector other_pids;
 	bool follows_user;
 	uint32_t user;
 };
@@ -32,6 +32,6 @@ void reconciler_doubt_since(struct reconciler *reconciler, uint64_t time);
 MUST_CHECK struct error *reconcile_sample(struct reconciler *reconciler,
 					  const struct record *record, struct thread **thread);
 /* For a sample of a process that is no part of the target. */
-MUST_CHECK struct error *reconciler_note_outsider(struct reconciler *reconciler, int32_t pid);
+MUST_CHECK struct error *reconciler_note_other_process(struct reconciler *reconciler, int32_t pid);
 /* Looks for changes that no record tells of, if that is due. */
 MUST_CHECK struct error *reconcile_changes(struct reconciler *reconciler, uint64_t now);

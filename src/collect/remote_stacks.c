@@ -1,57 +1,96 @@
-#include "collect/remote_stacks.h"
-
+#include "collect/interpreters.h"
 #include "host/tasks.h"
+#include "session/python.h"
 
-#define MAX_WATCHED_THREADS 256
-#define WATCH_TIME (2 * SECOND)
+#define REMOTE_INTERVAL (10 * MILLISECOND)
+#define MAX_POLLED_THREADS 256
+/* A thread that has been sampled is worth looking at for this long. */
+#define POLL_TIME (2 * SECOND)
 #define FAILURES_WORTH_A_NOTE 50
 
-void remote_stacks_deinit(struct remote_stacks *remote)
+struct polled_thread {
+	int32_t tid;
+	int stat_fd;
+	uint64_t serial, sampled_at;
+};
+
+struct remote_stacks {
+	struct collector collector;
+	VECTOR(struct polled_thread) threads;
+	uint64_t due;
+	bool has_read; /* Some process has let itself be read. */
+	uint32_t failures;
+};
+
+static struct remote_stacks *remote_of(const struct collector *collector)
 {
-	vector_for_each(watched, &remote->threads)
-		close(watched->stat_fd);
-	vector_free(&remote->threads);
+	return CONTAINER_OF(collector, struct remote_stacks, collector);
 }
 
-struct error *remote_stacks_prepare(struct remote_stacks *remote)
+static void stop(struct collector *collector)
 {
-	if (remote->event)
+	vector_for_each(polled, &remote_of(collector)->threads)
+		close(polled->stat_fd);
+	vector_free(&remote_of(collector)->threads);
+}
+
+static struct error *add_event(struct collector *collector)
+{
+	if (collector->event)
 		return NULL;
-	return session_add_late_event(remote->session, OUTSIDE_PYTHON_EVENT, REMOTE_INTERVAL,
-				      &remote->event);
+	return collectors_add_event(collector->all, OUTSIDE_PYTHON_EVENT, PERF_COUNT_SW_TASK_CLOCK,
+				    REMOTE_INTERVAL, &collector->event);
 }
 
-struct error *remote_stacks_watch(struct remote_stacks *remote, const struct thread *thread,
-				  uint64_t time)
+/* A file lists its events at its start. */
+static struct error *start(struct collector *collector)
 {
-	struct session *session = remote->session;
+	const struct pythons *pythons = collector->session->pythons;
+	bool is_likely = pythons->interpreters.count || collector->all->launches_python;
 
-	vector_for_each(watched, &remote->threads) {
-		if (watched->serial == thread->serial) {
-			watched->sampled_at = time;
+	return !pythons->walker && !collector->all->keeps_history && is_likely
+		       ? add_event(collector)
+		       : NULL;
+}
+
+static struct error *on_stack(struct collector *collector, const struct live_sample *sample)
+{
+	struct remote_stacks *remote = remote_of(collector);
+	struct session *session = collector->session;
+	const struct thread *thread = sample->thread;
+	uint64_t time = sample->record->time;
+
+	if (session->pythons->walker || !python_of(session->pythons, thread->process))
+		return NULL;
+	vector_for_each(polled, &remote->threads) {
+		if (polled->serial == thread->serial) {
+			polled->sampled_at = time;
 			return NULL;
 		}
 	}
-	if (!remote->event && session->has_fixed_events)
+	if (!collector->event && session->has_fixed_events)
 		return text_vector_note(&session->notes,
 					"a Python process is shown by its native frames: without "
 					"BPF, it must be the COMMAND or be running at the start");
-	if (remote->threads.count == MAX_WATCHED_THREADS)
+	if (remote->threads.count == MAX_POLLED_THREADS)
 		return NULL;
-	TRY(remote_stacks_prepare(remote));
+	TRY(add_event(collector));
 	TRY(vector_reserve(&remote->threads, remote->threads.count + 1));
 
 	int fd = host_task_open(session->machine.host, thread->process->pid, thread->tid, "stat");
 
 	if (fd >= 0)
 		remote->threads.items[remote->threads.count++] =
-			(struct watched_thread){ thread->tid, fd, thread->serial, time };
+			(struct polled_thread){ .tid = thread->tid,
+						.stat_fd = fd,
+						.serial = thread->serial,
+						.sampled_at = time };
 	return NULL;
 }
 
-uint64_t remote_stacks_deadline(const struct remote_stacks *remote)
+static uint64_t deadline(const struct collector *collector)
 {
-	return remote->threads.count ? remote->due : UINT64_MAX;
+	return remote_of(collector)->threads.count ? remote_of(collector)->due : UINT64_MAX;
 }
 
 static struct error *note_outcome(struct remote_stacks *remote, bool has_read)
@@ -60,13 +99,13 @@ static struct error *note_outcome(struct remote_stacks *remote, bool has_read)
 		return NULL;
 	remote->has_read = has_read;
 	if (has_read)
-		return text_vector_note(&remote->session->notes,
+		return text_vector_note(&remote->collector.session->notes,
 					"without BPF, Python functions are in the event %s, which "
 					"is read from outside and less exact",
 					OUTSIDE_PYTHON_EVENT);
 	if (++remote->failures != FAILURES_WORTH_A_NOTE)
 		return NULL;
-	return text_vector_note(&remote->session->notes,
+	return text_vector_note(&remote->collector.session->notes,
 				"Python's memory cannot be read; that takes root, or "
 				"kernel.yama.ptrace_scope 0 for processes that ptop did not start");
 }
@@ -74,10 +113,11 @@ static struct error *note_outcome(struct remote_stacks *remote, bool has_read)
 static struct error *take_sample(struct remote_stacks *remote, struct thread *thread, uint32_t cpu,
 				 uint64_t now)
 {
-	struct session *session = remote->session;
-	struct context_key context = { thread->newest, .user = thread->process->user,
+	struct session *session = remote->collector.session;
+	struct context_key context = { .comm = thread->newest,
+				       .user = thread->process->user,
 				       .cmdline = thread->process->cmdline,
-				       .event = remote->event };
+				       .event = remote->collector.event };
 	struct frame_key frames[MAX_PYTHON_FRAMES + 1];
 	struct python_stack stack;
 	size_t count = 0;
@@ -101,23 +141,27 @@ static struct error *take_sample(struct remote_stacks *remote, struct thread *th
 				  REMOTE_INTERVAL);
 }
 
-struct error *remote_stacks_take(struct remote_stacks *remote, uint64_t now)
+static struct error *take_samples(struct collector *collector, struct poll_time time)
 {
-	struct session *session = remote->session;
+	struct remote_stacks *remote = remote_of(collector);
+	struct session *session = collector->session;
+	uint64_t now = time.now;
 
+	if (now < deadline(collector))
+		return NULL;
 	/* An even pace could keep step with a loop of the program's. */
 	remote->due = MAX(remote->due, now - REMOTE_INTERVAL / 2) + REMOTE_INTERVAL / 2 +
 		      hash_mix(now, 0) % REMOTE_INTERVAL;
 	for (size_t i = 0; i < remote->threads.count;) {
-		struct watched_thread *watched = &remote->threads.items[i];
-		struct thread *thread = machine_find_thread(&session->machine, watched->tid);
+		struct polled_thread *polled = &remote->threads.items[i];
+		struct thread *thread = machine_find_thread(&session->machine, polled->tid);
 		struct task_state state;
 
-		if (!thread || thread->serial != watched->serial ||
-		    now > watched->sampled_at + WATCH_TIME ||
-		    !read_task_state(watched->stat_fd, &state)) {
-			close(watched->stat_fd);
-			*watched = remote->threads.items[--remote->threads.count];
+		if (!thread || thread->serial != polled->serial ||
+		    now > polled->sampled_at + POLL_TIME ||
+		    !read_task_state(polled->stat_fd, &state)) {
+			close(polled->stat_fd);
+			*polled = remote->threads.items[--remote->threads.count];
 			continue;
 		}
 		if (state.letter == 'R')
@@ -126,3 +170,10 @@ struct error *remote_stacks_take(struct remote_stacks *remote, uint64_t now)
 	}
 	return history_flush(&session->history);
 }
+
+const struct collector_ops remote_stacks_collector = { .size = sizeof(struct remote_stacks),
+						       .start = start,
+						       .on_stack = on_stack,
+						       .deadline = deadline,
+						       .poll = take_samples,
+						       .stop = stop };

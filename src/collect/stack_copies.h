@@ -1,46 +1,29 @@
-/*
- * Decides which processes get stack copies under --call-graph auto. A process has them from its
- * start, loses them once frame pointers have given whole stacks for a while, and gets them back at
- * the first stack that needed one.
- */
+/* The two collectors that decide which processes get copies of their stacks. */
 #pragma once
 
-#include "capture/capture.h"
-#include "session/chain.h"
+#include "collect/collector.h"
 
-/* What is known of a process that has been sampled lately. */
-struct copy_claim {
-	int32_t pid, tid;
-	uint64_t serial, executed; /* of the process, which tell when it is another program */
-	uint64_t sampled_at;
-	uint64_t recent_samples; /* halved at each review; the busiest get second samplers first */
-	struct copy_grant granted;
-	uint32_t calm, patience;   /* samples in a row that needed no copy, and how many end them */
-	uint32_t missed, outgrown; /* stacks that were cut for lack of a copy, or at its end */
-	uint32_t bytes, sampler;
-	bool is_outgrown, is_pinned, is_refused;
-	uint64_t switches, switches_read_at;
-	int32_t switching_tid;
-};
+/* A single odd stack is no reason to attach to a process, or to copy more of it. */
+#define ENOUGH_CUT_STACKS 3
+/* What is known of a process is forgotten when it has had no sample for this long. */
+#define COPY_STATE_LIFE (10 * SECOND)
+#define COPY_REVIEW_INTERVAL (50 * MILLISECOND)
 
-/* Start with all zeroes after the first two. */
-struct stack_copies {
-	struct capture *capture;
-	struct session *session;
-	VECTOR(struct copy_claim) claims;
-	struct map claim_by_pid; /* index + 1 */
-	uint64_t reviewed_at;
-};
+/*
+ * With BPF, a process has copies from its start, loses them once frame pointers have given whole
+ * stacks for a while, and gets them back at the first stack that needed one.
+ */
+extern const struct collector_ops bpf_copies_collector;
+/* Without BPF, a process gets a second sampler once its stacks have needed copies. */
+extern const struct collector_ops second_sampler_collector;
 
-void stack_copies_deinit(struct stack_copies *copies);
-
-/* A thread with a second sampler is sampled twice, and only one sampler's samples count. */
-bool is_duplicate_sample(const struct stack_copies *copies, struct thread *thread,
-			 const struct record *record);
-MUST_CHECK struct error *stack_copies_note(struct stack_copies *copies, const struct thread *thread,
-					   const struct record *record,
-					   struct chain_outcome outcome);
-/* Acts on what has been noted. Call it after each poll. */
-MUST_CHECK struct error *stack_copies_review(struct stack_copies *copies, uint64_t now);
 /* The user wants copies for this process, whatever they cost. This works in any mode. */
-MUST_CHECK struct error *stack_copies_insist(struct stack_copies *copies, int32_t pid);
+MUST_CHECK struct error *stack_copies_pin(struct collectors *all, int32_t pid);
+MUST_CHECK struct error *second_sampler_pin(struct collector *collector,
+					    const struct process *process);
+
+/* Gives the size that follows @bytes, for a process whose stacks have not fitted. */
+static inline uint32_t larger_copy(uint32_t bytes)
+{
+	return bytes < 32 * KIB ? 32 * KIB : LARGEST_COPY;
+}

@@ -239,6 +239,8 @@ bool host_task_call(const struct host *host, int32_t pid, int32_t tid, struct ta
 	if (count < 2)
 		return false;
 	call->blocking.argument = fields[0];
+	call->blocking.futex_operation = count == MOST_FIELDS ? fields[1] : 0;
+	call->blocking.futex_value = count == MOST_FIELDS ? fields[2] : 0;
 	call->sp = fields[count - 2];
 	call->pc = fields[count - 1];
 	/* What a link to a pipe or socket leads to is known without asking any file system. */

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "collect/waits.h"
 #include "query/counters.h"
 #include "source/live.h"
 
@@ -51,7 +52,10 @@ bool trigger_observe(struct trigger *trigger, double use, uint64_t duration)
 	trigger->quiet = holds ? 0 : trigger->quiet + duration;
 	if (trigger->quiet >= REARM_AFTER)
 		trigger->has_fired = false;
-	return holds && trigger->holding >= trigger->sustain && !TAKE_OR(trigger->has_fired, true);
+	if (!holds || trigger->holding < trigger->sustain || trigger->has_fired)
+		return false;
+	trigger->has_fired = true;
+	return true;
 }
 
 struct error *trigger_check(struct trigger *trigger, struct session *const *session, bool *fires)
@@ -66,9 +70,10 @@ struct error *trigger_check(struct trigger *trigger, struct session *const *sess
 	for (; trigger->is_set && trigger->checked_until + SLICE_LENGTH <= end;
 	     trigger->checked_until += SLICE_LENGTH) {
 		if (trigger->longest_wait) {
-			*fires |= trigger_observe(
-				trigger, live_take_longest_stall(*session) > trigger->longest_wait,
-				SLICE_LENGTH);
+			*fires |= trigger_observe(trigger,
+						  waits_take_longest_stall(live_collectors(
+							  *session)) > trigger->longest_wait,
+						  SLICE_LENGTH);
 			continue;
 		}
 		query.range.to = trigger->checked_until + SLICE_LENGTH;

@@ -9,22 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
-
-enum item_type {
-	/* Files hold these numbers, so they never change. */
-	ITEM_END,
-	ITEM_SCRIPT_FUNCTION,
-	ITEM_SHOWN_CHAIN,
-	ITEM_WAIT,
-	ITEM_USER_CMDLINE,
-	ITEM_RSS,
-
-	/* These are never saved. */
-	ITEM_RUNTIME_FRAMES = 64, /* An interpreter's frames, innermost first, in its own form. */
-	ITEM_RUNTIME_CUT, /* It is empty, and says that the outer ones of those are missing. */
-	ITEM_CMDLINE,	  /* The process's arguments, as /proc/PID/cmdline has them. */
-	ITEM_WAIT_REPORT, /* What BPF has measured of a wait that has just ended. */
-};
+#include "record/item_types.h"
 
 /* The steps of a shown chain. Each is a number, with its kind in the lowest bits. */
 enum chain_step { CHAIN_TAKE, CHAIN_SKIP, CHAIN_SCRIPT, CHAIN_CUT, CHAIN_STEP_KINDS };

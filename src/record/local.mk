@@ -3,7 +3,7 @@ libptop_a_SOURCES += \
 	src/record/decode.c \
 	src/record/encode.c src/record/encode.h \
 	src/record/event_names.c src/record/event_names.h \
-	src/record/items.h \
+	src/record/item_types.h src/record/items.h \
 	src/record/record.h \
 	src/record/recording.c src/record/recording.h \
 	src/record/sorter.c src/record/sorter.h \

@@ -1,5 +1,6 @@
 #include "record/wait.h"
 
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -28,6 +29,40 @@ const char *wait_kind_name(enum wait_kind kind)
 						       "pipe",	"disk", "fault", "child", "cpu" };
 
 	return names[kind];
+}
+
+/* These are as in linux/futex.h, which musl lacks. */
+enum { FUTEX_PLAIN_WAIT = 0, FUTEX_PI_LOCK = 6, FUTEX_PI_LOCK2 = 13, FUTEX_COMMAND_MASK = 127 };
+
+/*
+ * A futex's call tells what its word must hold for the thread to sleep. That of a contended lock is
+ * a mark: 2 or 3 in glibc, Rust and Go, or the top bit in musl and in robust locks. A condition, a
+ * semaphore, a parked thread and a join have 0, -1, a count or a thread's id there.
+ */
+static bool is_futex_of_lock(struct blocking_call call)
+{
+	uint32_t command = call.futex_operation & FUTEX_COMMAND_MASK, value = call.futex_value;
+
+	if (command == FUTEX_PI_LOCK || command == FUTEX_PI_LOCK2)
+		return true;
+	/* musl's condition has a 2 as well, but in a word that is not aligned as a mutex is. */
+	if (command == FUTEX_PLAIN_WAIT && value == 2)
+		return call.argument % sizeof(uint64_t) == 0;
+	return value == 2 || value == 3 || (value >> 31 && value != UINT32_MAX);
+}
+
+/* After a stop, the kernel goes on with a timed wait as restart_syscall, with the same arguments.
+ */
+static int64_t resumed_call(const char *function)
+{
+	if (strstr(function, "futex"))
+		return SYS_futex;
+	if (strstr(function, "poll"))
+		return SYS_ppoll;
+	/* wchan leaves out the functions of a sleep, as it does those of the scheduler. */
+	if (strstr(function, "sleep") || strstr(function, "restart"))
+		return SYS_clock_nanosleep;
+	return SYS_restart_syscall;
 }
 
 static enum wait_kind kind_of_transfer(uint32_t mode)
@@ -117,7 +152,7 @@ static enum wait_kind kind_of_call(struct blocking_call call)
 	}
 }
 
-enum wait_kind wait_kind_of(struct blocking_call call, enum thread_state state)
+static enum wait_kind kind_of(struct blocking_call call, enum thread_state state)
 {
 	if (state == STATE_RUNNABLE)
 		return WAIT_CPU;
@@ -131,4 +166,17 @@ enum wait_kind wait_kind_of(struct blocking_call call, enum thread_state state)
 
 	/* Elsewhere, an uninterruptible sleep is as likely to be on a lock of the kernel's. */
 	return takes_path && state == STATE_DISK ? WAIT_DISK : kind;
+}
+
+void wait_classify(struct blocking_call call, struct wait_facts *facts)
+{
+	if (call.number == SYS_restart_syscall && call.resumed_function)
+		call.number = resumed_call(call.resumed_function);
+	facts->kind = call.is_32_bit && call.number >= 0 ? WAIT_OTHER : kind_of(call, facts->state);
+
+	bool is_other_futex = call.number == CALL_FUTEX_WAITV || call.number == CALL_FUTEX_WAIT;
+
+	facts->is_for_work =
+		facts->kind == WAIT_LOCK &&
+		(is_other_futex || (call.number == SYS_futex && !is_futex_of_lock(call)));
 }

@@ -1,6 +1,7 @@
 /* What is known of a wait, beside its stack and its time. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define WAIT_EVENT "offcpu-time"
@@ -28,23 +29,37 @@ enum wait_kind {
 struct wait_facts {
 	char waker[WAKER_NAME_SIZE];
 	int32_t waker_tid;
-	uint16_t state, kind;
+	uint8_t state;
+	uint8_t is_for_work; /* Its kind is WAIT_LOCK, but it waits on a condition or a semaphore.
+			      */
+	uint16_t kind;
 };
+
+#define QUEUED_WAIT ((struct wait_facts){ .state = STATE_RUNNABLE, .kind = WAIT_CPU })
 
 /* What a thread was doing when it blocked. */
 struct blocking_call {
-	int64_t number;	    /* of the system call, or less than 0 outside any */
-	uint64_t argument;  /* the first */
-	uint32_t file_mode; /* of that argument as a descriptor, or 0 */
+	int64_t number;			       /* of the system call, or less than 0 outside any */
+	uint64_t argument;		       /* the first */
+	uint32_t file_mode;		       /* of that argument as a descriptor, or 0 */
+	uint32_t futex_operation, futex_value; /* These are the second and third arguments. */
+	const char *resumed_function; /* For restart_syscall, this is where the kernel waits, or
+					 NULL. */
+	bool is_32_bit; /* The numbers of its calls are then not this machine's own. */
 };
 
 const char *thread_state_name(enum thread_state state);
 const char *wait_kind_name(enum wait_kind kind);
-/* For this machine's own system calls. */
-enum wait_kind wait_kind_of(struct blocking_call call, enum thread_state state);
+/* Fills in the kind of a wait whose state is known. */
+void wait_classify(struct blocking_call call, struct wait_facts *facts);
 
 /* A thread with nothing to do waits in the other ways, for as long as it likes. */
 static inline int is_stall(enum wait_kind kind)
 {
 	return kind == WAIT_LOCK || kind == WAIT_DISK || kind == WAIT_FAULT || kind == WAIT_CPU;
+}
+
+static inline bool wait_is_stall(struct wait_facts facts)
+{
+	return is_stall(facts.kind) && !facts.is_for_work;
 }

@@ -11,6 +11,7 @@ void wait_item_put(struct buffer *item, const struct wait_item *wait)
 	buffer_string(item, wait->facts.waker);
 	buffer_varint(item, wait->is_unfinished);
 	buffer_varint(item, wait->length);
+	buffer_varint(item, wait->facts.is_for_work);
 }
 
 struct wait_item wait_item_read(struct cursor item)
@@ -25,5 +26,6 @@ struct wait_item wait_item_read(struct cursor item)
 	wait.tells_end = item.left;
 	wait.is_unfinished = cursor_varint(&item);
 	wait.length = cursor_varint(&item);
+	wait.facts.is_for_work = cursor_varint(&item) != 0;
 	return wait;
 }

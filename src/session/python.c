@@ -24,11 +24,9 @@ static struct error *add_interpreter(struct pythons *pythons, struct known_inter
 
 	TRY(vector_push(&pythons->interpreters, found));
 	binary_hold(found.binary);
-	if (!pythons->router)
-		return NULL;
-	router_set(pythons->router, MAP_INTERPRETERS,
-		   &(struct interpreter_file){ facts->inode, facts->size }, &facts->runtime);
-	router_control(pythons->router)->knows_interpreters = true;
+	if (pythons->walker &&
+	    !pythons->walker->add_file(pythons->walker, facts->inode, facts->size, &facts->runtime))
+		pythons->walker = NULL;
 	return NULL;
 }
 
@@ -82,8 +80,8 @@ static void register_process(struct pythons *pythons, const struct process *proc
 {
 	struct python_runtime runtime = runtime_of(pythons, process);
 
-	if (pythons->router)
-		router_set(pythons->router, MAP_PYTHONS, &process->pid, &runtime);
+	if (pythons->walker)
+		pythons->walker->set_process(pythons->walker, process->pid, &runtime);
 }
 
 static bool is_named_python(const char *path)
@@ -112,12 +110,11 @@ static struct error *search_process(struct pythons *pythons, struct process *pro
 	return NULL;
 }
 
-struct error *pythons_new(struct session *session, struct router *router, struct pythons **pythons)
+struct error *pythons_new(struct session *session, struct bpf_walker *walker,
+			  struct pythons **pythons)
 {
-	if (router && !router_walks_python(router))
-		router = NULL;
 	TRY_ALLOC(*pythons = malloc(sizeof(**pythons)));
-	**pythons = (struct pythons){ session, router, .codes = { &session->machine } };
+	**pythons = (struct pythons){ session, walker, .codes = { &session->machine } };
 	map_for_each(slot, &session->machine.processes)
 		TRY(search_process(*pythons, map_slot_pointer(slot), true));
 	return NULL;
@@ -134,8 +131,8 @@ struct error *pythons_note_record(struct pythons *pythons, const struct record *
 		return NULL;
 	if ((is_exec || is_birth) && process->program.python)
 		register_process(pythons, process);
-	else if ((is_exec || is_birth) && pythons->router && pythons->interpreters.count)
-		router_remove(pythons->router, MAP_PYTHONS, &process->pid);
+	else if ((is_exec || is_birth) && pythons->walker)
+		pythons->walker->set_process(pythons->walker, process->pid, NULL);
 	if (record->type == PERF_RECORD_MMAP2 && is_named_python(record->mmap.path))
 		return search_process(pythons, process, true);
 	return NULL;
@@ -149,13 +146,26 @@ struct error *pythons_examine(struct pythons *pythons, struct process *process)
 	return search_process(pythons, process, false);
 }
 
+static struct error *take_definition(void *codes, const void *bytes, size_t size)
+{
+	const struct python_definition *definition = bytes;
+	size_t head = offsetof(struct python_definition, line_table);
+
+	if (size < head || definition->line_table_size > size - head)
+		return NULL;
+	return python_codes_define(codes, definition);
+}
+
 struct error *pythons_poll(struct pythons *pythons, uint64_t now)
 {
-	if (python_codes_sweep(&pythons->codes, now) && pythons->router)
-		router_control(pythons->router)->code_generation++;
-	return pythons->router ? router_take_definitions(pythons->router, python_codes_define,
-							 &pythons->codes)
-			       : NULL;
+	struct bpf_walker *walker = pythons->walker;
+	bool has_forgotten = python_codes_sweep(&pythons->codes, now);
+
+	if (!walker)
+		return NULL;
+	if (has_forgotten)
+		walker->forget_definitions(walker);
+	return walker->read_definitions(walker, take_definition, &pythons->codes);
 }
 
 const struct known_interpreter *python_of(const struct pythons *pythons,

@@ -1,9 +1,9 @@
 /* Finds the processes that run CPython, and tells the BPF program where their interpreters are. */
 #pragma once
 
-#include "capture/router.h"
 #include "python/interpreter.h"
 #include "python/outside.h"
+#include "runtime/bpf_walker.h"
 #include "session/python_codes.h"
 #include "session/session.h"
 
@@ -14,14 +14,14 @@ struct known_interpreter {
 
 struct pythons {
 	struct session *session;
-	struct router *router; /* NULL unless BPF takes the stacks */
+	struct bpf_walker *walker; /* NULL unless BPF takes the stacks */
 	VECTOR(struct known_interpreter) interpreters;
 	struct map ordinary; /* the serials of binaries that are none */
 	struct python_codes codes;
 };
 
-/* Examines the processes that the machine has so far. @router may be NULL. */
-MUST_CHECK struct error *pythons_new(struct session *session, struct router *router,
+/* Examines the processes that the machine has so far. @walker may be NULL. */
+MUST_CHECK struct error *pythons_new(struct session *session, struct bpf_walker *walker,
 				     struct pythons **pythons);
 /* Accepts NULL. */
 void pythons_free(struct pythons *pythons);

@@ -1,9 +1,7 @@
 /* A session whose source is the running kernel. */
 #pragma once
 
-#include "capture/capture.h"
-#include "collect/starvation.h"
-#include "session/session.h"
+#include "collect/collector.h"
 
 #define DEFAULT_HISTORY_BYTES (64 * MIB)
 #define MIN_HISTORY_BYTES (256 * KIB)
@@ -34,16 +32,6 @@ MUST_CHECK struct error *live_poll(struct session *session);
 MUST_CHECK struct error *live_end(struct session *session);
 bool live_target_gone(const struct session *session);
 
-/* Adds the event of waits. Call it at most once. */
-MUST_CHECK struct error *live_begin_waits(struct session *session);
-/* The longest wait for a lock, a disk or a CPU that has gone on since the last call. */
-uint64_t live_take_longest_stall(struct session *session);
-enum target_state live_target_state(const struct session *session);
-
-/* Takes stack copies of a process from now on, in any mode. */
-MUST_CHECK struct error *live_insist_on_copies(struct session *session, int32_t pid);
-/* Asks a Java process for its names, now and whenever it has compiled more. */
-MUST_CHECK struct error *live_ask_jvm(struct session *session, int32_t pid);
-
-struct capture *live_capture(const struct session *session);
+/* The front end steers a collector through the functions of its own header. */
+struct collectors *live_collectors(const struct session *session);
 struct live_statistics live_statistics(const struct session *session);

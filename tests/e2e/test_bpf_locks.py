@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Holds the compiled BPF programs to the rules in src/capture/bpf/maps.h.
+"""Holds the compiled BPF programs to the rules in src/bpf/programs/maps.h.
 
 A lock-up needs a hardware PMU and luck, so no run can show that there is none. The code can.
 """
@@ -15,17 +15,19 @@ from pathlib import Path
 
 from harness import PTOP, main, needs_library
 
+SOURCES = Path(__file__).resolve().parents[2] / "src/bpf/programs"
 # A helper or a kind of map that is missing here has not been judged, and fails the test.
 LOCK_FREE_HELPERS = {
     1: "map_lookup_elem", 5: "ktime_get_ns", 7: "get_prandom_u32", 8: "get_smp_processor_id",
-    14: "get_current_pid_tgid", 16: "get_current_comm", 25: "perf_event_output",
+    12: "tail_call", 14: "get_current_pid_tgid", 16: "get_current_comm", 25: "perf_event_output",
     37: "current_task_under_cgroup", 112: "probe_read_user", 113: "probe_read_kernel",
-    114: "probe_read_user_str", 158: "get_current_task_btf", 175: "task_pt_regs", 181: "loop"}
+    114: "probe_read_user_str", 158: "get_current_task_btf", 165: "snprintf", 175: "task_pt_regs",
+    181: "loop"}
 TASK_STORAGE_GET = 156
 HELPERS_THAT_LOCK_THEIR_MAP = {130: "ringbuf_output", TASK_STORAGE_GET: "task_storage_get"}
 HELPERS_WITH_ANOTHER_LOCK = {180: "find_vma"}
 # No helper above changes a map of these kinds, and a look-up takes no lock.
-LOCK_FREE_MAPS = {"array", "percpu_array", "hash", "lru_hash", "perf_event_array", "cgroup_array"}
+LOCK_FREE_MAPS = {"array", "percpu_array", "hash", "lru_hash", "perf_event_array", "cgroup_array", "prog_array"}
 LOCKING_MAPS = {"ringbuf", "task_storage"}
 # These run in a task that holds no lock of the scheduler.
 MAY_ALLOCATE = {"tp_btf/task_newtask", "iter/task"}
@@ -92,13 +94,16 @@ class ObjectFile:
         return maps, helpers
 
 
-def review(path):
-    """Gives what breaks the rules, and the locks of the sampling programs and of the others."""
-    code, kinds = ObjectFile(path), kinds_of_maps(path)
+def review(*paths):
+    """Gives what breaks the rules, and the locks of the sampling programs and of the others.
+
+    The loader shares maps by name. A tail call stays among programs of one type, and so on one side.
+    """
+    kinds = {name: kind for path in paths for name, kind in kinds_of_maps(path).items()}
     faults = {f"{name} is a map of a kind that has not been judged"
               for name, kind in kinds.items() if kind not in LOCK_FREE_MAPS | LOCKING_MAPS}
     sampling, others = set(), set()
-    for program in code.programs:
+    for code, program in ((code, program) for code in map(ObjectFile, paths) for program in code.programs):
         maps, helpers = code.uses(program)
         locks = sampling if program.section == "perf_event" else others
         locks.update(name for name in maps if kinds[name] in LOCKING_MAPS)
@@ -114,37 +119,37 @@ def review(path):
 
 @needs_library("libbpf")
 class Locks(unittest.TestCase):
-    def faults_of(self, source):
+    def faults_of(self, base, source):
         with tempfile.TemporaryDirectory() as folder:
             built = Path(folder, "bad.o")
             subprocess.run([*shlex.split(os.environ["BPF_COMPILE"]), "-w", "-c", "-xc", "-", "-o", built], check=True,
-                           text=True, input='#include "capture/bpf/waits.h"\n' + source)
+                           text=True, input=f'#include "bpf/programs/{base}.bpf.c"\n' + source)
             return review(built)[0]
 
     def test_the_sampling_programs_share_no_lock(self):
-        self.assertEqual(review(Path(PTOP).with_name("router.bpf.o")),
+        self.assertEqual(review(*(Path(PTOP).with_name(source.stem + ".o") for source in SOURCES.glob("*.bpf.c"))),
                          (set(), {"sampled_codes", "find_vma"}, {"waiting_codes", "stamps"}))
 
     def test_a_shared_ring_is_found_behind_calls_and_callbacks(self):
-        self.assertEqual(self.faults_of("""
+        self.assertEqual(self.faults_of("python", """
             static __noinline long emit(__u64 n) { return bpf_ringbuf_output(&sampled_codes, &n, sizeof(n), 0); }
-            static long step(__u32 n, void *unused) { return emit(n); }
-            SEC("perf_event") int sample(void *context) { return bpf_loop(2, step, 0, 0); }
+            static long each(__u32 n, void *unused) { return emit(n); }
+            SEC("perf_event") int sample(void *context) { return bpf_loop(2, each, 0, 0); }
             SEC("tp_btf/sched_switch") int leave(__u64 *arguments) { return emit(*arguments); }"""),
             {"both sides lock sampled_codes"})
 
     def test_changing_a_hash_map_is_found(self):
-        self.assertEqual(self.faults_of("""
-            SEC("perf_event") int sample(void *context) { return bpf_map_delete_elem(&pythons, &(__u32){ 1 }); }"""),
+        self.assertEqual(self.faults_of("python", """
+            SEC("perf_event") int sample(void *context) { return bpf_map_delete_elem(&processes, &(__u32){ 1 }); }"""),
             {"sample calls helper 3, which has not been judged"})
 
     def test_allocating_under_the_scheduler_is_found(self):
-        self.assertEqual(self.faults_of("""
-            SEC("tp_btf/sched_switch") int leave(struct task_struct **arguments) { return !create_stamp(arguments[1]); }"""),
+        self.assertEqual(self.faults_of("waits", """
+            SEC("tp_btf/sched_switch") int leave(void **arguments) { return !create_stamp(arguments[1]); }"""),
             {"leave may allocate"})
 
     def test_a_new_kind_of_map_is_found(self):
-        self.assertEqual(self.faults_of("DEFINE_MAP(sockets, BPF_MAP_TYPE_SOCKMAP, 1, __u32, __u32);"),
+        self.assertEqual(self.faults_of("shared", "DEFINE_MAP(sockets, BPF_MAP_TYPE_SOCKMAP, 1, __u32, __u32);"),
                          {"sockets is a map of a kind that has not been judged"})
 
 

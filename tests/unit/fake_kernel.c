@@ -96,7 +96,8 @@ static int fake_open(const struct kernel *ops, const struct perf_event_attr *att
 	if (objection(kernel, attr, place))
 		return -objection(kernel, attr, place);
 	REQUIRE(!vector_push(&kernel->events, event));
-	if (attr->sample_period)
+	if (attr->sample_period &&
+	    (attr->type != PERF_TYPE_SOFTWARE || attr->config != PERF_COUNT_SW_BPF_OUTPUT))
 		REQUIRE(!vector_push(&kernel->samplers[place.cpu], (uint32_t)index));
 	kernel->open_count++;
 	if (kernel->on_open)
@@ -135,6 +136,9 @@ static int fake_ioctl(const struct kernel *ops, int fd, unsigned long request, u
 		return 0;
 	case PERF_EVENT_IOC_ID:
 		*(uint64_t *)argument = event->id;
+		return 0;
+	case PERF_EVENT_IOC_SET_BPF:
+		event->program = (int)argument;
 		return 0;
 	case PERF_EVENT_IOC_SET_OUTPUT:
 		return set_output(kernel, event, event_of(ops, (int)argument));
@@ -214,7 +218,7 @@ static bool fake_hung_up(const struct kernel *ops, int fd)
 }
 
 /* Its fds are never reused, so only the count of open ones is limited. */
-static uint64_t fake_claim_files(const struct kernel *ops)
+static uint64_t fake_raise_file_limit(const struct kernel *ops)
 {
 	(void)ops;
 	return UINT64_MAX;
@@ -228,6 +232,91 @@ static uint64_t fake_wall_time(const struct kernel *ops)
 static uint64_t fake_now(const struct kernel *ops)
 {
 	return fake_of(ops)->now;
+}
+
+static struct fake_bpf *fake_bpf_of(struct bpf *bpf)
+{
+	return CONTAINER_OF(bpf, struct fake_bpf, bpf);
+}
+
+static struct error *fake_load_sampler(struct bpf *bpf, uint32_t event, int *program)
+{
+	*program = (int)event + 1;
+	return fake_bpf_of(bpf)->sampler_refusal
+		       ? error_new("%s", fake_bpf_of(bpf)->sampler_refusal)
+		       : NULL;
+}
+
+static int fake_set_output(struct bpf *bpf, uint32_t cpu, uint32_t output, int fd)
+{
+	REQUIRE(!map_set(&fake_bpf_of(bpf)->outputs, cpu * OUTPUTS + output, fd));
+	return 0;
+}
+
+static int fake_set_quota(struct bpf *bpf, int32_t pid, const struct stack_quota *quota)
+{
+	if (quota)
+		REQUIRE(!map_set(&fake_bpf_of(bpf)->quotas, pid, quota->policy + 1));
+	else
+		map_remove(&fake_bpf_of(bpf)->quotas, pid);
+	return 0;
+}
+
+static struct error *fake_attach_waits(struct bpf *bpf, UNUSED uint32_t event, UNUSED int cgroup)
+{
+	struct fake_bpf *fake = fake_bpf_of(bpf);
+
+	fake->has_waits = !fake->waits_refusal;
+	return fake->has_waits ? NULL : error_new("%s", fake->waits_refusal);
+}
+
+static void fake_detach_waits(struct bpf *bpf)
+{
+	fake_bpf_of(bpf)->has_waits = false;
+}
+
+static void fake_close_bpf(struct bpf *bpf)
+{
+	map_deinit(&fake_bpf_of(bpf)->quotas);
+	map_deinit(&fake_bpf_of(bpf)->outputs);
+}
+
+static void fake_set_process(UNUSED struct bpf_walker *walker, UNUSED int32_t pid,
+			     const void *layout)
+{
+	REQUIRE(!layout);
+}
+
+static struct error *fake_read_definitions(UNUSED struct bpf_walker *walker,
+					   UNUSED definition_sink *sink, UNUSED void *context)
+{
+	return NULL;
+}
+
+static void fake_forget_definitions(UNUSED struct bpf_walker *walker)
+{
+}
+
+static struct error *fake_open_bpf(const struct kernel *ops, UNUSED uint32_t cpus, struct bpf **bpf)
+{
+	static const struct bpf_ops bpf_ops = { .load_sampler = fake_load_sampler,
+						.set_output = fake_set_output,
+						.set_quota = fake_set_quota,
+						.attach_waits = fake_attach_waits,
+						.detach_waits = fake_detach_waits,
+						.close = fake_close_bpf };
+	struct fake_bpf *fake = &fake_of(ops)->bpf;
+
+	if (!fake_of(ops)->has_bpf)
+		return error_new("this kernel has no BPF");
+	fake->python = (struct bpf_walker){ .set_process = fake_set_process,
+					    .read_definitions = fake_read_definitions,
+					    .forget_definitions = fake_forget_definitions };
+	fake->bpf.ops = &bpf_ops;
+	fake->bpf.control = &fake->control;
+	fake->bpf.python = &fake->python;
+	*bpf = &fake->bpf;
+	return NULL;
 }
 
 void fake_file(struct fake_kernel *kernel, const char *name, const char *text)
@@ -294,9 +383,19 @@ struct fake_kernel *fake_kernel_new(const char *root, uint32_t cpus)
 
 	REQUIRE(kernel);
 	*kernel = (struct fake_kernel){
-		.ops = { fake_open, fake_close, fake_ioctl, fake_read, fake_map, fake_unmap,
-			 fake_subscribe, fake_hung_up, fake_claim_files, fake_now, fake_wall_time },
-		.host = { kernel->proc.text, kernel->sys.text },
+		.ops = { .open = fake_open,
+			 .close = fake_close,
+			 .ioctl = fake_ioctl,
+			 .read = fake_read,
+			 .map = fake_map,
+			 .unmap = fake_unmap,
+			 .subscribe = fake_subscribe,
+			 .hung_up = fake_hung_up,
+			 .raise_file_limit = fake_raise_file_limit,
+			 .now = fake_now,
+			 .wall_time = fake_wall_time,
+			 .open_bpf = fake_open_bpf },
+		.host = { .proc = kernel->proc.text, .sys = kernel->sys.text },
 		.now = SECOND,
 		.wall_offset = FAKE_BOOT_TIME,
 		.lock_limit = SIZE_MAX,
@@ -393,12 +492,25 @@ static size_t encode_sample(uint64_t *words, const struct fake_event *event,
 		if (sample->depth)
 			at = mempcpy(at, sample->chain, sample->depth * sizeof(*at));
 	}
-	if (type & PERF_SAMPLE_RAW)
-		*at++ = two_halves(4, 0);
+	if (type & PERF_SAMPLE_RAW) {
+		size_t padded = ROUND_UP(sample->raw.left + 4, sizeof(*at));
+
+		memset(at, 0, padded);
+		*at = two_halves(padded - 4, 0);
+		if (sample->raw.left)
+			memcpy((char *)at + 4, sample->raw.at, sample->raw.left);
+		at += padded / sizeof(*at);
+	}
 	if (type & PERF_SAMPLE_REGS_USER)
 		*at++ = PERF_SAMPLE_REGS_ABI_NONE;
-	if (type & PERF_SAMPLE_STACK_USER)
-		*at++ = 0;
+	if (type & PERF_SAMPLE_STACK_USER) {
+		size_t size = MIN(sample->stack_bytes, event->attr.sample_stack_user);
+
+		*at++ = size;
+		at = (uint64_t *)memset(at, 0, size) + size / sizeof(*at);
+		if (size)
+			*at++ = size;
+	}
 	if (type & PERF_SAMPLE_CGROUP)
 		*at++ = 1;
 	words[0] = header_word(PERF_RECORD_SAMPLE,
@@ -431,6 +543,27 @@ unsigned fake_write_sample(struct fake_kernel *kernel, uint32_t cpu,
 			event->lost++;
 	}
 	return written;
+}
+
+void fake_write_output(struct fake_kernel *kernel, uint32_t cpu, uint32_t number,
+		       struct fake_sample sample, struct overflow_item overflow,
+		       const struct buffer *items)
+{
+	struct fake_event *event =
+		event_of(&kernel->ops, (int)map_get(&kernel->bpf.outputs, cpu * OUTPUTS + number));
+	uint64_t words[MAX_SAMPLE_WORDS];
+
+	kernel->scratch.size = 0;
+	items_add_bytes(&kernel->scratch, ITEM_OVERFLOW, &overflow, sizeof(overflow));
+	if (items)
+		buffer_add(&kernel->scratch, items->data, items->size);
+	sample.raw = cursor_over(kernel->scratch.data, kernel->scratch.size, false);
+	REQUIRE(event->is_enabled);
+	if (event->ring->paused)
+		event->ring->lost++;
+	else
+		output(event->ring, words, encode_sample(words, event, &sample), event->id,
+		       sample.time);
 }
 
 bool fake_write_record(struct fake_kernel *kernel, uint32_t cpu, const struct record *record)

@@ -22,6 +22,19 @@ struct fake_event {
 	bool has_hung_up;
 	uint64_t id, count, enabled_time, lost;
 	struct fake_ring *ring;
+	int program; /* This is above 0 once a BPF program runs at its samples. */
+};
+
+/* It runs no program. A test writes what one would send, with fake_write_output(). */
+struct fake_bpf {
+	struct bpf bpf;
+	struct bpf_control control;
+	struct bpf_walker python;
+	const char *sampler_refusal,
+		*waits_refusal; /* If one is set, that program fails to load. */
+	bool has_waits;
+	struct map quotas;  /* By pid, this has one more than the policy. */
+	struct map outputs; /* This has their descriptors, by CPU and then by output. */
 };
 
 struct fake_kernel {
@@ -31,7 +44,8 @@ struct fake_kernel {
 	uint64_t wall_offset; /* how far the wall clock is ahead of that */
 
 	/* What it plays. Set these before the capture is opened. */
-	bool is_old;	   /* no write_backward, ksymbol, cgroup, build_id or inherited groups */
+	bool is_old; /* no write_backward, ksymbol, cgroup, build_id or inherited groups */
+	bool has_bpf;
 	bool has_pmu;	   /* hardware events exist */
 	int paranoid;	   /* as for a user without privileges */
 	int refusal;	   /* the errno of every open */
@@ -44,6 +58,7 @@ struct fake_kernel {
 
 	VECTOR(struct fake_event) events; /* by fd - FAKE_FIRST_FD; never reused */
 	size_t open_count, locked, pauses;
+	struct fake_bpf bpf;
 
 	uint32_t cpu_count, first_atom;
 	struct cpu_set online;
@@ -58,6 +73,8 @@ struct fake_sample {
 	uint64_t time, ip, period;
 	const uint64_t *chain; /* with its PERF_CONTEXT markers */
 	size_t depth;
+	size_t stack_bytes; /* So many are copied, if the event takes as many. */
+	struct cursor raw;
 	bool in_kernel;
 	bool despite_pause; /* from a writer that began before the pause */
 };
@@ -77,6 +94,10 @@ void fake_hotplug(struct fake_kernel *kernel, uint32_t cpu, bool online);
 /* Every enabled sampling event that sees the thread on @cpu writes it. Returns how many did. */
 unsigned fake_write_sample(struct fake_kernel *kernel, uint32_t cpu,
 			   const struct fake_sample *sample);
+/* Plays a BPF program that sends @overflow and then @items to the output of this @number. */
+void fake_write_output(struct fake_kernel *kernel, uint32_t cpu, uint32_t number,
+		       struct fake_sample sample, struct overflow_item overflow,
+		       const struct buffer *items);
 /* Writes a COMM, MMAP2, FORK or EXIT to the metadata ring of @cpu. False if it did not fit. */
 bool fake_write_record(struct fake_kernel *kernel, uint32_t cpu, const struct record *record);
 /* Plays a writer that has put @size bytes into the sample ring, and not yet moved the head. */

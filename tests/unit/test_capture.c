@@ -80,18 +80,16 @@ static void start(struct rig *rig)
 
 static void poll_rings(struct rig *rig, uint64_t quota)
 {
-	struct record record;
-
 	sorter_recycle(&rig->sorter);
 	rig->records.count = 0;
 	assert_ok(capture_poll(rig->capture, &rig->sorter, quota, &rig->poll));
 	assert_ok(sorter_sort(&rig->sorter));
 	for (const void *bytes; (bytes = sorter_take(&rig->sorter, UINT64_MAX));) {
-		bool is_wanted;
+		struct captured captured;
 
-		assert_ok(capture_decode(rig->capture, bytes, &record, &is_wanted));
-		if (is_wanted)
-			assert_ok(vector_push(&rig->records, record));
+		assert_ok(capture_decode(rig->capture, bytes, &captured));
+		if (captured.is_wanted)
+			assert_ok(vector_push(&rig->records, captured.record));
 	}
 }
 
@@ -102,9 +100,14 @@ static unsigned write_as(struct rig *rig, uint32_t cpu, int32_t tid, size_t dept
 
 	for (size_t i = 0; i < depth; i++)
 		chain[i] = time;
-	return fake_write_sample(
-		rig->kernel, cpu,
-		&(struct fake_sample){ PID, tid, time, time, 1, chain, depth, false, false });
+	return fake_write_sample(rig->kernel, cpu,
+				 &(struct fake_sample){ .pid = PID,
+							.tid = tid,
+							.time = time,
+							.ip = time,
+							.period = 1,
+							.chain = chain,
+							.depth = depth });
 }
 
 static void write_samples(struct rig *rig, uint32_t cpu, size_t count)
@@ -158,7 +161,7 @@ static void test_rings_wrap_in_both_directions(void **state)
 			poll_rings(rig, NO_QUOTA);
 			assert_int_equal(rig->records.count, count);
 			assert_int_equal(rig->poll.queued, count);
-			assert_int_equal(rig->poll.overwritten, 0);
+			assert_int_equal(rig->poll.overwritten[PATH_OWN_EVENT], 0);
 			assert_intact(rig, rig->kernel->now);
 		}
 	}
@@ -187,7 +190,7 @@ static void test_overwritten_samples_are_counted(void **state)
 	write_samples(rig, 0, 50000);
 	poll_rings(rig, NO_QUOTA);
 	assert_in_range(rig->poll.queued, 500, 20000);
-	assert_int_equal(rig->poll.queued + rig->poll.overwritten, 50000);
+	assert_int_equal(rig->poll.queued + rig->poll.overwritten[PATH_OWN_EVENT], 50000);
 	assert_intact(rig, rig->kernel->now);
 }
 
@@ -217,7 +220,7 @@ static void test_torn_records_are_dropped(void **state)
 			write_as(rig, 0, PID, random_below(&seed, 40));
 		rig->kernel->on_pause = write_during_pause;
 		poll_rings(rig, NO_QUOTA);
-		assert_true(rig->poll.queued && rig->poll.overwritten);
+		assert_true(rig->poll.queued && rig->poll.overwritten[PATH_OWN_EVENT]);
 		assert_intact(rig, rig->kernel->now);
 		poll_rings(rig, NO_QUOTA);
 		assert_int_equal(rig->records.count, 1);
@@ -634,7 +637,7 @@ static void test_tasks_are_picked_from_whole_cpus(void **state)
 	write_task_record(rig, PERF_RECORD_FORK, PID, PID + 1, PID + 1);
 	write_task_record(rig, PERF_RECORD_FORK, PID + 1, PID + 2, PID + 2);
 	assert_true(is_sampled(rig, PID + 2));
-	/* A stranger's child gets the pid. */
+	/* Another task's child gets the pid. */
 	write_task_record(rig, PERF_RECORD_FORK, 77, PID + 2, PID + 2);
 	assert_false(is_sampled(rig, PID + 2));
 	assert_int_equal(rig->records.count, 0);
@@ -684,7 +687,7 @@ static void test_threads_need_no_files_on_whole_cpus(void **state)
 	assert_true(is_sampled(rig, PID));
 }
 
-static void test_no_stack_of_a_stranger_is_copied(void **state)
+static void test_no_stack_of_another_task_is_copied(void **state)
 {
 	struct rig *rig = *state;
 
@@ -746,7 +749,7 @@ int main(void)
 		rig_test(test_a_command_is_sampled_from_its_exec),
 		rig_test(test_a_target_lives_on_in_its_children),
 		rig_test(test_threads_need_no_files_on_whole_cpus),
-		rig_test(test_no_stack_of_a_stranger_is_copied),
+		rig_test(test_no_stack_of_another_task_is_copied),
 		rig_test(test_a_time_namespace_shifts_the_records),
 		rig_test(test_page_faults_are_sampled_by_count),
 	};

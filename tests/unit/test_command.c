@@ -80,16 +80,18 @@ static void tally_records(struct capture *capture, struct sorter *sorter, int32_
 			  struct tally *tally)
 {
 	struct capture_poll poll;
-	struct record record;
 
 	assert_ok(capture_poll(capture, sorter, UINT64_MAX, &poll));
 	assert_ok(sorter_sort(sorter));
 	for (const void *bytes; (bytes = sorter_take(sorter, UINT64_MAX));) {
-		bool is_wanted;
+		struct captured captured;
 
-		assert_ok(capture_decode(capture, bytes, &record, &is_wanted));
-		if (!is_wanted)
+		assert_ok(capture_decode(capture, bytes, &captured));
+		if (!captured.is_wanted)
 			continue;
+
+		struct record record = captured.record;
+
 		assert_in_range(record.time, 1, clock_now());
 		tally->samples += record.type == PERF_RECORD_SAMPLE;
 		tally->of_children += record.type == PERF_RECORD_SAMPLE && record.pid != pid;

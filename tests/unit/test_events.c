@@ -6,7 +6,7 @@
 
 #define PMU "sys/bus/event_source/devices/cpu/"
 
-static const struct host host = { "proc", "sys" };
+static const struct host host = { .proc = "proc", .sys = "sys" };
 
 static void put_pmu(void)
 {

@@ -1,8 +1,7 @@
 /* A live session on a fake kernel. */
 #include "testing.h"
 
-#include "archive/archiver.h"
-#include "archive/loader.h"
+#include "archiving.h"
 #include "fake_kernel.h"
 #include "save/saver.h"
 #include "session/axis.h"
@@ -408,29 +407,10 @@ static void a_save_knows_of_a_step_of_the_wall_clock(void **state)
 
 static void an_archive_knows_of_a_step_of_the_wall_clock(void **state)
 {
-#ifdef HAVE_ZSTD
 	struct rig *rig = *state;
-	AUTO(text_vector_free) text_vector notes = {};
-	AUTO(archive_deinit) struct archive archive = {};
-	struct archiver *archiver;
-	struct session *loaded;
-	struct folder folder;
 
 	run_across_a_step(rig);
-	assert_ok(folder_open(&folder, "days", (struct archive_limits){}, &notes));
-	assert_ok(archiver_new(rig->session, &folder, &archiver));
-	assert_ok(archiver_finish(archiver, &notes));
-	archiver_free(archiver);
-	assert_ok(archive_open(&archive, "days", &notes));
-	assert_int_equal(archive.segments.count, 2);
-	assert_ok(session_open_archive(&rig->workspace, &archive,
-				       (struct time_range[LOADED_RANGES]){ ALL_TIME },
-				       &(struct session_options){}, &loaded));
-	assert_step_is_known(rig, loaded);
-#else
-	(void)state;
-	need(false, "zstd");
-#endif
+	assert_step_is_known(rig, archive_and_load(rig->session));
 }
 
 int main(void)

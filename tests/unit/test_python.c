@@ -1,7 +1,7 @@
 /* The tables are those that each version made for one function, whose lines dis has listed. */
 #include "testing.h"
 
-#include "capture/router.h"
+#include "bpf/kernel_fields.h"
 #include "python/code.h"
 
 static uint32_t line_in(const uint8_t *table, size_t size, unsigned minor, uint32_t offset)

@@ -225,25 +225,46 @@ static void each_long_wait_has_its_own_waker_in_any_window(void **state)
 	}
 }
 
-static void a_read_waits_for_whatever_its_file_is(UNUSED void **state)
+static struct wait_facts facts_of(struct blocking_call call, enum thread_state state)
 {
-	assert_int_equal(wait_kind_of((struct blocking_call){ SYS_read, .file_mode = S_IFIFO },
-				      STATE_SLEEPING),
-			 WAIT_PIPE);
-	assert_int_equal(wait_kind_of((struct blocking_call){ SYS_read, .file_mode = S_IFSOCK },
-				      STATE_SLEEPING),
-			 WAIT_NETWORK);
-	assert_int_equal(
-		wait_kind_of((struct blocking_call){ SYS_read, .file_mode = S_IFREG }, STATE_DISK),
-		WAIT_DISK);
-	assert_int_equal(
-		wait_kind_of((struct blocking_call){ .number = SYS_futex }, STATE_SLEEPING),
-		WAIT_LOCK);
-	assert_int_equal(
-		wait_kind_of((struct blocking_call){ .number = SYS_futex }, STATE_RUNNABLE),
-		WAIT_CPU);
-	assert_int_equal(wait_kind_of((struct blocking_call){ .number = -1 }, STATE_DISK),
-			 WAIT_FAULT);
+	struct wait_facts facts = { .state = state };
+
+	wait_classify(call, &facts);
+	return facts;
+}
+
+static void a_wait_has_the_kind_of_its_call(UNUSED void **state)
+{
+	static const struct {
+		struct blocking_call call;
+		enum thread_state state;
+		enum wait_kind kind;
+	} cases[] = {
+		{ { .number = SYS_read, .file_mode = S_IFIFO }, STATE_SLEEPING, WAIT_PIPE },
+		{ { .number = SYS_read, .file_mode = S_IFSOCK }, STATE_SLEEPING, WAIT_NETWORK },
+		{ { .number = SYS_read, .file_mode = S_IFREG }, STATE_DISK, WAIT_DISK },
+		{ { .number = SYS_futex }, STATE_SLEEPING, WAIT_LOCK },
+		{ { .number = SYS_futex }, STATE_RUNNABLE, WAIT_CPU },
+		{ { .number = SYS_futex, .is_32_bit = true }, STATE_SLEEPING, WAIT_OTHER },
+		{ { .number = -1 }, STATE_DISK, WAIT_FAULT },
+		{ { .number = SYS_restart_syscall }, STATE_SLEEPING, WAIT_OTHER },
+	};
+	static const struct {
+		const char *function;
+		enum wait_kind kind;
+	} resumed[] = { { "futex_wait_restart", WAIT_LOCK },
+			{ "do_restart_poll", WAIT_POLL },
+			{ "hrtimer_nanosleep_restart", WAIT_SLEEP },
+			{ "0", WAIT_OTHER } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_int_equal(facts_of(cases[i].call, cases[i].state).kind, cases[i].kind);
+	for (size_t i = 0; i < ARRAY_SIZE(resumed); i++) {
+		struct blocking_call call = { .number = SYS_restart_syscall,
+					      .resumed_function = resumed[i].function };
+
+		assert_int_equal(facts_of(call, STATE_SLEEPING).kind, resumed[i].kind);
+	}
 }
 
 int main(void)
@@ -251,7 +272,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		synthetic_test(the_states_of_each_thread_add_up_to_any_window),
 		synthetic_test(each_long_wait_has_its_own_waker_in_any_window),
-		cmocka_unit_test(a_read_waits_for_whatever_its_file_is),
+		cmocka_unit_test(a_wait_has_the_kind_of_its_call),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,146 @@
+/* What the BPF programs and ptop both know. It must compile for either side. */
+#pragma once
+
+#include <linux/types.h>
+
+/*
+ * A program can choose neither the fields of a sample nor the size of its stack copy. So each CPU
+ * has several output events, and the program passes the sample to the one that copies enough.
+ */
+enum { OUTPUT_NO_STACK, OUTPUT_TOP_OF_STACK, FIRST_COPYING_OUTPUT, OUTPUTS = 9 };
+
+#define TOP_OUTPUT_BYTES 256
+#define SMALLEST_COPY 1024
+/* A record has at most 65535 bytes, and the kernel wants a multiple of 8. */
+#define LARGEST_COPY 65528
+
+#define MAX_TARGET_PROCESSES 16384
+#define MAX_STRIDE 65535
+#define MAX_BPF_CMDLINE 4096
+/* A sample has at most an overflow, a wait, a command line and an interpreter's frames. */
+#define MAX_ITEMS_SIZE 8448
+
+/* Which samples of a process get a copy of their whole stack. */
+enum copy_policy {
+	COPY_WITHIN_BUDGET, /* Beyond the budget, only some are kept, each with a longer period. */
+	COPY_REGARDLESS,    /* The same, but only the room in the rings limits them. */
+	COPY_TOP_ONLY,	    /* None does, as frame pointers are enough. */
+};
+
+struct stack_quota {
+	__u32 policy;
+	__u32 bytes; /* So many are copied where the size of a stack cannot be told. */
+};
+
+/* The fields of the kernel's structures that the programs read; see bpf/kernel_fields.h. */
+enum kernel_field {
+	TASK_FLAGS,
+	TASK_STATE,
+	TASK_MM,
+	TASK_FILES,
+	TASK_PARENT,
+	TASK_LEADER,
+	TASK_PID,
+	TASK_START_TIME,
+	TASK_EXEC_ID,
+	TASK_THREAD_POINTER,
+	TASK_RESTART_FUNCTION,
+	PID_LEVEL,
+	PID_NUMBERS,
+	PID_NAMESPACE_INODE,
+	MM_START_STACK,
+	MM_ARG_START,
+	MM_ARG_END,
+	VMA_START,
+	VMA_PAGE_OFFSET,
+	VMA_FILE,
+	FILES_TABLE,
+	FDTABLE_SIZE,
+	FDTABLE_FILES,
+	FILE_INODE,
+	INODE_NUMBER,
+	INODE_SIZE,
+	INODE_MODE,
+	REGS_SP,
+	REGS_PC,
+	REGS_CALL,
+	REGS_ARGUMENT_0,
+	REGS_ARGUMENT_1,
+	REGS_ARGUMENT_2,
+	KERNEL_FIELDS
+};
+
+/* These are constant once a program is loaded, so the verifier removes what they turn off. */
+struct bpf_settings {
+	__u32 offsets[KERNEL_FIELDS];
+	__u64 began;	     /* A process from before this time is no child of the target. */
+	__u32 pid_namespace; /* This is its inode. All pids here are as it has them. */
+	__u32 page_size;
+	__u32 event;	       /* The program's samples are of this event of the recording. */
+	__u32 plain_output;    /* This output copies as much as the sampled event itself does. */
+	__u32 default_bytes;   /* This is the quota of a process that has none of its own. */
+	__u32 ring_room;       /* Each CPU may write so many bytes between two polls. */
+	__u32 max_ring_stride; /* At least one sample in so many is kept while a ring has room. */
+	__u8 adapts_copies;    /* Without this, all samples get the copy of the plain output. */
+	__u8 takes_everyone, takes_cmdlines, is_of_cgroup;
+};
+
+/* ptop writes this while the programs run. */
+struct bpf_control {
+	__u32 generation;	/* This counts the times that the rings have been drained. */
+	__u32 code_generation;	/* A change makes the programs define each code object again. */
+	__u32 budget_stride;	/* One in so many samples with copies fits the budget. */
+	__u32 sees_other_tasks; /* Samples from outside the target are wanted, without a stack. */
+
+	__u64 waits_began;	       /* This is 0 until all the programs of waits run. */
+	__u32 wait_threshold;	       /* A wait of fewer nanoseconds is kept only by chance. */
+	__u32 lost_waits, kprobe_hits; /* The programs count these, and ptop resets them. */
+};
+
+/* This is ITEM_OVERFLOW, which comes first in each sample of an output. */
+struct overflow_item {
+	__u64 period;	   /* This is the period of all the samples that it stands for. */
+	__u32 stack_bytes; /* So many are in use, or it is 0 if that is not known. */
+	__u16 event;
+	__u16 stride; /* It stands for so many samples. */
+};
+
+/* A part of a wait, in nanoseconds. A short one weighs more than its length, or nothing. */
+struct sampled_time {
+	__u64 length, weight;
+};
+
+/* This is ITEM_WAIT_REPORT. The thread was blocked and then queued, until the sample's time. */
+struct wait_report {
+	struct sampled_time blocked, queued;
+	__u64 arguments[3];
+	__s32 call;
+	__u32 waker_tid;
+	__u16 file_mode;
+	__u8 is_uninterruptible, by_interrupt, is_32_bit;
+	char waker[16];
+	char resumed_function[27]; /* This names the kernel's function behind restart_syscall. */
+};
+
+/* An interpreter's file is known by these. */
+struct interpreter_file {
+	__u64 inode, size;
+};
+
+static inline __u32 output_bytes(__u32 output)
+{
+	if (output < FIRST_COPYING_OUTPUT)
+		return output == OUTPUT_TOP_OF_STACK ? TOP_OUTPUT_BYTES : 0;
+	return output == OUTPUTS - 1 ? LARGEST_COPY
+				     : SMALLEST_COPY << (output - FIRST_COPYING_OUTPUT);
+}
+
+/* Gives the smallest copying output that holds @bytes, or else the largest. */
+static inline __u32 output_for(__u32 bytes)
+{
+	__u32 output = FIRST_COPYING_OUTPUT;
+
+	while (output < OUTPUTS - 1 && output_bytes(output) < bytes)
+		output++;
+	return output;
+}

@@ -1,0 +1,238 @@
+#include "bpf/kernel_fields.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "base/vector.h"
+
+#define BTF_MAGIC 0xeb9f
+#define MAX_BTF_SIZE (256 * MIB)
+#define MAX_NESTING 4
+#define NOT_FOUND UINT32_MAX
+
+enum { KIND_STRUCT = 4, KIND_UNION = 5, KINDS = 20 };
+
+/* A field that differs between x86-64 and aarch64 has a row for each. */
+static const struct field_path {
+	const char *structure, *members; /* The members of members follow a dot. */
+	enum kernel_field field;
+	uint32_t index; /* This picks a word of an array. */
+} paths[] = {
+#define ROW(name, type, path, ...)                                                                 \
+	{                                                                                          \
+		.field = name, .structure = type, .members = path, __VA_ARGS__                     \
+	}
+	ROW(TASK_FLAGS, "task_struct", "flags"),
+	ROW(TASK_STATE, "task_struct", "__state"),
+	ROW(TASK_MM, "task_struct", "mm"),
+	ROW(TASK_FILES, "task_struct", "files"),
+	ROW(TASK_PARENT, "task_struct", "real_parent"),
+	ROW(TASK_LEADER, "task_struct", "group_leader"),
+	ROW(TASK_PID, "task_struct", "thread_pid"),
+	ROW(TASK_START_TIME, "task_struct", "start_time"),
+	ROW(TASK_EXEC_ID, "task_struct", "self_exec_id"),
+	ROW(TASK_THREAD_POINTER, "task_struct", "thread.fsbase"),
+	ROW(TASK_THREAD_POINTER, "task_struct", "thread.uw.tp_value"),
+	ROW(TASK_RESTART_FUNCTION, "task_struct", "restart_block.fn"),
+	ROW(PID_LEVEL, "pid", "level"),
+	ROW(PID_NUMBERS, "pid", "numbers"),
+	ROW(PID_NAMESPACE_INODE, "pid_namespace", "ns.inum"),
+	ROW(MM_START_STACK, "mm_struct", "start_stack"),
+	ROW(MM_ARG_START, "mm_struct", "arg_start"),
+	ROW(MM_ARG_END, "mm_struct", "arg_end"),
+	ROW(VMA_START, "vm_area_struct", "vm_start"),
+	ROW(VMA_PAGE_OFFSET, "vm_area_struct", "vm_pgoff"),
+	ROW(VMA_FILE, "vm_area_struct", "vm_file"),
+	ROW(FILES_TABLE, "files_struct", "fdt"),
+	ROW(FDTABLE_SIZE, "fdtable", "max_fds"),
+	ROW(FDTABLE_FILES, "fdtable", "fd"),
+	ROW(FILE_INODE, "file", "f_inode"),
+	ROW(INODE_NUMBER, "inode", "i_ino"),
+	ROW(INODE_SIZE, "inode", "i_size"),
+	ROW(INODE_MODE, "inode", "i_mode"),
+	ROW(REGS_SP, "pt_regs", "sp"),
+	ROW(REGS_PC, "pt_regs", "ip"),
+	ROW(REGS_PC, "pt_regs", "pc"),
+	ROW(REGS_CALL, "pt_regs", "orig_ax"),
+	ROW(REGS_CALL, "pt_regs", "syscallno"),
+	ROW(REGS_ARGUMENT_0, "pt_regs", "di"),
+	ROW(REGS_ARGUMENT_0, "pt_regs", "orig_x0"),
+	ROW(REGS_ARGUMENT_1, "pt_regs", "si"),
+	ROW(REGS_ARGUMENT_1, "pt_regs", "regs", .index = 1),
+	ROW(REGS_ARGUMENT_2, "pt_regs", "dx"),
+	ROW(REGS_ARGUMENT_2, "pt_regs", "regs", .index = 2),
+#undef ROW
+};
+
+/* A structure or a union. Its members are three words each: a name, a type and an offset in bits.
+ */
+struct composite {
+	uint32_t id, name, member_count;
+	const uint8_t *members;
+};
+
+struct btf {
+	struct cursor strings; /* They end in a NUL. */
+	VECTOR(struct composite) composites;
+	uint32_t searches_left; /* Types that contain each other must not make a search endless. */
+};
+
+static const char *string_at(const struct btf *btf, uint32_t offset)
+{
+	return offset < btf->strings.left ? (const char *)btf->strings.at + offset : "";
+}
+
+static struct error *index_types(struct btf *btf, struct cursor types)
+{
+	/* After its three words, a type of each kind has so many more, and so many for each member.
+	 */
+	static const uint8_t fixed[KINDS] = { [1] = 1, [3] = 3, [14] = 1, [17] = 1 };
+	static const uint8_t each[KINDS] = {
+		[4] = 3, [5] = 3, [6] = 2, [13] = 2, [15] = 3, [19] = 3
+	};
+
+	for (uint32_t id = 1; types.left; id++) {
+		uint32_t name = cursor_u32(&types), info = cursor_u32(&types);
+		uint32_t kind = info >> 24 & 0x7f, count = info & 0xffffff;
+
+		if (kind >= KINDS)
+			return error_new("its BTF has a type of the unknown kind %u", kind);
+		cursor_u32(&types);
+
+		const uint8_t *rest =
+			cursor_take_array(&types, fixed[kind] + each[kind] * count, 4);
+
+		if (rest && (kind == KIND_STRUCT || kind == KIND_UNION))
+			TRY(vector_push(&btf->composites, (struct composite){ .id = id,
+									      .name = name,
+									      .member_count = count,
+									      .members = rest }));
+	}
+	return NULL;
+}
+
+static const struct composite *find_composite(const struct btf *btf, uint32_t id)
+{
+	const struct composite *all = btf->composites.items;
+	size_t at = PARTITION_POINT(i, btf->composites.count, all[i].id < id);
+
+	return at < btf->composites.count && all[at].id == id ? &all[at] : NULL;
+}
+
+/* A member without a name is searched as if its members were the outer type's own. */
+static uint32_t offset_in(struct btf *btf, const struct composite *type, const char *path,
+			  int depth)
+{
+	if (!type || depth > MAX_NESTING)
+		return NOT_FOUND;
+
+	struct cursor members = cursor_over(type->members, (size_t)type->member_count * 12, false);
+	size_t length = strcspn(path, ".");
+
+	for (; members.left && btf->searches_left; btf->searches_left--) {
+		const char *name = string_at(btf, cursor_u32(&members));
+		uint32_t id = cursor_u32(&members), offset = (cursor_u32(&members) & 0xffffff) / 8;
+		bool matches = !strncmp(name, path, length) && !name[length];
+
+		if (matches && !path[length])
+			return offset;
+		if (!matches && *name)
+			continue;
+
+		uint32_t inner = offset_in(btf, find_composite(btf, id),
+					   matches ? path + length + 1 : path, depth + 1);
+
+		if (inner != NOT_FOUND)
+			return offset + inner;
+		if (!btf->searches_left)
+			break;
+	}
+	return NOT_FOUND;
+}
+
+static void find_fields_in(struct btf *btf, const struct composite *type, uint32_t *offsets)
+{
+	const char *name = string_at(btf, type->name);
+
+	for (const struct field_path *path = paths; path < paths + ARRAY_SIZE(paths); path++) {
+		if (*name != *path->structure || offsets[path->field] != NOT_FOUND ||
+		    strcmp(name, path->structure))
+			continue;
+
+		uint32_t offset = offset_in(btf, type, path->members, 0);
+
+		if (offset != NOT_FOUND)
+			offsets[path->field] = offset + path->index * sizeof(uint64_t);
+	}
+}
+
+static struct cursor next_section(struct cursor *header, struct cursor body)
+{
+	cursor_take(&body, cursor_u32(header));
+	return cursor_split(&body, cursor_u32(header));
+}
+
+struct error *kernel_fields_parse(struct cursor bytes, uint32_t offsets[KERNEL_FIELDS])
+{
+	struct cursor header = bytes;
+	bool has_magic = (uint16_t)cursor_u32(&header) == BTF_MAGIC;
+
+	cursor_take(&bytes, cursor_u32(&header));
+
+	struct cursor types = next_section(&header, bytes);
+	struct btf btf = { .strings = next_section(&header, bytes), .searches_left = 1 << 20 };
+
+	if (!has_magic || !btf.strings.left || btf.strings.at[btf.strings.left - 1])
+		return error_new("its BTF is damaged");
+
+	struct error *error = index_types(&btf, types);
+
+	memset(offsets, 0xff, KERNEL_FIELDS * sizeof(*offsets));
+	vector_for_each(type, &btf.composites)
+		if (type->name)
+			find_fields_in(&btf, type, offsets);
+	vector_free(&btf.composites);
+	for (size_t i = 0; i < ARRAY_SIZE(paths) && !error; i++)
+		if (offsets[paths[i].field] == NOT_FOUND)
+			error = error_new("its BTF lacks %s.%s", paths[i].structure,
+					  paths[i].members);
+	return error;
+}
+
+struct error *kernel_fields_read(const char *path, uint32_t offsets[KERNEL_FIELDS])
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	AUTO_BUFFER struct buffer copy = {};
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status))
+		return error_system(errno, "it has no BTF in %s", path);
+
+	/* Linux lets the file be mapped from 6.16 on, which spares a copy of several megabytes. */
+	void *mapped = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+	if (mapped == MAP_FAILED) {
+		TRY(read_to_end(fd, path, MAX_BTF_SIZE, &copy));
+		return kernel_fields_parse(cursor_over(copy.data, copy.size, false), offsets);
+	}
+
+	struct error *error =
+		kernel_fields_parse(cursor_over(mapped, status.st_size, false), offsets);
+
+	munmap(mapped, status.st_size);
+	return error;
+}
+
+/* The fault came with 5.19, was carried back to 5.15, and was mended in 6.4 and 6.1.39. */
+bool kernel_reads_users_safely(const char *release, const char *version)
+{
+	/* Debian's release has 0 for the last number, and its version has the true one. */
+	const char *debian = strstr(version, "Debian 6.1.");
+	char *at;
+	unsigned long major = strtoul(debian ? debian + strlen("Debian ") : release, &at, 10);
+	unsigned long minor = *at == '.' ? strtoul(at + 1, &at, 10) : 0;
+	unsigned long patch = *at == '.' ? strtoul(at + 1, NULL, 10) : 0;
+
+	return major > 6 || (major == 6 && (minor >= 4 || (minor == 1 && patch >= 39)));
+}

@@ -1,0 +1,37 @@
+/*
+ * The BPF programs of one capture, as a table of operations so that a test can play them. They need
+ * Linux 5.15 with BTF, the rights of root, and a ptop that was built with libbpf. Each is loaded
+ * only when it is asked for, and an error tells libbpf's reason.
+ */
+#pragma once
+
+#include "bpf/abi.h"
+#include "runtime/bpf_walker.h"
+
+struct bpf;
+
+/* An operation that returns an int gives 0 or a negated errno value. */
+struct bpf_ops {
+	/* Gives a program for PERF_EVENT_IOC_SET_BPF, whose descriptor stays the loader's. */
+	struct error *(*load_sampler)(struct bpf *bpf, uint32_t event, int *program);
+	int (*set_output)(struct bpf *bpf, uint32_t cpu, uint32_t output, int fd);
+	/* A quota also makes a process part of the target. NULL removes it. */
+	int (*set_quota)(struct bpf *bpf, int32_t pid, const struct stack_quota *quota);
+	/* Begins to report waits as samples of @event. @cgroup is a directory, or is less than 0.
+	 */
+	struct error *(*attach_waits)(struct bpf *bpf, uint32_t event, int cgroup);
+	void (*detach_waits)(struct bpf *bpf);
+	void (*close)(struct bpf *bpf);
+};
+
+struct bpf {
+	const struct bpf_ops *ops;
+	struct bpf_settings settings; /* A program gets these as they are when it is loaded. */
+	struct bpf_control *control;
+	struct bpf_walker *python;
+	/* This tells why no program may read a process's memory on this kernel, or is NULL. */
+	const char *read_refusal;
+};
+
+/* Creates the maps that the programs share, and fills in the settings that tell of the kernel. */
+MUST_CHECK struct error *bpf_open(uint32_t cpus, struct bpf **bpf);

@@ -1,0 +1,27 @@
+libptop_a_SOURCES += \
+	src/bpf/abi.h \
+	src/bpf/kernel_fields.c src/bpf/kernel_fields.h \
+	src/bpf/loader.h \
+	src/runtime/bpf_walker.h
+
+if HAVE_LIBBPF
+libptop_a_SOURCES += src/bpf/loader.c
+else
+libptop_a_SOURCES += src/bpf/stub.c
+endif
+
+bpf_flags = -target bpf -std=gnu11 -O2 -g -Wall -Wextra -Wno-unused-parameter $(WERROR) -ffreestanding \
+	-I$(abs_srcdir)/src $(LIBBPF_CFLAGS) $(BPF_INCLUDES)
+bpf_headers = $(wildcard $(srcdir)/src/bpf/programs/*.h) \
+	$(addprefix $(srcdir)/src/,bpf/abi.h python/abi.h python/walk.h record/item_types.h)
+bpf_skeletons = python.skel.inc sampler.skel.inc shared.skel.inc waits.skel.inc
+
+src/bpf/loader.$(OBJEXT): $(bpf_skeletons)
+
+# Linking drops the DWARF, which would be most of what goes into ptop.
+$(bpf_skeletons): %.skel.inc: $(srcdir)/src/bpf/programs/%.bpf.c $(bpf_headers)
+	$(AM_V_GEN)$(BPF_CC) $(bpf_flags) -c $< -o $*.bpf.o
+	$(AM_V_at)$(BPFTOOL) gen object $*.linked.o $*.bpf.o
+	$(AM_V_at)$(BPFTOOL) gen skeleton $*.linked.o name $*_bpf >$@.part && mv $@.part $@
+
+CLEANFILES += $(bpf_skeletons) *.bpf.o *.linked.o

@@ -1,0 +1,274 @@
+/* Adds a thread's Python frames to its sample or wait. The other programs go on here by tail call.
+ */
+#include "bpf/programs/draft.h"
+#include "python/walk.h"
+
+/* ptop has seen any process that is older than this, and has told of its interpreter. */
+#define NEW_PROCESS_AGE 500000000
+#define MAX_INTERPRETERS 256
+#define NEW_PROCESS_SLOTS 1024
+#define CODE_CACHE_SETS 16384
+#define CODE_CACHE_WAYS 4
+#define DEFINITIONS_SIZE (1 << 20)
+
+/* Only ptop changes these two; see maps.h for the rule on locks. */
+DEFINE_MAP(processes, BPF_MAP_TYPE_LRU_HASH, MAX_TARGET_PROCESSES, __u32, struct python_runtime);
+DEFINE_MAP(files, BPF_MAP_TYPE_HASH, MAX_INTERPRETERS, struct interpreter_file,
+	   struct python_runtime);
+
+/* This is too large for a program's stack. */
+struct walk_state {
+	struct python_walk walk;
+	struct python_definition definition;
+};
+
+DEFINE_MAP(walk_states, BPF_MAP_TYPE_PERCPU_ARRAY, SIDES, __u32, struct walk_state);
+
+/* Where a thread's state in the interpreter was found last. The walk verifies it before use. */
+struct thread_hint {
+	__u64 tid, state;
+};
+
+DEFINE_MAP(thread_hints, BPF_MAP_TYPE_ARRAY, TASK_CACHE_SLOTS, __u32, struct thread_hint);
+
+/* The interpreter of a process that ptop has not seen yet, by the low bits of its pid. */
+struct new_process {
+	struct interpreter_file file;
+	__u64 base;
+	__u64 checksum; /* It covers the process too, so it also exposes another's entry. */
+};
+
+DEFINE_MAP(new_processes, BPF_MAP_TYPE_ARRAY, NEW_PROCESS_SLOTS, __u32, struct new_process);
+
+/* The code objects whose definitions have been sent. */
+struct code_set {
+	__u64 tags[CODE_CACHE_WAYS];
+};
+
+DEFINE_MAP(known_codes, BPF_MAP_TYPE_ARRAY, CODE_CACHE_SETS, __u32, struct code_set);
+
+/*
+ * Definitions do not go with the samples, whose ring may overwrite, because one must not be lost
+ * without a sign. Each side has its own ring.
+ */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 2 * DEFINITIONS_SIZE);
+} sampled_codes SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, DEFINITIONS_SIZE);
+} waiting_codes SEC(".maps");
+
+static __always_inline bool python_read(struct python_walk *walk, void *to, __u32 size,
+					__u64 address)
+{
+	return !bpf_probe_read_user(to, size, (const void *)address);
+}
+
+static __always_inline bool is_known_code(const struct code_set *set, __u64 tag)
+{
+	for (int way = 0; way < CODE_CACHE_WAYS; way++)
+		if (set->tags[way] == tag)
+			return true;
+	return false;
+}
+
+/* Sends the definition of the code object that the walk has just met, unless ptop has it. */
+static __always_inline void define_code(struct walk_state *state, __u64 id, void *ring)
+{
+	struct code_set *set = array_entry(&known_codes, (id >> 32) % CODE_CACHE_SETS);
+	struct python_definition *definition = &state->definition;
+	__u64 tag = id + control.code_generation;
+
+	if (!set || is_known_code(set, tag) || !python_define(&state->walk, id, definition))
+		return;
+
+	__u64 size = definition->line_table_size;
+
+	if (size > MAX_LINE_TABLE)
+		size = MAX_LINE_TABLE;
+	size += sizeof(*definition) - MAX_LINE_TABLE;
+	if (!bpf_ringbuf_output(ring, definition, size, BPF_RB_NO_WAKEUP))
+		set->tags[bpf_get_prandom_u32() % CODE_CACHE_WAYS] = tag;
+}
+
+/* Tells what a process runs now from all that any process has run before. */
+static __u64 program_id(const void *task, __u32 pid)
+{
+	return mix(process_start_time(task), (__u64)pid << 32 ^ kernel_word(task, TASK_EXEC_ID));
+}
+
+static __always_inline __u64 checksum_of(const struct new_process *process, __u64 program)
+{
+	return mix(mix(mix(program, process->base), process->file.inode), process->file.size);
+}
+
+struct search {
+	__u64 program;
+	__u32 pid;
+};
+
+static long learn_from_mapping(void *task, const void *vma, struct search *search)
+{
+	struct new_process *slot = array_entry(&new_processes, search->pid % NEW_PROCESS_SLOTS);
+	const void *inode = kernel_pointer(kernel_pointer(vma, VMA_FILE), FILE_INODE);
+	struct new_process found = {
+		.file = { .inode = kernel_word(inode, INODE_NUMBER),
+			  .size = kernel_word(inode, INODE_SIZE) },
+		.base = kernel_word(vma, VMA_START) -
+			kernel_word(vma, VMA_PAGE_OFFSET) * settings.page_size,
+	};
+
+	found.checksum = checksum_of(&found, search->program);
+	if (slot && bpf_map_lookup_elem(&files, &found.file))
+		*slot = found;
+	return 0;
+}
+
+static bool find_among_new(const void *task, __u32 pid, struct python_runtime *runtime)
+{
+	const struct new_process *slot = array_entry(&new_processes, pid % NEW_PROCESS_SLOTS);
+	struct new_process copy;
+
+	/* Another CPU may be writing the slot, so only a copy is checked and used. */
+	if (!slot || bpf_probe_read_kernel(&copy, sizeof(copy), slot) ||
+	    copy.checksum != checksum_of(&copy, program_id(task, pid)))
+		return false;
+
+	const struct python_runtime *known = bpf_map_lookup_elem(&files, &copy.file);
+
+	if (!known)
+		return false;
+	*runtime = *known;
+	runtime->runtime += copy.base;
+	runtime->code_type += copy.base;
+	return true;
+}
+
+static bool find_among_known(__u32 pid, struct python_runtime *runtime)
+{
+	const struct python_runtime *known = bpf_map_lookup_elem(&processes, &pid);
+
+	if (known)
+		*runtime = *known;
+	return known;
+}
+
+static __always_inline __u64 first_stack_of(const void *task)
+{
+	return kernel_word(kernel_pointer(task, TASK_MM), MM_START_STACK);
+}
+
+/* A script can be over before ptop's next poll, and a forked worker is busy at once. */
+static __always_inline bool find_runtime(void *task, __u32 pid, enum side side,
+					 struct python_runtime *runtime)
+{
+	if (find_among_known(pid, runtime))
+		return true;
+	if (bpf_ktime_get_ns() - process_start_time(task) > NEW_PROCESS_AGE)
+		return false;
+
+	const void *parent = parent_of(task);
+
+	if (first_stack_of(parent) == first_stack_of(task)) {
+		__u32 parent_pid = process_id(parent);
+
+		return find_among_known(parent_pid, runtime) ||
+		       find_among_new(parent, parent_pid, runtime);
+	}
+	if (find_among_new(task, pid, runtime))
+		return true;
+	if (side != SIDE_OF_SAMPLES)
+		return false;
+
+	struct search search = { .program = program_id(task, pid), .pid = pid };
+
+	bpf_find_vma(task, user_register(task, REGS_PC), learn_from_mapping, &search, 0);
+	return find_among_new(task, pid, runtime);
+}
+
+struct step {
+	struct walk_state *state;
+	struct draft *draft;
+};
+
+/* Gives 1 at the end of the walk, as bpf_loop() wants it. */
+static __always_inline long take_step(const struct step *step, void *ring)
+{
+	struct walk_state *state = step->state;
+	bool goes_on = python_step(&state->walk, next_item(step->draft));
+
+	if (state->walk.met_code)
+		define_code(state, state->walk.met_code, ring);
+	return !goes_on;
+}
+
+static long take_step_of_sample(__u32 number, const struct step *step)
+{
+	return take_step(step, &sampled_codes);
+}
+
+static long take_step_of_wait(__u32 number, const struct step *step)
+{
+	return take_step(step, &waiting_codes);
+}
+
+static __always_inline void add_frames(struct draft *draft, enum side side)
+{
+	struct walk_state *state = array_entry(&walk_states, side);
+	void *task = bpf_get_current_task_btf();
+	__u32 tid = bpf_get_current_pid_tgid();
+	struct thread_hint *hint = array_entry(&thread_hints, tid % TASK_CACHE_SLOTS);
+
+	if (!state || !hint || !find_runtime(task, draft->pid, side, &state->walk.runtime))
+		return;
+
+	struct python_walk *walk = &state->walk;
+	struct step step = { .state = state, .draft = draft };
+
+	walk->salt = program_id(task, draft->pid);
+	walk->thread_pointer = kernel_word(task, TASK_THREAD_POINTER);
+	walk->stack_pointer = user_register(task, REGS_SP);
+	walk->own_thread = hint->tid == tid ? hint->state : 0;
+	python_begin(walk);
+	bpf_loop(MAX_PYTHON_STEPS,
+		 side == SIDE_OF_SAMPLES ? take_step_of_sample : take_step_of_wait, &step, 0);
+	*hint = (struct thread_hint){ .tid = tid, .state = walk->own_thread };
+	if (walk->count)
+		end_item(draft, ITEM_RUNTIME_FRAMES, walk->count * sizeof(struct python_frame));
+	if (walk->is_cut || walk->frame)
+		end_item(draft, ITEM_RUNTIME_CUT, 0);
+}
+
+SEC("perf_event") int ptop_python_sample(void *context)
+{
+	struct draft *draft = array_entry(&drafts, SIDE_OF_SAMPLES);
+
+	if (!draft)
+		return KEEP_SAMPLE;
+	add_frames(draft, SIDE_OF_SAMPLES);
+	return finish_sample(context, draft);
+}
+
+static __always_inline int walk_for_wait(void *context)
+{
+	struct draft *draft = array_entry(&drafts, SIDE_OF_WAITS);
+
+	if (!draft)
+		return 0;
+	add_frames(draft, SIDE_OF_WAITS);
+	return finish_wait(context, draft);
+}
+
+/* A tail call leads only to a program of the caller's type. */
+SEC("raw_tp") int ptop_python_wait(void *context)
+{
+	return walk_for_wait(context);
+}
+
+SEC("kprobe") int ptop_python_wait_by_kprobe(void *context)
+{
+	return walk_for_wait(context);
+}

@@ -1,0 +1,77 @@
+#include "collect/interpreters.h"
+
+#include "session/python.h"
+
+/* A script may end within one slice, so its interpreter is looked for often at first. */
+#define LAUNCH_TIME (300 * MILLISECOND)
+#define LAUNCH_POLL_INTERVAL (4 * MILLISECOND)
+
+struct interpreters {
+	struct collector collector;
+	uint64_t launch_ends, drained_at;
+};
+
+static struct interpreters *interpreters_of(const struct collector *collector)
+{
+	return CONTAINER_OF(collector, struct interpreters, collector);
+}
+
+static struct error *start(struct collector *collector)
+{
+	struct interpreters *interpreters = interpreters_of(collector);
+	struct collectors *all = collector->all;
+	struct bpf_walker *walker =
+		bpf_read_refusal(all) ? NULL : capture_bpf(all->capture)->python;
+
+	interpreters->drained_at = collector_now(collector);
+	if (walker && all->launches_command)
+		interpreters->launch_ends = interpreters->drained_at + LAUNCH_TIME;
+	return pythons_new(all->session, walker, &all->session->pythons);
+}
+
+static struct error *on_drain(struct collector *collector, uint64_t now)
+{
+	interpreters_of(collector)->drained_at = now;
+	return pythons_poll(collector->session->pythons, now);
+}
+
+static struct error *on_task(struct collector *collector, const struct record *record)
+{
+	return pythons_note_record(collector->session->pythons, record);
+}
+
+static struct error *on_sample(struct collector *collector, struct live_sample *sample)
+{
+	return pythons_examine(collector->session->pythons, sample->thread->process);
+}
+
+static uint64_t deadline(const struct collector *collector)
+{
+	const struct interpreters *interpreters = interpreters_of(collector);
+
+	if (interpreters->drained_at >= interpreters->launch_ends ||
+	    collector->session->pythons->interpreters.count)
+		return UINT64_MAX;
+	return interpreters->drained_at + LAUNCH_POLL_INTERVAL;
+}
+
+static struct sentence explain(const struct collector *collector)
+{
+	const char *refusal = bpf_read_refusal(collector->all);
+
+	if (!refusal)
+		refusal = capture_bpf(collector->all->capture)->python->failure;
+	if (!refusal)
+		return format_sentence("By BPF, at the moment of each sample.");
+	return format_sentence("Read from outside, as the event %s. Not by BPF: %s.",
+			       OUTSIDE_PYTHON_EVENT, refusal);
+}
+
+const struct collector_ops interpreters_collector = { .feature = "Python",
+						      .size = sizeof(struct interpreters),
+						      .start = start,
+						      .on_drain = on_drain,
+						      .on_task = on_task,
+						      .on_sample = on_sample,
+						      .deadline = deadline,
+						      .explain = explain };

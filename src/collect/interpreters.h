@@ -1,0 +1,13 @@
+/* The two collectors of the frames of interpreters. */
+#pragma once
+
+#include "collect/collector.h"
+
+/* It finds the processes that run an interpreter, and has BPF take their frames where it can. */
+extern const struct collector_ops interpreters_collector;
+/*
+ * Where BPF cannot, it reads them from outside, at a steady rate, from the threads that are
+ * running. They are not of the moments of the samples, so they are an event of their own. Start it
+ * second.
+ */
+extern const struct collector_ops remote_stacks_collector;

@@ -1,0 +1,19 @@
+/* The types of a sample's items; see record/items.h. This file must compile for BPF too. */
+#pragma once
+
+enum item_type {
+	/* Files hold these numbers, so they never change. */
+	ITEM_END,
+	ITEM_SCRIPT_FUNCTION,
+	ITEM_SHOWN_CHAIN,
+	ITEM_WAIT,
+	ITEM_USER_CMDLINE,
+	ITEM_RSS,
+
+	/* These are never saved. */
+	ITEM_RUNTIME_FRAMES = 64, /* An interpreter's frames, innermost first, in its own form. */
+	ITEM_RUNTIME_CUT, /* It is empty, and says that the outer ones of those are missing. */
+	ITEM_CMDLINE,	  /* The process's arguments, as /proc/PID/cmdline has them. */
+	ITEM_WAIT_REPORT, /* What BPF has measured of a wait that has just ended. */
+	ITEM_OVERFLOW,	  /* The event and the period of a sample that BPF has passed on. */
+};
