@@ -228,7 +228,7 @@ struct sentence profile_caveat(const struct profile *profile)
 	const struct usage *usage = &profile->usage;
 
 	vector_for_each(source, &profile->scan.sources)
-		if (source->session->thinning > 1)
+		if (session_is_thinned(source->session))
 			return thinning_caveat(source->session);
 	if (!profile->is_counted || !profile->scan.query.event.event ||
 	    event_has_waits(profile->scan.query.event.event))

@@ -59,7 +59,7 @@ static void add_sampled_time(struct busy_time *busy, const struct scan_source *s
 static double time_by_frequency(const struct scan_source *source, uint32_t event, uint64_t samples)
 {
 	const struct session *session = source->session;
-	uint64_t taken = samples * MAX(session->thinning, 1);
+	uint64_t taken = samples * session_thinning(session);
 
 	vector_for_each(slice, &source->selection.slices)
 		taken += event ? 0 : slice_losses(*slice, 0).thinned;
@@ -76,7 +76,7 @@ static void add_busy_time(struct busy_time *busy, const struct scan_source *sour
 	const struct volume *volume = &source->volume;
 	double cpus;
 
-	busy->is_estimate |= source->session->thinning > 1;
+	busy->is_estimate |= session_is_thinned(source->session);
 	if (event->unit == UNIT_CPU_NANOSECONDS || event->unit == UNIT_REMOTE_NANOSECONDS)
 		add_sampled_time(busy, source, (double)(volume->period - volume->idle_period));
 	if (event->unit != UNIT_CYCLES)
@@ -153,11 +153,11 @@ struct sentence coverage_caveat(const struct perf_event_attr *clock, double samp
 
 struct sentence thinning_caveat(const struct session *session)
 {
-	if (session->thinning <= 1)
+	if (!session_is_thinned(session))
 		return (struct sentence){};
 	return format_sentence("estimated from one sample in %s, without counters; a "
 			       "shorter time is exact",
-			       format_count(session->thinning).text);
+			       format_count(session_thinning(session)).text);
 }
 
 /* Waits may have been sampled for only the later part of the range. */

@@ -82,9 +82,16 @@ static inline bool session_is_live(const struct session *session)
 	return session->source->ops->is_live;
 }
 
+/* Each of its samples stands for so many that were recorded. */
+static inline uint64_t session_thinning(const struct session *session)
+{
+	return session->source->ops->thinning ? session->source->ops->thinning(session)
+					      : MAX(session->thinning, 1);
+}
+
 static inline bool session_is_thinned(const struct session *session)
 {
-	return session->thinning > 1;
+	return session_thinning(session) > 1;
 }
 
 /* The path of a file, or what is being sampled. */
