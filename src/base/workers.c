@@ -16,6 +16,7 @@
 /* The C libraries differ in their default, and libdw and the demangler recurse. */
 #define THREAD_STACK (8 * MIB)
 #define CALL_CHECK_INTERVAL (2 * MILLISECOND)
+#define OVERDUE_TIME_AT_EXIT (JOB_OVERDUE_TIME / 4)
 #define JOB_QUEUED (-2)
 
 /* Each kind of job has threads of its own, so that none waits behind a slower kind. */
@@ -321,7 +322,8 @@ static void check_watched(struct workers *workers)
 		job_progress_update(&job->progress, now, state_of_worker(job));
 		if (job_is_stalled(&job->progress))
 			mark_stalled(job);
-		if (job_is_overdue(&job->progress))
+		if (job_is_overdue(&job->progress) ||
+		    (workers->stopping && job->progress.silent >= OVERDUE_TIME_AT_EXIT))
 			mark_overdue(job);
 	}
 }

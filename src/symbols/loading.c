@@ -187,7 +187,7 @@ static void set_aside(struct job *job)
 	state->load = LOAD_IDLE;
 	state->registry->loads--;
 	binary_bump_epoch(&state->binary);
-	if (state->users && load->request.where.pid)
+	if (state->users && load->request.where.pid && !workers_stopping(load->workers))
 		binary_start_loading(state);
 	binary_release(&state->binary);
 }
@@ -215,11 +215,10 @@ static void submit(struct binary_state *state, bool is_download)
 		give_up(state);
 		return;
 	}
-	load->job =
-		(struct job){ .run = is_download ? run_download : run_load,
-			      .finish = finish_load,
-			      .overdue = is_download ? NULL : set_aside,
-			      .dispensable = is_download };
+	load->job = (struct job){ .run = is_download ? run_download : run_load,
+				  .finish = finish_load,
+				  .overdue = is_download ? NULL : set_aside,
+				  .dispensable = is_download };
 	load->pid = state->where.pid;
 	load->state = state_of(binary_hold(&state->binary));
 	load->generation = state->generation;
