@@ -50,7 +50,7 @@ __attribute__((no_sanitize("thread"))) bool helper_run(void (*function)(void *),
 	TEMP_FAILURE_RETRY(syscall(SYS_wait4, helper, &status, __WALL, NULL));
 	/* It may have died with a lock held, so ptop cannot go on. */
 	if (WIFSIGNALED(status)) {
-		kill(start.parent, WTERMSIG(status));
+		raise(WTERMSIG(status));
 		abort();
 	}
 	return true;

@@ -66,6 +66,7 @@ static bool parse_status(char *text, struct task_status *status)
 					       ?: status_field(text, "\nPid:", 0)),
 		.uid = (uint32_t)status_field(text, "\nUid:", 1),
 		.is_zombie = strstr(text, "\nState:\tZ") || strstr(text, "\nState:\tX"),
+		.is_kernel_thread = status_field(text, "\nKthread:", 0),
 		.threads = (uint32_t)status_field(text, "\nThreads:", 0),
 		.switches = status_field(text, "\nvoluntary_ctxt_switches:", 0) +
 			    status_field(text, "\nnonvoluntary_ctxt_switches:", 0),

@@ -14,6 +14,7 @@ struct task_status {
 	int32_t inner_pid, inner_tid; /* in the task's own pid namespace */
 	uint32_t uid;		      /* effective */
 	bool is_zombie;
+	bool is_kernel_thread; /* older kernels do not say, and then it is false */
 	uint32_t threads;
 	uint64_t caught_signals; /* bit N - 1 for signal N */
 	uint64_t switches;	 /* of this one thread, ever */

@@ -101,7 +101,7 @@ static struct error *read_process(struct machine *machine, int32_t pid, uint64_t
 	if (!is_alive)
 		return forget_process(process, time);
 	process->ancestors[0] = status.parent;
-	return survey_maps(process, &tids);
+	return status.is_kernel_thread ? NULL : survey_maps(process, &tids);
 }
 
 struct error *survey_process(struct machine *machine, int32_t pid, uint64_t time)
