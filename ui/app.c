@@ -36,14 +36,13 @@ static struct error *init_scope(struct scope *scope, struct workspace *workspace
 				const struct ui_options *options)
 {
 	*scope = (struct scope){ .workspace = workspace,
-				 .window = { .live_length = options->window,
-					     .takes_long_steps = options->archive },
-				 .is_of_archive = options->archive,
+				 .window.live_length = options->window,
 				 .inlines = options->inlines,
 				 .keys = options->keys,
 				 .columns = options->columns,
 				 .max_rows = options->max_rows,
 				 .percent_limit = options->percent_limit };
+	scope->window.takes_long_steps = scope_seeks(scope);
 	if (options->range.from || options->range.to != UINT64_MAX)
 		window_freeze_on(&scope->window, options->range, scope_history(scope));
 	TRY(filter_copy(&scope->filter, options->filter));
@@ -65,8 +64,6 @@ struct error *app_init(struct app *app, struct monitor *monitor, const struct ui
 	};
 	message_clear(&app->message);
 	TRY(init_scope(&app->scope, &monitor->workspace, options));
-	if (options->archive)
-		TRY(browsing_begin(&app->browsing, options->archive));
 	TRY(standing_new(&monitor->workspace, &app->standing));
 	app->answer = standing_answer(app->standing);
 
@@ -86,7 +83,6 @@ void app_deinit(struct app *app)
 	for (size_t i = 0; i < VIEW_COUNT; i++)
 		view_free(app->views[i]);
 	standing_free(app->standing);
-	browsing_deinit(&app->browsing);
 	timeline_deinit(&app->strip);
 	subject_menu_deinit(&app->subjects);
 	dialog_close(&app->dialog);
@@ -153,26 +149,24 @@ static void report(struct app *app, struct error *error)
 }
 
 /* What is being saved, exported or annotated is of the session, which must stay until that ends. */
-static void load_from_archive(struct app *app)
+static void seek_source(struct app *app)
 {
 	struct view *annotate = app->views[VIEW_ANNOTATE];
 	bool holds_still = annotate_view_is_open(annotate) || app->dialog.title;
+	struct source_view view = scope_view(&app->scope, !holds_still);
 
-	if (!app->browsing.archive)
-		return;
-	if (!holds_still)
-		report(app, browsing_follow(&app->browsing, &app->scope));
-	if (browsing_is_loaded(&app->browsing, &app->scope))
+	if (source_holds(scope_session(&app->scope), &view))
 		return;
 	if (saver_is_busy(&app->monitor->saver) || app->exporting.stage != EXPORT_IDLE) {
-		app->scope.window = app->browsing.window;
+		app->scope.window = app->loaded_window;
 		return;
 	}
 	annotate_view_close(annotate);
 	for (size_t i = 0; i < VIEW_COUNT; i++)
 		view_clear(app->views[i]);
 	standing_reset(app->standing);
-	report(app, browsing_load(&app->browsing, &app->scope));
+	app->loaded_window = app->scope.window;
+	report(app, scope_seek(&app->scope, &view));
 	app->monitor->saver.session = scope_session(&app->scope);
 }
 
@@ -180,7 +174,8 @@ static void ask(struct app *app)
 {
 	report(app, scope_update_events(&app->scope));
 	comparison_follow(&app->scope, app_timeline(app));
-	load_from_archive(app);
+	if (scope_seeks(&app->scope))
+		seek_source(app);
 	if (app->front != wanted_view(app)) {
 		view_clear(front_view(app));
 		app->front = wanted_view(app);

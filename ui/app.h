@@ -12,7 +12,6 @@
  */
 #pragma once
 
-#include "ui/browsing.h"
 #include "ui/exporting.h"
 #include "ui/keyboard.h"
 #include "ui/prompt.h"
@@ -27,7 +26,7 @@ struct app {
 	bool is_done;
 
 	struct scope scope;
-	struct browsing browsing;
+	struct window loaded_window; /* for which a source that seeks was last loaded */
 	struct standing_query *standing;
 	const struct answer *answer;
 	struct timeline strip; /* while that shows something other than the view */
@@ -56,7 +55,8 @@ static inline struct view *front_view(const struct app *app)
 
 static inline const struct timeline *app_timeline(const struct app *app)
 {
-	return app->browsing.archive ? &app->browsing.timeline : &app->answer->timeline;
+	return scope_seeks(&app->scope) ? source_overview(scope_session(&app->scope))
+					: &app->answer->timeline;
 }
 
 static inline const struct timeline *app_strip(const struct app *app)

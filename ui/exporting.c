@@ -17,7 +17,7 @@ static struct error *write_file(struct exporting *exporting)
 	AUTO(output_close) struct output output = OUTPUT_CLOSED;
 
 	TRY(output_open(&output, exporting->path.text, OUTPUT_KEEP_OLD));
-	exporting->writing.sink = sink_of_output(&output);
+	exporting->writing.destination = destination_of_output(&output);
 	TRY(export_write(&exporting->writing));
 	return output_commit(&output);
 }
@@ -52,7 +52,7 @@ struct error *exporting_start(struct exporting *exporting, enum export_format fo
 	}
 	exporting->stage = EXPORT_EXTRACTING;
 	exporting->path = format_label("%s%s", name.text, export_format_suffix(format));
-	exporting->writing = (struct export_job){ &exporting->extract, .format = format };
+	exporting->writing = (struct export_output){ &exporting->extract, .format = format };
 	exporting->job = (struct job){ .run = run_job, .finish = finish_job };
 	return NULL;
 }

@@ -15,7 +15,7 @@ struct exporting {
 	struct label path;
 	struct extractor *extractor;
 	struct extract extract;
-	struct export_job writing;
+	struct export_output writing;
 	struct job job;
 	struct error *error; /* of the last export, until the caller has seen it drawn */
 };

@@ -87,7 +87,7 @@ static void add_state(struct fields *fields, const struct scope *scope,
 	add(fields, 0, 3, scope_is_sampling(scope) ? STYLE_LIVE : STYLE_BOLD,
 	    scope_is_sampling(scope)		    ? "LIVE"
 	    : session_is_live(scope_session(scope)) ? "ENDED"
-	    : scope->is_of_archive		    ? "ARCHIVE"
+	    : scope_seeks(scope)		    ? "ARCHIVE"
 						    : "FILE");
 	add(fields, 1, 1, STYLE_PLAIN, "%s %s",
 	    scope->window.counts_from_mark	      ? "for"

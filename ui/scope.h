@@ -5,6 +5,7 @@
 #pragma once
 
 #include "query/standing.h"
+#include "source/operations.h"
 
 enum strip_content { STRIP_OF_VIEW, STRIP_OF_CPU, STRIP_OF_WAITS, STRIP_OF_MEMORY };
 
@@ -22,7 +23,6 @@ struct scope {
 	bool is_comparing;
 	enum strip_content strip;
 
-	bool is_of_archive;
 	struct time_range
 		last_spike; /* while the window is on it, the next is sought at this grain */
 	uint64_t spike_grain;
@@ -61,7 +61,7 @@ static inline bool scope_is_sampling(const struct scope *scope)
 /* Tells whether the session holds only what is in view, as that of an archive does. */
 static inline bool scope_seeks(const struct scope *scope)
 {
-	return scope->is_of_archive;
+	return !scope_has_several_files(scope) && source_seeks(scope_session(scope));
 }
 
 static inline bool scope_has_baseline(const struct scope *scope)
@@ -71,6 +71,10 @@ static inline bool scope_has_baseline(const struct scope *scope)
 
 /* Takes in the events that a live session has added. Python's stacks are shown once they come. */
 MUST_CHECK struct error *scope_update_events(struct scope *scope);
+/* What a source that seeks must hold. Unless it @follows, what the source has gained is ignored. */
+struct source_view scope_view(const struct scope *scope, bool follows);
+/* Replaces the session, to which only the scope may refer. After a failure the old one stays. */
+MUST_CHECK struct error *scope_seek(struct scope *scope, const struct source_view *view);
 bool scope_has_unit(const struct scope *scope, enum event_unit unit);
 /* Turns to the first event of that unit, if there is one. */
 bool scope_show_unit(struct scope *scope, enum event_unit unit);

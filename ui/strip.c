@@ -135,7 +135,7 @@ static double time_per_period(const struct strip *strip)
 void strip_cycle(struct scope *scope, struct message *message)
 {
 	static const char *const names[] = { "", "CPU time", "waits", "resident memory" };
-	enum strip_content of_view = event_has_waits(scope_event(scope)) && !scope->is_of_archive
+	enum strip_content of_view = event_has_waits(scope_event(scope)) && !scope_seeks(scope)
 					     ? STRIP_OF_WAITS
 					     : STRIP_OF_CPU;
 	enum strip_content next = (scope->strip ?: of_view) % STRIP_OF_MEMORY + 1;
@@ -152,7 +152,7 @@ struct error *strip_count(struct timeline *timeline, const struct scope *scope, 
 	struct query query = { workspace->sessions.items, workspace->sessions.count,
 			       scope->events.items[0], .filter = &scope->filter };
 
-	if (has_changed || scope->is_of_archive)
+	if (has_changed || scope_seeks(scope))
 		timeline_deinit(timeline);
 	vector_for_each(choice, &scope->events)
 		if (scope->strip == STRIP_OF_WAITS && choice->event->unit == UNIT_WAIT_NANOSECONDS)
@@ -161,8 +161,8 @@ struct error *strip_count(struct timeline *timeline, const struct scope *scope, 
 		return NULL;
 	TRY(scope->strip == STRIP_OF_MEMORY ? memory_timeline(timeline, &query)
 					    : timeline_update(timeline, &query));
-	/* Of an archive, only CPU time is known beyond the window. */
-	if (scope->is_of_archive)
+	/* Beyond the window, only the CPU time of the source's overview is known. */
+	if (scope_seeks(scope))
 		timeline->range = scope->window.range;
 	return NULL;
 }

@@ -138,8 +138,8 @@ struct error *terminal_open(struct terminal *terminal, bool colour, bool mouse)
 
 	*terminal = (struct terminal){ .glyphs = is_unicode ? &unicode_glyphs : &ascii_glyphs,
 				       .text_style = is_unicode ? TEXT_PLAIN : TEXT_ASCII,
-				       .spool = SPOOL_CLOSED };
-	TRY(spool_open(&terminal->spool, STDOUT_FILENO, "the terminal"));
+				       .queue = WRITE_QUEUE_CLOSED };
+	TRY(write_queue_open(&terminal->queue, STDOUT_FILENO, "the terminal"));
 	if (tcgetattr(STDOUT_FILENO, &terminal->earlier_modes) ||
 	    !(terminal->output = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w")))
 		return error_system(errno, "cannot use the terminal");
@@ -181,9 +181,9 @@ struct error *terminal_open(struct terminal *terminal, bool colour, bool mouse)
 }
 
 /* ncurses waits until the terminal has taken all that it writes, which after Ctrl-S is never. */
-static void spool_output_of(struct terminal *terminal, int (*operation)(void))
+static void queue_output_of(struct terminal *terminal, int (*operation)(void))
 {
-	dup3(terminal->spool.fd, fileno(terminal->output), O_CLOEXEC);
+	dup3(terminal->queue.fd, fileno(terminal->output), O_CLOEXEC);
 	operation();
 	fflush(terminal->output);
 	dup3(STDOUT_FILENO, fileno(terminal->output), O_CLOEXEC);
@@ -192,9 +192,9 @@ static void spool_output_of(struct terminal *terminal, int (*operation)(void))
 void terminal_update(struct terminal *terminal)
 {
 	wnoutrefresh(stdscr);
-	spool_output_of(terminal, doupdate);
+	queue_output_of(terminal, doupdate);
 	/* A terminal that has gone shows as the end of the input. */
-	error_free(spool_send(&terminal->spool));
+	error_free(write_queue_send(&terminal->queue));
 }
 
 static void leave_screen(struct terminal *terminal)
@@ -202,17 +202,17 @@ static void leave_screen(struct terminal *terminal)
 	/* Turning flow control off for a moment is the one way to undo a Ctrl-S. */
 	struct termios flowing = terminal->earlier_modes;
 
-	if (stream_is_ready(STDOUT_FILENO) && !spool_backlog(&terminal->spool)) {
+	if (stream_is_ready(STDOUT_FILENO) && !write_queue_backlog(&terminal->queue)) {
 		endwin();
 		mark_pastes(STDOUT_FILENO, false);
 		return;
 	}
-	spool_output_of(terminal, endwin);
-	mark_pastes(terminal->spool.fd, false);
+	queue_output_of(terminal, endwin);
+	mark_pastes(terminal->queue.fd, false);
 	flowing.c_iflag &= ~IXON;
 	tcsetattr(STDOUT_FILENO, TCSANOW, &flowing);
 	tcsetattr(STDOUT_FILENO, TCSANOW, &terminal->earlier_modes);
-	error_free(spool_drain(&terminal->spool));
+	error_free(write_queue_drain(&terminal->queue));
 }
 
 void terminal_close(struct terminal *terminal)
@@ -226,7 +226,7 @@ void terminal_close(struct terminal *terminal)
 	if (terminal->output)
 		fclose(terminal->output);
 	if (terminal->glyphs)
-		spool_close(&terminal->spool);
+		write_queue_close(&terminal->queue);
 	free(terminal->signal_stack);
 	buffer_deinit(&terminal->escaped);
 	buffer_deinit(&terminal->shortened);

@@ -5,8 +5,8 @@
 #include <signal.h>
 #include <termios.h>
 
-#include "base/spool.h"
 #include "base/text.h"
+#include "base/write_queue.h"
 
 enum style {
 	STYLE_PLAIN,
@@ -47,8 +47,8 @@ struct glyphs {
 
 struct terminal {
 	SCREEN *screen;
-	FILE *output;	    /* for ncurses; its descriptor leads to the spool during an update */
-	struct spool spool; /* what the terminal has not taken yet */
+	FILE *output; /* for ncurses; its descriptor leads to the queue during an update */
+	struct write_queue queue; /* what the terminal has not taken yet */
 	struct termios earlier_modes;
 	const struct glyphs *glyphs;
 	enum text_style text_style;
@@ -63,6 +63,6 @@ MUST_CHECK struct error *terminal_open(struct terminal *terminal, bool colour, b
 void terminal_close(struct terminal *terminal);
 /* Gives the terminal back and stops the process, as Ctrl-Z asks; returns when it is continued. */
 void terminal_suspend(struct terminal *terminal);
-/* Shows what has been drawn. It never waits: the caller sends the rest of the spool later. */
+/* Shows what has been drawn. It never waits: the caller sends the rest of the queue later. */
 void terminal_update(struct terminal *terminal);
 void terminal_resize(void);

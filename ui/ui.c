@@ -144,8 +144,6 @@ static uint64_t next_deadline(const struct loop *loop)
 	if (loop->has_keys_waiting || standing_is_busy(app->standing) ||
 	    exporting_is_busy(&app->exporting))
 		return 0;
-	if (app->browsing.archive)
-		deadline = MIN(deadline, clock_now() + SECOND);
 	/* A command can outlast sampling, and its output must still be trimmed. */
 	if (app->command_output >= 0)
 		deadline = MIN(deadline, clock_now() + SECOND);
@@ -177,11 +175,11 @@ static void show(struct loop *loop)
 {
 	struct app *app = &loop->app;
 
-	error_free(spool_send(&app->canvas.terminal.spool));
+	error_free(write_queue_send(&app->canvas.terminal.queue));
 	if (!app->needs_drawing)
 		return;
 	loop->drawn_at = clock_now();
-	if (spool_backlog(&app->canvas.terminal.spool))
+	if (write_queue_backlog(&app->canvas.terminal.queue))
 		return;
 	draw_screen(app);
 	app->needs_drawing = false;
@@ -195,8 +193,9 @@ static struct error *turn(struct loop *loop)
 	enum export_stage stage = app->exporting.stage;
 	struct monitor_news news;
 
-	TRY(monitor_turn(app->monitor, STDIN_FILENO, spool_awaited_fd(&app->canvas.terminal.spool),
-			 next_deadline(loop), &news));
+	TRY(monitor_turn(app->monitor, STDIN_FILENO,
+			 write_queue_awaited_fd(&app->canvas.terminal.queue), next_deadline(loop),
+			 &news));
 	handle_news(loop, &news);
 
 	bool has_keys = !app->is_done && (news.has_input || loop->has_keys_waiting);

@@ -1,7 +1,6 @@
 /* The terminal program. This is all that the command line needs to know of it. */
 #pragma once
 
-#include "archive/archive.h"
 #include "monitor/monitor.h"
 #include "query/window.h"
 
@@ -27,7 +26,6 @@ struct ui_options {
 	struct event_choice event; /* or none */
 	double percent_limit;
 	size_t max_rows;
-	struct archive *archive; /* that the one session is of, or NULL */
 	const struct filter *filter;
 	int command_output;	  /* the file that a COMMAND writes to, or -1 */
 	const text_vector *notes; /* to show at the start */

@@ -2,7 +2,7 @@
 
 enum { FOLDED = 1, UNFOLDED };
 
-/* A small line is no crumb if it has this much of a caller that the user has unfolded. */
+/* A small line is not folded away if it has this much of a caller that the user has unfolded. */
 #define CRUMB_OF_PARENT 20
 #define CRUMB_COLUMN 18
 #define DEEPEST_INDENT_PERCENT 50
@@ -74,7 +74,7 @@ struct error *view_add(struct view *view, struct line *line, bool by_default)
 	return vector_push(&view->lines, *line);
 }
 
-static bool is_crumb(const struct view *view, const struct tree_node *node,
+static bool is_minor(const struct view *view, const struct tree_node *node,
 		     const struct line *parent)
 {
 	uint64_t weight = MAX(node->total, node->self);
@@ -115,14 +115,14 @@ struct error *view_add_calls(struct view *view, uint32_t parent_node, const stru
 	struct line more = { hash_mix(parent->identity + above.direction, 0),
 			     .depth = parent->depth + 1, .can_unfold = true };
 
-	for (; small > above.first_child && is_crumb(view, &tree->nodes.items[small - 1], parent);
+	for (; small > above.first_child && is_minor(view, &tree->nodes.items[small - 1], parent);
 	     small--) {
 		more.total +=
 			MAX(tree->nodes.items[small - 1].total, tree->nodes.items[small - 1].self);
-		more.crumbs++;
+		more.folded_lines++;
 	}
 	for (uint32_t number = above.first_child; number < end; number++) {
-		if (number == small && more.crumbs > 1) {
+		if (number == small && more.folded_lines > 1) {
 			TRY(view_add(view, &more, false));
 			if (!more.is_unfolded)
 				break;
@@ -172,11 +172,11 @@ void view_select(struct view *view, size_t index)
 	view->chosen = view->lines.items[view->selected].identity;
 }
 
-static void draw_crumbs(const struct view *view, const struct line *line, struct pen *pen)
+static void draw_folded_lines(const struct view *view, const struct line *line, struct pen *pen)
 {
 	pen_fill(pen, STYLE_PLAIN, CRUMB_COLUMN);
 	view_draw_branch(line, pen);
-	pen_printf(pen, STYLE_DIM, "%u more, %.2f%% together", line->crumbs,
+	pen_printf(pen, STYLE_DIM, "%u more, %.2f%% together", line->folded_lines,
 		   percent(line->total, view->profile->period));
 }
 
@@ -191,8 +191,8 @@ void view_draw_lines(struct view *view)
 		struct pen pen = canvas_pen(view->canvas, Y_BODY + (int)(i - view->top));
 
 		pen.is_selected = i == view->selected;
-		if (view->lines.items[i].crumbs)
-			draw_crumbs(view, &view->lines.items[i], &pen);
+		if (view->lines.items[i].folded_lines)
+			draw_folded_lines(view, &view->lines.items[i], &pen);
 		else
 			view->type->draw_line(view, &view->lines.items[i], &pen);
 		pen_fill(&pen, STYLE_PLAIN, COLS);
@@ -288,7 +288,8 @@ struct error *view_act(struct view *view, struct request *request)
 	if (request->action == ACTION_SELECT_LINE && request->number == view->selected &&
 	    view->chosen)
 		request->action = ACTION_OPEN;
-	if (request->action == ACTION_OPEN && view_selection(view) && view_selection(view)->crumbs)
+	if (request->action == ACTION_OPEN && view_selection(view) &&
+	    view_selection(view)->folded_lines)
 		request->action = view_selection(view)->is_unfolded ? ACTION_LEFT : ACTION_RIGHT;
 	if (view->type->act)
 		TRY(view->type->act(view, request));

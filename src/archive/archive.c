@@ -8,17 +8,6 @@
 #define MAX_TIMELINE_POINTS 200000
 #define USUAL_HEAD_SIZE 1024
 
-bool is_archive(const char *path)
-{
-	AUTO(text_vector_free) text_vector names = {};
-
-	error_free(list_directory(path, &names));
-	vector_for_each(name, &names)
-		if (is_segment_name(*name))
-			return true;
-	return false;
-}
-
 static void segment_deinit(struct segment *segment)
 {
 	free(TAKE(segment->name));

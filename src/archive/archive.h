@@ -20,8 +20,6 @@ struct archive {
 		times; /* by the wall clock. Its start is the origin of all ranges, and stays. */
 };
 
-/* Whether @path is a folder with at least one segment. */
-bool is_archive(const char *path);
 /* Needs archive_deinit() even when it fails. A segment that cannot be read is named in @notes. */
 MUST_CHECK struct error *archive_open(struct archive *archive, const char *path,
 				      text_vector *notes);
@@ -34,6 +32,6 @@ MUST_CHECK struct error *archive_refresh(struct archive *archive, text_vector *n
 MUST_CHECK struct error *archive_timeline(const struct archive *archive, struct timeline *timeline);
 MUST_CHECK struct error *archive_read_segment(const struct archive *archive,
 					      const struct segment *segment, struct buffer *bytes);
-/* Consumes @error, unless it is for lack of memory. */
+/* Turns @error into a note on the segment, and frees it. Only a lack of memory is returned. */
 MUST_CHECK struct error *note_damage(const struct archive *archive, const struct segment *segment,
 				     struct error *error, text_vector *notes);

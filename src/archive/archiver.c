@@ -1,5 +1,6 @@
 #include "archive/archiver.h"
 
+#include "archive/folder.h"
 #include "archive/segment_writer.h"
 #include "record/wall_clock.h"
 
@@ -8,248 +9,242 @@
 #define SEGMENT_LENGTH (300 * SECOND)
 #define SEGMENT_SIZE (16 * MIB)
 /* While the disk hangs for longer than this, what is sampled is dropped. */
-#define LONGEST_BACKLOG (60 * SECOND)
+#define DISK_TIMEOUT (60 * SECOND)
 /* A segment that is full stays open this long for names that are still loading. */
-#define NAME_PATIENCE (16 * SECOND)
+#define NAME_TIMEOUT (16 * SECOND)
 
-_Static_assert((SEGMENT_LENGTH + NAME_PATIENCE) / SLICE_LENGTH < MAX_SEGMENT_SLICES,
+_Static_assert((SEGMENT_LENGTH + NAME_TIMEOUT) / SLICE_LENGTH < MAX_SEGMENT_SLICES,
 	       "a reader must take the longest segment");
 
 struct archiver {
-	struct session *session;
+	struct sink sink;
 	struct archive_limits limits;
-	struct segment_writer *segment; /* or NULL */
-	uint64_t size, done_until;
-	uint64_t full_since; /* or 0 */
-	struct archive_tally tally;
-	uint64_t samples_in_flight, patience_ends;
-	bool is_in_trouble;
+	struct segment_writer *segment; /* It is NULL between segments. */
+	uint64_t segment_size;
+	size_t events;	       /* how many the session had, in the slices before events_until */
+	uint64_t events_until; /* by the records' clock */
+
+	uint64_t archived, in_flight, lost; /* samples */
+	struct sentence failure;	    /* It tells why the last samples were lost, if any. */
+	bool is_failing;
+	uint64_t write_due;
 
 	/* These are the worker's while it is writing. */
-	struct job job;
-	bool is_writing;
 	struct folder folder;
 	struct segment_head head;
 	struct buffer bytes;
-	struct error *error;
 };
 
-static void write_bytes(struct job *job)
+static struct archiver *archiver_of(struct sink *sink)
 {
-	struct archiver *archiver = CONTAINER_OF(job, struct archiver, job);
-
-	archiver->error = folder_append(&archiver->folder, archiver->head, &archiver->bytes);
+	return CONTAINER_OF(sink, struct archiver, sink);
 }
 
-static void finish_writing(struct job *job)
+/* Runs on a worker. */
+static struct error *write_bytes(struct sink *sink)
 {
-	CONTAINER_OF(job, struct archiver, job)->is_writing = false;
+	struct archiver *archiver = archiver_of(sink);
+
+	return folder_append(&archiver->folder, archiver->head, &archiver->bytes);
 }
 
-struct error *archiver_new(struct session *session, struct folder *folder,
-			   struct archiver **archiver)
+static struct error *review_last_write(struct archiver *archiver)
 {
-	AUTO(folder_close) struct folder own = TAKE_OR(*folder, FOLDER_CLOSED);
+	struct sink *sink = &archiver->sink;
+	bool was_failing = archiver->is_failing;
 
-	TRY_ALLOC(*archiver = malloc(sizeof(**archiver)));
-	**archiver = (struct archiver){ session, own.retention.limits,
-					.head.run = (uint32_t)hash_mix(clock_read(CLOCK_REALTIME),
-								       getpid()),
-					.done_until = session->history.origin,
-					.job = { .run = write_bytes, .finish = finish_writing } };
-	(*archiver)->folder = TAKE_OR(own, FOLDER_CLOSED);
-	return NULL;
-}
-
-static void wait_for_disk(struct archiver *archiver)
-{
-	while (archiver->is_writing)
-		workers_wait(archiver->session->workspace->workers, true);
-}
-
-void archiver_free(struct archiver *archiver)
-{
-	if (!archiver)
-		return;
-	wait_for_disk(archiver);
-	segment_writer_free(archiver->segment);
-	folder_close(&archiver->folder);
-	buffer_deinit(&archiver->bytes);
-	error_free(archiver->error);
-	free(archiver);
-}
-
-static struct error *review_last_write(struct archiver *archiver, text_vector *notes)
-{
 	if (!archiver->bytes.size)
 		return NULL;
-
-	struct error *error = TAKE(archiver->error);
-	bool was_in_trouble = archiver->is_in_trouble;
-
 	archiver->bytes.size = 0;
-	archiver->is_in_trouble = error;
-	if (!error) {
-		archiver->tally.archived += archiver->samples_in_flight;
-		return was_in_trouble
-			       ? text_vector_note(notes, "the archive has resumed, after a gap")
-			       : NULL;
+	archiver->is_failing = sink->work_error;
+	if (!archiver->is_failing) {
+		archiver->archived += archiver->in_flight;
+		if (!was_failing)
+			return NULL;
+		return text_vector_note(sink->notes, "the archive has resumed, after a gap");
 	}
 	segment_writer_free(TAKE(archiver->segment));
-	archiver->tally.lost += archiver->samples_in_flight;
-	archiver->tally.failure = format_sentence("%s", error->message);
-	error_free(error);
-	if (was_in_trouble || !session_is_growing(archiver->session))
+	archiver->lost += archiver->in_flight;
+	archiver->failure = format_sentence("%s", sink->work_error->message);
+	error_free(TAKE(sink->work_error));
+	if (was_failing || sink->is_ending)
 		return NULL;
-	return text_vector_note(notes, "%s; sampling goes on, and the archive resumes when it can",
-				archiver->tally.failure.text);
-}
-
-static slice_vector unwritten(const struct archiver *archiver)
-{
-	const struct history *history = &archiver->session->history;
-
-	return history_slices_in(
-		history, (struct time_range){ history_offset_of(history, archiver->done_until),
-					      UINT64_MAX });
+	return text_vector_note(sink->notes,
+				"%s; sampling goes on, and the archive resumes when it can",
+				archiver->failure.text);
 }
 
 static struct segment_head head_at(const struct archiver *archiver, uint64_t start)
 {
-	uint64_t wall = recording_wall_time(&archiver->session->recording, start);
+	uint64_t wall = recording_wall_time(&archiver->sink.session->recording, start);
 
-	return (struct segment_head){ archiver->head.run,
-				      (wall + SLICE_LENGTH / 2) / SLICE_LENGTH * SLICE_LENGTH,
-				      start };
+	return (struct segment_head){ .run = archiver->head.run,
+				      .wall = (wall + SLICE_LENGTH / 2) / SLICE_LENGTH *
+					      SLICE_LENGTH,
+				      .clock = start };
 }
 
 static struct error *begin_segment(struct archiver *archiver, uint64_t start)
 {
+	struct session *session = archiver->sink.session;
+
 	archiver->head = head_at(archiver, start);
-	archiver->size = archiver->full_since = 0;
-	return segment_writer_new(archiver->session, archiver->head, &archiver->bytes,
+	archiver->segment_size = archiver->sink.names_due = 0;
+	if (start >= archiver->events_until)
+		archiver->events = session->recording.events.count;
+	return segment_writer_new(session, archiver->head, archiver->events, &archiver->bytes,
 				  &archiver->segment);
 }
 
-/* After a step of the clock, or a suspend, only a new segment can have the right time. */
+/* A head has the events and the time, so a new event or a step of the clock needs a new one. */
 static bool belongs_to_segment(const struct archiver *archiver, const struct slice *slice)
 {
-	struct segment_head head = archiver->head;
+	uint64_t age = slice->start - archiver->head.clock;
+	bool has_same_events = slice->start < archiver->events_until ||
+			       archiver->events == archiver->sink.session->recording.events.count;
 
-	return slice->start - head.clock < SEGMENT_LENGTH + NAME_PATIENCE &&
-	       head_at(archiver, slice->start).wall - head.wall == slice->start - head.clock;
+	return has_same_events && age < SEGMENT_LENGTH + NAME_TIMEOUT &&
+	       head_at(archiver, slice->start).wall == archiver->head.wall + age;
 }
 
 static bool is_full(const struct archiver *archiver)
 {
-	struct archive_limits limits = archiver->limits;
+	uint64_t longest = MIN(SEGMENT_LENGTH, archiver->limits.retain / SEGMENTS_IN_MAX_SIZE);
+	uint64_t largest = MIN(SEGMENT_SIZE, archiver->limits.max_size / SEGMENTS_IN_MAX_SIZE / 2);
 
-	return archiver->done_until - archiver->head.clock >=
-		       MIN(SEGMENT_LENGTH, limits.retain / SEGMENTS_IN_MAX_SIZE) ||
-	       archiver->size >= MIN(SEGMENT_SIZE, limits.max_size / SEGMENTS_IN_MAX_SIZE / 2) ||
-	       segment_writer_is_full(archiver->segment) || unwritten(archiver).count;
+	return archiver->sink.done_until - archiver->head.clock >= longest ||
+	       archiver->segment_size >= largest || segment_writer_is_full(archiver->segment) ||
+	       sink_unwritten_slices(&archiver->sink).count;
 }
 
-static struct error *take_slices(struct archiver *archiver, slice_vector slices, bool *has_taken)
+/* Cuts @slices to those that the segment has taken. */
+static struct error *take_slices(struct archiver *archiver, slice_vector *slices)
 {
 	size_t count = 0;
 
-	while (count < slices.count && belongs_to_segment(archiver, slices.items[count]))
+	while (count < slices->count && belongs_to_segment(archiver, slices->items[count]))
 		count++;
-	slices.count = count;
-	TRY(segment_writer_take(archiver->segment, &slices));
-	*has_taken = slices.count;
-	if (slices.count)
-		archiver->done_until = (*vector_last(&slices))->start + SLICE_LENGTH;
+	slices->count = count;
+	TRY(segment_writer_take(archiver->segment, slices));
+	if (slices->count)
+		archiver->sink.done_until = (*vector_last(slices))->start + SLICE_LENGTH;
 	return NULL;
 }
 
-static struct error *take_names(struct archiver *archiver, bool waits, bool *has_names)
+static struct error *write_chunk(struct archiver *archiver, uint64_t now)
 {
-	TRY(segment_writer_name(archiver->segment, has_names));
-	while (waits && !*has_names) {
-		TRY(workspace_settle(archiver->session->workspace));
-		TRY(segment_writer_name(archiver->segment, has_names));
-	}
-	return NULL;
-}
+	struct sink *sink = &archiver->sink;
+	slice_vector slices = sink_unwritten_slices(sink);
+	bool lacks_names, closes = false;
 
-/* Takes as much as the segment has room for. With @is_last, the segment is closed in any case. */
-static struct error *write_chunk(struct archiver *archiver, bool is_last)
-{
-	slice_vector slices = unwritten(archiver);
-	uint64_t now = clock_now();
-	bool has_taken, has_names;
-
-	if (!archiver->segment && !slices.count)
-		return NULL;
 	if (!archiver->segment)
 		TRY(begin_segment(archiver, slices.items[0]->start));
-	TRY(take_slices(archiver, slices, &has_taken));
-	TRY(take_names(archiver, is_last, &has_names));
-	if (is_full(archiver) && !archiver->full_since)
-		archiver->full_since = now;
-
-	bool closes = is_last || (archiver->full_since &&
-				  (has_names || now >= archiver->full_since + NAME_PATIENCE));
-
-	if (!has_taken && !closes)
+	TRY(take_slices(archiver, &slices));
+	if (sink->is_ending)
+		TRY(binaries_refresh(sink->session->binaries, now, true));
+	TRY(segment_writer_add_names(archiver->segment, &lacks_names));
+	if (sink->is_ending || is_full(archiver))
+		closes = !sink_awaits_names(sink, lacks_names, now);
+	if (!slices.count && !closes)
 		return NULL;
-	archiver->samples_in_flight = segment_writer_unflushed(archiver->segment);
+	archiver->in_flight = segment_writer_unflushed(archiver->segment);
 	TRY(segment_writer_flush(archiver->segment, &archiver->bytes));
-	archiver->size += archiver->bytes.size;
+	archiver->segment_size += archiver->bytes.size;
 	if (closes) {
 		segment_writer_close(archiver->segment, &archiver->bytes);
 		segment_writer_free(TAKE(archiver->segment));
 	}
 	TRY(buffer_check(&archiver->bytes));
-	archiver->is_writing = true;
-	archiver->patience_ends = now + LONGEST_BACKLOG;
-	workers_submit(archiver->session->workspace->workers, &archiver->job);
+	archiver->write_due = now + DISK_TIMEOUT;
+	sink_offload(sink, write_bytes);
 	return NULL;
 }
 
-static struct error *drop_backlog(struct archiver *archiver, text_vector *notes)
+static struct error *drop_backlog(struct archiver *archiver, uint64_t now)
 {
-	slice_vector slices = unwritten(archiver);
+	struct sink *sink = &archiver->sink;
+	slice_vector slices = sink_unwritten_slices(sink);
 
 	vector_for_each(slice, &slices)
-		archiver->tally.lost += (*slice)->samples.count;
-	archiver->tally.failure = format_sentence("its disk did not answer");
-	archiver->done_until = archiver->session->history.sealed_until;
-	archiver->patience_ends = clock_now() + LONGEST_BACKLOG;
+		archiver->lost += (*slice)->samples.count;
+	archiver->failure = format_sentence("its disk did not answer");
+	archiver->write_due = now + DISK_TIMEOUT;
+	sink->done_until = sink->session->history.sealed_until;
 	segment_writer_free(TAKE(archiver->segment));
-	return text_vector_note(notes,
+	return text_vector_note(sink->notes,
 				"the archive's disk does not answer, so a minute is left out");
 }
 
-struct error *archiver_advance(struct archiver *archiver, text_vector *notes)
+static struct error *advance(struct sink *sink, uint64_t now)
 {
-	if (archiver->is_writing)
-		return clock_now() > archiver->patience_ends ? drop_backlog(archiver, notes) : NULL;
-	TRY(review_last_write(archiver, notes));
-	if (archiver->session->history.sealed_until - archiver->done_until < CHUNK_LENGTH)
-		return NULL;
-	return write_chunk(archiver, false);
-}
+	struct archiver *archiver = archiver_of(sink);
+	uint64_t sealed_until = sink->session->history.sealed_until;
 
-uint64_t archiver_done_until(const struct archiver *archiver)
-{
-	return archiver->done_until;
-}
+	if (archiver->events == sink->session->recording.events.count)
+		archiver->events_until = sealed_until;
+	if (sink->work) {
+		bool is_overdue = !sink->is_ending && now > archiver->write_due;
 
-struct error *archiver_finish(struct archiver *archiver, text_vector *notes)
-{
-	for (;;) {
-		wait_for_disk(archiver);
-		TRY(review_last_write(archiver, notes));
-		if (!archiver->segment && !unwritten(archiver).count)
-			return NULL;
-		TRY(write_chunk(archiver, true));
+		return is_overdue ? drop_backlog(archiver, now) : NULL;
 	}
+	TRY(review_last_write(archiver));
+	if (!archiver->segment && !sink_unwritten_slices(sink).count) {
+		sink->is_done = sink->is_ending;
+		return NULL;
+	}
+	if (!sink->is_ending && sealed_until - sink->done_until < CHUNK_LENGTH)
+		return NULL;
+	return write_chunk(archiver, now);
 }
 
-const struct archive_tally *archiver_tally(const struct archiver *archiver)
+static struct error *begin(struct sink *sink)
 {
-	return &archiver->tally;
+	archiver_of(sink)->events = sink->session->recording.events.count;
+	return NULL;
+}
+
+static struct sink_report report(struct sink *sink)
+{
+	const struct archiver *archiver = archiver_of(sink);
+	struct sentence text =
+		format_sentence("archived %s samples in %s", format_count(archiver->archived).text,
+				archiver->folder.path.text);
+
+	if (!*archiver->failure.text)
+		return (struct sink_report){ .text = text };
+	return (struct sink_report){ .text = format_sentence("%s; %s more were lost: %s", text.text,
+							     format_count(archiver->lost).text,
+							     archiver->failure.text),
+				     .is_failure = true };
+}
+
+static void free_archiver(struct sink *sink)
+{
+	struct archiver *archiver = archiver_of(sink);
+
+	segment_writer_free(archiver->segment);
+	folder_close(&archiver->folder);
+	buffer_deinit(&archiver->bytes);
+	free(archiver);
+}
+
+static const struct sink_ops archiver_ops = { .name_timeout = NAME_TIMEOUT,
+					      .begin = begin,
+					      .advance = advance,
+					      .report = report,
+					      .free = free_archiver };
+
+struct error *archiver_new(const char *path, struct archive_limits limits, text_vector *notes,
+			   struct sink **sink)
+{
+	struct archiver *archiver = calloc(1, sizeof(*archiver));
+
+	*sink = NULL;
+	TRY_ALLOC(archiver);
+	*sink = &archiver->sink;
+	archiver->sink.ops = &archiver_ops;
+	archiver->head.run = (uint32_t)hash_mix(clock_read(CLOCK_REALTIME), getpid());
+	TRY(folder_open(&archiver->folder, path, limits, notes));
+	archiver->limits = archiver->folder.retention.limits;
+	return NULL;
 }

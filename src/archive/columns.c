@@ -3,22 +3,15 @@
 #include "history/history.h"
 #include "record/encode.h"
 
-/* An entry of COLUMN_SOURCES is one of these, or a known source's number + FIRST_SOURCE, twice. */
+/*
+ * The lowest bit of an entry of COLUMN_SOURCES tells whether the sample has extras. The bits above
+ * it are one of these, or FIRST_SOURCE plus the number of a source that has been seen before.
+ */
 enum { OTHER_RECORD, NEW_SOURCE, FIRST_SOURCE };
-/* A step is one of these, or a known follower's rank + FIRST_RANK. */
-enum { END_OF_STACK, NEW_FOLLOWER, FIRST_RANK };
+/* A step is one of these, or a known callee's rank + FIRST_RANK. */
+enum { END_OF_STACK, NEW_CALLEE, FIRST_RANK };
 /* Frame 0 stands before every root. */
 #define NEW_FRAME 0
-
-static uint64_t zigzag(uint64_t difference)
-{
-	return difference << 1 ^ (uint64_t)((int64_t)difference >> 63);
-}
-
-static uint64_t unzigzag(uint64_t value)
-{
-	return value >> 1 ^ -(value & 1);
-}
 
 /* The lowest bit tells whether the rest counts nanoseconds from the last time, or whole slices. */
 static uint64_t time_after(uint64_t time, uint64_t start, uint64_t step)
@@ -28,21 +21,40 @@ static uint64_t time_after(uint64_t time, uint64_t start, uint64_t step)
 	return step ? time - (time - start) % SLICE_LENGTH + (step >> 1) * SLICE_LENGTH : time;
 }
 
-void column_writer_init(struct column_writer *writer, uint64_t start)
+static struct error *add_layouts(struct decoder *decoder, const struct recording *recording)
 {
-	*writer = (struct column_writer){
-		start, start, .sources = TABLE_OF(struct sample_source, struct sample_source_key)
-	};
+	for (uint32_t event = 0; event < recording->events.count; event++) {
+		uint64_t options =
+			recording->events.items[event].attr.sample_type & ENCODED_OPTIONS;
+		struct perf_event_attr attr = { .sample_type = ENCODED_SAMPLE_TYPE | options,
+						.sample_id_all = true,
+						.sample_max_stack = CHAINS_ARE_FINAL };
+
+		TRY(decoder_add_layout(decoder, &attr, event));
+		TRY(decoder_add_id(decoder, encoded_id(event), event));
+	}
+	return NULL;
+}
+
+struct error *column_writer_init(struct column_writer *writer, const struct recording *recording,
+				 uint64_t start)
+{
+	*writer = (struct column_writer){ .time = start,
+					  .start = start,
+					  .sources = TABLE_OF(struct sample_source,
+							      struct sample_source_key) };
+	return add_layouts(&writer->decoder, recording);
 }
 
 void column_writer_deinit(struct column_writer *writer)
 {
 	for (enum column_kind kind = 0; kind < COLUMN_KINDS; kind++)
 		buffer_deinit(&writer->columns[kind]);
+	decoder_deinit(&writer->decoder);
 	table_deinit(&writer->sources);
 	map_deinit(&writer->frames);
 	map_deinit(&writer->ranks);
-	vector_free(&writer->followers);
+	vector_free(&writer->callees);
 }
 
 static struct error *put_step(struct column_writer *writer, uint32_t *frame, uint64_t previous,
@@ -52,17 +64,17 @@ static struct error *put_step(struct column_writer *writer, uint32_t *frame, uin
 		 next = known ?: writer->frames.count + 1;
 	uint64_t edge = pair_key(*frame, next), rank = known ? map_get(&writer->ranks, edge) : 0;
 
-	buffer_varint(&writer->columns[COLUMN_STEPS], rank ? rank - 1 + FIRST_RANK : NEW_FOLLOWER);
+	buffer_varint(&writer->columns[COLUMN_STEPS], rank ? rank - 1 + FIRST_RANK : NEW_CALLEE);
 	if (!rank) {
-		while (writer->followers.count <= *frame)
-			TRY(vector_push(&writer->followers, 0));
-		TRY(map_set(&writer->ranks, edge, ++writer->followers.items[*frame]));
+		while (writer->callees.count <= *frame)
+			TRY(vector_push(&writer->callees, 0));
+		TRY(map_set(&writer->ranks, edge, ++writer->callees.items[*frame]));
 		buffer_varint(&writer->columns[COLUMN_FRAMES], known);
 	}
 	*frame = next;
 	if (known)
 		return NULL;
-	buffer_varint(&writer->columns[COLUMN_FRAMES], zigzag(address - previous));
+	buffer_near(&writer->columns[COLUMN_FRAMES], address, previous);
 	return map_set(&writer->frames, address, next);
 }
 
@@ -121,12 +133,12 @@ static struct error *put_sample(struct column_writer *writer, const struct recor
 	struct sample_source *source = table_at(&writer->sources, number);
 
 	buffer_varint(&columns[COLUMN_CPUS_OF_SAMPLES], (uint32_t)(record->cpu + 1));
-	buffer_varint(&columns[COLUMN_PERIODS],
-		      zigzag(sample->period - TAKE_OR(source->period, sample->period)));
+	buffer_near(&columns[COLUMN_PERIODS], sample->period, source->period);
+	source->period = sample->period;
 	return put_stack(writer, record);
 }
 
-struct error *column_writer_add(struct column_writer *writer, const struct record *record,
+struct error *column_writer_add(struct column_writer *writer, struct record *record, uint32_t event,
 				bool is_exact)
 {
 	uint64_t time = MAX(record->time, writer->time);
@@ -134,6 +146,8 @@ struct error *column_writer_add(struct column_writer *writer, const struct recor
 			 (writer->time - writer->start) / SLICE_LENGTH)
 			<< 1;
 
+	assert(event < writer->decoder.layouts.count);
+	record->layout = &writer->decoder.layouts.items[event];
 	if (is_exact || record->type != PERF_RECORD_SAMPLE)
 		step = (time - writer->time) << 1 | 1;
 	buffer_varint(&writer->columns[COLUMN_TIMES], step);
@@ -154,17 +168,7 @@ struct error *column_reader_init(struct column_reader *reader, const struct reco
 				 uint64_t start)
 {
 	reader->time = reader->start = start;
-	for (uint32_t event = 0; event < recording->events.count; event++) {
-		struct perf_event_attr attr = {
-			.sample_type = ENCODED_SAMPLE_TYPE |
-				       recording->events.items[event].attr.sample_type,
-			.sample_id_all = true,
-			.sample_max_stack = CHAINS_ARE_FINAL
-		};
-
-		TRY(decoder_add_layout(&reader->decoder, &attr, event));
-		TRY(decoder_add_id(&reader->decoder, encoded_id(event), event));
-	}
+	TRY(add_layouts(&reader->decoder, recording));
 	return vector_push(&reader->frames, (struct known_frame){});
 }
 
@@ -172,7 +176,7 @@ void column_reader_deinit(struct column_reader *reader)
 {
 	decoder_deinit(&reader->decoder);
 	vector_for_each(frame, &reader->frames)
-		vector_free(&frame->followers);
+		vector_free(&frame->callees);
 	vector_free(&reader->frames);
 	vector_free(&reader->sources);
 }
@@ -231,7 +235,7 @@ struct error *column_reader_next(struct column_reader *reader, struct record *re
 	/* Clearing all of the record each time would take as long as the rest. */
 	if (record->type != PERF_RECORD_SAMPLE)
 		*record = (struct record){ .type = PERF_RECORD_SAMPLE };
-	source->period += unzigzag(cursor_varint(&columns[COLUMN_PERIODS]));
+	source->period = cursor_near(&columns[COLUMN_PERIODS], source->period);
 	record->pid = source->key.pid;
 	record->tid = source->key.tid;
 	record->cpu = (uint32_t)cursor_varint(&columns[COLUMN_CPUS_OF_SAMPLES]) - 1;
@@ -247,24 +251,24 @@ struct error *column_reader_next(struct column_reader *reader, struct record *re
 	return extras->overrun || columns[COLUMN_PERIODS].overrun ? nonsense() : NULL;
 }
 
-static struct error *learn_follower(struct column_reader *reader, uint32_t frame, uint64_t *rank)
+static struct error *learn_callee(struct column_reader *reader, uint32_t frame, uint64_t *rank)
 {
 	struct cursor *frames = &reader->columns[COLUMN_FRAMES];
 	uint64_t next = cursor_varint(frames);
 
 	if (next == NEW_FRAME) {
-		struct known_frame new = { .address = reader->frames.items[frame].address +
-						      unzigzag(cursor_varint(frames)) };
+		struct known_frame new = { .address = cursor_near(
+						   frames, reader->frames.items[frame].address) };
 
 		next = reader->frames.count;
 		TRY(vector_push(&reader->frames, new));
 	}
 	if (next >= reader->frames.count || frames->overrun)
 		return nonsense();
-	*rank = reader->frames.items[frame].followers.count;
+	*rank = reader->frames.items[frame].callees.count;
 	if (!*rank)
-		reader->frames.items[frame].first_follower = next;
-	return vector_push(&reader->frames.items[frame].followers, next);
+		reader->frames.items[frame].first_callee = next;
+	return vector_push(&reader->frames.items[frame].callees, next);
 }
 
 static ALWAYS_INLINE struct error *take_step(struct column_reader *reader, uint64_t step,
@@ -272,14 +276,14 @@ static ALWAYS_INLINE struct error *take_step(struct column_reader *reader, uint6
 {
 	uint64_t rank = step - FIRST_RANK;
 
-	if (UNLIKELY(step == NEW_FOLLOWER))
-		TRY(learn_follower(reader, *frame, &rank));
+	if (UNLIKELY(step == NEW_CALLEE))
+		TRY(learn_callee(reader, *frame, &rank));
 
 	const struct known_frame *known = &reader->frames.items[*frame];
 
-	if (rank >= known->followers.count)
+	if (rank >= known->callees.count)
 		return nonsense();
-	*frame = rank ? known->followers.items[rank] : known->first_follower;
+	*frame = rank ? known->callees.items[rank] : known->first_callee;
 	return NULL;
 }
 
@@ -303,7 +307,7 @@ struct error *column_reader_stack(struct column_reader *reader, struct record *r
 	return steps.overrun ? nonsense() : NULL;
 }
 
-/* Only a stack that teaches a new follower must be followed. */
+/* Only a stack that teaches a new callee must be followed. */
 struct error *column_reader_skip_stack(struct column_reader *reader)
 {
 	struct cursor *column = &reader->columns[COLUMN_STEPS];
@@ -314,7 +318,7 @@ struct error *column_reader_skip_stack(struct column_reader *reader)
 		return nonsense();
 
 	struct cursor steps = cursor_split(column, end + 1 - column->at);
-	const uint8_t *last_new = memrchr(steps.at, NEW_FOLLOWER, steps.left);
+	const uint8_t *last_new = memrchr(steps.at, NEW_CALLEE, steps.left);
 
 	while (last_new && steps.left && steps.at <= last_new)
 		TRY(take_step(reader, cursor_varint(&steps), &frame));

@@ -17,7 +17,7 @@ enum column_kind {
 	COLUMN_PERIODS,
 	COLUMN_STEPS,
 	COLUMN_FRAMES,	/* of the steps that are taken for the first time */
-	COLUMN_EXTRAS,	/* annexes and payloads */
+	COLUMN_EXTRAS,	/* items and payloads */
 	COLUMN_RECORDS, /* all but samples, as in a perf.data */
 	COLUMN_TRAILER,
 	COLUMN_KINDS,
@@ -33,25 +33,30 @@ struct sample_source {
 	uint64_t period; /* of its last sample */
 };
 
+struct recording;
+
 struct column_writer {
-	uint64_t time; /* of the last record, as a reader will have it */
+	struct decoder decoder; /* It has the layouts of the records that are no samples. */
+	uint64_t time;		/* of the last record, as a reader will have it */
 	uint64_t start;
 	struct buffer columns[COLUMN_KINDS];
 	struct table sources;
 	struct map frames, ranks; /* + 1: by address; by the pair of frames */
-	u32_vector followers;	  /* how many each frame has */
+	u32_vector callees;	  /* how many each frame has */
 };
 
-void column_writer_init(struct column_writer *writer, uint64_t start);
+/* The writer needs column_writer_deinit() even after a failure. */
+MUST_CHECK struct error *column_writer_init(struct column_writer *writer,
+					    const struct recording *recording, uint64_t start);
 void column_writer_deinit(struct column_writer *writer);
-/* A sample keeps its time only to the slice, unless @is_exact. */
-MUST_CHECK struct error *column_writer_add(struct column_writer *writer,
-					   const struct record *record, bool is_exact);
+/* Sets the layout of @record. A sample keeps its time only to the slice, unless @is_exact. */
+MUST_CHECK struct error *column_writer_add(struct column_writer *writer, struct record *record,
+					   uint32_t event, bool is_exact);
 
 struct known_frame {
 	uint64_t address;
-	u32_vector followers;
-	uint32_t first_follower; /* which is the likeliest, and here spares a cache miss */
+	u32_vector callees;
+	uint32_t first_callee; /* which is the likeliest, and here spares a cache miss */
 };
 
 struct column_reader {
@@ -62,8 +67,6 @@ struct column_reader {
 	VECTOR(struct known_frame) frames;
 	uint64_t chain[RECORD_MAX_SIZE / sizeof(uint64_t)];
 };
-
-struct recording;
 
 /* @reader must be all zeroes, and needs column_reader_deinit() even after a failure. */
 MUST_CHECK struct error *column_reader_init(struct column_reader *reader,

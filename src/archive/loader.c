@@ -2,71 +2,50 @@
 
 #include "archive/chunk_reader.h"
 #include "perfdata/trailer.h"
+#include "record/items.h"
 #include "session/saved_waits.h"
-
-struct archive_source {
-	struct source source;
-	char *path;
-	struct host host;
-	struct map named; /* the binaries, which are held so that their saved names stay */
-	struct map names; /* the hashes of those, as each segment repeats the ones that it needs */
-};
-
-struct loader {
-	struct session *session; /* Its times are those of the wall clock. */
-	struct thinning thinning;
-	uint64_t last_run;
-};
 
 /* One segment while it is read. */
 struct open_segment {
 	struct segment_head head;
 	struct recording recording;
-	struct cursor chunks; /* the file after the head */
+	struct chunk_reader chunks;
 	size_t sound_chunks;
 	uint64_t sound_slices;
 	struct column_reader *reader;
-	bool goes_on; /* the segment before it was of the same recorder */
+	struct saved_reading reading; /* the sum of those that share one rough time, so far */
+	bool goes_on;		      /* the segment before it was of the same recorder */
 };
 
 static void open_segment_deinit(struct open_segment *segment)
 {
 	recording_deinit(&segment->recording);
+	chunk_reader_deinit(&segment->chunks);
+	free(segment->reading.changes);
 	if (segment->reader)
 		column_reader_deinit(segment->reader);
 	free(segment->reader);
 }
 
-static struct archive_source *source_of(const struct session *session)
+struct error *loader_init(struct loader *loader, struct session *session, struct thinning thinning)
 {
-	return CONTAINER_OF(session->source, struct archive_source, source);
+	*loader = (struct loader){
+		.session = session, .host = THIS_HOST, .thinning = thinning, .last_run = UINT64_MAX
+	};
+	/* Any two equal references say that the records' clock is the wall clock. */
+	session->recording.wall_reference = session->recording.clock_reference = SECOND;
+	return session_begin(session, &loader->host, (struct binaries_config){});
 }
 
-static const char *path_of(const struct session *session)
+void loader_deinit(struct loader *loader)
 {
-	return source_of(session)->path;
-}
-
-static void free_source(struct session *session)
-{
-	struct archive_source *source = source_of(session);
-
-	map_for_each(slot, &source->named)
+	map_for_each(slot, &loader->named)
 		binary_release(map_slot_pointer(slot));
-	map_deinit(&source->named);
-	map_deinit(&source->names);
-	free(source->path);
-	free(source);
+	map_deinit(&loader->named);
+	map_deinit(&loader->names);
+	vector_free(&loader->clock_offsets);
+	buffer_deinit(&loader->items);
 }
-
-static uint64_t thinning_of(const struct session *session)
-{
-	return session->thinning;
-}
-
-static const struct source_ops archive_ops = { .name = path_of,
-					       .thinning = thinning_of,
-					       .free = free_source };
 
 static uint64_t to_wall(const struct open_segment *segment, uint64_t time)
 {
@@ -116,12 +95,12 @@ static struct error *match_events(struct recording *all, struct open_segment *se
 	return buffer_check(&all->tracing_data);
 }
 
-static struct error *hold_binary(struct session *session, const struct binary_identity *identity,
+static struct error *hold_binary(struct loader *loader, const struct binary_identity *identity,
 				 struct binary **binary)
 {
-	struct map *named = &source_of(session)->named;
+	struct map *named = &loader->named;
 
-	TRY(binaries_get(session->binaries, identity, binary));
+	TRY(binaries_get(loader->session->binaries, identity, binary));
 
 	bool is_held = map_get(named, (uintptr_t)*binary);
 	struct error *error = map_set_pointer(named, (uintptr_t)*binary, *binary);
@@ -131,7 +110,7 @@ static struct error *hold_binary(struct session *session, const struct binary_id
 	return error;
 }
 
-static struct error *add_name(struct archive_source *source, struct binary *binary,
+static struct error *add_name(struct loader *loader, struct binary *binary,
 			      const struct saved_name *name)
 {
 	uint64_t facts[] = { (uintptr_t)binary, name->start,
@@ -139,9 +118,9 @@ static struct error *add_name(struct archive_source *source, struct binary *bina
 			     name->kind,	hash_bytes(name->name, strlen(name->name)) };
 	uint64_t hash = hash_bytes(facts, sizeof(facts));
 
-	if (map_get(&source->names, hash))
+	if (map_get(&loader->names, hash))
 		return NULL;
-	TRY(map_set(&source->names, hash, true));
+	TRY(map_set(&loader->names, hash, true));
 	return binary_add_saved_name(binary, name);
 }
 
@@ -151,10 +130,10 @@ static struct error *add_names(struct loader *loader, const struct open_segment 
 	struct binary *binary;
 
 	vector_for_each(saved, &contents->binaries) {
-		TRY(hold_binary(loader->session, &saved->identity, &binary));
+		TRY(hold_binary(loader, &saved->identity, &binary));
 		vector_for_each(name, &saved->names) {
 			name->since = name->since ? to_wall(segment, name->since) : 0;
-			TRY(add_name(source_of(loader->session), binary, name));
+			TRY(add_name(loader, binary, name));
 		}
 	}
 	return NULL;
@@ -186,12 +165,43 @@ static struct error *add_losses(struct loader *loader, uint64_t time,
 
 	if (!is_wanted_at(loader, time))
 		return NULL;
-	if (!is_exact(loader))
-		return session_add_losses(loader->session, thinning_time(&loader->thinning, time),
-					  &losses);
-	losses.overwritten = saved->overwritten;
-	losses.skipped = saved->skipped;
-	return session_add_losses(loader->session, time, &losses);
+	if (is_exact(loader)) {
+		losses.overwritten = saved->overwritten;
+		losses.skipped = saved->skipped;
+	}
+	return session_add_losses(loader->session, thinning_rough_time(&loader->thinning, time),
+				  &losses);
+}
+
+static struct error *flush_reading(struct loader *loader, struct open_segment *segment)
+{
+	AUTO_FREE struct counter_value *changes = TAKE(segment->reading.changes);
+
+	if (!changes)
+		return NULL;
+	return history_add_reading(&loader->session->history, segment->reading.interval, changes,
+				   session_counter_cells(loader->session));
+}
+
+/* Each reading needs a slice, so over a long range those of one rough time are added up first. */
+static struct error *add_reading(struct loader *loader, struct open_segment *segment,
+				 struct saved_reading *reading)
+{
+	const struct thinning *thinning = &loader->thinning;
+	struct saved_reading *sum = &segment->reading;
+
+	if (sum->changes && thinning->is_rough &&
+	    thinning_rough_time(thinning, sum->interval.from) ==
+		    thinning_rough_time(thinning, reading->interval.from)) {
+		sum->interval.to = reading->interval.to;
+		for (size_t i = 0; i < session_counter_cells(loader->session); i++)
+			counter_add(&sum->changes[i], &reading->changes[i]);
+		return NULL;
+	}
+	TRY(flush_reading(loader, segment));
+	sum->interval = reading->interval;
+	sum->changes = TAKE(reading->changes);
+	return NULL;
 }
 
 static struct error *add_trailer(struct loader *loader, struct open_segment *segment,
@@ -207,12 +217,10 @@ static struct error *add_trailer(struct loader *loader, struct open_segment *seg
 	TRY(add_names(loader, segment, &contents));
 	TRY(match_counters(&session->recording, &segment->recording, &has_same_counters));
 	vector_for_each(reading, &contents.readings) {
-		struct time_range interval = { to_wall(segment, reading->interval.from),
-					       to_wall(segment, reading->interval.to) };
-
-		if (has_same_counters && is_exact(loader) && is_wanted(loader, interval))
-			TRY(history_add_reading(&session->history, interval, reading->changes,
-						session_counter_cells(session)));
+		reading->interval.from = to_wall(segment, reading->interval.from);
+		reading->interval.to = to_wall(segment, reading->interval.to);
+		if (has_same_counters && is_exact(loader) && is_wanted(loader, reading->interval))
+			TRY(add_reading(loader, segment, reading));
 	}
 	vector_for_each(saved, &contents.losses)
 		TRY(add_losses(loader, to_wall(segment, saved->time), saved));
@@ -239,25 +247,40 @@ static struct error *add_other(struct loader *loader, const struct open_segment 
 	return machine_apply(machine, record, NULL);
 }
 
+static struct error *leave_out_memory(struct loader *loader, struct cursor *items)
+{
+	struct cursor item;
+
+	loader->items.size = 0;
+	for (uint64_t type; (type = items_next(items, &item)) != ITEM_END;)
+		if (type != ITEM_RSS)
+			items_add_bytes(&loader->items, type, item.at, item.left);
+	*items = cursor_over(loader->items.data, loader->items.size, false);
+	return buffer_check(&loader->items);
+}
+
 static struct error *add_sample(struct loader *loader, struct column_reader *reader,
 				struct record *record)
 {
 	struct session *session = loader->session;
-	bool is_wait = event_has_waits(&session->recording.events.items[record->layout->event]);
-	struct time_range times = { record->time, record->time + 1 };
+	struct thinning *thinning = &loader->thinning;
+	struct time_range times = { .from = record->time, .to = record->time + 1 };
+	struct thinned thinned = {};
 
-	if (is_wait)
+	if (event_has_waits(&session->recording.events.items[record->layout->event]))
 		times = saved_wait_times(record);
-
-	bool is_kept = thinning_keeps(&loader->thinning) && is_wanted(loader, times);
-
-	TRY(is_kept ? column_reader_stack(reader, record) : column_reader_skip_stack(reader));
-	return session_add_thinned(
-		session, record,
-		&(struct thinned){
-			.weight = is_kept ? loader->thinning.stride : 0,
-			.time = thinning_time(&loader->thinning,
-					      MAX(times.from, loader->session->history.origin)) });
+	if (thinning_keeps(thinning) && is_wanted(loader, times)) {
+		thinned.weight = thinning->stride;
+		thinned.time = MAX(times.from, session->history.origin);
+		if (!is_exact(loader))
+			thinned.time = thinning_rough_time(thinning, thinned.time);
+		TRY(column_reader_stack(reader, record));
+	} else {
+		TRY(column_reader_skip_stack(reader));
+	}
+	if (thinning->leaves_out_memory && items_have(record->sample.items, ITEM_RSS))
+		TRY(leave_out_memory(loader, &record->sample.items));
+	return session_add_thinned(session, record, &thinned);
 }
 
 static struct error *add_records(struct loader *loader, const struct open_segment *segment)
@@ -276,41 +299,26 @@ static struct error *add_records(struct loader *loader, const struct open_segmen
 /* Stops at any damage, and leaves the number of the chunks before it. */
 static struct error *add_trailers(struct loader *loader, struct open_segment *segment)
 {
-	AUTO(chunk_reader_deinit) struct chunk_reader chunks;
+	struct chunk_reader *chunks = &segment->chunks;
 	bool has_chunk;
 
-	TRY(chunk_reader_init(&chunks, segment->chunks));
 	for (;;) {
-		TRY(chunk_reader_next(&chunks, &has_chunk));
+		TRY(chunk_reader_next(chunks, &has_chunk));
 		if (!has_chunk)
 			return NULL;
-		TRY(add_trailer(loader, segment, chunks.columns[COLUMN_TRAILER]));
+		TRY(add_trailer(loader, segment, chunks->columns[COLUMN_TRAILER]));
 		segment->sound_chunks++;
-		segment->sound_slices = chunks.slices;
+		segment->sound_slices = chunks->slices;
 	}
 }
 
-static struct error *add_sound_chunks(struct loader *loader, struct open_segment *segment)
-{
-	AUTO(chunk_reader_deinit) struct chunk_reader chunks;
-	bool has_chunk;
-
-	TRY(chunk_reader_init(&chunks, segment->chunks));
-	for (size_t i = 0; i < segment->sound_chunks; i++) {
-		TRY(chunk_reader_next(&chunks, &has_chunk));
-		memcpy(segment->reader->columns, chunks.columns, sizeof(chunks.columns));
-		TRY(add_records(loader, segment));
-	}
-	return NULL;
-}
-
-static struct error *note_clock_offset(struct session *session, struct segment_head head)
+static struct error *note_clock_offset(struct loader *loader, struct segment_head head)
 {
 	uint64_t offset = head.wall - head.clock;
 
-	if (session->clock_offsets.count && *vector_last(&session->clock_offsets) == offset)
+	if (loader->clock_offsets.count && *vector_last(&loader->clock_offsets) == offset)
 		return NULL;
-	return vector_push(&session->clock_offsets, offset);
+	return vector_push(&loader->clock_offsets, offset);
 }
 
 /* Wall time must leave out the running of a time whose waits are not known. */
@@ -334,111 +342,62 @@ static struct error *note_waits(struct history *history, const struct open_segme
 	return NULL;
 }
 
-/* Sets @sound_until to the end of what could be read. */
-static struct error *add_segment(struct loader *loader, struct cursor file, uint64_t *sound_until)
+static struct error *add_sound_chunks(struct loader *loader, struct open_segment *segment)
 {
-	AUTO(open_segment_deinit) struct open_segment segment = { .chunks = file };
-	struct session *session = loader->session;
+	struct chunk_reader *chunks = &segment->chunks;
+	bool has_chunk;
 
-	TRY(segment_head_decode(&segment.chunks, &segment.head, &segment.recording));
-	TRY_ALLOC(segment.reader = calloc(1, sizeof(*segment.reader)));
-	TRY(column_reader_init(segment.reader, &segment.recording, segment.head.clock));
-	TRY(match_events(&session->recording, &segment));
-	TRY(note_clock_offset(session, segment.head));
-	segment.goes_on = loader->last_run == segment.head.run;
-	loader->last_run = segment.head.run;
-	if (!segment.goes_on)
-		loader->thinning.run_start = segment.head.wall;
-
-	/* All names come first, as a later chunk can have those of an earlier one. */
-	struct error *damage = add_trailers(loader, &segment);
-	struct error *error =
-		note_waits(&session->history, &segment) ?: add_sound_chunks(loader, &segment);
-
-	*sound_until = segment.head.wall + segment.sound_slices * SLICE_LENGTH;
-	machine_retire(&session->machine, segment.head.wall);
-	if (error)
-		error_free(damage);
-	return error ?: damage;
-}
-
-static struct error *begin(struct workspace *workspace, const char *path,
-			   const struct session_options *options, struct session **result)
-{
-	struct archive_source *source;
-
-	TRY(session_new(workspace, options, result));
-	TRY_ALLOC(source = malloc(sizeof(*source)));
-	*source = (struct archive_source){ { &archive_ops }, .host = THIS_HOST };
-	(*result)->source = &source->source;
-	(*result)->recording.wall_reference = (*result)->recording.clock_reference = 1;
-	TRY_ALLOC(source->path = strdup(path));
-	return session_begin(*result, &source->host, (struct binaries_config){});
-}
-
-static struct error *add_file(struct loader *loader, const struct archive *archive,
-			      const struct segment *segment)
-{
-	AUTO_BUFFER struct buffer file = {};
-	struct time_range missing = segment->times;
-	struct error *damage = archive_read_segment(archive, segment, &file);
-
-	if (!damage)
-		damage = add_segment(loader, cursor_over(file.data, file.size, false),
-				     &missing.from);
-	if (!damage)
-		return NULL;
-	if (segment->is_known_damaged && damage != error_no_memory())
-		error_free(TAKE(damage));
-	TRY(note_damage(archive, segment, damage, &loader->session->notes));
-	return time_range_length(missing) ? vector_push(&loader->session->history.gaps, missing)
-					  : NULL;
-}
-
-static struct error *add_gaps(struct history *history, const struct archive *archive)
-{
-	uint64_t covered = archive->times.from;
-
-	vector_for_each(segment, &archive->segments) {
-		/* Rounding can put one slice between two segments of a run. */
-		if (time_range_length(segment->times) &&
-		    segment->times.from > covered + SLICE_LENGTH)
-			TRY(vector_push(&history->gaps,
-					(struct time_range){ covered, segment->times.from }));
-		covered = MAX(covered, segment->times.to);
+	TRY(flush_reading(loader, segment));
+	TRY(note_waits(&loader->session->history, segment));
+	chunk_reader_rewind(chunks);
+	for (size_t i = 0; i < segment->sound_chunks; i++) {
+		TRY(chunk_reader_next(chunks, &has_chunk));
+		memcpy(segment->reader->columns, chunks->columns, sizeof(chunks->columns));
+		TRY(add_records(loader, segment));
 	}
 	return NULL;
 }
 
-struct error *session_open_archive(struct workspace *workspace, const struct archive *archive,
-				   const struct time_range *ranges,
-				   const struct session_options *options, struct session **session)
+static struct error *add_head(struct loader *loader, struct cursor file,
+			      struct open_segment *segment)
 {
-	struct loader loader = { .last_run = UINT64_MAX };
-	struct slice *first;
-
-	TRY(begin(workspace, archive->path.text, options, session));
-	loader.session = *session;
-	loader.thinning = thinning_for(*session, archive, ranges);
-	TRY(history_slice_for(&(*session)->history, archive->times.from, &first));
-	vector_for_each(segment, &archive->segments)
-		if (is_wanted(&loader, segment->times))
-			TRY(add_file(&loader, archive, segment));
-	/* Even a range without samples needs its events. */
-	for (size_t i = archive->segments.count; i-- && !(*session)->recording.events.count;)
-		TRY(add_file(&loader, archive, &archive->segments.items[i]));
-	TRY(add_gaps(&(*session)->history, archive));
-	return session_finish(*session, archive->times.to);
+	TRY(segment_head_decode(&file, &segment->head, &segment->recording));
+	chunk_reader_init(&segment->chunks, file);
+	TRY_ALLOC(segment->reader = calloc(1, sizeof(*segment->reader)));
+	TRY(column_reader_init(segment->reader, &segment->recording, segment->head.clock));
+	TRY(match_events(&loader->session->recording, segment));
+	return note_clock_offset(loader, segment->head);
 }
 
-struct error *session_open_segment(struct workspace *workspace, struct cursor file,
-				   struct session **session)
+struct error *loader_add_head(struct loader *loader, struct cursor file)
 {
-	struct loader loader = { .last_run = UINT64_MAX };
-	uint64_t end;
+	AUTO(open_segment_deinit) struct open_segment segment = {};
 
-	TRY(begin(workspace, "a segment", &(struct session_options){}, session));
-	loader.session = *session;
-	loader.thinning = thinning_of_all(*session);
-	return add_segment(&loader, file, &end) ?: session_finish(*session, 0);
+	return add_head(loader, file, &segment);
+}
+
+struct error *loader_add_segment(struct loader *loader, struct cursor file, uint64_t *sound_until)
+{
+	AUTO(open_segment_deinit) struct open_segment segment = {};
+	struct session *session = loader->session;
+
+	TRY(add_head(loader, file, &segment));
+	segment.goes_on = loader->last_run == segment.head.run;
+	loader->last_run = segment.head.run;
+	if (!segment.goes_on) {
+		loader->thinning.run_start = segment.head.wall;
+		/* No later piece will come of the waits that the last recorder saw go on. */
+		TRY(finish_saved_waits(session));
+	}
+
+	/* All names come first, as a later chunk can have those of an earlier one. */
+	struct error *damage = add_trailers(loader, &segment);
+	struct error *error = add_sound_chunks(loader, &segment);
+
+	*sound_until = segment.head.wall + segment.sound_slices * SLICE_LENGTH;
+	machine_retire(&session->machine, segment.head.wall);
+	if (!error)
+		return damage;
+	error_free(damage);
+	return error;
 }

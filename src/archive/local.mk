@@ -9,6 +9,7 @@ libptop_a_SOURCES += \
 	src/archive/retention.c src/archive/retention.h \
 	src/archive/segment.c src/archive/segment.h \
 	src/archive/segment_writer.c src/archive/segment_writer.h \
+	src/archive/source.c src/archive/source.h \
 	src/archive/thinning.c src/archive/thinning.h
 
 noinst_HEADERS = tests/unit/archiving.h

@@ -1,8 +1,5 @@
 #include "archive/segment_writer.h"
 
-#include <errno.h>
-#include <fcntl.h>
-
 #include "archive/columns.h"
 #include "archive/packing.h"
 #include "perfdata/trailer.h"
@@ -17,13 +14,12 @@ _Static_assert(UNPACKED_SEGMENT_SIZE <= MAX_SEGMENT_FILE_SIZE / 4,
 	       "and so they must where nothing can be packed");
 
 struct segment_writer {
-	struct dump dump; /* its records come here, and the rest of its file goes nowhere */
-	int nowhere;
+	struct dump dump;
 	struct column_writer columns;
 	struct packer *packer;
-	struct segment_summary summary, flushed; /* the latter has only the count of the levels */
-	uint64_t unpacked;			 /* bytes, in the chunks that have been flushed */
-	struct error *error;
+	struct segment_summary summary;
+	uint64_t flushed_samples, flushed_slices, flushed_bytes; /* The bytes count as unpacked. */
+	struct error *error;					 /* of take_record() */
 };
 
 void segment_writer_free(struct segment_writer *writer)
@@ -31,7 +27,6 @@ void segment_writer_free(struct segment_writer *writer)
 	if (!writer)
 		return;
 	dump_deinit(&writer->dump);
-	close_fd(&writer->nowhere);
 	column_writer_deinit(&writer->columns);
 	packer_free(writer->packer);
 	vector_free(&writer->summary.levels);
@@ -39,44 +34,28 @@ void segment_writer_free(struct segment_writer *writer)
 	free(writer);
 }
 
-static void take_record(void *context, const struct record *record)
+static void take_record(void *context, struct record *record, uint32_t event)
 {
 	struct segment_writer *writer = context;
-	const struct event *event =
-		&writer->dump.session->recording.events.items[record->layout->event];
+	bool is_wait = event_has_waits(&writer->dump.session->recording.events.items[event]);
 
 	writer->summary.samples += record->type == PERF_RECORD_SAMPLE;
-	writer->error =
-		writer->error
-			?: column_writer_add(&writer->columns, record, event_has_waits(event));
+	if (!writer->error)
+		writer->error = column_writer_add(&writer->columns, record, event, is_wait);
 }
 
-static struct error *set_up(struct segment_writer *writer, struct session *session,
-			    struct segment_head head)
-{
-	column_writer_init(&writer->columns, head.clock);
-	if ((writer->nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC)) < 0)
-		return error_system(errno, "cannot open /dev/null");
-	TRY(packer_new(&writer->packer));
-	return dump_begin_diverted(&writer->dump, session, writer->nowhere, take_record, writer);
-}
-
-struct error *segment_writer_new(struct session *session, struct segment_head head,
+struct error *segment_writer_new(struct session *session, struct segment_head head, size_t events,
 				 struct buffer *out, struct segment_writer **result)
 {
-	struct segment_writer *writer;
+	struct recording described = session->recording;
+	struct segment_writer *writer = calloc(1, sizeof(*writer));
 
-	TRY_ALLOC(writer = calloc(1, sizeof(*writer)));
-
-	struct error *error = set_up(writer, session, head);
-
-	if (error) {
-		segment_writer_free(writer);
-		return error;
-	}
-	segment_head_encode(out, head, &session->recording);
-	*result = writer;
-	return NULL;
+	TRY_ALLOC(*result = writer);
+	described.events.count = events;
+	segment_head_encode(out, head, &described);
+	TRY(column_writer_init(&writer->columns, &described, head.clock));
+	TRY(packer_new(&writer->packer));
+	return dump_init(&writer->dump, session, &session->recording, take_record, writer);
 }
 
 static uint16_t level_of(const struct session *session, const struct slice *slice)
@@ -94,109 +73,80 @@ static uint16_t level_of(const struct session *session, const struct slice *slic
 
 bool segment_writer_is_full(const struct segment_writer *writer)
 {
-	uint64_t size = writer->unpacked;
+	uint64_t size = writer->flushed_bytes;
 
 	for (enum column_kind kind = 0; kind < COLUMN_KINDS; kind++)
 		size += writer->columns.columns[kind].size;
 	return size >= UNPACKED_SEGMENT_SIZE;
 }
 
+static struct error *select_slices(struct selection *selection, struct history *history,
+				   const slice_vector *slices)
+{
+	struct time_range range = {
+		.from = history_offset_of(history, slices->items[0]->start),
+		.to = history_offset_of(history, (*vector_last(slices))->start + SLICE_LENGTH),
+	};
+
+	return selection_init(selection, history, range, DUMP_SELECTION | SELECT_CONTINUED);
+}
+
 struct error *segment_writer_take(struct segment_writer *writer, slice_vector *slices)
 {
-	/* No record takes more than this, with its share of the stacks and names. */
-	enum { BYTES_FOR_EACH_SAMPLE = 1024 };
-	struct history *history = &writer->dump.session->history;
-	AUTO(selection_deinit) struct selection selection = {};
-	size_t taken = 0;
+	AUTO(selection_deinit) struct selection offered = {}, taken = {};
+	struct dump *dump = &writer->dump;
+	size_t count = 0;
 
-	for (uint64_t bytes = 0; taken < slices->count && bytes < UNPACKED_SEGMENT_SIZE &&
-				 !segment_writer_is_full(writer);
-	     taken++) {
-		const struct slice *slice = slices->items[taken];
-
-		TRY(vector_push(&writer->summary.levels, level_of(writer->dump.session, slice)));
-		bytes += (slice->samples.count + slice->spans.count) * BYTES_FOR_EACH_SAMPLE;
-	}
-	slices->count = taken;
-	if (!taken)
+	if (segment_writer_is_full(writer))
+		slices->count = 0;
+	if (!slices->count)
 		return NULL;
-	TRY(selection_init(&selection, history,
-			   (struct time_range){ slices->items[0]->start - history->origin,
-						(*vector_last(slices))->start + SLICE_LENGTH -
-							history->origin },
-			   DUMP_SELECTION | SELECT_CONTINUED));
-	TRY(dump_add(&writer->dump, &selection));
-	hit_list_hold(&writer->dump.replay.hits);
+	TRY(select_slices(&offered, &dump->session->history, slices));
+	TRY(dump_begin_selection(dump, &offered));
+	for (; count < slices->count && !segment_writer_is_full(writer); count++) {
+		uint16_t level = level_of(dump->session, slices->items[count]);
+
+		TRY(vector_push(&writer->summary.levels, level));
+		TRY(dump_add_slice(dump, &offered, count));
+	}
+	slices->count = count;
+	TRY(select_slices(&taken, &dump->session->history, slices));
+	TRY(dump_end_selection(dump, &taken));
+	TRY(dump_detach(dump));
 	return TAKE(writer->error);
 }
 
 uint64_t segment_writer_unflushed(const struct segment_writer *writer)
 {
-	return writer->summary.samples - writer->flushed.samples;
+	return writer->summary.samples - writer->flushed_samples;
 }
 
-struct error *segment_writer_name(struct segment_writer *writer, bool *has_all)
+struct error *segment_writer_add_names(struct segment_writer *writer, bool *lacks_names)
 {
-	struct dump *dump = &writer->dump;
-	bool is_ready, is_new;
-
-	*has_all = true;
-	vector_for_each(hits, &dump->replay.hits.binaries) {
-		TRY(names_are_ready(*hits, &is_ready));
-		*has_all &= is_ready;
-		if (!is_ready)
-			continue;
-		TRY(names_add(&dump->contents, &dump->names, *hits, &is_new));
-		table_deinit(&(*hits)->hits);
-	}
-	return dump_retire_binaries(dump, false);
-}
-
-/* Leaves out the binaries that have nothing new, and forgets all that it has written. */
-static struct error *put_trailer(struct dump *dump, struct buffer *out)
-{
-	struct contents news = TAKE_OR(dump->contents, (struct contents){});
-	struct error *error = NULL;
-
-	dump->contents.binaries = news.binaries;
-	dump->contents.span = news.span;
-	memset(&news.binaries, 0, sizeof(news.binaries));
-	vector_for_each(binary, &dump->contents.binaries) {
-		struct saved_binary copy = { binary->identity, .names = binary->names };
-
-		if (!binary->names.count || error ||
-		    (error = vector_reserve(&news.binaries, news.binaries.count + 1)))
-			continue;
-		if (!(copy.identity.path = strdup(binary->identity.path))) {
-			error = error_no_memory();
-			continue;
-		}
-		news.binaries.items[news.binaries.count++] = copy;
-		memset(&binary->names, 0, sizeof(binary->names));
-	}
-	trailer_encode(out, &dump->session->recording, &news);
-	contents_deinit(&news);
-	return error;
+	return dump_add_names(&writer->dump, lacks_names);
 }
 
 struct error *segment_writer_flush(struct segment_writer *writer, struct buffer *out)
 {
 	AUTO_BUFFER struct buffer body = {};
 	struct buffer *columns = writer->columns.columns;
+	struct dump *dump = &writer->dump;
 
-	TRY(put_trailer(&writer->dump, &columns[COLUMN_TRAILER]));
-	summary_encode(&body, &writer->summary,
-		       TAKE_OR(writer->flushed.levels.count, writer->summary.levels.count),
-		       writer->summary.samples -
-			       TAKE_OR(writer->flushed.samples, writer->summary.samples));
+	trailer_encode(&columns[COLUMN_TRAILER], &dump->session->recording, &dump->contents);
+	dump_clear_contents(dump);
+	summary_encode(&body, &writer->summary, writer->flushed_slices,
+		       segment_writer_unflushed(writer));
+	writer->flushed_slices = writer->summary.levels.count;
+	writer->flushed_samples = writer->summary.samples;
 	for (enum column_kind kind = 0; kind < COLUMN_KINDS; kind++)
 		buffer_varint(&body, columns[kind].size);
 	for (enum column_kind kind = 0; kind < COLUMN_KINDS; kind++) {
-		TRY(buffer_check(&columns[kind]));
-		writer->unpacked += columns[kind].size;
-		TRY(pack(writer->packer,
-			 cursor_over(columns[kind].data, TAKE_OR(columns[kind].size, 0), false),
-			 &body));
+		struct buffer *column = &columns[kind];
+
+		TRY(buffer_check(column));
+		TRY(pack(writer->packer, cursor_over(column->data, column->size, false), &body));
+		writer->flushed_bytes += column->size;
+		column->size = 0;
 	}
 	chunk_add(out, CHUNK_DATA, &body);
 	return NULL;

@@ -6,9 +6,13 @@
 
 struct segment_writer;
 
-/* Each of these that takes @out appends the next bytes of the file to it. */
+/*
+ * Begins a segment for the session's first @events events. The writer needs segment_writer_free()
+ * even after a failure. Each function that takes @out appends the next bytes of the file to it.
+ */
 MUST_CHECK struct error *segment_writer_new(struct session *session, struct segment_head head,
-					    struct buffer *out, struct segment_writer **writer);
+					    size_t events, struct buffer *out,
+					    struct segment_writer **writer);
 /* Accepts NULL. */
 void segment_writer_free(struct segment_writer *writer);
 
@@ -21,6 +25,6 @@ bool segment_writer_is_full(const struct segment_writer *writer);
 /* The number of samples that the next flush writes. */
 uint64_t segment_writer_unflushed(const struct segment_writer *writer);
 /* Takes the names that are ready. The others can follow in any later chunk. */
-MUST_CHECK struct error *segment_writer_name(struct segment_writer *writer, bool *has_all);
+MUST_CHECK struct error *segment_writer_add_names(struct segment_writer *writer, bool *lacks_names);
 MUST_CHECK struct error *segment_writer_flush(struct segment_writer *writer, struct buffer *out);
 void segment_writer_close(struct segment_writer *writer, struct buffer *out);

@@ -2,22 +2,20 @@
 
 /* Samples with rough times share this many slices, as each slice takes memory. */
 #define ROUGH_SLICES 2000
-/* Over more recorded time than this, the readings of memory would keep too many processes. */
+/* Over more recorded time than this, the readings of counters would need too many slices. */
+#define LONGEST_EXACT_RANGE (2 * HOUR)
+/* Over more than this, the readings of memory would keep too many processes. */
 #define LONG_RANGE DAY
+/* In such a range each sample may need a slice of its own, so fewer of them are loaded. */
+#define MAX_SPARSE_SAMPLES 400000
 
-struct thinning thinning_of_all(struct session *session)
+struct thinning thinning_for(const struct archive *archive, const struct time_range *ranges)
 {
-	return (struct thinning){ session, .ranges = { ALL_TIME }, .stride = 1 };
-}
-
-struct thinning thinning_for(struct session *session, const struct archive *archive,
-			     const struct time_range *ranges)
-{
-	struct thinning thinning = { .session = session };
+	struct thinning thinning = {};
 	uint64_t origin = archive->times.from, recorded = 0, longest = 0;
 	double samples = 0;
 
-	for (size_t i = 0; i < LOADED_RANGES; i++) {
+	for (size_t i = 0; i < VIEW_RANGES; i++) {
 		struct time_range wall = { saturating_add(origin, ranges[i].from),
 					   saturating_add(origin, ranges[i].to) };
 
@@ -34,8 +32,10 @@ struct thinning thinning_for(struct session *session, const struct archive *arch
 	}
 	thinning.stride = (uint64_t)(samples / MAX_LOADED_SAMPLES) + 1;
 	thinning.grain = ROUND_UP(longest / ROUGH_SLICES + 1, SLICE_LENGTH);
-	session->thinning = thinning.stride;
-	session->leaves_out_memory = thinning.stride > 1 && recorded > LONG_RANGE;
+	if (recorded > LONG_RANGE && samples > MAX_SPARSE_SAMPLES)
+		thinning.stride = MAX(thinning.stride, 2);
+	thinning.is_rough = thinning.stride > 1 || recorded > LONGEST_EXACT_RANGE;
+	thinning.leaves_out_memory = thinning.stride > 1 && recorded > LONG_RANGE;
 	return thinning;
 }
 
@@ -49,13 +49,13 @@ uint64_t thinning_overlap(const struct thinning *thinning, struct time_range tim
 }
 
 /* A rough time stays within the same ranges as the true one, and within the same recorder's run. */
-uint64_t thinning_time(const struct thinning *thinning, uint64_t time)
+uint64_t thinning_rough_time(const struct thinning *thinning, uint64_t time)
 {
 	uint64_t edge = MIN(thinning->run_start, time);
 
-	if (thinning->stride == 1)
+	if (!thinning->is_rough)
 		return time;
-	for (size_t i = 0; i < LOADED_RANGES; i++) {
+	for (size_t i = 0; i < VIEW_RANGES; i++) {
 		struct time_range range = thinning->ranges[i];
 
 		if (time_range_length(range) && range.from <= time)

@@ -7,28 +7,23 @@
 
 #include "archive/archive.h"
 
-/* Beyond this, only one sample in so many is loaded. */
-#define MAX_LOADED_SAMPLES 1000000
-#define LOADED_RANGES 2
-
 struct thinning {
-	struct session *session;
-	struct time_range ranges[LOADED_RANGES]; /* that are wanted, by the wall clock */
-	uint64_t stride;			 /* one sample in so many is kept */
-	uint64_t grain;				 /* of their times, where those are rough */
+	struct time_range ranges[VIEW_RANGES]; /* that are wanted, by the wall clock */
+	uint64_t stride;		       /* one sample in so many is kept */
+	/* Counters and losses have rough times, and so have samples if the stride is above 1. */
+	bool is_rough;
+	bool leaves_out_memory; /* as its readings would keep every process that ever ran */
+	uint64_t grain;		/* of the rough times */
 	uint64_t run_start; /* of the recorder whose segments are being read; the caller sets it */
 	uint64_t random;
 };
 
-/* Keeps everything. */
-struct thinning thinning_of_all(struct session *session);
-/* Chooses the stride for @ranges, which count from the archive's start, and tells the session. */
-struct thinning thinning_for(struct session *session, const struct archive *archive,
-			     const struct time_range *ranges);
+/* Chooses how to load the VIEW_RANGES @ranges, which count from the archive's start. */
+struct thinning thinning_for(const struct archive *archive, const struct time_range *ranges);
 
 /* How much of @times is wanted. */
 uint64_t thinning_overlap(const struct thinning *thinning, struct time_range times);
-/* Where in the history something of @time goes. */
-uint64_t thinning_time(const struct thinning *thinning, uint64_t time);
+/* Rounds @time down, if times are rough. */
+uint64_t thinning_rough_time(const struct thinning *thinning, uint64_t time);
 /* Draws the lot of one sample. */
 bool thinning_keeps(struct thinning *thinning);

@@ -70,6 +70,14 @@ PRINTF(2, 3) void buffer_printf(struct buffer *buffer, const char *format, ...);
 /* The contents as a C string, valid until the next change. */
 const char *buffer_text(struct buffer *buffer);
 
+/* Adds the difference from @base in zigzag form, which is short if the two are near. */
+static inline void buffer_near(struct buffer *buffer, uint64_t value, uint64_t base)
+{
+	uint64_t difference = value - base;
+
+	buffer_varint(buffer, difference << 1 ^ -(difference >> 63));
+}
+
 static inline MUST_CHECK struct error *buffer_check(const struct buffer *buffer)
 {
 	return buffer->failed ? error_no_memory() : NULL;

@@ -130,3 +130,11 @@ static inline uint64_t cursor_varint(struct cursor *cursor)
 	cursor_fail(cursor);
 	return 0;
 }
+
+/* Reads what buffer_near() has written. */
+static inline uint64_t cursor_near(struct cursor *cursor, uint64_t base)
+{
+	uint64_t zigzag = cursor_varint(cursor);
+
+	return base + (zigzag >> 1 ^ -(zigzag & 1));
+}

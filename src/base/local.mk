@@ -21,8 +21,6 @@ libptop_a_SOURCES += \
 	src/base/secret_names.c src/base/secret_names.h \
 	src/base/secrets.c src/base/secrets.h \
 	src/base/shorten.c src/base/shorten.h \
-	src/base/sink.c src/base/sink.h \
-	src/base/spool.c src/base/spool.h \
 	src/base/stream.c src/base/stream.h \
 	src/base/suggest.c src/base/suggest.h \
 	src/base/table.c src/base/table.h \
@@ -31,7 +29,8 @@ libptop_a_SOURCES += \
 	src/base/units.c src/base/units.h \
 	src/base/vector.c src/base/vector.h \
 	src/base/when.c src/base/when.h \
-	src/base/workers.c src/base/workers.h
+	src/base/workers.c src/base/workers.h \
+	src/base/write_queue.c src/base/write_queue.h
 
 unit_tests += tests/unit/test_deadline
 end_to_end_tests += tests/e2e/test_stalls.py

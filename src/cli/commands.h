@@ -35,10 +35,8 @@ MUST_CHECK struct error *expand_input(text_vector *paths, const char *input);
 MUST_CHECK struct error *load_selection(struct workspace *workspace, struct settings *settings,
 					text_vector inputs, const char *time,
 					struct time_range *range);
-/* Reads only its summaries. It needs archive_deinit() even when this fails. */
-MUST_CHECK struct error *open_archive(struct archive *archive, const char *path,
-				      struct settings *settings, const char *time,
-				      struct time_range *range);
+/* Opens the archive that is the one input, for a screen that loads what comes into view. */
+MUST_CHECK struct error *open_archive_input(struct workspace *workspace, struct settings *settings);
 void say_session_notes(struct workspace *workspace);
 /* After names have been looked up: prints the easy remedies for those that are missing. */
 MUST_CHECK struct error *say_advice(struct workspace *workspace);
@@ -47,6 +45,12 @@ MUST_CHECK struct error *query_of_settings(struct workspace *workspace, struct s
 					   struct query *query);
 MUST_CHECK struct error *run_report(struct settings *settings, int *status);
 
+/*
+ * Gives the monitor its sinks, so that whatever can be refused is refused before sampling starts.
+ * @recorder is the one that writes a file, or NULL.
+ */
+MUST_CHECK struct error *open_sinks(struct monitor *monitor, struct settings *settings,
+				    struct recorder **recorder);
 struct saver_config saver_config_of(const struct settings *settings);
 /*
  * Starts sampling the target, and the command, whose terminal streams @substitute replaces unless

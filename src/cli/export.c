@@ -37,8 +37,8 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 		export_request(format, &query, NULL, settings->ui.exports_cmdlines);
 
 	TRY(extract_now(&request, &extract));
-	TRY(export_write(&(struct export_job){ &extract, format, settings->weight,
-					       .sink = sink_of_output(&output) }));
+	TRY(export_write(&(struct export_output){ &extract, format, settings->weight,
+						  .destination = destination_of_output(&output) }));
 	TRY(output_commit(&output));
 	if (!settings->quiet && !output_is_stream(&output))
 		say("exported %s samples to %s", format_count(extract.sample_count).text,

@@ -3,7 +3,7 @@
 
 #include <glob.h>
 
-#include "archive/archive.h"
+#include "archive/source.h"
 #include "base/directory.h"
 
 static bool is_perfdata(const char *path)

@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "archive/loader.h"
+#include "archive/source.h"
 #include "base/suggest.h"
 #include "base/when.h"
 #include "session/cuts.h"
@@ -29,7 +29,7 @@ static void interrupt(UNUSED int number)
 
 static void show_progress(const struct session *session)
 {
-	struct perfdata_progress progress = session_load_progress(session);
+	struct source_progress progress = source_progress(session);
 
 	fprintf(stderr, "\rptop: loading: %s", format_size(progress.read).text);
 	if (progress.size)
@@ -38,75 +38,98 @@ static void show_progress(const struct session *session)
 	fputs("; Ctrl-C stops    ", stderr);
 }
 
-static struct error *load(struct session *session)
+static struct error *load_until_interrupted(struct session *session)
 {
 	uint64_t next_progress = isatty(STDERR_FILENO) ? clock_now() + PROGRESS_AFTER : UINT64_MAX;
 	/*
 	 * In a pipeline, Ctrl-C is for the recorder, which then ends the pipe. A second one ends
 	 * ptop.
 	 */
-	bool is_pipe = !session_load_progress(session).size, done = false, has_shown = false;
+	bool is_pipe = !source_progress(session).size, has_shown = false;
 	struct error *error = NULL;
 
-	while (!error && !done && (is_pipe || !interrupted)) {
-		error = session_load_more(session, &done);
-		if (!error && !done && clock_now() >= next_progress) {
+	while (!error && source_progress(session).is_loading) {
+		if (clock_now() >= next_progress) {
 			show_progress(session);
 			has_shown = true;
 			next_progress = clock_now() + PROGRESS_EVERY;
 		}
+		if (interrupted && !is_pipe)
+			error = error_code(EINTR, "loading %s was interrupted",
+					   session_name(session));
+		else
+			error = source_step(session);
 	}
 	if (has_shown)
 		fprintf(stderr, "\r%70s\r", "");
-	return error || done
-		       ? error
-		       : error_code(EINTR, "loading %s was interrupted", session_name(session));
+	return error;
+}
+
+static struct error *load(struct session *session)
+{
+	struct sigaction once = { .sa_handler = interrupt, .sa_flags = SA_RESETHAND }, before;
+
+	sigaction(SIGINT, &once, &before);
+
+	struct error *error = load_until_interrupted(session);
+
+	sigaction(SIGINT, &before, NULL);
+	return error;
 }
 
 static struct error *load_file(struct workspace *workspace, const char *path,
 			       const struct session_options *options)
 {
-	struct sigaction once = { .sa_handler = interrupt, .sa_flags = SA_RESETHAND }, before;
 	struct session *session;
 
 	if (!strcmp(path, "-") && isatty(STDIN_FILENO))
 		return error_usage(
 			"-i - reads a perf.data from a pipe, but standard input is a terminal");
 	TRY(session_open_file(workspace, path, options, &session));
-	sigaction(SIGINT, &once, &before);
-
-	struct error *error = load(session);
-
-	sigaction(SIGINT, &before, NULL);
-	return error ?: session_advise_on_stacks(session);
+	TRY(load(session));
+	return session_advise_on_stacks(session);
 }
 
-struct error *open_archive(struct archive *archive, const char *path, struct settings *settings,
-			   const char *time, struct time_range *range)
+static struct error *find_range(const struct session *session, const char *time,
+				struct time_range *range)
 {
-	TRY(archive_open(archive, path, &settings->notes));
 	*range = ALL_TIME;
-	return time ? parse_clock_range(time, archive->times, clock_read(CLOCK_REALTIME), range)
-		    : NULL;
+	if (!time)
+		return NULL;
+	return parse_clock_range(time, session_wall_range(session), clock_read(CLOCK_REALTIME),
+				 range);
 }
 
-/* Only what is wanted of an archive is loaded, so its times are found first. */
+struct error *open_archive_input(struct workspace *workspace, struct settings *settings)
+{
+	struct session *session;
+
+	TRY(prepare_to_read(settings, true));
+
+	struct error *error = session_open_archive(workspace, settings->inputs.items[0],
+						   &settings->live.session, &session);
+
+	if (!error)
+		return find_range(session, settings->time, &settings->range);
+	say_session_notes(workspace);
+	return error;
+}
+
 static struct error *load_archive(struct workspace *workspace, struct settings *settings,
 				  const char *path, const char *time, bool is_alone)
 {
-	AUTO(archive_deinit) struct archive archive = {};
-	struct time_range ranges[LOADED_RANGES] = {};
+	struct source_view view = {};
 	struct session *session;
 
-	TRY(open_archive(&archive, path, settings, time, ranges));
+	TRY(session_open_archive(workspace, path, &settings->live.session, &session));
+	TRY(find_range(session, time, view.ranges));
 	/* Seconds count from the earliest input, which may turn out to be another. */
 	if (!is_alone && time && !range_is_by_clock(time))
-		ranges[0].from = 0;
-	say_notes(&settings->notes);
-	TRY(session_open_archive(workspace, &archive, ranges, &settings->live.session, &session));
-	if (session->thinning > 1)
-		TRY(text_vector_note(&session->notes, "%s", thinning_caveat(session).text));
-	return NULL;
+		view.ranges[0].from = 0;
+	TRY(source_seek(&session, &view, load));
+	if (!session_is_thinned(session))
+		return NULL;
+	return text_vector_note(&session->notes, "%s", thinning_caveat(session).text);
 }
 
 /* Recordings of several hosts or boots share no axis, so each is cut to the time by itself. */

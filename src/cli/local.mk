@@ -11,10 +11,10 @@ libptop_a_SOURCES += \
 	src/cli/inputs.c \
 	src/cli/list.c \
 	src/cli/options.c src/cli/options.h \
-	src/cli/outlets.c src/cli/outlets.h \
 	src/cli/preferences.c src/cli/preferences.h \
 	src/cli/record.c \
 	src/cli/report.c \
 	src/cli/sampling.c \
 	src/cli/settings.c src/cli/settings.h \
+	src/cli/sinks.c \
 	src/cli/top.c

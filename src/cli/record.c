@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "cli/outlets.h"
+#include "archive/archiver.h"
 #include "query/usage.h"
 #include "session/cuts.h"
 
@@ -65,17 +65,13 @@ static void say_missed_time(const struct dump *dump)
 		say("%s", caveat.text);
 }
 
-/* Runs until sampling ends. Without @outlets, only snapshots are written. */
 static struct error *record_until_end(struct monitor *monitor, struct settings *settings,
-				      struct outlets *outlets, int *status)
+				      int *status)
 {
 	struct monitor_news news = {};
 
 	while (session_is_growing(monitor->live) && !news.signal) {
-		TRY(monitor_turn(monitor, -1, outlets ? outlets_fd(outlets) : -1,
-				 outlets ? outlets_deadline(outlets) : UINT64_MAX, &news));
-		if (outlets)
-			TRY(outlets_advance(outlets, &settings->notes));
+		TRY(monitor_turn(monitor, -1, -1, UINT64_MAX, &news));
 		if (news.triggered && !settings->quiet)
 			TRY(text_vector_note(&settings->notes,
 					     "the trigger fired; saving in a second"));
@@ -102,7 +98,7 @@ static struct error *record_snapshots(struct monitor *monitor, struct settings *
 	if (!settings->quiet)
 		say("keeping up to %s of history; 'kill -USR2 %d' saves it to %s",
 		    format_size(settings->live.budget).text, getpid(), settings->output);
-	TRY(record_until_end(monitor, settings, NULL, status));
+	TRY(record_until_end(monitor, settings, status));
 	if (!finish_saves(settings, &monitor->saver) && !*status)
 		*status = EXIT_FAILURE;
 	if (!monitor->saver.requests && !settings->quiet)
@@ -110,53 +106,39 @@ static struct error *record_snapshots(struct monitor *monitor, struct settings *
 	return NULL;
 }
 
-/* Tells whether the archive got everything. */
-static bool say_archived(const struct settings *settings, const struct archive_tally *tally)
+/* Tells whether every sink got everything. */
+static bool say_sink_reports(struct monitor *monitor, const struct settings *settings)
 {
-	struct label archived = format_count(tally->archived);
+	bool succeeded = true;
 
-	if (*tally->failure.text)
-		say("archived %s samples in %s; %s more were lost: %s", archived.text,
-		    settings->archive, format_count(tally->lost).text, tally->failure.text);
-	else if (!settings->quiet)
-		say("archived %s samples in %s", archived.text, settings->archive);
-	return !*tally->failure.text;
+	vector_for_each(sink, &monitor->sinks) {
+		struct sink_report report = sink_report(*sink);
+
+		if (*report.text.text && (report.is_failure || !settings->quiet))
+			say("%s", report.text.text);
+		succeeded &= !report.is_failure;
+	}
+	return succeeded;
 }
 
-static struct error *stream(struct monitor *monitor, struct settings *settings,
-			    struct outlets *outlets, int *status)
+static struct error *feed_sinks(struct monitor *monitor, struct settings *settings, int *status)
 {
-	struct output *output = &outlets->output;
-	const struct dump *dump = &outlets->recorder.dump;
+	TRY(monitor_begin_sinks(monitor, &settings->notes));
 
-	TRY(outlets_begin(outlets, settings, monitor->live));
+	struct error *error = record_until_end(monitor, settings, status);
 
-	struct error *error = record_until_end(monitor, settings, outlets, status)
-				      ?: outlets_finish(outlets, &settings->notes);
-
-	if (outlets->has_saved) {
-		struct save_result result = save_result_of(output, dump);
-
-		note_saved(settings, &result);
-	} else if (*output->partial && dump->replay.samples) {
-		say("what was written so far is in %s", output_keep_partial(output).text);
-	}
+	if (!error)
+		error = monitor_finish_sinks(monitor);
 	say_notes(&settings->notes);
-	if (!error && !settings->quiet) {
-		if (outlets->has_saved)
-			say_missed_time(dump);
-		TRY(session_advise_on_stacks(monitor->live));
-		TRY(say_advice(&monitor->workspace));
-	}
-	if (outlets->archiver && !say_archived(settings, archiver_tally(outlets->archiver)))
-		*status = *status ?: EXIT_FAILURE;
+	if (!say_sink_reports(monitor, settings) && !*status)
+		*status = EXIT_FAILURE;
 	return error;
 }
 
 static struct error *record_everything(struct monitor *monitor, struct settings *settings,
 				       int *status)
 {
-	AUTO(outlets_deinit) struct outlets outlets = OUTLETS_CLOSED;
+	struct recorder *recorder;
 
 	if (settings->keep)
 		return error_usage("--keep bounds snapshots, so it needs --snapshot or --trigger");
@@ -164,7 +146,7 @@ static struct error *record_everything(struct monitor *monitor, struct settings 
 	if (settings->archive || settings->push.url)
 		settings->capture.default_frequency = ARCHIVE_FREQUENCY;
 	/* Opening a FIFO waits for its reader, so signals must still be able to end ptop. */
-	TRY(outlets_prepare(&outlets, settings));
+	TRY(open_sinks(monitor, settings, &recorder));
 	TRY(monitor_catch_signals(monitor, false));
 	TRY(start_sampling(monitor, settings, -1));
 	say_notes(&settings->notes);
@@ -172,7 +154,13 @@ static struct error *record_everything(struct monitor *monitor, struct settings 
 	if (!settings->quiet && !*settings->arguments && !settings->live.duration &&
 	    isatty(STDERR_FILENO))
 		say("recording %s; Ctrl-C ends it", session_name(monitor->live));
-	return stream(monitor, settings, &outlets, status);
+	TRY(feed_sinks(monitor, settings, status));
+	if (settings->quiet)
+		return NULL;
+	if (recorder)
+		say_missed_time(&recorder->dump);
+	TRY(session_advise_on_stacks(monitor->live));
+	return say_advice(&monitor->workspace);
 }
 
 static struct error *run(struct settings *settings, int *status)

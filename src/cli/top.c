@@ -5,15 +5,15 @@
 #include <fcntl.h>
 #include <signal.h>
 
-#include "archive/loader.h"
-#include "base/spool.h"
+#include "archive/source.h"
+#include "base/write_queue.h"
 
 #define DEFAULT_STDIO_ROWS 20
 #define ARCHIVE_WINDOW (60 * SECOND)
 #define SYMBOL_PATIENCE (300 * MILLISECOND)
 
 static struct error *print_table(struct monitor *monitor, struct settings *settings,
-				 uint64_t window, struct spool *spool)
+				 uint64_t window, struct write_queue *queue)
 {
 	AUTO_BUFFER struct buffer text = {};
 	uint64_t end = history_range(&monitor->live->history).to;
@@ -24,19 +24,19 @@ static struct error *print_table(struct monitor *monitor, struct settings *setti
 		query.event.event = &wall_event;
 	TRY(report_histogram(&query, &settings->report, &text));
 	buffer_fill(&text, '\n', settings->report.format == SHEET_TEXT);
-	TRY(write_buffer(spool->fd, spool->name, &text));
-	return spool_send(spool);
+	TRY(write_buffer(queue->fd, queue->name, &text));
+	return write_queue_send(queue);
 }
 
 static struct error *run_tables(struct monitor *monitor, struct settings *settings, int *status)
 {
-	AUTO(spool_close) struct spool spool = SPOOL_CLOSED;
+	AUTO(write_queue_close) struct write_queue queue = WRITE_QUEUE_CLOSED;
 	struct monitor_news news = {};
 	uint64_t due = settings->ui.delay;
 
 	if (settings->report.format == SHEET_TEXT && !settings->report.max_rows)
 		settings->report.max_rows = DEFAULT_STDIO_ROWS;
-	TRY(spool_open(&spool, STDOUT_FILENO, "standard output"));
+	TRY(write_queue_open(&queue, STDOUT_FILENO, "standard output"));
 	TRY(monitor_catch_signals(monitor, false));
 	TRY(start_sampling(monitor, settings, -1));
 	say_notes(&monitor->live->notes);
@@ -47,24 +47,24 @@ static struct error *run_tables(struct monitor *monitor, struct settings *settin
 		if (end >= due &&
 		    (end >= due + SYMBOL_PATIENCE || !binaries_loading(monitor->live->binaries))) {
 			/* A table that nobody could read is left out. The history has it all. */
-			if (!spool_backlog(&spool))
-				TRY(print_table(monitor, settings, settings->ui.window, &spool));
+			if (!write_queue_backlog(&queue))
+				TRY(print_table(monitor, settings, settings->ui.window, &queue));
 			due += ROUND_UP(end - due + 1, settings->ui.delay);
 		}
-		TRY(monitor_turn(monitor, -1, spool_awaited_fd(&spool), UINT64_MAX, &news));
-		TRY(spool_send(&spool));
+		TRY(monitor_turn(monitor, -1, write_queue_awaited_fd(&queue), UINT64_MAX, &news));
+		TRY(write_queue_send(&queue));
 		if (news.has_saved && !note_saved(settings, &news.save))
 			*status = EXIT_FAILURE;
 		say_notes_unless_stalled(&settings->notes);
 	}
 	TRY(monitor_stop(monitor));
 	if (news.signal)
-		return spool_drain(&spool);
+		return write_queue_drain(&queue);
 	settings->report.can_wait = true;
 	if (live_target_gone(monitor->live) || monitor->command.exited)
 		say("the target has exited; the last table is of the whole run");
-	TRY(print_table(monitor, settings, WINDOW_ALL, &spool));
-	TRY(spool_drain(&spool));
+	TRY(print_table(monitor, settings, WINDOW_ALL, &queue));
+	TRY(write_queue_drain(&queue));
 	return say_advice(&monitor->workspace);
 }
 
@@ -146,34 +146,19 @@ static struct error *run_live_screen(struct monitor *monitor, struct settings *s
 	return error;
 }
 
-/* The screen loads what comes into view, so the session begins with nothing but its events. */
-static struct error *begin_browsing(struct workspace *workspace, struct settings *settings,
-				    struct archive *archive)
-{
-	struct session *session;
-
-	TRY(prepare_to_read(settings, true));
-	TRY(open_archive(archive, settings->inputs.items[0], settings, settings->time,
-			 &settings->range));
-	settings->ui.archive = archive;
-	return session_open_archive(workspace, archive, (struct time_range[LOADED_RANGES]){},
-				    &settings->live.session, &session);
-}
-
 static struct error *run_file_screen(struct monitor *monitor, struct settings *settings,
 				     int *status)
 {
-	AUTO(archive_deinit) struct archive archive = {};
 	struct query query;
 
 	if (settings->inputs.count == 1 && is_archive(settings->inputs.items[0]))
-		TRY(begin_browsing(&monitor->workspace, settings, &archive));
+		TRY(open_archive_input(&monitor->workspace, settings));
 	else
 		TRY(load_inputs(&monitor->workspace, settings, true));
 	TRY(query_of_settings(&monitor->workspace, settings, &query));
 	settings->ui.event = query.event;
 	if (!settings->chose_window)
-		settings->ui.window = settings->ui.archive ? ARCHIVE_WINDOW : WINDOW_ALL;
+		settings->ui.window = source_seeks(query.sessions[0]) ? ARCHIVE_WINDOW : WINDOW_ALL;
 	monitor->saver.session = query.sessions[0];
 	monitor->saver.config = saver_config_of(settings);
 	monitor->takes_snapshots = query.session_count == 1;

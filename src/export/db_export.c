@@ -30,7 +30,7 @@ struct known_symbol {
 
 struct exporter {
 	const struct extract *extract;
-	db_sink *sink;
+	db_row_writer *write_row;
 	void *context;
 	uint64_t last_ids[DB_KINDS];
 	uint64_t *events, *symbols_of_functions; /* ids, once they have been sent */
@@ -52,7 +52,7 @@ static struct error *send_row(struct exporter *exporter, enum db_kind kind, uint
 			      const struct db_value *values, size_t count)
 {
 	*id = ++exporter->last_ids[kind];
-	return exporter->sink(exporter->context, &(struct db_row){ kind, *id, values, count });
+	return exporter->write_row(exporter->context, &(struct db_row){ kind, *id, values, count });
 }
 
 static struct error *send_machines_and_objects(struct exporter *exporter)
@@ -179,13 +179,13 @@ static struct error *send_counters(struct exporter *exporter)
 	return NULL;
 }
 
-struct error *db_export(struct export_job *job, db_sink *sink, void *context)
+struct error *db_export(struct export_output *output, db_row_writer *write_row, void *context)
 {
-	const struct extract *extract = job->extract;
+	const struct extract *extract = output->extract;
 	AUTO(exporter_deinit)
 	struct exporter exporter = {
 		extract,
-		sink,
+		write_row,
 		context,
 		.symbols = TABLE_OF(struct known_symbol, struct symbol_key),
 		.call_paths = { extract, send_call_path, .context = &exporter },
@@ -198,7 +198,7 @@ struct error *db_export(struct export_job *job, db_sink *sink, void *context)
 	TRY(send_tasks(&exporter));
 	for (size_t i = 0; i < extract->samples.count; i++) {
 		TRY(send_sample(&exporter, &extract->samples.items[i]));
-		export_report_progress(job, i, extract->samples.count);
+		export_report_progress(output, i, extract->samples.count);
 	}
 	return send_counters(&exporter);
 }

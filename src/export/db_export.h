@@ -19,7 +19,8 @@ struct db_row {
 	size_t count;
 };
 
-typedef struct error *db_sink(void *context, const struct db_row *row);
+typedef struct error *db_row_writer(void *context, const struct db_row *row);
 
 /* The extract must have kept its samples. */
-MUST_CHECK struct error *db_export(struct export_job *job, db_sink *sink, void *context);
+MUST_CHECK struct error *db_export(struct export_output *output, db_row_writer *write_row,
+				   void *context);

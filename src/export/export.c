@@ -4,7 +4,7 @@
 
 static const struct {
 	const char *name, *suffix, *description;
-	struct error *(*write)(struct export_job *job);
+	struct error *(*write)(struct export_output *output);
 	bool holds_every_event, holds_samples;
 } formats[EXPORT_FORMATS] = {
 	[EXPORT_SVG] = { "svg", ".svg", "a flame graph for a browser", export_svg, false, false },
@@ -55,7 +55,7 @@ struct extract_request export_request(enum export_format format, const struct qu
 					 .wants_lines = format == EXPORT_PPROF };
 }
 
-struct error *export_write(struct export_job *job)
+struct error *export_write(struct export_output *output)
 {
-	return formats[job->format].write(job);
+	return formats[output->format].write(output);
 }

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "base/sink.h"
+#include "export/destination.h"
 #include "export/extractor.h"
 
 enum export_format {
@@ -32,13 +32,13 @@ MUST_CHECK struct error *export_format_parse(const char *name, enum export_forma
 struct extract_request export_request(enum export_format format, const struct query *query,
 				      const text_vector *branch, bool with_cmdlines);
 
-struct export_job {
+struct export_output {
 	const struct extract *extract;
 	enum export_format format;
 	enum export_weight weight;
-	struct sink sink;
+	struct destination destination;
 	atomic_uint percent_done; /* for another thread to read */
 };
 
 /* Touches nothing but its argument, so it can run on a worker. */
-MUST_CHECK struct error *export_write(struct export_job *job);
+MUST_CHECK struct error *export_write(struct export_output *output);

@@ -182,7 +182,11 @@ static struct error *copy_functions(struct stack_copier *copier, const struct si
 	function.line = site->line;
 	if (site->path)
 		TRY(extract_text(copier->extract, site->path->text, &function.path));
-	TRY(extract_text(copier->extract, site->symbol->text, &function.name));
+	/* An extract outlasts the loading, so it must not say that a name is still to come. */
+	bool is_pending = site->function && site->function->kind == FUNCTION_PENDING;
+
+	TRY(extract_text(copier->extract, is_pending ? "[unknown]" : site->symbol->text,
+			 &function.name));
 	return vector_push(&copier->extract->functions, function);
 }
 

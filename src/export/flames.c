@@ -87,9 +87,9 @@ static struct error *arrange(struct table *flames)
 	return NULL;
 }
 
-struct error *flames_build(struct table *flames, struct export_job *job)
+struct error *flames_build(struct table *flames, struct export_output *output)
 {
-	const struct extract *extract = job->extract;
+	const struct extract *extract = output->extract;
 	AUTO(stack_iterator_deinit)
 	struct stack_iterator stacks = { extract, descend_to_function, .context = flames };
 	uint32_t root = 0;
@@ -97,7 +97,7 @@ struct error *flames_build(struct table *flames, struct export_job *job)
 	TRY(descend(flames, NULL, &root));
 	for (size_t i = 0; i < extract->totals.count; i++) {
 		TRY(add_total(flames, &stacks, &extract->totals.items[i]));
-		export_report_progress(job, i, extract->totals.count);
+		export_report_progress(output, i, extract->totals.count);
 	}
 	sum_up(flames);
 	return arrange(flames);

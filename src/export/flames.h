@@ -24,7 +24,7 @@ struct flame_node {
 #define NO_FLAMES TABLE_OF(struct flame_node, struct flame_key)
 
 /* Start with NO_FLAMES. The names belong to the extract. */
-MUST_CHECK struct error *flames_build(struct table *flames, struct export_job *job);
+MUST_CHECK struct error *flames_build(struct table *flames, struct export_output *output);
 
 static inline struct flame_node *flame_at(const struct table *flames, uint32_t number)
 {

@@ -9,15 +9,15 @@
  * A clock's weights count its shortest period, which makes them the numbers of samples where all
  * periods are equal. What is left over of one line goes to the next, so that no share drifts.
  */
-static uint64_t weight_of(const struct export_job *job, const struct flame_node *flame,
+static uint64_t weight_of(const struct export_output *output, const struct flame_node *flame,
 			  uint64_t *left_over)
 {
-	const struct extract_event *event = job->extract->events.items;
+	const struct extract_event *event = output->extract->events.items;
 
-	if (job->weight == WEIGHT_PERIOD ||
-	    (job->weight == WEIGHT_DEFAULT && event->unit != UNIT_CPU_NANOSECONDS))
+	if (output->weight == WEIGHT_PERIOD ||
+	    (output->weight == WEIGHT_DEFAULT && event->unit != UNIT_CPU_NANOSECONDS))
 		return flame->own_period;
-	if (job->weight == WEIGHT_SAMPLES || !event->shortest_period)
+	if (output->weight == WEIGHT_SAMPLES || !event->shortest_period)
 		return flame->own_samples;
 
 	uint64_t time = saturating_add(flame->own_period, *left_over);
@@ -26,14 +26,14 @@ static uint64_t weight_of(const struct export_job *job, const struct flame_node 
 	return time / event->shortest_period;
 }
 
-struct error *export_folded(struct export_job *job)
+struct error *export_folded(struct export_output *output)
 {
 	AUTO(table_deinit) struct table flames = NO_FLAMES;
 	AUTO_BUFFER struct buffer stack = {}, text = {};
 	AUTO_VECTOR VECTOR(size_t) starts = {}; /* in @stack, of each of its frames */
 	uint64_t left_over = 0;
 
-	TRY(flames_build(&flames, job));
+	TRY(flames_build(&flames, output));
 	for (uint32_t number = 0; (number = flame_after(&flames, number));) {
 		const struct flame_node *flame = flame_at(&flames, number);
 
@@ -46,10 +46,10 @@ struct error *export_folded(struct export_job *job)
 		if (!flame->own_samples)
 			continue;
 		buffer_add(&text, stack.data, stack.size);
-		buffer_printf(&text, " %" PRIu64 "\n", weight_of(job, flame, &left_over));
+		buffer_printf(&text, " %" PRIu64 "\n", weight_of(output, flame, &left_over));
 		if (text.size >= EXPORT_CHUNK_SIZE)
-			TRY(sink_flush(&job->sink, &text));
+			TRY(destination_flush(&output->destination, &text));
 	}
 	TRY(buffer_check(&stack));
-	return sink_flush(&job->sink, &text);
+	return destination_flush(&output->destination, &text);
 }

@@ -1,24 +1,22 @@
 #include "export/gzip.h"
 
-#ifdef HAVE_ZLIB
-
 #include <zlib.h>
 
 #define GZIP_HEADER 16 /* added to the window's bits */
 #define MEMORY_LEVEL 8
 
 struct gzip {
-	const struct sink *sink;
+	const struct destination *destination;
 	z_stream stream;
 	uint8_t packed[64 * KIB];
 };
 
-struct error *gzip_new(const struct sink *sink, struct gzip **result)
+struct error *gzip_new(const struct destination *destination, struct gzip **result)
 {
 	AUTO_FREE struct gzip *gzip = calloc(1, sizeof(*gzip));
 
 	TRY_ALLOC(gzip);
-	gzip->sink = sink;
+	gzip->destination = destination;
 	if (deflateInit2(&gzip->stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_HEADER,
 			 MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
 		return error_no_memory();
@@ -44,33 +42,8 @@ struct error *gzip_write(struct gzip *gzip, struct buffer *bytes, bool is_last)
 		stream->next_out = gzip->packed;
 		stream->avail_out = sizeof(gzip->packed);
 		deflate(stream, is_last ? Z_FINISH : Z_NO_FLUSH);
-		TRY(sink_write(gzip->sink, gzip->packed, sizeof(gzip->packed) - stream->avail_out));
+		TRY(destination_write(gzip->destination, gzip->packed,
+				      sizeof(gzip->packed) - stream->avail_out));
 	} while (!stream->avail_out);
 	return NULL;
 }
-
-#else
-
-static struct error *unavailable(void)
-{
-	return error_new("this ptop was built without zlib; install zlib1g-dev and rebuild");
-}
-
-struct error *gzip_new(const struct sink *sink, struct gzip **gzip)
-{
-	(void)sink, (void)gzip;
-	return unavailable();
-}
-
-void gzip_free(struct gzip *gzip)
-{
-	(void)gzip;
-}
-
-struct error *gzip_write(struct gzip *gzip, struct buffer *bytes, bool is_last)
-{
-	(void)gzip, (void)bytes, (void)is_last;
-	return unavailable();
-}
-
-#endif

@@ -1,12 +1,12 @@
-/* Compresses a stream of bytes into a sink. */
+/* Compresses a stream of bytes into a destination. */
 #pragma once
 
-#include "base/sink.h"
+#include "export/destination.h"
 
 struct gzip;
 
 /* Fails if ptop was built without zlib. */
-MUST_CHECK struct error *gzip_new(const struct sink *sink, struct gzip **gzip);
+MUST_CHECK struct error *gzip_new(const struct destination *destination, struct gzip **gzip);
 /* Accepts NULL. */
 void gzip_free(struct gzip *gzip);
 /* Consumes @bytes. The call that @is_last ends the stream. */

@@ -14,7 +14,7 @@ struct http_answer {
 	const char *reason;
 };
 
-/* The texts must outlive it. @login is USER:PASSWORD, or NULL. Loads libcurl. */
+/* It copies the texts. @login is USER:PASSWORD, or NULL. Loads libcurl. */
 MUST_CHECK struct error *http_client_new(const text_vector *headers, const char *login,
 					 struct http_client **client);
 /* Accepts NULL. */

@@ -1,6 +1,7 @@
 libptop_a_SOURCES += \
 	src/export/db_export.c src/export/db_export.h \
 	src/export/db_schema.c src/export/db_schema.h \
+	src/export/destination.c src/export/destination.h \
 	src/export/export.c src/export/export.h \
 	src/export/extract.c src/export/extract.h \
 	src/export/extract_contexts.c src/export/extract_contexts.h \

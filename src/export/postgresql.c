@@ -11,7 +11,7 @@
 #define OWN_ID_BITS 36
 
 struct writer {
-	const struct sink *sink;
+	const struct destination *destination;
 	struct buffer out, escaped;
 	struct buffer rows[DB_KINDS];
 };
@@ -32,8 +32,8 @@ static struct error *copy_rows(struct writer *writer, enum db_kind kind)
 	db_put_columns(&writer->out, kind);
 	buffer_puts(&writer->out, " FROM stdin;\n");
 	buffer_puts(&writer->rows[kind], "\\.\n");
-	return sink_flush(writer->sink, &writer->out)
-		       ?: sink_flush(writer->sink, &writer->rows[kind]);
+	return destination_flush(writer->destination, &writer->out)
+		       ?: destination_flush(writer->destination, &writer->rows[kind]);
 }
 
 /* Once escaped, a text has no tab or newline, so only its backslashes could mean something. */
@@ -74,9 +74,9 @@ static void put_move(struct buffer *out, const struct db_table *table)
 	buffer_printf(out, " FROM new_%s, this_load;\n", table->name);
 }
 
-struct error *export_postgresql(struct export_job *job)
+struct error *export_postgresql(struct export_output *output)
 {
-	AUTO(writer_deinit) struct writer writer = { .sink = &job->sink };
+	AUTO(writer_deinit) struct writer writer = { .destination = &output->destination };
 	struct buffer *out = &writer.out;
 
 	/* The lock lets two scripts that run at once take turns at making the schema. */
@@ -94,11 +94,11 @@ struct error *export_postgresql(struct export_job *job)
 			out,
 			"CREATE TEMP TABLE new_%s (LIKE %s INCLUDING DEFAULTS) ON COMMIT DROP;\n",
 			db_table_of(kind)->name, db_table_of(kind)->name);
-	TRY(db_export(job, add_row, &writer));
+	TRY(db_export(output, add_row, &writer));
 	for (enum db_kind kind = 0; kind < DB_KINDS; kind++)
 		TRY(copy_rows(&writer, kind));
 	for (enum db_kind kind = 0; kind < DB_KINDS; kind++)
 		put_move(out, db_table_of(kind));
 	buffer_puts(out, "COMMIT;\n");
-	return sink_flush(&job->sink, out);
+	return destination_flush(&output->destination, out);
 }

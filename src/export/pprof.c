@@ -72,18 +72,18 @@ static void put_event(struct pprof_writer *writer, const struct extract_event *e
 		pprof_put_period(writer, name, unit, mean_period_of_first_event(writer->extract));
 }
 
-struct error *export_pprof(struct export_job *job)
+struct error *export_pprof(struct export_output *output)
 {
-	const struct extract *extract = job->extract;
+	const struct extract *extract = output->extract;
 	AUTO_FREE uint64_t *values = calloc(2 * extract->events.count + 1, sizeof(*values));
 	AUTO(pprof_writer_deinit) struct pprof_writer writer;
 
-	TRY(pprof_writer_init(&writer, extract, &job->sink));
+	TRY(pprof_writer_init(&writer, extract, &output->destination));
 	TRY_ALLOC(values);
 	pprof_put_main_mapping(&writer);
 	for (size_t i = 0; i < extract->totals.count; i++) {
 		TRY(put_total(&writer, &extract->totals.items[i], values));
-		export_report_progress(job, i, extract->totals.count);
+		export_report_progress(output, i, extract->totals.count);
 	}
 	vector_for_each(event, &extract->events)
 		put_event(&writer, event, event == extract->events.items);

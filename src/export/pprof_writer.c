@@ -174,13 +174,13 @@ static uint64_t id_of_cut(struct pprof_writer *writer)
 }
 
 struct error *pprof_writer_init(struct pprof_writer *writer, const struct extract *extract,
-				struct sink *sink)
+				struct destination *destination)
 {
 	*writer = (struct pprof_writer){ extract, .max_depth = SIZE_MAX };
 	/* The format wants the empty string first. */
 	add_string(writer, "");
 	TRY_ALLOC(writer->has_location = calloc(extract->locations.count + 1, sizeof(bool)));
-	return gzip_new(sink, &writer->gzip);
+	return gzip_new(destination, &writer->gzip);
 }
 
 void pprof_writer_deinit(struct pprof_writer *writer)

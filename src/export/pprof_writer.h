@@ -22,7 +22,8 @@ struct pprof_writer {
 
 /* It needs pprof_writer_deinit() even when this fails. */
 MUST_CHECK struct error *pprof_writer_init(struct pprof_writer *writer,
-					   const struct extract *extract, struct sink *sink);
+					   const struct extract *extract,
+					   struct destination *destination);
 void pprof_writer_deinit(struct pprof_writer *writer);
 
 /* pprof takes the first mapping for the program's. This makes it that of the hottest program. */

@@ -61,7 +61,7 @@ static int heaviest_first(const void *a, const void *b)
 }
 
 /* The places that are free go to the series that matter most. */
-static struct error *admit_series(struct pushed_event *pushed, struct series_book *book)
+static struct error *admit_series(struct pushed_event *pushed, struct series_table *table)
 {
 	const struct push_request *request = pushed->request;
 	AUTO_VECTOR VECTOR(struct series *) order = {};
@@ -79,7 +79,7 @@ static struct error *admit_series(struct pushed_event *pushed, struct series_boo
 	vector_sort(&order, heaviest_first);
 	vector_for_each(next, &order) {
 		(*next)->admitted = (*next)->labels;
-		TRY(series_book_admit(book, event, &(*next)->admitted));
+		TRY(series_table_admit(table, event, &(*next)->admitted));
 	}
 	return NULL;
 }
@@ -168,12 +168,12 @@ static struct error *put_sample(struct pprof_writer *writer, const struct push_r
 static struct error *write_part(const struct pushed_event *pushed, struct time_range times,
 				uint32_t *next, struct buffer *bytes)
 {
-	struct sink sink = sink_of_buffer(bytes);
+	struct destination destination = destination_of_buffer(bytes);
 	AUTO(pprof_writer_deinit) struct pprof_writer writer;
 	uint32_t end = MIN(*next + MAX_PROFILE_SAMPLES, pushed->samples.count);
 	uint64_t samples = 0, period = 0;
 
-	TRY(pprof_writer_init(&writer, pushed->request->extract, &sink));
+	TRY(pprof_writer_init(&writer, pushed->request->extract, &destination));
 	writer.max_depth = MAX_STACK_DEPTH;
 	for (; *next < end && pprof_size(&writer) < FULL_PROFILE_BYTES; ++*next) {
 		const struct pushed_sample *sample = table_at(&pushed->samples, *next);
@@ -186,22 +186,22 @@ static struct error *write_part(const struct pushed_event *pushed, struct time_r
 	return pprof_finish(&writer, times.from, time_range_length(times));
 }
 
-struct error *push_event(const struct push_request *request, struct series_book *book,
-			 struct store *store, text_vector *notes)
+struct error *push_event(const struct push_request *request, struct series_table *table,
+			 struct pyroscope *server, text_vector *notes)
 {
 	AUTO(pushed_event_deinit)
 	struct pushed_event pushed = { request, TABLE_OF(struct series, struct series_labels),
 				       TABLE_OF(struct pushed_sample, struct pushed_key) };
 	struct time_range times = request->times;
 
-	TRY(admit_series(&pushed, book));
+	TRY(admit_series(&pushed, table));
 	TRY(merge_totals(&pushed));
 	/* The store takes two profiles of one series and one time for copies of each other. */
 	for (uint32_t next = 0; next < pushed.samples.count; times.from += MILLISECOND) {
 		AUTO_BUFFER struct buffer bytes = {};
 
 		TRY(write_part(&pushed, times, &next, &bytes));
-		TRY(store_add(store, &bytes, times, notes));
+		TRY(pyroscope_add(server, &bytes, times, notes));
 	}
 	return NULL;
 }

@@ -15,5 +15,5 @@ struct push_request {
 };
 
 /* Adds the event's profile to @store, in several parts if one would pass the store's limits. */
-MUST_CHECK struct error *push_event(const struct push_request *request, struct series_book *book,
-				    struct store *store, text_vector *notes);
+MUST_CHECK struct error *push_event(const struct push_request *request, struct series_table *table,
+				    struct pyroscope *server, text_vector *notes);

@@ -5,10 +5,10 @@
 /* With every byte escaped, this is still within the store's limit for a value. */
 #define LONGEST_VALUE 500
 
-void series_book_deinit(struct series_book *book)
+void series_table_deinit(struct series_table *table)
 {
-	map_deinit(&book->detailed);
-	map_deinit(&book->by_container);
+	map_deinit(&table->detailed);
+	map_deinit(&table->by_container);
 }
 
 static struct error *expire(struct map *series, uint64_t now)
@@ -21,11 +21,11 @@ static struct error *expire(struct map *series, uint64_t now)
 	return NULL;
 }
 
-struct error *series_book_advance(struct series_book *book, uint64_t now)
+struct error *series_table_advance(struct series_table *table, uint64_t now)
 {
-	book->now = now;
-	TRY(expire(&book->detailed, now));
-	return expire(&book->by_container, now);
+	table->now = now;
+	TRY(expire(&table->detailed, now));
+	return expire(&table->by_container, now);
 }
 
 static uint64_t hash_of(const char *event, const struct series_labels *labels)
@@ -44,18 +44,18 @@ static bool has_place(const struct map *series, size_t places, uint64_t hash)
 	return series->count < places || map_get(series, hash);
 }
 
-struct error *series_book_admit(struct series_book *book, const char *event,
-				struct series_labels *labels)
+struct error *series_table_admit(struct series_table *table, const char *event,
+				 struct series_labels *labels)
 {
 	if (strlen(labels->container) > LONGEST_VALUE)
 		labels->container = OTHER_VALUE;
 	if (strlen(labels->user) > LONGEST_VALUE)
 		labels->user = OTHER_VALUE;
-	if (has_place(&book->detailed, MAX_DETAILED_SERIES, hash_of(event, labels)))
-		return map_set(&book->detailed, hash_of(event, labels), book->now);
+	if (has_place(&table->detailed, MAX_DETAILED_SERIES, hash_of(event, labels)))
+		return map_set(&table->detailed, hash_of(event, labels), table->now);
 	labels->user = labels->comm = OTHER_VALUE;
-	if (has_place(&book->by_container, MAX_CONTAINER_SERIES, hash_of(event, labels)))
-		return map_set(&book->by_container, hash_of(event, labels), book->now);
+	if (has_place(&table->by_container, MAX_CONTAINER_SERIES, hash_of(event, labels)))
+		return map_set(&table->by_container, hash_of(event, labels), table->now);
 	labels->container = OTHER_VALUE;
 	return NULL;
 }

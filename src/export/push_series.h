@@ -17,20 +17,20 @@ struct series_labels {
 };
 
 /* All zeroes is ready. */
-struct series_book {
+struct series_table {
 	struct map detailed, by_container; /* when each was used last, by its hash */
 	uint64_t now;
 };
 
-void series_book_deinit(struct series_book *book);
+void series_table_deinit(struct series_table *table);
 /*
  * Moves on to @now, which must be above 0. Series that the store no longer counts lose their
  * places.
  */
-MUST_CHECK struct error *series_book_advance(struct series_book *book, uint64_t now);
+MUST_CHECK struct error *series_table_advance(struct series_table *table, uint64_t now);
 /*
  * Leaves @labels as they are if their series has a place or gets one. Otherwise the user and the
  * comm become OTHER_VALUE, and if need be the container too.
  */
-MUST_CHECK struct error *series_book_admit(struct series_book *book, const char *event,
-					   struct series_labels *labels);
+MUST_CHECK struct error *series_table_admit(struct series_table *table, const char *event,
+					    struct series_labels *labels);

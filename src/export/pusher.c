@@ -1,33 +1,43 @@
 #include "export/pusher.h"
 
+#include "export/extractor.h"
 #include "export/push_profiles.h"
 #include "query/usage.h"
 
 #define STEP (8 * MILLISECOND)
-#define NAME_PATIENCE (5 * SECOND)
+#define NAME_TIMEOUT (5 * SECOND)
 
 static const struct filter everything;
 
-void pusher_deinit(struct pusher *pusher)
-{
-	extractor_free(TAKE(pusher->extractor));
-	extract_deinit(&pusher->extract);
-	series_book_deinit(&pusher->series);
-	store_free(TAKE(pusher->store));
-}
+struct pusher {
+	struct sink sink;
+	struct pyroscope *server;
+	uint64_t interval;
+	struct time_range range; /* that is being extracted, or was last */
+	struct series_table series;
+	struct extractor *extractor; /* It is NULL between profiles. */
+	struct extract extract;
+};
 
-static struct error *begin_profile(struct pusher *pusher, bool is_last)
+static struct error *begin_profile_if_due(struct pusher *pusher)
 {
-	uint64_t end = history_range(&pusher->session->history).to, from = pusher->range.to;
+	struct history *history = &pusher->sink.session->history;
+	uint64_t end = history_range(history).to, from = pusher->range.to;
 	uint64_t to = from + pusher->interval;
-	struct extract_request request = { { &pusher->session, 1, .range = { from, MIN(to, end) },
-					     .filter = &everything, .is_continued = true },
+
+	if (from >= end || (to > end && !pusher->sink.is_ending))
+		return NULL;
+	pusher->range = (struct time_range){ .from = from, .to = MIN(to, end) };
+	/* Its slices stay until the next one, so that what still runs keeps its symbols. */
+	pusher->sink.done_until = history_time_at(history, from);
+
+	struct extract_request request = { .query = { .sessions = &pusher->sink.session,
+						      .session_count = 1,
+						      .range = pusher->range,
+						      .filter = &everything,
+						      .is_continued = true },
 					   .every_event = true };
 
-	if (from >= end || (to > end && !is_last))
-		return NULL;
-	pusher->range = request.query.range;
-	pusher->began_at = clock_now();
 	return extractor_new(&request, &pusher->extract, &pusher->extractor);
 }
 
@@ -35,8 +45,8 @@ static struct error *begin_profile(struct pusher *pusher, bool is_last)
 static struct error *find_time_per_period(struct pusher *pusher, const struct extract_event *event,
 					  double *time_per_period)
 {
-	uint32_t position = cpu_event_of(pusher->session);
-	const struct event *events = pusher->session->recording.events.items;
+	uint32_t position = cpu_event_of(pusher->sink.session);
+	const struct event *events = pusher->sink.session->recording.events.items;
 	struct usage usage;
 
 	*time_per_period = 0;
@@ -45,80 +55,98 @@ static struct error *find_time_per_period(struct pusher *pusher, const struct ex
 	*time_per_period = 1;
 	if (event->unit != UNIT_CYCLES)
 		return NULL;
-	TRY(query_usage(&(struct query){ &pusher->session,
-					 1,
-					 { &events[position], 0 },
-					 pusher->range,
+	TRY(query_usage(&(struct query){ .sessions = &pusher->sink.session,
+					 .session_count = 1,
+					 .event.event = &events[position],
+					 .range = pusher->range,
 					 .filter = &everything },
 			&usage));
 	*time_per_period = usage.time_per_period;
 	return NULL;
 }
 
-static struct error *end_profile(struct pusher *pusher, text_vector *notes)
+static struct error *end_profile(struct pusher *pusher)
 {
 	const struct extract *extract = &pusher->extract;
 	/* If the clock has been set meanwhile, the store will agree with its later time. */
-	uint64_t end = sessions_wall_time(&pusher->session, 1, pusher->range.to);
-	struct push_request request = { extract, .times = { end - extract->duration, end } };
+	uint64_t end = sessions_wall_time(&pusher->sink.session, 1, pusher->range.to);
+	struct push_request request = { .extract = extract,
+					.times = { end - extract->duration, end } };
 
-	TRY(series_book_advance(&pusher->series, pusher->range.to));
+	TRY(series_table_advance(&pusher->series, pusher->range.to));
 	for (; request.event < extract->events.count; request.event++) {
 		TRY(find_time_per_period(pusher, &extract->events.items[request.event],
 					 &request.time_per_period));
-		TRY(push_event(&request, &pusher->series, pusher->store, notes));
+		TRY(push_event(&request, &pusher->series, pusher->server, pusher->sink.notes));
 	}
 	return NULL;
 }
 
-static struct error *step(struct pusher *pusher, bool is_last, text_vector *notes)
+static struct error *work_on_profile(struct pusher *pusher, uint64_t now)
 {
+	struct extractor *extractor = pusher->extractor;
 	bool is_done;
 
-	if (!pusher->extractor)
-		TRY(begin_profile(pusher, is_last));
-	if (!pusher->extractor)
-		return NULL;
-	if (extractor_is_waiting(pusher->extractor) &&
-	    clock_now() > pusher->began_at + NAME_PATIENCE)
-		extractor_stop_waiting(pusher->extractor);
-	TRY(extractor_step(pusher->extractor, clock_now() + STEP, &is_done));
+	if (extractor_is_waiting(extractor) && !sink_awaits_names(&pusher->sink, true, now))
+		extractor_stop_waiting(extractor);
+	TRY(extractor_step(extractor, now + STEP, &is_done));
+	/* The next step follows at once, unless this turn has set the time to wait for names. */
+	if (!extractor_is_waiting(extractor) || pusher->sink.deadline == UINT64_MAX)
+		pusher->sink.deadline = 0;
 	if (!is_done)
 		return NULL;
+	pusher->sink.names_due = 0;
 	extractor_free(TAKE(pusher->extractor));
 
-	struct error *error = end_profile(pusher, notes);
+	struct error *error = end_profile(pusher);
 
 	extract_deinit(&pusher->extract);
 	return error;
 }
 
-struct error *pusher_advance(struct pusher *pusher, text_vector *notes)
+static struct error *advance(struct sink *sink, uint64_t now)
 {
-	return step(pusher, false, notes) ?: store_advance(pusher->store, notes);
-}
+	struct pusher *pusher = CONTAINER_OF(sink, struct pusher, sink);
 
-uint64_t pusher_deadline(const struct pusher *pusher)
-{
-	return pusher->extractor && !extractor_is_waiting(pusher->extractor)
-		       ? 0
-		       : store_deadline(pusher->store);
-}
-
-/* The last profile's slices stay, so that the names of what still runs need not be loaded again. */
-uint64_t pusher_done_until(const struct pusher *pusher)
-{
-	return pusher->session->history.origin + pusher->range.from;
-}
-
-struct error *pusher_finish(struct pusher *pusher, text_vector *notes)
-{
-	while (pusher->extractor ||
-	       pusher->range.to < history_range(&pusher->session->history).to) {
-		TRY(step(pusher, true, notes));
-		if (pusher->extractor && extractor_is_waiting(pusher->extractor) &&
-		    !workers_wait(pusher->session->workspace->workers, true))
-			extractor_stop_waiting(pusher->extractor);
+	if (!pusher->extractor)
+		TRY(begin_profile_if_due(pusher));
+	if (!pusher->extractor && sink->is_ending) {
+		sink->is_done = true;
+		return pyroscope_finish(pusher->server, sink->notes);
 	}
-	return store_finish(pusher->store, notes);
+	if (pusher->extractor)
+		TRY(work_on_profile(pusher, now));
+	TRY(pyroscope_advance(pusher->server, sink->notes));
+	sink->deadline = MIN(sink->deadline, pyroscope_deadline(pusher->server));
+	return NULL;
+}
+
+static void free_pusher(struct sink *sink)
+{
+	struct pusher *pusher = CONTAINER_OF(sink, struct pusher, sink);
+
+	extractor_free(pusher->extractor);
+	extract_deinit(&pusher->extract);
+	series_table_deinit(&pusher->series);
+	pyroscope_free(pusher->server);
+	free(pusher);
+}
+
+static const struct sink_ops pusher_ops = { .name_timeout = NAME_TIMEOUT,
+					    .advance = advance,
+					    .free = free_pusher };
+
+struct error *pusher_new(const struct push_target *target, const char *service, uint64_t interval,
+			 struct sink **sink)
+{
+	struct pusher *pusher = calloc(1, sizeof(*pusher));
+	char host[HOST_NAME_MAX + 1] = "";
+
+	*sink = NULL;
+	TRY_ALLOC(pusher);
+	*sink = &pusher->sink;
+	pusher->sink.ops = &pusher_ops;
+	pusher->interval = ROUND_UP(interval, SLICE_LENGTH);
+	gethostname(host, sizeof(host) - 1);
+	return pyroscope_new(target, host, service, &pusher->server);
 }

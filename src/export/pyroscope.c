@@ -20,7 +20,7 @@ struct queued_profile {
 	struct time_range times;
 };
 
-struct store {
+struct pyroscope {
 	struct http_client *client;
 	text_vector headers;
 	struct buffer url;		     /* up to the times */
@@ -111,70 +111,70 @@ static struct error *add_header(text_vector *headers, const char *start, const c
 	return text_vector_add(headers, buffer_text(&header), header.size);
 }
 
-static struct error *set_up(struct store *store, const struct push_target *target, const char *host,
-			    const char *service)
+static struct error *set_up(struct pyroscope *server, const struct push_target *target,
+			    const char *host, const char *service)
 {
 	if ((!starts_with(target->url, "http://") && !starts_with(target->url, "https://")) ||
 	    strpbrk(target->url, "?# "))
 		return error_usage("--push takes the store's address, like http://pyroscope:4040");
-	TRY(add_header(&store->headers, "Content-Type: ", "application/octet-stream", "type"));
-	TRY(add_header(&store->headers, "Expect:", "", "expectation"));
-	TRY(add_header(&store->headers, "X-Scope-OrgID: ", target->tenant, "tenant"));
-	TRY(add_header(&store->headers, "Authorization: Bearer ", target->token, "token"));
-	put_url(&store->url, target, host, service);
-	return buffer_check(&store->url)
-		       ?: http_client_new(&store->headers, target->login, &store->client);
+	TRY(add_header(&server->headers, "Content-Type: ", "application/octet-stream", "type"));
+	TRY(add_header(&server->headers, "Expect:", "", "expectation"));
+	TRY(add_header(&server->headers, "X-Scope-OrgID: ", target->tenant, "tenant"));
+	TRY(add_header(&server->headers, "Authorization: Bearer ", target->token, "token"));
+	put_url(&server->url, target, host, service);
+	return buffer_check(&server->url)
+		       ?: http_client_new(&server->headers, target->login, &server->client);
 }
 
-struct error *store_new(const struct push_target *target, const char *host, const char *service,
-			struct store **store)
+struct error *pyroscope_new(const struct push_target *target, const char *host, const char *service,
+			    struct pyroscope **server)
 {
-	TRY_ALLOC(*store = calloc(1, sizeof(**store)));
+	TRY_ALLOC(*server = calloc(1, sizeof(**server)));
 
-	struct error *error = set_up(*store, target, host, service);
+	struct error *error = set_up(*server, target, host, service);
 
 	if (error)
-		store_free(TAKE(*store));
+		pyroscope_free(TAKE(*server));
 	return error;
 }
 
-void store_free(struct store *store)
+void pyroscope_free(struct pyroscope *server)
 {
-	if (!store)
+	if (!server)
 		return;
-	http_client_free(store->client);
-	vector_for_each(profile, &store->queue)
+	http_client_free(server->client);
+	vector_for_each(profile, &server->queue)
 		buffer_deinit(&profile->bytes);
-	vector_free(&store->queue);
-	text_vector_free(&store->headers);
-	buffer_deinit(&store->url);
-	free(store);
+	vector_free(&server->queue);
+	text_vector_free(&server->headers);
+	buffer_deinit(&server->url);
+	free(server);
 }
 
-static void remove_profile(struct store *store, size_t index, bool is_dropped)
+static void remove_profile(struct pyroscope *server, size_t index, bool is_dropped)
 {
-	store->dropped += is_dropped;
-	store->bytes -= store->queue.items[index].bytes.size;
-	buffer_deinit(&store->queue.items[index].bytes);
-	vector_splice(&store->queue, index, 1, 0);
+	server->dropped += is_dropped;
+	server->bytes -= server->queue.items[index].bytes.size;
+	buffer_deinit(&server->queue.items[index].bytes);
+	vector_splice(&server->queue, index, 1, 0);
 }
 
-struct error *store_add(struct store *store, struct buffer *profile, struct time_range times,
-			text_vector *notes)
+struct error *pyroscope_add(struct pyroscope *server, struct buffer *profile,
+			    struct time_range times, text_vector *notes)
 {
-	TRY(vector_reserve(&store->queue, store->queue.count + 1));
-	store->bytes += profile->size;
-	store->queue.items[store->queue.count++] =
+	TRY(vector_reserve(&server->queue, server->queue.count + 1));
+	server->bytes += profile->size;
+	server->queue.items[server->queue.count++] =
 		(struct queued_profile){ TAKE_OR(*profile, (struct buffer){}), times };
 
-	size_t oldest = store->is_sending;
-	bool was_whole = store->dropped == store->dropped_told;
+	size_t oldest = server->is_sending;
+	bool was_whole = server->dropped == server->dropped_told;
 
-	while (store->queue.count > oldest + 1 &&
-	       (store->bytes > MAX_QUEUE_BYTES ||
-		store->queue.items[oldest].times.from + MAX_AGE < times.to))
-		remove_profile(store, oldest, true);
-	return was_whole && store->dropped > store->dropped_told
+	while (server->queue.count > oldest + 1 &&
+	       (server->bytes > MAX_QUEUE_BYTES ||
+		server->queue.items[oldest].times.from + MAX_AGE < times.to))
+		remove_profile(server, oldest, true);
+	return was_whole && server->dropped > server->dropped_told
 		       ? text_vector_note(notes, "the store is too far behind, so the oldest "
 						 "profiles are being dropped")
 		       : NULL;
@@ -211,67 +211,69 @@ static struct sentence describe_failure(struct http_answer answer)
 	return text;
 }
 
-static struct error *take_answer(struct store *store, struct http_answer answer, text_vector *notes)
+static struct error *take_answer(struct pyroscope *server, struct http_answer answer,
+				 text_vector *notes)
 {
 	bool is_taken = answer.status / 100 == 2, is_retried = !is_taken && may_pass_later(answer);
-	bool was_retrying = store->backoff;
+	bool was_retrying = server->backoff;
 
-	store->is_sending = false;
-	store->backoff = is_retried ? CLAMP(2 * store->backoff, FIRST_BACKOFF, LONGEST_BACKOFF) : 0;
-	store->due = clock_now() + store->backoff;
+	server->is_sending = false;
+	server->backoff =
+		is_retried ? CLAMP(2 * server->backoff, FIRST_BACKOFF, LONGEST_BACKOFF) : 0;
+	server->due = clock_now() + server->backoff;
 	if (is_retried)
 		return was_retrying ? NULL
 				    : text_vector_note(notes, "cannot push: %s; trying again",
 						       describe_failure(answer).text);
-	remove_profile(store, 0, !is_taken);
+	remove_profile(server, 0, !is_taken);
 	if (is_taken && was_retrying)
 		return text_vector_note(
 			notes, "the store takes profiles again; %" PRIu64 " were dropped",
-			store->dropped - TAKE_OR(store->dropped_told, store->dropped));
-	if (is_taken || clock_now() < store->next_complaint)
+			server->dropped - TAKE_OR(server->dropped_told, server->dropped));
+	if (is_taken || clock_now() < server->next_complaint)
 		return NULL;
-	store->next_complaint = clock_now() + COMPLAINT_INTERVAL;
+	server->next_complaint = clock_now() + COMPLAINT_INTERVAL;
 	return text_vector_note(notes, "cannot push: %s; such profiles are dropped",
 				describe_failure(answer).text);
 }
 
-struct error *store_advance(struct store *store, text_vector *notes)
+struct error *pyroscope_advance(struct pyroscope *server, text_vector *notes)
 {
-	if (!store->is_sending && store->queue.count && clock_now() >= store->due) {
-		const struct queued_profile *first = store->queue.items;
+	if (!server->is_sending && server->queue.count && clock_now() >= server->due) {
+		const struct queued_profile *first = server->queue.items;
 		AUTO_BUFFER struct buffer url = {};
 
-		buffer_printf(&url, "%s&from=%" PRIu64 "&until=%" PRIu64, buffer_text(&store->url),
+		buffer_printf(&url, "%s&from=%" PRIu64 "&until=%" PRIu64, buffer_text(&server->url),
 			      first->times.from / SECOND,
 			      MAX(first->times.to / SECOND, first->times.from / SECOND + 1));
 		TRY(buffer_check(&url)
-			    ?: http_post(store->client, buffer_text(&url), &first->bytes));
-		store->is_sending = true;
-		store->sent_at = clock_now();
+			    ?: http_post(server->client, buffer_text(&url), &first->bytes));
+		server->is_sending = true;
+		server->sent_at = clock_now();
 	}
-	if (!store->is_sending)
+	if (!server->is_sending)
 		return NULL;
 
-	struct http_answer answer = http_advance(store->client);
+	struct http_answer answer = http_advance(server->client);
 
-	store->due = clock_now() + MAX(POLL_INTERVAL, (clock_now() - store->sent_at) / 8);
-	return answer.is_done ? take_answer(store, answer, notes) : NULL;
+	server->due = clock_now() + MAX(POLL_INTERVAL, (clock_now() - server->sent_at) / 8);
+	return answer.is_done ? take_answer(server, answer, notes) : NULL;
 }
 
-uint64_t store_deadline(const struct store *store)
+uint64_t pyroscope_deadline(const struct pyroscope *server)
 {
-	return store->queue.count ? store->due : UINT64_MAX;
+	return server->queue.count ? server->due : UINT64_MAX;
 }
 
-struct error *store_finish(struct store *store, text_vector *notes)
+struct error *pyroscope_finish(struct pyroscope *server, text_vector *notes)
 {
-	store->due = 0;
-	store->backoff = MIN(store->backoff, FIRST_BACKOFF);
-	for (uint64_t end = clock_now() + LAST_PATIENCE; store->queue.count && clock_now() < end;
+	server->due = 0;
+	server->backoff = MIN(server->backoff, FIRST_BACKOFF);
+	for (uint64_t end = clock_now() + LAST_PATIENCE; server->queue.count && clock_now() < end;
 	     usleep(POLL_INTERVAL / 1000))
-		TRY(store_advance(store, notes));
+		TRY(pyroscope_advance(server, notes));
 
-	uint64_t lost = store->dropped + store->queue.count;
+	uint64_t lost = server->dropped + server->queue.count;
 
 	return lost ? error_new("%" PRIu64 " profile%s did not reach the store", lost,
 				lost == 1 ? "" : "s")

@@ -17,20 +17,20 @@ struct push_target {
 
 MUST_CHECK struct error *check_push_label(const text_vector *earlier, const char *label);
 
-struct store;
+struct pyroscope;
 
-/* @target must outlive it. @host and @service are for the labels that it lacks. */
-MUST_CHECK struct error *store_new(const struct push_target *target, const char *host,
-				   const char *service, struct store **store);
+/* It copies what it needs of @target. @host and @service are for the labels that it lacks. */
+MUST_CHECK struct error *pyroscope_new(const struct push_target *target, const char *host,
+				       const char *service, struct pyroscope **server);
 /* Accepts NULL. */
-void store_free(struct store *store);
+void pyroscope_free(struct pyroscope *server);
 
 /* Takes over a gzipped pprof of @times, by the wall clock. */
-MUST_CHECK struct error *store_add(struct store *store, struct buffer *profile,
-				   struct time_range times, text_vector *notes);
+MUST_CHECK struct error *pyroscope_add(struct pyroscope *server, struct buffer *profile,
+				       struct time_range times, text_vector *notes);
 /* Never waits. Failures, and what they have cost, become notes. */
-MUST_CHECK struct error *store_advance(struct store *store, text_vector *notes);
+MUST_CHECK struct error *pyroscope_advance(struct pyroscope *server, text_vector *notes);
 /* When to call that again, by clock_now(); or UINT64_MAX if nothing is waiting. */
-uint64_t store_deadline(const struct store *store);
+uint64_t pyroscope_deadline(const struct pyroscope *server);
 /* Tries for a few seconds more. Fails if any profile of the whole run has been dropped. */
-MUST_CHECK struct error *store_finish(struct store *store, text_vector *notes);
+MUST_CHECK struct error *pyroscope_finish(struct pyroscope *server, text_vector *notes);

@@ -51,7 +51,7 @@ struct error *report_counters(const struct session *session, struct time_range r
 	if (!session->recording.counters.count)
 		return error_new("%s holds no counter readings; 'ptop record' stores them",
 				 session_name(session));
-	if (session->thinning > 1)
+	if (session_is_thinned(session))
 		return error_new("that much of %s is read without its counters; give a shorter "
 				 "--time",
 				 session_name(session));

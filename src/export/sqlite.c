@@ -116,7 +116,7 @@ static struct error *finish_batch(struct writer *writer, struct batch *batch)
 	return store_batch(writer, batch);
 }
 
-static struct error *write_database(struct export_job *job, int fd, const char *path)
+static struct error *write_database(struct export_output *output, int fd, const char *path)
 {
 	AUTO(writer_deinit) struct writer writer = { .path = path };
 	AUTO_BUFFER struct buffer schema = {};
@@ -125,34 +125,35 @@ static struct error *write_database(struct export_job *job, int fd, const char *
 	TRY(execute(&writer, "PRAGMA page_size = 16384; BEGIN"));
 	db_put_schema(&schema, DIALECT_SQLITE);
 	TRY(buffer_check(&schema) ?: execute(&writer, buffer_text(&schema)));
-	TRY(db_export(job, insert_row, &writer));
+	TRY(db_export(output, insert_row, &writer));
 	for (enum db_kind kind = 0; kind < DB_KINDS; kind++)
 		TRY(finish_batch(&writer, &writer.batches[kind]));
 	return execute(&writer, "COMMIT");
 }
 
-/* A database is not written from front to back, so other sinks get a copy of a finished one. */
-static struct error *write_copy(struct export_job *job)
+/* A database is not written from front to back, so other destinations get a copy of a finished one.
+ */
+static struct error *write_copy(struct export_output *output)
 {
 	struct path name = path_format("a temporary file in %s", temporary_directory());
 	AUTO_CLOSE int fd = open_temporary();
 
 	if (fd < 0)
 		return error_system(errno, "cannot create %s", name.text);
-	TRY(write_database(job, fd, name.text));
-	return sink_copy(&job->sink, fd, name.text);
+	TRY(write_database(output, fd, name.text));
+	return destination_copy(&output->destination, fd, name.text);
 }
 
-struct error *export_sqlite(struct export_job *job)
+struct error *export_sqlite(struct export_output *output)
 {
-	if (!job->sink.is_seekable)
-		return write_copy(job);
-	return write_database(job, job->sink.fd, job->sink.name);
+	if (!output->destination.is_seekable)
+		return write_copy(output);
+	return write_database(output, output->destination.fd, output->destination.name);
 }
 
 #else
 
-struct error *export_sqlite(UNUSED struct export_job *job)
+struct error *export_sqlite(UNUSED struct export_output *output)
 {
 	return error_new("this ptop was built without SQLite; install libsqlite3-dev and rebuild");
 }

@@ -263,28 +263,28 @@ static double narrowest_drawn(const struct drawing *drawing)
 	return least;
 }
 
-struct error *export_svg(struct export_job *job)
+struct error *export_svg(struct export_output *output)
 {
-	AUTO(drawing_deinit) struct drawing drawing = { job->extract, .flames = NO_FLAMES };
+	AUTO(drawing_deinit) struct drawing drawing = { output->extract, .flames = NO_FLAMES };
 	uint32_t number = 0;
 
-	TRY(flames_build(&drawing.flames, job));
+	TRY(flames_build(&drawing.flames, output));
 
 	double least = narrowest_drawn(&drawing);
 
 	for (uint32_t i = 0; i < drawing.flames.count; i++)
 		if (size_of(&drawing, flame_at(&drawing.flames, i)) >= least)
 			drawing.depth = MAX(drawing.depth, flame_at(&drawing.flames, i)->depth);
-	put_frame(&drawing, job->extract);
+	put_frame(&drawing, output->extract);
 	do {
 		const struct flame_node *flame = flame_at(&drawing.flames, number);
 
 		if (size_of(&drawing, flame) >= least)
 			put_flame(&drawing, flame);
 		if (drawing.out.size >= EXPORT_CHUNK_SIZE)
-			TRY(sink_flush(&job->sink, &drawing.out));
+			TRY(destination_flush(&output->destination, &drawing.out));
 	} while ((number = flame_after(&drawing.flames, number)));
 	buffer_printf(&drawing.out, "</g>\n%s</svg>\n", script);
 	TRY(buffer_check(&drawing.plain));
-	return sink_flush(&job->sink, &drawing.out);
+	return destination_flush(&output->destination, &drawing.out);
 }

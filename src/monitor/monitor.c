@@ -23,6 +23,9 @@ void monitor_deinit(struct monitor *monitor)
 {
 	command_end(&monitor->command, SIGTERM);
 	saver_deinit(&monitor->saver);
+	vector_for_each(sink, &monitor->sinks)
+		sink_free(*sink);
+	vector_free(&monitor->sinks);
 	workspace_deinit(&monitor->workspace);
 	vector_free(&monitor->snapshots_due);
 	close_fd(&monitor->signals);
@@ -110,7 +113,7 @@ static struct error *read_signal(struct monitor *monitor, struct monitor_news *n
 	if (info.ssi_signo == SIGCHLD)
 		return monitor->live && monitor->command.pid &&
 				       command_has_exited(&monitor->command)
-			       ? live_end(monitor->live)
+			       ? source_stop(monitor->live)
 			       : NULL;
 	if (info.ssi_signo == SIGUSR1)
 		return NULL;
@@ -122,51 +125,112 @@ static struct error *read_signal(struct monitor *monitor, struct monitor_news *n
 	return NULL;
 }
 
-static struct error *poll_session(struct monitor *monitor, struct monitor_news *news)
+struct error *monitor_begin_sinks(struct monitor *monitor, text_vector *notes)
 {
-	TRY(live_poll(monitor->live));
+	vector_for_each(sink, &monitor->sinks)
+		TRY(sink_begin(*sink, monitor->live, notes));
+	return NULL;
+}
+
+static struct error *advance_sinks(struct monitor *monitor)
+{
+	uint64_t done_until = UINT64_MAX;
+
+	vector_for_each(sink, &monitor->sinks) {
+		TRY(sink_advance(*sink, clock_now()));
+		done_until = MIN(done_until, (*sink)->done_until);
+	}
+	if (monitor->sinks.count)
+		history_evict(&monitor->live->history, done_until, NULL, NULL);
+	return NULL;
+}
+
+struct error *monitor_finish_sinks(struct monitor *monitor)
+{
+	struct error *first = NULL;
+
+	vector_for_each(sink, &monitor->sinks) {
+		struct error *error = sink_finish(*sink);
+
+		if (first)
+			error_free(error);
+		else
+			first = error;
+	}
+	return first;
+}
+
+static struct error *step_source(struct monitor *monitor, struct session *session,
+				 struct monitor_news *news)
+{
+	TRY(source_step(session));
+	if (!monitor->live)
+		return NULL;
 	TRY(trigger_check(&monitor->trigger, &monitor->live, &news->triggered));
 	return news->triggered
 		       ? vector_push(&monitor->snapshots_due, clock_now() + TRIGGER_AFTERMATH)
 		       : NULL;
 }
 
-enum { WATCH_INPUT, WATCH_OUTPUT, WATCH_SIGNALS, WATCH_WORKERS, WATCH_RINGS, WATCH_COUNT };
+enum {
+	WATCH_INPUT,
+	WATCH_OUTPUT,
+	WATCH_SIGNALS,
+	WATCH_WORKERS,
+	WATCH_SOURCE,
+	WATCH_SINK,
+	WATCH_COUNT
+};
 
-static void wait_for(struct pollfd *watched, uint64_t deadline)
+static void wait_for(const struct monitor *monitor, struct pollfd *watched, uint64_t deadline)
 {
-	uint64_t wait = MIN(saturating_sub(deadline, clock_now()), 3600 * SECOND);
+	watched[WATCH_SINK] = (struct pollfd){ .fd = -1, .events = POLLOUT };
+	deadline = MIN(deadline, saver_deadline(&monitor->saver));
+	/* Only a recorder that writes to a stream has a descriptor, and there is one at most. */
+	vector_for_each(sink, &monitor->sinks) {
+		deadline = MIN(deadline, (*sink)->deadline);
+		watched[WATCH_SINK].fd = MAX(watched[WATCH_SINK].fd, (*sink)->awaited_fd);
+	}
 
-	ppoll(watched, WATCH_COUNT,
-	      &(struct timespec){ (time_t)(wait / SECOND), (long)(wait % SECOND) }, NULL);
+	uint64_t wait = MIN(saturating_sub(deadline, clock_now()), HOUR);
+	struct timespec timeout = { .tv_sec = (time_t)(wait / SECOND),
+				    .tv_nsec = (long)(wait % SECOND) };
+
+	ppoll(watched, WATCH_COUNT, &timeout, NULL);
 }
 
 struct error *monitor_turn(struct monitor *monitor, int input, int output, uint64_t deadline,
 			   struct monitor_news *news)
 {
-	struct session *live =
-		monitor->live && session_is_growing(monitor->live) ? monitor->live : NULL;
+	/* Where there are several sessions, they have all been loaded and never change. */
+	struct session *session = monitor->workspace.sessions.items[0];
+	bool is_driven = monitor->workspace.sessions.count == 1;
+	bool was_growing = session_is_growing(session);
+	uint64_t source_due = is_driven ? source_deadline(session) : UINT64_MAX;
 	struct pollfd watched[WATCH_COUNT] = {
-		[WATCH_INPUT] = { input, POLLIN, 0 },
-		[WATCH_OUTPUT] = { output, POLLOUT, 0 },
-		[WATCH_SIGNALS] = { monitor->signals, POLLIN, 0 },
-		[WATCH_WORKERS] = { workers_fd(monitor->workspace.workers), POLLIN, 0 },
-		[WATCH_RINGS] = { live ? live_fd(live) : -1, POLLIN, 0 },
+		[WATCH_INPUT] = { .fd = input, .events = POLLIN },
+		[WATCH_OUTPUT] = { .fd = output, .events = POLLOUT },
+		[WATCH_SIGNALS] = { .fd = monitor->signals, .events = POLLIN },
+		[WATCH_WORKERS] = { .fd = workers_fd(monitor->workspace.workers),
+				    .events = POLLIN },
+		[WATCH_SOURCE] = { .fd = source_fd(session), .events = POLLIN },
 	};
 
 	memset(news, 0, offsetof(struct monitor_news, save));
-	if ((news->has_saved = saver_advance(&monitor->saver, &news->save)))
+	news->has_saved = saver_advance(&monitor->saver, &news->save);
+	if (news->has_saved)
 		return NULL;
-	wait_for(watched, live ? MIN(deadline, live_deadline(live)) : deadline);
+	wait_for(monitor, watched, MIN(deadline, source_due));
 	news->has_input = watched[WATCH_INPUT].revents & POLLIN;
 	news->input_closed = watched[WATCH_INPUT].revents & (POLLHUP | POLLERR | POLLNVAL);
 	if (watched[WATCH_WORKERS].revents)
 		workers_collect(monitor->workspace.workers);
-	if (live && (watched[WATCH_RINGS].revents || clock_now() >= live_deadline(live)))
-		TRY(poll_session(monitor, news));
+	if (watched[WATCH_SOURCE].revents || clock_now() >= source_due)
+		TRY(step_source(monitor, session, news));
 	if (watched[WATCH_SIGNALS].revents)
 		TRY(read_signal(monitor, news));
-	news->has_ended = live && !session_is_growing(live);
+	news->has_ended = was_growing && !session_is_growing(session);
+	TRY(advance_sinks(monitor));
 	return request_due_snapshots(monitor);
 }
 
@@ -183,7 +247,7 @@ static bool take_pending_request(void)
 struct error *monitor_stop(struct monitor *monitor)
 {
 	if (monitor->live)
-		TRY(live_end(monitor->live));
+		TRY(source_stop(monitor->live));
 	if (monitor->takes_snapshots && take_pending_request())
 		TRY(vector_push(&monitor->snapshots_due, clock_now()));
 	return request_due_snapshots(monitor);

@@ -1,6 +1,6 @@
 /*
- * The loop that owns the model. Each turn waits for the rings, the workers, signals or the
- * keyboard, does what is due, and tells the front end what it needs to show.
+ * The loop that owns the model. Each turn waits for the source, the sinks, the workers, signals or
+ * the keyboard, does what is due, and tells the front end what it needs to show.
  */
 #pragma once
 
@@ -8,12 +8,14 @@
 #include "monitor/trigger.h"
 #include "save/saver.h"
 #include "source/live.h"
+#include "source/operations.h"
 
 struct monitor {
 	struct workspace workspace;
 	struct session *live; /* NULL over files */
 	struct command command;
 	struct saver saver;
+	VECTOR(struct sink *) sinks; /* It owns them, and evicts what all of them have taken. */
 	struct trigger trigger;
 	bool takes_snapshots;		/* on SIGUSR2 */
 	VECTOR(uint64_t) snapshots_due; /* each when the history has been sealed up to then */
@@ -47,6 +49,11 @@ MUST_CHECK struct error *monitor_start(struct monitor *monitor, struct capture_c
 				       const struct live_options *options,
 				       const struct command_config *command,
 				       bool command_is_target);
+
+/* Attaches the sinks to the live session. They tell their troubles in @notes. */
+MUST_CHECK struct error *monitor_begin_sinks(struct monitor *monitor, text_vector *notes);
+/* Call this after monitor_stop(). The failure of one sink does not keep the others from ending. */
+MUST_CHECK struct error *monitor_finish_sinks(struct monitor *monitor);
 
 /*
  * One turn, which ends by @deadline, or when @input can be read or @output written. Either may be

@@ -251,6 +251,9 @@ static struct error *read_sections(struct input *input, uint64_t header_size,
 
 	TRY(read_file_header(input, header_size, description->decoder.swap, &header));
 	TRY(read_attrs(input, &header, description));
+	if (header.data.offset > input->size)
+		return unreadable(input, "events",
+				  (struct file_section){ .offset = header.data.offset });
 	TRY(read_event_types(input, header.event_types, description));
 	input->offset = header.data.offset;
 

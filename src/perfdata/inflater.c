@@ -1,7 +1,5 @@
 #include "perfdata/inflater.h"
 
-#ifdef HAVE_ZSTD
-
 #include <zstd.h>
 
 /* 128 MB, which is what the highest compression level asks for. */
@@ -13,9 +11,8 @@ void inflater_deinit(struct inflater *inflater)
 	buffer_deinit(&inflater->piece);
 }
 
-struct error *inflater_feed(struct inflater *inflater, struct cursor piece, const char *name)
+struct error *inflater_add(struct inflater *inflater, struct cursor piece)
 {
-	(void)name;
 	if (!inflater->stream) {
 		TRY_ALLOC(inflater->stream = ZSTD_createDCtx());
 		ZSTD_DCtx_setParameter(inflater->stream, ZSTD_d_windowLogMax, MAX_WINDOW_BITS);
@@ -36,27 +33,3 @@ size_t inflater_read(struct inflater *inflater, void *bytes, size_t size)
 	inflater->has_output = !inflater->is_damaged && (in.pos < in.size || out.pos == out.size);
 	return out.pos;
 }
-
-#else
-
-void inflater_deinit(struct inflater *inflater)
-{
-	buffer_deinit(&inflater->piece);
-}
-
-struct error *inflater_feed(struct inflater *inflater, struct cursor piece, const char *name)
-{
-	(void)inflater;
-	(void)piece;
-	return error_new("%s is compressed, and this ptop was built without libzstd", name);
-}
-
-size_t inflater_read(struct inflater *inflater, void *bytes, size_t size)
-{
-	(void)inflater;
-	(void)bytes;
-	(void)size;
-	return 0;
-}
-
-#endif

@@ -1,4 +1,4 @@
-/* The one zstd stream that all the compressed records of a recording are pieces of. */
+/* Reads a zstd stream that comes in pieces: perf's compressed records, or a segment's chunks. */
 #pragma once
 
 #include "base/buffer.h"
@@ -15,8 +15,7 @@ struct inflater {
 
 void inflater_deinit(struct inflater *inflater);
 
-/* Copies the next piece; the one before must be used up. @name is for errors. */
-MUST_CHECK struct error *inflater_feed(struct inflater *inflater, struct cursor piece,
-				       const char *name);
+/* Copies the next piece; the one before must be used up. */
+MUST_CHECK struct error *inflater_add(struct inflater *inflater, struct cursor piece);
 /* Gives at most @size bytes. */
 size_t inflater_read(struct inflater *inflater, void *bytes, size_t size);

@@ -121,7 +121,7 @@ static struct error *start_inflating(struct perfdata_reader *reader, const struc
 		return end_at_damage(reader, bytes);
 	reader->compressed_offset = reader->input.offset - (lane->block->bytes + lane->block->size -
 							    (const uint8_t *)bytes);
-	return inflater_feed(&reader->inflater, piece, reader->input.name);
+	return inflater_add(&reader->inflater, piece);
 }
 
 static struct error *note_unknown(struct perfdata_reader *reader, uint32_t type, const void *bytes)

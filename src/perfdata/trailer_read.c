@@ -21,13 +21,6 @@ static void draft_deinit(struct draft *draft)
 	contents_deinit(&draft->contents);
 }
 
-static uint64_t get_near(struct cursor *bytes, uint64_t base)
-{
-	uint64_t folded = cursor_varint(bytes);
-
-	return base + (folded >> 1 ^ -(folded & 1));
-}
-
 static uint64_t get_at_most(struct cursor *bytes, uint64_t highest)
 {
 	uint64_t value = cursor_varint(bytes);
@@ -74,7 +67,7 @@ static struct error *get_reading(struct cursor *bytes, size_t cells, struct cont
 	uint64_t enabled = 0;
 	struct saved_reading reading;
 
-	reading.interval.from = get_near(
+	reading.interval.from = cursor_near(
 		bytes,
 		contents->readings.count ? vector_last(&contents->readings)->interval.to : 0);
 	reading.interval.to =
@@ -87,8 +80,8 @@ static struct error *get_reading(struct cursor *bytes, size_t cells, struct cont
 	TRY_ALLOC(reading.changes = calloc(MAX(cells, 1), sizeof(*reading.changes)));
 	for (size_t i = 0; i < cells; i++) {
 		reading.changes[i].value = cursor_varint(bytes);
-		reading.changes[i].enabled = enabled = get_near(bytes, enabled);
-		reading.changes[i].running = get_near(bytes, enabled);
+		reading.changes[i].enabled = enabled = cursor_near(bytes, enabled);
+		reading.changes[i].running = cursor_near(bytes, enabled);
 	}
 	return vector_push(&contents->readings, reading);
 }
@@ -116,7 +109,8 @@ static struct error *get_name(struct cursor *bytes, struct saved_binary *binary)
 {
 	struct saved_name name;
 
-	name.start = get_near(bytes, binary->names.count ? vector_last(&binary->names)->start : 0);
+	name.start =
+		cursor_near(bytes, binary->names.count ? vector_last(&binary->names)->start : 0);
 	name.size = get_at_most(bytes, UINT32_MAX);
 	name.since = cursor_varint(bytes);
 	name.ordinal = get_at_most(bytes, UINT16_MAX);
@@ -154,7 +148,7 @@ static struct error *get_losses(struct cursor *bytes, struct contents *contents)
 	struct saved_losses losses = {};
 
 	while (bytes->left) {
-		losses.time = get_near(bytes, losses.time);
+		losses.time = cursor_near(bytes, losses.time);
 		losses.overwritten = cursor_varint(bytes);
 		losses.skipped = cursor_varint(bytes);
 		TRY(vector_push(&contents->losses, losses));
@@ -167,7 +161,7 @@ static struct error *get_thinned(struct cursor *bytes, struct contents *contents
 	struct saved_losses losses = {};
 
 	while (bytes->left) {
-		losses.time = get_near(bytes, losses.time);
+		losses.time = cursor_near(bytes, losses.time);
 		losses.thinned = cursor_varint(bytes);
 		TRY(vector_push(&contents->losses, losses));
 	}

@@ -3,14 +3,6 @@
 #include "base/crc32.h"
 #include "perfdata/trailer.h"
 
-/* Short when @value is near @base, on either side. */
-static void put_near(struct buffer *out, uint64_t value, uint64_t base)
-{
-	uint64_t difference = value - base;
-
-	buffer_varint(out, difference << 1 ^ -(difference >> 63));
-}
-
 static void put_scope(struct buffer *out, const struct recording *recording,
 		      const struct contents *contents)
 {
@@ -26,14 +18,14 @@ static void put_reading(struct buffer *out, const struct saved_reading *reading,
 {
 	uint64_t enabled = 0;
 
-	put_near(out, reading->interval.from, previous_end);
+	buffer_near(out, reading->interval.from, previous_end);
 	buffer_varint(out, time_range_length(reading->interval));
 	for (size_t i = 0; i < cells; i++) {
 		const struct counter_value *change = &reading->changes[i];
 
 		buffer_varint(out, change->value);
-		put_near(out, change->enabled, enabled);
-		put_near(out, change->running, change->enabled);
+		buffer_near(out, change->enabled, enabled);
+		buffer_near(out, change->running, change->enabled);
 		enabled = change->enabled;
 	}
 }
@@ -75,7 +67,7 @@ static void put_binary(struct buffer *out, const struct saved_binary *binary)
 	buffer_varint(out, (uint32_t)identity->pid);
 	buffer_varint(out, identity->extent);
 	vector_for_each(name, &binary->names) {
-		put_near(out, name->start, start);
+		buffer_near(out, name->start, start);
 		buffer_varint(out, name->size);
 		buffer_varint(out, name->since);
 		buffer_varint(out, name->ordinal);
@@ -93,7 +85,7 @@ static void put_losses(struct buffer *out, const struct contents *contents)
 	vector_for_each(losses, &contents->losses) {
 		if (!losses->overwritten && !losses->skipped)
 			continue;
-		put_near(out, losses->time, time);
+		buffer_near(out, losses->time, time);
 		buffer_varint(out, losses->overwritten);
 		buffer_varint(out, losses->skipped);
 		time = losses->time;
@@ -107,7 +99,7 @@ static void put_thinned(struct buffer *out, const struct contents *contents)
 	vector_for_each(losses, &contents->losses) {
 		if (!losses->thinned)
 			continue;
-		put_near(out, losses->time, time);
+		buffer_near(out, losses->time, time);
 		buffer_varint(out, losses->thinned);
 		time = losses->time;
 	}

@@ -9,6 +9,7 @@
 
 #define NO_ATTRIBUTE UINT32_MAX
 #define LONGEST_UPDATED_NAME 1024
+#define MOST_LATE_EVENTS 64
 
 struct perfdata_writer {
 	int fd;
@@ -17,6 +18,8 @@ struct perfdata_writer {
 	const struct recording *recording;
 	struct recording written; /* its events are the file's attributes */
 	struct decoder layouts;
+	u32_vector attribute_of_event;
+	size_t room;		 /* for how many attributes there is, before the data of a file */
 	u32_vector attribute_of; /* each counter, or NO_ATTRIBUTE */
 	uint32_t cpus;
 	struct file_header header;
@@ -64,6 +67,16 @@ static struct error *add_attribute(struct perfdata_writer *writer, const struct 
 		attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = true;
 	TRY(recording_add_event(&writer->written, &attr, event->name));
 	return decoder_add_layout(&writer->layouts, &attr, position);
+}
+
+static struct error *add_events(struct perfdata_writer *writer)
+{
+	for (size_t i = writer->attribute_of_event.count; i < writer->recording->events.count;
+	     i++) {
+		TRY(vector_push(&writer->attribute_of_event, writer->written.events.count));
+		TRY(add_attribute(writer, &writer->recording->events.items[i]));
+	}
+	return NULL;
 }
 
 static bool is_taken(const struct perfdata_writer *writer, uint32_t attribute)
@@ -119,29 +132,38 @@ static void put_round(struct buffer *out)
 	record_end(out, record_begin(out, RECORD_FINISHED_ROUND, 0));
 }
 
+static void put_file_attribute(const struct perfdata_writer *writer, struct buffer *out,
+			       size_t position)
+{
+	attr_encode(out, &writer->written.events.items[position].attr);
+	buffer_u64(out, sizeof(writer->header) + position * sizeof(uint64_t));
+	buffer_u64(out, sizeof(uint64_t));
+}
+
 static void put_file_start(struct perfdata_writer *writer, struct buffer *out)
 {
 	struct file_header *header = &writer->header;
 	size_t count = writer->written.events.count;
+	size_t spare = writer->recording->events.capacity - writer->recording->events.count;
 
+	writer->room = count + MIN(spare, MOST_LATE_EVENTS);
 	*header = (struct file_header){
 		.magic = FILE_MAGIC,
 		.size = sizeof(*header),
 		.attr_size = WRITTEN_ATTR_SIZE + sizeof(struct file_section),
 	};
-	header->attrs = (struct file_section){ sizeof(*header) + count * sizeof(uint64_t),
-					       count * header->attr_size };
+	header->attrs.offset = sizeof(*header) + writer->room * sizeof(uint64_t);
+	header->attrs.size = count * header->attr_size;
+	header->data.offset = header->attrs.offset + writer->room * header->attr_size;
 	/* An empty round, because perf takes a data size of 0 for damage. */
-	header->data = (struct file_section){ section_end(header->attrs), RECORD_HEADER_SIZE };
+	header->data.size = RECORD_HEADER_SIZE;
 
 	buffer_add(out, header, sizeof(*header));
-	for (uint32_t i = 0; i < count; i++)
+	for (uint32_t i = 0; i < writer->room; i++)
 		buffer_u64(out, encoded_id(i));
-	for (uint32_t i = 0; i < count; i++) {
-		attr_encode(out, &writer->written.events.items[i].attr);
-		buffer_u64(out, sizeof(*header) + i * sizeof(uint64_t));
-		buffer_u64(out, sizeof(uint64_t));
-	}
+	for (uint32_t i = 0; i < count; i++)
+		put_file_attribute(writer, out, i);
+	buffer_fill(out, 0, (writer->room - count) * header->attr_size);
 	put_round(out);
 }
 
@@ -167,9 +189,20 @@ static bool put_feature_record(struct buffer *out, unsigned feature,
 	return fits;
 }
 
-static void put_name_records(struct buffer *out, const struct recording *written)
+static void put_attribute_records(struct buffer *out, const struct recording *written, size_t first)
 {
-	for (uint32_t i = 0; i < written->events.count; i++) {
+	for (uint32_t i = first; i < written->events.count; i++) {
+		size_t start = record_begin(out, RECORD_ATTR, 0);
+
+		attr_encode(out, &written->events.items[i].attr);
+		buffer_u64(out, encoded_id(i));
+		record_end(out, start);
+	}
+}
+
+static void put_name_records(struct buffer *out, const struct recording *written, size_t first)
+{
+	for (uint32_t i = first; i < written->events.count; i++) {
 		const char *name = written->events.items[i].name;
 		size_t start = record_begin(out, RECORD_EVENT_UPDATE, 0);
 
@@ -200,16 +233,10 @@ static void put_stream_start(const struct perfdata_writer *writer, struct buffer
 
 	buffer_u64(out, FILE_MAGIC);
 	buffer_u64(out, PIPE_HEADER_SIZE);
-	for (uint32_t i = 0; i < writer->written.events.count; i++) {
-		size_t start = record_begin(out, RECORD_ATTR, 0);
-
-		attr_encode(out, &writer->written.events.items[i].attr);
-		buffer_u64(out, encoded_id(i));
-		record_end(out, start);
-	}
+	put_attribute_records(out, &writer->written, 0);
 	for (unsigned feature = FEATURE_HOSTNAME; feature <= FEATURE_LAST_KNOWN; feature++)
 		if (!put_feature_record(out, feature, &sources) && feature == FEATURE_EVENT_DESC)
-			put_name_records(out, &writer->written);
+			put_name_records(out, &writer->written, 0);
 	if (writer->recording->tracing_data.size)
 		put_tracing_record(out, &writer->recording->tracing_data);
 }
@@ -226,8 +253,7 @@ static struct error *start_writing(struct perfdata_writer *writer, const char *n
 	TRY_ALLOC(writer->name = strdup(name));
 	if (!writer->recording->events.count)
 		return error_new("cannot write %s: the recording has no events", name);
-	vector_for_each(event, &writer->recording->events)
-		TRY(add_attribute(writer, event));
+	TRY(add_events(writer));
 	vector_for_each(counter, &writer->recording->counters)
 		TRY(add_counter(writer, counter));
 	if (writer->is_stream)
@@ -263,6 +289,7 @@ void perfdata_writer_free(struct perfdata_writer *writer)
 		return;
 	recording_deinit(&writer->written);
 	decoder_deinit(&writer->layouts);
+	vector_free(&writer->attribute_of_event);
 	vector_free(&writer->attribute_of);
 	free(writer->name);
 	free(writer);
@@ -270,16 +297,22 @@ void perfdata_writer_free(struct perfdata_writer *writer)
 
 const struct record_layout *perfdata_layout(const struct perfdata_writer *writer, uint32_t event)
 {
-	return &writer->layouts.layouts.items[event];
+	return &writer->layouts.layouts.items[writer->attribute_of_event.items[event]];
+}
+
+static struct error *write_at(const struct perfdata_writer *writer, const void *bytes, size_t size,
+			      uint64_t offset)
+{
+	ssize_t written = pwrite(writer->fd, bytes, size, (off_t)offset);
+
+	if (written != (ssize_t)size)
+		return error_system(written < 0 ? errno : EIO, "cannot write %s", writer->name);
+	return NULL;
 }
 
 static struct error *update_header(const struct perfdata_writer *writer)
 {
-	ssize_t written = pwrite(writer->fd, &writer->header, sizeof(writer->header), 0);
-
-	if (written != sizeof(writer->header))
-		return error_system(written < 0 ? errno : EIO, "cannot write %s", writer->name);
-	return NULL;
+	return write_at(writer, &writer->header, sizeof(writer->header), 0);
 }
 
 /* The header only ever counts records that are there. */
@@ -290,6 +323,31 @@ static struct error *write_records(struct perfdata_writer *writer, struct buffer
 	TRY(flush(writer, records));
 	writer->header.data.size += size;
 	return writer->is_stream ? NULL : update_header(writer);
+}
+
+struct error *perfdata_add_late_events(struct perfdata_writer *writer)
+{
+	AUTO_BUFFER struct buffer bytes = {};
+	struct file_section *attrs = &writer->header.attrs;
+	size_t first = writer->written.events.count;
+
+	TRY(add_events(writer));
+	if (writer->written.events.count == first)
+		return NULL;
+	if (writer->is_stream) {
+		put_attribute_records(&bytes, &writer->written, first);
+		put_name_records(&bytes, &writer->written, first);
+		return write_records(writer, &bytes);
+	}
+	if (writer->written.events.count > writer->room)
+		return error_new("%s has no room for more than %zu events", writer->name,
+				 writer->room);
+	for (size_t i = first; i < writer->written.events.count; i++)
+		put_file_attribute(writer, &bytes, i);
+	TRY(buffer_check(&bytes));
+	TRY(write_at(writer, bytes.data, bytes.size, section_end(*attrs)));
+	attrs->size += bytes.size;
+	return update_header(writer);
 }
 
 struct error *perfdata_write(struct perfdata_writer *writer, struct buffer *records)
@@ -325,7 +383,7 @@ struct error *perfdata_write_counters(struct perfdata_writer *writer, uint64_t t
 		uint32_t attribute = writer->attribute_of.items[i];
 
 		for (uint32_t cpu = 0; attribute != NO_ATTRIBUTE && cpu < writer->cpus; cpu++)
-			put_read(&records, perfdata_layout(writer, attribute), cpu, time,
+			put_read(&records, &writer->layouts.layouts.items[attribute], cpu, time,
 				 totals ? totals[i * writer->cpus + cpu]
 					: (struct counter_value){});
 	}

@@ -2,7 +2,9 @@
  * Writes the container around records that record_encode() made: file mode, or pipe mode for a
  * stream. It touches nothing but its arguments, so it can run on a worker.
  *
- * The attributes are the recording's events, then its COUNTER_NAMED counters.
+ * The attributes are the recording's events, then its COUNTER_NAMED counters, and then the events
+ * that the recording got after the file began. A file keeps room for as many of those as fit into
+ * the recording's vector of events, up to 64.
  */
 #pragma once
 
@@ -14,7 +16,10 @@ struct perfdata_writer;
 MUST_CHECK struct error *perfdata_create(int fd, const char *name, bool is_stream,
 					 const struct recording *recording,
 					 struct perfdata_writer **writer);
+/* Accepts NULL. */
 void perfdata_writer_free(struct perfdata_writer *writer);
+/* Describes the events that the recording has got since. Call it before any record of theirs. */
+MUST_CHECK struct error *perfdata_add_late_events(struct perfdata_writer *writer);
 
 /* The layout to encode an event's records with: ENCODED_OPTIONS as the event's attributes imply. */
 const struct record_layout *perfdata_layout(const struct perfdata_writer *writer, uint32_t event);

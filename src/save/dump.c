@@ -1,6 +1,5 @@
 #include "save/dump.h"
 
-#define WRITE_SIZE (256 * KIB)
 #define MAX_SERIES_BYTES (8 * MIB)
 #define MAX_LOSS_ENTRIES 100000
 /*
@@ -9,50 +8,25 @@
 #define UNMAPPED_GRACE (10 * SECOND)
 #define MAX_UNMAPPED_BYTES (32 * MIB)
 
-static struct error *set_up(struct dump *dump, struct session *session,
-			    const struct recording *recording, int fd, const char *name,
-			    bool is_stream)
+struct error *dump_init(struct dump *dump, struct session *session,
+			const struct recording *recording, replay_listener *listener, void *context)
 {
+	/* The image is mapped once, before any sample, so a worker may look at it. */
+	const struct vma *kernel = space_next(&session->machine.kernel, 0);
+
 	*dump = (struct dump){ .session = session };
+	replay_init(&dump->replay, &session->history, recording, listener, context);
 	TRY_ALLOC(dump->totals = calloc(session_counter_cells(session) + 1, sizeof(*dump->totals)));
-	TRY(perfdata_create(fd, name, is_stream, recording, &dump->writer));
-	replay_init(&dump->replay, &session->history, recording, dump->writer);
+	if (kernel)
+		replay_kernel(&dump->replay, kernel->mapping);
 	return NULL;
-}
-
-/* The image is mapped once, before any sample, so a worker may look at it. */
-static struct error *add_kernel(struct dump *dump)
-{
-	const struct vma *kernel = space_next(&dump->session->machine.kernel, 0);
-
-	return kernel ? replay_kernel(&dump->replay, kernel->mapping) : NULL;
-}
-
-struct error *dump_begin(struct dump *dump, struct session *session,
-			 const struct recording *recording, int fd, const char *name,
-			 bool is_stream)
-{
-	TRY(set_up(dump, session, recording, fd, name, is_stream));
-	return add_kernel(dump);
-}
-
-struct error *dump_begin_diverted(struct dump *dump, struct session *session, int fd,
-				  replay_listener *listener, void *context)
-{
-	TRY(set_up(dump, session, &session->recording, fd, "the archive", true));
-	dump->replay.listener = listener;
-	dump->replay.context = context;
-	return add_kernel(dump);
 }
 
 void dump_deinit(struct dump *dump)
 {
 	replay_deinit(&dump->replay);
-	if (dump->writer)
-		perfdata_writer_free(dump->writer);
 	contents_deinit(&dump->contents);
 	name_index_deinit(&dump->names);
-	vector_free(&dump->unstored);
 	free(dump->totals);
 	*dump = (struct dump){};
 }
@@ -127,68 +101,70 @@ static struct error *add_gaps(struct contents *contents, const range_vector *gap
 	return NULL;
 }
 
-struct error *dump_add(struct dump *dump, const struct selection *selection)
+struct error *dump_begin_selection(struct dump *dump, const struct selection *selection)
 {
-	struct replay *replay = &dump->replay;
-	struct contents *contents = &dump->contents;
-
-	if (!time_range_length(selection->times))
-		return NULL;
-	if (!contents->span.to) {
-		contents->span.from = selection->times.from;
-		TRY(perfdata_write_counters(dump->writer, contents->span.from, NULL));
-	} else if (selection->times.from > contents->span.to) {
-		TRY(vector_push(&contents->gaps,
-				(struct time_range){ contents->span.to, selection->times.from }));
-	}
-	contents->span.to = selection->times.to;
-	TRY(add_gaps(contents, &selection->holes, selection->times));
-	TRY(add_gaps(contents, &replay->history->gaps, selection->times));
-	TRY(replay_begin(replay, selection));
-	for (size_t step = 0; step < selection_steps(selection); step++) {
-		TRY(replay_step(replay, selection, step));
-		if (replay->records.size >= WRITE_SIZE)
-			TRY(perfdata_write(dump->writer, &replay->records));
-	}
-	vector_for_each(slice, &selection->slices) {
-		TRY(add_losses(contents, *slice));
-		if ((*slice)->reading)
-			TRY(add_reading(dump, (*slice)->reading));
-	}
-	return replay->records.size ? perfdata_write(dump->writer, &replay->records) : NULL;
+	return replay_begin(&dump->replay, selection);
 }
 
-static struct error *add_names(struct dump *dump, const struct binary_hits *hits)
+struct error *dump_add_slice(struct dump *dump, const struct selection *selection, size_t index)
+{
+	const struct slice *slice = selection->slices.items[index];
+
+	TRY(replay_step(&dump->replay, selection, index));
+	TRY(add_losses(&dump->contents, slice));
+	return slice->reading ? add_reading(dump, slice->reading) : NULL;
+}
+
+struct error *dump_end_selection(struct dump *dump, const struct selection *selection)
+{
+	struct contents *contents = &dump->contents;
+	struct time_range times = selection->times;
+
+	if (!contents->span.to)
+		contents->span.from = times.from;
+	else if (times.from > contents->span.to)
+		TRY(vector_push(&contents->gaps, (struct time_range){ .from = contents->span.to,
+								      .to = times.from }));
+	contents->span.to = times.to;
+	TRY(add_gaps(contents, &selection->holes, times));
+	TRY(add_gaps(contents, &selection->history->gaps, times));
+	return replay_step(&dump->replay, selection, selection->slices.count);
+}
+
+static struct error *add_names(struct dump *dump, struct binary_hits *hits)
 {
 	bool is_new;
 
 	TRY(names_add(&dump->contents, &dump->names, hits, &is_new));
-	return is_new ? vector_push(&dump->unstored, hits->binary) : NULL;
+	hits->is_unstored |= is_new && dump->stores_binaries;
+	return NULL;
 }
 
 void dump_store_binaries(struct dump *dump)
 {
-	if (dump->unstored.count)
-		binaries_store(dump->session->binaries, dump->unstored.items, dump->unstored.count);
-	dump->unstored.count = 0;
+	AUTO_VECTOR VECTOR(struct binary *) binaries = {};
+
+	/* The cache only saves time, so a lack of memory merely leaves some binaries out of it. */
+	vector_for_each(hits, &dump->replay.hits.binaries)
+		if ((*hits)->is_unstored)
+			error_free(vector_push(&binaries, (*hits)->binary));
+	if (binaries.count)
+		binaries_store(dump->session->binaries, binaries.items, binaries.count);
 }
 
-static struct error *retire(struct dump *dump, struct binary_hits **hits, bool store_binaries)
+/* Sets *@hits to NULL, unless some of its names are still loading. */
+static struct error *retire(struct dump *dump, struct binary_hits **hits)
 {
-	bool ready;
-
-	TRY(names_are_ready(*hits, &ready));
-	if (!ready)
-		return NULL;
 	TRY(add_names(dump, *hits));
-	if (store_binaries)
-		dump_store_binaries(dump);
-	dump->unstored.count = 0;
+	if ((*hits)->hits.count)
+		return NULL;
+	if ((*hits)->is_unstored)
+		binaries_store(dump->session->binaries, &(*hits)->binary, 1);
 	hit_list_release(&dump->replay.hits, TAKE(*hits));
 	return NULL;
 }
 
-struct error *dump_retire_binaries(struct dump *dump, bool store_binaries)
+struct error *dump_detach(struct dump *dump)
 {
 	const struct binaries *binaries = dump->session->binaries;
 	__auto_type list = &dump->replay.hits.binaries;
@@ -198,13 +174,14 @@ struct error *dump_retire_binaries(struct dump *dump, bool store_binaries)
 	struct error *error = NULL;
 	size_t kept = 0;
 
+	hit_list_hold(&dump->replay.hits);
 	vector_for_each(hits, list) {
 		/* A JIT runtime may write its map only as it exits. */
 		bool is_due = (*hits)->last_time + UNMAPPED_GRACE < dump->replay.time ||
 			      (is_crowded && !(*hits)->binary->traits.names_vary);
 
 		if (!error && is_due && !binary_is_mapped((*hits)->binary))
-			error = retire(dump, hits, store_binaries);
+			error = retire(dump, hits);
 		if (*hits)
 			list->items[kept++] = *hits;
 	}
@@ -212,32 +189,26 @@ struct error *dump_retire_binaries(struct dump *dump, bool store_binaries)
 	return error;
 }
 
-struct error *dump_name(struct dump *dump, bool *ready)
+struct error *dump_add_names(struct dump *dump, bool *lacks_names)
 {
-	__auto_type list = &dump->replay.hits.binaries;
-
-	TRY(binaries_refresh(dump->session->binaries, clock_now(), true));
-	*ready = true;
-	vector_for_each(hits, list) {
-		bool has_names;
-
-		TRY(names_are_ready(*hits, &has_names));
-		*ready &= has_names;
-	}
-	if (!*ready)
-		return NULL;
-	vector_for_each(hits, list)
+	*lacks_names = false;
+	vector_for_each(hits, &dump->replay.hits.binaries) {
 		TRY(add_names(dump, *hits));
-	return names_add_build_ids(&dump->contents);
+
+		/* A load that has stopped answering is not worth waiting for. */
+		bool may_come = binaries_loading(dump->session->binaries) ||
+				(*hits)->binary->traits.names_vary;
+
+		*lacks_names |= (*hits)->hits.count && may_come;
+	}
+	return NULL;
 }
 
-struct error *dump_finish(struct dump *dump, uint64_t end)
+void dump_clear_contents(struct dump *dump)
 {
-	struct contents *contents = &dump->contents;
+	struct time_range span = dump->contents.span;
 
-	contents->sample_times = dump->replay.sample_times;
-	contents->span.to = MIN(contents->span.to, end);
-	TRY(perfdata_write_counters(dump->writer, MAX(contents->span.to, dump->replay.time),
-				    dump->totals));
-	return perfdata_finish(dump->writer, contents);
+	contents_deinit(&dump->contents);
+	map_deinit(&dump->names.positions);
+	dump->contents.span = span;
 }

@@ -56,12 +56,3 @@ void hit_list_hold(struct hit_list *list)
 		list->binaries.items[i]->is_held = true;
 	}
 }
-
-struct error *hit_function(const struct binary_hits *hits, uint32_t number,
-			   const struct function **function)
-{
-	const struct hit_key *key = table_at(&hits->hits, number);
-
-	return binary_function_at(hits->binary, key->offset, key->version, key->is_return,
-				  function);
-}

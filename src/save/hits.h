@@ -19,7 +19,8 @@ struct binary_hits {
 	struct binary *binary;
 	struct table hits; /* struct hit */
 	uint64_t last_time;
-	bool is_held; /* otherwise a pinned slice must keep the binary in use */
+	bool is_unstored; /* The binary is yet to be offered to the cache on disk. */
+	bool is_held;	  /* otherwise a pinned slice must keep the binary in use */
 };
 
 /* All zeroes is empty. */
@@ -38,5 +39,3 @@ void hit_list_deinit(struct hit_list *list);
 void hit_list_hold(struct hit_list *list);
 /* Frees @hits. The caller takes it out of list->binaries. */
 void hit_list_release(struct hit_list *list, struct binary_hits *hits);
-MUST_CHECK struct error *hit_function(const struct binary_hits *hits, uint32_t number,
-				      const struct function **function);

@@ -6,77 +6,110 @@
 
 void name_index_deinit(struct name_index *index)
 {
-	map_deinit(&index->binaries);
-	map_deinit(&index->names);
+	map_deinit(&index->positions);
+	map_deinit(&index->added);
 }
 
-struct error *names_are_ready(const struct binary_hits *hits, bool *ready)
-{
-	const struct function *function;
+/* One binary whose names are being added. */
+struct naming {
+	struct contents *contents;
+	struct name_index *index;
+	struct binary *binary;
+	struct binary_identity identity; /* as a reader will know it */
+	uint64_t key;
+};
 
-	*ready = true;
-	for (uint32_t i = 0; *ready && i < hits->hits.count; i++) {
-		TRY(hit_function(hits, i, &function));
-		*ready = function->kind != FUNCTION_PENDING;
+static uint64_t key_of(const struct binary_identity *identity)
+{
+	uint64_t key = hash_bytes(&identity->build_id, sizeof(identity->build_id));
+
+	key = hash_mix(key, identity->generation);
+	key = hash_mix(key, identity->inode);
+	return hash_mix(key, identity_hash(identity));
+}
+
+/* Finds the binary's entry in the contents, or adds it. */
+static struct error *find_binary(const struct naming *naming, struct saved_binary **result)
+{
+	__auto_type binaries = &naming->contents->binaries;
+	struct saved_binary saved = { .identity = naming->identity };
+	size_t position = map_get(&naming->index->positions, naming->key) - 1;
+
+	if (position >= binaries->count ||
+	    !identities_match(&binaries->items[position].identity, &saved.identity)) {
+		position = binaries->count;
+		TRY(vector_reserve(binaries, position + 1));
+		TRY(map_set(&naming->index->positions, naming->key, position + 1));
+		TRY_ALLOC(saved.identity.path = strdup(saved.identity.path));
+		binaries->items[binaries->count++] = saved;
 	}
+	*result = &binaries->items[position];
 	return NULL;
 }
 
-static struct error *find_binary(struct contents *contents, struct name_index *index,
-				 const struct binary *binary, size_t *position)
+static struct error *add_name(const struct naming *naming, const struct hit *hit,
+			      const struct function *function)
 {
-	struct saved_binary saved = { .identity = replay_identity(binary) };
-	uint64_t key = hash_mix(hash_bytes(&saved.identity.build_id, sizeof(struct build_id)),
-				saved.identity.generation);
+	struct saved_name name = { .start = function->start,
+				   .size = function->size,
+				   .ordinal = function->ordinal,
+				   .binding = function->binding,
+				   .kind = function->kind };
+	uint64_t key = hash_mix(hash_mix(function->name->hash, naming->key), function->start);
+	struct saved_binary *saved;
 
-	key = hash_mix(hash_mix(key, saved.identity.inode), identity_hash(&saved.identity));
-	*position = map_get(&index->binaries, key) - 1;
-	if (*position < contents->binaries.count &&
-	    identities_match(&contents->binaries.items[*position].identity, &saved.identity))
+	if (naming->binary->traits.names_vary) {
+		name.start = hit->key.offset - hit->key.is_return;
+		name.size = 1;
+		name.since = hit->first_time;
+	} else if (map_get(&naming->index->added, key)) {
 		return NULL;
-	*position = contents->binaries.count;
-	TRY(vector_reserve(&contents->binaries, *position + 1));
-	TRY(map_set(&index->binaries, key, *position + 1));
-	TRY_ALLOC(saved.identity.path = strdup(saved.identity.path));
-	return vector_push(&contents->binaries, saved);
+	} else {
+		TRY(map_set(&naming->index->added, key, true));
+	}
+	TRY(find_binary(naming, &saved));
+	TRY(vector_reserve(&saved->names, saved->names.count + 1));
+	TRY_ALLOC(name.name = strdup(function->name->text));
+	return vector_push(&saved->names, name);
+}
+
+static struct error *add_or_keep(const struct naming *naming, const struct hit *hit,
+				 struct table *pending)
+{
+	const struct function *function;
+	uint32_t number;
+
+	TRY(binary_function_at(naming->binary, hit->key.offset, hit->key.version,
+			       hit->key.is_return, &function));
+	if (function->kind != FUNCTION_PENDING)
+		return add_name(naming, hit, function);
+	TRY(table_intern(pending, &hit->key, &number));
+	*(struct hit *)table_at(pending, number) = *hit;
+	return NULL;
 }
 
 struct error *names_add(struct contents *contents, struct name_index *index,
-			const struct binary_hits *hits, bool *is_new)
+			struct binary_hits *hits, bool *is_new)
 {
-	size_t known = contents->binaries.count, position;
-	const struct function *function;
+	AUTO(table_deinit) struct table pending = TABLE_OF(struct hit, struct hit_key);
+	struct naming naming = { .contents = contents,
+				 .index = index,
+				 .binary = hits->binary,
+				 .identity = replay_identity(hits->binary) };
+	struct saved_binary *saved;
 
-	TRY(find_binary(contents, index, hits->binary, &position));
-	*is_new = position == known;
-
-	struct saved_binary *saved = &contents->binaries.items[position];
-
-	for (uint32_t i = 0; i < hits->hits.count; i++) {
-		const struct hit *hit = table_at(&hits->hits, i);
-
-		TRY(hit_function(hits, i, &function));
-
-		struct saved_name name = { .start = function->start,
-					   .size = function->size,
-					   .ordinal = function->ordinal,
-					   .binding = function->binding,
-					   .kind = function->kind };
-		uint64_t key = hash_mix(hash_mix(function->name->hash, position), function->start);
-
-		if (hits->binary->traits.names_vary) {
-			name.start = hit->key.offset - hit->key.is_return;
-			name.size = 1;
-			name.since = hit->first_time;
-		} else if (map_get(&index->names, key)) {
-			continue;
-		} else {
-			TRY(map_set(&index->names, key, true));
-		}
-		TRY(vector_reserve(&saved->names, saved->names.count + 1));
-		TRY_ALLOC(name.name = strdup(function->name->text));
-		TRY(vector_push(&saved->names, name));
+	naming.key = key_of(&naming.identity);
+	*is_new = !map_get(&index->added, naming.key);
+	/* Even without any name, its build-id lets a reader find it. */
+	if (*is_new) {
+		TRY(find_binary(&naming, &saved));
+		TRY(map_set(&index->added, naming.key, true));
 	}
+	for (uint32_t i = 0; i < hits->hits.count; i++)
+		TRY(add_or_keep(&naming, table_at(&hits->hits, i), &pending));
+	table_deinit(&hits->hits);
+	hits->hits = pending;
+	pending = (struct table){};
 	return NULL;
 }
 

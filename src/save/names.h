@@ -6,15 +6,16 @@
 
 /* What has gone into the contents, so that a binary can be added again. All zeroes is empty. */
 struct name_index {
-	struct map binaries; /* by the hash of an identity: its position + 1 */
-	struct map names;    /* by a hash of that position and a place */
+	struct map positions; /* + 1, of the binaries in the contents, by the hash of an identity */
+	struct map added;     /* the hashes of all binaries and names so far */
 };
 
 void name_index_deinit(struct name_index *index);
-/* Starts loading the symbols, and tells whether every hit has its name yet. */
-MUST_CHECK struct error *names_are_ready(const struct binary_hits *hits, bool *ready);
-/* The names must be ready. @is_new tells whether the contents lacked the binary. */
+/*
+ * Adds the names that are known, and starts loading the others, whose hits it leaves in @hits.
+ * @is_new tells whether the binary is added for the first time.
+ */
 MUST_CHECK struct error *names_add(struct contents *contents, struct name_index *index,
-				   const struct binary_hits *hits, bool *is_new);
+				   struct binary_hits *hits, bool *is_new);
 /* Call once, after the last binary. */
 MUST_CHECK struct error *names_add_build_ids(struct contents *contents);

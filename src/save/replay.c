@@ -24,9 +24,11 @@ struct known_thread {
 };
 
 void replay_init(struct replay *replay, const struct history *history,
-		 const struct recording *recording, const struct perfdata_writer *writer)
+		 const struct recording *recording, replay_listener *listener, void *context)
 {
-	*replay = (struct replay){ .history = history, .recording = recording, .writer = writer };
+	*replay = (struct replay){
+		.history = history, .recording = recording, .listener = listener, .context = context
+	};
 }
 
 static void free_process(struct known_process *process)
@@ -51,17 +53,17 @@ void replay_deinit(struct replay *replay)
 	item_writer_deinit(&replay->items);
 	space_clear(&replay->modules);
 	hit_list_deinit(&replay->hits);
-	buffer_deinit(&replay->records);
+}
+
+static void emit_for_event(struct replay *replay, uint32_t event, struct record *record)
+{
+	record->time = replay->time;
+	replay->listener(replay->context, record, event);
 }
 
 static void emit(struct replay *replay, struct record record)
 {
-	record.time = replay->time;
-	record.layout = record.layout ?: perfdata_layout(replay->writer, 0);
-	if (replay->listener)
-		replay->listener(replay->context, &record);
-	else
-		record_encode(&replay->records, &record);
+	emit_for_event(replay, 0, &record);
 }
 
 /* Finds or adds a zeroed entry of @size bytes. */
@@ -278,7 +280,7 @@ static struct error *emit_hole(struct replay *replay, struct space *space, uint6
 	return space_map(space, (struct vma){ .start = address, .end = address + 1 });
 }
 
-static void introduce_kernel(struct replay *replay, const struct mapping *kernel)
+void replay_kernel(struct replay *replay, const struct mapping *kernel)
 {
 	if (replay->kernel_serial != kernel->serial)
 		emit_mapping(replay, kernel, NULL);
@@ -295,7 +297,7 @@ static struct error *introduce_vma(struct replay *replay, struct space *space,
 	};
 
 	if (vma->binary->identity.kind == BINARY_KERNEL) {
-		introduce_kernel(replay, vma->mapping);
+		replay_kernel(replay, vma->mapping);
 		return NULL;
 	}
 	if (known && known->end >= vma->end && known->mapping->serial == vma->binary->serial &&
@@ -516,13 +518,13 @@ static struct error *replay_entry(void *argument, const struct entry *entry)
 	bool has_cpu =
 		entry->cpu != UNKNOWN_CPU && (!entry->span || entry->span->to == entry->times.to);
 
-	emit(replay, (struct record){
+	TRY(buffer_check(&replay->items.bytes));
+	emit_for_event(replay, context->event, &(struct record){
 		.type = PERF_RECORD_SAMPLE,
 		.misc = native ? stack_leaf(stacks, native)->cpumode : PERF_RECORD_MISC_USER,
 		.pid = thread->process->pid,
 		.tid = thread->tid,
 		.cpu = has_cpu ? entry->cpu : NO_CPU,
-		.layout = perfdata_layout(replay->writer, context->event),
 		.sample = {
 			/* The chain begins with the marker of the leaf's mode. */
 			.ip = native ? replay->chain.items[1] : 0,
@@ -539,18 +541,11 @@ static struct error *replay_entry(void *argument, const struct entry *entry)
 	return NULL;
 }
 
-struct error *replay_kernel(struct replay *replay, const struct mapping *kernel)
-{
-	introduce_kernel(replay, kernel);
-	return buffer_check(&replay->records);
-}
-
 void replay_lost(struct replay *replay, uint32_t event, uint64_t samples)
 {
 	if (samples)
-		emit(replay, (struct record){ .type = PERF_RECORD_LOST,
-					      .layout = perfdata_layout(replay->writer, event),
-					      .lost = samples });
+		emit_for_event(replay, event,
+			       &(struct record){ .type = PERF_RECORD_LOST, .lost = samples });
 }
 
 static struct error *add_levels(struct replay *replay, const span_vector *spans)
@@ -629,10 +624,8 @@ static struct error *replay_sample(void *context, const struct entry *entry)
 
 struct error *replay_step(struct replay *replay, const struct selection *selection, size_t step)
 {
-	if (step == selection->slices.count) {
-		TRY(selection_visit_spans(selection, step, replay_entry, replay));
-		return buffer_check(&replay->records);
-	}
+	if (step == selection->slices.count)
+		return selection_visit_spans(selection, step, replay_entry, replay);
 
 	const struct slice *slice = selection->slices.items[step];
 	struct slice_position at = { .replay = replay, .selection = selection, .slice = slice };
@@ -646,5 +639,5 @@ struct error *replay_step(struct replay *replay, const struct selection *selecti
 		for (uint64_t i = 0; i < MIN(losses->throttles, MAX_THROTTLE_RECORDS); i++)
 			emit(replay, (struct record){ .type = PERF_RECORD_THROTTLE });
 	}
-	return buffer_check(&replay->records);
+	return NULL;
 }

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "history/selection.h"
-#include "perfdata/writer.h"
 #include "save/hits.h"
 #include "save/item_writer.h"
 
@@ -17,15 +16,13 @@ struct thread_end {
 	uint64_t serial, time;
 };
 
-/* The record lasts only for the call. */
-typedef void replay_listener(void *context, const struct record *record);
+/* The record lasts only for the call, and has no layout yet. The listener keeps its own errors. */
+typedef void replay_listener(void *context, struct record *record, uint32_t event);
 
 struct replay {
 	const struct history *history;
 	const struct recording *recording;
-	const struct perfdata_writer *writer;
-	struct buffer records;
-	replay_listener *listener; /* if there is one, it gets the records instead */
+	replay_listener *listener;
 	void *context;
 	/* If not NULL, only these command lines are written; by the address of each. */
 	const struct map *shown_cmdlines;
@@ -48,11 +45,11 @@ struct replay {
 };
 
 void replay_init(struct replay *replay, const struct history *history,
-		 const struct recording *recording, const struct perfdata_writer *writer);
+		 const struct recording *recording, replay_listener *listener, void *context);
 void replay_deinit(struct replay *replay);
 
-/* These append to replay->records. perf wants the kernel's mapping even if no sample is in it. */
-MUST_CHECK struct error *replay_kernel(struct replay *replay, const struct mapping *kernel);
+/* perf wants the kernel's mapping even if no sample is in it. */
+void replay_kernel(struct replay *replay, const struct mapping *kernel);
 /*
  * Call the first before the steps of each selection, and then the second for each step in order.
  * With SELECT_CONTINUED, one selection can follow another, and slices may be evicted in between.

@@ -17,12 +17,12 @@ static bool is_same_clock(const struct session *a, const struct session *b)
 	       recordings_share_offset(&a->recording, &b->recording);
 }
 
-static bool has_boot_of(const struct session *archive, const struct session *file)
+static bool has_boot_of(const struct session *session, const struct session *other)
 {
-	vector_for_each(offset, &archive->clock_offsets)
-		if (is_same_host(archive, file) && recording_had_offset(&file->recording, *offset))
-			return true;
-	return false;
+	const struct source_ops *ops = session->source->ops;
+
+	return ops->has_boot_of && is_same_host(session, other) &&
+	       ops->has_boot_of(session, &other->recording);
 }
 
 static bool share_a_boot(const struct session *a, const struct session *b)
@@ -54,7 +54,7 @@ static uint64_t lead_of(const struct session *session, struct session *const *se
 
 	for (size_t i = 0; i < count; i++)
 		by_wall_clock |=
-			sessions[i]->axis == session->axis && sessions[i]->clock_offsets.count;
+			sessions[i]->axis == session->axis && sessions[i]->source->ops->has_boot_of;
 	for (size_t i = 0; i < count; i++)
 		if (sessions[i]->axis == session->axis)
 			lead = MAX(lead, saturating_sub(start_of(session, by_wall_clock),

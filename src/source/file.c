@@ -1,5 +1,8 @@
 #include "source/file.h"
 
+#include "perfdata/description.h"
+#include "record/items.h"
+
 struct file_source {
 	struct source source;
 	char *path;
@@ -36,8 +39,6 @@ static void free_source(struct session *session)
 	free(file);
 }
 
-static const struct source_ops file_ops = { .name = path_of, .free = free_source };
-
 static struct error *apply_build_ids(struct file_source *file)
 {
 	while (file->build_ids_applied < file->contents.build_ids.count) {
@@ -64,35 +65,33 @@ static struct error *apply_saved_names(struct file_source *file)
 	return NULL;
 }
 
-struct error *session_open_file(struct workspace *workspace, const char *path,
-				const struct session_options *options, struct session **result)
+/*
+ * A file whose recorder was killed lacks the names of its events, and the two that ptop makes
+ * itself are known by their names. Each clock that the kernel samples for ptop is described as
+ * leaving out idle time, so one that is not is that of Python's stacks.
+ */
+static struct error *name_python_event(struct recording *recording)
 {
-	struct file_source *file;
-	struct session *session;
-	struct slice *first;
+	for (size_t i = 1; i < recording->events.count; i++) {
+		struct event *event = &recording->events.items[i];
+		const struct perf_event_attr *attr = &event->attr;
 
-	TRY(session_new(workspace, options, &session));
-	TRY_ALLOC(file = malloc(sizeof(*file)));
-	*file = (struct file_source){ { &file_ops }, .session = session, .host = THIS_HOST };
-	session->source = &file->source;
-	TRY_ALLOC(file->path = strdup(strcmp(path, "-") != 0 ? path : "standard input"));
-	TRY(perfdata_open(path, &session->recording, &file->contents, &session->notes,
-			  &file->reader));
-
-	struct binaries_config config = { .recorded_before =
-						  perfdata_progress(file->reader).modified };
-
-	if (!file->contents.binaries.count)
-		config.sample_times = file->contents.sample_times;
-	if (!options->chosen_event || !strchr(options->chosen_event, '/'))
-		TRY(recording_merge_core_types(&session->recording));
-	TRY(session_begin(session, &file->host, config));
-	TRY(apply_build_ids(file));
-	TRY(apply_saved_names(file));
-	if (file->contents.span.to && !options->begins_at_first_sample)
-		TRY(history_slice_for(&session->history, file->contents.span.from, &first));
-	*result = session;
+		if (!*recording->release && attr->sample_max_stack == CHAINS_ARE_FINAL &&
+		    attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_TASK_CLOCK &&
+		    attr->sample_period && !attr->exclude_idle && event_is_unnamed(event))
+			TRY(event_rename(event, OUTSIDE_PYTHON_EVENT));
+	}
 	return NULL;
+}
+
+/* Without its name, the event of waits differs from context switches only in its samples. */
+static struct error *name_wait_event(struct recording *recording, const struct record *sample)
+{
+	struct event *event = &recording->events.items[sample->layout->event];
+
+	if (event->unit != UNIT_OCCURRENCES || !items_have(sample->sample.items, ITEM_WAIT))
+		return NULL;
+	return event_rename(event, WAIT_EVENT);
 }
 
 static struct error *add_record(void *context, const struct record *record)
@@ -101,6 +100,8 @@ static struct error *add_record(void *context, const struct record *record)
 
 	/* A pipe brings its build-ids among the records. */
 	TRY(apply_build_ids(file));
+	if (record->type == PERF_RECORD_SAMPLE && UNLIKELY(record->sample.items.left))
+		TRY(name_wait_event(&file->session->recording, record));
 	return session_add_record(file->session, record);
 }
 
@@ -128,7 +129,7 @@ static struct error *finish(struct file_source *file, uint64_t end)
 
 struct error *session_stop_loading(struct session *session)
 {
-	return finish(source_of(session), 0);
+	return source_of(session)->reader ? finish(source_of(session), 0) : NULL;
 }
 
 struct error *session_load_more(struct session *session, bool *done)
@@ -142,9 +143,69 @@ struct error *session_load_more(struct session *session, bool *done)
 	return finish(file, file->contents.span.to);
 }
 
-struct perfdata_progress session_load_progress(const struct session *session)
+static struct error *step(struct session *session)
 {
-	return perfdata_progress(source_of(session)->reader);
+	bool done;
+
+	return source_of(session)->reader ? session_load_more(session, &done) : NULL;
+}
+
+static uint64_t deadline(const struct session *session)
+{
+	return source_of(session)->reader ? 0 : UINT64_MAX;
+}
+
+static struct source_progress progress(const struct session *session)
+{
+	if (!source_of(session)->reader)
+		return (struct source_progress){};
+
+	struct perfdata_progress progress = perfdata_progress(source_of(session)->reader);
+
+	return (struct source_progress){ .read = progress.read,
+					 .size = progress.size,
+					 .is_loading = true };
+}
+
+static const struct source_ops file_ops = { .name = path_of,
+					    .step = step,
+					    .deadline = deadline,
+					    .stop = session_stop_loading,
+					    .progress = progress,
+					    .free = free_source };
+
+struct error *session_open_file(struct workspace *workspace, const char *path,
+				const struct session_options *options, struct session **result)
+{
+	struct file_source *file;
+	struct session *session;
+	struct slice *first;
+
+	TRY(session_new(workspace, options, &session));
+	TRY_ALLOC(file = malloc(sizeof(*file)));
+	*file = (struct file_source){ .source.ops = &file_ops,
+				      .session = session,
+				      .host = THIS_HOST };
+	session->source = &file->source;
+	TRY_ALLOC(file->path = strdup(strcmp(path, "-") != 0 ? path : "standard input"));
+	TRY(perfdata_open(path, &session->recording, &file->contents, &session->notes,
+			  &file->reader));
+
+	struct binaries_config config = { .recorded_before =
+						  perfdata_progress(file->reader).modified };
+
+	if (!file->contents.binaries.count)
+		config.sample_times = file->contents.sample_times;
+	if (!options->chosen_event || !strchr(options->chosen_event, '/'))
+		TRY(recording_merge_core_types(&session->recording));
+	TRY(name_python_event(&session->recording));
+	TRY(session_begin(session, &file->host, config));
+	TRY(apply_build_ids(file));
+	TRY(apply_saved_names(file));
+	if (file->contents.span.to && !options->begins_at_first_sample)
+		TRY(history_slice_for(&session->history, file->contents.span.from, &first));
+	*result = session;
+	return NULL;
 }
 
 const struct contents *session_file_contents(const struct session *session)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "perfdata/reader.h"
-#include "session/session.h"
+#include "source/operations.h"
 
 MUST_CHECK struct error *session_open_file(struct workspace *workspace, const char *path,
 					   const struct session_options *options,
@@ -11,5 +11,4 @@ MUST_CHECK struct error *session_open_file(struct workspace *workspace, const ch
 MUST_CHECK struct error *session_load_more(struct session *session, bool *done);
 /* Ends the loading early, with what has been read. */
 MUST_CHECK struct error *session_stop_loading(struct session *session);
-struct perfdata_progress session_load_progress(const struct session *session);
 const struct contents *session_file_contents(const struct session *session);

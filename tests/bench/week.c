@@ -55,17 +55,17 @@ static void encode_chunks(struct session *session, struct buffer *chunks)
 {
 	struct segment_writer *writer;
 
-	check(segment_writer_new(session, (struct segment_head){ .clock = ORIGIN }, chunks,
-				 &writer));
+	check(segment_writer_new(session, (struct segment_head){ .clock = ORIGIN },
+				 session->recording.events.count, chunks, &writer));
 	chunks->size = 0;
 	for (uint64_t from = 0; from < SEGMENT_LENGTH; from += CHUNK_LENGTH) {
 		slice_vector slices = history_slices_in(
 			&session->history, (struct time_range){ from, from + CHUNK_LENGTH });
 
 		check(segment_writer_take(writer, &slices));
-		for (bool has_names = false; !has_names;
+		for (bool lacks_names = true; lacks_names;
 		     check(workspace_settle(session->workspace)))
-			check(segment_writer_name(writer, &has_names));
+			check(segment_writer_add_names(writer, &lacks_names));
 		check(segment_writer_flush(writer, chunks));
 	}
 	segment_writer_close(writer, chunks);

@@ -38,7 +38,6 @@ def moved(segment, start):
     return segment[:8] + chunk + struct.pack("<II", zlib.crc32(chunk), len(body)) + rest
 
 
-@needs_library("zstd")
 class Archive(Case):
     def segments(self):
         return sorted(Path("days").glob("*.ptop"))

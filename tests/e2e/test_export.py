@@ -114,7 +114,6 @@ class Output(ExportCase):
         self.refused(2, "sqlite, postgresql, pprof, folded or svg", "export", "--format", "csv", "-o", "out")
 
     @needs_library("sqlite")
-    @needs_library("zlib")
     def test_a_failed_write_leaves_nothing(self):
         self.record("mix", 0.1)
         for format in ("sqlite", "pprof", "folded", "svg"):
@@ -125,7 +124,6 @@ class Output(ExportCase):
             self.assertEqual(list(Path().glob("out*")), [])
 
     @needs_library("sqlite")
-    @needs_library("zlib")
     def test_a_pipe_gets_the_same_bytes(self):
         self.record("mix", 0.1)
         for format in ("sqlite", "pprof", "folded", "svg"):
@@ -211,7 +209,6 @@ class Sqlite(ExportCase):
                                          "WHERE symbol = ?", HOSTILE_AS_TEXT), [(HOSTILE_AS_TEXT,) * 3])
 
 
-@needs_library("zlib")
 class Pprof(ExportCase):
     def pprof(self, *options):
         return self.call(find_pprof(), *options, "out.pprof", encoding="utf-8")

@@ -21,7 +21,6 @@ CPU_TYPE = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
 
 
 @needs_library("libcurl")
-@needs_library("zlib")
 class Push(Case):
     def store(self, answer=lambda request: TAKEN, tls=None):
         server = pyroscope.Server(answer)

@@ -48,17 +48,21 @@ static struct error *put_chunk(struct buffer *file, struct cursor input)
 	return error;
 }
 
-static struct error *report(struct workspace *workspace, struct cursor file)
+static struct error *report(struct workspace *workspace, struct loader *loader, struct cursor file)
 {
 	AUTO_BUFFER struct buffer text = {};
 	struct filter everything = {};
 	struct session *session;
+	uint64_t end;
 	struct query query = {
 		.sessions = &session, .session_count = 1, .range = ALL_TIME, .filter = &everything
 	};
 	struct report_options options = { .children = true, .can_wait = true };
 
-	TRY(session_open_segment(workspace, file, &session));
+	TRY(session_new(workspace, &(struct session_options){}, &session));
+	TRY(loader_init(loader, session, (struct thinning){ .ranges = { ALL_TIME }, .stride = 1 }));
+	TRY(loader_add_segment(loader, file, &end));
+	TRY(session_finish(session, 0));
 	TRY(sort_keys_parse(&options.keys, "cmdline,dso,sym,waker"));
 	return report_histogram(&query, &options, &text);
 }
@@ -66,6 +70,7 @@ static struct error *report(struct workspace *workspace, struct cursor file)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO(workspace_deinit) struct workspace workspace;
+	AUTO(loader_deinit) struct loader loader = {};
 	AUTO_BUFFER struct buffer file = {};
 
 	check(workspace_init(&workspace));
@@ -75,6 +80,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		put_head(&file);
 		error_free(put_chunk(&file, cursor_over(data, size, false)));
 	}
-	error_free(report(&workspace, cursor_over(file.data, file.size, false)));
+	error_free(report(&workspace, &loader, cursor_over(file.data, file.size, false)));
 	return 0;
 }

@@ -4,24 +4,28 @@
 #include "testing.h"
 
 #include "archive/archiver.h"
-#include "archive/loader.h"
+#include "archive/source.h"
 
-/* Archives all of @session in the folder "days", and gives a session that has all of that. */
+/* Gives a session that holds @range of the archive in the folder "days". */
+static inline struct session *load_archive(struct workspace *workspace, struct time_range range)
+{
+	struct session *loaded;
+
+	assert_ok(session_open_archive(workspace, "days", &(struct session_options){}, &loaded));
+	assert_ok(source_seek(&loaded, &(struct source_view){ .ranges = { range } }, source_load));
+	return loaded;
+}
+
+/* Archives all of @session in that folder, and gives a session that holds all of it. */
 static inline struct session *archive_and_load(struct session *session)
 {
 	AUTO(text_vector_free) text_vector notes = {};
-	AUTO(archive_deinit) struct archive archive = {};
-	struct archiver *archiver;
-	struct session *loaded;
-	struct folder folder;
+	struct sink *sink;
 
-	assert_ok(folder_open(&folder, "days", (struct archive_limits){}, &notes));
-	assert_ok(archiver_new(session, &folder, &archiver));
-	assert_ok(archiver_finish(archiver, &notes));
-	archiver_free(archiver);
-	assert_ok(archive_open(&archive, "days", &notes));
-	assert_ok(session_open_archive(session->workspace, &archive,
-				       (struct time_range[LOADED_RANGES]){ ALL_TIME },
-				       &(struct session_options){}, &loaded));
-	return loaded;
+	assert_ok(archiver_new("days", (struct archive_limits){}, &notes, &sink));
+	assert_ok(sink_begin(sink, session, &notes));
+	assert_ok(sink_finish(sink));
+	assert_false(sink_report(sink).is_failure);
+	sink_free(sink);
+	return load_archive(session->workspace, ALL_TIME);
 }

@@ -6,9 +6,7 @@
 #include "export/export.h"
 #include "recount.h"
 
-#ifdef HAVE_ZLIB
 #include <zlib.h>
-#endif
 #ifdef HAVE_SQLITE
 #include <sqlite3.h>
 #endif
@@ -27,9 +25,10 @@ static void extract_for(struct synthetic *synthetic, enum export_format format,
 static void write_to(struct buffer *bytes, const struct extract *extract, enum export_format format,
 		     enum export_weight weight)
 {
-	struct export_job job = { extract, format, weight, .sink = sink_of_buffer(bytes) };
+	struct export_output output = { extract, format, weight,
+					.destination = destination_of_buffer(bytes) };
 
-	assert_ok(export_write(&job));
+	assert_ok(export_write(&output));
 }
 
 static void export_all(struct synthetic *synthetic, enum export_format format,
@@ -165,7 +164,6 @@ static void names_stay_text_in_a_flame_graph(void **state)
 
 static void pprof_has_each_name_once(void **state)
 {
-#ifdef HAVE_ZLIB
 	AUTO_BUFFER struct buffer packed = {};
 	char plain[4096];
 
@@ -184,10 +182,6 @@ static void pprof_has_each_name_once(void **state)
 	assert_non_null(first);
 	assert_null(memmem(first + 1, plain + size - first - 1, "\x32\x04main", 6));
 	assert_non_null(memmem(plain, size, "\x32\x05parse", 7));
-#else
-	(void)state;
-	need(false, "zlib");
-#endif
 }
 
 static void a_database_has_a_row_for_each_sample(void **state)
@@ -218,7 +212,7 @@ static void a_database_has_a_row_for_each_sample(void **state)
 #endif
 }
 
-static void a_sink_that_fails_is_named(void **state)
+static void a_destination_that_fails_is_named(void **state)
 {
 	AUTO(extract_deinit) struct extract extract = {};
 	AUTO_CLOSE int full = open("/dev/full", O_WRONLY | O_CLOEXEC);
@@ -226,9 +220,10 @@ static void a_sink_that_fails_is_named(void **state)
 	tell_three_samples(*state);
 	extract_for(*state, EXPORT_FOLDED, ALL_TIME, &extract);
 	for (enum export_format format = 0; format < EXPORT_SQLITE; format++) {
-		struct export_job job = { &extract, format, .sink = { "the disk", .fd = full } };
+		struct export_output output = { &extract, format,
+						.destination = { "the disk", .fd = full } };
 
-		assert_fails(export_write(&job), "the disk");
+		assert_fails(export_write(&output), "the disk");
 	}
 }
 
@@ -241,7 +236,7 @@ int main(void)
 		synthetic_test(names_stay_text_in_a_flame_graph),
 		synthetic_test(pprof_has_each_name_once),
 		synthetic_test(a_database_has_a_row_for_each_sample),
-		synthetic_test(a_sink_that_fails_is_named),
+		synthetic_test(a_destination_that_fails_is_named),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

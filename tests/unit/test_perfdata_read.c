@@ -1,9 +1,7 @@
 /* Recordings as other writers make them, built here byte by byte. */
 #include <endian.h>
 #include <stdio.h>
-#ifdef HAVE_ZSTD
 #include <zstd.h>
-#endif
 
 #include "perfdata/format.h"
 #include "perfdata_testing.h"
@@ -341,7 +339,6 @@ static void tracepoints_are_named_by_the_tracing_data(void **state)
 	assert_int_equal(file.records.count, 1);
 }
 
-#ifdef HAVE_ZSTD
 /* In pieces that take no notice of the records, and of both types in turn. */
 static void put_compressed(struct image *image, const struct buffer *records)
 {
@@ -360,7 +357,6 @@ static void put_compressed(struct image *image, const struct buffer *records)
 		put_header(image, RECORD_FINISHED_ROUND, 0);
 	}
 }
-#endif
 
 static void compressed_records_form_one_stream(void **state)
 {
@@ -369,7 +365,6 @@ static void compressed_records_form_one_stream(void **state)
 
 	(void)state;
 	start_pipe(&image, (struct perf_event_attr){}, 1);
-#ifdef HAVE_ZSTD
 	AUTO_IMAGE struct image records = {};
 	AUTO_LOADED struct loaded_file damaged = {};
 	size_t frame = image.bytes.size + 16;
@@ -386,11 +381,6 @@ static void compressed_records_form_one_stream(void **state)
 	image.bytes.data[frame + 1] ^= 1;
 	load_image(&image, &damaged);
 	assert_only_note(&damaged, "damaged compressed data at offset");
-#else
-	put_header(&image, RECORD_COMPRESSED, 0);
-	put_bytes("a.data", image.bytes.data, image.bytes.size);
-	assert_fails(load_perfdata("a.data", &file), "built without libzstd");
-#endif
 }
 
 int main(void)

@@ -20,7 +20,7 @@ static struct diff_view *diff_of(const struct view *view)
 	return CONTAINER_OF(view, struct diff_view, view);
 }
 
-static bool is_crumb(const struct view *view, const struct change *change)
+static bool is_minor(const struct view *view, const struct change *change)
 {
 	return MAX(change->share_before, change->share_after) < CRUMB_PERCENT &&
 	       !*view->scope->text_filter && !*view->scope->search &&
@@ -38,11 +38,11 @@ static struct error *list(struct view *view)
 	diff_deinit(diff);
 	TRY(diff_init(diff, &view->answer->baseline, view->profile, RANK_BY_GROWTH));
 	vector_for_each(change, &diff->changes) {
-		more.crumbs += is_crumb(view, change);
-		more.total += is_crumb(view, change) && change->after ? change->after->self : 0;
+		more.folded_lines += is_minor(view, change);
+		more.total += is_minor(view, change) && change->after ? change->after->self : 0;
 	}
 
-	bool has_more = more.crumbs < 2;
+	bool has_more = more.folded_lines < 2;
 
 	more.is_unfolded = has_more;
 	for (size_t i = 0; i < diff->changes.count && view->lines.count < max_rows; i++) {
@@ -54,9 +54,9 @@ static struct error *list(struct view *view)
 		line.item = index;
 		if (MAX(change->share_before, change->share_after) < view->scope->percent_limit)
 			continue;
-		if (is_crumb(view, change) && !TAKE_OR(has_more, true))
+		if (is_minor(view, change) && !TAKE_OR(has_more, true))
 			TRY(view_add(view, &more, view->folding == UNFOLD_ALL));
-		if (is_crumb(view, change) && !more.is_unfolded)
+		if (is_minor(view, change) && !more.is_unfolded)
 			continue;
 		if (!*view->scope->text_filter || line_contains(&line, view->scope->text_filter))
 			TRY(view_add(view, &line, false));
