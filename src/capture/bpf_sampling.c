@@ -123,9 +123,9 @@ bool bpf_sampling_decode(struct capture *capture, struct captured *captured)
 	cursor_copy(&item, &overflow, sizeof(overflow));
 	if (item.overrun || !overflow.stride || overflow.event >= capture->recording->events.count)
 		return false;
-	capture->output_layout = *captured->record.layout;
-	capture->output_layout.event = overflow.event;
-	captured->record.layout = &capture->output_layout;
+	captured->layout = *captured->record.layout;
+	captured->layout.event = overflow.event;
+	captured->record.layout = &captured->layout;
 	captured->stride = overflow.stride;
 	sample->period = overflow.period;
 	sample->items = sample->raw;

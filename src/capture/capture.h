@@ -73,13 +73,15 @@ MUST_CHECK struct error *capture_start(struct capture *capture);
 /* Ends sampling. What is in the rings can still be polled. */
 void capture_stop(struct capture *capture);
 
-/* A decoded record. It is valid until the next one is decoded. */
+/* A decoded record. It may point into itself, so it must not be copied. */
 struct captured {
 	struct record record; /* The event of its layout is a position in the recording. */
 	bool is_wanted;	      /* Otherwise it is of another task, or is malformed. */
 	enum sample_path path;
 	uint32_t stride;  /* A sample stands for so many, as its period does. */
 	uint32_t sampler; /* This is above 0 for a second sampler, and higher for a later one. */
+	struct record_layout
+		layout; /* An output serves all events, so its samples get their own. */
 };
 
 /* Decodes a record that the capture has queued. Call it for each, in time order. */

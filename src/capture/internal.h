@@ -122,7 +122,6 @@ struct capture {
 	struct error *bpf_refusal;
 	bool wants_bpf_sampler, has_bpf_sampler;
 	struct map quota_pids, new_pids; /* The programs know the first, and not yet the second. */
-	struct record_layout output_layout; /* This is of the last sample that an output wrote. */
 
 	uint32_t last_sampler;
 	struct map copy_bytes_by_pid, sampler_by_id, sampler_ends;

@@ -330,18 +330,18 @@ struct error *sampling_plan_outputs(struct capture *capture)
 
 struct error *sampling_drop_programs(struct capture *capture)
 {
+	__auto_type layouts = &capture->decoder.layouts;
+
 	vector_for_each(evsel, &capture->evsels) {
 		if (!evsel->has_program)
 			continue;
-
-		struct record_layout *layout = &capture->decoder.layouts.items[evsel->layout];
 
 		evsel->has_program = false;
 		evsel->attr.sample_type &=
 			~(uint64_t)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
 		TRY(choose_stacks(capture, evsel));
-		layout->sample_type = evsel->attr.sample_type;
-		layout->user_register_mask = evsel->attr.sample_regs_user;
+		TRY(add_layout(capture, &evsel->attr, evsel->layout));
+		layouts->items[evsel->layout] = layouts->items[--layouts->count];
 	}
 	return NULL;
 }

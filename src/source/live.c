@@ -17,6 +17,9 @@
 #define WORK_PER_SLICE (80 * MILLISECOND)
 #define WORK_PER_CALL (10 * MILLISECOND)
 #define RECORDS_PER_CLOCK_CHECK 256
+/* While a sample is added, the memory that one so much later will need is fetched. */
+#define DECODED_AHEAD 8
+#define SHORT_FIRST_SLICE (25 * MILLISECOND)
 #define MIN_QUOTA 2000
 /* Nanoseconds. It errs on the low side, so that nothing is skipped on a guess. */
 #define FIRST_SAMPLE_COST 250
@@ -36,7 +39,7 @@ struct live_source {
 	struct loss_estimate losses;
 	size_t sampled_events; /* The events after these are the collectors' own. */
 	struct live_statistics statistics;
-	uint64_t next_poll, polled_until;
+	uint64_t began, next_poll, polled_until;
 	bool has_backlog, ended, target_gone;
 	double sample_cost; /* nanoseconds of CPU, smoothed */
 
@@ -165,8 +168,10 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 	/* Changes during the survey are queued, and no sample is older than it. */
 	TRY(reconciler_init(&live->reconciler, &session->machine, live->capture));
 	TRY(start_collectors(live, config));
-	live->counters_read = live_now(live);
-	history_start(&session->history, live->counters_read);
+	live->began = live->counters_read = live_now(live);
+	history_start(&session->history,
+		      live->began - (options->has_screen ? SLICE_LENGTH - SHORT_FIRST_SLICE : 0));
+	history_skip_until(&session->history, live->began);
 	live->next_poll = session->history.origin + SLICE_LENGTH + POLL_DELAY;
 	*result = session;
 	TRY(capture_start(live->capture));
@@ -214,42 +219,69 @@ static struct error *add_sample(struct live_source *live, const struct captured 
 	return NULL;
 }
 
-static struct error *add_record(struct live_source *live, const void *bytes)
+static struct error *add_record(struct live_source *live, const struct captured *captured)
 {
-	struct captured captured;
-
-	TRY(capture_decode(live->capture, bytes, &captured));
-	if (captured.record.type == PERF_RECORD_SAMPLE)
-		return add_sample(live, &captured);
-	if (!captured.is_wanted)
+	if (captured->record.type == PERF_RECORD_SAMPLE)
+		return add_sample(live, captured);
+	if (!captured->is_wanted)
 		return NULL;
-	if (captured.record.type == PERF_RECORD_LOST) {
-		live->losses.lost[captured.path] += captured.record.lost;
+	if (captured->record.type == PERF_RECORD_LOST) {
+		live->losses.lost[captured->path] += captured->record.lost;
 		return NULL;
 	}
-	TRY(session_add_record(live->session, &captured.record));
-	TRY_COLLECTORS(&live->collectors, on_task, &captured.record);
+	TRY(session_add_record(live->session, &captured->record));
+	TRY_COLLECTORS(&live->collectors, on_task, &captured->record);
 	return NULL;
 }
 
-/* Takes in records that are due, until @deadline. */
+/* Takes in up to RECORDS_PER_CLOCK_CHECK records that are due, and tells how many there were. */
+static struct error *take_batch(struct live_source *live, size_t *count)
+{
+	struct captured window[DECODED_AHEAD];
+	size_t decoded = 0, added = 0;
+
+	for (; decoded < RECORDS_PER_CLOCK_CHECK; decoded++) {
+		const void *bytes = sorter_take(&live->sorter, live->polled_until);
+		struct captured *newest = &window[decoded % DECODED_AHEAD];
+
+		if (!bytes)
+			break;
+		TRY(capture_decode(live->capture, bytes, newest));
+		if (decoded + 1 < DECODED_AHEAD)
+			continue;
+
+		struct captured *oldest = &window[added++ % DECODED_AHEAD];
+
+		if (oldest->record.type == PERF_RECORD_SAMPLE &&
+		    newest->record.type == PERF_RECORD_SAMPLE && newest->is_wanted)
+			oldest->record.sample.upcoming = &newest->record;
+		TRY(add_record(live, oldest));
+	}
+	for (; added < decoded; added++)
+		TRY(add_record(live, &window[added % DECODED_AHEAD]));
+	*count = decoded;
+	return NULL;
+}
+
+/* Takes in the records that are due, until @deadline. */
 static struct error *take_records(struct live_source *live, uint64_t deadline)
 {
-	bool is_timed = live->sorter.queue.count - live->sorter.taken >= RECORDS_PER_CLOCK_CHECK;
-	uint64_t began = is_timed ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0, count = 0;
+	/* Reading the thread's clock is a system call, which only a large number of records is
+	 * worth. */
+	bool is_timed = live->sorter.queue.count - live->sorter.taken >= MIN_QUOTA;
+	uint64_t began = is_timed ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
+	size_t total = 0, count;
 
-	live->has_backlog = false;
-	for (const void *bytes;
-	     !live->has_backlog && (bytes = sorter_take(&live->sorter, live->polled_until));) {
-		TRY(add_record(live, bytes));
-		live->has_backlog =
-			++count % RECORDS_PER_CLOCK_CHECK == 0 && clock_now() > deadline;
+	do {
+		TRY(take_batch(live, &count));
+		total += count;
+		live->has_backlog = count == RECORDS_PER_CLOCK_CHECK;
+	} while (live->has_backlog && clock_now() <= deadline);
+	if (is_timed && total >= RECORDS_PER_CLOCK_CHECK) {
+		double cost = (double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - began) / (double)total;
+
+		live->sample_cost += (cost - live->sample_cost) / 16;
 	}
-	if (count >= RECORDS_PER_CLOCK_CHECK)
-		live->sample_cost +=
-			((double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - began) / (double)count -
-			 live->sample_cost) /
-			16;
 	sorter_recycle(&live->sorter);
 	/* Before the next call, a query may let go of a frame that a waiting sample names. */
 	return history_flush(&live->session->history);
@@ -259,7 +291,7 @@ static struct error *drain_rings(struct live_source *live, uint64_t now, bool is
 {
 	struct session *session = live->session;
 	double affordable = MAX(WORK_PER_SLICE / live->sample_cost, MIN_QUOTA);
-	uint64_t since = MAX(live->polled_until, session->history.origin);
+	uint64_t since = MAX(live->polled_until, live->began);
 	struct capture_poll poll;
 
 	TRY(capture_poll(live->capture, &live->sorter,
@@ -332,7 +364,7 @@ struct error *live_poll(struct session *session)
 
 		live->target_gone = is_due && capture_target_gone(live->capture);
 		if (live->target_gone ||
-		    (live->options.duration && elapsed >= live->options.duration))
+		    (live->options.duration && now - live->began >= live->options.duration))
 			return live_end(session);
 		TRY(drain_rings(live, now, false));
 		if (is_due && now + SLICE_LENGTH / 2 >=
@@ -367,8 +399,7 @@ struct error *live_end(struct session *session)
 uint64_t live_deadline(const struct session *session)
 {
 	const struct live_source *live = source_of(session);
-	uint64_t end = live->options.duration ? session->history.origin + live->options.duration
-					      : UINT64_MAX;
+	uint64_t end = live->options.duration ? live->began + live->options.duration : UINT64_MAX;
 
 	if (live->ended)
 		return UINT64_MAX;
