@@ -11,9 +11,9 @@ libptop_a_SOURCES += \
 	src/query/query.c src/query/query.h \
 	src/query/scan.c src/query/scan.h \
 	src/query/scan_waits.c \
+	src/query/sliding.c \
 	src/query/standing.c src/query/standing.h \
 	src/query/timeline.c src/query/timeline.h \
-	src/query/totals.c \
 	src/query/trace.c src/query/trace.h \
 	src/query/tree.c src/query/tree.h \
 	src/query/usage.c src/query/usage.h \

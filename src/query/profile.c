@@ -5,65 +5,73 @@
 /* With fewer, a share of one half is uncertain by more than ten points. */
 #define FEW_SAMPLES 100
 
-static struct error *find_row_slowly(struct profile *profile, uint32_t group, uint32_t site,
-				     uint32_t label, uint32_t *row)
+static struct error *add_row(struct profile *profile, uint32_t group, uint32_t site, uint32_t label,
+			     uint32_t *number)
 {
-	uint64_t key = pair_key(group, site == NO_SITE ? UINT32_MAX : label),
-		 known = map_get(&profile->other_rows, key);
+	struct row row = { .group = group, .label = label, .site = site, .is_hidden = true };
 
-	if (known) {
-		*row = known - 1;
-		return NULL;
-	}
-	while (profile->row_of_label.count <= label)
-		TRY(vector_push(&profile->row_of_label, 0));
-	*row = profile->rows.count;
-	TRY(vector_push(
-		&profile->rows,
-		(struct row){ .group = group, .label = label, .site = site, .is_hidden = true }));
-	if (site == NO_SITE || profile->row_of_label.items[label])
-		return map_set(&profile->other_rows, key, *row + 1);
-	profile->row_of_label.items[label] = *row + 1;
-	return NULL;
+	row.identity = row_identity(profile, &row, row_keys(profile, &row));
+	*number = profile->rows.count;
+	return vector_push(&profile->rows, row);
 }
 
-/* + 1; 0 unless @group is the first that had the label. */
-static ALWAYS_INLINE uint32_t find_row_quickly(const struct profile *profile, uint32_t group,
-					       uint32_t label)
+static struct error *find_other_row(struct profile *profile, uint32_t group, uint32_t site,
+				    uint32_t label, uint32_t *row)
 {
-	uint32_t first =
-		label < profile->row_of_label.count ? profile->row_of_label.items[label] : 0;
+	uint64_t key = pair_key(group, site == NO_SITE ? UINT32_MAX : label);
 
-	return first && profile->rows.items[first - 1].group == group ? first : 0;
+	*row = map_get(&profile->other_rows, key) - 1;
+	if (*row != UINT32_MAX)
+		return NULL;
+	TRY(add_row(profile, group, site, label, row));
+	return map_set(&profile->other_rows, key, *row + 1);
 }
 
 struct error *profile_row_for(struct profile *profile, uint32_t group, uint32_t site, uint32_t *row)
 {
 	if (site == NO_SITE)
-		return find_row_slowly(profile, group, site, 0, row);
+		return find_other_row(profile, group, site, 0, row);
 
 	const struct site *place = &profile->scan.sites.items[site];
-	uint32_t first = find_row_quickly(profile, group, place->label);
 
-	if (first)
-		*row = first - 1;
-	else
-		TRY(find_row_slowly(profile, group, site, place->label, row));
+	TRY(vector_fill(&profile->row_of_label, (size_t)place->label + 1));
+
+	struct label_row *first = &profile->row_of_label.items[place->label];
+
+	if (!first->row) {
+		TRY(add_row(profile, group, site, place->label, row));
+		first->row = *row + 1;
+	} else if (first->shown_group == group + 1 ||
+		   profile->rows.items[first->row - 1].group == group) {
+		*row = first->row - 1;
+	} else {
+		TRY(find_other_row(profile, group, site, place->label, row));
+	}
+	if (place->verdict != VERDICT_SHOWN)
+		return NULL;
 
 	struct row *found = &profile->rows.items[*row];
 
-	if (found->is_hidden) {
+	if (found->is_hidden)
 		found->site = site;
-		found->is_hidden = place->verdict != VERDICT_SHOWN;
-	}
+	found->is_hidden = false;
+	if (*row == first->row - 1)
+		first->shown_group = group + 1;
 	return NULL;
+}
+
+void profile_add_sums(struct profile *profile, const struct sample_sums *sums)
+{
+	profile->samples += sums->samples;
+	profile->period += sums->period;
+	profile->idle_period += sums->idle_period;
+	profile->period_squares += sums->period_squares;
 }
 
 struct counting {
 	struct profile *profile;
-	uint64_t samples, period; /* of the step, like the next */
-	double period_squares;
-	uint64_t point_end; /* The trend's point is the same for samples before this time. */
+	struct sample_sums sums; /* of the step */
+	uint64_t point_end;	 /* The trend's point is the same for samples before this time. */
 	size_t point;
 };
 
@@ -71,25 +79,15 @@ struct counting {
 static ALWAYS_INLINE struct error *add_to_row(struct counting *counting,
 					      const struct scanned *scanned, struct row **row)
 {
-	struct profile *profile = counting->profile;
-	uint32_t number = find_row_quickly(profile, scanned->group, scanned->label);
-	double period = (double)(int64_t)scanned->period;
+	uint32_t number;
 
-	counting->samples++;
-	counting->period += scanned->period;
-	counting->period_squares += period * period;
-	if (UNLIKELY(scanned->is_idling))
-		profile->idle_period += scanned->period;
+	sample_sums_count(&counting->sums, scanned);
 	*row = NULL;
 	if (scanned->is_hidden)
 		return NULL;
-	if (UNLIKELY(!number || profile->rows.items[number - 1].is_hidden)) {
-		uint32_t found;
-
-		TRY(profile_row_for(profile, scanned->group, scanned->site, &found));
-		number = found + 1;
-	}
-	*row = &profile->rows.items[number - 1];
+	TRY(profile_row_of_sample(counting->profile, scanned, &number));
+	*row = &counting->profile->rows.items[number];
+	(*row)->is_hidden = false;
 	(*row)->samples++;
 	(*row)->self += scanned->period;
 	return NULL;
@@ -132,9 +130,7 @@ static ALWAYS_INLINE struct error *count_step(struct profile *profile, struct sc
 
 	TRY(scan_step(&profile->scan, source, profile->next_step++, &source->volume, count,
 		      &counting));
-	profile->samples += counting.samples;
-	profile->period += counting.period;
-	profile->period_squares += counting.period_squares;
+	profile_add_sums(profile, &counting.sums);
 	return NULL;
 }
 
@@ -173,19 +169,30 @@ struct error *profile_init(struct profile *profile, const struct query *query)
 	return profile_begin(profile, query) ?: profile_advance(profile, UINT64_MAX);
 }
 
-struct error *profile_move(struct profile *profile, struct time_range range)
+void profile_clear_counts(struct profile *profile)
+{
+	profile->samples = profile->period = profile->idle_period = 0;
+	profile->period_squares = 0;
+	vector_for_each(row, &profile->rows) {
+		row->samples = row->self = row->total = 0;
+		memset(row->trend, 0, sizeof(row->trend));
+		row->is_hidden = true;
+	}
+}
+
+struct error *profile_move(struct profile *profile, struct time_range range, bool with_totals)
 {
 	call_builder_free(TAKE(profile->builder));
 	vector_free(&profile->calls);
 	wait_tally_deinit(&profile->waits);
 	profile->is_counted = profile->has_totals = false;
 	profile->next_source = profile->next_step = 0;
-	profile->samples = profile->period = profile->idle_period = 0;
-	profile->period_squares = 0;
-	vector_for_each(row, &profile->rows)
-		*row = (struct row){ row->group, row->label, row->site, .is_hidden = true };
 	TRY(scan_move(&profile->scan, range));
-	return profile_advance(profile, UINT64_MAX);
+	if (profile_can_slide(profile))
+		return profile_slide(profile, with_totals);
+	profile_clear_counts(profile);
+	TRY(profile_advance(profile, UINT64_MAX));
+	return with_totals ? profile_add_calls(profile) : NULL;
 }
 
 struct error *profile_init_complete(struct profile *profile, const struct query *query, bool calls)
@@ -216,7 +223,7 @@ void profile_deinit(struct profile *profile)
 	vector_free(&profile->rows);
 	vector_free(&profile->calls);
 	call_builder_free(profile->builder);
-	running_totals_free(profile->totals);
+	sliding_counts_free(profile->sliding);
 	vector_free(&profile->row_of_label);
 	wait_tally_deinit(&profile->waits);
 	map_deinit(&profile->other_rows);
@@ -337,8 +344,10 @@ static int compare_rows(const void *left, const void *right, void *context)
 		return ordering->order.inverted ? -order : order;
 	if (a->self != b->self)
 		return COMPARE(b->self, a->self);
-	return (a->self ? 0 : COMPARE(b->total, a->total))
-		       ?: row_compare_keys(profile, a, profile, b);
+	if (!a->self && a->total != b->total)
+		return COMPARE(b->total, a->total);
+	return a->rank && b->rank ? COMPARE(a->rank, b->rank)
+				  : row_compare_keys(profile, a, profile, b);
 }
 
 struct error *profile_list(const struct profile *profile, struct row_order order, u32_vector *rows)

@@ -9,9 +9,12 @@
 struct row {
 	uint32_t group, label;
 	uint32_t site; /* one of those that it stands for; NO_SITE in the root of a group's calls */
+	uint32_t rank; /* If it is not 0 in two rows, it orders them as the values of their keys do.
+			*/
 	bool is_hidden;		   /* it is only there to hold call trees together */
 	uint64_t samples, self;	   /* self and total are sums of periods */
 	uint64_t total;		   /* recursion counted once; 0 until the profile has totals */
+	uint64_t identity;	   /* See row_identity(). It is for the keys that the row has. */
 	float trend[TREND_POINTS]; /* self, over equal parts of the range */
 };
 
@@ -26,6 +29,12 @@ struct call {
 	uint64_t self, total;
 };
 
+/* The row that a label has in the first group that had it. All zeroes is none. */
+struct label_row {
+	uint32_t row;	      /* + 1 */
+	uint32_t shown_group; /* + 1, once the row has a site that is shown */
+};
+
 struct profile {
 	struct scan scan;
 	VECTOR(struct row) rows;
@@ -38,10 +47,10 @@ struct profile {
 	VECTOR(struct call) calls;
 
 	size_t next_source, next_step; /* to count */
-	u32_vector row_of_label;       /* + 1; for the first group that has the label */
-	struct map other_rows;	       /* by group and label */
-	struct call_builder *builder;  /* while the calls are half made */
-	struct running_totals *totals;
+	VECTOR(struct label_row) row_of_label;
+	struct map other_rows;		/* by group and label */
+	struct call_builder *builder;	/* while the calls are half made */
+	struct sliding_counts *sliding; /* once it has been moved */
 };
 
 /* Does not wait for names: see scan.is_pending. Needs profile_deinit() even when it fails. */
@@ -53,20 +62,19 @@ MUST_CHECK struct error *profile_advance(struct profile *profile, uint64_t deadl
 MUST_CHECK struct error *profile_init_complete(struct profile *profile, const struct query *query,
 					       bool calls);
 /*
- * Counts another range, which costs less than a new profile; see scan_move(). The calls are gone,
- * and rows that are not in that range stay, hidden.
+ * Counts another range, which costs far less than a new profile if the two overlap; see
+ * scan_move(). The calls are gone, and rows that are not in that range stay, hidden. After a
+ * failure, the only thing left to do with it is profile_deinit().
  */
-MUST_CHECK struct error *profile_move(struct profile *profile, struct time_range range);
+MUST_CHECK struct error *profile_move(struct profile *profile, struct time_range range,
+				      bool with_totals);
 void profile_deinit(struct profile *profile);
 
 /* Adds the calls, the totals, and rows for the functions that only call others. */
 MUST_CHECK struct error *profile_add_calls(struct profile *profile);
 /* The same in steps, until profile_has_calls(). Each can add rows, which moves the others. */
 MUST_CHECK struct error *profile_advance_calls(struct profile *profile, uint64_t deadline);
-/* Adds all that but the calls. After a short move forward, it has far less to do. */
-MUST_CHECK struct error *profile_add_totals(struct profile *profile);
 void call_builder_free(struct call_builder *builder);
-void running_totals_free(struct running_totals *totals);
 /* A sentence for the user if the shares of a counted profile are not to be trusted, or else "". */
 struct sentence profile_caveat(const struct profile *profile);
 /* Finds or adds the row of a site, or with NO_SITE the root of a group. */
@@ -93,6 +101,12 @@ static inline const struct label_key *row_label(const struct profile *profile,
 						const struct row *row)
 {
 	return scan_label(&profile->scan, row->label);
+}
+
+/* The root of a group's calls has no keys of a frame. */
+static inline uint32_t row_keys(const struct profile *profile, const struct row *row)
+{
+	return profile->scan.query.keys & (row->site == NO_SITE ? ~FRAME_KEYS : ~0u);
 }
 
 static inline const struct site *row_site(const struct profile *profile, const struct row *row)
@@ -126,3 +140,49 @@ MUST_CHECK struct error *profile_list(const struct profile *profile, struct row_
 /* Orders by the values of the keys alone. */
 int row_compare_keys(const struct profile *profile, const struct row *a,
 		     const struct profile *other, const struct row *b);
+
+/* The rest is for the files that count a profile. */
+
+/* Of the samples in view. */
+struct sample_sums {
+	uint64_t samples, period, idle_period;
+	double period_squares;
+};
+
+static ALWAYS_INLINE void sample_sums_count(struct sample_sums *sums, const struct scanned *scanned)
+{
+	double period = (double)(int64_t)scanned->period;
+
+	sums->samples++;
+	sums->period += scanned->period;
+	sums->period_squares += period * period;
+	if (UNLIKELY(scanned->is_idling))
+		sums->idle_period += scanned->period;
+}
+
+void profile_add_sums(struct profile *profile, const struct sample_sums *sums);
+/* Leaves the rows hidden, and every count 0. */
+void profile_clear_counts(struct profile *profile);
+
+/* Finds or adds the row of a sample that is not hidden. */
+static ALWAYS_INLINE MUST_CHECK struct error *
+profile_row_of_sample(struct profile *profile, const struct scanned *scanned, uint32_t *row)
+{
+	const struct label_row *first = scanned->label < profile->row_of_label.count
+						? &profile->row_of_label.items[scanned->label]
+						: NULL;
+	uint32_t found;
+
+	if (first && first->shown_group == scanned->group + 1) {
+		*row = first->row - 1;
+		return NULL;
+	}
+	TRY(profile_row_for(profile, scanned->group, scanned->site, &found));
+	*row = found;
+	return NULL;
+}
+
+/* Whether the next can count the range that the profile's scan has. */
+bool profile_can_slide(const struct profile *profile);
+MUST_CHECK struct error *profile_slide(struct profile *profile, bool with_totals);
+void sliding_counts_free(struct sliding_counts *counts);

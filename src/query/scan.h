@@ -54,6 +54,16 @@ struct volume {
 	struct state_times states;
 };
 
+/* It leaves out the states, which only waits have. */
+static inline void volume_add(struct volume *sum, const struct volume *part)
+{
+	sum->samples += part->samples;
+	sum->period += part->period;
+	sum->idle_samples += part->idle_samples;
+	sum->idle_period += part->idle_period;
+	sum->kernel_period += part->kernel_period;
+}
+
 /* What a sample needs of its innermost frame, in few enough bytes to stay in the cache. */
 struct leaf {
 	uint32_t site; /* The innermost, plus 1. It is 0 until the frame has been met. */

@@ -325,10 +325,10 @@ static struct error *advance_refresh(struct standing_query *standing, uint64_t d
 {
 	struct answer *answer = &standing->answer;
 
-	/* Running totals cost less than calls, and the next refresh can then move them along. */
-	if (standing->next.is_counted && standing->question.detail == DETAIL_TOTALS &&
+	/* A profile that is counted as a move can be moved along cheaply by the next refresh. */
+	if (!standing->next.is_counted && standing->question.detail == DETAIL_TOTALS &&
 	    scan_size(&standing->next.scan) <= MOVABLE_SAMPLES)
-		TRY(profile_add_totals(&standing->next));
+		TRY(profile_move(&standing->next, standing->next_range, true));
 	else
 		TRY(advance(&standing->next, standing->question.detail, deadline));
 	if (!has_detail(&standing->next, standing->question.detail))
@@ -418,9 +418,8 @@ static struct error *move_profile(struct standing_query *standing)
 	scan_unpin(&answer->profile.scan);
 	answer->range = current_range(standing);
 	answer->serial++;
-	TRY(profile_move(&answer->profile, answer->range));
-	if (standing->question.detail == DETAIL_TOTALS)
-		return profile_add_totals(&answer->profile);
+	TRY(profile_move(&answer->profile, answer->range,
+			 standing->question.detail == DETAIL_TOTALS));
 	return standing->question.detail == DETAIL_CALLS ? profile_add_calls(&answer->profile)
 							 : NULL;
 }

@@ -37,8 +37,7 @@ static void running_totals_equal_a_recount(void **state)
 		range.from =
 			saturating_sub(range.to, (4 + random_below(&story.seed, 3)) * SLICE_LENGTH);
 		range.to -= round % 7 == 6 ? 2 * SLICE_LENGTH : 0;
-		assert_ok(profile_move(&profile, range));
-		assert_ok(profile_add_totals(&profile));
+		assert_ok(profile_move(&profile, range, true));
 		assert_false(profile_has_calls(&profile));
 		assert_rows(&story, &profile);
 		vector_for_each(row, &profile.rows)
@@ -71,7 +70,7 @@ static void any_window_equals_a_recount(void **state)
 			story_tell(&story, SLICE_LENGTH);
 			session_trim(story.synthetic->session, 1);
 		}
-		assert_ok(profile_move(&profile, random_window(&story)));
+		assert_ok(profile_move(&profile, random_window(&story), false));
 		assert_rows(&story, &profile);
 	}
 	assert_int_equal(story.synthetic->session->history.pinned_bytes, 0);
