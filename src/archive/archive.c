@@ -59,6 +59,8 @@ static struct error *read_head(struct cursor *bytes, struct segment *segment)
 
 	TRY(segment_head_decode(bytes, &head, &recording));
 	segment->times.from = head.wall;
+	vector_for_each(event, &recording.events)
+		segment->has_waits |= event_has_waits(event);
 	return NULL;
 }
 
@@ -91,7 +93,8 @@ static struct error *read_summary(const struct archive *archive, struct segment 
 	struct cursor body;
 
 	segment->summary.samples = segment->summary.levels.count = 0;
-	if ((segment->is_closed = read_ends(archive, segment)))
+	segment->is_closed = read_ends(archive, segment);
+	if (segment->is_closed)
 		return NULL;
 	segment->summary.samples = segment->summary.levels.count = 0;
 	TRY(archive_read_segment(archive, segment, &file));
@@ -113,8 +116,9 @@ static struct error *update_segment(struct archive *archive, struct segment *seg
 	struct stat status;
 
 	if (segment->is_closed || stat(path_of(archive, segment).text, &status) ||
-	    TAKE_OR(segment->size, status.st_size) == (uint64_t)status.st_size)
+	    segment->size == (uint64_t)status.st_size)
 		return NULL;
+	segment->size = status.st_size;
 	*has_changed = true;
 
 	struct error *damage = read_summary(archive, segment);

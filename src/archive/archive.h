@@ -9,7 +9,7 @@ struct segment {
 	struct time_range times; /* by the wall clock; empty if it cannot be read */
 	struct segment_summary summary;
 	uint64_t size; /* of the file, when that was read */
-	bool is_closed;
+	bool is_closed, has_waits;
 	bool is_known_damaged; /* Reading its summary has brought a note about that. */
 };
 

@@ -6,14 +6,18 @@
 #define LONGEST_EXACT_RANGE (2 * HOUR)
 /* Over more than this, the readings of memory would keep too many processes. */
 #define LONG_RANGE DAY
-/* In such a range each sample may need a slice of its own, so fewer of them are loaded. */
-#define MAX_SPARSE_SAMPLES 400000
+/*
+ * A wait takes several times the memory of a sample, and in a long range each sample may need a
+ * slice of its own. So then fewer are loaded.
+ */
+#define MAX_COSTLY_SAMPLES 500000
 
 struct thinning thinning_for(const struct archive *archive, const struct time_range *ranges)
 {
 	struct thinning thinning = {};
 	uint64_t origin = archive->times.from, recorded = 0, longest = 0;
 	double samples = 0;
+	bool has_waits = false;
 
 	for (size_t i = 0; i < VIEW_RANGES; i++) {
 		struct time_range wall = { saturating_add(origin, ranges[i].from),
@@ -26,14 +30,19 @@ struct thinning thinning_for(const struct archive *archive, const struct time_ra
 		uint64_t wanted = thinning_overlap(&thinning, segment->times);
 
 		recorded += wanted;
+		has_waits |= wanted && segment->has_waits;
 		if (wanted)
 			samples += (double)segment->summary.samples * (double)wanted /
 				   (double)time_range_length(segment->times);
 	}
 	thinning.stride = (uint64_t)(samples / MAX_LOADED_SAMPLES) + 1;
 	thinning.grain = ROUND_UP(longest / ROUGH_SLICES + 1, SLICE_LENGTH);
-	if (recorded > LONG_RANGE && samples > MAX_SPARSE_SAMPLES)
-		thinning.stride = MAX(thinning.stride, 2);
+
+	/* Thinned samples share few slices, so only their waits are costly. */
+	bool is_costly = thinning.stride > 1 ? has_waits : recorded > LONG_RANGE;
+
+	if (is_costly)
+		thinning.stride = (uint64_t)(samples / MAX_COSTLY_SAMPLES) + 1;
 	thinning.is_rough = thinning.stride > 1 || recorded > LONGEST_EXACT_RANGE;
 	thinning.leaves_out_memory = thinning.stride > 1 && recorded > LONG_RANGE;
 	return thinning;

@@ -19,7 +19,8 @@
 #define DECLARE(name) __typeof__(&curl_##name) name; /* NOLINT(bugprone-macro-parentheses) */
 #define LOOK_UP(name) &&(client->name = (__typeof__(client->name))dlsym(library, "curl_" #name))
 
-struct http_client {
+struct curl_client {
+	struct http_client http;
 	CURL_FUNCTIONS(DECLARE)
 	CURL *easy;
 	CURLM *multi;
@@ -30,13 +31,13 @@ struct http_client {
 
 static size_t keep_start(const char *bytes, UNUSED size_t one, size_t size, void *context)
 {
-	struct http_client *client = context;
+	struct curl_client *client = context;
 
 	buffer_add(&client->body, bytes, MIN(size, MAX_BODY_SIZE - client->body.size));
 	return size;
 }
 
-static struct error *set_up(struct http_client *client, const text_vector *headers,
+static struct error *set_up(struct curl_client *client, const text_vector *headers,
 			    const char *login)
 {
 	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_NODELETE);
@@ -64,22 +65,10 @@ static struct error *set_up(struct http_client *client, const text_vector *heade
 	return NULL;
 }
 
-struct error *http_client_new(const text_vector *headers, const char *login,
-			      struct http_client **client)
+static void free_client(struct http_client *http)
 {
-	TRY_ALLOC(*client = calloc(1, sizeof(**client)));
+	struct curl_client *client = CONTAINER_OF(http, struct curl_client, http);
 
-	struct error *error = set_up(*client, headers, login);
-
-	if (error)
-		http_client_free(TAKE(*client));
-	return error;
-}
-
-void http_client_free(struct http_client *client)
-{
-	if (!client)
-		return;
 	if (client->easy) {
 		client->multi_remove_handle(client->multi, client->easy);
 		client->easy_cleanup(client->easy);
@@ -90,8 +79,10 @@ void http_client_free(struct http_client *client)
 	free(client);
 }
 
-struct error *http_post(struct http_client *client, const char *url, const struct buffer *body)
+static struct error *post(struct http_client *http, const char *url, const struct buffer *body)
 {
+	struct curl_client *client = CONTAINER_OF(http, struct curl_client, http);
+
 	*client->failure = '\0';
 	client->body.size = 0;
 	client->easy_setopt(client->easy, CURLOPT_POSTFIELDSIZE, (long)body->size);
@@ -102,8 +93,9 @@ struct error *http_post(struct http_client *client, const char *url, const struc
 	return NULL;
 }
 
-struct http_answer http_advance(struct http_client *client)
+static struct http_answer advance(struct http_client *http)
 {
+	struct curl_client *client = CONTAINER_OF(http, struct curl_client, http);
 	struct http_answer answer = {};
 	int running = 0;
 
@@ -116,26 +108,23 @@ struct http_answer http_advance(struct http_client *client)
 	client->multi_remove_handle(client->multi, client->easy);
 	return answer;
 }
+
+struct error *http_client_new(const text_vector *headers, const char *login,
+			      struct http_client **http)
+{
+	struct curl_client *client = calloc(1, sizeof(*client));
+
+	TRY_ALLOC(client);
+	client->http =
+		(struct http_client){ .post = post, .advance = advance, .free = free_client };
+	*http = &client->http;
+	return set_up(client, headers, login);
+}
 #else
 struct error *http_client_new(UNUSED const text_vector *headers, UNUSED const char *login,
 			      UNUSED struct http_client **client)
 {
 	return error_new("this ptop was built without libcurl, which --push needs; install "
 			 "libcurl4-openssl-dev and rebuild");
-}
-
-void http_client_free(UNUSED struct http_client *client)
-{
-}
-
-struct error *http_post(UNUSED struct http_client *client, UNUSED const char *url,
-			UNUSED const struct buffer *body)
-{
-	return error_new("this ptop was built without libcurl");
-}
-
-struct http_answer http_advance(UNUSED struct http_client *client)
-{
-	return (struct http_answer){ .is_done = true, .reason = "" };
 }
 #endif

@@ -5,8 +5,6 @@
 #include "base/units.h"
 #include "base/vector.h"
 
-struct http_client;
-
 struct http_answer {
 	bool is_done;
 	long status; /* 0 if there was no answer */
@@ -14,13 +12,17 @@ struct http_answer {
 	const char *reason;
 };
 
-/* It copies the texts. @login is USER:PASSWORD, or NULL. Loads libcurl. */
+struct http_client {
+	/* @body must stay until the answer is done. */
+	struct error *(*post)(struct http_client *client, const char *url,
+			      const struct buffer *body);
+	struct http_answer (*advance)(struct http_client *client);
+	void (*free)(struct http_client *client);
+};
+
+/*
+ * Loads libcurl, and fails in a ptop that was built without it. It copies the texts. @login is
+ * USER:PASSWORD, or NULL. A client that is not NULL must be freed, even after a failure.
+ */
 MUST_CHECK struct error *http_client_new(const text_vector *headers, const char *login,
 					 struct http_client **client);
-/* Accepts NULL. */
-void http_client_free(struct http_client *client);
-
-/* @body must stay until the answer is done. */
-MUST_CHECK struct error *http_post(struct http_client *client, const char *url,
-				   const struct buffer *body);
-struct http_answer http_advance(struct http_client *client);

@@ -12,7 +12,7 @@
 #define LONGEST_BACKOFF (60 * SECOND)
 #define COMPLAINT_INTERVAL (600 * SECOND)
 #define POLL_INTERVAL (10 * MILLISECOND)
-#define LAST_PATIENCE (5 * SECOND)
+#define FINISH_TIMEOUT (5 * SECOND)
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_."
 
 struct queued_profile {
@@ -122,8 +122,8 @@ static struct error *set_up(struct pyroscope *server, const struct push_target *
 	TRY(add_header(&server->headers, "X-Scope-OrgID: ", target->tenant, "tenant"));
 	TRY(add_header(&server->headers, "Authorization: Bearer ", target->token, "token"));
 	put_url(&server->url, target, host, service);
-	return buffer_check(&server->url)
-		       ?: http_client_new(&server->headers, target->login, &server->client);
+	TRY(buffer_check(&server->url));
+	return http_client_new(&server->headers, target->login, &server->client);
 }
 
 struct error *pyroscope_new(const struct push_target *target, const char *host, const char *service,
@@ -142,7 +142,8 @@ void pyroscope_free(struct pyroscope *server)
 {
 	if (!server)
 		return;
-	http_client_free(server->client);
+	if (server->client)
+		server->client->free(server->client);
 	vector_for_each(profile, &server->queue)
 		buffer_deinit(&profile->bytes);
 	vector_free(&server->queue);
@@ -165,7 +166,8 @@ struct error *pyroscope_add(struct pyroscope *server, struct buffer *profile,
 	TRY(vector_reserve(&server->queue, server->queue.count + 1));
 	server->bytes += profile->size;
 	server->queue.items[server->queue.count++] =
-		(struct queued_profile){ TAKE_OR(*profile, (struct buffer){}), times };
+		(struct queued_profile){ .bytes = *profile, .times = times };
+	*profile = (struct buffer){};
 
 	size_t oldest = server->is_sending;
 	bool was_whole = server->dropped == server->dropped_told;
@@ -246,15 +248,15 @@ struct error *pyroscope_advance(struct pyroscope *server, text_vector *notes)
 		buffer_printf(&url, "%s&from=%" PRIu64 "&until=%" PRIu64, buffer_text(&server->url),
 			      first->times.from / SECOND,
 			      MAX(first->times.to / SECOND, first->times.from / SECOND + 1));
-		TRY(buffer_check(&url)
-			    ?: http_post(server->client, buffer_text(&url), &first->bytes));
+		TRY(buffer_check(&url));
+		TRY(server->client->post(server->client, buffer_text(&url), &first->bytes));
 		server->is_sending = true;
 		server->sent_at = clock_now();
 	}
 	if (!server->is_sending)
 		return NULL;
 
-	struct http_answer answer = http_advance(server->client);
+	struct http_answer answer = server->client->advance(server->client);
 
 	server->due = clock_now() + MAX(POLL_INTERVAL, (clock_now() - server->sent_at) / 8);
 	return answer.is_done ? take_answer(server, answer, notes) : NULL;
@@ -269,7 +271,7 @@ struct error *pyroscope_finish(struct pyroscope *server, text_vector *notes)
 {
 	server->due = 0;
 	server->backoff = MIN(server->backoff, FIRST_BACKOFF);
-	for (uint64_t end = clock_now() + LAST_PATIENCE; server->queue.count && clock_now() < end;
+	for (uint64_t end = clock_now() + FINISH_TIMEOUT; server->queue.count && clock_now() < end;
 	     usleep(POLL_INTERVAL / 1000))
 		TRY(pyroscope_advance(server, notes));
 

@@ -122,12 +122,13 @@ class Recording(Archive):
         self.wait_until(lambda: "heavy" in self.attempt(PTOP, "report", "-i", "days").stdout, "the first chunk")
         self.finish(recorder, signal.SIGKILL, -signal.SIGKILL)
         before = self.seconds("-i", "days")["heavy"]
-        recorder = self.recorder("-N", "--archive", "days", "-p", target.pid)
+        recorder = self.recorder("-N", "--archive", "days", "-o", "perf.data", "-p", target.pid)
         self.order(target, "m")
         self.finish(recorder)
         self.assertEqual(self.attempt(PTOP, "report", "-i", "days").stderr, "")
         self.assertEqual(self.seconds("-i", "days")["heavy"], before)
-        self.assertAlmostEqual(self.seconds("-i", "days")["medium"], 0.5, delta=0.2)
+        self.assertGreater(self.seconds()["medium"], 0)
+        self.assertEqual(self.seconds("-i", "days")["medium"], self.seconds()["medium"])
 
     def test_limits_stay_with_the_archive_and_drop_the_oldest_of_its_own_files_only(self):
         def record(*limits):
@@ -212,10 +213,14 @@ class Reading(Archive):
         self.nights(3)
         each, damaged = self.samples("-i", "days") // 3, self.segments()[1]
         whole = damaged.read_bytes()
-        for at in 3, 20, len(whole) // 2:
+        _, first, second, *_ = chunk_starts(whole)
+        damaged.write_bytes(whole[:second])
+        in_first_chunk = self.samples("-i", "days") - 2 * each
+        self.assertTrue(0 < in_first_chunk <= each)
+        for at, kept in (3, 0), (20, 0), (first + 20, 0), (second + 8, in_first_chunk):
             damaged.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1:])
             self.assertIn(f"{damaged} is left out", self.attempt(PTOP, "report", "-i", "days").stderr)
-            self.assertTrue(2 * each <= self.samples("-i", "days") < 3 * each)
+            self.assertEqual(self.samples("-i", "days"), 2 * each + kept, at)
 
     def test_a_flipped_bit_in_a_size_is_told_and_a_kill_is_not(self):
         self.nights(2)

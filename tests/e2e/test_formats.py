@@ -4,6 +4,11 @@
 fixtures/version1.data is of `burn names 0.2 first second`, recorded with
 `-e cpu-clock:u -F 499 --counters task-clock,page-faults`. It must never be recorded again: a new
 version of the format gets a new fixture beside it.
+
+The same holds for these, which version 0.1.0 recorded under `env -i` with `-e cpu-clock:u`:
+- waits1.data and archive1-waits are one run of `waiter stall 0.5`, with --off-cpu.
+- killed1-waits.data is of `waiter stall 0.3` and a sleep, with --off-cpu. Its recorder was killed.
+- killed1-python.data is of a Python loop, without BPF. Its recorder was killed too.
 """
 import collections
 from pathlib import Path
@@ -51,6 +56,29 @@ class Version1(harness.Case):
                 Path("perf.data").write_bytes(data)
                 self.assertIn(message, self.attempt(PTOP, "report").stderr)
                 self.assertEqual(self.shares(key="comm"), {"first": 51.0204, "second": 48.9796})
+
+
+class Waits1(harness.Case):
+    def periods(self, fixture, keys, *options):
+        rows = self.table("report", "-i", harness.TESTS / "fixtures" / fixture, "-s", keys, *options)
+        return {tuple(row[key] for key in keys.split(",")): int(row["period"]) for row in rows}
+
+    def test_waits_have_the_figures_that_their_version_gave(self):
+        for fixture in "waits1.data", "archive1-waits":
+            with self.subTest(fixture):
+                self.assertEqual(self.periods(fixture, "comm,wait,waker", "-e", "offcpu-time"),
+                                 {("client", "lock", "holder"): 513749587,
+                                  ("reader", "pipe", "holder"): 503832496,
+                                  ("holder", "sleep", "[interrupt]"): 500264535,
+                                  ("holder", "cpu", "-"): 13368364})
+
+    def test_a_killed_recorders_waits_are_waits(self):
+        periods = self.periods("killed1-waits.data", "comm,state", "--wall")
+        self.assertEqual(periods["client", "sleeping"], 300424032)
+        self.assertNotIn(("client", "running"), periods)
+
+    def test_a_killed_recorders_python_stacks_are_known(self):
+        self.assertEqual(self.periods("killed1-python.data", "sym", "-e", "python-stacks"), {("spin",): 1280000000})
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import subprocess
 from pathlib import Path
 
 import harness
-from harness import PTOP, needs, needs_root
+from harness import PTOP, WITHOUT_BPF, needs, needs_root
 
 UNUSED_UID = 54321
 
@@ -211,6 +211,22 @@ class Outputs(Recording):
             self.assertRegex(file.name, r"^perf\.data\.\d{8}-\d{6}(-\d+)?$")
         self.assertIn(b"precious", [file.read_bytes() for file in older])
         self.assertEqual(stat.S_IMODE(os.stat("perf.data").st_mode), 0o600)
+
+    @needs_root
+    @needs("perf", "setpriv", "/usr/bin/python3")
+    def test_every_sink_takes_an_event_that_starts_late(self):
+        """Without BPF, Python's stacks are an event of their own, which begins with the first interpreter."""
+        command = ("--counters", "page-faults", "--", "sh", "-c",
+                   f"sleep 0.3; /usr/bin/python3 {harness.TESTS}/e2e/workloads/shop.py mix 0.5 >/dev/null")
+        self.call(*WITHOUT_BPF, PTOP, "record", "-N", "--archive", "days", "-o", "perf.data", *command)
+        with open("pipe.data", "wb") as pipe:
+            subprocess.run([*WITHOUT_BPF, PTOP, "record", "-qN", "-o", "-", *command], stdout=pipe, check=True)
+        self.assertEqual(self.seconds("-i", "days", "-e", "python-stacks"), self.seconds("-e", "python-stacks"))
+        for file in "perf.data", "pipe.data":
+            rows = self.table("report", "-i", file, "-e", "python-stacks", "-s", "sym")
+            self.assertIn("spin", [row["sym"] for row in rows])
+            self.assertEqual(self.call("perf", "script", "-i", file, "-F", "event", "-G").count("python-stacks"),
+                             sum(int(row["samples"]) for row in rows))
 
     @needs("perf")
     def test_standard_output_is_a_pipe_for_perf_and_ptop(self):

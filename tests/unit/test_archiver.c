@@ -423,9 +423,36 @@ static void a_thinned_range_has_its_waits_and_their_wakers(void **state)
 	assert_int_equal(waits_ended_by(loaded, 0).count, 0);
 }
 
-static struct thinning thinning_of_all(uint64_t length, uint64_t samples)
+static void a_long_range_adds_up_its_readings_in_few_slices(void **state)
 {
-	struct segment segment = { .times = { WALL, WALL + length }, .summary.samples = samples };
+	enum { SECONDS = 3 * 3600, EACH = 5 };
+	struct counter_value changes[SYNTHETIC_CPUS] = { { .value = EACH } };
+	struct rig *rig = *state;
+	uint64_t sum = 0;
+
+	assert_ok(recording_add_counter(&rig->session->recording, (struct counter){ .name = "c" }));
+	for (int i = 0; i < SECONDS; i++, rig->synthetic->time += SECOND) {
+		struct time_range interval = { .from = now(rig), .to = now(rig) + SECOND };
+
+		assert_ok(history_add_reading(&rig->session->history, interval, changes,
+					      SYNTHETIC_CPUS));
+	}
+	rig->synthetic->time += SECOND;
+	synthetic_seal(rig->synthetic);
+
+	const slice_vector *slices = &archive_and_load(rig->session)->history.slices;
+
+	vector_for_each(slice, slices)
+		sum += (*slice)->reading ? (*slice)->reading->changes[0].value : 0;
+	assert_int_equal(sum, SECONDS * EACH);
+	assert_in_range(slices->count, 1, SECONDS / 4);
+}
+
+static struct thinning thinning_of_all(uint64_t length, uint64_t samples, bool has_waits)
+{
+	struct segment segment = { .times = { WALL, WALL + length },
+				   .summary.samples = samples,
+				   .has_waits = has_waits };
 	struct archive archive = { .segments = { .items = &segment, .count = 1 },
 				   .times = segment.times };
 
@@ -434,11 +461,13 @@ static struct thinning thinning_of_all(uint64_t length, uint64_t samples)
 
 static void what_is_loaded_is_bounded_in_samples_and_in_slices(UNUSED void **state)
 {
-	assert_false(thinning_of_all(HOUR, MAX_LOADED_SAMPLES - 1).is_rough);
-	assert_int_equal(thinning_of_all(HOUR, 10 * MAX_LOADED_SAMPLES - 1).stride, 10);
-	assert_true(thinning_of_all(2 * DAY, 1000).is_rough);
-	assert_int_equal(thinning_of_all(2 * DAY, 1000).stride, 1);
-	assert_int_equal(thinning_of_all(2 * DAY, MAX_LOADED_SAMPLES - 1).stride, 2);
+	assert_false(thinning_of_all(HOUR, MAX_LOADED_SAMPLES - 1, false).is_rough);
+	assert_int_equal(thinning_of_all(HOUR, 10 * MAX_LOADED_SAMPLES - 1, false).stride, 10);
+	assert_int_equal(thinning_of_all(HOUR, 10 * MAX_LOADED_SAMPLES - 1, true).stride, 20);
+	assert_false(thinning_of_all(HOUR, MAX_LOADED_SAMPLES - 1, true).is_rough);
+	assert_true(thinning_of_all(2 * DAY, 1000, false).is_rough);
+	assert_int_equal(thinning_of_all(2 * DAY, 1000, false).stride, 1);
+	assert_int_equal(thinning_of_all(2 * DAY, MAX_LOADED_SAMPLES - 1, false).stride, 2);
 }
 
 #define rig_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -457,6 +486,7 @@ int main(void)
 		rig_test(a_file_takes_a_late_event_even_if_it_is_never_finished),
 		rig_test(names_that_do_not_come_in_time_are_left_out),
 		rig_test(a_thinned_range_has_its_waits_and_their_wakers),
+		rig_test(a_long_range_adds_up_its_readings_in_few_slices),
 		cmocka_unit_test(what_is_loaded_is_bounded_in_samples_and_in_slices),
 	};
 
