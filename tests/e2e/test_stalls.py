@@ -106,6 +106,12 @@ class Stalls(harness.Case):
         self.tell(b"answer")
         terminal.until(lambda: self.order(target, "h") or "heavy" in terminal.screen(), "the name")
         terminal.wait_gone("does not answer")
+        terminal.until(lambda: self.order(target, "m") or "medium" in terminal.screen(), "new samples")
+        terminal.press("s")
+        self.wait_until(Path("perf.data").exists, "the save")
+        stacks = self.ptop("export", "--format", "folded", "-o", "-")
+        self.assertRegex(stacks, r"\[broken stack\];heavy")
+        self.assertRegex(stacks, r"main;.*medium")
 
         self.hold()
         terminal.press("a")

@@ -49,8 +49,9 @@ static int set_up(void **state)
 	if (enter_scratch(state))
 		return -1;
 	put_process(70, 1, 1);
-	symbols_fixture_init(&fixture,
-			     (struct binaries_config){ .live = true, .host = { "proc", "sys" } });
+	symbols_fixture_init(
+		&fixture,
+		(struct binaries_config){ .live = true, .host = { .proc = "proc", .sys = "sys" } });
 	jit = use_process(70);
 	now = SECOND;
 	poll_once();

@@ -40,7 +40,8 @@ static void put_note(const char *path, const char id[8])
 
 static void start(void)
 {
-	symbols_fixture_init(&fixture, (struct binaries_config){ .host = { "proc", "sys" } });
+	symbols_fixture_init(&fixture,
+			     (struct binaries_config){ .host = { .proc = "proc", .sys = "sys" } });
 }
 
 static int set_up(void **state)

@@ -374,8 +374,9 @@ static void file_in_another_root(void **state)
 	build("");
 	assert_true(shell("mkdir -p proc/7/root/bin proc/7/root/lib && mv a.so proc/7/root/lib && "
 			  "ln -s /lib/a.so proc/7/root/bin/sh"));
-	symbols_fixture_init(&fixture,
-			     (struct binaries_config){ .live = true, .host = { "proc", "sys" } });
+	symbols_fixture_init(
+		&fixture,
+		(struct binaries_config){ .live = true, .host = { .proc = "proc", .sys = "sys" } });
 	assert_name(use_at("/bin/sh", (struct mapped_by){ .pid = 9 }), 0,
 		    "[unknown: build-id mismatch]");
 	assert_finds(use_at("/lib/a.so", (struct mapped_by){ .pid = 8, .ancestors = { 7 } }),

@@ -67,5 +67,5 @@ struct jit_look {
 struct jit_files jit_files_new(int32_t pid, uint64_t not_before);
 /* Nothing more is read after this. It never waits. */
 void jit_files_finish(struct jit_files *files);
-/* @look is a struct jit_look. */
-void jit_files_look(void *look);
+/* @data is a struct jit_look. */
+void jit_files_look(void *data);
