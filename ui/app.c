@@ -58,9 +58,9 @@ struct error *app_init(struct app *app, struct monitor *monitor, const struct ui
 		.drag_from = -1,
 		.dialog.canvas = &app->canvas,
 		.sort_menu = { &app->dialog, &app->scope, &app->message },
-		.subjects = { &app->dialog, .context = app },
-		.exporting = { monitor->workspace.workers, .message = &app->message,
-			       .with_cmdlines = options->exports_cmdlines },
+		.subjects = subject_menu_in(&app->dialog, app),
+		.exporting = exporting_idle(monitor->workspace.workers, &app->message,
+					    options->exports_cmdlines),
 	};
 	message_clear(&app->message);
 	TRY(init_scope(&app->scope, &monitor->workspace, options));

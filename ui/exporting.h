@@ -6,7 +6,7 @@
 
 enum export_stage { EXPORT_IDLE, EXPORT_EXTRACTING, EXPORT_WRITING };
 
-/* The first three are the caller's to set, and the rest start as zeroes. It must not be moved. */
+/* It must not be moved while it is not idle. */
 struct exporting {
 	struct workers *workers;
 	struct message *message; /* it says here how the export ended */
@@ -19,6 +19,14 @@ struct exporting {
 	struct job job;
 	struct error *error; /* of the last export, until the caller has seen it drawn */
 };
+
+static inline struct exporting exporting_idle(struct workers *workers, struct message *message,
+					      bool with_cmdlines)
+{
+	return (struct exporting){ .workers = workers,
+				   .message = message,
+				   .with_cmdlines = with_cmdlines };
+}
 
 /* It must be idle. The file is named after the time. */
 MUST_CHECK struct error *exporting_start(struct exporting *exporting, enum export_format format,

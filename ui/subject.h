@@ -6,13 +6,17 @@
 
 typedef struct error *subject_action(void *context, const struct zoom *subject);
 
-/* Start with all zeroes after the first two. */
 struct subject_menu {
 	struct dialog *dialog;
 	void *context; /* for the action */
 	subject_action *use;
 	VECTOR(struct zoom) subjects;
 };
+
+static inline struct subject_menu subject_menu_in(struct dialog *dialog, void *context)
+{
+	return (struct subject_menu){ .dialog = dialog, .context = context };
+}
 
 void subject_menu_deinit(struct subject_menu *menu);
 /* Calls @use with the value that @line, which may be NULL, has for @key: now, or after a choice. */

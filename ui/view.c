@@ -55,12 +55,11 @@ bool line_contains(const struct line *line, const char *text)
 struct line line_of_row(const struct profile *profile, uint32_t number)
 {
 	const struct row *row = &profile->rows.items[number];
-	uint32_t keys = profile->scan.query.keys & (row->site == NO_SITE ? ~FRAME_KEYS : ~0u);
 
-	return (struct line){ .identity = row_identity(profile, row, keys),
+	return (struct line){ .identity = row->identity,
 			      .profile = profile,
 			      .row = number,
-			      .keys = keys,
+			      .keys = row_keys(profile, row),
 			      .self = row->self,
 			      .total = row->total };
 }

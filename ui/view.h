@@ -70,7 +70,7 @@ struct view_type {
 	void (*deinit)(struct view *view);
 };
 
-/* What all views work with. They only read the first two. */
+/* What all views work with. */
 struct view_context {
 	const struct scope *scope;
 	const struct answer *answer;

@@ -140,23 +140,26 @@ static struct error *list_segments(struct archive *archive)
 {
 	AUTO(text_vector_free) text_vector names = {};
 	AUTO(archive_deinit) struct archive old = {};
+	__typeof__(archive->segments) listed = {};
 	size_t next = 0;
 
 	TRY(list_directory(archive->path.text, &names));
 	vector_sort(&names, by_name);
-	TRY(vector_reserve(&old.segments, names.count));
-	old.segments = TAKE_OR(archive->segments, old.segments);
+	TRY(vector_reserve(&listed, names.count));
+	old.segments = archive->segments;
 	vector_for_each(name, &names) {
-		while (next < old.segments.count &&
-		       strcmp(old.segments.items[next].name ?: "", *name) < 0)
+		struct segment *known = old.segments.items;
+
+		while (next < old.segments.count && strcmp(known[next].name, *name) < 0)
 			next++;
-		if (next < old.segments.count && !strcmp(old.segments.items[next].name, *name))
-			archive->segments.items[archive->segments.count++] =
-				TAKE_OR(old.segments.items[next], (struct segment){});
-		else if (is_segment_name(*name))
-			archive->segments.items[archive->segments.count++] =
-				(struct segment){ .name = TAKE(*name) };
+		if (next < old.segments.count && !strcmp(known[next].name, *name)) {
+			listed.items[listed.count++] = known[next];
+			known[next++] = (struct segment){};
+		} else if (is_segment_name(*name)) {
+			listed.items[listed.count++] = (struct segment){ .name = TAKE(*name) };
+		}
 	}
+	archive->segments = listed;
 	return NULL;
 }
 

@@ -52,7 +52,8 @@ void chunk_add(struct buffer *out, enum chunk_type type, struct buffer *body)
 	out->failed |= body->failed;
 	if (!out->failed)
 		buffer_u32(out, htole32(crc32_add(0, out->data + start, out->size - start)));
-	buffer_u32(out, htole32(TAKE_OR(body->size, 0)));
+	buffer_u32(out, htole32(body->size));
+	body->size = 0;
 }
 
 enum chunk_type chunk_next(struct cursor *bytes, struct cursor *body)

@@ -132,6 +132,7 @@ static struct error *run_live_screen(struct monitor *monitor, struct settings *s
 		return error_system(errno, "cannot create %s for the command's output",
 				    output.path.text);
 	settings->ui.command_output = output.fd;
+	settings->live.has_screen = true;
 	TRY(monitor_catch_signals(monitor, true));
 	TRY(start_sampling(monitor, settings, output.fd));
 	if (settings->live.samples_waits)

@@ -169,7 +169,7 @@ typedef struct error *stack_step(void *context, const struct extract_location *l
 
 /*
  * Goes down stacks from their outermost functions, inlined ones included, and remembers where each
- * led, so that a caller is visited once. Start with all zeroes after the first three.
+ * led, so that a caller is visited once.
  */
 struct stack_iterator {
 	const struct extract *extract;
@@ -178,6 +178,12 @@ struct stack_iterator {
 	struct map nodes;   /* by root and stack */
 	u32_vector missing; /* stacks on the way to a known one */
 };
+
+static inline struct stack_iterator stack_iterator_over(const struct extract *extract,
+							stack_step *step, void *context)
+{
+	return (struct stack_iterator){ .extract = extract, .step = step, .context = context };
+}
 
 void stack_iterator_deinit(struct stack_iterator *iterator);
 /* Gives the node that @stack leads to from the node @root. */

@@ -9,7 +9,7 @@ struct error *stack_copier_init(struct stack_copier *copier, struct extract *ext
 {
 	const struct stacks *stacks = &session->history.stacks;
 
-	*copier = (struct stack_copier){ extract, session, .host = host };
+	*copier = (struct stack_copier){ .extract = extract, .session = session, .host = host };
 	TRY_ALLOC(copier->stacks = calloc(stacks->nodes.end, sizeof(*copier->stacks)));
 	TRY_ALLOC(copier->finder = calloc(1, sizeof(*copier->finder)));
 	return NULL;

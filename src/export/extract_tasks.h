@@ -4,7 +4,6 @@
 #include "export/extract.h"
 #include "session/session.h"
 
-/* Start with all zeroes after the first three. */
 struct task_copier {
 	struct extract *extract;
 	const struct session *session;
@@ -12,6 +11,12 @@ struct task_copier {
 	struct map threads, comms; /* positions + 1, by serial */
 	VECTOR(const struct comm *) sampled;
 };
+
+static inline struct task_copier task_copier_for(struct extract *extract,
+						 const struct session *session, uint32_t host)
+{
+	return (struct task_copier){ .extract = extract, .session = session, .host = host };
+}
 
 void task_copier_deinit(struct task_copier *copier);
 /* The comm must live until task_copier_finish(). */

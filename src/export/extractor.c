@@ -105,11 +105,9 @@ static struct error *begin_input(struct extractor *extractor, struct input *inpu
 						  : session_name(session),
 			 &host.source));
 	TRY(extract_text(extract, session_name(session), &host.target));
-	input->contexts =
-		(struct context_copier){ extract, .session = session,
-					 .copies_cmdlines = extractor->request.wants_cmdlines };
+	input->contexts = context_copier_for(extract, session, extractor->request.wants_cmdlines);
 	input->branch_test.branch = &extractor->branch;
-	input->tasks = (struct task_copier){ extract, session, .host = extract->hosts.count };
+	input->tasks = task_copier_for(extract, session, extract->hosts.count);
 	TRY(stack_copier_init(&input->stacks, extract, session, extract->hosts.count));
 	TRY(vector_push(&extract->hosts, host));
 
@@ -226,9 +224,11 @@ struct error *extractor_new(const struct extract_request *request, struct extrac
 static struct error *add_up_arrivals(struct extractor *extractor)
 {
 	const struct extract_total *arrivals = extractor->arrivals.items;
+	size_t count = extractor->arrivals.count;
 	uint32_t number;
 
-	for (size_t i = 0, count = TAKE_OR(extractor->arrivals.count, 0); i < count; i++) {
+	extractor->arrivals.count = 0;
+	for (size_t i = 0; i < count; i++) {
 		table_prefetch_slot(&extractor->totals,
 				    &arrivals[MIN(i + 2 * LOOKAHEAD, count - 1)].key);
 		table_prefetch_item(&extractor->totals,

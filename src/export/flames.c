@@ -91,7 +91,7 @@ struct error *flames_build(struct table *flames, struct export_output *output)
 {
 	const struct extract *extract = output->extract;
 	AUTO(stack_iterator_deinit)
-	struct stack_iterator stacks = { extract, descend_to_function, .context = flames };
+	struct stack_iterator stacks = stack_iterator_over(extract, descend_to_function, flames);
 	uint32_t root = 0;
 
 	TRY(descend(flames, NULL, &root));

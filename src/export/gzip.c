@@ -37,7 +37,8 @@ struct error *gzip_write(struct gzip *gzip, struct buffer *bytes, bool is_last)
 
 	TRY(buffer_check(bytes));
 	stream->next_in = (uint8_t *)bytes->data;
-	stream->avail_in = TAKE_OR(bytes->size, 0);
+	stream->avail_in = bytes->size;
+	bytes->size = 0;
 	do {
 		stream->next_out = gzip->packed;
 		stream->avail_out = sizeof(gzip->packed);

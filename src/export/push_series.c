@@ -13,8 +13,9 @@ void series_table_deinit(struct series_table *table)
 
 static struct error *expire(struct map *series, uint64_t now)
 {
-	AUTO(map_deinit) struct map all = TAKE_OR(*series, (struct map){});
+	AUTO(map_deinit) struct map all = *series;
 
+	*series = (struct map){};
 	map_for_each(slot, &all)
 		if (slot->value + SERIES_LIFE > now)
 			TRY(map_set(series, slot->key, slot->value));

@@ -228,10 +228,13 @@ static struct error *take_answer(struct pyroscope *server, struct http_answer an
 				    : text_vector_note(notes, "cannot push: %s; trying again",
 						       describe_failure(answer).text);
 	remove_profile(server, 0, !is_taken);
-	if (is_taken && was_retrying)
+	if (is_taken && was_retrying) {
+		uint64_t untold = server->dropped - server->dropped_told;
+
+		server->dropped_told = server->dropped;
 		return text_vector_note(
-			notes, "the store takes profiles again; %" PRIu64 " were dropped",
-			server->dropped - TAKE_OR(server->dropped_told, server->dropped));
+			notes, "the store takes profiles again; %" PRIu64 " were dropped", untold);
+	}
 	if (is_taken || clock_now() < server->next_complaint)
 		return NULL;
 	server->next_complaint = clock_now() + COMPLAINT_INTERVAL;

@@ -60,7 +60,10 @@ void sheet_add_percent(struct sheet *sheet, double share)
 
 static const char *next_cell(const char **cell)
 {
-	return TAKE_OR(*cell, *cell + strlen(*cell) + 1);
+	const char *text = *cell;
+
+	*cell += strlen(text) + 1;
+	return text;
 }
 
 static void put_aligned(const struct sheet *sheet, size_t column, size_t width, const char *text,

@@ -15,7 +15,7 @@ struct sink_report {
 	bool is_failure;
 };
 
-/* The first two and the last are required. */
+/* A sink need not have begin() or report(). */
 struct sink_ops {
 	/* Names that are still loading after so long are left out. */
 	uint64_t name_timeout;

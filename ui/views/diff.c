@@ -54,8 +54,10 @@ static struct error *list(struct view *view)
 		line.item = index;
 		if (MAX(change->share_before, change->share_after) < view->scope->percent_limit)
 			continue;
-		if (is_minor(view, change) && !TAKE_OR(has_more, true))
+		if (is_minor(view, change) && !has_more) {
+			has_more = true;
 			TRY(view_add(view, &more, view->folding == UNFOLD_ALL));
+		}
 		if (is_minor(view, change) && !more.is_unfolded)
 			continue;
 		if (!*view->scope->text_filter || line_contains(&line, view->scope->text_filter))

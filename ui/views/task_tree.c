@@ -133,9 +133,10 @@ static struct error *link_siblings(struct builder *builder)
 	qsort_r(order + 1, tree->count - 1, sizeof(*order), compare_siblings, builder);
 	for (uint32_t i = tree->count - 1; i; i--) {
 		struct task_node *node = task_at(tree, order[i]);
+		struct task_node *parent = task_at(tree, node->key.parent);
 
-		node->next_sibling =
-			TAKE_OR(task_at(tree, node->key.parent)->first_child, order[i]);
+		node->next_sibling = parent->first_child;
+		parent->first_child = order[i];
 	}
 	return NULL;
 }
