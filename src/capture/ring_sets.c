@@ -14,8 +14,8 @@
 #define MAX_CHOSEN_SIZE GIB
 /* BPF copies as much of a stack as is in use, which is mostly below this. */
 #define USUAL_COPY_SIZE (16 * KIB)
-/* A ring of this size holds what the budget of copies allows between two polls. */
-#define MAX_OUTPUT_RING_SIZE (8 * MIB)
+/* A larger ring delays the start, and two CPUs can use up the budget of copies with this one. */
+#define MAX_OUTPUT_RING_SIZE (4 * MIB)
 #define MAX_COPY_SET_SIZE (64 * MIB)
 #define METADATA_SIZE (256 * KIB)
 #define MAX_METADATA_SET_SIZE (32 * MIB)

@@ -19,7 +19,7 @@
 #define RECORDS_PER_CLOCK_CHECK 256
 /* While a sample is added, the memory that one so much later will need is fetched. */
 #define DECODED_AHEAD 8
-#define SHORT_FIRST_SLICE (25 * MILLISECOND)
+#define SHORT_FIRST_SLICE (10 * MILLISECOND)
 #define MIN_QUOTA 2000
 /* Nanoseconds. It errs on the low side, so that nothing is skipped on a guess. */
 #define FIRST_SAMPLE_COST 250
