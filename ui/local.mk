@@ -1,7 +1,6 @@
 libptop_a_SOURCES += \
 	ui/actions.c ui/actions.h \
 	ui/app.c ui/app.h \
-	ui/browsing.c ui/browsing.h \
 	ui/canvas.h \
 	ui/columns.c ui/columns.h \
 	ui/command_output.c ui/command_output.h \

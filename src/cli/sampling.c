@@ -81,9 +81,6 @@ struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 	if (!settings->chose_overwrite)
 		capture->overwrite = settings->live.budget;
 	capture->native_only = settings->filter.is_native;
-	settings->live.launches_python =
-		command.argv && (starts_with(base_name(command.argv[0]), "python") ||
-				 ends_with(command.argv[0], ".py"));
 	settings->live.samples_waits |= settings->wall || settings->trigger.longest_wait;
 	keep_large_blocks_off_the_heap();
 	monitor->trigger = settings->trigger;

@@ -57,7 +57,7 @@ struct error *collectors_add_event(struct collectors *all, const char *name, uin
 					.use_clockid = first->use_clockid,
 					.clockid = first->clockid };
 
-	assert(!all->session->has_fixed_events && recording->events.capacity >= MAX_EVENTS);
+	assert(recording->events.capacity >= MAX_EVENTS);
 	TRY(recording_add_event(recording, &attr, name));
 	*event = recording->events.count - 1;
 	return NULL;

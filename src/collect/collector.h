@@ -19,9 +19,7 @@ struct collectors {
 	VECTOR(struct collector *) running;
 
 	enum stack_mode stacks;
-	bool reads_cmdlines, asks_every_jvm;
-	bool launches_command, launches_python; /* The latter is judged by the command's name. */
-	bool keeps_history; /* Otherwise it is written out and dropped at once. */
+	bool reads_cmdlines, asks_every_jvm, launches_command;
 };
 
 /* A sample of the target, on its way into the history. */

@@ -7,6 +7,7 @@ libptop_a_SOURCES += \
 	src/collect/interpreters.c src/collect/interpreters.h \
 	src/collect/java.c src/collect/java.h \
 	src/collect/losses.c src/collect/losses.h \
+	src/collect/preload.c src/collect/preload.h \
 	src/collect/proc_waits.c \
 	src/collect/process_table.c src/collect/process_table.h \
 	src/collect/reconcile.c src/collect/reconcile.h \

@@ -34,25 +34,6 @@ static void stop(struct collector *collector)
 	vector_free(&remote_of(collector)->threads);
 }
 
-static struct error *add_event(struct collector *collector)
-{
-	if (collector->event)
-		return NULL;
-	return collectors_add_event(collector->all, OUTSIDE_PYTHON_EVENT, PERF_COUNT_SW_TASK_CLOCK,
-				    REMOTE_INTERVAL, &collector->event);
-}
-
-/* A file lists its events at its start. */
-static struct error *start(struct collector *collector)
-{
-	const struct pythons *pythons = collector->session->pythons;
-	bool is_likely = pythons->interpreters.count || collector->all->launches_python;
-
-	return !pythons->walker && !collector->all->keeps_history && is_likely
-		       ? add_event(collector)
-		       : NULL;
-}
-
 static struct error *on_stack(struct collector *collector, const struct live_sample *sample)
 {
 	struct remote_stacks *remote = remote_of(collector);
@@ -68,13 +49,12 @@ static struct error *on_stack(struct collector *collector, const struct live_sam
 			return NULL;
 		}
 	}
-	if (!collector->event && session->has_fixed_events)
-		return text_vector_note(&session->notes,
-					"a Python process is shown by its native frames: without "
-					"BPF, it must be the COMMAND or be running at the start");
 	if (remote->threads.count == MAX_POLLED_THREADS)
 		return NULL;
-	TRY(add_event(collector));
+	if (!collector->event)
+		TRY(collectors_add_event(collector->all, OUTSIDE_PYTHON_EVENT,
+					 PERF_COUNT_SW_TASK_CLOCK, REMOTE_INTERVAL,
+					 &collector->event));
 	TRY(vector_reserve(&remote->threads, remote->threads.count + 1));
 
 	int fd = host_task_open(session->machine.host, thread->process->pid, thread->tid, "stat");
@@ -172,7 +152,7 @@ static struct error *take_samples(struct collector *collector, struct poll_time 
 }
 
 const struct collector_ops remote_stacks_collector = { .size = sizeof(struct remote_stacks),
-						       .start = start,
+
 						       .on_stack = on_stack,
 						       .deadline = deadline,
 						       .poll = take_samples,

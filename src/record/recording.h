@@ -7,8 +7,6 @@
 
 #define MAX_EVENTS 4096
 #define MAX_COUNTERS 4096
-/* A live session may add so many events of its own later. Events do not move meanwhile. */
-#define MAX_LATE_EVENTS 2
 #define OUTSIDE_PYTHON_EVENT "python-stacks"
 
 /* What an event's periods measure. */

@@ -5,6 +5,7 @@
 #include "collect/interpreters.h"
 #include "collect/java.h"
 #include "collect/losses.h"
+#include "collect/preload.h"
 #include "collect/reconcile.h"
 #include "collect/rss.h"
 #include "collect/stack_copies.h"
@@ -119,6 +120,7 @@ static struct error *start_collectors(struct live_source *live, const struct cap
 		{ &interpreters_collector, reads_interpreters(config) },
 		{ &remote_stacks_collector, reads_interpreters(config) },
 		{ &java_collector, true },
+		{ &preload_collector, live->options.has_screen && !config->command_pid },
 		{ &starvation_collector,
 		  live->session->recording.counts_tasks && live->options.budget },
 	};
@@ -129,9 +131,7 @@ static struct error *start_collectors(struct live_source *live, const struct cap
 						.stacks = config->stacks,
 						.reads_cmdlines = !config->no_cmdlines,
 						.asks_every_jvm = live->options.attaches_jvm,
-						.launches_command = config->command_pid,
-						.launches_python = live->options.launches_python,
-						.keeps_history = live->options.budget };
+						.launches_command = config->command_pid };
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
 		if (table[i].is_wanted)
 			TRY(collectors_start(&live->collectors, table[i].ops, 0));

@@ -13,7 +13,6 @@ struct live_options {
 	bool attaches_jvm, samples_waits;
 	bool has_screen; /* Its first slice is then a short one, so that the first rows come sooner.
 			  */
-	bool launches_python; /* to judge by the name of the command */
 };
 
 struct live_statistics {

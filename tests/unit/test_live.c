@@ -7,6 +7,7 @@
 #include "session/axis.h"
 #include "source/file.h"
 #include "source/live.h"
+#include "source/operations.h"
 #include "synthetic.h"
 
 #define PID 5000100
@@ -400,8 +401,7 @@ static void a_save_knows_of_a_step_of_the_wall_clock(void **state)
 	assert_ok(result.error);
 	assert_ok(session_open_file(&rig->workspace, "perf.data", &(struct session_options){},
 				    &saved));
-	for (bool done = false; !done;)
-		assert_ok(session_load_more(saved, &done));
+	assert_ok(source_load(saved));
 	assert_step_is_known(rig, saved);
 }
 
