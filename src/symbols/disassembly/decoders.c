@@ -1,5 +1,6 @@
 #include "symbols/disassembly/decoders.h"
 
+#include <dlfcn.h>
 #include <elf.h>
 #include <errno.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 #endif
 
 #include "base/text.h"
+#include "base/units.h"
 
 static bool is_x86(uint16_t machine)
 {
@@ -137,7 +139,19 @@ static struct error *decode_with_zydis(const struct machine_code *code,
 
 #ifdef HAVE_CAPSTONE
 
+/* Linked in, the library would cost each start of ptop 3 MB and 4 ms for its relocations. */
+#ifdef STATIC_BUILD
+#define LOOK_UP(function) &&(capstone->function = function)
+#else
+#define LOOK_UP(function) &&(capstone->function = (__typeof__(&function))dlsym(library, #function))
+#endif
+#define DECLARE(function) __typeof__(function) *function;
+#define CAPSTONE_FUNCTIONS(X)                                                                      \
+	X(cs_open)                                                                                 \
+	X(cs_option) X(cs_malloc) X(cs_disasm_iter) X(cs_insn_group) X(cs_free) X(cs_close)
+
 struct capstone {
+	CAPSTONE_FUNCTIONS(DECLARE)
 	csh handle;
 	cs_insn *decoded;
 	uint16_t machine;
@@ -168,16 +182,16 @@ static bool capstone_decode(void *context, const uint8_t *bytes, size_t size,
 	cs_insn *decoded = capstone->decoded;
 	uint64_t address = instruction->address, target;
 
-	if (!cs_disasm_iter(capstone->handle, &bytes, &size, &address, decoded))
+	if (!capstone->cs_disasm_iter(capstone->handle, &bytes, &size, &address, decoded))
 		return false;
 	instruction->size = (uint8_t)decoded->size;
 	set_text(instruction, decoded->mnemonic, decoded->op_str);
 
 	/* Capstone 4 files aarch64's bl under jumps. */
-	bool is_call = cs_insn_group(capstone->handle, decoded, CS_GRP_CALL) ||
+	bool is_call = capstone->cs_insn_group(capstone->handle, decoded, CS_GRP_CALL) ||
 		       !strcmp(decoded->mnemonic, "bl");
 
-	if ((is_call || cs_insn_group(capstone->handle, decoded, CS_GRP_JUMP)) &&
+	if ((is_call || capstone->cs_insn_group(capstone->handle, decoded, CS_GRP_JUMP)) &&
 	    capstone_target(capstone, &target)) {
 		instruction->flow = is_call ? FLOW_CALL : FLOW_JUMP;
 		instruction->target = target;
@@ -185,15 +199,29 @@ static bool capstone_decode(void *context, const uint8_t *bytes, size_t size,
 	return true;
 }
 
+static struct error *capstone_load(struct capstone *capstone)
+{
+	struct label name = format_label("libcapstone.so.%d", CS_API_MAJOR);
+#ifdef STATIC_BUILD
+	const void *library = capstone;
+#else
+	void *library = dlopen(name.text, RTLD_NOW | RTLD_NODELETE);
+#endif
+
+	if (library CAPSTONE_FUNCTIONS(LOOK_UP))
+		return NULL;
+	return error_code(ENOTSUP, "disassembling this code needs %s; install Capstone", name.text);
+}
+
 static bool capstone_open(struct capstone *capstone)
 {
 	switch (capstone->machine) {
 	case EM_X86_64:
-		return !cs_open(CS_ARCH_X86, CS_MODE_64, &capstone->handle);
+		return !capstone->cs_open(CS_ARCH_X86, CS_MODE_64, &capstone->handle);
 	case EM_386:
-		return !cs_open(CS_ARCH_X86, CS_MODE_32, &capstone->handle);
+		return !capstone->cs_open(CS_ARCH_X86, CS_MODE_32, &capstone->handle);
 	case EM_AARCH64:
-		return !cs_open(CS_ARCH_ARM64, CS_MODE_ARM, &capstone->handle);
+		return !capstone->cs_open(CS_ARCH_ARM64, CS_MODE_ARM, &capstone->handle);
 	default:
 		return false;
 	}
@@ -205,20 +233,21 @@ static struct error *decode_with_capstone(const struct machine_code *code,
 	struct capstone capstone = { .machine = code->machine };
 	struct error *error;
 
+	TRY(capstone_load(&capstone));
 	if (!capstone_open(&capstone))
 		return error_code(ENOTSUP, "Capstone cannot start on this architecture's code");
-	cs_option(capstone.handle, CS_OPT_DETAIL, CS_OPT_ON);
+	capstone.cs_option(capstone.handle, CS_OPT_DETAIL, CS_OPT_ON);
 	if (is_x86(code->machine))
-		cs_option(capstone.handle, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);
-	capstone.decoded = cs_malloc(capstone.handle);
+		capstone.cs_option(capstone.handle, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);
+	capstone.decoded = capstone.cs_malloc(capstone.handle);
 	if (capstone.decoded) {
 		error = decode_all(code, is_x86(code->machine) ? 1 : 4, capstone_decode, &capstone,
 				   instructions);
-		cs_free(capstone.decoded, 1);
+		capstone.cs_free(capstone.decoded, 1);
 	} else {
 		error = error_no_memory();
 	}
-	cs_close(&capstone.handle);
+	capstone.cs_close(&capstone.handle);
 	return error;
 }
 
