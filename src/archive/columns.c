@@ -175,8 +175,9 @@ struct error *column_reader_init(struct column_reader *reader, const struct reco
 void column_reader_deinit(struct column_reader *reader)
 {
 	decoder_deinit(&reader->decoder);
-	vector_for_each(frame, &reader->frames)
-		vector_free(&frame->callees);
+	vector_for_each(list, &reader->callee_lists)
+		vector_free(list);
+	vector_free(&reader->callee_lists);
 	vector_free(&reader->frames);
 	vector_free(&reader->sources);
 }
@@ -251,39 +252,59 @@ struct error *column_reader_next(struct column_reader *reader, struct record *re
 	return extras->overrun || columns[COLUMN_PERIODS].overrun ? nonsense() : NULL;
 }
 
-static struct error *learn_callee(struct column_reader *reader, uint32_t frame, uint64_t *rank)
+static struct error *add_callee(struct column_reader *reader, struct known_frame *caller,
+				uint32_t callee)
+{
+	if (!caller->first_callee) {
+		caller->first_callee = callee;
+		return NULL;
+	}
+	if (!caller->later_callees) {
+		TRY(vector_push(&reader->callee_lists, (u32_vector){}));
+		caller->later_callees = reader->callee_lists.count;
+	}
+	return vector_push(&reader->callee_lists.items[caller->later_callees - 1], callee);
+}
+
+/* Moves @frame to a callee that it has not had before. */
+static struct error *learn_callee(struct column_reader *reader, uint32_t *frame)
 {
 	struct cursor *frames = &reader->columns[COLUMN_FRAMES];
+	uint32_t caller = *frame;
 	uint64_t next = cursor_varint(frames);
 
 	if (next == NEW_FRAME) {
-		struct known_frame new = { .address = cursor_near(
-						   frames, reader->frames.items[frame].address) };
+		uint64_t address = cursor_near(frames, reader->frames.items[caller].address);
 
 		next = reader->frames.count;
-		TRY(vector_push(&reader->frames, new));
+		TRY(vector_push(&reader->frames, (struct known_frame){ .address = address }));
 	}
 	if (next >= reader->frames.count || frames->overrun)
 		return nonsense();
-	*rank = reader->frames.items[frame].callees.count;
-	if (!*rank)
-		reader->frames.items[frame].first_callee = next;
-	return vector_push(&reader->frames.items[frame].callees, next);
+	*frame = next;
+	return add_callee(reader, &reader->frames.items[caller], next);
 }
 
 static ALWAYS_INLINE struct error *take_step(struct column_reader *reader, uint64_t step,
 					     uint32_t *frame)
 {
+	const struct known_frame *known = &reader->frames.items[*frame];
 	uint64_t rank = step - FIRST_RANK;
 
+	if (!rank && known->first_callee) {
+		*frame = known->first_callee;
+		return NULL;
+	}
 	if (UNLIKELY(step == NEW_CALLEE))
-		TRY(learn_callee(reader, *frame, &rank));
-
-	const struct known_frame *known = &reader->frames.items[*frame];
-
-	if (rank >= known->callees.count)
+		return learn_callee(reader, frame);
+	if (!known->later_callees)
 		return nonsense();
-	*frame = rank ? known->callees.items[rank] : known->first_callee;
+
+	const u32_vector *later = &reader->callee_lists.items[known->later_callees - 1];
+
+	if (rank - 1 >= later->count)
+		return nonsense();
+	*frame = later->items[rank - 1];
 	return NULL;
 }
 

@@ -53,10 +53,11 @@ void column_writer_deinit(struct column_writer *writer);
 MUST_CHECK struct error *column_writer_add(struct column_writer *writer, struct record *record,
 					   uint32_t event, bool is_exact);
 
+/* Most frames only ever have one callee, which therefore needs no allocation. */
 struct known_frame {
 	uint64_t address;
-	u32_vector callees;
-	uint32_t first_callee; /* which is the likeliest, and here spares a cache miss */
+	uint32_t first_callee;	/* It is 0 until there is one. */
+	uint32_t later_callees; /* It is 1 + the position of their list, or 0. */
 };
 
 struct column_reader {
@@ -65,6 +66,7 @@ struct column_reader {
 	struct cursor columns[COLUMN_KINDS]; /* the caller's to set for each chunk */
 	VECTOR(struct sample_source) sources;
 	VECTOR(struct known_frame) frames;
+	VECTOR(u32_vector) callee_lists;
 	uint64_t chain[RECORD_MAX_SIZE / sizeof(uint64_t)];
 };
 

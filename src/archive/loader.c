@@ -277,6 +277,9 @@ static struct error *add_sample(struct loader *loader, struct column_reader *rea
 		TRY(column_reader_stack(reader, record));
 	} else {
 		TRY(column_reader_skip_stack(reader));
+		/* Later samples rely only on items, which all of ptop's waits have. */
+		if (!record->sample.items.left)
+			return NULL;
 	}
 	if (thinning->leaves_out_memory && items_have(record->sample.items, ITEM_RSS))
 		TRY(leave_out_memory(loader, &record->sample.items));
