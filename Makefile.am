@@ -22,6 +22,7 @@ include src/machine/local.mk
 include src/python/local.mk
 include src/unwind/local.mk
 include src/history/local.mk
+include src/runtime/local.mk
 include src/capture/local.mk
 include src/perfdata/local.mk
 include src/session/local.mk

@@ -4,7 +4,6 @@
 #include <sys/syscall.h>
 
 #include "host/tasks.h"
-#include "session/python.h"
 #include "session/wait_site.h"
 
 #if defined(__aarch64__)
@@ -15,7 +14,6 @@
 
 struct look {
 	struct task_call call;
-	struct python_stack python;
 	uint64_t stack[LARGEST_COPY / sizeof(uint64_t)];
 };
 
@@ -78,16 +76,8 @@ static struct error *take_stack(struct collector *collector, struct thread *thre
 			false);
 		sample->has_whole_stack = sample->stack.left && sample->stack.left < LARGEST_COPY;
 	}
-	if (session->pythons) {
-		TRY(pythons_examine(session->pythons, thread->process));
-		TRY(python_stack_of(session->pythons, thread, look->call.sp, &look->python));
-		items_add_bytes(&items, ITEM_RUNTIME_FRAMES, look->python.frames,
-				look->python.count * sizeof(struct python_frame));
-		if (look->python.is_cut)
-			items_add_bytes(&items, ITEM_RUNTIME_CUT, "", 0);
-		TRY(buffer_check(&items));
-		sample->items = cursor_over(items.data, items.size, false);
-	}
+	TRY(runtimes_walk(&session->runtimes, thread, look->call.sp, &items));
+	sample->items = cursor_over(items.data, items.size, false);
 	if (!host_task_call(host, record.pid, record.tid, &after) || after.sp != look->call.sp ||
 	    after.pc != look->call.pc)
 		return NULL;

@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "capture/capture.h"
 #include "capture/kernel.h"
-#include "session/chain.h"
+#include "session/session.h"
 
 struct collector;
 

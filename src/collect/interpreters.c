@@ -1,7 +1,5 @@
 #include "collect/interpreters.h"
 
-#include "session/python.h"
-
 /* A script may end within one slice, so its interpreter is looked for often at first. */
 #define LAUNCH_TIME (300 * MILLISECOND)
 #define LAUNCH_POLL_INTERVAL (4 * MILLISECOND)
@@ -26,23 +24,19 @@ static struct error *start(struct collector *collector)
 	interpreters->drained_at = collector_now(collector);
 	if (walker && all->launches_command)
 		interpreters->launch_ends = interpreters->drained_at + LAUNCH_TIME;
-	return pythons_new(all->session, walker, &all->session->pythons);
+	return runtime_begin_reading(runtimes_find(&all->session->runtimes, &python_runtime),
+				     walker);
 }
 
 static struct error *on_drain(struct collector *collector, uint64_t now)
 {
 	interpreters_of(collector)->drained_at = now;
-	return pythons_poll(collector->session->pythons, now);
-}
-
-static struct error *on_task(struct collector *collector, const struct record *record)
-{
-	return pythons_note_record(collector->session->pythons, record);
+	return runtimes_poll(&collector->session->runtimes, now);
 }
 
 static struct error *on_sample(struct collector *collector, struct live_sample *sample)
 {
-	return pythons_examine(collector->session->pythons, sample->thread->process);
+	return runtimes_examine(&collector->session->runtimes, sample->thread->process);
 }
 
 static uint64_t deadline(const struct collector *collector)
@@ -50,7 +44,7 @@ static uint64_t deadline(const struct collector *collector)
 	const struct interpreters *interpreters = interpreters_of(collector);
 
 	if (interpreters->drained_at >= interpreters->launch_ends ||
-	    collector->session->pythons->interpreters.count)
+	    runtimes_find(&collector->session->runtimes, &python_runtime)->images.count)
 		return UINT64_MAX;
 	return interpreters->drained_at + LAUNCH_POLL_INTERVAL;
 }
@@ -71,7 +65,7 @@ const struct collector_ops interpreters_collector = { .feature = "Python",
 						      .size = sizeof(struct interpreters),
 						      .start = start,
 						      .on_drain = on_drain,
-						      .on_task = on_task,
+
 						      .on_sample = on_sample,
 						      .deadline = deadline,
 						      .explain = explain };

@@ -130,11 +130,12 @@ static void request(struct java_process *java)
 struct error *java_names_ask(struct collectors *all, int32_t pid)
 {
 	struct java_names *names = names_of(collectors_find(all, &java_collector));
-	const struct process *process = machine_find_process(&all->session->machine, pid);
+	struct process *process = machine_find_process(&all->session->machine, pid);
 
 	if (!process || !host_task_exists(all->session->machine.host, pid))
 		return error_new("process %d has exited", pid);
-	if (!process->program.is_java)
+	TRY(runtimes_examine(&all->session->runtimes, process));
+	if (!process_runs(process, &hotspot_runtime))
 		return error_new("process %d runs no Java", pid);
 
 	struct java_process *java = map_get_pointer(&names->by_serial, process->serial);
@@ -151,7 +152,7 @@ static struct error *on_stack(struct collector *collector, const struct live_sam
 	struct java_names *names = names_of(collector);
 	const struct process *process = sample->thread->process;
 
-	if (!sample->outcome.has_unnamed_jit_code || !process->program.is_java ||
+	if (!sample->outcome.has_unnamed_jit_code || !process_runs(process, &hotspot_runtime) ||
 	    !session_is_growing(collector->session))
 		return NULL;
 

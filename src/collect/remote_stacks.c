@@ -1,6 +1,5 @@
 #include "collect/interpreters.h"
 #include "host/tasks.h"
-#include "session/python.h"
 
 #define REMOTE_INTERVAL (10 * MILLISECOND)
 #define MAX_POLLED_THREADS 256
@@ -39,9 +38,10 @@ static struct error *on_stack(struct collector *collector, const struct live_sam
 	struct remote_stacks *remote = remote_of(collector);
 	struct session *session = collector->session;
 	const struct thread *thread = sample->thread;
+	const struct runtime_instance *python = process_runs(thread->process, &python_runtime);
 	uint64_t time = sample->record->time;
 
-	if (session->pythons->walker || !python_of(session->pythons, thread->process))
+	if (!python || python->image->runtime->walker)
 		return NULL;
 	vector_for_each(polled, &remote->threads) {
 		if (polled->serial == thread->serial) {
@@ -98,26 +98,23 @@ static struct error *take_sample(struct remote_stacks *remote, struct thread *th
 				       .user = thread->process->user,
 				       .cmdline = thread->process->cmdline,
 				       .event = remote->collector.event };
-	struct frame_key frames[MAX_PYTHON_FRAMES + 1];
-	struct python_stack stack;
-	size_t count = 0;
+	struct frame_key frames[MAX_RUNTIME_FRAMES + 2];
+	AUTO_BUFFER struct buffer items = {};
 
-	TRY(python_stack_of(session->pythons, thread, 0, &stack));
+	TRY(runtimes_walk(&session->runtimes, thread, 0, &items));
 	TRY(note_outcome(remote, thread->descriptor));
-	for (uint32_t i = 0; i < stack.count; i++) {
-		enum code_verdict verdict = python_codes_find(&session->pythons->codes,
-							      &stack.frames[i], &frames[count]);
 
-		if (verdict == CODE_UNKNOWN)
-			return NULL;
-		count += verdict == CODE_SHOWN;
-	}
-	if (!count)
+	struct record record = { .sample.items = cursor_over(items.data, items.size, false) };
+	struct runtime_chain chain = { .record = &record,
+				       .process = thread->process,
+				       .shown = frames };
+
+	runtimes_amend(&chain);
+	/* Such a cut means that some code changed while it was read. */
+	if (!chain.shown_count || frame_cut(&frames[chain.shown_count - 1]) == CUT_UNKNOWN)
 		return NULL;
-	if (stack.is_cut)
-		frames[count++] = broken_frame(CUT_TOO_DEEP);
 	return history_add_sample(&session->history, now, cpu, &context,
-				  (struct chain){ frames, count }, (struct chain){},
+				  (struct chain){ frames, chain.shown_count }, (struct chain){},
 				  REMOTE_INTERVAL);
 }
 

@@ -214,6 +214,12 @@ static inline struct frame_key script_frame(struct script_function *script, uint
 				   .kind = FRAME_SCRIPT };
 }
 
+/* Accepts NULL. */
+static inline bool binary_is_jit(const struct binary *binary)
+{
+	return binary && binary->traits.names_vary;
+}
+
 static inline enum stack_cut frame_cut(const struct frame_key *frame)
 {
 	return frame->kind == FRAME_BROKEN ? frame->version : NOT_CUT;

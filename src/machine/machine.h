@@ -18,21 +18,26 @@ struct stack_root {
 	uint64_t offsets[3]; /* innermost first, then 0 */
 };
 
+#define RUNTIME_KINDS 2
+
+/* A runtime in one process; see runtime/runtime.h. A fork passes on all but the numbers. */
+struct runtime_instance {
+	const struct runtime_image
+		*image;	     /* It is NULL if the process does not run that runtime. */
+	uint64_t base;	     /* where offset 0 of the image's binary would be */
+	uint64_t numbers[4]; /* They are the runtime's own, and begin as 0. */
+};
+
 /* What has been learnt of the program that a process runs. An exec resets it. */
 struct program {
 	uint64_t text_start, text_end; /* of its executable */
-	bool is_examined;	       /* for an interpreter */
-	uint32_t python;	       /* 1 + its position among the session's interpreters, or 0 */
-	uint64_t python_base;	       /* where that file's offset 0 would be */
-	uint64_t job_due;	       /* when its user and command line are to be read again */
-	bool has_routed_cmdline;
-	bool is_java;
-	bool is_cmdline_searched, preserves_frame_pointer; /* of Java */
-	struct stack_root roots[3];
-	uint8_t samples_until_try; /* of doing without all but the top of the stack */
 	uint64_t stacks, broken_stacks;
-	uint64_t java_stacks, doubtful_java_stacks;
-	uint8_t last_cut; /* enum stack_cut */
+	uint64_t examined_at; /* as the process's @verified was when its runtimes were looked for */
+	bool is_examined;
+	uint8_t last_cut;	   /* enum stack_cut */
+	uint8_t samples_until_try; /* of doing without all but the top of the stack */
+	struct stack_root roots[3];
+	struct runtime_instance runtimes[RUNTIME_KINDS];
 };
 
 struct process {

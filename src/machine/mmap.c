@@ -153,7 +153,6 @@ static void note_file(struct program *program, const struct mmap_record *mmap)
 		program->text_start = mmap->start;
 		program->text_end = MAX(program->text_end, end_of(mmap));
 	}
-	program->is_java |= !strcmp(base_name(mmap->path), "libjvm.so");
 }
 
 struct error *process_map(struct process *process, const struct record *record)
@@ -186,10 +185,12 @@ struct error *process_inherit_maps(struct process *child, const struct process *
 				   uint64_t time)
 {
 	space_copy(&child->space, &parent->space);
-	child->program = (struct program){ parent->program.text_start, parent->program.text_end,
-					   .python = parent->program.python,
-					   .python_base = parent->program.python_base,
-					   .is_java = parent->program.is_java };
+	child->program = (struct program){ .text_start = parent->program.text_start,
+					   .text_end = parent->program.text_end };
+	for (size_t i = 0; i < RUNTIME_KINDS; i++) {
+		child->program.runtimes[i].image = parent->program.runtimes[i].image;
+		child->program.runtimes[i].base = parent->program.runtimes[i].base;
+	}
 	/* From here on the two compile different code to the same addresses. */
 	for (const struct vma *vma = space_next(&parent->space, 0); vma && parent->jit;
 	     vma = space_next(&parent->space, vma->end))

@@ -29,5 +29,3 @@ struct outside_request {
 MUST_CHECK struct error *python_read_remote_stack(struct workers *workers,
 						  struct outside_request *request,
 						  struct python_stack *stack);
-/* Deprecated, as it can stall the loop. */
-#define python_read_stack(request, stack) python_read_remote_stack(NULL, request, stack)

@@ -22,7 +22,7 @@ struct filter {
 	bool hide_kernel, hide_user;
 
 	bool hides_idle;   /* of waits: the threads that slept through the range while others ran */
-	bool only_stalls;  /* of waits: see is_stall() */
+	bool only_stalls;  /* of waits: see wait_is_stall() */
 	bool folds_kernel; /* a stack ends in its innermost user frame, if it has one */
 	bool is_native;	   /* stacks are as the machine had them, with no interpreter's frames */
 

@@ -240,7 +240,7 @@ struct error *scan_learn_context(struct scan *scan, struct scan_source *source, 
 		 (event_has_waits(scan->query.event.event) ? CONTEXT_HAS_STATE : 0) |
 		 (task_is_out(filter, comm) ? CONTEXT_OUT : 0) | (is_idle ? CONTEXT_IDLE : 0);
 	if (filter->only_stalls &&
-	    !is_stall(context_wait(&source->session->recording, context).kind))
+	    !wait_is_stall(context_wait(&source->session->recording, context)))
 		*entry |= CONTEXT_OUT;
 	if (!is_wanted(&filter->comms, comm->name->text))
 		*entry |= filter->relative ? CONTEXT_OUT : CONTEXT_HIDDEN;

@@ -358,7 +358,6 @@ static ALWAYS_INLINE bool decode_sample(const struct decoder *decoder, const voi
 	sample->upcoming = NULL;
 	sample->cgroup = sample->register_abi = sample->chain_hash = 0;
 	sample->has_whole_stack = false;
-	sample->sampler = 0;
 
 	body = cursor_over((const char *)bytes + offsets.rest, header.size - offsets.rest, swap);
 	if (UNLIKELY(type & PERF_SAMPLE_READ))

@@ -87,7 +87,6 @@ struct sample_record {
 	 */
 	struct record *upcoming;
 	uint64_t chain_hash;  /* The session keeps it here for an upcoming sample; else it is 0. */
-	uint32_t sampler;     /* live, a later one has a higher number; see capture_add_sampler() */
 	bool has_whole_stack; /* the copy reaches the top of the stack */
 };
 

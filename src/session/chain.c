@@ -1,14 +1,9 @@
 #include "session/chain_walk.h"
 
-#include "host/tasks.h"
-
-/* Java's compiled code is judged by this many stacks, of which a quarter may be in doubt. */
-#define ENOUGH_JAVA_STACKS 16
-
-struct error *chain_builder_new(struct session *session, struct chain_builder **builder)
+struct error *chain_builder_new(const struct chain_config *config, struct chain_builder **builder)
 {
 	TRY_ALLOC(*builder = calloc(1, sizeof(**builder)));
-	(*builder)->session = session;
+	(*builder)->config = *config;
 	return NULL;
 }
 
@@ -125,107 +120,52 @@ static struct error *add_inner_frames(struct chain_walk *walk, struct cursor *ch
 	return NULL;
 }
 
-/* Stale words on a stack can look like a skipped frame, so the flag itself has the last word. */
-static bool skips_callers(struct process *process, const struct session *session)
+static void let_runtimes_amend(struct chain_walk *walk)
 {
-	static const char flag[] = "-XX:+PreserveFramePointer";
-	struct program *program = &process->program;
-	AUTO_BUFFER struct buffer words = {};
-
-	if (program->java_stacks < ENOUGH_JAVA_STACKS ||
-	    program->doubtful_java_stacks <= program->java_stacks / 4)
-		return false;
-	if (!program->is_cmdline_searched && session->options.chooses_stacks &&
-	    host_task_cmdline(session->machine.host, process->pid, &words))
-		program->preserves_frame_pointer =
-			memmem(words.data, words.size, flag, strlen(flag));
-	program->is_cmdline_searched = true;
-	return !program->preserves_frame_pointer;
-}
-
-/*
- * Unless it is told to keep frame pointers, Java uses their register for other things or leaves it
- * alone. In the second case a chain looks whole, but skips callers.
- */
-static void judge_java_stack(struct chain_walk *walk)
-{
-	struct program *program = &walk->thread->process->program;
 	struct chain_builder *builder = walk->builder;
-	uint32_t first = 0;
+	struct runtime_chain chain = { .record = walk->record,
+				       .process = walk->thread->process,
+				       .frames = builder->frames,
+				       .count = walk->count,
+				       .user_count = walk->user_count,
+				       .cut = walk->cut,
+				       .depths = builder->unwound.depths,
+				       .depth_count = builder->unwound.count,
+				       .may_skip_callers = builder->unwound.may_skip_callers,
+				       .shown = builder->shown };
 
-	while (first < walk->count && !is_jit(builder->frames[first].binary))
-		first++;
-	if (first == walk->count || walk->cut == CUT_TOO_DEEP)
-		return;
-	if (walk->cut && is_jit(last_frame(walk)->binary))
-		walk->cut = CUT_IN_JAVA;
-	program->java_stacks++;
-	program->doubtful_java_stacks +=
-		walk->cut == CUT_IN_JAVA || builder->unwound.may_skip_callers;
-	if (skips_callers(walk->thread->process, builder->session)) {
-		walk->count = first + 1;
-		walk->cut = CUT_IN_JAVA;
-	}
-	builder->outcome.needs_copy &= walk->cut != CUT_IN_JAVA;
-}
-
-/* Where samples have been thinned, each stands for as many as its period tells. */
-static uint64_t weight_of_stack(const struct session *session, const struct record *record)
-{
-	const struct event *event = &session->recording.events.items[record->layout->event];
-	const struct perf_event_attr *attr = &event->attr;
-	uint64_t period = record->sample.period;
-
-	if (attr->freq && period * attr->sample_freq < SECOND + SECOND / 2)
-		return 1;
-	if (attr->freq)
-		return event->unit == UNIT_CPU_NANOSECONDS
-			       ? MAX((period * attr->sample_freq + SECOND / 2) / SECOND, 1)
-			       : 1;
-	return event->unit == UNIT_WAIT_NANOSECONDS || period <= attr->sample_period
-		       ? 1
-		       : period / MAX(attr->sample_period, 1);
-}
-
-void count_stack(struct session *session, const struct record *record, struct process *process,
-		 enum stack_cut cut)
-{
-	struct program *program = &process->program;
-	uint64_t weight = weight_of_stack(session, record);
-
-	session->stacks[cut] += weight;
-	program->stacks += weight;
-	if (cut) {
-		program->broken_stacks += weight;
-		program->last_cut = cut;
-	}
+	builder->frames[walk->count] = (struct frame_key){};
+	runtimes_amend(&chain);
+	/* No copy of the stack would mend what a runtime has cut. */
+	builder->outcome.needs_copy &= chain.cut == walk->cut;
+	walk->count = chain.count;
+	walk->user_count = chain.user_count;
+	walk->cut = chain.cut;
+	builder->shown_count = chain.shown_count;
 }
 
 static __attribute__((noinline)) struct error *add_callers(struct chain_walk *walk)
 {
+	struct chain_builder *builder = walk->builder;
 	const struct record *record = walk->record;
 	struct cursor chain = record->sample.chain;
 
-	items_find(record->sample.items, ITEM_RUNTIME_FRAMES, &walk->runtime_frames);
+	walk->has_runtime_frames = items_have(record->sample.items, ITEM_RUNTIME_FRAMES);
 	TRY(add_inner_frames(walk, &chain));
 	if (!walk->cut)
 		TRY(add_user_callers(walk, chain));
-	if (walk->thread->process->program.is_java && record->layout->max_stack != CHAINS_ARE_FINAL)
-		judge_java_stack(walk);
-	walk->builder->outcome.has_user_frames = walk->user_count;
-	walk->builder->outcome.cut = walk->cut;
-
-	enum stack_cut shown_cut =
-		UNLIKELY(walk->runtime_frames.left) ? add_python_frames(walk) : walk->cut;
-	bool has_callers = walk->user_count > 1;
-
+	/* A chain that can be cached has no JIT code, and is none of a runtime's business. */
+	if (record->layout->max_stack != CHAINS_ARE_FINAL &&
+	    (walk->is_uncacheable || walk->has_runtime_frames)) {
+		TRY(runtimes_examine(builder->config.runtimes, walk->thread->process));
+		let_runtimes_amend(walk);
+	}
+	builder->outcome.has_user_frames = walk->user_count;
+	builder->outcome.cut = walk->cut;
 	if (walk->cut)
-		walk->builder->frames[walk->count++] = broken_frame(walk->cut);
+		builder->frames[walk->count++] = broken_frame(walk->cut);
 	if (UNLIKELY(record->sample.items.left))
-		TRY(add_saved_frames(walk, &shown_cut));
-	walk->is_counted = shown_cut || has_callers || walk->builder->shown_count;
-	if (walk->is_counted)
-		count_stack(walk->builder->session, record, walk->thread->process, shown_cut);
+		add_saved_frames(walk);
 	return NULL;
 }
 
@@ -248,17 +188,14 @@ struct error *chain_build(struct chain_builder *builder, const struct record *re
 	chain->shown = (struct chain){ builder->frames, walk.count };
 	chain->native = (struct chain){};
 	chain->outcome = builder->outcome;
+	chain->shown_cut = walk.cut;
+	chain->has_callers = walk.cut || walk.user_count > 1 || builder->shown_count;
 	chain->is_cacheable = !walk.is_uncacheable && !builder->outcome.needs_copy;
-	chain->is_counted = walk.is_counted;
 	chain->return_slot = walk.return_slot;
 	if (UNLIKELY(builder->shown_count)) {
 		chain->native = chain->shown;
 		chain->shown = (struct chain){ builder->shown, builder->shown_count };
+		chain->shown_cut = frame_cut(&builder->shown[builder->shown_count - 1]);
 	}
 	return NULL;
-}
-
-struct chain_outcome chain_outcome(const struct chain_builder *builder)
-{
-	return builder->outcome;
 }

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "session/session.h"
+#include "runtime/runtime.h"
+#include "unwind/unwind.h"
 
 /* What a chain has shown of the way that its process should be sampled. */
 struct chain_outcome {
@@ -18,12 +19,27 @@ struct built_chain {
 	struct chain shown;  /* It has at least one frame. */
 	struct chain native; /* It is empty unless it differs from the shown one. */
 	struct chain_outcome outcome;
+	enum stack_cut shown_cut;
+	bool has_callers; /* So it tells whether the stacks of its program are whole. */
 	/* The rest is for the cache; see struct cached_chain. */
-	bool is_cacheable, is_counted;
+	bool is_cacheable;
 	uint8_t return_slot;
 };
 
-MUST_CHECK struct error *chain_builder_new(struct session *session, struct chain_builder **builder);
+/* What it points to must outlive the builder. */
+struct chain_config {
+	struct runtimes *runtimes;
+	const struct recording *recording;
+	text_vector *notes;
+	enum unwinder_kind unwinder;
+	bool chooses_stacks; /* Frame pointers are believed only in code that is known to keep them.
+			      */
+};
+
+struct chain_builder;
+
+MUST_CHECK struct error *chain_builder_new(const struct chain_config *config,
+					   struct chain_builder **builder);
 /* Accepts NULL. */
 void chain_builder_free(struct chain_builder *builder);
 
@@ -31,10 +47,6 @@ void chain_builder_free(struct chain_builder *builder);
 MUST_CHECK struct error *chain_build(struct chain_builder *builder, const struct record *record,
 				     struct thread *thread, bool wants_callers,
 				     struct built_chain *chain);
-/* Counts a stack among those that are whole or broken. chain_build() does so itself. */
-void count_stack(struct session *session, const struct record *record, struct process *process,
-		 enum stack_cut cut);
-struct chain_outcome chain_outcome(const struct chain_builder *builder);
 /* Takes in the runtime's functions that a saved sample introduces, and builds no chain. */
 MUST_CHECK struct error *chain_define_scripts(struct chain_builder *builder,
 					      const struct record *record);

@@ -20,7 +20,7 @@ struct cached_chain {
 	uint8_t return_slot; /* The word of the stack that has that address, plus 1; or 0. */
 	uint8_t cut;	     /* enum stack_cut */
 	bool has_user_frames;
-	bool is_counted; /* among the stacks that are whole or broken */
+	bool has_callers; /* as in struct built_chain */
 };
 
 struct chain_cache {

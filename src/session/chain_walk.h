@@ -1,13 +1,13 @@
 /* The chain of one sample while it is put together, for chain.c and its helpers. */
 #pragma once
 
-#include "python/abi.h"
+#include "machine/sampled_maps.h"
 #include "session/chain.h"
 
 #define MAX_FRAMES (RECORD_MAX_SIZE / sizeof(uint64_t) + MAX_UNWOUND_FRAMES + 8)
 
 struct chain_builder {
-	struct session *session;
+	struct chain_config config;
 	struct unwinder *unwinder;
 	bool cannot_unwind;
 	struct chain_outcome outcome;
@@ -15,7 +15,7 @@ struct chain_builder {
 	struct frame_key frames[MAX_FRAMES];
 
 	/* The chain as it is shown, if that differs. */
-	struct frame_key shown[MAX_FRAMES + MAX_PYTHON_FRAMES];
+	struct frame_key shown[MAX_FRAMES + MAX_RUNTIME_FRAMES + 2];
 	uint32_t shown_count;
 	VECTOR(struct script_function *) scripts; /* by the numbers that a file gives them */
 };
@@ -24,14 +24,13 @@ struct chain_walk {
 	struct chain_builder *builder;
 	const struct record *record;
 	struct thread *thread;
-	struct cursor runtime_frames;
+	bool has_runtime_frames;
 	uint32_t count, user_count;
 	uint16_t cpumode;
 	bool has_user_chain;  /* the record's own chain has user frames */
 	bool is_fp_unchecked; /* the last frame has no rules to vouch for its frame pointer */
 	bool is_uncacheable;  /* The chain depends on more than the key of the cache has. */
-	bool is_counted;
-	uint8_t return_slot; /* as in struct cached_chain */
+	uint8_t return_slot;  /* as in struct cached_chain */
 	enum stack_cut cut;
 	uint64_t last_address; /* of the last frame */
 	const struct sampled_vma
@@ -48,9 +47,8 @@ bool is_at_depth_limit(const struct record *record);
 /* user_chain.c. @rest is what follows the innermost user frame in the record's chain. */
 MUST_CHECK struct error *add_user_callers(struct chain_walk *walk, struct cursor rest);
 
-/* python_chain.c and saved_chain.c fill in the shown chain, and tell how that one is cut. */
-enum stack_cut add_python_frames(struct chain_walk *walk);
-MUST_CHECK struct error *add_saved_frames(struct chain_walk *walk, enum stack_cut *cut);
+/* saved_chain.c. It fills in the shown chain if the sample has one. */
+void add_saved_frames(struct chain_walk *walk);
 
 static inline void enter_mode(struct chain_walk *walk, uint16_t cpumode)
 {
@@ -67,11 +65,6 @@ static ALWAYS_INLINE MUST_CHECK struct error *find_vma(struct chain_walk *walk, 
 	return sampled_maps_find(walk->thread, walk->cpumode, address, &walk->vma);
 }
 
-static inline bool is_jit(const struct binary *binary)
-{
-	return binary && binary->traits.names_vary;
-}
-
 /* find_vma() must have been called for the address. */
 static ALWAYS_INLINE struct error *add_frame(struct chain_walk *walk, uint64_t address,
 					     enum frame_kind kind)
@@ -86,7 +79,7 @@ static ALWAYS_INLINE struct error *add_frame(struct chain_walk *walk, uint64_t a
 		frame_key_set(frame, NULL, address, frame_tail_of(walk->cpumode, 0, kind));
 	walk->last_address = address;
 	walk->user_count += walk->cpumode == PERF_RECORD_MISC_USER;
-	return UNLIKELY(is_jit(frame->binary)) ? find_version(walk, frame) : NULL;
+	return UNLIKELY(binary_is_jit(frame->binary)) ? find_version(walk, frame) : NULL;
 }
 
 static inline struct frame_key *last_frame(const struct chain_walk *walk)
@@ -103,7 +96,7 @@ static ALWAYS_INLINE void add_near_callers(struct chain_walk *walk, struct curso
 {
 	const struct sampled_vma *vma = walk->vma;
 
-	if (!vma || is_jit(vma->binary))
+	if (!vma || binary_is_jit(vma->binary))
 		return;
 
 	struct frame_key *frames = walk->builder->frames + walk->count;

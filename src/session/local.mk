@@ -6,9 +6,6 @@ libptop_a_SOURCES += \
 	src/session/cuts.c src/session/cuts.h \
 	src/session/duplicates.c src/session/duplicates.h \
 	src/session/process_items.c src/session/process_items.h \
-	src/session/python.c src/session/python.h \
-	src/session/python_chain.c \
-	src/session/python_codes.c src/session/python_codes.h \
 	src/session/saved_chain.c \
 	src/session/saved_waits.c src/session/saved_waits.h \
 	src/session/session.c src/session/session.h \

@@ -89,7 +89,7 @@ struct error *read_process_items(struct session *session, const struct record *r
 			process_forget_cmdline(thread->process);
 			TRY(process_set_user(thread->process, cursor_string(&item)));
 			TRY(process_set_cmdline(thread->process, item));
-		} else if (type == ITEM_RSS && !session->leaves_out_memory) {
+		} else if (type == ITEM_RSS) {
 			TRY(read_rss(session, thread, record->time, item));
 		}
 	}

@@ -13,7 +13,7 @@ static struct error *define_script(struct chain_builder *builder, struct cursor 
 		return NULL;
 	while (builder->scripts.count <= number)
 		TRY(vector_push(&builder->scripts, NULL));
-	TRY(machine_get_script(&builder->session->machine, path, name, first_line, &script));
+	TRY(machine_get_script(builder->config.runtimes->machine, path, name, first_line, &script));
 	/* A file's machine is never swept, so it keeps the function for as long as is needed. */
 	builder->scripts.items[number] = script;
 	return NULL;
@@ -35,6 +35,7 @@ static bool follow_steps(struct chain_walk *walk, struct cursor steps)
 	struct chain_builder *builder = walk->builder;
 	uint32_t at = 0;
 
+	builder->shown_count = 0;
 	while (steps.left) {
 		uint64_t step = cursor_varint(&steps), value = step / CHAIN_STEP_KINDS;
 		struct frame_key *to = &builder->shown[builder->shown_count];
@@ -68,15 +69,11 @@ static bool follow_steps(struct chain_walk *walk, struct cursor steps)
 	return !steps.overrun;
 }
 
-struct error *add_saved_frames(struct chain_walk *walk, enum stack_cut *cut)
+void add_saved_frames(struct chain_walk *walk)
 {
-	struct chain_builder *builder = walk->builder;
-	struct cursor items = walk->record->sample.items, item;
+	struct cursor steps;
 
-	for (uint64_t tag; (tag = items_next(&items, &item)) != ITEM_END;)
-		if (tag == ITEM_SHOWN_CHAIN && !follow_steps(walk, item))
-			builder->shown_count = 0;
-	if (builder->shown_count)
-		*cut = frame_cut(&builder->shown[builder->shown_count - 1]);
-	return NULL;
+	if (items_find(walk->record->sample.items, ITEM_SHOWN_CHAIN, &steps) &&
+	    !follow_steps(walk, steps))
+		walk->builder->shown_count = 0;
 }

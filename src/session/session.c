@@ -4,7 +4,6 @@
 #include "session/chain.h"
 #include "session/chain_cache.h"
 #include "session/process_items.h"
-#include "session/python.h"
 #include "session/saved_waits.h"
 
 /* However small the budget, this much of the present stays. */
@@ -24,7 +23,7 @@ static void session_free(struct session *session)
 		session->source->ops->let_go(session);
 	drop_saved_waits(session);
 	history_deinit(&session->history);
-	pythons_free(session->pythons);
+	runtimes_deinit(&session->runtimes);
 	machine_deinit(&session->machine);
 	if (session->source->ops->free)
 		session->source->ops->free(session);
@@ -34,7 +33,6 @@ static void session_free(struct session *session)
 		binaries_free(session->binaries);
 	recording_deinit(&session->recording);
 	text_vector_free(&session->notes);
-	vector_free(&session->clock_offsets);
 	free(session);
 }
 
@@ -89,7 +87,16 @@ struct error *session_new(struct workspace *workspace, const struct session_opti
 	session->source = (struct source *)&no_source;
 	*result = session;
 	TRY_ALLOC(session->chain_cache = calloc(1, sizeof(*session->chain_cache)));
-	TRY(chain_builder_new(session, &session->chains));
+	TRY(runtimes_init(&session->runtimes, &session->machine, &session->notes));
+	session->runtimes.may_read_cmdlines = options->chooses_stacks;
+
+	struct chain_config config = { .runtimes = &session->runtimes,
+				       .recording = &session->recording,
+				       .notes = &session->notes,
+				       .unwinder = options->unwinder,
+				       .chooses_stacks = options->chooses_stacks };
+
+	TRY(chain_builder_new(&config, &session->chains));
 	return history_init(&session->history);
 }
 
@@ -124,29 +131,6 @@ void session_apply_budget(struct session *session)
 		session->source->ops->trim(session);
 }
 
-struct error *session_add_late_event(struct session *session, const char *name, uint64_t period,
-				     uint32_t *position)
-{
-	struct recording *recording = &session->recording;
-	const struct perf_event_attr *first = &recording->events.items->attr;
-	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
-					.config = strcmp(name, WAIT_EVENT)
-							  ? PERF_COUNT_SW_TASK_CLOCK
-							  : PERF_COUNT_SW_CONTEXT_SWITCHES,
-					.sample_period = period,
-					.sample_type = PERF_SAMPLE_CALLCHAIN |
-						       (first->sample_type & PERF_SAMPLE_CGROUP),
-					.inherit = first->inherit,
-					.exclude_kernel = first->exclude_kernel,
-					.use_clockid = first->use_clockid,
-					.clockid = first->clockid };
-
-	assert(!session->has_fixed_events && recording->events.count < recording->events.capacity);
-	TRY(recording_add_event(recording, &attr, name));
-	*position = recording->events.count - 1;
-	return NULL;
-}
-
 struct error *session_add_losses(struct session *session, uint64_t time,
 				 const struct losses *losses)
 {
@@ -172,6 +156,7 @@ static struct error *add_task_record(struct session *session, const struct recor
 	if (exiting && record->pid == record->tid)
 		TRY(session_set_rss(session, exiting, record->time, 0));
 	TRY(machine_apply(&session->machine, record, &task_event.comm));
+	TRY(runtimes_note_record(&session->runtimes, record));
 	return task_event.comm ? history_add_task_event(&session->history, task_event) : NULL;
 }
 
@@ -195,6 +180,38 @@ static struct error *preload_kernel(struct session *session)
 	return NULL;
 }
 
+/* Where samples have been thinned, each stands for as many as its period tells. */
+static uint64_t weight_of_stack(const struct session *session, const struct record *record)
+{
+	const struct event *event = &session->recording.events.items[record->layout->event];
+	const struct perf_event_attr *attr = &event->attr;
+	uint64_t period = record->sample.period;
+
+	if (attr->freq && period * attr->sample_freq < SECOND + SECOND / 2)
+		return 1;
+	if (attr->freq)
+		return event->unit == UNIT_CPU_NANOSECONDS
+			       ? MAX((period * attr->sample_freq + SECOND / 2) / SECOND, 1)
+			       : 1;
+	return event->unit == UNIT_WAIT_NANOSECONDS || period <= attr->sample_period
+		       ? 1
+		       : period / MAX(attr->sample_period, 1);
+}
+
+void session_count_stack(struct session *session, const struct record *record,
+			 struct process *process, enum stack_cut cut)
+{
+	struct program *program = &process->program;
+	uint64_t weight = weight_of_stack(session, record);
+
+	session->stacks[cut] += weight;
+	program->stacks += weight;
+	if (cut) {
+		program->broken_stacks += weight;
+		program->last_cut = cut;
+	}
+}
+
 /* Builds the sample's chain. Unless @key is 0, the chain goes into the cache under that. */
 static __attribute__((noinline)) struct error *
 store_new_chain(struct session *session, const struct record *record, struct thread *thread,
@@ -214,6 +231,8 @@ store_new_chain(struct session *session, const struct record *record, struct thr
 	context.payload = payload;
 	TRY(history_add_sample(history, thinned.time, record->cpu, &context, chain.shown,
 			       chain.native, sample->period * thinned.weight));
+	if (chain.has_callers)
+		session_count_stack(session, record, thread->process, chain.shown_cut);
 	*outcome = chain.outcome;
 	if (!key || !chain.is_cacheable)
 		return NULL;
@@ -225,7 +244,7 @@ store_new_chain(struct session *session, const struct record *record, struct thr
 					.return_slot = chain.return_slot,
 					.cut = chain.outcome.cut,
 					.has_user_frames = chain.outcome.has_user_frames,
-					.is_counted = chain.is_counted };
+					.has_callers = chain.has_callers };
 	intake_tell_stack(&history->intake, &entry->stack);
 	return NULL;
 }
@@ -275,8 +294,8 @@ static ALWAYS_INLINE struct error *store_sample(struct session *session,
 	const struct event *event = &session->recording.events.items[record->layout->event];
 	struct context_key context = session_context_of(session, record, thread, event->counts_as);
 
-	if (entry->is_counted)
-		count_stack(session, record, process, entry->cut);
+	if (entry->has_callers)
+		session_count_stack(session, record, process, entry->cut);
 	*outcome = (struct chain_outcome){ .has_user_frames = entry->has_user_frames,
 					   .cut = entry->cut };
 	return history_add_known_sample(&session->history, thinned.time, record->cpu, &context,

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "history/history.h"
+#include "session/chain.h"
 #include "session/source.h"
-#include "unwind/unwind.h"
 
 /* What sessions that are queried together share. One thread owns it and them. */
 struct workspace {
@@ -21,8 +21,6 @@ struct session_options {
 	const char *chosen_event;    /* or NULL; if it is one core type's, those are not merged */
 };
 
-struct chain_outcome;
-
 struct session {
 	struct workspace *workspace;
 	struct session_options options;
@@ -39,21 +37,13 @@ struct session {
 	bool has_fixed_events; /* a file that lists them is being written */
 
 	const struct session *axis; /* the first of those that it is lined up with, or NULL */
-	/*
-	 * Of an archive, which goes by the wall clock: how far that was ahead of each recorder's.
-	 */
-	VECTOR(uint64_t) clock_offsets;
-
-	/* For a wide range of an archive. */
-	uint64_t thinning;	/* if above 1, each sample stands for so many */
-	bool leaves_out_memory; /* as its readings would keep every process that ever ran */
 
 	struct map held_waits;	  /* See saved_waits.h. */
 	uint64_t processes_swept; /* See session_sweep_rss(). */
 	struct chain_builder *chains;
 	struct chain_cache *chain_cache; /* Without one, every chain is built in full. */
-	struct pythons *pythons;	 /* NULL unless interpreters are being read */
-	struct source *source;		 /* never NULL */
+	struct runtimes runtimes;
+	struct source *source; /* never NULL */
 };
 
 MUST_CHECK struct error *workspace_init(struct workspace *workspace);
@@ -85,8 +75,7 @@ static inline bool session_is_live(const struct session *session)
 /* Each of its samples stands for so many that were recorded. */
 static inline uint64_t session_thinning(const struct session *session)
 {
-	return session->source->ops->thinning ? session->source->ops->thinning(session)
-					      : MAX(session->thinning, 1);
+	return session->source->ops->thinning ? session->source->ops->thinning(session) : 1;
 }
 
 static inline bool session_is_thinned(const struct session *session)
@@ -100,10 +89,6 @@ const char *session_name(const struct session *session);
 bool session_is_growing(const struct session *session);
 /* Evicts what the source's budget has no room for, as is due after unpinning. */
 void session_apply_budget(struct session *session);
-
-/* For a live session: an event whose samples ptop makes itself, with periods in nanoseconds. */
-MUST_CHECK struct error *session_add_late_event(struct session *session, const char *name,
-						uint64_t period, uint32_t *position);
 
 /* The context of a sample whose chain has been built. The caller adds any payload. */
 static ALWAYS_INLINE struct context_key session_context_of(const struct session *session,
@@ -129,6 +114,10 @@ MUST_CHECK struct error *session_add_record(void *session, const struct record *
 /* The same for a live sample that is no wait, and whose thread the caller has looked up. */
 MUST_CHECK struct error *session_add_sample(struct session *session, const struct record *record,
 					    struct thread *thread, struct chain_outcome *outcome);
+
+/* Counts a sample's stack among those that are whole or broken. Adding a sample does so itself. */
+void session_count_stack(struct session *session, const struct record *record,
+			 struct process *process, enum stack_cut cut);
 
 /* How a saved sample counts where only some are loaded. */
 struct thinned {

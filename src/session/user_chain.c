@@ -40,22 +40,21 @@ static struct error *find_code(void *context, uint64_t address, struct code_rang
 
 static struct error *create_unwinder(struct chain_builder *builder, bool is_vital)
 {
-	struct session *session = builder->session;
+	const struct chain_config *config = &builder->config;
 	struct utsname host = {};
 
 	uname(&host);
 
 	const char *architecture =
-		*session->recording.architecture ? session->recording.architecture : host.machine;
-	struct error *error =
-		unwinder_new(session->options.unwinder, architecture, &builder->unwinder);
+		*config->recording->architecture ? config->recording->architecture : host.machine;
+	struct error *error = unwinder_new(config->unwinder, architecture, &builder->unwinder);
 
 	if (!error || error->code != ENOTSUP)
 		return error;
 	builder->cannot_unwind = true;
 
-	struct error *noted = is_vital ? text_vector_note(&session->notes,
-							  "stacks are left out: %s", error->message)
+	struct error *noted = is_vital ? text_vector_note(config->notes, "stacks are left out: %s",
+							  error->message)
 				       : NULL;
 
 	error_free(error);
@@ -105,7 +104,7 @@ static struct error *check_frame_pointer(struct chain_walk *walk, enum trust tru
 
 	TRY(unwind_framing_at(walk->builder->unwinder, frame->binary, frame_code_offset(frame),
 			      around));
-	if (is_jit(frame->binary) && is_python_trampoline(frame->binary, frame[-1].binary))
+	if (binary_is_jit(frame->binary) && is_python_trampoline(frame->binary, frame[-1].binary))
 		around->framing = FRAMING_OMITTED;
 	/* A verdict on a whole binary means that its file is missing, and that may yet be found. */
 	walk->is_uncacheable |= around->below == UINT64_MAX;
@@ -335,11 +334,11 @@ static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 	struct chain_outcome *outcome = &walk->builder->outcome;
 	bool has_only_top = sample->stack.left <= TOP_OF_STACK_BYTES;
 	/* A runtime's frames find their places by where the native ones lie on the stack. */
-	bool must_unwind = !walk->has_user_chain || (walk->runtime_frames.left && !has_only_top);
+	bool must_unwind = !walk->has_user_chain || (walk->has_runtime_frames && !has_only_top);
 	struct chain_walk start = *walk;
 	struct frame_key last_at_top = {};
 
-	if (!must_unwind && !walk->runtime_frames.left &&
+	if (!must_unwind && !walk->has_runtime_frames &&
 	    sample->register_abi == PERF_SAMPLE_REGS_ABI_64) {
 		TRY(add_by_leaf_rule(walk, rest));
 		if (!walk->cut)
@@ -351,7 +350,7 @@ static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 	} else if (!must_unwind) {
 		TRY(add_from_top(walk, rest));
 		outcome->needs_copy = walk->cut;
-		if (!walk->cut || (has_only_top && walk->builder->session->options.chooses_stacks))
+		if (!walk->cut || (has_only_top && walk->builder->config.chooses_stacks))
 			return NULL;
 		program->samples_until_try = SAMPLES_BETWEEN_TRIES;
 		last_at_top = *last_frame(walk);
@@ -364,7 +363,7 @@ static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 	if (!walk->cut && last_at_top.binary)
 		learn_root(walk, last_at_top);
 	outcome->needs_copy =
-		(walk->has_user_chain || walk->runtime_frames.left) && walk->cut != CUT_TOO_DEEP;
+		(walk->has_user_chain || walk->has_runtime_frames) && walk->cut != CUT_TOO_DEEP;
 	return NULL;
 }
 
@@ -395,7 +394,7 @@ static struct error *add_from_leaf(struct chain_walk *walk, struct cursor rest, 
 static struct error *find_callers(struct chain_walk *walk, struct cursor rest)
 {
 	struct chain_builder *builder = walk->builder;
-	bool chooses = builder->session->options.chooses_stacks;
+	bool chooses = builder->config.chooses_stacks;
 	bool has_registers = walk->record->sample.registers.left;
 	bool has_copy = has_registers && walk->record->layout->sample_type & PERF_SAMPLE_STACK_USER;
 

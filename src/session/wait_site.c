@@ -46,6 +46,8 @@ struct error *wait_site_with_outcome(struct session *session, const struct recor
 	TRY(intern_facts(session, facts, &payload));
 	TRY(sampled_maps_update(thread->process));
 	TRY(chain_build(session->chains, record, thread, true, &chain));
+	if (chain.has_callers)
+		session_count_stack(session, record, thread->process, chain.shown_cut);
 	trim_to_program(&chain.shown, &chain.native);
 
 	struct context_key context = session_context_of(session, record, thread, event);

@@ -1,7 +1,7 @@
 /* Who waits, in what way, and where in the code. */
 #pragma once
 
-#include "session/chain.h"
+#include "session/session.h"
 
 /*
  * Resolves the stack of @record, and gives the caller a site to release. The stack that is shown

@@ -237,8 +237,6 @@ typedef void binary_inspector(int fd, void *data);
  */
 MUST_CHECK bool binary_inspect(struct binary *binary, const struct mapped_by *where,
 			       binary_inspector *inspect, void *data, size_t size);
-/* Deprecated, as it can stall the loop: use binary_inspect(). */
-int binary_open_mapped(const struct binary *binary, const struct mapped_by *where);
 
 /*
  * State that a higher layer keeps for each binary, such as unwind rules. It is destroyed with the

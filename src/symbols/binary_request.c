@@ -119,11 +119,3 @@ bool binary_inspect(struct binary *binary, const struct mapped_by *where, binary
 	memcpy(data, inspection->data, size);
 	return true;
 }
-
-int binary_open_mapped(const struct binary *binary, const struct mapped_by *where)
-{
-	struct binary_request request;
-
-	binaries_make_request(state_of(binary)->registry, &binary->identity, where, &request);
-	return request_open(&request);
-}

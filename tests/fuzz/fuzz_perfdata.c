@@ -3,19 +3,18 @@
 
 #include "export/report.h"
 #include "source/file.h"
+#include "source/operations.h"
 
 /* A small compressed input can rightly hold gigabytes. */
 #define MAX_READS 16
 
 static struct error *load(struct workspace *workspace, int fd, struct session **session)
 {
-	bool done = false;
-
 	TRY(session_open_file(workspace, path_format("/proc/self/fd/%d", fd).text,
 			      &(struct session_options){}, session));
-	for (int reads = 0; reads < MAX_READS && !done; reads++)
-		TRY(session_load_more(*session, &done));
-	return done ? NULL : session_stop_loading(*session);
+	for (int reads = 0; reads < MAX_READS && source_progress(*session).is_loading; reads++)
+		TRY(source_step(*session));
+	return source_progress(*session).is_loading ? source_stop(*session) : NULL;
 }
 
 /* The input's size picks the kind of report, so that any real file is a seed. */

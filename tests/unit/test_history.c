@@ -3,6 +3,7 @@
 
 #include "save/saver.h"
 #include "source/file.h"
+#include "source/operations.h"
 #include "story.h"
 
 #define BUDGET MIB
@@ -136,8 +137,7 @@ static struct session *save_and_read(struct session *session, struct time_range 
 	assert_true(saver_wait(&saver, &result));
 	assert_ok(result.error);
 	assert_ok(session_open_file(session->workspace, "saved.data", &session->options, &copy));
-	for (bool done = false; !done;)
-		assert_ok(session_load_more(copy, &done));
+	assert_ok(source_load(copy));
 	assert_int_equal(copy->samples, result.samples);
 	return copy;
 }

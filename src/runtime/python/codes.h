@@ -4,7 +4,7 @@
 #include "history/stacks.h"
 #include "python/abi.h"
 
-/* Start with all zeroes but the machine. */
+/* All zeroes is empty, and needs its machine before anything is defined. */
 struct python_codes {
 	struct machine *machine;
 	struct map current, retired;

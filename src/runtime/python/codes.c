@@ -1,4 +1,4 @@
-#include "session/python_codes.h"
+#include "runtime/python/codes.h"
 
 #include "base/units.h"
 #include "machine/scripts.h"

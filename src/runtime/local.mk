@@ -1,0 +1,7 @@
+libptop_a_SOURCES += \
+	src/runtime/bpf_walker.h \
+	src/runtime/runtime.c src/runtime/runtime.h \
+	src/runtime/hotspot/hotspot.c \
+	src/runtime/python/chain.c \
+	src/runtime/python/codes.c src/runtime/python/codes.h \
+	src/runtime/python/python.c src/runtime/python/python.h
