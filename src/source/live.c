@@ -20,6 +20,7 @@
 #define RECORDS_PER_CLOCK_CHECK 256
 /* While a sample is added, the memory that one so much later will need is fetched. */
 #define DECODED_AHEAD 8
+#define MANY_THREADS 1024
 #define SHORT_FIRST_SLICE (10 * MILLISECOND)
 #define MIN_QUOTA 2000
 /* Nanoseconds. It errs on the low side, so that nothing is skipped on a guess. */
@@ -234,6 +235,32 @@ static struct error *add_record(struct live_source *live, const struct captured 
 	return NULL;
 }
 
+/*
+ * Among thousands of threads, finding one takes three misses of the cache, each of which depends on
+ * the one before. So each is begun for a record at another distance from the @next to be added.
+ */
+static void prefetch_threads(const struct machine *machine, const struct captured *window,
+			     size_t next)
+{
+	if (machine->threads.count < MANY_THREADS)
+		return;
+
+	const struct thread *near =
+		machine_find_thread(machine, window[(next + 2) % DECODED_AHEAD].record.tid);
+	const struct thread *far =
+		machine_find_thread(machine, window[(next + 4) % DECODED_AHEAD].record.tid);
+	uint32_t farthest = window[(next + DECODED_AHEAD - 1) % DECODED_AHEAD].record.tid;
+
+	__builtin_prefetch(
+		&machine->threads.slots[hash_mix(0, farthest) & (machine->threads.capacity - 1)]);
+	if (far) {
+		__builtin_prefetch(far);
+		__builtin_prefetch(&far->newest);
+	}
+	if (near)
+		__builtin_prefetch(&near->newest->is_placeholder);
+}
+
 /* Takes in up to RECORDS_PER_CLOCK_CHECK records that are due, and tells how many there were. */
 static struct error *take_batch(struct live_source *live, size_t *count)
 {
@@ -249,6 +276,8 @@ static struct error *take_batch(struct live_source *live, size_t *count)
 		TRY(capture_decode(live->capture, bytes, newest));
 		if (decoded + 1 < DECODED_AHEAD)
 			continue;
+
+		prefetch_threads(&live->session->machine, window, added);
 
 		struct captured *oldest = &window[added++ % DECODED_AHEAD];
 
