@@ -200,6 +200,7 @@ CLEANFILES += $(EXTRA_PROGRAMS) ptop-static *.deb
 # Fuzzing: make fuzz [FUZZ_TARGETS='perfdata config'] [FUZZ_SECONDS=60]
 
 fuzz_programs = \
+	tests/fuzz/fuzz_btf \
 	tests/fuzz/fuzz_config \
 	tests/fuzz/fuzz_demangle \
 	tests/fuzz/fuzz_elf \

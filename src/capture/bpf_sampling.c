@@ -195,6 +195,12 @@ const char *capture_bpf_refusal(const struct capture *capture)
 	return capture->bpf_refusal ? capture->bpf_refusal->message : NULL;
 }
 
+void bpf_sampling_start_waits(struct capture *capture)
+{
+	if (capture->has_bpf_waits && capture->running)
+		capture->bpf->control->waits_began = capture_now(capture) - capture->clock_offset;
+}
+
 struct error *capture_attach_waits(struct capture *capture, uint32_t event)
 {
 	struct bpf *bpf = capture->bpf;
@@ -202,6 +208,7 @@ struct error *capture_attach_waits(struct capture *capture, uint32_t event)
 	if (!bpf)
 		return error_new("%s", capture_bpf_refusal(capture));
 	TRY(bpf->ops->attach_waits(bpf, event, capture->cgroup));
-	bpf->control->waits_began = capture_now(capture) - capture->clock_offset;
+	capture->has_bpf_waits = true;
+	bpf_sampling_start_waits(capture);
 	return NULL;
 }

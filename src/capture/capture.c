@@ -115,6 +115,7 @@ struct error *capture_start(struct capture *capture)
 		attachment_switch(capture, attachment, true);
 		attachment->read_at = capture_now(capture);
 	}
+	bpf_sampling_start_waits(capture);
 	return NULL;
 }
 

@@ -120,7 +120,7 @@ struct capture {
 
 	struct bpf *bpf;
 	struct error *bpf_refusal;
-	bool wants_bpf_sampler, has_bpf_sampler;
+	bool wants_bpf_sampler, has_bpf_sampler, has_bpf_waits;
 	struct map quota_pids, new_pids; /* The programs know the first, and not yet the second. */
 
 	uint32_t last_sampler;
@@ -194,6 +194,8 @@ void bpf_sampling_close(struct capture *capture);
 /* Opens the outputs' rings and loads the samplers. Call it once the other rings exist. */
 MUST_CHECK struct error *bpf_sampling_plan(struct capture *capture,
 					   const struct capture_config *config);
+/* Lets the programs of waits report, once they are attached and the outputs are enabled. */
+void bpf_sampling_start_waits(struct capture *capture);
 /* Completes a sample that an output has written. It returns false if that is malformed. */
 bool bpf_sampling_decode(struct capture *capture, struct captured *captured);
 /* Takes the FORK or EXIT of a process of the target. The programs learn of those that last. */

@@ -18,3 +18,6 @@ libptop_a_SOURCES += \
 	src/collect/starvation.c src/collect/starvation.h \
 	src/collect/waiters.c src/collect/waiters.h \
 	src/collect/waits.h
+
+unit_tests += tests/unit/test_live_waits
+libptop_a_SOURCES += tests/unit/live_rig.h

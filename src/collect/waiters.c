@@ -255,9 +255,9 @@ static struct error *follow_cgroup(struct waiters *waiters, uint64_t now)
 	/* A cgroup below may be removed while it is read, and then the next listing must do. */
 	bool is_whole =
 		!failed(list_cgroup(path_format("/proc/self/fd/%d/.", cgroup).text, 0, &tids));
+	uint64_t rest = CGROUP_REST * (collector_now(collector) - now);
 
-	waiters->next_cgroup_listing =
-		now + MAX(CGROUP_INTERVAL, CGROUP_REST * (collector_now(collector) - now));
+	waiters->next_cgroup_listing = now + CLAMP(rest, CGROUP_INTERVAL, SECOND);
 	if (!is_whole)
 		return NULL;
 	vector_for_each(waiter, &waiters->list)

@@ -1,6 +1,10 @@
 #include "record/sorter.h"
 
+#include "base/huge.h"
+
 #define MAX_IDLE_BLOCKS 4
+/* A smaller block is not worth the memory that huge pages would waste at its end. */
+#define HUGE_BLOCK (8 * MIB)
 
 void sorter_deinit(struct sorter *sorter)
 {
@@ -37,6 +41,8 @@ struct error *sorter_new_block(struct sorter *sorter, size_t capacity, struct bl
 		capacity = block->capacity;
 	else
 		TRY_ALLOC(block = malloc(sizeof(*block) + capacity));
+	if (capacity >= HUGE_BLOCK)
+		advise_huge_pages(block, capacity);
 	*block = (struct block){ .open = true, .capacity = capacity };
 	sorter->blocks.items[sorter->blocks.count++] = block;
 	sorter->block_bytes += capacity;

@@ -55,14 +55,14 @@ static bool is_futex_of_lock(struct blocking_call call)
  */
 static int64_t resumed_call(const char *function)
 {
-	if (strstr(function, "futex"))
+	/* A resumed futex forgets its function at once, which leaves do_no_restart_syscall. */
+	if (strstr(function, "futex") || strstr(function, "no_restart"))
 		return SYS_futex;
 	if (strstr(function, "poll"))
 		return SYS_ppoll;
-	/* wchan leaves out the functions of a sleep, as it does those of the scheduler. */
-	if (strstr(function, "sleep") || strstr(function, "restart"))
-		return SYS_clock_nanosleep;
-	return SYS_restart_syscall;
+	/* The only other call that is resumed is a sleep, of which wchan tells merely some caller.
+	 */
+	return *function && *function != '0' ? SYS_clock_nanosleep : SYS_restart_syscall;
 }
 
 static enum wait_kind kind_of_transfer(uint32_t mode)

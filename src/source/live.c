@@ -169,14 +169,15 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 	/* Changes during the survey are queued, and no sample is older than it. */
 	TRY(reconciler_init(&live->reconciler, &session->machine, live->capture));
 	TRY(start_collectors(live, config));
+	if (options->samples_waits)
+		TRY(waits_begin(&live->collectors));
 	live->began = live->counters_read = live_now(live);
 	history_start(&session->history,
 		      live->began - (options->has_screen ? SLICE_LENGTH - SHORT_FIRST_SLICE : 0));
 	history_skip_until(&session->history, live->began);
 	live->next_poll = session->history.origin + SLICE_LENGTH + POLL_DELAY;
 	*result = session;
-	TRY(capture_start(live->capture));
-	return options->samples_waits ? waits_begin(&live->collectors) : NULL;
+	return capture_start(live->capture);
 }
 
 static struct error *store_sample(struct live_source *live, struct live_sample *sample)

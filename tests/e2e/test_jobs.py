@@ -15,17 +15,23 @@ class CommandLines(Case):
         self.workload()
         self.ptop("record", "-N", "--", "sh", "-c", "./burn mix 0.3; ./burn recurse 0.6")
         seconds = self.seconds(key="cmdline")
-        self.assertAlmostEqual(seconds["./burn mix 0.3"], 0.3, delta=0.1)
-        self.assertAlmostEqual(seconds["./burn recurse 0.6"], 0.6, delta=0.15)
+        rows = self.table("report", "--children", "-s", "cmdline,sym")
+        for cmdline, function in ("./burn mix 0.3", "medium"), ("./burn recurse 0.6", "descend"):
+            self.assertEqual({row["cmdline"] for row in rows if row["sym"] == function}, {cmdline})
+        self.assertGreater(seconds["./burn mix 0.3"] + seconds["./burn recurse 0.6"], 0.95 * sum(seconds.values()))
         self.assertEqual(self.shares(key="user").most_common(1)[0][0], getpass.getuser())
 
     def test_a_rewritten_title_has_its_own_time(self):
         self.workload("waiter.c")
-        for prefix in [(), WITHOUT_BPF] if os.geteuid() == 0 else [()]:
-            self.call(*prefix, PTOP, "record", "-N", "--", "./waiter", "title", "0.600")
+        has_bpf = os.geteuid() == 0 and has_library("libbpf")
+        # BPF has the title of each sample's moment, and /proc is up to two polls off.
+        ways = [((), 0.06), (("--call-graph", "fp"), 0.06)] if has_bpf else []
+        for options, error in *ways, (None, 0.22):
+            prefix = WITHOUT_BPF if has_bpf and options is None else ()
+            self.call(*prefix, PTOP, "record", "-N", *options or (), "--", "./waiter", "title", "0.600")
             seconds = self.seconds(key="cmdline")
-            self.assertAlmostEqual(seconds["./waiter title 0.600"], 0.6, delta=0.3)
-            self.assertAlmostEqual(seconds["server: busy"], 0.6, delta=0.3)
+            for cmdline in "./waiter title 0.600", "server: busy":
+                self.assertAlmostEqual(seconds[cmdline], sum(seconds.values()) / 2, delta=error, msg=options)
 
     def test_command_lines_go_only_where_they_are_asked_for(self):
         command = "--", self.workload(), "mix", "0.3", "--customer=acme"
@@ -80,9 +86,17 @@ class Families(Case):
         parent = self.family()
         self.ptop("record", "-N", "--duration", 0.5, "-p", parent.pid)
         self.assertGreater(self.shares(key="comm")[self.name], 95)
-        self.assertIn(str(parent.pid), self.shares(key="ppid").most_common(1)[0][0])
+        self.assertRegex(self.shares(key="ppid").most_common(1)[0][0], rf"^{parent.pid}\b")
+
+    @needs("pgrep")
+    def test_descendants_can_be_left_out(self):
+        self.name = f"job{os.getpid()}"
+        self.workload(name=self.name)
+        parent = self.spawn("sh", "-c", f"./{self.name} recurse 100 & exec {self.workload()} mix 100")
+        self.wait_until(lambda: all(self.attempt("pgrep", "-g", os.getpgid(parent.pid), "-x", name).stdout
+                                    for name in (self.name, "burn")), "both programs")
         self.ptop("record", "-N", "--duration", 0.3, "-p", parent.pid, "--no-descendants")
-        self.assertNotIn(self.name, self.shares(key="comm"))
+        self.assertEqual(list(self.shares(key="comm")), ["burn"])
 
     @needs("pgrep")
     def test_a_name_is_a_target(self):

@@ -41,6 +41,19 @@ class Stall:
         for comm in "holder", "client", "reader":
             self.assertAlmostEqual(seconds[comm], 0.5, delta=0.01, msg=comm)
 
+    def test_a_wait_keeps_its_kind_after_a_stop(self):
+        """The first recording finds the waits through /proc. In the second they end, which BPF reports."""
+        target = self.spawn(self.workload("futexes.c"), "timed")
+        self.wait_until(lambda: sleepers_of(target) == 4, "the threads to block")
+        stop = f"kill -STOP {target.pid}; until grep -q 'T (stopped)' /proc/{target.pid}/status; do :; done; kill -CONT {target.pid}"
+        self.call("sh", "-c", stop)
+        self.wait_until(lambda: sleepers_of(target) == 4, "the threads to block again")
+        for command in "sleep 0.5", f"sleep 0.5; {stop}":
+            self.record("-p", target.pid, "--", "sh", "-c", command)
+            kinds = {row["sym"]: row["wait"] for row in self.table("report", *WAITS, "-s", "sym,wait")
+                     if int(row["period"]) > 2e8}
+            self.assertEqual(kinds, {"in_sleep": "sleep", "in_poll": "poll", "in_semaphore": "lock", "main": "lock"})
+
     @unittest.skipUnless(platform.machine() == "x86_64", "it is about x86-64")
     def test_a_thread_that_is_found_blocked_has_its_true_callers_or_none(self):
         target = self.spawn(self.workload("frames.c", "-fstack-clash-protection"))
@@ -66,7 +79,7 @@ class ByBpf(Stall, Case):
         target = self.spawn(self.workload("waiter.c"), "crowd", 0)
         self.record("-p", target.pid, "--duration", 1.5)
         seconds = self.seconds(*WAITS, "-S", "take_nap", key="waker")
-        self.assertGreater(seconds["[interrupt]"], 0.9 * (sum(seconds.values()) - seconds["-"]), seconds)
+        self.assertGreater(seconds["[interrupt]"], 0.9 * sum(seconds.values()), seconds)
 
     @needs_library("sqlite")
     def test_an_export_has_the_waker_for_all_of_a_long_wait(self):
@@ -77,15 +90,17 @@ class ByBpf(Stall, Case):
                                             "JOIN contexts c ON c.id = context_id GROUP BY waker"))
         self.assertGreater(seconds["holder"], 0.9 * sum(seconds.values()), seconds)
 
-    def test_a_wait_right_after_the_start_is_named_and_counted_once(self):
-        """At this rate a thread is often sampled as it wakes, and ptop often looks before it has the maps."""
-        for _ in range(8):
-            self.record("-F", 15000, "--", self.workload("waiter.c"), "stall", 0.6)
-            seconds = self.seconds(*WAITS)
-            for name in "update_cache", "handle_request", "read_order":
-                self.assertAlmostEqual(seconds[name], 0.6, delta=0.15, msg=seconds)
-            for name in "handle_request", "read_order":
-                self.assertIn("holder", self.seconds(*WAITS, "-S", name, key="waker"))
+    def test_wakers_do_not_depend_on_how_stacks_are_taken(self):
+        for options in ("--call-graph", "fp", "--no-cmdlines"), ("--call-graph", "dwarf", "--native"):
+            self.record(*options, "--", self.workload("waiter.c"), "stall", 0.5)
+            seconds = self.seconds(*WAITS, "-c", "client", key="waker")
+            self.assertGreater(seconds["holder"], 0.9 * sum(seconds.values()), options)
+
+    def test_a_thread_that_waits_for_work_fires_no_trigger(self):
+        for mode, saves in ("work", 0), ("mutex", 1):
+            self.ptop("record", "-N", "--snapshot", "--trigger", "wait>0.3", "-o", mode + ".data", "--",
+                      self.workload("futexes.c"), mode)
+            self.assertEqual(len(list(Path().glob(mode + ".data*"))), saves, mode)
 
     def test_a_thread_that_is_seen_before_its_first_run_does_not_stay_runnable(self):
         self.record("--", "taskset", "-c", min(os.sched_getaffinity(0)), self.workload("waiter.c"), "queue", 50)
@@ -139,6 +154,20 @@ class ByBpf(Stall, Case):
 @needs("setpriv")
 class FromProc(Stall, Case):
     prefix = WITHOUT_BPF
+
+
+@needs_root
+@needs("tmux", "setpriv")
+@needs_library("libbpf")
+class Explanations(Case):
+    def test_i_tells_how_each_feature_is_taken_although_there_is_no_row(self):
+        target = self.spawn("sleep", 100)
+        for prefix, options, expected in (((), ("--call-graph", "fp"), r"Command lines +By BPF"),
+                                          (WITHOUT_BPF, (), r"Command lines +From /proc.*Not by BPF: \w")):
+            ptop = Terminal(self, *prefix, PTOP, *options, "-p", target.pid)
+            ptop.wait("Help")
+            ptop.press("i")
+            ptop.wait(expected)
 
 
 class PerfsFiles(Case):

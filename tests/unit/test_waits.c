@@ -252,7 +252,7 @@ static void a_wait_has_the_kind_of_its_call(UNUSED void **state)
 	static const struct {
 		const char *function;
 		enum wait_kind kind;
-	} resumed[] = { { "futex_wait_restart", WAIT_LOCK },
+	} resumed[] = { { "do_no_restart_syscall", WAIT_LOCK },
 			{ "do_restart_poll", WAIT_POLL },
 			{ "hrtimer_nanosleep_restart", WAIT_SLEEP },
 			{ "0", WAIT_OTHER } };
