@@ -122,6 +122,7 @@ check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_base_text \
 	tests/unit/test_cache \
 	tests/unit/test_capture \
+	tests/unit/test_chain_cache \
 	tests/unit/test_command \
 	tests/unit/test_disassemble \
 	tests/unit/test_events \
@@ -143,6 +144,7 @@ check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_retention \
 	tests/unit/test_secrets \
 	tests/unit/test_stack_copies \
+	tests/unit/test_spans \
 	tests/unit/test_standing \
 	tests/unit/test_symbols \
 	tests/unit/test_trace \

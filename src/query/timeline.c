@@ -157,7 +157,7 @@ static struct error *count_news(struct counting *counting, const struct query *q
 	filter.hides_idle = false;
 	rest.filter = &filter;
 	rest.range = (struct time_range){ from, UINT64_MAX };
-	rest.is_continued = from && session_is_live(query->sessions[0]);
+	rest.is_continued = query->sessions[0]->history.is_continuous && from;
 	rest.keys = query->text ? query->keys : 0;
 	rest.inlines &= query->text || query->filter->symbols.count;
 	TRY(scan_init(&scan, &rest));

@@ -1,8 +1,16 @@
 #include "synthetic.h"
+#include "save/saver.h"
+#include "source/file.h"
+#include "source/operations.h"
 
 #include "testing.h"
 
 struct synthetic *synthetic_new(void)
+{
+	return synthetic_new_with(&(struct session_options){});
+}
+
+struct synthetic *synthetic_new_with(const struct session_options *options)
 {
 	struct synthetic *synthetic = calloc(1, sizeof(*synthetic));
 	struct perf_event_attr attr = {
@@ -20,8 +28,7 @@ struct synthetic *synthetic_new(void)
 	synthetic->layout.sample_type = attr.sample_type;
 	synthetic->layout.max_stack = CHAINS_ARE_FINAL;
 	assert_ok(workspace_init(&synthetic->workspace));
-	assert_ok(session_new(&synthetic->workspace, &(struct session_options){},
-			      &synthetic->session));
+	assert_ok(session_new(&synthetic->workspace, options, &synthetic->session));
 
 	struct session *session = synthetic->session;
 
@@ -143,4 +150,19 @@ struct query synthetic_query(struct synthetic *synthetic, uint32_t keys, struct 
 			       .range = range,
 			       .filter = &synthetic->filter,
 			       .keys = keys };
+}
+
+struct session *save_and_read(struct session *session, struct time_range range)
+{
+	AUTO(saver_deinit) struct saver saver = { session, .config.path = "saved.data" };
+	struct save_result result;
+	struct session *copy;
+
+	assert_ok(saver_request(&saver, range, NULL));
+	assert_true(saver_wait(&saver, &result));
+	assert_ok(result.error);
+	assert_ok(session_open_file(session->workspace, "saved.data", &session->options, &copy));
+	assert_ok(source_load(copy));
+	assert_int_equal(copy->samples, result.samples);
+	return copy;
 }

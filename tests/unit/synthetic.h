@@ -21,6 +21,7 @@ struct synthetic {
 
 /* Its one event is cpu-clock, with call chains. */
 struct synthetic *synthetic_new(void);
+struct synthetic *synthetic_new_with(const struct session_options *options);
 void synthetic_free(struct synthetic *synthetic);
 /* The same as a cmocka setup and teardown, in a scratch directory. */
 int synthetic_set_up(void **state);
@@ -43,6 +44,9 @@ void synthetic_sample(struct synthetic *synthetic, int32_t pid, int32_t tid, uin
 /* Seals what has ended, and forgets the threads that have exited. */
 void synthetic_seal(struct synthetic *synthetic);
 struct query synthetic_query(struct synthetic *synthetic, uint32_t keys, struct time_range range);
+
+/* Saves @range to a file in the working directory, and loads that into the same workspace. */
+struct session *save_and_read(struct session *session, struct time_range range);
 
 static inline uint64_t slot_address(uint32_t slot)
 {

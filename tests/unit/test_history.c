@@ -2,8 +2,6 @@
 #include "testing.h"
 
 #include "save/saver.h"
-#include "source/file.h"
-#include "source/operations.h"
 #include "story.h"
 
 #define BUDGET MIB
@@ -125,21 +123,6 @@ static void a_sample_too_late_for_its_slice_still_counts(void **state)
 	for (size_t i = 0; i < history->slices.count; i++)
 		assert_int_equal(history->slices.items[i]->samples.count,
 				 i == SECOND / SLICE_LENGTH);
-}
-
-static struct session *save_and_read(struct session *session, struct time_range range)
-{
-	AUTO(saver_deinit) struct saver saver = { session, .config.path = "saved.data" };
-	struct save_result result;
-	struct session *copy;
-
-	assert_ok(saver_request(&saver, range, NULL));
-	assert_true(saver_wait(&saver, &result));
-	assert_ok(result.error);
-	assert_ok(session_open_file(session->workspace, "saved.data", &session->options, &copy));
-	assert_ok(source_load(copy));
-	assert_int_equal(copy->samples, result.samples);
-	return copy;
 }
 
 static void any_window_survives_saving_and_reading(void **state)
