@@ -127,27 +127,23 @@ static struct error *finish(struct file_source *file, uint64_t end)
 	return session_finish(file->session, end);
 }
 
-struct error *session_stop_loading(struct session *session)
+static struct error *stop(struct session *session)
 {
 	return source_of(session)->reader ? finish(source_of(session), 0) : NULL;
 }
 
-struct error *session_load_more(struct session *session, bool *done)
+static struct error *step(struct session *session)
 {
 	struct file_source *file = source_of(session);
+	bool done;
 
-	TRY(error_wrap(perfdata_read(file->reader, add_record, file, done), "%s", file->path));
-	if (!*done)
+	if (!file->reader)
+		return NULL;
+	TRY(error_wrap(perfdata_read(file->reader, add_record, file, &done), "%s", file->path));
+	if (!done)
 		return NULL;
 	TRY(add_series(session, &file->contents));
 	return finish(file, file->contents.span.to);
-}
-
-static struct error *step(struct session *session)
-{
-	bool done;
-
-	return source_of(session)->reader ? session_load_more(session, &done) : NULL;
 }
 
 static uint64_t deadline(const struct session *session)
@@ -170,7 +166,7 @@ static struct source_progress progress(const struct session *session)
 static const struct source_ops file_ops = { .name = path_of,
 					    .step = step,
 					    .deadline = deadline,
-					    .stop = session_stop_loading,
+					    .stop = stop,
 					    .progress = progress,
 					    .free = free_source };
 
