@@ -28,6 +28,7 @@ AS_IF([test "$enable_static" = yes], [
 	LDFLAGS="$LDFLAGS -static"
 	dnl These two are loaded at run time, which a static program cannot do.
 	with_debuginfod=no with_libcurl=no
+	AC_DEFINE([STATIC_BUILD], [1], [Nothing can be loaded at run time.])
 	terminfo=$(infocmp -0 -q -Q2 xterm-256color | grep '^b64:') || AC_MSG_ERROR([infocmp finds no xterm-256color])
 	AC_DEFINE_UNQUOTED([BUILT_IN_TERMINFO], ["$terminfo"], [A terminal's description.])
 ])
@@ -72,7 +73,9 @@ PTOP_OPTIONAL([libiberty], [LIBIBERTY], [C++ and Rust names], [
 	AS_IF([test $found = no], [PTOP_LIBRARY([demangle.h], [iberty], [rust_demangle_callback])])])
 PTOP_OPTIONAL([zydis], [ZYDIS], [x86 disassembly],
 	[PTOP_LIBRARY([Zydis/Zydis.h], [Zydis], [ZydisDecoderDecodeFull])])
-PTOP_OPTIONAL([capstone], [CAPSTONE], [other disassembly], [PTOP_PACKAGE([CAPSTONE], [capstone])])
+PTOP_OPTIONAL([capstone], [CAPSTONE], [other disassembly], [
+	PTOP_PACKAGE([CAPSTONE], [capstone])
+	AC_SEARCH_LIBS([dlopen], [dl])])
 PTOP_OPTIONAL([lzma], [LZMA], [MiniDebugInfo], [PTOP_PACKAGE([LZMA], [liblzma])])
 PTOP_OPTIONAL([traceevent], [TRACEEVENT], [tracepoint fields],
 	[PTOP_PACKAGE([TRACEEVENT], [libtraceevent])])

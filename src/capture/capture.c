@@ -217,7 +217,8 @@ bool capture_target_gone(struct capture *capture)
 	if (capture->target != TARGET_TASKS && capture->target != TARGET_COMMAND)
 		return false;
 	if (capture->filters_cpus)
-		return target_tasks_has_ended(&capture->tasks, &capture->host);
+		return target_tasks_has_ended(&capture->tasks, &capture->host,
+					      capture_now(capture));
 	vector_for_each(attachment, &capture->attachments)
 		if ((attachment->purposes & MEASURING) &&
 		    !attachment_has_ended(capture, attachment))

@@ -1,6 +1,9 @@
 #include "capture/target_tasks.h"
 
+#include "base/clock.h"
 #include "host/tasks.h"
+
+#define LOOK_INTERVAL (2 * SECOND)
 
 static enum membership membership_of(uint64_t entry)
 {
@@ -98,6 +101,8 @@ struct error *target_tasks_admit(struct target_tasks *tasks, const struct record
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
 		*is_admitted = membership;
+		if (membership && record->type == PERF_RECORD_EXIT)
+			tasks->look_until = record->time + LOOK_INTERVAL;
 		return NULL;
 	default:
 		*is_admitted = true;
@@ -172,13 +177,19 @@ static int32_t find_running(const struct target_tasks *tasks, const struct host 
 	return 0;
 }
 
-bool target_tasks_has_ended(struct target_tasks *tasks, const struct host *host)
+bool target_tasks_has_ended(struct target_tasks *tasks, const struct host *host, uint64_t now)
 {
 	bool seemed_empty = tasks->seemed_empty;
 
+	/* An exit has a record, so /proc is mostly asked only in case that was lost. */
+	if (tasks->last_running && now > tasks->look_until &&
+	    now < tasks->looked_at + LOOK_INTERVAL)
+		return false;
+	tasks->looked_at = now;
 	if (!is_running(tasks, host, tasks->last_running))
-		tasks->last_running = find_running(tasks, host, &tasks->threads)
-					      ?: find_running(tasks, host, &tasks->processes);
+		tasks->last_running = find_running(tasks, host, &tasks->threads);
+	if (!tasks->last_running)
+		tasks->last_running = find_running(tasks, host, &tasks->processes);
 	tasks->seemed_empty = !tasks->last_running;
 	return seemed_empty && tasks->seemed_empty;
 }

@@ -19,7 +19,10 @@ struct target_tasks {
 	i32_vector departed;  /* members that were gone at the last sweep */
 	int32_t last_running; /* the member that was last seen running, or 0 */
 	bool seemed_empty;
-	uint64_t began; /* on CLOCK_BOOTTIME */
+	uint64_t looked_at;
+	uint64_t look_until; /* After the exit of a member, /proc is asked at each poll until then.
+			      */
+	uint64_t began;	     /* on CLOCK_BOOTTIME */
 };
 
 void target_tasks_deinit(struct target_tasks *tasks);
@@ -42,4 +45,4 @@ MUST_CHECK struct error *target_tasks_sweep(struct target_tasks *tasks, const st
  * Whether all members have exited. One may have left a child whose FORK record is still waiting, so
  * this must be found twice, with the records taken in between the two calls.
  */
-bool target_tasks_has_ended(struct target_tasks *tasks, const struct host *host);
+bool target_tasks_has_ended(struct target_tasks *tasks, const struct host *host, uint64_t now);

@@ -17,9 +17,11 @@ struct collectors {
 	struct capture *capture;
 	const struct kernel *kernel;
 	VECTOR(struct collector *) running;
+	uint64_t began; /* Sampling began at this time, which is after the first collectors started.
+			 */
 
 	enum stack_mode stacks;
-	bool reads_cmdlines, asks_every_jvm, launches_command;
+	bool reads_cmdlines, asks_every_jvm, launches_command, has_screen;
 };
 
 /* A sample of the target, on its way into the history. */

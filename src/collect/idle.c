@@ -92,7 +92,15 @@ struct error *idle_sample_is_work(struct idle_filter *filter, const struct recor
 	/* In a pid namespace, the tasks outside it have pid 0 too. */
 	if (record_cpumode(record) != PERF_RECORD_MISC_KERNEL)
 		return NULL;
+
+	uint64_t hash = hash_mix(hash_bytes(chain.at, chain.left), record->sample.ip);
+
+	if (hash == filter->idling_hash)
+		return NULL;
 	TRY(find_role(filter, record->sample.ip, &role));
+
+	bool has_names = role != ROLE_UNNAMED;
+
 	if (!chain.left) {
 		*is_work = role > ROLE_IDLING;
 		return NULL;
@@ -104,5 +112,7 @@ struct error *idle_sample_is_work(struct idle_filter *filter, const struct recor
 			TRY(find_role(filter, address, &role));
 	}
 	*is_work = role == ROLE_ENTERS_INTERRUPT;
+	if (!*is_work && has_names)
+		filter->idling_hash = hash;
 	return NULL;
 }

@@ -3,6 +3,7 @@ libptop_a_SOURCES += \
 	src/collect/bpf_waits.c \
 	src/collect/cmdlines.c src/collect/cmdlines.h \
 	src/collect/collector.c src/collect/collector.h \
+	src/collect/counters.c src/collect/counters.h \
 	src/collect/idle.c src/collect/idle.h \
 	src/collect/interpreters.c src/collect/interpreters.h \
 	src/collect/java.c src/collect/java.h \

@@ -5,7 +5,10 @@
 
 #define MEASURE_INTERVAL (500 * MILLISECOND)
 #define MAX_BUSY_MEASURED 256
-#define QUIET_MEASURED 8
+/* A process without samples hardly changes, but with waits it has rows that need a first reading.
+ */
+#define QUIET_MEASURED 1
+#define QUIET_MEASURED_WITH_WAITS 16
 /* A smaller change, as a part of the whole, is not worth a reading. */
 #define NOTABLE_PART 256
 
@@ -72,7 +75,10 @@ static struct error *measure_some(struct collector *collector, struct poll_time 
 	TRY(session_sweep_rss(collector->session));
 	map_for_each(slot, &busy)
 		TRY(measure(rss, machine_find_process(machine, (int32_t)slot->key), time.now));
-	for (size_t left = QUIET_MEASURED, tried = 0; left && tried < all->capacity; tried++) {
+
+	size_t left = collector->session->wait_event ? QUIET_MEASURED_WITH_WAITS : QUIET_MEASURED;
+
+	for (size_t tried = 0; left && tried < all->capacity; tried++) {
 		struct process *process =
 			map_slot_pointer(&all->slots[rss->next_slot++ % all->capacity]);
 

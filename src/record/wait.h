@@ -54,12 +54,9 @@ const char *wait_kind_name(enum wait_kind kind);
 void wait_classify(struct blocking_call call, struct wait_facts *facts);
 
 /* A thread with nothing to do waits in the other ways, for as long as it likes. */
-static inline int is_stall(enum wait_kind kind)
-{
-	return kind == WAIT_LOCK || kind == WAIT_DISK || kind == WAIT_FAULT || kind == WAIT_CPU;
-}
-
 static inline bool wait_is_stall(struct wait_facts facts)
 {
-	return is_stall(facts.kind) && !facts.is_for_work;
+	if (facts.kind == WAIT_LOCK)
+		return !facts.is_for_work;
+	return facts.kind == WAIT_DISK || facts.kind == WAIT_FAULT || facts.kind == WAIT_CPU;
 }

@@ -1,6 +1,7 @@
 #include "source/live.h"
 
 #include "collect/cmdlines.h"
+#include "collect/counters.h"
 #include "collect/idle.h"
 #include "collect/interpreters.h"
 #include "collect/java.h"
@@ -41,12 +42,9 @@ struct live_source {
 	struct loss_estimate losses;
 	size_t sampled_events; /* The events after these are the collectors' own. */
 	struct live_statistics statistics;
-	uint64_t began, next_poll, polled_until;
+	uint64_t next_poll, polled_until;
 	bool has_backlog, ended, target_gone;
 	double sample_cost; /* nanoseconds of CPU, smoothed */
-
-	struct counter_value *changes;
-	uint64_t counters_read;
 };
 
 static struct live_source *source_of(const struct session *session)
@@ -71,7 +69,6 @@ static void free_source(struct session *session)
 	reconciler_deinit(&live->reconciler);
 	idle_filter_deinit(&live->idle);
 	vector_free(&live->losses.wanted);
-	free(live->changes);
 	free(live);
 }
 
@@ -116,6 +113,7 @@ static struct error *start_collectors(struct live_source *live, const struct cap
 	} table[] = {
 		{ &bpf_copies_collector, copies_by_bpf },
 		{ &second_sampler_collector, !copies_by_bpf },
+		{ &counters_collector, true },
 		{ &cmdlines_collector, true },
 		{ &rss_collector, true },
 		{ &interpreters_collector, reads_interpreters(config) },
@@ -132,6 +130,7 @@ static struct error *start_collectors(struct live_source *live, const struct cap
 						.stacks = config->stacks,
 						.reads_cmdlines = !config->no_cmdlines,
 						.asks_every_jvm = live->options.attaches_jvm,
+						.has_screen = live->options.has_screen,
 						.launches_command = config->command_pid };
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
 		if (table[i].is_wanted)
@@ -163,18 +162,17 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 	TRY(vector_reserve(&session->recording.events, MAX_EVENTS));
 	TRY(capture_open(config, &session->recording, &session->notes, &live->capture));
 	live->sampled_events = session->recording.events.count;
-	TRY_ALLOC(live->changes =
-			  calloc(session_counter_cells(session) + 1, sizeof(*live->changes)));
 
 	/* Changes during the survey are queued, and no sample is older than it. */
 	TRY(reconciler_init(&live->reconciler, &session->machine, live->capture));
 	TRY(start_collectors(live, config));
 	if (options->samples_waits)
 		TRY(waits_begin(&live->collectors));
-	live->began = live->counters_read = live_now(live);
+	live->collectors.began = live_now(live);
 	history_start(&session->history,
-		      live->began - (options->has_screen ? SLICE_LENGTH - SHORT_FIRST_SLICE : 0));
-	history_skip_until(&session->history, live->began);
+		      live->collectors.began -
+			      (options->has_screen ? SLICE_LENGTH - SHORT_FIRST_SLICE : 0));
+	history_skip_until(&session->history, live->collectors.began);
 	live->next_poll = session->history.origin + SLICE_LENGTH + POLL_DELAY;
 	*result = session;
 	return capture_start(live->capture);
@@ -321,7 +319,7 @@ static struct error *drain_rings(struct live_source *live, uint64_t now, bool is
 {
 	struct session *session = live->session;
 	double affordable = MAX(WORK_PER_SLICE / live->sample_cost, MIN_QUOTA);
-	uint64_t since = MAX(live->polled_until, live->began);
+	uint64_t since = MAX(live->polled_until, live->collectors.began);
 	struct capture_poll poll;
 
 	TRY(capture_poll(live->capture, &live->sorter,
@@ -338,29 +336,6 @@ static struct error *drain_rings(struct live_source *live, uint64_t now, bool is
 	/* Each file that these records map is examined once, and after all of them were written. */
 	binaries_forget_examined(session->binaries);
 	return NULL;
-}
-
-static struct error *read_counters(struct live_source *live)
-{
-	struct session *session = live->session;
-	struct time_range interval = { live->counters_read, live_now(live) };
-	bool were_counting = !capture_counters_stopped_at(live->capture);
-
-	live->counters_read = interval.to;
-	TRY(capture_read_counters(live->capture, live->changes));
-	if (!were_counting || !session_counter_cells(session))
-		return NULL;
-	TRY(history_add_reading(&session->history, interval, live->changes,
-				session_counter_cells(session)));
-
-	uint64_t switches = capture_counters_stopped_at(live->capture);
-
-	if (!switches)
-		return NULL;
-	return text_vector_note(&session->notes,
-				"the counters were stopped, as they slow a thread that switches %s "
-				"times a second; name them with --counters to keep them",
-				format_rounded((double)switches).text);
 }
 
 static struct error *finish_poll(struct live_source *live, uint64_t now)
@@ -393,13 +368,10 @@ struct error *live_poll(struct session *session)
 		bool is_due = now >= live->next_poll;
 
 		live->target_gone = is_due && capture_target_gone(live->capture);
-		if (live->target_gone ||
-		    (live->options.duration && now - live->began >= live->options.duration))
+		if (live->target_gone || (live->options.duration &&
+					  now - live->collectors.began >= live->options.duration))
 			return live_end(session);
 		TRY(drain_rings(live, now, false));
-		if (is_due && now + SLICE_LENGTH / 2 >=
-				      live->counters_read + capture_counter_interval(live->capture))
-			TRY(read_counters(live));
 		if (is_due)
 			live->next_poll =
 				now - (elapsed - POLL_DELAY) % SLICE_LENGTH + SLICE_LENGTH;
@@ -417,7 +389,6 @@ struct error *live_end(struct session *session)
 		return NULL;
 	live->ended = true;
 	capture_stop(live->capture);
-	TRY(read_counters(live));
 	TRY(drain_rings(live, now, true));
 	TRY(take_records(live, UINT64_MAX));
 	live->losses.lost[PATH_OWN_EVENT] += capture_unannounced_losses(live->capture);
@@ -429,7 +400,8 @@ struct error *live_end(struct session *session)
 uint64_t live_deadline(const struct session *session)
 {
 	const struct live_source *live = source_of(session);
-	uint64_t end = live->options.duration ? live->began + live->options.duration : UINT64_MAX;
+	uint64_t end = live->options.duration ? live->collectors.began + live->options.duration
+					      : UINT64_MAX;
 
 	if (live->ended)
 		return UINT64_MAX;

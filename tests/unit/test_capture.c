@@ -670,6 +670,8 @@ static void test_a_target_lives_on_in_its_children(void **state)
 		poll_rings(rig, NO_QUOTA);
 	}
 	assert_true(shell("rm -r machine/proc/%d", PID + 1));
+	write_task_record(rig, PERF_RECORD_EXIT, PID, PID + 1, PID + 1);
+	poll_rings(rig, NO_QUOTA);
 	assert_false(capture_target_gone(rig->capture));
 	assert_true(capture_target_gone(rig->capture));
 }
