@@ -108,6 +108,7 @@ check_LIBRARIES += libtesting.a
 libtesting_a_SOURCES = \
 	tests/unit/code_fixture.c tests/unit/code_fixture.h \
 	tests/unit/fake_kernel.c tests/unit/fake_kernel.h \
+	tests/unit/live_rig.h \
 	tests/unit/perfdata_testing.c tests/unit/perfdata_testing.h \
 	tests/unit/recount.c tests/unit/recount.h \
 	tests/unit/story.c tests/unit/story.h \

@@ -39,7 +39,6 @@ AS_IF([test "$cross_compiling" = no && test -d "$srcdir/build/libunwind/pkgconfi
 	export PKG_CONFIG_PATH
 ])
 PKG_CHECK_MODULES([REQUIRED], [ncursesw libelf libdw libunwind-generic zlib libzstd])
-AC_DEFINE([HAVE_ZSTD], [1], [Always.])
 
 dnl PTOP_OPTIONAL(name, MACRO, what it is for, commands that set found=yes and add to OPTIONAL_*)
 AC_DEFUN([PTOP_OPTIONAL], [

@@ -14,8 +14,10 @@ enum stack_mode { STACKS_FRAME_POINTER, STACKS_DWARF, STACKS_NONE, STACKS_AUTO }
 
 struct kernel; /* the seam; see capture/kernel.h */
 
-/* Zero means the default, except for the stacks. With no tasks, user or cgroup, the target is the
- * machine. */
+/*
+ * A field that is zero has its default, except for the stacks. With no tasks, user or cgroup, the
+ * target is the machine.
+ */
 struct capture_config {
 	struct host host;
 	const struct kernel *kernel; /* NULL for the real one */

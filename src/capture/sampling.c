@@ -297,7 +297,7 @@ struct error *sampling_plan_outputs(struct capture *capture)
 {
 	bool copies = capture->stacks == STACKS_AUTO || capture->stacks == STACKS_DWARF;
 
-	for (uint8_t output = 0; output < (copies ? OUTPUTS : 1); output++) {
+	for (uint32_t output = 0; output < (copies ? OUTPUTS : 1); output++) {
 		struct evsel evsel = { .purpose = FOR_BPF_OUTPUT,
 				       .attr = { .size = ATTR_SIZE,
 						 .type = PERF_TYPE_SOFTWARE,

@@ -21,4 +21,3 @@ libptop_a_SOURCES += \
 	src/collect/waits.h
 
 unit_tests += tests/unit/test_live_waits
-libptop_a_SOURCES += tests/unit/live_rig.h

@@ -50,13 +50,14 @@ static __always_inline void begin_draft(struct draft *draft, __u32 pid, __u64 pe
 static __always_inline void choose_output(struct draft *draft, void *task, const void *mm,
 					  struct stack_quota quota)
 {
-	if (!settings.adapts_copies || quota.policy == COPY_TOP_ONLY)
+	if (settings.plain_output == OUTPUT_NO_STACK || quota.policy == COPY_TOP_ONLY)
 		return;
 
 	__u32 bytes = stack_in_use(task, mm);
 
 	overflow_of(draft)->stack_bytes = bytes;
-	draft->output = output_for(bytes && bytes <= LARGEST_COPY ? bytes : quota.bytes);
+	if (settings.adapts_copies)
+		draft->output = output_for(bytes && bytes <= LARGEST_COPY ? bytes : quota.bytes);
 }
 
 /* Returns whether it has been dealt with. The kernel counts a sample that a ring refuses as lost.

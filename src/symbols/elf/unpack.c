@@ -1,6 +1,5 @@
 #include "symbols/elf/unpack.h"
 
-#ifdef HAVE_ZSTD
 #include <zstd.h>
 
 /* ELFCOMPRESS_ZSTD, which older headers lack. */
@@ -27,13 +26,6 @@ static bool unpack_zstd(Elf *elf, Elf_Scn *section, GElf_Shdr *header, const GEl
 	header->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
 	return gelf_update_shdr(section, header);
 }
-#else
-static bool unpack_zstd(UNUSED Elf *elf, UNUSED Elf_Scn *section, UNUSED GElf_Shdr *header,
-			UNUSED const GElf_Chdr *packing, UNUSED unpacked_sections *unpacked)
-{
-	return false;
-}
-#endif
 
 bool section_unpack(Elf *elf, Elf_Scn *section, uint64_t limit, unpacked_sections *unpacked)
 {
