@@ -3,6 +3,7 @@
 #include "base/huge.h"
 
 #define MAX_IDLE_BLOCKS 4
+#define SMALL_BLOCK (256 * KIB)
 /* A smaller block is not worth the memory that huge pages would waste at its end. */
 #define HUGE_BLOCK (8 * MIB)
 
@@ -23,7 +24,9 @@ static struct block *reuse_block(struct sorter *sorter, size_t capacity)
 	while (sorter->idle_blocks.count) {
 		struct block *block = sorter->idle_blocks.items[--sorter->idle_blocks.count];
 
-		if (block->capacity >= capacity)
+		/* The large blocks of a burst, such as the first stack copies, must not stay for
+		 * good. */
+		if (block->capacity >= capacity && block->capacity / 4 < MAX(capacity, SMALL_BLOCK))
 			return block;
 		free(block);
 	}
