@@ -382,7 +382,8 @@ uint64_t standing_refresh_time(const struct standing_query *standing, uint64_t i
 	uint64_t shown = answer->timeline.range.to, end = history_of(standing).to;
 	bool is_growing = session_is_growing(standing->workspace->sessions.items[0]);
 	/* At first there is nothing to keep steady, and every reason to show something. */
-	bool is_starting = !answer->profile.samples && end <= SECOND;
+	bool has_little = !answer->profile.samples || shown <= SLICE_LENGTH;
+	bool is_starting = has_little && end <= SECOND;
 
 	if (standing_is_busy(standing))
 		return UINT64_MAX;

@@ -34,7 +34,6 @@ struct session {
 	uint64_t stacks[CUT_KINDS]; /* ever, by how they end */
 
 	uint32_t wait_event;   /* live, once waits are sampled; else 0 */
-	bool has_fixed_events; /* a file that lists them is being written */
 
 	const struct session *axis; /* the first of those that it is lined up with, or NULL */
 

@@ -120,29 +120,28 @@ static const struct stack_root *known_root(const struct chain_walk *walk)
 	const struct frame_key *frame = last_frame(walk);
 
 	for (size_t i = 0; frame->binary && i < ARRAY_SIZE(program->roots); i++)
-		if (program->roots[i].offsets[0] == frame->offset &&
+		if (program->roots[i].addresses[0] == walk->last_address &&
 		    program->roots[i].binary_serial == frame->binary->serial)
 			return &program->roots[i];
 	return NULL;
 }
 
-/* Frame pointers led as far as @last. Unwinding has shown what lies beyond it. */
-static void learn_root(struct chain_walk *walk, struct frame_key last)
+/* Frame pointers led as far as @address, in @binary. Unwinding has shown what lies beyond it. */
+static void learn_root(struct chain_walk *walk, uint64_t address, const struct binary *binary)
 {
 	struct program *program = &walk->thread->process->program;
-	const struct frame_key *end = last_frame(walk) + 1;
-	struct stack_root root = { .binary_serial = last.binary->serial };
+	const struct unwound *unwound = &walk->builder->unwound;
+	struct stack_root root = { .binary_serial = binary->serial };
 
-	for (size_t length = 2; length <= MIN(ARRAY_SIZE(root.offsets), walk->user_count);
+	if (unwound->end != UNWOUND_TO_ROOT)
+		return;
+	for (size_t length = 2; length <= MIN(ARRAY_SIZE(root.addresses), unwound->count);
 	     length++) {
-		const struct frame_key *first = end - length;
+		const uint64_t *first = unwound->addresses + unwound->count - length;
 
-		if (first[1].binary != last.binary)
-			return;
-		if (first->binary != last.binary || first->offset != last.offset)
+		if (*first != address)
 			continue;
-		for (size_t i = 0; i < length; i++)
-			root.offsets[i] = first[i].offset;
+		memcpy(root.addresses, first, length * sizeof(*first));
 		memmove(program->roots + 1, program->roots, sizeof(program->roots) - sizeof(root));
 		program->roots[0] = root;
 		return;
@@ -154,20 +153,18 @@ static struct error *end_chain(struct chain_walk *walk, enum stack_cut otherwise
 {
 	const struct stack_root *root = known_root(walk);
 	struct frame_key *frame = last_frame(walk);
-	uint64_t bias = walk->last_address - frame->offset;
 	enum root_kind kind = NO_ROOT;
 
 	walk->cut = NOT_CUT;
-	for (size_t i = 1; root && i < ARRAY_SIZE(root->offsets) && root->offsets[i]; i++)
-		TRY(add_caller(walk, root->offsets[i] + bias, FRAME_RETURN, otherwise));
+	for (size_t i = 1; root && i < ARRAY_SIZE(root->addresses) && root->addresses[i]; i++)
+		TRY(add_caller(walk, root->addresses[i], FRAME_RETURN, otherwise));
 	if (root)
 		return NULL;
 	if (frame->binary && frame->kind == FRAME_RETURN)
 		TRY(unwind_root_at(walk->builder->unwinder, frame->binary, frame_code_offset(frame),
 				   &kind));
 	if (kind == ROOT_PLANTED) {
-		/* No call precedes it, so it must not be taken for the end of the function before.
-		 */
+		/* No call precedes it, so it is not the end of the function before. */
 		TRY(find_vma(walk, walk->last_address));
 		frame->offset += walk->vma && sampled_vma_has(walk->vma, walk->last_address + 1);
 	}
@@ -336,7 +333,8 @@ static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 	/* A runtime's frames find their places by where the native ones lie on the stack. */
 	bool must_unwind = !walk->has_user_chain || (walk->has_runtime_frames && !has_only_top);
 	struct chain_walk start = *walk;
-	struct frame_key last_at_top = {};
+	const struct binary *binary_at_top = NULL;
+	uint64_t address_at_top = 0;
 
 	if (!must_unwind && !walk->has_runtime_frames &&
 	    sample->register_abi == PERF_SAMPLE_REGS_ABI_64) {
@@ -353,15 +351,16 @@ static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 		if (!walk->cut || (has_only_top && walk->builder->config.chooses_stacks))
 			return NULL;
 		program->samples_until_try = SAMPLES_BETWEEN_TRIES;
-		last_at_top = *last_frame(walk);
+		binary_at_top = last_frame(walk)->binary;
+		address_at_top = walk->last_address;
 		*walk = start;
 	}
 
 	struct unwind_request request = request_for(walk, walk->record);
 
 	TRY(unwind_and_join(walk, &request, rest, TRUST_UNLESS_OMITTED));
-	if (!walk->cut && last_at_top.binary)
-		learn_root(walk, last_at_top);
+	if (!walk->cut && binary_at_top)
+		learn_root(walk, address_at_top, binary_at_top);
 	outcome->needs_copy =
 		(walk->has_user_chain || walk->has_runtime_frames) && walk->cut != CUT_TOO_DEEP;
 	return NULL;
