@@ -19,10 +19,10 @@ include src/record/local.mk
 include src/host/local.mk
 include src/symbols/local.mk
 include src/machine/local.mk
-include src/python/local.mk
 include src/unwind/local.mk
 include src/history/local.mk
 include src/runtime/local.mk
+include src/callchain/local.mk
 include src/capture/local.mk
 include src/perfdata/local.mk
 include src/session/local.mk

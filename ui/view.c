@@ -3,8 +3,8 @@
 enum { FOLDED = 1, UNFOLDED };
 
 /* A small line is not folded away if it has this much of a caller that the user has unfolded. */
-#define CRUMB_OF_PARENT 20
-#define CRUMB_COLUMN 18
+#define MINOR_OF_PARENT 20
+#define MINOR_COLUMN 18
 #define DEEPEST_INDENT_PERCENT 50
 
 struct error *view_new(const struct view_type *type, struct view_context context,
@@ -78,8 +78,8 @@ static bool is_minor(const struct view *view, const struct tree_node *node,
 {
 	uint64_t weight = MAX(node->total, node->self);
 
-	return percent(weight, view->profile->period) < CRUMB_PERCENT &&
-	       percent(weight, MAX(parent->total, parent->self)) < CRUMB_OF_PARENT &&
+	return percent(weight, view->profile->period) < MINOR_PERCENT &&
+	       percent(weight, MAX(parent->total, parent->self)) < MINOR_OF_PARENT &&
 	       !*view->scope->search;
 }
 
@@ -173,7 +173,7 @@ void view_select(struct view *view, size_t index)
 
 static void draw_folded_lines(const struct view *view, const struct line *line, struct pen *pen)
 {
-	pen_fill(pen, STYLE_PLAIN, CRUMB_COLUMN);
+	pen_fill(pen, STYLE_PLAIN, MINOR_COLUMN);
 	view_draw_branch(line, pen);
 	pen_printf(pen, STYLE_DIM, "%u more, %.2f%% together", line->folded_lines,
 		   percent(line->total, view->profile->period));

@@ -18,7 +18,7 @@
 #define UNFOLD_ALL_PERCENT 0.5
 #define NEVER_OPEN 101
 /* Lines below this share are folded into one, where there are several. */
-#define CRUMB_PERCENT 0.5
+#define MINOR_PERCENT 0.5
 
 struct view;
 

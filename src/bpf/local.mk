@@ -1,8 +1,7 @@
 libptop_a_SOURCES += \
 	src/bpf/abi.h \
 	src/bpf/kernel_fields.c src/bpf/kernel_fields.h \
-	src/bpf/loader.h \
-	src/runtime/bpf_walker.h
+	src/bpf/loader.h
 
 if HAVE_LIBBPF
 libptop_a_SOURCES += src/bpf/loader.c
@@ -13,7 +12,8 @@ endif
 bpf_flags = -target bpf -std=gnu11 -O2 -g -Wall -Wextra -Wno-unused-parameter $(WERROR) -ffreestanding \
 	-I$(abs_srcdir)/src $(LIBBPF_CFLAGS) $(BPF_INCLUDES)
 bpf_headers = $(wildcard $(srcdir)/src/bpf/programs/*.h) \
-	$(addprefix $(srcdir)/src/,bpf/abi.h python/abi.h python/walk.h record/item_types.h)
+	$(addprefix $(srcdir)/src/,bpf/abi.h record/item_types.h \
+		runtime/python/abi.h runtime/python/walk.h)
 bpf_skeletons = python.skel.inc sampler.skel.inc shared.skel.inc waits.skel.inc
 
 src/bpf/loader.$(OBJEXT): $(bpf_skeletons)

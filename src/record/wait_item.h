@@ -7,12 +7,11 @@
 
 struct wait_item {
 	struct wait_facts facts;
-	uint64_t age;	 /* It began so long before the time of its sample. */
-	uint64_t length; /* It is 0 unless it differs from the period, as in a wait kept by chance.
-			  */
+	uint64_t age; /* It began so long before the time of its sample. */
+	/* It is 0 unless it differs from the period, as in a wait that was kept by chance. */
+	uint64_t length;
 	bool is_unfinished;
-	/* Version 0.1.0 wrote neither of the last two, and did not always go on with the same wait.
-	 */
+	/* Files of ptop 0.1.0 have neither of the last two, and may go on with another wait. */
 	bool tells_end;
 };
 

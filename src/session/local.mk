@@ -1,14 +1,9 @@
 libptop_a_SOURCES += \
 	src/session/axis.c src/session/axis.h \
-	src/session/chain.c src/session/chain.h \
-	src/session/chain_cache.h \
-	src/session/chain_walk.h \
 	src/session/cuts.c src/session/cuts.h \
 	src/session/duplicates.c src/session/duplicates.h \
 	src/session/process_items.c src/session/process_items.h \
-	src/session/saved_chain.c \
 	src/session/saved_waits.c src/session/saved_waits.h \
 	src/session/session.c src/session/session.h \
 	src/session/source.h \
-	src/session/user_chain.c \
 	src/session/wait_site.c src/session/wait_site.h

@@ -1,8 +1,8 @@
 #include "session/session.h"
 
 #include "base/units.h"
-#include "session/chain.h"
-#include "session/chain_cache.h"
+#include "callchain/chain.h"
+#include "callchain/chain_cache.h"
 #include "session/process_items.h"
 #include "session/saved_waits.h"
 

@@ -1,8 +1,8 @@
 /* One source of records, with the machine that they describe and the history that they fill. */
 #pragma once
 
+#include "callchain/chain.h"
 #include "history/history.h"
-#include "session/chain.h"
 #include "session/source.h"
 
 /* What sessions that are queried together share. One thread owns it and them. */
@@ -33,7 +33,7 @@ struct session {
 	struct losses losses;	    /* ever */
 	uint64_t stacks[CUT_KINDS]; /* ever, by how they end */
 
-	uint32_t wait_event;   /* live, once waits are sampled; else 0 */
+	uint32_t wait_event; /* live, once waits are sampled; else 0 */
 
 	const struct session *axis; /* the first of those that it is lined up with, or NULL */
 

@@ -1,8 +1,8 @@
 /* Any bytes as an interpreter's line table or text, and as its memory. */
 #include "base/text.h"
-#include "python/code.h"
-#include "python/interpreter.h"
-#include "python/walk.h"
+#include "runtime/python/code.h"
+#include "runtime/python/interpreter.h"
+#include "runtime/python/walk.h"
 
 struct memory {
 	struct python_walk walk;

@@ -4,7 +4,7 @@
 #include <elf.h>
 #include <inttypes.h>
 
-#include "session/chain_cache.h"
+#include "callchain/chain_cache.h"
 #include "synthetic.h"
 
 #define PROCESSES 5

@@ -2,7 +2,7 @@
 #include "testing.h"
 
 #include "bpf/kernel_fields.h"
-#include "python/code.h"
+#include "runtime/python/code.h"
 
 static uint32_t line_in(const uint8_t *table, size_t size, unsigned minor, uint32_t offset)
 {

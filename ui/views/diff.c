@@ -22,7 +22,7 @@ static struct diff_view *diff_of(const struct view *view)
 
 static bool is_minor(const struct view *view, const struct change *change)
 {
-	return MAX(change->share_before, change->share_after) < CRUMB_PERCENT &&
+	return MAX(change->share_before, change->share_after) < MINOR_PERCENT &&
 	       !*view->scope->text_filter && !*view->scope->search &&
 	       view->scope->percent_limit == 0;
 }

@@ -1,7 +1,7 @@
 /* Adds a thread's Python frames to its sample or wait. The other programs go on here by tail call.
  */
 #include "bpf/programs/draft.h"
-#include "python/walk.h"
+#include "runtime/python/walk.h"
 
 /* ptop has seen any process that is older than this, and has told of its interpreter. */
 #define NEW_PROCESS_AGE 500000000

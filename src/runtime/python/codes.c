@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "machine/scripts.h"
-#include "python/code.h"
+#include "runtime/python/code.h"
 
 #define MAX_CODE_BYTES (8 * MIB)
 /* Long enough for every sample that was taken before a sweep to have been read. */

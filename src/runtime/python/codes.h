@@ -1,8 +1,8 @@
-/* The code objects that samples have met, by the ids that python/walk.h gives them. */
+/* The code objects that samples have met, by the ids that runtime/python/walk.h gives them. */
 #pragma once
 
 #include "history/stacks.h"
-#include "python/abi.h"
+#include "runtime/python/abi.h"
 
 /* All zeroes is empty, and needs its machine before anything is defined. */
 struct python_codes {

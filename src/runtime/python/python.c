@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "host/tasks.h"
-#include "python/outside.h"
+#include "runtime/python/outside.h"
 
 static bool is_likely(const char *name)
 {

@@ -1,8 +1,8 @@
 /* What the files of the CPython runtime share. */
 #pragma once
 
-#include "python/interpreter.h"
 #include "runtime/python/codes.h"
+#include "runtime/python/interpreter.h"
 #include "runtime/runtime.h"
 
 _Static_assert(MAX_PYTHON_FRAMES <= MAX_RUNTIME_FRAMES, "a chain must have room for them");

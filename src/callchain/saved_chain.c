@@ -1,7 +1,7 @@
 /* Rebuilds the shown form of a chain from the items of a saved sample; see save/item_writer.h. */
+#include "callchain/chain_walk.h"
 #include "machine/scripts.h"
 #include "record/items.h"
-#include "session/chain_walk.h"
 
 static struct error *define_script(struct chain_builder *builder, struct cursor item)
 {

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <sys/utsname.h>
 
-#include "session/chain_walk.h"
+#include "callchain/chain_walk.h"
 
 /* More than these are not likely to fit into the top of a stack. */
 #define MAX_FRAMES_AT_TOP 4

@@ -1,7 +1,7 @@
-#include "python/outside.h"
+#include "runtime/python/outside.h"
 
 #include "host/tasks.h"
-#include "python/walk.h"
+#include "runtime/python/walk.h"
 
 /* All that the worker has, since it may outlive the request. */
 struct reading {

@@ -1,4 +1,4 @@
-#include "session/chain_walk.h"
+#include "callchain/chain_walk.h"
 
 struct error *chain_builder_new(const struct chain_config *config, struct chain_builder **builder)
 {

@@ -1,4 +1,4 @@
-#include "python/code.h"
+#include "runtime/python/code.h"
 
 #define NO_LINE (-128)
 

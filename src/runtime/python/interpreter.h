@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/units.h"
-#include "python/abi.h"
+#include "runtime/python/abi.h"
 #include "symbols/elf/elf_reader.h"
 
 enum python_support { PYTHON_UNREAD, NO_PYTHON, PYTHON_UNKNOWN, PYTHON_KNOWN };

@@ -8,7 +8,7 @@
 
 #include <stdbool.h>
 
-#include "python/abi.h"
+#include "runtime/python/abi.h"
 
 #define MAX_PYTHON_STEPS 4096
 /* glibc and musl keep a thread's descriptor at its thread pointer, or this little below it. */

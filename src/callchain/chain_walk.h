@@ -1,8 +1,8 @@
 /* The chain of one sample while it is put together, for chain.c and its helpers. */
 #pragma once
 
+#include "callchain/chain.h"
 #include "machine/sampled_maps.h"
-#include "session/chain.h"
 
 #define MAX_FRAMES (RECORD_MAX_SIZE / sizeof(uint64_t) + MAX_UNWOUND_FRAMES + 8)
 

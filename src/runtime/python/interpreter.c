@@ -1,4 +1,4 @@
-#include "python/interpreter.h"
+#include "runtime/python/interpreter.h"
 
 #include "base/file.h"
 

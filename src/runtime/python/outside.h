@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/workers.h"
-#include "python/abi.h"
+#include "runtime/python/abi.h"
 
 struct python_stack {
 	struct python_frame frames[MAX_PYTHON_FRAMES];
