@@ -31,8 +31,8 @@ struct line {
 	uint32_t depth;
 	uint32_t item, kind; /* the view's own */
 	bool can_unfold, is_unfolded;
-	uint32_t folded_lines; /* if not 0, it stands for so many small lines, which the view need
-			    not draw */
+	/* If not 0, it stands for so many small lines, which the view need not draw. */
+	uint32_t folded_lines;
 };
 
 struct view_type {

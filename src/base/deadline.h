@@ -11,7 +11,8 @@
 /* A job is overdue, and nothing waits for it any more, after either of these. */
 #define JOB_OVERDUE_TIME (2 * SECOND)
 #define JOB_OVERDUE_TIME_IN_ALL (20 * SECOND)
-/* The loop waits for blocked calls this long at a stretch, and for a quarter of its time at most.
+/*
+ * The loop waits for blocked calls this long at a stretch, and for a quarter of its time at most.
  */
 #define WAIT_BURST (500 * MILLISECOND)
 #define WAIT_SHARE 4
@@ -20,8 +21,8 @@
 
 struct worker_state {
 	bool is_runnable;
-	uint64_t sleeps; /* how often it has blocked, ever; each answer that it gets lets this rise
-			  */
+	/* This is how often it has blocked, ever; each answer that it gets lets this rise. */
+	uint64_t sleeps;
 };
 
 struct job_progress {
@@ -49,7 +50,8 @@ static inline struct wait_budget wait_budget_new(uint64_t now)
 void job_progress_update(struct job_progress *progress, uint64_t now, struct worker_state worker);
 bool job_is_stalled(const struct job_progress *progress);
 bool job_is_overdue(const struct job_progress *progress);
-/* Updates the progress of a call that the loop is waiting for, and tells whether to go on waiting.
+/*
+ * Updates the progress of a call that the loop is waiting for, and tells whether to go on waiting.
  */
 bool wait_budget_spend(struct wait_budget *budget, struct job_progress *progress, uint64_t now,
 		       struct worker_state worker);

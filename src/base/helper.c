@@ -34,7 +34,8 @@ static int start_helper(void *context)
 	return 0;
 }
 
-/* While the helper runs, the thread must not touch what they share: errno, or a sanitizer's state.
+/*
+ * While the helper runs, the thread must not touch what they share: errno, or a sanitizer's state.
  */
 __attribute__((no_sanitize("thread"))) bool helper_run(void (*function)(void *), void *argument)
 {

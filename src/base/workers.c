@@ -206,7 +206,8 @@ static void add_threads(struct lane *lane)
 
 	if (lane->thread_count >= MIN(wanted, MAX_THREADS))
 		return;
-	/* Signals are for the owner, but a fault must reach the handler that restores the terminal.
+	/*
+	 * Signals are for the owner, but a fault must reach the handler that restores the terminal.
 	 */
 	sigfillset(&blocked);
 	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)

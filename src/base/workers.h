@@ -40,7 +40,8 @@ struct job {
 struct workers;
 
 MUST_CHECK struct error *workers_new(struct workers **workers);
-/* Drops the dispensable jobs that have not started, abandons the overdue ones, finishes all others.
+/*
+ * Drops the dispensable jobs that have not started, abandons the overdue ones, finishes all others.
  */
 void workers_free(struct workers *workers);
 
@@ -51,7 +52,8 @@ void workers_submit(struct workers *workers, struct job *job);
 int workers_fd(const struct workers *workers);
 /* Finishes the jobs that have run, and tells those that have become overdue. */
 void workers_collect(struct workers *workers);
-/* Waits until there is something to collect, and collects it. False if no job is to be waited for.
+/*
+ * Waits until there is something to collect, and collects it. False if no job is to be waited for.
  */
 bool workers_wait(struct workers *workers, bool dispensable_too);
 /* For a long job to ask, from its thread, whether to give up. */
@@ -59,25 +61,31 @@ bool workers_stopping(const struct workers *workers);
 
 /* Part of whatever wants the result of a call even if it comes late. */
 struct late_result {
-	/* Called by workers_collect() with the call's data; and before, with NULL, if it is
-	 * overdue. */
+	/*
+	 * Called by workers_collect() with the call's data; and before, with NULL, if it is
+	 * overdue.
+	 */
 	void (*take)(struct late_result *late, void *data);
 	struct call_job *job; /* not NULL while the result is outstanding */
 };
 
 struct worker_call {
-	/* Runs on a copy of @data. It may outlive the caller, so it must use nothing of the
-	 * caller's. */
+	/*
+	 * Runs on a copy of @data. It may outlive the caller, so it must use nothing of the
+	 * caller's.
+	 */
 	void (*run)(void *data);
 	void *data;
 	size_t size;
 	/* Frees what is left in the copy of a call that ended late. May be NULL. */
 	void (*discard)(void *data);
-	/* What may hang, such as a pid or a device. One late call refuses others of its @run and
-	 * key. */
+	/*
+	 * What may hang, such as a pid or a device. One late call refuses others of its @run and
+	 * key.
+	 */
 	uint64_t key;
-	bool reads_memory; /* of a process, which the kernel may allow only to that one's ancestors
-			    */
+	/* It reads memory of a process, which the kernel may allow only to that one's ancestors. */
+	bool reads_memory;
 	struct late_result *late; /* may be NULL */
 };
 
@@ -87,6 +95,7 @@ struct worker_call {
  * refused unless @call.late now has a job. With NULL for @workers, it runs here and now.
  */
 MUST_CHECK bool workers_call(struct workers *workers, struct worker_call call);
-/* The result, if one is outstanding, will only be discarded. This works after workers_free() too.
+/*
+ * The result, if one is outstanding, will only be discarded. This works after workers_free() too.
  */
 void late_result_cancel(struct late_result *late);

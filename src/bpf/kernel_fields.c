@@ -65,7 +65,8 @@ static const struct field_path {
 #undef ROW
 };
 
-/* A structure or a union. Its members are three words each: a name, a type and an offset in bits.
+/*
+ * A structure or a union. Its members are three words each: a name, a type and an offset in bits.
  */
 struct composite {
 	uint32_t id, name, member_count;
@@ -85,7 +86,8 @@ static const char *string_at(const struct btf *btf, uint32_t offset)
 
 static struct error *index_types(struct btf *btf, struct cursor types)
 {
-	/* After its three words, a type of each kind has so many more, and so many for each member.
+	/*
+	 * After its three words, a type of each kind has so many more, and so many for each member.
 	 */
 	static const uint8_t fixed[KINDS] = { [1] = 1, [3] = 3, [14] = 1, [17] = 1 };
 	static const uint8_t each[KINDS] = {

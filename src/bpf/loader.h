@@ -17,7 +17,8 @@ struct bpf_ops {
 	int (*set_output)(struct bpf *bpf, uint32_t cpu, uint32_t output, int fd);
 	/* A quota also makes a process part of the target. NULL removes it. */
 	int (*set_quota)(struct bpf *bpf, int32_t pid, const struct stack_quota *quota);
-	/* Begins to report waits as samples of @event. @cgroup is a directory, or is less than 0.
+	/*
+	 * Begins to report waits as samples of @event. @cgroup is a directory, or is less than 0.
 	 */
 	struct error *(*attach_waits)(struct bpf *bpf, uint32_t event, int cgroup);
 	void (*detach_waits)(struct bpf *bpf);

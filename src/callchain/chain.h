@@ -32,8 +32,8 @@ struct chain_config {
 	const struct recording *recording;
 	text_vector *notes;
 	enum unwinder_kind unwinder;
-	bool chooses_stacks; /* Frame pointers are believed only in code that is known to keep them.
-			      */
+	/* Frame pointers are believed only in code that is known to keep them. */
+	bool chooses_stacks;
 };
 
 struct chain_builder;

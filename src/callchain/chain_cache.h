@@ -14,8 +14,8 @@
 #define CHAIN_CACHE_BITS 16
 
 struct cached_chain {
-	uint64_t
-		check; /* It is the key, mixed with the leaf's return address if that was needed. */
+	/* It is the key, mixed with the leaf's return address if that was needed. */
+	uint64_t check;
 	struct weak_stack stack;
 	uint8_t return_slot; /* The word of the stack that has that address, plus 1; or 0. */
 	uint8_t cut;	     /* enum stack_cut */

@@ -33,8 +33,8 @@ struct chain_walk {
 	uint8_t return_slot;  /* as in struct cached_chain */
 	enum stack_cut cut;
 	uint64_t last_address; /* of the last frame */
-	const struct sampled_vma
-		*vma; /* It was found last, so the next address is likely in it too. */
+	/* It was found last, so the next address is likely in it too. */
+	const struct sampled_vma *vma;
 };
 
 /* chain.c */

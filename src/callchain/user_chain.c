@@ -240,7 +240,8 @@ static struct unwind_request request_for(struct chain_walk *walk, const struct r
 					.has_chain = walk->has_user_chain };
 }
 
-/* Unwinds as far as the request goes, and takes the rest from the kernel's chain if it joins that.
+/*
+ * Unwinds as far as the request goes, and takes the rest from the kernel's chain if it joins that.
  */
 static struct error *unwind_and_join(struct chain_walk *walk, const struct unwind_request *request,
 				     struct cursor rest, enum trust trust)

@@ -82,8 +82,8 @@ struct captured {
 	enum sample_path path;
 	uint32_t stride;  /* A sample stands for so many, as its period does. */
 	uint32_t sampler; /* This is above 0 for a second sampler, and higher for a later one. */
-	struct record_layout
-		layout; /* An output serves all events, so its samples get their own. */
+	/* An output serves all events, so its samples get their own. */
+	struct record_layout layout;
 };
 
 /* Decodes a record that the capture has queued. Call it for each, in time order. */

@@ -166,7 +166,8 @@ static struct error *add_sampler(struct capture *capture, const struct capture_c
 		return error_usage("event '%s' exists on none of the chosen CPUs; change -C",
 				   spec->name);
 	TRY(choose_rate(capture, config, &evsel));
-	/* A tracepoint takes another kind of program, and a precise event has registers of its own.
+	/*
+	 * A tracepoint takes another kind of program, and a precise event has registers of its own.
 	 */
 	evsel.has_program = capture->wants_bpf_sampler && spec->attr.type != PERF_TYPE_TRACEPOINT &&
 			    !spec->attr.precise_ip;

@@ -10,8 +10,10 @@ enum copy_method capture_copy_method(const struct capture *capture)
 		return COPIES_ON_REQUEST;
 	if (capture->has_bpf_sampler)
 		return COPIES_BY_BPF;
-	/* Two samplers of each occurrence could not be told apart at the change from one to the
-	 * other. */
+	/*
+	 * Two samplers of each occurrence could not be told apart at the change from one to the
+	 * other.
+	 */
 	vector_for_each(spec, &capture->events)
 		if (!runs_while_idle(&spec->attr))
 			return COPIES_ON_REQUEST;

@@ -20,9 +20,9 @@ struct target_tasks {
 	int32_t last_running; /* the member that was last seen running, or 0 */
 	bool seemed_empty;
 	uint64_t looked_at;
-	uint64_t look_until; /* After the exit of a member, /proc is asked at each poll until then.
-			      */
-	uint64_t began;	     /* on CLOCK_BOOTTIME */
+	/* After the exit of a member, /proc is asked at each poll until then. */
+	uint64_t look_until;
+	uint64_t began; /* on CLOCK_BOOTTIME */
 };
 
 void target_tasks_deinit(struct target_tasks *tasks);

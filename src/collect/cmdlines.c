@@ -10,9 +10,9 @@
 
 struct cmdline_state {
 	struct process_entry entry;
-	uint64_t due;	   /* At this time /proc is to be read again. */
-	uint64_t bpf_hash; /* This is of the last command line that BPF sent, or 0 if none has come.
-			    */
+	uint64_t due; /* At this time /proc is to be read again. */
+	/* This is of the last command line that BPF sent, or 0 if none has come. */
+	uint64_t bpf_hash;
 };
 
 struct cmdlines {

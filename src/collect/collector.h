@@ -17,8 +17,8 @@ struct collectors {
 	struct capture *capture;
 	const struct kernel *kernel;
 	VECTOR(struct collector *) running;
-	uint64_t began; /* Sampling began at this time, which is after the first collectors started.
-			 */
+	/* Sampling began at this time, which is after the first collectors started. */
+	uint64_t began;
 
 	enum stack_mode stacks;
 	bool reads_cmdlines, asks_every_jvm, launches_command, has_screen;
@@ -100,7 +100,8 @@ static inline const struct host *collector_host(const struct collector *collecto
 /* Tells why BPF does not read the memory of processes at their samples, or gives NULL if it may. */
 const char *bpf_read_refusal(const struct collectors *all);
 
-/* Calls an operation of each collector that has it, and returns at an error. One may start another.
+/*
+ * Calls an operation of each collector that has it, and returns at an error. One may start another.
  */
 #define TRY_COLLECTORS(all, operation, ...)                                                        \
 	for (size_t index_ = 0; index_ < (all)->running.count; index_++) {                         \

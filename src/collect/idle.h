@@ -9,9 +9,9 @@
 struct idle_filter {
 	struct machine *machine;
 	struct binary *kernel; /* in use, so that its names stay */
-	uint64_t idling_hash;  /* This is of the last chain that was surely idling. Most are the
-				  same. */
-	struct map roles;      /* by address */
+	/* This is of the last chain that was surely idling. Most are the same. */
+	uint64_t idling_hash;
+	struct map roles; /* by address */
 };
 
 static inline struct idle_filter idle_filter_of(struct machine *machine)

@@ -5,7 +5,8 @@
 
 #define MEASURE_INTERVAL (500 * MILLISECOND)
 #define MAX_BUSY_MEASURED 256
-/* A process without samples hardly changes, but with waits it has rows that need a first reading.
+/*
+ * A process without samples hardly changes, but with waits it has rows that need a first reading.
  */
 #define QUIET_MEASURED 1
 #define QUIET_MEASURED_WITH_WAITS 16

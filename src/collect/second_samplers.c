@@ -126,7 +126,8 @@ static struct error *end_if_harmful(struct collector *collector, struct sampler_
 				"so they were stopped for it; --call-graph dwarf keeps them");
 }
 
-/* Returns whether it has tried. After a failure the stacks are marked, which is all there is to do.
+/*
+ * Returns whether it has tried. After a failure the stacks are marked, which is all there is to do.
  */
 static bool attach_if_needed(struct capture *capture, struct sampler_state *state)
 {

@@ -21,9 +21,9 @@ struct bpf_copies {
 	struct collector collector;
 	struct process_table states;
 	uint64_t reviewed_at;
-	uint64_t wanted_bytes; /* If none were left out, the copies since then would have taken
-				  this. */
-	double wanted_rate;    /* This is the same for each second, lately. */
+	/* If none were left out, the copies since then would have taken this. */
+	uint64_t wanted_bytes;
+	double wanted_rate; /* This is the same for each second, lately. */
 };
 
 static struct bpf_copies *copies_of(struct collector *collector)

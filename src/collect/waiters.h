@@ -38,7 +38,8 @@ struct waiters;
 /* What differs between the two collectors. */
 struct wait_method {
 	bool (*is_due)(const struct waiter *waiter, struct poll_time time);
-	/* Takes the thread's @times as of @time.now. The waiter still has those of its last look.
+	/*
+	 * Takes the thread's @times as of @time.now. The waiter still has those of its last look.
 	 */
 	struct error *(*check)(struct waiters *waiters, struct waiter *waiter,
 			       struct task_times times, struct poll_time time);

@@ -67,8 +67,8 @@ struct extract_function {
 	uint32_t size;
 	uint8_t binding;
 	uint32_t line; /* that is being run */
-	const struct string
-		*path; /* of its source; NULL unless lines were asked for and are known */
+	/* of its source; NULL unless lines were asked for and are known */
+	const struct string *path;
 };
 
 struct extract_location {

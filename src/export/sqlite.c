@@ -131,7 +131,8 @@ static struct error *write_database(struct export_output *output, int fd, const 
 	return execute(&writer, "COMMIT");
 }
 
-/* A database is not written from front to back, so other destinations get a copy of a finished one.
+/*
+ * A database is not written from front to back, so other destinations get a copy of a finished one.
  */
 static struct error *write_copy(struct export_output *output)
 {

@@ -81,8 +81,10 @@ struct task_event {
 struct slice {
 	uint64_t start;
 	VECTOR(struct sample) samples; /* by time, once it is sealed */
-	/* Where a sample's stack is shown in another form, this has the machine's. It may end
-	 * early. */
+	/*
+	 * Where a sample's stack is shown in another form, this has the machine's. It may end
+	 * early.
+	 */
 	u32_vector native_stacks;
 	span_vector spans;	      /* by their ends, once it is sealed */
 	struct time_range span_times; /* from the earliest start of those to the latest end */
@@ -123,7 +125,8 @@ MUST_CHECK struct error *history_init(struct history *history);
 void history_deinit(struct history *history);
 /* For a live source. Otherwise the origin is the first time that is given a slice. */
 void history_start(struct history *history, uint64_t origin);
-/* Nothing was sampled before @time, which lies in the first slice, so no range includes that part.
+/*
+ * Nothing was sampled before @time, which lies in the first slice, so no range includes that part.
  */
 void history_skip_until(struct history *history, uint64_t time);
 

@@ -23,8 +23,8 @@ enum frame_kind {
 
 struct frame_key {
 	union {
-		struct binary *
-			binary; /* NULL where nothing was mapped; the offset is then the address. */
+		/* NULL where nothing was mapped; the offset is then the address. */
+		struct binary *binary;
 		struct script_function *script;
 	};
 	uint64_t offset;
@@ -108,7 +108,8 @@ MUST_CHECK struct error *stacks_intern(struct stacks *stacks, const struct hashe
 void stack_release(struct stacks *stacks, uint32_t id);
 void frame_release(struct stacks *stacks, uint32_t id);
 
-/* Gives NULL for a frame in no known code. A frame is looked up once for each epoch of its binary.
+/*
+ * Gives NULL for a frame in no known code. A frame is looked up once for each epoch of its binary.
  */
 MUST_CHECK struct error *frame_function(struct frame *frame, const struct function **function);
 

@@ -32,7 +32,8 @@ int64_t host_clock_offset(const struct host *host);
 /* Nanoseconds that each CPU below @count has not been idle since boot. */
 MUST_CHECK struct error *host_busy_times(const struct host *host, uint64_t *busy, size_t count);
 
-/* Sets @name if /etc/passwd has the user. A directory service could stall ptop, and is not asked.
+/*
+ * Sets @name if /etc/passwd has the user. A directory service could stall ptop, and is not asked.
  */
 MUST_CHECK struct error *host_user_name(uint32_t uid, struct label *name);
 

@@ -75,7 +75,8 @@ size_t host_task_memory(const struct host *host, int32_t tid, uint64_t address, 
 			size_t size);
 /* The same without a deadline, for a worker that makes many reads in one call. */
 size_t task_read_memory(int32_t tid, uint64_t address, void *bytes, size_t size);
-/* Whether the process has a perf map in its /tmp. With NULL for @host, whether this /tmp has one.
+/*
+ * Whether the process has a perf map in its /tmp. With NULL for @host, whether this /tmp has one.
  */
 bool host_task_has_perf_map(const struct host *host, int32_t pid);
 

@@ -39,8 +39,10 @@ struct sampled_maps {
 	const struct sampled_vma *recent[RECENT_VMAS];
 	uint32_t references, next_recent;
 	uint32_t processes; /* that have them now */
-	/* It is new after any change to what an address means, and no other maps ever have the
-	 * same. */
+	/*
+	 * It is new after any change to what an address means, and no other maps ever have the
+	 * same.
+	 */
 	uint64_t generation;
 	uint64_t changes, replacements, kernel_changes; /* as of that generation */
 	struct map by_start;

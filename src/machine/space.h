@@ -33,8 +33,8 @@ struct vma_node {
 struct space {
 	struct vma_node *root;
 	size_t count; /* of VMAs */
-	uint64_t changes,
-		replacements; /* The latter are the changes that took a VMA or a part of one. */
+	/* The latter are the changes that took a VMA or a part of one. */
+	uint64_t changes, replacements;
 };
 
 void mapping_release(struct mapping *mapping);

@@ -9,8 +9,8 @@
 struct row {
 	uint32_t group, label;
 	uint32_t site; /* one of those that it stands for; NO_SITE in the root of a group's calls */
-	uint32_t rank; /* If it is not 0 in two rows, it orders them as the values of their keys do.
-			*/
+	/* If it is not 0 in two rows, it orders them as the values of their keys do. */
+	uint32_t rank;
 	bool is_hidden;		   /* it is only there to hold call trees together */
 	uint64_t samples, self;	   /* self and total are sums of periods */
 	uint64_t total;		   /* recursion counted once; 0 until the profile has totals */

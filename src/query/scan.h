@@ -106,8 +106,10 @@ struct scanned {
 	struct scan_source *source;
 	const struct entry *entry;
 	const struct context_key *context;
-	uint64_t time; /* from the session's origin; for a wait, of the start of its part in the
-			  range */
+	/*
+	 * It counts from the session's origin; for a wait, of the start of its part in the range.
+	 */
+	uint64_t time;
 	uint64_t period;
 	uint32_t stack; /* the sample's, in the form that the filter asks for */
 	uint32_t group, site, label;
@@ -283,8 +285,10 @@ static ALWAYS_INLINE struct error *scan_plain_sample(void *context, const struct
 MUST_CHECK struct error *scan_any_step(struct scan *scan, struct scan_source *source, size_t step,
 				       struct volume *sum, scan_visitor *visit, void *context);
 
-/* Visits what is not out in one step of the source's selection, and adds to @sum. Inlines the
- * visitor. */
+/*
+ * Visits what is not out in one step of the source's selection, and adds to @sum. Inlines the
+ * visitor.
+ */
 static ALWAYS_INLINE MUST_CHECK struct error *scan_step(struct scan *scan,
 							struct scan_source *source, size_t step,
 							struct volume *sum, scan_visitor *visit,

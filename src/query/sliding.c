@@ -35,8 +35,8 @@ struct window_block {
 };
 
 struct frame_row {
-	uint32_t owner; /* The last group that had the frame, plus 1. It is never set with inlines.
-			 */
+	/* The last group that had the frame, plus 1. It is never set with inlines. */
+	uint32_t owner;
 	uint32_t row : 31;
 	uint32_t is_shown : 1;
 };

@@ -30,8 +30,10 @@ void timeline_cover(struct timeline *timeline, struct time_range range);
 /* Adds the changes, which may lie before points that are there. It sorts and uses up @changes. */
 MUST_CHECK struct error *timeline_apply(struct timeline *timeline, timeline_changes *changes);
 
-/* Takes in only what is new, so the query must be the same each time, apart from its range. After a
- * failure, only deinit it. */
+/*
+ * Takes in only what is new, so the query must be the same each time, apart from its range. After a
+ * failure, only deinit it.
+ */
 MUST_CHECK struct error *timeline_update(struct timeline *timeline, const struct query *query);
 /* The sum of the periods in the slices that start in @range. */
 uint64_t timeline_sum(const struct timeline *timeline, struct time_range range);

@@ -14,7 +14,8 @@ struct busy_time {
 	bool is_estimate;
 };
 
-/* The samples of the source's event that are missing, including its part of those in shared rings.
+/*
+ * The samples of the source's event that are missing, including its part of those in shared rings.
  */
 static struct losses find_losses(const struct scan_source *source)
 {

@@ -56,8 +56,10 @@ struct record_layout {
 	bool is_precise;    /* a sample's ip is not that of the interrupt */
 	uint16_t max_stack; /* the kernel cuts a chain after so many frames; or CHAINS_ARE_FINAL */
 	uint32_t event;	    /* position in the recording */
-	/* Where a sample has its first fields, from its start, or 0. decoder_add_layout() sets
-	 * them. */
+	/*
+	 * Where a sample has its first fields, from its start, or 0. decoder_add_layout() sets
+	 * them.
+	 */
 	struct sample_offsets {
 		uint8_t ip, task, time, cpu, period, rest;
 	} offsets;
@@ -83,7 +85,8 @@ struct sample_record {
 	struct cursor registers; /* one for each bit of the layout's user_register_mask */
 	struct cursor stack;
 	struct cursor items; /* See record/items.h. */
-	/* A source may name a sample that it will pass on soon, so that memory is fetched for it.
+	/*
+	 * A source may name a sample that it will pass on soon, so that memory is fetched for it.
 	 */
 	struct record *upcoming;
 	uint64_t chain_hash;  /* The session keeps it here for an upcoming sample; else it is 0. */

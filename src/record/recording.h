@@ -13,10 +13,9 @@
 enum event_unit {
 	UNIT_OCCURRENCES,
 	UNIT_CPU_NANOSECONDS,
-	UNIT_CYCLES,		 /* they stand for CPU time, but do not say how much */
-	UNIT_REMOTE_NANOSECONDS, /* nanoseconds, but of stacks that were read from outside while
-				  * they changed
-				  */
+	UNIT_CYCLES, /* they stand for CPU time, but do not say how much */
+	/* These are nanoseconds, but of stacks that were read from outside while they changed. */
+	UNIT_REMOTE_NANOSECONDS,
 	UNIT_WAIT_NANOSECONDS,
 	UNIT_WALL_NANOSECONDS, /* of no recording's event; see wall_event */
 };

@@ -24,8 +24,10 @@ static struct block *reuse_block(struct sorter *sorter, size_t capacity)
 	while (sorter->idle_blocks.count) {
 		struct block *block = sorter->idle_blocks.items[--sorter->idle_blocks.count];
 
-		/* The large blocks of a burst, such as the first stack copies, must not stay for
-		 * good. */
+		/*
+		 * The large blocks of a burst, such as the first stack copies, must not stay for
+		 * good.
+		 */
 		if (block->capacity >= capacity && block->capacity / 4 < MAX(capacity, SMALL_BLOCK))
 			return block;
 		free(block);

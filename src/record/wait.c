@@ -51,7 +51,8 @@ static bool is_futex_of_lock(struct blocking_call call)
 	return value == 2 || value == 3 || (value >> 31 && value != UINT32_MAX);
 }
 
-/* After a stop, the kernel goes on with a timed wait as restart_syscall, with the same arguments.
+/*
+ * After a stop, the kernel goes on with a timed wait as restart_syscall, with the same arguments.
  */
 static int64_t resumed_call(const char *function)
 {
@@ -60,7 +61,8 @@ static int64_t resumed_call(const char *function)
 		return SYS_futex;
 	if (strstr(function, "poll"))
 		return SYS_ppoll;
-	/* The only other call that is resumed is a sleep, of which wchan tells merely some caller.
+	/*
+	 * The only other call that is resumed is a sleep, of which wchan tells merely some caller.
 	 */
 	return *function && *function != '0' ? SYS_clock_nanosleep : SYS_restart_syscall;
 }

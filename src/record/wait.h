@@ -30,8 +30,8 @@ struct wait_facts {
 	char waker[WAKER_NAME_SIZE];
 	int32_t waker_tid;
 	uint8_t state;
-	uint8_t is_for_work; /* Its kind is WAIT_LOCK, but it waits on a condition or a semaphore.
-			      */
+	/* Its kind is WAIT_LOCK, but it waits on a condition or a semaphore. */
+	uint8_t is_for_work;
 	uint16_t kind;
 };
 
@@ -43,8 +43,8 @@ struct blocking_call {
 	uint64_t argument;		       /* the first */
 	uint32_t file_mode;		       /* of that argument as a descriptor, or 0 */
 	uint32_t futex_operation, futex_value; /* These are the second and third arguments. */
-	const char *resumed_function; /* For restart_syscall, this is where the kernel waits, or
-					 NULL. */
+	/* For restart_syscall, this is where the kernel waits, or NULL. */
+	const char *resumed_function;
 	bool is_32_bit; /* The numbers of its calls are then not this machine's own. */
 };
 

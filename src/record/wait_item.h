@@ -1,4 +1,5 @@
-/* The item that makes a saved sample a wait, or a piece of one. docs/file-format.md has its layout.
+/*
+ * The item that makes a saved sample a wait, or a piece of one. docs/file-format.md has its layout.
  */
 #pragma once
 

@@ -36,19 +36,22 @@ struct runtime_image {
 struct runtime_chain {
 	const struct record *record;
 	struct process *process;
-	const struct frame_key
-		*frames; /* The user frames come last, and one of all zeroes follows them. */
+	/* The user frames come last, and one of all zeroes follows them. */
+	const struct frame_key *frames;
 	uint32_t count, user_count;
 	enum stack_cut cut;
-	/* For the first user frames, if they were unwound: how far up the stack each one's begins.
+	/*
+	 * For the first user frames, if they were unwound: how far up the stack each one's begins.
 	 */
 	const uint32_t *depths;
 	size_t depth_count;
-	bool may_skip_callers; /* A frame pointer in JIT code looked like that of a frame further
-				  out. */
+	/* A frame pointer in JIT code looked like that of a frame further out. */
+	bool may_skip_callers;
 
-	/* It has room for the native frames, MAX_RUNTIME_FRAMES and two cuts. Left empty, it is
-	 * unused. */
+	/*
+	 * It has room for the native frames, MAX_RUNTIME_FRAMES and two cuts. Left empty, it is
+	 * unused.
+	 */
 	struct frame_key *shown;
 	uint32_t shown_count;
 };
@@ -65,15 +68,19 @@ struct runtime_ops {
 	/* Fills in @image from its binary, which it must read through binary_inspect(). */
 	struct error *(*detect)(struct runtime_image *image, const struct mapped_by *where,
 				enum detection *verdict);
-	/* The process has come to run an image. If @instance has none, it has been born or has
-	 * called exec. */
+	/*
+	 * The process has come to run an image. If @instance has none, it has been born or has
+	 * called exec.
+	 */
 	void (*attach)(struct runtime *runtime, const struct process *process,
 		       const struct runtime_instance *instance);
 	/* Reads the frames that a thread has now, and adds them to @items. @sp may be 0. */
 	struct error *(*walk)(const struct runtime_instance *instance, struct thread *thread,
 			      uint64_t sp, struct buffer *items);
-	/* Corrects the native frames of a sample, or puts those of its ITEM_RUNTIME_FRAMES among
-	 * them. */
+	/*
+	 * Corrects the native frames of a sample, or puts those of its ITEM_RUNTIME_FRAMES among
+	 * them.
+	 */
 	void (*amend)(struct runtime_instance *instance, struct runtime_chain *chain);
 	/* The rings have been copied, and no sample is waiting for its stack. */
 	struct error *(*poll)(struct runtime *runtime, uint64_t now);
@@ -97,8 +104,10 @@ MUST_CHECK struct error *runtimes_init(struct runtimes *runtimes, struct machine
 void runtimes_deinit(struct runtimes *runtimes);
 
 struct runtime *runtimes_find(const struct runtimes *runtimes, const struct runtime_ops *ops);
-/* Lets the runtime read its processes, and looks for it in those that there are. @walker may be
- * NULL. */
+/*
+ * Lets the runtime read its processes, and looks for it in those that there are. @walker may be
+ * NULL.
+ */
 MUST_CHECK struct error *runtime_begin_reading(struct runtime *runtime, struct bpf_walker *walker);
 /* Takes a record about a task or its maps, after the machine has. */
 MUST_CHECK struct error *runtimes_note_record(struct runtimes *runtimes,
@@ -132,8 +141,10 @@ static inline const struct runtime_instance *process_runs(const struct process *
 	return NULL;
 }
 
-/* Adds the items of a sample for the frames that @thread has now, if it runs a runtime that has
- * any. */
+/*
+ * Adds the items of a sample for the frames that @thread has now, if it runs a runtime that has
+ * any.
+ */
 MUST_CHECK struct error *runtimes_walk(struct runtimes *runtimes, struct thread *thread,
 				       uint64_t sp, struct buffer *items);
 /* Lets each runtime of the chain's process amend it. */

@@ -200,7 +200,8 @@ static int by_start(const void *a, const void *b)
 	return COMPARE(((const struct time_range *)a)->from, ((const struct time_range *)b)->from);
 }
 
-/* Takes from the other session's waits the times for which the kept one has waits of their threads.
+/*
+ * Takes from the other session's waits the times for which the kept one has waits of their threads.
  */
 static struct error *cut_waits(struct watched *watched, bool is_same_clock)
 {

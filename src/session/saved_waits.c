@@ -74,8 +74,10 @@ static struct error *store_piece(struct history *history, const struct held_piec
 	return history_add_span(history, &piece->span);
 }
 
-/* Stores what is held of the thread's wait. Unless @facts is NULL, they replace those of each
- * piece. */
+/*
+ * Stores what is held of the thread's wait. Unless @facts is NULL, they replace those of each
+ * piece.
+ */
 static struct error *store_held(struct session *session, const struct thread *thread,
 				const struct wait_facts *facts)
 {

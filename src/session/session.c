@@ -343,7 +343,8 @@ struct error *session_finish(struct session *session, uint64_t time)
 	return history_finish(&session->history, time);
 }
 
-/* The kernel names whichever event writes to the ring next, and only ptop's own files know better.
+/*
+ * The kernel names whichever event writes to the ring next, and only ptop's own files know better.
  */
 static uint32_t event_of_loss(const struct record *record)
 {

@@ -294,8 +294,10 @@ static struct error *take_batch(struct live_source *live, size_t *count)
 /* Takes in the records that are due, until @deadline. */
 static struct error *take_records(struct live_source *live, uint64_t deadline)
 {
-	/* Reading the thread's clock is a system call, which only a large number of records is
-	 * worth. */
+	/*
+	 * Reading the thread's clock is a system call, which only a large number of records is
+	 * worth.
+	 */
 	bool is_timed = live->sorter.queue.count - live->sorter.taken >= MIN_QUOTA;
 	uint64_t began = is_timed ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
 	size_t total = 0, count;

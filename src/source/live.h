@@ -11,8 +11,8 @@ struct live_options {
 	size_t budget;	   /* 0: the caller evicts, and no sample is ever skipped */
 	uint64_t duration; /* 0: until the target is gone */
 	bool attaches_jvm, samples_waits;
-	bool has_screen; /* Its first slice is then a short one, so that the first rows come sooner.
-			  */
+	/* Its first slice is then a short one, so that the first rows come sooner. */
+	bool has_screen;
 };
 
 struct live_statistics {

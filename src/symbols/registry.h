@@ -52,8 +52,10 @@ struct binary_state {
 	uint32_t generation;	 /* changes when the result of a load under way is not wanted */
 	enum load_state load;
 	bool has_asked_servers;
-	/* The first went by the process's root, and the second by ptop's own. They hold no
-	 * reference. */
+	/*
+	 * The first went by the process's root, and the second by ptop's own. They hold no
+	 * reference.
+	 */
 	struct load *overdue[2];
 	uint64_t first_seen; /* by the wall clock */
 	struct late_result late_inspection, late_jit;

@@ -351,7 +351,8 @@ struct error *unwind_framing_at(struct unwinder *unwinder, struct binary *binary
 	enum return_place place;
 
 	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
-	/* Code without a file has only its frame pointers. A late file may yet speak against them.
+	/*
+	 * Code without a file has only its frame pointers. A late file may yet speak against them.
 	 */
 	if (!tables) {
 		*around = (struct framing_around){

@@ -30,8 +30,8 @@ struct fake_bpf {
 	struct bpf bpf;
 	struct bpf_control control;
 	struct bpf_walker python;
-	const char *sampler_refusal,
-		*waits_refusal; /* If one is set, that program fails to load. */
+	/* If one is set, that program fails to load. */
+	const char *sampler_refusal, *waits_refusal;
 	bool has_waits;
 	struct map quotas;  /* By pid, this has one more than the policy. */
 	struct map outputs; /* This has their descriptors, by CPU and then by output. */

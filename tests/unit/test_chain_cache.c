@@ -237,7 +237,8 @@ static void invent_chains(struct twins *twins)
 	}
 }
 
-/* Gives how many of the cache's entries have been used, and how many of those for frameless leaves.
+/*
+ * Gives how many of the cache's entries have been used, and how many of those for frameless leaves.
  */
 static void run_twins(struct twins *twins, bool chooses_stacks, size_t *entries, size_t *frameless)
 {

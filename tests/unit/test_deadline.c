@@ -1,4 +1,5 @@
-/* When a job is given up on, by a clock of the test's; and calls that block until it lets them go.
+/*
+ * When a job is given up on, by a clock of the test's; and calls that block until it lets them go.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -11,7 +12,8 @@
 
 static const struct worker_state runnable = { .is_runnable = true }, asleep = {};
 
-/* For how long a job goes on until @verdict holds, if its worker is woken @wakes times in a tick.
+/*
+ * For how long a job goes on until @verdict holds, if its worker is woken @wakes times in a tick.
  */
 static uint64_t time_until(bool (*verdict)(const struct job_progress *), struct worker_state worker,
 			   uint64_t wakes)

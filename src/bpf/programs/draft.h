@@ -60,7 +60,8 @@ static __always_inline void choose_output(struct draft *draft, void *task, const
 		draft->output = output_for(bytes && bytes <= LARGEST_COPY ? bytes : quota.bytes);
 }
 
-/* Returns whether it has been dealt with. The kernel counts a sample that a ring refuses as lost.
+/*
+ * Returns whether it has been dealt with. The kernel counts a sample that a ring refuses as lost.
  */
 static __always_inline bool send_draft(void *context, struct draft *draft, struct ring_use *use)
 {

@@ -1,4 +1,5 @@
-/* Adds a thread's Python frames to its sample or wait. The other programs go on here by tail call.
+/*
+ * Adds a thread's Python frames to its sample or wait. The other programs go on here by tail call.
  */
 #include "bpf/programs/draft.h"
 #include "runtime/python/walk.h"

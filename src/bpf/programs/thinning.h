@@ -44,7 +44,8 @@ static __always_inline struct ring_use *ring_with_room(__u32 output)
 	use->wanted += record_size(output, 0);
 	if (use->bytes + record_size(output, MAX_ITEMS_SIZE) > settings.ring_room)
 		use = NULL;
-	/* Without the barrier, clang tests the room again for NULL, which Linux 6.1 cannot follow.
+	/*
+	 * Without the barrier, clang tests the room again for NULL, which Linux 6.1 cannot follow.
 	 */
 	asm volatile("" : "+r"(use));
 	return use;

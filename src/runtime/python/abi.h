@@ -8,7 +8,8 @@
 #define MAX_PYTHON_PATH 1024
 #define MAX_LINE_TABLE 8192
 
-/* The offsets of fields in the interpreter's structures. 0 is "none" where no field can be there.
+/*
+ * The offsets of fields in the interpreter's structures. 0 is "none" where no field can be there.
  */
 struct python_layout {
 	__u16 minor; /* of the version, as in 11 for 3.11 */

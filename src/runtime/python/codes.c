@@ -47,7 +47,8 @@ static struct error *find_script(struct machine *machine, const struct python_de
 			   cursor_over(from->path, MIN(from->path_size, sizeof(from->path)), false),
 			   from->path_width);
 	TRY(buffer_check(&name) ?: buffer_check(&path));
-	/* From 3.13 on, a frame that tracebacks leave out stands between a class and its __init__.
+	/*
+	 * From 3.13 on, a frame that tracebacks leave out stands between a class and its __init__.
 	 */
 	if (!strcmp(path.data, "__init__") && !strcmp(name.data, "__init__"))
 		return NULL;

@@ -71,7 +71,8 @@ struct python_text {
 	__u8 width;
 };
 
-/* Names are compact strings, whose characters follow a header that is longer unless they are ASCII.
+/*
+ * Names are compact strings, whose characters follow a header that is longer unless they are ASCII.
  */
 WALK_INLINE struct python_text python_text_at(struct python_walk *walk, __u64 object)
 {
