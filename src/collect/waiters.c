@@ -170,6 +170,17 @@ void waiters_stop(struct collector *collector)
 	map_deinit(&waiters->index_by_tid);
 }
 
+/* Without BPF, a thread takes with it the waits that it was not seen in. */
+static struct error *note_unseen_exit(struct waiters *waiters, const struct waiter *waiter,
+				      uint64_t time)
+{
+	if (waiter->open || saturating_sub(time, MAX(waiter->since, waiter->looked_at)) <= WAIT_LAG)
+		return NULL;
+	return text_vector_note(&waiters->collector.session->notes,
+				"some waiting time is missing: without BPF, there were too many "
+				"threads to look at each before it ended");
+}
+
 struct error *waiters_on_task(struct collector *collector, const struct record *record)
 {
 	struct waiters *waiters = waiters_of(collector);
@@ -180,6 +191,8 @@ struct error *waiters_on_task(struct collector *collector, const struct record *
 		/* With BPF, a wait that has ended is known by its report. */
 		if (waiters->method->is_proc_only && !is_early)
 			TRY(waiter_open_pending(waiters, waiter));
+		if (waiters->method->is_proc_only)
+			TRY(note_unseen_exit(waiters, waiter, record->time));
 		return remove_waiter(waiters, waiter, record->time);
 	}
 	/* Its stack was resolved before its name or its code was known. */

@@ -299,6 +299,14 @@ static void costly_kprobes_give_way_to_proc(void **state)
 	assert_explains(rig, "Waits", "Not by BPF: on this kernel");
 }
 
+static bool has_note(const struct rig *rig, const char *part)
+{
+	vector_for_each(note, &rig->session->notes)
+		if (strstr(*note, part))
+			return true;
+	return false;
+}
+
 static void without_bpf_a_sleep_lasts_until_the_exit(void **state)
 {
 	struct rig *rig = *state;
@@ -309,6 +317,19 @@ static void without_bpf_a_sleep_lasts_until_the_exit(void **state)
 	exit_thread(rig);
 	assert_waits_at_end(rig, 4000, "sleep 0-2950");
 	assert_explains(rig, "Waits", "Not by BPF: no such hook");
+	assert_false(has_note(rig, "missing"));
+}
+
+static void without_bpf_a_sleep_that_was_never_seen_is_told(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->kernel->bpf.waits_refusal = "no such hook";
+	start_with_sleeper(rig);
+	rig->kernel->now = at(2000);
+	exit_thread(rig);
+	run_until(rig, 3000);
+	assert_true(has_note(rig, "some waiting time is missing"));
 }
 
 int main(void)
@@ -326,6 +347,7 @@ int main(void)
 		rig_test(a_sleeper_counts_while_it_is_in_the_cgroup),
 		rig_test(costly_kprobes_give_way_to_proc),
 		rig_test(without_bpf_a_sleep_lasts_until_the_exit),
+		rig_test(without_bpf_a_sleep_that_was_never_seen_is_told),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
