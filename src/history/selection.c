@@ -73,6 +73,8 @@ struct error *selection_init(struct selection *selection, struct history *histor
 		return NULL;
 	selection->times =
 		(struct time_range){ history->origin + range.from, history->origin + range.to };
+	if (history->has_waits && history->waits_since < selection->times.to)
+		selection->waits_since = MAX(history->waits_since, selection->times.from);
 	TRY(history_pin(history, range, &selection->slices));
 	if (!(flags & (SELECT_WAITS | SELECT_RSS)))
 		return NULL;

@@ -23,6 +23,7 @@ struct selection {
 	struct history *history;
 	struct time_range times; /* by the records' clock */
 	unsigned flags;
+	uint64_t waits_since; /* Waits were sampled from this part of the window on, or it is 0. */
 	slice_vector slices;
 	span_vector other_spans; /* They are open, or stored in other slices. */
 	range_vector holes;	 /* They are what has been evicted from within the window. */

@@ -18,6 +18,7 @@ enum trailer_section {
 	TRAILER_GAP = 5,
 	TRAILER_THINNED = 6,
 	TRAILER_CLOCK_STEP = 7,
+	TRAILER_WAITS = 8,
 };
 
 #define TRAILER_COUNTS_TASKS 1

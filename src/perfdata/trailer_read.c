@@ -195,6 +195,9 @@ static struct error *get_section(uint64_t type, struct cursor *bytes, struct dra
 	case TRAILER_CLOCK_STEP:
 		get_clock_step(bytes, &draft->recording);
 		return NULL;
+	case TRAILER_WAITS:
+		draft->contents.waits_since = cursor_varint(bytes);
+		return NULL;
 	default:
 		return NULL;
 	}
@@ -213,6 +216,7 @@ static void adopt(struct draft *draft, struct recording *recording, struct conte
 	for (size_t i = 0; i < draft->recording.clock_step_count; i++)
 		recording_add_clock_step(recording, draft->recording.clock_steps[i]);
 	contents->span = draft->contents.span;
+	contents->waits_since = draft->contents.waits_since;
 	EXCHANGE(recording->counters, draft->recording.counters);
 	EXCHANGE(contents->binaries, draft->contents.binaries);
 	EXCHANGE(contents->readings, draft->contents.readings);

@@ -161,6 +161,10 @@ void trailer_encode(struct buffer *out, const struct recording *recording,
 		buffer_varint(&section, recording->clock_steps[i].offset_before);
 		add_section(&body, TRAILER_CLOCK_STEP, &section);
 	}
+	if (contents->waits_since) {
+		buffer_varint(&section, contents->waits_since);
+		add_section(&body, TRAILER_WAITS, &section);
+	}
 	out->failed |= body.failed || section.failed;
 	trailer_wrap(out, body.data, body.size);
 }

@@ -126,6 +126,8 @@ struct error *dump_end_selection(struct dump *dump, const struct selection *sele
 		TRY(vector_push(&contents->gaps, (struct time_range){ .from = contents->span.to,
 								      .to = times.from }));
 	contents->span.to = times.to;
+	if (!contents->waits_since)
+		contents->waits_since = selection->waits_since;
 	TRY(add_gaps(contents, &selection->holes, times));
 	TRY(add_gaps(contents, &selection->history->gaps, times));
 	return replay_step(&dump->replay, selection, selection->slices.count);

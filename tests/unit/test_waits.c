@@ -225,6 +225,31 @@ static void each_long_wait_has_its_own_waker_in_any_window(void **state)
 	}
 }
 
+static void a_saved_file_has_the_running_before_its_first_wait(void **state)
+{
+	struct synthetic *synthetic = *state;
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.sample_type = PERF_SAMPLE_CALLCHAIN };
+	AUTO(profile_deinit) struct profile profile = {};
+
+	assert_ok(recording_add_event(&synthetic->session->recording, &attr, WAIT_EVENT));
+	synthetic_process(synthetic, FIRST_TID, "server", 1);
+	history_note_waits(&synthetic->session->history, SYNTHETIC_ORIGIN + SECOND + TICK);
+	for (synthetic->time = 0; synthetic->time < 3 * SECOND; synthetic->time += TICK)
+		synthetic_sample(synthetic, FIRST_TID, FIRST_TID, TICK,
+				 (uint64_t[]){ slot_address(0) }, 1);
+	sleep_until_woken(synthetic, (struct time_range){ 3 * SECOND, 4 * SECOND }, 0);
+	seal_at(synthetic, 4 * SECOND);
+
+	struct session *copy = save_and_read(synthetic->session, ALL_TIME);
+	struct query query = synthetic_query(synthetic, KEY_BIT(SORT_STATE), ALL_TIME);
+
+	query.sessions = &copy;
+	query.event.event = &wall_event;
+	assert_ok(profile_init_complete(&profile, &query, false));
+	assert_int_equal(profile.period, 3 * SECOND - TICK);
+}
+
 static struct wait_facts facts_of(struct blocking_call call, enum thread_state state)
 {
 	struct wait_facts facts = { .state = state };
@@ -272,6 +297,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		synthetic_test(the_states_of_each_thread_add_up_to_any_window),
 		synthetic_test(each_long_wait_has_its_own_waker_in_any_window),
+		synthetic_test(a_saved_file_has_the_running_before_its_first_wait),
 		cmocka_unit_test(a_wait_has_the_kind_of_its_call),
 	};
 
