@@ -59,6 +59,8 @@ static struct error *close_span(struct waiters *waiters, struct waiter *waiter, 
 
 	struct span span = waiter->open->span;
 
+	/* A thread that calls exec and takes over its process's id ends without a record. */
+	time = MIN(time, waiter->comm->thread->exited);
 	span.to = MAX(waiter->ran_at ? MIN(time, waiter->ran_at) : time, span.from);
 	span.is_unfinished = is_unfinished && !waiter->ran_at;
 	span.cpu = span.is_unfinished ? UNKNOWN_CPU : waiter->cpu;
@@ -101,7 +103,6 @@ struct error *waiter_look(struct waiters *waiters, struct waiter *waiter, uint64
 static void release_waiter(struct waiters *waiters, struct waiter *waiter)
 {
 	waiter_drop_pending(waiters, waiter);
-	waiters->open_files -= waiter->fd >= 0;
 	close_fd(&waiter->fd);
 	comm_release(waiter->comm);
 }
@@ -152,7 +153,7 @@ struct error *waiters_start(struct collector *collector, const struct wait_metho
 	const struct kernel *kernel = collector->all->kernel;
 
 	waiters->method = method;
-	waiters->file_limit = method->is_proc_only ? kernel->raise_file_limit(kernel) / 4 : 0;
+	waiters->kept_fd_limit = method->is_proc_only ? kernel->raise_file_limit(kernel) / 2 : 0;
 	waiters->began = waiters->cgroup_listed_at[0] = collector_now(collector);
 	history_note_waits(history_of(waiters), waiters->began);
 	map_for_each(slot, &collector->session->machine.threads)
@@ -195,6 +196,9 @@ struct error *waiters_on_task(struct collector *collector, const struct record *
 			TRY(note_unseen_exit(waiters, waiter, record->time));
 		return remove_waiter(waiters, waiter, record->time);
 	}
+	/* Another thread has renamed a sleeper. Its report will have only the new name. */
+	if (record->type == PERF_RECORD_COMM && waiter && !waiters->method->is_proc_only)
+		TRY(waiter_close(waiters, waiter, record->time));
 	/* Its stack was resolved before its name or its code was known. */
 	if (is_early && (record->type == PERF_RECORD_COMM || record->type == PERF_RECORD_MMAP2))
 		waiter_drop_pending(waiters, waiter);
@@ -299,10 +303,9 @@ static bool read_times(struct waiters *waiters, struct waiter *waiter, struct ta
 					   thread->process->pid, thread->tid, "schedstat");
 	bool is_there = read_task_times(fd, times);
 
-	if (is_there && waiters->open_files < waiters->file_limit) {
+	/* A new descriptor has the lowest free number, so that tells how many are in use. */
+	if (is_there && (size_t)fd < waiters->kept_fd_limit)
 		waiter->fd = TAKE_FD(fd);
-		waiters->open_files++;
-	}
 	return is_there;
 }
 

@@ -52,7 +52,7 @@ struct waiters {
 	const struct wait_method *method;
 	VECTOR(struct waiter) list;
 	struct map index_by_tid; /* The values are one more than the index. */
-	size_t next_to_check, open_files, file_limit;
+	size_t next_to_check, kept_fd_limit;
 	uint64_t began, known;
 	uint64_t longest_stall; /* This is of those that have ended since it was last asked for. */
 	uint64_t cgroup_listed_at[2], next_cgroup_listing; /* The latest listing comes first. */

@@ -80,12 +80,16 @@ MUST_CHECK struct error *history_cut_waits(struct history *history, const range_
 					   bool (*is_duplicate)(void *argument, uint32_t context),
 					   void *argument, uint64_t *count);
 
-/* What the @part of a wait stands for, in nanoseconds. */
+/* What the @part of a wait stands for, in nanoseconds. Its parts add up exactly. */
 static inline uint64_t span_weight(const struct span *span, struct time_range part)
 {
 	if (!span->value)
 		return time_range_length(part);
-	return (unsigned __int128)span->value * time_range_length(part) / (span->to - span->from);
+
+	unsigned __int128 value = span->value;
+	uint64_t length = span->to - span->from;
+
+	return value * (part.to - span->from) / length - value * (part.from - span->from) / length;
 }
 
 /* Takes from @rest its first part that lies in none of @holes, which are in order. */

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shutil
 import sqlite3
 import unittest
 from pathlib import Path
@@ -154,6 +155,17 @@ class ByBpf(Stall, Case):
 @needs("setpriv")
 class FromProc(Stall, Case):
     prefix = WITHOUT_BPF
+
+    def test_every_sleeper_counts_when_the_events_take_most_open_files(self):
+        if Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip() != "2":
+            self.skipTest("perf_event_paranoid is not at its default")
+        os.chown(".", 54321, 54321)
+        user = "setpriv", "--reuid=54321", "--regid=54321", "--clear-groups"
+        target = self.spawn(*user, self.workload("waiter.c"), "crowd", 150)
+        self.wait_until(lambda: len(os.listdir(f"/proc/{target.pid}/task")) == 151, "the threads")
+        self.call("prlimit", f"--nofile={151 * 3 * os.cpu_count() + 110}", *user, shutil.copy(PTOP, "./ptop"),
+                  "record", "-N", "--off-cpu", "-p", target.pid, "--duration", 2)
+        self.assertEqual(len(self.seconds(*WAITS, key="tid")), 151)
 
 
 @needs_root

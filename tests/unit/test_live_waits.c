@@ -299,6 +299,42 @@ static void costly_kprobes_give_way_to_proc(void **state)
 	assert_explains(rig, "Waits", "Not by BPF: on this kernel");
 }
 
+static void a_sleeper_that_is_renamed_keeps_its_old_name_until_then(void **state)
+{
+	struct rig *rig = *state;
+
+	start_with_sleeper(rig);
+	run_until(rig, 950);
+	fake_write_record(rig->kernel, 0,
+			  &(struct record){ .type = PERF_RECORD_COMM,
+					    .pid = PID,
+					    .tid = TID,
+					    .time = rig->kernel->now,
+					    .comm = "new" });
+	run_until(rig, 1950);
+	report(rig, whole(1950), whole(0));
+	exit_thread(rig);
+	assert_waits_at_end(rig, 3000, "sleep 0-950, sleep 950-1950 by waker");
+}
+
+static void without_bpf_a_sleep_ends_with_an_exec_of_its_process(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->kernel->bpf.waits_refusal = "no such hook";
+	start_with_sleeper(rig);
+	run_until(rig, 2950);
+	show_file(rig, "schedstat", "");
+	fake_write_record(rig->kernel, 0,
+			  &(struct record){ .type = PERF_RECORD_COMM,
+					    .misc = PERF_RECORD_MISC_COMM_EXEC,
+					    .pid = PID,
+					    .tid = PID,
+					    .time = rig->kernel->now,
+					    .comm = "next" });
+	assert_waits_at_end(rig, 4000, "sleep 0-2950");
+}
+
 static bool has_note(const struct rig *rig, const char *part)
 {
 	vector_for_each(note, &rig->session->notes)
@@ -346,7 +382,9 @@ int main(void)
 		rig_test(only_a_lock_is_a_stall_and_no_wait_for_work),
 		rig_test(a_sleeper_counts_while_it_is_in_the_cgroup),
 		rig_test(costly_kprobes_give_way_to_proc),
+		rig_test(a_sleeper_that_is_renamed_keeps_its_old_name_until_then),
 		rig_test(without_bpf_a_sleep_lasts_until_the_exit),
+		rig_test(without_bpf_a_sleep_ends_with_an_exec_of_its_process),
 		rig_test(without_bpf_a_sleep_that_was_never_seen_is_told),
 	};
 
