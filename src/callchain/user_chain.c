@@ -126,22 +126,27 @@ static const struct stack_root *known_root(const struct chain_walk *walk)
 	return NULL;
 }
 
-/* Frame pointers led as far as @address, in @binary. Unwinding has shown what lies beyond it. */
-static void learn_root(struct chain_walk *walk, uint64_t address, const struct binary *binary)
+/*
+ * A cheaper walk ended at @address, and unwinding has shown what lies beyond it. That is a root
+ * only if its own binary called it, as in the C library's start: any function may begin a thread.
+ */
+static void learn_root(struct chain_walk *walk, uint64_t address)
 {
 	struct program *program = &walk->thread->process->program;
 	const struct unwound *unwound = &walk->builder->unwound;
-	struct stack_root root = { .binary_serial = binary->serial };
+	struct stack_root root = {};
 
-	if (unwound->end != UNWOUND_TO_ROOT)
+	if (walk->cut || unwound->end != UNWOUND_TO_ROOT)
 		return;
 	for (size_t length = 2; length <= MIN(ARRAY_SIZE(root.addresses), unwound->count);
 	     length++) {
-		const uint64_t *first = unwound->addresses + unwound->count - length;
+		const uint64_t *addresses = unwound->addresses + unwound->count - length;
+		const struct frame_key *frames = last_frame(walk) + 1 - length;
 
-		if (*first != address)
+		if (*addresses != address || !frames->binary || frames->binary != frames[1].binary)
 			continue;
-		memcpy(root.addresses, first, length * sizeof(*first));
+		root.binary_serial = frames->binary->serial;
+		memcpy(root.addresses, addresses, length * sizeof(*addresses));
 		memmove(program->roots + 1, program->roots, sizeof(program->roots) - sizeof(root));
 		program->roots[0] = root;
 		return;
@@ -334,14 +339,15 @@ static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 	/* A runtime's frames find their places by where the native ones lie on the stack. */
 	bool must_unwind = !walk->has_user_chain || (walk->has_runtime_frames && !has_only_top);
 	struct chain_walk start = *walk;
-	const struct binary *binary_at_top = NULL;
-	uint64_t address_at_top = 0;
+	uint64_t end_by_pointers = 0, end_at_top = 0;
 
 	if (!must_unwind && !walk->has_runtime_frames &&
 	    sample->register_abi == PERF_SAMPLE_REGS_ABI_64) {
 		TRY(add_by_leaf_rule(walk, rest));
 		if (!walk->cut)
 			return NULL;
+		if (last_frame(walk)->kind == FRAME_RETURN)
+			end_by_pointers = walk->last_address;
 		*walk = start;
 	}
 	if (!must_unwind && !has_only_top && program->samples_until_try) {
@@ -352,16 +358,17 @@ static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 		if (!walk->cut || (has_only_top && walk->builder->config.chooses_stacks))
 			return NULL;
 		program->samples_until_try = SAMPLES_BETWEEN_TRIES;
-		binary_at_top = last_frame(walk)->binary;
-		address_at_top = walk->last_address;
+		end_at_top = walk->last_address;
 		*walk = start;
 	}
 
 	struct unwind_request request = request_for(walk, walk->record);
 
 	TRY(unwind_and_join(walk, &request, rest, TRUST_UNLESS_OMITTED));
-	if (!walk->cut && binary_at_top)
-		learn_root(walk, address_at_top, binary_at_top);
+	if (end_at_top)
+		learn_root(walk, end_at_top);
+	if (end_at_top && end_by_pointers != end_at_top)
+		learn_root(walk, end_by_pointers);
 	outcome->needs_copy =
 		(walk->has_user_chain || walk->has_runtime_frames) && walk->cut != CUT_TOO_DEEP;
 	return NULL;
