@@ -137,7 +137,8 @@ static struct error *add_vma(const struct thread *thread, uint8_t cpumode, struc
 	vma->copy = number_copy(vma);
 	binary_use(vma->binary, &where);
 	maps->machine->bytes += sizeof(*vma) + map_bytes(&maps->by_start) - index_bytes;
-	*result = maps->first = TAKE(vma);
+	*result = vma;
+	maps->first = TAKE(vma);
 	return NULL;
 }
 

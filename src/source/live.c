@@ -169,9 +169,13 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 	if (options->samples_waits)
 		TRY(waits_begin(&live->collectors));
 	live->collectors.began = live_now(live);
+
+	/* The first moment of a command would show only the kernel, at work on its exec. */
+	bool shows_early = options->has_screen && !live->collectors.launches_command;
+
 	history_start(&session->history,
 		      live->collectors.began -
-			      (options->has_screen ? SLICE_LENGTH - SHORT_FIRST_SLICE : 0));
+			      (shows_early ? SLICE_LENGTH - SHORT_FIRST_SLICE : 0));
 	history_skip_until(&session->history, live->collectors.began);
 	live->next_poll = session->history.origin + SLICE_LENGTH + POLL_DELAY;
 	*result = session;

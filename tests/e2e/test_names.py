@@ -119,7 +119,7 @@ class Names(harness.Case):
         self.assertRegex(self.hottest(), r"^second \[or (first|third) or 1 more\]$")
         self.assertEqual(self.hottest("--symbols", "second"), self.hottest())
         screen = Terminal(self, PTOP, "--", "./program")
-        screen.wait(r"second \[or")
+        screen.wait(r"(?s)ENDED.*second \[or")
         screen.press("i")
         for name in names:
             screen.wait(rf" {name}\b(?! (\[or|or))")

@@ -3,7 +3,7 @@
  * has begun, and then needs nothing from that folder.
  *
  *   rooted root FOLDER    has it as its root, and spins in in_program and in code that it generates
- *   rooted stack FILE     spins in in_program, while a thread sleeps on a stack in a mapping of FILE
+ *   rooted stack FILE     spins in in_program, while a thread sleeps on a stack mapped from FILE
  *
  * The generated code is at CODE_ADDRESS.
  */
