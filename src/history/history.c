@@ -256,7 +256,7 @@ struct error *history_add_known_sample(struct history *history, uint64_t time, u
 				       struct context_key *context, uint32_t stack, uint64_t period)
 {
 	struct span_site site = { .stack = stack };
-	struct slice *slice;
+	struct slice *slice = NULL;
 
 	context->period_high = period >> 32;
 	TRY(find_room(history, &time, &slice));
@@ -272,7 +272,7 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 {
 	const struct thread *thread = context->comm->thread;
 	struct span_site site = {};
-	struct slice *slice;
+	struct slice *slice = NULL;
 
 	context->period_high = period >> 32;
 	TRY(find_room(history, &time, &slice));

@@ -15,7 +15,7 @@
 /* The outermost callers of a thread, in a C library that keeps no frame pointers. */
 struct stack_root {
 	uint64_t binary_serial; /* of the innermost, since its address may be mapped anew */
-	uint64_t addresses[3]; /* innermost first, then 0 */
+	uint64_t addresses[3];	/* innermost first, then 0 */
 };
 
 #define RUNTIME_KINDS 2
