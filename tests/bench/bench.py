@@ -269,7 +269,7 @@ def idle(rig: Rig) -> None:
 def scale(rig: Rig) -> None:
     """272 simulated rings and 20,000 threads through a live session, with a 1 GB history"""
     best = 0.0
-    for rate in (2000, 4000, 5000, 6000, 8000, 10000, 12000, 16000):
+    for rate in (2000, 4000, 6000, 8000, 9200, 12000, 16000):
         figures = rig.run_scale("rings", rate)
         show(f"{rate} Hz, {272 * rate:,} samples a second",
              f"{figures['cpu']:.0f}% of a core, {figures['skipped']:.1f}% skipped,"
