@@ -146,6 +146,7 @@ check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_secrets \
 	tests/unit/test_stack_copies \
 	tests/unit/test_spans \
+	tests/unit/test_stack_roots \
 	tests/unit/test_standing \
 	tests/unit/test_symbols \
 	tests/unit/test_trace \
