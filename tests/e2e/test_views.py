@@ -136,7 +136,8 @@ class Views(harness.Case):
         screen.press("Tab", "Tab")
         screen.wait(r"top-down(.*\n)*.* main .*\n(.*descend .*\n){5}.*heavy")
         screen.press("b", "/", "descend", "Enter")
-        total = float(screen.wait(r"bottom-up.*\n +\d+\.\d+% +(\d+\.\d+)% .*descend")[1])
+        # The filter also lets the kernel's mas_descend and its like through, and they may come first.
+        total = float(screen.wait(r"bottom-up.*\n(?:.*\n)*? +\d+\.\d+% +(\d+\.\d+)% .* descend\b")[1])
         self.assertAlmostEqual(total, self.shares("--children", column="total")["descend"], delta=0.011)
         self.assertLessEqual(total, 100)
 

@@ -31,10 +31,9 @@ static void map_code(struct session *session, const char *name, uint32_t slot)
 	struct path path;
 
 	put_file("code.s", code);
-	assert_true(shell(path_format("cc -nostdlib -static-pie -Wl,-z,separate-code "
-				      "-Wl,--build-id=0x0102030%u -o %s code.s",
-				      slot, name)
-				  .text));
+	assert_true(shell("cc -nostdlib -static-pie -Wl,-z,separate-code "
+			  "-Wl,--build-id=0x0102030%u -o %s code.s",
+			  slot, name));
 	assert_non_null(realpath(name, path.text));
 	assert_ok(
 		session_add_record(session, &(struct record){ .type = PERF_RECORD_MMAP2,
