@@ -43,7 +43,7 @@ static struct error *init_scope(struct scope *scope, struct workspace *workspace
 				 .max_rows = options->max_rows,
 				 .percent_limit = options->percent_limit };
 	scope->window.takes_long_steps = scope_seeks(scope);
-	if (options->range.from || options->range.to != UINT64_MAX)
+	if (!time_range_is_all(options->range))
 		window_freeze_on(&scope->window, options->range, scope_history(scope));
 	TRY(filter_copy(&scope->filter, options->filter));
 	scope->filter.hides_idle = true;

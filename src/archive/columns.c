@@ -66,8 +66,7 @@ static struct error *put_step(struct column_writer *writer, uint32_t *frame, uin
 
 	buffer_varint(&writer->columns[COLUMN_STEPS], rank ? rank - 1 + FIRST_RANK : NEW_CALLEE);
 	if (!rank) {
-		while (writer->callees.count <= *frame)
-			TRY(vector_push(&writer->callees, 0));
+		TRY(vector_fill(&writer->callees, (size_t)*frame + 1));
 		TRY(map_set(&writer->ranks, edge, ++writer->callees.items[*frame]));
 		buffer_varint(&writer->columns[COLUMN_FRAMES], known);
 	}

@@ -17,6 +17,11 @@ struct time_range {
 
 #define ALL_TIME ((struct time_range){ 0, UINT64_MAX })
 
+static inline bool time_range_is_all(struct time_range range)
+{
+	return !range.from && range.to == UINT64_MAX;
+}
+
 static inline uint64_t time_range_length(struct time_range range)
 {
 	return saturating_sub(range.to, range.from);
@@ -40,6 +45,12 @@ static inline uint64_t timespec_nanoseconds(struct timespec time)
 	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
+static inline struct timespec timespec_of(uint64_t time)
+{
+	return (struct timespec){ .tv_sec = (time_t)(time / SECOND),
+				  .tv_nsec = (long)(time % SECOND) };
+}
+
 static inline uint64_t clock_read(clockid_t clock)
 {
 	struct timespec time;
@@ -51,6 +62,12 @@ static inline uint64_t clock_read(clockid_t clock)
 static inline uint64_t clock_now(void)
 {
 	return clock_read(CLOCK_MONOTONIC);
+}
+
+/* The timeout for a wait that is to end at @deadline. One that never comes gives an hour. */
+static inline struct timespec timeout_until(uint64_t deadline)
+{
+	return timespec_of(MIN(saturating_sub(deadline, clock_now()), HOUR));
 }
 
 static inline double to_seconds(uint64_t nanoseconds)

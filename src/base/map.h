@@ -18,9 +18,20 @@ void map_deinit(struct map *map);
 MUST_CHECK struct error *map_set(struct map *map, uint64_t key, uint64_t value);
 void map_remove(struct map *map, uint64_t key);
 
+/* The slot at which the search for @key begins. The map must not be empty. */
+static inline size_t map_first_slot(const struct map *map, uint64_t key)
+{
+	return hash_mix(0, key) & (map->capacity - 1);
+}
+
+static inline void map_prefetch(const struct map *map, uint64_t key)
+{
+	__builtin_prefetch(&map->slots[map_first_slot(map, key)]);
+}
+
 static inline struct map_slot *map_probe(const struct map *map, uint64_t key)
 {
-	size_t mask = map->capacity - 1, at = hash_mix(0, key) & mask;
+	size_t mask = map->capacity - 1, at = map_first_slot(map, key);
 
 	while (map->slots[at].value && map->slots[at].key != key)
 		at = (at + 1) & mask;

@@ -79,12 +79,6 @@ static struct job *dequeue(struct queue *queue)
 	return job;
 }
 
-static struct timespec timespec_of(uint64_t time)
-{
-	return (struct timespec){ .tv_sec = (time_t)(time / SECOND),
-				  .tv_nsec = (long)(time % SECOND) };
-}
-
 /* The lock must be held, so that a later time never replaces the signal of a job that is done. */
 static void set_timer(struct workers *workers, uint64_t delay)
 {

@@ -11,8 +11,7 @@ static struct error *define_script(struct chain_builder *builder, struct cursor 
 
 	if (item.overrun || number >= MAX_SCRIPT_NUMBERS)
 		return NULL;
-	while (builder->scripts.count <= number)
-		TRY(vector_push(&builder->scripts, NULL));
+	TRY(vector_fill(&builder->scripts, number + 1));
 	TRY(machine_get_script(builder->config.runtimes->machine, path, name, first_line, &script));
 	/* A file's machine is never swept, so it keeps the function for as long as is needed. */
 	builder->scripts.items[number] = script;

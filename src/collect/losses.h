@@ -23,8 +23,7 @@ struct loss_estimate {
 static inline MUST_CHECK struct error *loss_estimate_want(struct loss_estimate *estimate,
 							  uint32_t event, enum sample_path path)
 {
-	while (UNLIKELY(estimate->wanted.count <= event))
-		TRY(vector_push(&estimate->wanted, (struct sample_counts){}));
+	TRY(vector_fill(&estimate->wanted, (size_t)event + 1));
 	estimate->wanted.items[event].by_path[path]++;
 	return NULL;
 }

@@ -5,7 +5,7 @@
 
 struct gzip;
 
-/* Fails if ptop was built without zlib. */
+/* @destination must outlive the stream. */
 MUST_CHECK struct error *gzip_new(const struct destination *destination, struct gzip **gzip);
 /* Accepts NULL. */
 void gzip_free(struct gzip *gzip);

@@ -192,9 +192,7 @@ static void wait_for(const struct monitor *monitor, struct pollfd *watched, uint
 		watched[WATCH_SINK].fd = MAX(watched[WATCH_SINK].fd, (*sink)->awaited_fd);
 	}
 
-	uint64_t wait = MIN(saturating_sub(deadline, clock_now()), HOUR);
-	struct timespec timeout = { .tv_sec = (time_t)(wait / SECOND),
-				    .tv_nsec = (long)(wait % SECOND) };
+	struct timespec timeout = timeout_until(deadline);
 
 	ppoll(watched, WATCH_COUNT, &timeout, NULL);
 }

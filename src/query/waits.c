@@ -14,8 +14,7 @@ struct error *wait_tally_add(struct wait_tally *tally, uint32_t row, const struc
 {
 	struct wait_facts facts = facts_of(scanned);
 
-	while (tally->rows.count <= row)
-		TRY(vector_push(&tally->rows, (struct row_waits){}));
+	TRY(vector_fill(&tally->rows, (size_t)row + 1));
 
 	struct row_waits *waits = &tally->rows.items[row];
 

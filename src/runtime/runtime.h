@@ -58,9 +58,8 @@ struct runtime_chain {
 
 enum detection { NOT_AN_IMAGE, IS_AN_IMAGE, CANNOT_TELL, ASK_AGAIN };
 
-/* Only the first five and amend are required. */
+/* The sizes, is_likely() and amend() are required, and the rest may be left out. */
 struct runtime_ops {
-	const char *name;
 	size_t size, image_size; /* Both are allocated as all zeroes. */
 	bool needs_memory;	 /* Without is_read, it does nothing at all. */
 	/* Whether a file of this name is worth a look. With needs_memory, so is any executable. */

@@ -281,7 +281,7 @@ struct error *recorder_new_save(const char *path, bool stores_binaries, struct s
 	struct recorder *save = *recorder;
 
 	TRY(sink_begin(&save->sink, session, NULL));
-	save->is_whole = !range.from && range.to == UINT64_MAX;
+	save->is_whole = time_range_is_all(range);
 	save->end = MIN(saturating_add(history->origin, range.to), history->end);
 	save->recording = session->recording;
 	save->recording.events.capacity = save->recording.events.count;

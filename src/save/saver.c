@@ -6,7 +6,7 @@
 struct error *saver_request(struct saver *saver, struct time_range range,
 			    struct map *shown_cmdlines)
 {
-	bool is_whole = !range.from && range.to == UINT64_MAX;
+	bool is_whole = time_range_is_all(range);
 	struct recorder *save;
 
 	saver->requests++;

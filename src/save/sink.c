@@ -26,9 +26,9 @@ static void wait_for_turn(const struct sink *sink)
 	struct workers *workers = sink->session->workspace->workers;
 	struct pollfd watched[] = { { .fd = workers_fd(workers), .events = POLLIN },
 				    { .fd = sink->awaited_fd, .events = POLLOUT } };
-	uint64_t wait = MIN(saturating_sub(sink->deadline, clock_now()), HOUR);
+	struct timespec timeout = timeout_until(sink->deadline);
 
-	poll(watched, ARRAY_SIZE(watched), (int)(ROUND_UP(wait, MILLISECOND) / MILLISECOND));
+	ppoll(watched, ARRAY_SIZE(watched), &timeout, NULL);
 	workers_collect(workers);
 }
 

@@ -254,8 +254,7 @@ static void prefetch_threads(const struct machine *machine, const struct capture
 		machine_find_thread(machine, window[(next + 4) % DECODED_AHEAD].record.tid);
 	uint32_t farthest = window[(next + DECODED_AHEAD - 1) % DECODED_AHEAD].record.tid;
 
-	__builtin_prefetch(
-		&machine->threads.slots[hash_mix(0, farthest) & (machine->threads.capacity - 1)]);
+	map_prefetch(&machine->threads, farthest);
 	if (far) {
 		__builtin_prefetch(far);
 		__builtin_prefetch(&far->newest);

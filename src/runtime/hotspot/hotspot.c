@@ -54,8 +54,7 @@ static void amend(struct runtime_instance *instance, struct runtime_chain *chain
 	}
 }
 
-const struct runtime_ops hotspot_runtime = { .name = "Java",
-					     .size = sizeof(struct runtime),
+const struct runtime_ops hotspot_runtime = { .size = sizeof(struct runtime),
 					     .image_size = sizeof(struct runtime_image),
 					     .is_likely = is_likely,
 					     .amend = amend };

@@ -120,8 +120,7 @@ static void deinit(struct runtime *runtime)
 	python_codes_deinit(codes_of(runtime));
 }
 
-const struct runtime_ops python_runtime = { .name = "Python",
-					    .size = sizeof(struct python),
+const struct runtime_ops python_runtime = { .size = sizeof(struct python),
 					    .image_size = sizeof(struct python_image),
 					    .needs_memory = true,
 					    .is_likely = is_likely,
