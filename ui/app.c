@@ -58,6 +58,7 @@ struct error *app_init(struct app *app, struct monitor *monitor, const struct ui
 		.drag_from = -1,
 		.dialog.canvas = &app->canvas,
 		.sort_menu = { &app->dialog, &app->scope, &app->message },
+		.detours = { .scope = &app->scope, .views = app->views, .tab = &app->tab },
 		.subjects = subject_menu_in(&app->dialog, app),
 		.exporting = exporting_idle(monitor->workspace.workers, &app->message,
 					    options->exports_cmdlines),
@@ -85,6 +86,7 @@ void app_deinit(struct app *app)
 	standing_free(app->standing);
 	timeline_deinit(&app->strip);
 	subject_menu_deinit(&app->subjects);
+	detours_deinit(&app->detours);
 	dialog_close(&app->dialog);
 	scope_deinit(&app->scope);
 	vector_free(&app->canvas.hotspots);
@@ -104,6 +106,7 @@ static struct question question_of(const struct app *app)
 		.filter = &scope->filter,
 		.keys = keys_of(view),
 		.inlines = scope->inlines,
+		.ends_in_calls = view->type->ends_in_calls && view->type->ends_in_calls(view),
 		.detail = view->type->detail ? view->type->detail(view) : DETAIL_SELF,
 		.window = scope->window,
 		.baseline = scope->baseline,

@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "ui/detours.h"
 #include "ui/exporting.h"
 #include "ui/keyboard.h"
 #include "ui/prompt.h"
@@ -44,6 +45,7 @@ struct app {
 	struct dialog dialog;
 	struct sort_menu sort_menu;
 	struct subject_menu subjects;
+	struct detours detours;
 	struct exporting exporting;
 	struct stack_hints hints;
 };

@@ -12,6 +12,8 @@
 #define NARROWEST_TEXT 7
 #define NARROWEST_SYMBOL 32
 #define OBJECT_WIDTH 22
+#define RESOURCE_WIDTH 20
+#define NARROWEST_RESOURCE 6
 
 const char *object_label(const char *dso)
 {
@@ -120,17 +122,26 @@ static void fit_columns(struct view *view, struct layout *layout, int used, unsi
 				? cpus_width(view->scope)
 				: 0,
 		.trend = columns & COLUMN_TREND ? TREND_WIDTH : 0,
-		.waits = columns & COLUMN_WAITS ? KIND_WIDTH + LONGEST_WIDTH : 0,
+		.waits = columns & COLUMN_WAITS
+				 ? KIND_WIDTH + (view->scope->filter.blame ? 0 : LONGEST_WIDTH)
+				 : 0,
+		.shows_resources =
+			columns & COLUMN_WAITS && !(sort_keys_mask(keys) & KEY_BIT(SORT_RESOURCE)),
 	};
 	for (size_t i = 0; i < keys->count; i++)
 		layout->keys[i] = (int)strlen(sort_key_heading(keys->keys[i])) + 1;
 	measure_keys(view, layout, 0, LINES_MEASURED);
 	measure_keys(view, layout, saturating_sub(view->selected, LINES), view->selected + LINES);
 	room -= layout->total + layout->samples + layout->cpus + layout->trend + layout->waits;
+	room -= layout->shows_resources ? RESOURCE_WIDTH + GAP : 0;
 	drop_constant_keys(view, layout, room);
 	for (size_t i = 0; i < keys->count; i++)
 		needed += layout->keys[i] ? narrowest(keys->keys[i], layout->keys[i]) + GAP : 0;
 	for (size_t i = 0; i < ARRAY_SIZE(optional) && room < needed; i++) {
+		/* The kind of a wait matters more than all of its resource. */
+		if (optional[i] == &layout->waits && layout->shows_resources &&
+		    room + RESOURCE_WIDTH + GAP >= needed)
+			break;
 		room += *optional[i];
 		*optional[i] = 0;
 	}
@@ -234,6 +245,8 @@ void draw_key_headings(struct view *view, const struct layout *layout, struct pe
 		draw_ordering_heading(view, layout, pen, layout->keys[i], alignment_of(key),
 				      sort_key_heading(key), key);
 	}
+	if (layout->shows_resources && pen_room(pen) >= RESOURCE_WIDTH / 2)
+		pen_printf(pen, STYLE_HEADING, "  %s", sort_key_heading(SORT_RESOURCE));
 }
 
 static enum style code_style(const struct line *line)
@@ -300,6 +313,41 @@ static void draw_symbol(struct view *view, const struct line *line, struct pen *
 	pen_fill(pen, code_style(line), end);
 }
 
+static struct leading_text resource_of(const struct layout *layout, const struct line *line)
+{
+	return layout->shows_resources ? wait_tally_of(&line->profile->waits, line->row).resource
+				       : (struct leading_text){};
+}
+
+static void draw_resource(struct leading_text resource, struct pen *pen)
+{
+	struct label others =
+		resource.others ? format_label(" +%u", resource.others) : (struct label){};
+	int room = pen_room(pen) - GAP - (int)strlen(others.text);
+
+	if (!resource.text || room < NARROWEST_RESOURCE)
+		return;
+	pen_write(pen, STYLE_PLAIN, "  ");
+	pen_cell(pen, STYLE_ACCENT, MIN(room, pen_measure(pen, resource.text)), ALIGN_MIDDLE,
+		 resource.text);
+	pen_write(pen, STYLE_DIM, others.text);
+}
+
+/* The last key has all the room that is left, but shares it with a resource. */
+static int last_width(const struct layout *layout, const struct line *line, const struct pen *pen,
+		      const char *text, int column)
+{
+	const char *resource = resource_of(layout, line).text;
+
+	if (!resource)
+		return pen_room(pen);
+
+	int spare = pen_room(pen) - GAP - MIN(pen_measure(pen, resource), RESOURCE_WIDTH);
+
+	return MIN(pen_room(pen),
+		   MAX(MIN(column, spare), MIN(pen_measure(pen, text), MAX(column, spare))));
+}
+
 void draw_key_cells(struct view *view, const struct layout *layout, const struct line *line,
 		    struct pen *pen)
 {
@@ -314,7 +362,10 @@ void draw_key_cells(struct view *view, const struct layout *layout, const struct
 			continue;
 		pen_write(pen, STYLE_PLAIN, "  ");
 
-		int width = is_last_text ? pen_room(pen) : MIN(layout->keys[i], pen_room(pen));
+		int width = is_last_text
+				    ? last_width(layout, line, pen, cell_text(line, key, &scratch),
+						 layout->keys[i])
+				    : MIN(layout->keys[i], pen_room(pen));
 
 		if (key == SORT_SYM)
 			draw_symbol(view, line, pen, width);
@@ -323,6 +374,7 @@ void draw_key_cells(struct view *view, const struct layout *layout, const struct
 				 is_last_text ? width : layout->keys[i], alignment_of(key),
 				 cell_text(line, key, &scratch));
 	}
+	draw_resource(resource_of(layout, line), pen);
 }
 
 void draw_caption(const struct line *line, struct pen *pen)
@@ -336,7 +388,7 @@ void draw_caption(const struct line *line, struct pen *pen)
 	/* The object gives way to a name that needs the room. */
 	int width = pen_room(pen) - object_width - GAP;
 	bool has_object =
-		site && site->frame->kind != FRAME_BROKEN &&
+		site && !frame_is_mark(site->frame) &&
 		(pen_measure(pen, buffer_text(&caption)) <= width || width > 2 * object_width);
 
 	pen_cell(pen, code_style(line), has_object ? width : pen_room(pen), ALIGN_SYMBOL,

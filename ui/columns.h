@@ -6,12 +6,13 @@
 #define SHARE_WIDTH 8
 #define CPUS_WIDTH 7
 #define THREADS_WIDTH 8
-#define KIND_WIDTH 9
+#define KIND_WIDTH 10
 #define LONGEST_WIDTH 8
 
 /* The widths of a table's columns; 0 for one that is not shown. */
 struct layout {
 	int total, samples, cpus, trend, waits;
+	bool shows_resources;	       /* They follow the last key, as far as there is room. */
 	int keys[SORT_KEYS];	       /* as the scope's keys */
 	const struct row_order *order; /* unless NULL, a click on a heading changes it */
 };

@@ -148,8 +148,24 @@ static bool has_one_thread(const struct app *app)
 	return only;
 }
 
+static struct error *show_causes(struct app *app)
+{
+	if (app->front == VIEW_ANNOTATE)
+		return error_new("select a row of waits first; Esc goes back to them");
+	return go_to_causes(&app->detours, waiting_line_of(front_view(app)));
+}
+
+static struct error *show_thread(void *context, const struct zoom *subject)
+{
+	return go_to_thread(&((struct app *)context)->detours, subject);
+}
+
 static struct error *drill_down(struct app *app)
 {
+	if (app->scope.filter.blame) {
+		TRY(check_cause_is_sampled(view_selection(front_view(app))));
+		return with_selected(app, SORT_TID, show_thread);
+	}
 	if (is_zoomed_by(&app->scope, SORT_TID) ||
 	    (is_zoomed_by(&app->scope, SORT_PID) && has_one_thread(app)))
 		return annotate_selection(app);
@@ -317,18 +333,23 @@ static struct error *act(struct app *app, struct request request)
 	case ACTION_FOLD_KERNEL:
 		scope->filter.folds_kernel = !scope->filter.folds_kernel;
 		break;
+	case ACTION_FOLD_LIBRARIES:
+		annotate_view_close(app->views[VIEW_ANNOTATE]);
+		scope->filter.folds_libraries = !scope->filter.folds_libraries;
+		break;
 	case ACTION_CYCLE_STRIP:
 		strip_cycle(scope, message);
 		break;
 	case ACTION_ZOOM_TO_FAMILY:
 		return zoom_to_family(app);
 	case ACTION_CYCLE_WAITING:
+		leave_causes(&app->detours);
 		return cycle_waiting(scope, message);
 	case ACTION_TOGGLE_IDLE:
 		toggle_idle_threads(scope, message);
 		break;
-	case ACTION_GO_TO_WAKER:
-		return go_to_waker(scope, message, view_selection(front_view(app)));
+	case ACTION_BLAME:
+		return show_causes(app);
 	case ACTION_FREEZE:
 		rewind_toggle_freeze(scope);
 		break;
@@ -363,7 +384,8 @@ static struct error *act(struct app *app, struct request request)
 	case ACTION_OPEN:
 		return drill_down(app);
 	case ACTION_BACK:
-		back_up(scope);
+		if (!go_back(&app->detours))
+			back_up(scope);
 		break;
 	case ACTION_ZOOM_TO_PROCESS:
 		return zoom_to_selection(app, SORT_PID);
@@ -387,6 +409,7 @@ static struct error *act(struct app *app, struct request request)
 		switch_tab(app, request);
 		break;
 	case ACTION_NEXT_EVENT:
+		leave_causes(&app->detours);
 		next_event(scope, message);
 		break;
 	case ACTION_EXPORT:

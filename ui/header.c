@@ -41,7 +41,10 @@ static void add_source(struct fields *fields, const struct scope *scope)
 	add(fields, 5, 1, STYLE_BOLD, "ptop");
 	add(fields, 7, 2, STYLE_PLAIN, "%.24s", sessions == 1 ? session->recording.hostname : "");
 	if (event_has_waits(event))
-		add(fields, 0, 2, STYLE_ACCENT, event == &wall_event ? "WALL" : "WAITING");
+		add(fields, 0, 2, STYLE_ACCENT,
+		    scope->filter.blame	   ? "CAUSES"
+		    : event == &wall_event ? "WALL"
+					   : "WAITING");
 	else
 		add(fields, 2, 2, STYLE_ACCENT, "%.40s", event->name);
 	if (scope->events.count > 1 && !event_has_waits(event))
@@ -135,6 +138,10 @@ static void add_usage(struct fields *fields, const struct scope *scope,
 		add(fields, 3, 3, STYLE_PLAIN, "%s samples", format_count(usage->samples).text);
 		return;
 	}
+	if (scope->filter.blame) {
+		add(fields, 2, 3, STYLE_PLAIN, "%.2f threads waiting", usage->busy);
+		return;
+	}
 	if (event_has_waits(scope_event(scope))) {
 		add_states(fields, usage);
 		return;
@@ -225,7 +232,10 @@ static void describe_scope(const struct scope *scope, struct buffer *text)
 	bool is_narrowed = filter->comms.count || filter->dsos.count || filter->symbols.count ||
 			   has_target_in_file(scope);
 
-	buffer_puts(text, is_narrowed ? "selection" : "all");
+	if (filter->blame)
+		buffer_printf(text, "why %s waits", filter->blame->name);
+	else
+		buffer_puts(text, is_narrowed ? "selection" : "all");
 	vector_for_each(zoom, &filter->zooms) {
 		buffer_printf(text, " > %s",
 			      zoom->key == SORT_DSO ? object_label(zoom->name) : zoom->name);
@@ -242,6 +252,8 @@ static void describe_scope(const struct scope *scope, struct buffer *text)
 						    : "user");
 	if (filter->folds_kernel)
 		buffer_puts(text, ", kernel folded");
+	if (filter->folds_libraries)
+		buffer_puts(text, ", own code");
 	if (*scope->text_filter)
 		buffer_printf(text, ", filter '%s'", scope->text_filter);
 }

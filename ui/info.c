@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "query/blame/causes.h"
 #include "session/cuts.h"
 #include "ui/owners.h"
 #include "ui/waiting.h"
@@ -163,6 +164,8 @@ static struct error *describe_site(struct dialog *dialog, const struct line *lin
 	TRY(warn_of_namesakes(dialog, line));
 	if (frame_binary(site->frame))
 		return describe_binary(dialog, site, line->keys & KEY_BIT(SORT_SYM));
+	if (site->frame->kind == FRAME_NOTE)
+		return dialog_add(dialog, "Why", "%s", note_explanation(site->frame));
 	if (site->frame->kind == FRAME_BROKEN)
 		return describe_cuts(dialog, line->profile);
 	return dialog_add(

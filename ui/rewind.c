@@ -51,7 +51,7 @@ static struct error *find_stalls(const struct scope *scope, spike_vector *spikes
 	AUTO(timeline_deinit) struct timeline stalls = {};
 	const struct workspace *workspace = scope->workspace;
 
-	TRY(filter_copy(&filter, &scope->filter));
+	TRY(filter_copy(&filter, filter_before_blame(&scope->filter)));
 	filter.only_stalls = true;
 	TRY(timeline_update(
 		&stalls, &(struct query){ workspace->sessions.items, workspace->sessions.count,

@@ -26,6 +26,8 @@ static const char *why_empty(const struct app *app)
 	if (profile->usage.samples)
 		return "No samples here pass the zoom and filters. Esc backs up; K and U show what "
 		       "they hid.";
+	if (scope->filter.blame)
+		return "There is no such wait in this window. Esc backs up.";
 	if (event_has_waits(scope_event(scope)) && !profile->usage.duration && !is_following)
 		return "Waits were not being sampled at this time.";
 	if (!profile->usage.duration && is_following)
@@ -68,6 +70,8 @@ static struct message message_to_show(const struct app *app)
 		tell(&shown, STYLE_PLAIN, "%s", progress.text);
 	else if (*warning || !view->type->keys)
 		tell(&shown, STYLE_WARNING, "%s", warning);
+	else if (*chain_of_line(view_selection(view)).text)
+		tell(&shown, STYLE_PLAIN, "%s", chain_of_line(view_selection(view)).text);
 	else if (*waiting_hint(&app->scope, view->profile).text)
 		tell(&shown, STYLE_WARNING, "%s", waiting_hint(&app->scope, view->profile).text);
 	else

@@ -150,7 +150,8 @@ struct error *strip_count(struct timeline *timeline, const struct scope *scope, 
 {
 	const struct workspace *workspace = scope->workspace;
 	struct query query = { workspace->sessions.items, workspace->sessions.count,
-			       scope->events.items[0], .filter = &scope->filter };
+			       scope->events.items[0],
+			       .filter = filter_before_blame(&scope->filter) };
 
 	if (has_changed || scope_seeks(scope))
 		timeline_deinit(timeline);

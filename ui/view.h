@@ -46,9 +46,10 @@ struct view_type {
 	void (*draw_heading)(struct view *view, struct pen *pen);
 	void (*draw_line)(struct view *view, const struct line *line, struct pen *pen);
 
-	/* The rest are optional. These two say what it needs of the answer. */
+	/* The rest are optional. These three say what it needs of the answer. */
 	uint32_t (*keys)(const struct view *view);
 	enum detail (*detail)(const struct view *view);
+	bool (*ends_in_calls)(const struct view *view); /* as in struct query */
 	/*
 	 * Without this they do; else the detail may only fill in figures, and a key need not wait
 	 * for it.

@@ -1,10 +1,13 @@
 #include "ui/waiting.h"
 
+#include <math.h>
+
 #include "collect/starvation.h"
 #include "collect/waits.h"
+#include "query/blame/causes.h"
 #include "source/live.h"
 
-#define WAKERS_LISTED 5
+#define PARTS_LISTED 5
 #define HARDLY_BUSY 0.2
 
 struct error *cycle_waiting(struct scope *scope, struct message *message)
@@ -30,55 +33,9 @@ struct error *cycle_waiting(struct scope *scope, struct message *message)
 void toggle_idle_threads(struct scope *scope, struct message *message)
 {
 	scope->filter.hides_idle = !scope->filter.hides_idle;
-	tell(message, STYLE_PLAIN,
-	     "threads that slept through the window while others ran are %s%s",
-	     scope->filter.hides_idle ? "hidden" : "shown",
+	tell(message, STYLE_PLAIN, "threads that are waiting for work are %s%s",
+	     scope->filter.hides_idle ? "folded into one line" : "shown",
 	     event_has_waits(scope_event(scope)) ? "" : "; w shows waits");
-}
-
-struct waker {
-	char name[WAKER_NAME_SIZE];
-	int32_t tid;
-	uint64_t period;
-};
-
-typedef VECTOR(struct waker) waker_vector;
-
-static int by_period(const void *a, const void *b)
-{
-	return COMPARE(((const struct waker *)b)->period, ((const struct waker *)a)->period);
-}
-
-static struct error *add_waker(waker_vector *wakers, const struct group *group, uint64_t period)
-{
-	struct waker found = { .tid = (int32_t)group->values[SORT_WAKER_TID].number,
-			       .period = period };
-
-	if (!strcmp(group->values[SORT_WAKER].text->text, NO_VALUE))
-		return NULL;
-	text_copy(found.name, sizeof(found.name), group->values[SORT_WAKER].text->text);
-	vector_for_each(waker, wakers) {
-		if (waker->tid == found.tid && !strcmp(waker->name, found.name)) {
-			waker->period += period;
-			return NULL;
-		}
-	}
-	return vector_push(wakers, found);
-}
-
-static struct error *find_wakers(const struct line *line, waker_vector *wakers)
-{
-	AUTO(profile_deinit) struct profile profile = {};
-	struct query query = line->profile->scan.query;
-	uint64_t wanted = row_identity(line->profile, line_row(line), line->keys);
-
-	query.keys = line->keys | WAKER_KEYS;
-	TRY(profile_init(&profile, &query));
-	vector_for_each(row, &profile.rows)
-		if (row->self && row_identity(&profile, row, line->keys) == wanted)
-			TRY(add_waker(wakers, row_group(&profile, row), row->self));
-	vector_sort(wakers, by_period);
-	return NULL;
 }
 
 static bool has_waits(const struct line *line)
@@ -86,54 +43,117 @@ static bool has_waits(const struct line *line)
 	return line_row(line) && event_has_waits(line->profile->scan.query.event.event);
 }
 
+/* So much of a line has one value of some key. */
+struct part {
+	const char *text;
+	int32_t tid;
+	uint64_t period;
+};
+
+static int by_period(const void *a, const void *b)
+{
+	return COMPARE(((const struct part *)b)->period, ((const struct part *)a)->period);
+}
+
+/* Lists the values of @key that the line's waits have, the weightiest first. */
+static struct error *describe_parts(struct dialog *dialog, const struct line *line,
+				    enum sort_key key, const char *label)
+{
+	AUTO(profile_deinit) struct profile profile = {};
+	AUTO_VECTOR VECTOR(struct part) parts = {};
+	struct query query = line->profile->scan.query;
+	uint64_t wanted = row_identity(line->profile, line_row(line), line->keys);
+
+	query.keys = line->keys | (key == SORT_WAKER ? WAKER_KEYS : KEY_BIT(key));
+	TRY(profile_init(&profile, &query));
+	vector_for_each(row, &profile.rows) {
+		const union key_value *values = row_group(&profile, row)->values;
+
+		if (row->self && row_identity(&profile, row, line->keys) == wanted &&
+		    strcmp(values[key].text->text, NO_VALUE) != 0)
+			TRY(vector_push(&parts,
+					(struct part){ values[key].text->text,
+						       (int32_t)values[SORT_WAKER_TID].number,
+						       row->self }));
+	}
+	vector_sort(&parts, by_period);
+	for (size_t i = 0; i < MIN(parts.count, PARTS_LISTED); i++) {
+		const struct part *part = &parts.items[i];
+
+		TRY(dialog_add(dialog, i ? "" : label, "%s%s, %s %s", part->text,
+			       part->tid ? format_label(" (tid %d)", part->tid).text : "",
+			       key == SORT_WAKER ? "after" : "for",
+			       format_duration(part->period).text));
+	}
+	if (parts.count <= PARTS_LISTED)
+		return NULL;
+	return dialog_add(dialog, "", "and %zu more; F6 sorts by %s", parts.count - PARTS_LISTED,
+			  sort_key_name(key));
+}
+
 struct error *describe_waits(struct dialog *dialog, const struct line *line)
 {
-	AUTO_VECTOR waker_vector wakers = {};
 	const char *label = "Waits for";
 
 	if (!has_waits(line))
 		return NULL;
 
+	const struct query *query = &line->profile->scan.query;
 	struct row_waits waits = wait_tally_of(&line->profile->waits, line->row);
 
 	for (enum wait_kind kind = 0;
-	     kind < WAIT_KINDS && line->keys == line->profile->scan.query.keys; kind++)
+	     kind < WAIT_KINDS && line->keys == query->keys && !(line->keys & KEY_BIT(SORT_WAIT));
+	     kind++)
 		if (waits.by_kind[kind])
 			TRY(dialog_add(dialog, TAKE_OR(label, ""), "%s, %s", wait_kind_name(kind),
 				       format_duration(waits.by_kind[kind]).text));
-	TRY(find_wakers(line, &wakers));
-	for (size_t i = 0; i < MIN(wakers.count, WAKERS_LISTED); i++) {
-		const struct waker *waker = &wakers.items[i];
-
-		TRY(dialog_add(dialog, i ? "" : "Woken by", "%s%s, after %s%s", waker->name,
-			       waker->tid ? format_label(" (tid %d)", waker->tid).text : "",
-			       format_duration(waker->period).text,
-			       !i && waker->tid ? "; u goes there" : ""));
-	}
-	return NULL;
+	TRY(describe_parts(dialog, line, SORT_RESOURCE, "On"));
+	if (query_is_of_causes(query))
+		return describe_parts(dialog, line, SORT_CHAIN, "Chain");
+	TRY(describe_parts(dialog, line, SORT_WAKER, "Woken by"));
+	return waits.by_kind[WAIT_KINDS]
+		       ? NULL
+		       : dialog_add(dialog, "Cause", "u follows these waits to it");
 }
 
-struct error *go_to_waker(struct scope *scope, struct message *message, const struct line *line)
+static enum note note_of(const struct line *line)
 {
-	AUTO_VECTOR waker_vector wakers = {};
+	const struct site *site = line_row(line) ? row_site(line->profile, line_row(line)) : NULL;
 
-	if (!has_waits(line))
-		return error_new("select a row of waits first; w shows them");
-	TRY(find_wakers(line, &wakers));
-	vector_for_each(waker, &wakers) {
-		if (!waker->tid)
-			continue;
-		while (scope->filter.zooms.count)
-			filter_zoom_out(&scope->filter);
-		*scope->text_filter = '\0';
-		scope_show_unit(scope, UNIT_WALL_NANOSECONDS);
-		tell(message, STYLE_PLAIN,
-		     "this thread ended most of those waits, and this is where its time went");
-		return filter_zoom_in(&scope->filter, SORT_TID, waker->tid, waker->name);
-	}
-	return error_new(
-		wakers.count ? "these waits were ended by interrupts: timers, disks or the network"
-			     : "who ended these waits is not known, or they have not ended");
+	return site && site->frame->kind == FRAME_NOTE ? site->frame->version : NO_NOTE;
+}
+
+const struct line *waiting_line_of(const struct view *view)
+{
+	const struct line *line = view_selection(view), *caller = line;
+
+	if (note_of(line) != NOTE_SYSTEM_CALL)
+		return line;
+	while (caller > view->lines.items && caller->depth >= line->depth)
+		caller--;
+	return caller;
+}
+
+struct error *check_cause_is_sampled(const struct line *line)
+{
+	if (note_of(line) != NOTE_OUTSIDE && note_of(line) != NOTE_OTHER_NAMESPACE)
+		return NULL;
+	return error_new("this thread is not sampled: %s", chain_of_line(line).text);
+}
+
+struct sentence chain_of_line(const struct line *line)
+{
+	if (!has_waits(line) || line->keys != line->profile->scan.query.keys)
+		return (struct sentence){};
+
+	struct leading_text chain = wait_tally_of(&line->profile->waits, line->row).chain;
+
+	if (!chain.text)
+		return (struct sentence){};
+	if (chain.period == line_row(line)->self)
+		return format_sentence("%s", chain.text);
+	return format_sentence("%.0f%% by %s", floor(percent(chain.period, line_row(line)->self)),
+			       chain.text);
 }
 
 struct sentence waiting_hint(const struct scope *scope, const struct profile *profile)

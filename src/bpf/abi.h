@@ -3,6 +3,8 @@
 
 #include <linux/types.h>
 
+#include "record/wait_types.h"
+
 /*
  * A program can choose neither the fields of a sample nor the size of its stack copy. So each CPU
  * has several output events, and the program passes the sample to the one that copies enough.
@@ -17,8 +19,10 @@ enum { OUTPUT_NO_STACK, OUTPUT_TOP_OF_STACK, FIRST_COPYING_OUTPUT, OUTPUTS = 9 }
 #define MAX_TARGET_PROCESSES 16384
 #define MAX_STRIDE 65535
 #define MAX_BPF_CMDLINE 4096
-/* A sample has at most an overflow, a wait, a command line and what an interpreter adds. */
-#define MAX_ITEMS_SIZE 8576
+#define MAX_BPF_PATH 640
+/* A sample has at most an overflow, a wait, a path, a command line and what an interpreter adds. */
+#define MAX_ITEMS_SIZE 9472
+#define SYSTEM_CALLS 512
 
 /* Which samples of a process get a copy of their whole stack. */
 enum copy_policy {
@@ -68,8 +72,53 @@ enum kernel_field {
 	REGS_ARGUMENT_0,
 	REGS_ARGUMENT_1,
 	REGS_ARGUMENT_2,
+	TASK_COMM,
+	TASK_BLOCKED_SIGNALS,
+	TASK_PENDING_SIGNALS,
+	TASK_SIGNAL,
+	SIGNAL_PENDING_SIGNALS,
+
+	/* A kernel may lack these, and only some detail of waits is lost then. */
+	FIRST_OPTIONAL_FIELD,
+	FILE_MOUNT = FIRST_OPTIONAL_FIELD,
+	FILE_DENTRY,
+	FILE_PRIVATE,
+	DENTRY_PARENT,
+	DENTRY_NAME,
+	MOUNT_PUBLIC,
+	MOUNT_ROOT,
+	MOUNT_PARENT,
+	MOUNT_POINT,
+	PIPE_HEAD,
+	PIPE_TAIL,
+	SOCKET_TYPE,
+	SOCKET_SOCK,
+	SOCK_FAMILY,
+	SOCK_STATE,
+	SOCK_PEER,
+	SOCK_PEER_6,
+	SOCK_PEER_PORT,
+	SOCK_OWN,
+	SOCK_OWN_6,
+	SOCK_OWN_PORT,
+	SOCK_RECEIVED,
+	SOCK_FIRST_CONNECTION,
+	UNIX_ADDRESS,
+	UNIX_PEER,
+	UNIX_ADDRESS_LENGTH,
+	UNIX_ADDRESS_NAME,
+	EPOLL_READY,
+	EPOLL_ITEM_LINK,
+	EPOLL_ITEM_FILE,
+	TASK_GROUP_QUEUE,
+	GROUP_QUEUE_THROTTLES,
+	GROUP_QUEUE_THROTTLED_TIME,
+	GROUP_QUEUE_RUN_QUEUE,
+	RUN_QUEUE_STEAL_TIME,
 	KERNEL_FIELDS
 };
+
+#define ABSENT_FIELD 0xffffffffu
 
 /* These are constant once a program is loaded, so the verifier removes what they turn off. */
 struct bpf_settings {
@@ -85,6 +134,7 @@ struct bpf_settings {
 	__u8 adapts_copies;    /* Without this, all samples get the copy of the plain output. */
 	__u8 can_find_vma;     /* The helper came with Linux 5.17. */
 	__u8 may_read_users, takes_everyone, takes_cmdlines, is_of_cgroup;
+	__u8 call_objects[SYSTEM_CALLS]; /* These are of enum call_object. */
 };
 
 /* ptop writes this while the programs run. */
@@ -112,16 +162,44 @@ struct sampled_time {
 	__u64 length, weight;
 };
 
+/* The ids are 0 outside ptop's pid namespace. */
+struct reported_thread {
+	__u32 pid, tid;
+	char name[TASK_COMM_SIZE];
+};
+
+/* Why a runnable thread did not run. */
+enum obstacle { OBSTACLE_THREAD, OBSTACLE_NONE, OBSTACLE_QUOTA, OBSTACLE_STEAL };
+
+enum path_form {
+	PATH_OF_NAMES,
+	PATH_OF_INNER_NAMES, /* The outer ones had no room. */
+	PATH_AS_GIVEN,	     /* It is one text: an argument, or the address of a socket. */
+};
+
+/* The file that a wait was on. Its path is in ITEM_WAIT_PATH. */
+struct reported_file {
+	__u64 inode;
+	__u16 mode;
+	/* The rest is of a socket. The address is its peer's, unless it has none. */
+	__u16 family, type, port;
+	__u8 address[16];
+	__u8 is_own_address;
+	__u8 path_form;
+};
+
 /* This is ITEM_WAIT_REPORT. The thread was blocked and then queued, until the sample's time. */
 struct wait_report {
 	struct sampled_time blocked, queued;
-	__u64 arguments[3];
+	__u64 arguments[3], pc;
+	__u64 signals; /* These are about to be handled. Bit N - 1 is for signal N. */
+	struct reported_file file;
+	struct reported_thread waker;
+	struct reported_thread holder; /* It had the CPU while the thread was queued. */
 	__s32 call;
-	__u32 waker_tid;
-	__u16 file_mode;
-	__u8 is_uninterruptible, by_interrupt, is_32_bit;
-	char waker[16];
-	char resumed_function[27]; /* This names the kernel's function behind restart_syscall. */
+	__u16 queue_cpu;
+	__u8 is_uninterruptible, is_32_bit, ending, obstacle;
+	char resumed_function[30]; /* This names the kernel's function behind restart_syscall. */
 };
 
 /* An interpreter's file is known by these. */

@@ -9,11 +9,10 @@
 #define BTF_MAGIC 0xeb9f
 #define MAX_BTF_SIZE (256 * MIB)
 #define MAX_NESTING 4
-#define NOT_FOUND UINT32_MAX
 
-enum { KIND_STRUCT = 4, KIND_UNION = 5, KINDS = 20 };
+enum { KIND_STRUCT = 4, KIND_UNION = 5, KIND_CONST = 10, KINDS = 20 };
 
-/* A field that differs between x86-64 and aarch64 has a row for each. */
+/* A field that differs between architectures or versions has a row for each. */
 static const struct field_path {
 	const char *structure, *members; /* The members of members follow a dot. */
 	enum kernel_field field;
@@ -63,6 +62,47 @@ static const struct field_path {
 	ROW(REGS_ARGUMENT_1, "pt_regs", "regs", .index = 1),
 	ROW(REGS_ARGUMENT_2, "pt_regs", "dx"),
 	ROW(REGS_ARGUMENT_2, "pt_regs", "regs", .index = 2),
+	ROW(TASK_COMM, "task_struct", "comm"),
+	ROW(TASK_BLOCKED_SIGNALS, "task_struct", "blocked"),
+	ROW(TASK_PENDING_SIGNALS, "task_struct", "pending.signal"),
+	ROW(TASK_SIGNAL, "task_struct", "signal"),
+	ROW(SIGNAL_PENDING_SIGNALS, "signal_struct", "shared_pending.signal"),
+	ROW(FILE_MOUNT, "file", "f_path.mnt"),
+	ROW(FILE_DENTRY, "file", "f_path.dentry"),
+	ROW(FILE_PRIVATE, "file", "private_data"),
+	ROW(DENTRY_PARENT, "dentry", "d_parent"),
+	ROW(DENTRY_NAME, "dentry", "d_name.name"),
+	ROW(MOUNT_PUBLIC, "mount", "mnt"),
+	ROW(MOUNT_ROOT, "mount", "mnt.mnt_root"),
+	ROW(MOUNT_PARENT, "mount", "mnt_parent"),
+	ROW(MOUNT_POINT, "mount", "mnt_mountpoint"),
+	ROW(PIPE_HEAD, "pipe_inode_info", "head"),
+	ROW(PIPE_TAIL, "pipe_inode_info", "tail"),
+	ROW(SOCKET_TYPE, "socket", "type"),
+	ROW(SOCKET_SOCK, "socket", "sk"),
+	ROW(SOCK_FAMILY, "sock_common", "skc_family"),
+	ROW(SOCK_STATE, "sock_common", "skc_state"),
+	ROW(SOCK_PEER, "sock_common", "skc_daddr"),
+	ROW(SOCK_PEER_6, "sock_common", "skc_v6_daddr"),
+	ROW(SOCK_PEER_PORT, "sock_common", "skc_dport"),
+	ROW(SOCK_OWN, "sock_common", "skc_rcv_saddr"),
+	ROW(SOCK_OWN_6, "sock_common", "skc_v6_rcv_saddr"),
+	ROW(SOCK_OWN_PORT, "sock_common", "skc_num"),
+	ROW(SOCK_RECEIVED, "sock", "sk_receive_queue.qlen"),
+	ROW(SOCK_FIRST_CONNECTION, "inet_connection_sock", "icsk_accept_queue.rskq_accept_head"),
+	ROW(UNIX_ADDRESS, "unix_sock", "addr"),
+	ROW(UNIX_PEER, "unix_sock", "peer"),
+	ROW(UNIX_ADDRESS_LENGTH, "unix_address", "len"),
+	ROW(UNIX_ADDRESS_NAME, "unix_address", "name"),
+	ROW(EPOLL_READY, "eventpoll", "rdllist"),
+	ROW(EPOLL_ITEM_LINK, "epitem", "rdllink"),
+	ROW(EPOLL_ITEM_FILE, "epitem", "ffd.file"),
+	ROW(TASK_GROUP_QUEUE, "task_struct", "se.cfs_rq"),
+	ROW(GROUP_QUEUE_THROTTLES, "cfs_rq", "throttle_count"),
+	ROW(GROUP_QUEUE_THROTTLED_TIME, "cfs_rq", "throttled_clock_pelt_time"),
+	ROW(GROUP_QUEUE_THROTTLED_TIME, "cfs_rq", "throttled_clock_task_time"),
+	ROW(GROUP_QUEUE_RUN_QUEUE, "cfs_rq", "rq"),
+	ROW(RUN_QUEUE_STEAL_TIME, "rq", "prev_steal_time_rq"),
 #undef ROW
 };
 
@@ -77,6 +117,7 @@ struct composite {
 struct btf {
 	struct cursor strings; /* They end in a NUL. */
 	VECTOR(struct composite) composites;
+	u32_vector without_const; /* By id, this is the type that a const one qualifies, or 0. */
 	uint32_t searches_left; /* Types that contain each other must not make a search endless. */
 };
 
@@ -101,7 +142,13 @@ static struct error *index_types(struct btf *btf, struct cursor types)
 
 		if (kind >= KINDS)
 			return error_new("its BTF has a type of the unknown kind %u", kind);
-		cursor_u32(&types);
+
+		uint32_t qualified = cursor_u32(&types);
+
+		if (kind == KIND_CONST) {
+			TRY(vector_fill(&btf->without_const, (size_t)id + 1));
+			btf->without_const.items[id] = qualified;
+		}
 
 		const uint8_t *rest =
 			cursor_take_array(&types, fixed[kind] + each[kind] * count, 4);
@@ -118,6 +165,10 @@ static struct error *index_types(struct btf *btf, struct cursor types)
 static const struct composite *find_composite(const struct btf *btf, uint32_t id)
 {
 	const struct composite *all = btf->composites.items;
+
+	if (id < btf->without_const.count && btf->without_const.items[id])
+		id = btf->without_const.items[id];
+
 	size_t at = PARTITION_POINT(i, btf->composites.count, all[i].id < id);
 
 	return at < btf->composites.count && all[at].id == id ? &all[at] : NULL;
@@ -128,7 +179,7 @@ static uint32_t offset_in(struct btf *btf, const struct composite *type, const c
 			  int depth)
 {
 	if (!type || depth > MAX_NESTING)
-		return NOT_FOUND;
+		return ABSENT_FIELD;
 
 	struct cursor members = cursor_over(type->members, (size_t)type->member_count * 12, false);
 	size_t length = strcspn(path, ".");
@@ -146,12 +197,12 @@ static uint32_t offset_in(struct btf *btf, const struct composite *type, const c
 		uint32_t inner = offset_in(btf, find_composite(btf, id),
 					   matches ? path + length + 1 : path, depth + 1);
 
-		if (inner != NOT_FOUND)
+		if (inner != ABSENT_FIELD)
 			return offset + inner;
 		if (!btf->searches_left)
 			break;
 	}
-	return NOT_FOUND;
+	return ABSENT_FIELD;
 }
 
 static void find_fields_in(struct btf *btf, const struct composite *type, uint32_t *offsets)
@@ -159,13 +210,13 @@ static void find_fields_in(struct btf *btf, const struct composite *type, uint32
 	const char *name = string_at(btf, type->name);
 
 	for (const struct field_path *path = paths; path < paths + ARRAY_SIZE(paths); path++) {
-		if (*name != *path->structure || offsets[path->field] != NOT_FOUND ||
+		if (*name != *path->structure || offsets[path->field] != ABSENT_FIELD ||
 		    strcmp(name, path->structure))
 			continue;
 
 		uint32_t offset = offset_in(btf, type, path->members, 0);
 
-		if (offset != NOT_FOUND)
+		if (offset != ABSENT_FIELD)
 			offsets[path->field] = offset + path->index * sizeof(uint64_t);
 	}
 }
@@ -196,8 +247,10 @@ struct error *kernel_fields_parse(struct cursor bytes, uint32_t offsets[KERNEL_F
 		if (type->name)
 			find_fields_in(&btf, type, offsets);
 	vector_free(&btf.composites);
+	vector_free(&btf.without_const);
 	for (size_t i = 0; i < ARRAY_SIZE(paths) && !error; i++)
-		if (offsets[paths[i].field] == NOT_FOUND)
+		if (offsets[paths[i].field] == ABSENT_FIELD &&
+		    paths[i].field < FIRST_OPTIONAL_FIELD)
 			error = error_new("its BTF lacks %s.%s", paths[i].structure,
 					  paths[i].members);
 	return error;

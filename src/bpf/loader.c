@@ -15,6 +15,7 @@
 #include "bpf/usercopy.h"
 #include "peek.skel.inc"
 #include "python.skel.inc"
+#include "record/system_calls.h"
 #include "sampler.skel.inc"
 #include "shared.skel.inc"
 #include "waits.skel.inc"
@@ -272,6 +273,11 @@ static struct error *load_waits(struct loader *loader, uint32_t event, int cgrou
 
 	TRY_LIBBPF(result_of(waits = loader->waits = waits_bpf__open()));
 	loader->bpf.settings.is_of_cgroup = cgroup >= 0;
+	for (int call = 0; call < SYSTEM_CALLS; call++)
+		loader->bpf.settings.call_objects[call] = system_call_numbered(call)->object;
+	TRY_LIBBPF(bpf_map__set_max_entries(waits->maps.run_queues,
+					    bpf_map__max_entries(loader->shared->maps.outputs) /
+						    OUTPUTS));
 	TRY_LOAD(loader, waits, event);
 	if (cgroup >= 0)
 		TRY_LIBBPF(set_entry(waits->maps.cgroups, 0, cgroup));

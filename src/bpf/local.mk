@@ -13,7 +13,7 @@ endif
 bpf_flags = -target bpf -std=gnu11 -O2 -g -Wall -Wextra -Wno-unused-parameter $(WERROR) -ffreestanding \
 	-I$(abs_srcdir)/src $(LIBBPF_CFLAGS) $(BPF_INCLUDES)
 bpf_headers = $(wildcard $(srcdir)/src/bpf/programs/*.h) \
-	$(addprefix $(srcdir)/src/,bpf/abi.h record/item_types.h \
+	$(addprefix $(srcdir)/src/,bpf/abi.h record/item_types.h record/wait_types.h \
 		runtime/python/abi.h runtime/python/thread_name.h runtime/python/walk.h)
 bpf_skeletons = peek.skel.inc python.skel.inc sampler.skel.inc shared.skel.inc waits.skel.inc
 

@@ -6,7 +6,7 @@ static struct error *load_sides(struct workspace *workspace, struct settings *se
 	struct time_range ranges[2];
 	size_t ends[2];
 
-	TRY(prepare_to_read(settings, settings->filter.folds_kernel));
+	TRY(prepare_to_read(settings, false));
 	for (size_t side = 0; side < 2; side++) {
 		text_vector input = { .items = side ? vector_last(&settings->inputs)
 						    : settings->inputs.items,

@@ -15,9 +15,13 @@
 #define PROGRESS_EVERY (100 * MILLISECOND)
 
 const struct option_use file_filter_options[] = {
-	{ 0, "Which samples:" }, { 'e', "event:file" },	 { 0, "time" },	       { 'p', "pid:file" },
-	{ 't', "tid" },		 { 'K', "hide-kernel" }, { 'd', "dsos" },      { 'S', "symbols" },
-	{ 0, "native" },	 { 0, "wall" },		 { 0, "fold-kernel" }, {},
+	{ 0, "Which samples:" }, { 'e', "event:file" },
+	{ 0, "time" },		 { 'p', "pid:file" },
+	{ 't', "tid" },		 { 'K', "hide-kernel" },
+	{ 'd', "dsos" },	 { 'S', "symbols" },
+	{ 0, "native" },	 { 0, "wall" },
+	{ 0, "fold-kernel" },	 { 0, "fold-libraries" },
+	{ 0, "blame" },		 {},
 };
 
 static volatile sig_atomic_t interrupted;
@@ -200,7 +204,8 @@ struct error *prepare_to_read(struct settings *settings, bool needs_stacks)
 		TRY(vector_push(&settings->filter.pids, *pid));
 	vector_for_each(tid, &settings->capture.tids)
 		TRY(vector_push(&settings->filter.tids, *tid));
-	settings->live.session.leaves_only = !needs_stacks;
+	settings->live.session.leaves_only =
+		!needs_stacks && !settings->blame && !filter_folds_stacks(&settings->filter);
 	settings->live.session.chosen_event = settings->capture.events;
 	return NULL;
 }
@@ -236,6 +241,33 @@ static struct error *find_event(const struct query *query, const char *name,
 			 suggestion.hint);
 }
 
+/* The options that choose tasks are about the waiters, and all others about the causes. */
+static struct error *ask_for_causes(struct settings *settings, struct query *query)
+{
+	struct filter *filter = &settings->filter;
+	struct blamed_waits blame = { .name = (char *)settings->blame,
+				      .waiters = { .pids = filter->pids,
+						   .tids = filter->tids,
+						   .comms = filter->comms,
+						   .has_cpus = filter->has_cpus,
+						   .cpus = filter->cpus },
+				      .includes_callees = true };
+
+	if (!*settings->blame)
+		return error_usage("--blame needs a function, or '*' for all waits");
+	if (settings->wall ||
+	    (settings->capture.events && strcmp(settings->capture.events, WAIT_EVENT) != 0))
+		return error_usage("--blame is about the event " WAIT_EVENT ", and takes no other");
+	if (failed(find_event(query, WAIT_EVENT, &query->event)))
+		return error_new("%s has no waits to blame; record with --off-cpu",
+				 session_name(query->sessions[0]));
+	TRY(filter_set_blame(filter, &blame));
+	filter->pids.count = filter->tids.count = 0;
+	filter->has_cpus = false;
+	text_vector_free(&filter->comms);
+	return NULL;
+}
+
 struct error *query_of_settings(struct workspace *workspace, struct settings *settings,
 				struct query *query)
 {
@@ -254,6 +286,8 @@ struct error *query_of_settings(struct workspace *workspace, struct settings *se
 				     "--time starts after the recording's end, at %s; it counts "
 				     "from the first sample",
 				     format_duration(end).text));
+	if (settings->blame)
+		return ask_for_causes(settings, query);
 	if (settings->wall ||
 	    (settings->capture.events && !strcmp(settings->capture.events, wall_event.name))) {
 		query->event.event = &wall_event;

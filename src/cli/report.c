@@ -13,8 +13,10 @@ struct error *run_report(struct settings *settings, UNUSED int *status)
 	if (report->call_graph && report->format != SHEET_TEXT)
 		return error_usage("-g prints text; for stacks that programs read, use 'ptop "
 				   "export --format folded'");
-	TRY(load_inputs(&workspace, settings,
-			report->children || report->call_graph || settings->filter.folds_kernel));
+	if (settings->blame && !settings->chose_keys && report->format == SHEET_TEXT)
+		report->keys =
+			(struct sort_keys){ { SORT_COMM, SORT_WAIT, SORT_SYM, SORT_RESOURCE }, 4 };
+	TRY(load_inputs(&workspace, settings, report->children || report->call_graph));
 	TRY(query_of_settings(&workspace, settings, &query));
 	say_session_notes(&workspace);
 	return report_histogram(&query, report, &text) ?: print(&text) ?: say_advice(&workspace);

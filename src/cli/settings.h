@@ -31,6 +31,7 @@ struct settings {
 
 	/* What to show. */
 	struct filter filter;
+	const char *blame;		  /* the function, until it has gone into the filter */
 	const char *time, *side_times[2]; /* FROM,TO as typed, or NULL */
 	struct time_range range;	  /* what the first comes to, once the inputs are loaded */
 	struct report_options report;

@@ -175,6 +175,9 @@ static struct error *check_usage(const struct settings *settings, bool has_scree
 	if (!settings->inputs.count && settings->time)
 		return error_usage("--time selects part of a file, so it needs -i; live, use "
 				   "--window, or [ and ]");
+	if (!settings->inputs.count && settings->blame)
+		return error_usage(
+			"--blame reads a recording, so it needs -i; live, press w and then u");
 	if (!strcmp(settings->output, "-") && has_screen)
 		return error_usage(
 			"-o - would write a perf.data over the screen; use 'ptop record -o -'");
@@ -220,7 +223,9 @@ static const struct option_use own_options[] = {
 	{ 0, "symbols" },
 	{ 0, "percentage" },
 	{ 0, "wall" },
+	{ 0, "blame" },
 	{ 0, "fold-kernel" },
+	{ 0, "fold-libraries" },
 	{ 'K', "hide-kernel" },
 	{ 'U', "hide-user" },
 	{ 0, "children" },

@@ -14,6 +14,7 @@
 
 struct look {
 	struct task_call call;
+	struct wait_facts facts;
 	uint64_t stack[LARGEST_COPY / sizeof(uint64_t)];
 };
 
@@ -37,10 +38,16 @@ static struct error *unknown_site_of(struct collector *collector, struct thread 
 	return wait_site_of(collector->session, &record, thread, collector->event, facts, site);
 }
 
-struct error *queued_site_of(struct collector *collector, struct thread *thread,
-			     struct span_site *site)
+struct error *queued_site_of(struct collector *collector, struct thread *thread, uint32_t cpu,
+			     bool is_throttled, struct span_site *site)
 {
-	return unknown_site_of(collector, thread, &QUEUED_WAIT, site);
+	struct wait_facts facts = QUEUED_WAIT;
+
+	if (is_throttled)
+		facts.resource = QUOTA_RESOURCE;
+	else
+		facts.queue_cpu = MIN(cpu, UNKNOWN_CPU) + 1;
+	return unknown_site_of(collector, thread, &facts, site);
 }
 
 /* A thread's descriptor lies just above its stack, and so spares the copy of what is beyond. */
@@ -61,15 +68,15 @@ static struct error *take_stack(struct collector *collector, struct thread *thre
 					.max_stack = DEFAULT_MAX_STACK };
 	struct record record = record_of(collector, thread, &layout);
 	struct sample_record *sample = &record.sample;
-	uint64_t registers[] = { look->call.sp, look->call.pc };
+	uint64_t registers[] = { look->call.sp, look->call.blocking.pc };
 	AUTO_BUFFER struct buffer items = {};
 	struct task_call after;
 
-	*sample = (struct sample_record){ .ip = look->call.pc,
+	*sample = (struct sample_record){ .ip = look->call.blocking.pc,
 					  .register_abi = PERF_SAMPLE_REGS_ABI_64,
 					  .registers = cursor_over(registers, sizeof(registers),
 								   false) };
-	if (collector->all->stacks == STACKS_AUTO || collector->all->stacks == STACKS_DWARF) {
+	if (may_read_memory(collector)) {
 		size_t wanted = bytes_to_copy(thread, look->call.sp);
 
 		sample->stack = cursor_over(
@@ -79,42 +86,49 @@ static struct error *take_stack(struct collector *collector, struct thread *thre
 		sample->has_whole_stack = sample->stack.left && sample->stack.left < LARGEST_COPY;
 	}
 	TRY(runtimes_walk(&session->runtimes, thread,
-			  (struct blocked_at){ look->call.sp, look->call.blocking.argument },
+			  (struct blocked_at){ look->call.sp, look->call.blocking.arguments[0] },
 			  &items));
 	sample->items = cursor_over(items.data, items.size, false);
 	if (!host_task_call(host, record.pid, record.tid, &after) || after.sp != look->call.sp ||
-	    after.pc != look->call.pc)
+	    after.blocking.pc != look->call.blocking.pc)
 		return NULL;
 	TRY(session_name_thread(session, thread, &record));
 	if (items_have(sample->items, ITEM_WAITS_FOR_GIL))
-		wait_blame_gil(&found->facts);
-	return wait_site_of(session, &record, thread, collector->event, &found->facts,
-			    &found->site);
+		wait_blame_gil(&look->facts);
+	found->is_stall = wait_is_stall(look->facts);
+	return wait_site_of(session, &record, thread, collector->event, &look->facts, &found->site);
 }
 
-/* The kernel's function tells which call restart_syscall has resumed. */
-static void classify(const struct host *host, const struct thread *thread,
-		     const struct task_call *call, struct wait_facts *facts)
+/* The resource of @facts will be in @resource. */
+static struct error *find_facts(struct wait_lookups *lookups, struct blocked_call blocked,
+				struct wait_facts *facts, struct buffer *resource)
 {
-	struct blocking_call blocking = call->blocking;
+	const struct thread *thread = blocked.thread;
 	char function[64];
 
-	if (blocking.number == SYS_restart_syscall &&
-	    read_small_file(path_format("%s/%d/task/%d/wchan", host->proc, thread->process->pid,
-					thread->tid)
+	/* The kernel's function tells which call restart_syscall has resumed. */
+	if (blocked.call.number == SYS_restart_syscall &&
+	    read_small_file(path_format("%s/%d/task/%d/wchan",
+					collector_host(blocked.collector)->proc,
+					thread->process->pid, thread->tid)
 				    .text,
 			    function, sizeof(function)))
-		blocking.resumed_function = function;
-	blocking.is_32_bit = (call->sp | call->pc) <= UINT32_MAX;
-	wait_classify(blocking, facts);
+		blocked.call.resumed_function = function;
+	TRY(look_up_file(lookups, &blocked, resource));
+	wait_classify(&blocked.call, facts);
+	TRY(describe_futex(&lookups->futexes, thread, &blocked.call, facts, resource));
+	TRY(look_up_holder(lookups, &blocked, facts));
+	facts->resource = buffer_text(resource);
+	return buffer_check(resource);
 }
 
-struct error *look_at_thread(struct collector *collector, struct thread *thread,
-			     struct blocked_thread *found)
+struct error *look_at_thread(struct collector *collector, struct wait_lookups *lookups,
+			     struct thread *thread, uint64_t since, struct blocked_thread *found)
 {
 	const struct host *host = collector_host(collector);
 	int32_t pid = thread->process->pid;
 	AUTO_CLOSE int fd = host_task_open(host, pid, thread->tid, "stat");
+	AUTO_BUFFER struct buffer resource = {};
 	AUTO_FREE struct look *look = NULL;
 	struct task_state state;
 
@@ -123,13 +137,17 @@ struct error *look_at_thread(struct collector *collector, struct thread *thread,
 		return NULL;
 	found->cpu = state.cpu;
 	if (state.letter == 'R') {
-		found->facts = QUEUED_WAIT;
+		found->state = STATE_RUNNABLE;
+		found->is_stall = true;
 		return NULL;
 	}
 	TRY_ALLOC(look = malloc(sizeof(*look)));
-	found->facts.state = state.letter == 'D' ? STATE_DISK : STATE_SLEEPING;
+	found->state = state.letter == 'D' ? STATE_DISK : STATE_SLEEPING;
+	look->facts = (struct wait_facts){ .state = found->state };
 	if (host_task_call(host, pid, thread->tid, &look->call)) {
-		classify(host, thread, &look->call, &found->facts);
+		struct blocked_call blocked = { collector, thread, look->call.blocking, since };
+
+		TRY(find_facts(lookups, blocked, &look->facts, &resource));
 		return take_stack(collector, thread, look, found);
 	}
 	if (errno != EPERM && errno != EACCES)
@@ -138,5 +156,5 @@ struct error *look_at_thread(struct collector *collector, struct thread *thread,
 	TRY(text_vector_note(&collector->session->notes,
 			     "where some threads wait cannot be read; that takes root, or "
 			     "kernel.yama.ptrace_scope 0 for processes that ptop did not start"));
-	return unknown_site_of(collector, thread, &found->facts, &found->site);
+	return unknown_site_of(collector, thread, &look->facts, &found->site);
 }

@@ -3,7 +3,7 @@
  * in /proc, and its wait is opened if it is still the same at the next poll. Such a wait is too
  * long for BPF to pass over, so its report will come, and takes its place.
  */
-#include "base/text.h"
+#include "collect/wait_reports.h"
 #include "collect/waiters.h"
 #include "session/wait_site.h"
 
@@ -68,27 +68,6 @@ static struct error *check(struct waiters *waiters, struct waiter *waiter, struc
 	return waiter_look(waiters, waiter, waiter->since, !ran && waiter->looked_at);
 }
 
-static struct wait_facts facts_of(struct wait_report *report)
-{
-	struct wait_facts facts = { .waker_tid = (int32_t)report->waker_tid,
-				    .state = report->is_uninterruptible ? STATE_DISK
-									: STATE_SLEEPING };
-	struct blocking_call call = { .number = report->call,
-				      .argument = report->arguments[0],
-				      .futex_operation = report->arguments[1],
-				      .futex_value = report->arguments[2],
-				      .file_mode = report->file_mode,
-				      .is_32_bit = report->is_32_bit,
-				      .resumed_function = report->resumed_function };
-
-	report->waker[sizeof(report->waker) - 1] = '\0';
-	report->resumed_function[sizeof(report->resumed_function) - 1] = '\0';
-	wait_classify(call, &facts);
-	text_copy(facts.waker, sizeof(facts.waker),
-		  report->by_interrupt ? INTERRUPT_WAKER : report->waker);
-	return facts;
-}
-
 /* Stores one part of a report. It replaces the open wait if that is what /proc saw of it. */
 static struct error *store_part(struct waiters *waiters, struct waiter *waiter, struct span span,
 				struct sampled_time time, bool replaces_open)
@@ -108,9 +87,11 @@ static struct error *store_part(struct waiters *waiters, struct waiter *waiter, 
 }
 
 static struct error *store_parts(struct waiters *waiters, struct waiter *waiter,
-				 const struct record *record, const struct wait_report *report,
+				 const struct live_sample *sample, const struct wait_report *report,
 				 struct span_site *site)
 {
+	const struct record *record = sample->record;
+	struct wait_facts queued = facts_of_queueing(sample->thread, report);
 	uint64_t woken_at = saturating_sub(record->time, report->queued.length);
 	struct span span = { .to = woken_at,
 			     .site = *site,
@@ -121,10 +102,16 @@ static struct error *store_parts(struct waiters *waiters, struct waiter *waiter,
 		       waiter && waiter->open && waiter->seen_at < woken_at));
 	if (!report->queued.weight && !(waiter && waiter->open))
 		return NULL;
-	TRY(wait_site_set_facts(waiters->collector.session, site, &QUEUED_WAIT));
+	TRY(wait_site_set_facts(waiters->collector.session, site, &queued));
 	span.site = *site;
 	span.to = record->time;
 	return store_part(waiters, waiter, span, report->queued, waiter && waiter->open);
+}
+
+static struct other_thread holder_of(const struct session *session, const struct span *wait)
+{
+	return context_wait(&session->recording, context_at(&session->history, wait->site.context))
+		.holder;
 }
 
 static struct error *store(struct collector *collector, struct live_sample *sample)
@@ -132,7 +119,9 @@ static struct error *store(struct collector *collector, struct live_sample *samp
 	const struct record *record = sample->record;
 	struct waiters *waiters = waiters_of(collector);
 	struct waiter *waiter = waiters_find(waiters, record->tid);
+	AUTO_BUFFER struct buffer resource = {};
 	struct wait_report report;
+	struct wait_facts facts;
 	struct span_site site;
 	struct cursor item;
 
@@ -141,23 +130,25 @@ static struct error *store(struct collector *collector, struct live_sample *samp
 		return NULL;
 	cursor_copy(&item, &report, sizeof(report));
 	waits_of(collector)->reports++;
+	TRY(facts_of_blocking(&waiters->lookups.futexes, sample->thread, &report,
+			      record->sample.items, &facts, &resource));
 
-	struct wait_facts facts = facts_of(&report);
 	uint64_t woken_at = saturating_sub(record->time, report.queued.length);
 	uint64_t from = saturating_sub(woken_at, report.blocked.length);
 
-	if (items_have(record->sample.items, ITEM_WAITS_FOR_GIL))
-		wait_blame_gil(&facts);
 	waiters_note_stall(waiters,
 			   (struct time_range){ .from = wait_is_stall(facts) ? from : woken_at,
 						.to = record->time });
 	/* The open wait is an earlier one, whose own report was lost. */
 	if (waiter && from > waiter->seen_at)
 		TRY(waiter_close(waiters, waiter, from));
+	/* Where no thread has ended the wait, the holder that /proc has shown is all there is. */
+	if (waiter && waiter->open && facts.ending != ENDED_BY_THREAD)
+		facts.holder = holder_of(collector->session, &waiter->open->span);
 	TRY(wait_site_with_outcome(collector->session, record, sample->thread, collector->event,
 				   &facts, &site, &sample->outcome));
 
-	struct error *error = store_parts(waiters, waiter, record, &report, &site);
+	struct error *error = store_parts(waiters, waiter, sample, &report, &site);
 
 	span_site_release(&collector->session->history, site);
 	if (waiter) {

@@ -5,6 +5,8 @@ libptop_a_SOURCES += \
 	src/collect/cmdlines.c src/collect/cmdlines.h \
 	src/collect/collector.c src/collect/collector.h \
 	src/collect/counters.c src/collect/counters.h \
+	src/collect/futexes.c src/collect/futexes.h \
+	src/collect/holders.c \
 	src/collect/idle.c src/collect/idle.h \
 	src/collect/interpreters.c src/collect/interpreters.h \
 	src/collect/java.c src/collect/java.h \
@@ -18,6 +20,8 @@ libptop_a_SOURCES += \
 	src/collect/second_samplers.c \
 	src/collect/stack_copies.c src/collect/stack_copies.h \
 	src/collect/starvation.c src/collect/starvation.h \
+	src/collect/wait_lookups.c src/collect/wait_lookups.h \
+	src/collect/wait_reports.c src/collect/wait_reports.h \
 	src/collect/waiters.c src/collect/waiters.h \
 	src/collect/waits.h
 

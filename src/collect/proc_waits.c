@@ -4,17 +4,21 @@
  */
 #include "collect/blocked.h"
 #include "collect/waiters.h"
+#include "host/cgroups.h"
 
 #define SHORTEST_INTERVAL (10 * MILLISECOND)
 #define LONGEST_INTERVAL (WAIT_LAG - SLICE_LENGTH / 2)
 #define WORK_PER_ROUND (30 * MILLISECOND)
 /* A round is followed by a rest of this many times its cost. */
 #define REST 20
+/* A shorter time on the run queue is not worth a look at the cgroup. */
+#define SHORTEST_THROTTLING (2 * MILLISECOND)
 
 struct proc_waits {
 	struct waiters waiters;
 	struct error *reason;
 	uint64_t due;
+	struct path cgroup_root;
 };
 
 static struct proc_waits *waits_of(const struct collector *collector)
@@ -32,6 +36,20 @@ static bool is_due(const struct waiter *waiter, struct poll_time time)
 		       MIN((time.now - waiter->open->span.from) / 8, LONGEST_INTERVAL);
 }
 
+/* Tells whether a quota accounts for most of the time that the thread has just been @queued. */
+static bool was_throttled(struct waiters *waiters, struct waiter *waiter, uint64_t queued)
+{
+	const struct collector *collector = &waiters->collector;
+	uint64_t before = waiter->throttled_time;
+
+	if (queued < SHORTEST_THROTTLING)
+		return false;
+	waiter->throttled_time = 1 + host_throttled_time(collector_host(collector),
+							 waits_of(collector)->cgroup_root.text,
+							 waiter->comm->thread->tid);
+	return before && waiter->throttled_time > before + queued / 2;
+}
+
 static struct error *add_queued(struct waiters *waiters, struct waiter *waiter,
 				struct time_range times)
 {
@@ -42,7 +60,8 @@ static struct error *add_queued(struct waiters *waiters, struct waiter *waiter,
 
 	if (!time_range_length(times))
 		return NULL;
-	TRY(queued_site_of(&waiters->collector, waiter->comm->thread, &span.site));
+	TRY(queued_site_of(&waiters->collector, waiter->comm->thread, waiter->cpu,
+			   was_throttled(waiters, waiter, time_range_length(times)), &span.site));
 
 	struct error *error = history_add_span(history, &span);
 
@@ -88,6 +107,7 @@ static struct error *start(struct collector *collector)
 						   .check = check,
 						   .is_proc_only = true };
 
+	waits_of(collector)->cgroup_root = host_cpu_cgroup_root(collector_host(collector));
 	return waiters_start(collector, &method);
 }
 

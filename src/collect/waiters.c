@@ -89,13 +89,13 @@ struct error *waiter_look(struct waiters *waiters, struct waiter *waiter, uint64
 
 	assert(!waiter->open && !waiter->pending.site.stack);
 	TRY(cmdlines_update(collector->all, thread, from));
-	TRY(look_at_thread(collector, thread, &found));
-	if (is_starved && found.facts.state == STATE_RUNNABLE)
-		TRY(queued_site_of(collector, thread, &found.site));
+	TRY(look_at_thread(collector, &waiters->lookups, thread, from, &found));
+	if (is_starved && found.state == STATE_RUNNABLE)
+		TRY(queued_site_of(collector, thread, found.cpu, false, &found.site));
 	waiter->pending = (struct span){ .from = from, .site = found.site, .kind = SPAN_WAIT };
 	waiter->seen_at = collector_now(collector);
 	waiter->ran_at = 0;
-	waiter->is_stall = wait_is_stall(found.facts);
+	waiter->is_stall = found.is_stall;
 	waiter->cpu = found.cpu;
 	return NULL;
 }
@@ -169,6 +169,7 @@ void waiters_stop(struct collector *collector)
 		release_waiter(waiters, waiter);
 	vector_free(&waiters->list);
 	map_deinit(&waiters->index_by_tid);
+	wait_lookups_deinit(&waiters->lookups);
 }
 
 /* Without BPF, a thread takes with it the waits that it was not seen in. */

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "collect/wait_lookups.h"
 #include "collect/waits.h"
 #include "host/tasks.h"
 
@@ -29,7 +30,9 @@ struct waiter {
 	bool is_stall;
 
 	int64_t owed; /* Without BPF, it has been blocked so long in places that were not seen. */
-	int fd;	      /* This is kept open for its times, or is -1. */
+	uint64_t throttled_time; /* Without BPF, this is one more than its cgroups' at the last
+				    look. */
+	int fd;			 /* This is kept open for its times, or is -1. */
 	uint32_t cpu;
 };
 
@@ -51,6 +54,7 @@ struct waiters {
 	struct collector collector;
 	const struct wait_method *method;
 	VECTOR(struct waiter) list;
+	struct wait_lookups lookups;
 	struct map index_by_tid; /* The values are one more than the index. */
 	size_t next_to_check, kept_fd_limit;
 	uint64_t began, known;

@@ -86,7 +86,8 @@ static struct error *send_tasks(struct exporter *exporter)
 			 TEXT(context->user->text), TEXT(context->cmdline->text),
 			 TEXT(context->cgroup->text), TEXT(context->container->text),
 			 TEXT(context->state->text), TEXT(context->wait->text),
-			 TEXT(context->waker->text)));
+			 TEXT(context->waker->text), TEXT(context->resource->text),
+			 TEXT(context->chain->text)));
 	return NULL;
 }
 
@@ -115,7 +116,7 @@ static struct error *send_symbol(struct exporter *exporter, const struct extract
 	uint32_t number;
 
 	*id = *known;
-	if (*id || (location->mapping == NO_POSITION && !location->is_cut))
+	if (*id || (location->mapping == NO_POSITION && !location->is_mark))
 		return NULL;
 
 	struct symbol_key key = { function->name, object_id(exporter->extract, location),

@@ -2,15 +2,16 @@
 #include "export/db_schema.h"
 
 /* clang-format off */
-#define NUMBER(name) { #name, DB_NUMBER, NULL }
-#define ID(name) { #name, DB_REFERENCE, NULL }
-#define TEXT(name) { #name, DB_TEXT, NULL }
-#define EMPTY(name) { #name, DB_NUMBER, "0" }
+#define NUMBER(name) { #name, DB_NUMBER, NULL, false }
+#define ID(name) { #name, DB_REFERENCE, NULL, false }
+#define TEXT(name) { #name, DB_TEXT, NULL, false }
+#define LATER_TEXT(name) { #name, DB_TEXT, NULL, true }
+#define EMPTY(name) { #name, DB_NUMBER, "0", false }
 
 static const struct db_table tables[DB_KINDS] = {
 	[DB_EVENT] = { "selected_events", "'unknown'", { TEXT(name) } },
 	[DB_MACHINE] = { "machines", "0, 'unknown', '', '', ''", {
-		{ "pid", DB_NUMBER, "-1" }, { "root_dir", DB_TEXT, "''" }, TEXT(hostname),
+		{ "pid", DB_NUMBER, "-1", false }, { "root_dir", DB_TEXT, "''", false }, TEXT(hostname),
 		TEXT(kernel), TEXT(file) } },
 	[DB_THREAD] = { "threads", "0, 0, -1, -1", {
 		ID(machine_id), ID(process_id), NUMBER(pid), NUMBER(tid) } },
@@ -23,9 +24,9 @@ static const struct db_table tables[DB_KINDS] = {
 		ID(dso_id), NUMBER(sym_start), NUMBER(sym_end), NUMBER(binding), TEXT(name) } },
 	[DB_BRANCH_TYPE] = { "branch_types", "'no branch'", { TEXT(name) } },
 	[DB_CALL_PATH] = { "call_paths", "0, 0, 0", { ID(parent_id), ID(symbol_id), NUMBER(ip) } },
-	[DB_CONTEXT] = { "contexts", "0, '', '', '', '', '', '', ''", {
+	[DB_CONTEXT] = { "contexts", "0, '', '', '', '', '', '', '', '', ''", {
 		NUMBER(parent_pid), TEXT(user_name), TEXT(cmdline), TEXT(cgroup), TEXT(container),
-		TEXT(state), TEXT(wait), TEXT(waker) } },
+		TEXT(state), TEXT(wait), TEXT(waker), LATER_TEXT(resource), LATER_TEXT(chain) } },
 	[DB_SAMPLE] = { "samples", "0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0", {
 		ID(evsel_id), ID(machine_id), ID(thread_id), ID(comm_id), ID(dso_id), ID(symbol_id),
 		NUMBER(sym_offset), NUMBER(ip), NUMBER(time), NUMBER(cpu), EMPTY(to_dso_id),
@@ -121,6 +122,13 @@ static void put_table(struct buffer *out, const struct db_table *table,
 			buffer_printf(out, " DEFAULT %s", column->fixed);
 	}
 	buffer_puts(out, ");\n");
+	/* Only PostgreSQL is ever given a database that an earlier release has made. */
+	for (const struct db_column *column = table->columns; column->name; column++)
+		if (column->is_later && *dialect->if_new)
+			buffer_printf(
+				out,
+				"ALTER TABLE %s ADD COLUMN IF NOT EXISTS %s TEXT DEFAULT '';\n",
+				table->name, column->name);
 	if (table->unknown)
 		buffer_printf(out, "INSERT INTO %s VALUES (0, %s)%s;\n", table->name,
 			      table->unknown, dialect->unless_there);

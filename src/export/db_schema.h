@@ -31,6 +31,7 @@ struct db_column {
 	const char *name; /* NULL after the last */
 	enum db_type type;
 	const char *fixed; /* of a column of perf's for which ptop has no data; else NULL */
+	bool is_later;	   /* A database that an earlier release has made lacks it. */
 };
 
 struct db_table {

@@ -45,6 +45,7 @@ struct extract_comm {
 /* A text that is not known, or does not apply, is "". */
 struct extract_context {
 	const struct string *user, *cmdline, *cgroup, *container, *state, *wait, *waker;
+	const struct string *resource, *chain;
 	int64_t parent_pid; /* or 0 */
 };
 
@@ -77,7 +78,7 @@ struct extract_location {
 	uint32_t mapping;			 /* or NO_POSITION */
 	uint32_t first_function, function_count; /* at least one, outermost first */
 	bool is_script;				 /* its address is then its line */
-	bool is_return, is_kernel, is_cut;	 /* the last stands at the root of a broken stack */
+	bool is_return, is_kernel, is_mark;	 /* for the last, see frame_is_mark() */
 };
 
 struct extract_stack {

@@ -86,7 +86,7 @@ static struct error *copy_frame(struct stack_copier *copier, uint32_t id,
 					     .is_script = frame_is_script(frame),
 					     .is_return = frame->kind == FRAME_RETURN,
 					     .is_kernel = frame_is_kernel(frame),
-					     .is_cut = frame->kind == FRAME_BROKEN };
+					     .is_mark = frame_is_mark(frame) };
 
 	if (frame_binary(frame))
 		TRY(copy_mapping(copier, frame, maps, &location.mapping));

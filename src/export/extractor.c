@@ -108,7 +108,6 @@ static struct error *begin_input(struct extractor *extractor, struct input *inpu
 	input->contexts = context_copier_for(extract, session, extractor->request.wants_cmdlines);
 	input->branch_test.branch = &extractor->branch;
 	input->tasks = task_copier_for(extract, session, extract->hosts.count);
-	TRY(stack_copier_init(&input->stacks, extract, session, extract->hosts.count));
 	TRY(vector_push(&extract->hosts, host));
 
 	query.sessions = &input->session;
@@ -125,7 +124,18 @@ static struct error *begin_input(struct extractor *extractor, struct input *inpu
 				input->scan_of_event[source->cpu_event] = input->scans.count;
 		}
 	}
-	return NULL;
+	/* A scan of causes adds stacks to the history. */
+	return stack_copier_init(&input->stacks, extract, session, extract->hosts.count - 1);
+}
+
+/* Causes are in no history, but only in the scan that has found them. */
+static const struct selection *selection_of(const struct input *input)
+{
+	const struct scan *scan = input->scans.items;
+
+	if (scan && scan->sources.count && query_is_of_causes(&scan->query))
+		return &scan->sources.items->selection;
+	return &input->selection;
 }
 
 static void enter_phase(struct extractor *extractor, enum phase phase)
@@ -367,9 +377,10 @@ static struct error *count_some(struct extractor *extractor, struct input *input
 
 	if (!extractor->slice)
 		extractor->first_sample = samples->count;
-	if (extractor->slice < selection_steps(&input->selection)) {
+	if (extractor->slice < selection_steps(selection_of(input))) {
 		extractor->slices_done++;
-		TRY(selection_visit(&input->selection, extractor->slice++, count_entry, extractor));
+		TRY(selection_visit(selection_of(input), extractor->slice++, count_entry,
+				    extractor));
 		return add_up_arrivals(extractor);
 	}
 	/* Waits come in the order of their ends. */
@@ -378,9 +389,11 @@ static struct error *count_some(struct extractor *extractor, struct input *input
 		      samples->count - extractor->first_sample, sizeof(*samples->items), by_time);
 	/* With a filter by name, it is not yet known which samples belong. */
 	vector_for_each(scan, &input->scans)
-		extractor->lacks_names |= scan->is_pending && (extractor->request.query.keys ||
-							       extractor->filter.symbols.count ||
-							       extractor->filter.hide_unresolved);
+		extractor->lacks_names |=
+			scan->is_pending &&
+			(extractor->request.query.keys || extractor->filter.symbols.count ||
+			 extractor->filter.blame || extractor->filter.folds_libraries ||
+			 extractor->filter.hides_idle || extractor->filter.hide_unresolved);
 	extractor->input++;
 	extractor->slice = 0;
 	TRY(task_copier_finish(&input->tasks));

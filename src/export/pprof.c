@@ -24,6 +24,8 @@ static void add_context_labels(struct pprof_writer *writer, const struct extract
 	pprof_add_label(writer, "user", context->user->text);
 	pprof_add_label(writer, "wait", context->wait->text);
 	pprof_add_label(writer, "waker", context->waker->text);
+	pprof_add_label(writer, "resource", context->resource->text);
+	pprof_add_label(writer, "chain", context->chain->text);
 	if (context->wait->length)
 		pprof_add_label(writer, "state", context->state->text);
 	pprof_add_label(writer, "cmdline", context->cmdline->text);

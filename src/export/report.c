@@ -5,6 +5,7 @@
 #include "base/file.h"
 
 #define DEEPEST_INDENT 100
+#define LEAST_CHAIN_PERCENT 1
 
 void report_add_key_columns(struct sheet *sheet, const struct sort_keys *keys)
 {
@@ -27,6 +28,20 @@ void report_add_keys(struct sheet *sheet, const struct sort_keys *keys,
 		sheet_add_text(sheet, row_text(profile, row, keys->keys[i], &scratch));
 }
 
+static void put_subject(const struct profile *profile, struct buffer *out)
+{
+	const struct query *query = &profile->scan.query;
+
+	if (query_is_of_causes(query)) {
+		buffer_puts(out, "the causes of waiting under ");
+		text_escape(out, query->filter->blame->name, TEXT_PLAIN);
+		return;
+	}
+	buffer_printf(out, "%s sample%s of ", format_count(profile->samples).text,
+		      profile->samples == 1 ? "" : "s");
+	text_escape(out, query->event.event->name, TEXT_PLAIN);
+}
+
 void report_summary(const struct profile *profile, const char *caption, struct buffer *out)
 {
 	const struct usage *usage = &profile->usage;
@@ -34,9 +49,8 @@ void report_summary(const struct profile *profile, const char *caption, struct b
 
 	buffer_puts(out, "# ");
 	text_escape(out, caption, TEXT_PLAIN);
-	buffer_printf(out, "%s%s sample%s of ", *caption ? ": " : "",
-		      format_count(profile->samples).text, profile->samples == 1 ? "" : "s");
-	text_escape(out, profile->scan.query.event.event->name, TEXT_PLAIN);
+	buffer_puts(out, *caption ? ": " : "");
+	put_subject(profile, out);
 	if (usage->duration)
 		buffer_printf(out, " in %s", format_duration(usage->duration).text);
 	if (event_has_waits(profile->scan.query.event.event))
@@ -141,6 +155,7 @@ static struct error *print_graph(struct query query, const struct report_options
 	uint32_t node;
 
 	query.keys |= KEY_BIT(SORT_DSO) | KEY_BIT(SORT_SYM);
+	query.ends_in_calls = options->direction == TO_CALLEES;
 	TRY(make_profile(&profile, &query, options, true));
 	buffer_printf(out, "\n#   Self    Total  %s\n",
 		      options->direction == TO_CALLEES ? "Call graph, top-down"
@@ -159,6 +174,31 @@ static struct error *print_graph(struct query query, const struct report_options
 	vector_for_each(row, &rows) {
 		TRY(tree_add_row(&tree, *row, TO_CALLERS, &node));
 		TRY(print_node(&tree, node, 0, limit, out));
+	}
+	return NULL;
+}
+
+static struct error *print_chains(struct query query, const struct report_options *options,
+				  struct buffer *out)
+{
+	AUTO(profile_deinit) struct profile profile = {};
+	AUTO_VECTOR u32_vector rows = {};
+	struct label scratch;
+
+	query.keys = KEY_BIT(SORT_CHAIN);
+	TRY(make_profile(&profile, &query, options, false));
+	TRY(profile_list(
+		&profile,
+		(struct row_order){ .by = ORDER_SELF, .percent_limit = LEAST_CHAIN_PERCENT },
+		&rows));
+	rows.count = MIN(rows.count, options->max_rows ? options->max_rows : SIZE_MAX);
+	buffer_puts(out, rows.count ? "\n#   Self  Chain: each waits for the next\n" : "");
+	vector_for_each(number, &rows) {
+		const struct row *row = &profile.rows.items[*number];
+
+		buffer_printf(out, " %6.2f%%  ", percent(row->self, profile.period));
+		text_escape(out, row_text(&profile, row, SORT_CHAIN, &scratch), TEXT_PLAIN);
+		buffer_u8(out, '\n');
 	}
 	return NULL;
 }
@@ -194,6 +234,11 @@ static struct error *report_event(const struct query *query, size_t event,
 					     .callers_too = options->children,
 					     .percent_limit = options->percent_limit },
 			 &rows));
+	if (query_is_of_causes(query) && !profile.usage.samples && options->can_wait)
+		TRY(text_vector_note(&query->sessions[0]->notes,
+				     "no wait is under '%s'; 'ptop report -e " WAIT_EVENT
+				     " --children' lists the functions that wait",
+				     query->filter->blame->name));
 	if (sheet == &table)
 		add_columns(sheet, options, event_has_waits(query->event.event));
 	for (size_t i = 0; i < MIN(rows.count, options->max_rows ?: SIZE_MAX); i++)
@@ -208,6 +253,8 @@ static struct error *report_event(const struct query *query, size_t event,
 
 	report_summary(&profile, caption_of(&profile.scan.query).text, out);
 	TRY(sheet_finish(sheet, out));
+	if (query_is_of_causes(query) && !(query->keys & KEY_BIT(SORT_CHAIN)))
+		TRY(print_chains(*query, options, out));
 	return options->call_graph ? print_graph(*query, options, out) : NULL;
 }
 

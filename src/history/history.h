@@ -30,7 +30,7 @@ struct context_key {
 	/* Each of these is NULL if there is none, or if it is not known. */
 	struct sampled_maps *maps;
 	struct string *cgroup, *user, *cmdline;
-	struct string *payload; /* a tracepoint's bytes, or a struct wait_facts */
+	struct string *payload; /* a tracepoint's bytes, or a wait's packed facts */
 	uint64_t cgroup_id;
 	uint32_t event;	      /* its position in the recording, or NO_EVENT */
 	uint32_t period_high; /* the half of the period that is nearly always 0 */
@@ -149,16 +149,13 @@ static ALWAYS_INLINE const struct context_key *context_at(const struct history *
 	return &((struct context *)pool_at(&history->contexts, id, sizeof(struct context)))->key;
 }
 
-/* All zeroes for a sample that is no wait, which is the state of running. */
+/* A sample that is no wait has the state of running, and no other facts. */
 static inline struct wait_facts context_wait(const struct recording *recording,
 					     const struct context_key *context)
 {
-	struct wait_facts facts = {};
+	bool is_wait = recording->events.items[context->event].unit == UNIT_WAIT_NANOSECONDS;
 
-	if (recording->events.items[context->event].unit == UNIT_WAIT_NANOSECONDS &&
-	    context->payload && context->payload->length == sizeof(facts))
-		memcpy(&facts, context->payload->text, sizeof(facts));
-	return facts;
+	return wait_facts_unpack(is_wait ? context->payload : NULL);
 }
 
 /*

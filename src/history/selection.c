@@ -88,7 +88,17 @@ void selection_deinit(struct selection *selection)
 	if (!selection->history)
 		return;
 	history_unpin(selection->history, &selection->slices);
+	history_unpin(selection->history, &selection->replaced_slices);
 	spans_release(selection->history, &selection->other_spans);
+	vector_free(&selection->holes);
+}
+
+void selection_replace(struct selection *selection, span_vector *spans)
+{
+	assert(!selection->replaced_slices.count);
+	selection->replaced_slices = TAKE_OR(selection->slices, (slice_vector){});
+	spans_release(selection->history, &selection->other_spans);
+	selection->other_spans = TAKE_OR(*spans, (span_vector){});
 	vector_free(&selection->holes);
 }
 

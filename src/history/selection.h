@@ -25,8 +25,9 @@ struct selection {
 	unsigned flags;
 	uint64_t waits_since; /* Waits were sampled from this part of the window on, or it is 0. */
 	slice_vector slices;
-	span_vector other_spans; /* They are open, or stored in other slices. */
-	range_vector holes;	 /* They are what has been evicted from within the window. */
+	slice_vector replaced_slices; /* They are only kept pinned; see selection_replace(). */
+	span_vector other_spans;      /* They are open, or stored in other slices. */
+	range_vector holes;	      /* They are what has been evicted from within the window. */
 };
 
 /* A sample, or the part of a span that is in the window. */
@@ -47,6 +48,12 @@ typedef struct error *entry_visitor(void *context, const struct entry *entry);
 MUST_CHECK struct error *selection_init(struct selection *selection, struct history *history,
 					struct time_range range, unsigned flags);
 void selection_deinit(struct selection *selection);
+
+/*
+ * From now on it has @spans and nothing else, though its window stays pinned. It takes them over,
+ * with the sites that they hold.
+ */
+void selection_replace(struct selection *selection, span_vector *spans);
 
 /* Visits the parts of @span that are in the window, if it is of a kind that was selected. */
 MUST_CHECK struct error *selection_visit_span(const struct selection *selection,

@@ -19,6 +19,7 @@ enum frame_kind {
 	FRAME_RETURN, /* The offset is just after a call. */
 	FRAME_BROKEN, /* It has no code, and stands at the root of a stack that had to be cut. */
 	FRAME_SCRIPT, /* It is in a runtime's function, and its offset is a line. */
+	FRAME_NOTE, /* It has no code, and says why a wait was not followed; see blame/causes.h. */
 };
 
 struct frame_key {
@@ -224,6 +225,12 @@ static inline bool binary_is_jit(const struct binary *binary)
 static inline enum stack_cut frame_cut(const struct frame_key *frame)
 {
 	return frame->kind == FRAME_BROKEN ? frame->version : NOT_CUT;
+}
+
+/* Tells whether it stands for no code, but for something that ptop has to say. */
+static inline bool frame_is_mark(const struct frame_key *frame)
+{
+	return frame->kind == FRAME_BROKEN || frame->kind == FRAME_NOTE;
 }
 
 static inline bool frame_is_script(const struct frame_key *frame)

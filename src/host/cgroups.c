@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/directory.h"
 #include "base/text.h"
 
@@ -79,4 +80,53 @@ bool host_cgroup_holds(const struct host *host, int cgroup, int32_t tid)
 				   path_format("%s/", wanted.text).text);
 	}
 	return false;
+}
+
+struct path host_cpu_cgroup_root(const struct host *host)
+{
+	struct path root = host_find_mount(host, "cgroup", "cpu");
+
+	return *root.text ? root : host_find_mount(host, "cgroup2", NULL);
+}
+
+/* The two versions of cgroups differ in the name and the unit. */
+static uint64_t throttled_time_in(const char *folder)
+{
+	char text[1024];
+
+	if (!read_small_file(path_format("%s/cpu.stat", folder).text, text, sizeof(text)))
+		return 0;
+
+	const char *first = strstr(text, "throttled_time "),
+		   *second = strstr(text, "throttled_usec ");
+
+	if (first)
+		return strtoull(strchr(first, ' '), NULL, 10);
+	return second ? strtoull(strchr(second, ' '), NULL, 10) * (MILLISECOND / 1000) : 0;
+}
+
+uint64_t host_throttled_time(const struct host *host, const char *root, int32_t tid)
+{
+	static const char *const labels[] = { ":cpu:", ":cpu,cpuacct:", "0::" };
+	const char *own = NULL;
+	struct path lines;
+	uint64_t sum = 0;
+
+	if (!read_small_file(path_format("%s/%d/cgroup", host->proc, tid).text, lines.text,
+			     sizeof(lines.text)))
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(labels) && !own; i++)
+		if (strstr(lines.text, labels[i]))
+			own = strstr(lines.text, labels[i]) + strlen(labels[i]);
+	if (!own || *own != '/')
+		return 0;
+
+	struct path folder = path_format("%s%.*s", root, (int)strcspn(own, "\n"), own);
+
+	/* In a cgroup namespace, the root is a container's and can have a quota too. */
+	for (size_t length = strlen(root); strlen(folder.text) > length;
+	     *strrchr(folder.text, '/') = '\0')
+		if (!ends_with(folder.text, "/"))
+			sum += throttled_time_in(folder.text);
+	return sum + throttled_time_in(root);
 }

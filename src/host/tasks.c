@@ -239,22 +239,21 @@ bool host_task_call(const struct host *host, int32_t pid, int32_t tid, struct ta
 		fields[count++] = strtoull(at, &at, 16);
 	if (count < 2)
 		return false;
-	call->blocking.argument = fields[0];
-	call->blocking.futex_operation = count == MOST_FIELDS ? fields[1] : 0;
-	call->blocking.futex_value = count == MOST_FIELDS ? fields[2] : 0;
+	if (count == MOST_FIELDS)
+		memcpy(call->blocking.arguments, fields, sizeof(call->blocking.arguments));
 	call->sp = fields[count - 2];
-	call->pc = fields[count - 1];
-	/* What a link to a pipe or socket leads to is known without asking any file system. */
-	if (fields[0] <= INT32_MAX && count == MOST_FIELDS) {
-		struct path link = path_format("%s/%d/fd/%d", host->proc, tid, (int)fields[0]);
-		char target[16] = {};
-
-		if (readlink(link.text, target, sizeof(target) - 1) > 0 &&
-		    !starts_with(target, "/dev/") && !starts_with(target, "anon_inode:"))
-			call->blocking.file_mode = starts_with(target, "socket:") ? S_IFSOCK
-						   : starts_with(target, "pipe:") ? S_IFIFO
-										  : S_IFREG;
-	}
+	call->blocking.pc = fields[count - 1];
+	call->blocking.is_32_bit = (call->sp | call->blocking.pc) <= UINT32_MAX;
 	errno = 0;
-	return call->pc;
+	return call->blocking.pc;
+}
+
+struct path host_task_descriptor(const struct host *host, int32_t tid, int fd)
+{
+	struct path target;
+	ssize_t length = readlink(path_format("%s/%d/fd/%d", host->proc, tid, fd).text, target.text,
+				  sizeof(target.text) - 1);
+
+	target.text[MAX(length, 0)] = '\0';
+	return target;
 }

@@ -64,12 +64,14 @@ bool read_task_times(int fd, struct task_times *times);
 
 struct task_call {
 	struct blocking_call blocking;
-	uint64_t sp, pc;
+	uint64_t sp;
 };
 
 /* False if the thread is running or gone, and with errno EPERM or EACCES if it may not be traced.
  */
 bool host_task_call(const struct host *host, int32_t pid, int32_t tid, struct task_call *call);
+/* What the descriptor's link says, or "". No file system is asked, so this cannot hang. */
+struct path host_task_descriptor(const struct host *host, int32_t tid, int fd);
 /* Reads up to the first page that is not mapped, and gives the size. 0 if it does not answer. */
 size_t host_task_memory(const struct host *host, int32_t tid, uint64_t address, void *bytes,
 			size_t size);

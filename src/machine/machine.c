@@ -280,6 +280,28 @@ struct error *machine_add_thread(struct machine *machine, int32_t pid, int32_t t
 	return add_thread(machine, pid, tid, NULL, 0, thread);
 }
 
+struct error *machine_make_unlisted(struct machine *machine, int32_t pid, int32_t tid,
+				    const char *name, struct comm **comm)
+{
+	AUTO_FREE struct process *process = malloc(sizeof(*process));
+	AUTO_FREE struct thread *thread = malloc(sizeof(*thread));
+
+	TRY_ALLOC(process);
+	TRY_ALLOC(thread);
+	*process = (struct process){
+		.pid = pid, .serial = ++machine->last_serial, .references = 1, .machine = machine
+	};
+	*thread = (struct thread){ .tid = tid,
+				   .serial = ++machine->last_serial,
+				   .process = process,
+				   .exited = STILL_RUNNING };
+	TRY(thread_rename(thread, name, 0, false));
+	machine->bytes += sizeof(*process) + sizeof(*thread);
+	process = NULL;
+	*comm = TAKE(thread)->newest;
+	return NULL;
+}
+
 void process_adopt(struct process *process, const struct process *parent)
 {
 	if (!parent || process->parent || parent->generation + 1 >= MAX_GENERATIONS)

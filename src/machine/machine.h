@@ -158,6 +158,13 @@ static inline MUST_CHECK struct error *machine_get_thread(struct machine *machin
 	return NULL;
 }
 
+/*
+ * Gives the caller the comm of a thread that is known only by hearsay, such as a waker outside the
+ * target. No look-up finds it.
+ */
+MUST_CHECK struct error *machine_make_unlisted(struct machine *machine, int32_t pid, int32_t tid,
+					       const char *name, struct comm **comm);
+
 /* Gives a thread a comm that the kernel does not know of. Sets @begun as machine_apply() does. */
 MUST_CHECK struct error *thread_take_name(struct thread *thread, const char *name, uint64_t time,
 					  struct comm **begun);

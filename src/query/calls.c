@@ -40,7 +40,9 @@ struct call_builder {
 	struct map other_calls; /* by group and stack */
 
 	struct map group_roots;
-	u32_vector missing; /* stacks on the way to a known one */
+	struct map sites_of_system_calls; /* by a hash of the name; + 1 */
+	struct map system_calls;	  /* by the call that waits, and the site */
+	u32_vector missing;		  /* stacks on the way to a known one */
 	struct row_sum *sums;
 };
 
@@ -57,6 +59,8 @@ void call_builder_free(struct call_builder *builder)
 		return;
 	leave_source(builder);
 	map_deinit(&builder->group_roots);
+	map_deinit(&builder->sites_of_system_calls);
+	map_deinit(&builder->system_calls);
 	vector_free(&builder->missing);
 	free(builder->sums);
 	free(builder);
@@ -165,6 +169,47 @@ static ALWAYS_INLINE struct error *weigh_sample(void *context, const struct scan
 	return NULL;
 }
 
+/* Moves @call down to its child for the system call @name. */
+static struct error *add_system_call(struct call_builder *builder, uint32_t group, const char *name,
+				     uint32_t *call)
+{
+	uint64_t hash = hash_bytes(name, strlen(name));
+	uint32_t site = map_get(&builder->sites_of_system_calls, hash) - 1, caller = *call;
+
+	if (site == NO_SITE) {
+		TRY(scan_add_call_site(&builder->profile->scan, name, &site));
+		TRY(map_set(&builder->sites_of_system_calls, hash, site + 1));
+	}
+	*call = map_get(&builder->system_calls, pair_key(caller, site));
+	if (*call)
+		return NULL;
+	*call = caller;
+	TRY(add_call(builder->profile, group, site, call));
+	return map_set(&builder->system_calls, pair_key(caller, site), *call);
+}
+
+static struct error *weigh_wait(void *context, const struct scanned *scanned)
+{
+	struct call_builder *builder = context;
+	const struct session *session = scanned->source->session;
+	struct wait_facts facts = context_wait(&session->recording, scanned->context);
+	const char *name = facts.kind == WAIT_CPU     ? "run queue"
+			   : facts.kind == WAIT_FAULT ? "page fault"
+						      : facts.call;
+
+	if (!*name || scanned->group_is_hidden ||
+	    stack_leaf(&session->history.stacks, scanned->stack)->kind == FRAME_NOTE)
+		return weigh_sample(context, scanned);
+
+	uint32_t call = find_call(builder, scanned->group, scanned->stack);
+
+	if (!call)
+		TRY(add_stack(builder, scanned->group, scanned->stack, &call));
+	TRY(add_system_call(builder, scanned->group, name, &call));
+	builder->profile->calls.items[call].self += scanned->period;
+	return NULL;
+}
+
 static void enter_phase(struct call_builder *builder, enum phase phase, size_t at)
 {
 	builder->phase = phase;
@@ -195,12 +240,16 @@ static struct error *enter_source(struct call_builder *builder, size_t number)
 static struct error *weigh_some(struct call_builder *builder)
 {
 	struct scan_source *source = builder->source;
+	struct scan *scan = &builder->profile->scan;
 
-	if (builder->at < selection_steps(&source->selection))
-		return scan_step(&builder->profile->scan, source, builder->at++, &(struct volume){},
-				 weigh_sample, builder);
-	enter_phase(builder, PLACING, 1);
-	return NULL;
+	if (builder->at == selection_steps(&source->selection)) {
+		enter_phase(builder, PLACING, 1);
+		return NULL;
+	}
+	if (scan->query.ends_in_calls && event_has_waits(scan->query.event.event))
+		return scan_any_step(scan, source, builder->at++, &(struct volume){}, weigh_wait,
+				     builder);
+	return scan_step(scan, source, builder->at++, &(struct volume){}, weigh_sample, builder);
 }
 
 static ALWAYS_INLINE void prefetch_stack(const struct call_builder *builder, uint32_t stack)

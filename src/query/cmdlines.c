@@ -5,7 +5,7 @@
 bool filter_chooses_tasks(const struct filter *filter)
 {
 	return filter->zooms.count || filter->pids.count || filter->tids.count ||
-	       filter->comms.count;
+	       filter->comms.count || filter->blame;
 }
 
 static struct error *add_cmdline(void *cmdlines, const struct scanned *scanned)

@@ -70,12 +70,13 @@ static struct error *read_waker(const struct key_source *source, union key_value
 {
 	struct wait_facts wait = wait_of(source);
 
-	return string_intern(source->strings, *wait.waker ? wait.waker : NO_VALUE, &value->text);
+	return string_intern(source->strings, *wait.waker.name ? wait.waker.name : NO_VALUE,
+			     &value->text);
 }
 
 static struct error *read_waker_tid(const struct key_source *source, union key_value *value)
 {
-	value->number = wait_of(source).waker_tid;
+	value->number = wait_of(source).waker.tid;
 	return NULL;
 }
 
@@ -83,6 +84,16 @@ static struct error *read_text(const struct key_source *source, const char *text
 			       union key_value *value)
 {
 	return string_intern(source->strings, *text ? text : NO_VALUE, &value->text);
+}
+
+static struct error *read_resource(const struct key_source *source, union key_value *value)
+{
+	return read_text(source, wait_of(source).resource, value);
+}
+
+static struct error *read_chain(const struct key_source *source, union key_value *value)
+{
+	return read_text(source, wait_of(source).chain, value);
 }
 
 static struct error *read_cmdline(const struct key_source *source, union key_value *value)
@@ -137,6 +148,9 @@ static const struct sort_key_info table[ALL_SORT_KEYS] = {
 			     .read = read_container },
 	[SORT_USER] = { "user", "uid", "User", KEY_NAME, 2, .read = read_user },
 	[SORT_PPID] = { "ppid", "ppid", "PPID", KEY_NUMBER, 3, .read = read_ppid },
+	[SORT_RESOURCE] = { "resource", "resource", "Resource", KEY_PLACE, 9,
+			    .read = read_resource },
+	[SORT_CHAIN] = { "chain", "chain", "Chain", KEY_PROSE, 11, .read = read_chain },
 	[SORT_WAKER_TID] = { .kind = KEY_NUMBER, .read = read_waker_tid },
 	[SORT_COMM_SPAN] = { .kind = KEY_IDENTITY, .read = read_comm_span },
 };
@@ -195,6 +209,18 @@ uint64_t key_hash(enum sort_key key, union key_value value)
 	if (table[key].kind == KEY_IDENTITY)
 		return value.comm ? value.comm->serial : 0;
 	return sort_key_is_number(key) ? (uint64_t)value.number : string_hash(value.text);
+}
+
+uint64_t keys_identity(const struct group *group, const struct label_key *label, uint32_t keys)
+{
+	bool tells_namesakes_apart = (keys & KEY_BIT(SORT_DSO)) && (keys & KEY_BIT(SORT_SYM));
+	uint64_t identity = 1 + (tells_namesakes_apart ? label->ordinal : 0);
+
+	for (enum sort_key key = 0; key < ALL_SORT_KEYS; key++)
+		identity = hash_mix(identity, keys & KEY_BIT(key)
+						      ? key_hash(key, key_value(group, label, key))
+						      : 0);
+	return identity;
 }
 
 int key_compare(enum sort_key key, union key_value a, union key_value b)

@@ -24,6 +24,8 @@ enum sort_key {
 	SORT_CONTAINER,
 	SORT_USER,
 	SORT_PPID,
+	SORT_RESOURCE,
+	SORT_CHAIN,
 	SORT_KEYS,
 	SORT_COMM_SPAN = SORT_KEYS, /* not for users: each comm of each thread by itself */
 	SORT_WAKER_TID,
@@ -117,6 +119,8 @@ bool keys_contain(const struct group *group, const struct label_key *label, uint
 		  const char *text);
 /* Equal values have equal hashes in any query. */
 uint64_t key_hash(enum sort_key key, union key_value value);
+/* The same for all values of @keys. Static functions of one name differ in it. */
+uint64_t keys_identity(const struct group *group, const struct label_key *label, uint32_t keys);
 int key_compare(enum sort_key key, union key_value a, union key_value b);
 
 /* The keys of a table, in the order of its columns. */

@@ -1,12 +1,21 @@
 libptop_a_SOURCES += \
 	src/query/annotation.c src/query/annotation.h \
+	src/query/blame/activity.c \
+	src/query/blame/blame.c src/query/blame/blame.h \
+	src/query/blame/causes.c src/query/blame/causes.h \
+	src/query/blame/claims.c src/query/blame/claims.h \
+	src/query/blame/follow.c \
+	src/query/blame/tracks.c src/query/blame/tracks.h \
+	src/query/blame/walk.h \
 	src/query/branch.c src/query/branch.h \
 	src/query/calls.c \
 	src/query/cmdlines.c src/query/cmdlines.h \
 	src/query/counters.c src/query/counters.h \
 	src/query/diff.c src/query/diff.h \
+	src/query/idleness.c src/query/idleness.h \
 	src/query/keys.c src/query/keys.h \
 	src/query/memory.c src/query/memory.h \
+	src/query/own_code.c src/query/own_code.h \
 	src/query/profile.c src/query/profile.h \
 	src/query/query.c src/query/query.h \
 	src/query/scan.c src/query/scan.h \

@@ -237,6 +237,9 @@ struct sentence profile_caveat(const struct profile *profile)
 	vector_for_each(source, &profile->scan.sources)
 		if (session_is_thinned(source->session))
 			return thinning_caveat(source->session);
+	if (usage->states.has_parked_go_threads)
+		return format_sentence(
+			"goroutines' own waits are not seen: Go parks their threads as idle");
 	if (!profile->is_counted || !profile->scan.query.event.event ||
 	    event_has_waits(profile->scan.query.event.event))
 		return (struct sentence){};
@@ -295,14 +298,7 @@ static union key_value row_value(const struct profile *profile, const struct row
 
 uint64_t row_identity(const struct profile *profile, const struct row *row, uint32_t keys)
 {
-	bool tells_namesakes_apart = (keys & KEY_BIT(SORT_DSO)) && (keys & KEY_BIT(SORT_SYM));
-	uint64_t identity = 1 + (tells_namesakes_apart ? row_label(profile, row)->ordinal : 0);
-
-	for (enum sort_key key = 0; key < ALL_SORT_KEYS; key++)
-		identity = hash_mix(identity, keys & KEY_BIT(key)
-						      ? key_hash(key, row_value(profile, row, key))
-						      : 0);
-	return identity;
+	return keys_identity(row_group(profile, row), row_label(profile, row), keys);
 }
 
 static int compare_key(const struct profile *profile, const struct row *a,

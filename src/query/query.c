@@ -10,6 +10,22 @@ void filter_deinit(struct filter *filter)
 	text_vector_free(&filter->comms);
 	text_vector_free(&filter->dsos);
 	text_vector_free(&filter->symbols);
+	if (!filter->blame)
+		return;
+	filter_deinit(&filter->blame->waiters);
+	free(filter->blame->name);
+	free(TAKE(filter->blame));
+}
+
+struct error *filter_set_blame(struct filter *filter, const struct blamed_waits *blame)
+{
+	assert(!filter->blame && !blame->waiters.blame);
+	TRY_ALLOC(filter->blame = malloc(sizeof(*filter->blame)));
+	*filter->blame = (struct blamed_waits){ .keys = blame->keys,
+						.identity = blame->identity,
+						.includes_callees = blame->includes_callees };
+	TRY_ALLOC(filter->blame->name = strdup(blame->name));
+	return filter_copy(&filter->blame->waiters, &blame->waiters);
 }
 
 struct error *filter_copy(struct filter *to, const struct filter *from)
@@ -21,9 +37,12 @@ struct error *filter_copy(struct filter *to, const struct filter *from)
 			       .hides_idle = from->hides_idle,
 			       .only_stalls = from->only_stalls,
 			       .folds_kernel = from->folds_kernel,
+			       .folds_libraries = from->folds_libraries,
 			       .is_native = from->is_native,
 			       .hide_unresolved = from->hide_unresolved,
 			       .relative = from->relative };
+	if (from->blame)
+		TRY(filter_set_blame(to, from->blame));
 	vector_for_each(zoom, &from->zooms)
 		TRY(filter_zoom_in(to, zoom->key, zoom->id, zoom->name));
 	vector_for_each(pid, &from->pids)
@@ -65,9 +84,19 @@ static bool zooms_match(const struct filter *a, const struct filter *b)
 	return true;
 }
 
+static bool blames_match(const struct blamed_waits *a, const struct blamed_waits *b)
+{
+	if (!a || !b)
+		return a == b;
+	return filters_match(&a->waiters, &b->waiters) && !strcmp(a->name, b->name) &&
+	       a->keys == b->keys && a->identity == b->identity &&
+	       a->includes_callees == b->includes_callees;
+}
+
 bool filters_match(const struct filter *a, const struct filter *b)
 {
-	return zooms_match(a, b) && numbers_match(&a->pids, &b->pids) &&
+	return blames_match(a->blame, b->blame) && a->folds_libraries == b->folds_libraries &&
+	       zooms_match(a, b) && numbers_match(&a->pids, &b->pids) &&
 	       numbers_match(&a->tids, &b->tids) && a->has_cpus == b->has_cpus &&
 	       !memcmp(&a->cpus, &b->cpus, sizeof(a->cpus)) && a->hide_kernel == b->hide_kernel &&
 	       a->hide_user == b->hide_user && a->is_native == b->is_native &&

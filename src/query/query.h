@@ -21,10 +21,14 @@ struct filter {
 	struct cpu_set cpus;
 	bool hide_kernel, hide_user;
 
-	bool hides_idle;   /* of waits: the threads that slept through the range while others ran */
-	bool only_stalls;  /* of waits: see wait_is_stall() */
-	bool folds_kernel; /* a stack ends in its innermost user frame, if it has one */
-	bool is_native;	   /* stacks are as the machine had them, with no interpreter's frames */
+	/* Unless it is NULL, the samples are the causes of these waits; see blame/blame.h. */
+	struct blamed_waits *blame;
+
+	bool hides_idle;      /* of waits: see query/idleness.h */
+	bool only_stalls;     /* of waits: see wait_is_stall() */
+	bool folds_kernel;    /* a stack ends in its innermost user frame, if it has one */
+	bool folds_libraries; /* likewise in the program's own code; see query/own_code.h */
+	bool is_native;	      /* stacks are as the machine had them, with no interpreter's frames */
 
 	/* These hide rows, and leave the shares of the others as they were unless @relative. */
 	text_vector comms, dsos, symbols;
@@ -32,6 +36,18 @@ struct filter {
 	bool relative;
 };
 
+/* Which waits are to be charged to their causes. */
+struct blamed_waits {
+	struct filter waiters; /* It has no blame of its own. */
+	char *name;	       /* This is a function or a glob; for a row, it is only a caption. */
+	/* For a row, these are its keys and its row_identity(). Otherwise they are 0. */
+	uint32_t keys;
+	uint64_t identity;
+	bool includes_callees; /* The waits below the row count too. */
+};
+
+/* Gives @filter, which has no blame, a copy of @blame. */
+MUST_CHECK struct error *filter_set_blame(struct filter *filter, const struct blamed_waits *blame);
 void filter_deinit(struct filter *filter);
 MUST_CHECK struct error *filter_copy(struct filter *to, const struct filter *from);
 bool filters_match(const struct filter *a, const struct filter *b);
@@ -39,6 +55,23 @@ bool filters_match(const struct filter *a, const struct filter *b);
 MUST_CHECK struct error *filter_zoom_in(struct filter *filter, enum sort_key key, int32_t id,
 					const char *name);
 void filter_zoom_out(struct filter *filter);
+
+static inline bool filter_folds_stacks(const struct filter *filter)
+{
+	return filter->folds_kernel || filter->folds_libraries;
+}
+
+static inline bool filter_changes_stacks(const struct filter *filter)
+{
+	return filter->is_native || filter_folds_stacks(filter);
+}
+
+/* For causes, gives the filter that their waits have passed. Otherwise it gives @filter itself. */
+static inline const struct filter *filter_before_blame(const struct filter *filter)
+{
+	return filter->blame ? &filter->blame->waiters : filter;
+}
+
 bool filter_looks_at_frames(const struct filter *filter);
 /* The first goes by the filters on processes alone. */
 bool process_is_out(const struct filter *filter, const struct comm *comm);
@@ -74,6 +107,12 @@ struct query {
 	const char *text;     /* unless NULL, only samples for which some key's value contains it */
 	bool text_in_callers; /* or for which a caller's does */
 	bool is_continued; /* It begins where the same question ended last; see SELECT_CONTINUED. */
-	bool inlines;	   /* inlined functions are frames of their own */
+	bool ends_in_calls; /* in the tree of calls, each wait has its system call below it */
+	bool inlines;	    /* inlined functions are frames of their own */
 	bool by_name; /* static functions of one name are one; always so for several sessions */
 };
+
+static inline bool query_is_of_causes(const struct query *query)
+{
+	return query->filter->blame && event_has_waits(query->event.event);
+}

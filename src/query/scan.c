@@ -1,6 +1,9 @@
 #include "query/scan.h"
 
 #include "base/text.h"
+#include "query/blame/blame.h"
+#include "query/blame/causes.h"
+#include "query/idleness.h"
 #include "query/trace.h"
 #include "symbols/dwarf/lines.h"
 
@@ -19,7 +22,8 @@ static struct error *add_source(struct scan *scan, struct session *session)
 	const struct event *event = scan->query.event.event;
 	struct scan_source source = { session, event_position_in(session, scan->query.event),
 				      event_has_waits(event) ? cpu_event_of(session) : UINT32_MAX,
-				      .shows_running = event == &wall_event };
+				      .shows_running = event == &wall_event ||
+						       query_is_of_causes(&scan->query) };
 
 	return source.event == UINT32_MAX ? NULL : vector_push(&scan->sources, source);
 }
@@ -43,19 +47,29 @@ static struct error *extend(void *array, uint32_t *count, uint32_t needed, size_
 	return NULL;
 }
 
-static struct error *move_source(struct scan_source *source, const struct query *query)
+static struct error *move_source(struct scan *scan, struct scan_source *source)
 {
+	const struct query *query = &scan->query;
 	struct history *history = &source->session->history;
+	bool has_waits = event_has_waits(query->event.event);
 
-	TRY(extend(&source->group_of_context, &source->context_end, history->contexts.end,
-		   sizeof(uint32_t)));
-	TRY(extend(&source->leaf_of_frame, &source->frame_end, history->stacks.frames.end,
-		   sizeof(struct leaf)));
 	source->volume = (struct volume){};
 	free(TAKE(source->text_of_stack));
-	return selection_init(&source->selection, history, query->range,
-			      (event_has_waits(query->event.event) ? SELECT_WAITS : 0) |
-				      (query->is_continued ? SELECT_CONTINUED : 0));
+	map_deinit(&source->own_code.stacks);
+	map_deinit(&source->idle_waits);
+	TRY(selection_init(&source->selection, history, query->range,
+			   (has_waits ? SELECT_WAITS : 0) |
+				   (query->is_continued ? SELECT_CONTINUED : 0)));
+	scan_find_time_per_cycle(scan, source);
+	if (query_is_of_causes(query))
+		TRY(blame_source(scan, source));
+	else if (has_waits && query->filter->hides_idle)
+		TRY(find_idle_waits(scan, source));
+	/* Causes have contexts and frames of their own. */
+	TRY(extend(&source->group_of_context, &source->context_end, history->contexts.end,
+		   sizeof(uint32_t)));
+	return extend(&source->leaf_of_frame, &source->frame_end, history->stacks.frames.end,
+		      sizeof(struct leaf));
 }
 
 uint64_t scan_size(const struct scan *scan)
@@ -80,12 +94,8 @@ struct error *scan_move(struct scan *scan, struct time_range range)
 	scan_unpin(scan);
 	scan->query.range = time_range_overlap(
 		range, sessions_range(scan->query.sessions, scan->query.session_count));
-	vector_for_each(source, &scan->sources) {
-		TRY(move_source(source, &scan->query));
-		scan_find_time_per_cycle(scan, source);
-		if (scan->query.filter->hides_idle && event_has_waits(scan->query.event.event))
-			TRY(scan_find_active(scan, source));
-	}
+	vector_for_each(source, &scan->sources)
+		TRY(move_source(scan, source));
 	scan->is_pinned = true;
 	return NULL;
 }
@@ -99,7 +109,7 @@ struct error *scan_init(struct scan *scan, const struct query *query)
 			       .labels = TABLE_OF(struct label_key, struct label_key) };
 	scan->is_plain = !query->text && !(query->keys & KEY_BIT(SORT_CPU)) &&
 			 !event_has_waits(query->event.event) && !query->filter->has_cpus &&
-			 !query->filter->is_native && !query->filter->folds_kernel;
+			 !filter_changes_stacks(query->filter);
 	scan->tells_files_apart = !query->by_name;
 	scan->query.by_name |= query->session_count > 1;
 	TRY(table_intern(&scan->labels, &(struct label_key){}, &label));
@@ -122,7 +132,8 @@ static void source_deinit(struct scan_source *source)
 	free(source->group_of_context);
 	free(source->leaf_of_frame);
 	free(source->text_of_stack);
-	map_deinit(&source->active_threads);
+	map_deinit(&source->idle_waits);
+	map_deinit(&source->own_code.stacks);
 	if (source->traces)
 		trace_decoder_free(source->traces);
 }
@@ -145,7 +156,8 @@ void scan_deinit(struct scan *scan)
 static bool needs_symbols(const struct query *query)
 {
 	return query->keys & KEY_BIT(SORT_SYM) || query->filter->symbols.count ||
-	       query->filter->hide_unresolved;
+	       query->filter->hide_unresolved || query->filter->folds_libraries ||
+	       query->filter->blame;
 }
 
 struct error *scan_prefetch(const struct query *query)
@@ -185,13 +197,18 @@ static bool begins_with_name(const char *symbol, const char *name)
  * A C++ function may be asked for without its parameters, as perf shows it; and an inlined one
  * without its mark.
  */
-static bool is_wanted_symbol(const text_vector *names, const char *symbol)
+bool symbol_matches(const char *name, const char *symbol)
 {
 	const char *folded = strstr(symbol, FOLDED_MARK);
 
+	return begins_with_name(symbol, name) || glob_matches(name, symbol) ||
+	       (folded && begins_with_name(folded + strlen(FOLDED_MARK), name));
+}
+
+static bool is_wanted_symbol(const text_vector *names, const char *symbol)
+{
 	vector_for_each(name, names)
-		if (begins_with_name(symbol, *name) || glob_matches(*name, symbol) ||
-		    (folded && begins_with_name(folded + strlen(FOLDED_MARK), *name)))
+		if (symbol_matches(*name, symbol))
 			return true;
 	return !names->count;
 }
@@ -260,20 +277,30 @@ struct error *scan_learn_context(struct scan *scan, struct scan_source *source, 
 	return NULL;
 }
 
-uint32_t scan_stack_of(const struct scan *scan, const struct scan_source *source,
-		       struct span_site site)
+static uint32_t fold_kernel(const struct stacks *stacks, uint32_t whole)
 {
-	const struct stacks *stacks = &source->session->history.stacks;
-	uint32_t whole = scan->query.filter->is_native ? native_stack_of(site) : site.stack;
-
-	for (uint32_t stack = whole; stack && scan->query.filter->folds_kernel;
-	     stack = stack_caller(stacks, stack)) {
+	for (uint32_t stack = whole; stack; stack = stack_caller(stacks, stack)) {
 		const struct frame_key *frame = stack_leaf(stacks, stack);
 
 		if (!frame_is_kernel(frame))
 			return frame->kind == FRAME_BROKEN ? whole : stack;
 	}
 	return whole;
+}
+
+struct error *scan_stack_of(struct scan *scan, struct scan_source *source, struct span_site site,
+			    uint32_t *stack)
+{
+	const struct stacks *stacks = &source->session->history.stacks;
+	const struct filter *filter = scan->query.filter;
+
+	*stack = filter->is_native ? native_stack_of(site) : site.stack;
+	if (filter->folds_kernel)
+		*stack = fold_kernel(stacks, *stack);
+	if (filter->folds_libraries)
+		TRY(fold_libraries(&source->own_code, stacks, stack));
+	scan->is_pending |= source->own_code.is_pending;
+	return NULL;
 }
 
 static struct error *scan_any_entry(void *context, const struct entry *entry)
@@ -384,11 +411,28 @@ static struct error *name_site(struct scan *scan, struct frame *frame, struct si
 {
 	if (frame->key.kind == FRAME_BROKEN)
 		return intern(scan, BROKEN_STACK_NAME, &site->symbol);
+	if (frame->key.kind == FRAME_NOTE)
+		return intern(scan, note_name(&frame->key).text, &site->symbol);
 	if (!needs_symbols(&scan->query))
 		return NULL;
 	TRY(frame_function(frame, &site->function));
 	site->symbol = site->function ? site->function->name : scan->unknown;
 	scan->is_pending |= site->function && site->function->kind == FUNCTION_PENDING;
+	return NULL;
+}
+
+struct error *scan_add_call_site(struct scan *scan, const char *name, uint32_t *number)
+{
+	static const struct frame_key no_code = { .version = NOTE_SYSTEM_CALL,
+						  .cpumode = PERF_RECORD_MISC_KERNEL,
+						  .kind = FRAME_NOTE };
+	struct site site = { .frame = &no_code, .outer = NO_SITE };
+
+	TRY(intern(scan, NO_VALUE, &site.dso));
+	TRY(intern(scan, format_label("[%s]", name).text, &site.symbol));
+	TRY(add_site(scan, site, &(struct source_place){}, false));
+	*number = scan->sites.count - 1;
+	vector_last(&scan->sites)->verdict = VERDICT_HIDDEN;
 	return NULL;
 }
 
@@ -419,6 +463,8 @@ struct error *scan_learn_frame(struct scan *scan, struct scan_source *source, ui
 	found.count = 0;
 	found.pending = false;
 	TRY(name_site(scan, frame, &site));
+	if (frame->key.kind == FRAME_NOTE)
+		TRY(intern(scan, NO_VALUE, &site.dso));
 	if (frame_is_script(&frame->key)) {
 		TRY(name_script_file(scan, &site));
 		found.places[found.count++] =

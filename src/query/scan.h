@@ -15,6 +15,7 @@
 #include "base/table.h"
 #include "base/units.h"
 #include "history/selection.h"
+#include "query/own_code.h"
 #include "query/query.h"
 #include "query/script_names.h"
 
@@ -47,6 +48,7 @@ struct site {
 struct state_times {
 	uint64_t by_state[THREAD_STATES];
 	uint64_t idling; /* of the idle threads that are hidden */
+	bool has_parked_go_threads;
 };
 
 /* Of the event's samples in the range, whatever the filter. */
@@ -77,10 +79,11 @@ struct leaf {
 struct scan_source {
 	struct session *session;
 	uint32_t event;
-	uint32_t cpu_event;	   /* beside waits; else UINT32_MAX */
-	double time_per_cycle;	   /* if that is cycles, what makes nanoseconds of its periods */
-	bool shows_running;	   /* the samples of that, as for wall time */
-	struct map active_threads; /* by serial, if idle ones are hidden */
+	uint32_t cpu_event;    /* beside waits; else UINT32_MAX */
+	double time_per_cycle; /* if that is cycles, what makes nanoseconds of its periods */
+	bool shows_running;    /* the samples of that, as for wall time */
+	struct map idle_waits; /* by context and stack, if they are hidden */
+	struct own_code own_code;
 	struct selection selection;
 	uint32_t *group_of_context; /* 0 until known; see the enum below */
 	struct leaf *leaf_of_frame;
@@ -156,10 +159,13 @@ MUST_CHECK struct error *scan_stack_has_text(struct scan *scan, struct scan_sour
 					     uint32_t stack, bool *has_text);
 
 /* In the form that the filter asks for. */
-uint32_t scan_stack_of(const struct scan *scan, const struct scan_source *source,
-		       struct span_site site);
+MUST_CHECK struct error *scan_stack_of(struct scan *scan, struct scan_source *source,
+				       struct span_site site, uint32_t *stack);
+/* A site for the system call that a wait ends in, which no frame stands for. */
+MUST_CHECK struct error *scan_add_call_site(struct scan *scan, const char *name, uint32_t *site);
+/* Whether @symbol is what a user means by @name, which may be a glob. */
+bool symbol_matches(const char *name, const char *symbol);
 void scan_find_time_per_cycle(const struct scan *scan, struct scan_source *source);
-MUST_CHECK struct error *scan_find_active(const struct scan *scan, struct scan_source *source);
 /* In a scan of waits: makes the entry's period nanoseconds, and tells whether it counts. */
 bool scan_weigh(const struct scan_source *source, struct entry *entry, struct state_times *times);
 
@@ -213,8 +219,12 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, bool is_plain,
 
 	if (flags & CONTEXT_OTHER_EVENT)
 		return NULL;
-	if (!is_plain && (filter->is_native || filter->folds_kernel))
-		scanned.stack = scan_stack_of(scan, source, entry->site);
+	if (!is_plain && filter_changes_stacks(filter)) {
+		uint32_t stack;
+
+		TRY(scan_stack_of(scan, source, entry->site, &stack));
+		scanned.stack = stack;
+	}
 	if (!scan->skips_frames) {
 		uint32_t frame = stack_frame(&history->stacks, scanned.stack);
 

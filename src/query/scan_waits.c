@@ -14,40 +14,6 @@ void scan_find_time_per_cycle(const struct scan *scan, struct scan_source *sourc
 			time_per_cycle(source, source->cpu_event, scan->query.range);
 }
 
-struct activity {
-	const struct scan *scan;
-	struct scan_source *source;
-	bool *is_seen; /* by context */
-};
-
-/* A thread is active if it has run, or if one of its waits has ended. */
-static struct error *note_activity(void *argument, const struct entry *entry)
-{
-	struct activity *activity = argument;
-	struct scan_source *source = activity->source;
-	const struct comm *comm = context_at(&source->session->history, entry->site.context)->comm;
-
-	if (activity->is_seen[entry->site.context] ||
-	    (entry->span && (entry->span->is_unfinished || entry->span->to > entry->times.to)))
-		return NULL;
-	activity->is_seen[entry->site.context] = true;
-	if (!comm->thread->tid || task_is_out(activity->scan->query.filter, comm))
-		return NULL;
-	return map_set(&source->active_threads, comm->thread->serial, true);
-}
-
-struct error *scan_find_active(const struct scan *scan, struct scan_source *source)
-{
-	AUTO_FREE bool *is_seen = calloc(source->context_end + 1, sizeof(*is_seen));
-	struct activity activity = { .scan = scan, .source = source, .is_seen = is_seen };
-
-	map_deinit(&source->active_threads);
-	TRY_ALLOC(is_seen);
-	for (size_t step = 0; step < selection_steps(&source->selection); step++)
-		TRY(selection_visit(&source->selection, step, note_activity, &activity));
-	return NULL;
-}
-
 /* Running time counts beside waits only while those were sampled too. */
 static bool is_among_waits(const struct history *history, uint64_t time, uint64_t period)
 {
@@ -64,7 +30,7 @@ bool scan_weigh(const struct scan_source *source, struct entry *entry, struct st
 	const struct history *history = &source->session->history;
 	const struct context_key *context = context_at(history, entry->site.context);
 	const struct event *event = &source->session->recording.events.items[context->event];
-	enum thread_state state = context_wait(&source->session->recording, context).state;
+	struct wait_facts facts = context_wait(&source->session->recording, context);
 	uint64_t period = entry->period;
 
 	if (event->unit == UNIT_CYCLES)
@@ -73,13 +39,14 @@ bool scan_weigh(const struct scan_source *source, struct entry *entry, struct st
 	    (!entry->span && !is_among_waits(history, entry->times.from, period)))
 		return false;
 	entry->period = period;
-	times->by_state[state] += period;
-	if (state == STATE_RUNNING)
+	times->by_state[facts.state] += period;
+	times->has_parked_go_threads |=
+		facts.kind == WAIT_IDLE &&
+		!(source->group_of_context[entry->site.context] & CONTEXT_OUT);
+	if (facts.state == STATE_RUNNING)
 		return source->shows_running;
-	if (state != STATE_SLEEPING ||
-	    source->group_of_context[entry->site.context] & CONTEXT_OUT ||
-	    !source->active_threads.count ||
-	    map_get(&source->active_threads, context->comm->thread->serial))
+	if (source->group_of_context[entry->site.context] & CONTEXT_OUT ||
+	    !map_get(&source->idle_waits, pair_key(entry->site.context, entry->site.stack)))
 		return true;
 	times->idling += period;
 	return false;

@@ -56,6 +56,7 @@ static struct query query_for(const struct standing_query *standing, struct time
 			       .filter = &standing->filter,
 			       .keys = question->keys,
 			       .inlines = question->inlines,
+			       .ends_in_calls = question->ends_in_calls,
 			       .by_name = question->compares };
 }
 
@@ -171,7 +172,8 @@ static struct error *give_up_on(struct standing_query *standing, struct error *e
 static bool timeline_goes_by_names(const struct question *question)
 {
 	return *question->text || question->filter->symbols.count ||
-	       question->filter->hide_unresolved;
+	       question->filter->hide_unresolved ||
+	       (question->filter->folds_libraries && filter_looks_at_frames(question->filter));
 }
 
 static bool narrow_timeline_alike(const struct question *a, const struct question *b)
@@ -199,8 +201,9 @@ static struct error *ask(struct standing_query *standing, const struct question 
 	struct answer *answer = &standing->answer;
 	bool same_samples = old.filter && old.event.event == wanted->event.event &&
 			    filters_match(old.filter, wanted->filter);
-	bool same_rows = same_samples && old.keys == wanted->keys &&
-			 old.inlines == wanted->inlines && old.compares == wanted->compares;
+	bool same_rows =
+		same_samples && old.keys == wanted->keys && old.inlines == wanted->inlines &&
+		old.ends_in_calls == wanted->ends_in_calls && old.compares == wanted->compares;
 	bool same_baseline = ranges_match(old.baseline, wanted->baseline);
 	bool same_profile = same_rows && keeps_range(standing, &wanted->window);
 
@@ -406,7 +409,7 @@ static bool can_move(const struct standing_query *standing)
 	const struct profile *profile = &standing->answer.profile;
 	struct time_range history = history_of(standing);
 
-	return profile->is_counted && !profile->scan.is_pending &&
+	return profile->is_counted && !profile->scan.is_pending && !standing->filter.blame &&
 	       scan_size(&profile->scan) <= MOVABLE_SAMPLES &&
 	       history.from <= standing->first_range.from &&
 	       history.to < standing->first_range.to + PROFILE_LIFE;

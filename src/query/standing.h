@@ -26,7 +26,7 @@ struct question {
 	struct event_choice event;
 	const struct filter *filter;
 	uint32_t keys;
-	bool inlines;
+	bool inlines, ends_in_calls;
 	enum detail detail;
 	/*
 	 * Unless it is frozen, its range is ignored: it follows the history, and the answer tells.

@@ -152,16 +152,19 @@ static struct error *count_news(struct counting *counting, const struct query *q
 	AUTO(scan_deinit) struct scan scan = {};
 	struct query rest = *query;
 
+	/* Causes are found only for a window, and their strip is that of the waiters. */
+	TRY(filter_copy(&filter, filter_before_blame(query->filter)));
+	rest.text = query->filter->blame ? NULL : query->text;
 	/* A thread is idle only with respect to a window. */
-	TRY(filter_copy(&filter, query->filter));
 	filter.hides_idle = false;
 	rest.filter = &filter;
 	rest.range = (struct time_range){ from, UINT64_MAX };
 	rest.is_continued = query->sessions[0]->history.is_continuous && from;
-	rest.keys = query->text ? query->keys : 0;
-	rest.inlines &= query->text || query->filter->symbols.count;
+	rest.keys = rest.text ? query->keys : 0;
+	rest.inlines &= rest.text || filter.symbols.count;
 	TRY(scan_init(&scan, &rest));
-	scan.skips_frames = !query->text && !filter_looks_at_frames(query->filter);
+	scan.skips_frames = !rest.text && !filter_looks_at_frames(&filter);
+	filter.folds_libraries &= !scan.skips_frames;
 	vector_for_each(source, &scan.sources)
 		for (size_t step = 0; step < selection_steps(&source->selection); step++)
 			TRY(scan_step(&scan, source, step, &source->volume, add_sample, counting));

@@ -3,11 +3,29 @@
 void wait_tally_deinit(struct wait_tally *tally)
 {
 	vector_free(&tally->rows);
+	map_deinit(&tally->periods);
 }
 
 static struct wait_facts facts_of(const struct scanned *scanned)
 {
 	return context_wait(&scanned->source->session->recording, scanned->context);
+}
+
+static struct error *count_text(struct wait_tally *tally, uint32_t row, const char *text,
+				uint64_t period, struct leading_text *leader)
+{
+	if (!*text || !period)
+		return NULL;
+
+	uint64_t key = hash_mix(hash_bytes(text, strlen(text)), row);
+	uint64_t before = map_get(&tally->periods, key);
+
+	leader->others += leader->text && !before;
+	if (before + period > leader->period) {
+		leader->text = text;
+		leader->period = before + period;
+	}
+	return map_set(&tally->periods, key, before + period);
 }
 
 struct error *wait_tally_add(struct wait_tally *tally, uint32_t row, const struct scanned *scanned)
@@ -20,9 +38,10 @@ struct error *wait_tally_add(struct wait_tally *tally, uint32_t row, const struc
 
 	waits->by_kind[facts.state == STATE_RUNNING ? WAIT_KINDS : facts.kind] += scanned->period;
 	/* Of a thinned archive, only some pieces of each wait are there. */
-	if (!session_is_thinned(scanned->source->session))
+	if (!session_is_thinned(scanned->source->session) && !*facts.chain)
 		waits->longest = MAX(waits->longest, time_range_length(scanned->entry->times));
-	return NULL;
+	TRY(count_text(tally, row, facts.resource, scanned->period, &waits->resource));
+	return count_text(tally, row, facts.chain, scanned->period, &waits->chain);
 }
 
 struct row_waits wait_tally_of(const struct wait_tally *tally, uint32_t row)
@@ -45,8 +64,10 @@ const char *row_waits_kind(const struct row_waits *waits)
 void spread_over_cells(const struct scanned *scanned, struct time_range range, float *cells,
 		       size_t count, size_t stride)
 {
-	/* A sample, and a wait that stands for others like it, fill as much time as they weigh. */
-	double length = (double)MAX(time_range_length(scanned->entry->times), scanned->period);
+	/* A sample, and a wait that stands for others like it, fill as much time as they weigh. A
+	 * cause weighs more because several threads wait for it. */
+	uint64_t least = scanned->source->selection.replaced_slices.count ? 1 : scanned->period;
+	double length = (double)MAX(time_range_length(scanned->entry->times), least);
 	double width = (double)time_range_length(range) / (double)count;
 	double from = (double)saturating_sub(scanned->time, range.from), to = from + length;
 
@@ -64,6 +85,17 @@ struct state_count {
 	struct time_range range;
 };
 
+static unsigned fine_state_of(struct wait_facts facts)
+{
+	if (facts.state != STATE_SLEEPING)
+		return facts.state;
+	if (facts.kind == WAIT_GIL || (facts.kind == WAIT_LOCK && !facts.is_for_work))
+		return SLEEPS_ON_LOCK;
+	if (facts.kind == WAIT_POLL || facts.kind == WAIT_NETWORK || facts.kind == WAIT_PIPE)
+		return SLEEPS_ON_INPUT;
+	return facts.kind == WAIT_SLEEP ? SLEEPS_ON_TIMER : STATE_SLEEPING;
+}
+
 static struct error *count_state(void *context, const struct scanned *scanned)
 {
 	const struct state_count *count = context;
@@ -74,8 +106,9 @@ static struct error *count_state(void *context, const struct scanned *scanned)
 
 	struct thread_states *states = table_at(count->threads, number);
 
-	spread_over_cells(scanned, count->range, &states->cells[0][facts_of(scanned).state],
-			  STATE_CELLS, THREAD_STATES);
+	spread_over_cells(scanned, count->range,
+			  &states->cells[0][fine_state_of(facts_of(scanned))], STATE_CELLS,
+			  FINE_STATES);
 	return NULL;
 }
 
@@ -99,7 +132,7 @@ struct error *thread_states_count(struct table *threads, const struct query *que
 		struct thread_states *states = table_at(threads, i);
 
 		for (size_t cell = 0; cell < STATE_CELLS; cell++)
-			for (enum thread_state state = 0; state < THREAD_STATES; state++)
+			for (unsigned state = 0; state < FINE_STATES; state++)
 				states->cells[cell][state] /= width;
 	}
 	return NULL;

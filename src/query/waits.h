@@ -3,7 +3,15 @@
 
 #include "query/scan.h"
 
+/* The value of some fact that accounts for most of a row. Its text lasts as long as the scan. */
+struct leading_text {
+	const char *text; /* This is NULL if no wait of the row has the fact. */
+	uint64_t period;
+	uint32_t others; /* So many other values are there. */
+};
+
 struct row_waits {
+	struct leading_text resource, chain;
 	uint64_t longest;		  /* of the part of each that is in the range */
 	uint64_t by_kind[WAIT_KINDS + 1]; /* the last is running */
 };
@@ -11,6 +19,7 @@ struct row_waits {
 /* All zeroes is empty. */
 struct wait_tally {
 	VECTOR(struct row_waits) rows;
+	struct map periods; /* These are by a hash of a row and a text. */
 };
 
 void wait_tally_deinit(struct wait_tally *tally);
@@ -30,10 +39,13 @@ void spread_over_cells(const struct scanned *scanned, struct time_range range, f
 
 #define STATE_CELLS 12
 
+/* These tell the state of sleeping apart, and go on from enum thread_state. */
+enum { SLEEPS_ON_LOCK = THREAD_STATES, SLEEPS_ON_TIMER, SLEEPS_ON_INPUT, FINE_STATES };
+
 /* How each thread has spent equal parts of a range. */
 struct thread_states {
-	uint64_t thread;			 /* its address */
-	float cells[STATE_CELLS][THREAD_STATES]; /* from 0 to 1 */
+	uint64_t thread;		       /* its address */
+	float cells[STATE_CELLS][FINE_STATES]; /* from 0 to 1 */
 };
 
 #define NO_THREAD_STATES TABLE_OF(struct thread_states, uint64_t)

@@ -19,4 +19,6 @@ enum item_type {
 	ITEM_THREAD_NAME,      /* What an interpreter calls the thread, in its own form. */
 	ITEM_WAITS_FOR_GIL,    /* It is empty, and says that the futex of a wait is Python's GIL. */
 	ITEM_WORD_BELOW_STACK, /* The word below the stack pointer, if it points up the stack. */
+	ITEM_WAIT_PATH, /* The names in the path of a wait's file, innermost first, each with a NUL.
+			 */
 };

@@ -17,5 +17,5 @@ struct wait_item {
 };
 
 void wait_item_put(struct buffer *item, const struct wait_item *wait);
-/* Any bytes give a valid wait. */
+/* Any bytes give a valid wait, whose resource points into them. */
 struct wait_item wait_item_read(struct cursor item);

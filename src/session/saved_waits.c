@@ -190,7 +190,7 @@ static struct error *add_piece(struct session *session, const struct record *rec
 	}
 	if (wait.is_unfinished)
 		return NULL;
-	return store_held(session, thread, *wait.facts.waker ? &wait.facts : NULL);
+	return store_held(session, thread, *wait.facts.waker.name ? &wait.facts : NULL);
 }
 
 struct error *add_saved_wait(struct session *session, const struct record *saved,

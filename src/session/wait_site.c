@@ -36,12 +36,6 @@ static void trim_to_program(struct chain *chain, struct chain *native)
 	*chain = (struct chain){ chain->frames + first, chain->count - first };
 }
 
-static struct error *intern_facts(struct session *session, const struct wait_facts *facts,
-				  struct string **payload)
-{
-	return string_intern_bytes(&session->workspace->strings, facts, sizeof(*facts), payload);
-}
-
 struct error *wait_site_with_outcome(struct session *session, const struct record *record,
 				     struct thread *thread, uint32_t event,
 				     const struct wait_facts *facts, struct span_site *site,
@@ -50,7 +44,7 @@ struct error *wait_site_with_outcome(struct session *session, const struct recor
 	AUTO(string_drop) struct string *payload = NULL;
 	struct built_chain chain;
 
-	TRY(intern_facts(session, facts, &payload));
+	TRY(wait_facts_pack(&session->workspace->strings, facts, &payload));
 	TRY(sampled_maps_update(thread->process));
 	TRY(chain_build(session->chains, record, thread, true, &chain));
 	if (chain.has_callers)
@@ -80,7 +74,7 @@ struct error *wait_site_set_facts(struct session *session, struct span_site *sit
 	AUTO(string_drop) struct string *payload = NULL;
 	struct span_site changed;
 
-	TRY(intern_facts(session, facts, &payload));
+	TRY(wait_facts_pack(&session->workspace->strings, facts, &payload));
 	context.payload = payload;
 	TRY(history_intern_site(&session->history, &context, (struct chain){}, (struct chain){},
 				&changed));

@@ -36,6 +36,7 @@ libptop_a_SOURCES += \
 	src/symbols/elf/elf_reader.c src/symbols/elf/elf_reader.h \
 	src/symbols/elf/elf_symbols.c src/symbols/elf/elf_symbols.h \
 	src/symbols/elf/plt.c src/symbols/elf/plt.h \
+	src/symbols/elf/variables.c src/symbols/elf/variables.h \
 	src/symbols/elf/unpack.c src/symbols/elf/unpack.h \
 	src/symbols/go/pclntab.c src/symbols/go/pclntab.h \
 	src/symbols/jit/jit.c src/symbols/jit/jit.h \

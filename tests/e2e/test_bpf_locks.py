@@ -20,6 +20,7 @@ SOURCES = Path(__file__).resolve().parents[2] / "src/bpf/programs"
 LOCK_FREE_HELPERS = {
     1: "map_lookup_elem", 5: "ktime_get_ns", 7: "get_prandom_u32", 8: "get_smp_processor_id",
     12: "tail_call", 14: "get_current_pid_tgid", 16: "get_current_comm", 25: "perf_event_output",
+    35: "get_current_task", 115: "probe_read_kernel_str",
     37: "current_task_under_cgroup", 112: "probe_read_user", 113: "probe_read_kernel",
     114: "probe_read_user_str", 158: "get_current_task_btf", 165: "snprintf", 175: "task_pt_regs",
     181: "loop"}

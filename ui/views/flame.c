@@ -222,7 +222,7 @@ static enum style frame_style(const struct view *view, const struct line *line,
 		return cell->change >= NOTABLE_CHANGE	 ? STYLE_FLAME_GREW
 		       : cell->change <= -NOTABLE_CHANGE ? STYLE_FLAME_SHRANK
 							 : STYLE_FLAME_NEUTRAL;
-	if (!site || site->frame->kind == FRAME_BROKEN)
+	if (!site || frame_is_mark(site->frame))
 		return STYLE_FLAME_NEUTRAL;
 	if (frame_is_kernel(site->frame))
 		return STYLE_FLAME_KERNEL;

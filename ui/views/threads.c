@@ -281,16 +281,25 @@ static void draw_heading(struct view *view, struct pen *pen)
 	pen_cell(pen, STYLE_HEADING, cpus_width(view->scope), ALIGN_RIGHT,
 		 cpus_heading(view->scope));
 	pen_cell(pen, STYLE_HEADING, memory_width(view), ALIGN_RIGHT, "Memory");
-	pen_cell(pen, STYLE_HEADING, states_width(view), ALIGN_LEFT, "  R q . D");
+	pen_cell(pen, STYLE_HEADING, states_width(view), ALIGN_LEFT, "  R q D L s p");
 	pen_write(pen, STYLE_HEADING, "  Process, thread, comm, symbol");
 }
 
-/* Running, queued, sleeping or on the disk: whichever the thread was the most in each part. */
+/* Each part has the letter of the state that the thread was in the most. */
 static void draw_states(const struct view *view, const struct thread_item *item, struct pen *pen)
 {
-	static const char *const letters[THREAD_STATES] = { "R", "q", ".", "D" };
-	static const enum style styles[THREAD_STATES] = { STYLE_LIVE, STYLE_WARNING, STYLE_DIM,
-							  STYLE_ERROR };
+	static const struct {
+		const char *letter;
+		enum style style;
+	} marks[FINE_STATES] = {
+		[STATE_RUNNING] = { "R", STYLE_LIVE },
+		[STATE_RUNNABLE] = { "q", STYLE_WARNING },
+		[STATE_SLEEPING] = { ".", STYLE_DIM },
+		[STATE_DISK] = { "D", STYLE_ERROR },
+		[SLEEPS_ON_LOCK] = { "L", STYLE_ERROR },
+		[SLEEPS_ON_TIMER] = { "s", STYLE_DIM },
+		[SLEEPS_ON_INPUT] = { "p", STYLE_ACCENT },
+	};
 	const struct table *all = &threads_of(view)->states;
 	uint32_t number = item->is_alone ? table_find(all, &item->thread) : TABLE_ABSENT;
 	int end = pen->x + states_width(view);
@@ -298,12 +307,12 @@ static void draw_states(const struct view *view, const struct thread_item *item,
 	for (size_t cell = 0; number != TABLE_ABSENT && cell < STATE_CELLS; cell++) {
 		const float *parts =
 			((const struct thread_states *)table_at(all, number))->cells[cell];
-		enum thread_state most = STATE_RUNNING;
+		unsigned most = STATE_RUNNING;
 
-		for (enum thread_state state = 0; state < THREAD_STATES; state++)
+		for (unsigned state = 0; state < FINE_STATES; state++)
 			most = parts[state] > parts[most] ? state : most;
 		pen_fill(pen, STYLE_PLAIN, end - STATE_CELLS);
-		pen_write(pen, styles[most], parts[most] > 0 ? letters[most] : " ");
+		pen_write(pen, marks[most].style, parts[most] > 0 ? marks[most].letter : " ");
 	}
 	pen_fill(pen, STYLE_PLAIN, end);
 }

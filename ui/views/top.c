@@ -3,6 +3,9 @@
 #include "ui/columns.h"
 #include "ui/ui.h"
 
+/* This is the kind of the line that stands for the idle threads. */
+enum { LINE_OF_IDLE = TO_CALLERS + 1 };
+
 struct top_view {
 	struct view view;
 	bool has_order; /* the user has chosen one */
@@ -44,6 +47,18 @@ static struct error *add_calls(struct view *view, const struct line *line)
 	return view_add_calls(view, node, line, NEVER_OPEN);
 }
 
+/* A row has waits of one kind only, or its kind would be wrong for a part of it. */
+static uint32_t row_keys_of(const struct view *view)
+{
+	return view_chosen_keys(view) |
+	       (event_has_waits(scope_event(view->scope)) ? KEY_BIT(SORT_WAIT) : 0);
+}
+
+static double idle_threads(const struct view *view)
+{
+	return usage_cpus(&view->profile->usage, view->profile->usage.states.idling);
+}
+
 static struct error *list(struct view *view)
 {
 	AUTO_VECTOR u32_vector rows = {};
@@ -69,7 +84,10 @@ static struct error *list(struct view *view)
 		if (line.is_unfolded && profile_has_calls(view->profile))
 			TRY(add_calls(view, &line));
 	}
-	return NULL;
+	if (!view->profile->usage.states.idling || *view->scope->text_filter)
+		return NULL;
+	return view_add(view, &(struct line){ .identity = LINE_OF_IDLE, .kind = LINE_OF_IDLE },
+			false);
 }
 
 static void draw_heading(struct view *view, struct pen *pen)
@@ -89,7 +107,7 @@ static void draw_heading(struct view *view, struct pen *pen)
 	pen_cell(pen, STYLE_HEADING, layout->trend, ALIGN_LEFT, "  Trend");
 	if (layout->waits) {
 		pen_cell(pen, STYLE_HEADING, KIND_WIDTH, ALIGN_LEFT, "  Wait");
-		pen_cell(pen, STYLE_HEADING, LONGEST_WIDTH, ALIGN_RIGHT, "Longest");
+		pen_cell(pen, STYLE_HEADING, layout->waits - KIND_WIDTH, ALIGN_RIGHT, "Longest");
 	}
 	draw_key_headings(view, layout, pen);
 }
@@ -105,14 +123,14 @@ static void draw_trend(const struct row *row, struct pen *pen)
 		pen_bar(pen, STYLE_DIM, highest > 0 ? row->trend[i] / highest : 0);
 }
 
-static void draw_waits(const struct line *line, struct pen *pen)
+static void draw_waits(const struct layout *layout, const struct line *line, struct pen *pen)
 {
 	struct row_waits waits = wait_tally_of(&line->profile->waits, line->row);
 
 	pen_cell(pen, STYLE_ACCENT, KIND_WIDTH, ALIGN_LEFT,
 		 format_label("  %s", row_waits_kind(&waits)).text);
 	/* A shorter wait is sampled as if it had lasted this long. */
-	pen_cell(pen, STYLE_PLAIN, LONGEST_WIDTH, ALIGN_RIGHT,
+	pen_cell(pen, STYLE_PLAIN, layout->waits - KIND_WIDTH, ALIGN_RIGHT,
 		 !waits.longest			? ""
 		 : waits.longest <= MILLISECOND ? "<=1ms"
 						: format_wait(waits.longest).text);
@@ -123,6 +141,13 @@ static void draw_line(struct view *view, const struct line *line, struct pen *pe
 	const struct layout *layout = &top_of(view)->layout;
 	const struct profile *profile = view->profile;
 
+	if (line->kind == LINE_OF_IDLE) {
+		pen_fill(pen, STYLE_PLAIN, SHARE_WIDTH);
+		pen_printf(pen, STYLE_DIM,
+			   "  %.*f idle threads on average, not in the shares; W unfolds them",
+			   idle_threads(view) < 10 ? 2 : 0, idle_threads(view));
+		return;
+	}
 	if (line->depth)
 		pen_cell(pen, STYLE_DIM, SHARE_WIDTH, ALIGN_RIGHT,
 			 format_label("%.2f%%", percent(line->self, profile->period)).text);
@@ -148,7 +173,7 @@ static void draw_line(struct view *view, const struct line *line, struct pen *pe
 	if (layout->trend)
 		draw_trend(line_row(line), pen);
 	if (layout->waits)
-		draw_waits(line, pen);
+		draw_waits(layout, line, pen);
 	draw_key_cells(view, layout, line, pen);
 }
 
@@ -171,6 +196,9 @@ static struct error *act(struct view *view, struct request *request)
 	struct row_order order = order_of(view);
 	unsigned wanted = order.by;
 
+	if (request->action == ACTION_OPEN && view_selection(view) &&
+	    view_selection(view)->kind == LINE_OF_IDLE)
+		request->action = ACTION_TOGGLE_IDLE;
 	if (request->action == ACTION_ORDER_BY)
 		wanted = request->number;
 	else if (request->action == ACTION_ORDER_BY_NEXT ||
@@ -198,7 +226,7 @@ const struct view_type top_view = {
 	.list = list,
 	.draw_heading = draw_heading,
 	.draw_line = draw_line,
-	.keys = view_chosen_keys,
+	.keys = row_keys_of,
 	.detail = detail,
 	.lines_need_detail = lines_need_detail,
 	.act = act,

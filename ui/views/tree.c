@@ -85,6 +85,11 @@ static struct error *act(struct view *view, struct request *request)
 	return NULL;
 }
 
+static bool ends_in_calls(const struct view *view)
+{
+	return tree_of(view)->direction == TO_CALLEES && event_has_waits(scope_event(view->scope));
+}
+
 const struct view_type tree_view = {
 	.name = "Tree",
 	.size = sizeof(struct tree_view),
@@ -94,5 +99,6 @@ const struct view_type tree_view = {
 	.draw_line = draw_line,
 	.keys = view_call_keys,
 	.detail = view_needs_calls,
+	.ends_in_calls = ends_in_calls,
 	.act = act,
 };

@@ -80,7 +80,8 @@ DEFINE_MAP(ring_uses, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, struct ring_use);
 /* The sample that is being put together, which outlasts a tail call. */
 struct draft {
 	__u32 pid, output;
-	__u32 size; /* So many bytes of the items are in use. */
+	__u32 size;		  /* So many bytes of the items are in use. */
+	volatile __u32 path_size; /* The item that is being added has so many; see files.h. */
 	__u8 items[ITEM_OFFSET_MASK + MAX_ITEMS_SIZE];
 };
 

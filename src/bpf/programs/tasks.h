@@ -17,6 +17,7 @@
 				      (const char *)(object) + settings.offsets[field]);           \
 		value_;                                                                            \
 	})
+#define has_field(field) (settings.offsets[field] != ABSENT_FIELD)
 #define kernel_word(object, field) kernel_read(__u64, object, field)
 #define kernel_pointer(object, field) kernel_read(void *, object, field)
 
@@ -76,6 +77,14 @@ static __always_inline __u32 current_process_id(const void *task)
 	if (settings.pid_namespace == INITIAL_PID_NAMESPACE)
 		return bpf_get_current_pid_tgid() >> 32;
 	return process_id(task);
+}
+
+static __always_inline void identify(const void *task, struct reported_thread *thread)
+{
+	thread->pid = process_id(task);
+	thread->tid = thread_id(task);
+	bpf_probe_read_kernel(thread->name, sizeof(thread->name),
+			      task + settings.offsets[TASK_COMM]);
 }
 
 /* ptop hears of a new child only at its next poll, and by then the child may be gone. */

@@ -6,11 +6,12 @@
 #include <asm/unistd.h>
 
 #include "bpf/programs/cmdline.h"
+#include "bpf/programs/files.h"
+#include "bpf/programs/run_queues.h"
+#include "bpf/programs/wakers.h"
 
 #define TASK_UNINTERRUPTIBLE 2
 #define TASK_NOLOAD 0x400
-/* Finding a waker's id takes a while, which a thread that waits so long can afford. */
-#define WORTH_AN_ID 50000
 /* Counting each would make the CPUs fight over the count. */
 #define HITS_PER_COUNT 64
 #define STAMP_RUNNING 1
@@ -18,8 +19,13 @@
 struct stamp {
 	__u64 left_at;	/* This is 0 if that was before the start, or STAMP_RUNNING. */
 	__u64 woken_at; /* This is 0 if no waking has been seen since it last came back. */
-	__u32 state, waker_tid, by_interrupt;
-	char waker[16];
+	__u32 state;
+	/* Its last wait, on a futex, has timed out. If it tries again, who ends that is of
+	 * interest. */
+	bool keeps_next;
+	__u8 ending;
+	struct reported_thread waker;
+	struct queueing queueing;
 };
 
 /* Only this side uses task storage; see maps.h for the rule on locks. */
@@ -30,8 +36,6 @@ struct {
 	__type(value, struct stamp);
 } stamps SEC(".maps");
 
-/* How many interrupts each CPU is serving. A timer's wake-up is not the work of whoever runs. */
-DEFINE_MAP(interrupts, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, __u32);
 DEFINE_MAP(cgroups, BPF_MAP_TYPE_CGROUP_ARRAY, 1, __u32, __u32);
 /* A wait goes on in one of these, once an interpreter has been met. */
 DEFINE_MAP(wait_walker, BPF_MAP_TYPE_PROG_ARRAY, 1, __u32, __u32);
@@ -47,34 +51,6 @@ static __always_inline struct stamp *create_stamp(void *task)
 {
 	return bpf_task_storage_get(&stamps, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
-
-static __always_inline __u32 count_interrupts(int change)
-{
-	__u32 *depth = array_entry(&interrupts, 0);
-
-	if (!depth)
-		return 0;
-	if (*depth || change > 0)
-		*depth += change;
-	return *depth;
-}
-
-/* Of each pair the end comes first, and so is attached first, so that none stays open. */
-#define INTERRUPT_HOOKS(kind)                                                                      \
-	SEC("tp_btf/" #kind "_exit") int kind##_exit(void *context)                                \
-	{                                                                                          \
-		count_interrupts(-1);                                                              \
-		return 0;                                                                          \
-	}                                                                                          \
-	SEC("tp_btf/" #kind "_entry") int kind##_entry(void *context)                              \
-	{                                                                                          \
-		count_interrupts(1);                                                               \
-		return 0;                                                                          \
-	}
-
-INTERRUPT_HOOKS(irq_handler)
-INTERRUPT_HOOKS(hrtimer_expire)
-INTERRUPT_HOOKS(softirq)
 
 SEC("tp_btf/task_newtask") int stamp_new_task(void **arguments)
 {
@@ -106,13 +82,12 @@ SEC("tp_btf/sched_waking") int note_waking(void **arguments)
 	/* The state of a wait that began before the start is known only now. */
 	if (!stamp->left_at)
 		stamp->state = kernel_read(__u32, arguments[0], TASK_STATE);
-	stamp->waker_tid = 0;
-	stamp->by_interrupt = count_interrupts(0) != 0;
-	if (stamp->by_interrupt)
+	stamp->ending = ENDING_UNKNOWN;
+	if (stamp->left_at == STAMP_RUNNING)
 		return 0;
-	bpf_get_current_comm(stamp->waker, sizeof(stamp->waker));
-	if (stamp->woken_at - stamp->left_at > WORTH_AN_ID)
-		stamp->waker_tid = thread_id(bpf_get_current_task_btf());
+	begin_queueing(&stamp->queueing, arguments[0], false);
+	if (stamp->keeps_next || weight_of_time(stamp->left_at, stamp->woken_at))
+		stamp->ending = find_waker(&stamp->waker);
 	return 0;
 }
 
@@ -120,41 +95,40 @@ SEC("tp_btf/sched_switch") int note_leaving(void **arguments)
 {
 	bool is_preempted = (__u8)(__u64)arguments[0];
 	struct stamp *stamp = stamp_of(arguments[1]);
+	__u64 now = bpf_ktime_get_ns();
 
+	note_switch(arguments[1], arguments[2], now);
 	if (!stamp)
 		return 0;
-	stamp->left_at = bpf_ktime_get_ns();
+	stamp->left_at = now;
 	stamp->state = is_preempted ? 0 : kernel_read(__u32, arguments[1], TASK_STATE);
+	stamp->queueing.cpu = bpf_get_smp_processor_id();
+	if (!stamp->state)
+		begin_queueing(&stamp->queueing, arguments[1], true);
 	return 0;
 }
 
-/* A short time weighs as much as the threshold, with just the chance that makes that right. */
-static __always_inline struct sampled_time sample_by_length(__u64 length)
+SEC("tp_btf/sched_migrate_task") int note_migration(void **arguments)
 {
-	__u64 threshold = control.wait_threshold;
-	struct sampled_time time = { .length = length, .weight = length };
+	struct stamp *stamp = stamp_of(arguments[0]);
 
-	if (length < threshold)
-		time.weight = (bpf_get_prandom_u32() * threshold >> 32) < length ? threshold : 0;
-	return time;
+	if (stamp)
+		note_move(&stamp->queueing, (__u64)arguments[1],
+			  stamp->woken_at > stamp->left_at ? stamp->woken_at : stamp->left_at,
+			  bpf_ktime_get_ns());
+	return 0;
 }
 
 static __always_inline void read_call(void *task, struct wait_report *wait)
 {
 	static const char symbol_format[] = "%ps";
-	const void *table = kernel_pointer(kernel_pointer(task, TASK_FILES), FILES_TABLE);
-	void *file = 0;
 
 	wait->call = (__s32)user_register(task, REGS_CALL);
 	wait->is_32_bit = !((user_register(task, REGS_SP) | user_register(task, REGS_PC)) >> 32);
 	wait->arguments[0] = user_register(task, REGS_ARGUMENT_0);
 	wait->arguments[1] = user_register(task, REGS_ARGUMENT_1);
 	wait->arguments[2] = user_register(task, REGS_ARGUMENT_2);
-	if (wait->arguments[0] < kernel_read(__u32, table, FDTABLE_SIZE))
-		bpf_probe_read_kernel(&file, sizeof(file),
-				      (void **)kernel_pointer(table, FDTABLE_FILES) +
-					      wait->arguments[0]);
-	wait->file_mode = kernel_read(__u16, kernel_pointer(file, FILE_INODE), INODE_MODE);
+	wait->pc = user_register(task, REGS_PC);
 	if (wait->call != __NR_restart_syscall)
 		return;
 
@@ -164,19 +138,23 @@ static __always_inline void read_call(void *task, struct wait_report *wait)
 		     &function, sizeof(function));
 }
 
-/* Returns false if the wait that has just ended is not to be kept. */
-static __always_inline bool measure_wait(void *task, struct wait_report *wait)
+/* A wait that has just ended. */
+struct wait_times {
+	struct sampled_time blocked, queued;
+	__u64 end;
+	bool has_waker;
+};
+
+/* Returns false if the wait is not to be kept. */
+static __always_inline bool measure_wait(struct stamp *stamp, struct wait_times *times)
 {
-	struct stamp *stamp = stamp_of(task);
-
-	if (!stamp || stamp->left_at == STAMP_RUNNING)
-		return false;
-
-	__u64 now = bpf_ktime_get_ns();
+	__u64 now = times->end = bpf_ktime_get_ns();
 	__u64 left_at = stamp->left_at ? stamp->left_at : control.waits_began;
-	bool has_waker = stamp->woken_at > left_at;
+
+	times->has_waker = stamp->woken_at > left_at;
+
 	/* A thread that was preempted, or woken before it had left, has only been queued. */
-	__u64 woken_at = has_waker ? stamp->woken_at : left_at;
+	__u64 woken_at = times->has_waker ? stamp->woken_at : left_at;
 
 	/* The kernel does not run the hook for every waking. A sleep is a sleep all the same. */
 	if (!stamp->woken_at && stamp->state)
@@ -185,27 +163,48 @@ static __always_inline bool measure_wait(void *task, struct wait_report *wait)
 	stamp->woken_at = 0;
 	if (!control.waits_began || now < left_at)
 		return false;
-	wait->blocked = sample_by_length(woken_at - left_at);
-	wait->queued = sample_by_length(now - woken_at);
-	if (!wait->blocked.weight && !wait->queued.weight)
-		return false;
+	times->blocked.length = woken_at - left_at;
+	times->blocked.weight =
+		stamp->keeps_next ? times->blocked.length : weight_of_time(left_at, woken_at);
+	stamp->keeps_next &= !times->blocked.length;
+	times->queued.length = now - woken_at;
+	times->queued.weight = weight_of_time(woken_at, now);
+	return times->blocked.weight || times->queued.weight;
+}
+
+static __always_inline void add_report(struct draft *draft, void *task, struct stamp *stamp,
+				       const struct wait_times *times)
+{
+	struct wait_report *wait = next_item(draft);
+
+	__builtin_memset(wait, 0, sizeof(*wait));
+	end_item(draft, ITEM_WAIT_REPORT, sizeof(*wait));
+	wait->blocked = times->blocked;
+	wait->queued = times->queued;
 	wait->is_uninterruptible =
 		(stamp->state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE;
-	if (!has_waker)
-		return true;
-	wait->waker_tid = stamp->waker_tid;
-	wait->by_interrupt = stamp->by_interrupt;
-	__builtin_memcpy(wait->waker, stamp->waker, sizeof(wait->waker));
-	return true;
+	wait->ending = times->has_waker ? stamp->ending : ENDING_UNKNOWN;
+	wait->waker = stamp->waker;
+	wait->signals = (kernel_word(task, TASK_PENDING_SIGNALS) |
+			 kernel_word(kernel_pointer(task, TASK_SIGNAL), SIGNAL_PENDING_SIGNALS)) &
+			~kernel_word(task, TASK_BLOCKED_SIGNALS);
+	read_call(task, wait);
+	find_obstacle(&stamp->queueing, times->end, wait);
+	if (!wait->blocked.weight)
+		return;
+	stamp->keeps_next = wait->ending == ENDED_BY_TIMER && wait->call == __NR_futex &&
+			    wait->blocked.length >= control.wait_threshold;
+	add_file(draft, task, wait);
 }
 
 static __always_inline int report_wait(void *context, void *walker)
 {
 	void *task = bpf_get_current_task_btf();
-	struct wait_report wait = {};
+	struct stamp *stamp = stamp_of(task);
+	struct wait_times times;
 	struct stack_quota quota;
 
-	if (!measure_wait(task, &wait))
+	if (!stamp || stamp->left_at == STAMP_RUNNING || !measure_wait(stamp, &times))
 		return 0;
 
 	struct draft *draft = array_entry(&drafts, SIDE_OF_WAITS);
@@ -216,11 +215,9 @@ static __always_inline int report_wait(void *context, void *walker)
 		return 0;
 	if (settings.is_of_cgroup && bpf_current_task_under_cgroup(&cgroups, 0) != 1)
 		return 0;
-	read_call(task, &wait);
 	begin_draft(draft, pid, 0);
 	choose_output(draft, task, mm, quota);
-	*(struct wait_report *)next_item(draft) = wait;
-	end_item(draft, ITEM_WAIT_REPORT, sizeof(wait));
+	add_report(draft, task, stamp, &times);
 	add_cmdline(draft, mm);
 	bpf_tail_call(context, walker, 0);
 	return finish_wait(context, draft);

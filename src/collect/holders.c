@@ -1,0 +1,153 @@
+/* Finds who holds what a thread waits for; see wait_lookups.h. */
+#include "collect/wait_lookups.h"
+
+#include <sys/syscall.h>
+
+#include "base/text.h"
+#include "host/tasks.h"
+#include "record/system_calls.h"
+
+/* These are as in linux/futex.h, which musl lacks. */
+enum { FUTEX_OWNER_MASK = 0x3fffffff };
+/* Each takes a look at /proc, for a process in another pid namespace. */
+#define MAX_TRANSLATED_THREADS 2048
+
+/* These are the words of glibc's pthread_mutex_t, from its futex on. */
+enum { MUTEX_LOCK, MUTEX_COUNT, MUTEX_OWNER, MUTEX_USERS, LOCK_WORDS = 5 };
+/* In its pthread_rwlock_t, the writer is so many bytes after an 8-byte boundary with the futexes.
+ */
+#define RWLOCK_WRITER 16
+
+static struct other_thread thread_named(const struct host *host, int32_t pid, int32_t tid)
+{
+	struct other_thread thread = { .pid = pid, .tid = tid };
+	char name[TASK_NAME_SIZE];
+
+	if (!host_task_name(host, pid, tid ? tid : pid, name))
+		return (struct other_thread){};
+	memcpy(thread.name, name, strnlen(name, sizeof(thread.name) - 1));
+	return thread;
+}
+
+/* A process knows its threads by their ids in its own pid namespace. Gives 0 if it has no such. */
+static int32_t outer_tid(const struct host *host, const struct thread *thread, int32_t inner)
+{
+	struct task_status status;
+	size_t looks = 0;
+
+	if (!host_task_status(host, thread->tid, &status))
+		return 0;
+	if (status.inner_tid == thread->tid && status.inner_pid == status.pid)
+		return inner;
+	for (const struct thread *other = thread->process->threads;
+	     other && looks++ < MAX_TRANSLATED_THREADS; other = other->next)
+		if (host_task_status(host, other->tid, &status) && status.inner_tid == inner)
+			return other->tid;
+	return 0;
+}
+
+/* Gives what may be the id of the owner. Locks that keep none have anything in these places. */
+static uint32_t owner_of_futex(const struct blocked_call *blocked, bool is_for_work)
+{
+	const struct host *host = collector_host(blocked->collector);
+	uint64_t address = blocked->call.arguments[0];
+	uint32_t value = blocked->call.arguments[2], words[LOCK_WORDS];
+	enum futex_use use = futex_use_of(&blocked->call);
+
+	if (is_for_work)
+		return use == FUTEX_OF_JOIN ? value : 0;
+	if (use == FUTEX_OF_RWLOCK)
+		address -= address % sizeof(uint64_t);
+	if (!may_read_memory(blocked->collector) ||
+	    host_task_memory(host, blocked->thread->tid, address, words, sizeof(words)) !=
+		    sizeof(words))
+		return 0;
+	if (use == FUTEX_OF_OWNED_LOCK)
+		return words[MUTEX_LOCK] & FUTEX_OWNER_MASK;
+	if (use == FUTEX_OF_RWLOCK)
+		return words[RWLOCK_WRITER / sizeof(uint32_t)];
+	return use == FUTEX_OF_MUTEX && words[MUTEX_LOCK] == value && words[MUTEX_USERS]
+		       ? words[MUTEX_OWNER]
+		       : 0;
+}
+
+static struct other_thread holder_of_futex(const struct blocked_call *blocked, bool is_for_work)
+{
+	const struct host *host = collector_host(blocked->collector);
+	uint32_t owner = owner_of_futex(blocked, is_for_work);
+	int32_t tid = owner && owner <= FUTEX_OWNER_MASK
+			      ? outer_tid(host, blocked->thread, (int32_t)owner)
+			      : 0;
+
+	/* No such name is found unless the process has that thread. */
+	return tid ? thread_named(host, blocked->thread->process->pid, tid)
+		   : (struct other_thread){};
+}
+
+/* Of a process with several threads, none can be singled out. */
+static struct other_thread process_as_holder(const struct host *host, int32_t pid)
+{
+	struct task_status status;
+
+	if (pid <= 0 || !host_task_status(host, pid, &status))
+		return (struct other_thread){};
+	return thread_named(host, pid, status.threads == 1 ? pid : 0);
+}
+
+static struct error *find_file_holder(struct wait_lookups *lookups,
+				      const struct blocked_call *blocked,
+				      struct other_thread *holder)
+{
+	const struct host *host = collector_host(blocked->collector);
+	uint64_t inode =
+		host_task_inode(host, blocked->thread->tid, (int)blocked->call.arguments[0]);
+	int32_t found = 0;
+
+	/* A thread's last sign of life can be a while before it blocks. */
+	if (lookups->locks_listed_at < blocked->since + SLICE_LENGTH / 4) {
+		lookups->lock_waiters.count = 0;
+		TRY(host_list_lock_waiters(host, &lookups->lock_waiters));
+		lookups->locks_listed_at = collector_now(blocked->collector);
+	}
+	vector_for_each(waiter, &lookups->lock_waiters) {
+		if (waiter->pid != blocked->thread->process->pid ||
+		    (inode && waiter->inode != inode))
+			continue;
+		if (found && found != waiter->holder)
+			return NULL;
+		found = waiter->holder;
+	}
+	*holder = process_as_holder(host, found);
+	return NULL;
+}
+
+/* Gives the child that is waited for if there is only one, or else 0. */
+static int32_t only_child(const struct host *host, const struct thread *thread)
+{
+	char text[64], *rest;
+
+	if (!read_small_file(path_format("%s/%d/task/%d/children", host->proc, thread->process->pid,
+					 thread->tid)
+				     .text,
+			     text, sizeof(text)))
+		return 0;
+
+	int32_t child = (int32_t)strtol(text, &rest, 10);
+
+	return rest[strspn(rest, " ")] ? 0 : child;
+}
+
+struct error *look_up_holder(struct wait_lookups *lookups, const struct blocked_call *blocked,
+			     struct wait_facts *facts)
+{
+	const struct host *host = collector_host(blocked->collector);
+	const struct system_call *call = system_call_of(&blocked->call);
+
+	if (facts->kind == WAIT_CHILD)
+		facts->holder = process_as_holder(host, only_child(host, blocked->thread));
+	if (facts->kind != WAIT_LOCK)
+		return NULL;
+	if (call->number == SYS_futex)
+		facts->holder = holder_of_futex(blocked, facts->is_for_work);
+	return call->object == ON_FILE ? find_file_holder(lookups, blocked, &facts->holder) : NULL;
+}

@@ -1,0 +1,265 @@
+#include "query/idleness.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+
+#include "base/text.h"
+
+/* A thread that has no work waits in its main loop, below so many functions at most. */
+#define DEEPEST_IDLE_WAIT 2
+#define DEEPEST_IDLE_POLL 8
+/* A thread is busy if it wants a CPU for more than one in so many nanoseconds. */
+#define BUSY_PART 100
+
+enum look {
+	LOOKS_STUCK,
+	LOOKS_QUEUED,
+	IDLE_UNLESS_BUSY, /* A client waits for its reply in the same way. */
+	SURELY_IDLE,
+};
+
+/* These wait for nothing but requests. */
+static const char *const idle_functions[] = { "runtime.netpoll",
+					      "runtime.sysmon",
+					      "ae[AMP][par][io]*",
+					      "bioProcessBackgroundJobs",
+					      "*[a-z]Main",
+					      "ServerLoop",
+					      "SocketBackend",
+					      "ReadCommand",
+					      "StartAutoVacLauncher",
+					      "SyncWorker.wait",
+					      "Arbiter.sleep",
+					      "BaseServer.serve_forever",
+					      "_worker",
+					      NULL };
+/* These are passed over on the way up to the function that tells what the wait is for. */
+static const char *const wrappers[] = { "WaitEventSetWait*", "WaitLatch*", "secure_read",
+					"pq_recvbuf",	     "pq_getbyte", NULL };
+static const char *const stuck_words[] = { "lock",    "acquire", "mutex", "retry",
+					   "connect", "future",	 "curl",  NULL };
+
+static bool matches_any(const char *name, const char *const *patterns)
+{
+	while (*patterns && fnmatch(*patterns, name, 0))
+		patterns++;
+	return *patterns;
+}
+
+/* A word begins after anything but a letter, or with a capital. So "clock" has no "lock". */
+static bool has_stuck_word(const char *name)
+{
+	for (const char *at = name; *at; at++)
+		if (at == name || isupper((unsigned char)*at) || !isalpha((unsigned char)at[-1]))
+			for (const char *const *word = stuck_words; *word; word++)
+				if (!strncasecmp(at, *word, strlen(*word)))
+					return true;
+	return false;
+}
+
+/* What the frames of a wait's stack say. */
+struct reading_of_stack {
+	size_t depth; /* This counts the functions that are not the system's, main aside. */
+	bool is_cut, has_stuck_word, is_in_idle_function, ends_in_script_of_program;
+};
+
+static struct error *read_stack(struct scan *scan, const struct stacks *stacks, uint32_t stack,
+				struct reading_of_stack *reading)
+{
+	bool has_script = stack_has_script(stacks, stack), is_near_leaf = true;
+	struct frame_origin origin;
+
+	*reading = (struct reading_of_stack){};
+	for (uint32_t at = stack; at; at = stack_caller(stacks, at)) {
+		struct frame *frame = frame_at(stacks, stack_frame(stacks, at));
+
+		TRY(frame_origin(frame, &origin));
+		scan->is_pending |= origin.is_pending;
+		/* A stack of one frame is all that /proc gives without a copy. */
+		reading->is_cut |= frame->key.kind == FRAME_BROKEN || origin.is_pending ||
+				   !stack_caller(stacks, stack);
+		reading->is_in_idle_function |=
+			is_near_leaf && matches_any(origin.name, idle_functions);
+		reading->has_stuck_word |= starts_with(origin.name, "Future.");
+		if (origin.origin == CODE_OF_SYSTEM || has_script != frame_is_script(&frame->key))
+			continue;
+		is_near_leaf &= !*origin.name || matches_any(origin.name, wrappers);
+		reading->has_stuck_word |= has_stuck_word(origin.name);
+		reading->ends_in_script_of_program |= has_script && at == stack;
+		reading->depth += strcmp(origin.name, "main") && strcmp(origin.name, "<module>");
+	}
+	return NULL;
+}
+
+static enum look look_of(const struct wait_facts *facts, const struct reading_of_stack *stack)
+{
+	bool is_for_peer =
+		*facts->resource && strchr(facts->resource, ' ') && *facts->resource != '/';
+
+	if (facts->state == STATE_RUNNABLE)
+		return LOOKS_QUEUED;
+	if (facts->state == STATE_DISK || wait_is_stall(*facts))
+		return LOOKS_STUCK;
+	if (facts->kind == WAIT_IDLE || starts_with(facts->call, "accept") ||
+	    starts_with(facts->resource, "tcp listen "))
+		return SURELY_IDLE;
+	if (stack->has_stuck_word)
+		return LOOKS_STUCK;
+	if (stack->is_in_idle_function)
+		return SURELY_IDLE;
+	if (starts_with(facts->resource, "/dev/pts/") || starts_with(facts->resource, "/dev/tty"))
+		return IDLE_UNLESS_BUSY;
+	if (stack->is_cut)
+		return LOOKS_STUCK;
+	switch (facts->kind) {
+	case WAIT_LOCK:
+		/* Python's conditions and queues are in its library, and only its locks are not. */
+		if (stack->ends_in_script_of_program)
+			return LOOKS_STUCK;
+		return stack->depth <= DEEPEST_IDLE_WAIT ? IDLE_UNLESS_BUSY : LOOKS_STUCK;
+	case WAIT_SLEEP:
+		return stack->depth <= (strstr(facts->call, "sleep") ? DEEPEST_IDLE_WAIT
+								     : DEEPEST_IDLE_POLL)
+			       ? IDLE_UNLESS_BUSY
+			       : LOOKS_STUCK;
+	case WAIT_POLL:
+	case WAIT_CHILD:
+		return stack->depth <= DEEPEST_IDLE_POLL && !is_for_peer ? IDLE_UNLESS_BUSY
+									 : LOOKS_STUCK;
+	default:
+		return LOOKS_STUCK;
+	}
+}
+
+struct place {
+	uint64_t key; /* This is the context and the stack. */
+	uint32_t thread;
+	enum look look;
+	bool is_read;
+};
+
+struct thread_activity {
+	uint64_t tid;
+	uint64_t wanted_cpu; /* These are nanoseconds. */
+	bool is_in_view, has_woken, has_work;
+};
+
+struct search {
+	struct scan *scan;
+	struct scan_source *source;
+	struct table places, threads;
+};
+
+static void search_deinit(struct search *search)
+{
+	table_deinit(&search->places);
+	table_deinit(&search->threads);
+}
+
+static struct error *find_thread(struct search *search, int32_t tid, uint32_t *number)
+{
+	return table_intern(&search->threads, &(uint64_t){ (uint32_t)tid }, number);
+}
+
+static struct thread_activity *thread_at(const struct search *search, uint32_t number)
+{
+	return table_at(&search->threads, number);
+}
+
+/* Whoever keeps others waiting has work, however idle it looks. */
+static struct error *note_culprit(struct search *search, const struct wait_facts *facts)
+{
+	uint32_t number;
+
+	if (facts->kind != WAIT_LOCK || facts->is_for_work)
+		return NULL;
+	TRY(find_thread(search, facts->holder.tid ? facts->holder.tid : facts->waker.tid, &number));
+	thread_at(search, number)->has_work = true;
+	return NULL;
+}
+
+static struct error *read_place(struct search *search, const struct entry *entry,
+				struct place *place)
+{
+	const struct session *session = search->source->session;
+	const struct context_key *context = context_at(&session->history, entry->site.context);
+	struct wait_facts facts = context_wait(&session->recording, context);
+	struct reading_of_stack stack;
+
+	place->is_read = true;
+	TRY(find_thread(search, context->comm->thread->tid, &place->thread));
+	thread_at(search, place->thread)->is_in_view |=
+		context->comm->thread->tid &&
+		!task_is_out(search->scan->query.filter, context->comm);
+	if (!entry->span)
+		return NULL;
+	TRY(read_stack(search->scan, &session->history.stacks, entry->site.stack, &stack));
+	place->look = look_of(&facts, &stack);
+	thread_at(search, place->thread)->has_work |= place->look == LOOKS_STUCK;
+	return note_culprit(search, &facts);
+}
+
+static struct error *note_entry(void *context, const struct entry *entry)
+{
+	struct search *search = context;
+	const struct scan_source *source = search->source;
+	const struct context_key *key = context_at(&source->session->history, entry->site.context);
+	uint32_t number;
+
+	if (!entry->span && key->event != source->cpu_event)
+		return NULL;
+	TRY(table_intern(
+		&search->places,
+		&(uint64_t){ pair_key(entry->site.context, entry->span ? entry->site.stack : 0) },
+		&number));
+
+	struct place *place = table_at(&search->places, number);
+
+	if (!place->is_read)
+		TRY(read_place(search, entry, place));
+
+	struct thread_activity *thread = thread_at(search, place->thread);
+
+	if (!entry->span && source->time_per_cycle > 0) {
+		thread->wanted_cpu += (uint64_t)((double)entry->period * source->time_per_cycle);
+	} else if (!entry->span || place->look == LOOKS_QUEUED) {
+		thread->wanted_cpu += entry->period;
+	} else if (!entry->span->is_unfinished && entry->span->to == entry->times.to) {
+		enum wait_ending ending = context_wait(&source->session->recording, key).ending;
+
+		thread->has_woken = true;
+		thread->has_work |= place->look == IDLE_UNLESS_BUSY &&
+				    (ending == ENDED_BY_THREAD || ending == ENDED_BY_INTERRUPT);
+	}
+	return NULL;
+}
+
+struct error *find_idle_waits(struct scan *scan, struct scan_source *source)
+{
+	AUTO(search_deinit)
+	struct search search = { scan, source, TABLE_OF(struct place, uint64_t),
+				 TABLE_OF(struct thread_activity, uint64_t) };
+	bool has_work = false, has_woken = false;
+
+	for (size_t step = 0; step < selection_steps(&source->selection); step++)
+		TRY(selection_visit(&source->selection, step, note_entry, &search));
+	for (uint32_t i = 0; i < search.threads.count; i++) {
+		struct thread_activity *thread = thread_at(&search, i);
+
+		thread->has_work |=
+			thread->wanted_cpu > time_range_length(source->selection.times) / BUSY_PART;
+		has_work |= thread->is_in_view && thread->has_work;
+		has_woken |= thread->is_in_view && thread->has_woken;
+	}
+	/* Where no thread has work, the pollers are shown; and where there are none, all are. */
+	for (uint32_t i = 0; i < search.places.count && (has_work || has_woken); i++) {
+		const struct place *place = table_at(&search.places, i);
+		const struct thread_activity *thread = thread_at(&search, place->thread);
+		bool is_shown = has_work ? thread->has_work && place->look != SURELY_IDLE
+					 : thread->has_woken;
+
+		if (place->look != LOOKS_STUCK && !is_shown)
+			TRY(map_set(&source->idle_waits, place->key, true));
+	}
+	return NULL;
+}

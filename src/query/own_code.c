@@ -1,0 +1,123 @@
+#include "query/own_code.h"
+
+#include "base/text.h"
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+	while (*prefixes && !starts_with(text, *prefixes))
+		prefixes++;
+	return *prefixes;
+}
+
+static bool contains_any(const char *text, const char *const *parts)
+{
+	while (*parts && !strstr(text, *parts))
+		parts++;
+	return *parts;
+}
+
+static enum code_origin origin_of_script(const char *path)
+{
+	static const char *const packages[] = { "/site-packages/", "/dist-packages/", NULL };
+	static const char *const standard[] = { "/lib/python3", "/lib64/python3", "<frozen ",
+						NULL };
+	/* A package's command is a few lines there that only call into it. */
+	static const char *const commands[] = { "/usr/bin/", "/usr/local/bin/", NULL };
+
+	if (contains_any(path, packages) || starts_with_any(path, commands))
+		return CODE_OF_LIBRARY;
+	return contains_any(path, standard) ? CODE_OF_SYSTEM : CODE_OF_PROGRAM;
+}
+
+static enum code_origin origin_of_binary(const struct binary *binary)
+{
+	static const char *const runtimes[] = {
+		"libc.",     "libc-",	    "libm.",	   "libpthread", "ld-",	     "libstdc++",
+		"libc++",    "libgcc_s",    "libgomp",	   "libjvm.",	 "libjava.", "libjli.",
+		"libpython", "libjemalloc", "libtcmalloc", NULL
+	};
+	static const char *const folders[] = { "/lib/", "/lib64/", "-packages/", NULL };
+
+	if (binary_is_jit(binary))
+		return CODE_OF_PROGRAM;
+	if (binary->identity.kind != BINARY_FILE || starts_with_any(binary->name->text, runtimes))
+		return CODE_OF_SYSTEM;
+
+	bool is_shared = ends_with(binary->name->text, ".so") || strstr(binary->name->text, ".so.");
+
+	return is_shared && contains_any(binary->identity.path, folders) ? CODE_OF_LIBRARY
+									 : CODE_OF_PROGRAM;
+}
+
+/* Go, Rust and C++ link their standard libraries into the program, and a JIT mixes all code. */
+static bool is_standard_function(const char *name)
+{
+	static const char *const prefixes[] = {
+		"__",	     "std::",	     "core::",	 "alloc::",   "<std::",
+		"<core::",   "<alloc::",     "tokio::",	 "node::",    "v8::",
+		"uv_",	     "runtime.",     "runtime/", "internal/", "syscall.",
+		"sync.",     "sync/",	     "os.",	 "io.",	      "bufio.",
+		"net.",	     "net/",	     "time.",	 "fmt.",      "reflect.",
+		"strings.",  "bytes.",	     "strconv.", "sort.",     "slices.",
+		"regexp.",   "math.",	     "math/",	 "crypto/",   "encoding/",
+		"compress/", "database/sql", "hash/",	 "java.",     "javax.",
+		"jdk.",	     "sun.",	     NULL
+	};
+
+	return starts_with_any(name, prefixes) || !strcmp(name, "_start") ||
+	       !strcmp(name, "Interpreter") || ends_with(name, "@plt");
+}
+
+struct error *frame_origin(struct frame *frame, struct frame_origin *result)
+{
+	const struct function *function;
+
+	*result = (struct frame_origin){ .origin = CODE_OF_SYSTEM, .name = "" };
+	if (frame->key.kind == FRAME_NOTE)
+		result->origin = CODE_OF_PROGRAM;
+	if (!frame_binary(&frame->key) || frame_is_kernel(&frame->key))
+		return NULL;
+	TRY(frame_function(frame, &function));
+	result->is_pending = function && function->kind == FUNCTION_PENDING;
+	if (function && function->kind == FUNCTION_NAMED)
+		result->name = function->name->text;
+	if (frame_is_script(&frame->key))
+		result->origin = origin_of_script(frame->key.script->path->text);
+	else if (!is_standard_function(result->name))
+		result->origin = origin_of_binary(frame->key.binary);
+	return NULL;
+}
+
+bool stack_has_script(const struct stacks *stacks, uint32_t stack)
+{
+	while (stack && !frame_is_script(stack_leaf(stacks, stack)))
+		stack = stack_caller(stacks, stack);
+	return stack;
+}
+
+struct error *fold_libraries(struct own_code *known, const struct stacks *stacks, uint32_t *stack)
+{
+	uint32_t whole = *stack, folded = map_get(&known->stacks, whole);
+	struct frame_origin origin;
+
+	if (folded) {
+		*stack = folded;
+		return NULL;
+	}
+
+	bool has_script = stack_has_script(stacks, whole);
+
+	for (uint32_t at = whole; at; at = stack_caller(stacks, at)) {
+		struct frame *frame = frame_at(stacks, stack_frame(stacks, at));
+
+		if (has_script && !frame_is_script(&frame->key) && !frame_is_mark(&frame->key))
+			continue;
+		TRY(frame_origin(frame, &origin));
+		known->is_pending |= origin.is_pending;
+		if (origin.origin == CODE_OF_PROGRAM) {
+			*stack = at;
+			break;
+		}
+	}
+	return map_set(&known->stacks, whole, *stack);
+}

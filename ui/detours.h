@@ -1,0 +1,35 @@
+/* Going from a row of waits to its causes and on to a thread, and back to just where one was. */
+#pragma once
+
+#include "ui/view.h"
+
+/* All that a step along the way changes. */
+struct detour {
+	struct filter filter;
+	size_t event, zooms_under_filter;
+	char text_filter[MAX_QUESTION_TEXT];
+	enum view_id tab;
+	struct {
+		uint64_t chosen;
+		size_t selected, top;
+	} places[TAB_COUNT];
+	size_t zooms; /* The step has left the scope with so many. */
+};
+
+struct detours {
+	struct scope *scope;
+	struct view *const *views;
+	enum view_id *tab;
+	VECTOR(struct detour) steps;
+};
+
+void detours_deinit(struct detours *detours);
+
+/* Shows the causes of the waits of @line, which may be NULL. */
+MUST_CHECK struct error *go_to_causes(struct detours *detours, const struct line *line);
+/* Shows all the time of a thread. */
+MUST_CHECK struct error *go_to_thread(struct detours *detours, const struct zoom *thread);
+/* Undoes the last step, unless something that was done after it is to be undone first. */
+bool go_back(struct detours *detours);
+/* Goes back to the waits, if their causes are shown. */
+void leave_causes(struct detours *detours);
