@@ -107,6 +107,18 @@ static void drop_constant_keys(const struct view *view, struct layout *layout, i
 			room += TAKE_OR(layout->keys[i], 0) + GAP;
 }
 
+/* Beside a symbol, the object tells less than what a wait is on. Returns the room that it needed.
+ */
+static int drop_object(const struct view *view, struct layout *layout)
+{
+	const struct sort_keys *keys = &view->scope->keys;
+
+	for (size_t i = 0; i < keys->count && sort_keys_mask(keys) & KEY_BIT(SORT_SYM); i++)
+		if (keys->keys[i] == SORT_DSO && layout->keys[i])
+			return narrowest(SORT_DSO, TAKE_OR(layout->keys[i], 0)) + GAP;
+	return 0;
+}
+
 static void fit_columns(struct view *view, struct layout *layout, int used, unsigned columns)
 {
 	const struct sort_keys *keys = &view->scope->keys;
@@ -138,6 +150,8 @@ static void fit_columns(struct view *view, struct layout *layout, int used, unsi
 	for (size_t i = 0; i < keys->count; i++)
 		needed += layout->keys[i] ? narrowest(keys->keys[i], layout->keys[i]) + GAP : 0;
 	for (size_t i = 0; i < ARRAY_SIZE(optional) && room < needed; i++) {
+		if (optional[i] == &layout->waits && layout->shows_resources)
+			needed -= drop_object(view, layout);
 		/* The kind of a wait matters more than all of its resource. */
 		if (optional[i] == &layout->waits && layout->shows_resources &&
 		    room + RESOURCE_WIDTH + GAP >= needed)

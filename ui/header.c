@@ -208,7 +208,9 @@ void draw_header(struct canvas *canvas, const struct scope *scope, const struct 
 	add_state(&fields, scope, profile);
 	if (profile->is_counted) {
 		add_usage(&fields, scope, profile);
-		add_losses(&fields, &profile->usage);
+		/* Among causes, what is missing has a row. */
+		if (!scope->filter.blame)
+			add_losses(&fields, &profile->usage);
 	}
 	for (int rank = 0; rank <= LAST_RANK; rank++) {
 		for (size_t i = 0; i < fields.count; i++) {

@@ -59,7 +59,8 @@ static bool has_stuck_word(const char *name)
 
 /* What the frames of a wait's stack say. */
 struct reading_of_stack {
-	size_t depth; /* This counts the functions that are not the system's, main aside. */
+	size_t depth;	    /* This counts the functions that are not the system's, main aside. */
+	bool is_all_system; /* The thread is one of a runtime's own. */
 	bool is_cut, has_stuck_word, is_in_idle_function, ends_in_script_of_program;
 };
 
@@ -69,7 +70,7 @@ static struct error *read_stack(struct scan *scan, const struct stacks *stacks, 
 	bool has_script = stack_has_script(stacks, stack), is_near_leaf = true;
 	struct frame_origin origin;
 
-	*reading = (struct reading_of_stack){};
+	*reading = (struct reading_of_stack){ .is_all_system = !has_script };
 	for (uint32_t at = stack; at; at = stack_caller(stacks, at)) {
 		struct frame *frame = frame_at(stacks, stack_frame(stacks, at));
 
@@ -81,8 +82,12 @@ static struct error *read_stack(struct scan *scan, const struct stacks *stacks, 
 		reading->is_in_idle_function |=
 			is_near_leaf && matches_any(origin.name, idle_functions);
 		reading->has_stuck_word |= starts_with(origin.name, "Future.");
-		if (origin.origin == CODE_OF_SYSTEM || has_script != frame_is_script(&frame->key))
+		/* A JIT's code runs the program, also where it is of the standard library. */
+		if ((origin.origin == CODE_OF_SYSTEM &&
+		     !binary_is_jit(frame_binary(&frame->key))) ||
+		    has_script != frame_is_script(&frame->key))
 			continue;
+		reading->is_all_system = false;
 		is_near_leaf &= !*origin.name || matches_any(origin.name, wrappers);
 		reading->has_stuck_word |= has_stuck_word(origin.name);
 		reading->ends_in_script_of_program |= has_script && at == stack;
@@ -91,17 +96,35 @@ static struct error *read_stack(struct scan *scan, const struct stacks *stacks, 
 	return NULL;
 }
 
-static enum look look_of(const struct wait_facts *facts, const struct reading_of_stack *stack)
+/* What a shell waits for has rows of its own, and ptop's own waits are of no interest. */
+static bool is_onlooker(const struct comm *comm, const struct wait_facts *facts)
 {
-	bool is_for_peer =
-		*facts->resource && strchr(facts->resource, ' ') && *facts->resource != '/';
+	static const char *const shells[] = { "sh", "bash", "dash", "zsh", "ash", "*.sh", NULL };
+	const char *name = comm->name->text;
 
+	if (facts->kind == WAIT_CHILD)
+		return matches_any(name, shells);
+	return !strcmp(name, "ptop") || !strcmp(name, "ptop-worker");
+}
+
+static bool is_for_peer(const struct wait_facts *facts)
+{
+	static const char *const peers[] = {
+		"tcp *", "udp *", "unix *", "socket *", "pipe *", NULL
+	};
+
+	return matches_any(facts->resource, peers);
+}
+
+static enum look look_of(const struct comm *comm, const struct wait_facts *facts,
+			 const struct reading_of_stack *stack)
+{
 	if (facts->state == STATE_RUNNABLE)
 		return LOOKS_QUEUED;
 	if (facts->state == STATE_DISK || wait_is_stall(*facts))
 		return LOOKS_STUCK;
 	if (facts->kind == WAIT_IDLE || starts_with(facts->call, "accept") ||
-	    starts_with(facts->resource, "tcp listen "))
+	    starts_with(facts->resource, "tcp listen ") || is_onlooker(comm, facts))
 		return SURELY_IDLE;
 	if (stack->has_stuck_word)
 		return LOOKS_STUCK;
@@ -111,6 +134,8 @@ static enum look look_of(const struct wait_facts *facts, const struct reading_of
 		return IDLE_UNLESS_BUSY;
 	if (stack->is_cut)
 		return LOOKS_STUCK;
+	if (stack->is_all_system && (facts->kind == WAIT_LOCK || facts->kind == WAIT_SLEEP))
+		return SURELY_IDLE;
 	switch (facts->kind) {
 	case WAIT_LOCK:
 		/* Python's conditions and queues are in its library, and only its locks are not. */
@@ -124,8 +149,8 @@ static enum look look_of(const struct wait_facts *facts, const struct reading_of
 			       : LOOKS_STUCK;
 	case WAIT_POLL:
 	case WAIT_CHILD:
-		return stack->depth <= DEEPEST_IDLE_POLL && !is_for_peer ? IDLE_UNLESS_BUSY
-									 : LOOKS_STUCK;
+		return stack->depth <= DEEPEST_IDLE_POLL && !is_for_peer(facts) ? IDLE_UNLESS_BUSY
+										: LOOKS_STUCK;
 	default:
 		return LOOKS_STUCK;
 	}
@@ -194,7 +219,7 @@ static struct error *read_place(struct search *search, const struct entry *entry
 	if (!entry->span)
 		return NULL;
 	TRY(read_stack(search->scan, &session->history.stacks, entry->site.stack, &stack));
-	place->look = look_of(&facts, &stack);
+	place->look = look_of(context->comm, &facts, &stack);
 	thread_at(search, place->thread)->has_work |= place->look == LOOKS_STUCK;
 	return note_culprit(search, &facts);
 }

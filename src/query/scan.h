@@ -47,7 +47,7 @@ struct site {
 /* In a scan of waits. */
 struct state_times {
 	uint64_t by_state[THREAD_STATES];
-	uint64_t idling; /* of the idle threads that are hidden */
+	uint64_t idling, idle_waits; /* the time and the number of those that are folded away */
 	bool has_parked_go_threads;
 };
 

@@ -177,6 +177,7 @@ static struct usage usage_of_waits(const struct scan *scan)
 		for (enum thread_state state = 0; state < THREAD_STATES; state++)
 			usage.states.by_state[state] += source->volume.states.by_state[state];
 		usage.states.idling += source->volume.states.idling;
+		usage.states.idle_waits += source->volume.states.idle_waits;
 		usage.states.has_parked_go_threads |= source->volume.states.has_parked_go_threads;
 
 		struct losses losses = find_losses(source);

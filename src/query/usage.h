@@ -46,5 +46,6 @@ static inline double usage_cpus(const struct usage *usage, uint64_t period)
 /* Of all the samples that there should have been. */
 static inline double usage_missing_percent(const struct usage *usage, uint64_t missing)
 {
-	return percent(missing, usage->samples + losses_samples(&usage->losses));
+	return percent(missing,
+		       usage->samples + usage->states.idle_waits + losses_samples(&usage->losses));
 }

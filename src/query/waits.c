@@ -49,18 +49,6 @@ struct row_waits wait_tally_of(const struct wait_tally *tally, uint32_t row)
 	return row < tally->rows.count ? tally->rows.items[row] : (struct row_waits){};
 }
 
-const char *row_waits_kind(const struct row_waits *waits)
-{
-	size_t most = 0;
-
-	for (size_t kind = 1; kind < ARRAY_SIZE(waits->by_kind); kind++)
-		if (waits->by_kind[kind] > waits->by_kind[most])
-			most = kind;
-	if (!waits->by_kind[most])
-		return "";
-	return most == WAIT_KINDS ? thread_state_name(STATE_RUNNING) : wait_kind_name(most);
-}
-
 void spread_over_cells(const struct scanned *scanned, struct time_range range, float *cells,
 		       size_t count, size_t stride)
 {

@@ -27,8 +27,6 @@ MUST_CHECK struct error *wait_tally_add(struct wait_tally *tally, uint32_t row,
 					const struct scanned *scanned);
 /* All zeroes for a row without samples of its own. */
 struct row_waits wait_tally_of(const struct wait_tally *tally, uint32_t row);
-/* What the row has spent most of its time on. */
-const char *row_waits_kind(const struct row_waits *waits);
 
 /*
  * Adds the period of what was scanned to the @count cells that divide @range equally, each with the

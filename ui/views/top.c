@@ -126,9 +126,12 @@ static void draw_trend(const struct row *row, struct pen *pen)
 static void draw_waits(const struct layout *layout, const struct line *line, struct pen *pen)
 {
 	struct row_waits waits = wait_tally_of(&line->profile->waits, line->row);
+	const char *kind = row_group(line->profile, line_row(line))->values[SORT_WAIT].text->text;
 
 	pen_cell(pen, STYLE_ACCENT, KIND_WIDTH, ALIGN_LEFT,
-		 format_label("  %s", row_waits_kind(&waits)).text);
+		 format_label("  %s",
+			      strcmp(kind, NO_VALUE) ? kind : thread_state_name(STATE_RUNNING))
+			 .text);
 	/* A shorter wait is sampled as if it had lasted this long. */
 	pen_cell(pen, STYLE_PLAIN, layout->waits - KIND_WIDTH, ALIGN_RIGHT,
 		 !waits.longest			? ""

@@ -144,6 +144,7 @@ static struct error *charge_rest(struct pool_of_time *pool, const struct claim *
 		return charge_thread(causes, rest,
 				     thread_comm_at(pool->track->comm->thread, rest.times.to - 1),
 				     NULL, claim->track.rest);
+	rest.chain = chain_without_last(causes, rest.chain);
 	return charge_site(causes, rest, claim->via->site,
 			   claim->track.rest ? claim->track.rest : NOTE_OTHERS_RAN);
 }

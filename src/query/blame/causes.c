@@ -117,22 +117,27 @@ void causes_deinit(struct causes *causes)
 	table_deinit(&causes->links);
 }
 
+/* Gives NULL for a stack that ends in no known code. */
+static struct error *find_leaf_name(struct causes *causes, uint32_t stack,
+				    const struct string **name)
+{
+	const struct stacks *stacks = &causes->session->history.stacks;
+	const struct function *function;
+
+	TRY(frame_function(frame_at(stacks, stack_frame(stacks, stack)), &function));
+	causes->lacks_names |= function && function->kind == FUNCTION_PENDING;
+	*name = function ? function->name : NULL;
+	return NULL;
+}
+
 struct error *chain_add_wait(struct causes *causes, uint32_t *chain, const struct span *wait)
 {
 	const struct history *history = &causes->session->history;
 	const struct comm *comm = context_at(history, wait->site.context)->comm;
 	struct link last = *link_at(causes, *chain);
-	const struct function *function;
+	struct link_key key = { .process = comm_process_name(comm), .previous = *chain };
 
-	TRY(frame_function(
-		frame_at(&history->stacks, stack_frame(&history->stacks, wait->site.stack)),
-		&function));
-	causes->lacks_names |= function && function->kind == FUNCTION_PENDING;
-
-	struct link_key key = { .process = comm_process_name(comm),
-				.function = function ? function->name : NULL,
-				.previous = *chain };
-
+	TRY(find_leaf_name(causes, wait->site.stack, &key.function));
 	if (last.length > MAX_LINKS ||
 	    (key.process == last.key.process && key.function == last.key.function))
 		return NULL;
@@ -146,6 +151,18 @@ struct error *chain_add_wait(struct causes *causes, uint32_t *chain, const struc
 	return NULL;
 }
 
+uint32_t chain_without_last(const struct causes *causes, uint32_t chain)
+{
+	return link_at(causes, chain)->key.previous;
+}
+
+static void put_link(const struct link_key *key, struct buffer *text)
+{
+	buffer_puts(text, key->process ? key->process->text : "...");
+	if (key->function)
+		buffer_printf(text, " in %.*s", MAX_LINK_NAME, key->function->text);
+}
+
 static void put_links(const struct causes *causes, uint32_t chain, struct buffer *text)
 {
 	const struct link_key *key = &link_at(causes, chain)->key;
@@ -153,9 +170,7 @@ static void put_links(const struct causes *causes, uint32_t chain, struct buffer
 	if (chain == EMPTY_CHAIN)
 		return;
 	put_links(causes, key->previous, text);
-	buffer_puts(text, key->process ? key->process->text : "...");
-	if (key->function)
-		buffer_printf(text, " in %.*s", MAX_LINK_NAME, key->function->text);
+	put_link(key, text);
 	buffer_puts(text, " > ");
 }
 
@@ -175,15 +190,19 @@ static struct error *put_command(const struct causes *causes, uint32_t chain, in
 }
 
 /* Gives @context the event of waits, and facts with the chain. The caller gets the payload. */
-static struct error *add_chain(const struct causes *causes, const struct site_key *key,
+static struct error *add_chain(struct causes *causes, const struct site_key *key,
 			       struct context_key *context, struct string **payload)
 {
 	struct wait_facts facts = context_wait(&causes->session->recording, context);
 	const struct comm *comm = context->comm;
+	struct link_key end = { .process = comm_process_name(comm) };
 	AUTO_BUFFER struct buffer text = {};
 
+	/* A note takes the function's place in the row. */
+	if (key->note && key->site.stack)
+		TRY(find_leaf_name(causes, key->site.stack, &end.function));
 	put_links(causes, key->chain, &text);
-	buffer_puts(&text, comm_process_name(comm)->text);
+	put_link(&end, &text);
 	if (key->note == NOTE_OUTSIDE)
 		TRY(put_command(causes, key->chain, comm->thread->process->pid, &text));
 	facts.chain = buffer_text(&text);

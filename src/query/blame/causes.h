@@ -55,6 +55,7 @@ void causes_deinit(struct causes *causes);
 /* Makes @chain longer by @wait. Those who wait in one place, as in a queue, are one link. */
 MUST_CHECK struct error *chain_add_wait(struct causes *causes, uint32_t *chain,
 					const struct span *wait);
+uint32_t chain_without_last(const struct causes *causes, uint32_t chain);
 
 /* Some nanoseconds of the waiters. */
 struct charge {
