@@ -95,8 +95,10 @@ static struct error *take_stack(struct collector *collector, struct thread *thre
 	TRY(session_name_thread(session, thread, &record));
 	if (items_have(sample->items, ITEM_WAITS_FOR_GIL))
 		wait_blame_gil(&look->facts);
+	TRY(live_wait_site_of(session, &record, thread, collector->event, &look->facts,
+			      &found->site, &(struct chain_outcome){}));
 	found->is_stall = wait_is_stall(look->facts);
-	return wait_site_of(session, &record, thread, collector->event, &look->facts, &found->site);
+	return NULL;
 }
 
 /* The resource of @facts will be in @resource. */

@@ -136,17 +136,17 @@ static struct error *store(struct collector *collector, struct live_sample *samp
 	uint64_t woken_at = saturating_sub(record->time, report.queued.length);
 	uint64_t from = saturating_sub(woken_at, report.blocked.length);
 
-	waiters_note_stall(waiters,
-			   (struct time_range){ .from = wait_is_stall(facts) ? from : woken_at,
-						.to = record->time });
 	/* The open wait is an earlier one, whose own report was lost. */
 	if (waiter && from > waiter->seen_at)
 		TRY(waiter_close(waiters, waiter, from));
 	/* Where no thread has ended the wait, the holder that /proc has shown is all there is. */
 	if (waiter && waiter->open && facts.ending != ENDED_BY_THREAD)
 		facts.holder = holder_of(collector->session, &waiter->open->span);
-	TRY(wait_site_with_outcome(collector->session, record, sample->thread, collector->event,
-				   &facts, &site, &sample->outcome));
+	TRY(live_wait_site_of(collector->session, record, sample->thread, collector->event, &facts,
+			      &site, &sample->outcome));
+	waiters_note_stall(waiters,
+			   (struct time_range){ .from = wait_is_stall(facts) ? from : woken_at,
+						.to = record->time });
 
 	struct error *error = store_parts(waiters, waiter, sample, &report, &site);
 

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include "base/text.h"
+#include "session/wait_site.h"
 
 /* A thread that has no work waits in its main loop, below so many functions at most. */
 #define DEEPEST_IDLE_WAIT 2
@@ -219,6 +220,7 @@ static struct error *read_place(struct search *search, const struct entry *entry
 	if (!entry->span)
 		return NULL;
 	TRY(read_stack(search->scan, &session->history.stacks, entry->site.stack, &stack));
+	TRY(recognize_condition(&session->history, entry->site, &facts));
 	place->look = look_of(context->comm, &facts, &stack);
 	thread_at(search, place->thread)->has_work |= place->look == LOOKS_STUCK;
 	return note_culprit(search, &facts);

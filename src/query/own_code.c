@@ -63,9 +63,16 @@ static bool is_standard_function(const char *name)
 		"compress/", "database/sql", "hash/",	 "java.",     "javax.",
 		"jdk.",	     "sun.",	     NULL
 	};
+	/* Go's assembly has a few functions without a package. */
+	static const char *const names[] = { "_start",	 "Interpreter", "aeshashbody",
+					     "cmpbody",	 "countbody",	"gcWriteBarrier",
+					     "gogo",	 "indexbody",	"indexbytebody",
+					     "memeqbody" };
 
-	return starts_with_any(name, prefixes) || !strcmp(name, "_start") ||
-	       !strcmp(name, "Interpreter") || ends_with(name, "@plt");
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (!strcmp(name, names[i]))
+			return true;
+	return starts_with_any(name, prefixes) || ends_with(name, "@plt");
 }
 
 struct error *frame_origin(struct frame *frame, struct frame_origin *result)

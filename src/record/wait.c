@@ -32,6 +32,7 @@ const char *wait_kind_name(enum wait_kind kind)
 enum {
 	FUTEX_PLAIN_WAIT = 0,
 	FUTEX_PI_LOCK = 6,
+	FUTEX_BITSET_WAIT = 9,
 	FUTEX_PI_LOCK2 = 13,
 	FUTEX_COMMAND_MASK = 127,
 	FUTEX_IS_PRIVATE = 128
@@ -120,6 +121,8 @@ void wait_classify(const struct blocking_call *call, struct wait_facts *facts)
 	facts->futex = known->object == ON_FUTEX ? call->arguments[0] : 0;
 	facts->is_for_work = facts->kind == WAIT_LOCK && starts_with(known->name, "futex") &&
 			     (known->number != SYS_futex || futex_use_of(call) <= FUTEX_OF_JOIN);
+	facts->may_be_condition = facts->futex && !facts->is_for_work &&
+				  (call->arguments[1] & FUTEX_COMMAND_MASK) == FUTEX_BITSET_WAIT;
 	text_copy(facts->call, sizeof(facts->call), known->name);
 }
 

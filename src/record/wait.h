@@ -49,8 +49,9 @@ struct wait_facts {
 	/* It had the lock, or the CPU. Of a file's lock, only the process may be known. */
 	struct other_thread holder;
 	uint64_t futex;
-	char call[18];	    /* This is the name of the system call. */
-	uint16_t queue_cpu; /* This is one more than the CPU on whose run queue it waited. */
+	char call[17];		  /* This is the name of the system call. */
+	uint8_t may_be_condition; /* It looks like a lock, but only its stack can tell. */
+	uint16_t queue_cpu;	  /* This is one more than the CPU on whose run queue it waited. */
 	uint8_t state, kind, ending;
 	/* Its kind is WAIT_LOCK, but it waits on a condition or a semaphore. */
 	uint8_t is_for_work;
@@ -102,7 +103,7 @@ static inline void wait_blame_gil(struct wait_facts *facts)
 {
 	if (facts->kind == WAIT_LOCK) {
 		facts->kind = WAIT_GIL;
-		facts->is_for_work = false;
+		facts->is_for_work = facts->may_be_condition = false;
 		facts->resource = GIL_RESOURCE;
 	}
 }

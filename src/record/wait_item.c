@@ -21,6 +21,7 @@ void wait_item_put(struct buffer *item, const struct wait_item *wait)
 	buffer_string(item, facts->holder.name);
 	buffer_varint(item, facts->queue_cpu);
 	buffer_varint(item, facts->futex);
+	buffer_varint(item, facts->may_be_condition);
 	buffer_string(item, facts->call);
 	buffer_string(item, facts->resource ? facts->resource : "");
 }
@@ -57,6 +58,7 @@ struct wait_item wait_item_read(struct cursor item)
 	text_copy(facts->holder.name, sizeof(facts->holder.name), cursor_string(&item));
 	facts->queue_cpu = cursor_varint(&item);
 	facts->futex = cursor_varint(&item);
+	facts->may_be_condition = cursor_varint(&item) != 0;
 	text_copy(facts->call, sizeof(facts->call), cursor_string(&item));
 	facts->resource = cursor_string(&item);
 	if (strnlen(facts->resource, MAX_RESOURCE) == MAX_RESOURCE)

@@ -1,6 +1,10 @@
 #include "session/wait_site.h"
 
 #include "base/text.h"
+#include "history/selection.h"
+
+/* A condition's function is among so many innermost frames of user code. */
+#define FRAMES_OF_CONDITION 5
 
 static bool is_in_system(const struct frame_key *frame)
 {
@@ -36,10 +40,10 @@ static void trim_to_program(struct chain *chain, struct chain *native)
 	*chain = (struct chain){ chain->frames + first, chain->count - first };
 }
 
-struct error *wait_site_with_outcome(struct session *session, const struct record *record,
-				     struct thread *thread, uint32_t event,
-				     const struct wait_facts *facts, struct span_site *site,
-				     struct chain_outcome *outcome)
+static struct error *make_site(struct session *session, const struct record *record,
+			       struct thread *thread, uint32_t event,
+			       const struct wait_facts *facts, struct span_site *site,
+			       struct chain_outcome *outcome)
 {
 	AUTO(string_drop) struct string *payload = NULL;
 	struct built_chain chain;
@@ -63,8 +67,7 @@ struct error *wait_site_of(struct session *session, const struct record *record,
 			   struct thread *thread, uint32_t event, const struct wait_facts *facts,
 			   struct span_site *site)
 {
-	return wait_site_with_outcome(session, record, thread, event, facts, site,
-				      &(struct chain_outcome){});
+	return make_site(session, record, thread, event, facts, site, &(struct chain_outcome){});
 }
 
 struct error *wait_site_set_facts(struct session *session, struct span_site *site,
@@ -81,4 +84,42 @@ struct error *wait_site_set_facts(struct session *session, struct span_site *sit
 	context_release(&session->history, site->context);
 	site->context = changed.context;
 	return NULL;
+}
+
+struct error *recognize_condition(const struct history *history, struct span_site site,
+				  struct wait_facts *facts)
+{
+	const struct stacks *stacks = &history->stacks;
+	const struct function *function;
+	size_t left = facts->may_be_condition ? FRAMES_OF_CONDITION : 0;
+
+	for (uint32_t at = native_stack_of(site); at && left && !facts->is_for_work;
+	     at = stack_caller(stacks, at)) {
+		struct frame *frame = frame_at(stacks, stack_frame(stacks, at));
+
+		if (frame_is_kernel(&frame->key))
+			continue;
+		TRY(frame_function(frame, &function));
+		facts->is_for_work = function && strstr(function->name->text, "pthread_cond_") &&
+				     strstr(function->name->text, "wait");
+		left--;
+	}
+	return NULL;
+}
+
+struct error *live_wait_site_of(struct session *session, const struct record *record,
+				struct thread *thread, uint32_t event, struct wait_facts *facts,
+				struct span_site *site, struct chain_outcome *outcome)
+{
+	bool was_for_work = facts->is_for_work;
+
+	TRY(make_site(session, record, thread, event, facts, site, outcome));
+
+	struct error *error = recognize_condition(&session->history, *site, facts);
+
+	if (!error && facts->is_for_work != was_for_work)
+		error = wait_site_set_facts(session, site, facts);
+	if (error)
+		span_site_release(&session->history, TAKE_OR(*site, (struct span_site){}));
+	return error;
 }

@@ -24,10 +24,13 @@ struct pool_of_time {
 	struct charge owed;
 	VECTOR(struct witness) witnesses;
 	double weight, weight_squares;
+	double excepted; /* The samples that are no answer weigh this much. */
 };
 
 static struct error *add_witness(struct pool_of_time *pool, struct witness witness)
 {
+	if (witness.charge.amount <= 0)
+		return NULL;
 	pool->weight += witness.charge.amount;
 	pool->weight_squares += witness.charge.amount * witness.charge.amount;
 	return vector_push(&pool->witnesses, witness);
@@ -59,7 +62,9 @@ static struct error *add_stretch(struct pool_of_time *pool, const struct claim *
 
 		if (sample.times.from >= times.to)
 			break;
-		if (comm->thread->tid != claim->track.except_tid)
+		if (comm->thread->tid == claim->track.except_tid)
+			pool->excepted += weight;
+		else
 			TRY(add_witness(pool, (struct witness){ .charge = { claim->charge.chain,
 									    sample.times, weight },
 								.site = sample.site }));
@@ -125,21 +130,26 @@ static struct error *add_claim(struct pool_of_time *pool, const struct claim *cl
 	return add_stretch(pool, claim, rest);
 }
 
-/* Tells whether chance can explain that the witnesses weigh less than what is owed. */
-static bool is_covered(const struct pool_of_time *pool, const struct claim *claim)
+/* Gives the part of what is owed that the witnesses account for. It is 1 if chance can explain the
+ * rest. */
+static double covered_part(const struct pool_of_time *pool, const struct claim *claim)
 {
+	double expected = pool->owed.amount - pool->excepted;
+
 	if (pool->weight <= 0)
-		return false;
-	return !claim->track.rest || claim->is_by_chance ||
-	       pool->weight + DEVIATIONS * sqrt(pool->weight_squares) >= pool->owed.amount;
+		return 0;
+	if (!claim->track.rest || claim->is_by_chance ||
+	    pool->weight + DEVIATIONS * sqrt(pool->weight_squares) >= expected)
+		return 1;
+	return pool->weight / expected;
 }
 
-static struct error *charge_rest(struct pool_of_time *pool, const struct claim *claim)
+static struct error *charge_rest(struct pool_of_time *pool, const struct claim *claim, double part)
 {
 	struct causes *causes = &pool->walk->causes;
 	struct charge rest = pool->owed;
 
-	rest.amount -= pool->weight;
+	rest.amount *= part;
 	if (claim->track.kind == TRACK_OF_THREAD)
 		return charge_thread(causes, rest,
 				     thread_comm_at(pool->track->comm->thread, rest.times.to - 1),
@@ -154,18 +164,18 @@ static struct error *share_out(struct pool_of_time *pool, const claim_vector *cl
 	vector_for_each(claim, claims)
 		TRY(add_claim(pool, claim));
 
-	bool is_whole = is_covered(pool, claims->items);
+	double covered = covered_part(pool, claims->items);
 
 	vector_for_each(witness, &pool->witnesses) {
-		if (is_whole)
-			witness->charge.amount *= pool->owed.amount / pool->weight;
+		witness->charge.amount *= covered * pool->owed.amount / pool->weight;
 		if (witness->wait)
 			TRY(claim_wait(pool->walk, witness->claim, witness->charge, witness->wait));
 		else
 			TRY(charge_site(&pool->walk->causes, witness->charge, witness->site,
 					NO_NOTE));
 	}
-	return is_whole || pool->owed.amount <= 0 ? NULL : charge_rest(pool, claims->items);
+	return covered < 1 && pool->owed.amount > 0 ? charge_rest(pool, claims->items, 1 - covered)
+						    : NULL;
 }
 
 struct error *find_activity(void *context, const claim_vector *claims)

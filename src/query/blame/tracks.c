@@ -127,7 +127,8 @@ static void find_last_tries(const struct tracks *tracks, struct track *track)
 		if (next && next->span->site.stack == span->site.stack &&
 		    next->span->from <= span->to + queued + LONGEST_RETRY && !span->value &&
 		    (facts.ending == ENDED_BY_TIMER || facts.ending == ENDED_BY_SIGNAL) &&
-		    facts.kind != WAIT_SLEEP)
+		    facts.kind != WAIT_SLEEP &&
+		    facts.kind == facts_of_wait(tracks, next->span).kind)
 			wait->last_try = next->last_try;
 		next = wait;
 		queued = 0;
