@@ -122,6 +122,7 @@ check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_base_containers \
 	tests/unit/test_base_files \
 	tests/unit/test_base_text \
+	tests/unit/test_blame \
 	tests/unit/test_cache \
 	tests/unit/test_capture \
 	tests/unit/test_chain_cache \
@@ -163,6 +164,7 @@ end_to_end_tests += \
 	tests/e2e/test_archive.py \
 	tests/e2e/test_binaries.py \
 	tests/e2e/test_bpf_locks.py \
+	tests/e2e/test_blame.py \
 	tests/e2e/test_cache.py \
 	tests/e2e/test_corpus.py \
 	tests/e2e/test_export.py \
@@ -218,6 +220,7 @@ fuzz_programs = \
 	tests/fuzz/fuzz_pclntab \
 	tests/fuzz/fuzz_perf_map \
 	tests/fuzz/fuzz_perfdata \
+	tests/fuzz/fuzz_proc_tables \
 	tests/fuzz/fuzz_python \
 	tests/fuzz/fuzz_record \
 	tests/fuzz/fuzz_secrets \

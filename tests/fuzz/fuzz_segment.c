@@ -63,7 +63,7 @@ static struct error *report(struct workspace *workspace, struct loader *loader, 
 	TRY(loader_init(loader, session, (struct thinning){ .ranges = { ALL_TIME }, .stride = 1 }));
 	TRY(loader_add_segment(loader, file, &end));
 	TRY(session_finish(session, 0));
-	TRY(sort_keys_parse(&options.keys, "cmdline,dso,sym,waker"));
+	TRY(sort_keys_parse(&options.keys, "cmdline,dso,sym,waker,resource"));
 	return report_histogram(&query, &options, &text);
 }
 

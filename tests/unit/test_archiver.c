@@ -162,7 +162,8 @@ static struct open_span *begin_wait(struct rig *rig, int32_t tid)
 
 static void end_wait(struct rig *rig, struct open_span *open, int32_t waker)
 {
-	struct wait_facts facts = { .state = STATE_SLEEPING, .waker = "waker", .waker_tid = waker };
+	struct wait_facts facts = { .state = STATE_SLEEPING,
+				    .waker = { .name = "waker", .tid = waker } };
 	struct history *history = &rig->session->history;
 	struct span ended = open->span;
 
@@ -185,7 +186,7 @@ static struct error *add_wait(void *context, const struct entry *entry)
 	struct wait_sum *sum = context;
 	const struct context_key *key = context_at(&sum->session->history, entry->site.context);
 
-	if (context_wait(&sum->session->recording, key).waker_tid == sum->waker) {
+	if (context_wait(&sum->session->recording, key).waker.tid == sum->waker) {
 		sum->count++;
 		sum->time += entry->period;
 	}

@@ -6,7 +6,9 @@
 #include "base/clock.h"
 #include "host/bpf.h"
 #include "host/cgroups.h"
+#include "host/file_locks.h"
 #include "host/kernel.h"
+#include "host/sockets.h"
 #include "host/tasks.h"
 #include "testing.h"
 
@@ -234,6 +236,63 @@ static void the_perf_event_hierarchy_is_preferred(void **state)
 	assert_string_equal(buffer_text(&sent), "/;/a;/a/b;");
 }
 
+static struct error *print_socket(void *text, uint64_t inode, const char *name, UNUSED bool *stop)
+{
+	buffer_printf(text, "%" PRIu64 " %s;", inode, name);
+	return NULL;
+}
+
+static void sockets_are_named_by_their_peers(UNUSED void **state)
+{
+	AUTO_BUFFER struct buffer text = {};
+
+	put_file("proc/7/net/tcp", "  sl  local_address rem_address   st\n"
+				   "   0: 0100007F:9C40 0100007F:1538 01 00000000:00000000 "
+				   "00:00000000 00000000  1000 0 71 1 0 20 4 30 10 -1\n"
+				   "   1: 00000000:0050 00000000:0000 0A 00000000:00000000 "
+				   "00:00000000 00000000     0 0 72 1 0 100 0 0 10 0\n");
+	put_file(
+		"proc/7/net/tcp6",
+		"   0: 00000000000000000000000001000000:9C41 00000000000000000000000001000000:01BB "
+		"01 00000000:00000000 00:00000000 00000000 0 0 73 1\n"
+		"   1: 0000000000000000FFFF00000100007F:9C42 0000000000000000FFFF00000200000A:0016 "
+		"01 00000000:00000000 00:00000000 00000000 0 0 74 1\n");
+	put_file("proc/7/net/unix",
+		 "Num       RefCount Protocol Flags    Type St Inode Path\n"
+		 "0000000000000000: 00000003 00000000 00000000 0001 03 75 /run/a b.sock\n"
+		 "0000000000000000: 00000003 00000000 00000000 0001 03 76\n");
+	assert_ok(host_visit_sockets(&host, 7, print_socket, &text));
+	assert_string_equal(buffer_text(&text),
+			    "71 tcp 127.0.0.1:5432;72 tcp listen 0.0.0.0:80;73 tcp [::1]:443;74 "
+			    "tcp 10.0.0.2:22;75 unix /run/a b.sock;76 unix 76;");
+}
+
+static void each_waiter_for_a_file_has_the_holder_above_it(UNUSED void **state)
+{
+	const struct lock_waiter expected[] = { { 11, 10, 500 }, { 12, 10, 500 }, { 13, -1, 501 } };
+	AUTO_VECTOR lock_waiter_vector waiters = {};
+
+	put_file("proc/locks", "1: FLOCK  ADVISORY  WRITE 10 08:01:500 0 EOF\n"
+			       "1: -> FLOCK  ADVISORY  WRITE 11 08:01:500 0 EOF\n"
+			       "1:  -> FLOCK  ADVISORY  WRITE 12 08:01:500 0 EOF\n"
+			       "2: OFDLCK ADVISORY  READ -1 08:01:501 0 9\n"
+			       "2: -> POSIX  ADVISORY  WRITE 13 08:01:501 0 9\n");
+	assert_ok(host_list_lock_waiters(&host, &waiters));
+	assert_int_equal(waiters.count, ARRAY_SIZE(expected));
+	assert_memory_equal(waiters.items, expected, sizeof(expected));
+}
+
+static void throttling_includes_that_of_the_cgroups_above(UNUSED void **state)
+{
+	put_file("proc/7/cgroup", "0::/pod/web\n");
+	put_file("groups/pod/cpu.stat", "nr_throttled 2\nthrottled_usec 3000\n");
+	put_file("groups/pod/web/cpu.stat", "nr_throttled 1\nthrottled_usec 40\n");
+	assert_int_equal(host_throttled_time(&host, "groups", 7), 3040000);
+	put_file("proc/8/cgroup", "3:cpu,cpuacct:/old\n0::/pod/web\n");
+	put_file("groups/old/cpu.stat", "nr_throttled 1\nthrottled_time 55\n");
+	assert_int_equal(host_throttled_time(&host, "groups", 8), 55);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -245,6 +304,9 @@ int main(void)
 		scratch_test(bpf_subprograms_have_their_own_names),
 		cmocka_unit_test(kallsyms_lines_are_split),
 		scratch_test(the_perf_event_hierarchy_is_preferred),
+		scratch_test(sockets_are_named_by_their_peers),
+		scratch_test(each_waiter_for_a_file_has_the_holder_above_it),
+		scratch_test(throttling_includes_that_of_the_cgroups_above),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -61,9 +61,11 @@ static struct sampled_time whole(uint64_t milliseconds)
 
 static void report(struct rig *rig, struct sampled_time blocked, struct sampled_time queued)
 {
-	struct wait_report wait = {
-		.blocked = blocked, .queued = queued, .call = SYS_clock_nanosleep, .waker = "waker"
-	};
+	struct wait_report wait = { .blocked = blocked,
+				    .queued = queued,
+				    .call = SYS_clock_nanosleep,
+				    .waker.name = "waker",
+				    .ending = ENDED_BY_THREAD };
 	AUTO_BUFFER struct buffer items = {};
 
 	items_add_bytes(&items, ITEM_WAIT_REPORT, &wait, sizeof(wait));
@@ -102,10 +104,11 @@ static struct error *list_wait(void *context, const struct entry *entry)
 	struct wait_facts facts = context_wait(&session->recording,
 					       context_at(&session->history, entry->site.context));
 
-	buffer_printf(
-		&listing->text, "%s%s %" PRIu64 "-%" PRIu64 "%s%s", listing->text.size ? ", " : "",
-		wait_kind_name(facts.kind), (entry->times.from - at(0)) / MILLISECOND,
-		(entry->times.to - at(0)) / MILLISECOND, *facts.waker ? " by " : "", facts.waker);
+	buffer_printf(&listing->text, "%s%s %" PRIu64 "-%" PRIu64 "%s%s",
+		      listing->text.size ? ", " : "", wait_kind_name(facts.kind),
+		      (entry->times.from - at(0)) / MILLISECOND,
+		      (entry->times.to - at(0)) / MILLISECOND, *facts.waker.name ? " by " : "",
+		      facts.waker.name);
 	if (entry->span->value)
 		buffer_printf(&listing->text, " as %" PRIu64, entry->period / MILLISECOND);
 	return NULL;

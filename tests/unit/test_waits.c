@@ -165,7 +165,8 @@ static void sleep_until_woken(struct synthetic *synthetic, struct time_range tim
 		site_of(synthetic, FIRST_TID, (struct wait_facts){ .state = STATE_SLEEPING });
 	struct span_site reported =
 		site_of(synthetic, FIRST_TID,
-			(struct wait_facts){ "waker", waker, .state = STATE_SLEEPING });
+			(struct wait_facts){ .waker = { .tid = waker, .name = "waker" },
+					     .state = STATE_SLEEPING });
 	struct time_range clock = { SYNTHETIC_ORIGIN + times.from, SYNTHETIC_ORIGIN + times.to };
 	struct open_span *wait;
 

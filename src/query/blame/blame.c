@@ -9,6 +9,8 @@
  */
 #define MOST_CLAIMS 200000
 #define LEAST_CLAIMS 2000
+/* A sum that is off by more than one in so many is wrong, and must not be made to look right. */
+#define MOST_ROUNDING_PART 1000000000
 
 /* Finds the waits that are asked about, by a scan of its own. */
 struct choice {
@@ -156,12 +158,13 @@ static struct error *follow_all(struct walk *walk)
 /* The sum of many doubles can be off by some nanoseconds, which the largest cause makes up for. */
 static void make_exact(struct causes *causes, uint64_t total)
 {
+	uint64_t error = MAX(total, causes->rounded_sum) - MIN(total, causes->rounded_sum);
 	struct span *largest = causes->spans.items;
 
 	vector_for_each(span, &causes->spans)
 		if (span->value > largest->value)
 			largest = span;
-	if (largest && largest->value + total > causes->rounded_sum)
+	if (largest && error <= total / MOST_ROUNDING_PART + 1 && error < largest->value)
 		largest->value += total - causes->rounded_sum;
 }
 
