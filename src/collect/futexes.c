@@ -71,12 +71,16 @@ static const struct variable *variable_at(const struct known_binary *known, uint
 	return NULL;
 }
 
-/* A binary's data follows its code, and only mappings of code are known. */
+/*
+ * Only mappings of code are known, and a binary's data follows its code. Where that comes first in
+ * the file, its mapping is announced with the size of the whole binary.
+ */
 static struct error *name_futex(struct futex_names *names, const struct thread *thread,
 				uint64_t address, struct buffer *resource)
 {
 	const struct space *space = &thread->process->space;
-	const struct vma *code = space_find(space, space_vma_or_hole(space, address).start - 1);
+	struct vma around = space_vma_or_hole(space, address);
+	const struct vma *code = space_find(space, around.mapping ? address : around.start - 1);
 	uint64_t offset = code ? mapping_offset_of(code->mapping, address) : 0;
 	const struct variable *variable = NULL;
 	struct known_binary *known;

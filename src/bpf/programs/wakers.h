@@ -11,7 +11,7 @@
 #define PACKET_SLOTS 4096
 
 struct packet {
-	const void *buffer;
+	__u64 buffer;	    /* This is the address of its sk_buff. */
 	const void *sender; /* This is a task, or NULL for a packet that none has sent. */
 };
 
@@ -65,25 +65,35 @@ static __always_inline const void *responsible_task(const struct interrupt_state
 	return state->depth == 1 ? state->delivered.sender : 0;
 }
 
-static __always_inline struct packet *slot_of_packet(const void *buffer)
+/* Older verifiers let a pointer be hashed only if they do not know that it is one. */
+static __always_inline __u64 buffer_of(const void *arguments)
 {
-	return array_entry(&packets, mix(0, (__u64)buffer) % PACKET_SLOTS);
+	__u64 buffer = 0;
+
+	bpf_probe_read_kernel(&buffer, sizeof(buffer), arguments);
+	return buffer;
+}
+
+static __always_inline struct packet *slot_of_packet(__u64 buffer)
+{
+	return array_entry(&packets, mix(0, buffer) % PACKET_SLOTS);
 }
 
 SEC("tp_btf/netif_receive_skb") int note_delivery(const void **arguments)
 {
 	struct interrupt_state *state = array_entry(&interrupts, 0);
-	struct packet *slot = slot_of_packet(arguments[0]);
+	__u64 buffer = buffer_of(arguments);
+	struct packet *slot = slot_of_packet(buffer);
 
 	if (!state || !slot)
 		return 0;
 	/* The kernel will use the buffer again, perhaps for a packet from outside. */
-	if (slot->buffer == arguments[0]) {
+	if (slot->buffer == buffer) {
 		state->delivered = *slot;
 		slot->buffer = 0;
 	}
 	/* A bridge delivers a packet a second time, and it keeps its sender then. */
-	if (state->delivered.buffer != arguments[0])
+	if (state->delivered.buffer != buffer)
 		state->delivered = (struct packet){};
 	return 0;
 }
@@ -92,10 +102,11 @@ SEC("tp_btf/netif_receive_skb") int note_delivery(const void **arguments)
 SEC("tp_btf/netif_rx") int note_sending(const void **arguments)
 {
 	struct interrupt_state *state = array_entry(&interrupts, 0);
-	struct packet *slot = slot_of_packet(arguments[0]);
+	__u64 buffer = buffer_of(arguments);
+	struct packet *slot = slot_of_packet(buffer);
 
 	if (state && slot)
-		*slot = (struct packet){ arguments[0], responsible_task(state) };
+		*slot = (struct packet){ buffer, responsible_task(state) };
 	return 0;
 }
 /* NOLINTEND(misc-definitions-in-headers) */
