@@ -208,9 +208,12 @@ void draw_header(struct canvas *canvas, const struct scope *scope, const struct 
 	add_state(&fields, scope, profile);
 	if (profile->is_counted) {
 		add_usage(&fields, scope, profile);
-		/* Among causes, what is missing has a row. */
+		/* The number of causes is no measure for that of the waits. */
 		if (!scope->filter.blame)
 			add_losses(&fields, &profile->usage);
+		else if (profile->usage.losses.lost)
+			add(&fields, 1, 2, STYLE_WARNING, "lost %s waits",
+			    format_count(profile->usage.losses.lost).text);
 	}
 	for (int rank = 0; rank <= LAST_RANK; rank++) {
 		for (size_t i = 0; i < fields.count; i++) {

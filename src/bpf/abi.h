@@ -196,6 +196,8 @@ struct wait_report {
 	struct reported_file file;
 	struct reported_thread waker;
 	struct reported_thread holder; /* It had the CPU while the thread was queued. */
+	__u32 lock[LOCK_WORDS]; /* These are read only for a futex on which no thread has woken it.
+				 */
 	__s32 call;
 	__u16 queue_cpu;
 	__u8 is_uninterruptible, is_32_bit, ending, obstacle;

@@ -160,3 +160,14 @@ struct error *look_at_thread(struct collector *collector, struct wait_lookups *l
 			     "kernel.yama.ptrace_scope 0 for processes that ptop did not start"));
 	return unknown_site_of(collector, thread, &look->facts, &found->site);
 }
+
+struct error *look_at_holder(struct collector *collector, struct wait_lookups *lookups,
+			     const struct thread *thread, uint64_t since, struct wait_facts *facts)
+{
+	struct task_call call;
+
+	if (!host_task_call(collector_host(collector), thread->process->pid, thread->tid, &call))
+		return NULL;
+	return look_up_holder(
+		lookups, &(struct blocked_call){ collector, thread, call.blocking, since }, facts);
+}

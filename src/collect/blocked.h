@@ -20,3 +20,8 @@ MUST_CHECK struct error *look_at_thread(struct collector *collector, struct wait
 /* Gives a site of one unknown frame, for time on the run queue of @cpu. */
 MUST_CHECK struct error *queued_site_of(struct collector *collector, struct thread *thread,
 					uint32_t cpu, bool is_throttled, struct span_site *site);
+/* Looks up the holder in @facts again, for a thread that has not run @since it was last looked at.
+ */
+MUST_CHECK struct error *look_at_holder(struct collector *collector, struct wait_lookups *lookups,
+					const struct thread *thread, uint64_t since,
+					struct wait_facts *facts);

@@ -140,7 +140,7 @@ static struct error *store(struct collector *collector, struct live_sample *samp
 	if (waiter && from > waiter->seen_at)
 		TRY(waiter_close(waiters, waiter, from));
 	/* Where no thread has ended the wait, the holder that /proc has shown is all there is. */
-	if (waiter && waiter->open && facts.ending != ENDED_BY_THREAD)
+	if (waiter && waiter->open && facts.ending != ENDED_BY_THREAD && !*facts.holder.name)
 		facts.holder = holder_of(collector->session, &waiter->open->span);
 	TRY(live_wait_site_of(collector->session, record, sample->thread, collector->event, &facts,
 			      &site, &sample->outcome));

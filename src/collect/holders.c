@@ -13,10 +13,9 @@ enum { FUTEX_OWNER_MASK = 0x3fffffff };
 #define MAX_TRANSLATED_THREADS 2048
 
 /* These are the words of glibc's pthread_mutex_t, from its futex on. */
-enum { MUTEX_LOCK, MUTEX_COUNT, MUTEX_OWNER, MUTEX_USERS, LOCK_WORDS = 5 };
-/* In its pthread_rwlock_t, the writer is so many bytes after an 8-byte boundary with the futexes.
- */
-#define RWLOCK_WRITER 16
+enum { MUTEX_LOCK, MUTEX_COUNT, MUTEX_OWNER, MUTEX_USERS };
+/* Its pthread_rwlock_t has two futexes, of which the first is aligned, and then the writer here. */
+#define RWLOCK_WRITER 4
 
 static struct other_thread thread_named(const struct host *host, int32_t pid, int32_t tid)
 {
@@ -47,41 +46,45 @@ static int32_t outer_tid(const struct host *host, const struct thread *thread, i
 }
 
 /* Gives what may be the id of the owner. Locks that keep none have anything in these places. */
-static uint32_t owner_of_futex(const struct blocked_call *blocked, bool is_for_work)
+static uint32_t owner_of_futex(const struct blocking_call *call, const uint32_t *words)
 {
-	const struct host *host = collector_host(blocked->collector);
-	uint64_t address = blocked->call.arguments[0];
-	uint32_t value = blocked->call.arguments[2], words[LOCK_WORDS];
-	enum futex_use use = futex_use_of(&blocked->call);
+	uint32_t value = call->arguments[2];
 
-	if (is_for_work)
-		return use == FUTEX_OF_JOIN ? value : 0;
-	if (use == FUTEX_OF_RWLOCK)
-		address -= address % sizeof(uint64_t);
-	if (!may_read_memory(blocked->collector) ||
-	    host_task_memory(host, blocked->thread->tid, address, words, sizeof(words)) !=
-		    sizeof(words))
-		return 0;
-	if (use == FUTEX_OF_OWNED_LOCK)
+	switch (futex_use_of(call)) {
+	case FUTEX_OF_JOIN:
+		return value;
+	case FUTEX_OF_OWNED_LOCK:
 		return words[MUTEX_LOCK] & FUTEX_OWNER_MASK;
-	if (use == FUTEX_OF_RWLOCK)
-		return words[RWLOCK_WRITER / sizeof(uint32_t)];
-	return use == FUTEX_OF_MUTEX && words[MUTEX_LOCK] == value && words[MUTEX_USERS]
-		       ? words[MUTEX_OWNER]
-		       : 0;
+	case FUTEX_OF_RWLOCK:
+		return words[RWLOCK_WRITER - (call->arguments[0] % sizeof(uint64_t) != 0)];
+	case FUTEX_OF_MUTEX:
+		return words[MUTEX_LOCK] == value && words[MUTEX_USERS] ? words[MUTEX_OWNER] : 0;
+	default:
+		return 0;
+	}
 }
 
-static struct other_thread holder_of_futex(const struct blocked_call *blocked, bool is_for_work)
+struct other_thread holder_of_futex(const struct thread *thread, const struct blocking_call *call,
+				    const uint32_t words[LOCK_WORDS])
 {
-	const struct host *host = collector_host(blocked->collector);
-	uint32_t owner = owner_of_futex(blocked, is_for_work);
-	int32_t tid = owner && owner <= FUTEX_OWNER_MASK
-			      ? outer_tid(host, blocked->thread, (int32_t)owner)
-			      : 0;
+	const struct host *host = thread->process->machine->host;
+	uint32_t owner = owner_of_futex(call, words);
+	int32_t tid =
+		owner && owner <= FUTEX_OWNER_MASK ? outer_tid(host, thread, (int32_t)owner) : 0;
 
 	/* No such name is found unless the process has that thread. */
-	return tid ? thread_named(host, blocked->thread->process->pid, tid)
-		   : (struct other_thread){};
+	return tid ? thread_named(host, thread->process->pid, tid) : (struct other_thread){};
+}
+
+static struct other_thread read_holder_of_futex(const struct blocked_call *blocked,
+						bool is_for_work)
+{
+	uint32_t words[LOCK_WORDS] = {};
+
+	if (!is_for_work && may_read_memory(blocked->collector))
+		host_task_memory(collector_host(blocked->collector), blocked->thread->tid,
+				 blocked->call.arguments[0], words, sizeof(words));
+	return holder_of_futex(blocked->thread, &blocked->call, words);
 }
 
 /* Of a process with several threads, none can be singled out. */
@@ -92,6 +95,17 @@ static struct other_thread process_as_holder(const struct host *host, int32_t pi
 	if (pid <= 0 || !host_task_status(host, pid, &status))
 		return (struct other_thread){};
 	return thread_named(host, pid, status.threads == 1 ? pid : 0);
+}
+
+/* /proc/locks names who has taken an flock, also after that has left it to a child. */
+static bool still_has_lock(struct wait_lookups *lookups, const struct host *host, int32_t pid,
+			   uint64_t inode)
+{
+	uint64_t question = hash_mix(hash_mix(lookups->locks_listed_at, inode), (uint32_t)pid);
+
+	if (TAKE_OR(lookups->last_question, question) != question)
+		lookups->last_answer = host_task_may_have_lock(host, pid, inode);
+	return lookups->last_answer;
 }
 
 static struct error *find_file_holder(struct wait_lookups *lookups,
@@ -117,7 +131,8 @@ static struct error *find_file_holder(struct wait_lookups *lookups,
 			return NULL;
 		found = waiter->holder;
 	}
-	*holder = process_as_holder(host, found);
+	if (found > 0 && (!inode || still_has_lock(lookups, host, found, inode)))
+		*holder = process_as_holder(host, found);
 	return NULL;
 }
 
@@ -148,6 +163,6 @@ struct error *look_up_holder(struct wait_lookups *lookups, const struct blocked_
 	if (facts->kind != WAIT_LOCK)
 		return NULL;
 	if (call->number == SYS_futex)
-		facts->holder = holder_of_futex(blocked, facts->is_for_work);
+		facts->holder = read_holder_of_futex(blocked, facts->is_for_work);
 	return call->object == ON_FILE ? find_file_holder(lookups, blocked, &facts->holder) : NULL;
 }

@@ -5,6 +5,7 @@
 #include "collect/blocked.h"
 #include "collect/waiters.h"
 #include "host/cgroups.h"
+#include "session/wait_site.h"
 
 #define SHORTEST_INTERVAL (10 * MILLISECOND)
 #define LONGEST_INTERVAL (WAIT_LAG - SLICE_LENGTH / 2)
@@ -70,6 +71,42 @@ static struct error *add_queued(struct waiters *waiters, struct waiter *waiter,
 	return error;
 }
 
+/* Ends the open wait at @time, and goes on with one that has other @facts. */
+static struct error *cut_wait(struct waiters *waiters, struct waiter *waiter, uint64_t time,
+			      const struct wait_facts *facts)
+{
+	struct session *session = waiters->collector.session;
+
+	waiter->pending =
+		(struct span){ .from = time, .site = waiter->open->span.site, .kind = SPAN_WAIT };
+	span_site_hold(&session->history, waiter->pending.site);
+	TRY(wait_site_set_facts(session, &waiter->pending.site, facts));
+	waiter->ran_at = 0;
+	TRY(waiter_close(waiters, waiter, time));
+	return waiter_open_pending(waiters, waiter);
+}
+
+/* No waking tells that a lock has changed hands. Between the two looks, its holder is not known. */
+static struct error *follow_holder(struct waiters *waiters, struct waiter *waiter, uint64_t now)
+{
+	const struct session *session = waiters->collector.session;
+	const struct context_key *context =
+		context_at(&session->history, waiter->open->span.site.context);
+	AUTO(string_drop) struct string *payload = string_hold(context->payload);
+	struct wait_facts before = wait_facts_unpack(payload), after = before;
+
+	if (before.kind != WAIT_LOCK || before.is_for_work || !*before.holder.name)
+		return NULL;
+	TRY(look_at_holder(&waiters->collector, &waiters->lookups, waiter->comm->thread,
+			   waiter->looked_at, &after));
+	if (!*after.holder.name ||
+	    (after.holder.tid == before.holder.tid && after.holder.pid == before.holder.pid))
+		return NULL;
+	before.holder = (struct other_thread){};
+	TRY(cut_wait(waiters, waiter, waiter->looked_at, &before));
+	return cut_wait(waiters, waiter, now, &after);
+}
+
 static struct error *check(struct waiters *waiters, struct waiter *waiter, struct task_times times,
 			   struct poll_time time)
 {
@@ -83,7 +120,7 @@ static struct error *check(struct waiters *waiters, struct waiter *waiter, struc
 
 	TRY(waiter_open_pending(waiters, waiter));
 	if (waiter->open && !ran)
-		return NULL;
+		return follow_holder(waiters, waiter, time.now);
 	waiter->ran_at = 0;
 	TRY(waiter_close(waiters, waiter, waiter->looked_at));
 	waiter->owed = CLAMP(waiter->owed + elapsed - (int64_t)(ran + queued), -(int64_t)WAIT_LAG,

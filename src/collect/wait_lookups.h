@@ -16,6 +16,9 @@ struct wait_lookups {
 
 	lock_waiter_vector lock_waiters;
 	uint64_t locks_listed_at;
+	/* The waiters for one file all ask whether the same process still has its lock. */
+	uint64_t last_question;
+	bool last_answer;
 };
 
 void wait_lookups_deinit(struct wait_lookups *lookups);
@@ -41,3 +44,7 @@ MUST_CHECK struct error *look_up_file(struct wait_lookups *lookups, struct block
 MUST_CHECK struct error *look_up_holder(struct wait_lookups *lookups,
 					const struct blocked_call *blocked,
 					struct wait_facts *facts);
+/* Gives the thread that @words, which begin at the futex of @call, name as its owner; or all
+ * zeroes. */
+struct other_thread holder_of_futex(const struct thread *thread, const struct blocking_call *call,
+				    const uint32_t words[LOCK_WORDS]);

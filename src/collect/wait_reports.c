@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/text.h"
+#include "collect/wait_lookups.h"
 #include "record/items.h"
 #include "record/resource.h"
 
@@ -91,6 +92,8 @@ struct error *facts_of_blocking(struct futex_names *futexes, const struct thread
 		strcpy(facts->waker.name, INTERRUPT_WAKER);
 	else if (report->ending)
 		facts->waker = thread_of(&report->waker);
+	if (!*facts->waker.name && !facts->waker.tid)
+		facts->ending = ENDING_UNKNOWN;
 	wait_classify(&call, facts);
 	if (was_interrupted(report, facts))
 		facts->ending = ENDED_BY_SIGNAL;
@@ -100,6 +103,8 @@ struct error *facts_of_blocking(struct futex_names *futexes, const struct thread
 	}
 	if (!report->blocked.weight)
 		return NULL;
+	if (report->lock[0] && wait_is_stall(*facts))
+		facts->holder = holder_of_futex(thread, &call, report->lock);
 	items_find(items, ITEM_WAIT_PATH, &path);
 	name_file(resource, &report->file, path);
 	if (!resource->size && facts->kind == WAIT_POLL && report->ending == ENDED_BY_TIMER)

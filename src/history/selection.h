@@ -55,6 +55,16 @@ void selection_deinit(struct selection *selection);
  */
 void selection_replace(struct selection *selection, span_vector *spans);
 
+static inline bool selection_is_replaced(const struct selection *selection)
+{
+	return selection->replaced_slices.count;
+}
+
+static inline const slice_vector *selection_pinned_slices(const struct selection *selection)
+{
+	return selection_is_replaced(selection) ? &selection->replaced_slices : &selection->slices;
+}
+
 /* Visits the parts of @span that are in the window, if it is of a kind that was selected. */
 MUST_CHECK struct error *selection_visit_span(const struct selection *selection,
 					      const struct span *span, entry_visitor *visit,

@@ -1,6 +1,11 @@
 #include "host/file_locks.h"
 
+#include <inttypes.h>
 #include <stdio.h>
+
+#include "base/directory.h"
+
+#define MAX_FILES_SEARCHED 1024
 
 struct lock_listing {
 	lock_waiter_vector *waiters;
@@ -51,4 +56,23 @@ uint64_t host_task_inode(const struct host *host, int32_t tid, int fd)
 	const char *line = strstr(text, "\nino:");
 
 	return line ? strtoull(line + strlen("\nino:"), NULL, 10) : 0;
+}
+
+bool host_task_may_have_lock(const struct host *host, int32_t pid, uint64_t inode)
+{
+	struct path folder = path_format("%s/%d/fdinfo", host->proc, pid);
+	struct label ending = format_label(":%" PRIu64 " ", inode);
+	AUTO(text_vector_free) text_vector files = {};
+	char text[1024];
+
+	/* Another user's files cannot be listed. */
+	if (failed(list_directory(folder.text, &files)) || !files.count ||
+	    files.count > MAX_FILES_SEARCHED)
+		return true;
+	vector_for_each(file, &files)
+		if (!read_small_file(path_format("%s/%s", folder.text, *file).text, text,
+				     sizeof(text)) ||
+		    (strstr(text, "\nlock:") && strstr(text, ending.text)))
+			return true;
+	return false;
 }

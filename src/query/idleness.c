@@ -40,6 +40,11 @@ static const char *const wrappers[] = { "WaitEventSetWait*", "WaitLatch*", "secu
 static const char *const stuck_words[] = { "lock",    "acquire", "mutex", "retry",
 					   "connect", "future",	 "curl",  NULL };
 
+/* These are of its standard library, and wait for a result or for room. */
+static const char *const stuck_in_python[] = {
+	"Future.*", "Popen.*", "Queue.put", "*Semaphore.*", "Barrier.*", "ApplyResult.*", NULL
+};
+
 static bool matches_any(const char *name, const char *const *patterns)
 {
 	while (*patterns && fnmatch(*patterns, name, 0))
@@ -82,7 +87,7 @@ static struct error *read_stack(struct scan *scan, const struct stacks *stacks, 
 				   !stack_caller(stacks, stack);
 		reading->is_in_idle_function |=
 			is_near_leaf && matches_any(origin.name, idle_functions);
-		reading->has_stuck_word |= starts_with(origin.name, "Future.");
+		reading->has_stuck_word |= has_script && matches_any(origin.name, stuck_in_python);
 		/* A JIT's code runs the program, also where it is of the standard library. */
 		if ((origin.origin == CODE_OF_SYSTEM &&
 		     !binary_is_jit(frame_binary(&frame->key))) ||

@@ -24,7 +24,7 @@ static struct losses find_losses(const struct scan_source *source)
 	struct losses own = {}, shared = {};
 	uint64_t kept = 0;
 
-	vector_for_each(slice, &source->selection.slices) {
+	vector_for_each(slice, selection_pinned_slices(&source->selection)) {
 		kept += (*slice)->samples.count;
 		vector_for_each(losses, &(*slice)->losses) {
 			if (!losses->event && shares_rings)

@@ -54,7 +54,7 @@ void spread_over_cells(const struct scanned *scanned, struct time_range range, f
 {
 	/* A sample, and a wait that stands for others like it, fill as much time as they weigh. A
 	 * cause weighs more because several threads wait for it. */
-	uint64_t least = scanned->source->selection.replaced_slices.count ? 1 : scanned->period;
+	uint64_t least = selection_is_replaced(&scanned->source->selection) ? 1 : scanned->period;
 	double length = (double)MAX(time_range_length(scanned->entry->times), least);
 	double width = (double)time_range_length(range) / (double)count;
 	double from = (double)saturating_sub(scanned->time, range.from), to = from + length;

@@ -2,6 +2,8 @@
 #pragma once
 
 #define TASK_COMM_SIZE 16
+/* So many 32-bit words from a futex on are enough to find the owner of its lock. */
+#define LOCK_WORDS 5
 
 /* Files hold these numbers, so they never change. */
 enum wait_ending {

@@ -71,7 +71,7 @@ class EitherWay:
         # A lock has its owner's id as the process knows it, which differs in a container.
         for under in [()] if self.prefix else [(), ("unshare", "--pid", "--fork")]:
             self.record("deadlock", seconds=0.8, under=under)
-            self.assert_cause("lookup", r"^\[deadlock\] .* in lookup > .* in take_ab > .* in take_ba > ", keys="sym,chain")
+            self.assert_cause("lookup", r"^\[deadlock\] .* in lookup > causes \(\d+\) in take_ab > causes \(\d+\) in take_ba > ", keys="sym,chain")
 
     def test_a_file_and_a_peer_are_named(self):
         self.record("file", seconds=0.5)

@@ -255,7 +255,7 @@ static struct wait_facts facts_of(struct blocking_call call, enum thread_state s
 {
 	struct wait_facts facts = { .state = state };
 
-	wait_classify(call, &facts);
+	wait_classify(&call, &facts);
 	return facts;
 }
 

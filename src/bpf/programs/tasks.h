@@ -79,8 +79,13 @@ static __always_inline __u32 current_process_id(const void *task)
 	return process_id(task);
 }
 
+/* A task loses its ids at the end of its exit, and is then left without a name too. */
 static __always_inline void identify(const void *task, struct reported_thread *thread)
 {
+	if (!kernel_pointer(task, TASK_PID)) {
+		*thread = (struct reported_thread){};
+		return;
+	}
 	thread->pid = process_id(task);
 	thread->tid = thread_id(task);
 	bpf_probe_read_kernel(thread->name, sizeof(thread->name),

@@ -194,6 +194,9 @@ static __always_inline void add_report(struct draft *draft, void *task, struct s
 		return;
 	stamp->keeps_next = wait->ending == ENDED_BY_TIMER && wait->call == __NR_futex &&
 			    wait->blocked.length >= control.wait_threshold;
+	if (wait->call == __NR_futex && wait->ending != ENDED_BY_THREAD && may_read_arguments())
+		bpf_probe_read_user(wait->lock, sizeof(wait->lock),
+				    (const void *)wait->arguments[0]);
 	add_file(draft, task, wait);
 }
 

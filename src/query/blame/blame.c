@@ -187,10 +187,12 @@ struct error *blame_source(struct scan *scan, struct scan_source *source)
 
 	TRY(tracks_init(&walk.tracks, source->session, source->event, scan->query.range));
 	TRY(causes_init(&walk.causes, source->session, source->event));
+	walk.causes.own_code = scan->query.filter->folds_libraries ? &source->own_code : NULL;
 	TRY(choose_waits(&choice, scan, source));
 	TRY(follow_all(&walk));
 	make_exact(&walk.causes, choice.total);
-	scan->is_pending |= choice.scan.is_pending || walk.causes.lacks_names;
+	scan->is_pending |=
+		choice.scan.is_pending || walk.causes.lacks_names || source->own_code.is_pending;
 	selection_replace(&source->selection, &walk.causes.spans);
 	return NULL;
 }

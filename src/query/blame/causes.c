@@ -29,6 +29,7 @@ static const struct {
 	[NOTE_NOT_SAMPLED] = { "not sampled", "The samples do not cover this part of the thread's "
 					      "time. It was too brief or had not begun, or samples "
 					      "were lost or are of user code only." },
+	[NOTE_EXITED] = { "had exited", "The thread has ended without giving up the lock." },
 	[NOTE_WHICH_THREAD] = { "in one of its threads",
 				"The kernel tells only which process has the lock. The thread will "
 				"be known when the wait ends." },
@@ -37,7 +38,8 @@ static const struct {
 	[NOTE_NO_HOLDER] = { "holder not known", "The wait ended without the lock, or the lock "
 						 "does not tell who had it." },
 	[NOTE_NO_WAKER] = { "waker not known",
-			    "Who ends a wait is seen only with BPF, which needs root." },
+			    "Who ends a wait is seen only with BPF, which needs root, and not "
+			    "where a timer of TCP's comes in between." },
 	[NOTE_SIGNAL] = { "ended by a signal", "What this wait was for had not come by then." },
 	[NOTE_TOO_LONG] = { "chain too long",
 			    "The chain goes on, or goes round, for more than a thousand waits." },
@@ -62,7 +64,8 @@ const char *note_explanation(const struct frame_key *frame)
 
 struct link_key {
 	const struct string *process, *function; /* Both are NULL in the link that is dots. */
-	uint64_t previous;
+	uint32_t previous;
+	int32_t tid; /* If this is not 0, the name is that of the thread. */
 };
 
 struct link {
@@ -124,22 +127,27 @@ static struct error *find_leaf_name(struct causes *causes, uint32_t stack,
 	const struct stacks *stacks = &causes->session->history.stacks;
 	const struct function *function;
 
+	if (causes->own_code)
+		TRY(fold_libraries(causes->own_code, stacks, &stack));
 	TRY(frame_function(frame_at(stacks, stack_frame(stacks, stack)), &function));
 	causes->lacks_names |= function && function->kind == FUNCTION_PENDING;
 	*name = function ? function->name : NULL;
 	return NULL;
 }
 
-struct error *chain_add_wait(struct causes *causes, uint32_t *chain, const struct span *wait)
+static struct error *add_link(struct causes *causes, uint32_t *chain, const struct span *wait,
+			      bool is_of_thread)
 {
 	const struct history *history = &causes->session->history;
 	const struct comm *comm = context_at(history, wait->site.context)->comm;
 	struct link last = *link_at(causes, *chain);
-	struct link_key key = { .process = comm_process_name(comm), .previous = *chain };
+	struct link_key key = { .process = is_of_thread ? comm->name : comm_process_name(comm),
+				.previous = *chain,
+				.tid = is_of_thread ? comm->thread->tid : 0 };
 
 	TRY(find_leaf_name(causes, wait->site.stack, &key.function));
 	if (last.length > MAX_LINKS ||
-	    (key.process == last.key.process && key.function == last.key.function))
+	    (!is_of_thread && key.process == last.key.process && key.function == last.key.function))
 		return NULL;
 	if (last.length == MAX_LINKS)
 		key = (struct link_key){ .previous = *chain };
@@ -151,6 +159,16 @@ struct error *chain_add_wait(struct causes *causes, uint32_t *chain, const struc
 	return NULL;
 }
 
+struct error *chain_add_wait(struct causes *causes, uint32_t *chain, const struct span *wait)
+{
+	return add_link(causes, chain, wait, false);
+}
+
+struct error *chain_add_thread(struct causes *causes, uint32_t *chain, const struct span *wait)
+{
+	return add_link(causes, chain, wait, true);
+}
+
 uint32_t chain_without_last(const struct causes *causes, uint32_t chain)
 {
 	return link_at(causes, chain)->key.previous;
@@ -159,6 +177,8 @@ uint32_t chain_without_last(const struct causes *causes, uint32_t chain)
 static void put_link(const struct link_key *key, struct buffer *text)
 {
 	buffer_puts(text, key->process ? key->process->text : "...");
+	if (key->tid)
+		buffer_printf(text, " (%d)", key->tid);
 	if (key->function)
 		buffer_printf(text, " in %.*s", MAX_LINK_NAME, key->function->text);
 }
@@ -198,6 +218,8 @@ static struct error *add_chain(struct causes *causes, const struct site_key *key
 	struct link_key end = { .process = comm_process_name(comm) };
 	AUTO_BUFFER struct buffer text = {};
 
+	if (key->note == NOTE_DEADLOCK)
+		end = (struct link_key){ .process = comm->name, .tid = comm->thread->tid };
 	/* A note takes the function's place in the row. */
 	if (key->note && key->site.stack)
 		TRY(find_leaf_name(causes, key->site.stack, &end.function));

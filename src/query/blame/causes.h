@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "query/own_code.h"
 #include "session/session.h"
 
 /* This is the version of a FRAME_NOTE. */
@@ -16,6 +17,7 @@ enum note {
 	NOTE_OUTSIDE, /* The frame's offset is the pid. */
 	NOTE_OTHER_NAMESPACE,
 	NOTE_NOT_SAMPLED,
+	NOTE_EXITED,
 	NOTE_WHICH_THREAD,
 	NOTE_NOT_ENDED,
 	NOTE_NO_HOLDER,
@@ -37,6 +39,8 @@ const char *note_explanation(const struct frame_key *frame);
 struct causes {
 	struct session *session;
 	uint32_t event;
+	struct own_code
+		*own_code; /* Unless it is NULL, a chain names the program's own functions. */
 	span_vector spans;
 	double sum;	      /* This is of all amounts so far. */
 	uint64_t rounded_sum; /* This is of the spans' values. */
@@ -55,6 +59,9 @@ void causes_deinit(struct causes *causes);
 /* Makes @chain longer by @wait. Those who wait in one place, as in a queue, are one link. */
 MUST_CHECK struct error *chain_add_wait(struct causes *causes, uint32_t *chain,
 					const struct span *wait);
+/* The same, but the link is of that one thread, and names it. */
+MUST_CHECK struct error *chain_add_thread(struct causes *causes, uint32_t *chain,
+					  const struct span *wait);
 uint32_t chain_without_last(const struct causes *causes, uint32_t chain);
 
 /* Some nanoseconds of the waiters. */

@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "query/blame/walk.h"
 
 /* A wait for a lock that has timed out is explained by a waking at most so long after it. */
@@ -31,12 +32,20 @@ static const struct track *track_of_thread(const struct walk *walk, int32_t tid)
 	return track_of(&walk->tracks, TRACK_OF_THREAD, (uint32_t)tid);
 }
 
+/* Gives STILL_RUNNING also if another thread has had the same id since. */
+static uint64_t exit_of(const struct track *track)
+{
+	return track->is_of_several ? STILL_RUNNING : track->comm->thread->exited;
+}
+
 /* @next has passed through a wait, and @thread is responsible for that. */
 static struct error *claim_thread(struct walk *walk, struct claim next,
 				  const struct other_thread *thread)
 {
 	const struct track *track = track_of_thread(walk, thread->tid ? thread->tid : thread->pid);
-	enum note note = has_target(walk) ? NOTE_OUTSIDE : NOTE_NOT_SAMPLED;
+	int32_t waiter = context_of_wait(&walk->tracks, next.via)->comm->thread->process->pid;
+	enum note note =
+		has_target(walk) && thread->pid != waiter ? NOTE_OUTSIDE : NOTE_NOT_SAMPLED;
 
 	if (!thread->tid && !thread->pid)
 		return charge_thread(&walk->causes, next.charge, NULL, thread,
@@ -46,6 +55,17 @@ static struct error *claim_thread(struct walk *walk, struct claim next,
 	if (!thread->tid)
 		return charge_thread(&walk->causes, next.charge, track->comm, thread,
 				     NOTE_WHICH_THREAD);
+
+	struct time_range times = next.charge.times;
+	uint64_t exited = exit_of(track);
+
+	if (exited < times.to)
+		TRY(charge_thread(&walk->causes,
+				  claim_part(&next, (struct time_range){ exited, times.to }).charge,
+				  track->comm, thread, NOTE_EXITED));
+	if (exited <= times.from)
+		return NULL;
+	next = claim_part(&next, (struct time_range){ times.from, exited });
 	next.track.kind = TRACK_OF_THREAD;
 	next.track.key = track->key;
 	next.track.rest = NOTE_NOT_SAMPLED;
@@ -124,7 +144,7 @@ static struct error *charge_deadlock(struct walk *walk, struct claim claim)
 	const struct span *wait = claim.wait->span, *at = wait;
 
 	do {
-		TRY(chain_add_wait(&walk->causes, &claim.charge.chain, at));
+		TRY(chain_add_thread(&walk->causes, &claim.charge.chain, at));
 		at = wait_of_holder(walk, at, claim.charge.times.to - 1);
 	} while (at != wait);
 	return stop_at_wait(walk, &claim, NOTE_DEADLOCK);
@@ -169,8 +189,14 @@ static enum note note_for(const struct claim *claim, const struct span *wait,
 	if (facts->kind == WAIT_SLEEP || facts->kind == WAIT_DISK || facts->kind == WAIT_FAULT ||
 	    facts->kind == WAIT_IDLE)
 		return NO_NOTE;
+	if (facts->kind == WAIT_LOCK && !facts->is_for_work && facts->ending)
+		return NOTE_NO_HOLDER;
+	/* No device is between the ends of such a socket, but a timer of TCP's may be. */
+	if (facts->ending == ENDED_BY_INTERRUPT &&
+	    (starts_with(facts->resource, "tcp 127.") || starts_with(facts->resource, "tcp [::1]")))
+		return NOTE_NO_WAKER;
 	if (facts->ending != ENDING_UNKNOWN && facts->ending != ENDED_BY_SIGNAL)
-		return facts->kind == WAIT_LOCK && !facts->is_for_work ? NOTE_NO_HOLDER : NO_NOTE;
+		return NO_NOTE;
 	/* That the responsible thread is waiting for a peer is an answer, whoever that may be. */
 	if (claim->via && !is_for_thread)
 		return NO_NOTE;

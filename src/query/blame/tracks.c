@@ -28,6 +28,7 @@ static struct error *get_thread(struct tracks *tracks, const struct comm *comm,
 				struct track **track)
 {
 	TRY(get_track(tracks, TRACK_OF_THREAD, (uint32_t)comm->thread->tid, track));
+	(*track)->is_of_several |= (*track)->comm && (*track)->comm->thread != comm->thread;
 	(*track)->comm = comm;
 	return NULL;
 }

@@ -29,6 +29,7 @@ struct track {
 	VECTOR(struct tracked_wait) waits;
 	VECTOR(struct tracked_sample) samples;
 	const struct comm *comm; /* A thread has at least this. */
+	bool is_of_several;	 /* Its tid has been used again. */
 };
 
 struct tracks {
