@@ -357,9 +357,10 @@ static int last_width(const struct layout *layout, const struct line *line, cons
 		return pen_room(pen);
 
 	int spare = pen_room(pen) - GAP - MIN(pen_measure(pen, resource), RESOURCE_WIDTH);
+	int needed = MIN(pen_measure(pen, text), column);
 
-	return MIN(pen_room(pen),
-		   MAX(MIN(column, spare), MIN(pen_measure(pen, text), MAX(column, spare))));
+	/* The resources line up, but each moves as far left as it must and its row allows. */
+	return MIN(pen_room(pen), CLAMP(spare, needed, column));
 }
 
 void draw_key_cells(struct view *view, const struct layout *layout, const struct line *line,

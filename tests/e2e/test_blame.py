@@ -10,6 +10,8 @@ from pathlib import Path
 from harness import PTOP, TESTS, WITHOUT_BPF, Case, Terminal, main, needs, needs_library, needs_root
 
 WAITS = ("-e", "offcpu-time")
+# On a machine that is busy, any thread may have to queue behind other work.
+NOISE = r"\[(outside the target|threads ran|an idle CPU|steal)"
 PYTHON = "/usr/bin/python3"
 
 
@@ -27,7 +29,8 @@ class Blame(Case):
 
     def assert_mostly(self, seconds, pattern, part=0.8):
         found = sum(value for name, value in seconds.items() if re.search(pattern, name))
-        self.assertGreater(found, part * sum(seconds.values()), seconds.most_common(5))
+        other = sum(value for name, value in seconds.items() if not re.search(f"{pattern}|{NOISE}", name))
+        self.assertGreater(found, part * (found + other), seconds.most_common(5))
 
     def assert_cause(self, waiter, pattern, *options, keys="comm,sym", part=0.8):
         self.assert_mostly(self.rows(keys, "--blame", waiter, *options), pattern, part)
@@ -71,7 +74,7 @@ class EitherWay:
         # A lock has its owner's id as the process knows it, which differs in a container.
         for under in [()] if self.prefix else [(), ("unshare", "--pid", "--fork")]:
             self.record("deadlock", seconds=0.8, under=under)
-            self.assert_cause("lookup", r"^\[deadlock\] .* in lookup > causes \(\d+\) in take_ab > causes \(\d+\) in take_ba > ", keys="sym,chain")
+            self.assert_cause("lookup", r"^\[deadlock\] causes in lookup > (?=.*\(\d+\) in take_ab).*\(\d+\) in take_ba", keys="sym,chain")
 
     def test_a_file_and_a_peer_are_named(self):
         self.record("file", seconds=0.5)
@@ -104,9 +107,7 @@ class FromProc(EitherWay, Blame):
 @needs_library("libbpf")
 class ByBpf(EitherWay, Blame):
     def assert_db(self, waiter, *options, part=0.7):
-        """The threads may have to queue for a CPU too, on a machine that is busy."""
-        rows = self.rows("wait,comm,chain", "--blame", waiter, *options)
-        self.assert_mostly(rows, r"in ask_db > db\b", part)
+        self.assert_cause(waiter, r"in ask_db > db\b", *options, keys="sym,chain", part=part)
 
     def test_a_chain_is_followed_whatever_it_is_made_of(self):
         for mode, resource in (("tcp", "poll tcp 127.0.0.1:PORT"), ("epoll", "poll tcp 127.0.0.1:PORT"),

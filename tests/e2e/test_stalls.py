@@ -154,7 +154,7 @@ class Stalls(harness.Case):
         target = self.rooted("stack", "mount/stack")
         self.hold()
         terminal = self.screen("--off-cpu", "-p", target.pid)
-        terminal.wait(r"W shows 1 idle thread")
+        terminal.wait(r"% +1\.00 .* sleep .*pause")
         terminal.press("C-c")
         terminal.wait(r"exit status \d")
 

@@ -207,8 +207,10 @@ static void do_one_thing(struct truth *truth, int thread, uint64_t from, uint64_
 					     .ending = ENDED_BY_INTERRUPT };
 	if (outcome == BY_QUOTA)
 		facts.resource = QUOTA_RESOURCE;
-	if (outcome == BY_OUTSIDER)
-		facts = woken_by(OUTSIDER - PID, WAIT_NETWORK, 0);
+	if (outcome == BY_OUTSIDER) {
+		facts = woken_by(0, WAIT_NETWORK, 0);
+		facts.waker.pid = facts.waker.tid = OUTSIDER;
+	}
 	if (outcome == BY_RIVAL) {
 		facts.queue_cpu = 1 + (synthetic->cpu = 1);
 		facts.holder = thread_number(rival);
