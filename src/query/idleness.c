@@ -65,6 +65,7 @@ static bool has_stuck_word(const char *name)
 
 /* What the frames of a wait's stack say. */
 struct reading_of_stack {
+	uint64_t stack;
 	size_t depth;	    /* This counts the functions that are not the system's, main aside. */
 	bool is_all_system; /* The thread is one of a runtime's own. */
 	bool is_cut, has_stuck_word, is_in_idle_function, ends_in_script_of_program;
@@ -76,7 +77,7 @@ static struct error *read_stack(struct scan *scan, const struct stacks *stacks, 
 	bool has_script = stack_has_script(stacks, stack), is_near_leaf = true;
 	struct frame_origin origin;
 
-	*reading = (struct reading_of_stack){ .is_all_system = !has_script };
+	*reading = (struct reading_of_stack){ .stack = stack, .is_all_system = !has_script };
 	for (uint32_t at = stack; at; at = stack_caller(stacks, at)) {
 		struct frame *frame = frame_at(stacks, stack_frame(stacks, at));
 
@@ -178,13 +179,14 @@ struct thread_activity {
 struct search {
 	struct scan *scan;
 	struct scan_source *source;
-	struct table places, threads;
+	struct table places, threads, stacks;
 };
 
 static void search_deinit(struct search *search)
 {
 	table_deinit(&search->places);
 	table_deinit(&search->threads);
+	table_deinit(&search->stacks);
 }
 
 static struct error *find_thread(struct search *search, int32_t tid, uint32_t *number)
@@ -215,7 +217,7 @@ static struct error *read_place(struct search *search, const struct entry *entry
 	const struct session *session = search->source->session;
 	const struct context_key *context = context_at(&session->history, entry->site.context);
 	struct wait_facts facts = context_wait(&session->recording, context);
-	struct reading_of_stack stack;
+	uint32_t known_stacks = search->stacks.count, stack;
 
 	place->is_read = true;
 	TRY(find_thread(search, context->comm->thread->tid, &place->thread));
@@ -224,9 +226,12 @@ static struct error *read_place(struct search *search, const struct entry *entry
 		!task_is_out(search->scan->query.filter, context->comm);
 	if (!entry->span)
 		return NULL;
-	TRY(read_stack(search->scan, &session->history.stacks, entry->site.stack, &stack));
+	TRY(table_intern(&search->stacks, &(uint64_t){ entry->site.stack }, &stack));
+	if (stack == known_stacks)
+		TRY(read_stack(search->scan, &session->history.stacks, entry->site.stack,
+			       table_at(&search->stacks, stack)));
 	TRY(recognize_condition(&session->history, entry->site, &facts));
-	place->look = look_of(context->comm, &facts, &stack);
+	place->look = look_of(context->comm, &facts, table_at(&search->stacks, stack));
 	thread_at(search, place->thread)->has_work |= place->look == LOOKS_STUCK;
 	return note_culprit(search, &facts);
 }
@@ -270,7 +275,8 @@ struct error *find_idle_waits(struct scan *scan, struct scan_source *source)
 {
 	AUTO(search_deinit)
 	struct search search = { scan, source, TABLE_OF(struct place, uint64_t),
-				 TABLE_OF(struct thread_activity, uint64_t) };
+				 TABLE_OF(struct thread_activity, uint64_t),
+				 TABLE_OF(struct reading_of_stack, uint64_t) };
 	bool has_work = false, has_woken = false;
 
 	for (size_t step = 0; step < selection_steps(&source->selection); step++)

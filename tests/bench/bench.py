@@ -490,6 +490,18 @@ def sleepers(rig: Rig) -> None:
             show("own CPU without a screen", f"{share_of_core(recorder.pid, 20):.2f}%")
 
 
+@benchmark
+def blame(rig: Rig) -> None:
+    """finding the causes of 10 s of waits, beside a plain report of them"""
+    run("cc", "-O1", "-pthread", "-D_GNU_SOURCE", Path(__file__).parents[1] / "e2e/workloads/causes.c", "-o", "causes")
+    for mode, waiter, workers in ("brief", "ask_app", 0), ("mutex", "lookup", 40), ("mutex", "lookup", 2000):
+        run("env", f"WORKERS={workers}", rig.ptop, "record", "-q", "--off-cpu", "--", "./causes", mode, 10)
+        plain = cost(rig.ptop, "report", "-e", "offcpu-time", "--children", "--format", "tsv")
+        causes = cost(rig.ptop, "report", "--blame", waiter, "--format", "tsv")
+        show(f"{workers} threads on a mutex" if workers else "a chain of short waits",
+             f"{causes.wall:.2f} s, and {plain.wall:.2f} s without --blame")
+
+
 def enter_own_pid_namespace() -> None:
     """The whole machine is then the benchmark's own processes, and no stranger's stack is copied."""
     if "BENCH_IS_APART" not in os.environ:

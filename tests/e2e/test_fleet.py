@@ -187,6 +187,13 @@ class Postgresql(Case):
         self.assertEqual(sum(map(int, counts.values())), sum(int(row["samples"]) for row in rows))
         self.assertIn("a'\\.\\x09\"b;--\n", self.psql("-c", "select comm from comms"))
 
+    def test_a_database_of_the_first_release_takes_new_scripts_and_still_takes_old_ones(self):
+        self.ptop("export", "-i", TESTS / "fixtures/waits1.data", "--blame", "handle_request", "--format", "postgresql", "-o", "new.sql")
+        for script in TESTS / "fixtures/waits1.sql", "new.sql", TESTS / "fixtures/waits1.sql":
+            self.psql("-f", script)
+        self.assertEqual(self.psql("-c", "select count(*) from contexts where wait = 'pipe' and resource = ''"), "2\n")
+        self.assertIn("in handle_request > ", self.psql("-c", "select chain from contexts"))
+
 
 if __name__ == "__main__":
     main()

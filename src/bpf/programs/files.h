@@ -87,7 +87,7 @@ static __always_inline __u64 count_ones(__u64 word)
 /* The same for select, of whose set only the last word is looked at. */
 static __always_inline const void *selected_file(const void *table, const __u64 *set, __u32 bits)
 {
-	__u32 last = (bits - 1) / 64;
+	__u64 last = (bits - 1) / 64;
 	__u64 word = 0;
 
 	if (!bits || last >= MAX_SELECTED_WORDS)

@@ -21,4 +21,4 @@ struct variable_search {
 };
 
 /* This is a binary_inspector for a struct variable_search. */
-void find_variable(int fd, void *search);
+void find_variable(int fd, void *data);

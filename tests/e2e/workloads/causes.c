@@ -16,7 +16,6 @@
  *   listen, connect
  *             These are the two ends of ask_db() and scan_table(), at the address in $PEER.
  */
-#define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <poll.h>
