@@ -21,6 +21,7 @@ libptop_a_SOURCES += \
 	src/query/scan.c src/query/scan.h \
 	src/query/script_names.c src/query/script_names.h \
 	src/query/script_source.c src/query/script_source.h \
+	src/query/scan_sites.c \
 	src/query/scan_waits.c \
 	src/query/sliding.c \
 	src/query/standing.c src/query/standing.h \

@@ -29,7 +29,8 @@ static const struct {
 	[NOTE_NOT_SAMPLED] = { "not sampled", "The samples do not cover this part of the thread's "
 					      "time. It was too brief or had not begun, or samples "
 					      "were lost or are of user code only." },
-	[NOTE_EXITED] = { "had exited", "The thread has ended without giving up the lock." },
+	[NOTE_EXITED] = { "had exited",
+			  "The thread was exiting, or had ended without giving up the lock." },
 	[NOTE_WHICH_THREAD] = { "in one of its threads",
 				"The kernel tells only which process has the lock. The thread will "
 				"be known when the wait ends." },
