@@ -8,12 +8,12 @@ void detours_deinit(struct detours *detours)
 }
 
 /* How stacks are shown goes along, but nothing that chooses among the samples. */
-static struct filter manner_of(const struct filter *filter)
+static void copy_display_options(struct filter *to, const struct filter *from)
 {
-	return (struct filter){ .hides_idle = filter->hides_idle,
-				.folds_kernel = filter->folds_kernel,
-				.folds_libraries = filter->folds_libraries,
-				.is_native = filter->is_native };
+	to->hides_idle = from->hides_idle;
+	to->folds_kernel = from->folds_kernel;
+	to->folds_libraries = from->folds_libraries;
+	to->is_native = from->is_native;
 }
 
 /* It takes over @filter, unless it fails. */
@@ -49,7 +49,7 @@ static struct error *take_step(struct detours *detours, struct filter *filter, e
 struct error *go_to_causes(struct detours *detours, const struct line *line)
 {
 	const struct row *row = line_row(line);
-	AUTO(filter_deinit) struct filter filter = manner_of(&detours->scope->filter);
+	AUTO(filter_deinit) struct filter filter = {};
 	AUTO_BUFFER struct buffer caption = {};
 
 	if (detours->scope->filter.blame)
@@ -79,14 +79,16 @@ struct error *go_to_causes(struct detours *detours, const struct line *line)
 							  !row->samples };
 
 	TRY(buffer_check(&caption));
+	copy_display_options(&filter, &detours->scope->filter);
 	TRY(filter_set_blame(&filter, &blame));
 	return take_step(detours, &filter, UNIT_WAIT_NANOSECONDS);
 }
 
 struct error *go_to_thread(struct detours *detours, const struct zoom *thread)
 {
-	AUTO(filter_deinit) struct filter filter = manner_of(&detours->scope->filter);
+	AUTO(filter_deinit) struct filter filter = {};
 
+	copy_display_options(&filter, &detours->scope->filter);
 	/* What a holder does can look just like having no work. */
 	filter.hides_idle = false;
 	TRY(filter_zoom_in(&filter, SORT_TID, thread->id, thread->name));
@@ -125,10 +127,7 @@ void leave_causes(struct detours *detours)
 	/* It has begun with --blame, so there was no view before. */
 	struct filter waiters = TAKE_OR(filter->blame->waiters, (struct filter){});
 
-	waiters.hides_idle = filter->hides_idle;
-	waiters.folds_kernel = filter->folds_kernel;
-	waiters.folds_libraries = filter->folds_libraries;
-	waiters.is_native = filter->is_native;
+	copy_display_options(&waiters, filter);
 	filter_deinit(filter);
 	*filter = waiters;
 }

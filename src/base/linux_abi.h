@@ -77,3 +77,14 @@ static inline void set_attr_flag(struct perf_event_attr *attr, enum attr_flag fl
 
 	*byte = is_on ? *byte | attr_flag_mask(flag) : *byte & ~attr_flag_mask(flag);
 }
+
+/* These are as in linux/futex.h, which musl lacks. */
+enum {
+	FUTEX_PLAIN_WAIT = 0,
+	FUTEX_PI_LOCK = 6,
+	FUTEX_BITSET_WAIT = 9,
+	FUTEX_PI_LOCK2 = 13,
+	FUTEX_COMMAND_MASK = 127,
+	FUTEX_IS_PRIVATE = 128,
+	FUTEX_OWNER_MASK = 0x3fffffff
+};

@@ -64,20 +64,6 @@ static const struct client clients[] = {
 	{ "sqlplus sqlldr rman exp imp expdp impdp", "", "", .separator = '/' },
 };
 
-static bool is_among(const char *word, const char *const *list)
-{
-	while (*list && strcmp(word, *list) != 0)
-		list++;
-	return *list;
-}
-
-static bool ends_with_any(const char *word, const char *const *list)
-{
-	while (*list && !ends_with(word, *list))
-		list++;
-	return *list;
-}
-
 /* The words of a name, in lower case. Digits are left out, so DB2_PASS1 has "db" and "pass". */
 struct name_words {
 	char text[2 * MAX_NAME + 1];

@@ -40,6 +40,35 @@ static inline bool ends_with(const char *text, const char *suffix)
 	return length >= suffix_length && !strcmp(text + length - suffix_length, suffix);
 }
 
+/* The lists of these four end with NULL. */
+static inline bool is_among(const char *text, const char *const *list)
+{
+	while (*list && strcmp(text, *list) != 0)
+		list++;
+	return *list;
+}
+
+static inline bool starts_with_any(const char *text, const char *const *list)
+{
+	while (*list && !starts_with(text, *list))
+		list++;
+	return *list;
+}
+
+static inline bool ends_with_any(const char *text, const char *const *list)
+{
+	while (*list && !ends_with(text, *list))
+		list++;
+	return *list;
+}
+
+static inline bool contains_any(const char *text, const char *const *list)
+{
+	while (*list && !strstr(text, *list))
+		list++;
+	return *list;
+}
+
 static inline const char *base_name(const char *path)
 {
 	const char *slash = strrchr(path, '/');

@@ -108,12 +108,6 @@ static struct error *store_parts(struct waiters *waiters, struct waiter *waiter,
 	return store_part(waiters, waiter, span, report->queued, waiter && waiter->open);
 }
 
-static struct other_thread holder_of(const struct session *session, const struct span *wait)
-{
-	return context_wait(&session->recording, context_at(&session->history, wait->site.context))
-		.holder;
-}
-
 static struct error *store(struct collector *collector, struct live_sample *sample)
 {
 	const struct record *record = sample->record;
@@ -141,7 +135,8 @@ static struct error *store(struct collector *collector, struct live_sample *samp
 		TRY(waiter_close(waiters, waiter, from));
 	/* Where no thread has ended the wait, the holder that /proc has shown is all there is. */
 	if (waiter && waiter->open && facts.ending != ENDED_BY_THREAD && !*facts.holder.name)
-		facts.holder = holder_of(collector->session, &waiter->open->span);
+		facts.holder =
+			session_wait_facts(collector->session, waiter->open->span.site).holder;
 	TRY(live_wait_site_of(collector->session, record, sample->thread, collector->event, &facts,
 			      &site, &sample->outcome));
 	waiters_note_stall(waiters,

@@ -1,5 +1,6 @@
 #include "collect/futexes.h"
 
+#include "base/linux_abi.h"
 #include "record/resource.h"
 #include "symbols/elf/variables.h"
 
@@ -8,8 +9,6 @@
 #define MAX_SEARCHES 256
 /* No lock or condition is larger, so which of its words is the futex is of no interest. */
 #define LARGEST_LOCK 64
-/* This is FUTEX_WAIT_PRIVATE of linux/futex.h, which musl lacks. */
-#define FUTEX_WAIT_IN_PROCESS 128
 
 struct known_binary {
 	VECTOR(struct variable) variables;
@@ -112,7 +111,8 @@ struct error *describe_futex(struct futex_names *names, const struct thread *thr
 	if (facts->is_for_work)
 		TRY(find_binary(names, thread, space_find(&thread->process->space, call->pc),
 				&caller));
-	if (!caller || !caller->is_go || call->arguments[1] != FUTEX_WAIT_IN_PROCESS)
+	if (!caller || !caller->is_go ||
+	    call->arguments[1] != (FUTEX_PLAIN_WAIT | FUTEX_IS_PRIVATE))
 		return name_futex(names, thread, facts->futex, resource);
 	facts->kind = WAIT_IDLE;
 	facts->is_for_work = false;

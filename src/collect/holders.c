@@ -3,13 +3,12 @@
 
 #include <sys/syscall.h>
 
+#include "base/linux_abi.h"
 #include "base/text.h"
 #include "host/tasks.h"
 #include "record/system_calls.h"
 
-/* These are as in linux/futex.h, which musl lacks. */
-enum { FUTEX_OWNER_MASK = 0x3fffffff };
-/* Each takes a look at /proc, for a process in another pid namespace. */
+/* Each takes one look at /proc, for a process in another pid namespace. */
 #define MAX_TRANSLATED_THREADS 2048
 
 /* These are the words of glibc's pthread_mutex_t, from its futex on. */
@@ -24,8 +23,18 @@ static struct other_thread thread_named(const struct host *host, int32_t pid, in
 
 	if (!host_task_name(host, pid, tid ? tid : pid, name))
 		return (struct other_thread){};
-	memcpy(thread.name, name, strnlen(name, sizeof(thread.name) - 1));
+	text_copy(thread.name, sizeof(thread.name), name);
 	return thread;
+}
+
+/* It is read once for each thread, since every waiter of a lock would ask for all of them. */
+static int32_t inner_tid_of(const struct host *host, struct thread *thread)
+{
+	struct task_status status;
+
+	if (!thread->inner_tid && host_task_status(host, thread->tid, &status))
+		thread->inner_tid = status.inner_tid;
+	return thread->inner_tid;
 }
 
 /* A process knows its threads by their ids in its own pid namespace. Gives 0 if it has no such. */
@@ -38,9 +47,9 @@ static int32_t outer_tid(const struct host *host, const struct thread *thread, i
 		return 0;
 	if (status.inner_tid == thread->tid && status.inner_pid == status.pid)
 		return inner;
-	for (const struct thread *other = thread->process->threads;
+	for (struct thread *other = thread->process->threads;
 	     other && looks++ < MAX_TRANSLATED_THREADS; other = other->next)
-		if (host_task_status(host, other->tid, &status) && status.inner_tid == inner)
+		if (other->exited == STILL_RUNNING && inner_tid_of(host, other) == inner)
 			return other->tid;
 	return 0;
 }

@@ -32,19 +32,18 @@ static enum role role_of_name(const char *name)
 		"irq_exit",
 		"__irq_exit_rcu",
 		"flush_smp_call_function_queue",
+		NULL,
 	};
 	static const char *const idling[] = {
-		"idle",	    "halt",  "mwait",	 "cstate",	     "snooze",
-		"cede",	    "hcall", "sched_op", "local_irq_enable", "cpu_startup_entry",
-		"cpu_relax"
+		"idle",	     "halt",  "mwait",	  "cstate",	      "snooze",
+		"cede",	     "hcall", "sched_op", "local_irq_enable", "cpu_startup_entry",
+		"cpu_relax", NULL
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(entries); i++)
-		if (starts_with(name, entries[i]))
-			return ROLE_ENTERS_INTERRUPT;
-	for (size_t i = 0; i < ARRAY_SIZE(idling); i++)
-		if (strstr(name, idling[i]))
-			return ROLE_IDLING;
+	if (starts_with_any(name, entries))
+		return ROLE_ENTERS_INTERRUPT;
+	if (contains_any(name, idling))
+		return ROLE_IDLING;
 	return ROLE_OTHER;
 }
 

@@ -95,7 +95,7 @@ static struct error *follow_holder(struct waiters *waiters, struct waiter *waite
 	AUTO(string_drop) struct string *payload = string_hold(context->payload);
 	struct wait_facts before = wait_facts_unpack(payload), after = before;
 
-	if (before.kind != WAIT_LOCK || before.is_for_work || !*before.holder.name)
+	if (!wait_is_for_lock(before) || !*before.holder.name)
 		return NULL;
 	TRY(look_at_holder(&waiters->collector, &waiters->lookups, waiter->comm->thread,
 			   waiter->looked_at, &after));

@@ -389,11 +389,9 @@ static struct error *count_some(struct extractor *extractor, struct input *input
 		      samples->count - extractor->first_sample, sizeof(*samples->items), by_time);
 	/* With a filter by name, it is not yet known which samples belong. */
 	vector_for_each(scan, &input->scans)
-		extractor->lacks_names |=
-			scan->is_pending &&
-			(extractor->request.query.keys || extractor->filter.symbols.count ||
-			 extractor->filter.blame || extractor->filter.folds_libraries ||
-			 extractor->filter.hides_idle || extractor->filter.hide_unresolved);
+		extractor->lacks_names |= scan->is_pending && (extractor->request.query.keys ||
+							       query_needs_symbols(&scan->query) ||
+							       extractor->filter.hides_idle);
 	extractor->input++;
 	extractor->slice = 0;
 	TRY(task_copier_finish(&input->tasks));

@@ -58,28 +58,37 @@ struct error *host_scan_cgroups(const struct host *host, record_sink *sink, void
 	return error;
 }
 
-bool host_cgroup_holds(const struct host *host, int cgroup, int32_t tid)
+/* The folder below @root that the first of @labels in the thread's list of cgroups names, or "". */
+static struct path folder_of_thread(const struct host *host, int32_t tid, const char *root,
+				    const char *const *labels)
 {
-	static const char *const labels[] = { "perf_event:", "0::" };
-	struct path wanted = {}, lines;
+	struct path lines;
 
-	if (readlink(path_format("/proc/self/fd/%d", cgroup).text, wanted.text,
-		     sizeof(wanted.text) - 2) < 0 ||
-	    !read_small_file(path_format("%s/%d/cgroup", host->proc, tid).text, lines.text,
+	if (!read_small_file(path_format("%s/%d/cgroup", host->proc, tid).text, lines.text,
 			     sizeof(lines.text)))
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
-		const char *own = strstr(lines.text, labels[i]);
+		return (struct path){};
+	for (; *labels; labels++) {
+		const char *own = strstr(lines.text, *labels);
 
 		if (!own)
 			continue;
-		own += strlen(labels[i]);
-		return starts_with(path_format("%s%.*s/", host_cgroup_root(host).text,
-					       (int)strcspn(own, "\n"), own)
-					   .text,
-				   path_format("%s/", wanted.text).text);
+		own += strlen(*labels);
+		return *own == '/' ? path_format("%s%.*s", root, (int)strcspn(own, "\n"), own)
+				   : (struct path){};
 	}
-	return false;
+	return (struct path){};
+}
+
+bool host_cgroup_holds(const struct host *host, int cgroup, int32_t tid)
+{
+	static const char *const labels[] = { "perf_event:", "0::", NULL };
+	struct path own = folder_of_thread(host, tid, host_cgroup_root(host).text, labels);
+	struct path wanted = {};
+
+	if (!*own.text ||
+	    readlink(path_of_fd(cgroup).text, wanted.text, sizeof(wanted.text) - 2) < 0)
+		return false;
+	return starts_with(path_format("%s/", own.text).text, path_format("%s/", wanted.text).text);
 }
 
 struct path host_cpu_cgroup_root(const struct host *host)
@@ -107,22 +116,12 @@ static uint64_t throttled_time_in(const char *folder)
 
 uint64_t host_throttled_time(const struct host *host, const char *root, int32_t tid)
 {
-	static const char *const labels[] = { ":cpu:", ":cpu,cpuacct:", "0::" };
-	const char *own = NULL;
-	struct path lines;
+	static const char *const labels[] = { ":cpu:", ":cpu,cpuacct:", "0::", NULL };
+	struct path folder = folder_of_thread(host, tid, root, labels);
 	uint64_t sum = 0;
 
-	if (!read_small_file(path_format("%s/%d/cgroup", host->proc, tid).text, lines.text,
-			     sizeof(lines.text)))
+	if (!*folder.text)
 		return 0;
-	for (size_t i = 0; i < ARRAY_SIZE(labels) && !own; i++)
-		if (strstr(lines.text, labels[i]))
-			own = strstr(lines.text, labels[i]) + strlen(labels[i]);
-	if (!own || *own != '/')
-		return 0;
-
-	struct path folder = path_format("%s%.*s", root, (int)strcspn(own, "\n"), own);
-
 	/* In a cgroup namespace, the root is a container's and can have a quota too. */
 	for (size_t length = strlen(root); strlen(folder.text) > length;
 	     *strrchr(folder.text, '/') = '\0')

@@ -76,8 +76,9 @@ struct thread {
 	struct comm *leader; /* fixed and held: what the process was called at the thread's birth,
 				or NULL */
 	uint32_t references;
-	bool listed;	  /* it can be looked up, and holds its newest comm */
-	uint32_t sampler; /* whose samples of it count; see collect/stack_copies.h */
+	bool listed;	   /* it can be looked up, and holds its newest comm */
+	uint32_t sampler;  /* whose samples of it count; see collect/stack_copies.h */
+	int32_t inner_tid; /* This is its id in its own pid namespace, or 0 until that is needed. */
 	struct runtime_thread runtime;
 	struct string *kernels_name; /* held, while its comm is a name that a runtime gave it */
 	uint64_t cgroup;	     /* of its last sample */

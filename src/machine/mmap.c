@@ -11,12 +11,10 @@ static bool is_anonymous(const char *path)
 		"//anon",      "/dev/zero", "/anon_hugepage", "/SYSV",
 		"[heap]",      "[stack",    "[anon",	      "/memfd:doublemapper", /* .NET */
 		"/memfd:jit-",							     /* Android */
+		NULL,
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-		if (starts_with(path, prefixes[i]))
-			return true;
-	return !*path;
+	return !*path || starts_with_any(path, prefixes);
 }
 
 /* A runtime maps its jitdump file for no other reason than to tell profilers where it is. */

@@ -19,10 +19,12 @@ enum look {
 	SURELY_IDLE,
 };
 
-/* These wait for nothing but requests. */
+/* These wait for nothing but requests, in Go, Redis, PostgreSQL, gunicorn and Python's library. */
 static const char *const idle_functions[] = { "runtime.netpoll",
 					      "runtime.sysmon",
-					      "ae[AMP][par][io]*",
+					      "aeApiPoll",
+					      "aeProcessEvents",
+					      "aeMain",
 					      "bioProcessBackgroundJobs",
 					      "*[a-z]Main",
 					      "ServerLoop",
@@ -64,7 +66,7 @@ static bool has_stuck_word(const char *name)
 }
 
 /* What the frames of a wait's stack say. */
-struct reading_of_stack {
+struct stack_traits {
 	uint64_t stack;
 	size_t depth;	    /* This counts the functions that are not the system's, main aside. */
 	bool is_all_system; /* The thread is one of a runtime's own. */
@@ -72,39 +74,39 @@ struct reading_of_stack {
 };
 
 static struct error *read_stack(struct scan *scan, const struct stacks *stacks, uint32_t stack,
-				struct reading_of_stack *reading)
+				struct stack_traits *traits)
 {
 	bool has_script = stack_has_script(stacks, stack), is_near_leaf = true;
 	struct frame_origin origin;
 
-	*reading = (struct reading_of_stack){ .stack = stack, .is_all_system = !has_script };
+	*traits = (struct stack_traits){ .stack = stack, .is_all_system = !has_script };
 	for (uint32_t at = stack; at; at = stack_caller(stacks, at)) {
 		struct frame *frame = frame_at(stacks, stack_frame(stacks, at));
 
 		TRY(frame_origin(frame, &origin));
 		scan->is_pending |= origin.is_pending;
 		/* A stack of one frame is all that /proc gives without a copy. */
-		reading->is_cut |= frame->key.kind == FRAME_BROKEN || origin.is_pending ||
-				   !stack_caller(stacks, stack);
-		reading->is_in_idle_function |=
+		traits->is_cut |= frame->key.kind == FRAME_BROKEN || origin.is_pending ||
+				  !stack_caller(stacks, stack);
+		traits->is_in_idle_function |=
 			is_near_leaf && matches_any(origin.name, idle_functions);
-		reading->has_stuck_word |= has_script && matches_any(origin.name, stuck_in_python);
+		traits->has_stuck_word |= has_script && matches_any(origin.name, stuck_in_python);
 		/* A JIT's code runs the program, also where it is of the standard library. */
 		if ((origin.origin == CODE_OF_SYSTEM &&
 		     !binary_is_jit(frame_binary(&frame->key))) ||
 		    has_script != frame_is_script(&frame->key))
 			continue;
-		reading->is_all_system = false;
+		traits->is_all_system = false;
 		is_near_leaf &= !*origin.name || matches_any(origin.name, wrappers);
-		reading->has_stuck_word |= has_stuck_word(origin.name);
-		reading->ends_in_script_of_program |= has_script && at == stack;
-		reading->depth += strcmp(origin.name, "main") && strcmp(origin.name, "<module>");
+		traits->has_stuck_word |= has_stuck_word(origin.name);
+		traits->ends_in_script_of_program |= has_script && at == stack;
+		traits->depth += strcmp(origin.name, "main") && strcmp(origin.name, "<module>");
 	}
 	return NULL;
 }
 
 /* What a shell waits for has rows of its own, and ptop's own waits are of no interest. */
-static bool is_onlooker(const struct comm *comm, const struct wait_facts *facts)
+static bool is_of_shell_or_ptop(const struct comm *comm, const struct wait_facts *facts)
 {
 	static const char *const shells[] = { "sh", "bash", "dash", "zsh", "ash", "*.sh", NULL };
 	const char *name = comm->name->text;
@@ -124,14 +126,14 @@ static bool is_for_peer(const struct wait_facts *facts)
 }
 
 static enum look look_of(const struct comm *comm, const struct wait_facts *facts,
-			 const struct reading_of_stack *stack)
+			 const struct stack_traits *stack)
 {
 	if (facts->state == STATE_RUNNABLE)
 		return LOOKS_QUEUED;
 	if (facts->state == STATE_DISK || wait_is_stall(*facts))
 		return LOOKS_STUCK;
 	if (facts->kind == WAIT_IDLE || starts_with(facts->call, "accept") ||
-	    starts_with(facts->resource, "tcp listen ") || is_onlooker(comm, facts))
+	    starts_with(facts->resource, "tcp listen ") || is_of_shell_or_ptop(comm, facts))
 		return SURELY_IDLE;
 	if (stack->has_stuck_word)
 		return LOOKS_STUCK;
@@ -200,11 +202,11 @@ static struct thread_activity *thread_at(const struct search *search, uint32_t n
 }
 
 /* Whoever keeps others waiting has work, however idle it looks. */
-static struct error *note_culprit(struct search *search, const struct wait_facts *facts)
+static struct error *note_lock_holder(struct search *search, const struct wait_facts *facts)
 {
 	uint32_t number;
 
-	if (facts->kind != WAIT_LOCK || facts->is_for_work)
+	if (!wait_is_for_lock(*facts))
 		return NULL;
 	TRY(find_thread(search, facts->holder.tid ? facts->holder.tid : facts->waker.tid, &number));
 	thread_at(search, number)->has_work = true;
@@ -233,7 +235,7 @@ static struct error *read_place(struct search *search, const struct entry *entry
 	TRY(recognize_condition(&session->history, entry->site, &facts));
 	place->look = look_of(context->comm, &facts, table_at(&search->stacks, stack));
 	thread_at(search, place->thread)->has_work |= place->look == LOOKS_STUCK;
-	return note_culprit(search, &facts);
+	return note_lock_holder(search, &facts);
 }
 
 static struct error *note_entry(void *context, const struct entry *entry)
@@ -276,7 +278,7 @@ struct error *find_idle_waits(struct scan *scan, struct scan_source *source)
 	AUTO(search_deinit)
 	struct search search = { scan, source, TABLE_OF(struct place, uint64_t),
 				 TABLE_OF(struct thread_activity, uint64_t),
-				 TABLE_OF(struct reading_of_stack, uint64_t) };
+				 TABLE_OF(struct stack_traits, uint64_t) };
 	bool has_work = false, has_woken = false;
 
 	for (size_t step = 0; step < selection_steps(&source->selection); step++)

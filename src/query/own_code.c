@@ -2,20 +2,6 @@
 
 #include "base/text.h"
 
-static bool starts_with_any(const char *text, const char *const *prefixes)
-{
-	while (*prefixes && !starts_with(text, *prefixes))
-		prefixes++;
-	return *prefixes;
-}
-
-static bool contains_any(const char *text, const char *const *parts)
-{
-	while (*parts && !strstr(text, *parts))
-		parts++;
-	return *parts;
-}
-
 static enum code_origin origin_of_script(const char *path)
 {
 	static const char *const packages[] = { "/site-packages/", "/dist-packages/", NULL };
@@ -64,15 +50,12 @@ static bool is_standard_function(const char *name)
 		"jdk.",	     "sun.",	     NULL
 	};
 	/* Go's assembly has a few functions without a package. */
-	static const char *const names[] = { "_start",	 "Interpreter", "aeshashbody",
-					     "cmpbody",	 "countbody",	"gcWriteBarrier",
-					     "gogo",	 "indexbody",	"indexbytebody",
-					     "memeqbody" };
+	static const char *const names[] = { "_start",	  "Interpreter", "aeshashbody",
+					     "cmpbody",	  "countbody",	 "gcWriteBarrier",
+					     "gogo",	  "indexbody",	 "indexbytebody",
+					     "memeqbody", NULL };
 
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (!strcmp(name, names[i]))
-			return true;
-	return starts_with_any(name, prefixes) || ends_with(name, "@plt");
+	return is_among(name, names) || starts_with_any(name, prefixes) || ends_with(name, "@plt");
 }
 
 struct error *frame_origin(struct frame *frame, struct frame_origin *result)

@@ -229,3 +229,10 @@ bool task_is_out(const struct filter *filter, const struct comm *comm)
 	return process_is_out(filter, comm) ||
 	       (filter->tids.count && !i32_vector_contains(&filter->tids, tid));
 }
+
+bool query_needs_symbols(const struct query *query)
+{
+	return query->keys & KEY_BIT(SORT_SYM) || query->filter->symbols.count ||
+	       query->filter->hide_unresolved || query->filter->folds_libraries ||
+	       query->filter->blame;
+}

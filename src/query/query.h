@@ -116,3 +116,5 @@ static inline bool query_is_of_causes(const struct query *query)
 {
 	return query->filter->blame && event_has_waits(query->event.event);
 }
+
+bool query_needs_symbols(const struct query *query);

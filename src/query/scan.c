@@ -149,13 +149,6 @@ void scan_deinit(struct scan *scan)
 	script_names_deinit(&scan->script_names);
 }
 
-bool query_needs_symbols(const struct query *query)
-{
-	return query->keys & KEY_BIT(SORT_SYM) || query->filter->symbols.count ||
-	       query->filter->hide_unresolved || query->filter->folds_libraries ||
-	       query->filter->blame;
-}
-
 struct error *scan_prefetch(const struct query *query)
 {
 	const struct function *function;

@@ -149,9 +149,8 @@ static inline const struct label_key *scan_label(const struct scan *scan, uint32
 	return table_at(&scan->labels, label);
 }
 
-/* These three are for the files of the scan itself. The scan holds the string. */
+/* These two are for the files of the scan itself. The scan holds the string. */
 MUST_CHECK struct error *scan_intern(struct scan *scan, const char *text, struct string **string);
-bool query_needs_symbols(const struct query *query);
 /* Without @names, any is wanted. */
 bool name_is_wanted(const text_vector *names, const char *name);
 

@@ -77,7 +77,7 @@ static unsigned fine_state_of(struct wait_facts facts)
 {
 	if (facts.state != STATE_SLEEPING)
 		return facts.state;
-	if (facts.kind == WAIT_GIL || (facts.kind == WAIT_LOCK && !facts.is_for_work))
+	if (facts.kind == WAIT_GIL || wait_is_for_lock(facts))
 		return SLEEPS_ON_LOCK;
 	if (facts.kind == WAIT_POLL || facts.kind == WAIT_NETWORK || facts.kind == WAIT_PIPE)
 		return SLEEPS_ON_INPUT;

@@ -68,12 +68,9 @@ struct error *event_rename(struct event *event, const char *name)
 /* Of "cpu_atom/cycles/P", the part from the first slash on. NULL unless the PMU is a core's. */
 static const char *after_core_pmu(const struct event *event)
 {
-	static const char *const pmus[] = { "cpu_", "armv", "apple_" };
+	static const char *const pmus[] = { "cpu_", "armv", "apple_", NULL };
 
-	for (size_t i = 0; i < ARRAY_SIZE(pmus); i++)
-		if (starts_with(event->name, pmus[i]))
-			return strchr(event->name, '/');
-	return NULL;
+	return starts_with_any(event->name, pmus) ? strchr(event->name, '/') : NULL;
 }
 
 static bool differ_in_core_type(const struct event *a, const struct event *b)

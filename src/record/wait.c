@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "base/buffer.h"
+#include "base/linux_abi.h"
 #include "base/text.h"
 #include "record/system_calls.h"
 
@@ -27,16 +28,6 @@ const char *wait_kind_name(enum wait_kind kind)
 
 	return names[kind];
 }
-
-/* These are as in linux/futex.h, which musl lacks. */
-enum {
-	FUTEX_PLAIN_WAIT = 0,
-	FUTEX_PI_LOCK = 6,
-	FUTEX_BITSET_WAIT = 9,
-	FUTEX_PI_LOCK2 = 13,
-	FUTEX_COMMAND_MASK = 127,
-	FUTEX_IS_PRIVATE = 128
-};
 
 /*
  * A futex's call tells what its word must hold for the thread to sleep. That of a contended lock is

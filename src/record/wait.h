@@ -108,11 +108,15 @@ static inline void wait_blame_gil(struct wait_facts *facts)
 	}
 }
 
+/* It waits for a lock that another thread holds, and not on a condition or a semaphore. */
+static inline bool wait_is_for_lock(struct wait_facts facts)
+{
+	return facts.kind == WAIT_LOCK && !facts.is_for_work;
+}
+
 /* A thread with nothing to do waits in the other ways, for as long as it likes. */
 static inline bool wait_is_stall(struct wait_facts facts)
 {
-	if (facts.kind == WAIT_LOCK)
-		return !facts.is_for_work;
-	return facts.kind == WAIT_DISK || facts.kind == WAIT_FAULT || facts.kind == WAIT_CPU ||
-	       facts.kind == WAIT_GIL;
+	return wait_is_for_lock(facts) || facts.kind == WAIT_DISK || facts.kind == WAIT_FAULT ||
+	       facts.kind == WAIT_CPU || facts.kind == WAIT_GIL;
 }

@@ -175,9 +175,8 @@ static struct error *add_piece(struct session *session, const struct record *rec
 	/* Time on the run queue follows the wait that was ended by a waker, and is another one. */
 	if (held->pieces.count && !wait.tells_end &&
 	    (wait.facts.state == STATE_RUNNABLE) !=
-		    (context_wait(&session->recording,
-				  context_at(history, held->pieces.items->span.site.context))
-			     .state == STATE_RUNNABLE)) {
+		    (session_wait_facts(session, held->pieces.items->span.site).state ==
+		     STATE_RUNNABLE)) {
 		TRY(store_held(session, thread, NULL));
 		TRY(find_held(session, thread, times.from, &held));
 	}

@@ -112,6 +112,12 @@ static ALWAYS_INLINE struct context_key session_context_of(const struct session 
 	};
 }
 
+static inline struct wait_facts session_wait_facts(const struct session *session,
+						   struct span_site site)
+{
+	return context_wait(&session->recording, context_at(&session->history, site.context));
+}
+
 /* The record_sink that every source feeds. */
 MUST_CHECK struct error *session_add_record(void *session, const struct record *record);
 /* The same for a live sample that is no wait, and whose thread the caller has looked up. */

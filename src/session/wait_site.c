@@ -9,12 +9,10 @@
 static bool is_in_system(const struct frame_key *frame)
 {
 	static const char *const libraries[] = { "libc.",     "libc-",	"libpthread", "ld-musl",
-						 "libstdc++", "libc++", "[vdso]" };
+						 "libstdc++", "libc++", "[vdso]",     NULL };
+	const struct binary *binary = frame_binary(frame);
 
-	for (size_t i = 0; frame_binary(frame) && i < ARRAY_SIZE(libraries); i++)
-		if (starts_with(frame_binary(frame)->name->text, libraries[i]))
-			return true;
-	return frame_is_kernel(frame);
+	return frame_is_kernel(frame) || (binary && starts_with_any(binary->name->text, libraries));
 }
 
 static void trim_to_program(struct chain *chain, struct chain *native)

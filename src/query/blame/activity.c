@@ -11,29 +11,29 @@
 #define DEVIATIONS 3
 
 /* A sample, or a short wait. The amount is what it weighs for the waiters. */
-struct witness {
+struct pooled_sample {
 	struct charge charge;
 	struct span_site site;
 	const struct tracked_wait *wait;
 	const struct claim *claim;
 };
 
-struct pool_of_time {
+struct sample_pool {
 	struct walk *walk;
 	const struct track *track; /* It may be NULL. */
 	struct charge owed;
-	VECTOR(struct witness) witnesses;
+	VECTOR(struct pooled_sample) samples;
 	double weight, weight_squares;
 	double excepted; /* The samples that are no answer weigh this much. */
 };
 
-static struct error *add_witness(struct pool_of_time *pool, struct witness witness)
+static struct error *add_to_pool(struct sample_pool *pool, struct pooled_sample pooled)
 {
-	if (witness.charge.amount <= 0)
+	if (pooled.charge.amount <= 0)
 		return NULL;
-	pool->weight += witness.charge.amount;
-	pool->weight_squares += witness.charge.amount * witness.charge.amount;
-	return vector_push(&pool->witnesses, witness);
+	pool->weight += pooled.charge.amount;
+	pool->weight_squares += pooled.charge.amount * pooled.charge.amount;
+	return vector_push(&pool->samples, pooled);
 }
 
 static double rate_of(const struct claim *claim)
@@ -42,7 +42,7 @@ static double rate_of(const struct claim *claim)
 }
 
 /* Adds a time of @claim in which no long wait is known. */
-static struct error *add_stretch(struct pool_of_time *pool, const struct claim *claim,
+static struct error *add_stretch(struct sample_pool *pool, const struct claim *claim,
 				 struct time_range times)
 {
 	const struct tracks *tracks = &pool->walk->tracks;
@@ -65,7 +65,8 @@ static struct error *add_stretch(struct pool_of_time *pool, const struct claim *
 		if (comm->thread->tid == claim->track.except_tid)
 			pool->excepted += weight;
 		else
-			TRY(add_witness(pool, (struct witness){ .charge = { claim->charge.chain,
+			TRY(add_to_pool(pool,
+					(struct pooled_sample){ .charge = { claim->charge.chain,
 									    sample.times, weight },
 								.site = sample.site }));
 	}
@@ -88,7 +89,7 @@ static struct charge part_during(const struct claim *claim, const struct span *w
 	return claim_part(claim, (struct time_range){ wait->from, wait->to }).charge;
 }
 
-static struct error *add_claim(struct pool_of_time *pool, const struct claim *claim)
+static struct error *add_claim(struct sample_pool *pool, const struct claim *claim)
 {
 	const struct track *track = pool->track;
 	struct time_range rest = claim->charge.times;
@@ -117,8 +118,8 @@ static struct error *add_claim(struct pool_of_time *pool, const struct claim *cl
 			continue;
 		if (wait->span->value) {
 			part.amount = (double)span_weight(wait->span, part.times) * rate_of(claim);
-			TRY(add_witness(pool,
-					(struct witness){ part, .wait = wait, .claim = claim }));
+			TRY(add_to_pool(pool, (struct pooled_sample){ part, .wait = wait,
+								      .claim = claim }));
 			continue;
 		}
 		TRY(add_stretch(pool, claim, (struct time_range){ rest.from, part.times.from }));
@@ -130,9 +131,9 @@ static struct error *add_claim(struct pool_of_time *pool, const struct claim *cl
 	return add_stretch(pool, claim, rest);
 }
 
-/* Gives the part of what is owed that the witnesses account for. It is 1 if chance can explain the
+/* Gives the part of what is owed that the samples account for. It is 1 if chance can explain the
  * rest. */
-static double covered_part(const struct pool_of_time *pool, const struct claim *claim)
+static double covered_part(const struct sample_pool *pool, const struct claim *claim)
 {
 	double expected = pool->owed.amount - pool->excepted;
 
@@ -144,7 +145,7 @@ static double covered_part(const struct pool_of_time *pool, const struct claim *
 	return pool->weight / expected;
 }
 
-static struct error *charge_rest(struct pool_of_time *pool, const struct claim *claim, double part)
+static struct error *charge_rest(struct sample_pool *pool, const struct claim *claim, double part)
 {
 	struct causes *causes = &pool->walk->causes;
 	struct charge rest = pool->owed;
@@ -159,19 +160,19 @@ static struct error *charge_rest(struct pool_of_time *pool, const struct claim *
 			   claim->track.rest ? claim->track.rest : NOTE_OTHERS_RAN);
 }
 
-static struct error *share_out(struct pool_of_time *pool, const claim_vector *claims)
+static struct error *share_out(struct sample_pool *pool, const claim_vector *claims)
 {
 	vector_for_each(claim, claims)
 		TRY(add_claim(pool, claim));
 
 	double covered = covered_part(pool, claims->items);
 
-	vector_for_each(witness, &pool->witnesses) {
-		witness->charge.amount *= covered * pool->owed.amount / pool->weight;
-		if (witness->wait)
-			TRY(claim_wait(pool->walk, witness->claim, witness->charge, witness->wait));
+	vector_for_each(pooled, &pool->samples) {
+		pooled->charge.amount *= covered * pool->owed.amount / pool->weight;
+		if (pooled->wait)
+			TRY(claim_wait(pool->walk, pooled->claim, pooled->charge, pooled->wait));
 		else
-			TRY(charge_site(&pool->walk->causes, witness->charge, witness->site,
+			TRY(charge_site(&pool->walk->causes, pooled->charge, pooled->site,
 					NO_NOTE));
 	}
 	return covered < 1 && pool->owed.amount > 0 ? charge_rest(pool, claims->items, 1 - covered)
@@ -185,12 +186,12 @@ struct error *find_activity(void *context, const claim_vector *claims)
 
 	TRY(tracks_add_samples(&walk->tracks, first->track.kind));
 
-	struct pool_of_time pool = { .walk = walk,
-				     .track = track_of(&walk->tracks, first->track.kind,
-						       first->track.key),
-				     .owed.chain = first->charge.chain };
+	struct sample_pool pool = { .walk = walk,
+				    .track = track_of(&walk->tracks, first->track.kind,
+						      first->track.key),
+				    .owed.chain = first->charge.chain };
 	struct error *error = share_out(&pool, claims);
 
-	vector_free(&pool.witnesses);
+	vector_free(&pool.samples);
 	return error;
 }

@@ -114,9 +114,9 @@ void causes_deinit(struct causes *causes)
 	for (uint32_t i = 0; i < causes->sites.count; i++)
 		span_site_release(history,
 				  ((struct known_site *)table_at(&causes->sites, i))->site);
-	map_for_each(slot, &causes->strangers)
+	map_for_each(slot, &causes->unlisted_comms)
 		comm_release(map_slot_pointer(slot));
-	map_deinit(&causes->strangers);
+	map_deinit(&causes->unlisted_comms);
 	table_deinit(&causes->sites);
 	table_deinit(&causes->links);
 }
@@ -303,19 +303,19 @@ struct error *charge_site(struct causes *causes, struct charge charge, struct sp
 			 &(struct site_key){ .site = site, .chain = charge.chain, .note = note });
 }
 
-static struct error *find_stranger(struct causes *causes, const struct other_thread *thread,
+static struct error *find_unlisted(struct causes *causes, const struct other_thread *thread,
 				   const struct comm **result)
 {
 	uint64_t key = hash_bytes(thread, sizeof(*thread));
 	/* An id of 0 would be that of the idle task. */
 	int32_t pid = thread->pid ? thread->pid : thread->tid ? thread->tid : NO_TASK;
-	struct comm *comm = map_get_pointer(&causes->strangers, key);
+	struct comm *comm = map_get_pointer(&causes->unlisted_comms, key);
 
 	if (!comm) {
 		TRY(machine_make_unlisted(&causes->session->machine, pid,
 					  thread->tid ? thread->tid : pid, thread->name, &comm));
 
-		struct error *error = map_set_pointer(&causes->strangers, key, comm);
+		struct error *error = map_set_pointer(&causes->unlisted_comms, key, comm);
 
 		if (error) {
 			comm_release(comm);
@@ -330,7 +330,7 @@ struct error *charge_thread(struct causes *causes, struct charge charge, const s
 			    const struct other_thread *thread, enum note note)
 {
 	if (!comm)
-		TRY(find_stranger(causes, thread, &comm));
+		TRY(find_unlisted(causes, thread, &comm));
 	return add_cause(causes, charge,
 			 &(struct site_key){ .comm = comm, .chain = charge.chain, .note = note });
 }

@@ -47,8 +47,9 @@ struct causes {
 	bool lacks_names;     /* A chain has a function whose name is still loading. */
 
 	struct table links;
-	struct table sites;   /* It holds them. */
-	struct map strangers; /* It holds their comms, by a hash of who they are. */
+	struct table sites; /* It holds them. */
+	struct map
+		unlisted_comms; /* It holds those of threads that the history lacks, by a hash. */
 };
 
 /* It needs causes_deinit() even when it fails. */

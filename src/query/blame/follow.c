@@ -189,7 +189,7 @@ static enum note note_for(const struct claim *claim, const struct span *wait,
 	if (facts->kind == WAIT_SLEEP || facts->kind == WAIT_DISK || facts->kind == WAIT_FAULT ||
 	    facts->kind == WAIT_IDLE)
 		return NO_NOTE;
-	if (facts->kind == WAIT_LOCK && !facts->is_for_work && facts->ending)
+	if (wait_is_for_lock(*facts) && facts->ending)
 		return NOTE_NO_HOLDER;
 	/* No device is between the ends of such a socket, but a timer of TCP's may be. */
 	if (facts->ending == ENDED_BY_INTERRUPT &&

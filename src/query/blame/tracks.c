@@ -40,7 +40,7 @@ uint64_t lock_of_wait(const struct tracks *tracks, const struct span *wait)
 
 	if (facts.kind == WAIT_GIL)
 		return hash_mix(process, 0);
-	if (facts.kind != WAIT_LOCK || facts.is_for_work)
+	if (!wait_is_for_lock(facts))
 		return 0;
 	if (facts.futex)
 		return hash_mix(process, facts.futex);

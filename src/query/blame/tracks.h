@@ -58,7 +58,7 @@ static inline const struct context_key *context_of_wait(const struct tracks *tra
 
 static inline struct wait_facts facts_of_wait(const struct tracks *tracks, const struct span *wait)
 {
-	return context_wait(&tracks->session->recording, context_of_wait(tracks, wait));
+	return session_wait_facts(tracks->session, wait->site);
 }
 
 /* The key of the lock's track, or 0 unless the wait is for a lock that one thread has at a time. */
