@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <fnmatch.h>
 #include <wchar.h>
 
 size_t text_decode(const char *text, uint32_t *character)
@@ -140,4 +141,47 @@ size_t operator_length(const char *text)
 	if (text[0] == '-' && text[1] == '>')
 		return 2;
 	return *text == 'o' && starts_with(text, "operator") ? 8 + strspn(text + 8, "<>=-") : 0;
+}
+
+static void put_character(struct buffer *out, uint32_t character)
+{
+	size_t more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+
+	/* This is how Python keeps a byte of a path that is no UTF-8. */
+	if (character >= 0xdc80 && character <= 0xdcff)
+		more = 0;
+	buffer_u8(out, more ? 0xff80 >> more | character >> 6 * more : character);
+	while (more--)
+		buffer_u8(out, 0x80 | (character >> 6 * more & 0x3f));
+}
+
+static uint32_t next_of_utf_16(struct cursor *units)
+{
+	uint32_t high = cursor_u16(units);
+	struct cursor rest = *units;
+	uint32_t low = cursor_u16(&rest);
+
+	if (high >> 10 != 0xd800 >> 10 || low >> 10 != 0xdc00 >> 10)
+		return high;
+	*units = rest;
+	return 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff));
+}
+
+void text_from_units(struct buffer *out, struct cursor units, uint8_t width)
+{
+	while (units.left) {
+		uint32_t character = width == 1	  ? cursor_u8(&units)
+				     : width == 2 ? next_of_utf_16(&units)
+						  : cursor_u32(&units);
+
+		put_character(out, character && character <= 0x10ffff ? character : '?');
+	}
+	buffer_u8(out, 0);
+}
+
+bool matches_any(const char *text, const char *const *list)
+{
+	while (*list && fnmatch(*list, text, 0))
+		list++;
+	return *list;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/cursor.h"
 
 /* Where text is going. In each, a byte that is no printable UTF-8 is spelled \xNN. */
 enum text_style {
@@ -20,6 +21,9 @@ void text_escape(struct buffer *out, const char *text, enum text_style style);
 
 /* Decodes one UTF-8 character and returns its length, or 0 for an invalid sequence. */
 size_t text_decode(const char *text, uint32_t *character);
+
+/* Appends characters of @width bytes each as UTF-8, and a NUL. Two bytes are taken for UTF-16. */
+void text_from_units(struct buffer *out, struct cursor units, uint8_t width);
 
 /* The rest take text that has been escaped. Widths are terminal columns. */
 size_t text_width(const char *text);
@@ -40,7 +44,10 @@ static inline bool ends_with(const char *text, const char *suffix)
 	return length >= suffix_length && !strcmp(text + length - suffix_length, suffix);
 }
 
-/* The lists of these four end with NULL. */
+/* This makes a list for the next five. */
+#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* The lists of these five end with NULL. */
 static inline bool is_among(const char *text, const char *const *list)
 {
 	while (*list && strcmp(text, *list) != 0)
@@ -68,6 +75,9 @@ static inline bool contains_any(const char *text, const char *const *list)
 		list++;
 	return *list;
 }
+
+/* The list is of globs. */
+bool matches_any(const char *text, const char *const *list);
 
 static inline const char *base_name(const char *path)
 {

@@ -115,6 +115,8 @@ enum kernel_field {
 	GROUP_QUEUE_THROTTLED_TIME,
 	GROUP_QUEUE_RUN_QUEUE,
 	RUN_QUEUE_STEAL_TIME,
+	REGS_R14,
+	REGS_R15,
 	KERNEL_FIELDS
 };
 
@@ -203,6 +205,12 @@ struct wait_report {
 	__u8 is_uninterruptible, is_32_bit, ending, obstacle;
 	char resumed_function[30]; /* This names the kernel's function behind restart_syscall. */
 };
+
+/*
+ * The programs that walk interpreters, in the order in which they are tried. Before Linux 6.0, one
+ * on aarch64 can make no tail call, so the one that runs there comes last.
+ */
+enum { RUBY_WALKER, PHP_WALKER, PYTHON_WALKER, WALKERS };
 
 /* An interpreter's file is known by these. */
 struct interpreter_file {

@@ -62,6 +62,8 @@ static const struct field_path {
 	ROW(REGS_ARGUMENT_1, "pt_regs", "regs", .index = 1),
 	ROW(REGS_ARGUMENT_2, "pt_regs", "dx"),
 	ROW(REGS_ARGUMENT_2, "pt_regs", "regs", .index = 2),
+	ROW(REGS_R14, "pt_regs", "r14"),
+	ROW(REGS_R15, "pt_regs", "r15"),
 	ROW(TASK_COMM, "task_struct", "comm"),
 	ROW(TASK_BLOCKED_SIGNALS, "task_struct", "blocked"),
 	ROW(TASK_PENDING_SIGNALS, "task_struct", "pending.signal"),

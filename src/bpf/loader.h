@@ -22,6 +22,9 @@ struct bpf_ops {
 	 */
 	struct error *(*attach_waits)(struct bpf *bpf, uint32_t event, int cgroup);
 	void (*detach_waits)(struct bpf *bpf);
+	/* Gives the program for the interpreter of that name. It is not to be used under a refusal.
+	 */
+	struct bpf_walker *(*find_walker)(struct bpf *bpf, const char *name);
 	void (*close)(struct bpf *bpf);
 };
 
@@ -29,7 +32,6 @@ struct bpf {
 	const struct bpf_ops *ops;
 	struct bpf_settings settings; /* A program gets these as they are when it is loaded. */
 	struct bpf_control *control;
-	struct bpf_walker *python;
 	/* This tells why no program may read a process's memory on this kernel, or is NULL. */
 	const char *read_refusal;
 };

@@ -5,7 +5,10 @@ libptop_a_SOURCES += \
 	src/bpf/usercopy.c src/bpf/usercopy.h
 
 if HAVE_LIBBPF
-libptop_a_SOURCES += src/bpf/loader.c
+libptop_a_SOURCES += \
+	src/bpf/libbpf_calls.c src/bpf/libbpf_calls.h \
+	src/bpf/loader.c \
+	src/bpf/walkers.c src/bpf/walkers.h
 else
 libptop_a_SOURCES += src/bpf/stub.c
 endif
@@ -14,10 +17,12 @@ bpf_flags = -target bpf -std=gnu11 -O2 -g -Wall -Wextra -Wno-unused-parameter $(
 	-I$(abs_srcdir)/src $(LIBBPF_CFLAGS) $(BPF_INCLUDES)
 bpf_headers = $(wildcard $(srcdir)/src/bpf/programs/*.h) \
 	$(addprefix $(srcdir)/src/,bpf/abi.h record/item_types.h record/wait_types.h \
+		runtime/interpreter/abi.h runtime/interpreter/walk.h runtime/php/walk.h runtime/ruby/walk.h \
 		runtime/python/abi.h runtime/python/thread_name.h runtime/python/walk.h)
-bpf_skeletons = peek.skel.inc python.skel.inc sampler.skel.inc shared.skel.inc waits.skel.inc
+bpf_skeletons = peek.skel.inc php.skel.inc python.skel.inc ruby.skel.inc sampler.skel.inc \
+	shared.skel.inc waits.skel.inc
 
-src/bpf/loader.$(OBJEXT): $(bpf_skeletons)
+src/bpf/loader.$(OBJEXT) src/bpf/walkers.$(OBJEXT): $(bpf_skeletons)
 
 # Linking drops the DWARF, which would be most of what goes into ptop.
 $(bpf_skeletons): %.skel.inc: $(srcdir)/src/bpf/programs/%.bpf.c $(bpf_headers)

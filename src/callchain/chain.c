@@ -134,6 +134,7 @@ static void let_runtimes_amend(struct chain_walk *walk)
 				       .depths = builder->unwound.depths,
 				       .depth_count = builder->unwound.count,
 				       .may_skip_callers = builder->unwound.may_skip_callers,
+				       .stepped = &builder->stepped,
 				       .shown = builder->shown };
 
 	builder->frames[walk->count] = (struct frame_key){};
@@ -181,7 +182,7 @@ struct error *chain_build(struct chain_builder *builder, const struct record *re
 
 	builder->outcome = (struct chain_outcome){};
 	builder->unwound.may_skip_callers = false;
-	builder->unwound.count = builder->shown_count = 0;
+	builder->unwound.count = builder->stepped.count = builder->shown_count = 0;
 	TRY(find_vma(&walk, record->sample.ip));
 	TRY(add_frame(&walk, record->sample.ip, FRAME_EXACT));
 	/* An item can say that another leaf is to be shown. */

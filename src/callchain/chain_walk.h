@@ -15,6 +15,7 @@ struct chain_builder {
 		uint64_t binary_serial, offset;
 	} last_root; /* Most chains of frame pointers end where the one before did. */
 	struct unwound unwound;
+	struct stepped_frames stepped;
 	struct frame_key frames[MAX_FRAMES];
 
 	/* The chain as it is shown, if that differs. */

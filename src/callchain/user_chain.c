@@ -292,7 +292,9 @@ static struct error *unwind_and_join(struct chain_walk *walk, const struct unwin
 		walk->is_fp_unchecked = unwound->is_record_unchecked;
 		return follow_frame_pointers(walk, rest, trust);
 	}
-	if (unwound->end == UNWOUND_TO_LIMIT)
+	if (unwound->cut)
+		walk->cut = unwound->cut;
+	else if (unwound->end == UNWOUND_TO_LIMIT)
 		walk->cut = CUT_AT_LIMIT;
 	else
 		walk->cut =
@@ -423,6 +425,35 @@ static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 	return NULL;
 }
 
+static struct error *step_runtime(void *context, struct unwind_frame *frame,
+				  struct unwound *unwound, enum step_result *result)
+{
+	struct chain_walk *walk = context;
+	struct runtime_step step = { .record = walk->record,
+				     .process = walk->thread->process,
+				     .frame = frame,
+				     .unwound = unwound,
+				     .stepped = &walk->builder->stepped };
+
+	return runtimes_step(&step, result);
+}
+
+/* The names of such a runtime's frames are in the frames, so the kernel's chain is of no use. */
+static struct error *add_with_runtime(struct chain_walk *walk)
+{
+	struct unwind_request request = request_for(walk, walk->record);
+	bool has_only_top = walk->record->sample.stack.left <= TOP_OF_STACK_BYTES;
+
+	request.has_chain = false;
+	request.step_runtime = step_runtime;
+	TRY(unwind_and_join(walk, &request, (struct cursor){},
+			    has_only_top ? TRUST_IF_KEPT : TRUST_UNLESS_OMITTED));
+	if (walk->cut == CUT_COPY_ENDED)
+		explain_end_of_copy(walk);
+	walk->builder->outcome.needs_copy = true;
+	return NULL;
+}
+
 /* With no copy of the stack, a link register may still tell a leaf's caller. */
 static struct error *add_from_leaf(struct chain_walk *walk, struct cursor rest, enum trust trust)
 {
@@ -458,7 +489,8 @@ static struct error *find_callers(struct chain_walk *walk, struct cursor rest)
 		TRY(prepare_unwinder(builder, has_copy && !walk->has_user_chain));
 	if (has_copy && builder->unwinder) {
 		enter_mode(walk, PERF_RECORD_MISC_USER);
-		return add_from_copy(walk, rest);
+		return process_is_stepped(walk->thread->process) ? add_with_runtime(walk)
+								 : add_from_copy(walk, rest);
 	}
 	if (!walk->has_user_chain) {
 		walk->cut = is_at_depth_limit(walk->record) ? CUT_TOO_DEEP : NOT_CUT;

@@ -8,7 +8,6 @@ libptop_a_SOURCES += \
 	src/capture/events.c src/capture/events.h \
 	src/capture/internal.h \
 	src/capture/kernel.c src/capture/kernel.h \
-	src/capture/node.c src/capture/node.h \
 	src/capture/pmu.c src/capture/pmu.h \
 	src/capture/poll.c \
 	src/capture/evsel.c \

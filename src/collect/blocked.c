@@ -162,7 +162,7 @@ struct error *look_at_thread(struct collector *collector, struct wait_lookups *l
 }
 
 struct error *look_at_holder(struct collector *collector, struct wait_lookups *lookups,
-			     const struct thread *thread, uint64_t since, struct wait_facts *facts)
+			     struct thread *thread, uint64_t since, struct wait_facts *facts)
 {
 	struct task_call call;
 

@@ -23,5 +23,5 @@ MUST_CHECK struct error *queued_site_of(struct collector *collector, struct thre
 /* Looks up the holder in @facts again, for a thread that has not run @since it was last looked at.
  */
 MUST_CHECK struct error *look_at_holder(struct collector *collector, struct wait_lookups *lookups,
-					const struct thread *thread, uint64_t since,
+					struct thread *thread, uint64_t since,
 					struct wait_facts *facts);

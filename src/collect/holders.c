@@ -27,16 +27,6 @@ static struct other_thread thread_named(const struct host *host, int32_t pid, in
 	return thread;
 }
 
-/* It is read once for each thread, since every waiter of a lock would ask for all of them. */
-static int32_t inner_tid_of(const struct host *host, struct thread *thread)
-{
-	struct task_status status;
-
-	if (!thread->inner_tid && host_task_status(host, thread->tid, &status))
-		thread->inner_tid = status.inner_tid;
-	return thread->inner_tid;
-}
-
 /* A process knows its threads by their ids in its own pid namespace. Gives 0 if it has no such. */
 static int32_t outer_tid(const struct host *host, const struct thread *thread, int32_t inner)
 {
@@ -49,7 +39,7 @@ static int32_t outer_tid(const struct host *host, const struct thread *thread, i
 		return inner;
 	for (struct thread *other = thread->process->threads;
 	     other && looks++ < MAX_TRANSLATED_THREADS; other = other->next)
-		if (other->exited == STILL_RUNNING && inner_tid_of(host, other) == inner)
+		if (other->exited == STILL_RUNNING && thread_inner_tid(other) == inner)
 			return other->tid;
 	return 0;
 }
@@ -94,6 +84,21 @@ static struct other_thread read_holder_of_futex(const struct blocked_call *block
 		host_task_memory(collector_host(blocked->collector), blocked->thread->tid,
 				 blocked->call.arguments[0], words, sizeof(words));
 	return holder_of_futex(blocked->thread, &blocked->call, words);
+}
+
+/* A runtime parks a thread on a condition of its own, and only it knows for which lock. */
+static struct error *ask_runtime_for_holder(struct thread *thread, struct wait_facts *facts)
+{
+	const struct host *host = thread->process->machine->host;
+	int32_t inner, tid;
+
+	TRY(runtimes_find_holder(thread, &inner));
+	tid = inner ? outer_tid(host, thread, inner) : 0;
+	if (!tid || tid == thread->tid)
+		return NULL;
+	facts->holder = thread_named(host, thread->process->pid, tid);
+	facts->is_for_work = facts->may_be_condition = false;
+	return NULL;
 }
 
 /* Of a process with several threads, none can be singled out. */
@@ -173,5 +178,7 @@ struct error *look_up_holder(struct wait_lookups *lookups, const struct blocked_
 		return NULL;
 	if (call->number == SYS_futex)
 		facts->holder = read_holder_of_futex(blocked, facts->is_for_work);
+	if (call->number == SYS_futex && !*facts->holder.name)
+		TRY(ask_runtime_for_holder(blocked->thread, facts));
 	return call->object == ON_FILE ? find_file_holder(lookups, blocked, &facts->holder) : NULL;
 }

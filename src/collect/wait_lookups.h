@@ -26,7 +26,7 @@ void wait_lookups_deinit(struct wait_lookups *lookups);
 /* A thread that has been seen in a system call. */
 struct blocked_call {
 	const struct collector *collector;
-	const struct thread *thread;
+	struct thread *thread;
 	struct blocking_call call;
 	uint64_t since;
 };

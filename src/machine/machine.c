@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "host/kernel.h"
+#include "host/tasks.h"
 
 /* The kernel cuts the name of a user's thread here. */
 #define LONGEST_COMM 15
@@ -207,6 +208,16 @@ struct error *thread_take_name(struct thread *thread, const char *text, uint64_t
 	TRY(begin_comm(thread, name, MAX(time, comm->start), false));
 	*begun = thread->newest;
 	return NULL;
+}
+
+int32_t thread_inner_tid(struct thread *thread)
+{
+	struct task_status status;
+
+	if (!thread->inner_tid &&
+	    host_task_status(thread->process->machine->host, thread->tid, &status))
+		thread->inner_tid = status.inner_tid;
+	return thread->inner_tid;
 }
 
 static struct error *get_process(struct machine *machine, int32_t pid, struct process **result)

@@ -18,14 +18,15 @@ struct stack_root {
 	uint64_t addresses[3];	/* innermost first, then 0 */
 };
 
-#define RUNTIME_KINDS 2
+#define RUNTIME_KINDS 5
 
-/* A runtime in one process; see runtime/runtime.h. A fork passes on all but the numbers. */
+/* A runtime in one process; see runtime/runtime.h. A fork passes on its image and base. */
 struct runtime_instance {
 	const struct runtime_image
 		*image;	     /* It is NULL if the process does not run that runtime. */
 	uint64_t base;	     /* where offset 0 of the image's binary would be */
 	uint64_t numbers[4]; /* They are the runtime's own, and begin as 0. */
+	bool is_unreadable;  /* Its frames cannot be read, and the user has been told why. */
 };
 
 /* What has been learnt of a thread that runs a runtime. It is all zeroes at first and after exec.
@@ -34,6 +35,7 @@ struct runtime_thread {
 	uint64_t descriptor; /* its C library's, by which an interpreter knows it */
 	uint64_t state;	     /* the interpreter's own structure for it */
 	uint64_t name_due;   /* when its name is to be read from outside again */
+	uint64_t named_comm; /* a hash of the kernel's name for it when that was last done */
 };
 
 /* What has been learnt of the program that a process runs. An exec resets it. */
@@ -41,7 +43,7 @@ struct program {
 	uint64_t text_start, text_end; /* of its executable */
 	uint64_t stacks, broken_stacks;
 	uint64_t examined_at; /* as the process's @verified was when its runtimes were looked for */
-	bool is_examined;
+	bool is_examined, has_runtime;
 	uint8_t last_cut;	   /* enum stack_cut */
 	uint8_t samples_until_try; /* of doing without all but the top of the stack */
 	struct stack_root roots[3];
@@ -169,6 +171,8 @@ MUST_CHECK struct error *machine_make_unlisted(struct machine *machine, int32_t 
 /* Gives a thread a comm that the kernel does not know of. Sets @begun as machine_apply() does. */
 MUST_CHECK struct error *thread_take_name(struct thread *thread, const char *name, uint64_t time,
 					  struct comm **begun);
+/* Gives the thread's id in its own pid namespace, or 0 if it has gone. The machine must be live. */
+int32_t thread_inner_tid(struct thread *thread);
 /* Links a process that has no samples yet. Accepts a NULL parent. */
 void process_adopt(struct process *process, const struct process *parent);
 /* Accepts NULL, and a thread that has exited already. */

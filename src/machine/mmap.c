@@ -184,7 +184,8 @@ struct error *process_inherit_maps(struct process *child, const struct process *
 {
 	space_copy(&child->space, &parent->space);
 	child->program = (struct program){ .text_start = parent->program.text_start,
-					   .text_end = parent->program.text_end };
+					   .text_end = parent->program.text_end,
+					   .has_runtime = parent->program.has_runtime };
 	for (size_t i = 0; i < RUNTIME_KINDS; i++) {
 		child->program.runtimes[i].image = parent->program.runtimes[i].image;
 		child->program.runtimes[i].base = parent->program.runtimes[i].base;

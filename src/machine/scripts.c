@@ -22,12 +22,21 @@ static struct error *describe(struct machine *machine, struct script_function *s
 	return string_intern(machine->strings, name, &script->function.name);
 }
 
+static uint64_t place_of(const char *path, uint32_t first_line, uint32_t digest)
+{
+	return hash_mix(hash_bytes(path, strlen(path)), pair_key(digest, first_line));
+}
+
+uint64_t script_key(const char *path, const char *name, uint32_t first_line, uint32_t digest)
+{
+	return hash_mix(place_of(path, first_line, digest), hash_bytes(name, strlen(name)));
+}
+
 struct error *machine_get_script(struct machine *machine, const char *path, const char *name,
 				 uint32_t first_line, uint32_t digest,
 				 struct script_function **result)
 {
-	uint64_t place = hash_mix(hash_bytes(path, strlen(path)), pair_key(digest, first_line));
-	uint64_t key = hash_mix(place, hash_bytes(name, strlen(name)));
+	uint64_t key = script_key(path, name, first_line, digest);
 	struct script_function *script;
 
 	*result = map_get_pointer(&machine->scripts, key);
@@ -38,7 +47,7 @@ struct error *machine_get_script(struct machine *machine, const char *path, cons
 	*script = (struct script_function){
 		.function = { .start = key >> 8 & ~(uint64_t)SCRIPT_LINE_MASK,
 			      .size = SCRIPT_LINE_MASK + 1,
-			      .ordinal = place >> 48,
+			      .ordinal = place_of(path, first_line, digest) >> 48,
 			      .binding = STB_GLOBAL,
 			      .kind = FUNCTION_NAMED },
 		.serial = ++machine->last_serial,

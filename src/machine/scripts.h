@@ -18,6 +18,8 @@ struct script_function {
 	int32_t last_pid; /* This process has run it last, so its files have the source. */
 };
 
+/* The machine has its functions under these keys. */
+uint64_t script_key(const char *path, const char *name, uint32_t first_line, uint32_t digest);
 /* Finds or adds the function. It lasts until a sweep finds it without a holder. */
 MUST_CHECK struct error *machine_get_script(struct machine *machine, const char *path,
 					    const char *name, uint32_t first_line, uint32_t digest,

@@ -5,8 +5,6 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "capture/node.h"
-
 struct error *monitor_init(struct monitor *monitor)
 {
 	struct sigaction action;
@@ -65,12 +63,12 @@ struct error *monitor_start(struct monitor *monitor, struct capture_config captu
 			    const struct command_config *command, bool command_is_target)
 {
 	if (command->argv) {
-		AUTO(text_vector_free) text_vector node = {};
+		AUTO(text_vector_free) text_vector words = {};
 		struct command_config inheriting = *command;
 
-		TRY(node_command_of(command->argv, &node));
-		if (node.count)
-			inheriting.argv = node.items;
+		TRY(runtimes_prepare_command(command->argv, reads_interpreters(&capture), &words));
+		if (words.count)
+			inheriting.argv = words.items;
 		inheriting.ignored = &monitor->ignored;
 		TRY(command_prepare(&monitor->command, &inheriting));
 		monitor->command.name = command->argv[0];

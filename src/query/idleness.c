@@ -1,9 +1,9 @@
 #include "query/idleness.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 
 #include "base/text.h"
+#include "runtime/language.h"
 #include "session/wait_site.h"
 
 /* A thread that has no work waits in its main loop, below so many functions at most. */
@@ -19,7 +19,7 @@ enum look {
 	SURELY_IDLE,
 };
 
-/* These wait for nothing but requests, in Go, Redis, PostgreSQL, gunicorn and Python's library. */
+/* These wait for nothing but requests, in Go, Redis and PostgreSQL. */
 static const char *const idle_functions[] = { "runtime.netpoll",
 					      "runtime.sysmon",
 					      "aeApiPoll",
@@ -31,28 +31,12 @@ static const char *const idle_functions[] = { "runtime.netpoll",
 					      "SocketBackend",
 					      "ReadCommand",
 					      "StartAutoVacLauncher",
-					      "SyncWorker.wait",
-					      "Arbiter.sleep",
-					      "BaseServer.serve_forever",
-					      "_worker",
 					      NULL };
 /* These are passed over on the way up to the function that tells what the wait is for. */
 static const char *const wrappers[] = { "WaitEventSetWait*", "WaitLatch*", "secure_read",
 					"pq_recvbuf",	     "pq_getbyte", NULL };
 static const char *const stuck_words[] = { "lock",    "acquire", "mutex", "retry",
 					   "connect", "future",	 "curl",  NULL };
-
-/* These are of its standard library, and wait for a result or for room. */
-static const char *const stuck_in_python[] = {
-	"Future.*", "Popen.*", "Queue.put", "*Semaphore.*", "Barrier.*", "ApplyResult.*", NULL
-};
-
-static bool matches_any(const char *name, const char *const *patterns)
-{
-	while (*patterns && fnmatch(*patterns, name, 0))
-		patterns++;
-	return *patterns;
-}
 
 /* A word begins after anything but a letter, or with a capital. So "clock" has no "lock". */
 static bool has_stuck_word(const char *name)
@@ -89,8 +73,11 @@ static struct error *read_stack(struct scan *scan, const struct stacks *stacks, 
 		traits->is_cut |= frame->key.kind == FRAME_BROKEN || origin.is_pending ||
 				  !stack_caller(stacks, stack);
 		traits->is_in_idle_function |=
-			is_near_leaf && matches_any(origin.name, idle_functions);
-		traits->has_stuck_word |= has_script && matches_any(origin.name, stuck_in_python);
+			is_near_leaf &&
+			(matches_any(origin.name, idle_functions) ||
+			 (has_script && languages_list(IDLE_FUNCTIONS, origin.name)));
+		traits->has_stuck_word |=
+			has_script && languages_list(STUCK_FUNCTIONS, origin.name);
 		/* A JIT's code runs the program, also where it is of the standard library. */
 		if ((origin.origin == CODE_OF_SYSTEM &&
 		     !binary_is_jit(frame_binary(&frame->key))) ||
@@ -147,7 +134,8 @@ static enum look look_of(const struct comm *comm, const struct wait_facts *facts
 		return SURELY_IDLE;
 	switch (facts->kind) {
 	case WAIT_LOCK:
-		/* Python's conditions and queues are in its library, and only its locks are not. */
+		/* A language has its conditions and queues in its library, and only its locks not.
+		 */
 		if (stack->ends_in_script_of_program)
 			return LOOKS_STUCK;
 		return stack->depth <= DEEPEST_IDLE_WAIT ? IDLE_UNLESS_BUSY : LOOKS_STUCK;

@@ -1,18 +1,19 @@
 #include "query/own_code.h"
 
 #include "base/text.h"
+#include "runtime/language.h"
 
-static enum code_origin origin_of_script(const char *path)
+static enum code_origin origin_of_script(const char *path, const char *name)
 {
-	static const char *const packages[] = { "/site-packages/", "/dist-packages/", NULL };
-	static const char *const standard[] = { "/lib/python3", "/lib64/python3", "<frozen ",
-						NULL };
 	/* A package's command is a few lines there that only call into it. */
 	static const char *const commands[] = { "/usr/bin/", "/usr/local/bin/", NULL };
 
-	if (contains_any(path, packages) || starts_with_any(path, commands))
+	if (languages_list(LIBRARY_PATHS, path) || languages_list(LIBRARY_FUNCTIONS, name) ||
+	    starts_with_any(path, commands))
 		return CODE_OF_LIBRARY;
-	return contains_any(path, standard) ? CODE_OF_SYSTEM : CODE_OF_PROGRAM;
+	if (languages_list(SYSTEM_PATHS, path) || languages_list(SYSTEM_FUNCTIONS, name))
+		return CODE_OF_SYSTEM;
+	return CODE_OF_PROGRAM;
 }
 
 static enum code_origin origin_of_binary(const struct binary *binary)
@@ -72,7 +73,7 @@ struct error *frame_origin(struct frame *frame, struct frame_origin *result)
 	if (function && function->kind == FUNCTION_NAMED)
 		result->name = function->name->text;
 	if (frame_is_script(&frame->key))
-		result->origin = origin_of_script(frame->key.script->path->text);
+		result->origin = origin_of_script(frame->key.script->path->text, result->name);
 	else if (!is_standard_function(result->name))
 		result->origin = origin_of_binary(frame->key.binary);
 	return NULL;

@@ -21,4 +21,6 @@ enum item_type {
 	ITEM_WORD_BELOW_STACK, /* The word below the stack pointer, if it points up the stack. */
 	ITEM_WAIT_PATH, /* The names in the path of a wait's file, innermost first, each with a NUL.
 			 */
+	ITEM_LAST_FRAME, /* Where a blocked thread has left its runtime's code, in that one's form.
+			  */
 };

@@ -21,7 +21,7 @@ static enum event_unit unit_of(const struct perf_event_attr *attr, const char *n
 	/* On a hybrid CPU, the high half of the config names a core type. */
 	uint32_t id = (uint32_t)attr->config;
 
-	if (!strcmp(name, OUTSIDE_PYTHON_EVENT))
+	if (attr->type == PERF_TYPE_SOFTWARE && ends_with(name, REMOTE_EVENT_SUFFIX))
 		return UNIT_REMOTE_NANOSECONDS;
 	if (!strcmp(name, WAIT_EVENT))
 		return UNIT_WAIT_NANOSECONDS;

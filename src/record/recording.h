@@ -7,7 +7,8 @@
 
 #define MAX_EVENTS 4096
 #define MAX_COUNTERS 4096
-#define OUTSIDE_PYTHON_EVENT "python-stacks"
+/* The stacks of an interpreter that are read from outside are an event such as python-stacks. */
+#define REMOTE_EVENT_SUFFIX "-stacks"
 
 /* What an event's periods measure. */
 enum event_unit {

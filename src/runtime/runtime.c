@@ -4,18 +4,18 @@
 
 #define MAX_IMAGES 256
 #define MAX_OTHER_BINARIES 4096
+#define SWEEP_INTERVAL (2 * SECOND)
 
 /* One that corrects native frames comes before one that puts its own among them. */
-static const struct runtime_ops *const all_ops[] = { &hotspot_runtime, &python_runtime };
-
-_Static_assert(ARRAY_SIZE(all_ops) == RUNTIME_KINDS, "a program has an instance of each");
+const struct runtime_ops *const all_runtimes[] = { &hotspot_runtime, &v8_runtime, &python_runtime,
+						   &ruby_runtime, &php_runtime };
 
 struct error *runtimes_init(struct runtimes *runtimes, struct machine *machine, text_vector *notes)
 {
 	*runtimes = (struct runtimes){ .machine = machine, .notes = notes };
 	for (size_t i = 0; i < RUNTIME_KINDS; i++) {
-		TRY_ALLOC(runtimes->each[i] = calloc(1, all_ops[i]->size));
-		*runtimes->each[i] = (struct runtime){ .ops = all_ops[i], .all = runtimes };
+		TRY_ALLOC(runtimes->each[i] = calloc(1, all_runtimes[i]->size));
+		*runtimes->each[i] = (struct runtime){ .ops = all_runtimes[i], .all = runtimes };
 	}
 	return NULL;
 }
@@ -41,14 +41,9 @@ static size_t position_of(const struct runtime_ops *ops)
 {
 	size_t position = 0;
 
-	while (all_ops[position] != ops)
+	while (all_runtimes[position] != ops)
 		position++;
 	return position;
-}
-
-struct runtime *runtimes_find(const struct runtimes *runtimes, const struct runtime_ops *ops)
-{
-	return runtimes->each[position_of(ops)];
 }
 
 /* Gives NULL if the mapping is of no image, or if that cannot be told now. */
@@ -112,6 +107,7 @@ static struct error *examine_mapping(struct runtime *runtime, struct process *pr
 	TRY(find_image(runtime, process, mapping, &image));
 	if (!image || (ops->is_placed_by && !ops->is_placed_by(image, mapping)))
 		return NULL;
+	process->program.has_runtime = true;
 	instance->image = image;
 	instance->base = mapping->start - mapping->offset;
 	attach(runtime, process);
@@ -134,6 +130,14 @@ struct error *runtime_begin_reading(struct runtime *runtime, struct bpf_walker *
 	map_for_each(slot, &runtime->all->machine->processes)
 		TRY(examine_space(runtime, map_slot_pointer(slot), false));
 	return NULL;
+}
+
+struct error *runtime_note_denial(const struct runtime *runtime)
+{
+	return text_vector_note(runtime->all->notes,
+				"%s's memory cannot be read; that takes root, or "
+				"kernel.yama.ptrace_scope 0 for processes that ptop did not start",
+				runtime->ops->language->name);
 }
 
 struct error *runtimes_search(struct runtimes *runtimes, struct process *process)
@@ -168,8 +172,12 @@ struct error *runtimes_note_record(struct runtimes *runtimes, const struct recor
 struct error *runtimes_poll(struct runtimes *runtimes, uint64_t now)
 {
 	for (size_t i = 0; i < RUNTIME_KINDS; i++)
-		if (all_ops[i]->poll)
-			TRY(all_ops[i]->poll(runtimes->each[i], now));
+		if (all_runtimes[i]->poll)
+			TRY(all_runtimes[i]->poll(runtimes->each[i], now));
+	if (now >= runtimes->swept_at + SWEEP_INTERVAL) {
+		runtimes->swept_at = now;
+		machine_sweep_scripts(runtimes->machine);
+	}
 	return NULL;
 }
 
@@ -180,16 +188,41 @@ struct error *runtimes_walk(struct runtimes *runtimes, struct thread *thread,
 
 	TRY(runtimes_examine(runtimes, thread->process));
 	for (size_t i = 0; i < RUNTIME_KINDS && !items->size; i++)
-		if (instances[i].image && all_ops[i]->walk)
-			TRY(all_ops[i]->walk(&instances[i], thread, blocked, items));
+		if (instances[i].image && all_runtimes[i]->walk)
+			TRY(all_runtimes[i]->walk(&instances[i], thread, blocked, items));
 	return buffer_check(items);
 }
 
-void runtimes_name_thread(const struct process *process, struct cursor item, struct buffer *name)
+struct error *runtimes_step(const struct runtime_step *step, enum step_result *result)
 {
+	struct runtime_instance *instances = step->process->program.runtimes;
+
+	for (size_t i = 0; i < RUNTIME_KINDS && *result == STEP_NO_RULE; i++)
+		if (instances[i].image && all_runtimes[i]->step && !instances[i].is_unreadable)
+			TRY(all_runtimes[i]->step(&instances[i], step, result));
+	return NULL;
+}
+
+struct error *runtimes_name_thread(struct thread *thread, const struct record *record,
+				   struct buffer *name)
+{
+	struct runtime_instance *instances = thread->process->program.runtimes;
+
 	for (size_t i = 0; i < RUNTIME_KINDS && !name->size; i++)
-		if (process->program.runtimes[i].image && all_ops[i]->name_thread)
-			all_ops[i]->name_thread(item, name);
+		if (instances[i].image && all_runtimes[i]->name_thread)
+			TRY(all_runtimes[i]->name_thread(&instances[i], thread, record, name));
+	return buffer_check(name);
+}
+
+struct error *runtimes_find_holder(struct thread *thread, int32_t *inner_tid)
+{
+	struct runtime_instance *instances = thread->process->program.runtimes;
+
+	*inner_tid = 0;
+	for (size_t i = 0; i < RUNTIME_KINDS && !*inner_tid; i++)
+		if (instances[i].image && all_runtimes[i]->find_holder)
+			TRY(all_runtimes[i]->find_holder(&instances[i], thread, inner_tid));
+	return NULL;
 }
 
 struct error *runtimes_check_sample(struct process *process, const struct record *record)
@@ -197,8 +230,8 @@ struct error *runtimes_check_sample(struct process *process, const struct record
 	struct runtime_instance *instances = process->program.runtimes;
 
 	for (size_t i = 0; i < RUNTIME_KINDS; i++)
-		if (instances[i].image && all_ops[i]->check_sample)
-			TRY(all_ops[i]->check_sample(&instances[i], record));
+		if (instances[i].image && all_runtimes[i]->check_sample)
+			TRY(all_runtimes[i]->check_sample(&instances[i], record));
 	return NULL;
 }
 
@@ -207,6 +240,14 @@ void runtimes_amend(struct runtime_chain *chain)
 	struct runtime_instance *instances = chain->process->program.runtimes;
 
 	for (size_t i = 0; i < RUNTIME_KINDS; i++)
-		if (instances[i].image)
-			all_ops[i]->amend(&instances[i], chain);
+		if (instances[i].image && !chain->shown_count)
+			all_runtimes[i]->amend(&instances[i], chain);
+}
+
+struct error *runtimes_prepare_command(char *const *argv, bool is_read, text_vector *words)
+{
+	for (size_t i = 0; i < RUNTIME_KINDS && !words->count; i++)
+		if (all_runtimes[i]->prepare_command)
+			TRY(all_runtimes[i]->prepare_command(argv, is_read, words));
+	return NULL;
 }

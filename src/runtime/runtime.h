@@ -2,6 +2,9 @@
  * Language runtimes, whose frames a native stack does not show, or shows wrongly. Each is a folder
  * with a table of operations, and nothing outside this folder knows more of it than that table.
  *
+ * A runtime either steps the unwinder through frames on the native stack, with the help of the
+ * folder jit, or has a stack of its own walked, with the help of the folder interpreter.
+ *
  * A runtime has state at three levels: for the session, for each binary that holds it, which is an
  * image, and for each process that runs such an image. All of it is for the session's thread.
  */
@@ -10,9 +13,11 @@
 #include "history/stacks.h"
 #include "record/record.h"
 #include "runtime/bpf_walker.h"
+#include "runtime/language.h"
+#include "unwind/unwind.h"
 
 /* No runtime adds more frames than these to a chain. */
-#define MAX_RUNTIME_FRAMES 256
+#define MAX_RUNTIME_FRAMES 2048
 
 struct runtimes;
 
@@ -32,6 +37,29 @@ struct runtime_image {
 	struct binary *binary; /* It is held. */
 };
 
+enum frame_showing { SHOW_FUNCTIONS, SHOW_AS_NATIVE, SHOW_AS_UNVERIFIED };
+
+/* The unwound frames that a runtime has stepped through, and the functions that each stands for. */
+struct stepped_frames {
+	struct stepped_frame {
+		uint32_t position;  /* It counts the unwound frames. */
+		uint32_t shown_end; /* Its functions begin where those of the one before end. */
+		enum frame_showing showing;
+	} frames[MAX_UNWOUND_FRAMES];
+	struct frame_key shown[MAX_RUNTIME_FRAMES];
+	uint32_t count, shown_count;
+	struct script_function *unverified; /* It is set if a frame is to be shown so. */
+};
+
+/* The unwinder has come to code without rules; see runtime_stepper. */
+struct runtime_step {
+	const struct record *record;
+	struct process *process;
+	struct unwind_frame *frame;
+	struct unwound *unwound;
+	struct stepped_frames *stepped;
+};
+
 /* A sample's native frames, which a runtime may cut, or show in another form. */
 struct runtime_chain {
 	const struct record *record;
@@ -47,6 +75,7 @@ struct runtime_chain {
 	size_t depth_count;
 	/* A frame pointer in JIT code looked like that of a frame further out. */
 	bool may_skip_callers;
+	const struct stepped_frames *stepped; /* It may be NULL. */
 
 	/*
 	 * It has room for the native frames, MAX_RUNTIME_FRAMES and two cuts. Left empty, it is
@@ -63,10 +92,12 @@ struct blocked_at {
 
 enum detection { NOT_AN_IMAGE, IS_AN_IMAGE, CANNOT_TELL, ASK_AGAIN };
 
-/* The sizes, is_likely() and amend() are required, and the rest may be left out. */
+/* The language, the sizes, is_likely() and amend() are required, and the rest may be left out. */
 struct runtime_ops {
-	size_t size, image_size; /* Both are allocated as all zeroes. */
-	bool needs_memory;	 /* Without is_read, it does nothing at all. */
+	const struct language *language;
+	const struct interpreter_ops *interpreter; /* It is NULL unless its own stack is walked. */
+	size_t size, image_size;		   /* Both are allocated as all zeroes. */
+	bool needs_memory;			   /* Without is_read, it does nothing at all. */
 	/* Whether a file of this name is worth a look as soon as it is mapped. */
 	bool (*is_likely)(const char *name);
 	/* Unless it is 0, so is any file with this much code, once its process has been sampled. */
@@ -85,8 +116,20 @@ struct runtime_ops {
 	/* Reads the frames that a thread has now, and adds them to @items. */
 	struct error *(*walk)(struct runtime_instance *instance, struct thread *thread,
 			      struct blocked_at blocked, struct buffer *items);
-	/* Adds the name in an ITEM_THREAD_NAME and a NUL, unless it is not worth showing. */
-	void (*name_thread)(struct cursor item, struct buffer *name);
+	/* Steps through the frames of its code; see runtime_stepper. */
+	struct error *(*step)(struct runtime_instance *instance, const struct runtime_step *step,
+			      enum step_result *result);
+	/* Adds the thread's name at a live sample and a NUL, if there is one worth showing. */
+	struct error *(*name_thread)(struct runtime_instance *instance, struct thread *thread,
+				     const struct record *record, struct buffer *name);
+	/* Gives the thread that holds the runtime's own lock for which @thread waits now, or 0. */
+	struct error *(*find_holder)(struct runtime_instance *instance, struct thread *thread,
+				     int32_t *inner_tid);
+	/*
+	 * If @argv runs the runtime, and its code would then have no names, gives other words to
+	 * run and NULL after them. @is_read tells whether runtimes will be read.
+	 */
+	struct error *(*prepare_command)(char *const *argv, bool is_read, text_vector *words);
 	/* Sees each live sample, so that it can tell the user if it finds no frames. */
 	struct error *(*check_sample)(struct runtime_instance *instance,
 				      const struct record *record);
@@ -100,14 +143,18 @@ struct runtime_ops {
 	void (*deinit)(struct runtime *runtime);
 };
 
-extern const struct runtime_ops hotspot_runtime, python_runtime;
+extern const struct runtime_ops hotspot_runtime, v8_runtime, python_runtime, ruby_runtime,
+	php_runtime;
+/* These are in the order of a program's instances. */
+extern const struct runtime_ops *const all_runtimes[RUNTIME_KINDS];
 
 /* All the runtimes of a session. */
 struct runtimes {
 	struct machine *machine;
 	text_vector *notes;
-	struct runtime *each[RUNTIME_KINDS]; /* in the order of a program's instances */
+	struct runtime *each[RUNTIME_KINDS];
 	bool may_read_cmdlines;
+	uint64_t swept_at; /* The functions that nothing holds were last freed then. */
 };
 
 /* After a failure it still needs runtimes_deinit(), for which all zeroes is safe too. */
@@ -116,16 +163,21 @@ MUST_CHECK struct error *runtimes_init(struct runtimes *runtimes, struct machine
 /* Call it after the history's end, and before the machine's. */
 void runtimes_deinit(struct runtimes *runtimes);
 
-struct runtime *runtimes_find(const struct runtimes *runtimes, const struct runtime_ops *ops);
 /*
  * Lets the runtime read its processes, and looks for it in those that there are. @walker may be
  * NULL.
  */
 MUST_CHECK struct error *runtime_begin_reading(struct runtime *runtime, struct bpf_walker *walker);
+/* Tells the user that the memory of one of its processes may not be read. */
+MUST_CHECK struct error *runtime_note_denial(const struct runtime *runtime);
 /* Takes a record about a task or its maps, after the machine has. */
 MUST_CHECK struct error *runtimes_note_record(struct runtimes *runtimes,
 					      const struct record *record);
 MUST_CHECK struct error *runtimes_poll(struct runtimes *runtimes, uint64_t now);
+
+/* Leaves @words empty unless a runtime has a better way to run @argv. */
+MUST_CHECK struct error *runtimes_prepare_command(char *const *argv, bool is_read,
+						  text_vector *words);
 
 /* The slow half of the next. */
 MUST_CHECK struct error *runtimes_search(struct runtimes *runtimes, struct process *process);
@@ -144,9 +196,19 @@ static inline MUST_CHECK struct error *runtimes_examine(struct runtimes *runtime
 
 static inline bool process_has_runtime(const struct process *process)
 {
-	for (size_t i = 0; i < RUNTIME_KINDS; i++)
-		if (process->program.runtimes[i].image)
+	return process->program.has_runtime;
+}
+
+/* Tells whether a runtime steps through its frames, which takes a copy of each of its stacks. */
+static inline bool process_is_stepped(const struct process *process)
+{
+	for (size_t i = 0; process_has_runtime(process) && i < RUNTIME_KINDS; i++) {
+		const struct runtime_instance *instance = &process->program.runtimes[i];
+
+		if (instance->image && all_runtimes[i]->step && instance->image->runtime->is_read &&
+		    !instance->is_unreadable)
 			return true;
+	}
 	return false;
 }
 
@@ -168,9 +230,11 @@ static inline const struct runtime_instance *process_runs(const struct process *
  */
 MUST_CHECK struct error *runtimes_walk(struct runtimes *runtimes, struct thread *thread,
 				       struct blocked_at blocked, struct buffer *items);
-/* These two are for a process that has been examined. @name stays empty if no runtime has one. */
-void runtimes_name_thread(const struct process *process, struct cursor item, struct buffer *name);
+/* The rest are for a process that has been examined, and ask each of its runtimes in turn. */
+MUST_CHECK struct error *runtimes_step(const struct runtime_step *step, enum step_result *result);
+MUST_CHECK struct error *runtimes_name_thread(struct thread *thread, const struct record *record,
+					      struct buffer *name);
+MUST_CHECK struct error *runtimes_find_holder(struct thread *thread, int32_t *inner_tid);
 MUST_CHECK struct error *runtimes_check_sample(struct process *process,
 					       const struct record *record);
-/* Lets each runtime of the chain's process amend it. */
 void runtimes_amend(struct runtime_chain *chain);

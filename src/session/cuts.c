@@ -17,6 +17,11 @@ static const struct {
 			     "watch fewer tasks, or use --call-graph dwarf",
 			     "D on one of its rows keeps them on" },
 	[CUT_IN_JAVA] = { "in compiled Java", "start java with -XX:+PreserveFramePointer", NULL },
+	[CUT_UNVERIFIED] = { "at a runtime's frame that could not be verified, as when its code is "
+			     "freed before it is read",
+			     "", NULL },
+	[CUT_IN_VIRTUAL_THREAD] = { "in virtual threads, whose outer frames lie on the heap", "",
+				    NULL },
 	[CUT_AT_LIMIT] = { "at the greatest depth that ptop follows", "", NULL },
 	[CUT_OUT_OF_REACH] = { "where no copy of the stack leads on, as at a switch to another "
 			       "stack or beyond 64 KB",

@@ -165,12 +165,10 @@ struct error *session_name_thread(struct session *session, struct thread *thread
 {
 	struct task_event renaming = {};
 	AUTO_BUFFER struct buffer name = {};
-	struct cursor item;
 
-	if (items_find(record->sample.items, ITEM_THREAD_NAME, &item))
-		runtimes_name_thread(thread->process, item, &name);
+	TRY(runtimes_name_thread(thread, record, &name));
 	if (!name.size)
-		return buffer_check(&name);
+		return NULL;
 	TRY(thread_take_name(thread, name.data, record->time, &renaming.comm));
 	if (!renaming.comm)
 		return NULL;

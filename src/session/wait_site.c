@@ -105,6 +105,22 @@ struct error *recognize_condition(const struct history *history, struct span_sit
 	return NULL;
 }
 
+/* A runtime may sleep on a condition that nothing signals, which only its function's name tells. */
+static bool recognize_sleep(const struct history *history, struct span_site site,
+			    struct wait_facts *facts)
+{
+	const struct frame_key *leaf = stack_leaf(&history->stacks, site.stack);
+
+	if (facts->kind != WAIT_LOCK || !frame_is_script(leaf) ||
+	    !languages_list(SLEEP_FUNCTIONS, leaf->script->function.name->text))
+		return false;
+	facts->kind = WAIT_SLEEP;
+	facts->is_for_work = facts->may_be_condition = false;
+	facts->futex = 0;
+	facts->resource = NULL;
+	return true;
+}
+
 struct error *live_wait_site_of(struct session *session, const struct record *record,
 				struct thread *thread, uint32_t event, struct wait_facts *facts,
 				struct span_site *site, struct chain_outcome *outcome)
@@ -115,7 +131,8 @@ struct error *live_wait_site_of(struct session *session, const struct record *re
 
 	struct error *error = recognize_condition(&session->history, *site, facts);
 
-	if (!error && facts->is_for_work != was_for_work)
+	if (!error && (recognize_sleep(&session->history, *site, facts) ||
+		       facts->is_for_work != was_for_work))
 		error = wait_site_set_facts(session, site, facts);
 	if (error)
 		span_site_release(&session->history, TAKE_OR(*site, (struct span_site){}));

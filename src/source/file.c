@@ -68,9 +68,9 @@ static struct error *apply_saved_names(struct file_source *file)
 /*
  * A file whose recorder was killed lacks the names of its events, and the two that ptop makes
  * itself are known by their names. Each clock that the kernel samples for ptop is described as
- * leaving out idle time, so one that is not is that of Python's stacks.
+ * leaving out idle time, so one that is not is that of an interpreter's stacks.
  */
-static struct error *name_python_event(struct recording *recording)
+static struct error *name_remote_events(struct recording *recording)
 {
 	for (size_t i = 1; i < recording->events.count; i++) {
 		struct event *event = &recording->events.items[i];
@@ -79,7 +79,11 @@ static struct error *name_python_event(struct recording *recording)
 		if (!*recording->release && attr->sample_max_stack == CHAINS_ARE_FINAL &&
 		    attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_TASK_CLOCK &&
 		    attr->sample_period && !attr->exclude_idle && event_is_unnamed(event))
-			TRY(event_rename(event, OUTSIDE_PYTHON_EVENT));
+			TRY(event_rename(event,
+					 format_label("%.7s" REMOTE_EVENT_SUFFIX,
+						      attr->config1 ? (const char *)&attr->config1
+								    : "python")
+						 .text));
 	}
 	return NULL;
 }
@@ -196,7 +200,7 @@ struct error *session_open_file(struct workspace *workspace, const char *path,
 		config.sample_times = file->contents.sample_times;
 	if (!options->chosen_event || !strchr(options->chosen_event, '/'))
 		TRY(recording_merge_core_types(&session->recording));
-	TRY(name_python_event(&session->recording));
+	TRY(name_remote_events(&session->recording));
 	TRY(session_begin(session, &file->host, config));
 	TRY(apply_build_ids(file));
 	TRY(apply_saved_names(file));

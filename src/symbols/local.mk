@@ -33,6 +33,7 @@ libptop_a_SOURCES += \
 	src/symbols/elf/dynamic.c src/symbols/elf/dynamic.h \
 	src/symbols/elf/eh_frame.c src/symbols/elf/eh_frame.h \
 	src/symbols/elf/elf_binary.c \
+	src/symbols/elf/exports.c src/symbols/elf/exports.h \
 	src/symbols/elf/elf_reader.c src/symbols/elf/elf_reader.h \
 	src/symbols/elf/elf_symbols.c src/symbols/elf/elf_symbols.h \
 	src/symbols/elf/plt.c src/symbols/elf/plt.h \

@@ -14,6 +14,8 @@ enum stack_cut {
 	CUT_OUT_OF_REACH, /* of even the largest copy */
 	CUT_ABSENT_PAGE,  /* the kernel's copy ended at a page that was not in memory */
 	CUT_IN_RED_ZONE,
+	CUT_UNVERIFIED, /* a runtime's frame did not fit the code that was found for it */
+	CUT_IN_VIRTUAL_THREAD,
 	CUT_KINDS,
 };
 

@@ -150,8 +150,10 @@ static struct error *step_by_checked_rules(const struct unwinder *unwinder, stru
 }
 
 static struct error *take_step(const struct unwinder *unwinder, struct walk *walk,
-			       enum step_result *step)
+			       struct unwound *unwound, enum step_result *step)
 {
+	const struct unwind_request *request = walk->request;
+
 	*step = STEP_NO_RULE;
 	if (walk->place.range.tables) {
 		TRY(step_by_checked_rules(unwinder, walk, step));
@@ -159,6 +161,10 @@ static struct error *take_step(const struct unwinder *unwinder, struct walk *wal
 			TRY(step_without_frame_pointer(unwinder, walk, step));
 		if (UNLIKELY(*step == STEP_NO_RULE) && !walk->frame.exact)
 			TRY(guess_with_scratch(walk, unwinder->step, step));
+	}
+	if (*step == STEP_NO_RULE && request->step_runtime) {
+		TRY(request->step_runtime(request->context, &walk->frame, unwound, step));
+		walk->has_ended_in_runtime = *step != STEP_NO_RULE && *step != STEP_CALLER;
 	}
 	if (*step != STEP_NO_RULE)
 		return NULL;
@@ -177,7 +183,7 @@ static struct error *step_once(const struct unwinder *unwinder, struct walk *wal
 	uint64_t lowest = *sp + !frame->exact;
 	enum step_result step;
 
-	TRY(take_step(unwinder, walk, &step));
+	TRY(take_step(unwinder, walk, unwound, &step));
 	*has_stepped = step == STEP_CALLER && (frame->exact || *sp >= lowest);
 	if (step == STEP_MISSING) {
 		unwound->end = UNWOUND_TO_END_OF_COPY;
@@ -226,12 +232,13 @@ static struct walk *begin_walk(struct unwinder *unwinder, const struct unwind_re
 
 	unwound->count = unwound->callers_passed = unwound->missed_depth = 0;
 	unwound->end = UNWOUND_TO_UNKNOWN_CODE;
+	unwound->cut = NOT_CUT;
 	unwound->may_skip_callers = unwound->is_record_unchecked = false;
 	walk->architecture = unwinder->architecture;
 	walk->request = request;
 	walk->place = (struct code_place){};
 	walk->ranges_found = 0;
-	walk->may_skip_callers = walk->is_record_unchecked = false;
+	walk->may_skip_callers = walk->is_record_unchecked = walk->has_ended_in_runtime = false;
 	walk->has_guessed = walk->has_skipped_registers = walk->needs_registers = false;
 	return walk;
 }
@@ -288,7 +295,7 @@ static struct error *unwind(struct unwinder *unwinder, const struct unwind_reque
 	if (unwound->end == UNWOUND_TO_RECORD &&
 	    !find_in_chain(walk, sampled_fp, &unwound->callers_passed))
 		unwound->end = UNWOUND_TO_END_OF_COPY;
-	if (unwound->end == UNWOUND_TO_ROOT || was_exact ||
+	if (unwound->end == UNWOUND_TO_ROOT || was_exact || walk->has_ended_in_runtime ||
 	    (unwound->end == UNWOUND_TO_RECORD && !walk->has_guessed && request->stops_at_record))
 		return NULL;
 	return end_if_root(walk, &last, sp, unwound);

@@ -3,6 +3,8 @@
 
 #include "record/record.h"
 #include "symbols/binary.h"
+#include "unwind/cut.h"
+#include "unwind/frame.h"
 
 #define MAX_UNWOUND_FRAMES 1024
 
@@ -20,10 +22,20 @@ struct code_range {
  */
 typedef struct error *code_finder(void *context, uint64_t address, struct code_range *range);
 
+struct unwound;
+
+/*
+ * Is asked about the last frame of @unwound if no rule leads out of it. It may add that frame's
+ * callers, and sets @step for the last of those. It leaves STEP_NO_RULE if the code is not its own.
+ */
+typedef struct error *runtime_stepper(void *context, struct unwind_frame *frame,
+				      struct unwound *unwound, enum step_result *step);
+
 struct unwind_request {
 	const struct record *record;
 	uint64_t pc, first_caller; /* the start of the kernel's chain, for unwind_leaf() */
 	code_finder *find;
+	runtime_stepper *step_runtime; /* It may be NULL. */
 	void *context;
 	bool has_chain;	      /* the kernel has followed the frame pointers too */
 	bool stops_at_record; /* go only as far as is needed to join that chain */
@@ -46,6 +58,7 @@ struct unwound {
 	uint32_t depths[MAX_UNWOUND_FRAMES]; /* of each one's stack pointer, above the first */
 	size_t count;
 	enum unwound_end end;
+	enum stack_cut cut; /* A runtime's stepper may give this, as a better reason for the end. */
 	bool may_skip_callers; /* a JIT's frame pointer looked like that of a frame further out */
 	bool is_record_unchecked; /* that of code without rules, beyond the copy */
 	size_t callers_passed;	  /* of the kernel's chain, for UNWOUND_TO_RECORD */

@@ -29,6 +29,7 @@ struct walk {
 	bool has_guessed;			    /* some step so far had no rule to go by */
 	bool has_skipped_registers;		    /* some step so far restored only sp and fp */
 	bool needs_registers;			    /* the walk must begin again, and skip none */
+	bool has_ended_in_runtime;
 	uint64_t scratch; /* the sampled registers that a call need not preserve */
 	struct known_range recent[RECENT_RANGES];
 	size_t ranges_found;

@@ -22,24 +22,24 @@ static bool python_read(struct python_walk *walk, void *to, __u32 size, __u64 ad
 
 static void define_code(struct python_walk *walk, __u64 id)
 {
-	struct python_definition definition;
+	struct code_definition definition;
 
 	python_define(walk, id, &definition);
 	python_define_piece(walk, id % 3, &definition);
-	if (definition.name_size > MAX_PYTHON_NAME || definition.line_table_size > LINE_TABLE_PIECE)
+	if (definition.name_size > MAX_CODE_NAME || definition.line_table_size > LINE_TABLE_PIECE)
 		abort();
 }
 
 static void walk_memory(struct memory *memory)
 {
 	struct python_walk *walk = &memory->walk;
-	struct python_frame frames[MAX_PYTHON_FRAMES];
+	struct walked_frame frames[MAX_WALKED_FRAMES];
 	struct python_thread_name name;
 
-	walk->threads_left = MAX_PYTHON_FRAMES;
+	walk->threads_left = MAX_WALKED_FRAMES;
 	python_begin(walk);
 	for (int steps = 0; python_step(walk, frames); steps++) {
-		if (walk->count > MAX_PYTHON_FRAMES || steps > MAX_PYTHON_FRAMES + MAX_FRAME_STEPS)
+		if (walk->count > MAX_WALKED_FRAMES || steps > MAX_WALKED_FRAMES + MAX_FRAME_STEPS)
 			abort();
 		if (walk->met_code)
 			define_code(walk, walk->met_code);
@@ -58,7 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	python_line_at(bytes, minor, INT32_MAX - choice, UINT32_MAX);
 	python_line_at(bytes, minor, -choice, choice);
-	python_text_decode(&text, bytes, choice % 8);
+	text_from_units(&text, bytes, choice % 8);
 	if (!text.failed && strlen(text.data) >= text.size)
 		abort();
 	if (python_layout_of(3 << 24 | minor << 16 | 0xf0, bytes, &memory.walk.runtime.layout))

@@ -12,7 +12,7 @@
 static struct map written;
 
 /* It keeps a block more on either side, so that a small change of the walk needs no new image. */
-static bool read_and_keep(const struct python_memory *memory, uint64_t address, void *to,
+static bool read_and_keep(const struct remote_source *memory, uint64_t address, void *to,
 			  size_t size)
 {
 	struct image_block block = { address - address % IMAGE_BLOCK_SIZE - IMAGE_BLOCK_SIZE, {} };
@@ -41,7 +41,7 @@ static struct error *find_interpreter(void *result, char *line, bool *stop)
 
 	python_inspect(fd, python);
 	*stop = python->support == PYTHON_KNOWN;
-	python_place(&python->runtime, *stop ? mapping.start - mapping.offset : 0);
+	interpreter_place(&python->runtime.places, *stop ? mapping.start - mapping.offset : 0);
 	return NULL;
 }
 
@@ -50,8 +50,7 @@ static bool knows_nothing(UNUSED void *context, UNUSED uint64_t code)
 	return false;
 }
 
-static struct error *discard(UNUSED void *context,
-			     UNUSED const struct python_definition *definition)
+static struct error *discard(UNUSED void *context, UNUSED const struct code_definition *definition)
 {
 	return NULL;
 }
@@ -75,16 +74,15 @@ int main(int count, char **words)
 		.inner_tid = (int32_t)strtol(words[2], NULL, 10),
 		.runtime = python.runtime,
 		.wants_name = true,
-		.is_known = knows_nothing,
-		.define = discard,
+		.codes = { .is_known = knows_nothing, .define = discard },
 	};
-	struct image_head head = { python.version, request.inner_tid, python.runtime.state,
-				   python.runtime.code_type };
+	struct image_head head = { python.version, request.inner_tid, python.runtime.places.state,
+				   python.runtime.places.code_type };
 	uint64_t state = head.state.address;
 
 	return fwrite(&head, sizeof(head), 1, stdout) != 1 ||
 	       (head.state.is_slot &&
 		!read_and_keep(&request.memory, state, &state, sizeof(state))) ||
 	       !read_and_keep(&request.memory, state, published, sizeof(published)) ||
-	       python_read_remote_stack(NULL, &request, &stack) || !stack.count;
+	       python_read_remote_stack(NULL, &request, &stack) || !stack.walked.count;
 }

@@ -297,6 +297,11 @@ static void fake_forget_definitions(UNUSED struct bpf_walker *walker)
 {
 }
 
+static struct bpf_walker *fake_find_walker(struct bpf *bpf, UNUSED const char *name)
+{
+	return &fake_bpf_of(bpf)->walker;
+}
+
 static struct error *fake_open_bpf(const struct kernel *ops, UNUSED uint32_t cpus, struct bpf **bpf)
 {
 	static const struct bpf_ops bpf_ops = { .load_sampler = fake_load_sampler,
@@ -304,17 +309,17 @@ static struct error *fake_open_bpf(const struct kernel *ops, UNUSED uint32_t cpu
 						.set_quota = fake_set_quota,
 						.attach_waits = fake_attach_waits,
 						.detach_waits = fake_detach_waits,
+						.find_walker = fake_find_walker,
 						.close = fake_close_bpf };
 	struct fake_bpf *fake = &fake_of(ops)->bpf;
 
 	if (!fake_of(ops)->has_bpf)
 		return error_new("this kernel has no BPF");
-	fake->python = (struct bpf_walker){ .set_process = fake_set_process,
+	fake->walker = (struct bpf_walker){ .set_process = fake_set_process,
 					    .read_definitions = fake_read_definitions,
 					    .forget_definitions = fake_forget_definitions };
 	fake->bpf.ops = &bpf_ops;
 	fake->bpf.control = &fake->control;
-	fake->bpf.python = &fake->python;
 	*bpf = &fake->bpf;
 	return NULL;
 }

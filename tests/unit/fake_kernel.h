@@ -29,7 +29,7 @@ struct fake_event {
 struct fake_bpf {
 	struct bpf bpf;
 	struct bpf_control control;
-	struct bpf_walker python;
+	struct bpf_walker walker;
 	/* If one is set, that program fails to load. */
 	const char *sampler_refusal, *waits_refusal;
 	bool has_waits;

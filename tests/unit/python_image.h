@@ -11,7 +11,7 @@
 struct image_head {
 	uint32_t version;
 	int32_t tid;
-	struct python_variable state, code_type;
+	struct interpreter_variable state, code_type;
 };
 
 struct image_block {

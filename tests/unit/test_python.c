@@ -49,7 +49,7 @@ static void assert_text(const void *characters, size_t size, uint8_t width, cons
 {
 	AUTO_BUFFER struct buffer text = {};
 
-	python_text_decode(&text, cursor_over(characters, size, false), width);
+	text_from_units(&text, cursor_over(characters, size, false), width);
 	assert_string_equal(text.data, expected);
 }
 
@@ -66,7 +66,7 @@ static struct {
 	size_t count;
 } image;
 
-static bool read_image(UNUSED const struct python_memory *memory, uint64_t address, void *to,
+static bool read_image(UNUSED const struct remote_source *memory, uint64_t address, void *to,
 		       size_t size)
 {
 	size_t found = 0;
@@ -96,27 +96,27 @@ static void load_image(const char *version, uint8_t published[MAX_PUBLISHED_BYTE
 	assert_true(read_image(NULL, state, published, MAX_PUBLISHED_BYTES));
 }
 
-typedef VECTOR(struct python_definition) definition_vector;
+typedef VECTOR(struct code_definition) definition_vector;
 
 static bool knows_nothing(UNUSED void *context, UNUSED uint64_t code)
 {
 	return false;
 }
 
-static struct error *keep_definition(void *context, const struct python_definition *definition)
+static struct error *keep_definition(void *context, const struct code_definition *definition)
 {
 	return vector_push((definition_vector *)context, *definition);
 }
 
 static void put_text(struct buffer *out, const uint8_t *characters, size_t size, uint8_t width)
 {
-	python_text_decode(out, cursor_over(characters, size, false), width);
+	text_from_units(out, cursor_over(characters, size, false), width);
 	out->size--;
 }
 
 /* Only the workload's own frames get their lines. A bar follows each frame that C code called. */
-static void put_frame(struct buffer *out, const struct python_frame *frame,
-		      const struct python_definition *code)
+static void put_frame(struct buffer *out, const struct walked_frame *frame,
+		      const struct code_definition *code)
 {
 	put_text(out, code->name, code->name_size, code->name_width);
 	if (code->path_size == strlen("posing.py") &&
@@ -124,7 +124,7 @@ static void put_frame(struct buffer *out, const struct python_frame *frame,
 		buffer_printf(
 			out, ":%u%s",
 			python_line_at(cursor_over(code->line_table, code->line_table_size, false),
-				       code->minor, code->first_line, frame->instruction),
+				       code->minor, code->first_line, frame->position),
 			frame->entry ? "|" : "");
 	buffer_u8(out, ' ');
 }
@@ -134,9 +134,8 @@ static void assert_image(const char *version, const char *frames)
 	AUTO_VECTOR definition_vector definitions = {};
 	struct outside_request request = { .memory = { .read = read_image },
 					   .wants_name = true,
-					   .is_known = knows_nothing,
-					   .define = keep_definition,
-					   .context = &definitions };
+					   .codes = { knows_nothing, keep_definition,
+						      &definitions } };
 	uint8_t published[MAX_PUBLISHED_BYTES];
 	AUTO_BUFFER struct buffer text = {};
 	struct python_stack stack;
@@ -144,16 +143,17 @@ static void assert_image(const char *version, const char *frames)
 	load_image(version, published);
 	request.inner_tid = image.head.tid;
 	request.runtime =
-		(struct python_runtime){ image.head.state, .code_type = image.head.code_type };
+		(struct python_runtime){ .places = { image.head.state,
+						     .code_type = image.head.code_type } };
 	assert_true(python_layout_of(image.head.version,
 				     cursor_over(published, sizeof(published), false),
 				     &request.runtime.layout));
 	assert_ok(python_read_remote_stack(NULL, &request, &stack));
-	assert_false(stack.is_cut);
-	for (uint32_t i = 0; i < stack.count; i++)
+	assert_false(stack.walked.is_cut);
+	for (uint32_t i = 0; i < stack.walked.count; i++)
 		vector_for_each(code, &definitions)
-			if (code->code == stack.frames[i].code)
-				put_frame(&text, &stack.frames[i], code);
+			if (code->code == stack.walked.frames[i].code)
+				put_frame(&text, &stack.walked.frames[i], code);
 	assert_string_equal(buffer_text(&text), frames);
 	assert_true(stack.name_size);
 	assert_text(stack.name.characters, stack.name_size - 1, stack.name.width, "zähler");

@@ -103,7 +103,7 @@ static void without_its_program_an_event_copies_no_stack_of_other_tasks(void **s
 	assert_int_equal(open_samplers(rig, false, false), 2);
 	assert_explains(rig, "Stack copies",
 			"second sampler on each thread that needs them. Not by BPF: R1 is not");
-	assert_explains(rig, "Python", "Not by BPF: R1 is not");
+	assert_explains(rig, "Interpreters", "Not by BPF: R1 is not");
 	assert_explains(rig, "Waits", "By BPF");
 }
 
@@ -130,7 +130,7 @@ static void a_kernel_that_could_hang_is_named_and_keeps_its_copies(void **state)
 	assert_int_equal(open_samplers(rig, true, true), 2);
 	assert_false(rig->kernel->bpf.bpf.settings.takes_cmdlines);
 	assert_explains(rig, "Stack copies", "By BPF");
-	assert_explains(rig, "Python", "Not by BPF: Linux 5.15");
+	assert_explains(rig, "Interpreters", "Not by BPF: Linux 5.15");
 	assert_explains(rig, "Command lines", "Not by BPF: Linux 5.15");
 }
 

@@ -40,10 +40,18 @@ static __always_inline void begin_draft(struct draft *draft, __u32 pid, __u64 pe
 {
 	draft->pid = pid;
 	draft->output = settings.plain_output;
-	draft->size = 0;
+	draft->size = draft->mapping.end = 0;
 	*overflow_of(draft) =
 		(struct overflow_item){ .period = period, .event = settings.event, .stride = 1 };
 	end_item(draft, ITEM_OVERFLOW, sizeof(struct overflow_item));
+}
+
+/* Goes on in the first of these programs that has been loaded, and returns if there is none. */
+static __always_inline void call_walkers(void *context, void *walkers, __u32 first)
+{
+#pragma unroll
+	for (__u32 walker = first; walker < WALKERS; walker++)
+		bpf_tail_call(context, walkers, walker);
 }
 
 /* Chooses an output that copies all of the stack that is in use, if the process wants that. */

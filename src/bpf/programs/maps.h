@@ -59,8 +59,8 @@ struct bpf_control control = {};
 DEFINE_MAP(quotas, BPF_MAP_TYPE_HASH, MAX_TARGET_PROCESSES, __u32, struct stack_quota);
 /* The output events are numbered by CPU and then by output. The loader sets how many there are. */
 DEFINE_MAP(outputs, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 0, __u32, __u32);
-/* A sampling program goes on in this one, once an interpreter has been met. */
-DEFINE_MAP(sample_walker, BPF_MAP_TYPE_PROG_ARRAY, 1, __u32, __u32);
+/* A sampling program goes on in these, once an interpreter has been met. */
+DEFINE_MAP(sample_walkers, BPF_MAP_TYPE_PROG_ARRAY, WALKERS, __u32, __u32);
 
 /* Both sides write these arrays. */
 
@@ -77,11 +77,18 @@ DEFINE_MAP(ring_uses, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, struct ring_use);
 /* No item begins beyond this, and the verifier is shown so by a mask. */
 #define ITEM_OFFSET_MASK 16383
 
+/* The mapping that a sample's pc is in. Its end is 0 until it has been looked up. */
+struct sampled_mapping {
+	struct interpreter_file file;
+	__u64 start, end, offset;
+};
+
 /* The sample that is being put together, which outlasts a tail call. */
 struct draft {
 	__u32 pid, output;
 	__u32 size;		  /* So many bytes of the items are in use. */
 	volatile __u32 path_size; /* The item that is being added has so many; see files.h. */
+	struct sampled_mapping mapping;
 	__u8 items[ITEM_OFFSET_MASK + MAX_ITEMS_SIZE];
 };
 

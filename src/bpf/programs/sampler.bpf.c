@@ -70,6 +70,6 @@ SEC("perf_event") int ptop_sample(struct bpf_perf_event_data *context)
 	}
 	add_word_below_stack(draft, task);
 	add_cmdline(draft, mm);
-	bpf_tail_call(context, &sample_walker, 0);
+	call_walkers(context, &sample_walkers, 0);
 	return finish_sample(context, draft);
 }

@@ -8,6 +8,7 @@
 #include "bpf/programs/cmdline.h"
 #include "bpf/programs/files.h"
 #include "bpf/programs/run_queues.h"
+#include "bpf/programs/wait_walkers.h"
 #include "bpf/programs/wakers.h"
 
 #define TASK_UNINTERRUPTIBLE 2
@@ -37,9 +38,6 @@ struct {
 } stamps SEC(".maps");
 
 DEFINE_MAP(cgroups, BPF_MAP_TYPE_CGROUP_ARRAY, 1, __u32, __u32);
-/* A wait goes on in one of these, once an interpreter has been met. */
-DEFINE_MAP(wait_walker, BPF_MAP_TYPE_PROG_ARRAY, 1, __u32, __u32);
-DEFINE_MAP(kprobe_walker, BPF_MAP_TYPE_PROG_ARRAY, 1, __u32, __u32);
 
 static __always_inline struct stamp *stamp_of(void *task)
 {
@@ -200,7 +198,7 @@ static __always_inline void add_report(struct draft *draft, void *task, struct s
 	add_file(draft, task, wait);
 }
 
-static __always_inline int report_wait(void *context, void *walker)
+static __always_inline int report_wait(void *context, void *walkers)
 {
 	void *task = bpf_get_current_task_btf();
 	struct stamp *stamp = stamp_of(task);
@@ -222,19 +220,19 @@ static __always_inline int report_wait(void *context, void *walker)
 	choose_output(draft, task, mm, quota);
 	add_report(draft, task, stamp, &times);
 	add_cmdline(draft, mm);
-	bpf_tail_call(context, walker, 0);
+	call_walkers(context, walkers, 0);
 	return finish_wait(context, draft);
 }
 
 /* The loader attaches one of these two. The tracepoint came with Linux 6.15. */
 SEC("raw_tp") int ptop_wait(void *context)
 {
-	return report_wait(context, &wait_walker);
+	return report_wait(context, &wait_walkers);
 }
 
 SEC("kprobe") int ptop_wait_by_kprobe(void *context)
 {
 	if (bpf_get_prandom_u32() % HITS_PER_COUNT == 0)
 		__sync_fetch_and_add(&control.kprobe_hits, HITS_PER_COUNT);
-	return report_wait(context, &kprobe_walker);
+	return report_wait(context, &kprobe_walkers);
 }

@@ -1,60 +1,181 @@
-/*
- * HotSpot's compiled code is named by its perf map. Unless it is told to keep frame pointers, it
- * uses their register for other things or leaves it alone. In the second case a chain looks whole
- * but skips callers, so such chains are cut.
- */
-#include "host/tasks.h"
-#include "runtime/runtime.h"
+/* Finds the processes that run HotSpot, and has their frames and threads read. */
+#include "base/text.h"
+#include "record/items.h"
+#include "runtime/hotspot/jvm.h"
+#include "runtime/hotspot/unread.h"
 
-/* A process is judged by at least this many stacks, of which a quarter may be in doubt. */
-#define ENOUGH_STACKS 16
+/* A thread that another renames does not tell the kernel, so its name is read again after this. */
+#define NAME_LIFE (10 * SECOND)
+/* A new thread has no name yet. */
+#define NAME_RETRY_TIME SECOND
 
-/* What the numbers of an instance mean. */
-enum { STACKS, DOUBTFUL_STACKS, IS_CMDLINE_SEARCHED, KEEPS_FRAME_POINTERS };
+struct hotspot_image {
+	struct runtime_image image;
+	struct jvm_file file; /* It is read when a live process first needs it. */
+};
 
 static bool is_likely(const char *name)
 {
 	return !strcmp(name, "libjvm.so");
 }
 
-/* Stale words on a stack can look like a skipped frame, so the flag itself has the last word. */
-static bool skips_callers(struct runtime_instance *instance, const struct process *process)
+static struct error *give_up(struct runtime_instance *instance, uint32_t version)
 {
-	static const char flag[] = "-XX:+PreserveFramePointer";
-	const struct runtimes *all = instance->image->runtime->all;
-	uint64_t *numbers = instance->numbers;
-	AUTO_BUFFER struct buffer words = {};
+	struct label name = version ? format_label("Java %u", version) : format_label("This Java");
 
-	if (numbers[STACKS] < ENOUGH_STACKS || numbers[DOUBTFUL_STACKS] <= numbers[STACKS] / 4)
-		return false;
-	if (!numbers[IS_CMDLINE_SEARCHED] && all->may_read_cmdlines &&
-	    host_task_cmdline(all->machine->host, process->pid, &words))
-		numbers[KEEPS_FRAME_POINTERS] =
-			memmem(words.data, words.size, flag, strlen(flag)) != NULL;
-	numbers[IS_CMDLINE_SEARCHED] = true;
-	return !numbers[KEEPS_FRAME_POINTERS];
+	instance->is_unreadable = true;
+	return text_vector_note(
+		instance->image->runtime->all->notes,
+		"%s is shown by its native frames, as ptop reads only HotSpot %d to %d "
+		"on x86-64; J or --attach-jvm asks it for its names",
+		name.text, OLDEST_JDK, NEWEST_JDK);
+}
+
+/* Gives NULL if the JVM cannot be read now. */
+static struct error *find_jvm(struct runtime_instance *instance, const struct process *process,
+			      struct jit_process **result)
+{
+	struct hotspot_image *image = CONTAINER_OF(instance->image, struct hotspot_image, image);
+	struct runtime *runtime = image->image.runtime;
+	struct jvm_file *file = &image->file;
+
+	*result = NULL;
+	if (!runtime->is_read || instance->is_unreadable)
+		return NULL;
+	if (file->support == JVM_UNREAD) {
+		struct mapped_by where = process_mapped_by(process, process->pid, 0, 0);
+
+		if (!binary_inspect(image->image.binary, &where, jvm_inspect, file, sizeof(*file)))
+			return NULL;
+	}
+	if (file->support == JVM_UNREAD) {
+		instance->is_unreadable = true;
+		return NULL;
+	}
+	if (file->support == JVM_UNKNOWN)
+		return give_up(instance, 0);
+	TRY(jit_process_of(runtime, &jvm_ops, process, result));
+	if (*result && jvm_of(*result)->state == JVM_IS_UNKNOWN)
+		return give_up(instance, jvm_of(TAKE(*result))->version);
+	for (size_t i = 0; *result && i < JVM_EXPORTS; i++)
+		jvm_of(*result)->exports[i] = instance->base + file->exports[i];
+	return NULL;
+}
+
+static struct error *step(struct runtime_instance *instance, const struct runtime_step *step,
+			  enum step_result *result)
+{
+	struct jit_process *process;
+	struct cursor item;
+
+	TRY(find_jvm(instance, step->process, &process));
+	if (!process)
+		return NULL;
+	items_find(step->record->sample.items, ITEM_LAST_FRAME, &item);
+	cursor_copy(&item, &jvm_of(process)->last_frame, sizeof(struct jit_frame));
+	return jit_step(instance, &process, step, result);
 }
 
 static void amend(struct runtime_instance *instance, struct runtime_chain *chain)
 {
-	uint32_t first = 0;
-
-	while (first < chain->count && !binary_is_jit(chain->frames[first].binary))
-		first++;
-	if (first == chain->count || chain->cut == CUT_TOO_DEEP || chain->cut == CUT_AT_LIMIT)
-		return;
-	if (chain->cut && binary_is_jit(chain->frames[chain->count - 1].binary))
-		chain->cut = CUT_IN_JAVA;
-	instance->numbers[STACKS]++;
-	instance->numbers[DOUBTFUL_STACKS] += chain->cut == CUT_IN_JAVA || chain->may_skip_callers;
-	if (skips_callers(instance, chain->process)) {
-		chain->user_count -= chain->count - (first + 1);
-		chain->count = first + 1;
-		chain->cut = CUT_IN_JAVA;
-	}
+	if (chain->stepped && chain->stepped->count)
+		jit_amend(instance, chain);
+	else
+		cut_unread_java(instance, chain);
 }
 
-const struct runtime_ops hotspot_runtime = { .size = sizeof(struct runtime),
-					     .image_size = sizeof(struct runtime_image),
+/* The answers are all zeroes if the JVM cannot be read. */
+static struct error *inquire(struct runtime_instance *instance, struct thread *thread,
+			     void (*read)(struct jit_process *process),
+			     struct thread_inquiry *answers)
+{
+	struct jit_process *process;
+
+	*answers = (struct thread_inquiry){};
+	TRY(find_jvm(instance, thread->process, &process));
+	if (!process)
+		return NULL;
+	jvm_of(process)->inquiry = (struct thread_inquiry){ .tid = thread_inner_tid(thread) };
+	TRY(jit_call(instance->image->runtime, &process, read));
+	if (process)
+		*answers = jvm_of(process)->inquiry;
+	return NULL;
+}
+
+static struct error *walk(struct runtime_instance *instance, struct thread *thread,
+			  UNUSED struct blocked_at blocked, struct buffer *items)
+{
+	struct thread_inquiry answers;
+
+	TRY(inquire(instance, thread, jvm_read_last_frame, &answers));
+	if (answers.last_frame.sp)
+		items_add_bytes(items, ITEM_LAST_FRAME, &answers.last_frame,
+				sizeof(answers.last_frame));
+	return NULL;
+}
+
+static struct error *find_holder(struct runtime_instance *instance, struct thread *thread,
+				 int32_t *inner_tid)
+{
+	struct thread_inquiry answers;
+
+	TRY(inquire(instance, thread, jvm_read_holder, &answers));
+	*inner_tid = answers.holder;
+	return NULL;
+}
+
+/*
+ * The kernel's name is of the sample's moment, and Java's is read later. So that one only completes
+ * a name that the kernel has cut short, or replaces one that the thread has merely inherited.
+ */
+static struct error *name_thread(struct runtime_instance *instance, struct thread *thread,
+				 const struct record *record, struct buffer *name)
+{
+	const struct thread *leader = machine_find_thread(thread->process->machine, record->pid);
+	const struct string *kernels =
+		thread->kernels_name ? thread->kernels_name : thread->newest->name;
+	bool is_inherited = leader && kernels == leader->newest->name;
+	struct runtime_thread *known = &thread->runtime;
+	struct thread_inquiry answers;
+
+	if (thread == leader || (!is_inherited && kernels->length < TASK_COMM_SIZE - 1) ||
+	    (known->named_comm == string_hash(kernels) && record->time < known->name_due))
+		return NULL;
+	TRY(inquire(instance, thread, jvm_read_thread_name, &answers));
+	known->named_comm = string_hash(kernels);
+	known->name_due = record->time + (*answers.name ? NAME_LIFE : NAME_RETRY_TIME);
+	if (*answers.name && (is_inherited || starts_with(answers.name, kernels->text)))
+		buffer_string(name, answers.name);
+	return NULL;
+}
+
+static const struct language java = {
+	.name = "Java",
+	.lists[SYSTEM_FUNCTIONS] = WORDS("java.", "javax.", "jdk.", "sun.", "com.sun.", "scala.",
+					 "kotlin.", "kotlinx.", "clojure."),
+	.lists[LIBRARY_FUNCTIONS] = WORDS(
+		"jakarta.", "org.apache.", "org.springframework.", "org.hibernate.", "org.eclipse.",
+		"org.postgresql.", "org.slf4j.", "com.google.", "com.fasterxml.", "com.mysql.",
+		"com.zaxxer.", "io.netty.", "io.grpc.", "io.vertx.", "ch.qos.", "reactor."),
+	.lists[IDLE_FUNCTIONS] =
+		WORDS("java.util.concurrent.ThreadPoolExecutor.getTask",
+		      "java.util.concurrent.ForkJoinPool.awaitWork", "java.lang.ref.Reference*",
+		      "java.util.TimerThread.mainLoop", "sun.nio.ch.SelectorImpl.select"),
+	.lists[STUCK_FUNCTIONS] =
+		WORDS("java.util.concurrent.locks.*Lock.lock*", "java.util.concurrent.*Future*.get",
+		      "java.util.concurrent.*Future.join", "java.util.concurrent.*Queue.put",
+		      "java.util.concurrent.Semaphore.acquire*"),
+	.lists[SLEEP_FUNCTIONS] = WORDS("java.lang.Thread.sleep*"),
+};
+
+const struct runtime_ops hotspot_runtime = { .language = &java,
+					     .size = sizeof(struct jit_runtime),
+					     .image_size = sizeof(struct hotspot_image),
 					     .is_likely = is_likely,
-					     .amend = amend };
+					     .walk = walk,
+					     .step = step,
+					     .name_thread = name_thread,
+					     .find_holder = find_holder,
+					     .amend = amend,
+					     .poll = jit_poll,
+					     .deinit = jit_deinit };

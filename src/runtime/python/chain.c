@@ -13,7 +13,7 @@ struct merge {
 	struct runtime_chain *chain;
 	const struct python_interpreter *facts;
 	const struct binary *interpreter;
-	struct python_codes *codes;
+	struct known_codes *codes;
 	struct script_function *collector;
 	struct cursor python; /* the frames that have no place yet */
 	bool has_begun, is_cut;
@@ -24,9 +24,9 @@ static void show(struct merge *merge, struct frame_key frame)
 	merge->chain->shown[merge->chain->shown_count++] = frame;
 }
 
-static struct python_frame next_frame(struct cursor *python)
+static struct walked_frame next_frame(struct cursor *python)
 {
-	struct python_frame frame;
+	struct walked_frame frame;
 
 	cursor_copy(python, &frame, sizeof(frame));
 	return frame;
@@ -44,12 +44,12 @@ static uint32_t next_entry(struct cursor python)
 
 static void show_run(struct merge *merge)
 {
-	struct python_frame frame = {};
+	struct walked_frame frame = {};
 	struct frame_key key;
 
 	while (merge->python.left && !frame.entry) {
 		frame = next_frame(&merge->python);
-		switch (python_codes_find(merge->codes, &frame, &key)) {
+		switch (known_codes_find(merge->codes, &frame, &key)) {
 		case CODE_SHOWN:
 			key.script->last_pid = merge->chain->process->pid;
 			show(merge, key);
@@ -106,7 +106,7 @@ enum pairing { CANNOT_PAIR, PAIRS_FROM_FIRST, PAIRS_FROM_SECOND };
  */
 static enum pairing find_pairing(const struct merge *merge, const struct runtime_chain *chain)
 {
-	size_t wanted = merge->python.left / sizeof(struct python_frame), loops = 0;
+	size_t wanted = merge->python.left / sizeof(struct walked_frame), loops = 0;
 
 	if (merge->is_cut || merge->facts->runtime.layout.owner)
 		return CANNOT_PAIR;
@@ -169,7 +169,7 @@ void python_amend(struct runtime_instance *instance, struct runtime_chain *chain
 	struct cursor items = chain->record->sample.items, frames;
 
 	if (!items_find(items, ITEM_RUNTIME_FRAMES, &frames) ||
-	    frames.left > MAX_PYTHON_FRAMES * sizeof(struct python_frame))
+	    frames.left > MAX_WALKED_FRAMES * sizeof(struct walked_frame))
 		return;
 
 	struct merge merge = { .chain = chain,
@@ -194,7 +194,7 @@ void python_amend(struct runtime_instance *instance, struct runtime_chain *chain
 		return;
 	}
 	if (merge.is_cut) {
-		cut = frames.left == MAX_PYTHON_FRAMES * sizeof(struct python_frame) ? CUT_AT_LIMIT
+		cut = frames.left == MAX_WALKED_FRAMES * sizeof(struct walked_frame) ? CUT_AT_LIMIT
 										     : CUT_UNKNOWN;
 	} else if (chain->count && is_embedded(chain->process)) {
 		for (; is_placed && passed < chain->count; passed++)

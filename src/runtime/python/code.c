@@ -4,30 +4,6 @@
 
 enum location_kind { ONE_LINE = 10, NO_COLUMNS = 13, LONG_FORM, NO_LOCATION };
 
-static void put_character(struct buffer *out, uint32_t character)
-{
-	size_t more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-
-	/* This is how Python keeps a byte of a path that is no UTF-8. */
-	if (character >= 0xdc80 && character <= 0xdcff)
-		more = 0;
-	buffer_u8(out, more ? 0xff80 >> more | character >> 6 * more : character);
-	while (more--)
-		buffer_u8(out, 0x80 | (character >> 6 * more & 0x3f));
-}
-
-void python_text_decode(struct buffer *out, struct cursor characters, uint8_t width)
-{
-	while (characters.left) {
-		uint32_t character = width == 1	  ? cursor_u8(&characters)
-				     : width == 2 ? cursor_u16(&characters)
-						  : cursor_u32(&characters);
-
-		put_character(out, character && character <= 0x10ffff ? character : '?');
-	}
-	buffer_u8(out, 0);
-}
-
 /* Up to 3.9: how far to the next change of line, and by how much. */
 static int64_t line_in_lnotab(struct cursor table, int64_t line, uint32_t offset)
 {

@@ -1,10 +1,10 @@
 #include "runtime/python/interpreter.h"
 
 #include "base/file.h"
+#include "runtime/interpreter/interpreter.h"
 #include "runtime/python/functions.h"
 #include "runtime/python/layouts.h"
 
-#define MAX_SEGMENTS 4096
 /* Before 3.10 no section tells of an interpreter, and a larger table takes too long to search. */
 #define MAX_UNPROMISING_SYMTAB (2 * MIB)
 
@@ -48,22 +48,6 @@ static Elf_Scn *symtab_worth_searching(Elf *elf, bool is_promising)
 		       : NULL;
 }
 
-/* What is to be added to an address in that segment to get its offset. */
-static uint64_t distance_to_offset(Elf *elf, uint64_t address)
-{
-	GElf_Phdr segment;
-
-	for (int i = 0; i < MAX_SEGMENTS && gelf_getphdr(elf, i, &segment); i++)
-		if (segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_memsz)
-			return segment.p_offset - segment.p_vaddr;
-	return 0;
-}
-
-static bool read_initial(int fd, Elf *elf, uint64_t address, void *bytes, size_t size)
-{
-	return address && read_exactly(fd, bytes, size, address + distance_to_offset(elf, address));
-}
-
 /* Older ones show only by what they export. */
 static uint32_t version_of(int fd, Elf *elf, const struct landmarks *found)
 {
@@ -72,41 +56,15 @@ static uint32_t version_of(int fd, Elf *elf, const struct landmarks *found)
 			 !!found->since_3_10.st_value;
 
 	if (found->version.st_value) {
-		read_initial(fd, elf, found->version.st_value, &version, sizeof(version));
+		elf_read_initial(fd, elf, found->version.st_value, &version, sizeof(version));
 		return version;
 	}
 	return found->runtime.st_value ? 3 << 24 | minor << 16 | 0xf0 : 0;
 }
 
-/*
- * The linker may copy a library's variable into the program that uses it. The library's own code
- * then finds it through a slot of its global offset table, and so must ptop.
- */
-static struct python_variable variable_at(Elf *elf, const struct elf_symtab *exports,
-					  uint64_t address, uint64_t distance)
-{
-	Elf_Data *data = elf_reader_data(elf_reader_section(elf, ".rela.dyn"));
-	GElf_Rela relocation;
-	const char *name;
-	GElf_Sym symbol;
-
-	for (int i = 0; gelf_getrela(data, i, &relocation); i++) {
-		uint32_t type = GELF_R_TYPE(relocation.r_info);
-
-		if ((type == R_X86_64_GLOB_DAT || type == R_AARCH64_GLOB_DAT) &&
-		    elf_symtab_get(exports, GELF_R_SYM(relocation.r_info), &symbol, &name) &&
-		    symbol.st_value == address)
-			return (struct python_variable){ relocation.r_offset + distance,
-							 .is_slot = true };
-	}
-	return (struct python_variable){ .address = address + distance };
-}
-
 static struct error *describe(int fd, Elf *elf, struct python_interpreter *python)
 {
-	struct python_file file = { fd, elf,
-				    .exports = elf_reader_symtab(
-					    elf, elf_reader_section_of_type(elf, SHT_DYNSYM)) };
+	struct python_file file = { fd, elf, .exports = elf_exports(elf) };
 	bool has_section = elf_reader_section(elf, ".PyRuntime");
 	uint8_t published[MAX_PUBLISHED_BYTES] = {};
 	struct landmarks found = {};
@@ -125,22 +83,22 @@ static struct error *describe(int fd, Elf *elf, struct python_interpreter *pytho
 		return NULL;
 	python->support = PYTHON_UNKNOWN;
 	python->version = version_of(fd, elf, &found);
-	read_initial(fd, elf, found.runtime.st_value, published, sizeof(published));
+	elf_read_initial(fd, elf, found.runtime.st_value, published, sizeof(published));
 	if (gelf_getclass(elf) != ELFCLASS64 || !found.runtime.st_value ||
 	    !python_layout_of(python->version, cursor_over(published, sizeof(published), false),
 			      &python->runtime.layout))
 		return NULL;
 
 	/* Segments may lie at different distances, so all counts from the one with the loop. */
-	file.distance = distance_to_offset(elf, found.loop.st_value);
+	file.distance = elf_distance_to_offset(elf, found.loop.st_value);
 	python->support = PYTHON_KNOWN;
-	python->loop.start = python->runtime.loop = found.loop.st_value + file.distance;
+	python->loop.start = python->runtime.places.loop = found.loop.st_value + file.distance;
 	python->loop.end = python->loop.start + found.loop.st_size;
-	python->runtime.state =
-		variable_at(elf, &file.exports, found.runtime.st_value, file.distance);
+	python->runtime.places.state =
+		interpreter_variable_at(elf, &file.exports, found.runtime.st_value, file.distance);
 	python->runtime.state_size = found.runtime.st_size;
-	python->runtime.code_type =
-		variable_at(elf, &file.exports, found.code_type.st_value, file.distance);
+	python->runtime.places.code_type = interpreter_variable_at(
+		elf, &file.exports, found.code_type.st_value, file.distance);
 	python->inode = status.st_ino;
 	python->size = status.st_size;
 	if (python->has_host)

@@ -3,21 +3,11 @@
 
 #include "base/units.h"
 #include "runtime/python/abi.h"
-#include "symbols/elf/elf_reader.h"
+#include "symbols/elf/exports.h"
 
 #define MAX_INTERPRETER_SPANS 128
 
 enum python_support { PYTHON_UNREAD, NO_PYTHON, PYTHON_STRIPPED, PYTHON_UNKNOWN, PYTHON_KNOWN };
-
-/* It is in offsets of the file. */
-struct code_span {
-	uint64_t start, end;
-};
-
-static inline bool code_span_has(struct code_span span, uint64_t offset)
-{
-	return offset - span.start < span.end - span.start;
-}
 
 struct python_interpreter {
 	enum python_support support;

@@ -1,51 +1,40 @@
 #include "runtime/python/outside.h"
 
-#include "base/vector.h"
 #include "runtime/python/thread_name.h"
 
 /* So many of the threads that were started after the one found last are tried before all. */
 #define NEAR_THREADS 4
 
-/* All that the worker has, since it may outlive the request. */
 struct reading {
+	struct outside_reading outside;
 	struct python_walk walk;
-	struct python_memory memory;
 	int32_t inner_tid;
 	uint64_t futex, other_state;
-	bool wants_name;
-	struct python_stack stack;
-	/* With @defines, the walk copies each code object that is not among the @known. */
-	bool defines;
-	uint64_t known[2 * MAX_PYTHON_FRAMES];
-	size_t known_count;
-	VECTOR(struct python_definition) definitions;
-	struct error *error;
+	bool wants_name, waits_for_gil;
+	struct python_thread_name name;
+	uint32_t name_size;
 };
 
+/* Its objects are scattered, so blocks would save few reads. */
 static bool python_read(struct python_walk *walk, void *to, __u32 size, __u64 address)
 {
-	const struct python_memory *memory = &CONTAINER_OF(walk, struct reading, walk)->memory;
+	const struct remote_source *source =
+		&CONTAINER_OF(walk, struct reading, walk)->outside.memory.source;
 
-	return memory->read(memory, address, to, size);
+	return source->read(source, address, to, size);
 }
 
-/* Copies the definition of the code object that the walk has just met, unless it is known. */
-static struct error *define_code(struct reading *reading, uint64_t id)
+/* Copies the definition of the code object that the walk has just met. */
+static void define_code(struct reading *reading)
 {
-	struct python_definition definition = { .has_more = true };
+	struct code_definition definition = { .has_more = true };
 
-	for (size_t i = 0; i < reading->known_count; i++)
-		if (reading->known[i] == id)
-			return NULL;
-	if (reading->known_count == ARRAY_SIZE(reading->known) ||
-	    !python_define(&reading->walk, id, &definition))
-		return NULL;
-	reading->known[reading->known_count++] = id;
+	if (!python_define(&reading->walk, reading->walk.met_code, &definition))
+		return;
 	for (uint32_t piece = 0; definition.has_more; piece++) {
 		python_define_piece(&reading->walk, piece, &definition);
-		TRY(vector_push(&reading->definitions, definition));
+		outside_add_definition(&reading->outside, &definition);
 	}
-	return NULL;
 }
 
 /* The interpreter knows a thread by its descriptor. This takes @state if it is the thread's. */
@@ -92,98 +81,60 @@ static void find_thread(struct reading *reading)
 	}
 }
 
-static void walk_once(struct reading *reading, struct python_stack *stack)
+static void read_name(struct reading *reading)
 {
-	struct python_walk *walk = &reading->walk;
-
-	walk->threads_left = MAX_PYTHON_THREADS;
-	python_begin(walk);
-	while (python_step(walk, stack->frames))
-		if (walk->met_code && reading->defines && !reading->error)
-			reading->error = define_code(reading, walk->met_code);
-	stack->count = walk->count;
-	stack->is_cut = walk->is_cut;
-	stack->waits_for_gil = python_is_gil(walk, reading->futex);
+	if (!python_begin_name(&reading->walk))
+		return;
+	for (int i = 0; i < MAX_ATTRIBUTES && !reading->name_size; i++)
+		reading->name_size = python_try_name(&reading->walk, &reading->name);
 }
 
-/* A caller that has moved on to another call was read together with a callee that had returned. */
-static bool agree(const struct python_stack *a, const struct python_stack *b)
+static void walk_once(struct outside_reading *outside, struct walked_stack *stack, bool is_first)
 {
-	if (a->count != b->count || (a->is_cut && a->count < MAX_PYTHON_FRAMES))
-		return false;
-	for (uint32_t i = 0; i < a->count; i++)
-		if (a->frames[i].code != b->frames[i].code ||
-		    (i && a->frames[i].instruction != b->frames[i].instruction))
-			return false;
-	return true;
-}
-
-static void read_stack(void *data)
-{
-	struct reading *reading = data;
+	struct reading *reading = CONTAINER_OF(outside, struct reading, outside);
 	struct python_walk *walk = &reading->walk;
-	struct python_stack *stack = &reading->stack, again;
 	uint8_t byte;
 
-	if (!walk->thread_pointer) {
-		stack->is_unreadable = !python_read(walk, &byte, 1, walk->runtime.state.address);
+	if (!walk->thread_pointer && is_first) {
+		stack->is_unreadable =
+			!python_read(walk, &byte, 1, walk->runtime.places.state.address);
 		python_begin(walk);
 		find_thread(reading);
 	}
 	if (!walk->thread_pointer)
 		return;
-	walk_once(reading, stack);
-	if (reading->wants_name && python_begin_name(walk))
-		for (int i = 0; i < MAX_ATTRIBUTES && !stack->name_size; i++)
-			stack->name_size = python_try_name(walk, &stack->name);
-	walk_once(reading, &again);
-	if (!agree(stack, &again))
-		stack->count = stack->name_size = 0;
-}
-
-static void reading_deinit(void *data)
-{
-	struct reading *reading = data;
-
-	vector_free(&reading->definitions);
-	error_free(reading->error);
+	walk->threads_left = MAX_PYTHON_THREADS;
+	python_begin(walk);
+	while (python_step(walk, stack->frames))
+		if (outside_wants_definition(outside, walk->met_code))
+			define_code(reading);
+	stack->count = walk->count;
+	stack->is_cut = walk->is_cut;
+	reading->waits_for_gil = python_is_gil(walk, reading->futex);
+	if (is_first && reading->wants_name)
+		read_name(reading);
 }
 
 struct error *python_read_remote_stack(struct workers *workers, struct outside_request *request,
 				       struct python_stack *stack)
 {
-	AUTO(reading_deinit)
-	struct reading reading = { .walk = { .runtime = request->runtime,
-					     .salt = request->salt,
-					     .thread_pointer = request->descriptor,
-					     .stack_pointer = request->stack_pointer,
-					     .own_thread = request->state },
-				   .memory = request->memory,
-				   .inner_tid = request->inner_tid,
-				   .futex = request->futex,
-				   .other_state = request->other_state,
-				   .wants_name = request->wants_name };
-	struct worker_call call = { .run = read_stack,
-				    .data = &reading,
-				    .size = sizeof(reading),
-				    .discard = reading_deinit,
-				    .key = request->memory.pid,
-				    .reads_memory = true };
+	struct reading reading = {
+		.outside = { sizeof(reading), walk_once, .memory.source = request->memory },
+		.walk = { .runtime = request->runtime,
+			  .salt = request->salt,
+			  .thread_pointer = request->descriptor,
+			  .stack_pointer = request->stack_pointer,
+			  .own_thread = request->state },
+		.inner_tid = request->inner_tid,
+		.futex = request->futex,
+		.other_state = request->other_state,
+		.wants_name = request->wants_name,
+	};
+	struct error *error = outside_read(workers, &reading.outside, &request->codes);
 
-	*stack = reading.stack;
-	if (!workers_call(workers, call))
-		return NULL;
 	request->descriptor = reading.walk.thread_pointer;
 	request->state = reading.walk.own_thread;
-	for (uint32_t i = 0; i < reading.stack.count; i++)
-		if (request->is_known(request->context, reading.stack.frames[i].code))
-			reading.known[reading.known_count++] = reading.stack.frames[i].code;
-	/* A code object can be copied only while it runs, so new ones take a walk of their own. */
-	reading.defines = reading.known_count < reading.stack.count;
-	if (reading.defines && !workers_call(workers, call))
-		return NULL;
-	vector_for_each(definition, &reading.definitions)
-		TRY(request->define(request->context, definition));
-	*stack = reading.stack;
-	return TAKE(reading.error);
+	*stack = (struct python_stack){ reading.outside.stack, reading.waits_for_gil, reading.name,
+					reading.outside.stack.count ? reading.name_size : 0 };
+	return error;
 }

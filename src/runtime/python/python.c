@@ -7,15 +7,10 @@
 #include "base/text.h"
 #include "host/tasks.h"
 #include "machine/scripts.h"
+#include "record/items.h"
 #include "runtime/python/code.h"
 #include "runtime/python/layouts.h"
 #include "runtime/python/outside.h"
-
-/* An interpreter that has run bytecode for this long should have given a frame. */
-#define LONGEST_SILENCE (500 * MILLISECOND)
-
-/* These are an instance's numbers. */
-enum { HAS_ANSWERED, SILENT_SINCE, IS_UNREADABLE, LAST_FOUND_STATE };
 
 static bool is_likely(const char *name)
 {
@@ -47,9 +42,8 @@ static struct error *prepare(struct python *python)
 {
 	if (python->collector)
 		return NULL;
-	python->codes.machine = python->runtime.all->machine;
-	TRY(machine_get_script(python->codes.machine, "<interpreter>", "[garbage collector]", 0, 0,
-			       &python->collector));
+	TRY(machine_get_script(python->interpreter.runtime.all->machine, "<interpreter>",
+			       "[garbage collector]", 0, 0, &python->collector));
 	script_hold(python->collector);
 	return NULL;
 }
@@ -70,23 +64,22 @@ static struct error *detect(struct runtime_image *image, const struct mapped_by 
 	if (*verdict != IS_AN_IMAGE)
 		return note_refusal(image, facts);
 	TRY(prepare(python_of(runtime)));
-	if (runtime->walker &&
-	    !runtime->walker->add_file(runtime->walker, facts->inode, facts->size, &facts->runtime))
-		runtime->walker = NULL;
+	interpreter_add_file(runtime, facts->inode, facts->size, &facts->runtime);
 	return NULL;
 }
 
 static bool is_placed_by(const struct runtime_image *image, const struct mapping *mapping)
 {
-	return python_is_placed_by(&CONTAINER_OF(image, struct python_image, image)->facts.runtime,
-				   mapping->offset, mapping->end - mapping->start);
+	return interpreter_is_placed_by(
+		&CONTAINER_OF(image, struct python_image, image)->facts.runtime.places,
+		mapping->offset, mapping->end - mapping->start);
 }
 
 static struct python_runtime addresses_of(const struct runtime_instance *instance)
 {
 	struct python_runtime addresses = interpreter_of(instance)->runtime;
 
-	python_place(&addresses, instance->base);
+	interpreter_place(&addresses.places, instance->base);
 	return addresses;
 }
 
@@ -101,11 +94,6 @@ static void attach(struct runtime *runtime, const struct process *process,
 					     instance->image ? &addresses : NULL);
 }
 
-static bool read_memory(const struct python_memory *memory, uint64_t address, void *to, size_t size)
-{
-	return task_read_memory(memory->pid, address, to, size) == size;
-}
-
 /* Adds to @request where the thread is to be found, and keeps what that shows. */
 static struct error *read_thread(struct runtime_instance *instance, struct thread *thread,
 				 struct outside_request *request, struct python_stack *stack)
@@ -117,19 +105,18 @@ static struct error *read_thread(struct runtime_instance *instance, struct threa
 	*stack = (struct python_stack){};
 	if (!thread->runtime.descriptor && !host_task_status(host, thread->tid, &status))
 		return NULL;
-	request->memory = (struct python_memory){ read_memory, process->pid };
+	request->memory = remote_source_of(process->pid);
 	request->inner_tid = status.inner_tid;
 	request->runtime = addresses_of(instance);
 	request->salt = hash_mix(process->serial, process->executed);
 	request->descriptor = thread->runtime.descriptor;
 	request->state = thread->runtime.state;
-	request->other_state = instance->numbers[LAST_FOUND_STATE];
+	request->other_state = instance->numbers[SEARCH_HINT];
 	TRY(python_read_remote_stack(host->workers, request, stack));
 	if (request->state != thread->runtime.state)
-		instance->numbers[LAST_FOUND_STATE] = request->state;
+		instance->numbers[SEARCH_HINT] = request->state;
 	thread->runtime.descriptor = request->descriptor;
 	thread->runtime.state = request->state;
-	instance->numbers[IS_UNREADABLE] = stack->is_unreadable;
 	return NULL;
 }
 
@@ -138,9 +125,8 @@ static struct error *walk(struct runtime_instance *instance, struct thread *thre
 {
 	struct outside_request request = { .stack_pointer = blocked.sp,
 					   .futex = blocked.argument,
-					   .is_known = python_codes_have,
-					   .define = python_codes_define,
-					   .context = codes_of(instance->image->runtime) };
+					   .codes = interpreter_code_sink(
+						   instance->image->runtime) };
 	struct python_stack stack;
 	uint64_t now = clock_now();
 
@@ -152,13 +138,7 @@ static struct error *walk(struct runtime_instance *instance, struct thread *thre
 	}
 	if (stack.waits_for_gil)
 		items_add_bytes(items, ITEM_WAITS_FOR_GIL, "", 0);
-	if (!stack.count)
-		return NULL;
-	instance->numbers[HAS_ANSWERED] |= !instance->image->runtime->walker;
-	items_add_bytes(items, ITEM_RUNTIME_FRAMES, stack.frames,
-			stack.count * sizeof(*stack.frames));
-	if (stack.is_cut)
-		items_add_bytes(items, ITEM_RUNTIME_CUT, "", 0);
+	interpreter_add_stack(instance, &stack.walked, items);
 	return NULL;
 }
 
@@ -168,74 +148,65 @@ static bool is_default_name(const char *name)
 	return starts_with(name, "Thread-") && isdigit((unsigned char)name[strlen("Thread-")]);
 }
 
-static void name_thread(struct cursor item, struct buffer *name)
+static struct error *name_thread(UNUSED struct runtime_instance *instance,
+				 UNUSED struct thread *thread, const struct record *record,
+				 struct buffer *name)
 {
+	struct cursor item;
+
+	if (!items_find(record->sample.items, ITEM_THREAD_NAME, &item))
+		return NULL;
+
 	uint8_t width = cursor_u8(&item);
 
-	python_text_decode(name, item, width);
+	text_from_units(name, item, width);
 	if (name->failed || !*name->data || is_default_name(name->data))
 		name->size = 0;
+	return NULL;
 }
 
-/* Only a process that runs bytecode is expected to give frames. Others may merely link Python. */
 static struct error *check_sample(struct runtime_instance *instance, const struct record *record)
 {
-	uint64_t *numbers = instance->numbers;
-
-	if (numbers[HAS_ANSWERED] ||
-	    (numbers[HAS_ANSWERED] = items_have(record->sample.items, ITEM_RUNTIME_FRAMES)) ||
-	    !code_span_has(interpreter_of(instance)->loop, record->sample.ip - instance->base))
-		return NULL;
-	numbers[SILENT_SINCE] = numbers[SILENT_SINCE] ?: record->time;
-	if (record->time < numbers[SILENT_SINCE] + LONGEST_SILENCE)
-		return NULL;
-	numbers[HAS_ANSWERED] = true;
-	if (numbers[IS_UNREADABLE])
-		return text_vector_note(
-			instance->image->runtime->all->notes,
-			"Python's memory cannot be read; that takes root, or "
-			"kernel.yama.ptrace_scope 0 for processes that ptop did not start");
-	return text_vector_note(
-		instance->image->runtime->all->notes,
-		"the Python in %s runs, but ptop finds none of its frames; it may be "
-		"a modified or debug build",
-		instance->image->binary->name->text);
+	return interpreter_check_sample(instance, record, interpreter_of(instance)->loop);
 }
 
-static struct error *take_definition(void *codes, const void *bytes, size_t size)
+static void name_code(const struct code_definition *code, struct buffer *name, struct buffer *path)
 {
-	const struct python_definition *definition = bytes;
-	size_t head = offsetof(struct python_definition, line_table);
-
-	if (size < head || definition->line_table_size > MIN(size - head, LINE_TABLE_PIECE))
-		return NULL;
-	return python_codes_define(codes, definition);
-}
-
-static struct error *poll_codes(struct runtime *runtime, uint64_t now)
-{
-	struct bpf_walker *walker = runtime->walker;
-
-	if (!runtime->images.count)
-		return NULL;
-
-	bool has_forgotten = python_codes_sweep(codes_of(runtime), now);
-
-	if (!walker)
-		return NULL;
-	if (has_forgotten)
-		walker->forget_definitions(walker);
-	return walker->read_definitions(walker, take_definition, codes_of(runtime));
+	text_from_units(name,
+			cursor_over(code->name, MIN(code->name_size, sizeof(code->name)), false),
+			code->name_width);
+	text_from_units(path,
+			cursor_over(code->path, MIN(code->path_size, sizeof(code->path)), false),
+			code->path_width);
+	/* From 3.13 on, a frame that tracebacks leave out stands between a class and its __init__.
+	 */
+	if (!name->failed && !path->failed && !strcmp(path->data, "__init__") &&
+	    !strcmp(name->data, "__init__"))
+		name->size = 0;
 }
 
 static void deinit(struct runtime *runtime)
 {
-	python_codes_deinit(codes_of(runtime));
+	interpreter_deinit(runtime);
 	if (python_of(runtime)->collector)
 		script_release(python_of(runtime)->collector);
 }
 
-const struct runtime_ops python_runtime = { .size = sizeof(struct python),
+static const struct language language = {
+	.name = "Python",
+	.lists[SYSTEM_PATHS] = WORDS("/lib/python3", "/lib64/python3", "<frozen "),
+	.lists[LIBRARY_PATHS] = WORDS("/site-packages/", "/dist-packages/"),
+	.lists[IDLE_FUNCTIONS] =
+		WORDS("SyncWorker.wait", "Arbiter.sleep", "BaseServer.serve_forever", "_worker"),
+	.lists[STUCK_FUNCTIONS] = WORDS("Future.*", "Popen.*", "Queue.put", "*Semaphore.*",
+					"Barrier.*", "ApplyResult.*"),
+};
+
+static const struct interpreter_ops interpreter = { "python", { name_code, python_line_at } };
+
+const struct runtime_ops python_runtime = { .language = &language,
+					    .interpreter = &interpreter,
+					    .size = sizeof(struct python),
 					    .image_size = sizeof(struct python_image),
 					    .needs_memory = true,
 					    .least_code = MIB,
@@ -247,5 +218,5 @@ const struct runtime_ops python_runtime = { .size = sizeof(struct python),
 					    .name_thread = name_thread,
 					    .check_sample = check_sample,
 					    .amend = python_amend,
-					    .poll = poll_codes,
+					    .poll = interpreter_poll,
 					    .deinit = deinit };

@@ -1,15 +1,11 @@
 /* What the files of the CPython runtime share. */
 #pragma once
 
-#include "runtime/python/codes.h"
+#include "runtime/interpreter/interpreter.h"
 #include "runtime/python/interpreter.h"
-#include "runtime/runtime.h"
-
-_Static_assert(MAX_PYTHON_FRAMES <= MAX_RUNTIME_FRAMES, "a chain must have room for them");
 
 struct python {
-	struct runtime runtime;
-	struct python_codes codes;
+	struct interpreter interpreter;
 	struct script_function *collector; /* It stands for the collector of cycles, and is held. */
 };
 
@@ -26,12 +22,7 @@ interpreter_of(const struct runtime_instance *instance)
 
 static inline struct python *python_of(struct runtime *runtime)
 {
-	return CONTAINER_OF(runtime, struct python, runtime);
-}
-
-static inline struct python_codes *codes_of(struct runtime *runtime)
-{
-	return &python_of(runtime)->codes;
+	return CONTAINER_OF(runtime, struct python, interpreter.runtime);
 }
 
 void python_amend(struct runtime_instance *instance, struct runtime_chain *chain);

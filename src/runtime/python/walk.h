@@ -11,15 +11,11 @@
 #include "runtime/python/abi.h"
 
 #define MAX_PYTHON_THREADS 30000
-/* Some frames have no code, and do not count among those of a stack. */
-#define MAX_FRAME_STEPS (4 * MAX_PYTHON_FRAMES)
 #define MAX_PYTHON_STEPS (MAX_PYTHON_THREADS + MAX_FRAME_STEPS)
 /* glibc and musl keep a thread's descriptor at its thread pointer, or this little below it. */
 #define MAX_DESCRIPTOR_SIZE 4096
 /* Frames of this owner and above stand for a call from C, and have no code of their own. */
 #define OWNED_BY_C 3
-#define TEXT_TAIL_WORDS 8
-#define WALK_INLINE static inline __attribute__((always_inline))
 
 struct python_walk {
 	struct python_runtime runtime;
@@ -45,33 +41,11 @@ struct python_walk {
 
 static bool python_read(struct python_walk *walk, void *to, __u32 size, __u64 address);
 
-/* The masks show BPF's verifier that no offset leads out of a copy. */
-WALK_INLINE __u64 word_in(const __u64 *copy, __u16 offset)
-{
-	return copy[offset / 8 % (OBJECT_COPY_SIZE / 8)];
-}
-
-WALK_INLINE __u32 half_in(const __u64 *copy, __u16 offset)
-{
-	return word_in(copy, offset) >> (offset & 4) * 8;
-}
-
-WALK_INLINE __u8 byte_in(const __u64 *copy, __u16 offset)
-{
-	return word_in(copy, offset) >> (offset & 7) * 8;
-}
-
 WALK_INLINE __u64 word_at(struct python_walk *walk, __u64 address)
 {
 	__u64 word = 0;
 
 	return python_read(walk, &word, sizeof(word), address) ? word : 0;
-}
-
-WALK_INLINE __u64 python_mix(__u64 hash, __u64 value)
-{
-	hash = (hash ^ value) * 0x9e3779b97f4a7c15;
-	return hash ^ hash >> 29;
 }
 
 struct python_text {
@@ -117,7 +91,7 @@ WALK_INLINE __u16 copy_text(struct python_walk *walk, __u64 object, __u8 *to, __
 }
 
 /* Copies all but the line table of the code that the walk has just met. False if it cannot. */
-WALK_INLINE bool python_define(struct python_walk *walk, __u64 id, struct python_definition *to)
+WALK_INLINE bool python_define(struct python_walk *walk, __u64 id, struct code_definition *to)
 {
 	const struct python_layout *layout = &walk->runtime.layout;
 
@@ -133,7 +107,7 @@ WALK_INLINE bool python_define(struct python_walk *walk, __u64 id, struct python
 
 /* Adds that piece of the line table. If it cannot be read, it is empty and the last. */
 WALK_INLINE void python_define_piece(struct python_walk *walk, __u32 piece,
-				     struct python_definition *to)
+				     struct code_definition *to)
 {
 	const struct python_layout *layout = &walk->runtime.layout;
 	__u64 table = word_in(walk->code_copy, layout->line_table) + layout->object_header;
@@ -158,7 +132,7 @@ WALK_INLINE __u64 digest_of_text(struct python_walk *walk, __u64 object)
 	__builtin_memset(walk->text_copy, 0, sizeof(walk->text_copy));
 	python_read(walk, walk->text_copy, size, text.characters + text.size - size);
 	for (int i = 0; i < TEXT_TAIL_WORDS; i++)
-		digest = python_mix(digest, walk->text_copy[i]);
+		digest = walk_mix(digest, walk->text_copy[i]);
 	return digest;
 }
 
@@ -167,18 +141,18 @@ WALK_INLINE __u64 identify_code(struct python_walk *walk, __u64 code)
 {
 	const struct python_layout *layout = &walk->runtime.layout;
 	__u32 version = layout->code_version ? half_in(walk->code_copy, layout->code_version) : 0;
-	__u64 id = python_mix(python_mix(walk->salt, code), version);
+	__u64 id = walk_mix(walk_mix(walk->salt, code), version);
 	__u64 path = word_in(walk->code_copy, layout->path);
 
-	id = python_mix(id, half_in(walk->code_copy, layout->first_line));
-	id = python_mix(id, word_in(walk->code_copy, layout->line_table));
+	id = walk_mix(id, half_in(walk->code_copy, layout->first_line));
+	id = walk_mix(id, word_in(walk->code_copy, layout->line_table));
 	if (version)
 		return id | 1;
 	if (path != walk->last_path)
 		walk->last_path_digest = digest_of_text(walk, path);
 	walk->last_path = path;
-	id = python_mix(id, walk->last_path_digest);
-	return python_mix(id, digest_of_text(walk, word_in(walk->code_copy, layout->name))) | 1;
+	id = walk_mix(id, walk->last_path_digest);
+	return walk_mix(id, digest_of_text(walk, word_in(walk->code_copy, layout->name))) | 1;
 }
 
 WALK_INLINE __u32 instruction_in(struct python_walk *walk, __u64 code)
@@ -199,13 +173,6 @@ WALK_INLINE __u32 instruction_in(struct python_walk *walk, __u64 code)
 	return offset < 0 ? 0 : offset;
 }
 
-WALK_INLINE __u32 place_on_stack(const struct python_walk *walk, __u64 address)
-{
-	__u64 distance = address - walk->stack_pointer;
-
-	return distance && distance < ENTRY_UNPLACED ? distance : ENTRY_UNPLACED;
-}
-
 WALK_INLINE __u32 entry_of(struct python_walk *walk)
 {
 	const struct python_layout *layout = &walk->runtime.layout;
@@ -216,21 +183,22 @@ WALK_INLINE __u32 entry_of(struct python_walk *walk)
 	if (!layout->is_entry || !byte_in(walk->frame_copy, layout->is_entry))
 		return 0;
 	walk->c_frame = word_at(walk, c_frame + layout->c_previous);
-	return place_on_stack(walk, c_frame);
+	return place_on_stack(walk->stack_pointer, c_frame);
 }
 
-WALK_INLINE bool step_frame(struct python_walk *walk, struct python_frame *frames)
+WALK_INLINE bool step_frame(struct python_walk *walk, struct walked_frame *frames)
 {
 	const struct python_layout *layout = &walk->runtime.layout;
 	__u64 frame = walk->frame, count = walk->count;
 
-	if (count >= MAX_PYTHON_FRAMES || walk->frame_steps++ >= MAX_FRAME_STEPS ||
+	if (count >= MAX_WALKED_FRAMES || walk->frame_steps++ >= MAX_FRAME_STEPS ||
 	    !python_read(walk, walk->frame_copy, layout->frame_size % OBJECT_COPY_SIZE, frame))
 		return false;
 	walk->frame = word_in(walk->frame_copy, layout->previous);
 	if (layout->owner && byte_in(walk->frame_copy, layout->owner) >= OWNED_BY_C) {
-		if (count && !frames[(count - 1) % MAX_PYTHON_FRAMES].entry)
-			frames[(count - 1) % MAX_PYTHON_FRAMES].entry = place_on_stack(walk, frame);
+		if (count && !frames[(count - 1) % MAX_WALKED_FRAMES].entry)
+			frames[(count - 1) % MAX_WALKED_FRAMES].entry =
+				place_on_stack(walk->stack_pointer, frame);
 		return true;
 	}
 
@@ -242,10 +210,10 @@ WALK_INLINE bool step_frame(struct python_walk *walk, struct python_frame *frame
 	    word_in(walk->code_copy, layout->object_header - 8) != walk->code_type)
 		return !count;
 
-	struct python_frame *result = &frames[count % MAX_PYTHON_FRAMES];
+	struct walked_frame *result = &frames[count % MAX_WALKED_FRAMES];
 
 	result->code = identify_code(walk, code);
-	result->instruction = instruction_in(walk, code);
+	result->position = instruction_in(walk, code);
 	result->entry = entry_of(walk);
 	walk->count++;
 	walk->last_frame = frame;
@@ -267,7 +235,8 @@ WALK_INLINE bool enter_thread(struct python_walk *walk, __u64 thread)
 	return walk->frame;
 }
 
-WALK_INLINE __u64 address_of_variable(struct python_walk *walk, struct python_variable variable)
+WALK_INLINE __u64 address_of_variable(struct python_walk *walk,
+				      struct interpreter_variable variable)
 {
 	return variable.is_slot ? word_at(walk, variable.address) : variable.address;
 }
@@ -289,8 +258,8 @@ WALK_INLINE void python_begin(struct python_walk *walk)
 	walk->count = walk->frame_steps = 0;
 	walk->is_cut = false;
 	walk->thread = walk->frame = walk->last_path = 0;
-	walk->state = address_of_variable(walk, walk->runtime.state);
-	walk->code_type = address_of_variable(walk, walk->runtime.code_type);
+	walk->state = address_of_variable(walk, walk->runtime.places.state);
+	walk->code_type = address_of_variable(walk, walk->runtime.places.code_type);
 	walk->interpreter = word_at(walk, walk->state + layout->first_interpreter);
 	walk->has_subinterpreters = word_at(walk, walk->interpreter + layout->next_interpreter);
 
@@ -303,7 +272,7 @@ WALK_INLINE void python_begin(struct python_walk *walk)
 }
 
 /* False at the end. The newest interpreter comes first, as its frames are the innermost. */
-WALK_INLINE bool python_step(struct python_walk *walk, struct python_frame *frames)
+WALK_INLINE bool python_step(struct python_walk *walk, struct walked_frame *frames)
 {
 	const struct python_layout *layout = &walk->runtime.layout;
 

@@ -1,7 +1,9 @@
-#include "capture/node.h"
+/* A Node that ptop cannot read names its compiled code only if it is told to when it starts. */
+#include "runtime/v8/command.h"
 
 #include "base/file.h"
 #include "base/text.h"
+#include "runtime/v8/layout.h"
 
 /* V8 keeps a log beside the map. With "+" for its name, that is a file which vanishes. */
 static const char *const flags[] = { "--perf-basic-prof", "--no-logfile-per-isolate",
@@ -60,13 +62,20 @@ static struct error *add_word(text_vector *words, const char *word)
 	return text_vector_add(words, word, strlen(word));
 }
 
-struct error *node_command_of(char *const *argv, text_vector *words)
+static bool is_known(const char *program)
+{
+	AUTO_CLOSE int fd = open_regular(find_program(program).text);
+
+	return v8_knows_program(fd);
+}
+
+struct error *node_command_of(char *const *argv, bool is_read, text_vector *words)
 {
 	struct path script = is_node(argv[0]) ? (struct path){} : find_program(argv[0]);
 	struct path program =
 		*script.text ? interpreter_of(script.text) : path_format("%s", argv[0]);
 
-	if (!is_node(program.text) || has_chosen(argv))
+	if (!is_node(program.text) || has_chosen(argv) || (is_read && is_known(program.text)))
 		return NULL;
 	TRY(add_word(words, program.text));
 	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)

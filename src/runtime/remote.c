@@ -1,0 +1,102 @@
+#include "runtime/remote.h"
+
+#include <string.h>
+
+#include "base/hash.h"
+#include "host/tasks.h"
+
+static bool read_process(const struct remote_source *source, uint64_t address, void *to,
+			 size_t size)
+{
+	errno = EFAULT;
+	return task_read_memory(source->pid, address, to, size) == size;
+}
+
+struct remote_source remote_source_of(int32_t pid)
+{
+	return (struct remote_source){ read_process, pid };
+}
+
+void remote_begin(struct remote *memory, uint32_t budget)
+{
+	memory->reads_left = budget;
+	memory->is_over_budget = false;
+	if (budget)
+		memset(memory->addresses, 0, sizeof(memory->addresses));
+}
+
+static bool read_source(struct remote *memory, uint64_t address, void *to, size_t size)
+{
+	if (memory->source.read(&memory->source, address, to, size))
+		return true;
+	memory->is_gone |= errno == ESRCH;
+	memory->is_denied |= errno == EPERM;
+	return false;
+}
+
+static const uint8_t *block_at(struct remote *memory, uint64_t address)
+{
+	size_t slot = hash_mix(0, address / REMOTE_BLOCK_SIZE) % REMOTE_BLOCKS;
+
+	if (!address)
+		return NULL;
+	if (memory->addresses[slot] == address)
+		return memory->blocks[slot];
+	memory->addresses[slot] = 0;
+	if (!read_source(memory, address, memory->blocks[slot], REMOTE_BLOCK_SIZE))
+		return NULL;
+	memory->addresses[slot] = address;
+	return memory->blocks[slot];
+}
+
+static bool read_by_blocks(struct remote *memory, uint64_t address, uint8_t *to, size_t size)
+{
+	while (size) {
+		size_t skipped = address % REMOTE_BLOCK_SIZE;
+		size_t length = MIN(size, REMOTE_BLOCK_SIZE - skipped);
+		const uint8_t *block = block_at(memory, address - skipped);
+
+		if (!block)
+			return false;
+		memcpy(to, block + skipped, length);
+		to += length;
+		address += length;
+		size -= length;
+	}
+	return true;
+}
+
+static bool read_within_budget(struct remote *memory, uint64_t address, void *to, size_t size)
+{
+	size_t cost = 1 + size / REMOTE_BLOCK_SIZE;
+
+	if (memory->is_gone)
+		return false;
+	if (cost > memory->reads_left) {
+		memory->is_over_budget = true;
+		return false;
+	}
+	memory->reads_left -= cost;
+	if (size > REMOTE_BLOCK_SIZE)
+		return read_source(memory, address, to, size);
+	return read_by_blocks(memory, address, to, size);
+}
+
+bool remote_read(struct remote *memory, uint64_t address, void *to, size_t size)
+{
+	if (!size || read_within_budget(memory, address, to, size))
+		return true;
+	memset(to, 0, size);
+	memory->failures++;
+	return false;
+}
+
+void remote_string(struct remote *memory, uint64_t address, char *to, size_t size)
+{
+	/* The string may end just before a page that is not mapped. */
+	size_t first = MIN(size - 1, REMOTE_BLOCK_SIZE - address % REMOTE_BLOCK_SIZE);
+
+	if (remote_read(memory, address, to, first) && !memchr(to, 0, first))
+		remote_read(memory, address + first, to + first, size - 1 - first);
+	to[size - 1] = '\0';
+}
