@@ -19,6 +19,7 @@ from pathlib import Path
 
 from rig import (Child, Cost, Failure, Rig, Terminal, Word, cost, cost_once, cpu_seconds, megabytes,
                  run, share_of_core, wait_until)
+from runtimes import PROGRAMS, measure
 
 Benchmark = Callable[[Rig], None]
 BENCHMARKS: dict[str, Benchmark] = {}
@@ -363,6 +364,13 @@ def python(rig: Rig) -> None:
         for name in tools:
             slower = statistics.median(a / b for a, b in zip(pace[name], pace["ptop --native"]))
             show(f"{name} at {rate} Hz", f"{statistics.median(cpu[name]):5.2f}% of a core; target {slower:.3f}x")
+
+
+@benchmark
+def runtimes(rig: Rig) -> None:
+    """javac, a Node server, a Rack application and php-fpm at 999 Hz: whole stacks, and ptop's CPU"""
+    for name in PROGRAMS:
+        show(name, measure(rig, name))
 
 
 def whole_share(rig: Rig, path: Path, comm: str) -> float:

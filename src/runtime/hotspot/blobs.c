@@ -120,13 +120,16 @@ static bool is_poll(const uint8_t *code)
 	return code[0] == 0x85 && !(code[1] & 0xb8);
 }
 
-/* These are `pop rbp`, `sub rsp, N` and `mov rbp, rsp`, of which only the first ends a frame. */
-static bool is_frame_edge(const uint8_t *code, bool is_in_prologue)
+/* In a prologue it follows `push rbp` and any `mov rbp, rsp`. Anywhere else it is `pop rbp`. */
+static bool is_frame_edge(const uint8_t *code, uint32_t at, uint32_t frame_complete)
 {
-	if (!is_in_prologue)
-		return code[0] == 0x5d;
-	return code[0] == 0x48 && (code[1] == 0x81 || code[1] == 0x83 || code[1] == 0x8b) &&
-	       code[2] == 0xec;
+	enum { PUSH_RBP = 0x55, POP_RBP = 0x5d };
+	static const uint8_t enter[] = { PUSH_RBP, 0x48, 0x8b, 0xec };
+
+	if (at >= frame_complete)
+		return code[at] == POP_RBP;
+	return (at && code[at - 1] == PUSH_RBP) ||
+	       (at >= sizeof(enter) && !memcmp(code + at - sizeof(enter), enter, sizeof(enter)));
 }
 
 static bool find_frame_edges(struct jvm *jvm, struct code_blob *blob, const uint8_t *code)
@@ -134,7 +137,7 @@ static bool find_frame_edges(struct jvm *jvm, struct code_blob *blob, const uint
 	uint8_t *bits = jit_cache_allocate(&jvm->process.cache, blob->code_size / 8 + 1);
 
 	for (uint32_t at = 0; bits && at < blob->code_size; at++)
-		if (is_frame_edge(code + at, at < blob->frame_complete))
+		if (is_frame_edge(code, at, blob->frame_complete))
 			bits[at / 8] |= 1 << at % 8;
 	blob->frame_edges = bits;
 	return bits;
@@ -185,6 +188,7 @@ static bool read_method(struct jvm *jvm, uint64_t address, struct code_blob *blo
 			layout->deopt_begin[i]
 				? remote_word(cache->memory, address + layout->deopt_begin[i])
 				: at_offset(jvm, address, address + layout->deopt_offset[i]);
+	blob->stubs = at_offset(jvm, address, address + layout->stub_offset);
 	blob->original_pc_offset = remote_u32(cache->memory, address + layout->original_pc);
 	blob->method = jvm_method_at(jvm, remote_word(cache->memory, address + layout->method));
 	if (!code || !blob->method || !find_frame_edges(jvm, blob, code))
@@ -210,6 +214,10 @@ static enum blob_kind kind_of(struct jvm *jvm, uint64_t name_address)
 	remote_string(&jvm->process.memory, name_address, name, sizeof(name));
 	if (!strcmp(name, "nmethod") || !strcmp(name, "native nmethod"))
 		return BLOB_OF_METHOD;
+	if (starts_with(name, "I2C/C2I"))
+		return BLOB_OF_ADAPTERS;
+	if (starts_with(name, "flush_icache"))
+		return BLOB_OF_CACHE_FLUSH;
 	if (starts_with(name, "upcall_stub"))
 		return BLOB_OF_UPCALL;
 	return starts_with(name, "StubRoutines") && strstr(name, "continuation")

@@ -103,7 +103,8 @@ static bool can_have_called_method(const struct stepper *stepper, struct jit_fra
 	const struct code_blob *blob = jvm_blob_at(jvm, frame.pc - 1);
 
 	if (!blob || blob->kind != BLOB_OF_METHOD)
-		return blob && blob->kind != BLOB_OF_STUBS;
+		return blob &&
+		       (blob->kind == BLOB_OF_CONTINUATIONS || blob->kind == BLOB_OF_UPCALL);
 	return !blob->method->bytecode_size ||
 	       blob_call_at(blob, original_pc(stepper->walk, blob, frame));
 }
@@ -147,10 +148,8 @@ static bool move_to(struct stepper *stepper, struct jit_frame caller, enum depar
 	return caller.pc && caller.sp >= frame.sp;
 }
 
-static bool return_to_native(struct stepper *stepper)
+static bool return_to_native(struct stepper *stepper, struct jit_frame caller)
 {
-	struct jit_frame caller = caller_by_record(stepper->walk, stepper->frame);
-
 	return move_to(stepper, caller, CALLED_STUB) && jit_walk_return(stepper->walk, caller);
 }
 
@@ -242,7 +241,7 @@ static struct jit_frame caller_of_stopped(const struct stepper *stepper,
 	}
 	caller = caller_by_size(walk, blob, frame);
 	/* One kind of prologue makes room for the frame before it saves rbp there. */
-	if (frame.pc - blob->code < blob->frame_complete && frame.fp != caller.sp - 2 * WORD)
+	if (frame.pc - blob->code < blob->frame_complete && frame.fp - frame.sp >= blob->frame_size)
 		caller.fp = frame.fp;
 	return caller;
 }
@@ -304,8 +303,11 @@ static bool step_out_of_stubs(struct stepper *stepper, const struct code_blob *b
 	if (!was_stopped)
 		return move_if_it_fits(stepper, by_size) ||
 		       move_if_it_fits(stepper, caller_by_own_record(stepper));
+	/* An adapter moves the return address, to make room for the arguments. */
+	if (blob->kind == BLOB_OF_ADAPTERS &&
+	    move_if_it_fits(stepper, caller_in_registers(stepper, R13, RAX)))
+		return true;
 	if (move_if_it_fits(stepper, caller_by_slot(walk, frame, frame.sp)) ||
-	    move_if_it_fits(stepper, caller_in_registers(stepper, R13, RAX)) ||
 	    move_if_it_fits(stepper, by_size))
 		return true;
 	for (size_t pushes = 1; pushes <= MAX_STUB_PUSHES; pushes++) {
@@ -314,7 +316,9 @@ static bool step_out_of_stubs(struct stepper *stepper, const struct code_blob *b
 		if (move_if_it_fits(stepper, caller_by_slot(walk, frame, frame.sp + pushes * WORD)))
 			return true;
 	}
-	return move_if_it_fits(stepper, caller_by_own_record(stepper));
+	frame.pc = sampled_register(walk, RAX);
+	return (blob->kind == BLOB_OF_ADAPTERS && move_if_it_fits(stepper, frame)) ||
+	       move_if_it_fits(stepper, caller_by_own_record(stepper));
 }
 
 static bool step(struct stepper *stepper)
@@ -324,7 +328,7 @@ static bool step(struct stepper *stepper)
 	bool was_stopped = stepper->departure == WAS_STOPPED;
 
 	if (pc == jvm->call_stub_return)
-		return return_to_native(stepper);
+		return return_to_native(stepper, caller_by_record(stepper->walk, stepper->frame));
 	if (is_interpreted(jvm, pc))
 		return step_out_of_interpreter(stepper);
 
@@ -332,10 +336,13 @@ static bool step(struct stepper *stepper)
 
 	if (!blob)
 		return false;
-	if (blob->kind == BLOB_OF_METHOD)
+	if (blob->kind == BLOB_OF_METHOD && !(was_stopped && pc >= blob->stubs))
 		return step_out_of_method(stepper, blob);
+	if (blob->kind == BLOB_OF_CACHE_FLUSH)
+		return return_to_native(
+			stepper, caller_by_slot(stepper->walk, stepper->frame, stepper->frame.sp));
 	if (blob->kind == BLOB_OF_UPCALL && !was_stopped)
-		return return_to_native(stepper);
+		return return_to_native(stepper, caller_by_record(stepper->walk, stepper->frame));
 	/* A virtual thread that has been resumed returns there, to get more frames from the heap.
 	 */
 	if (blob->kind == BLOB_OF_CONTINUATIONS)

@@ -94,7 +94,14 @@ void jvm_pool_symbol(struct jvm *jvm, uint64_t pool, uint32_t index, char *to, s
 
 /* blobs.c */
 
-enum blob_kind { BLOB_OF_STUBS, BLOB_OF_CONTINUATIONS, BLOB_OF_UPCALL, BLOB_OF_METHOD };
+enum blob_kind {
+	BLOB_OF_STUBS,
+	BLOB_OF_ADAPTERS,
+	BLOB_OF_CACHE_FLUSH,
+	BLOB_OF_CONTINUATIONS,
+	BLOB_OF_UPCALL,
+	BLOB_OF_METHOD
+};
 
 /* A place in compiled code that has a scope: a call, or a poll for a safepoint. */
 struct pc_desc {
@@ -112,6 +119,7 @@ struct code_blob {
 
 	/* The rest is for a method. A native one has no places. */
 	const struct java_method *method;
+	uint64_t stubs; /* Its calls of interpreted methods go through the code from here on. */
 	uint64_t deopt_handlers[2];
 	uint32_t original_pc_offset;
 	const uint8_t *frame_edges; /* See blob_is_at_frame_edge(). */

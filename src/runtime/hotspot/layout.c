@@ -102,6 +102,7 @@ static const struct {
 	OPTIONAL(blob_mutable_size, "CodeBlob::_mutable_data_size"),
 	NEEDED(method, "nmethod::_method", "CompiledMethod::_method"),
 	NEEDED(compile_id, "nmethod::_compile_id"),
+	NEEDED(stub_offset, "nmethod::_stub_offset"),
 	NEEDED(original_pc, "nmethod::_orig_pc_offset"),
 	OPTIONAL(deopt_begin[0], "CompiledMethod::_deopt_handler_begin"),
 	OPTIONAL(deopt_begin[1], "CompiledMethod::_deopt_mh_handler_begin"),

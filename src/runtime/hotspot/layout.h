@@ -48,7 +48,7 @@ struct jvm_layout {
 	uint64_t blob_name, blob_size, blob_code_begin, blob_code_offset, blob_data_offset;
 	uint64_t blob_frame_size, blob_frame_complete, blob_relocation_size;
 	uint64_t blob_mutable_data, blob_mutable_size;
-	uint64_t method, compile_id, original_pc, deopt_begin[2], deopt_offset[2];
+	uint64_t method, compile_id, stub_offset, original_pc, deopt_begin[2], deopt_offset[2];
 	uint64_t metadata_offset, scopes_begin, scopes_offset, pcs_offset, dependencies_offset;
 	uint64_t immutable_data, immutable_size;
 	uint64_t pc_desc_size, pc_desc_offset, pc_desc_scope;

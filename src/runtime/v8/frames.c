@@ -157,6 +157,14 @@ static bool leave_frame(struct stepper *stepper, enum frame_showing showing)
 	return move_to(stepper, caller_by_record(stepper->walk, stepper->frame), showing);
 }
 
+static bool may_be_interpreted(const struct stepper *stepper)
+{
+	uint64_t offset = slot_of(stepper, OFFSET_SLOT);
+
+	return is_object(slot_of(stepper, BYTECODE_SLOT)) && is_integer(offset) &&
+	       integer_of(offset) >= (int64_t)stepper->v8->file.layout.bytecode_data - 2;
+}
+
 /*
  * A builtin that JavaScript calls has a frame as a function does, where the slot of the bytecode
  * may hold anything. So a call is taken for the interpreter's only once a closure has confirmed it.
@@ -173,11 +181,12 @@ static bool show_frame_of_builtin(struct stepper *stepper)
 	if (function && !function->script)
 		return show(stepper, function, NO_POSITION);
 
+	/* The closures by which promises are settled are young, and often gone by now. */
+	if (!function)
+		return !may_be_interpreted(stepper);
+
 	const struct v8_bytecode *bytecode = bytecode_in_slot(stepper);
 
-	if (!function)
-		return !bytecode && v8->interpreter_call_count &&
-		       !is_integer(slot_of(stepper, OFFSET_SLOT));
 	if (!bytecode || bytecode->function->address != function->address)
 		return false;
 	if (v8->interpreter_call_count < MAX_INTERPRETER_CALLS)
@@ -211,6 +220,24 @@ static bool has_type(const struct stepper *stepper)
 	return marker && marker % 2 == 0 && marker < 128;
 }
 
+/* Code that was first read in this poll may be newer than the sample, and its frame can tell. */
+static bool is_contradicted(const struct stepper *stepper, const struct v8_code *code)
+{
+	if (code->kind != CODE_OPTIMIZED ||
+	    is_from_earlier_poll(&stepper->v8->process.cache, &code->entry))
+		return false;
+
+	const struct v8_function *function = function_in_slot(stepper);
+
+	return function && function->address != code->function->address;
+}
+
+static bool leave_compiled_frame(struct stepper *stepper, const struct v8_code *code, uint64_t pc)
+{
+	return code && !is_contradicted(stepper, code) && show_compiled(stepper, code, pc) &&
+	       leave_frame(stepper, SHOW_FUNCTIONS);
+}
+
 static bool step_out_of_call(struct stepper *stepper)
 {
 	struct v8 *v8 = stepper->v8;
@@ -226,15 +253,14 @@ static bool step_out_of_call(struct stepper *stepper)
 
 	if (code && code->kind == NO_CODE && has_type(stepper))
 		return leave_frame(stepper, SHOW_AS_NATIVE);
-	return code && show_compiled(stepper, code, pc) && leave_frame(stepper, SHOW_FUNCTIONS);
+	return leave_compiled_frame(stepper, code, pc);
 }
 
 /* Tells whether the frame at rbp is that of the function which a return address leads to. */
 static bool is_callers_frame(const struct stepper *stepper, uint64_t pc, bool is_on_top)
 {
 	if (!is_compiled(stepper->v8, pc - 1))
-		return is_interpreter_call(stepper->v8, pc) && slot_of(stepper, OFFSET_SLOT) &&
-		       is_integer(slot_of(stepper, OFFSET_SLOT)) &&
+		return is_interpreter_call(stepper->v8, pc) && may_be_interpreted(stepper) &&
 		       (is_on_top || bytecode_in_slot(stepper));
 
 	const struct v8_code *code = v8_code_at(stepper->v8, pc - 1);
@@ -330,7 +356,7 @@ static bool step_out_of_stopped_code(struct stepper *stepper)
 	struct jit_frame caller = caller_without_frame(stepper, code);
 
 	if (!caller.pc)
-		return show_compiled(stepper, code, pc) && leave_frame(stepper, SHOW_FUNCTIONS);
+		return leave_compiled_frame(stepper, code, pc);
 	if (code->kind == CODE_OF_BASELINE)
 		return range_at(stepper->v8, caller.pc) && move_to(stepper, caller, SHOW_FUNCTIONS);
 	return show_compiled(stepper, code, pc) && move_to(stepper, caller, SHOW_FUNCTIONS);
