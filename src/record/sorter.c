@@ -4,6 +4,8 @@
 
 #define MAX_IDLE_BLOCKS 4
 #define SMALL_BLOCK (256 * KIB)
+/* Polls differ much in size, and new pages cost far more than the copy into them. */
+#define MAX_SMALL_REQUESTS 16
 /* A smaller block is not worth the memory that huge pages would waste at its end. */
 #define HUGE_BLOCK (8 * MIB)
 
@@ -19,16 +21,20 @@ void sorter_deinit(struct sorter *sorter)
 	vector_free(&sorter->spare);
 }
 
+/* The large blocks of a burst, such as the first stack copies, must not stay for good. */
+static bool is_outsized(struct sorter *sorter, const struct block *block, size_t capacity)
+{
+	if (block->capacity / 4 < MAX(capacity, SMALL_BLOCK))
+		sorter->small_requests = 0;
+	return sorter->small_requests >= MAX_SMALL_REQUESTS;
+}
+
 static struct block *reuse_block(struct sorter *sorter, size_t capacity)
 {
 	while (sorter->idle_blocks.count) {
 		struct block *block = sorter->idle_blocks.items[--sorter->idle_blocks.count];
 
-		/*
-		 * The large blocks of a burst, such as the first stack copies, must not stay for
-		 * good.
-		 */
-		if (block->capacity >= capacity && block->capacity / 4 < MAX(capacity, SMALL_BLOCK))
+		if (block->capacity >= capacity && !is_outsized(sorter, block, capacity))
 			return block;
 		free(block);
 	}
@@ -42,6 +48,7 @@ struct error *sorter_new_block(struct sorter *sorter, size_t capacity, struct bl
 
 	struct block *block = reuse_block(sorter, capacity);
 
+	sorter->small_requests++;
 	if (block)
 		capacity = block->capacity;
 	else

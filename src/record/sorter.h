@@ -26,7 +26,8 @@ struct sorter {
 	size_t taken; /* the queue is live from here */
 	bool shuffled;
 	VECTOR(struct block *) blocks, idle_blocks;
-	size_t block_bytes; /* in blocks that are in use */
+	size_t block_bytes;    /* in blocks that are in use */
+	size_t small_requests; /* So many in a row have had far more room than they asked for. */
 };
 
 void sorter_deinit(struct sorter *sorter);

@@ -1,6 +1,7 @@
 #include "runtime/remote.h"
 
 #include <string.h>
+#include <sys/uio.h>
 
 #include "base/hash.h"
 #include "host/tasks.h"
@@ -12,9 +13,24 @@ static bool read_process(const struct remote_source *source, uint64_t address, v
 	return task_read_memory(source->pid, address, to, size) == size;
 }
 
+static bool read_pieces_of_process(const struct remote_source *source,
+				   const struct remote_piece *pieces, size_t count)
+{
+	struct iovec here[MAX_REMOTE_PIECES], there[MAX_REMOTE_PIECES];
+	ssize_t size = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		here[i] = (struct iovec){ pieces[i].to, pieces[i].size };
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+		there[i] = (struct iovec){ (void *)(uintptr_t)pieces[i].address, pieces[i].size };
+		size += (ssize_t)pieces[i].size;
+	}
+	return process_vm_readv(source->pid, here, count, there, count, 0) == size;
+}
+
 struct remote_source remote_source_of(int32_t pid)
 {
-	return (struct remote_source){ read_process, pid };
+	return (struct remote_source){ read_process, pid, read_pieces_of_process };
 }
 
 void remote_begin(struct remote *memory, uint32_t budget)
@@ -89,6 +105,13 @@ bool remote_read(struct remote *memory, uint64_t address, void *to, size_t size)
 	memset(to, 0, size);
 	memory->failures++;
 	return false;
+}
+
+bool remote_read_pieces(struct remote *memory, const struct remote_piece *pieces, size_t count)
+{
+	assert(count <= MAX_REMOTE_PIECES);
+	return memory->reads_left && !memory->is_gone && memory->source.read_pieces &&
+	       memory->source.read_pieces(&memory->source, pieces, count);
 }
 
 void remote_string(struct remote *memory, uint64_t address, char *to, size_t size)

@@ -9,12 +9,22 @@
 
 #define REMOTE_BLOCK_SIZE 512
 #define REMOTE_BLOCKS 32
+#define MAX_REMOTE_PIECES 512
+
+struct remote_piece {
+	uint64_t address;
+	size_t size;
+	void *to;
+};
 
 /* A test has a source of its own, which reads from a captured image. */
 struct remote_source {
 	/* Returns whether it has read all. If not, errno tells why. */
 	bool (*read)(const struct remote_source *source, uint64_t address, void *to, size_t size);
 	int32_t pid;
+	/* It does the same for many pieces at once, and may be NULL. */
+	bool (*read_pieces)(const struct remote_source *source, const struct remote_piece *pieces,
+			    size_t count);
 };
 
 struct remote_source remote_source_of(int32_t pid);
@@ -34,6 +44,9 @@ struct remote {
 void remote_begin(struct remote *memory, uint32_t budget);
 /* After a failure, @to holds zeroes. */
 bool remote_read(struct remote *memory, uint64_t address, void *to, size_t size);
+
+/* Reads up to MAX_REMOTE_PIECES in one system call. False unless it has read all. */
+bool remote_read_pieces(struct remote *memory, const struct remote_piece *pieces, size_t count);
 
 /* These give 0 for what cannot be read. @size is at most 8. */
 static inline uint64_t remote_number(struct remote *memory, uint64_t address, size_t size)

@@ -62,6 +62,7 @@ static enum jvm_state read_state(struct jvm *jvm)
 	if (memory->failures != failures)
 		return JVM_IS_STARTING;
 	jvm->has_all_positions = jvm_read_flag(memory, layout, "DebugNonSafepoints");
+	jvm->unloaded_classes = jvm_find_counter(memory, layout, "java.cls.unloadedClasses");
 	return JVM_IS_READY;
 }
 

@@ -38,7 +38,8 @@ struct jvm {
 	uint64_t examined_at;
 	struct jvm_layout layout;
 	uint32_t version;
-	bool has_all_positions; /* Its compilers record them between safepoints too. */
+	bool has_all_positions;	   /* Its compilers record them between safepoints too. */
+	uint64_t unloaded_classes; /* This is the address of their count, or 0. */
 	struct code_heap heaps[MAX_CODE_HEAPS];
 	uint32_t heap_count;
 	uint64_t interpreter_start, interpreter_end, call_stub_return;

@@ -75,6 +75,13 @@ static const struct {
 	OPTIONAL(flag_size, "JVMFlag", "Flag"),
 	OPTIONAL(flag_name, "JVMFlag::_name", "Flag::_name"),
 	OPTIONAL(flag_address, "JVMFlag::_addr", "Flag::_addr"),
+	OPTIONAL(counters, "PerfMemory::_prologue"),
+	OPTIONAL(first_counter, "PerfDataPrologue::entry_offset"),
+	OPTIONAL(counter_count, "PerfDataPrologue::num_entries"),
+	OPTIONAL(counter_size, "PerfDataEntry::entry_length"),
+	OPTIONAL(counter_name, "PerfDataEntry::name_offset"),
+	OPTIONAL(counter_value, "PerfDataEntry::data_offset"),
+	OPTIONAL(may_redefine, "JvmtiExport::_can_hotswap_or_post_breakpoint"),
 	OPTIONAL(only_heap, "CodeCache::_heap"),
 	OPTIONAL(heaps, "CodeCache::_heaps"),
 	OPTIONAL(array_length, "GrowableArrayBase::_len", "GenericGrowableArray::_len"),
@@ -281,4 +288,21 @@ bool jvm_read_flag(struct remote *memory, const struct jvm_layout *layout, const
 		if (!strcmp(found, name))
 			return remote_u8(memory, remote_word(memory, flag + layout->flag_address));
 	return false;
+}
+
+uint64_t jvm_find_counter(struct remote *memory, const struct jvm_layout *layout, const char *name)
+{
+	uint64_t head = remote_word(memory, layout->counters);
+	uint64_t counter = head + remote_u32(memory, head + layout->first_counter);
+	uint32_t count = remote_u32(memory, head + layout->counter_count);
+	char found[MAX_NAME];
+
+	for (uint32_t i = 0; i < MIN(count, MAX_TABLE_ENTRIES); i++) {
+		remote_string(memory, counter + remote_u32(memory, counter + layout->counter_name),
+			      found, sizeof(found));
+		if (!strcmp(found, name))
+			return counter + remote_u32(memory, counter + layout->counter_value);
+		counter += remote_u32(memory, counter + layout->counter_size);
+	}
+	return 0;
 }

@@ -40,6 +40,9 @@ struct jvm_layout {
 	uint64_t major_version;
 	uint64_t flags, flag_count, flag_size, flag_name, flag_address;
 
+	uint64_t counters, first_counter, counter_count, counter_size, counter_name, counter_value;
+	uint64_t may_redefine;
+
 	uint64_t only_heap, heaps, array_length, array_data;
 	uint64_t heap_memory, heap_segment_map, heap_segment_shift, space_low, space_high_boundary;
 	uint64_t block_size, block_is_used;
@@ -74,3 +77,5 @@ bool jvm_read_layout(struct remote *memory, const uint64_t exports[JVM_EXPORTS],
 uint32_t jvm_read_version(struct remote *memory, const struct jvm_layout *layout);
 /* Tells whether a boolean -XX flag is set. */
 bool jvm_read_flag(struct remote *memory, const struct jvm_layout *layout, const char *name);
+/* Gives the address of one of the counters that jstat reads, or 0. */
+uint64_t jvm_find_counter(struct remote *memory, const struct jvm_layout *layout, const char *name);

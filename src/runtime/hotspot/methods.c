@@ -9,7 +9,10 @@
 #define MAX_LINE_TABLE (256 * KIB)
 #define HAS_LINE_TABLE 1
 
-enum { CACHED_METHOD };
+/* No sample that is still to be read is older than this. */
+#define LONGEST_DELAY SECOND
+
+enum { CACHED_METHOD, CACHED_GUARD };
 
 static uint32_t read_symbol(struct jvm *jvm, uint64_t symbol, char *to, size_t size)
 {
@@ -167,14 +170,42 @@ static struct java_method *read_method(struct jvm *jvm, uint64_t address)
 	return jit_cache_add(cache, CACHED_METHOD, address, &method->entry) ? method : NULL;
 }
 
+/*
+ * A method is freed only if its class is unloaded, or is redefined by an agent. Gives an entry that
+ * holds until either can have happened, if it has held since before the samples of this poll.
+ */
+static struct cache_entry *find_guard(struct jvm *jvm)
+{
+	struct jit_cache *cache = &jvm->process.cache;
+	struct cache_entry *guard = jit_cache_find(cache, CACHED_GUARD, 0);
+
+	if (guard)
+		return cache->now - guard->added_at >= LONGEST_DELAY ? guard : NULL;
+	guard = jvm->unloaded_classes ? jit_cache_allocate(cache, sizeof(*guard)) : NULL;
+	if (!guard)
+		return NULL;
+	read_witness(cache, &guard->witnesses, jvm->unloaded_classes, WORD);
+	if (!jvm->layout.may_redefine ||
+	    read_witness(cache, &guard->witnesses, jvm->layout.may_redefine, 1))
+		jvm->unloaded_classes = 0;
+	else
+		jit_cache_add(cache, CACHED_GUARD, 0, guard);
+	return NULL;
+}
+
 const struct java_method *jvm_method_at(struct jvm *jvm, uint64_t address)
 {
 	if (!address || address % WORD)
 		return NULL;
 
+	struct cache_entry *guard = find_guard(jvm);
 	struct cache_entry *entry = jit_cache_find(&jvm->process.cache, CACHED_METHOD, address);
+	struct java_method *method =
+		entry ? CONTAINER_OF(entry, struct java_method, entry) : read_method(jvm, address);
 
-	return entry ? CONTAINER_OF(entry, struct java_method, entry) : read_method(jvm, address);
+	if (method)
+		method->entry.guard = guard;
+	return method;
 }
 
 uint32_t java_line_at(const struct java_method *method, int32_t bci)

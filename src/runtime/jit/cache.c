@@ -7,6 +7,12 @@
 /* The last samples of a process are read after its end, with what held this shortly before. */
 #define TRUSTED_AFTER_EXIT SECOND
 
+/* An entry that has not been used for this long is checked only when it is next found. */
+#define RECENT_TIME (350 * MILLISECOND)
+#define ENTRIES_PER_BATCH 64
+/* Witnesses that lie within this many bytes are read as one. */
+#define MAX_PIECE_SIZE 384
+
 struct allocation {
 	struct allocation *next;
 	uint64_t bytes[];
@@ -22,6 +28,7 @@ void jit_cache_clear(struct jit_cache *cache)
 	}
 	map_deinit(&cache->objects);
 	vector_free(&cache->codes);
+	vector_free(&cache->recent);
 	cache->bytes = 0;
 }
 
@@ -86,9 +93,96 @@ static bool verify(struct jit_cache *cache, struct cache_entry *entry)
 	return true;
 }
 
+struct batch {
+	struct remote_piece pieces[ENTRIES_PER_BATCH * MAX_WITNESSES];
+	uint16_t piece_of[ENTRIES_PER_BATCH][MAX_WITNESSES];
+	uint8_t bytes[ENTRIES_PER_BATCH * MAX_WITNESSES][MAX_PIECE_SIZE];
+	size_t count;
+};
+
+/* Gives the piece that has the witness, among those from @first on. */
+static size_t add_to_batch(struct batch *batch, size_t first, const struct witness *witness)
+{
+	uint64_t address = witness->address, end = address + witness->size;
+
+	for (size_t i = first; i < batch->count; i++) {
+		struct remote_piece *piece = &batch->pieces[i];
+		uint64_t from = MIN(piece->address, address),
+			 to = MAX(piece->address + piece->size, end);
+
+		if (to - from <= MAX_PIECE_SIZE) {
+			*piece = (struct remote_piece){ from, to - from, batch->bytes[i] };
+			return i;
+		}
+	}
+	batch->pieces[batch->count] =
+		(struct remote_piece){ address, witness->size, batch->bytes[batch->count] };
+	return batch->count++;
+}
+
+static bool holds_in_batch(const struct batch *batch, const uint16_t *piece_of,
+			   const struct witnesses *witnesses)
+{
+	for (uint32_t i = 0; i < witnesses->count; i++) {
+		const struct witness *witness = &witnesses->each[i];
+		const uint8_t *bytes = batch->bytes[piece_of[i]];
+
+		if (memcmp(bytes + (witness->address - batch->pieces[piece_of[i]].address),
+			   &witness->value, witness->size) != 0)
+			return false;
+	}
+	return witnesses->count;
+}
+
+/* Entries that fail, also for another's unmapped page, are left to be checked one by one. */
+static void verify_together(struct jit_cache *cache, struct cache_entry **entries, size_t count)
+{
+	struct batch batch;
+
+	batch.count = 0;
+	for (size_t i = 0; i < count; i++)
+		for (size_t j = 0, first = batch.count; j < entries[i]->witnesses.count; j++)
+			batch.piece_of[i][j] =
+				add_to_batch(&batch, first, &entries[i]->witnesses.each[j]);
+	if (!remote_read_pieces(cache->memory, batch.pieces, batch.count))
+		return;
+	for (size_t i = 0; i < count; i++)
+		if (holds_in_batch(&batch, batch.piece_of[i], &entries[i]->witnesses))
+			entries[i]->verified_at = cache->now;
+}
+
+void jit_cache_refresh(struct jit_cache *cache)
+{
+	size_t kept = 0;
+
+	if (cache->refreshed_at == cache->now)
+		return;
+	vector_for_each(entry, &cache->recent) {
+		(*entry)->is_recent = (*entry)->verified_at >= cache->refreshed_at &&
+				      cache->now - (*entry)->used_at < RECENT_TIME;
+		if ((*entry)->is_recent)
+			cache->recent.items[kept++] = *entry;
+	}
+	cache->recent.count = kept;
+	cache->refreshed_at = cache->now;
+	for (size_t done = 0; done < kept; done += ENTRIES_PER_BATCH)
+		verify_together(cache, cache->recent.items + done,
+				MIN(kept - done, ENTRIES_PER_BATCH));
+}
+
 static struct cache_entry *if_it_holds(struct jit_cache *cache, struct cache_entry *entry)
 {
-	return entry && (entry->verified_at == cache->now || verify(cache, entry)) ? entry : NULL;
+	if (entry && entry->guard && if_it_holds(cache, entry->guard)) {
+		entry->verified_at = cache->now;
+		return entry;
+	}
+	if (!entry || (entry->verified_at != cache->now && !verify(cache, entry)))
+		return NULL;
+	/* Much code is met only once, so it must come again before it counts as recent. */
+	if (!entry->is_recent && entry->used_at != cache->now)
+		entry->is_recent = !failed(vector_push(&cache->recent, entry));
+	entry->used_at = cache->now;
+	return entry;
 }
 
 static uint64_t key_of(unsigned kind, uint64_t address)
@@ -117,7 +211,7 @@ struct cache_entry *jit_cache_find_code(struct jit_cache *cache, uint64_t pc)
 
 static bool admit(struct jit_cache *cache, struct cache_entry *entry)
 {
-	entry->added_at = entry->verified_at = cache->now;
+	entry->added_at = entry->verified_at = entry->used_at = cache->now;
 	return !cache->memory->is_over_budget && !cache->memory->is_gone;
 }
 

@@ -25,7 +25,10 @@ struct witnesses {
 
 /* A runtime's own entries begin with this. One without witnesses lasts for one poll. */
 struct cache_entry {
-	uint64_t added_at, verified_at;
+	uint64_t added_at, verified_at, used_at;
+	/* While this other entry holds, if there is one, the witnesses need no check. */
+	struct cache_entry *guard;
+	bool is_recent;
 	struct witnesses witnesses;
 };
 
@@ -37,9 +40,11 @@ struct cached_code {
 /* All zeroes is empty, and needs its memory before any use. */
 struct jit_cache {
 	struct remote *memory;
-	uint64_t now;			  /* This is the time of the current poll. */
-	struct map objects;		  /* These are found by their kind and address. */
-	VECTOR(struct cached_code) codes; /* These are in order, and disjoint. */
+	uint64_t now;			     /* This is the time of the current poll. */
+	struct map objects;		     /* These are found by their kind and address. */
+	VECTOR(struct cached_code) codes;    /* These are in order, and disjoint. */
+	VECTOR(struct cache_entry *) recent; /* These have been used lately. */
+	uint64_t refreshed_at;
 	struct allocation *allocations;
 	size_t bytes;
 	bool lacks_memory; /* An allocation has failed, which the owner is to report. */
@@ -47,6 +52,9 @@ struct jit_cache {
 
 /* Frees all entries. The cache can be used again. */
 void jit_cache_clear(struct jit_cache *cache);
+
+/* Checks the entries that were used lately, once in a poll. That costs far less than one by one. */
+void jit_cache_refresh(struct jit_cache *cache);
 
 /* Gives zeroes that last as long as the entries, or NULL. */
 void *jit_cache_allocate(struct jit_cache *cache, size_t size);

@@ -70,6 +70,7 @@ struct error *jit_process_of(struct runtime *runtime, const struct jit_ops *ops,
 void jit_process_run(struct jit_process *process, void (*run)(struct jit_process *process))
 {
 	remote_begin(&process->memory, READS_PER_CALL);
+	jit_cache_refresh(&process->cache);
 	run(process);
 }
 
