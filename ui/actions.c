@@ -45,7 +45,7 @@ const struct binding bindings[] = {
 	{ ACTION_TOGGLE_INLINES, .keys = { 'L' }, .label = "L",
 	  .help = "show inlined functions as frames" },
 	{ ACTION_TOGGLE_NATIVE, .keys = { 'y' }, .label = "y",
-	  .help = "Python's frames, or the native ones below them" },
+	  .help = "a runtime's frames, or the native ones below them" },
 
 	{ .label = "Time" },
 	{ ACTION_FREEZE, .keys = { ' ', 'f' }, .label = "Space f",
@@ -93,7 +93,7 @@ const struct binding bindings[] = {
 	{ ACTION_COPY_STACKS, .keys = { 'D' }, .label = "D",
 	  .help = "DWARF stacks for the row's process" },
 	{ ACTION_ASK_JVM, .keys = { 'J' }, .label = "J",
-	  .help = "ask the row's Java process for its names" },
+	  .help = "ask a Java that ptop cannot read for its names" },
 
 	{ .label = "Waiting" },
 	{ ACTION_CYCLE_WAITING, .keys = { 'w' }, .label = "w",
@@ -124,7 +124,8 @@ const struct binding bindings[] = {
 	  .help = "to the caller, the widest callee, or a neighbour" },
 	{ ACTION_OPEN, .views = IN(VIEW_FLAME), .label = "Enter",
 	  .help = "zoom to the frame, as a click does; Esc zooms out. User code is orange, the "
-		  "kernel violet, JIT code green, Python cyan; after x, red grew and blue shrank" },
+		  "kernel violet, JIT code green, runtimes cyan; after x, red grew and blue "
+		  "shrank" },
 	{ ACTION_OPEN, .views = IN(VIEW_COUNTERS), .label = "Enter",
 	  .help = "show or hide the split by CPU" },
 	{ ACTION_INVERT, .views = IN(VIEW_DIFF), .label = "I",

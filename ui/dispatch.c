@@ -55,9 +55,9 @@ static void toggle_native(struct app *app)
 	annotate_view_close(app->views[VIEW_ANNOTATE]);
 	app->scope.filter.is_native = !app->scope.filter.is_native;
 	tell(&app->message, STYLE_PLAIN, "%s",
-	     app->scope.filter.is_native ? "native frames: an interpreter shows its own C functions"
-					 : "an interpreter's C functions are part of the Python "
-					   "function that they run");
+	     app->scope.filter.is_native
+		     ? "native frames: a runtime shows its own machine code"
+		     : "a runtime's own code is part of the function that it runs");
 }
 
 static struct error *toggle_comparison(struct app *app)

@@ -69,7 +69,8 @@ static inline bool scope_has_baseline(const struct scope *scope)
 	return time_range_length(scope->baseline);
 }
 
-/* Takes in the events that a live session has added. Python's stacks are shown once they come. */
+/* Takes in the events that a live session has added. An interpreter's stacks are shown once they
+ * come. */
 MUST_CHECK struct error *scope_update_events(struct scope *scope);
 /* What a source that seeks must hold. Unless it @follows, what the source has gained is ignored. */
 struct source_view scope_view(const struct scope *scope, bool follows);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "collect/interpreters.h"
 #include "host/jvm.h"
 #include "host/tasks.h"
 
@@ -137,6 +138,8 @@ struct error *java_names_ask(struct collectors *all, int32_t pid)
 	TRY(runtimes_examine(&all->session->runtimes, process));
 	if (!process_runs(process, &hotspot_runtime))
 		return error_new("process %d runs no Java", pid);
+	if (process_is_stepped(process))
+		return error_new("ptop reads the names of Java process %d without asking", pid);
 
 	struct java_process *java = map_get_pointer(&names->by_serial, process->serial);
 
@@ -153,7 +156,7 @@ static struct error *on_stack(struct collector *collector, const struct live_sam
 	const struct process *process = sample->thread->process;
 
 	if (!sample->outcome.has_unnamed_jit_code || !process_runs(process, &hotspot_runtime) ||
-	    !session_is_growing(collector->session))
+	    process_is_stepped(process) || !session_is_growing(collector->session))
 		return NULL;
 
 	struct java_process *java = map_get_pointer(&names->by_serial, process->serial);
@@ -167,7 +170,10 @@ static struct error *on_stack(struct collector *collector, const struct live_sam
 
 static struct sentence explain(const struct collector *collector)
 {
-	return format_sentence("From the JVM's perf map, which %s it to write.",
+	bool is_read = collectors_find(collector->all, &interpreters_collector);
+
+	return format_sentence("%s the JVM's perf map, which %s it to write.",
+			       is_read ? "Read from its memory, or else from" : "From",
 			       collector->all->asks_every_jvm ? "ptop asks" : "J asks");
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "query/script_source.h"
+#include "runtime/language.h"
 #include "symbols/dwarf/lines.h"
 
 struct source_file {
@@ -121,6 +122,22 @@ static struct error *count_sample(void *context, const struct scanned *scanned)
 	return NULL;
 }
 
+static struct error *read_source(const struct annotation *annotation, const char *path,
+				 struct source_text *text)
+{
+	const struct language *language = annotation->script ? compiled_language_of(path) : NULL;
+	int32_t pid = annotation->script ? annotation->script->last_pid : 0;
+
+	for (const char *const *folder = language ? language->source_folders : NULL;
+	     folder && *folder; folder++) {
+		TRY(binary_read_source(annotation->binary, path_format("%s%s", *folder, path).text,
+				       pid, text));
+		if (text->lines.count)
+			return NULL;
+	}
+	return binary_read_source(annotation->binary, path, pid, text);
+}
+
 static struct error *find_source(struct annotation *annotation, const struct string *path,
 				 const struct source_text **text)
 {
@@ -136,8 +153,7 @@ static struct error *find_source(struct annotation *annotation, const struct str
 	annotation->files.items[annotation->files.count++] = file;
 	file->path = path;
 	*text = &file->text;
-	TRY(binary_read_source(annotation->binary, path->text,
-			       annotation->script ? annotation->script->last_pid : 0, &file->text));
+	TRY(read_source(annotation, path->text, &file->text));
 	if (file->text.newer_than_binary && !annotation->script)
 		return text_vector_note(&annotation->warnings,
 					"%s is newer than the binary, so its lines may not match",
@@ -231,6 +247,16 @@ static struct error *make_lines(struct annotation *annotation, const struct cost
 	return gather_source_shares(annotation);
 }
 
+/* Gives the line at which the function begins in @lines, or 0 if it is not there. */
+static uint32_t find_beginning(const struct script_function *script, const text_vector *lines)
+{
+	const char *name = script->function.name->text;
+
+	if (compiled_language_of(script->path->text))
+		return script_header_before(lines, script->first_line, name);
+	return script_begins_at(lines, script->first_line, name) ? script->first_line : 0;
+}
+
 /* Gives false, and says why, if the file cannot be the source that ran. */
 static struct error *vet_script(struct tally *tally, const struct source_text *source, bool *fits)
 {
@@ -238,7 +264,7 @@ static struct error *vet_script(struct tally *tally, const struct source_text *s
 	const struct script_function *script = annotation->script;
 	const char *file = base_name(script->path->text);
 
-	*fits = script_begins_at(&source->lines, script->first_line, script->function.name->text);
+	*fits = !script->first_line || find_beginning(script, &source->lines);
 	for (size_t i = 0; i < annotation->instructions.count; i++) {
 		uint32_t number = annotation->instructions.items[i].offset;
 
@@ -276,9 +302,10 @@ static struct error *make_script_lines(struct tally *tally)
 	TRY(vet_script(tally, source, &fits));
 
 	const text_vector *lines = fits ? &source->lines : &(text_vector){};
-	uint32_t last = MIN(script_block_end(lines, script->first_line), SCRIPT_LINE_MASK);
+	uint32_t first = fits ? find_beginning(script, lines) : script->first_line;
+	uint32_t last = MIN(script_block_end(lines, first), SCRIPT_LINE_MASK);
 
-	for (uint32_t number = script->first_line; number <= last; number++)
+	for (uint32_t number = first; number <= last; number++)
 		TRY(find_instruction(tally, number, &index));
 	for (size_t i = 0; i < annotation->instructions.count; i++) {
 		uint32_t number = annotation->instructions.items[i].offset;

@@ -1,6 +1,11 @@
 #include "query/script_source.h"
 
+#include <ctype.h>
+
 #include "base/text.h"
+
+/* Parameters and comments may stand between the name of a function and its first statement. */
+#define MAX_HEADER_LINES 40
 
 static size_t indentation(const char *line)
 {
@@ -14,29 +19,67 @@ static const char *text_of(const text_vector *lines, uint32_t number)
 	return line + indentation(line);
 }
 
-/* Gives what follows the keyword, if @text begins a definition. */
-static const char *defined_name(const char *text)
+/* Gives the part of a qualified name that stands in the source, or NULL if a runtime made it up. */
+static const char *written_name(const char *name)
 {
-	static const char *const keywords[] = { "def ", "async def ", "class " };
+	const char *own = name;
 
-	for (size_t i = 0; i < ARRAY_SIZE(keywords); i++)
-		if (starts_with(text, keywords[i]))
-			return text + strlen(keywords[i]) + indentation(text + strlen(keywords[i]));
-	return NULL;
+	if (starts_with(name, "block ") || strchr(name, '{') || strstr(name, "lambda$") ||
+	    strstr(name, "access$"))
+		return NULL;
+	for (const char *at = name; *at; at++)
+		if (strchr(".#:\\ ", *at))
+			own = at + 1;
+	return !*own || strchr("<([", *own) || ends_with(own, ">") ? NULL : own;
+}
+
+static bool is_in_word(char character)
+{
+	return isalnum((unsigned char)character) || character == '_' || character & 0x80;
+}
+
+static bool has_word(const char *text, const char *word)
+{
+	for (const char *at = text; (at = strstr(at, word)); at++)
+		if ((at == text || !is_in_word(at[-1])) && !is_in_word(at[strlen(word)]))
+			return true;
+	return false;
+}
+
+static bool is_definition(const char *text)
+{
+	return starts_with_any(text, WORDS("def ", "async def ", "class "));
 }
 
 bool script_begins_at(const text_vector *lines, uint32_t first, const char *name)
 {
-	const char *own = strrchr(name, '.') ? strrchr(name, '.') + 1 : name;
-	const char *found = defined_name(text_of(lines, first));
+	const char *own = written_name(name);
+	uint32_t at = first;
 
-	/* A module, a lambda and a comprehension have no name in the source. */
-	if (*own == '<')
+	if (!own)
 		return first <= lines->count;
-	for (uint32_t at = first; !found && *text_of(lines, first) == '@' && at <= lines->count;
-	     at++)
-		found = defined_name(text_of(lines, at));
-	return found && starts_with(found, own) && strchr("([: ", found[strlen(own)]);
+	while (*text_of(lines, first) == '@' && at < lines->count &&
+	       !is_definition(text_of(lines, at)))
+		at++;
+	/* A JavaScript constructor has the name of its class. */
+	return has_word(text_of(lines, at), own) || starts_with(text_of(lines, at), "constructor");
+}
+
+uint32_t script_header_before(const text_vector *lines, uint32_t first, const char *name)
+{
+	const char *own = written_name(name);
+
+	if (!own)
+		return first <= lines->count ? first : 0;
+	/* The first statement may call a function of the same name, but then it is indented more.
+	 */
+	for (uint32_t at = first; at && first - at < MAX_HEADER_LINES && first <= lines->count;
+	     at--)
+		if (at < first && has_word(text_of(lines, at), own) &&
+		    strchr(text_of(lines, at), '(') &&
+		    indentation(lines->items[at - 1]) < indentation(lines->items[first - 1]))
+			return at;
+	return has_word(text_of(lines, first), own) ? first : 0;
 }
 
 bool script_has_code_at(const text_vector *lines, uint32_t number)
@@ -50,12 +93,16 @@ uint32_t script_block_end(const text_vector *lines, uint32_t first)
 	bool is_in_body = false;
 
 	for (uint32_t number = first + 1; first && number <= lines->count; number++) {
+		const char *text = text_of(lines, number);
 		bool is_inside = indentation(lines->items[number - 1]) >
 				 indentation(lines->items[first - 1]);
 
 		if (!script_has_code_at(lines, number))
 			continue;
-		if (!is_inside && *text_of(lines, number) != ')' &&
+		if (!is_inside && (*text == '}' || !strcmp(text, "end")) &&
+		    indentation(lines->items[number - 1]) == indentation(lines->items[first - 1]))
+			return number;
+		if (!is_inside && !starts_with_any(text, WORDS(")", "{", "rescue", "ensure")) &&
 		    (is_in_body || *text_of(lines, first) != '@'))
 			break;
 		is_in_body |= is_inside;

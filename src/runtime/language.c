@@ -18,3 +18,14 @@ bool languages_list(enum language_list list, const char *text)
 	}
 	return false;
 }
+
+const struct language *compiled_language_of(const char *path)
+{
+	for (size_t i = 0; i < RUNTIME_KINDS; i++) {
+		const struct language *language = all_runtimes[i]->language;
+
+		if (language->source_endings && ends_with_any(path, language->source_endings))
+			return language;
+	}
+	return NULL;
+}

@@ -20,7 +20,14 @@ enum language_list {
 struct language {
 	const char *name;
 	const char *const *lists[LANGUAGE_LISTS]; /* Each ends with NULL, or is left out. */
+	/*
+	 * These are for a language that is compiled ahead. Its functions know neither the folder of
+	 * their files, which may be one of these, nor any line before their first statement.
+	 */
+	const char *const *source_endings, *const *source_folders;
 };
 
 /* Tells whether any language has @text on that list. */
 bool languages_list(enum language_list list, const char *text);
+/* Gives the language that is compiled ahead from such a file, or NULL. */
+const struct language *compiled_language_of(const char *path);

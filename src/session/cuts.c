@@ -16,7 +16,10 @@ static const struct {
 	[CUT_NOT_COPIED] = { "as they need stack copies, which were off or too costly",
 			     "watch fewer tasks, or use --call-graph dwarf",
 			     "D on one of its rows keeps them on" },
-	[CUT_IN_JAVA] = { "in compiled Java", "start java with -XX:+PreserveFramePointer", NULL },
+	[CUT_IN_JAVA] = { "in compiled Java that ptop has not read",
+			  "record with ptop's defaults, or start java with "
+			  "-XX:+PreserveFramePointer",
+			  NULL },
 	[CUT_UNVERIFIED] = { "at a runtime's frame that could not be verified, as when its code is "
 			     "freed before it is read",
 			     "", NULL },

@@ -7,8 +7,8 @@
 #define ADD_TO_CACHE "Get the build that was profiled and run: ptop buildid-cache --add FILE"
 #define GET_SYMBOLS "Install its debug package, set DEBUGINFOD_URLS, or build it without stripping."
 #define MAKE_A_MAP                                                                                 \
-	"Have the runtime write one: node --perf-basic-prof; for java, J, --attach-jvm or "        \
-	"jcmd PID Compiler.perfmap; "                                                              \
+	"By default ptop reads Java and Node itself. Else have the runtime write one: "            \
+	"node --perf-basic-prof; for java, J, --attach-jvm or jcmd PID Compiler.perfmap; "         \
 	"python -X perf; DOTNET_PerfMapEnabled=1; erl +JPperf true."
 
 static const struct {
@@ -48,7 +48,8 @@ static const struct {
 				    "Remove it. " MAKE_A_MAP },
 	[SYMBOLS_NOT_IN_MAP] = { "[unknown: not in perf map]",
 				 "the runtime has not named this code",
-				 "For java, press J or use --attach-jvm." },
+				 "For a java that ptop does not read, press J or use "
+				 "--attach-jvm." },
 	[SYMBOLS_NO_ANSWER] = { "[unknown: file does not answer]",
 				"the file system that holds the file does not answer",
 				"Check that mount. While ptop runs, the names come when it "

@@ -166,6 +166,8 @@ static const struct language java = {
 		      "java.util.concurrent.*Future.join", "java.util.concurrent.*Queue.put",
 		      "java.util.concurrent.Semaphore.acquire*"),
 	.lists[SLEEP_FUNCTIONS] = WORDS("java.lang.Thread.sleep*"),
+	.source_endings = WORDS(".java", ".kt", ".scala", ".groovy"),
+	.source_folders = WORDS("src/", "src/main/java/", "src/main/kotlin/", "src/main/scala/"),
 };
 
 const struct runtime_ops hotspot_runtime = { .language = &java,
