@@ -53,7 +53,7 @@ zshcompletiondir = $(datadir)/zsh/site-functions
 dist_doc_DATA = README.md NEWS.md contrib/ptop-archive.service contrib/ptop-recorder.service
 
 EXTRA_DIST = bootstrap contrib docs src/bpf/programs tests/bench tests/e2e tests/fixtures tests/fuzz tests/guest \
-	tests/ports tests/pythons tests/run
+	tests/ports tests/pythons tests/run tests/runtimes
 
 # The completions follow --program-transform-name, or they would attach to Free Pascal's ptop.
 installed_name = $$(echo ptop | sed '$(transform)')
@@ -145,6 +145,7 @@ check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_python \
 	tests/unit/test_record \
 	tests/unit/test_retention \
+	tests/unit/test_runtimes \
 	tests/unit/test_secrets \
 	tests/unit/test_stack_copies \
 	tests/unit/test_spans \
@@ -179,6 +180,7 @@ end_to_end_tests += \
 	tests/e2e/test_python.py \
 	tests/e2e/test_record.py \
 	tests/e2e/test_report.py \
+	tests/e2e/test_runtimes.py \
 	tests/e2e/test_screen.py \
 	tests/e2e/test_screens.py \
 	tests/e2e/test_snapshot.py \
@@ -202,7 +204,8 @@ print-cflags:
 print-bpf-flags:
 	@echo $(bpf_flags)
 
-EXTRA_PROGRAMS = $(fuzz_programs) tests/bench/scale tests/bench/week tests/unit/capture_python
+EXTRA_PROGRAMS = $(fuzz_programs) tests/bench/scale tests/bench/week tests/unit/capture_python \
+	tests/unit/capture_runtime
 CLEANFILES += $(EXTRA_PROGRAMS) ptop-static *.deb
 
 # Fuzzing: make fuzz [FUZZ_TARGETS='perfdata config'] [FUZZ_SECONDS=60]
@@ -223,12 +226,19 @@ fuzz_programs = \
 	tests/fuzz/fuzz_proc_tables \
 	tests/fuzz/fuzz_python \
 	tests/fuzz/fuzz_record \
+	tests/fuzz/fuzz_runtimes \
 	tests/fuzz/fuzz_secrets \
 	tests/fuzz/fuzz_segment \
 	tests/fuzz/fuzz_split_unit \
 	tests/fuzz/fuzz_time \
 	tests/fuzz/fuzz_trailer \
 	tests/fuzz/fuzz_unwind
+
+runtime_image = tests/unit/runtime_image.c tests/unit/runtime_image.h
+tests_unit_test_runtimes_SOURCES = tests/unit/test_runtimes.c $(runtime_image)
+tests_unit_capture_runtime_SOURCES = tests/unit/capture_runtime.c $(runtime_image)
+tests_fuzz_fuzz_runtimes_SOURCES = tests/fuzz/fuzz_runtimes.c $(runtime_image)
+tests_fuzz_fuzz_runtimes_CPPFLAGS = $(libreplay_a_CPPFLAGS)
 
 FUZZ_TARGETS = $(fuzz_programs:tests/fuzz/fuzz_%$(EXEEXT)=%)
 FUZZ_SECONDS = 300
@@ -265,6 +275,19 @@ python-images: tests/unit/capture_python
 	CAPTURE_PYTHON='$(abs_builddir)/tests/unit/capture_python' \
 		$(srcdir)/tests/pythons capture /tmp/py $(PYTHONS)
 
+# Every version of Java, Node, Ruby and PHP, likewise: make check-runtimes [RUNTIMES='openjdk-8 ruby-3.4']
+
+RUNTIMES_DIRECTORY = $(abs_builddir)/runtimes
+
+check-runtimes: ptop
+	$(MKDIR_P) '$(RUNTIMES_DIRECTORY)'
+	PTOP='$(abs_builddir)/ptop' $(srcdir)/tests/runtimes test '$(RUNTIMES_DIRECTORY)' $(RUNTIMES)
+
+runtime-images: tests/unit/capture_runtime
+	$(MKDIR_P) /tmp/rt
+	CAPTURE_RUNTIME='$(abs_builddir)/tests/unit/capture_runtime' \
+		$(srcdir)/tests/runtimes capture /tmp/rt $(RUNTIMES)
+
 # Debian's kernel on aarch64, under QEMU: make check-guest [GUEST_TESTS='NAME...']
 
 check-guest:
@@ -276,5 +299,5 @@ bench: ptop tests/bench/scale tests/bench/week
 	PTOP='$(abs_builddir)/ptop' BENCH_SCALE='$(abs_builddir)/tests/bench/scale' \
 		$(PYTHON) -B $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: bench check-guest check-ports check-python deb fuzz print-bpf-flags print-cflags \
-	python-images static test-programs
+.PHONY: bench check-guest check-ports check-python check-runtimes deb fuzz print-bpf-flags \
+	print-cflags python-images runtime-images static test-programs

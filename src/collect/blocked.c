@@ -119,7 +119,7 @@ static struct error *find_facts(struct wait_lookups *lookups, struct blocked_cal
 	TRY(look_up_file(lookups, &blocked, resource));
 	wait_classify(&blocked.call, facts);
 	TRY(describe_futex(&lookups->futexes, thread, &blocked.call, facts, resource));
-	TRY(look_up_holder(lookups, &blocked, facts));
+	TRY(look_up_holder(lookups, &blocked, facts, resource));
 	facts->resource = buffer_text(resource);
 	return buffer_check(resource);
 }
@@ -168,6 +168,7 @@ struct error *look_at_holder(struct collector *collector, struct wait_lookups *l
 
 	if (!host_task_call(collector_host(collector), thread->process->pid, thread->tid, &call))
 		return NULL;
-	return look_up_holder(
-		lookups, &(struct blocked_call){ collector, thread, call.blocking, since }, facts);
+	return look_up_holder(lookups,
+			      &(struct blocked_call){ collector, thread, call.blocking, since },
+			      facts, NULL);
 }

@@ -6,6 +6,7 @@
 #include "base/linux_abi.h"
 #include "base/text.h"
 #include "host/tasks.h"
+#include "record/resource.h"
 #include "record/system_calls.h"
 
 /* Each takes one look at /proc, for a process in another pid namespace. */
@@ -87,16 +88,24 @@ static struct other_thread read_holder_of_futex(const struct blocked_call *block
 }
 
 /* A runtime parks a thread on a condition of its own, and only it knows for which lock. */
-static struct error *ask_runtime_for_holder(struct thread *thread, struct wait_facts *facts)
+static struct error *ask_runtime_for_holder(struct thread *thread, struct wait_facts *facts,
+					    struct buffer *resource)
 {
 	const struct host *host = thread->process->machine->host;
-	int32_t inner, tid;
+	struct runtime_lock lock;
 
-	TRY(runtimes_find_holder(thread, &inner));
-	tid = inner ? outer_tid(host, thread, inner) : 0;
-	if (!tid || tid == thread->tid)
+	TRY(runtimes_find_lock(thread, &lock));
+	if (!lock.address)
 		return NULL;
-	facts->holder = thread_named(host, thread->process->pid, tid);
+
+	int32_t tid = lock.holder ? outer_tid(host, thread, lock.holder) : 0;
+
+	if (tid && tid != thread->tid)
+		facts->holder = thread_named(host, thread->process->pid, tid);
+	if (resource) {
+		resource->size = 0;
+		name_lock(resource, lock.address, "", 0);
+	}
 	facts->is_for_work = facts->may_be_condition = false;
 	return NULL;
 }
@@ -167,7 +176,7 @@ static int32_t only_child(const struct host *host, const struct thread *thread)
 }
 
 struct error *look_up_holder(struct wait_lookups *lookups, const struct blocked_call *blocked,
-			     struct wait_facts *facts)
+			     struct wait_facts *facts, struct buffer *resource)
 {
 	const struct host *host = collector_host(blocked->collector);
 	const struct system_call *call = system_call_of(&blocked->call);
@@ -179,6 +188,6 @@ struct error *look_up_holder(struct wait_lookups *lookups, const struct blocked_
 	if (call->number == SYS_futex)
 		facts->holder = read_holder_of_futex(blocked, facts->is_for_work);
 	if (call->number == SYS_futex && !*facts->holder.name)
-		TRY(ask_runtime_for_holder(blocked->thread, facts));
+		TRY(ask_runtime_for_holder(blocked->thread, facts, resource));
 	return call->object == ON_FILE ? find_file_holder(lookups, blocked, &facts->holder) : NULL;
 }

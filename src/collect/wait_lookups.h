@@ -41,9 +41,10 @@ static inline bool may_read_memory(const struct collector *collector)
 MUST_CHECK struct error *look_up_file(struct wait_lookups *lookups, struct blocked_call *blocked,
 				      struct buffer *resource);
 /* Sets the holder in @facts, if the kernel or the lock tells of one. */
+/* It names a lock of a runtime anew in @resource, unless that is NULL. */
 MUST_CHECK struct error *look_up_holder(struct wait_lookups *lookups,
 					const struct blocked_call *blocked,
-					struct wait_facts *facts);
+					struct wait_facts *facts, struct buffer *resource);
 /* Gives the thread that @words, which begin at the futex of @call, name as its owner; or all
  * zeroes. */
 struct other_thread holder_of_futex(const struct thread *thread, const struct blocking_call *call,

@@ -214,14 +214,14 @@ struct error *runtimes_name_thread(struct thread *thread, const struct record *r
 	return buffer_check(name);
 }
 
-struct error *runtimes_find_holder(struct thread *thread, int32_t *inner_tid)
+struct error *runtimes_find_lock(struct thread *thread, struct runtime_lock *lock)
 {
 	struct runtime_instance *instances = thread->process->program.runtimes;
 
-	*inner_tid = 0;
-	for (size_t i = 0; i < RUNTIME_KINDS && !*inner_tid; i++)
-		if (instances[i].image && all_runtimes[i]->find_holder)
-			TRY(all_runtimes[i]->find_holder(&instances[i], thread, inner_tid));
+	*lock = (struct runtime_lock){};
+	for (size_t i = 0; i < RUNTIME_KINDS && !lock->address; i++)
+		if (instances[i].image && all_runtimes[i]->find_lock)
+			TRY(all_runtimes[i]->find_lock(&instances[i], thread, lock));
 	return NULL;
 }
 

@@ -90,6 +90,11 @@ struct blocked_at {
 	uint64_t sp, argument;
 };
 
+struct runtime_lock {
+	uint64_t address;
+	int32_t holder; /* This is its id in its own pid namespace, or 0 if it is not known. */
+};
+
 enum detection { NOT_AN_IMAGE, IS_AN_IMAGE, CANNOT_TELL, ASK_AGAIN };
 
 /* The language, the sizes, is_likely() and amend() are required, and the rest may be left out. */
@@ -122,9 +127,9 @@ struct runtime_ops {
 	/* Adds the thread's name at a live sample and a NUL, if there is one worth showing. */
 	struct error *(*name_thread)(struct runtime_instance *instance, struct thread *thread,
 				     const struct record *record, struct buffer *name);
-	/* Gives the thread that holds the runtime's own lock for which @thread waits now, or 0. */
-	struct error *(*find_holder)(struct runtime_instance *instance, struct thread *thread,
-				     int32_t *inner_tid);
+	/* Sets @lock if @thread waits for one of the runtime's own locks now. */
+	struct error *(*find_lock)(struct runtime_instance *instance, struct thread *thread,
+				   struct runtime_lock *lock);
 	/*
 	 * If @argv runs the runtime, and its code would then have no names, gives other words to
 	 * run and NULL after them. @is_read tells whether runtimes will be read.
@@ -234,7 +239,7 @@ MUST_CHECK struct error *runtimes_walk(struct runtimes *runtimes, struct thread 
 MUST_CHECK struct error *runtimes_step(const struct runtime_step *step, enum step_result *result);
 MUST_CHECK struct error *runtimes_name_thread(struct thread *thread, const struct record *record,
 					      struct buffer *name);
-MUST_CHECK struct error *runtimes_find_holder(struct thread *thread, int32_t *inner_tid);
+MUST_CHECK struct error *runtimes_find_lock(struct thread *thread, struct runtime_lock *lock);
 MUST_CHECK struct error *runtimes_check_sample(struct process *process,
 					       const struct record *record);
 void runtimes_amend(struct runtime_chain *chain);

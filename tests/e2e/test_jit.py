@@ -121,20 +121,25 @@ class Jitdump(Case):
         self.assertEqual(self.jit_names(), {"old", "new"})
 
 
-class Runtimes(Case):
+class UnreadRuntimes(Case):
+    """With --native, ptop reads neither Node nor Java, just as it does not read an unknown version."""
+
+    def record_native(self, *command):
+        self.ptop("record", *QUICK, "--no-buildid-cache", "--native", "--", *command)
+
     @needs("node")
     def test_node_perf_map(self):
-        self.record("node", "--perf-basic-prof", "--no-turbo-inlining", "-e", SCRIPT)
+        self.record_native("node", "--perf-basic-prof", "--no-turbo-inlining", "-e", SCRIPT)
         path = self.map_of(self.heard("ready"))
         self.assertIn("churn", self.samples().most_common(1)[0][0])
         self.assert_same_without(path)
 
     @needs("node")
-    def test_a_launched_node_needs_no_flag_and_leaves_no_log(self):
+    def test_a_launched_node_gets_its_flag_and_leaves_no_log(self):
         Path("script").write_text("#!/usr/bin/env node\n" + SCRIPT)
         Path("script").chmod(0o755)
         for command in ("node", "-e", SCRIPT), ("./script",):
-            self.record(*command)
+            self.record_native(*command)
             self.map_of(self.heard("ready"))
             self.assertRegex(self.samples().most_common(1)[0][0], r"^(JS|LazyCompile):")
             self.assertEqual(glob.glob("*v8.log"), [])
@@ -149,7 +154,7 @@ class Runtimes(Case):
         return java
 
     def record_java(self, java):
-        done = self.attempt(PTOP, "record", "-N", "--attach-jvm", "-p", java.pid, "--duration", 1.5)
+        done = self.attempt(PTOP, "record", "-N", "--native", "--attach-jvm", "-p", java.pid, "--duration", 1.5)
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertIsNone(java.poll())
         return done.stderr
@@ -177,7 +182,7 @@ class Runtimes(Case):
     @needs("java", "javac")
     def test_a_java_that_would_die_of_the_signal_gets_none(self):
         java = self.java("-Xrs", "-XX:+DisableAttachMechanism")
-        screen = Terminal(self, PTOP, "-d", 0.2, "-p", java.pid)
+        screen = Terminal(self, PTOP, "--native", "-d", 0.2, "-p", java.pid)
         screen.wait("no perf map")
         screen.press("J")
         screen.wait("cannot get the names of Java process")
@@ -185,14 +190,14 @@ class Runtimes(Case):
 
     @needs("java", "javac", "tmux")
     def test_the_key_asks_java(self):
-        screen = Terminal(self, PTOP, "-d", 0.2, "-p", self.java().pid)
+        screen = Terminal(self, PTOP, "--native", "-d", 0.2, "-p", self.java().pid)
         screen.wait("no perf map")
         screen.press("J")
         screen.wait(r"Spin\.churn")
 
     @needs("node")
     def test_node_jitdump(self):
-        self.record("node", "--perf-prof", "--no-turbo-inlining", "-e", SCRIPT)
+        self.record_native("node", "--perf-prof", "--no-turbo-inlining", "-e", SCRIPT)
         self.assertIn("churn", self.samples().most_common(1)[0][0])
         self.assert_same_without(*glob.glob("jit-*.dump"))
 
@@ -204,7 +209,7 @@ class Runtimes(Case):
         path = self.map_of(java.pid)
         self.addCleanup(Path(f"/tmp/.java_pid{java.pid}").unlink, missing_ok=True)
         self.wait_until(lambda: os.path.exists("warm"), "java to warm up")
-        recorder = self.spawn(PTOP, "record", *QUICK, "--no-buildid-cache", "-p", java.pid, stderr=subprocess.PIPE)
+        recorder = self.spawn(PTOP, "record", *QUICK, "--native", "--no-buildid-cache", "-p", java.pid, stderr=subprocess.PIPE)
         self.saved_so_far("//anon")
         if self.attempt("jcmd", java.pid, "Compiler.perfmap").returncode:
             self.skipTest("this java cannot write a perf map")

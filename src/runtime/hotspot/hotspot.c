@@ -114,13 +114,13 @@ static struct error *walk(struct runtime_instance *instance, struct thread *thre
 	return NULL;
 }
 
-static struct error *find_holder(struct runtime_instance *instance, struct thread *thread,
-				 int32_t *inner_tid)
+static struct error *find_lock(struct runtime_instance *instance, struct thread *thread,
+			       struct runtime_lock *lock)
 {
 	struct thread_inquiry answers;
 
-	TRY(inquire(instance, thread, jvm_read_holder, &answers));
-	*inner_tid = answers.holder;
+	TRY(inquire(instance, thread, jvm_read_monitor, &answers));
+	*lock = answers.monitor;
 	return NULL;
 }
 
@@ -177,7 +177,7 @@ const struct runtime_ops hotspot_runtime = { .language = &java,
 					     .walk = walk,
 					     .step = step,
 					     .name_thread = name_thread,
-					     .find_holder = find_holder,
+					     .find_lock = find_lock,
 					     .amend = amend,
 					     .poll = jit_poll,
 					     .deinit = jit_deinit };

@@ -22,7 +22,7 @@ struct thread_inquiry {
 	int32_t tid;
 	char name[3 * MAX_THREAD_NAME + 1]; /* It is empty if it cannot be read. */
 	struct jit_frame last_frame;	    /* It is all zeroes unless the thread has left Java. */
-	int32_t holder;			    /* It owns the monitor that the thread waits for. */
+	struct runtime_lock monitor;	    /* The thread waits to enter this. */
 };
 
 /* These are offsets in Java's objects, which are read when a name is first wanted. */
@@ -50,10 +50,8 @@ struct jvm {
 	struct map threads; /* It leads from a thread's id to its JavaThread. */
 	uint64_t threads_listed_at;
 	struct name_fields name_fields;
-	struct {
-		uint64_t monitor, read_at;
-		int32_t holder;
-	} last_monitor;
+	struct runtime_lock last_monitor;
+	uint64_t monitor_read_at;
 };
 
 extern const struct jit_ops jvm_ops;
@@ -159,7 +157,7 @@ void jvm_walk(struct jit_process *process);
 /* threads.c. Each answers a part of the inquiry. */
 void jvm_read_thread_name(struct jit_process *process);
 void jvm_read_last_frame(struct jit_process *process);
-void jvm_read_holder(struct jit_process *process);
+void jvm_read_monitor(struct jit_process *process);
 
 /* objects.c. @object is the address of a java.lang.Thread. */
 void jvm_read_name_of(struct jvm *jvm, uint64_t object, char *name, size_t size);

@@ -159,7 +159,7 @@ static int32_t find_owner(struct jvm *jvm, uint64_t monitor)
 	return 0;
 }
 
-void jvm_read_holder(struct jit_process *process)
+void jvm_read_monitor(struct jit_process *process)
 {
 	struct jvm *jvm = jvm_of(process);
 	uint64_t thread = find_thread(jvm);
@@ -169,11 +169,9 @@ void jvm_read_holder(struct jit_process *process)
 	if (!monitor)
 		return;
 	/* Many threads may wait for one monitor, and each search looks at all of them. */
-	if (jvm->last_monitor.monitor != monitor ||
-	    jvm->last_monitor.read_at != process->cache.now) {
-		jvm->last_monitor.monitor = monitor;
-		jvm->last_monitor.read_at = process->cache.now;
-		jvm->last_monitor.holder = find_owner(jvm, monitor);
+	if (jvm->last_monitor.address != monitor || jvm->monitor_read_at != process->cache.now) {
+		jvm->last_monitor = (struct runtime_lock){ monitor, find_owner(jvm, monitor) };
+		jvm->monitor_read_at = process->cache.now;
 	}
-	jvm->inquiry.holder = jvm->last_monitor.holder;
+	jvm->inquiry.monitor = jvm->last_monitor;
 }

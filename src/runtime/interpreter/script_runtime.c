@@ -7,6 +7,32 @@
 #define MAX_ROBUST_LIST_OFFSET 1024
 #define DESCRIPTOR_ALIGNMENT 64
 
+bool script_layout_of(const struct script_ops *ops, uint32_t version, struct script_layout *layout)
+{
+	const struct script_version *row = ops->versions;
+
+	while (row->version && row->version != version)
+		row++;
+	memcpy(layout->fields, row->fields, sizeof(layout->fields));
+	return row->version;
+}
+
+void script_inspect(const struct script_ops *ops, int fd, struct script_file *file)
+{
+	AUTO_ELF Elf *elf = fd < 0 ? NULL : elf_reader_open(fd);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status))
+		return;
+	*file = (struct script_file){ NO_INTERPRETER, .inode = status.st_ino,
+				      .size = status.st_size };
+	if (!elf || !ops->describe(fd, elf, file))
+		return;
+	file->support = elf_is_x86_64(elf) && script_layout_of(ops, file->version, &file->layout)
+				? INTERPRETER_KNOWN
+				: INTERPRETER_UNKNOWN;
+}
+
 struct inspection {
 	const struct script_ops
 		*ops; /* It is constant, so a worker that is late may still use it. */
@@ -15,18 +41,9 @@ struct inspection {
 
 static void inspect(int fd, void *data)
 {
-	AUTO_ELF Elf *elf = fd < 0 ? NULL : elf_reader_open(fd);
 	struct inspection *inspection = data;
-	struct stat status;
 
-	if (fd < 0 || fstat(fd, &status))
-		return;
-	inspection->file = (struct script_file){ NO_INTERPRETER, .inode = status.st_ino,
-						 .size = status.st_size };
-	if (elf)
-		inspection->ops->describe(fd, elf, &inspection->file);
-	if (inspection->file.support == INTERPRETER_KNOWN && !elf_is_x86_64(elf))
-		inspection->file.support = INTERPRETER_UNKNOWN;
+	script_inspect(inspection->ops, fd, &inspection->file);
 }
 
 struct error *script_detect(struct runtime_image *image, const struct mapped_by *where,
@@ -44,7 +61,7 @@ struct error *script_detect(struct runtime_image *image, const struct mapped_by 
 		return text_vector_note(
 			image->runtime->all->notes,
 			"%s is shown by its native frames, as ptop reads only %s on x86-64",
-			file->version.text, inspection.ops->known_versions);
+			file->name.text, inspection.ops->known_versions);
 	if (file->support == INTERPRETER_KNOWN) {
 		*verdict = IS_AN_IMAGE;
 		interpreter_add_file(image->runtime, file->inode, file->size, &file->layout);

@@ -12,7 +12,8 @@ enum script_support { SCRIPTS_UNREAD, NO_INTERPRETER, INTERPRETER_UNKNOWN, INTER
 
 struct script_file {
 	enum script_support support;
-	struct label version; /* This names an unknown one for the user. */
+	uint32_t version;  /* It is 0 for a kind of build that is not read. */
+	struct label name; /* This is for the user, if it is not known. */
 	struct script_layout layout;
 	/* Native frames from one in this code outwards are callers of the innermost script frame.
 	 */
@@ -20,11 +21,18 @@ struct script_file {
 	uint64_t inode, size;
 };
 
+struct script_version {
+	uint32_t version;
+	uint16_t fields[MAX_LAYOUT_FIELDS];
+};
+
 struct script_ops {
 	struct interpreter_ops interpreter;
+	const struct script_version *versions; /* They end with one that is 0. */
 	const char *known_versions;
-	/* Sets all but the last two fields. It runs on a worker. */
-	void (*describe)(int fd, Elf *elf, struct script_file *file);
+	/* Sets the version, name, places and loop, if it is the interpreter. It runs on a worker.
+	 */
+	bool (*describe)(int fd, Elf *elf, struct script_file *file);
 	bool needs_thread_pointer;
 	void (*begin)(struct script_walk *walk);
 	bool (*step)(struct script_walk *walk, struct walked_frame *frames);
@@ -45,6 +53,11 @@ static inline const struct script_file *script_file_of(const struct runtime_imag
 {
 	return &CONTAINER_OF(image, struct script_image, image)->file;
 }
+
+/* Sets the fields of @layout, and returns false if the version is not known. */
+bool script_layout_of(const struct script_ops *ops, uint32_t version, struct script_layout *layout);
+/* Leaves @file as it is if @fd is not open. */
+void script_inspect(const struct script_ops *ops, int fd, struct script_file *file);
 
 /* A request to read one thread from outside. */
 struct script_reading {

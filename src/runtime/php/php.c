@@ -4,15 +4,13 @@
 #include "runtime/php/walk.h"
 
 /* These come from the headers of 8.2 and 8.5, and for the two between from phpspy's tables. */
-static const struct {
-	uint32_t api;
-	uint16_t fields[MAX_LAYOUT_FIELDS];
-} versions[] = {
-	/* The columns are those of enum php_field. */
+static const struct script_version versions[] = {
+	/* A version is the number of its API, and the columns are those of enum php_field. */
 	{ 20220829, { 488, 80, 88, 152, 160 } },
 	{ 20230831, { 488, 76, 80, 144, 152 } },
 	{ 20240924, { 488, 96, 104, 168, 176 } },
 	{ 20250925, { 512, 96, 104, 168, 176 } },
+	{},
 };
 
 static bool is_likely(const char *name)
@@ -33,7 +31,7 @@ static uint32_t find_api(Elf *elf)
 	return strtoul(cursor_string(&data), NULL, 10);
 }
 
-static void describe(UNUSED int fd, Elf *elf, struct script_file *file)
+static bool describe(UNUSED int fd, Elf *elf, struct script_file *file)
 {
 	enum { GLOBALS, LOOP, SYMBOLS };
 	struct elf_symtab exports = elf_exports(elf);
@@ -41,25 +39,18 @@ static void describe(UNUSED int fd, Elf *elf, struct script_file *file)
 
 	elf_find_symbols(&exports, WORDS("executor_globals", "execute_ex"), symbols);
 	if (!symbols[LOOP].st_value)
-		return;
+		return false;
 
 	uint64_t distance = elf_distance_to_offset(elf, symbols[LOOP].st_value);
-	uint32_t api = find_api(elf);
 
-	file->support = INTERPRETER_UNKNOWN;
-	file->version = symbols[GLOBALS].st_value ? format_label("PHP of API %u", api)
-						  : format_label("Thread-safe PHP");
+	file->version = symbols[GLOBALS].st_value ? find_api(elf) : 0;
+	file->name = symbols[GLOBALS].st_value ? format_label("PHP of API %u", file->version)
+					       : format_label("Thread-safe PHP");
 	file->loop.start = file->layout.places.loop = symbols[LOOP].st_value + distance;
 	file->loop.end = file->loop.start + symbols[LOOP].st_size;
 	file->layout.places.state =
 		interpreter_variable_at(elf, &exports, symbols[GLOBALS].st_value, distance);
-	for (size_t i = 0; symbols[GLOBALS].st_value && i < ARRAY_SIZE(versions); i++) {
-		if (versions[i].api == api) {
-			memcpy(file->layout.fields, versions[i].fields,
-			       sizeof(file->layout.fields));
-			file->support = INTERPRETER_KNOWN;
-		}
-	}
+	return true;
 }
 
 /* The name of an anonymous class goes on after a NUL, and that part is left out. */
@@ -79,6 +70,7 @@ static void name_code(const struct code_definition *code, struct buffer *name, s
 }
 
 static const struct script_ops script_ops = { .interpreter = { "php", { .name = name_code } },
+					      .versions = versions,
 					      .known_versions = "PHP 8.2 to 8.5 without ZTS",
 					      .describe = describe,
 					      .begin = php_begin,

@@ -6,16 +6,14 @@
 #include "runtime/ruby/walk.h"
 
 /* These come from the headers that 3.1 and 3.2 install, and from the accessors of the others. */
-static const struct {
-	int32_t major, minor;
-	uint16_t fields[MAX_LAYOUT_FIELDS];
-} versions[] = {
+static const struct script_version versions[] = {
 	/* The columns are those of enum ruby_field. */
-	{ 3, 1, { 1, 64, 40, 120, 0, 0, 0x1000 } },
-	{ 3, 2, { 2, 64, 48, 112, 0, 0, 0x1000 } },
-	{ 3, 3, { 3, 56, 48, 112, 152, 128, 0x1000 } },
-	{ 3, 4, { 4, 56, 48, 112, 152, 128, 0x2000 } },
-	{ 4, 0, { 5, 56, 48, 112, 152, 136, 0x2000 } },
+	{ 301, { 1, 64, 40, 120, 0, 0, 0x1000 } },
+	{ 302, { 2, 64, 48, 112, 0, 0, 0x1000 } },
+	{ 303, { 3, 56, 48, 112, 152, 128, 0x1000 } },
+	{ 304, { 4, 56, 48, 112, 152, 128, 0x2000 } },
+	{ 400, { 5, 56, 48, 112, 152, 136, 0x2000 } },
+	{},
 };
 
 static bool is_likely(const char *name)
@@ -23,30 +21,24 @@ static bool is_likely(const char *name)
 	return starts_with(name, "ruby") || starts_with(name, "libruby");
 }
 
-static void describe(int fd, Elf *elf, struct script_file *file)
+static bool describe(int fd, Elf *elf, struct script_file *file)
 {
 	enum { API_VERSION, FUNCTION, SYMBOLS };
 	struct elf_symtab exports = elf_exports(elf);
 	GElf_Sym symbols[SYMBOLS] = {};
-	int32_t version[2];
+	uint32_t version[2];
 
 	elf_find_symbols(&exports, WORDS("ruby_api_version", "rb_funcallv"), symbols);
 	if (!symbols[FUNCTION].st_value ||
 	    !elf_read_initial(fd, elf, symbols[API_VERSION].st_value, version, sizeof(version)))
-		return;
-	file->support = INTERPRETER_UNKNOWN;
-	file->version = format_label("Ruby %d.%d", version[0], version[1]);
+		return false;
+	file->version = version[0] * 100 + version[1];
+	file->name = format_label("Ruby %u.%u", version[0], version[1]);
 	file->layout.places.loop = symbols[FUNCTION].st_value +
 				   elf_distance_to_offset(elf, symbols[FUNCTION].st_value);
 	/* No symbol names its loop, which may therefore be anywhere. */
 	file->loop = (struct code_span){ 0, file->size };
-	for (size_t i = 0; i < ARRAY_SIZE(versions); i++) {
-		if (versions[i].major == version[0] && versions[i].minor == version[1]) {
-			memcpy(file->layout.fields, versions[i].fields,
-			       sizeof(file->layout.fields));
-			file->support = INTERPRETER_KNOWN;
-		}
-	}
+	return true;
 }
 
 /* The class goes before the last word of the label, as in "block in Cart#total". */
@@ -70,6 +62,7 @@ static void name_code(const struct code_definition *code, struct buffer *name, s
 }
 
 static const struct script_ops script_ops = { .interpreter = { "ruby", { .name = name_code } },
+					      .versions = versions,
 					      .known_versions = "Ruby 3.1 to 4.0",
 					      .describe = describe,
 					      .needs_thread_pointer = true,

@@ -66,7 +66,8 @@ static bool is_known(const char *program)
 {
 	AUTO_CLOSE int fd = open_regular(find_program(program).text);
 
-	return v8_knows_program(fd);
+	/* No session has prepared libelf yet. */
+	return elf_version(EV_CURRENT) && v8_knows_program(fd);
 }
 
 struct error *node_command_of(char *const *argv, bool is_read, text_vector *words)

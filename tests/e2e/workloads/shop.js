@@ -108,4 +108,5 @@ function serve() {
   ({ mix, tiny, closures, churn, nap, deep, thread })[mode]();
 }
 
-serve();
+// So it is called straight from Node's C++.
+Promise.resolve().then(serve);
