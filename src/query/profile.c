@@ -246,7 +246,7 @@ struct sentence profile_caveat(const struct profile *profile)
 
 	if (profile->scan.query.event.event->unit == UNIT_REMOTE_NANOSECONDS)
 		return format_sentence(
-			"less exact: without BPF, Python's stacks are read from outside, "
+			"less exact: without BPF, these stacks are read from outside, "
 			"and those that changed meanwhile are left out");
 
 	const struct perf_event_attr *attr = &profile->scan.query.event.event->attr;

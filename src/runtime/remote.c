@@ -1,6 +1,5 @@
 #include "runtime/remote.h"
 
-#include <string.h>
 #include <sys/uio.h>
 
 #include "base/hash.h"
@@ -38,7 +37,7 @@ void remote_begin(struct remote *memory, uint32_t budget)
 	memory->reads_left = budget;
 	memory->is_over_budget = false;
 	if (budget)
-		memset(memory->addresses, 0, sizeof(memory->addresses));
+		remote_forget(memory);
 }
 
 static bool read_source(struct remote *memory, uint64_t address, void *to, size_t size)

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "base/macros.h"
 
 #define REMOTE_BLOCK_SIZE 512
@@ -42,6 +44,12 @@ struct remote {
 
 /* Forgets the blocks, and allows @budget reads. With 0, the loop itself may use the memory. */
 void remote_begin(struct remote *memory, uint32_t budget);
+/* Forgets the blocks, so that a word can be read again to see whether it has changed. */
+static inline void remote_forget(struct remote *memory)
+{
+	memset(memory->addresses, 0, sizeof(memory->addresses));
+}
+
 /* After a failure, @to holds zeroes. */
 bool remote_read(struct remote *memory, uint64_t address, void *to, size_t size);
 

@@ -70,13 +70,14 @@ class Case(harness.Case):
         self.assertGreater(sum(calls.values()), 20)
 
     def wrong_share_of_churn(self):
-        """Each made function calls even() or odd(), as its own name says."""
-        right = wrong = 0
-        for stack, count in self.stacks().items():
+        """Each made function calls even() or odd(), as its own name says. A stack that is cut is not wrong."""
+        stacks, wrong = self.stacks(), 0
+        for stack, count in stacks.items():
             if found := re.search(r"(even|odd)_\d+(?:\.run)?;(?:\w+[.#])?(even|odd)\b", stack):
-                right, wrong = right + count * (found[1] == found[2]), wrong + count * (found[1] != found[2])
-        self.assertGreater(right, 20, self.stacks())
-        return 100 * wrong / (right + wrong)
+                wrong += count * (found[1] != found[2])
+        made = sum(count for stack, count in stacks.items() if re.search(r"[;.#](even|odd)\b", stack))
+        self.assertGreater(made, 20, stacks)
+        return 100 * wrong / made
 
 
 class EachRuntime:
@@ -94,7 +95,7 @@ class EachRuntime:
 
     @needs("tmux")
     def test_the_screen_shows_its_source(self):
-        screen = Terminal(self, PTOP, "-d", 0.2, "-p", self.running("mix").pid)
+        screen = Terminal(self, PTOP, "-d", 0.2, "-p", self.running("mix").pid, size=(160, 40))
         screen.press("F4", "total", "Enter")
         screen.wait(rf"%.*{re.escape(self.total)}")
         screen.press("a")
@@ -141,8 +142,9 @@ class Java(EachRuntime, Case):
             self.assert_possible_tiny_calls()
 
     def test_unloaded_classes_do_not_lend_their_names(self):
-        self.record("churn", seconds=2)
-        self.assertLess(self.wrong_share_of_churn(), 5)
+        for mode in "churn", "purge":
+            self.record(mode, "-XX:+UseSerialGC", "-Xmx16m", seconds=2)
+            self.assertLess(self.wrong_share_of_churn(), 5)
 
     def test_a_deep_stack_is_whole(self):
         self.record("deep")
@@ -213,8 +215,9 @@ class Node(EachRuntime, Case):
         self.assertEqual(self.wrong_share_of_churn(), 0)
 
     def test_collected_code_seldom_lends_its_name(self):
-        self.record("churn", "--expose-gc", seconds=2)
-        self.assertLess(self.wrong_share_of_churn(), 5)
+        for mode in "churn", "purge":
+            self.record(mode, "--expose-gc", seconds=2)
+            self.assertLess(self.wrong_share_of_churn(), 5)
 
     def test_a_worker_thread(self):
         self.record("thread", seconds=1.5)
@@ -266,7 +269,7 @@ class Ruby(WalkedAtTheSample, RubyCase):
             root = "^ruby;<main>;Object#serve;Object#mix;"
             self.assert_callers("#total", root + "Store::Cart#total")
             self.assert_callers(r"\.create", root + r"Store::Cart\.create", 1)
-            self.assert_callers("in Store::Sorting", root + "Store::Sorting#by_size;block in Store::Sorting#by_size", 1)
+            self.assert_callers("in Store::Sorting", root + "Store::Sorting#by_size;(Array#each;)?block in Store::Sorting#by_size", 1)
             self.assert_callers("levels", r"^ruby;block in Object#mix;(Kernel#loop;)?block \(2 levels\) in Object#mix")
             self.assert_callers(";deflate(;|$)", root + "Object#squeeze;.*deflate")
 
@@ -298,6 +301,10 @@ class Php(WalkedAtTheSample, PhpCase):
             self.assert_callers("numbers;spin", root + "numbers;spin")
             self.assert_callers("respond;spin", root + "Fiber::(resume|start);respond;spin")
             self.assert_callers("array_search", root + "array_search")
+
+    def test_generators_that_delegate_are_callers(self):
+        self.record("delegate", seconds=0.5)
+        self.assert_callers("numbers;spin", ";serve;delegate;outer;middle;numbers;spin", 100)
 
     def test_the_workers_of_php_fpm(self):
         server, path = next(Path("/usr/sbin").glob("php-fpm*"), None), os.path.abspath("fpm")

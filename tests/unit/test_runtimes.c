@@ -6,7 +6,7 @@
 
 #define JAVA_FRAMES                                                                                \
 	"Shop.spin Shop.java:32;Shop.größe Shop.java:37;Shop.lambda$mix$0 Shop.java:42;"         \
-	"Shop.mix Shop.java:46;Shop.serve Shop.java:177;Shop.main Shop.java:187;"
+	"Shop.mix Shop.java:46;Shop.serve Shop.java:177;Shop.main Shop.java:188;"
 #define NODE_FRAMES                                                                                \
 	"spin shop.js:18;bySize shop.js:26;sort <builtin>:0;mix shop.js:45;serve shop.js:108;"
 #define RUBY_FRAMES                                                                                \
@@ -15,7 +15,7 @@
 	"shop.rb:84;"
 #define PHP_FRAMES                                                                                 \
 	"spin shop.php:19;by_size shop.php:30;usort <internal>:0;mix shop.php:54;"                 \
-	"serve shop.php:93;{main} shop.php:96;"
+	"serve shop.php:101;{main} shop.php:104;"
 
 static void load(const char *name)
 {
@@ -122,7 +122,7 @@ static void a_class_in_the_place_of_an_unloaded_one_has_its_own_name(UNUSED void
 	++*image_byte_at(jvm_of(process)->unloaded_classes);
 	process->cache.now += SECOND / 10;
 	image_step(process, &frames);
-	assert_true(ends_with(buffer_text(&frames), ";Shoe.main Shoe.java:187;"));
+	assert_true(ends_with(buffer_text(&frames), ";Shoe.main Shoe.java:188;"));
 	jit_process_free(process);
 }
 

@@ -5,6 +5,7 @@
 #define MAX_SECTION_SIZE (4 * MIB)
 #define MAX_SEGMENT_STEPS 4096
 #define MAX_PC_DESC_SIZE 64
+#define MAX_TRAP_SIZE 160
 #define FREE_SEGMENT 0xff
 
 static const struct code_heap *heap_of(const struct jvm *jvm, uint64_t pc)
@@ -151,26 +152,92 @@ static uint32_t u32_at(const uint8_t *bytes, size_t size, uint64_t offset)
 	return cursor_u32(&fields);
 }
 
+typedef VECTOR(struct pc_desc) place_vector;
+
 /* The first and the last entries only mark the ends, and have no scope. */
-static bool read_places(struct jvm *jvm, struct code_blob *blob, struct section section,
-			const uint8_t *code)
+static struct error *add_recorded_places(const struct jvm_layout *layout, struct cursor table,
+					 struct cursor code, place_vector *places)
 {
-	const struct jvm_layout *layout = &jvm->layout;
-	AUTO_FREE uint8_t *bytes = read_section(jvm, section);
 	size_t size = CLAMP(layout->pc_desc_size, sizeof(struct pc_desc), MAX_PC_DESC_SIZE);
-	size_t count = size_of(section) / size;
 
-	blob->places =
-		bytes ? jit_cache_allocate(&jvm->process.cache, count * sizeof(*blob->places))
-		      : NULL;
-	for (size_t i = 0; blob->places && i < count; i++) {
-		uint32_t offset = u32_at(bytes + i * size, size, layout->pc_desc_offset);
-		uint32_t scope = u32_at(bytes + i * size, size, layout->pc_desc_scope);
+	for (const uint8_t *entry; (entry = cursor_take(&table, size));) {
+		uint32_t offset = u32_at(entry, size, layout->pc_desc_offset);
+		uint32_t scope = u32_at(entry, size, layout->pc_desc_scope);
 
-		if (scope && offset <= blob->code_size)
-			blob->places[blob->place_count++] =
-				(struct pc_desc){ offset, scope, is_poll(code + offset) };
+		if (scope && offset <= code.left)
+			TRY(vector_push(places,
+					(struct pc_desc){ offset, scope,
+							  .is_poll = is_poll(code.at + offset) }));
 	}
+	return NULL;
+}
+
+/* A trap begins with `mov esi, REASON`, which is less than 0, and ends with the first call after
+ * that. */
+static const struct pc_desc *trap_at(struct cursor code, const struct pc_desc *places, size_t count,
+				     uint64_t start)
+{
+	if (start > code.left || code.at[start] != 0xbe || code.at[start + 3] != 0xff ||
+	    code.at[start + 4] != 0xff)
+		return NULL;
+
+	size_t next = PARTITION_POINT(i, count, places[i].offset <= start);
+
+	return next < count && places[next].offset - start <= MAX_TRAP_SIZE ? &places[next] : NULL;
+}
+
+/*
+ * The optimizer leaves out what has never run, and branches to a trap in its place. The trap has
+ * the scope of that branch, which gives many more places than calls and polls alone.
+ */
+static struct error *add_branches(struct cursor code, place_vector *places)
+{
+	enum { BRANCH_SIZE = 6 };
+	size_t recorded = places->count;
+
+	for (uint32_t at = 0; at + BRANCH_SIZE <= code.left; at++) {
+		if (code.at[at] != 0x0f || code.at[at + 1] >> 4 != 8)
+			continue;
+
+		uint32_t distance = u32_at(code.at, code.left, at + 2);
+		const struct pc_desc *trap = trap_at(code, places->items, recorded,
+						     (uint64_t)at + BRANCH_SIZE + distance);
+		uint32_t scope = trap ? trap->scope : 0;
+
+		if (scope)
+			TRY(vector_push(places,
+					(struct pc_desc){ at + 1, scope, .is_branch = true }));
+	}
+	return NULL;
+}
+
+static int by_offset(const void *left, const void *right)
+{
+	return COMPARE(((const struct pc_desc *)left)->offset,
+		       ((const struct pc_desc *)right)->offset);
+}
+
+static bool read_places(struct jvm *jvm, struct code_blob *blob, struct section section,
+			const uint8_t *instructions)
+{
+	struct cursor code = cursor_over(instructions, blob->code_size, false);
+	AUTO_FREE uint8_t *table = read_section(jvm, section);
+	AUTO_VECTOR place_vector places = {};
+
+	if (!table)
+		return false;
+	if (failed(add_recorded_places(&jvm->layout, cursor_over(table, size_of(section), false),
+				       code, &places)) ||
+	    failed(add_branches(code, &places))) {
+		jvm->process.cache.lacks_memory = true;
+		return false;
+	}
+	vector_sort(&places, by_offset);
+	blob->places =
+		jit_cache_allocate(&jvm->process.cache, places.count * sizeof(*places.items));
+	blob->place_count = places.count;
+	if (blob->places && places.count)
+		memcpy(blob->places, places.items, places.count * sizeof(*places.items));
 	return blob->places;
 }
 

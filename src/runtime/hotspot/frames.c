@@ -57,6 +57,8 @@ static struct scope interpreted_scope(const struct stepper *stepper, struct jit_
 			? jvm_method_at(jvm, slot_of(stepper->walk, frame, METHOD_SLOT))
 			: NULL;
 
+	if (method && jvm_doubts(jvm, &method->entry, true))
+		return (struct scope){};
 	if (method && !method->bytecode_size)
 		return (struct scope){ method, NO_BCI };
 	if (!method || !has_bytecode_at(method, bcp))
@@ -271,7 +273,8 @@ static bool step_out_of_method(struct stepper *stepper, struct code_blob *blob)
 		caller.pc = 0;
 	}
 	return show_scopes(walk, scopes,
-			   blob_scopes_near(stepper->jvm, blob, pc - !was_stopped, scopes)) &&
+			   blob_scopes_near(stepper->jvm, blob, pc - !was_stopped, !was_stopped,
+					    scopes)) &&
 	       move_to(stepper, caller, CALLED_METHOD);
 }
 
@@ -334,7 +337,7 @@ static bool step(struct stepper *stepper)
 
 	struct code_blob *blob = jvm_blob_at(jvm, pc - !was_stopped);
 
-	if (!blob)
+	if (!blob || (blob->kind == BLOB_OF_METHOD && jvm_doubts(jvm, &blob->entry, false)))
 		return false;
 	if (blob->kind == BLOB_OF_METHOD && !(was_stopped && pc >= blob->stubs))
 		return step_out_of_method(stepper, blob);

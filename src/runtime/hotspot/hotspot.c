@@ -6,8 +6,8 @@
 
 /* A thread that another renames does not tell the kernel, so its name is read again after this. */
 #define NAME_LIFE (10 * SECOND)
-/* A new thread has no name yet. */
-#define NAME_RETRY_TIME SECOND
+/* A new thread gets its name after a moment. One that has none is tried less and less often. */
+#define NAME_RETRY_TIME (50 * MILLISECOND)
 
 struct hotspot_image {
 	struct runtime_image image;
@@ -62,6 +62,18 @@ static struct error *find_jvm(struct runtime_instance *instance, const struct pr
 	return NULL;
 }
 
+static struct error *tell_of_loops(struct runtime *runtime, struct jvm *jvm)
+{
+	if (jvm->state != JVM_IS_READY || jvm->polls_in_all_loops || jvm->has_all_positions ||
+	    TAKE_OR(jvm->has_told_of_loops, true))
+		return NULL;
+	return text_vector_note(
+		runtime->all->notes,
+		"Java 8 and the Serial and Parallel collectors record no position in counted "
+		"loops, so an inlined one may count for its caller; -XX:+DebugNonSafepoints mends "
+		"that");
+}
+
 static struct error *step(struct runtime_instance *instance, const struct runtime_step *step,
 			  enum step_result *result)
 {
@@ -71,6 +83,7 @@ static struct error *step(struct runtime_instance *instance, const struct runtim
 	TRY(find_jvm(instance, step->process, &process));
 	if (!process)
 		return NULL;
+	TRY(tell_of_loops(instance->image->runtime, jvm_of(process)));
 	items_find(step->record->sample.items, ITEM_LAST_FRAME, &item);
 	cursor_copy(&item, &jvm_of(process)->last_frame, sizeof(struct jit_frame));
 	return jit_step(instance, &process, step, result);
@@ -143,7 +156,11 @@ static struct error *name_thread(struct runtime_instance *instance, struct threa
 		return NULL;
 	TRY(inquire(instance, thread, jvm_read_thread_name, &answers));
 	known->named_comm = string_hash(kernels);
-	known->name_due = record->time + (*answers.name ? NAME_LIFE : NAME_RETRY_TIME);
+
+	uint64_t retry_time = CLAMP(saturating_sub(record->time, thread->newest->start),
+				    NAME_RETRY_TIME, NAME_LIFE);
+
+	known->name_due = record->time + (*answers.name ? NAME_LIFE : retry_time);
 	if (*answers.name && (is_inherited || starts_with(answers.name, kernels->text)))
 		buffer_string(name, answers.name);
 	return NULL;

@@ -36,6 +36,23 @@ static void read_heaps(struct jvm *jvm)
 		add_heap(jvm, remote_word(memory, heaps + i * WORD));
 }
 
+/* The interpreter gives back the room that it has not needed, before a second thread is started. */
+static void read_interpreter(struct jvm *jvm)
+{
+	const struct jvm_layout *layout = &jvm->layout;
+	struct remote *memory = &jvm->process.memory;
+	uint32_t failures = memory->failures, threads = remote_u32(memory, layout->thread_count);
+	uint64_t queue = remote_word(memory, layout->interpreter);
+	uint64_t start = remote_word(memory, queue + layout->queue_buffer);
+	uint32_t size = remote_u32(memory, queue + layout->queue_limit);
+
+	if (memory->failures != failures)
+		return;
+	jvm->has_started = threads > 1;
+	jvm->interpreter_start = start;
+	jvm->interpreter_end = start + size;
+}
+
 /* The interpreter is generated after the version is set and the heaps and stubs are made. */
 static enum jvm_state read_state(struct jvm *jvm)
 {
@@ -54,22 +71,23 @@ static enum jvm_state read_state(struct jvm *jvm)
 	jvm->version = jvm_read_version(memory, layout);
 	if (!is_complete || jvm->version < OLDEST_JDK || jvm->version > NEWEST_JDK)
 		return JVM_IS_UNKNOWN;
-	jvm->interpreter_start = remote_word(memory, queue + layout->queue_buffer);
-	jvm->interpreter_end =
-		jvm->interpreter_start + remote_u32(memory, queue + layout->queue_limit);
 	jvm->call_stub_return = remote_word(memory, layout->call_stub_return);
 	read_heaps(jvm);
 	if (memory->failures != failures)
 		return JVM_IS_STARTING;
 	jvm->has_all_positions = jvm_read_flag(memory, layout, "DebugNonSafepoints");
+	jvm->polls_in_all_loops = jvm_read_flag(memory, layout, "UseCountedLoopSafepoints");
 	jvm->unloaded_classes = jvm_find_counter(memory, layout, "java.cls.unloadedClasses");
 	return JVM_IS_READY;
 }
 
 bool jvm_examine(struct jvm *jvm)
 {
-	if (jvm->state == JVM_IS_STARTING && jvm->examined_at != jvm->process.cache.now) {
-		jvm->state = read_state(jvm);
+	if (!jvm->has_started && jvm->examined_at != jvm->process.cache.now) {
+		if (jvm->state == JVM_IS_STARTING)
+			jvm->state = read_state(jvm);
+		if (jvm->state == JVM_IS_READY)
+			read_interpreter(jvm);
 		if (!jvm->process.memory.is_over_budget)
 			jvm->examined_at = jvm->process.cache.now;
 	}

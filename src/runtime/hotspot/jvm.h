@@ -36,10 +36,14 @@ struct jvm {
 	uint64_t exports[JVM_EXPORTS];
 	enum jvm_state state;
 	uint64_t examined_at;
+	bool has_started; /* Until then, its interpreter may still shrink. */
 	struct jvm_layout layout;
 	uint32_t version;
-	bool has_all_positions;	   /* Its compilers record them between safepoints too. */
+	bool has_all_positions;	 /* Its compilers record them between safepoints too. */
+	bool polls_in_all_loops; /* If not, a counted loop has no position at all. */
+	bool has_told_of_loops;
 	uint64_t unloaded_classes; /* This is the address of their count, or 0. */
+	uint64_t unloaded_at;	   /* That count was last seen to change in this poll. */
 	struct code_heap heaps[MAX_CODE_HEAPS];
 	uint32_t heap_count;
 	uint64_t interpreter_start, interpreter_end, call_stub_return;
@@ -86,6 +90,12 @@ struct java_method {
 
 /* Gives NULL if no Method is at @address. */
 const struct java_method *jvm_method_at(struct jvm *jvm, uint64_t address);
+/*
+ * Tells whether classes have just been unloaded, and the entry may be of one that took the place of
+ * the sample's. Classes can be alike in all but their names, so that frames would fit either. With
+ * @can_recur, equal witnesses do not show that nothing else was there in between.
+ */
+bool jvm_doubts(struct jvm *jvm, const struct cache_entry *entry, bool can_recur);
 /* Gives 0 for NO_BCI, and if the class was compiled without lines. */
 uint32_t java_line_at(const struct java_method *method, int32_t bci);
 /* Copies as much as fits of the Symbol at @index of a constant pool. */
@@ -102,10 +112,11 @@ enum blob_kind {
 	BLOB_OF_METHOD
 };
 
-/* A place in compiled code that has a scope: a call, or a poll for a safepoint. */
+/* A place in compiled code that has a scope: a call, a poll for a safepoint, or a branch to a trap.
+ */
 struct pc_desc {
 	uint32_t offset;
-	uint32_t scope : 31, is_poll : 1;
+	uint32_t scope : 30, is_poll : 1, is_branch : 1;
 };
 
 struct code_blob {
@@ -148,7 +159,7 @@ const struct pc_desc *blob_call_at(const struct code_blob *blob, uint64_t pc);
 /* These give the count of the methods, innermost first, or 0 if one of them cannot be read. */
 size_t blob_scopes_of(struct jvm *jvm, struct code_blob *blob, const struct pc_desc *place,
 		      struct scope scopes[MAX_SCOPES]);
-size_t blob_scopes_near(struct jvm *jvm, struct code_blob *blob, uint64_t pc,
+size_t blob_scopes_near(struct jvm *jvm, struct code_blob *blob, uint64_t pc, bool is_in_call,
 			struct scope scopes[MAX_SCOPES]);
 
 /* frames.c */

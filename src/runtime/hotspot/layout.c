@@ -143,6 +143,7 @@ static const struct {
 	OPTIONAL(class_field_stream, "InstanceKlass::_fieldinfo_stream"),
 	NEEDED(symbol_length, "Symbol::_length"),
 	NEEDED(symbol_body, "Symbol::_body"),
+	NEEDED(thread_count, "Threads::_number_of_threads"),
 	OPTIONAL(first_thread, "Threads::_thread_list"),
 	OPTIONAL(next_thread, "JavaThread::_next"),
 	OPTIONAL(thread_list, "ThreadsSMRSupport::_java_thread_list"),

@@ -62,7 +62,7 @@ struct jvm_layout {
 	uint64_t class_name, class_source_file, class_pool, class_fields, class_field_stream;
 	uint64_t symbol_length, symbol_body;
 
-	uint64_t first_thread, next_thread, thread_list, list_length, list_threads;
+	uint64_t thread_count, first_thread, next_thread, thread_list, list_length, list_threads;
 	uint64_t os_thread, os_thread_id, thread_object, stack_base, stack_size;
 	uint64_t anchor, anchor_sp, anchor_pc, anchor_fp;
 	uint64_t pending_monitor, monitor_owner, monitor_object, owner_id;

@@ -11,8 +11,28 @@
 
 /* No sample that is still to be read is older than this. */
 #define LONGEST_DELAY SECOND
+/* The memory of unloaded classes goes to the next ones that are loaded. */
+#define REUSE_TIME (250 * MILLISECOND)
 
-enum { CACHED_METHOD, CACHED_GUARD };
+enum { CACHED_METHOD, CACHED_UNLOADING };
+
+/* A class file has a character beyond 16 bits as two surrogates, in three bytes each. */
+static void join_surrogates(char *text)
+{
+	for (uint8_t *at = (uint8_t *)text; (at = (uint8_t *)strchr((char *)at, 0xed)); at++) {
+		if (strnlen((char *)at, 6) < 6 || at[1] >> 4 != 0xa || at[3] != 0xed ||
+		    at[4] >> 4 != 0xb)
+			continue;
+
+		uint32_t character = 0x10000 + ((at[1] & 0xf) << 16 | (at[2] & 0x3f) << 10 |
+						(at[4] & 0xf) << 6 | (at[5] & 0x3f));
+
+		at[0] = 0xf0 | character >> 18;
+		for (int i = 1; i < 4; i++)
+			at[i] = 0x80 | (character >> 6 * (3 - i) & 0x3f);
+		memmove(at + 4, at + 6, strlen((char *)at + 6) + 1);
+	}
+}
 
 static uint32_t read_symbol(struct jvm *jvm, uint64_t symbol, char *to, size_t size)
 {
@@ -21,6 +41,7 @@ static uint32_t read_symbol(struct jvm *jvm, uint64_t symbol, char *to, size_t s
 
 	remote_read(memory, symbol + jvm->layout.symbol_body, to, MIN(length, size - 1));
 	to[MIN(length, size - 1)] = '\0';
+	join_surrogates(to);
 	return length;
 }
 
@@ -170,27 +191,55 @@ static struct java_method *read_method(struct jvm *jvm, uint64_t address)
 	return jit_cache_add(cache, CACHED_METHOD, address, &method->entry) ? method : NULL;
 }
 
-/*
- * A method is freed only if its class is unloaded, or is redefined by an agent. Gives an entry that
- * holds until either can have happened, if it has held since before the samples of this poll.
+struct unloading {
+	struct cache_entry entry;
+	bool may_redefine;
+};
+
+/* Gives an entry that holds until a class is unloaded or an agent comes, or NULL if none can tell.
  */
-static struct cache_entry *find_guard(struct jvm *jvm)
+static struct unloading *watch_unloading(struct jvm *jvm)
 {
 	struct jit_cache *cache = &jvm->process.cache;
-	struct cache_entry *guard = jit_cache_find(cache, CACHED_GUARD, 0);
+	struct cache_entry *entry = jit_cache_find(cache, CACHED_UNLOADING, 0);
 
-	if (guard)
-		return cache->now - guard->added_at >= LONGEST_DELAY ? guard : NULL;
-	guard = jvm->unloaded_classes ? jit_cache_allocate(cache, sizeof(*guard)) : NULL;
-	if (!guard)
+	if (entry)
+		return CONTAINER_OF(entry, struct unloading, entry);
+
+	struct unloading *new =
+		jvm->unloaded_classes ? jit_cache_allocate(cache, sizeof(*new)) : NULL;
+
+	if (!new)
 		return NULL;
-	read_witness(cache, &guard->witnesses, jvm->unloaded_classes, WORD);
-	if (!jvm->layout.may_redefine ||
-	    read_witness(cache, &guard->witnesses, jvm->layout.may_redefine, 1))
-		jvm->unloaded_classes = 0;
-	else
-		jit_cache_add(cache, CACHED_GUARD, 0, guard);
-	return NULL;
+	read_witness(cache, &new->entry.witnesses, jvm->unloaded_classes, WORD);
+	new->may_redefine = !jvm->layout.may_redefine ||
+			    read_witness(cache, &new->entry.witnesses, jvm->layout.may_redefine, 1);
+	if (!jit_cache_add(cache, CACHED_UNLOADING, 0, &new->entry))
+		return NULL;
+	if (new->entry.is_replacement)
+		jvm->unloaded_at = cache->now;
+	return new;
+}
+
+/* A method is freed only if its class is unloaded, or is redefined by an agent. */
+static struct cache_entry *find_guard(struct jvm *jvm)
+{
+	struct unloading *unloading = watch_unloading(jvm);
+
+	/* A class that was unloaded before it may still be on the stack of an older sample. */
+	if (!unloading || unloading->may_redefine ||
+	    jvm->process.cache.now - unloading->entry.added_at < LONGEST_DELAY)
+		return NULL;
+	return &unloading->entry;
+}
+
+bool jvm_doubts(struct jvm *jvm, const struct cache_entry *entry, bool can_recur)
+{
+	const struct jit_cache *cache = &jvm->process.cache;
+
+	watch_unloading(jvm);
+	return jvm->unloaded_at && cache->now - jvm->unloaded_at < REUSE_TIME &&
+	       (!is_from_earlier_poll(cache, entry) || (can_recur && entry->is_replacement));
 }
 
 const struct java_method *jvm_method_at(struct jvm *jvm, uint64_t address)

@@ -10,7 +10,8 @@ const struct pc_desc *blob_call_at(const struct code_blob *blob, uint64_t pc)
 {
 	size_t at = places_before(blob, pc);
 
-	return at < blob->place_count && blob->places[at].offset == pc - blob->code
+	return at < blob->place_count && blob->places[at].offset == pc - blob->code &&
+			       !blob->places[at].is_branch
 		       ? &blob->places[at]
 		       : NULL;
 }
@@ -66,12 +67,19 @@ static size_t common_scopes(const struct scope *a, size_t a_count, const struct 
 	return common;
 }
 
+static bool are_on_one_line(struct scope a, struct scope b)
+{
+	return a.method == b.method &&
+	       java_line_at(a.method, a.bci) == java_line_at(b.method, b.bci);
+}
+
 /*
- * The compilers record scopes only at calls and polls. A poll ends the body of a loop, so the code
- * before it is that loop's. Code before a call may be of any method that was inlined on the way
- * there, so it goes to the innermost one that the places on both sides of it are in.
+ * Only some places have scopes. A poll ends the body of a loop, so the code before it is that
+ * loop's. Other code may be of any method that was inlined between two places, so it goes to the
+ * innermost one that both are in. Its line is that of the next place, unless much time may pass
+ * between, in a whole loop or in the call of a stub.
  */
-size_t blob_scopes_near(struct jvm *jvm, struct code_blob *blob, uint64_t pc,
+size_t blob_scopes_near(struct jvm *jvm, struct code_blob *blob, uint64_t pc, bool is_in_call,
 			struct scope scopes[MAX_SCOPES])
 {
 	size_t next = places_before(blob, pc + 1);
@@ -81,19 +89,24 @@ size_t blob_scopes_near(struct jvm *jvm, struct code_blob *blob, uint64_t pc,
 	    blob->places[next - 1].offset == pc - blob->code)
 		next--;
 	if (pc - blob->code < blob->frame_complete || next == blob->place_count) {
-		*scopes = (struct scope){ blob->method, blob->place_count && next ? NO_BCI : 0 };
+		*scopes = (struct scope){ blob->method,
+					  pc - blob->code < blob->frame_complete ? 0 : NO_BCI };
 		return 1;
 	}
 
 	size_t count = blob_scopes_of(jvm, blob, &blob->places[next], scopes);
 
-	if (count <= 1 || blob->places[next].is_poll || jvm->has_all_positions)
+	if (!count || blob->places[next].is_poll || jvm->has_all_positions)
 		return count;
 
 	size_t before_count = next ? blob_scopes_of(jvm, blob, &blob->places[next - 1], before) : 0;
 	size_t common = common_scopes(scopes, count, before, before_count);
+	bool is_line_sure =
+		common && are_on_one_line(scopes[count - common], before[before_count - common]);
 
 	common = MAX(common, 1);
 	memmove(scopes, scopes + count - common, common * sizeof(*scopes));
+	if (!is_line_sure && (is_in_call || !jvm->polls_in_all_loops))
+		scopes->bci = NO_BCI;
 	return common;
 }

@@ -95,7 +95,7 @@ void jvm_read_thread_name(struct jit_process *process)
 	read_name_once(jvm, name, sizeof(again));
 	if (!*name)
 		return;
-	remote_begin(&process->memory, process->memory.reads_left);
+	remote_forget(&process->memory);
 	read_name_once(jvm, again, sizeof(again));
 	if (strcmp(name, again) != 0)
 		*name = '\0';

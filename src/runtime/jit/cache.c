@@ -220,6 +220,7 @@ bool jit_cache_add(struct jit_cache *cache, unsigned kind, uint64_t address,
 {
 	if (!admit(cache, entry))
 		return false;
+	entry->is_replacement = map_get(&cache->objects, key_of(kind, address));
 	cache->lacks_memory |=
 		failed(map_set_pointer(&cache->objects, key_of(kind, address), entry));
 	return true;
@@ -235,8 +236,8 @@ bool jit_cache_add_code(struct jit_cache *cache, struct cached_code code)
 		cache->lacks_memory = true;
 		return false;
 	}
-	while (end < cache->codes.count && cache->codes.items[end].start < code.end)
-		end++;
+	for (; end < cache->codes.count && cache->codes.items[end].start < code.end; end++)
+		code.entry->is_replacement |= cache->codes.items[end].entry->witnesses.count != 0;
 	vector_splice(&cache->codes, first, end - first, 1);
 	cache->codes.items[first] = code;
 	return true;

@@ -29,6 +29,7 @@ struct cache_entry {
 	/* While this other entry holds, if there is one, the witnesses need no check. */
 	struct cache_entry *guard;
 	bool is_recent;
+	bool is_replacement; /* Another entry has had its address, which is thus being reused. */
 	struct witnesses witnesses;
 };
 

@@ -10,11 +10,13 @@ enum php_field { PHP_TOP_FRAME, PHP_OPCODE_COUNT, PHP_OPCODES, PHP_PATH, PHP_FIR
 enum { PHP_INTERNAL = 1, PHP_USER, PHP_EVAL = 4 };
 
 /* These are the same in all versions. */
-enum { CALL_OPCODE, CALL_FUNCTION = 3, CALL_PREVIOUS = 6 };
+enum { CALL_OPCODE, CALL_FUNCTION = 3, CALL_THIS, CALL_PREVIOUS = 6 };
 enum { FUNCTION_NAME = 8, FUNCTION_SCOPE = 16, FUNCTION_HEAD_SIZE = 24, CLASS_NAME = 8 };
 enum { OPCODE_LINE = 24, OPCODE_SIZE = 32 };
 enum { STRING_HASH = 8, STRING_SIZE = 16, STRING_CHARACTERS = 24 };
+enum { GENERATOR_FRAME = 56, GENERATOR_INNER = 152, GENERATOR_PLACEHOLDER = 184 };
 
+#define MAX_DELEGATIONS 32
 #define PHP_FUNCTION_COPY 184
 
 WALK_INLINE __u64 php_word(const struct script_walk *walk, enum php_field field)
@@ -111,20 +113,50 @@ WALK_INLINE void php_begin(struct script_walk *walk)
 	walk->frame = walk_word(walk, address + walk->runtime.fields[PHP_TOP_FRAME]);
 }
 
+/*
+ * With `yield from`, only the innermost generator runs, and one placeholder stands for all that
+ * wait for it. Each leads to the next inner one, so they are counted here and then found one by
+ * one.
+ */
+WALK_INLINE bool php_enter_delegations(struct script_walk *walk, __u64 generator)
+{
+	walk->end = generator;
+	for (__u32 waiting = 0; waiting <= MAX_DELEGATIONS; waiting++) {
+		generator = walk_word(walk, generator + GENERATOR_INNER);
+		walk->search_steps = waiting;
+		if (!generator)
+			return true;
+	}
+	return walk_cut(walk);
+}
+
+WALK_INLINE __u64 php_next_delegating_frame(struct script_walk *walk)
+{
+	__u64 generator = walk->end;
+
+	walk->search_steps--;
+	for (__u32 i = 0; i < MAX_DELEGATIONS && i < walk->search_steps; i++)
+		generator = walk_word(walk, generator + GENERATOR_INNER);
+	return walk_word(walk, generator + GENERATOR_FRAME);
+}
+
 /* False at the end. Generators and fibers add frames without a function, or without its name. */
 WALK_INLINE bool php_step(struct script_walk *walk, struct walked_frame *frames)
 {
-	__u64 frame = walk->frame, call[7];
+	bool is_delegating = walk->search_steps;
+	__u64 frame = is_delegating ? php_next_delegating_frame(walk) : walk->frame, call[7];
 	bool is_top = !walk->frame_steps;
 
 	walk->met_code = 0;
-	if (!frame)
+	if (!frame && !is_delegating)
 		return false;
 	if (walk->frame_steps++ >= MAX_FRAME_STEPS || !walk_read(walk, call, sizeof(call), frame))
 		return walk_cut(walk);
-	walk->frame = call[CALL_PREVIOUS];
+	if (!is_delegating)
+		walk->frame = call[CALL_PREVIOUS];
 	if (!call[CALL_FUNCTION])
-		return true;
+		return call[CALL_THIS] + GENERATOR_PLACEHOLDER != frame ||
+		       php_enter_delegations(walk, call[CALL_THIS]);
 	/* An internal function is smaller, and so may end just before a page that is not there. */
 	if (!walk_read(walk, walk->code_copy, PHP_FUNCTION_COPY, call[CALL_FUNCTION]) &&
 	    !(walk_read(walk, walk->code_copy, FUNCTION_HEAD_SIZE, call[CALL_FUNCTION]) &&

@@ -237,5 +237,8 @@ const struct v8_code *v8_code_at(struct v8 *v8, uint64_t pc)
 		place = (struct cached_code){ code->start, code->start + code->size, &code->entry };
 	else
 		return NULL;
-	return jit_cache_add_code(cache, place) ? code : NULL;
+	if (!jit_cache_add_code(cache, place))
+		return NULL;
+	v8_note_reuse(v8, &code->entry);
+	return code;
 }

@@ -79,6 +79,8 @@ static const struct v8_bytecode *bytecode_in_slot(const struct stepper *stepper)
 static bool show(const struct stepper *stepper, const struct v8_function *function,
 		 uint32_t position)
 {
+	if (v8_doubts(stepper->v8, function))
+		return false;
 	/* The functions that V8 makes to settle promises have no names. */
 	return !*function->source.name ||
 	       jit_walk_show(stepper->walk, &function->source, v8_line_at(function, position));

@@ -8,6 +8,8 @@
 #define MAX_PATH 1024
 /* A longer script gets no lines. */
 #define MAX_SOURCE_LENGTH (64 * MIB)
+/* A program that has made and freed code is taken to go on with that for this long. */
+#define REUSE_TIME (2 * SECOND)
 #define SOURCE_PIECE 16384
 /* A scope with this many locals has their names in one table. */
 #define MANY_LOCALS 75
@@ -76,13 +78,30 @@ static void make_path(char *name)
 	*name = '\0';
 }
 
-static const struct v8_script *script_at(struct v8 *v8, uint64_t address)
+/* The strings of a new script are young, and the collector may move them while they are read. */
+static bool read_texts(struct v8 *v8, uint64_t address, struct v8_script *script)
 {
 	const struct v8_layout *layout = &v8->file.layout;
+	uint64_t name = field_of(v8, address, layout->script_name);
+	uint64_t source = field_of(v8, address, layout->script_source);
+	char path[MAX_PATH];
+
+	v8_read_text(v8, name, path, sizeof(path));
+	make_path(path);
+	script->path = jit_cache_text(&v8->process.cache, *path ? path : "<eval>");
+	count_lines(v8, source, script);
+	remote_forget(&v8->process.memory);
+	return script->path && script->length && v8_string_length(v8, source) == script->length &&
+	       v8_type_of(v8, name) != NO_TYPE &&
+	       field_of(v8, address, layout->script_name) == name &&
+	       field_of(v8, address, layout->script_source) == source;
+}
+
+static const struct v8_script *script_at(struct v8 *v8, uint64_t address)
+{
 	struct jit_cache *cache = &v8->process.cache;
 	struct cache_entry *entry = jit_cache_find(cache, CACHED_SCRIPT, address);
 	uint32_t failures = cache->memory->failures;
-	char path[MAX_PATH];
 
 	if (entry)
 		return CONTAINER_OF(entry, struct v8_script, entry);
@@ -94,13 +113,19 @@ static const struct v8_script *script_at(struct v8 *v8, uint64_t address)
 	read_witness(cache, &script->entry.witnesses, field_address(address, 0), WORD);
 	read_witness(cache, &script->entry.witnesses, field_address(address, SCRIPT_ID), WORD);
 	script->line_offset = integer_of(field_of(v8, address, SCRIPT_LINE_OFFSET));
-	v8_read_text(v8, field_of(v8, address, layout->script_name), path, sizeof(path));
-	make_path(path);
-	script->path = jit_cache_text(cache, *path ? path : "<eval>");
-	count_lines(v8, field_of(v8, address, layout->script_source), script);
-	if (!script->path || cache->memory->failures != failures)
+	if (!read_texts(v8, address, script) || cache->memory->failures != failures ||
+	    !jit_cache_add(cache, CACHED_SCRIPT, address, &script->entry))
 		return NULL;
-	return jit_cache_add(cache, CACHED_SCRIPT, address, &script->entry) ? script : NULL;
+	v8_note_reuse(v8, &script->entry);
+	return script;
+}
+
+bool v8_doubts(const struct v8 *v8, const struct v8_function *function)
+{
+	const struct jit_cache *cache = &v8->process.cache;
+
+	return v8->reused_at && cache->now - v8->reused_at < REUSE_TIME && function->script &&
+	       !is_from_earlier_poll(cache, &function->script->entry);
 }
 
 uint32_t v8_line_at(const struct v8_function *function, uint32_t position)
@@ -203,9 +228,11 @@ const struct v8_function *v8_function_at(struct v8 *v8, uint64_t shared)
 	if (!function)
 		return NULL;
 	function->address = shared;
-	if (!read_function(v8, function))
+	if (!read_function(v8, function) ||
+	    !jit_cache_add(cache, CACHED_FUNCTION, shared, &function->entry))
 		return NULL;
-	return jit_cache_add(cache, CACHED_FUNCTION, shared, &function->entry) ? function : NULL;
+	v8_note_reuse(v8, &function->entry);
+	return function;
 }
 
 static uint64_t shared_of_closure(struct v8 *v8, uint64_t closure)

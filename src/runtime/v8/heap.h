@@ -30,6 +30,8 @@ struct v8 {
 	/* The interpreter's calls return to these offsets in the file. */
 	uint64_t interpreter_calls[MAX_INTERPRETER_CALLS];
 	uint32_t interpreter_call_count;
+	uint64_t reused_at; /* Some code or function was last found in the place of another in this
+			       poll. */
 };
 
 extern const struct jit_ops v8_ops;
@@ -69,6 +71,13 @@ static inline uint64_t field_of(struct v8 *v8, uint64_t object, uint64_t offset)
 static inline uint64_t element_of(struct v8 *v8, uint64_t array, uint64_t index)
 {
 	return field_of(v8, array, ARRAY_DATA + index * WORD);
+}
+
+/* Call it for an entry that has just been added. */
+static inline void v8_note_reuse(struct v8 *v8, const struct cache_entry *entry)
+{
+	if (entry->is_replacement)
+		v8->reused_at = v8->process.cache.now;
 }
 
 /* objects.c */
@@ -138,6 +147,9 @@ const struct v8_function *v8_function_of_closure(struct v8 *v8, uint64_t closure
 /* Bytecode does not lead to its function. One of the other two must, and must own it. */
 const struct v8_bytecode *v8_bytecode_at(struct v8 *v8, uint64_t bytecode, uint64_t vector,
 					 uint64_t closure);
+/* Tells whether its script may have come only after the sample, in the place of one just like it.
+ */
+bool v8_doubts(const struct v8 *v8, const struct v8_function *function);
 /* Gives 0 if it is not known. */
 uint32_t v8_line_at(const struct v8_function *function, uint32_t position);
 

@@ -145,13 +145,13 @@ public class Shop {
         }
     }
 
-    /* Classes are unloaded five times a second, and others take their memory. */
-    static void churn() throws Exception {
+    /* Classes are unloaded after so many nanoseconds, and others take their memory. */
+    static void churn(long interval) throws Exception {
         java.util.Random random = new java.util.Random(1);
         for (long collected = System.nanoTime(); goesOn();) {
             Runnable made = new Maker().make(100000 + random.nextInt(900000));
             for (int n = 0; n < 1000; n++) made.run();
-            if (System.nanoTime() - collected > 200000000) {
+            if (System.nanoTime() - collected > interval) {
                 System.gc();
                 collected = System.nanoTime();
             }
@@ -176,7 +176,8 @@ public class Shop {
         System.out.println("ready");
         if (mode.equals("mix")) mix();
         if (mode.equals("tiny")) tiny();
-        if (mode.equals("churn")) churn();
+        if (mode.equals("churn")) churn(200000000);
+        if (mode.equals("purge")) churn(0);
         if (mode.equals("virtual")) virtual();
         while (mode.equals("deep") && goesOn()) recurse(400);
         while (goesOn()) nap(1000);

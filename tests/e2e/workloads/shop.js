@@ -74,13 +74,13 @@ function closures() {
   while (goesOn()) for (let n = 0; n < 10000; n++) [n].forEach(makers[Math.random() < 0.5 ? 0 : 1]());
 }
 
-// The code is new too. With --expose-gc, it is collected five times a second.
-function churn() {
+// The code is new too. With --expose-gc, it is collected after so many milliseconds.
+function churn(interval = 200) {
   for (let collected = Date.now(); goesOn();) {
     const number = 100000 + Math.floor(Math.random() * 900000), callee = number % 2 ? 'odd' : 'even';
     const made = new Function(callee, `return function ${callee}_${number}() { ${callee}(); }`)(number % 2 ? odd : even);
     for (let n = 0; n < 1000; n++) made();
-    if (global.gc && Date.now() - collected > 200) {
+    if (global.gc && Date.now() - collected >= interval) {
       global.gc();
       collected = Date.now();
     }
@@ -88,7 +88,7 @@ function churn() {
 }
 
 function nap() {
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, seconds * 1000);
+  require('child_process').execFileSync('sleep', [seconds]);
 }
 
 function recurse(depth) {
@@ -105,7 +105,7 @@ function thread() {
 
 function serve() {
   if (isMainThread) console.log('ready');
-  ({ mix, tiny, closures, churn, nap, deep, thread })[mode]();
+  ({ mix, tiny, closures, churn, purge: () => churn(0), nap, deep, thread })[mode]();
 }
 
 // So it is called straight from Node's C++.

@@ -87,6 +87,14 @@ namespace {
         while (hrtime(true) < FINISH) recurse(300);
     }
 
+    function middle(): Generator { yield from numbers(); }
+    function outer(): Generator { yield from middle(); }
+
+    function delegate(): void
+    {
+        while (hrtime(true) < FINISH) foreach (outer() as $number);
+    }
+
     function serve(string $mode): void
     {
         echo "ready\n";
