@@ -72,6 +72,8 @@ enum kernel_field {
 	REGS_ARGUMENT_0,
 	REGS_ARGUMENT_1,
 	REGS_ARGUMENT_2,
+	REGS_ENGINE_FRAME,
+	REGS_ENGINE_OPCODE,
 	TASK_COMM,
 	TASK_BLOCKED_SIGNALS,
 	TASK_PENDING_SIGNALS,
@@ -115,8 +117,6 @@ enum kernel_field {
 	GROUP_QUEUE_THROTTLED_TIME,
 	GROUP_QUEUE_RUN_QUEUE,
 	RUN_QUEUE_STEAL_TIME,
-	REGS_R14,
-	REGS_R15,
 	KERNEL_FIELDS
 };
 
@@ -208,7 +208,7 @@ struct wait_report {
 
 /*
  * The programs that walk interpreters, in the order in which they are tried. Before Linux 6.0, one
- * on aarch64 can make no tail call, so the one that runs there comes last.
+ * on aarch64 can make no tail call, and only the last needs none.
  */
 enum { RUBY_WALKER, PHP_WALKER, PYTHON_WALKER, WALKERS };
 

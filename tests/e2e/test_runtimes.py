@@ -20,7 +20,7 @@ WORKLOADS = TESTS / "e2e/workloads"
 TINY_CALLS = {("tiny", "dispatch"), *(("dispatch", f"run{x}") for x in "ABC"), *((f"run{x}", f"leaf{x}") for x in "ABC")}
 
 
-@unittest.skipUnless(os.uname().machine == "x86_64", "these runtimes are read only on x86-64")
+@unittest.skipUnless(os.uname().machine == "x86_64", "the guest has the tests for other architectures")
 class Case(harness.Case):
     """A subclass has the workload's source, the words that run it, and the name of its function total()."""
     prefix, event = (), ()

@@ -146,8 +146,8 @@ static void walk_scripts(struct remote_source source, struct buffer *frames)
 	script_reading_init(&reading, ops, source);
 	reading.walk = (struct script_walk){ .runtime.places = head->places,
 					     .thread_pointer = head->thread_pointer,
-					     .r14 = head->registers[R14],
-					     .r15 = head->registers[R15] };
+					     .frame_register = head->registers[R14],
+					     .opcode_register = head->registers[R15] };
 	require(script_layout_of(ops, head->script_version, &reading.walk.runtime));
 	require(!outside_read(NULL, &reading.outside,
 			      &(struct code_sink){ knows_nothing, keep_definition, &definitions }));

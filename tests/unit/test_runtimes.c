@@ -121,6 +121,11 @@ static void a_class_in_the_place_of_an_unloaded_one_has_its_own_name(UNUSED void
 	rename_in_image("Shop", "Shoe");
 	++*image_byte_at(jvm_of(process)->unloaded_classes);
 	process->cache.now += SECOND / 10;
+	/* Which of the two the sample was in cannot be told. */
+	image_step(process, &frames);
+	assert_true(ends_with(buffer_text(&frames), "cut"));
+	assert_null(strstr(buffer_text(&frames), ".main"));
+	process->cache.now += SECOND;
 	image_step(process, &frames);
 	assert_true(ends_with(buffer_text(&frames), ";Shoe.main Shoe.java:188;"));
 	jit_process_free(process);

@@ -33,8 +33,8 @@ static __always_inline void add_frames(struct draft *draft, enum side side, void
 	if (!known || (RUNS_IN_FIRST_THREAD && (__u32)ids != ids >> 32))
 		return;
 	walk->hint = known->salt == walk->salt ? known->hint : 0;
-	walk->r14 = has_field(REGS_R14) ? user_register(task, REGS_R14) : 0;
-	walk->r15 = has_field(REGS_R15) ? user_register(task, REGS_R15) : 0;
+	walk->frame_register = user_register(task, REGS_ENGINE_FRAME);
+	walk->opcode_register = user_register(task, REGS_ENGINE_OPCODE);
 	walker_begin(walk);
 	finish_walk(draft, side, walk, MAX_SCRIPT_STEPS);
 	if (walk->hint && known->salt != walk->salt)

@@ -240,26 +240,32 @@ static __always_inline bool find_runtime(void *task, struct draft *draft, enum s
 	return find_among_new(task, pid, runtime);
 }
 
-/* These two give whether the walk goes on. */
+enum progress { WALK_HAS_ENDED, WALK_GOES_ON, WALK_HAS_MET_CODE };
+
 static __always_inline int take_step(enum side side)
 {
 	struct walk_state *state = array_entry(&walk_states, side);
 	struct draft *draft = array_entry(&drafts, side);
 
 	if (!state || !draft || !walker_step(&state->walk, next_item(draft)))
-		return false;
-	if (state->walk.met_code)
-		ON_SIDE(define_code, side);
-	return true;
+		return WALK_HAS_ENDED;
+	return state->walk.met_code ? WALK_HAS_MET_CODE : WALK_GOES_ON;
 }
 
 FOR_EACH_SIDE(take_step)
 
+/* Gives whether the walk goes on. Nested calls share 512 bytes of stack, so these two are not
+ * nested. */
 static __always_inline int take_round(enum side side)
 {
-	for (int step = 0; step < STEPS_IN_A_ROUND; step++)
-		if (!ON_SIDE(take_step, side))
+	for (int step = 0; step < STEPS_IN_A_ROUND; step++) {
+		enum progress progress = ON_SIDE(take_step, side);
+
+		if (progress == WALK_HAS_ENDED)
 			return false;
+		if (progress == WALK_HAS_MET_CODE)
+			ON_SIDE(define_code, side);
+	}
 	return true;
 }
 

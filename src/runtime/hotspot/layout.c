@@ -40,7 +40,7 @@ void jvm_inspect(int fd, void *file)
 	/* Only the mapping of the code is known, so all counts from the segment of a function. */
 	uint64_t distance = elf_distance_to_offset(elf, symbols[JVM_EXPORTS].st_value);
 
-	found->support = elf_is_x86_64(elf) ? JVM_KNOWN : JVM_UNKNOWN;
+	found->support = elf_machine(elf) == EM_X86_64 ? JVM_KNOWN : JVM_UNKNOWN;
 	for (size_t i = 0; i < JVM_EXPORTS; i++) {
 		found->exports[i] = symbols[i].st_value + distance;
 		if (!symbols[i].st_value)

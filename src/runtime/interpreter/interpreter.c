@@ -64,8 +64,9 @@ struct error *interpreter_check_sample(struct runtime_instance *instance,
 		numbers[HAS_ANSWERED] = items_have(record->sample.items, ITEM_RUNTIME_FRAMES);
 	if (numbers[HAS_ANSWERED] || !code_span_has(loop, record->sample.ip - instance->base))
 		return NULL;
+	/* The samples up to now may be from before its BPF program was loaded. */
 	if (!numbers[SILENT_SAMPLES]++)
-		numbers[SILENT_SINCE] = record->time;
+		numbers[SILENT_SINCE] = clock_now();
 	if (record->time < numbers[SILENT_SINCE] + LONGEST_SILENCE ||
 	    numbers[SILENT_SAMPLES] < LEAST_SILENT_SAMPLES)
 		return NULL;

@@ -28,7 +28,9 @@ void script_inspect(const struct script_ops *ops, int fd, struct script_file *fi
 				      .size = status.st_size };
 	if (!elf || !ops->describe(fd, elf, file))
 		return;
-	file->support = elf_is_x86_64(elf) && script_layout_of(ops, file->version, &file->layout)
+	file->layout.has_variables_above = elf_machine(elf) == EM_AARCH64;
+	file->support = (elf_machine(elf) == EM_X86_64 || elf_machine(elf) == EM_AARCH64) &&
+					script_layout_of(ops, file->version, &file->layout)
 				? INTERPRETER_KNOWN
 				: INTERPRETER_UNKNOWN;
 }
@@ -58,10 +60,10 @@ struct error *script_detect(struct runtime_image *image, const struct mapped_by 
 	*file = inspection.file;
 	*verdict = file->support == SCRIPTS_UNREAD ? CANNOT_TELL : NOT_AN_IMAGE;
 	if (file->support == INTERPRETER_UNKNOWN)
-		return text_vector_note(
-			image->runtime->all->notes,
-			"%s is shown by its native frames, as ptop reads only %s on x86-64",
-			file->name.text, inspection.ops->known_versions);
+		return text_vector_note(image->runtime->all->notes,
+					"%s is shown by its native frames, as ptop reads only %s "
+					"on x86-64 and aarch64",
+					file->name.text, inspection.ops->known_versions);
 	if (file->support == INTERPRETER_KNOWN) {
 		*verdict = IS_AN_IMAGE;
 		interpreter_add_file(image->runtime, file->inode, file->size, &file->layout);
@@ -94,9 +96,13 @@ void script_attach(struct runtime *runtime, const struct process *process,
 					     instance->image ? &layout : NULL);
 }
 
-/* The kernel tells only a tracer the register. A descriptor begins with its own address. */
-static uint64_t find_thread_pointer(struct remote *memory, int32_t tid)
+/*
+ * The kernel tells only a tracer the register. On x86-64 the descriptor is there, and begins with
+ * its own address. On aarch64 it lies just below, and any place in it will do for a search upwards.
+ */
+static uint64_t find_thread_pointer(const struct script_walk *walk, int32_t tid)
 {
+	struct remote *memory = walk->memory;
 	uint64_t head = 0;
 	size_t size;
 
@@ -104,6 +110,8 @@ static uint64_t find_thread_pointer(struct remote *memory, int32_t tid)
 		memory->is_denied |= errno == EPERM;
 		return 0;
 	}
+	if (walk->runtime.has_variables_above)
+		return head;
 	for (uint64_t at = head - head % DESCRIPTOR_ALIGNMENT;
 	     at && head - at < MAX_ROBUST_LIST_OFFSET; at -= DESCRIPTOR_ALIGNMENT)
 		if (remote_word(memory, at) == at)
@@ -118,7 +126,7 @@ static void walk_once(struct outside_reading *outside, struct walked_stack *stac
 
 	walk->memory = &outside->memory;
 	if (reading->ops->needs_thread_pointer && !walk->thread_pointer && is_first)
-		walk->thread_pointer = find_thread_pointer(walk->memory, reading->tid);
+		walk->thread_pointer = find_thread_pointer(walk, reading->tid);
 	reading->ops->begin(walk);
 	while (reading->ops->step(walk, stack->frames)) {
 		if (!outside_wants_definition(outside, walk->met_code))

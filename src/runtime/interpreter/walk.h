@@ -9,12 +9,16 @@
 #include "runtime/interpreter/abi.h"
 
 #define MAX_LAYOUT_FIELDS 16
+#define FRAME_COPY_WORDS 7
 #define MAX_SEARCH_STEPS 512
 #define MAX_SCRIPT_STEPS (MAX_SEARCH_STEPS + MAX_FRAME_STEPS)
 
 struct script_layout {
 	struct interpreter_places places;
 	__u16 fields[MAX_LAYOUT_FIELDS]; /* Each interpreter has an enum for these. */
+	/* On aarch64 the variables of a thread lie above its thread pointer, and on x86-64 below.
+	 */
+	__u64 has_variables_above;
 };
 
 struct script_text {
@@ -25,7 +29,9 @@ struct script_walk {
 	struct script_layout runtime;
 	__u64 salt; /* tells this program from all others */
 	__u64 thread_pointer, stack_pointer;
-	__u64 r14, r15; /* They are 0 if the thread is read from outside. */
+	/* An engine may keep these in r14 and r15, or x27 and x28. They are 0 if read from outside.
+	 */
+	__u64 frame_register, opcode_register;
 	__u64 hint; /* The walk may leave here what spares later ones of the process a search. */
 
 	__u64 frame, end; /* The first is the next to look at. */
@@ -35,6 +41,8 @@ struct script_walk {
 	__u64 met_code; /* If the last step added a frame, this is its code's id. Else it is 0. */
 	__u32 count;
 	bool is_cut;
+	/* A BPF program has 512 bytes of stack for all its calls, so copies are kept here. */
+	__u64 frame_copy[FRAME_COPY_WORDS], environment_copy[3], head_copy[4];
 	__u64 code_copy[OBJECT_COPY_SIZE / 8];
 	__u64 text_copy[TEXT_TAIL_WORDS];
 	struct remote *memory; /* BPF has no use for it. */

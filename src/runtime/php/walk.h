@@ -94,12 +94,13 @@ WALK_INLINE __u32 php_line_at(struct script_walk *walk, __u64 opcode)
 	return line & LINE_OF_RUNNING_CODE ? 0 : line;
 }
 
-/* The engine keeps its frame in r14 and its opcode in r15, and saves that only before a call. */
+/* The engine keeps its frame and its opcode in registers, and saves the latter only before a call.
+ */
 WALK_INLINE __u32 php_running_line(struct script_walk *walk, __u64 frame, __u64 saved)
 {
-	__u32 line = walk->r14 == frame ? php_line_at(walk, walk->r15) : 0;
+	__u32 line = walk->frame_register == frame ? php_line_at(walk, walk->opcode_register) : 0;
 
-	if (!line && (walk->r14 || walk->r15))
+	if (!line && (walk->frame_register || walk->opcode_register))
 		line = php_line_at(walk, saved);
 	return line | LINE_OF_RUNNING_CODE;
 }
@@ -144,13 +145,15 @@ WALK_INLINE __u64 php_next_delegating_frame(struct script_walk *walk)
 WALK_INLINE bool php_step(struct script_walk *walk, struct walked_frame *frames)
 {
 	bool is_delegating = walk->search_steps;
-	__u64 frame = is_delegating ? php_next_delegating_frame(walk) : walk->frame, call[7];
+	__u64 frame = is_delegating ? php_next_delegating_frame(walk) : walk->frame;
+	__u64 *call = walk->frame_copy;
 	bool is_top = !walk->frame_steps;
 
 	walk->met_code = 0;
 	if (!frame && !is_delegating)
 		return false;
-	if (walk->frame_steps++ >= MAX_FRAME_STEPS || !walk_read(walk, call, sizeof(call), frame))
+	if (walk->frame_steps++ >= MAX_FRAME_STEPS ||
+	    !walk_read(walk, call, sizeof(walk->frame_copy), frame))
 		return walk_cut(walk);
 	if (!is_delegating)
 		walk->frame = call[CALL_PREVIOUS];

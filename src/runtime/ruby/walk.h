@@ -50,9 +50,9 @@ WALK_INLINE __u64 ruby_flags_of(struct script_walk *walk, __u64 value)
 WALK_INLINE struct script_text ruby_text_of(struct script_walk *walk, __u64 string)
 {
 	enum { IS_ON_HEAP = 0x2000, LENGTH_SHIFT = 14, LENGTH_MASK = 31 };
-	__u64 words[4] = {}; /* The flags and the class come first. */
+	__u64 *words = walk->head_copy; /* The flags and the class come first. */
 
-	walk_read(walk, words, sizeof(words), string);
+	walk_read(walk, words, sizeof(walk->head_copy), string);
 	if ((words[0] & TYPE_MASK) != TYPE_STRING)
 		return (struct script_text){};
 	if (words[0] & IS_ON_HEAP)
@@ -144,9 +144,9 @@ WALK_INLINE __u32 ruby_rank_at(struct script_walk *walk, __u64 table, __u64 posi
 	position -= FIRST_ONES;
 
 	__u64 block = table + FIRST_BLOCK + position / 512 * BLOCK_SIZE, word = position % 512 / 64;
-	__u64 totals[2] = {}, bits = walk_word(walk, block + BITS + word * 8);
+	__u64 *totals = walk->head_copy, bits = walk_word(walk, block + BITS + word * 8);
 
-	walk_read(walk, totals, sizeof(totals), block);
+	walk_read(walk, totals, 2 * sizeof(*totals), block);
 	return (__u32)totals[0] + (word ? totals[1] >> (word - 1) * 9 & 0x1ff : 0) +
 	       __builtin_popcountll(bits << (63 - position % 64));
 }
@@ -176,7 +176,7 @@ WALK_INLINE __u64 ruby_owner_of(struct script_walk *walk, __u64 *environment)
 	enum { METHOD_OF_VARIABLES = 8, METHOD_OWNER = 32 };
 
 	for (int i = 0; i < MAX_BLOCK_DEPTH && !(environment[ENVIRONMENT_FLAGS] & IS_LOCAL); i++)
-		walk_read(walk, environment, 3 * sizeof(__u64),
+		walk_read(walk, environment, sizeof(walk->environment_copy),
 			  (environment[ENVIRONMENT_OUTER] & ~3ull) - 16);
 
 	__u64 method =
@@ -206,19 +206,21 @@ WALK_INLINE __u64 ruby_identify(struct script_walk *walk, __u64 iseq)
 /* Methods that are written in C are left out, so their time is that of their callers. */
 WALK_INLINE bool ruby_step_frame(struct script_walk *walk, struct walked_frame *frames)
 {
-	__u64 control[5], environment[3], iseq[3];
+	__u64 *control = walk->frame_copy, *environment = walk->environment_copy,
+	      *iseq = walk->head_copy;
 	bool is_top = !walk->frame_steps;
 
 	if (walk->frame_steps++ >= MAX_FRAME_STEPS ||
-	    !walk_read(walk, control, sizeof(control), walk->frame) ||
-	    !walk_read(walk, environment, sizeof(environment), control[CONTROL_ENVIRONMENT] - 16))
+	    !walk_read(walk, control, sizeof(walk->frame_copy), walk->frame) ||
+	    !walk_read(walk, environment, sizeof(walk->environment_copy),
+		       control[CONTROL_ENVIRONMENT] - 16))
 		return walk_cut(walk);
 	walk->frame += ruby_field(walk, RUBY_FRAME_SIZE);
 	if (environment[ENVIRONMENT_FLAGS] & IS_OF_C || !control[CONTROL_ISEQ] ||
 	    (environment[ENVIRONMENT_FLAGS] & MAGIC_MASK) == MAGIC_OF_DUMMY)
 		return true;
 	/* The innermost frame may be half made. */
-	if (!walk_read(walk, iseq, sizeof(iseq), control[CONTROL_ISEQ]) ||
+	if (!walk_read(walk, iseq, sizeof(walk->head_copy), control[CONTROL_ISEQ]) ||
 	    (iseq[0] & MEMO_MASK) != MEMO_OF_ISEQ ||
 	    !walk_read(walk, walk->code_copy, RUBY_BODY_COPY, iseq[2]))
 		return is_top || walk_cut(walk);
@@ -231,9 +233,12 @@ WALK_INLINE bool ruby_step_frame(struct script_walk *walk, struct walked_frame *
 /* A context has its frame inside its stack, and its thread points back to it. */
 WALK_INLINE bool ruby_enter_context(struct script_walk *walk, __u64 distance)
 {
-	__u64 address = walk_word(walk, walk->thread_pointer - distance), context[7];
+	__u64 variable =
+		walk->thread_pointer + (walk->runtime.has_variables_above ? distance : -distance);
+	__u64 address = walk_word(walk, variable), *context = walk->frame_copy;
 
-	if (address < 4096 || address & 7 || !walk_read(walk, context, sizeof(context), address) ||
+	if (address < 4096 || address & 7 ||
+	    !walk_read(walk, context, sizeof(walk->frame_copy), address) ||
 	    context[CONTEXT_STACK_SIZE] > MAX_VM_STACK_WORDS ||
 	    context[CONTEXT_FRAME] - context[CONTEXT_STACK] >= context[CONTEXT_STACK_SIZE] * 8 ||
 	    walk_word(walk, context[CONTEXT_THREAD] + ruby_field(walk, RUBY_THREAD_CONTEXT)) !=

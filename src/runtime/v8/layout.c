@@ -187,7 +187,7 @@ static size_t identify(int fd, Elf *elf, GElf_Sym symbols[SYMBOLS], struct v8_fi
 	while (row < ARRAY_SIZE(versions) &&
 	       (versions[row].major != file->major || versions[row].minor != file->minor))
 		row++;
-	return elf_is_x86_64(elf) ? row : ARRAY_SIZE(versions);
+	return elf_machine(elf) == EM_X86_64 ? row : ARRAY_SIZE(versions);
 }
 
 static struct error *describe(int fd, Elf *elf, struct v8_file *file)
@@ -223,7 +223,7 @@ bool v8_knows_program(int fd)
 	GElf_Sym symbols[SYMBOLS] = {};
 	struct v8_file file = {};
 
-	if (!elf || !elf_is_x86_64(elf))
+	if (!elf || elf_machine(elf) != EM_X86_64)
 		return false;
 
 	/* The names of the libraries that it needs are among those of its symbols. */

@@ -36,10 +36,10 @@ bool elf_read_initial(int fd, Elf *elf, uint64_t address, void *bytes, size_t si
 	       read_exactly(fd, bytes, size, address + elf_distance_to_offset(elf, address));
 }
 
-bool elf_is_x86_64(Elf *elf)
+uint16_t elf_machine(Elf *elf)
 {
 	GElf_Ehdr header;
 
-	return gelf_getehdr(elf, &header) && header.e_machine == EM_X86_64 &&
-	       gelf_getclass(elf) == ELFCLASS64;
+	return gelf_getehdr(elf, &header) && gelf_getclass(elf) == ELFCLASS64 ? header.e_machine
+									      : EM_NONE;
 }

@@ -22,4 +22,5 @@ struct elf_symtab elf_exports(Elf *elf);
 uint64_t elf_distance_to_offset(Elf *elf, uint64_t address);
 /* Reads what the file has at a link-time address. */
 bool elf_read_initial(int fd, Elf *elf, uint64_t address, void *bytes, size_t size);
-bool elf_is_x86_64(Elf *elf);
+/* Gives EM_NONE for a file that is not of 64 bits. */
+uint16_t elf_machine(Elf *elf);
