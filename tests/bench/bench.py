@@ -19,7 +19,7 @@ from pathlib import Path
 
 from rig import (Child, Cost, Failure, Rig, Terminal, Word, cost, cost_once, cpu_seconds, megabytes,
                  run, share_of_core, wait_until)
-from runtimes import PROGRAMS, measure
+from runtimes import HARD_CASES, PROGRAMS, measure, measure_names
 
 Benchmark = Callable[[Rig], None]
 BENCHMARKS: dict[str, Benchmark] = {}
@@ -371,6 +371,13 @@ def runtimes(rig: Rig) -> None:
     """javac, a Node server, a Rack application and php-fpm at 999 Hz: whole stacks, and ptop's CPU"""
     for name in PROGRAMS:
         show(name, measure(rig, name))
+
+
+@benchmark
+def runtime_names(rig: Rig) -> None:
+    """Java and Node where code is freed or moved: stacks with a call that cannot be, and those that are cut"""
+    for name in HARD_CASES:
+        show(name, measure_names(rig, name))
 
 
 def whole_share(rig: Rig, path: Path, comm: str) -> float:

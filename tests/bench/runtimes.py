@@ -1,16 +1,19 @@
 """Real programs in Java, JavaScript, Ruby and PHP, each under load, and what reading them costs."""
 from __future__ import annotations
 
+import collections
 import contextlib
+import re
 import socket
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rig import Child, Rig, Word, cpu_seconds, run, wait_until
 
 HERE = Path(__file__).resolve().parent
+WORKLOADS = HERE.parent / "e2e/workloads"
 sys.path.append(str(HERE.parent / "e2e"))
 import fastcgi  # noqa: E402
 
@@ -62,6 +65,18 @@ PROGRAMS = {
 }
 
 
+Stacks = list[tuple[list[str], int]]
+
+
+def recorded_stacks(rig: Rig) -> Stacks:
+    lines = run(rig.ptop, "export", "-q", "-i", "runtime.data", "--format", "folded", "-o", "-").splitlines()
+    return [(line.rsplit(" ", 1)[0].split(";"), int(line.rsplit(" ", 1)[1])) for line in lines]
+
+
+def share_where(stacks: Stacks, holds: Callable[[list[str]], bool]) -> float:
+    return 100 * sum(count for frames, count in stacks if holds(frames)) / sum(count for _, count in stacks)
+
+
 def measure(rig: Rig, name: str) -> str:
     with PROGRAMS[name]() as pid:
         time.sleep(8)
@@ -71,7 +86,57 @@ def measure(rig: Rig, name: str) -> str:
             time.sleep(5)
             cost = 100 * (family_seconds(ptop.pid) - own) / (family_seconds(pid) - target)
             ptop.process.wait()
-    lines = run(rig.ptop, "export", "-q", "-i", "runtime.data", "--format", "folded", "-o", "-").splitlines()
-    counts = [("[broken stack]" not in line, int(line.rsplit(" ", 1)[1])) for line in lines]
-    whole = 100 * sum(count for is_whole, count in counts if is_whole) / sum(count for _, count in counts)
+    whole = share_where(recorded_stacks(rig), lambda frames: "[broken stack]" not in frames)
     return f"{whole:5.1f}% whole; {cost:4.1f}% of a core for each busy CPU"
+
+
+def shop_judge(_: Stacks) -> Callable[[str, str], bool]:
+    """Only a function whose name begins with even or odd calls the function of just that name."""
+    def is_wrong(caller: str, callee: str) -> bool:
+        name = callee.removeprefix("Shop.")
+        return name in ("even", "odd") and not caller.startswith((name + "_", "[broken"))
+    return is_wrong
+
+
+def javac_judge(stacks: Stacks) -> Callable[[str, str], bool]:
+    """By javap, a method of javac's calls only those that its bytecode names, and lambdas."""
+    classes = {frame.rsplit(".", 1)[0] for frames, _ in stacks for frame in frames if frame.startswith("com.sun.tools.")}
+    called: dict[str, set[str]] = collections.defaultdict(set)
+    referred = {"<clinit>"}
+    owner = method = ""
+    for line in run("javap", "-p", "-v", *sorted(classes)).splitlines():
+        if found := re.match(r"  this_class: .*// (\S+)", line):
+            owner = found[1].replace("/", ".")
+        elif found := re.match(r"  (?! )[^#]*?([\w.$]+)\(.*;$", line):
+            method = "<init>" if found[1] == owner else found[1]
+        elif found := re.search(r'invoke\w+ .*// \w*Method (?:\S+\.)?"?([\w$<>]+)"?:', line):
+            called[f"{owner}.{method}"].add(found[1])
+        elif found := re.search(r'REF_\w+ \S+\."?([\w$<>]+)"?:', line):
+            referred.add(found[1])
+    return lambda caller, callee: (caller in called and callee.startswith("com.sun.tools.")
+                                   and callee.rsplit(".", 1)[1] not in called[caller] | referred)
+
+
+# Each has its command, the seconds that it gets to warm up, and what tells a call that cannot be.
+HARD_CASES: dict[str, tuple[list[Word], int, Callable[[Stacks], Callable[[str, str], bool]]]] = {
+    "javac": (["java", "Compiler", 60], 6, javac_judge),
+    "javac with 4 MB of code cache": (["java", "-XX:ReservedCodeCacheSize=4m", "Compiler", 60], 6, javac_judge),
+    "classes unloaded 5 times a second": (["java", "Shop", "churn", 60], 1, shop_judge),
+    "classes unloaded all the time": (["java", "-XX:+UseSerialGC", "-Xmx16m", "Shop", "purge", 60], 1, shop_judge),
+    "fresh closures": (["node", WORKLOADS / "shop.js", "closures", 60], 1, shop_judge),
+    "new code, collected 5 times a second": (["node", "--expose-gc", WORKLOADS / "shop.js", "churn", 60], 1, shop_judge),
+    "new code, collected all the time": (["node", "--expose-gc", WORKLOADS / "shop.js", "purge", 60], 1, shop_judge),
+}
+
+
+def measure_names(rig: Rig, name: str) -> str:
+    command, warm_up, judge = HARD_CASES[name]
+    if not Path("Shop.class").exists():
+        run("javac", "-encoding", "UTF-8", "-d", ".", HERE / "Compiler.java", WORKLOADS / "Shop.java")
+    with Child(*command) as target:
+        time.sleep(warm_up)
+        run(rig.ptop, "record", "-q", "-N", "-o", "runtime.data", "--duration", 8, "-p", target.pid)
+    stacks = recorded_stacks(rig)
+    is_wrong = judge(stacks)
+    wrong = share_where(stacks, lambda frames: any(map(is_wrong, frames, frames[1:])))
+    return f"{wrong:5.2f}% wrong; {share_where(stacks, lambda frames: '[broken stack]' in frames):4.1f}% cut"
