@@ -40,8 +40,8 @@ static inline bool may_read_memory(const struct collector *collector)
 /* Appends the name of the file that the call waits on, if it has one, and sets its mode. */
 MUST_CHECK struct error *look_up_file(struct wait_lookups *lookups, struct blocked_call *blocked,
 				      struct buffer *resource);
-/* Sets the holder in @facts, if the kernel or the lock tells of one. */
-/* It names a lock of a runtime anew in @resource, unless that is NULL. */
+/* Sets the holder in @facts, if the kernel or the lock tells of one. A runtime's lock also gets its
+ * name in @resource, unless that is NULL. */
 MUST_CHECK struct error *look_up_holder(struct wait_lookups *lookups,
 					const struct blocked_call *blocked,
 					struct wait_facts *facts, struct buffer *resource);
