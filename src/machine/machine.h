@@ -26,7 +26,7 @@ struct runtime_instance {
 		*image;	     /* It is NULL if the process does not run that runtime. */
 	uint64_t base;	     /* where offset 0 of the image's binary would be */
 	uint64_t numbers[4]; /* They are the runtime's own, and begin as 0. */
-	bool is_unreadable;  /* Its frames cannot be read, and the user has been told why. */
+	bool is_unreadable;  /* Its version is not known, or its memory may not be read. */
 };
 
 /* What has been learnt of a thread that runs a runtime. It is all zeroes at first and after exec.

@@ -191,6 +191,47 @@ static void a_damaged_stack_gives_no_function_that_was_not_on_it(UNUSED void **s
 	assert_in_range(cuts, 10, 200);
 }
 
+/* The pid of this source is a pipe, and each read waits until that is closed. */
+static bool read_late(const struct remote_source *source, UNUSED uint64_t address, void *to,
+		      UNUSED size_t size)
+{
+	return read(source->pid, to, 1) > 0;
+}
+
+static void read_a_word(struct jit_process *process)
+{
+	remote_word(&process->memory, 4 * KIB);
+}
+
+static void a_worker_keeps_the_state_of_a_process_that_does_not_answer(UNUSED void **state)
+{
+	struct host host = {};
+	struct machine machine = { .host = &host };
+	struct runtimes all = { .machine = &machine };
+	struct jit_runtime jit = { .runtime.all = &all };
+	struct process target = { .pid = getpid(), .serial = 1 };
+	struct jit_process *process;
+	int ends[2];
+
+	assert_int_equal(pipe(ends), 0);
+	assert_ok(workers_new(&host.workers));
+	/* The first call is late, and the second is refused while that one is. */
+	for (size_t states = 0; states < 2; states++) {
+		assert_ok(jit_process_of(&jit.runtime, &v8_ops, &target, &process));
+		process->memory.source =
+			(struct remote_source){ .read = read_late, .pid = ends[0] };
+		assert_ok(jit_call(&jit.runtime, &process, read_a_word));
+		assert_null(process);
+		assert_int_equal(jit.processes.count, states);
+	}
+	close(ends[1]);
+	while (workers_wait(host.workers, true))
+		;
+	workers_free(host.workers);
+	jit_deinit(&jit.runtime);
+	close(ends[0]);
+}
+
 static void a_cycle_of_frames_ends(UNUSED void **state)
 {
 	AUTO_BUFFER struct buffer frames = {};
@@ -260,6 +301,7 @@ int main(void)
 		cmocka_unit_test(a_process_that_has_gone_is_named_only_by_what_held_just_before),
 		cmocka_unit_test(a_jvm_that_is_starting_is_read_later_and_a_newer_one_never),
 		cmocka_unit_test(a_damaged_stack_gives_no_function_that_was_not_on_it),
+		cmocka_unit_test(a_worker_keeps_the_state_of_a_process_that_does_not_answer),
 		cmocka_unit_test(a_cycle_of_frames_ends),
 		cmocka_unit_test(unknown_versions_have_no_layout),
 		cmocka_unit_test(a_function_is_known_in_its_source),

@@ -31,6 +31,23 @@ static struct error *give_up(struct runtime_instance *instance, uint32_t version
 		name.text, OLDEST_JDK, NEWEST_JDK);
 }
 
+/* After an upgrade of the JDK, the file can be reached only through its mapping. */
+static bool inspect(struct hotspot_image *image, const struct process *process)
+{
+	const struct vma *vma = space_next(&process->space, 0);
+
+	while (vma && vma->mapping->binary != image->image.binary)
+		vma = space_next(&process->space, vma->end);
+	if (!vma)
+		return false;
+
+	struct mapped_by where =
+		process_mapped_by(process, process->pid, vma->mapping->start, vma->mapping->end);
+
+	return binary_inspect(image->image.binary, &where, jvm_inspect, &image->file,
+			      sizeof(image->file));
+}
+
 /* Gives NULL if the JVM cannot be read now. */
 static struct error *find_jvm(struct runtime_instance *instance, const struct process *process,
 			      struct jit_process **result)
@@ -42,12 +59,8 @@ static struct error *find_jvm(struct runtime_instance *instance, const struct pr
 	*result = NULL;
 	if (!runtime->is_read || instance->is_unreadable)
 		return NULL;
-	if (file->support == JVM_UNREAD) {
-		struct mapped_by where = process_mapped_by(process, process->pid, 0, 0);
-
-		if (!binary_inspect(image->image.binary, &where, jvm_inspect, file, sizeof(*file)))
-			return NULL;
-	}
+	if (file->support == JVM_UNREAD && !inspect(image, process))
+		return NULL;
 	if (file->support == JVM_UNREAD) {
 		instance->is_unreadable = true;
 		return NULL;
