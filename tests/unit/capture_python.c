@@ -70,7 +70,7 @@ int main(int count, char **words)
 		return 1;
 
 	struct outside_request request = {
-		.memory = { read_and_keep, (int32_t)strtol(words[1], NULL, 10) },
+		.memory = { .read = read_and_keep, .pid = (int32_t)strtol(words[1], NULL, 10) },
 		.inner_tid = (int32_t)strtol(words[2], NULL, 10),
 		.runtime = python.runtime,
 		.wants_name = true,

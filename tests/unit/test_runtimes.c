@@ -107,7 +107,8 @@ static void rename_in_image(const char *from, const char *to)
 	for (struct image_block *block = image.blocks; block < image.blocks + image.count; block++)
 		for (uint8_t *at;
 		     (at = memmem(block->bytes, sizeof(block->bytes), from, strlen(from)));)
-			memcpy(at, to, strlen(to));
+			for (size_t i = 0; to[i]; i++)
+				at[i] = to[i];
 }
 
 /* Interpreted frames show it first, as compiled code keeps its classes from being unloaded. */

@@ -143,7 +143,7 @@ struct v8_bytecode {
 /* These give NULL if the object is something else, or cannot be read. */
 const struct v8_function *v8_function_at(struct v8 *v8, uint64_t shared);
 /* A young closure may have moved and another have its place, so this alone proves nothing. */
-const struct v8_function *v8_function_of_closure(struct v8 *v8, uint64_t closure);
+const struct v8_function *v8_function_of_closure(struct v8 *v8, uint64_t address);
 /* Bytecode does not lead to its function. One of the other two must, and must own it. */
 const struct v8_bytecode *v8_bytecode_at(struct v8 *v8, uint64_t bytecode, uint64_t vector,
 					 uint64_t closure);
