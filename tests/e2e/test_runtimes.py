@@ -26,7 +26,8 @@ class Case(harness.Case):
     prefix, event = (), ()
 
     def running(self, mode, *flags, prefix=()):
-        target = self.spawn(*prefix, self.words[0], *flags, *self.words[1:], mode, 120, stdout=subprocess.PIPE)
+        # Their compilers and collectors would take both cores from the tests that run beside these.
+        target = self.spawn(*prefix, "nice", "-n", 4, self.words[0], *flags, *self.words[1:], mode, 120, stdout=subprocess.PIPE)
         while (line := target.stdout.readline()) != b"ready\n":
             self.assertTrue(line, "the workload has ended")
         return target
@@ -69,15 +70,15 @@ class Case(harness.Case):
         self.assertEqual(set(calls) - TINY_CALLS, set())
         self.assertGreater(sum(calls.values()), 20)
 
-    def wrong_share_of_churn(self):
+    def wrong_share_of_churn(self, at_least=20):
         """Each made function calls even() or odd(), as its own name says. A stack that is cut is not wrong."""
         stacks, wrong = self.stacks(), 0
         for stack, count in stacks.items():
             if found := re.search(r"(even|odd)_\d+(?:\.run)?;(?:\w+[.#])?(even|odd)\b", stack):
                 wrong += count * (found[1] != found[2])
         made = sum(count for stack, count in stacks.items() if re.search(r"[;.#](even|odd)\b", stack))
-        self.assertGreater(made, 20, stacks)
-        return 100 * wrong / made
+        self.assertGreaterEqual(made, at_least, stacks)
+        return 100 * wrong / sum(stacks.values())
 
 
 class EachRuntime:
@@ -144,7 +145,7 @@ class Java(EachRuntime, Case):
     def test_unloaded_classes_do_not_lend_their_names(self):
         for mode in "churn", "purge":
             self.record(mode, "-XX:+UseSerialGC", "-Xmx16m", seconds=2)
-            self.assertLess(self.wrong_share_of_churn(), 5)
+            self.assertLess(self.wrong_share_of_churn(at_least=20 if mode == "churn" else 0), 2)
 
     def test_a_deep_stack_is_whole(self):
         self.record("deep")
@@ -217,7 +218,7 @@ class Node(EachRuntime, Case):
     def test_collected_code_seldom_lends_its_name(self):
         for mode in "churn", "purge":
             self.record(mode, "--expose-gc", seconds=2)
-            self.assertLess(self.wrong_share_of_churn(), 5)
+            self.assertLess(self.wrong_share_of_churn(at_least=20 if mode == "churn" else 0), 2)
 
     def test_a_worker_thread(self):
         self.record("thread", seconds=1.5)

@@ -103,6 +103,7 @@ void image_step(struct jit_process *process, struct buffer *frames)
 								  IMAGE_STACK_SIZE, false) };
 	for (unsigned number = 0; number <= RIP; number++)
 		frame_set(&walk->start, number, image.head.registers[number]);
+	process->cache.sampled_at = clock_now();
 	jit_process_run(process, process->ops->walk);
 	for (uint32_t i = 0; walk->count && i < walk->frames[walk->count - 1].shown_end; i++)
 		put_frame(frames, walk->shown[i].function->name, walk->shown[i].function->path,

@@ -268,7 +268,7 @@ static bool step_out_of_method(struct stepper *stepper, struct code_blob *blob)
 		return false;
 	if (!can_have_called_method(stepper, caller)) {
 		/* Then nothing shows that this code was the same at the sample, except its age. */
-		if (!is_from_earlier_poll(&stepper->jvm->process.cache, &blob->entry))
+		if (!predates_sample(&stepper->jvm->process.cache, &blob->entry))
 			return false;
 		caller.pc = 0;
 	}

@@ -239,7 +239,7 @@ bool jvm_doubts(struct jvm *jvm, const struct cache_entry *entry, bool can_recur
 
 	watch_unloading(jvm);
 	return jvm->unloaded_at && cache->now - jvm->unloaded_at < REUSE_TIME &&
-	       (!is_from_earlier_poll(cache, entry) || (can_recur && entry->is_replacement));
+	       (!predates_sample(cache, entry) || (can_recur && entry->is_replacement));
 }
 
 const struct java_method *jvm_method_at(struct jvm *jvm, uint64_t address)

@@ -212,6 +212,7 @@ struct cache_entry *jit_cache_find_code(struct jit_cache *cache, uint64_t pc)
 static bool admit(struct jit_cache *cache, struct cache_entry *entry)
 {
 	entry->added_at = entry->verified_at = entry->used_at = cache->now;
+	entry->read_at = clock_now();
 	return !cache->memory->is_over_budget && !cache->memory->is_gone;
 }
 

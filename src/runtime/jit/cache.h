@@ -25,7 +25,8 @@ struct witnesses {
 
 /* A runtime's own entries begin with this. One without witnesses lasts for one poll. */
 struct cache_entry {
-	uint64_t added_at, verified_at, used_at;
+	uint64_t added_at, verified_at, used_at; /* These are the times of polls. */
+	uint64_t read_at; /* This is later than its poll, and much so on a busy machine. */
 	/* While this other entry holds, if there is one, the witnesses need no check. */
 	struct cache_entry *guard;
 	bool is_recent;
@@ -42,6 +43,7 @@ struct cached_code {
 struct jit_cache {
 	struct remote *memory;
 	uint64_t now;			     /* This is the time of the current poll. */
+	uint64_t sampled_at;		     /* This is that of the sample which is being walked. */
 	struct map objects;		     /* These are found by their kind and address. */
 	VECTOR(struct cached_code) codes;    /* These are in order, and disjoint. */
 	VECTOR(struct cache_entry *) recent; /* These have been used lately. */
@@ -76,9 +78,8 @@ bool jit_cache_add(struct jit_cache *cache, unsigned kind, uint64_t address,
 		   struct cache_entry *entry);
 bool jit_cache_add_code(struct jit_cache *cache, struct cached_code code);
 
-/* Such an entry held both before and after the samples of this poll, and so at each of them. */
-static inline bool is_from_earlier_poll(const struct jit_cache *cache,
-					const struct cache_entry *entry)
+/* Such an entry held both before and after the sample, and so at its moment. */
+static inline bool predates_sample(const struct jit_cache *cache, const struct cache_entry *entry)
 {
-	return entry->added_at != cache->now;
+	return entry->added_at != cache->now && entry->read_at < cache->sampled_at;
 }

@@ -72,6 +72,7 @@ struct error *jit_step(struct runtime_instance *instance, struct jit_process **p
 	struct unwind_frame *frame = step->frame;
 
 	(*process)->walk.start = *frame;
+	(*process)->cache.sampled_at = step->record->time;
 	TRY(jit_call(runtime, process, (*process)->ops->walk));
 	if (!*process) {
 		step->unwound->cut = CUT_UNVERIFIED;

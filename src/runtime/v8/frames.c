@@ -226,7 +226,7 @@ static bool has_type(const struct stepper *stepper)
 static bool is_contradicted(const struct stepper *stepper, const struct v8_code *code)
 {
 	if (code->kind != CODE_OPTIMIZED ||
-	    is_from_earlier_poll(&stepper->v8->process.cache, &code->entry))
+	    predates_sample(&stepper->v8->process.cache, &code->entry))
 		return false;
 
 	const struct v8_function *function = function_in_slot(stepper);

@@ -125,7 +125,7 @@ bool v8_doubts(const struct v8 *v8, const struct v8_function *function)
 	const struct jit_cache *cache = &v8->process.cache;
 
 	return v8->reused_at && cache->now - v8->reused_at < REUSE_TIME && function->script &&
-	       !is_from_earlier_poll(cache, &function->script->entry);
+	       !predates_sample(cache, &function->script->entry);
 }
 
 uint32_t v8_line_at(const struct v8_function *function, uint32_t position)
