@@ -106,7 +106,8 @@ class Stalls(harness.Case):
         process = self.stalled("record", "-o", "-", "-F", 8000, "-m", "1M", "--duration", 2)
         stream, said = process.communicate(timeout=PATIENCE)
         Path("perf.data").write_bytes(stream)
-        self.assertNotIn(b"missing", said)
+        # A slow start can cost a few samples, whereas waiting for the reader would cost most.
+        self.assertNotRegex(said, rb"\([1-9][\d.]*%\) are missing")
         self.assertGreater(sum(self.seconds("--time", "1.5,").values()), 0)
 
     def test_a_snapshot_to_a_fifo_without_a_reader_does_not_block_the_exit(self):

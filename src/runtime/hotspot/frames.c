@@ -11,6 +11,7 @@ enum { SENDER_SP_SLOT = 1, LAST_SP_SLOT, METHOD_SLOT, BCP_SLOT_OF_JDK_8 = 7, BCP
 
 /* A stub without a frame saves no more registers than this. */
 #define MAX_STUB_PUSHES 6
+#define CHECKED_CALLERS 2
 /* No arguments, locals or stub's frame take more of the stack than this. */
 #define NEARBY (16 * KIB)
 /* The interpreter's call has at most this much between its own stack and the return address. */
@@ -46,16 +47,22 @@ static bool has_bytecode_at(const struct java_method *method, uint64_t bcp)
 	return bcp - method->bytecode < method->bytecode_size;
 }
 
-/* The method is NULL if the frame is none of the interpreter's. */
+/* Gives NULL if the frame is none of the interpreter's. */
+static const struct java_method *interpreted_method(const struct stepper *stepper,
+						    struct jit_frame frame)
+{
+	if (frame.fp <= frame.sp || slot_of(stepper->walk, frame, SENDER_SP_SLOT) <= frame.fp)
+		return NULL;
+	return jvm_method_at(stepper->jvm, slot_of(stepper->walk, frame, METHOD_SLOT));
+}
+
+/* The method is NULL too if the frame cannot be verified. */
 static struct scope interpreted_scope(const struct stepper *stepper, struct jit_frame frame)
 {
 	struct jvm *jvm = stepper->jvm;
 	uint64_t bcp =
 		slot_of(stepper->walk, frame, jvm->version == 8 ? BCP_SLOT_OF_JDK_8 : BCP_SLOT);
-	const struct java_method *method =
-		frame.fp > frame.sp && slot_of(stepper->walk, frame, SENDER_SP_SLOT) > frame.fp
-			? jvm_method_at(jvm, slot_of(stepper->walk, frame, METHOD_SLOT))
-			: NULL;
+	const struct java_method *method = interpreted_method(stepper, frame);
 
 	if (method && jvm_doubts(jvm, &method->entry, true))
 		return (struct scope){};
@@ -111,6 +118,23 @@ static bool can_have_called_method(const struct stepper *stepper, struct jit_fra
 	       blob_call_at(blob, original_pc(stepper->walk, blob, frame));
 }
 
+/* A stack keeps the return addresses of earlier calls, so a guess must fit for a few frames. */
+static bool leads_on(const struct stepper *stepper, struct jit_frame frame)
+{
+	for (int depth = 0; can_have_called_method(stepper, frame); depth++) {
+		const struct code_blob *blob = is_interpreted(stepper->jvm, frame.pc)
+						       ? NULL
+						       : jvm_blob_at(stepper->jvm, frame.pc - 1);
+
+		if (depth == CHECKED_CALLERS || !blob || blob->kind != BLOB_OF_METHOD)
+			return true;
+		frame = caller_by_size(stepper->walk, blob, frame);
+		if (frame.sp - stepper->walk->start.stack_start > stepper->walk->start.stack.left)
+			return true;
+	}
+	return false;
+}
+
 /* Many calls of stubs have no place on record, so it is the next caller that must fit. */
 static bool can_have_called_stub(const struct stepper *stepper, struct jit_frame frame)
 {
@@ -124,7 +148,7 @@ static bool can_have_called_stub(const struct stepper *stepper, struct jit_frame
 	if (blob && blob->kind == BLOB_OF_CONTINUATIONS)
 		return true;
 	return blob && blob->frame_size &&
-	       can_have_called_method(stepper, caller_by_size(stepper->walk, blob, frame));
+	       leads_on(stepper, caller_by_size(stepper->walk, blob, frame));
 }
 
 static bool show_scopes(struct jit_walk *walk, const struct scope *scopes, size_t count)
@@ -233,15 +257,19 @@ static struct jit_frame caller_of_stopped(const struct stepper *stepper,
 
 	if (frame.sp % (2 * WORD) || !blob->frame_size) {
 		caller = caller_by_slot(walk, frame, frame.sp);
-		if (can_have_called_method(stepper, caller))
+		if (leads_on(stepper, caller))
 			return caller;
-		/* A method can push a word for a moment. */
+		/* A method can push a word or two for a moment, as for a check of a type. */
 		frame.sp += WORD;
 	} else if (blob_is_at_frame_edge(blob, frame.pc)) {
 		frame.fp = frame.sp;
 		return caller_by_record(walk, frame);
 	}
 	caller = caller_by_size(walk, blob, frame);
+	if (frame.pc - blob->code >= blob->frame_complete && !leads_on(stepper, caller)) {
+		frame.sp += 2 * WORD;
+		return caller_by_size(walk, blob, frame);
+	}
 	/* One kind of prologue makes room for the frame before it saves rbp there. */
 	if (frame.pc - blob->code < blob->frame_complete && frame.fp - frame.sp >= blob->frame_size)
 		caller.fp = frame.fp;
@@ -266,7 +294,7 @@ static bool step_out_of_method(struct stepper *stepper, struct code_blob *blob)
 		       move_to(stepper, caller, CALLED_METHOD);
 	if (stepper->departure == CALLED_METHOD && !is_native)
 		return false;
-	if (!can_have_called_method(stepper, caller)) {
+	if (!leads_on(stepper, caller)) {
 		/* Then nothing shows that this code was the same at the sample, except its age. */
 		if (!predates_sample(&stepper->jvm->process.cache, &blob->entry))
 			return false;
@@ -283,7 +311,7 @@ static struct jit_frame caller_by_own_record(const struct stepper *stepper)
 {
 	struct jit_frame frame = stepper->frame;
 
-	if (!is_just_above(frame.fp, frame.sp) || interpreted_scope(stepper, frame).method)
+	if (!is_just_above(frame.fp, frame.sp) || interpreted_method(stepper, frame))
 		return (struct jit_frame){};
 	return caller_by_record(stepper->walk, frame);
 }
@@ -310,8 +338,12 @@ static bool step_out_of_stubs(struct stepper *stepper, const struct code_blob *b
 	if (blob->kind == BLOB_OF_ADAPTERS &&
 	    move_if_it_fits(stepper, caller_in_registers(stepper, R13, RAX)))
 		return true;
-	if (move_if_it_fits(stepper, caller_by_slot(walk, frame, frame.sp)) ||
-	    move_if_it_fits(stepper, by_size))
+	/* A stub that has made a frame has stale words in it, so its record comes before those. */
+	if (!stepper->jvm->keeps_frame_pointers &&
+	    move_if_it_fits(stepper, caller_by_own_record(stepper)))
+		return true;
+	if ((frame.sp % (2 * WORD) == 0 && move_if_it_fits(stepper, by_size)) ||
+	    move_if_it_fits(stepper, caller_by_slot(walk, frame, frame.sp)))
 		return true;
 	for (size_t pushes = 1; pushes <= MAX_STUB_PUSHES; pushes++) {
 		if (frame.sp + (pushes - 1) * WORD == frame.fp)

@@ -77,6 +77,7 @@ static enum jvm_state read_state(struct jvm *jvm)
 		return JVM_IS_STARTING;
 	jvm->has_all_positions = jvm_read_flag(memory, layout, "DebugNonSafepoints");
 	jvm->polls_in_all_loops = jvm_read_flag(memory, layout, "UseCountedLoopSafepoints");
+	jvm->keeps_frame_pointers = jvm_read_flag(memory, layout, "PreserveFramePointer");
 	jvm->unloaded_classes = jvm_find_counter(memory, layout, "java.cls.unloadedClasses");
 	return JVM_IS_READY;
 }

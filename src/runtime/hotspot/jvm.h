@@ -41,7 +41,7 @@ struct jvm {
 	uint32_t version;
 	bool has_all_positions;	 /* Its compilers record them between safepoints too. */
 	bool polls_in_all_loops; /* If not, a counted loop has no position at all. */
-	bool has_told_of_loops;
+	bool keeps_frame_pointers, has_told_of_loops;
 	uint64_t unloaded_classes; /* This is the address of their count, or 0. */
 	uint64_t unloaded_at;	   /* That count was last seen to change in this poll. */
 	struct code_heap heaps[MAX_CODE_HEAPS];
