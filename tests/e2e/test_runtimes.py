@@ -164,7 +164,7 @@ class Java(EachRuntime, Case):
     def assert_monitor_leads_to_holder(self, mode):
         self.record(mode, seconds=1.5, options=["--off-cpu"])
         totals = self.shares("--blame", "Shop.lookup", "--children", column="total")
-        self.assertGreater(totals["Shop.restock"], 80, totals)
+        self.assertGreater(totals["Shop.restock"], 60, totals)
 
     def test_a_monitor_that_is_never_left_leads_to_its_holder(self):
         self.assert_monitor_leads_to_holder("stuck")

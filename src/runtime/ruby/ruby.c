@@ -46,6 +46,12 @@ static void name_code(const struct code_definition *code, struct buffer *name, s
 {
 	const char *label = (const char *)code->name;
 	size_t size = strnlen(label, MIN(code->name_size, sizeof(code->name)));
+
+	if (code->kind == RUBY_MAIN_FILE || code->kind == RUBY_REQUIRED_FILE) {
+		label = code->kind == RUBY_MAIN_FILE ? RUBY_MAIN_LABEL : RUBY_REQUIRED_LABEL;
+		size = strlen(label);
+	}
+
 	const char *space = memrchr(label, ' ', size);
 	size_t before = space ? space + 1 - label : 0;
 

@@ -17,7 +17,7 @@ enum ruby_field {
 };
 
 /* This is the kind of a definition. */
-enum { RUBY_INSTANCE_METHOD, RUBY_SINGLETON_METHOD };
+enum { RUBY_INSTANCE_METHOD, RUBY_SINGLETON_METHOD, RUBY_MAIN_FILE, RUBY_REQUIRED_FILE };
 
 /* These are the same in all versions. */
 enum { CONTEXT_STACK, CONTEXT_STACK_SIZE, CONTEXT_FRAME, CONTEXT_TAG, CONTEXT_THREAD = 6 };
@@ -33,6 +33,8 @@ enum {
 };
 enum { IS_LOCAL = 2, IS_OF_C = 0x80, MAGIC_MASK = 0x7fff0001, MAGIC_OF_DUMMY = 0x79990001 };
 
+#define RUBY_MAIN_LABEL "<main>"
+#define RUBY_REQUIRED_LABEL "<top (required)>"
 #define RUBY_BODY_COPY 152
 #define MAX_BLOCK_DEPTH 12
 #define MAX_VM_STACK_WORDS (1 << 27)
@@ -114,21 +116,37 @@ WALK_INLINE void ruby_define_scope(struct script_walk *walk, struct code_definit
 						sizeof(to->scope));
 }
 
+/*
+ * The label of a file's top level is a literal of the interpreter. A forked worker has not mapped
+ * that page until it touches it, and BPF cannot fault it in, but the size tells which label it is.
+ */
+WALK_INLINE bool ruby_define_top_level(struct script_walk *walk, __u64 label_size,
+				       struct code_definition *to)
+{
+	enum { BODY_TYPE, TYPE_OF_TOP = 0, TYPE_OF_MAIN = 7 };
+	__u32 type = half_in(walk->code_copy, BODY_TYPE);
+	bool is_main = label_size == sizeof(RUBY_MAIN_LABEL) - 1;
+
+	to->kind = is_main ? RUBY_MAIN_FILE : RUBY_REQUIRED_FILE;
+	return (type == TYPE_OF_TOP || type == TYPE_OF_MAIN) &&
+	       (is_main || label_size == sizeof(RUBY_REQUIRED_LABEL) - 1);
+}
+
 /* Copies what names the code that the walk has just met. False if it cannot. */
 WALK_INLINE bool ruby_define(struct script_walk *walk, __u64 id, struct code_definition *to)
 {
+	struct script_text label = ruby_text_of(walk, word_in(walk->code_copy, BODY_LABEL));
+
 	to->code = id;
 	/* Up to 3.1 it is a tagged integer. */
 	to->first_line = (__s32)half_in(walk->code_copy, BODY_FIRST_LINE) >>
 			 (ruby_field(walk, RUBY_MINOR) == 1);
-	to->name_size =
-		walk_copy_text(walk, ruby_text_of(walk, word_in(walk->code_copy, BODY_LABEL)),
-			       to->name, sizeof(to->name));
+	to->name_size = walk_copy_text(walk, label, to->name, sizeof(to->name));
 	to->path_size =
 		walk_copy_text(walk, ruby_path_of(walk, word_in(walk->code_copy, BODY_PATH)),
 			       to->path, sizeof(to->path));
 	ruby_define_scope(walk, to);
-	return to->name_size;
+	return to->name_size || ruby_define_top_level(walk, label.size, to);
 }
 
 /*
