@@ -5,8 +5,7 @@
 /* A script may end within one slice, so its interpreter is looked for often at first. */
 #define LAUNCH_TIME (300 * MILLISECOND)
 #define LAUNCH_POLL_INTERVAL (4 * MILLISECOND)
-/* The code of a runtime that compiles can be read only while its process lives, which may be
- * briefly. */
+/* A JIT's code can be read only while its process lives, which may not be long. */
 #define YOUTH (2 * SECOND)
 #define YOUTH_POLL_INTERVAL (10 * MILLISECOND)
 

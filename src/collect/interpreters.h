@@ -3,8 +3,7 @@
 
 #include "collect/collector.h"
 
-/* It has the runtimes read their processes, and BPF take the frames of interpreters where it can.
- */
+/* It has the runtimes read their processes, and BPF walk the interpreters where it can. */
 extern const struct collector_ops interpreters_collector;
 /*
  * Where BPF cannot, it reads them from outside, at a steady rate, from the threads that are

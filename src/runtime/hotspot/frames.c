@@ -163,15 +163,8 @@ static bool show_scopes(struct jit_walk *walk, const struct scope *scopes, size_
 
 static bool move_to(struct stepper *stepper, struct jit_frame caller, enum departure departure)
 {
-	uint64_t missed = caller.pc ? 0 : stepper->walk->missed;
-	struct jit_frame frame = stepper->frame;
-
-	if (!jit_walk_pass(stepper->walk, frame, SHOW_FUNCTIONS))
-		return false;
-	stepper->walk->missed = missed;
-	stepper->frame = caller;
 	stepper->departure = departure;
-	return caller.pc && caller.sp >= frame.sp;
+	return jit_walk_move(stepper->walk, &stepper->frame, caller, SHOW_FUNCTIONS);
 }
 
 static bool return_to_native(struct stepper *stepper, struct jit_frame caller)

@@ -38,6 +38,20 @@ bool jit_walk_pass(struct jit_walk *walk, struct jit_frame frame, enum frame_sho
 	return true;
 }
 
+bool jit_walk_move(struct jit_walk *walk, struct jit_frame *frame, struct jit_frame caller,
+		   enum frame_showing showing)
+{
+	/* A caller without a pc may lie beyond the copy, and then the missed address tells so. */
+	uint64_t missed = caller.pc ? 0 : walk->missed;
+	struct jit_frame callee = *frame;
+
+	if (!jit_walk_pass(walk, callee, showing))
+		return false;
+	walk->missed = missed;
+	*frame = caller;
+	return caller.pc && caller.sp >= callee.sp;
+}
+
 bool jit_walk_return(struct jit_walk *walk, struct jit_frame caller)
 {
 	walk->result = STEP_CALLER;

@@ -89,6 +89,9 @@ static inline struct jit_frame caller_by_slot(struct jit_walk *walk, struct jit_
 /* The rest return whether the walk goes on. Each frame is added after what is shown for it. */
 bool jit_walk_show(struct jit_walk *walk, const struct source_function *function, uint32_t line);
 bool jit_walk_pass(struct jit_walk *walk, struct jit_frame frame, enum frame_showing showing);
+/* Passes @frame, and puts @caller in its place. That must have a pc, and lie no further in. */
+bool jit_walk_move(struct jit_walk *walk, struct jit_frame *frame, struct jit_frame caller,
+		   enum frame_showing showing);
 /* These end it. The last is for a frame that cannot be verified, or that lies beyond the copy. */
 bool jit_walk_return(struct jit_walk *walk, struct jit_frame caller);
 bool jit_walk_cut(struct jit_walk *walk, enum stack_cut cut);

@@ -142,14 +142,7 @@ static bool show_interpreted(const struct stepper *stepper, bool was_stopped)
 
 static bool move_to(struct stepper *stepper, struct jit_frame caller, enum frame_showing showing)
 {
-	uint64_t missed = caller.pc ? 0 : stepper->walk->missed;
-	struct jit_frame frame = stepper->frame;
-
-	if (!jit_walk_pass(stepper->walk, frame, showing))
-		return false;
-	stepper->walk->missed = missed;
-	stepper->frame = caller;
-	if (!caller.pc || caller.sp < frame.sp)
+	if (!jit_walk_move(stepper->walk, &stepper->frame, caller, showing))
 		return false;
 	return range_at(stepper->v8, caller.pc - 1) || jit_walk_return(stepper->walk, caller);
 }
