@@ -85,6 +85,11 @@ struct runtime_chain {
 	uint32_t shown_count;
 };
 
+static inline void runtime_chain_show(struct runtime_chain *chain, struct frame_key frame)
+{
+	chain->shown[chain->shown_count++] = frame;
+}
+
 /* What /proc tells of a thread in a system call. It is all zeroes for one that runs. */
 struct blocked_at {
 	uint64_t sp, argument;

@@ -6,11 +6,6 @@
 #include "record/items.h"
 #include "runtime/interpreter/script_runtime.h"
 
-static void show(struct runtime_chain *chain, struct frame_key frame)
-{
-	chain->shown[chain->shown_count++] = frame;
-}
-
 static bool is_callers(const struct runtime_instance *instance, const struct runtime_chain *chain,
 		       uint32_t at, uint32_t entry)
 {
@@ -40,7 +35,7 @@ static bool show_callees(const struct runtime_instance *instance, struct runtime
 			return binary_is_jit(frame->binary);
 		}
 		if (frame->binary != instance->image->binary)
-			show(chain, *frame);
+			runtime_chain_show(chain, *frame);
 		else
 			before_interpreter = MIN(before_interpreter, chain->shown_count);
 	}
@@ -48,7 +43,7 @@ static bool show_callees(const struct runtime_instance *instance, struct runtime
 	if (before_interpreter != UINT32_MAX)
 		chain->shown_count = before_interpreter;
 	else if (chain->cut && chain->user_count)
-		show(chain, broken_frame(chain->cut));
+		runtime_chain_show(chain, broken_frame(chain->cut));
 	return chain->process->jit;
 }
 
@@ -71,15 +66,15 @@ void script_amend(struct runtime_instance *instance, struct runtime_chain *chain
 		cursor_copy(&frames, &frame, sizeof(frame));
 		if (known_codes_find(codes, &frame, &key) != CODE_SHOWN) {
 			if (!is_first)
-				show(chain, broken_frame(CUT_UNKNOWN));
+				runtime_chain_show(chain, broken_frame(CUT_UNKNOWN));
 			return;
 		}
 		if (is_first && show_callees(instance, chain, frame.entry) &&
 		    frame.position & LINE_OF_RUNNING_CODE)
 			key = script_frame(key.script, 0);
 		key.script->last_pid = chain->process->pid;
-		show(chain, key);
+		runtime_chain_show(chain, key);
 	}
 	if (is_cut)
-		show(chain, broken_frame(cut));
+		runtime_chain_show(chain, broken_frame(cut));
 }

@@ -101,11 +101,6 @@ struct error *jit_step(struct runtime_instance *instance, struct jit_process **p
 	return NULL;
 }
 
-static void show(struct runtime_chain *chain, struct frame_key frame)
-{
-	chain->shown[chain->shown_count++] = frame;
-}
-
 static void show_stepped(struct runtime_chain *chain, const struct stepped_frame *step,
 			 const struct frame_key *native)
 {
@@ -115,16 +110,16 @@ static void show_stepped(struct runtime_chain *chain, const struct stepped_frame
 
 	/* Code in a file has a name of its own, and a perf map may have one for the rest. */
 	if (step->showing == SHOW_AS_NATIVE || (is_unverified && (!is_jit || native->version))) {
-		show(chain, *native);
+		runtime_chain_show(chain, *native);
 		return;
 	}
 	if (is_jit)
 		binary_spare_advice(native->binary);
 	if (is_unverified)
-		show(chain, script_frame(stepped->unverified, 0));
+		runtime_chain_show(chain, script_frame(stepped->unverified, 0));
 	for (uint32_t i = step == stepped->frames ? 0 : step[-1].shown_end; i < step->shown_end;
 	     i++)
-		show(chain, stepped->shown[i]);
+		runtime_chain_show(chain, stepped->shown[i]);
 }
 
 void jit_amend(UNUSED struct runtime_instance *instance, struct runtime_chain *chain)
@@ -138,9 +133,9 @@ void jit_amend(UNUSED struct runtime_instance *instance, struct runtime_chain *c
 		if (next < stepped->count && at == first_user + stepped->frames[next].position)
 			show_stepped(chain, &stepped->frames[next++], &chain->frames[at]);
 		else
-			show(chain, chain->frames[at]);
+			runtime_chain_show(chain, chain->frames[at]);
 	}
 	/* A chain of nothing but the runtime's own glue is shown as it is. */
 	if (chain->cut && chain->shown_count)
-		show(chain, broken_frame(chain->cut));
+		runtime_chain_show(chain, broken_frame(chain->cut));
 }

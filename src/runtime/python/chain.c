@@ -21,7 +21,7 @@ struct merge {
 
 static void show(struct merge *merge, struct frame_key frame)
 {
-	merge->chain->shown[merge->chain->shown_count++] = frame;
+	runtime_chain_show(merge->chain, frame);
 }
 
 static struct walked_frame next_frame(struct cursor *python)
