@@ -18,6 +18,7 @@ include src/base/local.mk
 include src/record/local.mk
 include src/host/local.mk
 include src/symbols/local.mk
+include src/probe/local.mk
 include src/machine/local.mk
 include src/unwind/local.mk
 include src/history/local.mk

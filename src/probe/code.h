@@ -1,0 +1,27 @@
+/* The instructions of a file, by offset. */
+#pragma once
+
+#include "probe/operation.h"
+#include "symbols/elf/code_layout.h"
+
+#define CODE_WINDOW_SIZE 4096
+
+struct code_reader {
+	int fd;
+	uint16_t machine; /* EM_NONE unless it is a little-endian file of 64 bits */
+	struct code_layout layout;
+	uint64_t window_start, window_size;
+	uint8_t window[CODE_WINDOW_SIZE];
+};
+
+MUST_CHECK struct error *code_reader_init(struct code_reader *code, int fd, Elf *elf);
+void code_reader_deinit(struct code_reader *code);
+/* Fails if this build cannot decode the file's machine. */
+MUST_CHECK struct error *code_check_machine(const struct code_reader *code);
+/* Gives false outside the executable segments, and for bytes that are no instruction. */
+bool code_decode(struct code_reader *code, uint64_t offset, struct operation *operation);
+/* Gives false if there is no target, or if it is not in an executable segment. */
+bool code_target(const struct code_reader *code, const struct operation *operation,
+		 uint64_t *target);
+/* Gives false if @address is not in an executable segment. */
+bool code_offset(const struct code_reader *code, uint64_t address, uint64_t *offset);
