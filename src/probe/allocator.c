@@ -141,6 +141,7 @@ static bool is_essential(const struct member *member)
 	return is_like_malloc(member) || member->call == LIKE_FREE;
 }
 
+/* Of several aliases the first gives its name, so new is put before new[]. */
 static int compare_members(const void *a, const void *b)
 {
 	const struct member *left = a, *right = b;
@@ -149,7 +150,7 @@ static int compare_members(const void *a, const void *b)
 		       ?: COMPARE(left->rank, right->rank)
 		       ?: COMPARE(left->has_prefix, right->has_prefix)
 		       ?: COMPARE(left->offset, right->offset)
-		       ?: strcmp(left->name, right->name);
+		       ?: strcmp(right->name, left->name);
 }
 
 static bool is_allocator(const member_vector *members)

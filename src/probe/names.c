@@ -130,7 +130,7 @@ static void cut_arguments(char *name)
 
 	for (const char *at = name; *at;) {
 		size_t length = nesting ? 0 : operator_length(at);
-		bool opens = *at == '<' || *at == '[';
+		bool opens = *at == '<' || (*at == '[' && (nesting || at[1] != ']'));
 
 		if (length) {
 			memmove(out, at, length);

@@ -37,6 +37,7 @@ struct operation {
 	bool is_safe, is_emulated;
 	bool is_barrier; /* No probe moves past it, as it may take long or do anything. */
 	bool is_padding;
+	bool begins_with_lock; /* Older glibc jumps over that prefix while it has one thread. */
 };
 
 /* These give false for bytes that are no instruction. They leave the offset 0. */

@@ -70,9 +70,9 @@ static bool choose_entry(struct probe_image *image, const struct walk *walk,
 	bool is_found = false;
 	uint64_t at = first;
 
-	if (map_get(&walk->targets, first))
-		roles |= PROBE_IN_LOOP;
 	for (int i = 0; i <= MAX_PASSED_INSTRUCTIONS; i++) {
+		if (map_get(&walk->targets, at))
+			roles |= PROBE_IN_LOOP;
 		if (!code_decode(&image->code, at, &operation))
 			break;
 
@@ -87,7 +87,10 @@ static bool choose_entry(struct probe_image *image, const struct walk *walk,
 		    !operation_is_passable(&operation, kept_until_entry(function->call)))
 			break;
 		at = operation_end(&operation);
-		if (map_get(&walk->targets, at) || symbol_table_find(&image->table, at) != symbol)
+		if (symbol_table_find(&image->table, at) != symbol)
+			break;
+		/* The head of a loop is a last resort, and there the arguments may have changed. */
+		if (map_get(&walk->targets, at) && (is_found || function->call))
 			break;
 	}
 	return is_found;

@@ -175,6 +175,21 @@ static struct error *follow_from(struct walker *walker, uint64_t offset, int32_t
 	return NULL;
 }
 
+static bool is_instruction_start(struct code_reader *code, const u32_vector *starts,
+				 uint32_t offset)
+{
+	size_t after = PARTITION_POINT(i, starts->count, starts->items[i] <= offset);
+	struct operation operation;
+
+	if (!after)
+		return false;
+
+	uint32_t start = starts->items[after - 1];
+
+	return offset == start || (offset == start + 1 && code_decode(code, start, &operation) &&
+				   operation.begins_with_lock);
+}
+
 /* Lists the instructions of @symbol, or none if there is any sign of data among them. */
 static struct error *list_instructions(struct code_reader *code, const struct symbol *symbol,
 				       u32_vector *starts)
@@ -196,12 +211,9 @@ static struct error *list_instructions(struct code_reader *code, const struct sy
 	}
 	if (at != end)
 		starts->count = 0;
-	vector_for_each(wanted, &targets) {
-		size_t found = PARTITION_POINT(i, starts->count, starts->items[i] < *wanted);
-
-		if (found == starts->count || starts->items[found] != *wanted)
+	vector_for_each(wanted, &targets)
+		if (!is_instruction_start(code, starts, *wanted))
 			starts->count = 0;
-	}
 	return NULL;
 }
 
@@ -256,7 +268,8 @@ static struct part *next_to_sweep(struct walker *walker)
 static bool has_overlap(const struct walk *walk)
 {
 	vector_for_each(walked, &walk->instructions)
-		for (uint64_t i = 1; i < walked->operation.size; i++)
+		for (uint64_t i = 1 + walked->operation.begins_with_lock;
+		     i < walked->operation.size; i++)
 			if (map_get(&walk->positions, walked->operation.offset + i))
 				return true;
 	return false;

@@ -3,6 +3,7 @@
 #ifdef HAVE_ZYDIS
 #include <Zydis/Zydis.h>
 
+#define PREFIX_LOCK 0xf0
 #define OPCODE_NOP 0x90
 #define OPTIMIZED_NOP_SIZE 5
 
@@ -54,7 +55,7 @@ static bool has_refused_prefix(const ZydisDecodedInstruction *decoded, enum cont
 	for (size_t i = 0; i < decoded->raw.prefix_count; i++) {
 		uint8_t prefix = decoded->raw.prefixes[i].value;
 
-		if (prefix == 0xf0 || prefix == 0x26 || prefix == 0x2e || prefix == 0x36 ||
+		if (prefix == PREFIX_LOCK || prefix == 0x26 || prefix == 0x2e || prefix == 0x36 ||
 		    prefix == 0x3e || (prefix == 0x66 && control != CONTROL_NEXT))
 			return true;
 	}
@@ -184,6 +185,7 @@ bool decode_x86_64(const uint8_t *bytes, size_t size, struct operation *operatio
 		.control = control_of(&decoded, is_direct),
 		.has_target = is_direct,
 		.distance = is_direct ? decoded.length + decoded.raw.imm[0].value.s : 0,
+		.begins_with_lock = bytes[0] == PREFIX_LOCK,
 		.is_barrier = is_barrier(&decoded),
 		.is_padding = decoded.mnemonic == ZYDIS_MNEMONIC_NOP,
 	};
