@@ -142,6 +142,7 @@ check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_perfdata_damage \
 	tests/unit/test_perfdata_read \
 	tests/unit/test_perfdata_write \
+	tests/unit/test_probe_plan \
 	tests/unit/test_profile \
 	tests/unit/test_python \
 	tests/unit/test_record \
@@ -224,6 +225,7 @@ fuzz_programs = \
 	tests/fuzz/fuzz_pclntab \
 	tests/fuzz/fuzz_perf_map \
 	tests/fuzz/fuzz_perfdata \
+	tests/fuzz/fuzz_probe_plan \
 	tests/fuzz/fuzz_proc_tables \
 	tests/fuzz/fuzz_python \
 	tests/fuzz/fuzz_record \
