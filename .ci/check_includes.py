@@ -3,7 +3,7 @@ import re
 import sys
 from pathlib import Path
 
-LAYERS = ("base record host symbols machine unwind history runtime callchain bpf capture perfdata session "
+LAYERS = ("base record host symbols probe machine unwind history runtime callchain bpf capture perfdata session "
           "collect source save query archive export monitor ui cli").split()
 ROOT = Path(__file__).resolve().parent.parent
 

@@ -4,6 +4,7 @@
 #include "ui/rewind.h"
 #include "ui/strip.h"
 #include "ui/views/annotate.h"
+#include "ui/views/calls.h"
 #include "ui/views/counters.h"
 #include "ui/views/diff.h"
 #include "ui/views/flame.h"
@@ -12,10 +13,9 @@
 #include "ui/views/tree.h"
 
 static const struct view_type *const view_types[VIEW_COUNT] = {
-	[VIEW_TOP] = &top_view,		  [VIEW_THREADS] = &threads_view,
-	[VIEW_TREE] = &tree_view,	  [VIEW_FLAME] = &flame_view,
-	[VIEW_COUNTERS] = &counters_view, [VIEW_DIFF] = &diff_view,
-	[VIEW_ANNOTATE] = &annotate_view,
+	[VIEW_TOP] = &top_view,	    [VIEW_THREADS] = &threads_view,   [VIEW_TREE] = &tree_view,
+	[VIEW_FLAME] = &flame_view, [VIEW_COUNTERS] = &counters_view, [VIEW_DIFF] = &diff_view,
+	[VIEW_CALLS] = &calls_view, [VIEW_ANNOTATE] = &annotate_view,
 };
 
 static struct error *choose_first_event(struct scope *scope, const struct event *wanted)
@@ -59,6 +59,11 @@ struct error *app_init(struct app *app, struct monitor *monitor, const struct ui
 		.dialog.canvas = &app->canvas,
 		.sort_menu = { &app->dialog, &app->scope, &app->message },
 		.detours = { .scope = &app->scope, .views = app->views, .tab = &app->tab },
+		.probe_menu = { .dialog = &app->dialog,
+				.scope = &app->scope,
+				.message = &app->message,
+				.tab = &app->tab,
+				.budget = options->probe_budget },
 		.subjects = subject_menu_in(&app->dialog, app),
 		.exporting = exporting_idle(monitor->workspace.workers, &app->message,
 					    options->exports_cmdlines),
@@ -87,6 +92,7 @@ void app_deinit(struct app *app)
 	timeline_deinit(&app->strip);
 	subject_menu_deinit(&app->subjects);
 	detours_deinit(&app->detours);
+	probe_menu_deinit(&app->probe_menu);
 	dialog_close(&app->dialog);
 	scope_deinit(&app->scope);
 	vector_free(&app->canvas.hotspots);
@@ -109,7 +115,7 @@ static struct question question_of(const struct app *app)
 		.ends_in_calls = view->type->ends_in_calls && view->type->ends_in_calls(view),
 		.detail = view->type->detail ? view->type->detail(view) : DETAIL_SELF,
 		.window = scope->window,
-		.baseline = scope->baseline,
+		.baseline = scope_compares_calls(scope) ? (struct time_range){} : scope->baseline,
 		.compares = scope->is_comparing,
 		.text_keys = keys_of(tab),
 		.text_in_callers = tab->type->shows_stacks,
@@ -141,7 +147,11 @@ static enum view_id wanted_view(const struct app *app)
 {
 	if (annotate_view_is_open(app->views[VIEW_ANNOTATE]))
 		return VIEW_ANNOTATE;
-	return app->scope.is_comparing && app->tab == VIEW_TOP ? VIEW_DIFF : app->tab;
+	if (app->tab != VIEW_TOP)
+		return app->tab;
+	if (app->scope.is_comparing)
+		return VIEW_DIFF;
+	return scope_event(&app->scope)->unit == UNIT_CALL_NANOSECONDS ? VIEW_CALLS : VIEW_TOP;
 }
 
 static void report(struct app *app, struct error *error)
@@ -176,6 +186,7 @@ static void seek_source(struct app *app)
 static void ask(struct app *app)
 {
 	report(app, scope_update_events(&app->scope));
+	report(app, probe_menu_update(&app->probe_menu, &app->needs_drawing));
 	comparison_follow(&app->scope, app_timeline(app));
 	if (scope_seeks(&app->scope))
 		seek_source(app);

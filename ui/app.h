@@ -15,6 +15,7 @@
 #include "ui/detours.h"
 #include "ui/exporting.h"
 #include "ui/keyboard.h"
+#include "ui/probe_menu.h"
 #include "ui/prompt.h"
 #include "ui/sort_menu.h"
 #include "ui/stack_copies.h"
@@ -46,6 +47,7 @@ struct app {
 	struct sort_menu sort_menu;
 	struct subject_menu subjects;
 	struct detours detours;
+	struct probe_menu probe_menu;
 	struct exporting exporting;
 	struct stack_hints hints;
 };
@@ -63,7 +65,7 @@ static inline const struct timeline *app_timeline(const struct app *app)
 
 static inline const struct timeline *app_strip(const struct app *app)
 {
-	return app->scope.strip ? &app->strip : app_timeline(app);
+	return scope_strip(&app->scope) ? &app->strip : app_timeline(app);
 }
 
 /* app.c. The app must not be moved, and needs app_deinit() even when app_init() fails. */

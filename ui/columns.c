@@ -125,6 +125,14 @@ static void fit_columns(struct view *view, struct layout *layout, int used, unsi
 	int *optional[] = { &layout->trend, &layout->cpus, &layout->samples, &layout->total,
 			    &layout->waits };
 	int room = COLS - used, needed = 0;
+	bool has_bytes = event_has_bytes(scope_event(view->scope));
+
+	/* The bytes are what such a view is for, so the totals make room first. */
+	if (has_bytes) {
+		optional[1] = &layout->total;
+		optional[3] = &layout->age;
+		optional[4] = &layout->cpus;
+	}
 
 	*layout = (struct layout){
 		.total = columns & COLUMN_TOTAL ? SHARE_WIDTH : 0,
@@ -133,6 +141,7 @@ static void fit_columns(struct view *view, struct layout *layout, int used, unsi
 					(view->profile->usage.duration || !view->profile->samples)
 				? cpus_width(view->scope)
 				: 0,
+		.age = columns & COLUMN_AGE ? AGE_WIDTH : 0,
 		.trend = columns & COLUMN_TREND ? TREND_WIDTH : 0,
 		.waits = columns & COLUMN_WAITS
 				 ? KIND_WIDTH + (view->scope->filter.blame ? 0 : LONGEST_WIDTH)
@@ -144,7 +153,8 @@ static void fit_columns(struct view *view, struct layout *layout, int used, unsi
 		layout->keys[i] = (int)strlen(sort_key_heading(keys->keys[i])) + 1;
 	measure_keys(view, layout, 0, LINES_MEASURED);
 	measure_keys(view, layout, saturating_sub(view->selected, LINES), view->selected + LINES);
-	room -= layout->total + layout->samples + layout->cpus + layout->trend + layout->waits;
+	room -= layout->total + layout->samples + layout->cpus + layout->trend + layout->waits +
+		layout->age;
 	room -= layout->shows_resources ? RESOURCE_WIDTH + GAP : 0;
 	drop_constant_keys(view, layout, room);
 	for (size_t i = 0; i < keys->count; i++)
@@ -211,22 +221,28 @@ void draw_total(struct pen *pen, uint64_t part, uint64_t whole)
 
 int cpus_width(const struct scope *scope)
 {
-	return event_has_waits(scope_event(scope)) || scope_event(scope)->unit == UNIT_OCCURRENCES
+	if (event_has_bytes(scope_event(scope)))
+		return BYTES_WIDTH;
+	return event_has_spans(scope_event(scope)) || scope_event(scope)->unit == UNIT_OCCURRENCES
 		       ? THREADS_WIDTH
 		       : CPUS_WIDTH;
 }
 
 const char *cpus_heading(const struct scope *scope)
 {
-	return event_has_waits(scope_event(scope))	      ? "Threads"
-	       : scope_event(scope)->unit == UNIT_OCCURRENCES ? "Rate/s"
-							      : "CPUs";
+	if (event_has_spans(scope_event(scope)))
+		return event_has_bytes(scope_event(scope)) ? "Bytes" : "Threads";
+	return scope_event(scope)->unit == UNIT_OCCURRENCES ? "Rate/s" : "CPUs";
 }
 
 void draw_cpus(struct pen *pen, int width, const struct usage *usage, uint64_t period)
 {
 	double cpus = usage_cpus(usage, period);
 
+	if (usage->counts_bytes) {
+		pen_cell(pen, STYLE_PLAIN, width, ALIGN_RIGHT, format_size(period).text);
+		return;
+	}
 	if (usage->counts_occurrences && usage->duration) {
 		pen_cell(pen, STYLE_PLAIN, width, ALIGN_RIGHT,
 			 format_rounded((double)period / to_seconds(usage->duration)).text);

@@ -8,10 +8,12 @@
 #define THREADS_WIDTH 8
 #define KIND_WIDTH 10
 #define LONGEST_WIDTH 8
+#define BYTES_WIDTH 10
+#define AGE_WIDTH 7
 
 /* The widths of a table's columns; 0 for one that is not shown. */
 struct layout {
-	int total, samples, cpus, trend, waits;
+	int total, samples, cpus, trend, waits, age;
 	bool shows_resources;	       /* They follow the last key, as far as there is room. */
 	int keys[SORT_KEYS];	       /* as the scope's keys */
 	const struct row_order *order; /* unless NULL, a click on a heading changes it */

@@ -95,6 +95,36 @@ struct error *go_to_thread(struct detours *detours, const struct zoom *thread)
 	return take_step(detours, &filter, UNIT_WALL_NANOSECONDS);
 }
 
+struct error *go_to_slow_calls(struct detours *detours, uint64_t threshold)
+{
+	AUTO(filter_deinit) struct filter filter = {};
+
+	TRY(filter_copy(&filter, filter_before_blame(&detours->scope->filter)));
+	filter.slower_than = threshold;
+	return take_step(detours, &filter, UNIT_WALL_NANOSECONDS);
+}
+
+struct error *go_to_call(struct detours *detours, const struct timed_call *call)
+{
+	/* This leaves out the other goroutines that ran meanwhile, and lets no wait pass as idle.
+	 */
+	AUTO(filter_deinit) struct filter filter = { .slower_than = MAX(call->length - 1, 1) };
+	const struct thread *thread = call->comm->thread;
+	struct scope *scope = detours->scope;
+
+	copy_display_options(&filter, &scope->filter);
+	if (call->shares_threads)
+		TRY(filter_zoom_in(&filter, SORT_PID, thread->process->pid,
+				   comm_process_name(call->comm)->text));
+	else
+		TRY(filter_zoom_in(&filter, SORT_TID, thread->tid, call->comm->name->text));
+	TRY(take_step(detours, &filter, UNIT_WALL_NANOSECONDS));
+	vector_last(&detours->steps)->has_moved_window = true;
+	vector_last(&detours->steps)->window = scope->window;
+	window_freeze_on(&scope->window, call->range, scope_history(scope));
+	return NULL;
+}
+
 static void undo_step(struct detours *detours)
 {
 	struct scope *scope = detours->scope;
@@ -106,6 +136,8 @@ static void undo_step(struct detours *detours)
 	scope->zooms_under_filter = step->zooms_under_filter;
 	memcpy(scope->text_filter, step->text_filter, sizeof(scope->text_filter));
 	*detours->tab = step->tab;
+	if (step->has_moved_window)
+		scope->window = step->window;
 	for (enum view_id tab = 0; tab < TAB_COUNT; tab++) {
 		detours->views[tab]->chosen = step->places[tab].chosen;
 		detours->views[tab]->selected = step->places[tab].selected;
@@ -132,12 +164,22 @@ void leave_causes(struct detours *detours)
 	*filter = waiters;
 }
 
+void leave_slow_calls(struct detours *detours)
+{
+	struct filter *filter = &detours->scope->filter;
+
+	while (detours->steps.count && filter_before_blame(filter)->slower_than)
+		undo_step(detours);
+	leave_causes(detours);
+	filter->slower_than = 0;
+}
+
 bool go_back(struct detours *detours)
 {
 	const struct scope *scope = detours->scope;
 	size_t zooms = detours->steps.count ? vector_last(&detours->steps)->zooms : 0;
 
-	if (*scope->text_filter || scope->filter.zooms.count > zooms)
+	if (*scope->text_filter || scope->filter.zooms.count > zooms || scope_compares_calls(scope))
 		return false;
 	if (detours->steps.count)
 		undo_step(detours);

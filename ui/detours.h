@@ -1,6 +1,7 @@
-/* Going from a row of waits to its causes and on to a thread, and back to just where one was. */
+/* Going from waits to their causes, from calls to what they did, and back to just where one was. */
 #pragma once
 
+#include "query/call_times.h"
 #include "ui/view.h"
 
 /* All that a step along the way changes. */
@@ -13,6 +14,8 @@ struct detour {
 		uint64_t chosen;
 		size_t selected, top;
 	} places[TAB_COUNT];
+	bool has_moved_window;
+	struct window window;
 	size_t zooms; /* The step has left the scope with so many. */
 };
 
@@ -29,6 +32,12 @@ void detours_deinit(struct detours *detours);
 MUST_CHECK struct error *go_to_causes(struct detours *detours, const struct line *line);
 /* Shows all the time of a thread. */
 MUST_CHECK struct error *go_to_thread(struct detours *detours, const struct zoom *thread);
+/* Shows what ran and waited inside the calls that took longer than @threshold. */
+MUST_CHECK struct error *go_to_slow_calls(struct detours *detours, uint64_t threshold);
+/* The same for one call, on which it puts the window. */
+MUST_CHECK struct error *go_to_call(struct detours *detours, const struct timed_call *call);
+/* Goes back to where all calls count again. */
+void leave_slow_calls(struct detours *detours);
 /* Undoes the last step, unless something that was done after it is to be undone first. */
 bool go_back(struct detours *detours);
 /* Goes back to the waits, if their causes are shown. */

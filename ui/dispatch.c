@@ -5,11 +5,13 @@
 #include "query/cmdlines.h"
 #include "ui/command_output.h"
 #include "ui/features.h"
+#include "ui/growth.h"
 #include "ui/info.h"
 #include "ui/rewind.h"
 #include "ui/sort_menu.h"
 #include "ui/strip.h"
 #include "ui/views/annotate.h"
+#include "ui/views/calls.h"
 #include "ui/views/flame.h"
 #include "ui/views/threads.h"
 #include "ui/waiting.h"
@@ -160,8 +162,90 @@ static struct error *show_thread(void *context, const struct zoom *subject)
 	return go_to_thread(&((struct app *)context)->detours, subject);
 }
 
+static struct error *try_probes_in(void *context, const struct zoom *subject)
+{
+	return probe_menu_try(&((struct app *)context)->probe_menu, subject->id);
+}
+
+static void remove_probes(struct app *app, enum probe_purpose purpose)
+{
+	scope_remove_probes(&app->scope, purpose, "they have been removed");
+	tell(&app->message, STYLE_PLAIN,
+	     "the probes are removed, and what they saw stays; e goes to another event");
+}
+
+static struct error *offer_heap(struct app *app)
+{
+	if (!scope_is_sampling(&app->scope))
+		return error_new("this recording has no blocks; record again with --heap");
+	if (!line_row(view_selection(front_view(app))))
+		return error_new(
+			"select a row first; R then offers to probe the allocator of its process");
+	probe_menu_choose_heap(&app->probe_menu);
+	return with_selected(app, SORT_PID, try_probes_in);
+}
+
+static struct error *cycle_memory(struct app *app)
+{
+	struct scope *scope = &app->scope;
+	enum event_unit unit = scope_event(scope)->unit;
+	bool has_blocks = scope_is_sampling(scope) ? scope_has_probes(scope, FOR_HEAP)
+						   : scope_has_unit(scope, UNIT_HEAP_BYTES);
+
+	leave_causes(&app->detours);
+	if (unit == UNIT_HEAP_BYTES && scope_has_probes(scope, FOR_HEAP))
+		remove_probes(app, FOR_HEAP);
+	else if (unit == UNIT_HEAP_BYTES)
+		scope->event = 0;
+	else if (unit != UNIT_RESIDENT_BYTES)
+		return show_memory(scope, &app->message);
+	else if (!has_blocks || !scope_show_unit(scope, UNIT_HEAP_BYTES))
+		return offer_heap(app);
+	return NULL;
+}
+
+static struct error *time_calls(struct app *app)
+{
+	struct scope *scope = &app->scope;
+
+	if (app->front == VIEW_CALLS && scope_has_probes(scope, FOR_CALLS)) {
+		remove_probes(app, FOR_CALLS);
+		return NULL;
+	}
+	if (scope_is_sampling(scope) && session_is_live(scope_session(scope))) {
+		TRY(probe_menu_choose_function(&app->probe_menu, view_selection(front_view(app))));
+		return with_selected(app, SORT_PID, try_probes_in);
+	}
+	if (!scope_show_unit(scope, UNIT_CALL_NANOSECONDS))
+		return error_new("this recording has no timed calls; record again with --calls");
+	app->tab = VIEW_TOP;
+	return NULL;
+}
+
+static struct error *toggle_slow_calls(struct app *app)
+{
+	struct scope *scope = &app->scope;
+
+	if (app->front == VIEW_CALLS && calls_view_threshold(front_view(app)))
+		return go_to_slow_calls(&app->detours, calls_view_threshold(front_view(app)));
+	if (filter_before_blame(&scope->filter)->slower_than) {
+		leave_slow_calls(&app->detours);
+		return NULL;
+	}
+	if (app->front == VIEW_CALLS || !scope_show_unit(scope, UNIT_CALL_NANOSECONDS))
+		return error_new("no calls have been timed; l times those of a row's function");
+	app->tab = VIEW_TOP;
+	tell(&app->message, STYLE_PLAIN,
+	     "select the length from which a call is slow, and press Z again");
+	return NULL;
+}
+
 static struct error *drill_down(struct app *app)
 {
+	if (app->front == VIEW_CALLS && calls_view_call(front_view(app)))
+		return go_to_call(&app->detours, calls_view_call(front_view(app)));
+	if (app->front == VIEW_CALLS)
+		return toggle_slow_calls(app);
 	if (app->scope.filter.blame) {
 		TRY(check_cause_is_sampled(view_selection(front_view(app))));
 		return with_selected(app, SORT_TID, show_thread);
@@ -180,6 +264,8 @@ static void back_up(struct scope *scope)
 		filter_zoom_out(&scope->filter);
 	} else if (scope->is_comparing) {
 		comparison_stop(scope);
+	} else if (scope->filter.slower_than) {
+		scope->filter.slower_than = 0;
 	} else {
 		*scope->search = '\0';
 		scope->window.counts_from_mark = false;
@@ -350,6 +436,12 @@ static struct error *act(struct app *app, struct request request)
 		break;
 	case ACTION_BLAME:
 		return show_causes(app);
+	case ACTION_CYCLE_MEMORY:
+		return cycle_memory(app);
+	case ACTION_TIME_CALLS:
+		return time_calls(app);
+	case ACTION_TOGGLE_SLOW_CALLS:
+		return toggle_slow_calls(app);
 	case ACTION_FREEZE:
 		rewind_toggle_freeze(scope);
 		break;

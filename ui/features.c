@@ -1,6 +1,7 @@
 #include "ui/features.h"
 
 #include "collect/interpreters.h"
+#include "collect/memory.h"
 #include "source/live.h"
 
 struct error *describe_features(struct dialog *dialog, const struct session *session)
@@ -17,5 +18,7 @@ struct error *describe_features(struct dialog *dialog, const struct session *ses
 	if (!collectors_find(all, &interpreters_collector))
 		TRY(dialog_add(dialog, interpreters_collector.feature,
 			       "By its native frames, as --native or --call-graph asks."));
+	if (!collectors_find(all, &memory_collector))
+		TRY(dialog_add(dialog, memory_collector.feature, "Off; R turns them on."));
 	return session->wait_event ? NULL : dialog_add(dialog, "Waits", "Off; w turns them on.");
 }

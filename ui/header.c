@@ -3,8 +3,9 @@
 #include <stdarg.h>
 
 #include "ui/columns.h"
+#include "ui/probe_menu.h"
 
-#define MAX_FIELDS 16
+#define MAX_FIELDS 20
 #define LAST_RANK 9
 
 /* When the line is too narrow, the fields of the highest rank go first. */
@@ -134,6 +135,15 @@ static void add_usage(struct fields *fields, const struct scope *scope,
 	bool is_of_machine = scope->workspace->sessions.count == 1 && recording->cpus_watched &&
 			     !recording->counts_tasks && !recording->is_of_cgroup;
 
+	if (usage->counts_bytes) {
+		add(fields, 2, 3, STYLE_PLAIN, "%s %s", format_size(profile->period).text,
+		    scope_event(scope)->unit == UNIT_HEAP_BYTES ? "unfreed" : "still resident");
+		return;
+	}
+	if (scope_event(scope)->unit == UNIT_CALL_NANOSECONDS) {
+		add(fields, 2, 3, STYLE_PLAIN, "%.2f threads in calls", usage->busy);
+		return;
+	}
 	if (!usage_is_known(usage)) {
 		add(fields, 3, 3, STYLE_PLAIN, "%s samples", format_count(usage->samples).text);
 		return;
@@ -206,6 +216,8 @@ void draw_header(struct canvas *canvas, const struct scope *scope, const struct 
 
 	add_source(&fields, scope);
 	add_state(&fields, scope, profile);
+	if (scope_has_probes(scope, FOR_CALLS) || scope_has_probes(scope, FOR_HEAP))
+		add(&fields, 0, 2, STYLE_WARNING, "PROBING");
 	if (profile->is_counted) {
 		add_usage(&fields, scope, profile);
 		/* The number of causes is no measure for that of the waits. */
@@ -250,6 +262,9 @@ static void describe_scope(const struct scope *scope, struct buffer *text)
 			buffer_printf(text, zoom->key == SORT_PID ? " (%d)" : " (tid %d)",
 				      zoom->id);
 	}
+	if (filter_before_blame(filter)->slower_than)
+		buffer_printf(text, ", in calls over %s",
+			      format_latency(filter_before_blame(filter)->slower_than).text);
 	if (filter->hide_kernel || filter->hide_user)
 		buffer_printf(text, ", %s hidden",
 			      !filter->hide_user    ? "kernel"

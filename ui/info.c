@@ -81,6 +81,8 @@ static uint64_t offset_as_named(const struct function *function)
 
 static struct label format_period(const struct event *event, uint64_t period)
 {
+	if (event_has_bytes(event))
+		return format_size(period);
 	if (unit_is_time(event->unit))
 		return format_wait(period);
 	return format_label("%s %s", format_count(period).text,

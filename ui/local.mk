@@ -10,12 +10,14 @@ libptop_a_SOURCES += \
 	ui/exporting.c ui/exporting.h \
 	ui/features.c ui/features.h \
 	ui/function_bar.c ui/function_bar.h \
+	ui/growth.c ui/growth.h \
 	ui/header.c ui/header.h \
 	ui/info.c ui/info.h \
 	ui/keyboard.c ui/keyboard.h \
 	ui/message.c ui/message.h \
 	ui/owners.c ui/owners.h \
 	ui/pen.c ui/pen.h \
+	ui/probe_menu.c ui/probe_menu.h \
 	ui/prompt.c ui/prompt.h \
 	ui/rewind.c ui/rewind.h \
 	ui/scope.c ui/scope.h \
@@ -27,12 +29,13 @@ libptop_a_SOURCES += \
 	ui/terminal.c ui/terminal.h \
 	ui/ui.c ui/ui.h \
 	ui/view.c ui/view.h \
-	ui/waiting.c ui/waiting.h \
 	ui/views/annotate.c ui/views/annotate.h \
+	ui/views/calls.c ui/views/calls.h \
 	ui/views/counters.c ui/views/counters.h \
 	ui/views/diff.c ui/views/diff.h \
 	ui/views/flame.c ui/views/flame.h \
 	ui/views/task_tree.c ui/views/task_tree.h \
 	ui/views/threads.c ui/views/threads.h \
 	ui/views/top.c ui/views/top.h \
-	ui/views/tree.c ui/views/tree.h
+	ui/views/tree.c ui/views/tree.h \
+	ui/waiting.c ui/waiting.h

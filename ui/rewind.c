@@ -200,7 +200,10 @@ static struct error *imply_baseline(struct scope *scope, const struct timeline *
 struct error *comparison_start(struct scope *scope, struct message *message,
 			       const struct timeline *timeline)
 {
-	if (!scope_has_baseline(scope)) {
+	if (!scope_has_baseline(scope) && scope->filter.slower_than) {
+		tell(message, STYLE_PLAIN,
+		     "the slow calls, compared with the other calls of the window");
+	} else if (!scope_has_baseline(scope)) {
 		TRY(imply_baseline(scope, timeline));
 		tell(message, STYLE_PLAIN,
 		     "compared with %s from %s the window; m marks another baseline",
@@ -213,6 +216,9 @@ struct error *comparison_start(struct scope *scope, struct message *message,
 
 void comparison_follow(struct scope *scope, const struct timeline *timeline)
 {
+	/* A comparison of calls has no baseline, and ends with them. */
+	if (!scope_has_baseline(scope) && !scope->filter.slower_than)
+		scope->is_comparing = false;
 	/* Where there is nothing else to compare with, the last baseline stays. */
 	if (scope->baseline_is_implied && timeline->points.count &&
 	    memcmp(&scope->baseline_is_for, &scope->window.range, sizeof(scope->window.range)) != 0)

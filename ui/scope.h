@@ -69,6 +69,20 @@ static inline bool scope_has_baseline(const struct scope *scope)
 	return time_range_length(scope->baseline);
 }
 
+/* What is still held of each moment says less than how the whole has grown. */
+static inline enum strip_content scope_strip(const struct scope *scope)
+{
+	return !scope->strip && event_has_bytes(scope_event(scope)) ? STRIP_OF_MEMORY
+								    : scope->strip;
+}
+
+/* Slow calls are compared with the others, unless the user has marked a time to compare with. */
+static inline bool scope_compares_calls(const struct scope *scope)
+{
+	return scope->is_comparing && scope->filter.slower_than &&
+	       (!scope_has_baseline(scope) || scope->baseline_is_implied);
+}
+
 /* Takes in the events that a live session has added. An interpreter's stacks are shown once they
  * come. */
 MUST_CHECK struct error *scope_update_events(struct scope *scope);

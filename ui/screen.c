@@ -2,6 +2,7 @@
 #include "ui/app.h"
 
 #include "ui/function_bar.h"
+#include "ui/growth.h"
 #include "ui/header.h"
 #include "ui/strip.h"
 #include "ui/waiting.h"
@@ -23,11 +24,15 @@ static const char *why_empty(const struct app *app)
 		return "No row matches the filter. Esc clears it.";
 	if (profile->samples)
 		return "No rows to show.";
+	if (scope->filter.slower_than)
+		return "No call was that slow in this window. Esc backs up.";
 	if (profile->usage.samples)
 		return "No samples here pass the zoom and filters. Esc backs up; K and U show what "
 		       "they hid.";
 	if (scope->filter.blame)
 		return "There is no such wait in this window. Esc backs up.";
+	if (event_has_bytes(scope_event(scope)))
+		return "Nothing was seen to be allocated in this window and kept. + widens it.";
 	if (event_has_waits(scope_event(scope)) && !profile->usage.duration && !is_following)
 		return "Waits were not being sampled at this time.";
 	if (!profile->usage.duration && is_following)
@@ -72,6 +77,8 @@ static struct message message_to_show(const struct app *app)
 		tell(&shown, STYLE_WARNING, "%s", warning);
 	else if (*chain_of_line(view_selection(view)).text)
 		tell(&shown, STYLE_PLAIN, "%s", chain_of_line(view_selection(view)).text);
+	else if (*growth_hint(&app->scope).text)
+		tell(&shown, STYLE_WARNING, "%s", growth_hint(&app->scope).text);
 	else if (*waiting_hint(&app->scope, view->profile).text)
 		tell(&shown, STYLE_WARNING, "%s", waiting_hint(&app->scope, view->profile).text);
 	else

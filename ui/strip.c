@@ -100,7 +100,7 @@ static void draw_labels(const struct strip *strip, double peak_cpus)
 
 	buffer_printf(&middle, "%s of history",
 		      format_duration(scope_coverage(strip->scope, range)).text);
-	if (strip->scope->strip == STRIP_OF_MEMORY)
+	if (scope_strip(strip->scope) == STRIP_OF_MEMORY)
 		buffer_printf(&middle, ", memory up to %s",
 			      format_size(timeline_peak(strip->timeline) * KIB).text);
 	else if (peak_cpus > 0)
@@ -125,10 +125,10 @@ static double time_per_period(const struct strip *strip)
 {
 	if (strip->timeline->step)
 		return 1;
-	if (strip->scope->strip == STRIP_OF_VIEW)
+	if (scope_strip(strip->scope) == STRIP_OF_VIEW)
 		return strip->profile->usage.time_per_period;
-	return strip->scope->strip == STRIP_OF_WAITS ||
-	       (strip->scope->strip == STRIP_OF_CPU &&
+	return scope_strip(strip->scope) == STRIP_OF_WAITS ||
+	       (scope_strip(strip->scope) == STRIP_OF_CPU &&
 		strip->scope->events.items->event->unit == UNIT_CPU_NANOSECONDS);
 }
 
@@ -138,11 +138,12 @@ void strip_cycle(struct scope *scope, struct message *message)
 	enum strip_content of_view = event_has_waits(scope_event(scope)) && !scope_seeks(scope)
 					     ? STRIP_OF_WAITS
 					     : STRIP_OF_CPU;
-	enum strip_content next = (scope->strip ?: of_view) % STRIP_OF_MEMORY + 1;
+	enum strip_content next = (scope_strip(scope) ?: of_view) % STRIP_OF_MEMORY + 1;
 
 	if (next == STRIP_OF_WAITS && !scope_has_unit(scope, UNIT_WAIT_NANOSECONDS))
 		next++;
-	scope->strip = next == of_view ? STRIP_OF_VIEW : next;
+	scope->strip =
+		next == of_view && !event_has_bytes(scope_event(scope)) ? STRIP_OF_VIEW : next;
 	tell(message, STYLE_PLAIN, "the strip shows %s", names[next]);
 }
 
@@ -156,12 +157,13 @@ struct error *strip_count(struct timeline *timeline, const struct scope *scope, 
 	if (has_changed || scope_seeks(scope))
 		timeline_deinit(timeline);
 	vector_for_each(choice, &scope->events)
-		if (scope->strip == STRIP_OF_WAITS && choice->event->unit == UNIT_WAIT_NANOSECONDS)
+		if (scope_strip(scope) == STRIP_OF_WAITS &&
+		    choice->event->unit == UNIT_WAIT_NANOSECONDS)
 			query.event = *choice;
-	if (scope->strip == STRIP_OF_VIEW)
+	if (scope_strip(scope) == STRIP_OF_VIEW)
 		return NULL;
-	TRY(scope->strip == STRIP_OF_MEMORY ? memory_timeline(timeline, &query)
-					    : timeline_update(timeline, &query));
+	TRY(scope_strip(scope) == STRIP_OF_MEMORY ? memory_timeline(timeline, &query)
+						  : timeline_update(timeline, &query));
 	/* Beyond the window, only the CPU time of the source's overview is known. */
 	if (scope_seeks(scope))
 		timeline->range = scope->window.range;

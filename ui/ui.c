@@ -76,6 +76,9 @@ static void handle_saved(struct message *message, struct save_result *result)
 static void handle_signal(struct loop *loop, int number)
 {
 	if (number == SIGTSTP) {
+		/* The guard would be stopped too, so nothing would watch what the probes cost. */
+		scope_remove_probes(&loop->app.scope, FOR_CALLS, "ptop was suspended");
+		scope_remove_probes(&loop->app.scope, FOR_HEAP, "ptop was suspended");
 		terminal_suspend(&loop->app.canvas.terminal);
 	} else if (number == SIGWINCH) {
 		terminal_resize();

@@ -9,7 +9,8 @@ enum column {
 	COLUMN_CPUS = 2,
 	COLUMN_TREND = 4,
 	COLUMN_SAMPLES = 8,
-	COLUMN_WAITS = 16
+	COLUMN_WAITS = 16,
+	COLUMN_AGE = 32
 };
 
 #define DEFAULT_COLUMNS (COLUMN_TOTAL | COLUMN_CPUS | COLUMN_TREND)
@@ -25,6 +26,7 @@ struct ui_options {
 	struct time_range range;   /* to open on, frozen; ALL_TIME for none */
 	struct event_choice event; /* or none */
 	double percent_limit;
+	double probe_budget; /* It is a share of a process's time, or 0 for the defaults. */
 	size_t max_rows;
 	const struct filter *filter;
 	int command_output;	  /* the file that a COMMAND writes to, or -1 */

@@ -21,9 +21,9 @@ void view_free(struct view *view)
 {
 	if (!view)
 		return;
+	view_clear(view);
 	if (view->type->deinit)
 		view->type->deinit(view);
-	tree_deinit(&view->tree);
 	vector_free(&view->lines);
 	map_deinit(&view->folds);
 	free(view);
@@ -147,6 +147,8 @@ static void reselect(struct view *view)
 void view_clear(struct view *view)
 {
 	view->lines.count = 0;
+	if (view->type->release)
+		view->type->release(view);
 	tree_deinit(&view->tree);
 	view->tree.profile = view->profile;
 }

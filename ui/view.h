@@ -68,6 +68,8 @@ struct view_type {
 		const struct view *view); /* shown while there is no message; or "" */
 	const char *why_empty;
 	bool heading_is_fixed; /* it holds no figures, so it can be drawn before any are counted */
+	/* Lets go of what it holds of the sessions, when its lines go. */
+	void (*release)(struct view *view);
 	void (*deinit)(struct view *view);
 };
 

@@ -161,7 +161,7 @@ struct sentence waiting_hint(const struct scope *scope, const struct profile *pr
 	const struct session *session = scope_session(scope);
 	const struct usage *usage = &profile->usage;
 
-	if (!profile->is_counted || event_has_waits(scope_event(scope)) ||
+	if (!profile->is_counted || event_has_spans(scope_event(scope)) ||
 	    !session->recording.counts_tasks || !usage_is_known(usage) ||
 	    usage->duration < SECOND ||
 	    !(scope_is_sampling(scope) || scope_has_unit(scope, UNIT_WAIT_NANOSECONDS)))

@@ -3,6 +3,8 @@
 #include "archive/chunk_reader.h"
 #include "perfdata/trailer.h"
 #include "record/items.h"
+#include "session/oom_kills.h"
+#include "session/saved_spans.h"
 #include "session/saved_waits.h"
 
 /* One segment while it is read. */
@@ -259,18 +261,29 @@ static struct error *leave_out_memory(struct loader *loader, struct cursor *item
 	return buffer_check(&loader->items);
 }
 
+/* Allocations have been sampled sparsely already, and a single kill is what the user looks for. */
+static uint64_t draw(struct thinning *thinning, const struct event *event, struct time_range times)
+{
+	if (event_is_of_oom_kills(event))
+		return 1;
+	return thinning_draw(thinning,
+			     event_has_bytes(event) ? UINT64_MAX : time_range_length(times));
+}
+
 static struct error *add_sample(struct loader *loader, struct column_reader *reader,
 				struct record *record)
 {
 	struct session *session = loader->session;
 	struct thinning *thinning = &loader->thinning;
 	struct time_range times = { .from = record->time, .to = record->time + 1 };
-	struct thinned thinned = {};
+	const struct event *event = &session->recording.events.items[record->layout->event];
+	struct thinned thinned = { .time = record->time };
 
-	if (event_has_waits(&session->recording.events.items[record->layout->event]))
-		times = saved_wait_times(record);
+	if (event_has_spans(event))
+		times = event_has_waits(event) ? saved_wait_times(record)
+					       : saved_span_times(record);
 	if (is_wanted(loader, times))
-		thinned.weight = thinning_draw(thinning, time_range_length(times));
+		thinned.weight = draw(thinning, event, times);
 	if (thinned.weight) {
 		thinned.time = MAX(times.from, session->history.origin);
 		if (!is_exact(loader))
@@ -390,8 +403,10 @@ struct error *loader_add_segment(struct loader *loader, struct cursor file, uint
 	loader->last_run = segment.head.run;
 	if (!segment.goes_on) {
 		loader->thinning.run_start = segment.head.wall;
-		/* No later piece will come of the waits that the last recorder saw go on. */
+		/* Nothing more will come of the waits and allocations that the last recorder saw.
+		 */
 		TRY(finish_saved_waits(session));
+		TRY(finish_saved_allocations(session));
 	}
 
 	/* All names come first, as a later chunk can have those of an earlier one. */

@@ -37,11 +37,11 @@ void segment_writer_free(struct segment_writer *writer)
 static void take_record(void *context, struct record *record, uint32_t event)
 {
 	struct segment_writer *writer = context;
-	bool is_wait = event_has_waits(&writer->dump.session->recording.events.items[event]);
+	bool is_span = event_has_spans(&writer->dump.session->recording.events.items[event]);
 
 	writer->summary.samples += record->type == PERF_RECORD_SAMPLE;
 	if (!writer->error)
-		writer->error = column_writer_add(&writer->columns, record, event, is_wait);
+		writer->error = column_writer_add(&writer->columns, record, event, is_span);
 }
 
 struct error *segment_writer_new(struct session *session, struct segment_head head, size_t events,

@@ -3,6 +3,7 @@
 #include "archive/loader.h"
 #include "base/directory.h"
 #include "record/wall_clock.h"
+#include "session/saved_spans.h"
 
 #define REFRESH_INTERVAL (2 * SECOND)
 /* After a load, it rests so many times as long. A wide view would else be loading all the time. */
@@ -119,7 +120,9 @@ static struct error *load_next_segment(struct session *session)
 	while (source->next_segment < archive->segments.count) {
 		const struct segment *segment = &archive->segments.items[source->next_segment++];
 
-		if (thinning_overlap(&source->loader.thinning, segment->times)) {
+		/* A block counts only if it was not freed after the range either. */
+		if (thinning_overlap(&source->loader.thinning, segment->times) ||
+		    awaits_saved_releases(session)) {
 			source->progress.read += segment->size;
 			return load_segment(session, segment);
 		}

@@ -5,6 +5,7 @@
 
 #include "base/macros.h"
 
+#define MICROSECOND ((uint64_t)1000)
 #define MILLISECOND ((uint64_t)1000000)
 #define SECOND ((uint64_t)1000000000)
 #define HOUR (3600 * SECOND)

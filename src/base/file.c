@@ -287,3 +287,18 @@ int lock_within(int fd, uint64_t patience)
 	}
 	return 0;
 }
+
+struct path find_program(const char *name)
+{
+	const char *folders = getenv("PATH") ?: "";
+
+	while (*folders && !strchr(name, '/')) {
+		int length = (int)strcspn(folders, ":");
+		struct path path = path_format("%.*s/%s", length, folders, name);
+
+		if (!access(path.text, X_OK))
+			return path;
+		folders += length + (folders[length] == ':');
+	}
+	return path_format("%s", strchr(name, '/') && !access(name, X_OK) ? name : "");
+}

@@ -65,3 +65,6 @@ MUST_CHECK struct error *copy_at_most(int from, int to, const char *name, uint64
 
 /* Lets the process open as many files as its hard limit allows. */
 void raise_file_limit(void);
+
+/* Gives the file that a shell would run for @name, or "". */
+struct path find_program(const char *name);

@@ -25,6 +25,7 @@ libptop_a_SOURCES += \
 	src/base/suggest.c src/base/suggest.h \
 	src/base/table.c src/base/table.h \
 	src/base/text.c src/base/text.h \
+	src/base/thread.c src/base/thread.h \
 	src/base/trusted_path.c src/base/trusted_path.h \
 	src/base/units.c src/base/units.h \
 	src/base/vector.c src/base/vector.h \

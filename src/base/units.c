@@ -227,6 +227,23 @@ struct label format_wait(uint64_t nanoseconds)
 				    : format_duration(nanoseconds);
 }
 
+struct label format_latency(uint64_t nanoseconds)
+{
+	static const char *const units[] = { "ns", "us", "ms", "s" };
+	double value = (double)nanoseconds;
+	size_t unit = 0;
+
+	if (nanoseconds >= 100 * SECOND)
+		return format_duration(nanoseconds);
+	for (; value >= 999.5; unit++)
+		value /= 1000;
+	return format_label("%.*f%s",
+			    !unit || value >= 99.95 ? 0
+			    : value >= 9.995	    ? 1
+						    : 2,
+			    value, units[unit]);
+}
+
 struct label format_count(uint64_t count)
 {
 	struct label digits = format_label("%" PRIu64, count), grouped = {};

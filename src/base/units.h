@@ -33,9 +33,11 @@ struct sentence {
 PRINTF(1, 2) struct sentence format_sentence(const char *format, ...);
 struct label format_size(uint64_t bytes);
 struct label format_duration(uint64_t nanoseconds);
-/* 1,234,567 */
 /* The same, but exact to the millisecond below a second. */
 struct label format_wait(uint64_t nanoseconds);
+/* Three digits at any scale: 850ns, 212us, 19.8ms, 1.50s */
+struct label format_latency(uint64_t nanoseconds);
+/* 1,234,567 */
 struct label format_count(uint64_t count);
 /* 1.23M */
 struct label format_rounded(double value);

@@ -72,6 +72,9 @@ enum kernel_field {
 	REGS_ARGUMENT_0,
 	REGS_ARGUMENT_1,
 	REGS_ARGUMENT_2,
+	REGS_FIRST_PARAMETER,
+	REGS_RESULT,
+	REGS_GOROUTINE,
 	REGS_ENGINE_FRAME,
 	REGS_ENGINE_OPCODE,
 	TASK_COMM,
@@ -79,6 +82,7 @@ enum kernel_field {
 	TASK_PENDING_SIGNALS,
 	TASK_SIGNAL,
 	SIGNAL_PENDING_SIGNALS,
+	SIGNAL_OOM_MM,
 
 	/* A kernel may lack these, and only some detail of waits is lost then. */
 	FIRST_OPTIONAL_FIELD,
@@ -117,10 +121,21 @@ enum kernel_field {
 	GROUP_QUEUE_THROTTLED_TIME,
 	GROUP_QUEUE_RUN_QUEUE,
 	RUN_QUEUE_STEAL_TIME,
+	/* Only a processor that keeps the return address in a register has this. */
+	REGS_LINK,
 	KERNEL_FIELDS
 };
 
 #define ABSENT_FIELD 0xffffffffu
+
+/* These programs send samples of their own, from the task that each is about. */
+enum reporter {
+	REPORTER_OF_WAITS,
+	REPORTER_OF_PAGES,
+	REPORTER_OF_BLOCKS,
+	REPORTER_OF_CALLS,
+	REPORTERS
+};
 
 /* These are constant once a program is loaded, so the verifier removes what they turn off. */
 struct bpf_settings {
@@ -129,6 +144,7 @@ struct bpf_settings {
 	__u32 pid_namespace; /* This is its inode. All pids here are as it has them. */
 	__u32 page_size;
 	__u32 event;	       /* The program's samples are of this event of the recording. */
+	__u32 reporter;	       /* It means nothing to a sampling program. */
 	__u32 plain_output;    /* This output copies as much as the sampled event itself does. */
 	__u32 default_bytes;   /* This is the quota of a process that has none of its own. */
 	__u32 ring_room;       /* Each CPU may write so many bytes between two polls. */
@@ -146,9 +162,11 @@ struct bpf_control {
 	__u32 budget_stride;	/* One in so many samples with copies fits the budget. */
 	__u32 sees_other_tasks; /* Samples from outside the target are wanted, without a stack. */
 
-	__u64 waits_began;	       /* This is 0 until all the programs of waits run. */
-	__u32 wait_threshold;	       /* A wait of fewer nanoseconds is kept only by chance. */
-	__u32 lost_waits, kprobe_hits; /* The programs count these, and ptop resets them. */
+	__u64 waits_began;    /* This is 0 until all the programs of waits run. */
+	__u32 wait_threshold; /* A wait of fewer nanoseconds is kept only by chance. */
+	__u32 lost[REPORTERS], kprobe_hits; /* The programs count these, and ptop resets them. */
+	/* An allocation is sampled for at least so many bytes. */
+	__u64 least_interval[REPORTERS];
 };
 
 /* This is ITEM_OVERFLOW, which comes first in each sample of an output. */

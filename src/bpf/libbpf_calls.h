@@ -34,5 +34,12 @@ static inline int result_of(const void *object)
 int set_entry(const struct bpf_map *map, uint32_t index, int fd);
 /* A NULL @value deletes the entry. */
 int set_or_delete(const struct bpf_map *map, const void *key, const void *value);
-/* Makes @object use those of its maps that @owner has too. Each object has its own settings. */
+/*
+ * Makes @object use those of its maps that @owner has too. Each object has its own settings, and
+ * its own room for the sample in hand.
+ */
 int share_maps(struct bpf_object *object, const struct bpf_object *owner);
+int share_map(struct bpf_object *object, const struct bpf_object *owner, const char *name);
+int map_array(const struct bpf_map *array, void **memory);
+/* Accepts NULL for @memory. */
+void unmap_array(const struct bpf_map *array, void *memory);

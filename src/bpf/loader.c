@@ -7,41 +7,13 @@
 #include "base/linux_abi.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/vector.h"
 #include "bpf/kernel_fields.h"
-#include "bpf/libbpf_calls.h"
+#include "bpf/loader_private.h"
 #include "bpf/usercopy.h"
-#include "bpf/walkers.h"
 #include "peek.skel.inc"
 #include "record/system_calls.h"
 #include "sampler.skel.inc"
-#include "shared.skel.inc"
 #include "waits.skel.inc"
-
-struct loader {
-	struct bpf bpf;
-	struct shared_bpf *shared;
-	VECTOR(struct sampler_bpf *) samplers;
-	struct waits_bpf *waits;
-	struct sentence read_refusal;
-	struct walkers walkers;
-};
-
-static struct loader *loader_of(struct bpf *bpf)
-{
-	return CONTAINER_OF(bpf, struct loader, bpf);
-}
-
-/* Skeletons are of different types, but each has these members. */
-#define TRY_LOAD(loader, object, event_number)                                                     \
-	do {                                                                                       \
-		(object)->rodata->settings = (loader)->bpf.settings;                               \
-		(object)->rodata->settings.event = (event_number);                                 \
-		TRY_LIBBPF(share_maps((object)->obj, (loader)->shared->obj));                      \
-		TRY_LIBBPF(bpf_map__reuse_fd((object)->maps.bss,                                   \
-					     bpf_map__fd((loader)->shared->maps.bss)));            \
-		TRY_LIBBPF(bpf_object__load_skeleton((object)->skeleton));                         \
-	} while (0)
 
 static struct error *load_sampler(struct bpf *bpf, uint32_t event, int *program)
 {
@@ -51,7 +23,8 @@ static struct error *load_sampler(struct bpf *bpf, uint32_t event, int *program)
 	TRY(vector_reserve(&loader->samplers, loader->samplers.count + 1));
 	TRY_LIBBPF(result_of(sampler = sampler_bpf__open()));
 	loader->samplers.items[loader->samplers.count++] = sampler;
-	TRY_LOAD(loader, sampler, event);
+	TRY_LIBBPF(share_map(sampler->obj, loader->shared->obj, "drafts"));
+	TRY_LOAD(loader, sampler, event, 0);
 	*program = bpf_program__fd(sampler->progs.ptop_sample);
 	return NULL;
 }
@@ -111,20 +84,22 @@ static struct error *load_waits(struct loader *loader, uint32_t event, int cgrou
 	TRY_LIBBPF(bpf_map__set_max_entries(waits->maps.run_queues,
 					    bpf_map__max_entries(loader->shared->maps.outputs) /
 						    OUTPUTS));
-	TRY_LOAD(loader, waits, event);
+	TRY_LOAD(loader, waits, event, REPORTER_OF_WAITS);
 	if (cgroup >= 0)
 		TRY_LIBBPF(set_entry(waits->maps.cgroups, 0, cgroup));
 	/* The end is attached before the beginning, so that no wait stays open. */
 	TRY_LIBBPF(attach_end_of_wait(waits));
 	TRY_LIBBPF(waits_bpf__attach(waits));
 	TRY_LIBBPF(run_iterator(waits->links.stamp_old_task));
-	return walkers_follow_waits(&loader->walkers, waits->obj, !waits->links.ptop_wait);
+	return walkers_follow(
+		&loader->walkers, REPORTER_OF_WAITS,
+		(struct caller){ .object = waits->obj, .is_probe = !waits->links.ptop_wait });
 }
 
 static void detach_waits(struct bpf *bpf)
 {
 	waits_bpf__destroy(TAKE(loader_of(bpf)->waits));
-	walkers_leave_waits(&loader_of(bpf)->walkers);
+	walkers_leave(&loader_of(bpf)->walkers, REPORTER_OF_WAITS);
 }
 
 static struct error *attach_waits(struct bpf *bpf, uint32_t event, int cgroup)
@@ -141,6 +116,7 @@ static void close_loader(struct bpf *bpf)
 	struct loader *loader = loader_of(bpf);
 
 	detach_waits(bpf);
+	close_pages(loader);
 	walkers_deinit(&loader->walkers);
 	vector_for_each(sampler, &loader->samplers)
 		sampler_bpf__destroy(*sampler);
@@ -220,6 +196,9 @@ struct error *bpf_open(uint32_t cpus, struct bpf **bpf)
 					    .set_quota = set_quota,
 					    .attach_waits = attach_waits,
 					    .detach_waits = detach_waits,
+					    .attach_pages = attach_pages,
+					    .detach_pages = detach_pages,
+					    .open_probes = open_probes,
 					    .find_walker = find_walker,
 					    .close = close_loader };
 	struct loader *loader = malloc(sizeof(*loader));

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "bpf/abi.h"
+#include "bpf/probes.h"
 #include "runtime/bpf_walker.h"
 
 struct bpf;
@@ -22,6 +23,13 @@ struct bpf_ops {
 	 */
 	struct error *(*attach_waits)(struct bpf *bpf, uint32_t event, int cgroup);
 	void (*detach_waits)(struct bpf *bpf);
+	/* The same for the pages that processes touch. @tracked can be read until the close. */
+	struct error *(*attach_pages)(struct bpf *bpf, uint32_t event, int cgroup,
+				      struct tracked_set **tracked);
+	void (*detach_pages)(struct bpf *bpf);
+	/* Loads the programs for probes, and places none. They must be closed before this is. */
+	struct error *(*open_probes)(struct bpf *bpf, enum probe_purpose purpose, uint32_t event,
+				     struct probes **probes);
 	/* Gives the program for the interpreter of that name. It is not to be used under a refusal.
 	 */
 	struct bpf_walker *(*find_walker)(struct bpf *bpf, const char *name);

@@ -38,8 +38,10 @@ static int fd_of_map(const struct bpf_object *object, const char *name)
 	return bpf_map__fd(bpf_object__find_map_by_name(object, name));
 }
 
-static struct error *give_settings(const struct loaded_walker *walker, struct bpf_object *object)
+static struct error *give_settings(const struct loaded_walker *walker, struct bpf_object *object,
+				   enum reporter reporter)
 {
+	struct bpf_settings settings = walker->all->bpf->settings;
 	struct bpf_map *constants = bpf_object__find_map_by_name(object, ".rodata");
 	size_t size = 0;
 	const void *initial = bpf_map__initial_value(constants, &size);
@@ -47,13 +49,14 @@ static struct error *give_settings(const struct loaded_walker *walker, struct bp
 
 	TRY_ALLOC(bytes);
 	memcpy(bytes, initial, size);
-	memcpy(bytes + programs[number_of(walker)].settings_offset, &walker->all->bpf->settings,
-	       sizeof(struct bpf_settings));
+	settings.reporter = reporter;
+	memcpy(bytes + programs[number_of(walker)].settings_offset, &settings, sizeof(settings));
 	TRY_LIBBPF(bpf_map__set_initial_value(constants, bytes, size));
 	return NULL;
 }
 
-static struct error *open_object(const struct loaded_walker *walker, struct bpf_object **object)
+static struct error *open_object(const struct loaded_walker *walker, enum reporter reporter,
+				 struct bpf_object **object)
 {
 	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = programs[number_of(walker)].name);
 	const struct bpf_object *shared = walker->all->shared;
@@ -62,14 +65,13 @@ static struct error *open_object(const struct loaded_walker *walker, struct bpf_
 
 	TRY_LIBBPF(result_of(*object = bpf_object__open_mem(bytes, size, &options)));
 	TRY_LIBBPF(share_maps(*object, shared));
-	TRY_LIBBPF(bpf_map__reuse_fd(bpf_object__find_map_by_name(*object, ".bss"),
-				     fd_of_map(shared, ".bss")));
-	return give_settings(walker, *object);
+	TRY_LIBBPF(share_map(*object, shared, ".bss"));
+	return give_settings(walker, *object, reporter);
 }
 
 /* Loads the one program of that section, and has the callers of the map @slots go on in it. */
 static struct error *load_program(const struct loaded_walker *walker, struct bpf_object *object,
-				  const char *section, const char *slots)
+				  const char *section, const char *slots, int attach_type)
 {
 	struct bpf_program *program, *chosen = NULL;
 
@@ -78,6 +80,8 @@ static struct error *load_program(const struct loaded_walker *walker, struct bpf
 			chosen = program;
 		bpf_program__set_autoload(program, program == chosen);
 	}
+	if (attach_type)
+		TRY_LIBBPF(bpf_program__set_expected_attach_type(chosen, attach_type));
 	TRY_LIBBPF(bpf_object__load(object));
 	TRY_LIBBPF(set_entry(bpf_object__find_map_by_name(object, slots), number_of(walker),
 			     bpf_program__fd(chosen)));
@@ -92,36 +96,42 @@ static int pass_definition(void *context, void *bytes, size_t size)
 	return walker->sink_error ? -1 : 0;
 }
 
-/* This is due as soon as there are both waits and the interpreter, whichever comes first. */
-static struct error *load_for_waits(struct loaded_walker *walker)
+/* This is due as soon as there are both the reporter and the interpreter, whichever comes first. */
+static struct error *load_for_reporter(struct loaded_walker *walker, enum reporter reporter)
 {
-	const struct walkers *all = walker->all;
+	const struct caller *caller = &walker->all->reporters[reporter];
+	struct bpf_object **object = &walker->for_reporters[reporter];
 
-	if (!all->waits || !walker->definitions)
+	if (!caller->object || !walker->definitions)
 		return NULL;
-	TRY(open_object(walker, &walker->for_waits));
-	TRY_LIBBPF(share_maps(walker->for_waits, walker->for_samples));
-	TRY_LIBBPF(share_maps(walker->for_waits, all->waits));
-	if (all->are_waits_by_kprobe)
-		return load_program(walker, walker->for_waits, "kprobe", "kprobe_walkers");
-	return load_program(walker, walker->for_waits, "raw_tp", "wait_walkers");
+	TRY(open_object(walker, reporter, object));
+	TRY_LIBBPF(share_maps(*object, walker->for_samples));
+	TRY_LIBBPF(share_maps(*object, caller->object));
+	TRY_LIBBPF(share_map(*object, caller->object, "drafts"));
+	if (caller->is_probe)
+		return load_program(walker, *object, "kprobe", "kprobe_walkers",
+				    caller->attach_type);
+	return load_program(walker, *object, "raw_tp", "tracepoint_walkers", 0);
 }
 
 static struct error *load(struct loaded_walker *walker)
 {
 	walker->all->bpf->settings.can_find_vma =
 		libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_HELPER_FIND_VMA, NULL) > 0;
-	TRY(open_object(walker, &walker->for_samples));
-	TRY(load_program(walker, walker->for_samples, "perf_event", "sample_walkers"));
+	TRY(open_object(walker, 0, &walker->for_samples));
+	TRY_LIBBPF(share_map(walker->for_samples, walker->all->shared, "drafts"));
+	TRY(load_program(walker, walker->for_samples, "perf_event", "sample_walkers", 0));
 	walker->processes = bpf_object__find_map_by_name(walker->for_samples, "processes");
 	walker->files = bpf_object__find_map_by_name(walker->for_samples, "files");
 	walker->definitions = ring_buffer__new(fd_of_map(walker->for_samples, "sampled_codes"),
 					       pass_definition, walker, NULL);
 	TRY_LIBBPF(result_of(walker->definitions));
 	TRY_LIBBPF(ring_buffer__add(walker->definitions,
-				    fd_of_map(walker->for_samples, "waiting_codes"),
+				    fd_of_map(walker->for_samples, "reported_codes"),
 				    pass_definition, walker));
-	return load_for_waits(walker);
+	for (enum reporter reporter = 0; reporter < REPORTERS; reporter++)
+		TRY(load_for_reporter(walker, reporter));
+	return NULL;
 }
 
 static bool add_file(struct bpf_walker *walker, uint64_t inode, uint64_t size, const void *layout)
@@ -176,7 +186,8 @@ void walkers_init(struct walkers *walkers, struct bpf *bpf, const struct bpf_obj
 
 void walkers_deinit(struct walkers *walkers)
 {
-	walkers_leave_waits(walkers);
+	for (enum reporter reporter = 0; reporter < REPORTERS; reporter++)
+		walkers_leave(walkers, reporter);
 	for (struct loaded_walker *walker = walkers->each; walker < walkers->each + WALKERS;
 	     walker++) {
 		ring_buffer__free(walker->definitions);
@@ -195,19 +206,17 @@ struct bpf_walker *walkers_find(struct walkers *walkers, const char *name)
 	return &walkers->each[number].walker;
 }
 
-struct error *walkers_follow_waits(struct walkers *walkers, const struct bpf_object *waits,
-				   bool is_by_kprobe)
+struct error *walkers_follow(struct walkers *walkers, enum reporter reporter, struct caller caller)
 {
-	walkers->waits = waits;
-	walkers->are_waits_by_kprobe = is_by_kprobe;
+	walkers->reporters[reporter] = caller;
 	for (size_t i = 0; i < WALKERS; i++)
-		TRY(load_for_waits(&walkers->each[i]));
+		TRY(load_for_reporter(&walkers->each[i], reporter));
 	return NULL;
 }
 
-void walkers_leave_waits(struct walkers *walkers)
+void walkers_leave(struct walkers *walkers, enum reporter reporter)
 {
-	walkers->waits = NULL;
+	walkers->reporters[reporter].object = NULL;
 	for (size_t i = 0; i < WALKERS; i++)
-		bpf_object__close(TAKE(walkers->each[i].for_waits));
+		bpf_object__close(TAKE(walkers->each[i].for_reporters[reporter]));
 }

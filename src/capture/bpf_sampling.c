@@ -196,6 +196,11 @@ const char *capture_bpf_refusal(const struct capture *capture)
 	return capture->bpf_refusal ? capture->bpf_refusal->message : NULL;
 }
 
+uint64_t capture_time_of_bpf(const struct capture *capture, uint64_t time)
+{
+	return time + capture->clock_offset;
+}
+
 void bpf_sampling_start_waits(struct capture *capture)
 {
 	if (capture->has_bpf_waits && capture->running)

@@ -23,7 +23,8 @@ struct capture_config {
 	const struct kernel *kernel; /* NULL for the real one */
 
 	i32_vector pids, tids;
-	int32_t command_pid; /* a child that has not called exec yet */
+	int32_t command_pid;	  /* a child that has not called exec yet */
+	const char *command_path; /* This is what that will run, or "" if there is no such file. */
 	bool has_user;
 	uint32_t user;
 	bool demand_all; /* -a was given: fail rather than fall back to the user's own processes */
@@ -101,6 +102,8 @@ MUST_CHECK struct error *capture_attach(struct capture *capture, int32_t pid);
 struct bpf *capture_bpf(const struct capture *capture);
 /* Tells why no BPF program runs at the samples. It gives NULL if one does, or if none is needed. */
 const char *capture_bpf_refusal(const struct capture *capture);
+/* BPF's clock knows nothing of ptop's time namespace. This gives a time by the records' clock. */
+uint64_t capture_time_of_bpf(const struct capture *capture, uint64_t time);
 /* Has BPF report waits as samples of @event from now on. An error tells why it cannot. */
 MUST_CHECK struct error *capture_attach_waits(struct capture *capture, uint32_t event);
 

@@ -310,11 +310,37 @@ static size_t symbol_length(const char *name)
 	return at - name;
 }
 
+static struct error *add_functions(text_vector *names, const char *list)
+{
+	for (size_t length; list += strspn(list, ", "), (length = symbol_length(list));
+	     list += length)
+		TRY(text_vector_add(names, list, length));
+	return NULL;
+}
+
 static struct error *add_symbols(struct settings *settings, const char *value)
 {
-	for (size_t length; value += strspn(value, ", "), (length = symbol_length(value));
-	     value += length)
-		TRY(text_vector_add(&settings->filter.symbols, value, length));
+	return add_functions(&settings->filter.symbols, value);
+}
+
+static struct error *add_timed_functions(struct settings *settings, const char *value)
+{
+	if (!value[strspn(value, ", ")])
+		return error_usage("it needs a function, as in handle_request or libc:qsort");
+	return add_functions(&settings->live.timed_functions, value);
+}
+
+static struct error *set_probe_budget(struct settings *settings, const char *value)
+{
+	TRY(parse_percent(value, 100, &settings->live.probe_budget));
+	return settings->live.probe_budget > 0 ? NULL : error_usage("the budget must be above 0");
+}
+
+static struct error *set_slower_than(struct settings *settings, const char *value)
+{
+	TRY(parse_duration(value, &settings->filter.slower_than));
+	/* Every call that was timed took longer than this. */
+	settings->filter.slower_than = MAX(settings->filter.slower_than, 1);
 	return NULL;
 }
 
@@ -458,6 +484,16 @@ static const struct option_type catalogue[] = {
 	{ "blame", NULL, "FUNCTION", "the waits under it, charged to their causes", KEEPS(blame) },
 	{ "off-cpu", NULL, NULL, "also sample waits, as the event offcpu-time",
 	  SETS(live.samples_waits) },
+	{ "memory", NULL, NULL, "also take resident bytes, by who touched them",
+	  SETS(live.samples_memory) },
+	{ "heap", NULL, NULL, "probe malloc for blocks that are not freed",
+	  SETS(live.probes_heap) },
+	{ "calls", NULL, "FUNCTION", "time each call of it, by probes",
+	  CALLS(add_timed_functions) },
+	{ "probe-budget", NULL, "PERCENT", "what probes may cost (calls 5, heap 10)",
+	  CALLS(set_probe_budget) },
+	{ "slower-than", NULL, "TIME", "only inside timed calls that took longer",
+	  CALLS(set_slower_than) },
 	{ "wall", NULL, NULL, "CPU time and waits together", SETS(wall) },
 	{ "mmap-pages", NULL, "PAGES", "the size of each CPU's ring, in pages or as 2M",
 	  CALLS(set_ring_pages) },
@@ -478,7 +514,7 @@ static const struct option_type catalogue[] = {
 	{ "force:report", NULL, NULL, NULL,
 	  SETS(force) }, /* perf needs it for another user's file */
 	{ "snapshot", NULL, NULL, "keep a history in memory; SIGUSR2 saves it", SETS(snapshot) },
-	{ "trigger", NULL, "SPEC", "save by itself: 'cpu>80', 'cpu>80:5', 'wait>0.5'",
+	{ "trigger", NULL, "SPEC", "save by itself: 'cpu>80', 'wait>0.5' or 'oom'",
 	  CALLS(set_trigger) },
 	{ "keep", "switch-max-files", "N", "leave only the last N saves (triggers: 20)",
 	  CALLS(set_keep) },

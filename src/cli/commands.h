@@ -4,7 +4,8 @@
 #include "cli/options.h"
 
 extern const struct subcommand top_command, record_command, report_command, diff_command,
-	counters_command, export_command, buildid_list_command, buildid_cache_command, list_command;
+	calls_command, counters_command, export_command, buildid_list_command,
+	buildid_cache_command, list_command;
 
 /* Lists of options that several commands take. */
 extern const struct option_use help_options[], target_options[], sampling_options[],
@@ -43,6 +44,7 @@ MUST_CHECK struct error *say_advice(struct workspace *workspace);
 /* The query that the options describe, over all the workspace's sessions. */
 MUST_CHECK struct error *query_of_settings(struct workspace *workspace, struct settings *settings,
 					   struct query *query);
+MUST_CHECK struct error *check_has_calls(const struct query *query);
 MUST_CHECK struct error *run_report(struct settings *settings, int *status);
 
 /*

@@ -15,13 +15,11 @@
 #define PROGRESS_EVERY (100 * MILLISECOND)
 
 const struct option_use file_filter_options[] = {
-	{ 0, "Which samples:" }, { 'e', "event:file" },
-	{ 0, "time" },		 { 'p', "pid:file" },
-	{ 't', "tid" },		 { 'K', "hide-kernel" },
-	{ 'd', "dsos" },	 { 'S', "symbols" },
-	{ 0, "native" },	 { 0, "wall" },
-	{ 0, "fold-kernel" },	 { 0, "fold-libraries" },
-	{ 0, "blame" },		 {},
+	{ 0, "Which samples:" }, { 'e', "event:file" }, { 0, "time" },
+	{ 'p', "pid:file" },	 { 't', "tid" },	{ 'K', "hide-kernel" },
+	{ 'd', "dsos" },	 { 'S', "symbols" },	{ 0, "native" },
+	{ 0, "wall" },		 { 0, "fold-kernel" },	{ 0, "fold-libraries" },
+	{ 0, "blame" },		 { 0, "slower-than" },	{},
 };
 
 static volatile sig_atomic_t interrupted;
@@ -249,6 +247,7 @@ static struct error *ask_for_causes(struct settings *settings, struct query *que
 				      .waiters = { .pids = filter->pids,
 						   .tids = filter->tids,
 						   .comms = filter->comms,
+						   .slower_than = filter->slower_than,
 						   .has_cpus = filter->has_cpus,
 						   .cpus = filter->cpus },
 				      .includes_callees = true };
@@ -264,8 +263,18 @@ static struct error *ask_for_causes(struct settings *settings, struct query *que
 	TRY(filter_set_blame(filter, &blame));
 	filter->pids.count = filter->tids.count = 0;
 	filter->has_cpus = false;
+	filter->slower_than = 0;
 	text_vector_free(&filter->comms);
 	return NULL;
+}
+
+struct error *check_has_calls(const struct query *query)
+{
+	for (size_t i = 0; i < query->session_count; i++)
+		if (recording_find_event(&query->sessions[i]->recording, CALL_EVENT) != UINT32_MAX)
+			return NULL;
+	return error_new("%s has no timed calls; record with --calls FUNCTION",
+			 session_name(query->sessions[0]));
 }
 
 struct error *query_of_settings(struct workspace *workspace, struct settings *settings,
@@ -286,6 +295,8 @@ struct error *query_of_settings(struct workspace *workspace, struct settings *se
 				     "--time starts after the recording's end, at %s; it counts "
 				     "from the first sample",
 				     format_duration(end).text));
+	if (settings->filter.slower_than)
+		TRY(check_has_calls(query));
 	if (settings->blame)
 		return ask_for_causes(settings, query);
 	if (settings->wall ||

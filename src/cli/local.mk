@@ -1,6 +1,7 @@
 libptop_a_SOURCES += \
 	src/cli/buildid_cache.c \
 	src/cli/buildid_list.c \
+	src/cli/calls.c \
 	src/cli/catalogue.c \
 	src/cli/commands.h \
 	src/cli/common.c \

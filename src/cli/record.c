@@ -5,6 +5,7 @@
 #include "archive/archiver.h"
 #include "query/usage.h"
 #include "session/cuts.h"
+#include "session/oom_kills.h"
 
 /* Only a frequency can be lowered, and only a high one is likely to be the cause. */
 static const char *rate_advice(const struct recording *recording)
@@ -15,7 +16,7 @@ static const char *rate_advice(const struct recording *recording)
 	vector_for_each(event, &recording->events) {
 		if (event->attr.freq && event->attr.sample_freq > MODEST_FREQUENCY)
 			return "lower -F";
-		if (!event->attr.freq && !event_has_waits(event) &&
+		if (!event->attr.freq && !event_has_spans(event) && !event_is_of_oom_kills(event) &&
 		    event->unit != UNIT_REMOTE_NANOSECONDS)
 			advice = "raise -c";
 	}
@@ -78,6 +79,7 @@ static struct error *record_until_end(struct monitor *monitor, struct settings *
 		if (news.has_saved && !note_saved(settings, &news.save))
 			*status = EXIT_FAILURE;
 		say_notes_unless_stalled(&settings->notes);
+		say_notes_unless_stalled(&monitor->live->notes);
 	}
 	TRY(monitor_stop(monitor));
 	*status = monitor_end_command(monitor, news.signal) ?: *status;

@@ -20,6 +20,10 @@ const struct option_use sampling_options[] = {
 	{ 0, "unwinder" },
 	{ 0, "native" },
 	{ 0, "off-cpu" },
+	{ 0, "memory" },
+	{ 0, "heap" },
+	{ 0, "calls" },
+	{ 0, "probe-budget" },
 	{ 0, "no-cmdlines" },
 	{ 0, "attach-jvm" },
 	{ 'm', "mmap-pages" },
@@ -81,7 +85,9 @@ struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 	if (!settings->chose_overwrite)
 		capture->overwrite = settings->live.budget;
 	capture->native_only = settings->filter.is_native;
-	settings->live.samples_waits |= settings->wall || settings->trigger.longest_wait;
+	settings->live.samples_waits |= settings->wall || settings->trigger.longest_wait ||
+					settings->live.timed_functions.count;
+	settings->live.samples_memory |= settings->trigger.is_of_oom_kills;
 	keep_large_blocks_off_the_heap();
 	monitor->trigger = settings->trigger;
 	monitor->saver.config = saver_config_of(settings);

@@ -30,6 +30,7 @@ void settings_deinit(struct settings *settings)
 	buffer_deinit(&settings->events);
 	buffer_deinit(&settings->counters);
 	text_vector_free(&settings->inputs);
+	text_vector_free(&settings->live.timed_functions);
 	text_vector_free(&settings->process_names);
 	text_vector_free(&settings->push.labels);
 	text_vector_free(&settings->to_add);

@@ -23,6 +23,10 @@ static struct error *print_table(struct monitor *monitor, struct settings *setti
 	if (settings->wall)
 		query.event.event = &wall_event;
 	TRY(report_histogram(&query, &settings->report, &text));
+	if (settings->live.timed_functions.count && settings->report.format == SHEET_TEXT) {
+		buffer_u8(&text, '\n');
+		TRY(report_calls(&query, &settings->report, &text));
+	}
 	buffer_fill(&text, '\n', settings->report.format == SHEET_TEXT);
 	TRY(write_buffer(queue->fd, queue->name, &text));
 	return write_queue_send(queue);
@@ -56,6 +60,7 @@ static struct error *run_tables(struct monitor *monitor, struct settings *settin
 		if (news.has_saved && !note_saved(settings, &news.save))
 			*status = EXIT_FAILURE;
 		say_notes_unless_stalled(&settings->notes);
+		say_notes_unless_stalled(&monitor->live->notes);
 	}
 	TRY(monitor_stop(monitor));
 	if (news.signal)
@@ -104,6 +109,7 @@ static struct error *show_screen(struct monitor *monitor, struct settings *setti
 	ui->columns |= settings->report.show_samples ? COLUMN_SAMPLES : 0;
 	ui->range = settings->range;
 	ui->percent_limit = settings->report.percent_limit;
+	ui->probe_budget = settings->live.probe_budget / 100;
 	ui->max_rows = settings->report.max_rows;
 	ui->filter = &settings->filter;
 	ui->notes = &settings->notes;
@@ -118,6 +124,23 @@ static struct error *show_screen(struct monitor *monitor, struct settings *setti
 		return monitor_stop(monitor);
 	error_free(monitor_stop(monitor));
 	return error;
+}
+
+/* The screen opens on the most particular thing that was asked for. Gives NULL for none. */
+static const struct event *first_live_event(const struct recording *recording,
+					    const struct settings *settings)
+{
+	static const char *const names[] = { CALL_EVENT, HEAP_EVENT, MEMORY_EVENT, WAIT_EVENT };
+
+	if (settings->wall || settings->filter.slower_than)
+		return &wall_event;
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		uint32_t position = recording_find_event(recording, names[i]);
+
+		if (position != UINT32_MAX)
+			return &recording->events.items[position];
+	}
+	return NULL;
 }
 
 static struct error *run_live_screen(struct monitor *monitor, struct settings *settings,
@@ -135,11 +158,7 @@ static struct error *run_live_screen(struct monitor *monitor, struct settings *s
 	settings->live.has_screen = true;
 	TRY(monitor_catch_signals(monitor, true));
 	TRY(start_sampling(monitor, settings, output.fd));
-	if (settings->live.samples_waits)
-		settings->ui.event.event =
-			settings->wall
-				? &wall_event
-				: &monitor->live->recording.events.items[monitor->live->wait_event];
+	settings->ui.event.event = first_live_event(&monitor->live->recording, settings);
 
 	struct error *error = show_screen(monitor, settings, status);
 
@@ -178,6 +197,9 @@ static struct error *check_usage(const struct settings *settings, bool has_scree
 	if (!settings->inputs.count && settings->blame)
 		return error_usage(
 			"--blame reads a recording, so it needs -i; live, press w and then u");
+	if (!settings->inputs.count && settings->filter.slower_than &&
+	    !settings->live.timed_functions.count)
+		return error_usage("--slower-than goes by timed calls, so it needs --calls or -i");
 	if (!strcmp(settings->output, "-") && has_screen)
 		return error_usage(
 			"-o - would write a perf.data over the screen; use 'ptop record -o -'");
@@ -224,6 +246,7 @@ static const struct option_use own_options[] = {
 	{ 0, "percentage" },
 	{ 0, "wall" },
 	{ 0, "blame" },
+	{ 0, "slower-than" },
 	{ 0, "fold-kernel" },
 	{ 0, "fold-libraries" },
 	{ 'K', "hide-kernel" },

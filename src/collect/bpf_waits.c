@@ -174,7 +174,7 @@ static struct error *review(struct collector *collector, uint64_t now)
 	uint64_t interval = now - waits->reviewed_at, rate = waits->reports * SECOND / interval;
 	uint64_t hits = __atomic_exchange_n(&control->kprobe_hits, 0, __ATOMIC_RELAXED);
 	struct losses losses = { .event = collector->event,
-				 .lost = __atomic_exchange_n(&control->lost_waits, 0,
+				 .lost = __atomic_exchange_n(&control->lost[REPORTER_OF_WAITS], 0,
 							     __ATOMIC_RELAXED) };
 
 	waits->reviewed_at = now;

@@ -63,6 +63,33 @@ struct error *collectors_add_event(struct collectors *all, const char *name, uin
 	return NULL;
 }
 
+struct error *collectors_add_reported_event(struct collectors *all, const char *name,
+					    uint32_t *event)
+{
+	struct recording *recording = &all->session->recording;
+
+	*event = recording_find_event(recording, name);
+	if (*event != UINT32_MAX)
+		return NULL;
+	TRY(collectors_add_event(all, name, PERF_COUNT_SW_BPF_OUTPUT, 1, event));
+
+	struct perf_event_attr *attr = &recording->events.items[*event].attr;
+
+	/* The file of a recorder that was killed has no other place for the name. */
+	assert(strlen(name) <= sizeof(attr->config1));
+	memcpy(&attr->config1, name, strlen(name));
+	return NULL;
+}
+
+struct error *collectors_need_bpf(const struct collectors *all, const char *what)
+{
+	if (!capture_bpf(all->capture))
+		return error_new("%s needs BPF, and %s", what, capture_bpf_refusal(all->capture));
+	if (!capture_has_all_cpus(all->capture))
+		return error_usage("%s takes all CPUs, so it does not go with -C", what);
+	return NULL;
+}
+
 const char *bpf_read_refusal(const struct collectors *all)
 {
 	const char *refusal = capture_bpf_refusal(all->capture);

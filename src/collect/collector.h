@@ -46,6 +46,8 @@ struct collector_ops {
 	struct error *(*start)(struct collector *collector);
 	/* The rings have been copied, and their records are about to be taken in. */
 	struct error *(*on_drain)(struct collector *collector, uint64_t now);
+	/* The machine is about to take a record of this time, about a task or its maps. */
+	struct error *(*before_task)(struct collector *collector, uint64_t time);
 	/* Takes a record about a task or its maps, after the machine has. */
 	struct error *(*on_task)(struct collector *collector, const struct record *record);
 	/* Sees each sample before it is stored. It must not rely on the order of the collectors. */
@@ -86,6 +88,12 @@ void collectors_stop(struct collectors *all);
 /* Adds an event whose samples ptop makes itself, of the software event @config's kind. */
 MUST_CHECK struct error *collectors_add_event(struct collectors *all, const char *name,
 					      uint64_t config, uint64_t period, uint32_t *event);
+
+/* The same for an event that BPF reports. It gives the one of that name if there is one. */
+MUST_CHECK struct error *collectors_add_reported_event(struct collectors *all, const char *name,
+						       uint32_t *event);
+/* Fails with a sentence about @what unless BPF can report on all of the target. */
+MUST_CHECK struct error *collectors_need_bpf(const struct collectors *all, const char *what);
 
 static inline uint64_t collector_now(const struct collector *collector)
 {

@@ -20,6 +20,7 @@ struct input {
 	struct selection selection;
 	VECTOR(struct scan) scans; /* as the extract's events */
 	uint32_t *scan_of_event;   /* + 1; by position in the session */
+	bool has_spans;
 	struct branch_test branch_test;
 	struct task_copier tasks;
 	struct context_copier contexts;
@@ -116,6 +117,7 @@ static struct error *begin_input(struct extractor *extractor, struct input *inpu
 			  calloc(session->recording.events.count + 1, sizeof(uint32_t)));
 	vector_for_each(choice, &extractor->events) {
 		query.event = *choice;
+		input->has_spans |= event_has_spans(choice->event);
 		TRY(vector_push(&input->scans, (struct scan){}));
 		TRY(scan_init(vector_last(&input->scans), &query));
 		vector_for_each(source, &vector_last(&input->scans)->sources) {
@@ -205,7 +207,8 @@ static struct error *set_up(struct extractor *extractor)
 	for_each_input(input, extractor) {
 		input->session = query->sessions[input - extractor->inputs];
 		TRY(selection_init(&input->selection, &input->session->history, query->range,
-				   SELECT_WAITS | (query->is_continued ? SELECT_CONTINUED : 0)));
+				   (SELECT_ALL_SPANS & ~SELECT_RSS) |
+					   (query->is_continued ? SELECT_CONTINUED : 0)));
 		extractor->slice_count += selection_steps(&input->selection);
 	}
 	return begin_counting(extractor);
@@ -272,7 +275,10 @@ static struct error *keep_sample(struct extractor *extractor, struct extract_key
 		struct extract_sample piece = sample;
 
 		piece.cpu = -1;
-		piece.period = span_weight(entry->span, (struct time_range){ sample.time, end });
+		piece.period =
+			entry->span->kind == SPAN_WAIT
+				? span_weight(entry->span, (struct time_range){ sample.time, end })
+				: end - sample.time;
 		TRY(vector_push(&extractor->extract->samples, piece));
 		left -= piece.period;
 		sample.time = end;
@@ -383,8 +389,8 @@ static struct error *count_some(struct extractor *extractor, struct input *input
 				    extractor));
 		return add_up_arrivals(extractor);
 	}
-	/* Waits come in the order of their ends. */
-	if (input->session->history.has_waits && samples->count > extractor->first_sample)
+	/* Spans come in the order of their ends. */
+	if (input->has_spans && samples->count > extractor->first_sample)
 		qsort(samples->items + extractor->first_sample,
 		      samples->count - extractor->first_sample, sizeof(*samples->items), by_time);
 	/* With a filter by name, it is not yet known which samples belong. */

@@ -21,6 +21,7 @@ libptop_a_SOURCES += \
 	src/export/pusher.c src/export/pusher.h \
 	src/export/pyroscope.c src/export/pyroscope.h \
 	src/export/report.c src/export/report.h \
+	src/export/report_calls.c \
 	src/export/report_counters.c \
 	src/export/report_diff.c \
 	src/export/sheet.c src/export/sheet.h \

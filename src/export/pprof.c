@@ -63,7 +63,7 @@ static uint64_t mean_period_of_first_event(const struct extract *extract)
 /* The first event has the names that stores expect of a CPU profile: "samples", and "cpu". */
 static void put_event(struct pprof_writer *writer, const struct extract_event *event, bool is_first)
 {
-	const char *unit = unit_is_time(event->unit) ? "nanoseconds" : "count";
+	const char *unit = unit_name(event->unit);
 	const char *name =
 		is_first && event->unit == UNIT_CPU_NANOSECONDS ? "cpu" : event->name->text;
 

@@ -138,8 +138,7 @@ static void put_types(struct pprof_writer *writer, const struct push_request *re
 		      uint64_t mean_period)
 {
 	const struct extract_event *event = &request->extract->events.items[request->event];
-	const char *unit =
-		is_cpu_profile(request) || unit_is_time(event->unit) ? "nanoseconds" : "count";
+	const char *unit = is_cpu_profile(request) ? "nanoseconds" : unit_name(event->unit);
 	char name[MAX_TYPE_NAME] = "cpu";
 
 	if (is_cpu_profile(request))

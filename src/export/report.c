@@ -40,6 +40,9 @@ static void put_subject(const struct profile *profile, struct buffer *out)
 	buffer_printf(out, "%s sample%s of ", format_count(profile->samples).text,
 		      profile->samples == 1 ? "" : "s");
 	text_escape(out, query->event.event->name, TEXT_PLAIN);
+	if (query->filter->slower_than)
+		buffer_printf(out, " inside calls slower than %s",
+			      format_latency(query->filter->slower_than).text);
 }
 
 void report_summary(const struct profile *profile, const char *caption, struct buffer *out)
@@ -57,6 +60,10 @@ void report_summary(const struct profile *profile, const char *caption, struct b
 		buffer_printf(out, ", %s in all, %.2f threads on average",
 			      format_duration(profile->period).text,
 			      usage_cpus(usage, profile->period));
+	else if (usage->counts_bytes)
+		buffer_printf(out, ", %s in all", format_size(profile->period).text);
+	else if (event_has_spans(profile->scan.query.event.event))
+		buffer_printf(out, ", %s in all", format_duration(profile->period).text);
 	else if (usage_is_known(usage))
 		buffer_printf(out, ", %s%.2f CPUs busy", usage->is_estimate ? "about " : "",
 			      profile_busy_cpus(profile));
@@ -74,7 +81,9 @@ void report_summary(const struct profile *profile, const char *caption, struct b
 	buffer_u8(out, '\n');
 }
 
-static void add_columns(struct sheet *sheet, const struct report_options *options, bool has_waits)
+/* @event is NULL if the sheet is for all events. */
+static void add_columns(struct sheet *sheet, const struct report_options *options,
+			const struct event *event)
 {
 	bool is_text = sheet->format == SHEET_TEXT;
 
@@ -89,13 +98,17 @@ static void add_columns(struct sheet *sheet, const struct report_options *option
 		sheet_add_column(sheet, is_text ? "Total" : "total", true);
 	if (is_text && options->show_samples)
 		sheet_add_column(sheet, "Samples", true);
-	if (is_text && has_waits)
-		sheet_add_column(sheet, "Seconds", true);
+	if (is_text && event_has_spans(event))
+		sheet_add_column(sheet, event_has_bytes(event) ? "Bytes" : "Seconds", true);
+	if (is_text && event_has_bytes(event))
+		sheet_add_column(sheet, "Age", true);
 	report_add_key_columns(sheet, &options->keys);
+	if (!is_text && event_has_bytes(event))
+		sheet_add_column(sheet, "age", true);
 }
 
 static void add_row(struct sheet *sheet, const struct report_options *options, size_t event,
-		    const struct profile *profile, const struct row *row)
+		    const struct profile *profile, const struct row *row, bool is_only_event)
 {
 	if (sheet->format != SHEET_TEXT) {
 		sheet_add_number(sheet, "%zu", event);
@@ -108,9 +121,17 @@ static void add_row(struct sheet *sheet, const struct report_options *options, s
 		sheet_add_percent(sheet, percent(row->total, profile->period));
 	if (sheet->format == SHEET_TEXT && options->show_samples)
 		sheet_add_number(sheet, "%" PRIu64, row->samples);
-	if (sheet->format == SHEET_TEXT && event_has_waits(profile->scan.query.event.event))
+	if (sheet->format == SHEET_TEXT && profile->usage.counts_bytes) {
+		sheet_add_number(sheet, "%s", format_size(row->self).text);
+		sheet_add_number(sheet, "%s",
+				 row->self ? format_duration(row_age(profile, row)).text : "-");
+	} else if (sheet->format == SHEET_TEXT &&
+		   event_has_spans(profile->scan.query.event.event)) {
 		sheet_add_number(sheet, "%.3f", to_seconds(row->self));
+	}
 	report_add_keys(sheet, &options->keys, profile, row);
+	if (sheet->format != SHEET_TEXT && profile->usage.counts_bytes && is_only_event)
+		sheet_add_number(sheet, "%" PRIu64, row_age(profile, row));
 }
 
 static struct error *make_profile(struct profile *profile, const struct query *query,
@@ -221,7 +242,7 @@ static struct path caption_of(const struct query *query)
 /* Text gets a table for each event; the other formats add to @shared. */
 static struct error *report_event(const struct query *query, size_t event,
 				  const struct report_options *options, struct sheet *shared,
-				  struct buffer *out)
+				  bool is_only_event, struct buffer *out)
 {
 	AUTO(profile_deinit) struct profile profile = {};
 	AUTO(sheet_deinit) struct sheet table = { .format = SHEET_TEXT };
@@ -240,9 +261,10 @@ static struct error *report_event(const struct query *query, size_t event,
 				     " --children' lists the functions that wait",
 				     query->filter->blame->name));
 	if (sheet == &table)
-		add_columns(sheet, options, event_has_waits(query->event.event));
+		add_columns(sheet, options, query->event.event);
 	for (size_t i = 0; i < MIN(rows.count, options->max_rows ?: SIZE_MAX); i++)
-		add_row(sheet, options, event, &profile, &profile.rows.items[rows.items[i]]);
+		add_row(sheet, options, event, &profile, &profile.rows.items[rows.items[i]],
+			is_only_event);
 	if (sheet != &table) {
 		struct sentence caveat = profile_caveat(&profile);
 
@@ -271,7 +293,7 @@ struct error *report_histogram(const struct query *asked, const struct report_op
 	if (asked->event.event == &wall_event)
 		TRY(vector_push(&events, asked->event));
 	if (options->format != SHEET_TEXT)
-		add_columns(&sheet, options, false);
+		add_columns(&sheet, options, asked->event.event);
 	for (size_t i = 0; i < events.count; i++) {
 		query.event = events.items[i];
 		if (asked->event.event
@@ -279,7 +301,7 @@ struct error *report_histogram(const struct query *asked, const struct report_op
 			    : !event_has_samples(query.sessions, query.session_count, query.event))
 			continue;
 		buffer_fill(out, '\n', reported++ && options->format == SHEET_TEXT);
-		TRY(report_event(&query, i, options, &sheet, out));
+		TRY(report_event(&query, i, options, &sheet, asked->event.event, out));
 	}
 	if (!reported && options->format == SHEET_TEXT)
 		buffer_puts(out, "# no samples\n");

@@ -23,6 +23,9 @@ MUST_CHECK struct error *report_histogram(const struct query *query,
 /* Before and after. The sessions of the second must follow those of the first in one array. */
 MUST_CHECK struct error *report_diff(const struct query sides[2],
 				     const struct report_options *options, struct buffer *out);
+/* The query's event and keys are ignored. The most rows are those of each one's slowest calls. */
+MUST_CHECK struct error *report_calls(const struct query *query,
+				      const struct report_options *options, struct buffer *out);
 MUST_CHECK struct error *report_counters(const struct session *session, struct time_range range,
 					 enum sheet_format format, struct buffer *out);
 

@@ -1,5 +1,14 @@
 #include "history/selection.h"
 
+unsigned selection_flag_of(const struct event *event)
+{
+	if (!event_has_spans(event))
+		return 0;
+	if (event_has_bytes(event))
+		return event->unit == UNIT_HEAP_BYTES ? SELECT_BLOCKS : SELECT_PAGES;
+	return event_has_waits(event) ? SELECT_WAITS : SELECT_CALLS;
+}
+
 /* The time of @span that belongs to the selection, with any holes still in it. */
 static struct time_range times_in(const struct selection *selection, const struct span *span)
 {
@@ -11,12 +20,20 @@ static struct time_range times_in(const struct selection *selection, const struc
 		return (struct time_range){};
 	if (selection->flags & SELECT_CONTINUED && span->known_since >= window.from)
 		window.from = 0;
-	return time_range_overlap(window, (struct time_range){ span->from, span->to });
+
+	uint64_t to = span_is_allocation(span) ? span->from + 1 : span->to;
+
+	return time_range_overlap(window, (struct time_range){ span->from, to });
+}
+
+bool selection_has_span(const struct selection *selection, const struct span *span)
+{
+	return time_range_length(times_in(selection, span));
 }
 
 static struct error *copy_span(struct selection *selection, const struct span *span)
 {
-	if (!time_range_length(times_in(selection, span)))
+	if (!selection_has_span(selection, span))
 		return NULL;
 	TRY(vector_push(&selection->other_spans, *span));
 	span_site_hold(selection->history, span->site);
@@ -76,7 +93,7 @@ struct error *selection_init(struct selection *selection, struct history *histor
 	if (history->has_waits && history->waits_since < selection->times.to)
 		selection->waits_since = MAX(history->waits_since, selection->times.from);
 	TRY(history_pin(history, range, &selection->slices));
-	if (!(flags & (SELECT_WAITS | SELECT_RSS)))
+	if (!(flags & SELECT_ALL_SPANS))
 		return NULL;
 	if (history->is_continuous)
 		TRY(find_holes(selection));
@@ -102,15 +119,31 @@ void selection_replace(struct selection *selection, span_vector *spans)
 	vector_free(&selection->holes);
 }
 
+static bool is_held(const struct selection *selection, const struct span *allocation)
+{
+	return allocation->is_unfinished ||
+	       (allocation->kind == SPAN_PAGES && allocation->to >= selection->times.to);
+}
+
+static uint64_t period_of(const struct span *span, struct time_range part)
+{
+	if (span->kind == SPAN_WAIT)
+		return span_weight(span, part);
+	return span->kind == SPAN_CALL ? time_range_length(part) : span->value;
+}
+
 struct error *selection_visit_span(const struct selection *selection, const struct span *span,
 				   entry_visitor *visit, void *context)
 {
 	struct time_range rest = times_in(selection, span);
 	struct entry entry = { .site = span->site, .cpu = span->cpu, .span = span };
 
+	if (span_is_allocation(span) && !is_held(selection, span))
+		return NULL;
 	while (take_part_outside(&rest, &selection->holes, &entry.times)) {
-		entry.period =
-			span->kind == SPAN_WAIT ? span_weight(span, entry.times) : span->value;
+		entry.period = period_of(span, entry.times);
+		if (span_is_allocation(span))
+			entry.times.to = entry.times.from;
 		TRY(visit(context, &entry));
 	}
 	return NULL;

@@ -10,6 +10,11 @@
 enum selection_flags {
 	SELECT_WAITS = 1 << SPAN_WAIT,
 	SELECT_RSS = 1 << SPAN_RSS,
+	/* These two are the allocations that begin in the window; see selection_visit_span(). */
+	SELECT_PAGES = 1 << SPAN_PAGES,
+	SELECT_BLOCKS = 1 << SPAN_BLOCKS,
+	SELECT_CALLS = 1 << SPAN_CALL,
+	SELECT_ALL_SPANS = (1 << SPAN_KINDS) - 1,
 	/*
 	 * The window begins where the reader's last one ended. A span can become known long after
 	 * it began, and then comes whole in the window of that moment, so that each part is seen
@@ -17,6 +22,9 @@ enum selection_flags {
 	 */
 	SELECT_CONTINUED = 1 << SPAN_KINDS,
 };
+
+/* Gives the flag that selects the spans of @event, or 0 if it has samples. It may be NULL. */
+unsigned selection_flag_of(const struct event *event);
 
 /* All zeroes is empty. */
 struct selection {
@@ -32,7 +40,7 @@ struct selection {
 
 /* A sample, or the part of a span that is in the window. */
 struct entry {
-	struct time_range times; /* by the records' clock; a sample has no length */
+	struct time_range times; /* by the records' clock; a sample or allocation has no length */
 	uint64_t period;	 /* for a wait, the nanoseconds that the part stands for */
 	struct span_site site;
 	uint32_t cpu;
@@ -65,7 +73,13 @@ static inline const slice_vector *selection_pinned_slices(const struct selection
 	return selection_is_replaced(selection) ? &selection->replaced_slices : &selection->slices;
 }
 
-/* Visits the parts of @span that are in the window, if it is of a kind that was selected. */
+/* Whether any of @span belongs to the selection. For an allocation, that is its beginning. */
+bool selection_has_span(const struct selection *selection, const struct span *span);
+/*
+ * Visits the parts of @span that are in the window, if it is of a kind that was selected. Pages
+ * count if they are still there at the window's end, and blocks if they were never seen to be
+ * freed.
+ */
 MUST_CHECK struct error *selection_visit_span(const struct selection *selection,
 					      const struct span *span, entry_visitor *visit,
 					      void *context);

@@ -101,6 +101,16 @@ struct error *history_close_span(struct history *history, struct open_span *open
 	return NULL;
 }
 
+struct error *history_end_span(struct history *history, struct open_span *open, uint64_t time,
+			       bool is_unfinished)
+{
+	struct span ended = open->span;
+
+	ended.to = MAX(time, ended.from + span_is_allocation(&ended));
+	ended.is_unfinished = is_unfinished;
+	return history_close_span(history, open, &ended);
+}
+
 struct error *spans_keep_before(struct history *history, struct slice *slice, uint64_t time)
 {
 	span_vector *kept = &history->spans_of_evicted;
@@ -141,6 +151,12 @@ static struct error *add_remains(span_vector *remains, const struct span *span,
 {
 	struct time_range rest = { span->from, span->to }, part;
 
+	if (span->kind != SPAN_WAIT) {
+		uint64_t moment = span->kind == SPAN_CALL ? span->to - 1 : span->from;
+
+		rest = (struct time_range){ moment, moment + 1 };
+		return take_part_outside(&rest, times, &part) ? vector_push(remains, *span) : NULL;
+	}
 	while (take_part_outside(&rest, times, &part)) {
 		struct span remain = *span;
 
@@ -153,7 +169,8 @@ static struct error *add_remains(span_vector *remains, const struct span *span,
 	return NULL;
 }
 
-struct error *history_cut_waits(struct history *history, const range_vector *times,
+struct error *history_cut_spans(struct history *history, enum span_kind kind,
+				const range_vector *times,
 				bool (*is_duplicate)(void *argument, uint32_t context),
 				void *argument, uint64_t *count)
 {
@@ -164,8 +181,8 @@ struct error *history_cut_waits(struct history *history, const range_vector *tim
 
 		assert(!(*slice)->pins);
 		vector_for_each(span, &(*slice)->spans) {
-			bool is_cut = span->kind == SPAN_WAIT &&
-				      is_duplicate(argument, span->site.context);
+			bool is_cut =
+				span->kind == kind && is_duplicate(argument, span->site.context);
 			size_t before = remains.count;
 
 			TRY(add_remains(&remains, span, is_cut ? times : &nothing));

@@ -15,6 +15,10 @@
 enum span_kind {
 	SPAN_WAIT,
 	SPAN_RSS, /* Its value is the bytes of its context's process. It has no event or stack. */
+	/* These two last from an allocation until it is freed, and stand for @value bytes. */
+	SPAN_PAGES,
+	SPAN_BLOCKS,
+	SPAN_CALL, /* Its stack is the function alone. See call_length() for its value. */
 	SPAN_KINDS,
 };
 
@@ -30,10 +34,28 @@ struct span {
 	/* The history sets this to what was sealed when it first heard of the span. */
 	uint64_t known_since;
 	struct span_site site;
-	uint16_t cpu;	    /* on which it ended, or UNKNOWN_CPU */
-	uint8_t kind;	    /* enum span_kind */
-	bool is_unfinished; /* Only the recording ends at @to, or what is known of the span. */
+	uint16_t cpu;		/* on which it ended, or UNKNOWN_CPU */
+	uint8_t kind;		/* enum span_kind */
+	bool is_unfinished : 1; /* Only the recording ends at @to, or what is known of the span. */
+	bool is_from_burst : 1; /* The allocator was probed only now and then. */
+	/* The call is of a goroutine or a fiber, so its thread may do other work meanwhile. */
+	bool shares_threads : 1;
+	bool is_nested : 1; /* The call is within another one of its goroutine. */
 };
+
+static inline bool span_is_allocation(const struct span *span)
+{
+	return span->kind == SPAN_PAGES || span->kind == SPAN_BLOCKS;
+}
+
+/*
+ * How long a call took, also where its start is no longer in the history. For an open one, this is
+ * the time until @now. It is 0 if the call's end was not seen, as after an exception.
+ */
+static inline uint64_t call_length(const struct span *call, uint64_t now)
+{
+	return call->to == STILL_OPEN ? saturating_sub(now, call->from) : call->value;
+}
 
 typedef VECTOR(struct span) span_vector;
 typedef VECTOR(struct time_range) range_vector;
@@ -72,11 +94,17 @@ MUST_CHECK struct error *history_close_span(struct history *history, struct open
 /* Forgets an open span that was a mistake. */
 void history_cancel_span(struct history *history, struct open_span *open);
 
+/* Closes an open span as it is, but for its end. */
+MUST_CHECK struct error *history_end_span(struct history *history, struct open_span *open,
+					  uint64_t time, bool is_unfinished);
+
 /*
- * For a finished history without pins: takes @times, which are in order, out of each wait whose
- * context @is_duplicate, and adds the number of those waits to @count.
+ * For a finished history without pins: takes @times, which are in order, out of each span of @kind
+ * whose context @is_duplicate, and adds the number of those to @count. Only a wait is cut. An
+ * allocation goes if it begins in those times, and a call if it ends in them.
  */
-MUST_CHECK struct error *history_cut_waits(struct history *history, const range_vector *times,
+MUST_CHECK struct error *history_cut_spans(struct history *history, enum span_kind kind,
+					   const range_vector *times,
 					   bool (*is_duplicate)(void *argument, uint32_t context),
 					   void *argument, uint64_t *count);
 

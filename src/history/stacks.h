@@ -19,7 +19,8 @@ enum frame_kind {
 	FRAME_RETURN, /* The offset is just after a call. */
 	FRAME_BROKEN, /* It has no code, and stands at the root of a stack that had to be cut. */
 	FRAME_SCRIPT, /* It is in a runtime's function, and its offset is a line. */
-	FRAME_NOTE, /* It has no code, and says why a wait was not followed; see blame/causes.h. */
+	FRAME_NOTE,   /* It has no code, and stands for something that ptop has to say; see notes.h.
+		       */
 };
 
 struct frame_key {

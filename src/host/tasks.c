@@ -180,12 +180,15 @@ bool host_task_user(const struct host *host, int32_t pid, uint32_t *uid)
 	return true;
 }
 
-uint64_t host_task_resident(const struct host *host, int32_t pid)
+struct task_memory host_task_memory_use(const struct host *host, int32_t pid)
 {
-	char text[128];
+	char text[128], *rest;
+	struct task_memory memory;
 
 	read_small_file(path_format("%s/%d/statm", host->proc, pid).text, text, sizeof(text));
-	return strtoull(text + strcspn(text, " "), NULL, 10) * getpagesize();
+	memory.resident = strtoull(text + strcspn(text, " "), &rest, 10) * getpagesize();
+	memory.shared = strtoull(rest, NULL, 10) * getpagesize();
+	return memory;
 }
 
 int host_task_open(const struct host *host, int32_t pid, int32_t tid, const char *name)

@@ -34,8 +34,14 @@ bool host_task_exists(const struct host *host, int32_t tid);
 bool host_task_status(const struct host *host, int32_t tid, struct task_status *status);
 /* Gives its effective user, also after it has changed that without an exec. */
 bool host_task_user(const struct host *host, int32_t pid, uint32_t *uid);
-/* In bytes, or 0. */
-uint64_t host_task_resident(const struct host *host, int32_t pid);
+
+/* These are bytes. The shared ones are those of files and of shared memory. */
+struct task_memory {
+	uint64_t resident, shared;
+};
+
+/* It is all zeroes for a process that has gone. */
+struct task_memory host_task_memory_use(const struct host *host, int32_t pid);
 bool host_task_name(const struct host *host, int32_t pid, int32_t tid, char name[TASK_NAME_SIZE]);
 /* Appends its arguments, each ended by NUL, up to MAX_CMDLINE bytes. False if none were read. */
 bool host_task_cmdline(const struct host *host, int32_t pid, struct buffer *words);

@@ -57,7 +57,12 @@ struct process {
 	uint32_t generation; /* fixed: how many parents are known above it */
 	struct string *user, *cmdline; /* Each is NULL until it is known; see cmdline.h. */
 	struct open_span *rss;	       /* The history owns it; see session/process_items.h. */
-	bool is_newborn;	       /* its birth was seen */
+	/* Its resident memory has been rising since this time, from these bytes, in so many steps.
+	 */
+	uint64_t grows_since, grew_from;
+	uint32_t rises;
+	bool is_newborn; /* its birth was seen */
+	bool is_oom_victim;
 	int32_t ancestors[3];
 	uint32_t references;
 	struct space space;

@@ -62,6 +62,8 @@ struct error *monitor_start(struct monitor *monitor, struct capture_config captu
 			    const struct live_options *options,
 			    const struct command_config *command, bool command_is_target)
 {
+	struct path program = command->argv ? find_program(command->argv[0]) : (struct path){};
+
 	if (command->argv) {
 		AUTO(text_vector_free) text_vector words = {};
 		struct command_config inheriting = *command;
@@ -74,6 +76,7 @@ struct error *monitor_start(struct monitor *monitor, struct capture_config captu
 		monitor->command.name = command->argv[0];
 		monitor->command_is_target = command_is_target;
 		capture.command_pid = command_is_target ? monitor->command.pid : 0;
+		capture.command_path = program.text;
 	}
 	TRY(session_open_live(&monitor->workspace, &capture, options, &monitor->live));
 	monitor->saver.session = monitor->live;

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "collect/memory.h"
 #include "collect/waits.h"
 #include "query/counters.h"
 #include "source/live.h"
@@ -18,6 +19,10 @@ struct error *trigger_parse(struct trigger *trigger, const char *text)
 
 	text_copy(copy, sizeof(copy), text + strspn(text, " "));
 
+	if (!strcasecmp(copy, "oom") || !strcasecmp(copy, OOM_EVENT)) {
+		*trigger = (struct trigger){ .is_set = true, .is_of_oom_kills = true };
+		return NULL;
+	}
 	if (!strncasecmp(copy, "wait", 4) && copy[4 + strspn(copy + 4, " ")] == '>') {
 		const char *length = strchr(copy, '>') + 1;
 
@@ -32,10 +37,10 @@ struct error *trigger_parse(struct trigger *trigger, const char *text)
 	char *sustain = strchr(copy, ':');
 
 	if (!at || (*at != '>' && *at != '<') || strlen(text) >= sizeof(copy))
-		return error_usage(
-			"'%s' is not a trigger; write it like 'cpu>80', 'cpu>80:5' or 'wait>0.5', "
-			"with the quotes",
-			text);
+		return error_usage("'%s' is not a trigger; write it like 'cpu>80', 'cpu>80:5', "
+				   "'wait>0.5' or 'oom', "
+				   "with the quotes",
+				   text);
 	*trigger = (struct trigger){ .is_set = true, .is_below = *at == '<' };
 	if (sustain) {
 		*sustain = '\0';
@@ -66,8 +71,9 @@ struct error *trigger_check(struct trigger *trigger, struct session *const *sess
 	uint64_t end = history_range(&(*session)->history).to;
 	struct usage usage;
 
-	*fires = false;
-	for (; trigger->is_set && trigger->checked_until + SLICE_LENGTH <= end;
+	*fires = trigger->is_of_oom_kills && memory_take_oom_kill(live_collectors(*session));
+	for (; trigger->is_set && !trigger->is_of_oom_kills &&
+	       trigger->checked_until + SLICE_LENGTH <= end;
 	     trigger->checked_until += SLICE_LENGTH) {
 		if (trigger->longest_wait) {
 			*fires |= trigger_observe(trigger,

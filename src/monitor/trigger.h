@@ -1,4 +1,4 @@
-/* A condition on CPU use or on waits that fires once each time it comes true. */
+/* A condition on CPU use, on waits or on the OOM killer that fires once each time it comes true. */
 #pragma once
 
 #include "query/usage.h"
@@ -8,7 +8,7 @@
 #define TRIGGER_DEFAULT_KEEP 20
 
 struct trigger {
-	bool is_set, is_below;
+	bool is_set, is_below, is_of_oom_kills;
 	uint64_t longest_wait; /* if not 0, the condition is a stall that is longer than this */
 	bool is_of_one_cpu;    /* as for processes; otherwise of all the watched CPUs */
 	double threshold;      /* percent */
@@ -19,7 +19,7 @@ struct trigger {
 	uint64_t checked_until;
 };
 
-/* cpu>80, or cpu>80:2.5 to demand it for that many seconds; or wait>0.5. */
+/* cpu>80, or cpu>80:2.5 to demand it for that many seconds; wait>0.5; or oom. */
 MUST_CHECK struct error *trigger_parse(struct trigger *trigger, const char *text);
 /* Takes the CPU use during the next @duration, and tells whether to fire. */
 bool trigger_observe(struct trigger *trigger, double use, uint64_t duration);

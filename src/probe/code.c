@@ -2,11 +2,11 @@
 
 #include "symbols/elf/exports.h"
 
-struct error *code_reader_init(struct code_reader *code, int fd, Elf *elf)
+struct error *probe_code_init(struct probe_code *code, int fd, Elf *elf)
 {
 	GElf_Ehdr header;
 
-	*code = (struct code_reader){ .fd = fd };
+	*code = (struct probe_code){ .fd = fd };
 	if (!gelf_getehdr(elf, &header))
 		return NULL;
 	if (header.e_ident[EI_DATA] == ELFDATA2LSB)
@@ -14,12 +14,12 @@ struct error *code_reader_init(struct code_reader *code, int fd, Elf *elf)
 	return code_layout_read(&code->layout, elf);
 }
 
-void code_reader_deinit(struct code_reader *code)
+void probe_code_deinit(struct probe_code *code)
 {
 	code_layout_deinit(&code->layout);
 }
 
-struct error *code_check_machine(const struct code_reader *code)
+struct error *code_check_machine(const struct probe_code *code)
 {
 	if (code->machine != EM_X86_64 && code->machine != EM_AARCH64)
 		return error_new("only 64-bit code for x86-64 or aarch64 can be probed");
@@ -30,7 +30,7 @@ struct error *code_check_machine(const struct code_reader *code)
 	return NULL;
 }
 
-static void move_window(struct code_reader *code, uint64_t offset)
+static void move_window(struct probe_code *code, uint64_t offset)
 {
 	if (offset >= code->window_start &&
 	    offset - code->window_start + MAX_INSTRUCTION_SIZE <= code->window_size)
@@ -43,7 +43,7 @@ static void move_window(struct code_reader *code, uint64_t offset)
 	code->window_size = MAX(size, 0);
 }
 
-bool code_decode(struct code_reader *code, uint64_t offset, struct operation *operation)
+bool code_decode(struct probe_code *code, uint64_t offset, struct operation *operation)
 {
 	bool is_decoded = false;
 	uint64_t address;
@@ -62,7 +62,7 @@ bool code_decode(struct code_reader *code, uint64_t offset, struct operation *op
 	return is_decoded;
 }
 
-bool code_offset(const struct code_reader *code, uint64_t address, uint64_t *offset)
+bool code_offset(const struct probe_code *code, uint64_t address, uint64_t *offset)
 {
 	const struct code_segment *segment = code_layout_segment(&code->layout, address);
 
@@ -72,8 +72,7 @@ bool code_offset(const struct code_reader *code, uint64_t address, uint64_t *off
 	return true;
 }
 
-bool code_target(const struct code_reader *code, const struct operation *operation,
-		 uint64_t *target)
+bool code_target(const struct probe_code *code, const struct operation *operation, uint64_t *target)
 {
 	uint64_t address;
 

@@ -9,7 +9,7 @@ struct error *probe_image_open(struct probe_image *image, struct plan_files file
 	image->binary = elf_reader_open(files.binary);
 	if (files.debug >= 0)
 		image->debug = elf_reader_open(files.debug);
-	return code_reader_init(&image->code, files.binary, image->binary);
+	return probe_code_init(&image->code, files.binary, image->binary);
 }
 
 struct error *probe_image_read_functions(struct probe_image *image)
@@ -25,7 +25,7 @@ struct error *probe_image_read_functions(struct probe_image *image)
 void probe_image_close(struct probe_image *image)
 {
 	symbol_table_deinit(&image->table);
-	code_reader_deinit(&image->code);
+	probe_code_deinit(&image->code);
 	elf_reader_close(&image->debug);
 	elf_reader_close(&image->binary);
 }

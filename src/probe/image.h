@@ -8,7 +8,7 @@
 
 struct probe_image {
 	Elf *binary, *debug;
-	struct code_reader code;
+	struct probe_code code;
 	/* These three are empty until the functions are read. */
 	struct symbol_table table;
 	enum symbol_origin origin;

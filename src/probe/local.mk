@@ -10,5 +10,4 @@ libptop_a_SOURCES += \
 	src/probe/plan.h \
 	src/probe/sites.c src/probe/sites.h \
 	src/probe/walk.c src/probe/walk.h \
-	src/probe/x86_64.c \
-	src/record/probe_types.h
+	src/probe/x86_64.c

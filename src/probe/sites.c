@@ -178,11 +178,11 @@ struct error *plan_add_function(struct probe_plan *plan, struct probe_image *ima
 
 bool plan_return_site(int fd, uint64_t offset, struct probe_site *site)
 {
-	AUTO(code_reader_deinit) struct code_reader code = {};
+	AUTO(probe_code_deinit) struct probe_code code = {};
 	AUTO_ELF Elf *elf = elf_version(EV_CURRENT) ? elf_reader_open(fd) : NULL;
 	struct operation operation;
 
-	if (failed(code_reader_init(&code, fd, elf)))
+	if (failed(probe_code_init(&code, fd, elf)))
 		return false;
 	for (int i = 0; i <= MAX_PASSED_INSTRUCTIONS; i++) {
 		if (!code_decode(&code, offset, &operation))

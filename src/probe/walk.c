@@ -175,8 +175,7 @@ static struct error *follow_from(struct walker *walker, uint64_t offset, int32_t
 	return NULL;
 }
 
-static bool is_instruction_start(struct code_reader *code, const u32_vector *starts,
-				 uint32_t offset)
+static bool is_instruction_start(struct probe_code *code, const u32_vector *starts, uint32_t offset)
 {
 	size_t after = PARTITION_POINT(i, starts->count, starts->items[i] <= offset);
 	struct operation operation;
@@ -191,7 +190,7 @@ static bool is_instruction_start(struct code_reader *code, const u32_vector *sta
 }
 
 /* Lists the instructions of @symbol, or none if there is any sign of data among them. */
-static struct error *list_instructions(struct code_reader *code, const struct symbol *symbol,
+static struct error *list_instructions(struct probe_code *code, const struct symbol *symbol,
 				       u32_vector *starts)
 {
 	uint64_t at = symbol->start, end = at + symbol->size, target;

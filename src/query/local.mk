@@ -8,6 +8,7 @@ libptop_a_SOURCES += \
 	src/query/blame/tracks.c src/query/blame/tracks.h \
 	src/query/blame/walk.h \
 	src/query/branch.c src/query/branch.h \
+	src/query/call_times.c src/query/call_times.h \
 	src/query/calls.c \
 	src/query/cmdlines.c src/query/cmdlines.h \
 	src/query/counters.c src/query/counters.h \
@@ -19,11 +20,12 @@ libptop_a_SOURCES += \
 	src/query/profile.c src/query/profile.h \
 	src/query/query.c src/query/query.h \
 	src/query/scan.c src/query/scan.h \
-	src/query/script_names.c src/query/script_names.h \
-	src/query/script_source.c src/query/script_source.h \
 	src/query/scan_sites.c \
 	src/query/scan_waits.c \
+	src/query/script_names.c src/query/script_names.h \
+	src/query/script_source.c src/query/script_source.h \
 	src/query/sliding.c \
+	src/query/slow_calls.c src/query/slow_calls.h \
 	src/query/standing.c src/query/standing.h \
 	src/query/timeline.c src/query/timeline.h \
 	src/query/trace.c src/query/trace.h \

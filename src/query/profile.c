@@ -123,6 +123,52 @@ static struct error *count_wait(void *context, const struct scanned *scanned)
 	return wait_tally_add(&profile->waits, row - profile->rows.items, scanned);
 }
 
+static struct error *count_call(void *context, const struct scanned *scanned)
+{
+	struct profile *profile = ((struct counting *)context)->profile;
+	struct row *row;
+
+	TRY(add_to_row(context, scanned, &row));
+	if (row)
+		spread_over_cells(scanned, profile->scan.query.range, row->trend, TREND_POINTS, 1);
+	return NULL;
+}
+
+static struct error *count_allocation(void *context, const struct scanned *scanned)
+{
+	struct profile *profile = ((struct counting *)context)->profile;
+	struct time_range range = profile->scan.query.range;
+	uint64_t width = time_range_length(range) / TREND_POINTS + 1;
+	struct row *row;
+
+	TRY(add_to_row(context, scanned, &row));
+	profile->has_bursts |= scanned->entry->span->is_from_burst;
+	if (!row)
+		return NULL;
+	row->trend[MIN(saturating_sub(scanned->time, range.from) / width, TREND_POINTS - 1)] +=
+		(float)scanned->period;
+	TRY(vector_fill(&profile->byte_ages, profile->rows.count));
+	profile->byte_ages.items[row - profile->rows.items] +=
+		(double)scanned->period * (double)saturating_sub(range.to, scanned->time);
+	return NULL;
+}
+
+uint64_t row_age(const struct profile *profile, const struct row *row)
+{
+	size_t number = row - profile->rows.items;
+
+	if (number >= profile->byte_ages.count || !row->self)
+		return 0;
+	return (uint64_t)(profile->byte_ages.items[number] / (double)row->self);
+}
+
+static scan_visitor *counter_of_spans(const struct event *event)
+{
+	if (event_has_waits(event))
+		return count_wait;
+	return event_has_bytes(event) ? count_allocation : count_call;
+}
+
 static ALWAYS_INLINE struct error *count_step(struct profile *profile, struct scan_source *source,
 					      scan_visitor *count)
 {
@@ -144,8 +190,9 @@ struct error *profile_advance(struct profile *profile, uint64_t deadline)
 		struct scan_source *source = &scan->sources.items[profile->next_source];
 
 		while (profile->next_step < selection_steps(&source->selection)) {
-			if (event_has_waits(scan->query.event.event))
-				TRY(count_step(profile, source, count_wait));
+			if (event_has_spans(scan->query.event.event))
+				TRY(count_step(profile, source,
+					       counter_of_spans(scan->query.event.event)));
 			else
 				TRY(count_step(profile, source, count_sample));
 			if (deadline != UINT64_MAX && clock_now() >= deadline)
@@ -173,6 +220,8 @@ void profile_clear_counts(struct profile *profile)
 {
 	profile->samples = profile->period = profile->idle_period = 0;
 	profile->period_squares = 0;
+	profile->has_bursts = false;
+	profile->byte_ages.count = 0;
 	vector_for_each(row, &profile->rows) {
 		row->samples = row->self = row->total = 0;
 		memset(row->trend, 0, sizeof(row->trend));
@@ -225,9 +274,23 @@ void profile_deinit(struct profile *profile)
 	call_builder_free(profile->builder);
 	sliding_counts_free(profile->sliding);
 	vector_free(&profile->row_of_label);
+	vector_free(&profile->byte_ages);
 	wait_tally_deinit(&profile->waits);
 	map_deinit(&profile->other_rows);
 	*profile = (struct profile){};
+}
+
+static struct sentence caveat_of_bytes(const struct profile *profile)
+{
+	if (profile->scan.query.event.event->unit == UNIT_RESIDENT_BYTES)
+		return format_sentence(
+			"first touched by these, and still resident; in a shared heap that is "
+			"often not the code that holds it, which --heap or R finds");
+	return format_sentence(
+		"%s; Python's small objects and collected heaps are not seen",
+		profile->has_bursts
+			? "estimated from bursts of probing, so a cache can look unfreed"
+			: "allocated in this time, and not freed");
 }
 
 struct sentence profile_caveat(const struct profile *profile)
@@ -240,8 +303,10 @@ struct sentence profile_caveat(const struct profile *profile)
 	if (usage->states.has_parked_go_threads)
 		return format_sentence(
 			"goroutines' own waits are not seen: Go parks their threads as idle");
+	if (profile->is_counted && usage->counts_bytes)
+		return caveat_of_bytes(profile);
 	if (!profile->is_counted || !profile->scan.query.event.event ||
-	    event_has_waits(profile->scan.query.event.event))
+	    event_has_spans(profile->scan.query.event.event))
 		return (struct sentence){};
 
 	if (profile->scan.query.event.event->unit == UNIT_REMOTE_NANOSECONDS)

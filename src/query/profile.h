@@ -43,6 +43,9 @@ struct profile {
 	double period_squares;	  /* of the same samples */
 	struct usage usage;
 	struct wait_tally waits;
+	VECTOR(double)
+	byte_ages;	 /* For allocations, by row: the sum of each one's bytes times its age. */
+	bool has_bursts; /* Some of those were seen while the allocator was probed in bursts. */
 	bool is_counted, has_totals;
 	VECTOR(struct call) calls;
 
@@ -120,6 +123,8 @@ static inline const char *row_text(const struct profile *profile, const struct r
 	return key_text(row_group(profile, row), row_label(profile, row), key, scratch);
 }
 
+/* The mean age of the row's own bytes at the end of the range, or 0. */
+uint64_t row_age(const struct profile *profile, const struct row *row);
 /* The name of a row as a node of a call tree: its function, or for a group's root the group. */
 void row_caption(const struct profile *profile, const struct row *row, struct buffer *out);
 /* The same for rows of the same values of @keys, in any profile. */

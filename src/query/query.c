@@ -32,6 +32,8 @@ struct error *filter_copy(struct filter *to, const struct filter *from)
 {
 	*to = (struct filter){ .has_cpus = from->has_cpus,
 			       .cpus = from->cpus,
+			       .slower_than = from->slower_than,
+			       .is_of_other_calls = from->is_of_other_calls,
 			       .hide_kernel = from->hide_kernel,
 			       .hide_user = from->hide_user,
 			       .hides_idle = from->hides_idle,
@@ -96,6 +98,7 @@ static bool blames_match(const struct blamed_waits *a, const struct blamed_waits
 bool filters_match(const struct filter *a, const struct filter *b)
 {
 	return blames_match(a->blame, b->blame) && a->folds_libraries == b->folds_libraries &&
+	       a->slower_than == b->slower_than && a->is_of_other_calls == b->is_of_other_calls &&
 	       zooms_match(a, b) && numbers_match(&a->pids, &b->pids) &&
 	       numbers_match(&a->tids, &b->tids) && a->has_cpus == b->has_cpus &&
 	       !memcmp(&a->cpus, &b->cpus, sizeof(a->cpus)) && a->hide_kernel == b->hide_kernel &&
@@ -234,5 +237,5 @@ bool query_needs_symbols(const struct query *query)
 {
 	return query->keys & KEY_BIT(SORT_SYM) || query->filter->symbols.count ||
 	       query->filter->hide_unresolved || query->filter->folds_libraries ||
-	       query->filter->blame;
+	       query->filter->blame || query->filter->slower_than;
 }

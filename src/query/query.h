@@ -21,6 +21,10 @@ struct filter {
 	struct cpu_set cpus;
 	bool hide_kernel, hide_user;
 
+	/* Unless it is 0, only what lies inside timed calls that took longer; see slow_calls.h. */
+	uint64_t slower_than;
+	bool is_of_other_calls; /* With that, what lies inside the calls that did not. */
+
 	/* Unless it is NULL, the samples are the causes of these waits; see blame/blame.h. */
 	struct blamed_waits *blame;
 

@@ -54,12 +54,15 @@ static struct error *move_source(struct scan *scan, struct scan_source *source)
 	map_deinit(&source->own_code.stacks);
 	map_deinit(&source->idle_waits);
 	TRY(selection_init(&source->selection, history, query->range,
-			   (has_waits ? SELECT_WAITS : 0) |
+			   selection_flag_of(query->event.event) |
 				   (query->is_continued ? SELECT_CONTINUED : 0)));
 	scan_find_time_per_cycle(scan, source);
+	if (query->filter->slower_than)
+		TRY(slow_calls_new(history, query->range, query->filter, &source->slow_calls));
+	/* Whatever a thread waits for inside a call, it is not idle. */
 	if (query_is_of_causes(query))
 		TRY(blame_source(scan, source));
-	else if (has_waits && query->filter->hides_idle)
+	else if (has_waits && query->filter->hides_idle && !source->slow_calls)
 		TRY(find_idle_waits(scan, source));
 	/* Causes have contexts and frames of their own. */
 	TRY(extend(&source->group_of_context, &source->context_end, history->contexts.end,
@@ -80,8 +83,10 @@ uint64_t scan_size(const struct scan *scan)
 
 void scan_unpin(struct scan *scan)
 {
-	vector_for_each(source, &scan->sources)
+	vector_for_each(source, &scan->sources) {
 		selection_deinit(&source->selection);
+		slow_calls_free(TAKE(source->slow_calls));
+	}
 	scan->is_pinned = false;
 }
 
@@ -104,8 +109,8 @@ struct error *scan_init(struct scan *scan, const struct query *query)
 			       .groups = TABLE_OF(struct group, struct group),
 			       .labels = TABLE_OF(struct label_key, struct label_key) };
 	scan->is_plain = !query->text && !(query->keys & KEY_BIT(SORT_CPU)) &&
-			 !event_has_waits(query->event.event) && !query->filter->has_cpus &&
-			 !filter_changes_stacks(query->filter);
+			 !event_has_spans(query->event.event) && !query->filter->has_cpus &&
+			 !query->filter->slower_than && !filter_changes_stacks(query->filter);
 	scan->tells_files_apart = !query->by_name;
 	scan->query.by_name |= query->session_count > 1;
 	TRY(table_intern(&scan->labels, &(struct label_key){}, &label));
@@ -258,6 +263,37 @@ struct error *scan_stack_of(struct scan *scan, struct scan_source *source, struc
 		TRY(fold_libraries(&source->own_code, stacks, stack));
 	scan->is_pending |= source->own_code.is_pending;
 	return NULL;
+}
+
+static struct error *scan_part(void *context, const struct entry *entry)
+{
+	const struct scan_pass *pass = context;
+
+	return scan_into(pass->scan, false, pass->source, entry, pass->volume, pass->visit,
+			 pass->context);
+}
+
+struct error *scan_ignore(UNUSED void *context, UNUSED const struct scanned *scanned)
+{
+	return NULL;
+}
+
+struct error *scan_entry(struct scan *scan, struct scan_source *source, const struct entry *entry,
+			 struct volume *volume, scan_visitor *visit, void *context)
+{
+	struct scan_pass pass = {
+		.scan = scan, .source = source, .volume = volume, .visit = visit, .context = context
+	};
+	struct scan_pass whole = pass;
+	struct volume of_parts = {};
+
+	if (!source->slow_calls)
+		return scan_part(&pass, entry);
+	/* The volume is of all that there was, inside the calls or not. */
+	whole.visit = scan_ignore;
+	pass.volume = &of_parts;
+	TRY(scan_part(&whole, entry));
+	return slow_calls_visit(source->slow_calls, entry, scan_part, &pass, &scan->is_pending);
 }
 
 static struct error *scan_any_entry(void *context, const struct entry *entry)

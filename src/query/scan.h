@@ -18,6 +18,7 @@
 #include "query/own_code.h"
 #include "query/query.h"
 #include "query/script_names.h"
+#include "query/slow_calls.h"
 
 #define NO_SITE UINT32_MAX
 #define LABEL_BITS 28
@@ -85,7 +86,8 @@ struct scan_source {
 	struct map idle_waits; /* by context and stack, if they are hidden */
 	struct own_code own_code;
 	struct selection selection;
-	uint32_t *group_of_context; /* 0 until known; see the enum below */
+	struct slow_calls *slow_calls; /* NULL unless the filter goes by them */
+	uint32_t *group_of_context;    /* 0 until known; see the enum below */
 	struct leaf *leaf_of_frame;
 	uint32_t context_end, frame_end; /* of those arrays */
 	uint8_t *text_of_stack;		 /* see scan_stack_has_text() */
@@ -103,7 +105,7 @@ struct scan {
 	struct script_names script_names;
 	bool tells_files_apart; /* Not for a comparison, whose other side may have other files. */
 	bool is_pinned;
-	bool is_plain;	   /* It has none of the rarer filters or keys, and is not of waits. */
+	bool is_plain;	   /* It has none of the rarer filters or keys, and is not of spans. */
 	bool is_pending;   /* some names are still loading */
 	bool skips_frames; /* the caller's to set if neither it nor the query looks at any */
 };
@@ -198,6 +200,9 @@ enum {
 
 typedef struct error *scan_visitor(void *context, const struct scanned *scanned);
 
+/* This visitor is for a scan that wants only the volume. */
+struct error *scan_ignore(void *context, const struct scanned *scanned);
+
 /* Adds the entry to @volume, and visits it unless it is out. */
 static ALWAYS_INLINE struct error *scan_into(struct scan *scan, bool is_plain,
 					     struct scan_source *source, const struct entry *entry,
@@ -275,13 +280,10 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, bool is_plain,
 	return visit(context, &scanned);
 }
 
-/* The same for a caller that has no need to inline it. */
-static inline MUST_CHECK struct error *scan_entry(struct scan *scan, struct scan_source *source,
-						  const struct entry *entry, struct volume *volume,
-						  scan_visitor *visit, void *context)
-{
-	return scan_into(scan, false, source, entry, volume, visit, context);
-}
+/* The same for any scan, with nothing inlined. A wait may be visited in several parts. */
+MUST_CHECK struct error *scan_entry(struct scan *scan, struct scan_source *source,
+				    const struct entry *entry, struct volume *volume,
+				    scan_visitor *visit, void *context);
 
 struct scan_pass {
 	struct scan *scan;

@@ -1,6 +1,6 @@
 /* How a scan makes a site of each frame that it meets: its names, and whether it is wanted. */
 #include "base/text.h"
-#include "query/blame/causes.h"
+#include "history/notes.h"
 #include "query/scan.h"
 #include "symbols/dwarf/lines.h"
 

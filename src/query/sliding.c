@@ -349,9 +349,9 @@ bool profile_can_slide(const struct profile *profile)
 	const struct scan *scan = &profile->scan;
 	struct time_range range = scan->query.range;
 
-	/* Waits reach across slices, and which threads are idle depends on the whole range. */
-	if (scan->sources.count != 1 || event_has_waits(scan->query.event.event) ||
-	    range.to % SLICE_LENGTH)
+	/* Spans reach across slices, and so do the calls that decide on samples. */
+	if (scan->sources.count != 1 || event_has_spans(scan->query.event.event) ||
+	    scan->query.filter->slower_than || range.to % SLICE_LENGTH)
 		return false;
 	return range.from % SLICE_LENGTH == 0 ||
 	       range.from == history_range(&scan->sources.items->session->history).from;

@@ -13,6 +13,7 @@ struct standing_query {
 	struct workspace *workspace;
 	struct question question; /* its filter is the next */
 	struct filter filter;
+	struct filter other_calls; /* It is a copy of that, and shares what that owns. */
 	struct answer answer;
 	VECTOR(slice_vector) baseline_pins; /* for each session */
 
@@ -136,13 +137,19 @@ static struct time_range current_range(const struct standing_query *standing)
 	return window.range;
 }
 
+static bool compares_calls(const struct question *question)
+{
+	return question->compares && !time_range_length(question->baseline);
+}
+
 static struct error *begin_profile(struct standing_query *standing)
 {
 	struct answer *answer = &standing->answer;
 
 	drop_profile(standing, &standing->next);
 	drop_profile(standing, &answer->profile);
-	if (standing->profile_epoch != workspace_epoch(standing->workspace))
+	if (standing->profile_epoch != workspace_epoch(standing->workspace) ||
+	    compares_calls(&standing->question))
 		drop_profile(standing, &answer->baseline);
 	answer->range = standing->first_range = current_range(standing);
 	standing->profile_epoch = workspace_epoch(standing->workspace);
@@ -319,6 +326,12 @@ static struct error *advance_baseline(struct standing_query *standing, uint64_t 
 	struct profile *baseline = &standing->answer.baseline;
 	struct query query = query_for(standing, standing->question.baseline);
 
+	if (compares_calls(&standing->question)) {
+		standing->other_calls = standing->filter;
+		standing->other_calls.is_of_other_calls = true;
+		query.filter = &standing->other_calls;
+		query.range = standing->answer.range;
+	}
 	if (!is_begun(baseline))
 		TRY(profile_begin(baseline, &query));
 	return advance_answer(standing, baseline, baseline_detail(&standing->question), deadline);
@@ -437,6 +450,8 @@ static struct error *refresh(struct standing_query *standing)
 		return begin_profile(standing);
 	if (epoch == standing->profile_epoch && standing->question.window.is_frozen)
 		return NULL;
+	if (compares_calls(&standing->question))
+		drop_profile(standing, &answer->baseline);
 	if (epoch == standing->profile_epoch && can_move(standing))
 		return move_profile(standing);
 	if (!standing->question.window.is_frozen)

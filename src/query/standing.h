@@ -35,6 +35,7 @@ struct question {
 
 	/*
 	 * Unless it is empty, this is kept from eviction; and if it @compares, it gets a profile.
+	 * If it is empty, the window's slow calls are compared with its other calls.
 	 */
 	struct time_range baseline;
 	bool compares;

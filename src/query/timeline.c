@@ -63,8 +63,9 @@ static ALWAYS_INLINE struct error *add_sample(void *context, const struct scanne
 {
 	if (scanned->is_hidden || scanned->is_idling)
 		return NULL;
-	return scanned->entry->span ? add_wait(context, scanned)
-				    : add_once(context, scanned->time, scanned->period);
+	return time_range_length(scanned->entry->times)
+		       ? add_wait(context, scanned)
+		       : add_once(context, scanned->time, scanned->period);
 }
 
 static int by_start(const void *a, const void *b)
@@ -157,6 +158,8 @@ static struct error *count_news(struct counting *counting, const struct query *q
 	rest.text = query->filter->blame ? NULL : query->text;
 	/* A thread is idle only with respect to a window. */
 	filter.hides_idle = false;
+	/* That a call is slow is known only after its first samples have been counted. */
+	filter.slower_than = 0;
 	rest.filter = &filter;
 	rest.range = (struct time_range){ from, UINT64_MAX };
 	rest.is_continued = query->sessions[0]->history.is_continuous && from;
@@ -176,9 +179,10 @@ struct error *timeline_update(struct timeline *timeline, const struct query *que
 	struct time_range all = sessions_range(query->sessions, query->session_count);
 	uint64_t from = timeline->range.to;
 
-	timeline->is_of_waits = event_has_waits(query->event.event);
+	timeline->is_of_waits =
+		event_has_spans(query->event.event) && !event_has_bytes(query->event.event);
 	timeline->range = all;
-	if (timeline->is_of_waits)
+	if (event_has_spans(query->event.event))
 		timeline_cover(timeline, all);
 
 	struct counting counting = { .step = timeline_step(timeline) };

@@ -20,7 +20,7 @@ struct busy_time {
 static struct losses find_losses(const struct scan_source *source)
 {
 	bool shares_rings =
-		!event_has_waits(&source->session->recording.events.items[source->event]);
+		!event_has_spans(&source->session->recording.events.items[source->event]);
 	struct losses own = {}, shared = {};
 	uint64_t kept = 0;
 
@@ -78,7 +78,7 @@ static void add_busy_time(struct busy_time *busy, const struct scan_source *sour
 	double cpus;
 
 	busy->is_estimate |= session_is_thinned(source->session);
-	if (event->unit == UNIT_CPU_NANOSECONDS || event->unit == UNIT_REMOTE_NANOSECONDS)
+	if (unit_is_time(event->unit))
 		add_sampled_time(busy, source, (double)(volume->period - volume->idle_period));
 	if (event->unit != UNIT_CYCLES)
 		return;
@@ -227,6 +227,7 @@ struct usage scan_usage(const struct scan *scan)
 	}
 	usage.counts_occurrences =
 		scan->query.event.event && scan->query.event.event->unit == UNIT_OCCURRENCES;
+	usage.counts_bytes = event_has_bytes(scan->query.event.event);
 	usage.is_estimate = busy.is_estimate;
 	usage.sampled_time = usage.counted_time > 0 ? busy.seen + busy.missing : 0;
 	usage.missing = busy.seen > 0 ? busy.missing / busy.seen : 0;
@@ -242,11 +243,6 @@ struct usage scan_usage(const struct scan *scan)
 	return usage;
 }
 
-static struct error *ignore(UNUSED void *context, UNUSED const struct scanned *scanned)
-{
-	return NULL;
-}
-
 struct error *query_usage(const struct query *query, struct usage *usage)
 {
 	AUTO(scan_deinit) struct scan scan = {};
@@ -254,7 +250,7 @@ struct error *query_usage(const struct query *query, struct usage *usage)
 
 	bare.keys = 0;
 	TRY(scan_init(&scan, &bare));
-	TRY(scan_samples(&scan, ignore, NULL));
+	TRY(scan_samples(&scan, scan_ignore, NULL));
 	*usage = scan_usage(&scan);
 	return NULL;
 }

@@ -12,7 +12,7 @@ struct usage {
 	uint64_t samples;    /* whatever the filter */
 	double sampled_time,
 		counted_time; /* of tasks, by a clock's samples and by a counter; or 0 */
-	bool counts_occurrences;
+	bool counts_occurrences, counts_bytes;
 	struct losses losses;
 	struct state_times states; /* for waits, where CPUs stand for threads */
 };

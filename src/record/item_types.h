@@ -9,6 +9,9 @@ enum item_type {
 	ITEM_WAIT,
 	ITEM_USER_CMDLINE,
 	ITEM_RSS,
+	ITEM_ALLOCATION,
+	ITEM_RELEASES,
+	ITEM_CALL,
 
 	/* These are never saved. */
 	ITEM_RUNTIME_FRAMES = 64, /* An interpreter's frames, innermost first, in its own form. */
@@ -23,4 +26,6 @@ enum item_type {
 			 */
 	ITEM_LAST_FRAME, /* Where a blocked thread has left its runtime's code, in that one's form.
 			  */
+	ITEM_ALLOCATION_REPORT, /* What BPF tells of a page or a block that it has chosen. */
+	ITEM_OOM_KILL, /* It is empty, and says that the OOM killer has ended the process. */
 };

@@ -3,7 +3,8 @@
 
 /* One instruction can have several of these. */
 enum probe_role {
-	/* A call begins. The stack pointer, the link register and the arguments are as at the call.
+	/* A call begins. The stack pointer and the link register are as at the call, and so are the
+	 * arguments that an allocator_call names.
 	 */
 	PROBE_ENTRY = 1 << 0,
 	/* A loop leads back to that entry, so a call that is under way may pass it again. */

@@ -16,6 +16,15 @@ void recording_deinit(struct recording *recording)
 	buffer_deinit(&recording->tracing_data);
 }
 
+static enum event_unit unit_of_report(const char *name)
+{
+	if (!strcmp(name, MEMORY_EVENT))
+		return UNIT_RESIDENT_BYTES;
+	if (!strcmp(name, HEAP_EVENT))
+		return UNIT_HEAP_BYTES;
+	return strcmp(name, CALL_EVENT) ? UNIT_OCCURRENCES : UNIT_CALL_NANOSECONDS;
+}
+
 static enum event_unit unit_of(const struct perf_event_attr *attr, const char *name)
 {
 	/* On a hybrid CPU, the high half of the config names a core type. */
@@ -25,6 +34,8 @@ static enum event_unit unit_of(const struct perf_event_attr *attr, const char *n
 		return UNIT_REMOTE_NANOSECONDS;
 	if (!strcmp(name, WAIT_EVENT))
 		return UNIT_WAIT_NANOSECONDS;
+	if (attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT)
+		return unit_of_report(name);
 	if (is_clock(attr->type, attr->config))
 		return UNIT_CPU_NANOSECONDS;
 	if (attr->type == PERF_TYPE_HARDWARE &&
@@ -52,6 +63,14 @@ struct error *recording_add_counter(struct recording *recording, struct counter 
 	TRY(vector_reserve(&recording->counters, recording->counters.count + 1));
 	TRY_ALLOC(counter.name = strdup(counter.name));
 	return vector_push(&recording->counters, counter);
+}
+
+uint32_t recording_find_event(const struct recording *recording, const char *name)
+{
+	vector_for_each(event, &recording->events)
+		if (!strcmp(event->name, name))
+			return event - recording->events.items;
+	return UINT32_MAX;
 }
 
 struct error *event_rename(struct event *event, const char *name)

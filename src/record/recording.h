@@ -9,6 +9,11 @@
 #define MAX_COUNTERS 4096
 /* The stacks of an interpreter that are read from outside are an event such as python-stacks. */
 #define REMOTE_EVENT_SUFFIX "-stacks"
+/* These are ptop's own events too. Each name fits the 8 bytes of an attribute's config1. */
+#define MEMORY_EVENT "memory"
+#define HEAP_EVENT "heap"
+#define CALL_EVENT "calls"
+#define OOM_EVENT "oom-kill"
 
 /* What an event's periods measure. */
 enum event_unit {
@@ -17,8 +22,12 @@ enum event_unit {
 	UNIT_CYCLES, /* they stand for CPU time, but do not say how much */
 	/* These are nanoseconds, but of stacks that were read from outside while they changed. */
 	UNIT_REMOTE_NANOSECONDS,
+	/* An event of any later unit has spans, and not samples. */
 	UNIT_WAIT_NANOSECONDS,
 	UNIT_WALL_NANOSECONDS, /* of no recording's event; see wall_event */
+	UNIT_RESIDENT_BYTES,
+	UNIT_HEAP_BYTES,
+	UNIT_CALL_NANOSECONDS,
 };
 
 struct event {
@@ -83,6 +92,8 @@ MUST_CHECK struct error *recording_add_event(struct recording *recording,
 MUST_CHECK struct error *recording_add_counter(struct recording *recording, struct counter counter);
 /* On a hybrid CPU, perf records an event for each core type. This makes them one. */
 MUST_CHECK struct error *recording_merge_core_types(struct recording *recording);
+/* Gives the position of the first event of that name, or UINT32_MAX. */
+uint32_t recording_find_event(const struct recording *recording, const char *name);
 MUST_CHECK struct error *event_rename(struct event *event, const char *name);
 
 /* Whether the event counts nanoseconds. */
@@ -112,9 +123,32 @@ static inline bool event_has_waits(const struct event *event)
 	       (event->unit == UNIT_WAIT_NANOSECONDS || event->unit == UNIT_WALL_NANOSECONDS);
 }
 
+static inline bool event_has_spans(const struct event *event)
+{
+	return event && event->unit >= UNIT_WAIT_NANOSECONDS;
+}
+
+static inline bool unit_is_bytes(enum event_unit unit)
+{
+	return unit == UNIT_RESIDENT_BYTES || unit == UNIT_HEAP_BYTES;
+}
+
+static inline bool event_has_bytes(const struct event *event)
+{
+	return event && unit_is_bytes(event->unit);
+}
+
 static inline bool unit_is_time(enum event_unit unit)
 {
-	return unit != UNIT_OCCURRENCES && unit != UNIT_CYCLES;
+	return unit != UNIT_OCCURRENCES && unit != UNIT_CYCLES && !unit_is_bytes(unit);
+}
+
+/* This is what pprof calls it. */
+static inline const char *unit_name(enum event_unit unit)
+{
+	if (unit_is_bytes(unit))
+		return "bytes";
+	return unit_is_time(unit) ? "nanoseconds" : "count";
 }
 
 static inline bool event_has_stacks(const struct event *event)

@@ -10,7 +10,7 @@
 #include "session/session.h"
 
 /* A selection needs these flags, and SELECT_CONTINUED too if it is one of several. */
-#define DUMP_SELECTION (SELECT_WAITS | SELECT_RSS)
+#define DUMP_SELECTION SELECT_ALL_SPANS
 
 struct dump {
 	struct session *session;

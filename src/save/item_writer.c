@@ -31,6 +31,18 @@ void items_add_wait(struct item_writer *writer, const struct wait_item *wait)
 	items_add(&writer->bytes, ITEM_WAIT, &writer->item);
 }
 
+void items_add_allocation(struct item_writer *writer, struct allocation_item allocation)
+{
+	allocation_item_put(&writer->item, allocation);
+	items_add(&writer->bytes, ITEM_ALLOCATION, &writer->item);
+}
+
+void items_add_call(struct item_writer *writer, struct call_item call)
+{
+	call_item_put(&writer->item, call);
+	items_add(&writer->bytes, ITEM_CALL, &writer->item);
+}
+
 static void put_step(struct item_writer *writer, enum chain_step kind, uint64_t value)
 {
 	buffer_varint(&writer->steps, value * CHAIN_STEP_KINDS + kind);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "history/history.h"
+#include "record/span_items.h"
 #include "record/wait_item.h"
 
 #define MAX_SAVED_CMDLINE 8192
@@ -24,6 +25,8 @@ void items_add_cmdline(struct item_writer *writer, const struct string *user,
 /* The change came @age nanoseconds before the time of the sample. */
 void items_add_rss(struct item_writer *writer, uint64_t age, uint64_t before, uint64_t after);
 void items_add_wait(struct item_writer *writer, const struct wait_item *wait);
+void items_add_allocation(struct item_writer *writer, struct allocation_item allocation);
+void items_add_call(struct item_writer *writer, struct call_item call);
 /* Adds at most about @room bytes, and marks the chain as cut if it needs more. */
 MUST_CHECK struct error *items_add_shown_chain(struct item_writer *writer,
 					       const struct stacks *stacks, uint32_t shown,

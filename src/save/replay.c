@@ -1,9 +1,9 @@
-#include "save/replay.h"
-
+/* Writes single entries and task events, each after the records that a reader needs for it. */
 #include "record/encode.h"
+#include "save/replay_private.h"
+#include "session/allocation_site.h"
 
 #define EXIT_GRACE (2 * SECOND)
-#define MAX_THROTTLE_RECORDS 1000
 #define MAX_CGROUPS_REMEMBERED 65536
 /* Leaves room in a record for its other fields, the payload aside. */
 #define SAMPLE_OVERHEAD 512
@@ -47,6 +47,8 @@ void replay_deinit(struct replay *replay)
 	map_deinit(&replay->threads);
 	map_deinit(&replay->cgroups);
 	vector_free(&replay->levels);
+	vector_free(&replay->allocations);
+	buffer_deinit(&replay->releases);
 	vector_free(&replay->exits);
 	vector_free(&replay->frames_seen);
 	vector_free(&replay->chain);
@@ -55,7 +57,7 @@ void replay_deinit(struct replay *replay)
 	hit_list_deinit(&replay->hits);
 }
 
-static void emit_for_event(struct replay *replay, uint32_t event, struct record *record)
+void replay_emit(struct replay *replay, uint32_t event, struct record *record)
 {
 	record->time = replay->time;
 	replay->listener(replay->context, record, event);
@@ -63,7 +65,7 @@ static void emit_for_event(struct replay *replay, uint32_t event, struct record 
 
 static void emit(struct replay *replay, struct record record)
 {
-	emit_for_event(replay, 0, &record);
+	replay_emit(replay, 0, &record);
 }
 
 /* Finds or adds a zeroed entry of @size bytes. */
@@ -90,7 +92,7 @@ static void leave_process(struct replay *replay, const struct known_thread *thre
 }
 
 /* Keeps a long recording's memory flat. Samples can follow an EXIT, hence the wait. */
-static void forget_exited(struct replay *replay)
+void replay_forget_exited(struct replay *replay)
 {
 	size_t count = 0;
 
@@ -196,7 +198,7 @@ static struct error *introduce_comm(struct replay *replay, const struct comm *co
 	return NULL;
 }
 
-static struct error *replay_task_event(struct replay *replay, const struct task_event *task_event)
+struct error *replay_task_event(struct replay *replay, const struct task_event *task_event)
 {
 	const struct thread *thread = task_event->comm->thread;
 	int32_t pid = thread->process->pid;
@@ -412,7 +414,7 @@ static struct error *introduce_cgroup(struct replay *replay, const struct contex
 	return map_set(&replay->cgroups, context->cgroup_id, context->cgroup->hash | 1);
 }
 
-static uint64_t process_of_level(const struct replay *replay, const struct span *level)
+uint64_t process_of_level(const struct replay *replay, const struct span *level)
 {
 	return context_at(replay->history, level->site.context)->comm->thread->process->serial;
 }
@@ -479,9 +481,51 @@ static void add_wait(struct replay *replay, const struct entry *entry,
 	items_add_wait(&replay->items, &wait);
 }
 
-static struct error *replay_entry(void *argument, const struct entry *entry)
+static void add_call(struct replay *replay, const struct entry *entry)
 {
-	struct replay *replay = argument;
+	const struct span *span = entry->span;
+	struct call_item call = { .age = replay->time - span->from,
+				  .length = call_length(span, entry->times.to),
+				  .is_unfinished =
+					  span->is_unfinished || span->to > entry->times.to,
+				  .shares_threads = span->shares_threads,
+				  .is_nested = span->is_nested };
+
+	/* What came after the window is not in the file. */
+	if (span->to != STILL_OPEN)
+		call.length = saturating_sub(call.length, span->to - entry->times.to);
+	items_add_call(&replay->items, call);
+}
+
+uint64_t allocation_id(const struct replay *replay, const struct span *span)
+{
+	const struct thread *thread = context_at(replay->history, span->site.context)->comm->thread;
+
+	return hash_mix(hash_mix(span->from, span->value),
+			pair_key(thread->tid, span->kind * ORIGINS +
+						      origin_of_site(replay->history, span->site)));
+}
+
+static void add_span_item(struct replay *replay, const struct entry *entry,
+			  const struct context_key *context)
+{
+	const struct span *span = entry->span;
+
+	if (span->kind == SPAN_WAIT)
+		add_wait(replay, entry, context);
+	else if (span->kind == SPAN_CALL)
+		add_call(replay, entry);
+	else
+		items_add_allocation(&replay->items,
+				     (struct allocation_item){
+					     .id = allocation_id(replay, span),
+					     .age = replay->time - span->from,
+					     .origin = origin_of_site(replay->history, span->site),
+					     .is_from_burst = span->is_from_burst });
+}
+
+struct error *replay_entry(struct replay *replay, const struct entry *entry)
+{
 	const struct stacks *stacks = &replay->history->stacks;
 	const struct context_key *context = context_at(replay->history, entry->site.context);
 	const struct thread *thread = context->comm->thread;
@@ -489,18 +533,18 @@ static struct error *replay_entry(void *argument, const struct entry *entry)
 	uint32_t native = native_stack_of(entry->site);
 	size_t room = RECORD_MAX_SIZE - SAMPLE_OVERHEAD - MAX_SAVED_CMDLINE;
 	struct cursor payload = {};
+	bool is_note = stack_leaf(stacks, native)->kind == FRAME_NOTE;
 
-	if (entry->span && entry->span->kind != SPAN_WAIT)
-		return NULL;
 	if (context->payload && !entry->span)
 		payload = cursor_over(context->payload->text,
 				      MIN(context->payload->length, room - SAMPLE_OVERHEAD), false);
 	room -= payload.left;
 	/* A stack that was read from outside has no native form. */
-	if (frame_is_script(stack_leaf(stacks, native)))
+	if (is_note || frame_is_script(stack_leaf(stacks, native)))
 		native = 0;
-	/* A wait has the time of its last moment, since waits come in the order of their ends. */
-	replay->time = MAX(replay->time, entry->span ? entry->times.to - 1 : entry->times.from);
+	/* What lasts has the time of its last moment, since spans come in the order of their ends.
+	 */
+	replay->time = MAX(replay->time, entry->times.to - !!time_range_length(entry->times));
 	replay->period += entry->period;
 	TRY(introduce_comm(replay, context->comm, &placing.process));
 	TRY(introduce_cgroup(replay, context));
@@ -510,8 +554,8 @@ static struct error *replay_entry(void *argument, const struct entry *entry)
 	add_cmdline(replay, placing.process, context);
 	add_rss(replay, placing.process);
 	if (entry->span)
-		add_wait(replay, entry, context);
-	if (native != entry->site.stack)
+		add_span_item(replay, entry, context);
+	if (native != entry->site.stack && !is_note)
 		TRY(items_add_shown_chain(&replay->items, stacks, entry->site.stack, native,
 					  room - replay->chain.count * sizeof(uint64_t)));
 
@@ -519,7 +563,7 @@ static struct error *replay_entry(void *argument, const struct entry *entry)
 		entry->cpu != UNKNOWN_CPU && (!entry->span || entry->span->to == entry->times.to);
 
 	TRY(buffer_check(&replay->items.bytes));
-	emit_for_event(replay, context->event, &(struct record){
+	replay_emit(replay, context->event, &(struct record){
 		.type = PERF_RECORD_SAMPLE,
 		.misc = native ? stack_leaf(stacks, native)->cpumode : PERF_RECORD_MISC_USER,
 		.pid = thread->process->pid,
@@ -544,100 +588,6 @@ static struct error *replay_entry(void *argument, const struct entry *entry)
 void replay_lost(struct replay *replay, uint32_t event, uint64_t samples)
 {
 	if (samples)
-		emit_for_event(replay, event,
-			       &(struct record){ .type = PERF_RECORD_LOST, .lost = samples });
-}
-
-static struct error *add_levels(struct replay *replay, const span_vector *spans)
-{
-	vector_for_each(span, spans)
-		if (span->kind == SPAN_RSS)
-			TRY(vector_push(&replay->levels, span));
-	return NULL;
-}
-
-static int by_process_and_time(const void *left, const void *right, void *replay)
-{
-	const struct span *a = *(const struct span *const *)left,
-			  *b = *(const struct span *const *)right;
-	int order = COMPARE(process_of_level(replay, a), process_of_level(replay, b));
-
-	return order ? order : COMPARE(a->from, b->from);
-}
-
-struct error *replay_begin(struct replay *replay, const struct selection *selection)
-{
-	/* Frame ids are used again after an eviction. */
-	replay->frames_seen.count = replay->levels.count = 0;
-	if (!replay->end)
-		replay->start = selection->times.from;
-	replay->end = selection->times.to;
-	vector_for_each(slice, &selection->slices)
-		TRY(add_levels(replay, &(*slice)->spans));
-	TRY(add_levels(replay, &selection->other_spans));
-	if (replay->levels.count)
-		qsort_r(replay->levels.items, replay->levels.count, sizeof(const struct span *),
-			by_process_and_time, replay);
-	return NULL;
-}
-
-/* How far the spans and task events of a slice have been written. */
-struct slice_position {
-	struct replay *replay;
-	const struct selection *selection;
-	const struct slice *slice;
-	size_t span, task_event;
-};
-
-/* A wait goes before a task event of the moment at which it ends, such as its thread's exit. */
-static struct error *replay_until(struct slice_position *at, uint64_t time)
-{
-	const struct slice *slice = at->slice;
-
-	for (;;) {
-		const struct span *span =
-			at->span < slice->spans.count ? &slice->spans.items[at->span] : NULL;
-		const struct task_event *task_event =
-			at->task_event < slice->task_events.count
-				? &slice->task_events.items[at->task_event]
-				: NULL;
-
-		if (span && span->to <= time && (!task_event || span->to <= task_event->time)) {
-			TRY(selection_visit_span(at->selection, span, replay_entry, at->replay));
-			at->span++;
-		} else if (task_event && task_event->time <= time) {
-			TRY(replay_task_event(at->replay, task_event));
-			at->task_event++;
-		} else {
-			return NULL;
-		}
-	}
-}
-
-static struct error *replay_sample(void *context, const struct entry *entry)
-{
-	struct slice_position *at = context;
-
-	TRY(replay_until(at, entry->times.from));
-	return replay_entry(at->replay, entry);
-}
-
-struct error *replay_step(struct replay *replay, const struct selection *selection, size_t step)
-{
-	if (step == selection->slices.count)
-		return selection_visit_spans(selection, step, replay_entry, replay);
-
-	const struct slice *slice = selection->slices.items[step];
-	struct slice_position at = { .replay = replay, .selection = selection, .slice = slice };
-
-	replay->time = MAX(replay->time, slice->start);
-	forget_exited(replay);
-	TRY(selection_visit_samples(selection, step, replay_sample, &at));
-	TRY(replay_until(&at, UINT64_MAX));
-	vector_for_each(losses, &slice->losses) {
-		replay_lost(replay, losses->event, losses->lost);
-		for (uint64_t i = 0; i < MIN(losses->throttles, MAX_THROTTLE_RECORDS); i++)
-			emit(replay, (struct record){ .type = PERF_RECORD_THROTTLE });
-	}
-	return NULL;
+		replay_emit(replay, event,
+			    &(struct record){ .type = PERF_RECORD_LOST, .lost = samples });
 }

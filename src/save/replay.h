@@ -35,6 +35,9 @@ struct replay {
 	struct map processes, threads, cgroups;
 	VECTOR(struct thread_end) exits;
 	VECTOR(const struct span *) levels; /* of the selection's memory, by process and time */
+	VECTOR(const struct span *) allocations; /* of the selection, by their beginnings */
+	size_t allocations_written;
+	struct buffer releases;
 	struct vma_finder finder;
 	struct space modules;
 	uint64_t kernel_serial;

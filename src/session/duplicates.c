@@ -155,7 +155,8 @@ static struct error *find_watched(struct watched *watched, struct time_range ran
 	const struct recording *recording = &watched->kept->recording;
 	AUTO(selection_deinit) struct selection selection;
 
-	TRY(selection_init(&selection, &watched->kept->history, range, SELECT_WAITS));
+	TRY(selection_init(&selection, &watched->kept->history, range,
+			   SELECT_ALL_SPANS & ~SELECT_RSS));
 	/* A file of perf's does not tell what was watched. */
 	watched->has_every_task =
 		recording->cpus_watched && !recording->counts_tasks && !recording->is_of_cgroup;
@@ -177,7 +178,7 @@ static bool is_watched(void *context, const struct sample *sample)
 	return is_duplicate;
 }
 
-static bool is_watched_wait(void *context, uint32_t id)
+static bool is_watched_span(void *context, uint32_t id)
 {
 	const struct watched *watched = context;
 
@@ -201,23 +202,23 @@ static int by_start(const void *a, const void *b)
 }
 
 /*
- * Takes from the other session's waits the times for which the kept one has waits of their threads.
+ * Takes from the other session's spans of @kind the times from @since on for which the kept one has
+ * such spans of their threads.
  */
-static struct error *cut_waits(struct watched *watched, bool is_same_clock)
+static struct error *cut_spans(struct watched *watched, enum span_kind kind, uint64_t since,
+			       bool is_same_clock)
 {
 	const struct history *history = &watched->kept->history;
 	struct time_range all = history_range(history), part;
-	struct time_range rest = { MAX(history_time_at(history, all.from), history->waits_since),
+	struct time_range rest = { MAX(history_time_at(history, all.from), since),
 				   history_time_at(history, all.to) };
 	AUTO_VECTOR range_vector holes = {};
 	AUTO_VECTOR range_vector times = {};
 
-	if (!history->has_waits || !watched->other->history.has_waits)
-		return NULL;
 	vector_for_each(gap, &history->gaps)
 		TRY(vector_push(&holes, *gap));
-	vector_for_each(gap, &history->without_waits)
-		TRY(vector_push(&holes, *gap));
+	for (size_t i = 0; kind == SPAN_WAIT && i < history->without_waits.count; i++)
+		TRY(vector_push(&holes, history->without_waits.items[i]));
 	vector_sort(&holes, by_start);
 	while (take_part_outside(&rest, &holes, &part)) {
 		if (!is_same_clock)
@@ -226,8 +227,28 @@ static struct error *cut_waits(struct watched *watched, bool is_same_clock)
 			TRY(vector_push(&times, part));
 	}
 	vector_sort(&times, by_start);
-	return history_cut_waits(&watched->other->history, &times, is_watched_wait, watched,
+	return history_cut_spans(&watched->other->history, kind, &times, is_watched_span, watched,
 				 &watched->duplicates);
+}
+
+static bool has_spans(const struct session *session, unsigned flags)
+{
+	vector_for_each(event, &session->recording.events)
+		if (selection_flag_of(event) & flags)
+			return true;
+	return false;
+}
+
+static struct error *cut_all_spans(struct watched *watched, bool is_same_clock)
+{
+	const struct history *kept = &watched->kept->history;
+
+	if (kept->has_waits && watched->other->history.has_waits)
+		TRY(cut_spans(watched, SPAN_WAIT, kept->waits_since, is_same_clock));
+	for (enum span_kind kind = SPAN_PAGES; kind < SPAN_KINDS; kind++)
+		if (has_spans(watched->kept, 1u << kind) && has_spans(watched->other, 1u << kind))
+			TRY(cut_spans(watched, kind, 0, is_same_clock));
+	return NULL;
 }
 
 struct error *drop_identical_samples(struct session *session, struct session *kept)
@@ -238,9 +259,9 @@ struct error *drop_identical_samples(struct session *session, struct session *ke
 	vector_for_each(slice, &slices)
 		TRY(drop_from_slice(session, *slice, kept, &watched.duplicates));
 	/* Each file may have cut a wait at other times, so waits cannot be told apart by those. */
-	if (kept->history.has_waits)
+	if (has_spans(kept, SELECT_ALL_SPANS))
 		TRY(find_watched(&watched, history_range(&session->history)));
-	TRY(cut_waits(&watched, true));
+	TRY(cut_all_spans(&watched, true));
 	return tell(session, kept, watched.duplicates);
 }
 
@@ -270,7 +291,7 @@ struct error *drop_covered_samples(struct session *session, struct session *kept
 			 session_is_thinned(kept)
 				 ? ALL_TIME
 				 : session_range_of_wall(kept, session_wall_range(session))));
-	TRY(cut_waits(&watched, false));
+	TRY(cut_all_spans(&watched, false));
 	vector_for_each(slice, &slices) {
 		if (!watched.threads.count || !covers(kept, session, *slice))
 			continue;

@@ -4,11 +4,7 @@
 
 static struct error *end_rss(struct history *history, struct process *process, uint64_t time)
 {
-	struct span ended = process->rss->span;
-
-	ended.to = time;
-	ended.is_unfinished = false;
-	TRY(history_close_span(history, process->rss, &ended));
+	TRY(history_end_span(history, process->rss, time, false));
 	process->rss = NULL;
 	return NULL;
 }

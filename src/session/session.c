@@ -3,7 +3,9 @@
 #include "base/units.h"
 #include "callchain/chain.h"
 #include "callchain/chain_cache.h"
+#include "session/oom_kills.h"
 #include "session/process_items.h"
+#include "session/saved_spans.h"
 #include "session/saved_waits.h"
 
 /* However small the budget, this much of the present stays. */
@@ -22,6 +24,7 @@ static void session_free(struct session *session)
 	if (session->source->ops->let_go)
 		session->source->ops->let_go(session);
 	drop_saved_waits(session);
+	map_deinit(&session->saved_allocations);
 	history_deinit(&session->history);
 	runtimes_deinit(&session->runtimes);
 	machine_deinit(&session->machine);
@@ -328,21 +331,29 @@ struct error *session_add_sample(struct session *session, const struct record *r
 static ALWAYS_INLINE struct error *
 add_saved_sample(struct session *session, const struct record *record, struct thinned thinned)
 {
-	bool is_wait = event_has_waits(&session->recording.events.items[record->layout->event]);
+	const struct event *event = &session->recording.events.items[record->layout->event];
 	struct chain_outcome outcome;
 	struct thread *thread;
 
-	if (UNLIKELY(record->sample.items.left)) {
+	/* A list of what has been freed is of no task. */
+	if (UNLIKELY(record->sample.items.left) &&
+	    !items_have(record->sample.items, ITEM_RELEASES)) {
 		TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
 		TRY(read_process_items(session, record, thread));
 		TRY(chain_define_scripts(session->chains, record));
 	}
-	if (UNLIKELY(is_wait))
-		return add_saved_wait(session, record,
-				      &(struct thinned){ thinned.weight, thinned.time });
+	if (UNLIKELY(event_has_spans(event))) {
+		/* The address of a copy keeps the original in registers on the usual path. */
+		struct thinned copy = thinned;
+
+		return event_has_waits(event) ? add_saved_wait(session, record, &copy)
+					      : add_saved_span(session, record, &copy);
+	}
 	if (!thinned.weight)
 		return NULL;
 	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
+	if (UNLIKELY(event_is_of_oom_kills(event)))
+		return session_add_oom_kill(session, record, thread, record->layout->event);
 	return store_sample(session, record, thread, thinned, &outcome);
 }
 
@@ -355,6 +366,7 @@ struct error *session_add_thinned(struct session *session, const struct record *
 struct error *session_finish(struct session *session, uint64_t time)
 {
 	TRY(finish_saved_waits(session));
+	TRY(finish_saved_allocations(session));
 	TRY(session_sweep_rss(session));
 	return history_finish(&session->history, time);
 }

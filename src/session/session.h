@@ -33,12 +33,15 @@ struct session {
 	struct losses losses;	    /* ever */
 	uint64_t stacks[CUT_KINDS]; /* ever, by how they end */
 
+	uint64_t oom_kills; /* ever */
+
 	uint32_t wait_event; /* live, once waits are sampled; else 0 */
 
 	const struct session *axis; /* the first of those that it is lined up with, or NULL */
 
-	struct map held_waits;	  /* See saved_waits.h. */
-	uint64_t processes_swept; /* See session_sweep_rss(). */
+	struct map held_waits;	      /* See saved_waits.h. */
+	struct map saved_allocations; /* These are open spans by their ids; see saved_spans.h. */
+	uint64_t processes_swept;     /* See session_sweep_rss(). */
 	struct chain_builder *chains;
 	struct chain_cache *chain_cache; /* Without one, every chain is built in full. */
 	struct runtimes runtimes;

@@ -3,11 +3,7 @@
 
 #include "session/session.h"
 
-/*
- * Resolves the stack of @record, and gives the caller a site to release. The stack that is shown
- * ends in the program's own function, since all waits end in the same few of the C library and the
- * kernel.
- */
+/* Resolves the stack of @record, and gives the caller a site to release; see trim.h. */
 MUST_CHECK struct error *wait_site_of(struct session *session, const struct record *record,
 				      struct thread *thread, uint32_t event,
 				      const struct wait_facts *facts, struct span_site *site);

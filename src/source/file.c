@@ -88,6 +88,21 @@ static struct error *name_remote_events(struct recording *recording)
 	return NULL;
 }
 
+/* The events that BPF reports have their names in their attributes too. */
+static struct error *name_reported_events(struct recording *recording)
+{
+	vector_for_each(event, &recording->events) {
+		const struct perf_event_attr *attr = &event->attr;
+
+		if (attr->sample_max_stack == CHAINS_ARE_FINAL &&
+		    attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT &&
+		    attr->config1 && event_is_unnamed(event))
+			TRY(event_rename(event,
+					 format_label("%.8s", (const char *)&attr->config1).text));
+	}
+	return NULL;
+}
+
 /* Without its name, the event of waits differs from context switches only in its samples. */
 static struct error *name_wait_event(struct recording *recording, const struct record *sample)
 {
@@ -201,6 +216,7 @@ struct error *session_open_file(struct workspace *workspace, const char *path,
 	if (!options->chosen_event || !strchr(options->chosen_event, '/'))
 		TRY(recording_merge_core_types(&session->recording));
 	TRY(name_remote_events(&session->recording));
+	TRY(name_reported_events(&session->recording));
 	TRY(session_begin(session, &file->host, config));
 	TRY(apply_build_ids(file));
 	TRY(apply_saved_names(file));

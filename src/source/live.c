@@ -1,12 +1,15 @@
 #include "source/live.h"
 
 #include "collect/absent_pages.h"
+#include "collect/calls.h"
 #include "collect/cmdlines.h"
 #include "collect/counters.h"
+#include "collect/heap.h"
 #include "collect/idle.h"
 #include "collect/interpreters.h"
 #include "collect/java.h"
 #include "collect/losses.h"
+#include "collect/memory.h"
 #include "collect/preload.h"
 #include "collect/reconcile.h"
 #include "collect/rss.h"
@@ -141,6 +144,33 @@ static struct error *start_collectors(struct live_source *live, const struct cap
 	return NULL;
 }
 
+/* Sampling begins only when the probes are in place, so that no call of a command is missed. */
+static struct error *start_probes(struct live_source *live, const struct capture_config *config)
+{
+	const struct live_options *options = &live->options;
+	struct collectors *all = &live->collectors;
+	struct probe_request request = {
+		.subject = { .purpose = FOR_CALLS, .names = options->timed_functions },
+		.program = config->command_pid ? config->command_path : NULL,
+		.budget = options->probe_budget / 100
+	};
+
+	if (!options->timed_functions.count && !options->probes_heap)
+		return NULL;
+	if (!config->command_pid && !config->pids.count && !config->tids.count)
+		return error_usage("probes change the processes that they are in, so choose those "
+				   "with -p, or give a command");
+	if (options->timed_functions.count) {
+		TRY(calls_begin(all, &request));
+		TRY(probing_settle(calls_probing(all)));
+	}
+	if (!options->probes_heap)
+		return NULL;
+	request.subject = (struct probe_subject){ .purpose = FOR_HEAP };
+	TRY(heap_begin(all, &request));
+	return probing_settle(heap_probing(all));
+}
+
 struct error *session_open_live(struct workspace *workspace, const struct capture_config *config,
 				const struct live_options *options, struct session **result)
 {
@@ -169,8 +199,11 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 	/* Changes during the survey are queued, and no sample is older than it. */
 	TRY(reconciler_init(&live->reconciler, &session->machine, live->capture));
 	TRY(start_collectors(live, config));
+	TRY(start_probes(live, config));
 	if (options->samples_waits)
 		TRY(waits_begin(&live->collectors));
+	if (options->samples_memory)
+		TRY(memory_begin(&live->collectors));
 	live->collectors.began = live_now(live);
 
 	/* The first moment of a command would show only the kernel, at work on its exec. */
@@ -236,6 +269,7 @@ static struct error *add_record(struct live_source *live, const struct captured 
 		live->losses.lost[captured->path] += captured->record.lost;
 		return NULL;
 	}
+	TRY_COLLECTORS(&live->collectors, before_task, captured->record.time);
 	TRY(session_add_record(live->session, &captured->record));
 	TRY_COLLECTORS(&live->collectors, on_task, &captured->record);
 	return NULL;

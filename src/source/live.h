@@ -10,7 +10,9 @@ struct live_options {
 	struct session_options session;
 	size_t budget;	   /* 0: the caller evicts, and no sample is ever skipped */
 	uint64_t duration; /* 0: until the target is gone */
-	bool attaches_jvm, samples_waits;
+	bool attaches_jvm, samples_waits, samples_memory, probes_heap;
+	text_vector timed_functions;
+	double probe_budget; /* It is a percentage, or 0 for the defaults. */
 	/* Its first slice is then a short one, so that the first rows come sooner. */
 	bool has_screen;
 };

@@ -74,7 +74,8 @@ static void draw_heading(struct view *view, struct pen *pen)
 	diff_of(view)->layout =
 		layout_columns(view, 2 * SHARE_WIDTH + (1 + has_cpus) * CHANGE_WIDTH, 0);
 	pen_cell(pen, STYLE_HEADING, SHARE_WIDTH, ALIGN_RIGHT, "Self");
-	pen_cell(pen, STYLE_HEADING, SHARE_WIDTH, ALIGN_RIGHT, "Before");
+	pen_cell(pen, STYLE_HEADING, SHARE_WIDTH, ALIGN_RIGHT,
+		 scope_compares_calls(view->scope) ? "Others" : "Before");
 	pen_cell(pen, STYLE_HEADING, has_cpus ? CHANGE_WIDTH : 0, ALIGN_RIGHT, "Change");
 	pen_cell(pen, STYLE_ORDERED, CHANGE_WIDTH - 1, ALIGN_RIGHT, has_cpus ? "CPUs" : "Change");
 	pen_glyph(pen, STYLE_ORDERED,

@@ -98,12 +98,14 @@ static void draw_heading(struct view *view, struct pen *pen)
 	*layout = layout_columns(
 		view, SHARE_WIDTH,
 		view->scope->columns |
-			(event_has_waits(scope_event(view->scope)) ? COLUMN_WAITS : 0));
+			(event_has_waits(scope_event(view->scope)) ? COLUMN_WAITS : 0) |
+			(event_has_bytes(scope_event(view->scope)) ? COLUMN_AGE : 0));
 	layout->order = &top_of(view)->order;
 	draw_ordering_heading(view, layout, pen, SHARE_WIDTH, ALIGN_RIGHT, "Self", ORDER_SELF);
 	draw_ordering_heading(view, layout, pen, layout->total, ALIGN_RIGHT, "Total", ORDER_TOTAL);
 	pen_cell(pen, STYLE_HEADING, layout->samples, ALIGN_RIGHT, "Samples");
 	pen_cell(pen, STYLE_HEADING, layout->cpus, ALIGN_RIGHT, cpus_heading(view->scope));
+	pen_cell(pen, STYLE_HEADING, layout->age, ALIGN_RIGHT, "Age");
 	pen_cell(pen, STYLE_HEADING, layout->trend, ALIGN_LEFT, "  Trend");
 	if (layout->waits) {
 		pen_cell(pen, STYLE_HEADING, KIND_WIDTH, ALIGN_LEFT, "  Wait");
@@ -173,6 +175,8 @@ static void draw_line(struct view *view, const struct line *line, struct pen *pe
 		 format_count(line_row(line)->samples).text);
 	if (layout->cpus)
 		draw_cpus(pen, layout->cpus, &profile->usage, line->self);
+	pen_cell(pen, STYLE_PLAIN, layout->age, ALIGN_RIGHT,
+		 line->self ? format_duration(row_age(profile, line_row(line))).text : "");
 	if (layout->trend)
 		draw_trend(line_row(line), pen);
 	if (layout->waits)

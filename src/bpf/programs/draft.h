@@ -105,8 +105,30 @@ static __always_inline int finish_sample(void *context, struct draft *draft)
 	return use && send_draft(context, draft, use) ? DROP_SAMPLE : KEEP_SAMPLE;
 }
 
-/* A wait has a start and an end, so it cannot stand for others. Only its copy can be given up. */
-static __always_inline int finish_wait(void *context, struct draft *draft)
+static __always_inline void count_lost_report(void)
+{
+	if (settings.reporter < REPORTERS)
+		__sync_fetch_and_add(&control.lost[settings.reporter], 1);
+}
+
+/*
+ * A program that runs in a task can be preempted by the same program in another. Then the later one
+ * gets NULL, and its report is lost. finish_report() gives the draft back.
+ */
+static __always_inline struct draft *take_draft(void)
+{
+	struct draft *draft = array_entry(&drafts, 0);
+
+	if (!draft || draft->is_taken) {
+		count_lost_report();
+		return NULL;
+	}
+	draft->is_taken = true;
+	return draft;
+}
+
+/* A report is about one span, so it cannot stand for others. Only its copy can be given up. */
+static __always_inline int finish_report(void *context, struct draft *draft)
 {
 	struct ring_use *use = ring_with_room(draft->output);
 
@@ -115,6 +137,7 @@ static __always_inline int finish_wait(void *context, struct draft *draft)
 		use = ring_with_room(draft->output);
 	}
 	if (!use || !send_draft(context, draft, use))
-		__sync_fetch_and_add(&control.lost_waits, 1);
+		count_lost_report();
+	draft->is_taken = false;
 	return 0;
 }

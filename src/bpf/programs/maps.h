@@ -88,14 +88,19 @@ struct draft {
 	__u32 pid, output;
 	__u32 size;		  /* So many bytes of the items are in use. */
 	volatile __u32 path_size; /* The item that is being added has so many; see files.h. */
+	volatile bool is_taken;	  /* See take_draft(). */
 	struct sampled_mapping mapping;
 	__u8 items[ITEM_OFFSET_MASK + MAX_ITEMS_SIZE];
 };
 
-/* A sampling program can interrupt one on the scheduler's hooks, so each side has its own. */
-enum side { SIDE_OF_SAMPLES, SIDE_OF_WAITS, SIDES };
+/*
+ * One program can interrupt another. So the sampling programs have one such map, and each reporter
+ * has its own.
+ */
+DEFINE_MAP(drafts, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, struct draft);
 
-DEFINE_MAP(drafts, BPF_MAP_TYPE_PERCPU_ARRAY, SIDES, __u32, struct draft);
+/* The sampling programs are one side of the rule on locks, and all others the other. */
+enum side { SIDE_OF_SAMPLES, SIDE_OF_REPORTS };
 
 /* This holds a hash of the command line that was sent last, by the low bits of the pid. */
 DEFINE_MAP(cmdlines_sent, BPF_MAP_TYPE_ARRAY, TASK_CACHE_SLOTS, __u32, __u64);

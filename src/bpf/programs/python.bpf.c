@@ -34,8 +34,8 @@ static __always_inline bool python_read(struct python_walk *walk, void *to, __u3
 /* Gives whether the search for the name is over. */
 static __always_inline int try_name(enum side side)
 {
-	struct walk_state *state = array_entry(&walk_states, side);
-	struct draft *draft = array_entry(&drafts, side);
+	struct walk_state *state = array_entry(&walk_states, 0);
+	struct draft *draft = array_entry(&drafts, 0);
 	__u32 size = state && draft ? python_try_name(&state->walk, next_item(draft)) : 0;
 
 	if (size && draft)
@@ -47,7 +47,7 @@ FOR_EACH_SIDE(try_name)
 
 static __always_inline int add_name(enum side side)
 {
-	struct walk_state *state = array_entry(&walk_states, side);
+	struct walk_state *state = array_entry(&walk_states, 0);
 
 	if (!state || !python_begin_name(&state->walk))
 		return false;
@@ -98,7 +98,8 @@ static __always_inline void add_frames(struct draft *draft, enum side side, void
 		known.short_searches--;
 	else if (!known.state)
 		known.short_searches = (limit - walk->threads_left) / (SHORT_SEARCH / 4);
-	if (side == SIDE_OF_WAITS && python_is_gil(walk, user_register(task, REGS_ARGUMENT_0)))
+	if (side == SIDE_OF_REPORTS && settings.reporter == REPORTER_OF_WAITS &&
+	    python_is_gil(walk, user_register(task, REGS_ARGUMENT_0)))
 		end_item(draft, ITEM_WAITS_FOR_GIL, 0);
 	if (now >= known.name_due && tid != bpf_get_current_pid_tgid() >> 32 &&
 	    ON_SIDE(add_name, side))

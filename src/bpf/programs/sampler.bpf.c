@@ -44,7 +44,7 @@ static __always_inline void add_word_below_stack(struct draft *draft, void *task
 
 SEC("perf_event") int ptop_sample(struct bpf_perf_event_data *context)
 {
-	struct draft *draft = array_entry(&drafts, SIDE_OF_SAMPLES);
+	struct draft *draft = array_entry(&drafts, 0);
 	void *task = bpf_get_current_task_btf(), *mm = kernel_pointer(task, TASK_MM);
 	struct stack_quota quota;
 

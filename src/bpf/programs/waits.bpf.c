@@ -7,8 +7,8 @@
 
 #include "bpf/programs/cmdline.h"
 #include "bpf/programs/files.h"
+#include "bpf/programs/report_walkers.h"
 #include "bpf/programs/run_queues.h"
-#include "bpf/programs/wait_walkers.h"
 #include "bpf/programs/wakers.h"
 
 #define TASK_UNINTERRUPTIBLE 2
@@ -208,7 +208,7 @@ static __always_inline int report_wait(void *context, void *walkers)
 	if (!stamp || stamp->left_at == STAMP_RUNNING || !measure_wait(stamp, &times))
 		return 0;
 
-	struct draft *draft = array_entry(&drafts, SIDE_OF_WAITS);
+	struct draft *draft = array_entry(&drafts, 0);
 	const void *mm = kernel_pointer(task, TASK_MM);
 	__u32 pid = current_process_id(task);
 
@@ -221,13 +221,13 @@ static __always_inline int report_wait(void *context, void *walkers)
 	add_report(draft, task, stamp, &times);
 	add_cmdline(draft, mm);
 	call_walkers(context, walkers, 0);
-	return finish_wait(context, draft);
+	return finish_report(context, draft);
 }
 
 /* The loader attaches one of these two. The tracepoint came with Linux 6.15. */
 SEC("raw_tp") int ptop_wait(void *context)
 {
-	return report_wait(context, &wait_walkers);
+	return report_wait(context, &tracepoint_walkers);
 }
 
 SEC("kprobe") int ptop_wait_by_kprobe(void *context)

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "bpf/programs/draft.h"
-#include "bpf/programs/wait_walkers.h"
+#include "bpf/programs/report_walkers.h"
 #include "runtime/interpreter/abi.h"
 
 /* ptop has seen any process that is older than this, and has told of its interpreter. */
@@ -33,7 +33,7 @@ struct walk_state {
 	__u32 piece; /* This is the next of its line table. */
 };
 
-DEFINE_MAP(walk_states, BPF_MAP_TYPE_PERCPU_ARRAY, SIDES, __u32, struct walk_state);
+DEFINE_MAP(walk_states, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, struct walk_state);
 
 /* The interpreter of a process that ptop has not seen yet, by the low bits of its pid. */
 struct new_process {
@@ -63,7 +63,7 @@ struct {
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, DEFINITIONS_SIZE);
-} waiting_codes SEC(".maps");
+} reported_codes SEC(".maps");
 
 static __always_inline bool is_known_code(const struct code_set *set, __u64 tag)
 {
@@ -83,17 +83,17 @@ static __always_inline bool is_known_code(const struct code_set *set, __u64 tag)
 	{                                                                                          \
 		return name(SIDE_OF_SAMPLES);                                                      \
 	}                                                                                          \
-	__noinline int name##_of_wait(void)                                                        \
+	__noinline int name##_of_report(void)                                                      \
 	{                                                                                          \
-		return name(SIDE_OF_WAITS);                                                        \
+		return name(SIDE_OF_REPORTS);                                                      \
 	}
-#define ON_SIDE(name, side) ((side) == SIDE_OF_SAMPLES ? name##_of_sample() : name##_of_wait())
+#define ON_SIDE(name, side) ((side) == SIDE_OF_SAMPLES ? name##_of_sample() : name##_of_report())
 
 enum sending { NOT_SENT, SENT_SOME, SENT_ALL };
 
 static __always_inline int send_piece(enum side side)
 {
-	struct walk_state *state = array_entry(&walk_states, side);
+	struct walk_state *state = array_entry(&walk_states, 0);
 
 	if (!state)
 		return NOT_SENT;
@@ -106,7 +106,7 @@ static __always_inline int send_piece(enum side side)
 
 	if (size > LINE_TABLE_PIECE)
 		size = LINE_TABLE_PIECE;
-	if (bpf_ringbuf_output(side == SIDE_OF_SAMPLES ? (void *)&sampled_codes : &waiting_codes,
+	if (bpf_ringbuf_output(side == SIDE_OF_SAMPLES ? (void *)&sampled_codes : &reported_codes,
 			       definition, sizeof(*definition) - LINE_TABLE_PIECE + size,
 			       BPF_RB_NO_WAKEUP))
 		return NOT_SENT;
@@ -118,7 +118,7 @@ FOR_EACH_SIDE(send_piece)
 /* Sends the definition of the code object that the walk has just met, unless ptop has it. */
 static __always_inline int define_code(enum side side)
 {
-	struct walk_state *state = array_entry(&walk_states, side);
+	struct walk_state *state = array_entry(&walk_states, 0);
 	__u64 id = state ? state->walk.met_code : 0, tag = id + control.code_generation;
 	struct code_set *set = array_entry(&known_codes, (id >> 32) % CODE_CACHE_SETS);
 	enum sending sent = SENT_SOME;
@@ -244,8 +244,8 @@ enum progress { WALK_HAS_ENDED, WALK_GOES_ON, WALK_HAS_MET_CODE };
 
 static __always_inline int take_step(enum side side)
 {
-	struct walk_state *state = array_entry(&walk_states, side);
-	struct draft *draft = array_entry(&drafts, side);
+	struct walk_state *state = array_entry(&walk_states, 0);
+	struct draft *draft = array_entry(&drafts, 0);
 
 	if (!state || !draft || !walker_step(&state->walk, next_item(draft)))
 		return WALK_HAS_ENDED;
@@ -291,7 +291,7 @@ static __always_inline void add_frames(struct draft *draft, enum side side, void
 static __always_inline void walk_or_pass_on(void *context, struct draft *draft, enum side side,
 					    void *walkers)
 {
-	struct walk_state *state = array_entry(&walk_states, side);
+	struct walk_state *state = array_entry(&walk_states, 0);
 	void *task = bpf_get_current_task_btf();
 
 	if (!state || !find_runtime(task, draft, side, &state->walk.runtime)) {
@@ -306,7 +306,7 @@ static __always_inline void walk_or_pass_on(void *context, struct draft *draft, 
 
 static __always_inline int walk_for_sample(void *context)
 {
-	struct draft *draft = array_entry(&drafts, SIDE_OF_SAMPLES);
+	struct draft *draft = array_entry(&drafts, 0);
 
 	if (!draft)
 		return KEEP_SAMPLE;
@@ -314,14 +314,14 @@ static __always_inline int walk_for_sample(void *context)
 	return finish_sample(context, draft);
 }
 
-static __always_inline int walk_for_wait(void *context, void *walkers)
+static __always_inline int walk_for_report(void *context, void *walkers)
 {
-	struct draft *draft = array_entry(&drafts, SIDE_OF_WAITS);
+	struct draft *draft = array_entry(&drafts, 0);
 
 	if (!draft)
 		return 0;
-	walk_or_pass_on(context, draft, SIDE_OF_WAITS, walkers);
-	return finish_wait(context, draft);
+	walk_or_pass_on(context, draft, SIDE_OF_REPORTS, walkers);
+	return finish_report(context, draft);
 }
 
 /* A tail call leads only to a program of the caller's type. */
@@ -330,11 +330,11 @@ static __always_inline int walk_for_wait(void *context, void *walkers)
 	{                                                                                          \
 		return walk_for_sample(context);                                                   \
 	}                                                                                          \
-	SEC("raw_tp") int ptop_##name##_wait(void *context)                                        \
+	SEC("raw_tp") int ptop_##name##_report(void *context)                                      \
 	{                                                                                          \
-		return walk_for_wait(context, &wait_walkers);                                      \
+		return walk_for_report(context, &tracepoint_walkers);                              \
 	}                                                                                          \
-	SEC("kprobe") int ptop_##name##_wait_by_kprobe(void *context)                              \
+	SEC("kprobe") int ptop_##name##_probe(void *context)                                       \
 	{                                                                                          \
-		return walk_for_wait(context, &kprobe_walkers);                                    \
+		return walk_for_report(context, &kprobe_walkers);                                  \
 	}

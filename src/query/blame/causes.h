@@ -3,35 +3,9 @@
 #pragma once
 
 #include "base/table.h"
+#include "history/notes.h"
 #include "query/own_code.h"
 #include "session/session.h"
-
-/* This is the version of a FRAME_NOTE. */
-enum note {
-	NO_NOTE,
-	NOTE_QUOTA,
-	NOTE_STEAL,
-	NOTE_IDLE_CPU,
-	NOTE_OTHERS_RAN,
-	NOTE_DEADLOCK,
-	NOTE_OUTSIDE, /* The frame's offset is the pid. */
-	NOTE_OTHER_NAMESPACE,
-	NOTE_NOT_SAMPLED,
-	NOTE_EXITED,
-	NOTE_WHICH_THREAD,
-	NOTE_NOT_ENDED,
-	NOTE_NO_HOLDER,
-	NOTE_NO_WAKER,
-	NOTE_SIGNAL,
-	NOTE_TOO_LONG,
-	NOTE_THINNED,
-	NOTE_SYSTEM_CALL, /* It is in no stack; see scan_add_call_site(). */
-	NOTES
-};
-
-/* These are for a FRAME_NOTE: what stands in place of a function's name, and what that means. */
-struct sentence note_name(const struct frame_key *frame);
-const char *note_explanation(const struct frame_key *frame);
 
 /* A chain is the number of the waits that have led to a cause. This one has none. */
 #define EMPTY_CHAIN 0

@@ -14,21 +14,6 @@ static bool is_node(const char *path)
 	return !strcmp(base_name(path), "node") || !strcmp(base_name(path), "nodejs");
 }
 
-static struct path find_program(const char *name)
-{
-	const char *folders = getenv("PATH") ?: "";
-
-	while (*folders && !strchr(name, '/')) {
-		int length = (int)strcspn(folders, ":");
-		struct path path = path_format("%.*s/%s", length, folders, name);
-
-		if (!access(path.text, X_OK))
-			return path;
-		folders += length + (folders[length] == ':');
-	}
-	return path_format("%s", strchr(name, '/') && !access(name, X_OK) ? name : "");
-}
-
 /* Of a script that begins with "#!/usr/bin/node" or "#!/usr/bin/env node" and no more; or "". */
 static struct path interpreter_of(const char *script)
 {

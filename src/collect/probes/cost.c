@@ -1,0 +1,95 @@
+#include "collect/probes/cost.h"
+
+#include <fcntl.h>
+#include <link.h>
+
+#include "base/file.h"
+
+#define ROUNDS 5
+#define HITS_IN_A_ROUND 64
+
+#if defined(__x86_64__)
+#define EMULATED_CODE "push %rbp\n pop %rbp\n ret\n"
+#define STEPPED_CODE "ret\n"
+#elif defined(__aarch64__)
+#define EMULATED_CODE "ret\n"
+#define STEPPED_CODE "add x9, x9, 0\n ret\n"
+#endif
+
+#ifdef EMULATED_CODE
+
+/* Each begins with an instruction that the kernel deals with in that way. */
+void ptop_emulated_hit(void);
+void ptop_stepped_hit(void);
+__asm__(".pushsection .text\n"
+	".balign 16\n"
+	".globl ptop_emulated_hit, ptop_stepped_hit\n"
+	".hidden ptop_emulated_hit, ptop_stepped_hit\n"
+	"ptop_emulated_hit:\n" EMULATED_CODE "ptop_stepped_hit:\n" STEPPED_CODE ".popsection\n");
+
+/* Turns an address into its offset in the file. The program is the first object that is listed. */
+static int find_offset(struct dl_phdr_info *program, UNUSED size_t size, void *data)
+{
+	uint64_t *place = data, address = *place - program->dlpi_addr;
+
+	for (size_t i = 0; i < program->dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &program->dlpi_phdr[i];
+
+		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
+			*place = address - segment->p_vaddr + segment->p_offset;
+	}
+	return true;
+}
+
+static struct probe_point point_at(void (*function)(void))
+{
+	struct probe_point point = { .offset = (uintptr_t)function, .cookie.only_counts = true };
+
+	dl_iterate_phdr(find_offset, &point.offset);
+	return point;
+}
+
+static int by_value(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static uint64_t time_hits(void (*function)(void))
+{
+	uint64_t rounds[ROUNDS];
+
+	for (size_t round = 0; round < ROUNDS; round++) {
+		uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
+
+		for (size_t hit = 0; hit < HITS_IN_A_ROUND; hit++)
+			function();
+		rounds[round] = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+	}
+	qsort(rounds, ROUNDS, sizeof(*rounds), by_value);
+	return rounds[ROUNDS / 2] / HITS_IN_A_ROUND;
+}
+
+struct error *measure_hit_costs(struct probes *probes, struct hit_costs *costs)
+{
+	struct probe_point both[] = { point_at(ptop_emulated_hit), point_at(ptop_stepped_hit) };
+	probe_points points = { .items = both, .count = ARRAY_SIZE(both) };
+	AUTO_CLOSE int file = open("/proc/self/exe", O_PATH | O_CLOEXEC);
+	struct probe_link *link;
+
+	if (file < 0)
+		return error_system(errno, "cannot open ptop's own program");
+	TRY(probes->ops->attach(probes, file, &points, getpid(), MAX_PROBED_PROCESSES, &link));
+	costs->emulated = time_hits(ptop_emulated_hit);
+	costs->stepped = time_hits(ptop_stepped_hit);
+	probes->ops->detach(probes, link);
+	return NULL;
+}
+
+#else
+
+struct error *measure_hit_costs(UNUSED struct probes *probes, UNUSED struct hit_costs *costs)
+{
+	return error_new("ptop probes only x86-64 and aarch64 code");
+}
+
+#endif

@@ -1,0 +1,172 @@
+#include "collect/probes/placement.h"
+
+#include "base/thread.h"
+
+/* The clock of a process with many threads is slow to read, so that of a quiet one seldom is. */
+#define QUIET_READ_INTERVAL (100 * MILLISECOND)
+
+void probe_group_deinit(struct probe_group *group)
+{
+	close_in_background(TAKE_FD(group->file));
+	for (enum probe_stage stage = 0; stage < PROBE_STAGES; stage++)
+		vector_free(&group->stages[stage]);
+}
+
+static void remove_stage(struct placement *placement, struct probed_process *process,
+			 enum probe_stage stage)
+{
+	vector_for_each(link, &process->links[stage])
+		if (*link)
+			placement->probes->ops->detach(placement->probes, *link);
+	vector_free(&process->links[stage]);
+}
+
+static void remove_process(struct placement *placement, struct probed_process *process)
+{
+	for (enum probe_stage stage = PROBE_STAGES; stage--;)
+		remove_stage(placement, process, stage);
+	placement->probes->ops->watch_forks(placement->probes, process->pid, false);
+	placement->process_count--;
+	process->pid = 0;
+}
+
+void placement_deinit(struct placement *placement)
+{
+	for_each_probed(process, placement) remove_process(placement, process);
+	vector_for_each(group, &placement->groups)
+		probe_group_deinit(group);
+	vector_free(&placement->groups);
+}
+
+static struct probe_counts counts_of(const struct placement *placement,
+				     const struct probed_process *process)
+{
+	const volatile struct probe_counts *shared =
+		&placement->probes->counts[process - placement->processes];
+
+	return (struct probe_counts){ .emulated = shared->emulated,
+				      .stepped = shared->stepped,
+				      .calls = shared->calls };
+}
+
+/* Gives false if the process has gone. */
+static bool read_cpu_time(clockid_t clock, uint64_t *time)
+{
+	struct timespec value;
+
+	if (clock_gettime(clock, &value))
+		return false;
+	*time = value.tv_sec * SECOND + value.tv_nsec;
+	return true;
+}
+
+void placement_add_process(struct placement *placement, int32_t pid, uint64_t now)
+{
+	struct probed_process new = { .pid = pid, .read_at = now }, *slot = placement->processes;
+
+	for_each_probed(process, placement) if (process->pid == pid) return;
+	if (clock_getcpuclockid(pid, &new.cpu_clock) ||
+	    !read_cpu_time(new.cpu_clock, &new.cpu_time))
+		return;
+	if (placement->process_count == MAX_PROBED_PROCESSES) {
+		placement->has_left_some_out = true;
+		return;
+	}
+	while (slot->pid)
+		slot++;
+	new.counted = counts_of(placement, slot);
+	*slot = new;
+	placement->process_count++;
+	placement->probes->ops->watch_forks(placement->probes, pid, true);
+}
+
+static struct error *place_stage(struct placement *placement, struct probed_process *process,
+				 enum probe_stage stage)
+{
+	struct probes *probes = placement->probes;
+	__auto_type links = &process->links[stage];
+
+	TRY(vector_reserve(links, placement->groups.count));
+	while (links->count < placement->groups.count) {
+		const struct probe_group *group = &placement->groups.items[links->count];
+		struct probe_link **link = &links->items[links->count++];
+
+		*link = NULL;
+		if (!group->stages[stage].count)
+			continue;
+
+		struct error *error =
+			probes->ops->attach(probes, group->file, &group->stages[stage],
+					    process->pid, process - placement->processes, link);
+
+		if (error && error->code != ESRCH && !group->is_optional)
+			return error_wrap(error, "the kernel refuses a probe in process %d",
+					  process->pid);
+		error_free(error);
+	}
+	return NULL;
+}
+
+struct error *placement_apply(struct placement *placement, unsigned stages)
+{
+	for_each_probed(process, placement) for (enum probe_stage stage = PROBE_STAGES;
+						 stage--;) if (!(stages & STAGE(stage)))
+		remove_stage(placement, process, stage);
+	for_each_probed(process, placement) for (enum probe_stage stage = 0; stage < PROBE_STAGES;
+						 stage++) if (stages & STAGE(stage))
+		TRY(place_stage(placement, process, stage));
+	return NULL;
+}
+
+/* Returns whether the process pays too much. */
+static bool read_process(struct placement *placement, struct probed_process *process, double budget,
+			 uint64_t now)
+{
+	struct probe_counts counts = counts_of(placement, process);
+	struct probe_use use = {
+		.elapsed = now - process->read_at,
+		.cost = (counts.emulated - process->counted.emulated) * placement->costs.emulated +
+			(counts.stepped - process->counted.stepped) * placement->costs.stepped,
+		.calls = counts.calls - process->counted.calls,
+	};
+	uint64_t cpu_time;
+
+	if (!read_cpu_time(process->cpu_clock, &cpu_time)) {
+		remove_process(placement, process);
+		return false;
+	}
+	use.cpu_time = saturating_sub(cpu_time, process->cpu_time);
+	process->counted = counts;
+	process->cpu_time = cpu_time;
+	process->read_at = now;
+	process->latest = use;
+	probe_use_add(&process->use, use);
+	return exceeds_budget(&process->debt, budget, use);
+}
+
+static bool is_quiet(const struct placement *placement, const struct probed_process *process)
+{
+	struct probe_counts counts = counts_of(placement, process);
+
+	return !memcmp(&counts, &process->counted, sizeof(counts));
+}
+
+const struct probed_process *placement_read(struct placement *placement, double budget,
+					    uint64_t now)
+{
+	const struct probed_process *payer = NULL;
+
+	for_each_probed(process, placement)
+	{
+		if (is_quiet(placement, process) && now - process->read_at < QUIET_READ_INTERVAL)
+			continue;
+		if (read_process(placement, process, budget, now))
+			payer = process;
+	}
+	return payer;
+}
+
+void placement_clear_use(struct placement *placement)
+{
+	for_each_probed(process, placement) process->use = (struct probe_use){};
+}

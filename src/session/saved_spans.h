@@ -1,0 +1,17 @@
+/*
+ * From saved samples to the spans of allocations and calls. An allocation is written when it is
+ * made, and stays open until a later sample names it as freed.
+ */
+#pragma once
+
+#include "session/session.h"
+
+/* When the allocation or the call of such a sample was. An allocation is a single moment. */
+struct time_range saved_span_times(const struct record *record);
+
+MUST_CHECK struct error *add_saved_span(struct session *session, const struct record *record,
+					const struct thinned *thinned);
+/* Whether a later sample could still free a block that has been read. */
+bool awaits_saved_releases(const struct session *session);
+/* Ends the allocations that are still open, as ones that were not seen to be freed. */
+MUST_CHECK struct error *finish_saved_allocations(struct session *session);
