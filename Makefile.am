@@ -165,10 +165,12 @@ endif
 
 end_to_end_tests += \
 	tests/e2e/test_archive.py \
+	tests/e2e/test_memory.py \
 	tests/e2e/test_binaries.py \
 	tests/e2e/test_bpf_locks.py \
 	tests/e2e/test_blame.py \
 	tests/e2e/test_cache.py \
+	tests/e2e/test_calls.py \
 	tests/e2e/test_corpus.py \
 	tests/e2e/test_export.py \
 	tests/e2e/test_faults.py \

@@ -19,7 +19,8 @@ struct segment_writer {
 	struct packer *packer;
 	struct segment_summary summary;
 	uint64_t flushed_samples, flushed_slices, flushed_bytes; /* The bytes count as unpacked. */
-	struct error *error;					 /* of take_record() */
+	bool has_calls;
+	struct error *error; /* of take_record() */
 };
 
 void segment_writer_free(struct segment_writer *writer)
@@ -37,11 +38,13 @@ void segment_writer_free(struct segment_writer *writer)
 static void take_record(void *context, struct record *record, uint32_t event)
 {
 	struct segment_writer *writer = context;
-	bool is_span = event_has_spans(&writer->dump.session->recording.events.items[event]);
+	/* Only its exact time tells whether a sample is inside a call. */
+	bool is_exact = writer->has_calls ||
+			event_has_spans(&writer->dump.session->recording.events.items[event]);
 
 	writer->summary.samples += record->type == PERF_RECORD_SAMPLE;
 	if (!writer->error)
-		writer->error = column_writer_add(&writer->columns, record, event, is_span);
+		writer->error = column_writer_add(&writer->columns, record, event, is_exact);
 }
 
 struct error *segment_writer_new(struct session *session, struct segment_head head, size_t events,
@@ -52,6 +55,7 @@ struct error *segment_writer_new(struct session *session, struct segment_head he
 
 	TRY_ALLOC(*result = writer);
 	described.events.count = events;
+	writer->has_calls = recording_find_event(&described, CALL_EVENT) != UINT32_MAX;
 	segment_head_encode(out, head, &described);
 	TRY(column_writer_init(&writer->columns, &described, head.clock));
 	TRY(packer_new(&writer->packer));

@@ -18,12 +18,24 @@ static struct bpf_control *control_of(const struct allocations *all)
 	return capture_bpf(all->collector.all->capture)->control;
 }
 
-void allocations_begin(struct allocations *all, struct tracked_set *tracked)
+struct error *allocations_enable(struct collector *collector, uint64_t now)
 {
-	all->tracked = tracked;
-	all->reviewed_at = all->now = collector_now(&all->collector);
+	struct allocations *all = allocations_of(collector);
+
+	all->reviewed_at = all->now = now;
 	all->busy_interval = all->policy->least_interval;
 	control_of(all)->least_interval[all->policy->reporter] = all->busy_interval;
+	return NULL;
+}
+
+struct error *allocations_begin(struct allocations *all, struct tracked_set *tracked)
+{
+	struct collector *collector = &all->collector;
+
+	all->tracked = tracked;
+	/* Before sampling has begun, a report would have nowhere to go. */
+	return collector->all->began ? allocations_enable(collector, collector_now(collector))
+				     : NULL;
 }
 
 /* Gives the time of its release, with the cause in it, or 0. */

@@ -61,7 +61,7 @@ static inline struct allocations *allocations_of(const struct collector *collect
 }
 
 /* Has BPF begin to choose allocations, which it keeps in @tracked. */
-void allocations_begin(struct allocations *all, struct tracked_set *tracked);
+MUST_CHECK struct error *allocations_begin(struct allocations *all, struct tracked_set *tracked);
 /* Whether BPF's table still has it. */
 bool allocation_is_held(const struct allocations *all, const struct allocation *allocation);
 /* Ends the one at @index of those held, and moves the last one there. */
@@ -69,6 +69,7 @@ MUST_CHECK struct error *allocations_end_one(struct allocations *all, size_t ind
 					     enum fate fate);
 
 /* These are, or are parts of, a collector's operations. */
+struct error *allocations_enable(struct collector *collector, uint64_t now);
 struct error *allocations_store(struct collector *collector, struct live_sample *sample);
 struct error *allocations_poll(struct collector *collector, struct poll_time time);
 uint64_t allocations_complete_until(const struct collector *collector, uint64_t known);

@@ -44,6 +44,8 @@ struct collector_ops {
 	size_t size; /* Its state has this size, begins with its struct collector, and is zeroed. */
 
 	struct error *(*start)(struct collector *collector);
+	/* The events have been enabled. One that starts after that does not get this. */
+	struct error *(*on_enable)(struct collector *collector, uint64_t now);
 	/* The rings have been copied, and their records are about to be taken in. */
 	struct error *(*on_drain)(struct collector *collector, uint64_t now);
 	/* The machine is about to take a record of this time, about a task or its maps. */

@@ -146,6 +146,7 @@ static void stop(struct collector *collector)
 
 static const struct collector_ops heap_collector = { .feature = "Heap",
 						     .size = sizeof(struct heap),
+						     .on_enable = allocations_enable,
 						     .on_task = on_task,
 						     .store = allocations_store,
 						     .deadline = deadline,
@@ -178,10 +179,9 @@ struct error *heap_begin(struct collectors *all, const struct probe_request *req
 
 	struct error *error = probing_new(all, request, event, &heap->probing);
 
-	if (error)
-		probing_free(TAKE(heap->probing));
-	else
-		allocations_begin(&heap->blocks, heap->probing->probes->tracked);
+	if (!error)
+		return allocations_begin(&heap->blocks, heap->probing->probes->tracked);
+	probing_free(TAKE(heap->probing));
 	return error;
 }
 

@@ -58,8 +58,7 @@ static struct error *start(struct collector *collector)
 
 	allocations_of(collector)->policy = &policy;
 	TRY(bpf->ops->attach_pages(bpf, collector->event, capture_cgroup(capture), &tracked));
-	allocations_begin(allocations_of(collector), tracked);
-	return NULL;
+	return allocations_begin(allocations_of(collector), tracked);
 }
 
 static struct error *on_sample(struct collector *collector, struct live_sample *sample)
@@ -127,6 +126,7 @@ static void stop(struct collector *collector)
 const struct collector_ops memory_collector = { .feature = "Pages",
 						.size = sizeof(struct memory),
 						.start = start,
+						.on_enable = allocations_enable,
 						.on_sample = on_sample,
 						.store = store,
 						.poll = poll_memory,

@@ -1,5 +1,7 @@
 #include "probe/image.h"
 
+#include "base/file.h"
+#include "base/text.h"
 #include "symbols/elf/dynamic.h"
 #include "symbols/elf/exports.h"
 
@@ -82,4 +84,20 @@ const char *probe_image_name_at(const struct probe_image *image, uint64_t offset
 	const struct symbol *symbol = symbol_table_find(&image->table, offset);
 
 	return symbol ? symbol_name(&image->table, symbol) : "";
+}
+
+bool probe_image_follow_stub(const struct probe_image *image, uint64_t offset, uint64_t *function)
+{
+	const char *stub = probe_image_name_at(image, offset);
+	GElf_Sym found = {};
+
+	if (!ends_with(stub, "@plt"))
+		return false;
+
+	struct elf_symtab exports = elf_exports(image->binary);
+	struct path name = path_format("%.*s", (int)strcspn(stub, "@"), stub);
+
+	elf_find_symbols(&exports, WORDS(name.text), &found);
+	*function = found.st_value + elf_distance_to_offset(image->binary, found.st_value);
+	return found.st_shndx && GELF_ST_TYPE(found.st_info) == STT_FUNC;
 }

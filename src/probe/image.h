@@ -31,5 +31,7 @@ void probe_image_close(struct probe_image *image);
 /* Visits every name of every function, some more than once. The names last as long as @image. */
 MUST_CHECK struct error *probe_image_visit(const struct probe_image *image, function_visitor *visit,
 					   void *context);
+/* Gives false unless @offset is a PLT stub for a function that the binary itself defines. */
+bool probe_image_follow_stub(const struct probe_image *image, uint64_t offset, uint64_t *function);
 /* Gives the raw name of the function that @offset is in, or "". */
 const char *probe_image_name_at(const struct probe_image *image, uint64_t offset);

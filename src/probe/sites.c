@@ -114,11 +114,29 @@ static struct error *merge_site(site_vector *sites, struct probe_site site)
 	return vector_push(sites, site);
 }
 
-static struct error *merge_returns(site_vector *sites, const struct walk *walk,
-				   struct probed_function *function)
+/* Tells whether it jumps to the PLT. The program checks the arguments for what it leads to. */
+static bool jumps_to_stub(struct probe_image *image, const struct walk *walk,
+			  const struct operation *operation)
+{
+	uint64_t target;
+
+	if (operation->control != CONTROL_JUMP || !code_target(&image->code, operation, &target))
+		return false;
+
+	uint64_t position = map_get(&walk->positions, target);
+
+	return !position ||
+	       walk->instructions.items[position - 1].operation.control == CONTROL_INDIRECT_JUMP;
+}
+
+static struct error *merge_returns(site_vector *sites, struct probe_image *image,
+				   const struct walk *walk, struct probed_function *function)
 {
 	function->needs_return_sites = walk->has_unknown_exit;
 	vector_for_each(walked, &walk->instructions) {
+		if (function->call == LIKE_CALLOC && walked->operation.is_safe &&
+		    jumps_to_stub(image, walk, &walked->operation))
+			TRY(merge_site(sites, site_at(&walked->operation, PROBE_JUMP_TO_MEMSET)));
 		if (walked->operation.control != CONTROL_RETURN)
 			continue;
 		if (walked->operation.is_safe)
@@ -145,7 +163,7 @@ static struct error *choose_sites(site_vector *sites, struct probe_image *image,
 		return error_new("it begins with no instruction that is safe to probe");
 	entry.function = position;
 	TRY(merge_site(sites, entry));
-	return function->call == LIKE_FREE ? NULL : merge_returns(sites, &walk, function);
+	return function->call == LIKE_FREE ? NULL : merge_returns(sites, image, &walk, function);
 }
 
 struct error *plan_add_function(struct probe_plan *plan, struct probe_image *image, uint64_t start,

@@ -78,10 +78,15 @@ static void note_hidden_code(struct part *part, int32_t depth)
 static struct error *follow_jump(struct walker *walker, const struct operation *operation,
 				 int32_t depth)
 {
-	uint64_t target;
+	uint64_t target, own;
 
 	if (!code_target(&walker->image->code, operation, &target))
 		return give_up(walker);
+	/* A library calls its own functions through its PLT, and another may have replaced them. */
+	if (probe_image_follow_stub(walker->image, target, &own)) {
+		walker->walk->has_unknown_exit = true;
+		target = own;
+	}
 	TRY(map_set(&walker->walk->targets, target, true));
 	return vector_push(&walker->leads, (struct lead){ target, depth });
 }

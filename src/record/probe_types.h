@@ -13,6 +13,8 @@ enum probe_role {
 	PROBE_RETURN = 1 << 2,
 	/* It follows a call instruction, so a call that has left by a jump comes back here. */
 	PROBE_RETURN_SITE = 1 << 3,
+	/* A calloc ends by a jump to memset, whose first argument is the block. */
+	PROBE_JUMP_TO_MEMSET = 1 << 4,
 };
 
 /* What a function of an allocator does, named after the best known one with those parameters. */

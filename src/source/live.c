@@ -215,7 +215,9 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 	history_skip_until(&session->history, live->collectors.began);
 	live->next_poll = session->history.origin + SLICE_LENGTH + POLL_DELAY;
 	*result = session;
-	return capture_start(live->capture);
+	TRY(capture_start(live->capture));
+	TRY_COLLECTORS(&live->collectors, on_enable, live->collectors.began);
+	return NULL;
 }
 
 static struct error *store_sample(struct live_source *live, struct live_sample *sample)

@@ -23,7 +23,7 @@ LOCK_FREE_HELPERS = {
     35: "get_current_task", 115: "probe_read_kernel_str",
     37: "current_task_under_cgroup", 112: "probe_read_user", 113: "probe_read_kernel",
     114: "probe_read_user_str", 158: "get_current_task_btf", 165: "snprintf", 175: "task_pt_regs",
-    181: "loop"}
+    174: "get_attach_cookie", 181: "loop"}
 TASK_STORAGE_GET = 156
 HELPERS_THAT_LOCK_THEIR_MAP = {130: "ringbuf_output", TASK_STORAGE_GET: "task_storage_get"}
 HELPERS_WITH_ANOTHER_LOCK = {180: "find_vma"}
@@ -129,7 +129,7 @@ class Locks(unittest.TestCase):
 
     def test_the_sampling_programs_share_no_lock(self):
         self.assertEqual(review(*(Path(PTOP).with_name(source.stem + ".o") for source in SOURCES.glob("*.bpf.c"))),
-                         (set(), {"sampled_codes", "find_vma"}, {"waiting_codes", "stamps"}))
+                         (set(), {"sampled_codes", "find_vma"}, {"reported_codes", "stamps", "hits", "forks"}))
 
     def test_a_shared_ring_is_found_behind_calls_and_callbacks(self):
         self.assertEqual(self.faults_of("python", """

@@ -153,7 +153,9 @@ class Java(EachRuntime, Case):
 
     def test_blocked_threads_have_their_frames_and_whole_names(self):
         self.record("stuck", options=["--off-cpu"])
-        rows = {row["comm"]: row for row in self.table("report", "-e", "offcpu-time", "--sort", "comm,sym,wait,resource")}
+        # On a busy machine, a thread that wakes may also have to wait for a CPU.
+        rows = {row["comm"]: row for row in self.table("report", "-e", "offcpu-time", "--sort", "comm,sym,wait,resource")
+                if row["wait"] != "cpu"}
         customers = [rows[f"customer at the counter {n}"] for n in range(3)]
         self.assertEqual({(row["sym"], row["wait"]) for row in customers}, {("Shop.lookup", "lock")})
         # One of them wakes now and then, and those waits are on its own condition.

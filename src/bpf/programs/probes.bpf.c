@@ -131,9 +131,9 @@ static __always_inline void enter_allocator(void *task, enum allocator_call call
 }
 
 /* Where one function of the allocator calls another, the outer one replaces the inner's sample. */
-static __always_inline int leave_allocator(void *context, void *task)
+static __always_inline int leave_allocator(void *context, void *task, __u64 block)
 {
-	__u64 ids = bpf_get_current_pid_tgid(), block = user_register(task, REGS_RESULT);
+	__u64 ids = bpf_get_current_pid_tgid();
 	__u64 frame = mix(mix(mix(0, return_address_of(task)), user_register(task, REGS_SP)), ids);
 	struct pending_call *pending = array_entry(&pending_calls, frame % PENDING_SLOTS);
 	struct stack_quota quota;
@@ -163,7 +163,15 @@ SEC("kprobe") int ptop_allocator(void *context)
 		return 0;
 	if (cookie.roles & PROBE_ENTRY)
 		enter_allocator(task, cookie.call);
-	return cookie.roles & PROBE_RETURN ? leave_allocator(context, task) : 0;
+
+	bool clears =
+		cookie.roles & PROBE_JUMP_TO_MEMSET && !(__u32)user_register(task, REGS_ARGUMENT_1);
+
+	if (!clears && !(cookie.roles & PROBE_RETURN))
+		return 0;
+	return leave_allocator(context, task,
+			       clears ? user_register(task, REGS_FIRST_PARAMETER)
+				      : user_register(task, REGS_RESULT));
 }
 
 /* A child has its parent's breakpoints but not its probes, so it needs its own at once. */
