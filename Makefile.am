@@ -40,6 +40,7 @@ include src/cli/local.mk
 dist_man_MANS = \
 	man/ptop-buildid-cache.1 \
 	man/ptop-buildid-list.1 \
+	man/ptop-calls.1 \
 	man/ptop-counters.1 \
 	man/ptop-diff.1 \
 	man/ptop-export.1 \
@@ -119,12 +120,14 @@ libtesting_a_SOURCES = \
 	tests/unit/testing.c tests/unit/testing.h
 
 check_PROGRAMS = $(unit_tests) \
+	tests/unit/test_allocations \
 	tests/unit/test_archiver \
 	tests/unit/test_base_containers \
 	tests/unit/test_base_files \
 	tests/unit/test_base_text \
 	tests/unit/test_blame \
 	tests/unit/test_cache \
+	tests/unit/test_calls \
 	tests/unit/test_capture \
 	tests/unit/test_chain_cache \
 	tests/unit/test_command \

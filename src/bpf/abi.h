@@ -83,6 +83,7 @@ enum kernel_field {
 	TASK_SIGNAL,
 	SIGNAL_PENDING_SIGNALS,
 	SIGNAL_OOM_MM,
+	PAGE_STRUCT_SIZE,
 
 	/* A kernel may lack these, and only some detail of waits is lost then. */
 	FIRST_OPTIONAL_FIELD,

@@ -14,7 +14,8 @@ enum { KIND_STRUCT = 4, KIND_UNION = 5, KIND_CONST = 10, KINDS = 20 };
 
 /* A field that differs between architectures or versions has a row for each. */
 static const struct field_path {
-	const char *structure, *members; /* The members of members follow a dot. */
+	/* The members of members follow a dot. Without any, the row gives the structure's size. */
+	const char *structure, *members;
 	enum kernel_field field;
 	uint32_t index; /* This picks a word of an array. */
 } paths[] = {
@@ -79,6 +80,7 @@ static const struct field_path {
 	ROW(TASK_SIGNAL, "task_struct", "signal"),
 	ROW(SIGNAL_PENDING_SIGNALS, "signal_struct", "shared_pending.signal"),
 	ROW(SIGNAL_OOM_MM, "signal_struct", "oom_mm"),
+	ROW(PAGE_STRUCT_SIZE, "page", NULL),
 	ROW(FILE_MOUNT, "file", "f_path.mnt"),
 	ROW(FILE_DENTRY, "file", "f_path.dentry"),
 	ROW(FILE_PRIVATE, "file", "private_data"),
@@ -122,7 +124,7 @@ static const struct field_path {
  * A structure or a union. Its members are three words each: a name, a type and an offset in bits.
  */
 struct composite {
-	uint32_t id, name, member_count;
+	uint32_t id, name, size, member_count;
 	const uint8_t *members;
 };
 
@@ -155,11 +157,11 @@ static struct error *index_types(struct btf *btf, struct cursor types)
 		if (kind >= KINDS)
 			return error_new("its BTF has a type of the unknown kind %u", kind);
 
-		uint32_t qualified = cursor_u32(&types);
+		uint32_t size_or_type = cursor_u32(&types);
 
 		if (kind == KIND_CONST) {
 			TRY(vector_fill(&btf->without_const, (size_t)id + 1));
-			btf->without_const.items[id] = qualified;
+			btf->without_const.items[id] = size_or_type;
 		}
 
 		const uint8_t *rest =
@@ -168,6 +170,7 @@ static struct error *index_types(struct btf *btf, struct cursor types)
 		if (rest && (kind == KIND_STRUCT || kind == KIND_UNION))
 			TRY(vector_push(&btf->composites, (struct composite){ .id = id,
 									      .name = name,
+									      .size = size_or_type,
 									      .member_count = count,
 									      .members = rest }));
 	}
@@ -226,7 +229,8 @@ static void find_fields_in(struct btf *btf, const struct composite *type, uint32
 		    strcmp(name, path->structure))
 			continue;
 
-		uint32_t offset = offset_in(btf, type, path->members, 0);
+		uint32_t offset =
+			path->members ? offset_in(btf, type, path->members, 0) : type->size;
 
 		if (offset != ABSENT_FIELD)
 			offsets[path->field] = offset + path->index * sizeof(uint64_t);

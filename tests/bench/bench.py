@@ -506,6 +506,23 @@ def sleepers(rig: Rig) -> None:
 
 
 @benchmark
+def probes(rig: Rig) -> None:
+    """what --memory, --heap and --calls take of a program's pace, beside a plain recording"""
+    run("cc", "-O2", "-D_GNU_SOURCE", Path(__file__).with_name("pace.c"), "-o", "pace")
+    unlimited: list[Word] = ["--probe-budget", 100]
+    cases: list[tuple[list[Word], list[Word]]] = [
+        (["--memory"], ["pages"]), (["--memory"], ["blocks", 0]),
+        (["--heap"], ["blocks", 100000]), (["--heap"], ["blocks", 0]), (["--heap", *unlimited], ["blocks", 5000]),
+        (["--calls", "handle"], ["calls", 200000]), (["--calls", "handle", *unlimited], ["calls", 5000])]
+    for options, work in cases:
+        plain, probed = zip(*([float(run(rig.ptop, "record", "-q", "-N", "-o", "/dev/null", *chosen, "--", "./pace", *work))
+                               for chosen in ([], options)] for _ in range(3)))
+        before, after = statistics.median(plain), statistics.median(probed)
+        show(" ".join(map(str, [*options, "on", *work])),
+             f"{before:,.0f} rounds a second, {100 * (1 - after / before):.1f}% fewer; {1e6 / after - 1e6 / before:.2f} us each")
+
+
+@benchmark
 def blame(rig: Rig) -> None:
     """finding the causes of 10 s of waits, beside a plain report of them"""
     run("cc", "-O1", "-pthread", "-D_GNU_SOURCE", Path(__file__).parents[1] / "e2e/workloads/causes.c", "-o", "causes")

@@ -9,6 +9,9 @@ The same holds for these, which version 0.1.0 recorded under `env -i` with `-e c
 - waits1.data and archive1-waits are one run of `waiter stall 0.5`, with --off-cpu.
 - killed1-waits.data is of `waiter stall 0.3` and a sleep, with --off-cpu. Its recorder was killed.
 - killed1-python.data is of a Python loop, without BPF. Its recorder was killed too.
+
+spans1.data and archive1-spans are one run with --memory, --heap and --calls lend. In it, keep() allocates and touches
+1 MB for good, and lend() does the same four times, each for 150 ms.
 """
 import collections
 from pathlib import Path
@@ -79,6 +82,18 @@ class Waits1(harness.Case):
 
     def test_a_killed_recorders_python_stacks_are_known(self):
         self.assertEqual(self.periods("killed1-python.data", "sym", "-e", "python-stacks"), {("spin",): 1280000000})
+
+
+class Spans1(harness.Case):
+    def test_pages_blocks_and_calls(self):
+        for fixture in "spans1.data", "archive1-spans":
+            with self.subTest(fixture):
+                path = harness.TESTS / "fixtures" / fixture
+                for event in "memory", "heap":
+                    rows = self.table("report", "-i", path, "-e", event, "-s", "sym", "--fold-libraries")
+                    self.assertEqual({row["sym"]: int(row["period"]) for row in rows}, {"keep": 2 ** 20})
+                [row] = self.table("calls", "-i", path)
+                self.assertEqual((row["sym"], row["calls"], int(row["p50"]) // 10 ** 7), ("lend", "4", 15))
 
 
 if __name__ == "__main__":

@@ -62,6 +62,10 @@ class Pages(Bytes):
         self.assertEqual(self.held()["keep"], 0)
         self.assertGreater(max(self.held("--time", f"0,{tenths / 10}")["keep"] for tenths in range(8, 40, 3)), 28)
 
+    def test_a_huge_page_that_is_split_and_mostly_given_back_no_longer_counts_whole(self):
+        self.record("split")
+        self.assertLessEqual(self.held()["keep"], 4)
+
     def test_a_child_that_has_exited_holds_nothing(self):
         self.record("child")
         self.assertEqual(self.held()["keep"], 0)

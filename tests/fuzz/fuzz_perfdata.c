@@ -33,6 +33,18 @@ static struct error *report(struct session *session, size_t choices)
 
 	TRY(sort_keys_parse(&options.keys, keys[choices % ARRAY_SIZE(keys)]));
 	TRY(report_histogram(&query, &options, &text));
+	vector_for_each(event, &session->recording.events) {
+		struct query of_spans = query;
+
+		of_spans.event.event = event;
+		if (event_has_bytes(event))
+			TRY(report_histogram(&of_spans, &options, &text));
+		if (event->unit != UNIT_CALL_NANOSECONDS)
+			continue;
+		of_spans.filter = &(struct filter){ .slower_than = MILLISECOND };
+		TRY(report_calls(&query, &options, &text));
+		TRY(report_histogram(&of_spans, &options, &text));
+	}
 	return report_counters(session, query.range, options.format, &text);
 }
 

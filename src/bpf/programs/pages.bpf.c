@@ -32,6 +32,17 @@ static __always_inline bool is_of_target(void *task, __u32 pid, struct stack_quo
 	return !settings.is_of_cgroup || bpf_current_task_under_cgroup(&cgroups, 0) == 1;
 }
 
+/*
+ * A huge page may be split and go back piece by piece. One of its small pages, picked at random,
+ * stands for it, so that what is counted is on average what is left.
+ */
+static __always_inline __u64 key_of_pages(__u64 first, __u32 order)
+{
+	__u64 index = key_of(0, first) >> 16 & ((1ull << (order & 31)) - 1);
+
+	return key_of(0, first + index * settings.offsets[PAGE_STRUCT_SIZE]);
+}
+
 SEC("raw_tp/mm_page_alloc") int ptop_page_alloc(__u64 *arguments)
 {
 	__u32 order = arguments[1], flags = arguments[2];
@@ -42,7 +53,7 @@ SEC("raw_tp/mm_page_alloc") int ptop_page_alloc(__u64 *arguments)
 
 	void *task = bpf_get_current_task_btf();
 	__u32 pid = current_process_id(task);
-	__u64 key = key_of(0, arguments[0]);
+	__u64 key = key_of_pages(arguments[0], order);
 
 	/* The kernel skips a program that is running already, so a release can have been missed. */
 	release(key, RELEASED_BY_REUSE);
@@ -81,7 +92,7 @@ static __always_inline enum release_cause cause_of_release(void)
 
 SEC("raw_tp/mm_page_free") int ptop_page_free(__u64 *arguments)
 {
-	__u64 key = key_of(0, arguments[0]);
+	__u64 key = key_of_pages(arguments[0], arguments[1]);
 	struct tracked_set *set = set_of(key);
 	__u64 way = set ? find_way(set, key) : TRACKED_WAYS;
 

@@ -8,6 +8,7 @@
  *   fork    rewrite() writes to all that keep() has, while a child shares it
  *   zero    look() reads 64 MB that nothing has touched
  *   file    map_file() reads 16 MB of a mapped file, which is resident but nobody's
+ *   split   keep() has huge pages, and all is given back but the first small page of each
  *   release after a pause, all is given back, and after another the program ends
  *   child   a child keeps 32 MB for a while, and exits long before its parent
  *   oom     keep() goes on until the process is killed
@@ -48,11 +49,17 @@ static inline __attribute__((always_inline)) char *map(size_t size, int flags, i
 static NAMED char *keep(size_t step)
 {
 	static char *grown;
-	char *memory = map(is("huge") ? 2 * STEP : STEP, is("populate") ? MAP_POPULATE : 0, -1);
+	int is_huge = is("huge") || is("split");
+	char *memory = map(is_huge ? 2 * STEP : STEP, is("populate") ? MAP_POPULATE : 0, -1);
 	int zeroes = open("/dev/zero", O_RDONLY);
 
-	if (is("huge")) {
-		memory += -(uintptr_t)memory % STEP;
+	if (is_huge) {
+		size_t unaligned = -(uintptr_t)memory % STEP;
+
+		/* What is left over would join the maps of churn(), and give it huge pages. */
+		munmap(memory, unaligned);
+		memory += unaligned;
+		munmap(memory + STEP, STEP - unaligned);
 		madvise(memory, STEP, MADV_HUGEPAGE);
 	} else if (is("remap")) {
 		grown = step ? mremap(grown, step * STEP, (step + 1) * STEP, MREMAP_MAYMOVE)
@@ -61,8 +68,9 @@ static NAMED char *keep(size_t step)
 	}
 	if (is("read") && read(zeroes, memory, STEP) < 0)
 		exit(1);
+	memset(memory, 1, STEP);
 	close(zeroes);
-	return memset(memory, 1, STEP);
+	return memory;
 }
 
 static NAMED void churn(void)
@@ -89,6 +97,15 @@ static void rewrite_beside_child(void)
 		_exit(read(gate[0], &nothing, 1) != 0);
 	}
 	rewrite();
+}
+
+/* Advice for a part of a huge page makes the kernel split it. */
+static void give_back_most(void)
+{
+	for (size_t step = 0; step < STEPS; step++) {
+		madvise(kept[step], PAGE, MADV_COLD);
+		madvise(kept[step] + PAGE, STEP - PAGE, MADV_DONTNEED);
+	}
 }
 
 static NAMED void read_pages(const volatile char *memory, size_t size)
@@ -127,6 +144,8 @@ int main(int argc, char **argv)
 	}
 	if (is("fork"))
 		rewrite_beside_child();
+	if (is("split"))
+		give_back_most();
 	if (is("zero"))
 		look();
 	if (is("file"))

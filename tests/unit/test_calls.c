@@ -1,0 +1,264 @@
+/* From the hits of probes to calls, their figures, and what ran inside the slow ones. */
+#include "testing.h"
+
+#include "collect/open_calls.h"
+#include "collect/probes/cost.h"
+#include "query/call_times.h"
+#include "synthetic.h"
+
+#define PID 100
+#define OTHER_THREAD 101
+#define FUNCTION slot_address(0)
+#define CALLER (FUNCTION + 0x100)
+#define STACK 0x7000000
+
+struct world {
+	struct synthetic *synthetic;
+	struct open_calls calls;
+};
+
+static int set_up(void **state)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_BPF_OUTPUT,
+					.sample_period = 1,
+					.sample_type = PERF_SAMPLE_CALLCHAIN };
+	struct world *world = calloc(1, sizeof(*world));
+
+	if (!world || synthetic_set_up(state))
+		return -1;
+	world->synthetic = *state;
+	world->calls = (struct open_calls){ .session = world->synthetic->session, .event = 1 };
+	*state = world;
+	memcpy(&attr.config1, CALL_EVENT, sizeof(CALL_EVENT));
+	assert_ok(recording_add_event(&world->synthetic->session->recording, &attr, CALL_EVENT));
+	synthetic_process(world->synthetic, PID, "server", 1);
+	synthetic_fork(world->synthetic, PID, PID, OTHER_THREAD);
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	AUTO_FREE struct world *world = *state;
+
+	open_calls_deinit(&world->calls);
+	return synthetic_tear_down((void **)&world->synthetic);
+}
+
+static void hit(struct world *world, int32_t tid, uint64_t time, uint8_t roles, uint64_t sp)
+{
+	struct probe_hit hit = { .time = SYNTHETIC_ORIGIN + time,
+				 .pc = FUNCTION,
+				 .sp = sp,
+				 .return_address = CALLER,
+				 .cookie.roles = roles,
+				 .pid = PID,
+				 .tid = (uint32_t)tid };
+
+	assert_ok(open_calls_add_hit(&world->calls,
+				     machine_find_thread(&world->synthetic->session->machine, tid),
+				     &hit));
+}
+
+static void call(struct world *world, int32_t tid, uint64_t from, uint64_t to, uint64_t sp)
+{
+	hit(world, tid, from, PROBE_ENTRY, sp);
+	hit(world, tid, to, PROBE_RETURN, sp);
+}
+
+static void end_at(struct world *world, uint64_t time)
+{
+	assert_ok(open_calls_end(&world->calls, SYNTHETIC_ORIGIN + time, false));
+	world->synthetic->time = time + SLICE_LENGTH;
+	synthetic_seal(world->synthetic);
+}
+
+static const struct timed_function *time_calls(struct call_times *times, struct session **session,
+					       struct time_range range)
+{
+	static const struct filter everything;
+	struct query query = {
+		.sessions = session, .session_count = 1, .range = range, .filter = &everything
+	};
+
+	assert_ok(call_times_init(times, &query));
+	assert_int_equal(times->functions.count, 1);
+	return times->functions.items;
+}
+
+static void percentiles_and_buckets_are_exact_before_and_after_a_save(void **state)
+{
+	struct world *world = *state;
+
+	/* The factor puts the lengths, of 1 to 1000 microseconds, out of order. */
+	for (uint64_t i = 0; i < 1000; i++)
+		call(world, PID, 2 * i * MILLISECOND,
+		     2 * i * MILLISECOND + (i * 337 % 1000 + 1) * MICROSECOND, STACK);
+	end_at(world, 2 * SECOND);
+
+	struct session *sessions[] = { world->synthetic->session,
+				       save_and_read(world->synthetic->session, ALL_TIME) };
+	static const uint64_t counts[] = { 1, 3, 5, 10, 30, 50, 100, 300, 500, 1 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(sessions); i++) {
+		AUTO(call_times_deinit) struct call_times times;
+		const struct timed_function *function = time_calls(&times, &sessions[i], ALL_TIME);
+
+		assert_int_equal(timed_function_calls(function), 1000);
+		assert_int_equal(timed_function_percentile(function, 500), 500 * MICROSECOND);
+		assert_int_equal(timed_function_percentile(function, 990), 990 * MICROSECOND);
+		assert_int_equal(function->slowest.count, MAX_SLOWEST_CALLS);
+		assert_int_equal(function->slowest.items->length, MILLISECOND);
+		assert_int_equal(function->buckets.count, ARRAY_SIZE(counts));
+		for (size_t bucket = 0; bucket < ARRAY_SIZE(counts); bucket++)
+			assert_int_equal(function->buckets.items[bucket].count, counts[bucket]);
+	}
+}
+
+static void a_call_is_known_by_its_frame_and_may_return_on_another_thread(void **state)
+{
+	struct world *world = *state;
+	AUTO(call_times_deinit) struct call_times times;
+
+	hit(world, PID, 10, PROBE_ENTRY, STACK);
+	call(world, PID, 20, 25, STACK - 64);
+	hit(world, PID, 30, PROBE_ENTRY | PROBE_IN_LOOP, STACK);
+	hit(world, OTHER_THREAD, 110, PROBE_RETURN, STACK);
+	/* This call began before the probes were there. */
+	hit(world, PID, 120, PROBE_RETURN, STACK + 64);
+	end_at(world, SECOND);
+
+	const struct timed_function *function =
+		time_calls(&times, &world->synthetic->session, ALL_TIME);
+
+	assert_int_equal(timed_function_calls(function), 2);
+	assert_int_equal(function->lengths.items[0], 5);
+	assert_int_equal(function->lengths.items[1], 100);
+	assert_true(function->slowest.items->shares_threads);
+}
+
+static void a_call_that_has_thrown_does_not_take_the_return_of_the_next(void **state)
+{
+	struct world *world = *state;
+	AUTO(call_times_deinit) struct call_times times;
+
+	hit(world, PID, 10, PROBE_ENTRY, STACK);
+	call(world, PID, 1000, 1007, STACK);
+	end_at(world, SECOND);
+
+	const struct timed_function *function =
+		time_calls(&times, &world->synthetic->session, ALL_TIME);
+
+	assert_int_equal(function->untimed, 1);
+	assert_int_equal(function->lengths.count, 1);
+	assert_int_equal(function->lengths.items[0], 7);
+}
+
+static void a_window_that_ends_inside_a_call_has_it_as_unfinished(void **state)
+{
+	struct world *world = *state;
+	AUTO(call_times_deinit) struct call_times early, late;
+
+	call(world, PID, 100 * MILLISECOND, 900 * MILLISECOND, STACK);
+	end_at(world, SECOND);
+
+	struct session **session = &world->synthetic->session;
+	const struct timed_function *function =
+		time_calls(&early, session, (struct time_range){ 0, SECOND / 2 });
+
+	assert_int_equal(function->unfinished, 1);
+	assert_int_equal(function->slowest.items->length, 400 * MILLISECOND);
+	function = time_calls(&late, session, (struct time_range){ SECOND / 2, SECOND });
+	assert_int_equal(function->unfinished, 0);
+	assert_int_equal(function->lengths.items[0], 800 * MILLISECOND);
+}
+
+static uint64_t period_inside(struct synthetic *synthetic, uint64_t threshold, bool is_of_others)
+{
+	AUTO(profile_deinit) struct profile profile;
+
+	synthetic->filter.slower_than = threshold;
+	synthetic->filter.is_of_other_calls = is_of_others;
+
+	struct query query = synthetic_query(synthetic, KEY_BIT(SORT_SYM), ALL_TIME);
+
+	assert_ok(profile_init(&profile, &query));
+	return profile.period;
+}
+
+/* Both threads are sampled each millisecond, and only the first makes calls. */
+static void each_sample_is_in_a_slow_call_or_in_another_or_in_none(void **state)
+{
+	struct world *world = *state;
+	struct synthetic *synthetic = world->synthetic;
+	uint64_t seed = 27, now = 0, slow = 0, others = 0;
+
+	while (now < 3000) {
+		uint64_t from = now + random_below(&seed, 5),
+			 to = from + 1 + random_below(&seed, 40);
+
+		hit(world, PID, from * MILLISECOND, PROBE_ENTRY, STACK);
+		call(world, PID, from * MILLISECOND, (from + 1) * MILLISECOND, STACK - 64);
+		hit(world, PID, to * MILLISECOND, PROBE_RETURN, STACK);
+		*(to - from > 30 ? &slow : &others) += to - from;
+		for (; now < to; now++) {
+			synthetic->time = now * MILLISECOND + MILLISECOND / 2;
+			synthetic_sample(synthetic, PID, PID, 1, &(uint64_t){ FUNCTION }, 1);
+			synthetic_sample(synthetic, PID, OTHER_THREAD, 1, &(uint64_t){ FUNCTION },
+					 1);
+		}
+	}
+	end_at(world, now * MILLISECOND);
+	assert_int_equal(period_inside(synthetic, 30 * MILLISECOND, false), slow);
+	assert_int_equal(period_inside(synthetic, 30 * MILLISECOND, true), others);
+}
+
+/* Gives how long a process on so many CPUs may pay @percent of its time, up to a minute. */
+static uint64_t time_until_guarded(uint64_t percent, uint64_t cpus)
+{
+	struct probe_use use = { .elapsed = 10 * MILLISECOND,
+				 .cpu_time = cpus * 10 * MILLISECOND,
+				 .cost = cpus * percent * 100 * MICROSECOND };
+	uint64_t time = use.elapsed;
+	double debt = 0;
+
+	while (time < 60 * SECOND && !exceeds_budget(&debt, 0.05, use))
+		time += use.elapsed;
+	return time;
+}
+
+static void
+the_guard_acts_within_a_tenth_of_a_second_and_never_below_the_budget(UNUSED void **state)
+{
+	for (uint64_t cpus = 1; cpus <= 64; cpus *= 8) {
+		assert_int_equal(time_until_guarded(4, cpus), 60 * SECOND);
+		assert_in_range(time_until_guarded(8, cpus), 20 * MILLISECOND, 100 * MILLISECOND);
+		assert_int_equal(time_until_guarded(50, cpus), 10 * MILLISECOND);
+	}
+}
+
+static void a_latency_has_three_digits(UNUSED void **state)
+{
+	assert_string_equal(format_latency(999).text, "999ns");
+	assert_string_equal(format_latency(1234).text, "1.23us");
+	assert_string_equal(format_latency(999600).text, "1.00ms");
+	assert_string_equal(format_latency(20540 * MICROSECOND).text, "20.5ms");
+}
+
+#define world_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		world_test(percentiles_and_buckets_are_exact_before_and_after_a_save),
+		world_test(a_call_is_known_by_its_frame_and_may_return_on_another_thread),
+		world_test(a_call_that_has_thrown_does_not_take_the_return_of_the_next),
+		world_test(a_window_that_ends_inside_a_call_has_it_as_unfinished),
+		world_test(each_sample_is_in_a_slow_call_or_in_another_or_in_none),
+		cmocka_unit_test(
+			the_guard_acts_within_a_tenth_of_a_second_and_never_below_the_budget),
+		cmocka_unit_test(a_latency_has_three_digits),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
