@@ -81,8 +81,15 @@ void app_refresh(struct app *app);
 /* The samples on screen that the text filter finds. */
 struct query app_filtered_query(const struct app *app);
 
-/* dispatch.c. A failure becomes a message. */
+/* input.c. A failure becomes a message. */
 void dispatch_key(struct app *app, int key);
+
+/* dispatch.c */
+
+/* Offers the request to the dialog, the prompt and the view in front, and does what they leave. */
+MUST_CHECK struct error *dispatch(struct app *app, struct request request);
+/* Gives @use the selected row's process, thread, comm or object. If it has several, a menu asks. */
+MUST_CHECK struct error *with_selected(struct app *app, enum sort_key key, subject_action *use);
 
 /* screen.c */
 void draw_screen(struct app *app);

@@ -1,12 +1,12 @@
-/* From a key or a click to its action, and from that to whatever carries it out. */
+/* From an action to whatever carries it out. */
 #include "ui/app.h"
 
 #include "collect/java.h"
 #include "query/cmdlines.h"
 #include "ui/command_output.h"
 #include "ui/features.h"
-#include "ui/growth.h"
 #include "ui/info.h"
+#include "ui/probe_keys.h"
 #include "ui/rewind.h"
 #include "ui/sort_menu.h"
 #include "ui/strip.h"
@@ -16,7 +16,6 @@
 #include "ui/views/threads.h"
 #include "ui/waiting.h"
 
-#define WHEEL_LINES 3
 /* Counting this many samples in one go takes long enough to say so. */
 #define MANY_SAMPLES 340000
 
@@ -75,7 +74,7 @@ static struct error *toggle_comparison(struct app *app)
 	return NULL;
 }
 
-static struct error *with_selected(struct app *app, enum sort_key key, subject_action *use)
+struct error *with_selected(struct app *app, enum sort_key key, subject_action *use)
 {
 	if (app->answer->profile.usage.samples > MANY_SAMPLES) {
 		tell(&app->message, STYLE_PLAIN, "Counting...");
@@ -160,84 +159,6 @@ static struct error *show_causes(struct app *app)
 static struct error *show_thread(void *context, const struct zoom *subject)
 {
 	return go_to_thread(&((struct app *)context)->detours, subject);
-}
-
-static struct error *try_probes_in(void *context, const struct zoom *subject)
-{
-	return probe_menu_try(&((struct app *)context)->probe_menu, subject->id);
-}
-
-static void remove_probes(struct app *app, enum probe_purpose purpose)
-{
-	scope_remove_probes(&app->scope, purpose, "they have been removed");
-	tell(&app->message, STYLE_PLAIN,
-	     "the probes are removed, and what they saw stays; e goes to another event");
-}
-
-static struct error *offer_heap(struct app *app)
-{
-	if (!scope_is_sampling(&app->scope))
-		return error_new("this recording has no blocks; record again with --heap");
-	if (!line_row(view_selection(front_view(app))))
-		return error_new(
-			"select a row first; R then offers to probe the allocator of its process");
-	probe_menu_choose_heap(&app->probe_menu);
-	return with_selected(app, SORT_PID, try_probes_in);
-}
-
-static struct error *cycle_memory(struct app *app)
-{
-	struct scope *scope = &app->scope;
-	enum event_unit unit = scope_event(scope)->unit;
-	bool has_blocks = scope_is_sampling(scope) ? scope_has_probes(scope, FOR_HEAP)
-						   : scope_has_unit(scope, UNIT_HEAP_BYTES);
-
-	leave_causes(&app->detours);
-	if (unit == UNIT_HEAP_BYTES && scope_has_probes(scope, FOR_HEAP))
-		remove_probes(app, FOR_HEAP);
-	else if (unit == UNIT_HEAP_BYTES)
-		scope->event = 0;
-	else if (unit != UNIT_RESIDENT_BYTES)
-		return show_memory(scope, &app->message);
-	else if (!has_blocks || !scope_show_unit(scope, UNIT_HEAP_BYTES))
-		return offer_heap(app);
-	return NULL;
-}
-
-static struct error *time_calls(struct app *app)
-{
-	struct scope *scope = &app->scope;
-
-	if (app->front == VIEW_CALLS && scope_has_probes(scope, FOR_CALLS)) {
-		remove_probes(app, FOR_CALLS);
-		return NULL;
-	}
-	if (scope_is_sampling(scope) && session_is_live(scope_session(scope))) {
-		TRY(probe_menu_choose_function(&app->probe_menu, view_selection(front_view(app))));
-		return with_selected(app, SORT_PID, try_probes_in);
-	}
-	if (!scope_show_unit(scope, UNIT_CALL_NANOSECONDS))
-		return error_new("this recording has no timed calls; record again with --calls");
-	app->tab = VIEW_TOP;
-	return NULL;
-}
-
-static struct error *toggle_slow_calls(struct app *app)
-{
-	struct scope *scope = &app->scope;
-
-	if (app->front == VIEW_CALLS && calls_view_threshold(front_view(app)))
-		return go_to_slow_calls(&app->detours, calls_view_threshold(front_view(app)));
-	if (filter_before_blame(&scope->filter)->slower_than) {
-		leave_slow_calls(&app->detours);
-		return NULL;
-	}
-	if (app->front == VIEW_CALLS || !scope_show_unit(scope, UNIT_CALL_NANOSECONDS))
-		return error_new("no calls have been timed; l times those of a row's function");
-	app->tab = VIEW_TOP;
-	tell(&app->message, STYLE_PLAIN,
-	     "select the length from which a call is slow, and press Z again");
-	return NULL;
 }
 
 static struct error *drill_down(struct app *app)
@@ -522,7 +443,7 @@ static struct error *act(struct app *app, struct request request)
 	return NULL;
 }
 
-static struct error *dispatch(struct app *app, struct request request)
+struct error *dispatch(struct app *app, struct request request)
 {
 	message_clear(&app->message);
 	if (app->dialog.title) {
@@ -538,81 +459,4 @@ static struct error *dispatch(struct app *app, struct request request)
 	app->needs_listing |= request.action != ACTION_NONE && !is_movement(request.action);
 	TRY(view_act(front_view(app), &request));
 	return act(app, request);
-}
-
-static struct error *handle_mouse(struct app *app, struct mouse mouse)
-{
-	bool is_on_strip = !app->dialog.title && (mouse.y == Y_STRIP || mouse.y == Y_STRIP_LABELS);
-	struct request clicked = canvas_request_at(&app->canvas, mouse.x, mouse.y);
-
-	switch (mouse.action) {
-	case MOUSE_WHEEL_UP:
-	case MOUSE_WHEEL_DOWN:
-		for (int i = 0; i < WHEEL_LINES; i++)
-			TRY(dispatch(app, (struct request){ .action = mouse.action == MOUSE_WHEEL_UP
-									      ? ACTION_UP
-									      : ACTION_DOWN }));
-		return NULL;
-	case MOUSE_RIGHT_PRESS:
-		if (app->prompt.kind)
-			prompt_type(&app->prompt, &app->scope, KEY_ESCAPE);
-		else
-			TRY(dispatch(app, (struct request){ .action = ACTION_BACK }));
-		app->needs_listing = true;
-		return NULL;
-	case MOUSE_RELEASE:
-		if (app->drag_from >= 0)
-			strip_select(&app->scope, app_strip(app), app->drag_from, mouse.x);
-		app->drag_from = -1;
-		return NULL;
-	case MOUSE_PRESS:
-		app->drag_from = is_on_strip ? mouse.x : -1;
-		return clicked.action || app->dialog.title ? dispatch(app, clicked) : NULL;
-	default:
-		return NULL;
-	}
-}
-
-static struct error *handle_typing(struct app *app, bool is_search)
-{
-	message_clear(&app->message);
-	app->needs_listing = true;
-	return is_search ? view_search(front_view(app), 1, 0) : NULL;
-}
-
-static struct error *handle_paste(struct app *app)
-{
-	if (!app->prompt.kind) {
-		tell(&app->message, STYLE_WARNING,
-		     "pasted text is ignored; after / it filters the rows");
-		return NULL;
-	}
-	for (const char *at = app->keyboard.paste; *at; at++)
-		prompt_type(&app->prompt, &app->scope, (unsigned char)*at);
-	return handle_typing(app, app->prompt.kind == PROMPT_SEARCH);
-}
-
-static struct error *handle_key(struct app *app, int key)
-{
-	bool is_search = app->prompt.kind == PROMPT_SEARCH,
-	     is_time = app->prompt.kind == PROMPT_TIME;
-
-	if (key == KEY_RESIZE || key == KEY_UNKNOWN_SEQUENCE)
-		return NULL;
-	if (key == KEY_MOUSE)
-		return handle_mouse(app, app->keyboard.mouse);
-	if (key == KEY_PASTE)
-		return handle_paste(app);
-	if (app->prompt.kind && prompt_type(&app->prompt, &app->scope, key)) {
-		TRY(handle_typing(app, is_search));
-		return is_time && key == KEY_RETURN ? rewind_to_time(&app->scope, app->prompt.time)
-						    : NULL;
-	}
-	return dispatch(app, request_for_key(key, app->dialog.title ? VIEW_TOP : app->front));
-}
-
-void dispatch_key(struct app *app, int key)
-{
-	tell_error(&app->message, handle_key(app, key));
-	app->needs_drawing = true;
 }

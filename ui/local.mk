@@ -13,10 +13,12 @@ libptop_a_SOURCES += \
 	ui/growth.c ui/growth.h \
 	ui/header.c ui/header.h \
 	ui/info.c ui/info.h \
+	ui/input.c \
 	ui/keyboard.c ui/keyboard.h \
 	ui/message.c ui/message.h \
 	ui/owners.c ui/owners.h \
 	ui/pen.c ui/pen.h \
+	ui/probe_keys.c ui/probe_keys.h \
 	ui/probe_menu.c ui/probe_menu.h \
 	ui/prompt.c ui/prompt.h \
 	ui/rewind.c ui/rewind.h \
