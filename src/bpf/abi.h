@@ -168,6 +168,8 @@ struct bpf_control {
 	__u32 lost[REPORTERS], kprobe_hits; /* The programs count these, and ptop resets them. */
 	/* An allocation is sampled for at least so many bytes. */
 	__u64 least_interval[REPORTERS];
+	/* While this thread of ptop is named, the kernel's structure of its last page is noted. */
+	__u64 noted_thread, noted_page;
 };
 
 /* This is ITEM_OVERFLOW, which comes first in each sample of an output. */

@@ -28,7 +28,8 @@ struct tracked_set {
 /* This is ITEM_ALLOCATION_REPORT. The sample's period is the bytes that it stands for. */
 struct allocation_report {
 	__u64 taken_at;
-	__u32 slot; /* Slots are numbered by set and then by way. */
+	__u64 small_page; /* For a huge page, this is the kernel's address of a part's structure. */
+	__u32 slot;	  /* Slots are numbered by set and then by way. */
 	/* It stands for unusually many others, since its code allocates so much. */
 	__u32 is_thinned;
 };

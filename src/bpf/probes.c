@@ -1,4 +1,8 @@
 /* Loads the programs for probes, and gives them the operations of probes.h. */
+#include <poll.h>
+#include <sys/inotify.h>
+
+#include "base/file.h"
 #include "bpf/loader_private.h"
 #include "bpf/uprobes.h"
 #include "probes.skel.inc"
@@ -9,6 +13,7 @@ struct loaded_probes {
 	struct probes_bpf *skeleton;
 	struct bpf_program *program;
 	struct ring_buffer *hits, *forks;
+	int writes; /* This is an inotify descriptor that watches the probed files. */
 	/* The callbacks of the rings append to these. */
 	probe_hits *new_hits;
 	i32_vector *new_children;
@@ -22,6 +27,9 @@ static struct loaded_probes *loaded_of(struct probes *probes)
 static struct error *attach(struct probes *probes, int file, const probe_points *points,
 			    int32_t pid, uint16_t slot, struct probe_link **link)
 {
+	if (inotify_add_watch(loaded_of(probes)->writes,
+			      format_label("/proc/self/fd/%d", file).text, IN_MODIFY) < 0)
+		return error_system(errno, "cannot watch the file for changes");
 	return uprobes_attach(loaded_of(probes)->program, file, points, pid, slot, link);
 }
 
@@ -45,12 +53,19 @@ static int take_child(void *context, void *bytes, UNUSED size_t size)
 
 static struct error *wait_for_forks(struct probes *probes, uint64_t timeout, i32_vector *pids)
 {
-	int milliseconds = (int)(ROUND_UP(timeout, MILLISECOND) / MILLISECOND);
+	struct loaded_probes *loaded = loaded_of(probes);
+	struct pollfd sources[] = { { .fd = loaded->writes, .events = POLLIN },
+				    { .fd = ring_buffer__epoll_fd(loaded->forks),
+				      .events = POLLIN } };
+	char event[sizeof(struct inotify_event) + NAME_MAX + 1];
 
-	loaded_of(probes)->new_children = pids;
-	return ring_buffer__poll(loaded_of(probes)->forks, milliseconds) == -ENOMEM
-		       ? error_no_memory()
-		       : NULL;
+	poll(sources, ARRAY_SIZE(sources), (int)(ROUND_UP(timeout, MILLISECOND) / MILLISECOND));
+	/* The kernel would put the old probes into the new code, wherever its instructions begin.
+	 */
+	if (sources->revents && read(loaded->writes, event, sizeof(event)) > 0)
+		return error_new("its file is being overwritten");
+	loaded->new_children = pids;
+	return ring_buffer__consume(loaded->forks) == -ENOMEM ? error_no_memory() : NULL;
 }
 
 static int take_hit(void *context, void *bytes, UNUSED size_t size)
@@ -79,6 +94,7 @@ static void close_probes(struct probes *probes)
 		unmap_array(loaded->skeleton->maps.tracked, probes->tracked);
 	}
 	probes_bpf__destroy(loaded->skeleton);
+	close_fd(&loaded->writes);
 	free(loaded);
 }
 
@@ -107,6 +123,9 @@ static struct error *load(struct loaded_probes *loaded, enum probe_purpose purpo
 	struct loader *loader = loaded->loader;
 	struct probes_bpf *skeleton;
 
+	loaded->writes = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	if (loaded->writes < 0)
+		return error_system(errno, "cannot watch files for changes");
 	TRY_LIBBPF(result_of(skeleton = loaded->skeleton = probes_bpf__open()));
 	TRY(choose_program(loaded, purpose));
 	TRY_LOAD(loader, skeleton, event,

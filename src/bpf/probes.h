@@ -32,7 +32,10 @@ struct probes_ops {
 	void (*detach)(struct probes *probes, struct probe_link *link);
 	/* Chooses whether the children of a process are told by wait_for_forks(). */
 	void (*watch_forks)(struct probes *probes, int32_t pid, bool is_watched);
-	/* Appends the new children, and waits up to @timeout if there are none. */
+	/*
+	 * Appends the new children, and waits up to @timeout if there are none. It fails if a file
+	 * that has had probes is written to, and all of them must then go at once.
+	 */
 	struct error *(*wait_for_forks)(struct probes *probes, uint64_t timeout, i32_vector *pids);
 	/* Appends the hits on timed functions. Those of one thread are in order. */
 	struct error *(*read_hits)(struct probes *probes, probe_hits *hits);

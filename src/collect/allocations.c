@@ -101,6 +101,7 @@ struct error *allocations_store(struct collector *collector, struct live_sample 
 
 	struct young_allocation young = {
 		.allocation = { .taken_at = report.taken_at,
+				.small_page = report.small_page,
 				.slot = report.slot,
 				.is_thinned = report.is_thinned },
 		.span = { .from = record->time,

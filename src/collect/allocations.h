@@ -14,6 +14,7 @@ struct allocation {
 	struct open_span *open; /* It is NULL while the allocation is too young. */
 	uint64_t taken_at;	/* This tells it from others that have had its slot. */
 	uint64_t released_at;	/* It is 0 until that has been seen, and then has the cause too. */
+	uint64_t small_page, unmapped_at; /* These are 0 but for a huge page; see huge_pages.h. */
 	uint32_t slot;
 	bool is_thinned;
 };

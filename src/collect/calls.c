@@ -10,6 +10,7 @@ struct calls {
 	probe_hits hits; /* These wait, in order, until the machine has come to their time. */
 	size_t hits_taken;
 	uint64_t reviewed_at;
+	bool has_noted_gap;
 	uint64_t lost_after; /* Some hits after the one of this time were lost. */
 };
 
@@ -117,6 +118,19 @@ static struct error *finish(struct collector *collector, uint64_t now)
 	return open_calls_end(&calls->open, now, false);
 }
 
+/* A throttle tells the readers of a file too that from here on not every call is counted. */
+static struct error *note_gap(struct calls *calls, uint64_t now)
+{
+	const struct probing *probing = calls->probing;
+	bool has_gap = probing->status.mode == GUARD_HAS_ENDED || probing->status.has_left_some_out;
+
+	if (!probing->has_run || !has_gap || TAKE_OR(calls->has_noted_gap, true))
+		return NULL;
+	return session_add_losses(
+		calls->collector.session, now,
+		&(struct losses){ .event = calls->collector.event, .throttles = 1 });
+}
+
 static struct error *poll_calls(struct collector *collector, struct poll_time time)
 {
 	struct calls *calls = calls_of(collector);
@@ -124,6 +138,7 @@ static struct error *poll_calls(struct collector *collector, struct poll_time ti
 	if (!calls->probing)
 		return NULL;
 	TRY(probing_poll(calls->probing, time.now));
+	TRY(note_gap(calls, time.now));
 	if (calls->probing->state == PROBING_HAS_ENDED)
 		return finish(collector, time.now);
 	TRY(take_hits_before(collector, time.known));
@@ -172,6 +187,7 @@ struct error *calls_begin(struct collectors *all, const struct probe_request *re
 
 	calls->open.session = all->session;
 	calls->open.event = event;
+	calls->has_noted_gap = false;
 	TRY(finish(collector, collector_now(collector)));
 	probing_free(TAKE(calls->probing));
 

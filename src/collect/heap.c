@@ -2,6 +2,7 @@
 
 #include "collect/allocations.h"
 #include "collect/probes/wording.h"
+#include "collect/unexplained.h"
 
 #define LEAST_INTERVAL (16 * KIB)
 /* Blocks that one stack allocates within this time are taken to live about as long. */
@@ -11,6 +12,8 @@ struct heap {
 	struct allocations blocks;
 	struct probing *probing;
 	struct map unseen_frees; /* By cohort, so many bytes are taken to have been freed. */
+	/* Bursts slow a program down, so they can miss most of what it does. This has the rest. */
+	struct unexplained unexplained;
 };
 
 static const struct collector_ops heap_collector;
@@ -44,20 +47,22 @@ static struct error *note_unseen_frees(struct heap *heap, const struct span *spa
 		       map_get(&heap->unseen_frees, cohort_of(span)) + (uint64_t)unseen + 1);
 }
 
-static bool has_lost_its_heap(const struct history *history, const struct span *span)
+/* What a process holds when it exits was never freed. An exec gives it all back. */
+static enum fate fate_without_free(const struct history *history, const struct span *span)
 {
 	const struct process *process =
 		context_at(history, span->site.context)->comm->thread->process;
 
-	return !process->threads || process->executed > span->from;
+	if (process->executed > span->from)
+		return FATE_FREED;
+	return process->threads ? FATE_HELD : FATE_UNFREED;
 }
 
 static struct error *judge(struct allocations *blocks, const struct span *span, uint64_t time,
 			   enum release_cause cause, enum fate *fate)
 {
 	if (!time) {
-		*fate = has_lost_its_heap(&blocks->collector.session->history, span) ? FATE_UNFREED
-										     : FATE_HELD;
+		*fate = fate_without_free(&blocks->collector.session->history, span);
 		return NULL;
 	}
 	*fate = FATE_FREED;
@@ -102,6 +107,21 @@ static struct error *on_task(struct collector *collector, const struct record *r
 	return probing ? probing_on_task(probing, record) : NULL;
 }
 
+static struct error *on_sample(struct collector *collector, struct live_sample *sample)
+{
+	struct heap *heap = heap_of(collector);
+
+	if (!heap->probing || !probing_bursts_in(heap->probing, sample->thread->process->pid))
+		return NULL;
+	return unexplained_note_active(&heap->unexplained, sample->thread);
+}
+
+static struct error *end_spans(struct heap *heap, uint64_t now)
+{
+	TRY(unexplained_finish(&heap->unexplained, &heap->blocks, now));
+	return allocations_finish(&heap->blocks.collector, now);
+}
+
 static uint64_t deadline(const struct collector *collector)
 {
 	const struct probing *probing = heap_of(collector)->probing;
@@ -117,8 +137,9 @@ static struct error *poll_heap(struct collector *collector, struct poll_time tim
 		return NULL;
 	TRY(probing_poll(heap->probing, time.now));
 	if (heap->probing->state == PROBING_HAS_ENDED)
-		return allocations_finish(collector, time.now);
+		return end_spans(heap, time.now);
 	TRY(allocations_poll(collector, time));
+	TRY(unexplained_poll(&heap->unexplained, &heap->blocks, time.now));
 	return apply_unseen_frees(heap, time.now);
 }
 
@@ -129,7 +150,7 @@ static struct error *finish(struct collector *collector, uint64_t now)
 	if (!heap->probing)
 		return NULL;
 	probing_end(heap->probing, format_sentence("sampling has ended"));
-	return allocations_finish(collector, now);
+	return end_spans(heap, now);
 }
 
 static struct sentence explain(const struct collector *collector)
@@ -141,6 +162,7 @@ static void stop(struct collector *collector)
 {
 	probing_free(heap_of(collector)->probing);
 	map_deinit(&heap_of(collector)->unseen_frees);
+	unexplained_deinit(&heap_of(collector)->unexplained);
 	allocations_stop(collector);
 }
 
@@ -148,6 +170,7 @@ static const struct collector_ops heap_collector = { .feature = "Heap",
 						     .size = sizeof(struct heap),
 						     .on_enable = allocations_enable,
 						     .on_task = on_task,
+						     .on_sample = on_sample,
 						     .store = allocations_store,
 						     .deadline = deadline,
 						     .poll = poll_heap,

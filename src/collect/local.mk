@@ -10,6 +10,7 @@ libptop_a_SOURCES += \
 	src/collect/futexes.c src/collect/futexes.h \
 	src/collect/heap.c src/collect/heap.h \
 	src/collect/holders.c \
+	src/collect/huge_pages.c src/collect/huge_pages.h \
 	src/collect/idle.c src/collect/idle.h \
 	src/collect/interpreters.c src/collect/interpreters.h \
 	src/collect/java.c src/collect/java.h \

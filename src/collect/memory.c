@@ -1,5 +1,6 @@
 #include "collect/memory.h"
 
+#include "collect/huge_pages.h"
 #include "collect/unexplained.h"
 #include "session/oom_kills.h"
 
@@ -9,6 +10,7 @@
 
 struct memory {
 	struct allocations pages;
+	struct huge_pages huge;
 	struct unexplained unexplained;
 	bool has_new_kill;
 };
@@ -58,6 +60,7 @@ static struct error *start(struct collector *collector)
 
 	allocations_of(collector)->policy = &policy;
 	TRY(bpf->ops->attach_pages(bpf, collector->event, capture_cgroup(capture), &tracked));
+	huge_pages_init(&memory_of(collector)->huge, allocations_of(collector));
 	return allocations_begin(allocations_of(collector), tracked);
 }
 
@@ -94,6 +97,7 @@ static struct error *poll_memory(struct collector *collector, struct poll_time t
 	struct memory *memory = memory_of(collector);
 
 	TRY(allocations_poll(collector, time));
+	TRY(huge_pages_check(&memory->huge, &memory->pages));
 	return unexplained_poll(&memory->unexplained, &memory->pages, time.now);
 }
 
@@ -120,6 +124,7 @@ static struct sentence explain(const struct collector *collector)
 static void stop(struct collector *collector)
 {
 	unexplained_deinit(&memory_of(collector)->unexplained);
+	huge_pages_deinit(&memory_of(collector)->huge);
 	allocations_stop(collector);
 }
 

@@ -9,6 +9,9 @@
 #define LEAST_GROWTH (2 * MIB)
 #define NOISE_PART 16
 #define NOISE_SAMPLES 3
+/* Blocks lag by a cycle of bursts, and an allocator's headers and gaps add to them. */
+#define LEAST_GROWTH_BEYOND_BLOCKS (8 * MIB)
+#define NOISE_PART_OF_BLOCKS 2
 
 /* Some bytes of a process that no stack is charged with. */
 struct level {
@@ -20,7 +23,7 @@ struct level {
 struct growth_account {
 	struct comm *comm; /* It is held. */
 	uint64_t executed, measured_at;
-	uint64_t sampled, largest_sample; /* These are of the pages that it holds now. */
+	uint64_t sampled, largest_sample; /* These are of the samples that it holds now. */
 	bool is_active;
 	struct level anonymous, files;
 };
@@ -68,15 +71,15 @@ struct error *unexplained_note_active(struct unexplained *unexplained, struct th
 	return NULL;
 }
 
-static void add_sampled(struct unexplained *unexplained, const struct allocations *pages,
+static void add_sampled(struct unexplained *unexplained, const struct allocations *all,
 			const struct allocation *allocation, const struct span *span)
 {
 	const struct comm *comm =
-		context_at(&pages->collector.session->history, span->site.context)->comm;
+		context_at(&all->collector.session->history, span->site.context)->comm;
 	struct growth_account *account =
 		map_get_pointer(&unexplained->accounts, comm->thread->process->serial);
 
-	if (!account || !account->is_active || !allocation_is_held(pages, allocation))
+	if (!account || !account->is_active || !allocation_is_held(all, allocation))
 		return;
 	account->sampled += span->value;
 	account->largest_sample = MAX(account->largest_sample, span->value);
@@ -84,7 +87,7 @@ static void add_sampled(struct unexplained *unexplained, const struct allocation
 
 /* One reading of a process, and where its spans go. */
 struct reading_of_level {
-	const struct allocations *pages;
+	const struct allocations *all;
 	struct growth_account *account;
 	enum allocation_origin origin;
 	int64_t bytes, noise;
@@ -93,11 +96,11 @@ struct reading_of_level {
 static struct error *add_span(struct level *level, const struct reading_of_level *reading,
 			      uint64_t time, uint64_t bytes)
 {
-	struct session *session = reading->pages->collector.session;
+	struct session *session = reading->all->collector.session;
 	struct thread *leader =
 		machine_find_thread(&session->machine, process_of(reading->account)->pid);
-	struct record_layout layout = { .event = reading->pages->collector.event };
-	struct span span = { .from = time, .value = bytes, .kind = SPAN_PAGES };
+	struct record_layout layout = { .event = reading->all->collector.event };
+	struct span span = { .from = time, .value = bytes, .kind = reading->all->policy->kind };
 
 	if (!leader || leader->process != process_of(reading->account))
 		leader = process_of(reading->account)->threads;
@@ -124,7 +127,7 @@ static struct error *end_last_span(struct history *history, struct level *level,
 /* Samples and /proc are never of quite the same moment, so two readings must agree on a change. */
 static struct error *follow(struct level *level, const struct reading_of_level *reading)
 {
-	struct history *history = &reading->pages->collector.session->history;
+	struct history *history = &reading->all->collector.session->history;
 	int64_t low = MIN(level->last, reading->bytes), high = MAX(level->last, reading->bytes);
 	int64_t growth = low - level->charged;
 
@@ -149,12 +152,21 @@ static struct error *follow(struct level *level, const struct reading_of_level *
 	return NULL;
 }
 
-static struct error *measure(struct growth_account *account, const struct allocations *pages,
+static uint64_t noise_of(const struct growth_account *account, enum span_kind kind)
+{
+	uint64_t noise = kind == SPAN_PAGES ? MAX(LEAST_GROWTH, account->sampled / NOISE_PART)
+					    : MAX(LEAST_GROWTH_BEYOND_BLOCKS,
+						  account->sampled / NOISE_PART_OF_BLOCKS);
+
+	return MAX(noise, NOISE_SAMPLES * account->largest_sample);
+}
+
+static struct error *measure(struct growth_account *account, const struct allocations *all,
 			     uint64_t now)
 {
 	struct task_memory memory =
-		host_task_memory_use(collector_host(&pages->collector), process_of(account)->pid);
-	struct reading_of_level reading = { .pages = pages,
+		host_task_memory_use(collector_host(&all->collector), process_of(account)->pid);
+	struct reading_of_level reading = { .all = all,
 					    .account = account,
 					    .origin = FROM_MAPPED_FILES,
 					    .bytes = (int64_t)memory.shared,
@@ -163,11 +175,11 @@ static struct error *measure(struct growth_account *account, const struct alloca
 
 	if (!memory.resident)
 		return NULL;
-	TRY(follow(&account->files, &reading));
+	if (all->policy->kind == SPAN_PAGES)
+		TRY(follow(&account->files, &reading));
 	reading.origin = FROM_UNEXPLAINED_GROWTH;
 	reading.bytes = (int64_t)(memory.resident - memory.shared - account->sampled);
-	reading.noise = (int64_t)MAX(MAX(LEAST_GROWTH, account->sampled / NOISE_PART),
-				     NOISE_SAMPLES * account->largest_sample);
+	reading.noise = (int64_t)noise_of(account, all->policy->kind);
 	TRY(follow(&account->anonymous, &reading));
 	/* A change needs a second reading, even if the process does nothing more. */
 	account->is_active = account->measured_at && (account->files.last != files_before ||
@@ -193,9 +205,19 @@ static bool has_ended(const struct growth_account *account)
 	return !process->threads || process->executed != account->executed;
 }
 
-static struct error *close_ended(struct unexplained *unexplained, struct history *history,
+/* Blocks that a process has at its exit count as never freed, and its pages only after a kill. */
+static bool keeps_its_spans(const struct growth_account *account, enum span_kind kind)
+{
+	const struct process *process = process_of(account);
+
+	return kind == SPAN_BLOCKS ? process->executed == account->executed
+				   : process->is_oom_victim;
+}
+
+static struct error *close_ended(struct unexplained *unexplained, const struct allocations *all,
 				 uint64_t now)
 {
+	struct history *history = &all->collector.session->history;
 	AUTO_VECTOR VECTOR(struct growth_account *) ended = {};
 
 	map_for_each(slot, &unexplained->accounts)
@@ -203,14 +225,14 @@ static struct error *close_ended(struct unexplained *unexplained, struct history
 			TRY(vector_push(&ended, map_slot_pointer(slot)));
 	vector_for_each(account, &ended) {
 		TRY(end_spans(*account, history, MIN((*account)->comm->thread->exited, now),
-			      process_of(*account)->is_oom_victim));
+			      keeps_its_spans(*account, all->policy->kind)));
 		map_remove(&unexplained->accounts, process_of(*account)->serial);
 		free_account(*account);
 	}
 	return NULL;
 }
 
-struct error *unexplained_poll(struct unexplained *unexplained, const struct allocations *pages,
+struct error *unexplained_poll(struct unexplained *unexplained, const struct allocations *all,
 			       uint64_t now)
 {
 	size_t left = MAX_MEASURED;
@@ -219,16 +241,16 @@ struct error *unexplained_poll(struct unexplained *unexplained, const struct all
 		return NULL;
 	unexplained->measured_at = now;
 	unexplained->last_serial = 0;
-	TRY(close_ended(unexplained, &pages->collector.session->history, now));
-	vector_for_each(held, &pages->held)
-		add_sampled(unexplained, pages, held, &held->open->span);
-	vector_for_each(young, &pages->young)
-		add_sampled(unexplained, pages, &young->allocation, &young->span);
+	TRY(close_ended(unexplained, all, now));
+	vector_for_each(held, &all->held)
+		add_sampled(unexplained, all, held, &held->open->span);
+	vector_for_each(young, &all->young)
+		add_sampled(unexplained, all, &young->allocation, &young->span);
 	map_for_each(slot, &unexplained->accounts) {
 		struct growth_account *account = map_slot_pointer(slot);
 
 		if (account->is_active && left) {
-			TRY(measure(account, pages, now));
+			TRY(measure(account, all, now));
 			left--;
 		}
 		account->sampled = account->largest_sample = 0;
@@ -236,11 +258,12 @@ struct error *unexplained_poll(struct unexplained *unexplained, const struct all
 	return NULL;
 }
 
-struct error *unexplained_finish(struct unexplained *unexplained, const struct allocations *pages,
+struct error *unexplained_finish(struct unexplained *unexplained, const struct allocations *all,
 				 uint64_t now)
 {
 	map_for_each(slot, &unexplained->accounts)
-		TRY(end_spans(map_slot_pointer(slot), &pages->collector.session->history, now,
-			      true));
+		TRY(end_spans(map_slot_pointer(slot), &all->collector.session->history, now, true));
+	unexplained_deinit(unexplained);
+	*unexplained = (struct unexplained){};
 	return NULL;
 }

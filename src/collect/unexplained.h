@@ -1,6 +1,7 @@
 /*
- * Compares how much each process has grown with what its sampled pages explain. The rest becomes
- * spans that have a note in place of a stack, and so does the growth of its mapped files.
+ * Compares how much each process has grown with what its sampled pages or blocks explain. The rest
+ * becomes spans that have a note in place of a stack, and beside pages so does the growth of its
+ * mapped files.
  */
 #pragma once
 
@@ -17,6 +18,7 @@ void unexplained_deinit(struct unexplained *unexplained);
 MUST_CHECK struct error *unexplained_note_active(struct unexplained *unexplained,
 						 struct thread *thread);
 MUST_CHECK struct error *unexplained_poll(struct unexplained *unexplained,
-					  const struct allocations *pages, uint64_t now);
+					  const struct allocations *all, uint64_t now);
+/* What is unexplained until then stays so. It can begin again afterwards. */
 MUST_CHECK struct error *unexplained_finish(struct unexplained *unexplained,
-					    const struct allocations *pages, uint64_t now);
+					    const struct allocations *all, uint64_t now);

@@ -103,7 +103,7 @@ struct error *report_calls(const struct query *query, const struct report_option
 	if (options->can_wait)
 		TRY(scan_prefetch(&with_names));
 	TRY(call_times_init(&times, query));
-	if (times.lost)
+	if (*call_times_caveat(&times).text)
 		TRY(text_vector_note(&query->sessions[0]->notes, "%s",
 				     call_times_caveat(&times).text));
 	if (options->format != SHEET_TEXT)

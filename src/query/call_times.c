@@ -116,6 +116,26 @@ static struct error *fill_buckets(struct timed_function *function)
 	return NULL;
 }
 
+static bool is_fork(const struct task_event *event)
+{
+	const struct comm *comm = event->comm;
+	const struct process *process = comm->thread->process;
+
+	return !event->is_exit && !comm->exec && !comm->from_exec && process->is_newborn &&
+	       process->parent && comm->thread->tid == process->pid;
+}
+
+static uint64_t count_forks(const struct scan *scan)
+{
+	uint64_t forks = 0;
+
+	vector_for_each(source, &scan->sources)
+		vector_for_each(slice, &source->selection.slices)
+			vector_for_each(event, &(*slice)->task_events)
+				forks += is_fork(event);
+	return forks;
+}
+
 struct error *call_times_init(struct call_times *times, const struct query *asked)
 {
 	static const struct event calls = { .name = CALL_EVENT, .unit = UNIT_CALL_NANOSECONDS };
@@ -134,6 +154,8 @@ struct error *call_times_init(struct call_times *times, const struct query *aske
 	TRY(scan_init(&times->scan, &query));
 	TRY(scan_samples(&times->scan, add_call, times));
 	times->lost = scan_usage(&times->scan).losses.lost;
+	times->has_gap = scan_usage(&times->scan).losses.throttles;
+	times->forks = count_forks(&times->scan);
 	vector_for_each(function, &times->functions) {
 		vector_sort(&function->lengths, by_length);
 		TRY(fill_buckets(function));
@@ -153,6 +175,14 @@ uint64_t timed_function_percentile(const struct timed_function *function, unsign
 
 struct sentence call_times_caveat(const struct call_times *times)
 {
+	if (times->has_gap)
+		return format_sentence("calls are missing: the probes were removed early, or left "
+				       "out of some processes");
+	if (!times->lost && times->forks)
+		return format_sentence("a call in the first millisecond of a forked process may be "
+				       "missing, and %s %s forked",
+				       format_count(times->forks).text,
+				       times->forks == 1 ? "was" : "were");
 	if (!times->lost)
 		return (struct sentence){};
 	return format_sentence("about %s calls are missing, as ptop could not keep up",
@@ -167,9 +197,10 @@ struct sentence timed_function_remark(const struct timed_function *function)
 	if (!function->untimed)
 		return format_sentence("%s", function->unfinished ? unfinished.text : "");
 	return format_sentence(
-		"%s%s%s without a time: an exception or a jump ended %s",
+		"%s%s%s without a time: %s not seen to return, as after an exception",
 		function->unfinished ? unfinished.text : "", function->unfinished ? "; " : "",
-		format_count(function->untimed).text, function->untimed == 1 ? "it" : "them");
+		format_count(function->untimed).text,
+		function->untimed == 1 ? "it was" : "they were");
 }
 
 struct label call_bucket_label(const struct call_bucket *bucket)

@@ -33,6 +33,8 @@ struct call_times {
 	struct scan scan;
 	VECTOR(struct timed_function) functions; /* The one with the most calls is the first. */
 	uint64_t lost;				 /* So many hits of probes found no room. */
+	bool has_gap; /* The guard removed the probes, or some processes had none. */
+	uint64_t forks;
 };
 
 /* The query's event and keys are ignored. It needs call_times_deinit() even when it fails. */

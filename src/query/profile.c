@@ -286,11 +286,11 @@ static struct sentence caveat_of_bytes(const struct profile *profile)
 		return format_sentence(
 			"first touched by these, and still resident; in a shared heap that is "
 			"often not the code that holds it, which --heap or R finds");
-	return format_sentence(
-		"%s; Python's small objects and collected heaps are not seen",
-		profile->has_bursts
-			? "estimated from bursts of probing, so a cache can look unfreed"
-			: "allocated in this time, and not freed");
+	return format_sentence("%s; Python's small objects and collected heaps are not seen",
+			       profile->has_bursts
+				       ? "from bursts of probing, which slow the program: a size "
+					 "can be far too low, and a cache can look unfreed"
+				       : "allocated in this time, and not freed");
 }
 
 struct sentence profile_caveat(const struct profile *profile)

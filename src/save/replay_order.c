@@ -218,7 +218,8 @@ struct error *replay_step(struct replay *replay, const struct selection *selecti
 	vector_for_each(losses, &slice->losses) {
 		replay_lost(replay, losses->event, losses->lost);
 		for (uint64_t i = 0; i < MIN(losses->throttles, MAX_THROTTLE_RECORDS); i++)
-			replay_emit(replay, 0, &(struct record){ .type = PERF_RECORD_THROTTLE });
+			replay_emit(replay, losses->event,
+				    &(struct record){ .type = PERF_RECORD_THROTTLE });
 	}
 	return NULL;
 }

@@ -141,7 +141,9 @@ struct error *session_add_losses(struct session *session, uint64_t time,
 
 	if (!losses_samples(losses) && !losses->throttles && !losses->thinned)
 		return NULL;
-	losses_add(&session->losses, losses);
+	/* A throttle of another event is the guard's, and has nothing to do with the kernel. */
+	if (!losses->event || !losses->throttles)
+		losses_add(&session->losses, losses);
 	if (!history->has_origin)
 		return NULL;
 	return history_add_losses(history, time ? time : history->end, losses);
@@ -401,8 +403,9 @@ struct error *session_add_record(void *context, const struct record *record)
 			session, record->time,
 			&(struct losses){ .lost = record->lost, .event = event_of_loss(record) });
 	case PERF_RECORD_THROTTLE:
-		return session_add_losses(session, record->time,
-					  &(struct losses){ .throttles = 1 });
+		return session_add_losses(
+			session, record->time,
+			&(struct losses){ .throttles = 1, .event = event_of_loss(record) });
 	default:
 		return add_task_record(session, record);
 	}

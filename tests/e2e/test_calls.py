@@ -52,6 +52,12 @@ class Calls(Case):
         # Ten calls sleep. Of the second fiber's sleeps, all but the last hold up another call.
         self.assert_calls(self.record("yields", self.timed(), "yields"), 100, 14)
 
+    def test_forks_are_told_since_a_first_call_can_be_missed(self):
+        self.record("forked", self.timed(), "forked")
+        self.assertIn("4 were forked", self.attempt(PTOP, "calls").stderr)
+        self.record("plain", self.timed(), "plain")
+        self.assertEqual(self.attempt(PTOP, "calls").stderr, "")
+
     def test_a_call_that_runs_on_is_unfinished_and_one_that_has_thrown_is_not(self):
         self.assertEqual(self.record("stuck", self.timed(), "stuck")["unfinished"], 1)
         self.assertRegex(self.ptop("calls"), r"unfinished after \d\.\d+s")
@@ -86,22 +92,22 @@ class Calls(Case):
         self.assertGreater(self.seconds("--blame", "nap", "--slower-than", "59ms").total(), 0.24)
         self.assertEqual(self.seconds("--blame", "nap", "--slower-than", "1h").total(), 0)
 
-    def waiting_target(self):
-        target = self.spawn(self.timed(), "hot", stdin=subprocess.PIPE, bufsize=0)
+    def waiting_target(self, mode="hot", **options):
+        target = self.spawn(self.timed(), mode, stdin=subprocess.PIPE, bufsize=0, **options)
         self.wait_until(lambda: "pipe" in Path(f"/proc/{target.pid}/wchan").read_text(), "the target to start")
         return target
 
-    def has_breakpoints(self, target):
+    def has_breakpoints(self, pid):
         """Whether the code in the target's memory differs from that of its file."""
         start, end, offset = (int(number, 16) for number in re.search(
-            r"^(\w+)-(\w+) r-xp (\w+) .*/timed$", Path(f"/proc/{target.pid}/maps").read_text(), re.M).groups())
-        with open(f"/proc/{target.pid}/mem", "rb", buffering=0) as memory:
+            r"^(\w+)-(\w+) r-xp (\w+) .*/timed$", Path(f"/proc/{pid}/maps").read_text(), re.M).groups())
+        with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
             return os.pread(memory.fileno(), end - start, start) != Path("timed").read_bytes()[offset:offset + end - start]
 
     def probed(self, target):
         recorder = self.recorder("-N", "--calls", "hot", "-p", target.pid)
         self.wait_until(lambda: "is called" in Path("log").read_text(), "the probes")
-        self.assertTrue(self.has_breakpoints(target))
+        self.assertTrue(self.has_breakpoints(target.pid))
         return recorder
 
     def test_the_guard_removes_probes_that_cost_too_much(self):
@@ -109,22 +115,43 @@ class Calls(Case):
         recorder = self.probed(target)
         target.stdin.write(b".")
         self.wait_until(lambda: "have been removed" in Path("log").read_text(), "the guard")
-        self.wait_until(lambda: not self.has_breakpoints(target), "the breakpoints to go")
+        self.wait_until(lambda: not self.has_breakpoints(target.pid), "the breakpoints to go")
         self.assertIsNone(recorder.poll())
         self.assertEqual(target.wait(), 0)
+        self.assertEqual(recorder.wait(), 0)
+        self.assertNotIn("throttled", Path("log").read_text())
+        self.assertIn("calls are missing", self.attempt(PTOP, "calls").stderr)
+
+    def test_a_worker_beyond_the_limit_loses_the_breakpoints_that_it_has_inherited(self):
+        target = self.waiting_target("crowd", stdout=subprocess.PIPE)
+        self.probed(target)
+        target.stdin.write(b".")
+        last = int(target.stdout.readline())
+        self.wait_until(lambda: not self.has_breakpoints(last), "the breakpoints to go")
+        self.assertTrue(self.has_breakpoints(target.pid))
+        target.stdin.close()
+        self.assertEqual(target.wait(), 0)
+
+    def test_probes_go_when_their_file_is_overwritten(self):
+        self.timed()
+        done = self.attempt(PTOP, "record", "-N", "--calls", "./timed:plain", "--", "sh", "-c",
+                            "./timed plain; cat /bin/true >timed; sleep 1; ./timed")
+        self.assertEqual(done.returncode, 0)
+        self.assertIn("have been removed: its file is being overwritten", done.stderr)
 
     def test_nothing_is_left_behind_a_killed_ptop_and_no_other_process_is_touched(self):
         target, bystander = self.waiting_target(), self.spawn("./timed", "hot", stdin=subprocess.PIPE)
         recorder = self.probed(target)
-        self.assertFalse(self.has_breakpoints(bystander))
+        self.assertFalse(self.has_breakpoints(bystander.pid))
         self.finish(recorder, signal.SIGKILL, -signal.SIGKILL)
-        self.wait_until(lambda: not self.has_breakpoints(target), "the breakpoints to go")
+        self.wait_until(lambda: not self.has_breakpoints(target.pid), "the breakpoints to go")
 
     def test_what_cannot_be_timed_is_refused(self):
         target = self.waiting_target()
         self.refused(1, "no function 'inlined'", "record", "--calls", "inlined", "-p", target.pid)
         self.refused(1, "no function 'libc:hot'", "record", "--calls", "libc:hot", "-p", target.pid)
         self.refused(1, "longjmp", "record", "--calls", "longjmp", "-p", target.pid)
+        self.refused(1, "IFUNC", "record", "--calls", "strlen", "-p", target.pid)
         target.stdin.write(b".")
         self.refused(1, "time a caller of it", "record", "--calls", "hot", "-p", target.pid)
         self.ptop("record", "-N", "--", "true")
@@ -157,7 +184,7 @@ class Calls(Case):
         terminal.wait("p50")
         terminal.press("l")
         terminal.wait_gone("PROBING")
-        self.wait_until(lambda: not self.has_breakpoints(target), "the breakpoints to go")
+        self.wait_until(lambda: not self.has_breakpoints(target.pid), "the breakpoints to go")
 
 
 if __name__ == "__main__":

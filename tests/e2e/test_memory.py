@@ -62,9 +62,11 @@ class Pages(Bytes):
         self.assertEqual(self.held()["keep"], 0)
         self.assertGreater(max(self.held("--time", f"0,{tenths / 10}")["keep"] for tenths in range(8, 40, 3)), 28)
 
-    def test_a_huge_page_that_is_split_and_mostly_given_back_no_longer_counts_whole(self):
-        self.record("split")
-        self.assertLessEqual(self.held()["keep"], 4)
+    def test_a_huge_page_that_is_mostly_given_back_no_longer_counts_whole(self):
+        for mode in "trim", "split":
+            with self.subTest(mode):
+                self.record(mode)
+                self.assertLessEqual(self.held()["keep"], 4)
 
     def test_a_child_that_has_exited_holds_nothing(self):
         self.record("child")
@@ -190,7 +192,21 @@ class Blocks(Bytes):
         self.assertRegex(Path("log").read_text(), "go to bursts")
         held = self.held()
         self.assertGreater(held["leak_sessions"], 0.85 * sum(held.values()), held)
-        self.assertIn("estimated from bursts", self.ptop("report", "-e", "heap"))
+        self.assertIn("from bursts of probing", self.ptop("report", "-e", "heap"))
+
+    def test_what_bursts_miss_by_slowing_the_program_is_a_row(self):
+        self.probe(self.workload("blocks.c"), "paced")
+        held = self.held()
+        self.assertGreater(held["leak_sessions"] + held["[unexplained growth]"], 8, held)
+        self.assertLess(held.total(), 30, held)
+
+    def test_a_buffer_has_its_last_size_also_after_a_realloc_has_failed(self):
+        self.probe(self.workload("blocks.c"), "resize", "--probe-budget", 100)
+        self.assertEqual(self.held()["grow"], 4)
+
+    def test_an_exec_frees_all_blocks(self):
+        self.probe(self.workload("blocks.c"), "exec", "--probe-budget", 100)
+        self.assertEqual(self.held()["leak_sessions"], 0)
 
     def test_an_archive_knows_of_frees_after_the_range(self):
         self.probe(self.workload("blocks.c"), "forms", "--probe-budget", 100, "--archive", "days", "-o", "perf.data")

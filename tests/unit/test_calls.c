@@ -220,10 +220,13 @@ static uint64_t time_until_guarded(uint64_t percent, uint64_t cpus)
 				 .cpu_time = cpus * 10 * MILLISECOND,
 				 .cost = cpus * percent * 100 * MICROSECOND };
 	uint64_t time = use.elapsed;
-	double debt = 0;
+	struct recent_use recent = {};
 
-	while (time < 60 * SECOND && !exceeds_budget(&debt, 0.05, use))
-		time += use.elapsed;
+	for (; time < 60 * SECOND; time += use.elapsed) {
+		recent_use_add(&recent, use);
+		if (exceeds_budget(&recent, 0.05))
+			break;
+	}
 	return time;
 }
 
@@ -232,8 +235,20 @@ the_guard_acts_within_a_tenth_of_a_second_and_never_below_the_budget(UNUSED void
 {
 	for (uint64_t cpus = 1; cpus <= 64; cpus *= 8) {
 		assert_int_equal(time_until_guarded(4, cpus), 60 * SECOND);
-		assert_in_range(time_until_guarded(8, cpus), 20 * MILLISECOND, 100 * MILLISECOND);
-		assert_int_equal(time_until_guarded(50, cpus), 10 * MILLISECOND);
+		assert_in_range(time_until_guarded(6, cpus), 80 * MILLISECOND, 100 * MILLISECOND);
+		assert_int_equal(time_until_guarded(60, cpus), 10 * MILLISECOND);
+	}
+}
+
+static void calls_that_come_in_bunches_may_use_the_budget_at_once(UNUSED void **state)
+{
+	struct recent_use recent = {};
+
+	for (int tick = 0; tick < 1000; tick++) {
+		recent_use_add(&recent,
+			       (struct probe_use){ .elapsed = MILLISECOND,
+						   .cost = tick % 110 ? 0 : 4 * MILLISECOND });
+		assert_false(exceeds_budget(&recent, 0.05));
 	}
 }
 
@@ -257,6 +272,7 @@ int main(void)
 		world_test(each_sample_is_in_a_slow_call_or_in_another_or_in_none),
 		cmocka_unit_test(
 			the_guard_acts_within_a_tenth_of_a_second_and_never_below_the_budget),
+		cmocka_unit_test(calls_that_come_in_bunches_may_use_the_budget_at_once),
 		cmocka_unit_test(a_latency_has_three_digits),
 	};
 

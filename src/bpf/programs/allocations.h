@@ -10,6 +10,8 @@
 #define EPOCH_BITS 27
 #define SAMPLES_PER_EPOCH 32
 #define STRATUM_BITS 32
+/* However busy its site is, an allocation of so many of the least intervals is a sample. */
+#define ALWAYS_CHOSEN 32
 
 /* What has been allocated lately from one place. Places that share a slot count as one. */
 struct site {
@@ -32,6 +34,7 @@ struct {
 struct choice {
 	__u64 bytes; /* It is 0 if the allocation is no sample. */
 	bool is_thinned;
+	__u64 small_page;
 };
 
 static __always_inline __u64 interval_of(struct site *site, __u64 least)
@@ -76,7 +79,7 @@ static __always_inline struct choice choose_allocation(__u64 place, __u64 size)
 	__u64 interval = interval_of(site, least), from = site->position;
 
 	site->bytes += size;
-	if (size >= interval)
+	if (size >= interval || size >= ALWAYS_CHOSEN * least)
 		return (struct choice){ .bytes = size };
 
 	/* The shifts keep the product within 64 bits, for any interval up to a terabyte. */
@@ -122,13 +125,25 @@ static __always_inline void release_way(struct tracked_set *set, __u64 way,
 	shared->keys[way] = 0;
 }
 
-static __always_inline void release(__u64 key, enum release_cause cause)
+/* Gives the way that has had the key, or TRACKED_WAYS. */
+static __always_inline __u64 release(__u64 key, enum release_cause cause)
 {
 	struct tracked_set *set = set_of(key);
 	__u64 way = set ? find_way(set, key) : TRACKED_WAYS;
 
 	if (set && way < TRACKED_WAYS)
 		release_way(set, way, cause);
+	return way;
+}
+
+/* Takes back a release of a moment ago, unless the slot has been taken since. */
+static __always_inline void retain(__u64 key, __u64 way)
+{
+	volatile struct tracked_set *set = set_of(key);
+
+	asm volatile("" : "+r"(way));
+	if (set && way < TRACKED_WAYS && !set->keys[way])
+		set->keys[way] = key;
 }
 
 /* Gives false if its set is full. If two CPUs take one slot at once, the first looks freed. */
@@ -155,7 +170,8 @@ static __always_inline int report_allocation(void *context, void *walkers, __u64
 {
 	void *task = bpf_get_current_task_btf();
 	const void *mm = kernel_pointer(task, TASK_MM);
-	struct allocation_report report = { .is_thinned = choice.is_thinned };
+	struct allocation_report report = { .is_thinned = choice.is_thinned,
+					    .small_page = choice.small_page };
 	struct draft *draft = take_draft();
 
 	if (!draft)

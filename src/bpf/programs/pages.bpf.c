@@ -36,11 +36,11 @@ static __always_inline bool is_of_target(void *task, __u32 pid, struct stack_quo
  * A huge page may be split and go back piece by piece. One of its small pages, picked at random,
  * stands for it, so that what is counted is on average what is left.
  */
-static __always_inline __u64 key_of_pages(__u64 first, __u32 order)
+static __always_inline __u64 small_page_of(__u64 first, __u32 order)
 {
 	__u64 index = key_of(0, first) >> 16 & ((1ull << (order & 31)) - 1);
 
-	return key_of(0, first + index * settings.offsets[PAGE_STRUCT_SIZE]);
+	return first + index * settings.offsets[PAGE_STRUCT_SIZE];
 }
 
 SEC("raw_tp/mm_page_alloc") int ptop_page_alloc(__u64 *arguments)
@@ -53,8 +53,10 @@ SEC("raw_tp/mm_page_alloc") int ptop_page_alloc(__u64 *arguments)
 
 	void *task = bpf_get_current_task_btf();
 	__u32 pid = current_process_id(task);
-	__u64 key = key_of_pages(arguments[0], order);
+	__u64 small_page = small_page_of(arguments[0], order), key = key_of(0, small_page);
 
+	if (control.noted_thread && thread_id(task) == control.noted_thread)
+		control.noted_page = arguments[0];
 	/* The kernel skips a program that is running already, so a release can have been missed. */
 	release(key, RELEASED_BY_REUSE);
 	if (!kernel_pointer(task, TASK_MM) || !is_of_target(task, pid, &quota))
@@ -63,6 +65,7 @@ SEC("raw_tp/mm_page_alloc") int ptop_page_alloc(__u64 *arguments)
 	__u64 place = mix(mix(pid, user_register(task, REGS_PC)), user_register(task, REGS_SP));
 	struct choice choice = choose_allocation(place, (__u64)settings.page_size << order);
 
+	choice.small_page = order ? small_page : 0;
 	return choice.bytes ? report_allocation(arguments, &tracepoint_walkers, key, choice, quota)
 			    : 0;
 }
@@ -92,7 +95,7 @@ static __always_inline enum release_cause cause_of_release(void)
 
 SEC("raw_tp/mm_page_free") int ptop_page_free(__u64 *arguments)
 {
-	__u64 key = key_of_pages(arguments[0], arguments[1]);
+	__u64 key = key_of(0, small_page_of(arguments[0], arguments[1]));
 	struct tracked_set *set = set_of(key);
 	__u64 way = set ? find_way(set, key) : TRACKED_WAYS;
 

@@ -35,7 +35,8 @@ DEFINE_MAP(probed, BPF_MAP_TYPE_HASH, MAX_PROBED_PROCESSES, __u32, __u8);
 struct pending_call {
 	__u64 frame; /* This is a hash of the thread, its stack pointer and its return address. */
 	struct choice choice;
-	__u64 block_address; /* The block will be stored here. It is 0 if it is the result. */
+	__u64 block_address;	/* The block will be stored here. It is 0 if it is the result. */
+	__u64 old_key, old_way; /* These are of the block that stays if a realloc fails. */
 };
 
 DEFINE_MAP(pending_calls, BPF_MAP_TYPE_ARRAY, PENDING_SLOTS, __u32, struct pending_call);
@@ -113,8 +114,12 @@ static __always_inline void enter_allocator(void *task, enum allocator_call call
 				     user_register(task, REGS_ARGUMENT_1),
 				     user_register(task, REGS_ARGUMENT_2) };
 
+	__u64 key = key_of(ids >> 32, parameters[0]), way = TRACKED_WAYS;
+	__u64 size = size_asked_for(call, parameters);
+
+	/* By its return, another thread could have been given the address. */
 	if (call == LIKE_FREE || call == LIKE_REALLOC || call == LIKE_REALLOCARRAY)
-		release(key_of(ids >> 32, parameters[0]), RELEASED_BY_FREE);
+		way = release(key, RELEASED_BY_FREE);
 	if (call == LIKE_FREE)
 		return;
 
@@ -124,9 +129,12 @@ static __always_inline void enter_allocator(void *task, enum allocator_call call
 
 	if (!pending)
 		return;
+	/* One function may have jumped to another, and a size of 0 frees the block. */
+	if (pending->frame != frame || pending->old_key != key)
+		pending->old_way = size ? way : TRACKED_WAYS;
+	pending->old_key = key;
 	pending->frame = frame;
-	pending->choice =
-		choose_allocation(mix(place, ids >> 32), size_asked_for(call, parameters));
+	pending->choice = choose_allocation(mix(place, ids >> 32), size);
 	pending->block_address = call == LIKE_POSIX_MEMALIGN ? parameters[0] : 0;
 }
 
@@ -143,8 +151,10 @@ static __always_inline int leave_allocator(void *context, void *task, __u64 bloc
 	pending->frame = 0;
 	if (pending->block_address)
 		block = (__u32)block ? 0 : user_word(pending->block_address);
-	if (!block)
+	if (!block) {
+		retain(pending->old_key, pending->old_way);
 		return 0;
+	}
 
 	__u64 key = key_of(ids >> 32, block);
 

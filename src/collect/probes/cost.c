@@ -93,3 +93,25 @@ struct error *measure_hit_costs(UNUSED struct probes *probes, UNUSED struct hit_
 }
 
 #endif
+
+void recent_use_add(struct recent_use *recent, struct probe_use use)
+{
+	if (recent->parts->elapsed >= BUDGET_PERIOD / BUDGET_PARTS) {
+		memmove(recent->parts + 1, recent->parts,
+			sizeof(recent->parts) - sizeof(*recent->parts));
+		*recent->parts = (struct probe_use){};
+	}
+	probe_use_add(recent->parts, use);
+}
+
+bool exceeds_budget(const struct recent_use *recent, double budget)
+{
+	struct probe_use sum = {};
+
+	for (size_t i = 0; i < BUDGET_PARTS && sum.elapsed < BUDGET_PERIOD; i++)
+		probe_use_add(&sum, recent->parts[i]);
+
+	double cpus = (double)probe_use_time(sum) / (double)MAX(sum.elapsed, 1);
+
+	return (double)sum.cost > budget * BUDGET_PERIOD * cpus;
+}

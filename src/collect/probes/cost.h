@@ -3,8 +3,9 @@
 
 #include "bpf/probes.h"
 
-/* A process may pay its budget for this long at once, and must then have saved up again. */
+/* The budget holds for each stretch of this length, which is remembered in so many parts. */
 #define BUDGET_PERIOD (100 * MILLISECOND)
+#define BUDGET_PARTS 10
 
 /* These are the nanoseconds of one hit. */
 struct hit_costs {
@@ -38,14 +39,11 @@ static inline double probe_use_share(struct probe_use use)
 	return (double)use.cost / (double)probe_use_time(use);
 }
 
-/*
- * Adds to @debt, which begins at 0, what the process has paid beyond @budget, a share of its time.
- * Returns whether that is now too much.
- */
-static inline bool exceeds_budget(double *debt, double budget, struct probe_use use)
-{
-	double time = (double)probe_use_time(use), cpus = time / (double)MAX(use.elapsed, 1);
+/* All zeroes is a process that has paid nothing. */
+struct recent_use {
+	struct probe_use parts[BUDGET_PARTS]; /* the latest first */
+};
 
-	*debt = MAX(*debt + (double)use.cost - budget * time, 0);
-	return *debt > budget * BUDGET_PERIOD * cpus / 2;
-}
+void recent_use_add(struct recent_use *recent, struct probe_use use);
+/* Whether the process has paid more than @budget, a share of its time, in the last period. */
+bool exceeds_budget(const struct recent_use *recent, double budget);

@@ -102,7 +102,8 @@ static struct error *enter_mode(struct guard *guard, enum guard_mode mode)
 	}
 	placement_read(&guard->placement, guard->config.budget, clock_now());
 	placement_clear_use(&guard->placement);
-	for_each_probed(process, &guard->placement) process->debt = 0;
+	for_each_probed(process, &guard->placement)
+		process->recent = (struct recent_use){};
 	TRY(apply(guard, &now));
 	guard->due = now + (mode == GUARD_TRIES ? TRIAL_LENGTH : FIGURES_INTERVAL);
 	return NULL;
@@ -125,8 +126,7 @@ static void update_figures(struct guard *guard)
 	struct guard_status *status = &guard->status;
 
 	status->calls_per_second = status->share = 0;
-	for_each_probed(process, &guard->placement)
-	{
+	for_each_probed(process, &guard->placement) {
 		struct probe_use use = status->mode == GUARD_TRIES
 					       ? expected_use(guard, process->use)
 					       : process->use;
@@ -185,8 +185,11 @@ static struct error *advance_bursts(struct guard *guard)
 	return end_beginnings(guard);
 }
 
-static struct error *react_to_payer(struct guard *guard, const struct probed_process *payer)
+static struct error *react_to_payer(struct guard *guard, struct probed_process *payer)
 {
+	/* Each removal goes through all the processes, so with hundreds the last would be late. */
+	placement_relieve(&guard->placement, payer,
+			  guard->config.may_burst ? STAGE(STAGE_ENDS) : 0);
 	if (!guard->config.may_burst) {
 		guard->status.payer = payer->pid;
 		guard->status.share = probe_use_share(payer->latest);
@@ -198,15 +201,15 @@ static struct error *react_to_payer(struct guard *guard, const struct probed_pro
 	guard->status.mode = GUARD_BURSTS;
 	guard->watched_until = clock_now() - payer->latest.elapsed;
 	guard->burst = (struct burst){ .beginnings.from = guard->watched_until };
-	for_each_probed(process, &guard->placement) process->use = process->latest;
+	for_each_probed(process, &guard->placement)
+		process->use = process->latest;
 	return end_beginnings(guard);
 }
 
 static struct error *review(struct guard *guard)
 {
 	uint64_t now = clock_now();
-	const struct probed_process *payer =
-		placement_read(&guard->placement, guard->config.budget, now);
+	struct probed_process *payer = placement_read(&guard->placement, guard->config.budget, now);
 
 	switch (guard->status.mode) {
 	case GUARD_TRIES:

@@ -32,7 +32,8 @@ static void remove_process(struct placement *placement, struct probed_process *p
 
 void placement_deinit(struct placement *placement)
 {
-	for_each_probed(process, placement) remove_process(placement, process);
+	for_each_probed(process, placement)
+		remove_process(placement, process);
 	vector_for_each(group, &placement->groups)
 		probe_group_deinit(group);
 	vector_free(&placement->groups);
@@ -64,12 +65,14 @@ void placement_add_process(struct placement *placement, int32_t pid, uint64_t no
 {
 	struct probed_process new = { .pid = pid, .read_at = now }, *slot = placement->processes;
 
-	for_each_probed(process, placement) if (process->pid == pid) return;
+	for_each_probed(process, placement)
+		if (process->pid == pid)
+			return;
 	if (clock_getcpuclockid(pid, &new.cpu_clock) ||
 	    !read_cpu_time(new.cpu_clock, &new.cpu_time))
 		return;
 	if (placement->process_count == MAX_PROBED_PROCESSES) {
-		placement->has_left_some_out = true;
+		placement->has_left_some_out = placement->needs_sweep = true;
 		return;
 	}
 	while (slot->pid)
@@ -81,7 +84,7 @@ void placement_add_process(struct placement *placement, int32_t pid, uint64_t no
 }
 
 static struct error *place_stage(struct placement *placement, struct probed_process *process,
-				 enum probe_stage stage)
+				 enum probe_stage stage, uint16_t slot)
 {
 	struct probes *probes = placement->probes;
 	__auto_type links = &process->links[stage];
@@ -95,9 +98,8 @@ static struct error *place_stage(struct placement *placement, struct probed_proc
 		if (!group->stages[stage].count)
 			continue;
 
-		struct error *error =
-			probes->ops->attach(probes, group->file, &group->stages[stage],
-					    process->pid, process - placement->processes, link);
+		struct error *error = probes->ops->attach(
+			probes, group->file, &group->stages[stage], process->pid, slot, link);
 
 		if (error && error->code != ESRCH && !group->is_optional)
 			return error_wrap(error, "the kernel refuses a probe in process %d",
@@ -107,15 +109,42 @@ static struct error *place_stage(struct placement *placement, struct probed_proc
 	return NULL;
 }
 
+static struct error *place_stages(struct placement *placement, struct probed_process *process,
+				  unsigned stages, uint16_t slot)
+{
+	for (enum probe_stage stage = 0; stage < PROBE_STAGES; stage++)
+		if (stages & STAGE(stage))
+			TRY(place_stage(placement, process, stage, slot));
+	return NULL;
+}
+
+void placement_relieve(struct placement *placement, struct probed_process *process, unsigned stages)
+{
+	for (enum probe_stage stage = PROBE_STAGES; stage--;)
+		if (!(stages & STAGE(stage)))
+			remove_stage(placement, process, stage);
+}
+
+/*
+ * A child inherits breakpoints, and would pay for them unseen. Whenever a probe is removed, the
+ * kernel clears them from all processes that have no probe. So ptop places and removes its own.
+ */
+static struct error *sweep(struct placement *placement, unsigned stages)
+{
+	struct probed_process own = { .pid = getpid() };
+	struct error *error = place_stages(placement, &own, stages, MAX_PROBED_PROCESSES);
+
+	placement_relieve(placement, &own, 0);
+	return error;
+}
+
 struct error *placement_apply(struct placement *placement, unsigned stages)
 {
-	for_each_probed(process, placement) for (enum probe_stage stage = PROBE_STAGES;
-						 stage--;) if (!(stages & STAGE(stage)))
-		remove_stage(placement, process, stage);
-	for_each_probed(process, placement) for (enum probe_stage stage = 0; stage < PROBE_STAGES;
-						 stage++) if (stages & STAGE(stage))
-		TRY(place_stage(placement, process, stage));
-	return NULL;
+	for_each_probed(process, placement)
+		placement_relieve(placement, process, stages);
+	for_each_probed(process, placement)
+		TRY(place_stages(placement, process, stages, process - placement->processes));
+	return TAKE_OR(placement->needs_sweep, false) ? sweep(placement, stages) : NULL;
 }
 
 /* Returns whether the process pays too much. */
@@ -141,7 +170,8 @@ static bool read_process(struct placement *placement, struct probed_process *pro
 	process->read_at = now;
 	process->latest = use;
 	probe_use_add(&process->use, use);
-	return exceeds_budget(&process->debt, budget, use);
+	recent_use_add(&process->recent, use);
+	return exceeds_budget(&process->recent, budget);
 }
 
 static bool is_quiet(const struct placement *placement, const struct probed_process *process)
@@ -151,13 +181,11 @@ static bool is_quiet(const struct placement *placement, const struct probed_proc
 	return !memcmp(&counts, &process->counted, sizeof(counts));
 }
 
-const struct probed_process *placement_read(struct placement *placement, double budget,
-					    uint64_t now)
+struct probed_process *placement_read(struct placement *placement, double budget, uint64_t now)
 {
-	const struct probed_process *payer = NULL;
+	struct probed_process *payer = NULL;
 
-	for_each_probed(process, placement)
-	{
+	for_each_probed(process, placement) {
 		if (is_quiet(placement, process) && now - process->read_at < QUIET_READ_INTERVAL)
 			continue;
 		if (read_process(placement, process, budget, now))
@@ -168,5 +196,6 @@ const struct probed_process *placement_read(struct placement *placement, double 
 
 void placement_clear_use(struct placement *placement)
 {
-	for_each_probed(process, placement) process->use = (struct probe_use){};
+	for_each_probed(process, placement)
+		process->use = (struct probe_use){};
 }

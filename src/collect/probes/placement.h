@@ -27,7 +27,7 @@ struct probed_process {
 	uint64_t read_at, cpu_time;
 	struct probe_use latest; /* This is between the last two readings. */
 	struct probe_use use;	 /* This is since the guard last cleared it. */
-	double debt;
+	struct recent_use recent;
 };
 
 struct placement {
@@ -37,6 +37,7 @@ struct placement {
 	struct probed_process processes[MAX_PROBED_PROCESSES]; /* by their slots of the counts */
 	size_t process_count;
 	bool has_left_some_out;
+	bool needs_sweep; /* One of those may have inherited breakpoints. */
 };
 
 #define for_each_probed(process, placement)                                                        \
@@ -50,12 +51,14 @@ void placement_deinit(struct placement *placement);
 
 /* It passes over a process that it has, or that has gone. */
 void placement_add_process(struct placement *placement, int32_t pid, uint64_t now);
+/* Removes the probes that are not of @stages from one process, ahead of the others. */
+void placement_relieve(struct placement *placement, struct probed_process *process,
+		       unsigned stages);
 /* Places the probes of @stages that are missing, and removes all others. */
 MUST_CHECK struct error *placement_apply(struct placement *placement, unsigned stages);
 /*
  * Adds to each process's use what it has done since the last call, and forgets those that have
  * gone. Gives one that pays more than @budget, or NULL.
  */
-const struct probed_process *placement_read(struct placement *placement, double budget,
-					    uint64_t now);
+struct probed_process *placement_read(struct placement *placement, double budget, uint64_t now);
 void placement_clear_use(struct placement *placement);

@@ -43,6 +43,11 @@ static const char *function_in(const char *name, const char *path)
 
 	if (!fnmatch(object.text, own, 0))
 		return colon + 1;
+	/* The kernel gives whole paths, so a relative one can only be matched with their end. */
+	if (starts_with(object.text, "./"))
+		return ends_with(path, object.text + 1) ? colon + 1 : NULL;
+	if (*object.text != '/' && ends_with(path, path_format("/%s", object.text).text))
+		return colon + 1;
 	/* "libc" and "libc.so" are enough for libc.so.6. */
 	return starts_with(own, object.text) && strchr(".-", own[strlen(object.text)]) ? colon + 1
 										       : NULL;

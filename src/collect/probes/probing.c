@@ -267,6 +267,12 @@ static bool lacks_subject(const struct probing *probing)
 	       (size_t)__builtin_popcountll(probing->found_names) < names;
 }
 
+/* To time only the namesakes of a function that is refused would mislead. */
+static bool is_refused(const struct probing *probing)
+{
+	return probing->refusal && !is_of_heap(probing);
+}
+
 /* The reason goes into the notes only if nobody is waiting to hear it. */
 static struct error *give_up(struct probing *probing, struct sentence reason)
 {
@@ -281,7 +287,7 @@ static struct error *after_planning(struct probing *probing)
 		probing_accept(probing);
 		return tell(probing, describe_launch(probing));
 	}
-	if (lacks_subject(probing))
+	if (lacks_subject(probing) || is_refused(probing))
 		return give_up(probing, describe_lack(probing));
 	probing->state = PROBING_TRIES;
 	guard_set_mode(probing->guard, GUARD_TRIES);
@@ -302,6 +308,8 @@ static struct error *after_trial(struct probing *probing)
 
 static struct error *tell_news(struct probing *probing, uint64_t now)
 {
+	if (is_refused(probing))
+		return give_up(probing, describe_lack(probing));
 	if (!probing->has_told_missing && lacks_subject(probing) && !probing->planner.jobs.count &&
 	    now >= probing->began + PATIENCE) {
 		probing->has_told_missing = true;
@@ -339,6 +347,12 @@ struct error *probing_poll(struct probing *probing, uint64_t now)
 	if (probing->state == PROBING_TRIES && probing->status.has_tried)
 		return after_trial(probing);
 	return probing->state == PROBING_RUNS ? tell_news(probing, now) : NULL;
+}
+
+bool probing_bursts_in(const struct probing *probing, int32_t pid)
+{
+	return probing->state == PROBING_RUNS && probing->status.mode == GUARD_BURSTS &&
+	       map_get(&probing->pids, (uint32_t)pid);
 }
 
 uint64_t probing_deadline(const struct probing *probing)

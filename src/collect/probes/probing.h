@@ -60,3 +60,5 @@ MUST_CHECK struct error *probing_settle(struct probing *probing);
 MUST_CHECK struct error *probing_on_task(struct probing *probing, const struct record *record);
 MUST_CHECK struct error *probing_poll(struct probing *probing, uint64_t now);
 uint64_t probing_deadline(const struct probing *probing);
+/* Whether the process is probed, but only in bursts. */
+bool probing_bursts_in(const struct probing *probing, int32_t pid);

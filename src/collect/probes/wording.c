@@ -111,6 +111,9 @@ struct sentence describe_bursts(const struct probing *probing)
 
 struct sentence describe_removal(const struct probing *probing)
 {
+	if (!probing->status.payer && probing->has_run)
+		return format_sentence("the probes on %s have been removed: %s",
+				       subject_of(probing).text, probing->status.failure.text);
 	if (!probing->status.payer)
 		return format_sentence("cannot probe %s: %s", subject_of(probing).text,
 				       probing->status.failure.text);

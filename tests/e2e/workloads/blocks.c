@@ -1,11 +1,14 @@
 /*
  * Allocates in every way that C has, and with -xc++ in those of C++ too.
- * usage: blocks forms | blocks busy | blocks leak
+ * usage: blocks forms | blocks busy | blocks paced | blocks resize | blocks exec | blocks leak
  *
- * The first two wait for a byte on standard input, and answer it when they are done.
+ * All but the last wait for a byte on standard input, and answer it when they are done.
  *   forms  Each function keep_X() keeps 1 MB, and each lend_X() frees as much after 0.3 s.
  *   busy   For three seconds, leak_sessions() keeps 8 MB a second in small blocks, beside
  *          churn(), which allocates and frees as fast as it can.
+ *   paced  The same, but it keeps 24 MB in all, at the pace of churn() and not of the clock.
+ *   resize grow() makes a buffer of 4 MB in small steps. Then a realloc of it fails.
+ *   exec   leak_sessions() keeps 1 MB, and the program starts again as "blocks nothing".
  *   leak   leak_sessions() keeps 1 MB a second, for a minute.
  */
 #include <malloc.h>
@@ -136,14 +139,31 @@ NAMED void churn(void)
 		blocks[i] = memset(malloc(100 + 50 * i), 2, 100);
 	}
 }
+
+NAMED void grow(void);
+
+NAMED void grow(void)
+{
+	static volatile size_t too_much = SIZE_MAX / 4;
+	void *buffer = NULL;
+
+	for (size_t step = 1; step <= 1024; step++) {
+		sink = realloc(buffer, step * 4096);
+		buffer = sink;
+		usleep(500);
+	}
+	usleep(200000);
+	sink = realloc(buffer, too_much);
+	usleep(200000);
+}
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "forms";
-	char byte = 0;
+	char byte = '.';
 
-	if (strcmp(mode, "leak") != 0 && read(0, &byte, 1) != 1)
+	if (strcmp(mode, "leak") != 0 && strcmp(mode, "nothing") != 0 && read(0, &byte, 1) != 1)
 		return 1;
 
 	double start = now();
@@ -153,6 +173,19 @@ int main(int argc, char **argv)
 	while (!strcmp(mode, "busy") && now() < start + 3) {
 		leak_sessions((now() - start) * (8 << 20));
 		churn();
+	}
+	for (int round = 0; !strcmp(mode, "paced") && round < 120000; round++) {
+		leak_sessions(round * 210.0);
+		churn();
+		if (!(round % 400))
+			usleep(10000);
+	}
+	if (!strcmp(mode, "resize"))
+		grow();
+	if (!strcmp(mode, "exec")) {
+		leak_sessions(1 << 20);
+		usleep(300000);
+		execl(argv[0], argv[0], "nothing", (char *)NULL);
 	}
 	while (!strcmp(mode, "leak") && now() < start + 60) {
 		leak_sessions((now() - start) * (1 << 20));

@@ -8,7 +8,8 @@
  *   fork    rewrite() writes to all that keep() has, while a child shares it
  *   zero    look() reads 64 MB that nothing has touched
  *   file    map_file() reads 16 MB of a mapped file, which is resident but nobody's
- *   split   keep() has huge pages, and all is given back but the first small page of each
+ *   trim    keep() has huge pages, and all is given back but the first small page of each
+ *   split   the same, after the kernel has split them
  *   release after a pause, all is given back, and after another the program ends
  *   child   a child keeps 32 MB for a while, and exits long before its parent
  *   oom     keep() goes on until the process is killed
@@ -49,7 +50,7 @@ static inline __attribute__((always_inline)) char *map(size_t size, int flags, i
 static NAMED char *keep(size_t step)
 {
 	static char *grown;
-	int is_huge = is("huge") || is("split");
+	int is_huge = is("huge") || is("trim") || is("split");
 	char *memory = map(is_huge ? 2 * STEP : STEP, is("populate") ? MAP_POPULATE : 0, -1);
 	int zeroes = open("/dev/zero", O_RDONLY);
 
@@ -103,9 +104,11 @@ static void rewrite_beside_child(void)
 static void give_back_most(void)
 {
 	for (size_t step = 0; step < STEPS; step++) {
-		madvise(kept[step], PAGE, MADV_COLD);
+		if (is("split"))
+			madvise(kept[step], PAGE, MADV_COLD);
 		madvise(kept[step] + PAGE, STEP - PAGE, MADV_DONTNEED);
 	}
+	sleep(1);
 }
 
 static NAMED void read_pages(const volatile char *memory, size_t size)
@@ -144,7 +147,7 @@ int main(int argc, char **argv)
 	}
 	if (is("fork"))
 		rewrite_beside_child();
-	if (is("split"))
+	if (is("trim") || is("split"))
 		give_back_most();
 	if (is("zero"))
 		look();

@@ -162,6 +162,9 @@ NAMED void forked(int number)
 /* Four workers make 100 calls each, once they have started up. */
 static void run_workers(void)
 {
+	/* A file begins with its first sample. */
+	while (clock() < CLOCKS_PER_SEC / 20)
+		;
 	for (int worker = 0; worker < 4; worker++) {
 		if (fork())
 			continue;
@@ -203,6 +206,23 @@ static void run_hot(void)
 	for (time_t end = time(NULL) + 3; time(NULL) < end;)
 		hot();
 	result = 0;
+}
+
+/* After a byte on standard input it forks 300 workers, which wait for its end, and prints the last. */
+static void run_crowd(void)
+{
+	char byte;
+	pid_t last = 0;
+
+	if (read(0, &byte, 1) < 0)
+		exit(1);
+	for (int worker = 0; worker < 300; worker++)
+		if (!(last = fork()))
+			_exit(read(0, &byte, 1) < 0);
+	printf("%d\n", last);
+	fflush(stdout);
+	while (wait(NULL) > 0)
+		;
 }
 
 static inline __attribute__((always_inline)) void inlined(int number)
@@ -289,6 +309,8 @@ int main(int argc, char **argv)
 		run_fibers();
 	if (!strcmp(mode, "forked"))
 		run_workers();
+	if (!strcmp(mode, "crowd"))
+		run_crowd();
 	if (!strcmp(mode, "hot"))
 		run_hot();
 	if (!strcmp(mode, "stuck"))
