@@ -121,8 +121,8 @@ static bool is_fork(const struct task_event *event)
 	const struct comm *comm = event->comm;
 	const struct process *process = comm->thread->process;
 
-	return !event->is_exit && !comm->exec && !comm->from_exec && process->is_newborn &&
-	       process->parent && comm->thread->tid == process->pid;
+	return !event->is_exit && !comm->exec && !comm->from_exec && process->parent &&
+	       comm->thread->tid == process->pid;
 }
 
 static uint64_t count_forks(const struct scan *scan)

@@ -81,8 +81,7 @@ static struct error *begin_burst(struct guard *guard)
 
 	guard->phase = WATCHES_ALL;
 	guard->burst = (struct burst){ .beginnings.from = clock_now() };
-	placement_read(&guard->placement, guard->config.budget, guard->burst.beginnings.from);
-	placement_clear_use(&guard->placement);
+	placement_begin_use(&guard->placement, guard->burst.beginnings.from);
 	TRY(apply(guard, &now));
 	guard->due = now + BURST_LENGTH;
 	return NULL;
@@ -100,10 +99,7 @@ static struct error *enter_mode(struct guard *guard, enum guard_mode mode)
 		guard->watched_until = clock_now();
 		return begin_burst(guard);
 	}
-	placement_read(&guard->placement, guard->config.budget, clock_now());
-	placement_clear_use(&guard->placement);
-	for_each_probed(process, &guard->placement)
-		process->recent = (struct recent_use){};
+	placement_begin_use(&guard->placement, clock_now());
 	TRY(apply(guard, &now));
 	guard->due = now + (mode == GUARD_TRIES ? TRIAL_LENGTH : FIGURES_INTERVAL);
 	return NULL;

@@ -147,9 +147,8 @@ struct error *placement_apply(struct placement *placement, unsigned stages)
 	return TAKE_OR(placement->needs_sweep, false) ? sweep(placement, stages) : NULL;
 }
 
-/* Returns whether the process pays too much. */
-static bool read_process(struct placement *placement, struct probed_process *process, double budget,
-			 uint64_t now)
+/* Gives false if the process has gone. */
+static bool read_process(struct placement *placement, struct probed_process *process, uint64_t now)
 {
 	struct probe_counts counts = counts_of(placement, process);
 	struct probe_use use = {
@@ -171,7 +170,7 @@ static bool read_process(struct placement *placement, struct probed_process *pro
 	process->latest = use;
 	probe_use_add(&process->use, use);
 	recent_use_add(&process->recent, use);
-	return exceeds_budget(&process->recent, budget);
+	return true;
 }
 
 static bool is_quiet(const struct placement *placement, const struct probed_process *process)
@@ -188,7 +187,8 @@ struct probed_process *placement_read(struct placement *placement, double budget
 	for_each_probed(process, placement) {
 		if (is_quiet(placement, process) && now - process->read_at < QUIET_READ_INTERVAL)
 			continue;
-		if (read_process(placement, process, budget, now))
+		if (read_process(placement, process, now) &&
+		    exceeds_budget(&process->recent, budget))
 			payer = process;
 	}
 	return payer;
@@ -198,4 +198,13 @@ void placement_clear_use(struct placement *placement)
 {
 	for_each_probed(process, placement)
 		process->use = (struct probe_use){};
+}
+
+void placement_begin_use(struct placement *placement, uint64_t now)
+{
+	for_each_probed(process, placement) {
+		read_process(placement, process, now);
+		process->recent = (struct recent_use){};
+	}
+	placement_clear_use(placement);
 }

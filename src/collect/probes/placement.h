@@ -62,3 +62,5 @@ MUST_CHECK struct error *placement_apply(struct placement *placement, unsigned s
  */
 struct probed_process *placement_read(struct placement *placement, double budget, uint64_t now);
 void placement_clear_use(struct placement *placement);
+/* Forgets all that the processes have done until @now. */
+void placement_begin_use(struct placement *placement, uint64_t now);
