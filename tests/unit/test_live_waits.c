@@ -235,9 +235,9 @@ static void lost_waits_are_no_lost_samples(void **state)
 
 	start_with_sleeper(rig);
 	run_until(rig, 150);
-	rig->kernel->bpf.control.lost_waits = 40;
+	rig->kernel->bpf.control.lost[REPORTER_OF_WAITS] = 40;
 	run_until(rig, 1000);
-	assert_int_equal(rig->kernel->bpf.control.lost_waits, 0);
+	assert_int_equal(rig->kernel->bpf.control.lost[REPORTER_OF_WAITS], 0);
 	for (uint32_t event = 0; event < 2; event++) {
 		struct usage usage;
 
