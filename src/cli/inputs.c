@@ -160,7 +160,7 @@ static struct error *load_paths(struct workspace *workspace, struct settings *se
 	size_t first = workspace->sessions.count;
 
 	TRY(parse_seconds_range(is_by_clock ? NULL : time, range));
-	options.begins_at_first_sample = range->from || range->to != UINT64_MAX;
+	options.begins_at_first_sample |= range->from || range->to != UINT64_MAX;
 	vector_for_each(path, paths)
 		TRY(is_archive(*path)
 			    ? load_archive(workspace, settings, *path, time, paths->count == 1)

@@ -14,6 +14,7 @@ spans1.data and archive1-spans are one run with --memory, --heap and --calls len
 1 MB for good, and lend() does the same four times, each for 150 ms.
 """
 import collections
+import re
 from pathlib import Path
 
 import harness
@@ -94,6 +95,9 @@ class Spans1(harness.Case):
                     self.assertEqual({row["sym"]: int(row["period"]) for row in rows}, {"keep": 2 ** 20})
                 [row] = self.table("calls", "-i", path)
                 self.assertEqual((row["sym"], row["calls"], int(row["p50"]) // 10 ** 7), ("lend", "4", 15))
+                [time] = re.findall(r"[\d.]+,[\d.]+", self.ptop("calls", "-i", path, "-E", 1))
+                [slowest] = self.table("calls", "-i", path, "--time", time)
+                self.assertEqual((slowest["calls"], slowest["max"]), ("1", row["max"]))
 
 
 if __name__ == "__main__":
