@@ -10,6 +10,12 @@
 #include <sys/mman.h>
 #include <time.h>
 
+#if __has_attribute(noipa)
+#define KEEP __attribute__((noipa))
+#else
+#define KEEP __attribute__((noinline))
+#endif
+
 #define SECONDS 3
 #define ROUNDS 256
 #define PAGE 4096
@@ -22,7 +28,7 @@ static double now(void)
 	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-static __attribute__((noipa)) unsigned long handle(unsigned long state, unsigned long steps)
+static KEEP unsigned long handle(unsigned long state, unsigned long steps)
 {
 	for (; steps; steps--)
 		state = state * 6364136223846793005 + (state >> 33);
@@ -54,13 +60,15 @@ static void compute(unsigned long steps, int allocates)
 
 int main(int argc, char **argv)
 {
-	double began = now(), rounds = 0;
+	double began = now();
+	unsigned long rounds = 0;
 
-	for (; now() < began + SECONDS; rounds += ROUNDS) {
+	while (now() < began + SECONDS) {
+		rounds += ROUNDS;
 		if (argc > 2)
 			compute(strtoul(argv[2], NULL, 10), !strcmp(argv[1], "blocks"));
 		else
 			touch_pages();
 	}
-	return printf("%.0f\n", rounds / (now() - began)) < 0;
+	return printf("%.0f\n", (double)rounds / (now() - began)) < 0;
 }

@@ -22,8 +22,10 @@
 #ifdef __cplusplus
 #include <new>
 #define NAMED extern "C" __attribute__((noipa))
-#else
+#elif __has_attribute(noipa)
 #define NAMED __attribute__((noipa))
+#else
+#define NAMED __attribute__((noinline))
 #endif
 
 #define SIZE 32768

@@ -23,7 +23,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#if __has_attribute(noipa)
 #define NAMED __attribute__((noipa))
+#else
+#define NAMED __attribute__((noinline))
+#endif
+
 #define MB ((size_t)1 << 20)
 #define STEP (2 * MB)
 #define STEPS 16
