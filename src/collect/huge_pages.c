@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "base/file.h"
 
@@ -33,7 +34,7 @@ static uint64_t find_page_array(struct bpf *bpf)
 	*(volatile char *)page = 1;
 	madvise(page, size, MADV_DONTNEED);
 	control->noted_page = 0;
-	control->noted_thread = (uint32_t)gettid();
+	control->noted_thread = (uint32_t)syscall(SYS_gettid);
 	*(volatile char *)page = 1;
 	control->noted_thread = 0;
 	read_entry(pagemap, (uintptr_t)page / size, &frame);

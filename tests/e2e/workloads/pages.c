@@ -68,6 +68,8 @@ static NAMED char *keep(size_t step)
 		munmap(memory + STEP, STEP - unaligned);
 		madvise(memory, STEP, MADV_HUGEPAGE);
 	} else if (is("remap")) {
+		if (step)
+			munmap(memory, STEP);
 		grown = step ? mremap(grown, step * STEP, (step + 1) * STEP, MREMAP_MAYMOVE)
 			     : memory;
 		memory = grown + step * STEP;
