@@ -161,7 +161,7 @@ static struct error *list_segments(struct listing *listing, int folder)
 {
 	struct stat status;
 
-	TRY(list_directory(path_format("/proc/self/fd/%d", folder).text, &listing->names));
+	TRY(list_directory(path_of_fd(folder).text, &listing->names));
 	vector_sort(&listing->names, newest_first);
 	vector_for_each(name, &listing->names) {
 		uint64_t start = is_segment_name(*name) ? segment_name_time(*name) : 0;

@@ -75,3 +75,14 @@ static inline double to_seconds(uint64_t nanoseconds)
 {
 	return (double)nanoseconds / (double)SECOND;
 }
+
+/* These two are for sorting: nanoseconds, and ranges by where they begin. */
+static inline int compare_times(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static inline int compare_range_starts(const void *a, const void *b)
+{
+	return COMPARE(((const struct time_range *)a)->from, ((const struct time_range *)b)->from);
+}

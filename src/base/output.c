@@ -101,7 +101,7 @@ static int open_stream(int stream)
 	bool is_fifo = !fstat(stream, &status) && S_ISFIFO(status.st_mode);
 
 	for (;; usleep(READER_CHECK_MICROSECONDS)) {
-		int fd = open(path_format("/proc/self/fd/%d", stream).text,
+		int fd = open(path_of_fd(stream).text,
 			      O_WRONLY | O_APPEND | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
 
 		if (fd >= 0 || errno != ENXIO || !is_fifo || ending_signal_is_pending())

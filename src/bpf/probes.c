@@ -27,8 +27,7 @@ static struct loaded_probes *loaded_of(struct probes *probes)
 static struct error *attach(struct probes *probes, int file, const probe_points *points,
 			    int32_t pid, uint16_t slot, struct probe_link **link)
 {
-	if (inotify_add_watch(loaded_of(probes)->writes,
-			      format_label("/proc/self/fd/%d", file).text, IN_MODIFY) < 0)
+	if (inotify_add_watch(loaded_of(probes)->writes, path_of_fd(file).text, IN_MODIFY) < 0)
 		return error_system(errno, "cannot watch the file for changes");
 	return uprobes_attach(loaded_of(probes)->program, file, points, pid, slot, link);
 }

@@ -103,7 +103,7 @@ struct error *uprobes_attach(const struct bpf_program *program, int file,
 			     const probe_points *points, int32_t pid, uint16_t slot,
 			     struct probe_link **result)
 {
-	struct label path = format_label("/proc/self/fd/%d", file);
+	struct path path = path_of_fd(file);
 	bool is_multi = (int)bpf_program__expected_attach_type(program) == ATTACH_UPROBE_MULTI;
 	struct probe_link *link = malloc(sizeof(*link));
 

@@ -72,11 +72,6 @@ static struct error *add_call(void *context, const struct scanned *scanned)
 	return call.length ? keep_if_slow(function, call) : NULL;
 }
 
-static int by_length(const void *a, const void *b)
-{
-	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static int by_calls(const void *left, const void *right)
 {
 	const struct timed_function *a = left, *b = right;
@@ -157,7 +152,7 @@ struct error *call_times_init(struct call_times *times, const struct query *aske
 	times->has_gap = scan_usage(&times->scan).losses.throttles;
 	times->forks = count_forks(&times->scan);
 	vector_for_each(function, &times->functions) {
-		vector_sort(&function->lengths, by_length);
+		vector_sort(&function->lengths, compare_times);
 		TRY(fill_buckets(function));
 	}
 	vector_sort(&times->functions, by_calls);

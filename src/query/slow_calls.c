@@ -79,18 +79,11 @@ static struct error *add_call(void *context, const struct entry *entry)
 	return add_times(calls, thread->process, entry->times, true);
 }
 
-static int by_start(const void *left, const void *right)
-{
-	const struct time_range *a = left, *b = right;
-
-	return COMPARE(a->from, b->from);
-}
-
 static void join_ranges(range_vector *ranges)
 {
 	size_t kept = 0;
 
-	vector_sort(ranges, by_start);
+	vector_sort(ranges, compare_range_starts);
 	vector_for_each(range, ranges) {
 		if (kept && range->from <= ranges->items[kept - 1].to)
 			ranges->items[kept - 1].to = MAX(ranges->items[kept - 1].to, range->to);

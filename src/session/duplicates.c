@@ -196,11 +196,6 @@ static struct time_range convert(const struct session *from, struct time_range t
 				    history_time_at(&to->history, range.to) };
 }
 
-static int by_start(const void *a, const void *b)
-{
-	return COMPARE(((const struct time_range *)a)->from, ((const struct time_range *)b)->from);
-}
-
 /*
  * Takes from the other session's spans of @kind the times from @since on for which the kept one has
  * such spans of their threads.
@@ -219,14 +214,14 @@ static struct error *cut_spans(struct watched *watched, enum span_kind kind, uin
 		TRY(vector_push(&holes, *gap));
 	for (size_t i = 0; kind == SPAN_WAIT && i < history->without_waits.count; i++)
 		TRY(vector_push(&holes, history->without_waits.items[i]));
-	vector_sort(&holes, by_start);
+	vector_sort(&holes, compare_range_starts);
 	while (take_part_outside(&rest, &holes, &part)) {
 		if (!is_same_clock)
 			part = convert(watched->kept, part, watched->other);
 		if (time_range_length(part))
 			TRY(vector_push(&times, part));
 	}
-	vector_sort(&times, by_start);
+	vector_sort(&times, compare_range_starts);
 	return history_cut_spans(&watched->other->history, kind, &times, is_watched_span, watched,
 				 &watched->duplicates);
 }

@@ -49,11 +49,6 @@ static struct probe_point point_at(void (*function)(void))
 	return point;
 }
 
-static int by_value(const void *a, const void *b)
-{
-	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static uint64_t time_hits(void (*function)(void))
 {
 	uint64_t rounds[ROUNDS];
@@ -65,7 +60,7 @@ static uint64_t time_hits(void (*function)(void))
 			function();
 		rounds[round] = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
 	}
-	qsort(rounds, ROUNDS, sizeof(*rounds), by_value);
+	qsort(rounds, ROUNDS, sizeof(*rounds), compare_times);
 	/* A real hit takes a quarter longer, as it runs all of the program and finds colder caches.
 	 */
 	return rounds[ROUNDS / 2] * 5 / 4 / HITS_IN_A_ROUND;
