@@ -32,6 +32,7 @@ include src/source/local.mk
 include src/save/local.mk
 include src/query/local.mk
 include src/archive/local.mk
+include src/why/local.mk
 include src/export/local.mk
 include src/monitor/local.mk
 include ui/local.mk

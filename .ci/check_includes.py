@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 LAYERS = ("base record host symbols probe machine unwind history runtime callchain bpf capture perfdata session "
-          "collect source save query archive export monitor ui cli").split()
+          "collect source save query archive why export monitor ui cli").split()
 ROOT = Path(__file__).resolve().parent.parent
 
 

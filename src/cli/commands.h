@@ -3,8 +3,8 @@
 
 #include "cli/options.h"
 
-extern const struct subcommand top_command, record_command, report_command, diff_command,
-	calls_command, counters_command, export_command, buildid_list_command,
+extern const struct subcommand top_command, why_command, record_command, report_command,
+	diff_command, calls_command, counters_command, export_command, buildid_list_command,
 	buildid_cache_command, list_command;
 
 /* Lists of options that several commands take. */

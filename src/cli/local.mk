@@ -18,4 +18,5 @@ libptop_a_SOURCES += \
 	src/cli/sampling.c \
 	src/cli/settings.c src/cli/settings.h \
 	src/cli/sinks.c \
-	src/cli/top.c
+	src/cli/top.c \
+	src/cli/why.c

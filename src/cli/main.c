@@ -10,9 +10,9 @@
 #define EXIT_USAGE 2
 
 static const struct subcommand *const subcommands[] = {
-	&record_command,       &report_command,	       &diff_command,
-	&calls_command,	       &counters_command,      &export_command,
-	&buildid_list_command, &buildid_cache_command, &list_command,
+	&why_command,		&record_command,   &report_command, &diff_command,
+	&calls_command,		&counters_command, &export_command, &buildid_list_command,
+	&buildid_cache_command, &list_command,
 };
 
 static struct error *print_help(const struct subcommand *command)

@@ -24,6 +24,7 @@ libptop_a_SOURCES += \
 	src/export/report_calls.c \
 	src/export/report_counters.c \
 	src/export/report_diff.c \
+	src/export/report_why.c src/export/report_why.h \
 	src/export/sheet.c src/export/sheet.h \
 	src/export/sqlite.c \
 	src/export/sqlite_file.c src/export/sqlite_file.h \

@@ -120,6 +120,17 @@ static void finish_tsv(const struct sheet *sheet, struct buffer *out)
 	}
 }
 
+static void put_json_list(const char *name, const text_vector *list, struct buffer *out)
+{
+	buffer_printf(out, ", \"%s\": [", name);
+	vector_for_each(text, list) {
+		buffer_puts(out, text == list->items ? "\"" : ", \"");
+		text_escape(out, *text, TEXT_JSON);
+		buffer_u8(out, '"');
+	}
+	buffer_u8(out, ']');
+}
+
 static void finish_json(const struct sheet *sheet, struct buffer *out)
 {
 	size_t columns = sheet->columns.count;
@@ -133,7 +144,10 @@ static void finish_json(const struct sheet *sheet, struct buffer *out)
 		buffer_printf(out, column->is_number ? "\"%s\": %s" : "\"%s\": \"%s\"",
 			      column->name, next_cell(&cell));
 	}
-	buffer_puts(out, sheet->cell_count ? "}\n]}\n" : "]}\n");
+	buffer_puts(out, sheet->cell_count ? "}\n]" : "]");
+	if (sheet->list)
+		put_json_list(sheet->list_name, sheet->list, out);
+	buffer_puts(out, "}\n");
 }
 
 struct error *sheet_finish(struct sheet *sheet, struct buffer *out)

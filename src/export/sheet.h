@@ -20,6 +20,9 @@ struct sheet {
 	VECTOR(struct sheet_column) columns;
 	struct buffer cells; /* escaped, each with a terminator */
 	size_t cell_count;
+	/* Unless it is NULL, JSON has these untrusted texts under that name, beside the rows. */
+	const text_vector *list;
+	const char *list_name;
 };
 
 void sheet_deinit(struct sheet *sheet);

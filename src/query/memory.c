@@ -37,6 +37,7 @@ static struct error *add_to_process(void *context, const struct entry *entry)
 	if (entry->times.from >= memory->changed_at) {
 		memory->changed_at = entry->times.from;
 		memory->use.after = entry->period;
+		memory->comm = comm;
 	}
 	return NULL;
 }

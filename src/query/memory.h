@@ -10,6 +10,7 @@ struct memory_use {
 
 struct process_memory {
 	const struct process *process; /* the key */
+	const struct comm *comm;       /* It had this name when it came to have the later size. */
 	struct memory_use use;
 	uint64_t changed_at; /* when it came to have the later size */
 };

@@ -1,0 +1,181 @@
+#include "cli/commands.h"
+
+#include <signal.h>
+
+#include "archive/source.h"
+#include "collect/memory.h"
+#include "export/report_why.h"
+
+#define DEFAULT_DURATION (5 * SECOND)
+
+static struct error *print_findings(struct settings *settings, const struct query *query,
+				    const text_vector *inputs, const struct detail_loader *loader)
+{
+	AUTO(findings_deinit) struct findings findings = {};
+	AUTO_BUFFER struct buffer text = {};
+	struct why_report report = { .findings = &findings,
+				     .query = query,
+				     .inputs = inputs,
+				     .most = settings->report.max_rows ? settings->report.max_rows
+								       : MAX_FINDINGS };
+
+	TRY(findings_init_complete(&findings, query, loader));
+	TRY(report_why(&report, settings->report.format, &text));
+	if (settings->report.format == SHEET_TSV)
+		vector_for_each(sentence, &findings.unmeasured)
+			say("not measured: %s", *sentence);
+	return print(&text);
+}
+
+/* The parts of an archive that are loaded whole, to follow waits to their causes. */
+struct details {
+	struct workspace *workspace;
+	const struct settings *settings;
+	struct session *latest;
+};
+
+static struct error *load_detail(void *context, struct query *query)
+{
+	struct details *details = context;
+
+	TRY(session_open_archive(details->workspace, details->settings->inputs.items[0],
+				 &details->settings->live.session, &details->latest));
+	TRY(source_seek(&details->latest, &(struct source_view){ .ranges = { query->range } },
+			source_load));
+	query->sessions = &details->latest;
+	return NULL;
+}
+
+static struct error *explain_files(struct settings *settings)
+{
+	AUTO(workspace_deinit) struct workspace workspace;
+	AUTO_VECTOR VECTOR(struct session *) sessions = {};
+	struct details details = { .workspace = &workspace, .settings = settings };
+	struct query query;
+
+	TRY(workspace_init(&workspace));
+	if (*settings->arguments)
+		return error_usage("a file is read with -i; to run '%s', leave -i and --time out",
+				   *settings->arguments);
+	if (settings->output)
+		return error_usage("-o saves what is sampled live, so it does not go with -i");
+	/* The times that are printed must be those that --time takes. */
+	settings->live.session.begins_at_first_sample = true;
+	TRY(load_inputs(&workspace, settings, true));
+	TRY(query_of_settings(&workspace, settings, &query));
+	say_session_notes(&workspace);
+	/* Loading more moves the workspace's own list. */
+	vector_for_each(session, &workspace.sessions)
+		TRY(vector_push(&sessions, *session));
+	query.sessions = sessions.items;
+
+	bool has_details = sessions.count == 1 && source_seeks(sessions.items[0]);
+
+	return print_findings(settings, &query, &settings->inputs,
+			      has_details ? &(struct detail_loader){ load_detail, &details }
+					  : NULL);
+}
+
+static struct error *watch(struct monitor *monitor, struct settings *settings, int *status)
+{
+	struct monitor_news news = {};
+
+	settings->live.samples_waits = !settings->capture.cpus;
+	if (!settings->live.duration && !*settings->arguments)
+		settings->live.duration = DEFAULT_DURATION;
+	TRY(monitor_catch_signals(monitor, false));
+	TRY(start_sampling(monitor, settings, -1));
+	/* If pages cannot be followed, the findings say that they were not. */
+	if (!settings->live.samples_memory)
+		error_free(memory_begin(live_collectors(monitor->live)));
+	if (settings->live.duration && isatty(STDERR_FILENO))
+		say("watching for %s; Ctrl-C ends that early",
+		    format_duration(settings->live.duration).text);
+	while (session_is_growing(monitor->live) && !news.signal) {
+		say_notes_unless_stalled(&monitor->live->notes);
+		TRY(monitor_turn(monitor, -1, -1, UINT64_MAX, &news));
+	}
+	TRY(monitor_stop(monitor));
+	*status = monitor_end_command(monitor, news.signal);
+	say_notes(&monitor->live->notes);
+	return NULL;
+}
+
+static struct error *explain_live(struct settings *settings, int *status)
+{
+	AUTO(monitor_deinit) struct monitor monitor;
+
+	TRY(monitor_init(&monitor));
+	if (settings->output && !strcmp(settings->output, "-"))
+		return error_usage("the findings go to standard output, so -o needs a file");
+	if (settings->output)
+		TRY(output_check(settings->output));
+	TRY(watch(&monitor, settings, status));
+	if (!settings->output)
+		return print_findings(settings,
+				      &(struct query){ &monitor.live, 1, .range = ALL_TIME,
+						       .filter = &settings->filter },
+				      &(text_vector){}, NULL);
+	TRY(saver_request(&monitor.saver, ALL_TIME, NULL));
+	if (!finish_saves(settings, &monitor.saver))
+		return error_new("there are no findings without the file; leave -o out");
+
+	/* The commands must give the times of the file, and so the findings are made from that. */
+	AUTO(settings_deinit) struct settings of_file;
+
+	settings_init(&of_file);
+	of_file.report = settings->report;
+	of_file.arguments = (char *[]){ NULL };
+	TRY(text_vector_add(&of_file.inputs, settings->output, strlen(settings->output)));
+	return explain_files(&of_file);
+}
+
+static bool has_live_target(const struct settings *settings)
+{
+	const struct capture_config *capture = &settings->capture;
+
+	return capture->demand_all || capture->pids.count || capture->tids.count ||
+	       capture->has_user || capture->cgroup || capture->cpus ||
+	       settings->process_names.count || *settings->arguments || settings->live.duration ||
+	       settings->output;
+}
+
+static struct error *run(struct settings *settings, int *status)
+{
+	TRY(choose_report_format(settings));
+	if (settings->inputs.count || settings->time || !has_live_target(settings))
+		return explain_files(settings);
+	return explain_live(settings, status);
+}
+
+static const struct option_use own_options[] = {
+	{ 0, "A recording (by default perf.data):" },
+	{ 'i', "input" },
+	{ 0, "time" },
+	{ 0, "comms" },
+	{ 0, "Live:" },
+	{ 0, "duration" },
+	{ 'F', "freq" },
+	{ 0, "call-graph" },
+	{ 0, "heap" },
+	{ 0, "no-cmdlines" },
+	{ 'o', "output" },
+	{ 'N', "no-buildid-cache" },
+	{ 0, "What to show:" },
+	{ 'E', "entries" },
+	{ 0, "format" },
+	{},
+};
+
+const struct subcommand why_command = {
+	.name = "why",
+	.synopsis = "[-i FILE|DIR] [--time FROM,TO] | TARGET",
+	.summary = "tell in a few sentences what stands out, and its cause",
+	.examples = "  ptop why -a                 watch this machine for 5 seconds\n"
+		    "  ptop why -p postgres -o evidence.data\n"
+		    "  ptop why -i /var/lib/ptop-archive --time -12h     the night\n",
+	.options = (const struct option_use *const[]){ own_options, target_options, help_options,
+						       NULL },
+	.takes_command = true,
+	.run = run,
+};

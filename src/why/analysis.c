@@ -1,0 +1,93 @@
+#include "why/analysis.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+struct error *analysis_query(const struct analysis *analysis, enum event_unit unit,
+			     struct time_range range, struct query *query)
+{
+	AUTO_VECTOR event_choices events = {};
+
+	*query = analysis->query;
+	query->range = range;
+	TRY(events_of_sessions(query->sessions, query->session_count, &events));
+	vector_for_each(event, &events)
+		if (!query->event.event && event->event->unit == unit)
+			query->event = *event;
+	return NULL;
+}
+
+struct error *analysis_cpu_query(const struct analysis *analysis, struct time_range range,
+				 struct query *query)
+{
+	const struct session *session = analysis->query.sessions[0];
+	uint32_t event = cpu_event_of(session);
+
+	*query = analysis->query;
+	query->range = range;
+	if (event != UINT32_MAX)
+		query->event.event = &session->recording.events.items[event];
+	return NULL;
+}
+
+struct error *analysis_scan(struct analysis *analysis, struct scan *scan, const struct query *query,
+			    scan_visitor *visit, void *context)
+{
+	TRY(scan_init(scan, query));
+	TRY(scan_samples(scan, visit, context));
+	analysis->findings->lacks_names |= scan->is_pending;
+	return NULL;
+}
+
+static struct error *copy_text(char **copy, const char *text)
+{
+	TRY_ALLOC(*copy = strdup(text ? text : ""));
+	return NULL;
+}
+
+struct error *add_finding(struct analysis *analysis, const struct draft *draft)
+{
+	TRY(vector_push(&analysis->findings->list,
+			(struct finding){ .kind = draft->kind,
+					  .weight = draft->weight,
+					  .range = draft->range,
+					  .pid = draft->pid,
+					  .evidence = { .view = draft->evidence.view,
+							.range = draft->evidence.range,
+							.baseline = draft->evidence.baseline,
+							.pid = draft->evidence.pid } }));
+
+	struct finding *finding = vector_last(&analysis->findings->list);
+
+	TRY(copy_text(&finding->comm, draft->comm));
+	TRY(copy_text(&finding->symbol, draft->symbol));
+	TRY(copy_text(&finding->resource, draft->resource));
+	TRY(copy_text(&finding->evidence.process, draft->evidence.process));
+	return copy_text(&finding->evidence.waiter, draft->evidence.waiter);
+}
+
+struct error *add_sentence(struct analysis *analysis, const char *format, ...)
+{
+	struct sentence sentence;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(sentence.text, sizeof(sentence.text), format, arguments);
+	va_end(arguments);
+	return text_vector_add(&vector_last(&analysis->findings->list)->sentences, sentence.text,
+			       strlen(sentence.text));
+}
+
+const struct string *program_name(const struct comm *comm)
+{
+	/* A process's first thread has the name of that moment, which an exec may have changed
+	 * since. */
+	return comm->thread->tid == comm->thread->process->pid && !comm->thread->kernels_name
+		       ? comm->name
+		       : comm_process_name(comm);
+}
+
+bool is_of_ptop(const struct comm *comm)
+{
+	return is_among(program_name(comm)->text, WORDS("ptop", "ptop-worker"));
+}

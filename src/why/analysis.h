@@ -1,0 +1,55 @@
+/* What the files that look for findings share. */
+#pragma once
+
+#include "base/text.h"
+#include "query/scan.h"
+#include "why/findings.h"
+#include "why/series.h"
+
+/* What is out of the usual counts so much more than steady work, which a machine is there for. */
+#define WEIGHT_OF_TROUBLE 4
+
+struct analysis {
+	struct findings *findings;
+	const struct detail_loader *loader;
+	struct filter tasks; /* This borrows the query's choice of tasks, and has nothing else. */
+	struct query query;  /* It has that filter, and the range that is asked about. */
+	struct time_range surroundings;
+};
+
+/* Gives a query for @range of the first event in that unit. Its event is NULL if there is none. */
+MUST_CHECK struct error *analysis_query(const struct analysis *analysis, enum event_unit unit,
+					struct time_range range, struct query *query);
+/* The same for the event that stands for CPU time. */
+MUST_CHECK struct error *analysis_cpu_query(const struct analysis *analysis,
+					    struct time_range range, struct query *query);
+/* Runs through the query's samples, and notes whether names were missing. */
+MUST_CHECK struct error *analysis_scan(struct analysis *analysis, struct scan *scan,
+				       const struct query *query, scan_visitor *visit,
+				       void *context);
+
+/* A finding while it is made. Its texts are borrowed, and may be NULL. */
+struct draft {
+	enum finding_kind kind;
+	double weight;
+	struct time_range range;
+	int32_t pid;
+	const char *comm, *symbol, *resource;
+	struct evidence evidence;
+};
+
+MUST_CHECK struct error *add_finding(struct analysis *analysis, const struct draft *draft);
+/* Adds a sentence to the finding that was added last. */
+MUST_CHECK PRINTF(2, 3) struct error *add_sentence(struct analysis *analysis, const char *format,
+						   ...);
+
+/* Each adds the findings of some kinds. */
+MUST_CHECK struct error *find_cpu_use(struct analysis *analysis);
+MUST_CHECK struct error *find_stalls(struct analysis *analysis);
+MUST_CHECK struct error *find_growth(struct analysis *analysis);
+MUST_CHECK struct error *note_unmeasured(struct analysis *analysis);
+
+/* Processes are told apart by this name, so that a pool of workers or a recurring job is one. */
+const struct string *program_name(const struct comm *comm);
+/* ptop's own work and waits are no finding. */
+bool is_of_ptop(const struct comm *comm);

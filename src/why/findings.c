@@ -1,0 +1,132 @@
+#include "why/analysis.h"
+
+/* What is usual is taken from so much time on each side of a range, or from the range's own length.
+ */
+#define LEAST_SURROUNDINGS (5 * 60 * SECOND)
+/* A finding with less than this part of the weight of the first would only distract from that. */
+#define LEAST_WEIGHT_PART 0.01
+
+static void finding_deinit(struct finding *finding)
+{
+	free(finding->comm);
+	free(finding->symbol);
+	free(finding->resource);
+	free(finding->evidence.process);
+	free(finding->evidence.waiter);
+	text_vector_free(&finding->sentences);
+}
+
+void findings_deinit(struct findings *findings)
+{
+	vector_for_each(finding, &findings->list)
+		finding_deinit(finding);
+	vector_free(&findings->list);
+	text_vector_free(&findings->unmeasured);
+	*findings = (struct findings){};
+}
+
+const char *finding_kind_name(enum finding_kind kind)
+{
+	static const char *const names[FINDING_KINDS] = { "cpu",    "spike", "change",	"lock",
+							  "peer",   "disk",  "starved", "quota",
+							  "memory", "oom" };
+
+	return names[kind];
+}
+
+static int by_weight(const void *left, const void *right)
+{
+	const struct finding *a = left, *b = right;
+	int order = COMPARE(b->weight, a->weight);
+
+	return order ? order : COMPARE(a->range.from, b->range.from);
+}
+
+/* Each link of a chain of waits would tell of the same cause. */
+static bool repeats(const struct finding *finding, const struct finding *other)
+{
+	bool are_both_waits =
+		finding->evidence.view == SHOWS_CAUSES && other->evidence.view == SHOWS_CAUSES;
+
+	return (finding->kind == other->kind || are_both_waits) && finding->pid == other->pid &&
+	       !strcmp(finding->symbol, other->symbol) &&
+	       time_range_length(time_range_overlap(finding->range, other->range));
+}
+
+static void keep_the_weightiest(struct findings *findings)
+{
+	double most = 0;
+	size_t kept = 0;
+
+	vector_sort(&findings->list, by_weight);
+	vector_for_each(finding, &findings->list) {
+		/* Steady work outweighs any short trouble in a long range, and must not hide that.
+		 */
+		bool is_wanted =
+			kept < MAX_FINDINGS && (finding->kind != FINDING_CPU ||
+						finding->weight >= LEAST_WEIGHT_PART * most);
+
+		for (size_t i = 0; i < kept; i++)
+			is_wanted &= !repeats(finding, &findings->list.items[i]);
+		most = finding->kind == FINDING_CPU ? MAX(most, finding->weight) : most;
+		if (is_wanted)
+			findings->list.items[kept++] = *finding;
+		else
+			finding_deinit(finding);
+	}
+	findings->list.count = kept;
+}
+
+struct time_range surroundings_of(struct time_range range)
+{
+	uint64_t margin = MAX(time_range_length(range), LEAST_SURROUNDINGS);
+
+	return (struct time_range){ saturating_sub(range.from, margin),
+				    saturating_add(range.to, LEAST_SURROUNDINGS) };
+}
+
+struct error *findings_init(struct findings *findings, const struct query *query,
+			    const struct detail_loader *loader)
+{
+	const struct filter *chosen = filter_before_blame(query->filter);
+	struct time_range all = sessions_range(query->sessions, query->session_count);
+	struct analysis analysis = {
+		.findings = findings,
+		.loader = loader,
+		.tasks = { .zooms = chosen->zooms,
+			   .pids = chosen->pids,
+			   .tids = chosen->tids,
+			   .comms = chosen->comms },
+		.query = { .sessions = query->sessions,
+			   .session_count = query->session_count,
+			   .range = time_range_overlap(query->range, all),
+			   .filter = &analysis.tasks },
+	};
+
+	*findings = (struct findings){ .range = analysis.query.range };
+	if (!time_range_length(findings->range))
+		return error_new("nothing was recorded in that time");
+	analysis.surroundings = time_range_overlap(surroundings_of(findings->range), all);
+	analysis.surroundings.from -= analysis.surroundings.from % SLICE_LENGTH;
+	TRY(find_cpu_use(&analysis));
+	TRY(find_stalls(&analysis));
+	TRY(find_growth(&analysis));
+	keep_the_weightiest(findings);
+	return note_unmeasured(&analysis);
+}
+
+struct error *findings_init_complete(struct findings *findings, const struct query *query,
+				     const struct detail_loader *loader)
+{
+	/* Symbols and a downloaded debug file can each take a round. */
+	enum { MAX_ROUNDS = 4 };
+	struct workspace *workspace = query->sessions[0]->workspace;
+
+	for (int round = 1;; round++) {
+		TRY(findings_init(findings, query, loader));
+		if (round == MAX_ROUNDS || !findings->lacks_names)
+			return NULL;
+		findings_deinit(findings);
+		TRY(workspace_settle(workspace));
+	}
+}

@@ -1,0 +1,367 @@
+/* Threads that were held up: by a lock, a peer, the disk, other work or a quota. */
+#include "session/wait_site.h"
+#include "why/suspects.h"
+#include "why/tally.h"
+
+#define MAX_SUBJECTS 100
+/* Following waits to their causes is what takes time, so only the largest stalls are. */
+#define MAX_STALLS 12
+/* So many threads must wait on average, and for so long in all. */
+#define LEAST_THREADS 0.25
+#define LEAST_SECONDS 0.4
+/* A stall that comes again and again within so short a time is one. */
+#define SHORTEST_STEP (200 * MILLISECOND)
+/* The kernel gives the ports from this one up to clients. */
+#define FIRST_EPHEMERAL_PORT 32768
+#define MOSTLY 0.6
+#define NEARLY_ALL 0.9
+
+enum stall { NO_STALL, ON_LOCK, ON_GIL, ON_PEER, ON_DISK, ON_CPU, ON_QUOTA, STALLS };
+
+static const struct {
+	enum finding_kind finding;
+	const char *awaited;
+	enum wait_kind kind;
+	bool has_place; /* It matters where the thread was when it had to wait. */
+	bool has_cause; /* Another thread can be responsible. */
+} traits[STALLS] = {
+	[ON_LOCK] = { FINDING_LOCK, "a lock", WAIT_LOCK, true, true },
+	[ON_GIL] = { FINDING_LOCK, "the GIL", WAIT_GIL, false, true },
+	[ON_PEER] = { FINDING_PEER, "a peer", WAIT_NETWORK, true, true },
+	[ON_DISK] = { FINDING_DISK, "the disk", WAIT_DISK, true, false },
+	[ON_CPU] = { FINDING_STARVED, "a CPU", WAIT_CPU, false, true },
+	[ON_QUOTA] = { FINDING_QUOTA, "a CPU, as the cgroup had used up its quota", WAIT_CPU, false,
+		       false },
+};
+
+struct search {
+	struct analysis *analysis;
+	struct filter filter;
+	struct scan scan;
+	struct tally tally;
+	struct grid grid;
+	struct map stalls; /* By source, context and stack, it has one more than the enum stall. */
+	size_t followed;
+};
+
+static void search_deinit(struct search *search)
+{
+	tally_deinit(&search->tally);
+	grid_deinit(&search->grid);
+	map_deinit(&search->stalls);
+	scan_deinit(&search->scan);
+}
+
+/* Some locks look to the kernel like a condition or a poll, and only the stack tells. */
+static struct error *is_under_lock(const struct stacks *stacks, uint32_t stack,
+				   const struct wait_facts *facts, bool *is_under)
+{
+	static const char *const lock_functions[] = { "java.util.concurrent.locks.*Lock.lock*",
+						      "ObjectMonitor::[Ee]nter*",
+						      "*Mutex#*",
+						      "Monitor#*",
+						      "LockAcquire*",
+						      "LWLockAcquire*",
+						      "ProcSleep",
+						      "*Mutex*::lock*",
+						      "*RwLock*::*_contended",
+						      NULL };
+	struct frame_origin origin;
+
+	*is_under = false;
+	for (uint32_t at = stack; at && !*is_under; at = stack_caller(stacks, at)) {
+		struct frame *frame = frame_at(stacks, stack_frame(stacks, at));
+
+		TRY(frame_origin(frame, &origin));
+		/* A language has its conditions and queues in its library, and only its locks not.
+		 */
+		*is_under = matches_any(origin.name, lock_functions) ||
+			    (at == stack && facts->kind == WAIT_LOCK &&
+			     frame_is_script(&frame->key) && origin.origin == CODE_OF_PROGRAM);
+	}
+	return NULL;
+}
+
+static enum stall stall_by_facts(const struct wait_facts *facts)
+{
+	if (facts->kind == WAIT_CPU)
+		return strcmp(facts->resource, QUOTA_RESOURCE) ? ON_CPU : ON_QUOTA;
+	if (facts->kind == WAIT_GIL)
+		return ON_GIL;
+	if (facts->kind == WAIT_DISK || facts->kind == WAIT_FAULT)
+		return ON_DISK;
+	if (wait_is_for_lock(*facts))
+		return ON_LOCK;
+	if (starts_with_any(facts->resource, WORDS("tcp ", "unix ")) &&
+	    !strstr(facts->resource, " listen "))
+		return ON_PEER;
+	return NO_STALL;
+}
+
+static struct error *classify(struct search *search, const struct scanned *scanned,
+			      enum stall *stall)
+{
+	const struct session *session = scanned->source->session;
+	struct span_site site = scanned->entry->site;
+	uint64_t key = hash_mix((uintptr_t)session, pair_key(site.context, site.stack));
+	uint64_t known = map_get(&search->stalls, key);
+	bool is_under = false;
+
+	*stall = known ? known - 1 : NO_STALL;
+	if (known || is_of_ptop(scanned->context->comm))
+		return NULL;
+
+	struct wait_facts facts = context_wait(&session->recording, scanned->context);
+
+	TRY(recognize_condition(&session->history, site, &facts));
+	*stall = stall_by_facts(&facts);
+	if (!*stall && facts.kind != WAIT_IDLE)
+		TRY(is_under_lock(&session->history.stacks, site.stack, &facts, &is_under));
+	*stall = is_under ? ON_LOCK : *stall;
+	return map_set(&search->stalls, key, *stall + 1);
+}
+
+static struct error *count_wait(void *context, const struct scanned *scanned)
+{
+	struct search *search = context;
+	enum stall stall;
+
+	TRY(classify(search, scanned, &stall));
+	if (!stall || scanned->is_hidden)
+		return NULL;
+	return tally_add(&search->tally,
+			 (struct subject_key){ .program = program_name(scanned->context->comm),
+					       .kind = stall },
+			 scanned);
+}
+
+/* The waits of one subject in one time. */
+struct stalled {
+	struct search *search;
+	const struct subject *subject;
+	struct scan scan;
+	struct summary summary;
+	struct hot_path path;
+	struct waiters waiters;
+	struct suspects suspects;
+};
+
+static void stalled_deinit(struct stalled *stalled)
+{
+	suspects_deinit(&stalled->suspects);
+	vector_free(&stalled->waiters.pids);
+	summary_deinit(&stalled->summary);
+	scan_deinit(&stalled->scan);
+}
+
+static struct error *add_if_of_subject(void *context, const struct scanned *scanned)
+{
+	struct stalled *stalled = context;
+	uint32_t known = stalled->summary.processes.count;
+	enum stall stall;
+
+	TRY(classify(stalled->search, scanned, &stall));
+	if (stall != stalled->subject->key.kind || scanned->is_hidden ||
+	    program_name(scanned->context->comm) != stalled->subject->key.program)
+		return NULL;
+	TRY(summary_add(&stalled->summary, scanned, (double)scanned->period));
+	if (known == stalled->summary.processes.count)
+		return NULL;
+	return vector_push(&stalled->waiters.pids, scanned->context->comm->thread->process->pid);
+}
+
+static struct error *look_into(struct stalled *stalled)
+{
+	struct analysis *analysis = stalled->search->analysis;
+	enum stall stall = stalled->subject->key.kind;
+	struct query query;
+
+	summary_init(&stalled->summary);
+	TRY(analysis_query(analysis, UNIT_WAIT_NANOSECONDS, stalled->waiters.range, &query));
+	query.filter = &stalled->search->filter;
+	TRY(analysis_scan(analysis, &stalled->scan, &query, add_if_of_subject, stalled));
+	TRY(summary_hot_path(&stalled->summary, analysis, &stalled->path));
+	if (traits[stall].has_place && *stalled->path.function && !stalled->path.is_spread)
+		stalled->waiters.function = stalled->path.function;
+	if (!traits[stall].has_cause || !stalled->waiters.pids.count)
+		return NULL;
+	return suspects_init(&stalled->suspects, analysis, &stalled->waiters);
+}
+
+static bool is_of_service(const char *resource)
+{
+	return starts_with(resource, "tcp ") && strchr(resource, ':') &&
+	       strtoul(strrchr(resource, ':') + 1, NULL, 10) < FIRST_EPHEMERAL_PORT;
+}
+
+/*
+ * Gives the part of the waits that is trouble. A server waits for its next request just as a client
+ * waits for its reply, so a peer counts only if it is a service, or was busy meanwhile.
+ */
+static double troubled_part(const struct stalled *stalled)
+{
+	struct leader resource = summary_leader(&stalled->summary, TEXT_OF_RESOURCE);
+	const struct suspects *suspects = &stalled->suspects;
+
+	if (stalled->subject->key.kind == ON_CPU)
+		return suspects->main && suspects->main->note == NOTE_IDLE_CPU ? 0 : 1;
+	if (stalled->subject->key.kind != ON_PEER || is_of_service(resource.text))
+		return 1;
+	return resource.share >= MOSTLY && suspects->total > 0 ? suspects->held_up / suspects->total
+							       : 0;
+}
+
+static struct sentence describe_waiters(const struct stalled *stalled)
+{
+	struct owners owners = summary_owners(&stalled->summary);
+	struct sentence who = describe_owners(stalled->subject->key.program->text, owners);
+
+	if (owners.threads == owners.processes || (owners.is_one_process && owners.processes > 1))
+		return who;
+	return format_sentence("%s threads of %s", format_count(owners.threads).text, who.text);
+}
+
+static struct error *tell_stall(const struct stalled *stalled, const struct draft *draft,
+				double threads)
+{
+	struct analysis *analysis = stalled->search->analysis;
+	enum stall stall = stalled->subject->key.kind;
+	bool has_resource = *draft->resource && traits[stall].has_place;
+	struct hot_path place = { .function = stalled->waiters.function ? stalled->waiters.function
+									: "",
+				  .caller = stalled->path.caller };
+	bool is_all = stalled->path.share > NEARLY_ALL || !*place.function;
+
+	TRY(add_sentence(analysis, "%s waited for %s%s%.300s%s%s%s.",
+			 describe_waiters(stalled).text, traits[stall].awaited,
+			 has_resource ? " (" : "", has_resource ? draft->resource : "",
+			 has_resource ? ")" : "", is_all ? "" : ", mostly",
+			 describe_hot_path(&place).text));
+	return add_sentence(analysis, "That is %s of waiting, or %.*f threads on average.",
+			    format_duration((uint64_t)stalled->summary.total).text,
+			    threads < 9.95 ? 1 : 0, threads);
+}
+
+/* What a group under a quota can change is what it spends the quota on. */
+static struct error *add_throttling(const struct stalled *stalled, struct draft *draft,
+				    double threads)
+{
+	struct analysis *analysis = stalled->search->analysis;
+	AUTO(scan_deinit) struct scan scan = {};
+	AUTO(summary_deinit) struct summary running = {};
+	struct hot_path path = { .function = "" };
+	struct query query;
+
+	TRY(analysis_cpu_query(analysis, draft->range, &query));
+	if (query.event.event) {
+		TRY(summarize(analysis, &query, stalled->subject->key.program, &scan, &running));
+		TRY(summary_hot_path(&running, analysis, &path));
+	}
+	draft->symbol = path.function;
+	TRY(add_finding(analysis, draft));
+	TRY(tell_stall(stalled, draft, threads));
+	if (!*path.function)
+		return NULL;
+	return add_sentence(analysis, "%.0f%% of its CPU time was%s.", 100 * path.share,
+			    describe_hot_path(&path).text);
+}
+
+static uint64_t peak_of(const struct grid *grid, const struct series *series, struct steps steps)
+{
+	size_t peak = steps.from;
+
+	for (size_t i = steps.from; i < steps.to; i++)
+		peak = series->levels.items[i] > series->levels.items[peak] ? i : peak;
+	return grid_range(grid, (struct steps){ peak, peak + 1 }).from + grid->step / 2;
+}
+
+/* It tells of @steps, and of the other @episodes. */
+static struct error *add_stall(struct search *search, const struct subject *subject,
+			       const struct series *series, struct steps steps,
+			       const episode_vector *episodes)
+{
+	enum stall stall = subject->key.kind;
+	AUTO(stalled_deinit)
+	struct stalled stalled = { .search = search,
+				   .subject = subject,
+				   .waiters = { .kind = traits[stall].kind,
+						.range = grid_range(&search->grid, steps),
+						.peak = peak_of(&search->grid, series, steps) } };
+	double threads = series_mean(series, steps);
+
+	search->followed++;
+	TRY(look_into(&stalled));
+	if (stalled.summary.total <= 0 || threads * troubled_part(&stalled) < LEAST_THREADS)
+		return NULL;
+
+	struct owners owners = summary_owners(&stalled.summary);
+	struct leader resource = summary_leader(&stalled.summary, TEXT_OF_RESOURCE);
+	bool shows_causes = traits[stall].has_cause && stalled.waiters.function;
+	struct draft draft = {
+		.kind = traits[stall].finding,
+		.weight = WEIGHT_OF_TROUBLE * to_seconds(subject->total) * troubled_part(&stalled),
+		.range = stalled.waiters.range,
+		.pid = owners.pid,
+		.comm = subject->key.program->text,
+		.symbol = stalled.path.function,
+		.resource = resource.share >= MOSTLY ? resource.text : "",
+		.evidence = { .view = shows_causes ? SHOWS_CAUSES : SHOWS_WAITS,
+			      .range = stalled.waiters.range,
+			      .pid = owners.is_one_process ? owners.pid : 0,
+			      .process = (char *)subject->key.program->text,
+			      .waiter = (char *)stalled.waiters.function },
+	};
+
+	if (stall == ON_QUOTA) {
+		TRY(add_throttling(&stalled, &draft, threads));
+		return tell_recurrence(search->analysis, &search->grid, episodes);
+	}
+	suspects_fill_in(&stalled.suspects, &draft);
+	TRY(add_finding(search->analysis, &draft));
+	TRY(tell_stall(&stalled, &draft, threads));
+	TRY(suspects_tell(&stalled.suspects, search->analysis, &draft));
+	return tell_recurrence(search->analysis, &search->grid, episodes);
+}
+
+static struct error *look_at(struct search *search, uint32_t number)
+{
+	const struct subject *subject = tally_subject(&search->tally, number);
+	struct steps window = grid_steps(&search->grid, search->analysis->query.range);
+	AUTO(series_deinit) struct series series = {};
+	AUTO_VECTOR episode_vector episodes = {};
+
+	if (to_seconds(subject->total) < LEAST_SECONDS)
+		return NULL;
+	TRY(tally_series(&search->tally, number, &search->grid, 1, &series));
+	TRY(series_find_episodes(&series, 0, LEAST_THREADS,
+				 LEAST_SECONDS / to_seconds(search->grid.step), &episodes));
+
+	const struct episode *worst = worst_episode(&episodes, window);
+	bool is_steady =
+		series_mean(&series, window) >= LEAST_THREADS && series_is_steady(&series, window);
+
+	if (is_steady)
+		return add_stall(search, subject, &series, window, &(episode_vector){});
+	return worst ? add_stall(search, subject, &series, worst->steps, &episodes) : NULL;
+}
+
+struct error *find_stalls(struct analysis *analysis)
+{
+	AUTO(search_deinit)
+	struct search search = { .analysis = analysis, .filter = analysis->tasks };
+	AUTO_VECTOR u32_vector subjects = {};
+	struct query query;
+
+	tally_init(&search.tally, analysis);
+	TRY(analysis_query(analysis, UNIT_WAIT_NANOSECONDS, analysis->surroundings, &query));
+	if (!query.event.event)
+		return NULL;
+	search.filter.hides_idle = true;
+	query.filter = &search.filter;
+	TRY(analysis_scan(analysis, &search.scan, &query, count_wait, &search));
+	TRY(grid_init(&search.grid, &search.tally, SHORTEST_STEP, true));
+	TRY(tally_rank(&search.tally, MAX_SUBJECTS, &subjects));
+	for (size_t i = 0; i < subjects.count && search.followed < MAX_STALLS; i++)
+		TRY(look_at(&search, subjects.items[i]));
+	return NULL;
+}

@@ -1,0 +1,383 @@
+#include "why/summary.h"
+
+#include <math.h>
+
+/* A function stands for some samples if it is above this part of them. */
+#define MOST 0.6
+#define NEARLY_ALL 0.9
+
+struct weighted_stack {
+	struct stack_key {
+		const struct stacks *stacks;
+		uint64_t stack;
+	} key;
+	double weight;
+};
+
+struct weighted_id {
+	int64_t id;
+	double weight;
+};
+
+struct weighted_text {
+	struct text_key {
+		uint64_t which, hash;
+	} key;
+	const char *text;
+	double weight;
+};
+
+void summary_init(struct summary *summary)
+{
+	*summary = (struct summary){ .stacks = TABLE_OF(struct weighted_stack, struct stack_key),
+				     .processes = TABLE_OF(struct weighted_id, int64_t),
+				     .threads = TABLE_OF(struct weighted_id, int64_t),
+				     .texts = TABLE_OF(struct weighted_text, struct text_key) };
+}
+
+void summary_deinit(struct summary *summary)
+{
+	table_deinit(&summary->stacks);
+	table_deinit(&summary->processes);
+	table_deinit(&summary->threads);
+	table_deinit(&summary->texts);
+}
+
+static struct error *add_stack(struct summary *summary, struct stack_key key, double weight)
+{
+	uint32_t number;
+
+	TRY(table_intern(&summary->stacks, &key, &number));
+	((struct weighted_stack *)table_at(&summary->stacks, number))->weight += weight;
+	return NULL;
+}
+
+static struct error *add_id(struct table *table, int64_t id, double weight)
+{
+	uint32_t number;
+
+	TRY(table_intern(table, &id, &number));
+	((struct weighted_id *)table_at(table, number))->weight += weight;
+	return NULL;
+}
+
+static struct error *add_text(struct summary *summary, enum summed_text which, const char *text,
+			      double weight)
+{
+	uint32_t number;
+
+	if (!*text)
+		return NULL;
+	TRY(table_intern(&summary->texts,
+			 &(struct text_key){ which, hash_bytes(text, strlen(text)) }, &number));
+
+	struct weighted_text *known = table_at(&summary->texts, number);
+
+	known->text = text;
+	known->weight += weight;
+	return NULL;
+}
+
+static const char *activity_of(const struct wait_facts *facts)
+{
+	static const char *const by_kind[WAIT_KINDS] = {
+		[WAIT_LOCK] = "waiting for a lock",  [WAIT_SLEEP] = "asleep",
+		[WAIT_POLL] = "waiting for input",   [WAIT_NETWORK] = "waiting for the network",
+		[WAIT_PIPE] = "waiting on a pipe",   [WAIT_DISK] = "waiting for the disk",
+		[WAIT_FAULT] = "waiting for a page", [WAIT_CHILD] = "waiting for a child",
+		[WAIT_CPU] = "waiting for a CPU",    [WAIT_GIL] = "waiting for the GIL",
+	};
+
+	if (facts->state == STATE_RUNNING)
+		return "running";
+	return by_kind[facts->kind] && !facts->is_for_work ? by_kind[facts->kind] : "waiting";
+}
+
+struct error *summary_add(struct summary *summary, const struct scanned *scanned, double weight)
+{
+	const struct session *session = scanned->source->session;
+	const struct comm *comm = scanned->context->comm;
+
+	summary->total += weight;
+	TRY(add_stack(summary,
+		      (struct stack_key){ &session->history.stacks, scanned->entry->site.stack },
+		      weight));
+	TRY(add_id(&summary->processes, comm->thread->process->pid, weight));
+	TRY(add_id(&summary->threads, comm->thread->tid, weight));
+	if (!scanned->entry->span || scanned->entry->span->kind != SPAN_WAIT)
+		return NULL;
+
+	struct wait_facts facts = context_wait(&session->recording, scanned->context);
+
+	TRY(add_text(summary, TEXT_OF_THREAD, comm->name->text, weight));
+	TRY(add_text(summary, TEXT_OF_ACTIVITY, activity_of(&facts), weight));
+	TRY(add_text(summary, TEXT_OF_RESOURCE, facts.resource, weight));
+	return add_text(summary, TEXT_OF_CHAIN, facts.chain, weight);
+}
+
+struct error *summary_subtract(struct summary *summary, const struct summary *usual, double factor)
+{
+	for (uint32_t i = 0; i < usual->stacks.count; i++) {
+		const struct weighted_stack *stack = table_at(&usual->stacks, i);
+
+		TRY(add_stack(summary, stack->key, -factor * stack->weight));
+	}
+	summary->total -= factor * usual->total;
+	return NULL;
+}
+
+/* A named function among the stacks. Its name is interned, so the address tells it apart. */
+struct candidate {
+	const char *name;
+	uint32_t last_stack; /* This keeps a recursive one from counting twice. */
+	bool is_own;
+	double total,
+		self; /* The second is of the stacks in which it is the innermost of its sort. */
+	double depth_sum, depth_weight;
+};
+
+static double depth_of(const struct candidate *candidate)
+{
+	return candidate->depth_sum / candidate->depth_weight;
+}
+
+/* Where a runtime has frames, its machine code is not the program's own. */
+static struct error *read_frame(const struct stacks *stacks, uint32_t stack, bool has_script,
+				struct analysis *analysis, const char **name, bool *is_own)
+{
+	struct frame *frame = frame_at(stacks, stack_frame(stacks, stack));
+	const struct function *function = NULL;
+	struct frame_origin origin;
+
+	TRY(frame_origin(frame, &origin));
+	if (frame_binary(&frame->key))
+		TRY(frame_function(frame, &function));
+	analysis->findings->lacks_names |= function && function->kind == FUNCTION_PENDING;
+	*name = function && function->kind == FUNCTION_NAMED ? function->name->text : "";
+	*is_own = **name && origin.origin == CODE_OF_PROGRAM &&
+		  has_script == frame_is_script(&frame->key);
+	return NULL;
+}
+
+struct error *own_function_of(const struct stacks *stacks, uint32_t stack,
+			      struct analysis *analysis, const char **name)
+{
+	bool has_script = stack_has_script(stacks, stack), is_own = false;
+
+	for (; stack && !is_own; stack = stack_caller(stacks, stack))
+		TRY(read_frame(stacks, stack, has_script, analysis, name, &is_own));
+	if (!is_own)
+		*name = "";
+	return NULL;
+}
+
+static struct error *count_functions(struct table *candidates, const struct weighted_stack *counted,
+				     uint32_t number, struct analysis *analysis)
+{
+	const struct stacks *stacks = counted->key.stacks;
+	uint32_t leaf = (uint32_t)counted->key.stack, position;
+	bool has_script = stack_has_script(stacks, leaf), has_seen[2] = {}, is_own;
+	double depth = 0, weight = MAX(counted->weight, 0) + 1;
+	const char *name;
+
+	for (uint32_t at = leaf; at; at = stack_caller(stacks, at))
+		depth++;
+	for (uint32_t at = leaf; at; at = stack_caller(stacks, at), depth--) {
+		TRY(read_frame(stacks, at, has_script, analysis, &name, &is_own));
+		if (!*name)
+			continue;
+		TRY(table_intern(candidates, &name, &position));
+
+		struct candidate *candidate = table_at(candidates, position);
+
+		if (TAKE_OR(candidate->last_stack, number + 1) == number + 1)
+			continue;
+		candidate->is_own |= is_own;
+		candidate->total += counted->weight;
+		candidate->self += TAKE_OR(has_seen[is_own], true) ? 0 : counted->weight;
+		candidate->depth_sum += depth * weight;
+		candidate->depth_weight += weight;
+	}
+	return NULL;
+}
+
+/* Gives the deepest that has at least @least and lies above @limit, or NULL. */
+static const struct candidate *deepest(const struct table *candidates, bool is_own, double least,
+				       double limit)
+{
+	const struct candidate *best = NULL;
+
+	for (uint32_t i = 0; i < candidates->count; i++) {
+		const struct candidate *candidate = table_at(candidates, i);
+
+		if (candidate->is_own == is_own && candidate->total >= least &&
+		    depth_of(candidate) < limit && (!best || depth_of(candidate) > depth_of(best)))
+			best = candidate;
+	}
+	return best;
+}
+
+static const struct candidate *hottest_own(const struct table *candidates)
+{
+	const struct candidate *best = NULL;
+
+	for (uint32_t i = 0; i < candidates->count; i++) {
+		const struct candidate *candidate = table_at(candidates, i);
+
+		if (candidate->is_own && candidate->self > (best ? best->self : 0))
+			best = candidate;
+	}
+	return best;
+}
+
+/* These are above everything, and so tell nothing. */
+static bool is_root_function(const char *name)
+{
+	return is_among(name, WORDS("main", "main.main", "<module>", "<main>", "{main}")) ||
+	       starts_with_any(name,
+			       WORDS("_start", "__libc_start", "start_thread", "clone", "__clone"));
+}
+
+struct error *summary_hot_path(const struct summary *summary, struct analysis *analysis,
+			       struct hot_path *path)
+{
+	AUTO(table_deinit) struct table candidates = TABLE_OF(struct candidate, const char *);
+	double whole = summary->total;
+
+	*path = (struct hot_path){ .function = "", .caller = "", .callee = "" };
+	for (uint32_t i = 0; i < summary->stacks.count; i++)
+		TRY(count_functions(&candidates, table_at(&summary->stacks, i), i, analysis));
+
+	const struct candidate *hottest = hottest_own(&candidates);
+
+	/* Where one function has grown at the cost of others, the sum tells nothing. */
+	whole = MAX(whole, hottest ? hottest->self : 0);
+	if (whole <= 0)
+		return NULL;
+
+	const struct candidate *own = deepest(&candidates, true, MOST * whole, INFINITY);
+	const struct candidate *other = deepest(&candidates, false, MOST * whole, INFINITY);
+
+	if (other && is_root_function(other->name))
+		other = NULL;
+	path->is_spread = hottest && own != hottest && (own ? is_root_function(own->name) : !other);
+	if (path->is_spread)
+		own = hottest;
+	if (!own && !other)
+		return NULL;
+	path->function = (own ? own : other)->name;
+	path->share = MIN((own ? own : other)->total / whole, 1);
+	if (!own || path->is_spread)
+		return NULL;
+
+	const struct candidate *caller = deepest(&candidates, true, MOST * whole, depth_of(own));
+
+	if (caller && !is_root_function(caller->name))
+		path->caller = caller->name;
+	if (other && depth_of(other) > depth_of(own))
+		path->callee = other->name;
+	return NULL;
+}
+
+struct error *summary_binary(const struct summary *summary, const struct binary **binary)
+{
+	AUTO(map_deinit) struct map weights = {};
+	uint64_t most = 0;
+
+	*binary = NULL;
+	for (uint32_t i = 0; i < summary->stacks.count; i++) {
+		const struct weighted_stack *counted = table_at(&summary->stacks, i);
+		const struct binary *outermost = NULL;
+		struct frame_origin origin;
+
+		for (uint32_t at = (uint32_t)counted->key.stack; at;
+		     at = stack_caller(counted->key.stacks, at)) {
+			struct frame *frame =
+				frame_at(counted->key.stacks, stack_frame(counted->key.stacks, at));
+			const struct binary *own = frame_binary(&frame->key);
+
+			TRY(frame_origin(frame, &origin));
+			if (origin.origin == CODE_OF_PROGRAM && !frame_is_script(&frame->key) &&
+			    own && own->identity.kind == BINARY_FILE)
+				outermost = own;
+		}
+		if (!outermost || counted->weight <= 0)
+			continue;
+
+		uint64_t weight =
+			map_get(&weights, (uintptr_t)outermost) + (uint64_t)counted->weight;
+
+		TRY(map_set(&weights, (uintptr_t)outermost, weight));
+		*binary = weight > most ? outermost : *binary;
+		most = MAX(most, weight);
+	}
+	return NULL;
+}
+
+struct leader summary_leader(const struct summary *summary, enum summed_text which)
+{
+	struct leader leader = { .text = "" };
+
+	for (uint32_t i = 0; i < summary->texts.count; i++) {
+		const struct weighted_text *text = table_at(&summary->texts, i);
+
+		if (text->key.which == which && text->weight > leader.share * summary->total)
+			leader = (struct leader){ text->text, text->weight / summary->total };
+	}
+	return leader;
+}
+
+struct owners summary_owners(const struct summary *summary)
+{
+	struct owners owners = { .processes = summary->processes.count,
+				 .threads = summary->threads.count };
+	double most = 0, sum = 0;
+
+	for (uint32_t i = 0; i < summary->processes.count; i++) {
+		const struct weighted_id *process = table_at(&summary->processes, i);
+
+		owners.pid = process->weight > most ? (int32_t)process->id : owners.pid;
+		most = MAX(most, process->weight);
+		sum += process->weight;
+	}
+	owners.is_one_process = most >= NEARLY_ALL * sum;
+	return owners;
+}
+
+struct sentence describe_owners(const char *program, struct owners owners)
+{
+	if (owners.is_one_process)
+		return format_sentence("%s (pid %d)", program, owners.pid);
+	return format_sentence("%s processes of %s", format_count(owners.processes).text, program);
+}
+
+struct sentence describe_hot_path(const struct hot_path *path)
+{
+	if (!*path->function)
+		return (struct sentence){};
+	return format_sentence(" in %.500s%s%.500s", path->function,
+			       *path->caller ? ", under " : "", path->caller);
+}
+
+struct program_choice {
+	const struct string *program;
+	struct summary *summary;
+};
+
+static struct error *add_if_of_program(void *context, const struct scanned *scanned)
+{
+	const struct program_choice *choice = context;
+
+	if (scanned->is_idling || scanned->is_hidden ||
+	    (choice->program && program_name(scanned->context->comm) != choice->program))
+		return NULL;
+	return summary_add(choice->summary, scanned, (double)scanned->period);
+}
+
+struct error *summarize(struct analysis *analysis, const struct query *query,
+			const struct string *program, struct scan *scan, struct summary *summary)
+{
+	summary_init(summary);
+	return analysis_scan(analysis, scan, query, add_if_of_program,
+			     &(struct program_choice){ program, summary });
+}

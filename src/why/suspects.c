@@ -1,0 +1,210 @@
+#include "why/suspects.h"
+
+#include "source/operations.h"
+
+#define MAX_SUSPECTS 256
+#define LONGEST_DETAIL (60 * SECOND)
+/* A cause with less than this part of the waits is not named as the cause. */
+#define LEAST_SHARE 0.3
+#define MOSTLY 0.6
+
+void suspects_deinit(struct suspects *suspects)
+{
+	vector_for_each(suspect, &suspects->list)
+		summary_deinit(&suspect->summary);
+	vector_free(&suspects->list);
+	scan_deinit(&suspects->scan);
+	filter_deinit(&suspects->filter);
+}
+
+static bool is_waiter(const struct suspects *suspects, int32_t pid)
+{
+	vector_for_each(waiter, suspects->waiters)
+		if (*waiter == pid)
+			return true;
+	return false;
+}
+
+static struct error *add_cause(void *context, const struct scanned *scanned)
+{
+	struct suspects *suspects = context;
+	const struct session *session = scanned->source->session;
+	const struct comm *comm = scanned->context->comm;
+	const struct frame_key *leaf =
+		stack_leaf(&session->history.stacks, scanned->entry->site.stack);
+	struct suspect new = { .thread_name = comm->name,
+			       .leaf = leaf,
+			       .note = leaf->kind == FRAME_NOTE ? leaf->version : NO_NOTE };
+	struct wait_facts facts = context_wait(&session->recording, scanned->context);
+	double weight = (double)scanned->period;
+
+	suspects->total += weight;
+	if (!new.note && (facts.state == STATE_RUNNING || wait_is_stall(facts)) &&
+	    !is_waiter(suspects, comm->thread->process->pid))
+		suspects->held_up += weight;
+	vector_for_each(suspect, &suspects->list)
+		if (suspect->note == new.note &&
+		    (suspect->thread_name == new.thread_name || new.note == NOTE_DEADLOCK))
+			return summary_add(&suspect->summary, scanned, weight);
+	if (suspects->list.count == MAX_SUSPECTS)
+		return NULL;
+	summary_init(&new.summary);
+	TRY(vector_push(&suspects->list, new));
+	return summary_add(&vector_last(&suspects->list)->summary, scanned, weight);
+}
+
+static struct error *choose_waits(struct filter *filter, struct string_pool *strings,
+				  const struct waiters *waiters)
+{
+	struct blamed_waits blame = { .waiters = { .pids = waiters->pids },
+				      .name = (char *)(waiters->function ? waiters->function : ""),
+				      .includes_callees = waiters->function };
+	struct group group = {};
+
+	if (waiters->function)
+		return filter_set_blame(filter, &blame);
+	TRY(string_intern(strings, wait_kind_name(waiters->kind), &group.values[SORT_WAIT].text));
+	blame.waiters.hides_idle = true;
+	blame.keys = KEY_BIT(SORT_WAIT);
+	blame.identity = keys_identity(&group, &(struct label_key){}, blame.keys);
+	string_release(group.values[SORT_WAIT].text);
+	return filter_set_blame(filter, &blame);
+}
+
+static struct error *load_detail(const struct analysis *analysis, const struct waiters *waiters,
+				 struct query *query)
+{
+	uint64_t from = MAX(waiters->range.from, saturating_sub(waiters->peak, LONGEST_DETAIL / 2));
+
+	if (!analysis->loader || !session_is_thinned(query->sessions[0]))
+		return NULL;
+	query->range = time_range_overlap(query->range,
+					  (struct time_range){ from, from + LONGEST_DETAIL });
+	return analysis->loader->load(analysis->loader->context, query);
+}
+
+struct error *suspects_init(struct suspects *suspects, struct analysis *analysis,
+			    const struct waiters *waiters)
+{
+	struct query query;
+
+	*suspects = (struct suspects){ .waiters = &waiters->pids };
+	TRY(analysis_query(analysis, UNIT_WAIT_NANOSECONDS, waiters->range, &query));
+	TRY(load_detail(analysis, waiters, &query));
+	TRY(choose_waits(&suspects->filter, query.sessions[0]->machine.strings, waiters));
+	suspects->range = query.range;
+	query.filter = &suspects->filter;
+	TRY(analysis_scan(analysis, &suspects->scan, &query, add_cause, suspects));
+	vector_for_each(suspect, &suspects->list)
+		if (!suspects->main || suspect->summary.total > suspects->main->summary.total)
+			suspects->main = suspect;
+	if (!suspects->main || suspects->main->note)
+		return NULL;
+	return summary_hot_path(&suspects->main->summary, analysis, &suspects->path);
+}
+
+static double main_share(const struct suspects *suspects)
+{
+	return suspects->main ? suspects->main->summary.total / suspects->total : 0;
+}
+
+static bool names_a_thread(const struct suspects *suspects)
+{
+	return main_share(suspects) >= LEAST_SHARE &&
+	       (!suspects->main->note || suspects->main->note == NOTE_OUTSIDE);
+}
+
+void suspects_fill_in(const struct suspects *suspects, struct draft *draft)
+{
+	if (!names_a_thread(suspects))
+		return;
+	draft->comm = suspects->main->thread_name->text;
+	draft->pid = summary_owners(&suspects->main->summary).pid;
+	draft->symbol = suspects->path.function;
+}
+
+static struct sentence describe_suspect(const struct suspects *suspects)
+{
+	struct owners owners = summary_owners(&suspects->main->summary);
+	const char *name = suspects->main->thread_name->text;
+
+	if (!owners.is_one_process || !is_waiter(suspects, owners.pid))
+		return describe_owners(name, owners);
+	if (suspects->waiters->count > 1)
+		return format_sentence("%s (pid %d)", name, owners.pid);
+	return format_sentence("%s %s", owners.threads > 1 ? "its own threads named" : "the thread",
+			       name);
+}
+
+/* Gives ", asleep in fetch_config", as far as that holds for most of the suspect's time. */
+static struct sentence describe_doing(const struct suspects *suspects)
+{
+	struct leader activity = summary_leader(&suspects->main->summary, TEXT_OF_ACTIVITY);
+	struct leader resource = summary_leader(&suspects->main->summary, TEXT_OF_RESOURCE);
+	bool has_resource =
+		resource.share >= MOSTLY && strcmp(resource.text, TIMEOUT_RESOURCE) != 0;
+	bool has_place = *suspects->path.function && !suspects->path.is_spread;
+	bool is_all = activity.share > 0.9 && (!has_place || suspects->path.share > 0.9);
+
+	if (activity.share < MOSTLY && !has_place)
+		return (struct sentence){};
+	return format_sentence(
+		",%s%s%s%s%s%.300s%s", is_all ? "" : " mostly", activity.share < MOSTLY ? "" : " ",
+		activity.share < MOSTLY ? "" : activity.text,
+		has_place ? describe_hot_path(&suspects->path).text : "", has_resource ? " (" : "",
+		has_resource ? resource.text : "", has_resource ? ")" : "");
+}
+
+static struct error *tell_dead_end(const struct suspects *suspects, struct analysis *analysis,
+				   const char *part)
+{
+	const struct suspect *main = suspects->main;
+
+	switch (main->note) {
+	case NOTE_DEADLOCK:
+		return add_sentence(analysis, "For %s, it was a deadlock: %s.", part,
+				    summary_leader(&main->summary, TEXT_OF_CHAIN).text);
+	case NOTE_OUTSIDE:
+		return add_sentence(analysis, "For %s, the cause was %s, which was not recorded.",
+				    part, describe_suspect(suspects).text);
+	case NOTE_STEAL:
+		return add_sentence(analysis, "For %s, the hypervisor had taken the CPU away.",
+				    part);
+	case NOTE_THINNED:
+		return add_sentence(
+			analysis,
+			"So long a time cannot be followed to its cause; look at a shorter one.");
+	default:
+		return add_sentence(analysis, "For %s, the cause is not known: %s.", part,
+				    note_name(main->leaf).text);
+	}
+}
+
+struct error *suspects_tell(const struct suspects *suspects, struct analysis *analysis,
+			    const struct draft *draft)
+{
+	if (!suspects->main)
+		return NULL;
+
+	bool is_part = time_range_length(suspects->range) < time_range_length(draft->range);
+	struct sentence part = format_sentence(
+		"%.0f%% of %s%s", 100 * main_share(suspects), is_part ? "it from " : "that time",
+		is_part ? describe_range(&analysis->query, suspects->range).text : "");
+	struct leader chain = summary_leader(&suspects->main->summary, TEXT_OF_CHAIN);
+	bool is_direct = strchr(chain.text, '>') == strrchr(chain.text, '>');
+	const char *verb = "the cause was";
+
+	if (main_share(suspects) < LEAST_SHARE)
+		return add_sentence(analysis, "No one thread was the cause of most of it.");
+	if (suspects->main->note)
+		return tell_dead_end(suspects, analysis, part.text);
+	if (is_direct && draft->kind == FINDING_LOCK)
+		verb = "it was held by";
+	if (draft->kind == FINDING_STARVED)
+		verb = "the CPU was taken by";
+	TRY(add_sentence(analysis, "For %s, %s %s%s.", part.text, verb,
+			 describe_suspect(suspects).text, describe_doing(suspects).text));
+	return is_direct || chain.share < MOSTLY
+		       ? NULL
+		       : add_sentence(analysis, "Each waited for the next: %s.", chain.text);
+}

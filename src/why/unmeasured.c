@@ -1,0 +1,78 @@
+/* What a range cannot tell, so that no finding is not taken for no trouble. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "query/usage.h"
+#include "why/tally.h"
+
+#define NOTABLE_PERCENT 5
+
+static PRINTF(2, 3) struct error *note(struct analysis *analysis, const char *format, ...)
+{
+	struct sentence sentence;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(sentence.text, sizeof(sentence.text), format, arguments);
+	va_end(arguments);
+	return text_vector_note(&analysis->findings->unmeasured, "%s", sentence.text);
+}
+
+static struct error *note_cpu(struct analysis *analysis)
+{
+	struct usage usage;
+	struct query query;
+
+	TRY(analysis_cpu_query(analysis, analysis->query.range, &query));
+	if (!query.event.event)
+		return note(analysis, "CPU time, as no event stands for it");
+	TRY(query_usage(&query, &usage));
+
+	double missing = usage_missing_percent(&usage, losses_samples(&usage.losses));
+
+	return missing >= NOTABLE_PERCENT
+		       ? note(analysis, "%.0f%% of the samples, which were lost", missing)
+		       : NULL;
+}
+
+static struct error *note_waits(struct analysis *analysis, uint64_t recorded)
+{
+	struct usage usage;
+	struct query query;
+
+	TRY(analysis_query(analysis, UNIT_WAIT_NANOSECONDS, analysis->query.range, &query));
+
+	uint64_t with_waits = query.event.event ? time_with_waits(&query, query.range) : 0;
+
+	if (!with_waits)
+		return note(analysis,
+			    "waits for locks, peers, the disk or a CPU, which need --off-cpu or w");
+	if (percent(saturating_sub(recorded, with_waits), recorded) >= NOTABLE_PERCENT &&
+	    recorded - with_waits > SECOND / 2)
+		TRY(note(analysis, "waits, for %s of the time",
+			 format_duration(recorded - with_waits).text));
+	TRY(query_usage(&query, &usage));
+	return usage.states.has_parked_go_threads
+		       ? note(analysis, "the waits of goroutines, which hold no thread")
+		       : NULL;
+}
+
+struct error *note_unmeasured(struct analysis *analysis)
+{
+	const struct query *asked = &analysis->query;
+	uint64_t length = time_range_length(asked->range);
+	uint64_t recorded = sessions_coverage(asked->sessions, asked->session_count, asked->range);
+	struct query pages;
+
+	if (percent(length - recorded, length) >= NOTABLE_PERCENT ||
+	    length - recorded > 60 * SECOND)
+		TRY(note(analysis, "%s of this time, which the recording lacks",
+			 format_duration(length - recorded).text));
+	TRY(note_cpu(analysis));
+	TRY(note_waits(analysis, recorded));
+	TRY(analysis_query(analysis, UNIT_RESIDENT_BYTES, asked->range, &pages));
+	return pages.event.event
+		       ? NULL
+		       : note(analysis,
+			      "OOM kills and the code that takes memory, which need --memory or R");
+}
