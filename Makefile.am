@@ -48,6 +48,7 @@ dist_man_MANS = \
 	man/ptop-list.1 \
 	man/ptop-record.1 \
 	man/ptop-report.1 \
+	man/ptop-why.1 \
 	man/ptop.1 \
 	man/ptop.data.5
 
@@ -164,6 +165,7 @@ check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_usage \
 	tests/unit/test_waits \
 	tests/unit/test_when \
+	tests/unit/test_why \
 	tests/unit/test_window
 endif
 
@@ -195,7 +197,8 @@ end_to_end_tests += \
 	tests/e2e/test_stacks.py \
 	tests/e2e/test_usage.py \
 	tests/e2e/test_views.py \
-	tests/e2e/test_waits.py
+	tests/e2e/test_waits.py \
+	tests/e2e/test_why.py
 
 TEST_EXTENSIONS = .py
 PY_LOG_COMPILER = $(PYTHON) -B

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 
-#include <signal.h>
+#include <sys/stat.h>
 
 #include "archive/source.h"
 #include "collect/memory.h"
@@ -140,9 +140,20 @@ static bool has_live_target(const struct settings *settings)
 	       settings->output;
 }
 
+/* A recording or an archive that has been given without -i would be taken for a command. */
+static bool begins_with_input(char *const *arguments)
+{
+	struct stat status;
+
+	return *arguments && strcmp(arguments[-1], "--") != 0 && !stat(*arguments, &status) &&
+	       (S_ISDIR(status.st_mode) || !(status.st_mode & S_IXUSR));
+}
+
 static struct error *run(struct settings *settings, int *status)
 {
 	TRY(choose_report_format(settings));
+	if (begins_with_input(settings->arguments))
+		return refuse_arguments(settings);
 	if (settings->inputs.count || settings->time || !has_live_target(settings))
 		return explain_files(settings);
 	return explain_live(settings, status);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "source/operations.h"
+
 #define TEXT_WIDTH 80
 #define INDENT "   "
 
@@ -67,6 +69,14 @@ static void put_live_command(struct buffer *out, const struct evidence *evidence
 	buffer_puts(out, options[evidence->view]);
 }
 
+/* An archive goes on, so its commands always give the time. */
+static bool is_all_there_is(const struct query *query, struct time_range range)
+{
+	struct time_range all = sessions_range(query->sessions, query->session_count);
+
+	return !source_seeks(query->sessions[0]) && range.from <= all.from && range.to >= all.to;
+}
+
 static void put_command(struct buffer *out, const struct why_report *report,
 			const struct evidence *evidence)
 {
@@ -83,8 +93,9 @@ static void put_command(struct buffer *out, const struct why_report *report,
 	if (is_diff)
 		put_option(out, "--before",
 			   range_as_option(report->query, evidence->baseline).text);
-	put_option(out, is_diff ? "--after" : "--time",
-		   range_as_option(report->query, evidence->range).text);
+	if (is_diff || !is_all_there_is(report->query, evidence->range))
+		put_option(out, is_diff ? "--after" : "--time",
+			   range_as_option(report->query, evidence->range).text);
 	if (evidence->pid)
 		put_option(out, "-p", format_label("%d", evidence->pid).text);
 	if (is_diff)

@@ -3,6 +3,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/shorten.h"
+
+#define LONGEST_FUNCTION 72
+#define LONGEST_RESOURCE 200
+
 struct error *analysis_query(const struct analysis *analysis, enum event_unit unit,
 			     struct time_range range, struct query *query)
 {
@@ -76,6 +81,29 @@ struct error *add_sentence(struct analysis *analysis, const char *format, ...)
 	va_end(arguments);
 	return text_vector_add(&vector_last(&analysis->findings->list)->sentences, sentence.text,
 			       strlen(sentence.text));
+}
+
+static struct sentence brief(const char *name, size_t width,
+			     void shorten(struct buffer *, const char *, size_t, const char *))
+{
+	AUTO_BUFFER struct buffer escaped = {}, shortened = {};
+
+	if (strlen(name) <= width)
+		return format_sentence("%s", name);
+	text_escape(&escaped, name, TEXT_PLAIN);
+	shorten(&shortened, buffer_text(&escaped), width, "...");
+	return format_sentence("%s", escaped.failed || shortened.failed ? "..."
+									: buffer_text(&shortened));
+}
+
+struct sentence brief_function(const char *name)
+{
+	return brief(name, LONGEST_FUNCTION, text_shorten);
+}
+
+struct sentence brief_resource(const char *name)
+{
+	return brief(name, LONGEST_RESOURCE, text_shorten_middle);
 }
 
 const struct string *program_name(const struct comm *comm)

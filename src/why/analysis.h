@@ -43,6 +43,10 @@ MUST_CHECK struct error *add_finding(struct analysis *analysis, const struct dra
 MUST_CHECK PRINTF(2, 3) struct error *add_sentence(struct analysis *analysis, const char *format,
 						   ...);
 
+/* These give a function or a resource for a sentence. A very long one is shortened, with a mark. */
+struct sentence brief_function(const char *name);
+struct sentence brief_resource(const char *name);
+
 /* Each adds the findings of some kinds. */
 MUST_CHECK struct error *find_cpu_use(struct analysis *analysis);
 MUST_CHECK struct error *find_stalls(struct analysis *analysis);

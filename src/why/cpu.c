@@ -102,11 +102,11 @@ static struct error *tell_hot_path(struct analysis *analysis, const struct hot_p
 			analysis,
 			"Its code has no names; press i on a row to see how to get them.");
 	if (path->is_spread)
-		return add_sentence(analysis, "No one function has most of %s; %.500s has %.0f%%.",
-				    what, path->function, 100 * path->share);
-	return add_sentence(analysis, "%.0f%% of %s was%s%s%.500s%s.", 100 * path->share, what,
+		return add_sentence(analysis, "No one function has most of %s; %s has %.0f%%.",
+				    what, brief_function(path->function).text, 100 * path->share);
+	return add_sentence(analysis, "%.0f%% of %s was%s%s%s%s.", 100 * path->share, what,
 			    describe_hot_path(path).text, *path->callee ? " (mostly in " : "",
-			    path->callee, *path->callee ? ")" : "");
+			    brief_function(path->callee).text, *path->callee ? ")" : "");
 }
 
 static struct draft draft_of(enum finding_kind kind, const struct subject *subject,
@@ -170,7 +170,8 @@ static struct error *tell_levels(struct analysis *analysis, const struct subject
 		describe_owners(subject->key.program->text, summary_owners(&side->summary));
 
 	if (subject->key.function)
-		who = format_sentence("%.500s in %.500s", subject->key.function, who.text);
+		who = format_sentence("%s in %s", brief_function(subject->key.function).text,
+				      who.text);
 	if (comparison->kind == FINDING_CHANGE)
 		return add_sentence(analysis, "%s rose from %s to %s, and stayed there.", who.text,
 				    format_cpus(comparison->usual).text,
@@ -210,15 +211,23 @@ static struct error *add_comparison(struct search *search, const struct subject 
 			draft.evidence.pid = 0;
 	}
 	TRY(add_finding(analysis, &draft));
-	TRY(vector_push(&search->told, (struct told){ subject->key.program, comparison->steps }));
 	TRY(tell_levels(analysis, subject, &now, comparison));
 	if (!subject->key.function)
 		TRY(tell_hot_path(analysis, &path,
 				  before.summary.total > 0 ? "the growth" : "that"));
 	else if (*path.caller && path.function == subject->key.function)
-		TRY(add_sentence(analysis, "The growth was under %.500s.", path.caller));
+		TRY(add_sentence(analysis, "The growth was under %s.",
+				 brief_function(path.caller).text));
 	return comparison->kind == FINDING_CHANGE ? tell_new_build(analysis, builds[0], builds[1])
 						  : NULL;
+}
+
+static struct error *note_told(struct search *search, const struct subject *subject,
+			       struct steps steps)
+{
+	if (subject->key.function)
+		return NULL;
+	return vector_push(&search->told, (struct told){ subject->key.program, steps });
 }
 
 /* A function's rise is no news where that of its whole program has been told. */
@@ -267,9 +276,10 @@ static struct error *look_for_rise(struct search *search, const struct subject *
 	struct steps asked = steps_overlap(change.steps, search->window);
 
 	change.excess = (rise.after - rise.before) * (double)(asked.to - asked.from);
-	return has_been_told(search, subject, change.steps)
-		       ? NULL
-		       : add_comparison(search, subject, &change);
+	if (has_been_told(search, subject, change.steps))
+		return NULL;
+	TRY(note_told(search, subject, change.steps));
+	return add_comparison(search, subject, &change);
 }
 
 /* It takes the calm time before a spike, or the time after it if that is longer. */
@@ -320,9 +330,11 @@ static struct error *look_for_spikes(struct search *search, const struct subject
 	spike.steps = worst->steps;
 	spike.baseline = baseline_of(&spikes, worst, steps);
 	spike.level = series_mean(series, worst->steps);
-	vector_for_each(other, &spikes)
+	vector_for_each(other, &spikes) {
+		TRY(note_told(search, subject, other->steps));
 		if (other->steps.to > search->window.from && other->steps.from < search->window.to)
 			spike.excess += other->excess;
+	}
 	TRY(add_comparison(search, subject, &spike));
 	return tell_recurrence(search->analysis, &search->grid, &spikes);
 }

@@ -42,15 +42,23 @@ static int by_weight(const void *left, const void *right)
 	return order ? order : COMPARE(a->range.from, b->range.from);
 }
 
-/* Each link of a chain of waits would tell of the same cause. */
-static bool repeats(const struct finding *finding, const struct finding *other)
+static bool is_stall(const struct finding *finding)
 {
-	bool are_both_waits =
-		finding->evidence.view == SHOWS_CAUSES && other->evidence.view == SHOWS_CAUSES;
+	return finding->evidence.view == SHOWS_CAUSES || finding->evidence.view == SHOWS_WAITS;
+}
 
-	return (finding->kind == other->kind || are_both_waits) && finding->pid == other->pid &&
-	       !strcmp(finding->symbol, other->symbol) &&
-	       time_range_length(time_range_overlap(finding->range, other->range));
+/* Each link of a chain of waits would tell of the same cause, and so would the CPU time of that. */
+static bool repeats(const struct finding *finding, const struct finding *earlier)
+{
+	bool is_alike = finding->kind == earlier->kind ||
+			(finding->evidence.view == SHOWS_CAUSES &&
+			 earlier->evidence.view == SHOWS_CAUSES) ||
+			(finding->kind == FINDING_CPU && is_stall(earlier));
+	uint64_t common = time_range_length(time_range_overlap(finding->range, earlier->range));
+
+	return is_alike && finding->pid == earlier->pid &&
+	       !strcmp(finding->symbol, earlier->symbol) &&
+	       common > time_range_length(finding->range) / 2;
 }
 
 static void keep_the_weightiest(struct findings *findings)
@@ -60,8 +68,7 @@ static void keep_the_weightiest(struct findings *findings)
 
 	vector_sort(&findings->list, by_weight);
 	vector_for_each(finding, &findings->list) {
-		/* Steady work outweighs any short trouble in a long range, and must not hide that.
-		 */
+		/* Steady work outweighs short trouble in a long range, and must not hide it. */
 		bool is_wanted =
 			kept < MAX_FINDINGS && (finding->kind != FINDING_CPU ||
 						finding->weight >= LEAST_WEIGHT_PART * most);

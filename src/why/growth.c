@@ -5,10 +5,11 @@
 
 /* The size of each process is read at the ends of so many parts of the range. */
 #define PARTS 48
-/* Growth is steady if it has so many rises over so long a time, and most of it has stayed. */
+/* Growth is steady if it has so many rises over so long a time. */
 #define LEAST_RISES 5
 #define LEAST_TIME (2 * SECOND)
-#define KEPT_PART 0.9
+/* A heap that has fallen back by more than this part of it only goes up and down. */
+#define LARGEST_FALL 0.4
 /* It must come to so much, or in a longer time to more, and be fast or large for its process. */
 #define LEAST_GROWTH (8 * MIB)
 #define SHORT_TIME (60 * SECOND)
@@ -71,6 +72,17 @@ static bool is_large(struct growth growth)
 		(double)bytes >= FAST_BYTES_PER_SECOND * to_seconds(time));
 }
 
+static uint64_t deepest_fall(const struct sizes *sizes)
+{
+	uint64_t highest = 0, fall = 0;
+
+	for (size_t i = 0; i <= PARTS; i++) {
+		highest = MAX(highest, sizes->at[i]);
+		fall = sizes->at[i] ? MAX(fall, highest - sizes->at[i]) : fall;
+	}
+	return fall;
+}
+
 /* Gives a growth without a length if there is none to tell of. */
 static struct growth growth_of(const struct sizes *sizes, struct time_range range)
 {
@@ -98,8 +110,8 @@ static struct growth growth_of(const struct sizes *sizes, struct time_range rang
 	bool is_steady = rises >= LEAST_RISES && rises > 2 * falls &&
 			 time_range_length(growth.range) >= LEAST_TIME;
 	bool has_jumped = growth.after - growth.before >= LARGE_JUMP && (!first || low > first);
-	bool has_stayed = (double)(sizes->at[last] - MIN(growth.before, sizes->at[last])) >=
-			  KEPT_PART * (double)(growth.after - growth.before);
+	bool has_stayed = (double)deepest_fall(sizes) <=
+			  LARGEST_FALL * (double)(growth.after - growth.before);
 
 	return (is_steady || has_jumped) && has_stayed && is_large(growth) ? growth
 									   : (struct growth){};

@@ -221,21 +221,31 @@ static struct sentence describe_waiters(const struct stalled *stalled)
 	return format_sentence("%s threads of %s", format_count(owners.threads).text, who.text);
 }
 
+static struct sentence describe_awaited(enum stall stall, const char *resource)
+{
+	const char *awaited = traits[stall].awaited;
+
+	if (!*resource || !traits[stall].has_place)
+		return format_sentence("%s", awaited);
+	if (starts_with(resource, "lock "))
+		return format_sentence("the %s", brief_resource(resource).text);
+	if (stall == ON_LOCK && *resource == '/')
+		return format_sentence("a lock on %s", brief_resource(resource).text);
+	return format_sentence("%s (%s)", awaited, brief_resource(resource).text);
+}
+
 static struct error *tell_stall(const struct stalled *stalled, const struct draft *draft,
 				double threads)
 {
 	struct analysis *analysis = stalled->search->analysis;
 	enum stall stall = stalled->subject->key.kind;
-	bool has_resource = *draft->resource && traits[stall].has_place;
 	struct hot_path place = { .function = stalled->waiters.function ? stalled->waiters.function
 									: "",
 				  .caller = stalled->path.caller };
 	bool is_all = stalled->path.share > NEARLY_ALL || !*place.function;
 
-	TRY(add_sentence(analysis, "%s waited for %s%s%.300s%s%s%s.",
-			 describe_waiters(stalled).text, traits[stall].awaited,
-			 has_resource ? " (" : "", has_resource ? draft->resource : "",
-			 has_resource ? ")" : "", is_all ? "" : ", mostly",
+	TRY(add_sentence(analysis, "%s waited for %s%s%s.", describe_waiters(stalled).text,
+			 describe_awaited(stall, draft->resource).text, is_all ? "" : ", mostly",
 			 describe_hot_path(&place).text));
 	return add_sentence(analysis, "That is %s of waiting, or %.*f threads on average.",
 			    format_duration((uint64_t)stalled->summary.total).text,

@@ -7,6 +7,7 @@
 /* A cause with less than this part of the waits is not named as the cause. */
 #define LEAST_SHARE 0.3
 #define MOSTLY 0.6
+#define WEIGHT_OF_LINK 0.1
 
 void suspects_deinit(struct suspects *suspects)
 {
@@ -114,6 +115,16 @@ static bool names_a_thread(const struct suspects *suspects)
 	       (!suspects->main->note || suspects->main->note == NOTE_OUTSIDE);
 }
 
+static size_t count_links(const struct suspects *suspects)
+{
+	size_t links = 0;
+
+	for (const char *at = summary_leader(&suspects->main->summary, TEXT_OF_CHAIN).text;
+	     (at = strstr(at, " > ")); at++)
+		links++;
+	return links;
+}
+
 void suspects_fill_in(const struct suspects *suspects, struct draft *draft)
 {
 	if (!names_a_thread(suspects))
@@ -121,6 +132,9 @@ void suspects_fill_in(const struct suspects *suspects, struct draft *draft)
 	draft->comm = suspects->main->thread_name->text;
 	draft->pid = summary_owners(&suspects->main->summary).pid;
 	draft->symbol = suspects->path.function;
+	/* Each link of a chain of waits has the same cause, and the longest tells the whole story.
+	 */
+	draft->weight *= 1 + WEIGHT_OF_LINK * (double)count_links(suspects);
 }
 
 static struct sentence describe_suspect(const struct suspects *suspects)
@@ -149,10 +163,10 @@ static struct sentence describe_doing(const struct suspects *suspects)
 	if (activity.share < MOSTLY && !has_place)
 		return (struct sentence){};
 	return format_sentence(
-		",%s%s%s%s%s%.300s%s", is_all ? "" : " mostly", activity.share < MOSTLY ? "" : " ",
+		",%s%s%s%s%s%s%s", is_all ? "" : " mostly", activity.share < MOSTLY ? "" : " ",
 		activity.share < MOSTLY ? "" : activity.text,
 		has_place ? describe_hot_path(&suspects->path).text : "", has_resource ? " (" : "",
-		has_resource ? resource.text : "", has_resource ? ")" : "");
+		has_resource ? brief_resource(resource.text).text : "", has_resource ? ")" : "");
 }
 
 static struct error *tell_dead_end(const struct suspects *suspects, struct analysis *analysis,
@@ -191,7 +205,7 @@ struct error *suspects_tell(const struct suspects *suspects, struct analysis *an
 		"%.0f%% of %s%s", 100 * main_share(suspects), is_part ? "it from " : "that time",
 		is_part ? describe_range(&analysis->query, suspects->range).text : "");
 	struct leader chain = summary_leader(&suspects->main->summary, TEXT_OF_CHAIN);
-	bool is_direct = strchr(chain.text, '>') == strrchr(chain.text, '>');
+	bool is_direct = count_links(suspects) <= 1;
 	const char *verb = "the cause was";
 
 	if (main_share(suspects) < LEAST_SHARE)

@@ -59,7 +59,9 @@ struct sentence range_as_option(const struct query *query, struct time_range ran
 
 	/* Seconds from the start of a file are shorter, and mean the same in any time zone. */
 	if (!from || !source_seeks(query->sessions[0]))
-		return format_sentence("%.10g,%.10g", to_seconds(range.from), to_seconds(range.to));
+		return format_sentence("%.10g,%.10g",
+				       to_seconds(range.from - range.from % MILLISECOND),
+				       to_seconds(ROUND_UP(range.to, MILLISECOND)));
 
 	bool has_tenths = time_range_length(range) < 10 * SHORT_RANGE;
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import harness
 from harness import PTOP, needs
 
-COMMANDS = "record report diff counters export buildid-list buildid-cache list".split()
+COMMANDS = "why record report diff counters export buildid-list buildid-cache list".split()
 FIXTURE = harness.TESTS / "fixtures/version1.data"
 
 

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "export/report.h"
+#include "export/report_why.h"
 #include "source/file.h"
 #include "source/operations.h"
 
@@ -15,6 +16,16 @@ static struct error *load(struct workspace *workspace, int fd, struct session **
 	for (int reads = 0; reads < MAX_READS && source_progress(*session).is_loading; reads++)
 		TRY(source_step(*session));
 	return source_progress(*session).is_loading ? source_stop(*session) : NULL;
+}
+
+static struct error *explain(const struct query *query, enum sheet_format format,
+			     struct buffer *text)
+{
+	AUTO(findings_deinit) struct findings findings = {};
+
+	TRY(findings_init_complete(&findings, query, NULL));
+	return report_why(&(struct why_report){ &findings, query, &(text_vector){}, MAX_FINDINGS },
+			  format, text);
 }
 
 /* The input's size picks the kind of report, so that any real file is a seed. */
@@ -45,6 +56,7 @@ static struct error *report(struct session *session, size_t choices)
 		TRY(report_calls(&query, &options, &text));
 		TRY(report_histogram(&of_spans, &options, &text));
 	}
+	error_free(explain(&query, options.format, &text));
 	return report_counters(session, query.range, options.format, &text);
 }
 
