@@ -198,6 +198,11 @@ static uint64_t thinning(const struct session *session)
 	return source_of(session)->loader.thinning.stride;
 }
 
+static uint64_t time_resolution(const struct session *session)
+{
+	return thinning(session) > 1 ? source_of(session)->loader.thinning.grain : 0;
+}
+
 static bool has_boot_of(const struct session *session, const struct recording *recording)
 {
 	vector_for_each(offset, &source_of(session)->loader.clock_offsets)
@@ -236,6 +241,7 @@ static const struct source_ops archive_ops = { .name = path_of,
 					       .seek = seek,
 					       .overview = overview,
 					       .thinning = thinning,
+					       .time_resolution = time_resolution,
 					       .has_boot_of = has_boot_of,
 					       .free = free_source };
 

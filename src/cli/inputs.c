@@ -128,6 +128,8 @@ static struct error *load_archive(struct workspace *workspace, struct settings *
 	/* Seconds count from the earliest input, which may turn out to be another. */
 	if (!is_alone && time && !range_is_by_clock(time))
 		view.ranges[0].from = 0;
+	if (settings->widen_range)
+		view.ranges[0] = settings->widen_range(view.ranges[0]);
 	TRY(source_seek(&session, &view, load));
 	if (!session_is_thinned(session))
 		return NULL;

@@ -34,6 +34,9 @@ struct settings {
 	const char *blame;		  /* the function, until it has gone into the filter */
 	const char *time, *side_times[2]; /* FROM,TO as typed, or NULL */
 	struct time_range range;	  /* what the first comes to, once the inputs are loaded */
+	/* Unless it is NULL, it gives the part of an archive to load for a range that is asked for.
+	 */
+	struct time_range (*widen_range)(struct time_range range);
 	struct report_options report;
 	struct sort_keys preferred_keys; /* none without a preference */
 	bool chose_keys, chose_window, zero, stdio, wall;

@@ -85,6 +85,17 @@ static inline bool session_is_thinned(const struct session *session)
 	return session_thinning(session) > 1;
 }
 
+/*
+ * Gives 0 if each sample has its own time, which an archive keeps to 100 ms. Otherwise a sample may
+ * stand for many, and this is the nanoseconds by which their times may be off.
+ */
+static inline uint64_t session_time_resolution(const struct session *session)
+{
+	const struct source_ops *ops = session->source->ops;
+
+	return ops->time_resolution ? ops->time_resolution(session) : 0;
+}
+
 /* The path of a file, or what is being sampled. */
 const char *session_name(const struct session *session);
 /* Whether more samples may come. */

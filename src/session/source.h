@@ -52,6 +52,8 @@ struct source_ops {
 	const struct timeline *(*overview)(const struct session *session);
 	/* If this is above 1, each of the session's samples stands for so many. */
 	uint64_t (*thinning)(const struct session *session);
+	/* See session_time_resolution(). */
+	uint64_t (*time_resolution)(const struct session *session);
 
 	/* Only a source whose times are those of the wall clock, over many boots, has this. */
 	bool (*has_boot_of)(const struct session *session, const struct recording *recording);
