@@ -61,6 +61,7 @@ static struct error *explain_files(struct settings *settings)
 		return error_usage("-o saves what is sampled live, so it does not go with -i");
 	/* The times that are printed must be those that --time takes. */
 	settings->live.session.begins_at_first_sample = true;
+	settings->widen_range = surroundings_of;
 	TRY(load_inputs(&workspace, settings, true));
 	TRY(query_of_settings(&workspace, settings, &query));
 	say_session_notes(&workspace);

@@ -77,7 +77,7 @@ static struct error *load_detail(const struct analysis *analysis, const struct w
 {
 	uint64_t from = MAX(waiters->range.from, saturating_sub(waiters->peak, LONGEST_DETAIL / 2));
 
-	if (!analysis->loader || !session_is_thinned(query->sessions[0]))
+	if (!analysis->loader || !session_time_resolution(query->sessions[0]))
 		return NULL;
 	query->range = time_range_overlap(query->range,
 					  (struct time_range){ from, from + LONGEST_DETAIL });
