@@ -7,6 +7,7 @@ libptop_a_SOURCES += \
 	src/base/cursor.h \
 	src/base/deadline.c src/base/deadline.h \
 	src/base/directory.c src/base/directory.h \
+	src/base/elision.c src/base/elision.h \
 	src/base/error.c src/base/error.h \
 	src/base/file.c src/base/file.h \
 	src/base/hash.h \
@@ -21,6 +22,8 @@ libptop_a_SOURCES += \
 	src/base/secret_names.c src/base/secret_names.h \
 	src/base/secrets.c src/base/secrets.h \
 	src/base/shorten.c src/base/shorten.h \
+	src/base/shorten_command.c \
+	src/base/shorten_symbol.c \
 	src/base/stream.c src/base/stream.h \
 	src/base/suggest.c src/base/suggest.h \
 	src/base/table.c src/base/table.h \

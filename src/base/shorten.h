@@ -1,20 +1,37 @@
-/* Fitting the name of a function into a column. The texts must have been escaped. */
+/*
+ * Fitting a text into a column. Each text_shorten function appends its text, which must have been
+ * escaped, in at most @width columns, with @ellipsis in the place of every part that it leaves out.
+ */
 #pragma once
 
 #include "base/buffer.h"
+#include "base/units.h"
 
 /*
- * Appends @text, shortened to @width columns if it must be. The return type goes first, then
- * template arguments, parameters, clone suffixes and outer scopes, so the type and the function
- * last.
+ * For the name of a function, in any language. The return type and the import path go first, then
+ * template arguments, parameters and outer scopes. The function's own name goes last.
  */
 void text_shorten(struct buffer *out, const char *text, size_t width, const char *ellipsis);
-/* For a text that would look like @rival: ends in a bar, and the part from where the two differ. */
+/* The same for a name that would look like @rival: the word in which the two differ is kept. */
 void text_shorten_apart(struct buffer *out, const char *text, const char *rival, size_t width,
 			const char *ellipsis);
-/* Appends @symbol without its version, as in @GLIBC_2.2.5. That is for people, never for files. */
-void symbol_for_reading(struct buffer *out, const char *symbol);
+/*
+ * For a command line or a process title. Directories go first, then the options before the script,
+ * then the words at the end. An option and the word after it go together.
+ */
+void text_shorten_command(struct buffer *out, const char *text, size_t width, const char *ellipsis);
 /* For a text whose two ends tell the most, as a path's do. */
 void text_shorten_middle(struct buffer *out, const char *text, size_t width, const char *ellipsis);
-/* For a command line: directories go first, then options, then all that looks like no file. */
-void text_shorten_command(struct buffer *out, const char *text, size_t width, const char *ellipsis);
+void text_shorten_end(struct buffer *out, const char *text, size_t width, const char *ellipsis);
+
+/* Gives at most @size bytes of any @text, with CUT_MARK in its middle if it is longer. */
+struct sentence text_abridged(const char *text, size_t size);
+
+struct text_span {
+	size_t from, to; /* These are offsets in bytes. */
+};
+
+/* Finds the function's own name: Total in shop/cart.(*Cart).Total.func1. Empty without memory. */
+struct text_span symbol_own_name(const char *text);
+/* Appends @symbol without its version, as in @GLIBC_2.2.5. That is for people, never for files. */
+void symbol_for_reading(struct buffer *out, const char *symbol);

@@ -101,8 +101,7 @@ void text_escape(struct buffer *out, const char *text, enum text_style style)
 	}
 }
 
-/* Steps over one character and returns its width. */
-static size_t step(const char **text)
+size_t text_step(const char **text)
 {
 	uint32_t character;
 	size_t length = text_decode(*text, &character);
@@ -117,7 +116,7 @@ size_t text_width(const char *text)
 	size_t width = 0;
 
 	while (*text)
-		width += step(&text);
+		width += text_step(&text);
 	return width;
 }
 
@@ -128,7 +127,7 @@ size_t text_prefix(const char *text, size_t width)
 	for (size_t used = 0; *end;) {
 		const char *next = end;
 
-		used += step(&next);
+		used += text_step(&next);
 		if (used > width)
 			break;
 		end = next;
@@ -138,9 +137,34 @@ size_t text_prefix(const char *text, size_t width)
 
 size_t operator_length(const char *text)
 {
+	/* The longest come first. Template arguments may follow at once, as in operator><int>. */
+	static const char *const signs[] = { "<=>", "<<=", ">>=", "<<", ">>", "<=",
+					     ">=",  "->",  "<",	  ">",	"" };
+	const char *const *sign = signs;
+
 	if (text[0] == '-' && text[1] == '>')
 		return 2;
-	return *text == 'o' && starts_with(text, "operator") ? 8 + strspn(text + 8, "<>=-") : 0;
+	if (*text != 'o' || !starts_with(text, "operator"))
+		return 0;
+	/* After any other sign, a bracket is a template's. */
+	while (!starts_with(text + strlen("operator"), *sign))
+		sign++;
+	return strlen("operator") + strlen(*sign);
+}
+
+size_t text_boundary(const char *text, size_t at)
+{
+	size_t earliest = saturating_sub(at, 3);
+
+	while (at > earliest && is_continuation_byte(text[at]))
+		at--;
+	return at;
+}
+
+void text_mark_cut(char *text, size_t size)
+{
+	assert(size >= sizeof(CUT_MARK));
+	memcpy(text + text_boundary(text, size - sizeof(CUT_MARK)), CUT_MARK, sizeof(CUT_MARK));
 }
 
 static void put_character(struct buffer *out, uint32_t character)

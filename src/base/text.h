@@ -25,7 +25,22 @@ size_t text_decode(const char *text, uint32_t *character);
 /* Appends characters of @width bytes each as UTF-8, and a NUL. Two bytes are taken for UTF-16. */
 void text_from_units(struct buffer *out, struct cursor units, uint8_t width);
 
+/* Where the terminal's ellipsis is not at hand, this stands for what has been left out. */
+#define CUT_MARK "..."
+
+static inline bool is_continuation_byte(char byte)
+{
+	return (byte & 0xc0) == 0x80;
+}
+
+/* The offset of the character that byte @at of @text belongs to. */
+size_t text_boundary(const char *text, size_t at);
+/* Ends @text in CUT_MARK. It has filled its @size bytes, and there was more. */
+void text_mark_cut(char *text, size_t size);
+
 /* The rest take text that has been escaped. Widths are terminal columns. */
+/* Steps over one character and returns its width. */
+size_t text_step(const char **text);
 size_t text_width(const char *text);
 /* How many bytes of @text fit in @width columns. */
 size_t text_prefix(const char *text, size_t width);

@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 
 #define LARGEST_QUANTITY 9e18
 
@@ -172,7 +173,8 @@ struct label format_label(const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(label.text, sizeof(label.text), format, arguments);
+	if (vsnprintf(label.text, sizeof(label.text), format, arguments) >= (int)sizeof(label.text))
+		text_mark_cut(label.text, sizeof(label.text));
 	va_end(arguments);
 	return label;
 }
@@ -183,7 +185,9 @@ struct sentence format_sentence(const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(sentence.text, sizeof(sentence.text), format, arguments);
+	if (vsnprintf(sentence.text, sizeof(sentence.text), format, arguments) >=
+	    (int)sizeof(sentence.text))
+		text_mark_cut(sentence.text, sizeof(sentence.text));
 	va_end(arguments);
 	return sentence;
 }

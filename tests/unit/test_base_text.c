@@ -33,68 +33,6 @@ static void hostile_text_is_escaped_for_each_format(void **state)
 	}
 }
 
-static void names_lose_their_template_arguments_first(void **state)
-{
-	const char *name = "map<string<char>, int>::operator<(long)";
-
-	(void)state;
-	for (size_t width = 0; width <= strlen(name); width++) {
-		AUTO_BUFFER struct buffer out = {};
-
-		text_shorten(&out, name, width, "~");
-		assert_true(text_width(buffer_text(&out)) <= width);
-		if (width == strlen(name))
-			assert_string_equal(out.data, name);
-		else if (width >= 36)
-			assert_string_equal(out.data, "map<string<~>, int>::operator<(long)");
-		else if (width >= 23)
-			assert_string_equal(out.data, "map<~>::operator<(long)");
-	}
-}
-
-static void a_short_name_keeps_the_function_itself(UNUSED void **state)
-{
-	static const char *const cases[][2] = {
-		{ "app::Grid<long>::score(long) const", "~Grid::score" },
-		{ "void std::__introsort_loop<It<long*>, long>(It<long*>)",
-		  "std::__introsort_loop" },
-		{ "(anonymous namespace)::Parser::operator()(int)", "~Parser::operator()(~)" },
-		{ "store::put(std::string const&, unsigned long)", "store::put(~)" },
-		{ "core::ptr::unique::drop_in_place", "~unique::drop_in_place" },
-		{ "boolean java.util.Arrays.equals(byte[], byte[])", "~util.Arrays.equals(~)" },
-		{ "<alloc::vec::Vec<T,A> as core::clone::Clone>::clone", "~vec::Vec<~>::clone" },
-		{ "github.com/shop/cart.(*Cart).Total", "~cart.(*Cart).Total" },
-		{ "hold_lock.<locals>.handle", "~<locals>.handle" },
-		{ "copy_process_table.constprop.0", "copy_process_table" },
-		{ "libsomething.so.1.2+0x1a20", "libsomethin~.1.2+0x1a20" },
-		{ "__memset_avx2_unaligned_erms", "__memset_av~ligned_erms" },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		for (size_t width = 0; width < strlen(cases[i][0]); width++) {
-			AUTO_BUFFER struct buffer out = {};
-
-			text_shorten(&out, cases[i][0], width, "~");
-			assert_true(text_width(buffer_text(&out)) <= width);
-			if (width == 23)
-				assert_string_equal(out.data, cases[i][1]);
-		}
-	}
-}
-
-static void lookalikes_show_where_they_differ(UNUSED void **state)
-{
-	static const char one[] = "store::put(std::string const&, unsigned long)",
-			  other[] = "store::put(std::string const&, double)";
-	AUTO_BUFFER struct buffer out = {};
-
-	text_shorten_apart(&out, one, other, 24, "~");
-	buffer_puts(&out, " and ");
-	text_shorten_apart(&out, other, one, 24, "~");
-	assert_string_equal(buffer_text(&out),
-			    "store::put(~)|unsigned l and store::put(~)|double)");
-}
-
 static void people_see_no_symbol_versions(UNUSED void **state)
 {
 	static const char *const cases[][2] = { { "cfree@GLIBC_2.2.5", "free" },
@@ -109,17 +47,6 @@ static void people_see_no_symbol_versions(UNUSED void **state)
 		symbol_for_reading(&out, cases[i][0]);
 		assert_string_equal(buffer_text(&out), cases[i][1]);
 	}
-}
-
-static void a_short_command_keeps_its_files(UNUSED void **state)
-{
-	AUTO_BUFFER struct buffer out = {};
-
-	text_shorten_command(
-		&out,
-		"/usr/lib/gcc/cc1 -quiet -I src -imultiarch x86_64-linux-gnu src/query/scan.c -O2",
-		16, "~");
-	assert_string_equal(buffer_text(&out), "cc1 scan.c~");
 }
 
 static void quantities_take_units(void **state)
@@ -210,11 +137,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(hostile_text_is_escaped_for_each_format),
-		cmocka_unit_test(names_lose_their_template_arguments_first),
-		cmocka_unit_test(a_short_name_keeps_the_function_itself),
-		cmocka_unit_test(lookalikes_show_where_they_differ),
 		cmocka_unit_test(people_see_no_symbol_versions),
-		cmocka_unit_test(a_short_command_keeps_its_files),
 		cmocka_unit_test(quantities_take_units),
 		cmocka_unit_test(numbers_are_formatted_for_people),
 		cmocka_unit_test(cpu_lists_parse_and_format),

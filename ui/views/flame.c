@@ -188,6 +188,12 @@ static void describe(UNUSED struct view *view, const struct line *line, struct b
 		buffer_puts(text, "all");
 }
 
+/* The frames above the stacks are named by the sort keys, such as a comm or a command line. */
+static enum alignment caption_alignment(const struct line *line)
+{
+	return line_row(line) && line_row(line)->site != NO_SITE ? ALIGN_SYMBOL : ALIGN_COMMAND;
+}
+
 static void draw_heading(struct view *view, struct pen *pen)
 {
 	AUTO_BUFFER struct buffer caption = {};
@@ -206,7 +212,7 @@ static void draw_heading(struct view *view, struct pen *pen)
 	if (view->scope->is_comparing)
 		pen_printf(pen, STYLE_HEADING, "change %+.2f  ",
 			   flame_of(view)->cells.items[view->selected].change);
-	pen_cell(pen, STYLE_HEADING, pen_room(pen) - (int)matches.size, ALIGN_SYMBOL,
+	pen_cell(pen, STYLE_HEADING, pen_room(pen) - (int)matches.size, caption_alignment(line),
 		 buffer_text(&caption));
 	pen_write(pen, STYLE_MATCH, buffer_text(&matches));
 }
@@ -235,8 +241,6 @@ static enum style frame_style(const struct view *view, const struct line *line,
 
 static void draw_frame(struct view *view, size_t index, struct buffer *caption)
 {
-	/* A name is cut at its end here, since its start tells more in so little room. */
-	enum { ROOM_TO_SHORTEN = 24 };
 	const struct line *line = &view->lines.items[index];
 	const struct flame_cell *cell = &flame_of(view)->cells.items[index];
 	struct pen pen = { &view->canvas->terminal, Y_BODY + (int)(line->depth - view->top),
@@ -246,10 +250,13 @@ static void draw_frame(struct view *view, size_t index, struct buffer *caption)
 	caption->size = 0;
 	describe(view, line, caption);
 	pen_glyph(&pen, style, view->canvas->terminal.glyphs->edge);
-	if (pen_room(&pen) >= ROOM_TO_SHORTEN)
-		pen_cell(&pen, style, pen_room(&pen), ALIGN_SYMBOL, buffer_text(caption));
-	else if (pen_room(&pen) > 1)
-		pen_write(&pen, style, buffer_text(caption));
+
+	const char *label =
+		pen_fit(&pen, pen_room(&pen), caption_alignment(line), buffer_text(caption), NULL);
+
+	/* A mark alone would only clutter the narrow frames. */
+	if (strcmp(label, view->canvas->terminal.glyphs->ellipsis) != 0)
+		pen_glyph(&pen, style, label);
 	pen_fill(&pen, style, pen.end);
 	canvas_add_hotspot(view->canvas, &pen, cell->x, ACTION_SELECT_LINE, index);
 }
