@@ -1,6 +1,6 @@
 /*
  * Everything that the user can ask for has a name here. One table, in actions.c, gives each its
- * keys, its line in the help and its place in the function bar. No other code looks at a key,
+ * keys and its line in the help. No other code looks at a key,
  * except to type it into a prompt.
  */
 #pragma once
@@ -20,6 +20,8 @@ enum view_id {
 	VIEW_ANNOTATE,
 	VIEW_COUNT
 };
+
+#define IN_VIEW(view) (1u << (view))
 
 /* Some come with a number, which the comment names. */
 enum action {
@@ -95,6 +97,8 @@ enum action {
 	ACTION_PREVIOUS_VIEW,
 	ACTION_SHOW_TAB, /* the tab */
 	ACTION_NEXT_EVENT,
+	ACTION_FINDINGS,
+	ACTION_MEASURE,
 	ACTION_EXPORT,
 	ACTION_COMMAND_OUTPUT,
 	ACTION_CHOOSE, /* the entry of a menu */
@@ -116,13 +120,9 @@ struct binding {
 	unsigned views;		    /* a bit for each view that it is for; 0 for all */
 	const char *label,
 		*help; /* without a label, it is not in the help; without help, a heading */
-	struct {
-		const char *key, *text; /* NULL to stay out of the function bar */
-		int rank;		/* on a narrow screen, the highest go first */
-	} bar;
 };
 
-/* In the order of the help and of the function bar. */
+/* In the order of the help. */
 extern const struct binding bindings[];
 extern const size_t binding_count;
 
@@ -131,7 +131,7 @@ struct request request_for_key(int key, enum view_id view);
 
 static inline bool binding_is_for(const struct binding *binding, enum view_id view)
 {
-	return binding->views & 1u << view;
+	return binding->views & IN_VIEW(view);
 }
 
 static inline bool is_movement(enum action action)

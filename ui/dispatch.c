@@ -5,6 +5,7 @@
 #include "query/cmdlines.h"
 #include "ui/command_output.h"
 #include "ui/features.h"
+#include "ui/help.h"
 #include "ui/info.h"
 #include "ui/probe_keys.h"
 #include "ui/rewind.h"

@@ -1,7 +1,6 @@
-/* The last line: as many of the keys that matter as there is room for. */
+/* The bottom line: the keys that are of most use for what is on screen, as far as they fit. */
 #pragma once
 
-#include "ui/canvas.h"
-#include "ui/scope.h"
+#include "ui/view.h"
 
-void draw_function_bar(struct canvas *canvas, const struct scope *scope, enum view_id view);
+void draw_function_bar(const struct view *front, enum view_id id, bool is_on_detour);

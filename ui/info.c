@@ -7,52 +7,6 @@
 #include "ui/owners.h"
 #include "ui/waiting.h"
 
-static struct error *add_heading(struct dialog *dialog, const char *heading)
-{
-	TRY(dialog_add(dialog, NULL, "%s", ""));
-	return dialog_add(dialog, NULL, "%s", heading);
-}
-
-static struct error *add_binding(struct dialog *dialog, const struct binding *binding)
-{
-	if (!binding->label)
-		return NULL;
-	if (!binding->help)
-		return add_heading(dialog, binding->label);
-	return dialog_add(dialog, format_label("  %s", binding->label).text, "%s", binding->help);
-}
-
-struct error *show_help(struct dialog *dialog, enum view_id view)
-{
-	static const enum action first[] = { ACTION_NEXT_VIEW,	ACTION_OPEN,
-					     ACTION_BACK,	ACTION_PREVIOUS_SPIKE,
-					     ACTION_FREEZE,	ACTION_CYCLE_WAITING,
-					     ACTION_ANNOTATE,	ACTION_INFO,
-					     ACTION_SAVE_WINDOW };
-	size_t own = 0;
-
-	dialog_open_text(dialog, "Help: keys");
-	TRY(dialog_add(
-		dialog, NULL,
-		"Self is a row's own share of the samples in view; Total adds all it calls."));
-	TRY(add_heading(dialog, "To begin with"));
-	for (size_t key = 0; key < ARRAY_SIZE(first); key++)
-		for (size_t i = 0; i < binding_count; i++)
-			if (bindings[i].action == first[key] && !bindings[i].views)
-				TRY(add_binding(dialog, &bindings[i]));
-	for (size_t i = 0; i < binding_count; i++) {
-		if (!binding_is_for(&bindings[i], view))
-			continue;
-		if (!own++)
-			TRY(add_heading(dialog, "In this view"));
-		TRY(add_binding(dialog, &bindings[i]));
-	}
-	for (size_t i = 0; i < binding_count; i++)
-		if (!bindings[i].views)
-			TRY(add_binding(dialog, &bindings[i]));
-	return NULL;
-}
-
 static struct error *describe_folding(struct dialog *dialog, const struct binary *binary,
 				      const struct function *function)
 {

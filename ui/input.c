@@ -74,6 +74,8 @@ static struct error *handle_key(struct app *app, int key)
 		return is_time && key == KEY_RETURN ? rewind_to_time(&app->scope, app->prompt.time)
 						    : NULL;
 	}
+	if (dialog_passes(&app->dialog, request_for_key(key, VIEW_TOP)))
+		dialog_close(&app->dialog);
 	return dispatch(app, request_for_key(key, app->dialog.title ? VIEW_TOP : app->front));
 }
 

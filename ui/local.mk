@@ -12,6 +12,7 @@ libptop_a_SOURCES += \
 	ui/function_bar.c ui/function_bar.h \
 	ui/growth.c ui/growth.h \
 	ui/header.c ui/header.h \
+	ui/help.c ui/help.h \
 	ui/info.c ui/info.h \
 	ui/input.c \
 	ui/keyboard.c ui/keyboard.h \

@@ -24,13 +24,23 @@ static void move_to(const struct pen *pen, enum style style)
 
 void pen_glyph(struct pen *pen, enum style style, const char *glyph)
 {
+	AUTO_BUFFER struct buffer marked = {};
 	size_t length = text_prefix(glyph, pen_room(pen));
+	const char *rest = glyph + length;
 
 	if (pen->y < 0 || pen->y >= LINES || !pen_room(pen))
 		return;
 	move_to(pen, style);
+	/* Without a mark, "pid 16712" could read as "pid 167". */
+	if (rest[strspn(rest, " ")]) {
+		text_shorten_end(&marked, glyph, pen_room(pen), pen->terminal->glyphs->ellipsis);
+		glyph = buffer_text(&marked);
+		length = marked.size;
+	}
+	if (*rest)
+		hline(' ', pen_room(pen));
 	addnstr(glyph, (int)length);
-	pen->x = glyph[length] ? pen->end : pen->x + (int)text_width(glyph);
+	pen->x = *rest ? pen->end : pen->x + (int)text_width(glyph);
 }
 
 void pen_write(struct pen *pen, enum style style, const char *text)
@@ -83,9 +93,8 @@ const char *pen_fit(const struct pen *pen, int width, enum alignment alignment, 
 		text_shorten_middle(fitted, text, width, ellipsis);
 	} else if (alignment == ALIGN_COMMAND) {
 		text_shorten_command(fitted, text, width, ellipsis);
-	} else if (width > (int)text_width(ellipsis)) {
-		buffer_add(fitted, text, text_prefix(text, width - text_width(ellipsis)));
-		buffer_puts(fitted, ellipsis);
+	} else {
+		text_shorten_end(fitted, text, width, ellipsis);
 	}
 	return buffer_text(fitted);
 }

@@ -1,4 +1,5 @@
-/* Draws along one line of the screen. All text passes through here, and is escaped and clipped. */
+/* Draws along one line of the screen. All text passes through here: it is escaped, and where it
+ * does not fit it ends in an ellipsis. */
 #pragma once
 
 #include "base/vector.h"

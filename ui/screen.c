@@ -93,6 +93,8 @@ static void draw_message(struct canvas *canvas, const text_vector *lines, enum s
 
 		pen_write(&pen, STYLE_PLAIN, " ");
 		pen_glyph(&pen, style, lines->items[i]);
+		if (i + 1 == MAX_MESSAGE_LINES && lines->count > MAX_MESSAGE_LINES)
+			pen_glyph(&pen, style, canvas->terminal.glyphs->ellipsis);
 		pen_fill(&pen, STYLE_PLAIN, COLS);
 	}
 }
@@ -119,7 +121,7 @@ void draw_screen(struct app *app)
 	if (app->prompt.kind)
 		draw_prompt(&app->prompt, &app->scope, &bottom);
 	else
-		draw_function_bar(canvas, &app->scope, app->front);
+		draw_function_bar(front_view(app), app->front, app->detours.steps.count);
 	if (app->dialog.title)
 		dialog_draw(&app->dialog);
 	terminal_update(&canvas->terminal);
