@@ -32,12 +32,22 @@ MUST_CHECK struct error *export_format_parse(const char *name, enum export_forma
 struct extract_request export_request(enum export_format format, const struct query *query,
 				      const text_vector *branch, bool with_cmdlines);
 
+/* What makes a flame graph a differential one. */
+struct export_comparison {
+	const struct extract *baseline; /* NULL without a comparison */
+	bool keeps_comms;		/* Otherwise the stacks of all commands are merged. */
+	bool is_of_calls; /* The sides are slow calls and the others, not two times. */
+	/* What 100% is on each side, where a filter has left less in the extracts; or else 0. */
+	uint64_t whole_before, whole_after;
+};
+
 struct export_output {
 	const struct extract *extract;
 	enum export_format format;
 	enum export_weight weight;
 	struct destination destination;
-	atomic_uint percent_done; /* for another thread to read */
+	struct export_comparison comparison; /* only for SVG */
+	atomic_uint percent_done;	     /* for another thread to read */
 };
 
 /* Touches nothing but its argument, so it can run on a worker. */

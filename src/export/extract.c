@@ -37,6 +37,15 @@ struct error *extract_text(struct extract *extract, const char *text, const stru
 	return NULL;
 }
 
+uint64_t extract_period(const struct extract *extract)
+{
+	uint64_t period = 0;
+
+	vector_for_each(total, &extract->totals)
+		period = saturating_add(period, total->period);
+	return period;
+}
+
 void stack_iterator_deinit(struct stack_iterator *iterator)
 {
 	map_deinit(&iterator->nodes);

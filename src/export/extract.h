@@ -141,6 +141,8 @@ void extract_deinit(struct extract *extract);
 /* For whoever makes it: copies a text into its pool. */
 MUST_CHECK struct error *extract_text(struct extract *extract, const char *text,
 				      const struct string **copy);
+/* The sum of its totals. */
+uint64_t extract_period(const struct extract *extract);
 
 static inline const struct extract_location *extract_leaf(const struct extract *extract,
 							  uint32_t stack)

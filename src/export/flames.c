@@ -2,118 +2,240 @@
 
 #include "export/formats.h"
 
+/* Adds the stacks of one extract. */
 struct building {
-	struct table *flames;
+	struct flames *flames;
 	const struct extract *extract;
-	bool by_script;
+	struct stack_iterator stacks;
+	bool by_script, by_comm, by_wait_kind;
+	bool shares_names; /* with another extract, whose equal texts have other addresses */
 };
 
-/* Moves @flame to its child of that name. */
-static struct error *descend(struct table *flames, const struct string *name, uint32_t *flame)
+void flames_deinit(struct flames *flames)
 {
-	return table_intern(flames, &(struct flame_key){ name, .parent = *flame }, flame);
+	table_deinit(&flames->nodes);
+	extract_deinit(&flames->texts);
+}
+
+static void building_deinit(struct building *building)
+{
+	stack_iterator_deinit(&building->stacks);
+}
+
+/* Moves @flame to its child that has the name and script of @key. */
+static struct error *descend(const struct building *building, struct flame_key key, uint32_t *flame)
+{
+	struct flames *flames = building->flames;
+
+	key.parent = *flame;
+	if (building->shares_names)
+		TRY(extract_text(&flames->texts, key.name->text, &key.name));
+	return table_intern(&flames->nodes, &key, flame);
+}
+
+/* The same for a child that is no function, and so has its name in brackets. */
+static struct error *descend_to_note(struct flames *flames, const char *note, uint32_t *flame)
+{
+	struct flame_key key = { .parent = *flame };
+
+	TRY(extract_text(&flames->texts, format_label("[%s]", note).text, &key.name));
+	return table_intern(&flames->nodes, &key, flame);
 }
 
 static struct error *descend_to_function(void *context, const struct extract_location *location,
 					 const struct extract_function *function, uint64_t *node)
 {
 	const struct building *building = context;
-	struct flame_key key = { function->name, .parent = *node };
-	uint32_t flame;
+	struct flame_key key = { .name = function->name };
+	uint32_t flame = *node;
 
 	if (building->by_script)
 		key.script = extract_script(building->extract, location);
-	TRY(table_intern(building->flames, &key, &flame));
+	TRY(descend(building, key, &flame));
 	flame_at(building->flames, flame)->is_kernel = location->is_kernel;
 	*node = flame;
 	return NULL;
 }
 
-static struct error *add_total(struct table *flames, struct stack_iterator *stacks,
-			       const struct extract_total *total)
+/* Moves @flame, from which the stacks begin, to the end of the stack of @total. */
+static struct error *descend_to_leaf(struct building *building, const struct extract_total *total,
+				     uint32_t *flame)
 {
-	const struct string *cmdline = stacks->extract->contexts.items[total->key.context].cmdline;
-	uint32_t comm = 0;
+	const struct extract *extract = building->extract;
+	const struct extract_context *context = &extract->contexts.items[total->key.context];
+	struct flame_key comm = { .name = context->cmdline };
 	uint64_t node;
 
-	TRY(descend(flames,
-		    cmdline->length ? cmdline : stacks->extract->comms.items[total->key.comm].name,
-		    &comm));
-	TRY(stack_iterator_descend(stacks, comm, total->key.stack, &node));
+	if (!comm.name->length)
+		comm.name = extract->comms.items[total->key.comm].name;
+	if (building->by_comm) {
+		TRY(descend(building, comm, flame));
+		flame_at(building->flames, *flame)->is_comm = true;
+	}
+	TRY(stack_iterator_descend(&building->stacks, *flame, total->key.stack, &node));
+	*flame = node;
+	if (!building->by_wait_kind || !context->wait->length)
+		return NULL;
+	TRY(descend_to_note(building->flames, context->wait->text, flame));
+	flame_at(building->flames, *flame)->is_wait_kind = true;
+	return NULL;
+}
 
-	struct flame_node *leaf = flame_at(flames, node);
-
-	leaf->own_samples += total->samples;
-	leaf->own_period = saturating_add(leaf->own_period, total->period);
+static void add_weight(struct flame_node *leaf, uint64_t samples, uint64_t period)
+{
+	leaf->own_samples += samples;
+	leaf->own_period = saturating_add(leaf->own_period, period);
 	leaf->samples = leaf->own_samples;
 	leaf->period = leaf->own_period;
+}
+
+static struct error *add_extract(struct building how, struct export_output *output)
+{
+	AUTO(building_deinit) struct building building = how;
+	const struct extract *extract = building.extract = output->extract;
+	uint32_t root;
+
+	building.stacks = stack_iterator_over(extract, descend_to_function, &building);
+	TRY(table_intern(&building.flames->nodes, &(struct flame_key){}, &root));
+	for (size_t i = 0; i < extract->totals.count; i++) {
+		const struct extract_total *total = &extract->totals.items[i];
+		uint32_t leaf = root;
+
+		TRY(descend_to_leaf(&building, total, &leaf));
+		add_weight(flame_at(building.flames, leaf), total->samples, total->period);
+		export_report_progress(output, i, extract->totals.count);
+	}
+	return NULL;
+}
+
+static void add_baseline_period(struct flame_node *leaf, uint64_t period)
+{
+	leaf->baseline_period = saturating_add(leaf->baseline_period, period);
+}
+
+static struct error *add_vanished(struct building *building, const struct extract_total *total)
+{
+	struct flames *flames = building->flames;
+	double part = percent(total->period, flames->whole_before) / 100;
+	uint64_t period = total->period;
+	uint32_t leaf = 0;
+
+	if (flames->whole_after)
+		period = part < 1 ? (uint64_t)(part * (double)flames->whole_after)
+				  : flames->whole_after;
+	TRY(descend_to_note(flames, "vanished", &leaf));
+	flame_at(flames, leaf)->has_vanished = true;
+	TRY(descend_to_leaf(building, total, &leaf));
+	add_weight(flame_at(flames, leaf), 0, period);
+	add_baseline_period(flame_at(flames, leaf), total->period);
+	flames->vanished = saturating_add(flames->vanished, period);
+	return NULL;
+}
+
+/* A stack that has vanished still counts in the baseline of those of its callers that are left. */
+static struct error *add_baseline(struct building how, const struct export_output *output)
+{
+	AUTO(building_deinit) struct building building = how;
+	const struct export_comparison *comparison = &output->comparison;
+	struct flames *flames = building.flames;
+	uint32_t flames_after = flames->nodes.count;
+	bool has_wholes = comparison->whole_before && comparison->whole_after;
+
+	building.extract = comparison->baseline;
+	building.stacks = stack_iterator_over(building.extract, descend_to_function, &building);
+	flames->whole_before =
+		has_wholes ? comparison->whole_before : extract_period(building.extract);
+	flames->whole_after =
+		has_wholes ? comparison->whole_after : extract_period(output->extract);
+	vector_for_each(total, &building.extract->totals) {
+		uint32_t leaf = 0;
+
+		TRY(descend_to_leaf(&building, total, &leaf));
+		add_baseline_period(flame_at(flames, leaf), total->period);
+		if (leaf >= flames_after)
+			TRY(add_vanished(&building, total));
+	}
 	return NULL;
 }
 
 /* A flame comes after its parent, so one pass from the end has every child done in time. */
-static void sum_up(struct table *flames)
+static void sum_up(struct flames *flames)
 {
-	for (uint32_t i = flames->count - 1; i; i--) {
+	for (uint32_t i = flames->nodes.count - 1; i; i--) {
 		struct flame_node *flame = flame_at(flames, i);
 		struct flame_node *parent = flame_at(flames, flame->key.parent);
 
 		parent->samples += flame->samples;
 		parent->period = saturating_add(parent->period, flame->period);
+		if (!flame->has_vanished)
+			add_baseline_period(parent, flame->baseline_period);
 	}
 }
 
 static int compare_siblings(const void *a, const void *b, void *flames)
 {
-	const struct flame_key *left = &flame_at(flames, *(const uint32_t *)a)->key;
-	const struct flame_key *right = &flame_at(flames, *(const uint32_t *)b)->key;
+	const struct flame_node *left = flame_at(flames, *(const uint32_t *)a);
+	const struct flame_node *right = flame_at(flames, *(const uint32_t *)b);
 
-	return COMPARE(left->parent, right->parent) ?: strcmp(left->name->text, right->name->text) ?: strcmp(string_text(left->script), string_text(right->script));
+	if (left->key.parent != right->key.parent)
+		return COMPARE(left->key.parent, right->key.parent);
+	if (left->has_vanished != right->has_vanished)
+		return COMPARE(left->has_vanished, right->has_vanished);
+	return strcmp(left->key.name->text, right->key.name->text)
+		       ?: strcmp(string_text(left->key.script), string_text(right->key.script));
 }
 
-static struct error *arrange(struct table *flames)
+static struct error *arrange(struct flames *flames)
 {
-	AUTO_FREE uint32_t *order = calloc(flames->count, sizeof(*order));
+	AUTO_FREE uint32_t *order = calloc(flames->nodes.count, sizeof(*order));
 	struct flame_node *previous = NULL;
 
 	TRY_ALLOC(order);
-	for (uint32_t i = 0; i < flames->count; i++)
+	for (uint32_t i = 0; i < flames->nodes.count; i++)
 		order[i] = i;
-	qsort_r(order + 1, flames->count - 1, sizeof(*order), compare_siblings, flames);
-	for (uint32_t i = 1; i < flames->count; i++) {
+	qsort_r(order + 1, flames->nodes.count - 1, sizeof(*order), compare_siblings, flames);
+	for (uint32_t i = 1; i < flames->nodes.count; i++) {
 		struct flame_node *flame = flame_at(flames, order[i]);
 		struct flame_node *parent = flame_at(flames, flame->key.parent);
 
 		flame->depth = parent->depth + 1;
+		flame->has_vanished |= parent->has_vanished;
 		if (previous && previous->key.parent == flame->key.parent) {
 			previous->next_sibling = order[i];
-			flame->period_before = previous->period_before + previous->period;
+			flame->offset = previous->offset + previous->period;
 		} else {
 			parent->first_child = order[i];
-			flame->period_before = parent->period_before;
+			flame->offset = parent->offset;
 		}
 		previous = flame;
 	}
 	return NULL;
 }
 
-struct error *flames_build(struct table *flames, struct export_output *output, bool by_script)
+struct error *flames_build(struct flames *flames, struct export_output *output)
 {
-	const struct extract *extract = output->extract;
-	struct building building = { flames, extract, by_script };
-	AUTO(stack_iterator_deinit)
-	struct stack_iterator stacks = stack_iterator_over(extract, descend_to_function, &building);
-	uint32_t root = 0;
-
-	TRY(descend(flames, NULL, &root));
-	for (size_t i = 0; i < extract->totals.count; i++) {
-		TRY(add_total(flames, &stacks, &extract->totals.items[i]));
-		export_report_progress(output, i, extract->totals.count);
-	}
+	TRY(add_extract((struct building){ .flames = flames, .by_comm = true }, output));
 	sum_up(flames);
 	return arrange(flames);
 }
 
-uint32_t flame_after(const struct table *flames, uint32_t number)
+struct error *flames_build_drawn(struct flames *flames, struct export_output *output)
+{
+	bool compares = output->comparison.baseline;
+	struct building how = { .flames = flames,
+				.by_script = !compares,
+				.by_comm = !compares || output->comparison.keeps_comms,
+				.by_wait_kind = true,
+				.shares_names = compares };
+
+	TRY(add_extract(how, output));
+	if (compares)
+		TRY(add_baseline(how, output));
+	sum_up(flames);
+	return arrange(flames);
+}
+
+uint32_t flame_after(const struct flames *flames, uint32_t number)
 {
 	const struct flame_node *flame = flame_at(flames, number);
 

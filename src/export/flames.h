@@ -15,23 +15,40 @@ struct flame_node {
 	struct flame_key key;
 	uint32_t first_child, next_sibling; /* in alphabetical order */
 	uint32_t depth;
-	bool is_kernel;
+	bool is_comm, is_kernel, is_wait_kind;
+	bool has_vanished; /* It is "[vanished]" or above that; see flames_build_drawn(). */
 	uint64_t own_samples, own_period;
 	uint64_t samples, period; /* with those of its descendants */
-	uint64_t period_before;	  /* of all that is to the left of it */
+	uint64_t offset;	  /* the period of all that is to the left of it */
+	uint64_t baseline_period; /* with that of its descendants, in the baseline's own periods */
 };
 
-#define NO_FLAMES TABLE_OF(struct flame_node, struct flame_key)
+struct flames {
+	struct table nodes;
+	struct extract texts; /* It holds only the names that no extract has, or that two share. */
+	/* These are for a comparison. The last is the period of "[vanished]". */
+	uint64_t whole_before, whole_after, vanished;
+};
 
-/* Start with NO_FLAMES. The names belong to the extract. With @by_script, functions of one name in
- * two scripts are two flames. */
-MUST_CHECK struct error *flames_build(struct table *flames, struct export_output *output,
-				      bool by_script);
+#define NO_FLAMES ((struct flames){ .nodes = TABLE_OF(struct flame_node, struct flame_key) })
 
-static inline struct flame_node *flame_at(const struct table *flames, uint32_t number)
+void flames_deinit(struct flames *flames);
+
+/* Start with NO_FLAMES, and do not move them afterwards. Most names belong to the extract. */
+MUST_CHECK struct error *flames_build(struct flames *flames, struct export_output *output);
+/*
+ * The same for a picture. Each wait ends in its kind, and functions of one name in two scripts are
+ * two flames, unless it is a comparison: a deploy often moves its scripts.
+ *
+ * In a comparison, the root's last child holds the baseline's stacks that have no flame any more.
+ * Their periods are scaled so that equal shares are equally wide, and count in the root's.
+ */
+MUST_CHECK struct error *flames_build_drawn(struct flames *flames, struct export_output *output);
+
+static inline struct flame_node *flame_at(const struct flames *flames, uint32_t number)
 {
-	return table_at(flames, number);
+	return table_at(&flames->nodes, number);
 }
 
 /* The next flame, depth first, or 0 after the last. */
-uint32_t flame_after(const struct table *flames, uint32_t number);
+uint32_t flame_after(const struct flames *flames, uint32_t number);

@@ -28,12 +28,12 @@ static uint64_t weight_of(const struct export_output *output, const struct flame
 
 struct error *export_folded(struct export_output *output)
 {
-	AUTO(table_deinit) struct table flames = NO_FLAMES;
+	AUTO(flames_deinit) struct flames flames = NO_FLAMES;
 	AUTO_BUFFER struct buffer stack = {}, text = {};
 	AUTO_VECTOR VECTOR(size_t) starts = {}; /* in @stack, of each of its frames */
 	uint64_t left_over = 0;
 
-	TRY(flames_build(&flames, output, false));
+	TRY(flames_build(&flames, output));
 	for (uint32_t number = 0; (number = flame_after(&flames, number));) {
 		const struct flame_node *flame = flame_at(&flames, number);
 

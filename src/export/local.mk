@@ -28,4 +28,5 @@ libptop_a_SOURCES += \
 	src/export/sheet.c src/export/sheet.h \
 	src/export/sqlite.c \
 	src/export/sqlite_file.c src/export/sqlite_file.h \
-	src/export/svg.c
+	src/export/svg.c \
+	src/export/svg_script.c src/export/svg_script.h

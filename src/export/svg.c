@@ -2,16 +2,20 @@
  * A flame graph in one SVG file. It is complete as a picture; its script adds zoom and search, and
  * only ever reads names as text.
  */
+#include <math.h>
+
 #include "base/shorten.h"
 #include "base/text.h"
 #include "export/flames.h"
 #include "export/formats.h"
+#include "export/svg_script.h"
 
 /* In pixels. */
 #define PAGE_WIDTH 1200
 #define MARGIN 10
 #define GRAPH_WIDTH (PAGE_WIDTH - 2 * MARGIN)
-#define HEADER_HEIGHT 60
+#define HEADING_HEIGHT 44
+#define NOTE_HEIGHT 16
 #define FOOTER_HEIGHT 30
 #define ROW_HEIGHT 17
 #define LETTER_WIDTH 7.3
@@ -22,128 +26,112 @@
 #define MIN_SHARE 0.0001
 #define MAX_FLAMES 20000
 
-static const char style[] = "<style>\n"
-			    "text { font: 12px monospace; fill: #111; white-space: pre }\n"
-			    "#heading { font: bold 16px sans-serif }\n"
-			    "#flames g, .button { cursor: pointer }\n"
-			    "#flames g:hover rect { stroke: #000 }\n"
-			    "#flames text { pointer-events: none }\n"
-			    ".button { fill: #05c; text-decoration: underline }\n"
-			    ".match rect { fill: #e6e }\n"
-			    ".caller { opacity: .55 }\n"
-			    ".hidden { display: none }\n"
-			    "</style>\n";
-
-static const char script[] =
-	"<script><![CDATA[\n"
-	"'use strict';\n"
-	"const byId = id => document.getElementById(id);\n"
-	"const sizes = byId('flames').dataset;\n"
-	"const flames = Array.from(byId('flames').children, node => {\n"
-	"  const [title, box, label] = node.children, tip = title.textContent;\n"
-	"  return { node, box, label, tip, name: tip.slice(0, tip.lastIndexOf(' (')),\n"
-	"           depth: +node.dataset.depth, from: +node.dataset.from,\n"
-	"           size: +node.dataset.size };\n"
-	"});\n"
-	"let pattern = '';\n"
-	"function place(flame, from, size) {\n"
-	"  const x = +sizes.margin + from * sizes.width, width = size * sizes.width;\n"
-	"  const room = Math.floor((width - 2 * sizes.padding) / sizes.letter);\n"
-	"  const letters = Array.from(flame.name);\n"
-	"  flame.box.setAttribute('x', x);\n"
-	"  flame.box.setAttribute('width', width);\n"
-	"  flame.label.setAttribute('x', x + +sizes.padding);\n"
-	"  flame.label.textContent = letters.length <= room ? flame.name :\n"
-	"    room < sizes.fewest ? '' : letters.slice(0, room - 1).join('') + '\\u2026';\n"
-	"}\n"
-	"// Flames are in depth-first order: callers come before, and callees follow at once.\n"
-	"function zoom(index) {\n"
-	"  const top = flames[index];\n"
-	"  let end = index + 1, depth = top.depth;\n"
-	"  while (end < flames.length && flames[end].depth > top.depth) end++;\n"
-	"  for (let i = flames.length - 1; i >= 0; i--) {\n"
-	"    const flame = flames[i], inside = i >= index && i < end;\n"
-	"    const calls = i < index && flame.depth < depth;\n"
-	"    if (calls) { depth = flame.depth; place(flame, 0, 1); }\n"
-	"    if (inside) place(flame, (flame.from - top.from) / top.size, flame.size / top.size);\n"
-	"    flame.node.classList.toggle('caller', calls);\n"
-	"    flame.node.classList.toggle('hidden', !calls && !inside);\n"
-	"  }\n"
-	"  byId('reset').classList.toggle('hidden', !index);\n"
-	"}\n"
-	"function search(text) {\n"
-	"  let expression, matched = 0, inside = Infinity;\n"
-	"  try { expression = new RegExp(text, 'i'); } catch { expression = /$./; }\n"
-	"  pattern = text;\n"
-	"  for (const flame of flames) {\n"
-	"    const hit = !!text && flame.depth > 0 &&\n"
-	"      (flame.name.includes(text) || expression.test(flame.name));\n"
-	"    if (flame.depth <= inside) inside = Infinity;\n"
-	"    if (hit && inside == Infinity) { matched += flame.size; inside = flame.depth; }\n"
-	"    flame.node.classList.toggle('match', hit);\n"
-	"  }\n"
-	"  byId('matched').textContent = text ? `Matched: ${(100 * matched).toFixed(2)}%` : '';\n"
-	"}\n"
-	"function ask() {\n"
-	"  const text = prompt('Search for text or a regular expression', pattern);\n"
-	"  if (text !== null) search(text);\n"
-	"}\n"
-	"flames.forEach((flame, index) => {\n"
-	"  flame.node.onclick = () => zoom(index);\n"
-	"  flame.node.onmouseenter = () => { byId('details').textContent = flame.tip; };\n"
-	"  flame.node.onmouseleave = () => { byId('details').textContent = ''; };\n"
-	"});\n"
-	"byId('reset').onclick = () => zoom(0);\n"
-	"byId('search').onclick = ask;\n"
-	"byId('search').classList.remove('hidden');\n"
-	"addEventListener('keydown', event => {\n"
-	"  if (event.key == 'Escape') { zoom(0); search(''); }\n"
-	"  if (event.key == '/' || (event.key == 'f' && (event.ctrlKey || event.metaKey))) {\n"
-	"    event.preventDefault();\n"
-	"    ask();\n"
-	"  }\n"
-	"});\n"
-	"]]></script>\n";
+/* In points of share. The strongest colour stands for the largest change, but for no less. */
+#define LEAST_FULL_CHANGE 10
+#define ELLIPSIS "\xe2\x80\xa6"
+#define HEADING_LETTERS 100
+#define NOTE_LETTERS 140
 
 struct drawing {
 	const struct extract *extract;
-	struct table flames;
-	uint32_t depth; /* of the deepest flame that is drawn */
+	const struct export_comparison *comparison; /* or NULL */
+	enum event_unit unit;
+	struct flames flames;
+	uint32_t depth;	    /* of the deepest flame that is drawn */
+	uint32_t notes;	    /* the lines below the heading */
+	double full_change; /* that gets the strongest colour */
 	struct buffer out, plain, readable, shortened;
 };
 
 static void drawing_deinit(struct drawing *drawing)
 {
-	table_deinit(&drawing->flames);
+	flames_deinit(&drawing->flames);
 	buffer_deinit(&drawing->out);
 	buffer_deinit(&drawing->plain);
 	buffer_deinit(&drawing->readable);
 	buffer_deinit(&drawing->shortened);
 }
 
-static double share(const struct drawing *drawing, uint64_t period)
+static double part_of_width(const struct drawing *drawing, uint64_t period)
 {
 	return percent(period, flame_at(&drawing->flames, 0)->period) / 100;
 }
 
 static double size_of(const struct drawing *drawing, const struct flame_node *flame)
 {
-	return flame->depth ? share(drawing, flame->period) : 1;
+	return flame->depth ? part_of_width(drawing, flame->period) : 1;
 }
 
-static uint32_t page_height(const struct drawing *drawing)
+/* What has vanished takes room in the picture, but none of the time after. */
+static uint64_t period_after(const struct drawing *drawing, const struct flame_node *flame)
 {
-	return HEADER_HEIGHT + (drawing->depth + 1) * ROW_HEIGHT + FOOTER_HEIGHT;
+	if (flame->has_vanished)
+		return 0;
+	return flame->depth ? flame->period : flame->period - drawing->flames.vanished;
 }
 
-/* Warm for user code, green for Python, blue for the kernel, grey for the rest. The name picks the
- * shade. */
+static double share_before(const struct drawing *drawing, const struct flame_node *flame)
+{
+	return percent(flame->baseline_period, drawing->flames.whole_before);
+}
+
+static double share_after(const struct drawing *drawing, const struct flame_node *flame)
+{
+	return percent(period_after(drawing, flame), drawing->flames.whole_after);
+}
+
+static double change_of(const struct drawing *drawing, const struct flame_node *flame)
+{
+	return share_after(drawing, flame) - share_before(drawing, flame);
+}
+
+static uint32_t top_of_row(const struct drawing *drawing, uint32_t depth)
+{
+	return HEADING_HEIGHT + MAX(drawing->notes, 1) * NOTE_HEIGHT +
+	       (drawing->depth - depth) * ROW_HEIGHT;
+}
+
+static bool is_of_waits(const struct drawing *drawing)
+{
+	return drawing->unit == UNIT_WAIT_NANOSECONDS || drawing->unit == UNIT_WALL_NANOSECONDS;
+}
+
+/* Waits, calls and allocations differ in size, so their number would not explain a width. */
+static struct label format_amount(const struct drawing *drawing, uint64_t samples, uint64_t period)
+{
+	if (unit_is_bytes(drawing->unit))
+		return format_size(period);
+	if (drawing->unit >= UNIT_WAIT_NANOSECONDS)
+		return format_label("%.3f s", to_seconds(period));
+	return format_label("%s sample%s", format_count(samples).text, samples == 1 ? "" : "s");
+}
+
+/* Red grew and blue shrank. Even the strongest is light enough for black text. */
+static void put_colour_of_change(struct drawing *drawing, const struct flame_node *flame)
+{
+	double change = change_of(drawing, flame);
+	double strength = sqrt(MIN(fabs(change) / drawing->full_change, 1));
+	unsigned strong = 228 + (unsigned)(27 * strength), weak = 228 - (unsigned)(130 * strength);
+
+	if (change > 0)
+		buffer_printf(&drawing->out, "#%02x%02x%02x", strong, weak, weak);
+	else
+		buffer_printf(&drawing->out, "#%02x%02x%02x", weak, (weak + 228) / 2, strong);
+}
+
+/*
+ * Warm for user code, green for scripts, blue for the kernel, violet for the kinds of waits, grey
+ * for the rest. The name picks the shade.
+ */
 static void put_colour(struct buffer *out, const struct flame_node *flame)
 {
 	uint64_t hash = string_hash(flame->key.name);
 	unsigned first = (hash >> 8) % 64, second = (hash >> 24) % 32;
 
-	if (flame->depth <= 1 || (!flame->is_kernel && *flame->key.name->text == '['))
+	if (flame->is_wait_kind)
+		buffer_printf(out, "#%02x%02x%02x", 175 + second, 165 + first / 2, 235);
+	else if (!flame->depth || flame->is_comm ||
+		 (!flame->is_kernel && *flame->key.name->text == '['))
 		buffer_printf(out, "#%06x", (195 + second) * 0x010101);
 	else if (flame->key.script)
 		buffer_printf(out, "#%02x%02x%02x", 120 + first, 205 + second, 170);
@@ -153,98 +141,215 @@ static void put_colour(struct buffer *out, const struct flame_node *flame)
 		buffer_printf(out, "#%02x%02x%02x", 250, 135 + first * 3 / 2, 70 + second);
 }
 
-/* Appends as much of @name as a box of @width has room for. */
-static void put_label(struct drawing *drawing, const char *name, double width)
-{
-	int room = (int)((width - 2 * PADDING) / LETTER_WIDTH);
-	struct buffer *plain = &drawing->plain;
+typedef void shortener(struct buffer *out, const char *text, size_t width, const char *ellipsis);
 
-	if (room < MIN_LETTERS)
-		return;
-	plain->size = drawing->readable.size = drawing->shortened.size = 0;
-	symbol_for_reading(&drawing->readable, name);
-	text_escape(plain, buffer_text(&drawing->readable), TEXT_PLAIN);
-	text_shorten(&drawing->shortened, buffer_text(plain), room, "\xe2\x80\xa6");
+static void put_shortened(struct drawing *drawing, const char *text, size_t room,
+			  shortener *shorten)
+{
+	drawing->plain.size = drawing->shortened.size = 0;
+	text_escape(&drawing->plain, text, TEXT_PLAIN);
+	shorten(&drawing->shortened, buffer_text(&drawing->plain), room, ELLIPSIS);
 	text_escape(&drawing->out, buffer_text(&drawing->shortened), TEXT_XML);
 }
 
-static void put_flame(struct drawing *drawing, const struct flame_node *flame)
+/* Appends as much of @name as a box of @width has room for. */
+static void put_label(struct drawing *drawing, const struct flame_node *flame, const char *name,
+		      double width)
 {
-	const char *name = flame->depth ? flame->key.name->text : "all";
-	double from = share(drawing, flame->period_before), size = size_of(drawing, flame);
-	double x = MARGIN + from * GRAPH_WIDTH, width = size * GRAPH_WIDTH;
-	uint32_t y = HEADER_HEIGHT + (drawing->depth - flame->depth) * ROW_HEIGHT;
+	int room = (int)((width - 2 * PADDING) / LETTER_WIDTH);
+
+	if (room < MIN_LETTERS)
+		return;
+	if (flame->is_comm) {
+		put_shortened(drawing, name, room, text_shorten_command);
+		return;
+	}
+	drawing->readable.size = 0;
+	symbol_for_reading(&drawing->readable, name);
+	put_shortened(drawing, buffer_text(&drawing->readable), room, text_shorten);
+}
+
+static void put_tooltip(struct drawing *drawing, const struct flame_node *flame, const char *name)
+{
+	struct label amount = format_amount(drawing, flame->samples, period_after(drawing, flame));
 	struct buffer *out = &drawing->out;
 
-	buffer_printf(out, "<g data-depth=\"%u\" data-from=\"%.8f\" data-size=\"%.8f\"><title>",
-		      flame->depth, from, size);
 	text_escape(out, name, TEXT_XML);
 	if (flame->key.script) {
 		buffer_puts(out, " in ");
 		text_escape(out, flame->key.script->text, TEXT_XML);
 	}
-	buffer_printf(out, " (%s sample%s, %.2f%%)</title>", format_count(flame->samples).text,
-		      flame->samples == 1 ? "" : "s", 100 * size);
-	buffer_printf(out,
-		      "<rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" rx=\"2\" fill=\"", x,
-		      y, width, ROW_HEIGHT - 1);
-	put_colour(out, flame);
+	if (!drawing->comparison)
+		buffer_printf(out, " (%s, %.2f%%)", amount.text, 100 * size_of(drawing, flame));
+	else if (flame->has_vanished)
+		buffer_printf(out, " (vanished; was %.2f%%)", share_before(drawing, flame));
+	else
+		buffer_printf(out, " (%s, %.2f%%; was %.2f%%, %+.2f)", amount.text,
+			      share_after(drawing, flame), share_before(drawing, flame),
+			      change_of(drawing, flame));
+}
+
+static void put_flame(struct drawing *drawing, const struct flame_node *flame)
+{
+	const char *name = flame->depth ? flame->key.name->text : "all";
+	double from = part_of_width(drawing, flame->offset), size = size_of(drawing, flame);
+	double x = MARGIN + from * GRAPH_WIDTH, width = size * GRAPH_WIDTH;
+	uint32_t y = top_of_row(drawing, flame->depth);
+	struct buffer *out = &drawing->out;
+
+	buffer_printf(out, "<g data-depth=\"%u\" data-from=\"%.8f\" data-size=\"%.8f\"%s><title>",
+		      flame->depth, from, size, flame->has_vanished ? " class=\"vanished\"" : "");
+	put_tooltip(drawing, flame, name);
+	buffer_printf(
+		out,
+		"</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" rx=\"2\" fill=\"",
+		x, y, width, ROW_HEIGHT - 1);
+	if (drawing->comparison)
+		put_colour_of_change(drawing, flame);
+	else
+		put_colour(out, flame);
 	buffer_printf(out, "\"/><text x=\"%.2f\" y=\"%u\">", x + PADDING, y + ROW_HEIGHT - 5);
-	put_label(drawing, name, width);
+	put_label(drawing, flame, name, width);
 	buffer_puts(out, "</text></g>\n");
 }
 
-static void put_place(struct buffer *out, const char *word, const char *name)
+/* "1,998 samples of cpu-clock in v1.data on web-1, 2026-01-01 12:00:00 UTC, for 2s" */
+static void describe(const struct drawing *drawing, const struct extract *extract,
+		     struct buffer *text)
 {
-	buffer_puts(out, *name ? word : "");
-	text_escape(out, name, TEXT_XML);
-}
+	const struct extract_host *host = extract->hosts.items;
+	struct label amount =
+		format_amount(drawing, extract->sample_count, extract_period(extract));
 
-static void put_heading(struct buffer *out, const struct extract *extract)
-{
-	buffer_printf(out, "%s samples", format_count(extract->sample_count).text);
-	if (extract->events.count) {
-		buffer_puts(out, " of ");
-		text_escape(out, extract->events.items->name->text, TEXT_XML);
-	}
-	if (extract->hosts.count > 1) {
-		buffer_printf(out, " in %zu files", extract->hosts.count);
-	} else {
-		put_place(out, " in ", base_name(extract->hosts.items->target->text));
-		put_place(out, " on ", extract->hosts.items->hostname->text);
-	}
+	buffer_puts(text, amount.text);
+	if (is_of_waits(drawing))
+		buffer_puts(text,
+			    drawing->unit == UNIT_WALL_NANOSECONDS ? " of wall time" : " of waits");
+	else if (extract->events.count)
+		buffer_printf(text, " of %s", extract->events.items->name->text);
+	if (extract->hosts.count > 1)
+		buffer_printf(text, " in %zu files", extract->hosts.count);
+	if (extract->hosts.count == 1 && host->target->length)
+		buffer_printf(text, " in %s", base_name(host->target->text));
+	if (extract->hosts.count == 1 && host->hostname->length)
+		buffer_printf(text, " on %s", host->hostname->text);
 	if (extract->wall_time)
-		buffer_printf(out, ", %s", format_wall_time(extract->wall_time, "%F %T %Z").text);
+		buffer_printf(text, ", %s", format_wall_time(extract->wall_time, "%F %T %Z").text);
 	if (extract->duration >= MILLISECOND)
-		buffer_printf(out, ", for %s", format_duration(extract->duration).text);
+		buffer_printf(text, ", for %s", format_duration(extract->duration).text);
 }
 
-static void put_frame(struct drawing *drawing, const struct extract *extract)
+/* "lock 12.100 s, disk 0.400 s", the longest first. */
+static void describe_kinds(const struct drawing *drawing, struct buffer *text)
 {
-	uint32_t height = page_height(drawing);
+	const struct extract *extract = drawing->extract;
+	/* The last is for the samples of wall time that are no waits. */
+	uint64_t periods[WAIT_KINDS + 1] = {};
+
+	vector_for_each(total, &extract->totals) {
+		const char *name = extract->contexts.items[total->key.context].wait->text;
+		enum wait_kind kind = 0;
+
+		while (kind < WAIT_KINDS && strcmp(name, wait_kind_name(kind)) != 0)
+			kind++;
+		periods[kind] = saturating_add(periods[kind], total->period);
+	}
+	for (const char *separator = "";; separator = ", ") {
+		size_t longest = 0;
+
+		for (size_t kind = 0; kind <= WAIT_KINDS; kind++)
+			longest = periods[kind] > periods[longest] ? kind : longest;
+		if (!periods[longest])
+			return;
+		buffer_printf(text, "%s%s %s", separator,
+			      longest < WAIT_KINDS ? wait_kind_name(longest)
+						   : thread_state_name(STATE_RUNNING),
+			      format_amount(drawing, 0, periods[longest]).text);
+		periods[longest] = 0;
+	}
+}
+
+/* Moves @text into the next line below the heading. */
+static void put_note(struct drawing *drawing, struct buffer *text, uint32_t *line)
+{
+	buffer_printf(&drawing->out, "<text class=\"note\" x=\"%d\" y=\"%u\">", MARGIN,
+		      HEADING_HEIGHT + *line * NOTE_HEIGHT);
+	put_shortened(drawing, buffer_text(text), NOTE_LETTERS, text_shorten_middle);
+	buffer_puts(&drawing->out, "</text>\n");
+	text->size = 0;
+	(*line)++;
+}
+
+#define COMPARISON_NOTES 3
+
+static struct error *put_heading(struct drawing *drawing)
+{
+	const struct export_comparison *comparison = drawing->comparison;
+	AUTO_BUFFER struct buffer text = {};
+	uint32_t line = 0;
+
+	if (comparison)
+		buffer_puts(&text, "What changed: red grew in share, blue shrank");
+	else
+		describe(drawing, drawing->extract, &text);
+	buffer_puts(&drawing->out,
+		    "<text id=\"heading\" x=\"50%\" y=\"24\" text-anchor=\"middle\">");
+	put_shortened(drawing, buffer_text(&text), HEADING_LETTERS, text_shorten_middle);
+	buffer_puts(&drawing->out, "</text>\n");
+	text.size = 0;
+	if (comparison) {
+		buffer_puts(&text, comparison->is_of_calls ? "Other calls: " : "Before: ");
+		describe(drawing, comparison->baseline, &text);
+		put_note(drawing, &text, &line);
+		buffer_puts(&text, comparison->is_of_calls ? "Slow calls:  " : "After:  ");
+		describe(drawing, drawing->extract, &text);
+		put_note(drawing, &text, &line);
+		buffer_printf(&text,
+			      "Widths are shares %s. Stacks that had %.2f%% %s have vanished%s.",
+			      comparison->is_of_calls ? "in the slow calls" : "after",
+			      percent(drawing->flames.vanished,
+				      drawing->flames.whole_after ?: drawing->flames.whole_before),
+			      comparison->is_of_calls ? "in the others" : "before",
+			      drawing->flames.vanished ? ", and stand at the right" : "");
+		put_note(drawing, &text, &line);
+	}
+	if (is_of_waits(drawing)) {
+		describe_kinds(drawing, &text);
+		put_note(drawing, &text, &line);
+	}
+	assert(line == drawing->notes);
+	return buffer_check(&text);
+}
+
+/* Everything before the first flame. */
+static struct error *put_frame(struct drawing *drawing)
+{
+	uint32_t height = top_of_row(drawing, 0) + ROW_HEIGHT + FOOTER_HEIGHT;
+	uint64_t width = flame_at(&drawing->flames, 0)->period;
 	struct buffer *out = &drawing->out;
 
 	buffer_printf(out,
 		      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 		      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" "
 		      "viewBox=\"0 0 %d %u\">\n%s"
-		      "<rect width=\"100%%\" height=\"100%%\" fill=\"#fcfcfa\"/>\n"
-		      "<text id=\"heading\" x=\"50%%\" y=\"24\" text-anchor=\"middle\">",
-		      PAGE_WIDTH, height, PAGE_WIDTH, height, style);
-	put_heading(out, extract);
+		      "<rect width=\"100%%\" height=\"100%%\" fill=\"#fcfcfa\"/>\n",
+		      PAGE_WIDTH, height, PAGE_WIDTH, height, svg_style);
+	TRY(put_heading(drawing));
 	buffer_printf(
 		out,
-		"</text>\n"
 		"<text id=\"reset\" class=\"button hidden\" x=\"%d\" y=\"24\">Reset zoom</text>\n"
 		"<text id=\"search\" class=\"button hidden\" x=\"%d\" y=\"24\" "
 		"text-anchor=\"end\">Search</text>\n"
 		"<text id=\"matched\" x=\"%d\" y=\"44\" text-anchor=\"end\"/>\n"
 		"<text id=\"details\" x=\"%d\" y=\"%u\"/>\n",
 		MARGIN, PAGE_WIDTH - MARGIN, PAGE_WIDTH - MARGIN, MARGIN, height - MARGIN);
+	/* The scale turns a part of the width into a share. */
 	buffer_printf(out,
 		      "<g id=\"flames\" data-margin=\"%d\" data-width=\"%d\" data-padding=\"%d\" "
-		      "data-letter=\"%g\" data-fewest=\"%d\">\n",
-		      MARGIN, GRAPH_WIDTH, PADDING, LETTER_WIDTH, MIN_LETTERS);
+		      "data-letter=\"%g\" data-fewest=\"%d\" data-scale=\"%.8f\">\n",
+		      MARGIN, GRAPH_WIDTH, PADDING, LETTER_WIDTH, MIN_LETTERS,
+		      drawing->comparison ? percent(width, drawing->flames.whole_after) / 100 : 1);
+	return NULL;
 }
 
 /* Deep stacks have many flames above each sliver, so the limit of width rises until few are left.
@@ -256,25 +361,42 @@ static double narrowest_drawn(const struct drawing *drawing)
 	for (size_t count = SIZE_MAX; count > MAX_FLAMES && least < 1;) {
 		least = MIN(2 * least, 1);
 		count = 0;
-		for (uint32_t i = 0; i < drawing->flames.count; i++)
+		for (uint32_t i = 0; i < drawing->flames.nodes.count; i++)
 			count += size_of(drawing, flame_at(&drawing->flames, i)) >= least;
 	}
 	return least;
 }
 
+static void measure(struct drawing *drawing, double least)
+{
+	drawing->notes = (drawing->comparison ? COMPARISON_NOTES : 0) + is_of_waits(drawing);
+	drawing->full_change = LEAST_FULL_CHANGE;
+	for (uint32_t i = 0; i < drawing->flames.nodes.count; i++) {
+		const struct flame_node *flame = flame_at(&drawing->flames, i);
+
+		if (size_of(drawing, flame) < least)
+			continue;
+		drawing->depth = MAX(drawing->depth, flame->depth);
+		drawing->full_change = MAX(drawing->full_change, fabs(change_of(drawing, flame)));
+	}
+}
+
 struct error *export_svg(struct export_output *output)
 {
-	AUTO(drawing_deinit) struct drawing drawing = { output->extract, .flames = NO_FLAMES };
+	const struct extract *extract = output->extract;
+	AUTO(drawing_deinit) struct drawing drawing = { .extract = extract, .flames = NO_FLAMES };
 	uint32_t number = 0;
 
-	TRY(flames_build(&drawing.flames, output, true));
+	if (output->comparison.baseline)
+		drawing.comparison = &output->comparison;
+	if (extract->events.count)
+		drawing.unit = extract->events.items->unit;
+	TRY(flames_build_drawn(&drawing.flames, output));
 
 	double least = narrowest_drawn(&drawing);
 
-	for (uint32_t i = 0; i < drawing.flames.count; i++)
-		if (size_of(&drawing, flame_at(&drawing.flames, i)) >= least)
-			drawing.depth = MAX(drawing.depth, flame_at(&drawing.flames, i)->depth);
-	put_frame(&drawing, output->extract);
+	measure(&drawing, least);
+	TRY(put_frame(&drawing));
 	do {
 		const struct flame_node *flame = flame_at(&drawing.flames, number);
 
@@ -283,7 +405,7 @@ struct error *export_svg(struct export_output *output)
 		if (drawing.out.size >= EXPORT_CHUNK_SIZE)
 			TRY(destination_flush(&output->destination, &drawing.out));
 	} while ((number = flame_after(&drawing.flames, number)));
-	buffer_printf(&drawing.out, "</g>\n%s</svg>\n", script);
+	buffer_printf(&drawing.out, "</g>\n%s</svg>\n", svg_script);
 	TRY(buffer_check(&drawing.plain));
 	return destination_flush(&output->destination, &drawing.out);
 }

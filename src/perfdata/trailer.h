@@ -19,6 +19,7 @@ enum trailer_section {
 	TRAILER_THINNED = 6,
 	TRAILER_CLOCK_STEP = 7,
 	TRAILER_WAITS = 8,
+	TRAILER_SHOWN_EVENT = 9,
 };
 
 #define TRAILER_COUNTS_TASKS 1

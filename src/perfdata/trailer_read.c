@@ -3,6 +3,7 @@
 
 #include "base/cpu_set.h"
 #include "base/crc32.h"
+#include "base/text.h"
 #include "perfdata/trailer.h"
 #include "record/wall_clock.h"
 
@@ -198,6 +199,10 @@ static struct error *get_section(uint64_t type, struct cursor *bytes, struct dra
 	case TRAILER_WAITS:
 		draft->contents.waits_since = cursor_varint(bytes);
 		return NULL;
+	case TRAILER_SHOWN_EVENT:
+		text_copy(draft->recording.shown_event, sizeof(draft->recording.shown_event),
+			  cursor_string(bytes));
+		return NULL;
 	default:
 		return NULL;
 	}
@@ -213,6 +218,8 @@ static void adopt(struct draft *draft, struct recording *recording, struct conte
 	recording->cpus_watched = draft->recording.cpus_watched;
 	recording->counts_tasks = draft->recording.counts_tasks;
 	recording->is_of_cgroup = draft->recording.is_of_cgroup;
+	memcpy(recording->shown_event, draft->recording.shown_event,
+	       sizeof(recording->shown_event));
 	for (size_t i = 0; i < draft->recording.clock_step_count; i++)
 		recording_add_clock_step(recording, draft->recording.clock_steps[i]);
 	contents->span = draft->contents.span;

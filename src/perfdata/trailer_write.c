@@ -165,6 +165,10 @@ void trailer_encode(struct buffer *out, const struct recording *recording,
 		buffer_varint(&section, contents->waits_since);
 		add_section(&body, TRAILER_WAITS, &section);
 	}
+	if (*recording->shown_event) {
+		buffer_string(&section, recording->shown_event);
+		add_section(&body, TRAILER_SHOWN_EVENT, &section);
+	}
 	out->failed |= body.failed || section.failed;
 	trailer_wrap(out, body.data, body.size);
 }

@@ -80,7 +80,8 @@ struct recording {
 	struct clock_step clock_steps[MAX_CLOCK_STEPS]; /* by time; see record/wall_clock.h */
 	size_t clock_step_count;
 	uint32_t clock_id;
-	struct buffer tracing_data; /* the formats of the tracepoints */
+	char shown_event[HOST_TEXT_SIZE]; /* the name of the event in view when it was saved */
+	struct buffer tracing_data;	  /* the formats of the tracepoints */
 };
 
 void recording_deinit(struct recording *recording);

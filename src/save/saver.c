@@ -29,6 +29,14 @@ struct error *saver_request(struct saver *saver, struct time_range range,
 	return error;
 }
 
+void saver_note_event(struct saver *saver, const char *name)
+{
+	struct recorder *save = *vector_last(&saver->queue);
+
+	assert(save->stage == RECORDER_WRITING);
+	text_copy(save->recording.shown_event, sizeof(save->recording.shown_event), name);
+}
+
 static bool is_same_file(const char *path, const struct stat *known)
 {
 	struct stat status;

@@ -23,6 +23,8 @@ struct saver {
 /* Pins @range now. See recorder_new_save() for @shown_cmdlines, which may be NULL. */
 MUST_CHECK struct error *saver_request(struct saver *saver, struct time_range range,
 				       struct map *shown_cmdlines);
+/* Has the save that was just requested open on the event @name. Call it before saver_advance(). */
+void saver_note_event(struct saver *saver, const char *name);
 /*
  * Call this after each request and workers_collect(), and at the deadline. It returns true if a
  * save has ended, and must then be called again.
