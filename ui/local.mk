@@ -37,6 +37,7 @@ libptop_a_SOURCES += \
 	ui/views/counters.c ui/views/counters.h \
 	ui/views/diff.c ui/views/diff.h \
 	ui/views/flame.c ui/views/flame.h \
+	ui/views/task_groups.c ui/views/task_groups.h \
 	ui/views/task_tree.c ui/views/task_tree.h \
 	ui/views/threads.c ui/views/threads.h \
 	ui/views/top.c ui/views/top.h \

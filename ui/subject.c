@@ -33,7 +33,9 @@ const char *command_beyond_name(const char *cmdline, const char *name)
 
 	if (!strcmp(cmdline, NO_VALUE))
 		return "";
-	if (!starts_with(base_name(program.text), name))
+	/* The kernel keeps only the start of a long name, and the program's name completes it. */
+	if (!starts_with(base_name(program.text), name) ||
+	    (strlen(name) == TASK_COMM_SIZE - 1 && strlen(base_name(program.text)) > strlen(name)))
 		return cmdline;
 	return cmdline + length + (cmdline[length] == ' ');
 }

@@ -1,5 +1,7 @@
 #include "ui/views/task_tree.h"
 
+#include "ui/views/task_groups.h"
+
 struct builder {
 	struct table *tree;
 	const struct profile *profile;
@@ -133,7 +135,7 @@ static struct error *link_siblings(struct builder *builder)
 	qsort_r(order + 1, tree->count - 1, sizeof(*order), compare_siblings, builder);
 	for (uint32_t i = tree->count - 1; i; i--) {
 		struct task_node *node = task_at(tree, order[i]);
-		struct task_node *parent = task_at(tree, node->key.parent);
+		struct task_node *parent = task_at(tree, node->group ?: node->key.parent);
 
 		node->next_sibling = parent->first_child;
 		parent->first_child = order[i];
@@ -153,5 +155,6 @@ struct error *task_tree_build(struct table *tree, const struct profile *profile,
 		    (!*text || keys_contain(row_group(profile, row), row_label(profile, row),
 					    TASK_TREE_KEYS, text)))
 			TRY(add_row(&builder, row));
+	TRY(task_groups_add(tree, profile));
 	return link_siblings(&builder);
 }

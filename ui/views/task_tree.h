@@ -9,7 +9,7 @@ enum task_level { LEVEL_PROCESS, LEVEL_TITLE, LEVEL_THREAD, LEVEL_COMM, LEVEL_SY
 #define NO_ROW UINT32_MAX
 
 struct task_key {
-	uint64_t thing; /* an address; for a symbol, the identity of its row */
+	uint64_t thing; /* an address; for a symbol, the identity of its row; for a group, a hash */
 	uint32_t parent, level;
 };
 
@@ -20,6 +20,15 @@ struct task_node {
 	uint32_t row; /* one that stands for it, or NO_ROW for a parent without samples */
 	uint32_t first_child, next_sibling; /* heaviest first, but comms by time */
 	uint64_t self, total;		    /* only a process's differ, by its descendants */
+
+	/*
+	 * A group has the level, the comm and the row of its heaviest member, and their sums. Its
+	 * members are linked as its children, but keep their own parent in their keys.
+	 */
+	uint32_t members; /* 0 unless it is a group */
+	uint32_t group;	  /* the one that it is a member of */
+	bool has_exited;
+	bool stands_out; /* It is much heavier than the tasks that it looks like. */
 };
 
 #define NO_TASK_TREE TABLE_OF(struct task_node, struct task_key)

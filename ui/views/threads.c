@@ -1,15 +1,17 @@
 #include "ui/views/threads.h"
 #include "ui/subject.h"
 
+#include "base/shorten.h"
 #include "query/memory.h"
 #include "ui/columns.h"
-#include "ui/views/task_tree.h"
+#include "ui/views/task_groups.h"
 
 /* Up to this many, processes start unfolded to their threads, and threads to their comms. */
 #define FEW_TASKS 8
 /* Of a thread that renames itself all the time, only so many comms without samples are listed. */
 #define MAX_IDLE_COMMS 20
 #define MEMORY_WIDTH 9
+#define NARROWEST_COMMAND 18
 #define WIDE_SCREEN 110
 #define NOTABLE_GROWTH MIB
 
@@ -20,14 +22,24 @@
 static const uint32_t keys_of_level[] = { PROCESS_KEYS, PROCESS_KEYS | KEY_BIT(SORT_CMDLINE),
 					  THREAD_KEYS, COMM_KEYS, TASK_TREE_KEYS };
 
+/* What a line shows of a group. The item's name is the members' own, if they have one in common. */
+struct group_item {
+	uint32_t members; /* 0 for a single task */
+	bool has_exited, commands_vary;
+	uint64_t lightest, heaviest, most_growth;
+	struct label example;	      /* the name of the heaviest */
+	const struct string *cmdline; /* its command line, which the profile holds; or NULL */
+};
+
 /* What a line shows of a task. It is a copy, since a comm without samples may be freed. */
 struct thread_item {
 	char name[64];
 	int32_t id;
 	uint64_t start, end;
-	bool from_exec, is_alone; /* the latter if no line below it is of a thread */
-	uint64_t thread;	  /* its address, only to look up its states */
+	bool from_exec;
+	uint64_t thread; /* the key of its states; 0 if the lines below it have those */
 	struct memory_use memory;
+	struct group_item group;
 };
 
 struct threads_view {
@@ -45,7 +57,8 @@ static struct threads_view *threads_of(const struct view *view)
 struct listing {
 	struct view *view;
 	struct table tree, memory;
-	size_t counts[LEVEL_SYMBOL + 1]; /* of the nodes with samples of their own */
+	size_t counts[LEVEL_SYMBOL +
+		      1]; /* of the nodes with samples of their own, outside groups */
 };
 
 static void listing_deinit(struct listing *listing)
@@ -80,6 +93,11 @@ static bool is_implied(const struct listing *listing, const struct task_node *no
 	       (!has_other_comms(node->comm) || (node->comm->from_exec && !node->comm->later));
 }
 
+static void set_name(struct thread_item *item, const char *name)
+{
+	text_copy(item->name, sizeof(item->name), text_abridged(name, sizeof(item->name) - 1).text);
+}
+
 static struct thread_item item_of(const struct listing *listing, const struct comm *comm,
 				  enum task_level level)
 {
@@ -88,14 +106,12 @@ static struct thread_item item_of(const struct listing *listing, const struct co
 								 : thread->tid,
 				    .start = comm->start,
 				    .end = comm->end,
-				    .from_exec = comm->from_exec,
-				    .thread = (uintptr_t)thread };
+				    .from_exec = comm->from_exec };
 
-	text_copy(item.name, sizeof(item.name),
-		  (level == LEVEL_PROCESS ? comm_process_name(comm)
-		   : level == LEVEL_COMM  ? comm->name
-					  : thread->newest->name)
-			  ->text);
+	set_name(&item, (level == LEVEL_PROCESS ? comm_process_name(comm)
+			 : level == LEVEL_COMM	? comm->name
+						: thread->newest->name)
+				->text);
 	if (level == LEVEL_PROCESS)
 		item.memory = memory_of(&listing->memory, thread->process);
 	return item;
@@ -135,6 +151,11 @@ static uint64_t identity_of(const struct listing *listing, const struct task_nod
 	const struct profile *profile = listing->view->profile;
 	const struct process *process = node->comm->thread->process;
 
+	if (node->members && !node->key.parent)
+		return node->key.thing;
+	if (node->members)
+		return hash_mix(identity_of(listing, task_at(&listing->tree, node->key.parent)),
+				node->key.thing);
 	if (node->key.level == LEVEL_PROCESS)
 		return hash_mix(hash_mix(1, process->serial), (uint32_t)process->pid);
 	return hash_mix(identity_of(listing, task_at(&listing->tree, node->key.parent)),
@@ -167,8 +188,115 @@ static bool starts_unfolded(const struct listing *listing, const struct task_nod
 
 	if (*view->scope->text_filter || view->folding == UNFOLD_ALL || below == LEVEL_PROCESS)
 		return true;
-	return below != LEVEL_SYMBOL &&
+	return below != LEVEL_SYMBOL && !node->group &&
 	       listing->counts[below == LEVEL_COMM ? LEVEL_THREAD : LEVEL_PROCESS] <= FEW_TASKS;
+}
+
+/* The address of the thread whose states the line of @node shows, or 0 if it has several. */
+static uint64_t only_thread(const struct listing *listing, const struct task_node *node)
+{
+	const struct task_node *child = node_at(listing, node->first_child);
+
+	if (node->key.level == LEVEL_THREAD)
+		return node->key.thing;
+	return node->key.level == LEVEL_PROCESS && node->self && child->key.level == LEVEL_THREAD &&
+			       is_implied(listing, child)
+		       ? child->key.thing
+		       : 0;
+}
+
+/* Files the sum of the members' states under @identity, as if the group were a thread. */
+static struct error *add_up_states(const struct listing *listing, const struct task_node *group,
+				   uint64_t identity)
+{
+	struct table *all = &threads_of(listing->view)->states;
+	uint32_t number;
+
+	TRY(table_intern(all, &identity, &number));
+
+	struct thread_states *sum = table_at(all, number);
+
+	for (const struct task_node *member = node_at(listing, group->first_child); member;
+	     member = node_at(listing, member->next_sibling)) {
+		uint32_t own = table_find(all, &(uint64_t){ only_thread(listing, member) });
+
+		if (own == TABLE_ABSENT)
+			continue;
+
+		const struct thread_states *states = table_at(all, own);
+
+		for (size_t cell = 0; cell < STATE_CELLS; cell++)
+			for (unsigned state = 0; state < FINE_STATES; state++)
+				sum->cells[cell][state] += states->cells[cell][state];
+	}
+	return NULL;
+}
+
+static const struct string *cmdline_of(const struct profile *profile, const struct task_node *node)
+{
+	return node->row == NO_ROW ? NULL
+				   : row_group(profile, &profile->rows.items[node->row])
+					     ->values[SORT_CMDLINE]
+					     .text;
+}
+
+static struct group_item group_item_of(const struct listing *listing, const struct task_node *group)
+{
+	const struct profile *profile = listing->view->profile;
+	struct group_item item = { .members = group->members,
+				   .has_exited = group->has_exited,
+				   .lightest = UINT64_MAX,
+				   .example = format_label("%s", task_name(group)) };
+
+	if (group->key.level == LEVEL_PROCESS)
+		item.cmdline = cmdline_of(profile, group);
+	for (const struct task_node *member = node_at(listing, group->first_child); member;
+	     member = node_at(listing, member->next_sibling)) {
+		struct memory_use memory =
+			memory_of(&listing->memory, member->comm->thread->process);
+
+		item.lightest = MIN(item.lightest, member->total);
+		item.heaviest = MAX(item.heaviest, member->total);
+		item.commands_vary |= cmdline_of(profile, member) != item.cmdline;
+		if (group->key.level == LEVEL_PROCESS && memory.before)
+			item.most_growth =
+				MAX(item.most_growth, saturating_sub(memory.after, memory.before));
+	}
+	return item;
+}
+
+/*
+ * The line has no row, so that no key takes one member for all. It has no memory either, since a
+ * sum would count the pages that forked workers share once for each.
+ */
+static struct error *add_group_line(struct listing *listing, const struct task_node *node,
+				    uint32_t depth, bool *is_unfolded)
+{
+	AUTO_BUFFER struct buffer name = {};
+	struct view *view = listing->view;
+	struct threads_view *threads = threads_of(view);
+	struct line line = { .identity = identity_of(listing, node),
+			     .self = node->self,
+			     .total = node->total,
+			     .depth = depth,
+			     .item = threads->items.count,
+			     .kind = node->key.level,
+			     .can_unfold = true };
+	struct thread_item item = { .thread = line.identity,
+				    .group = group_item_of(listing, node) };
+
+	task_group_name(&listing->tree, node, &name);
+	set_name(&item, buffer_text(&name));
+	TRY(buffer_check(&name));
+	if (threads->states.count)
+		TRY(add_up_states(listing, node, line.identity));
+	threads->has_families |= node->total != node->self;
+	TRY(vector_push(&threads->items, item));
+	TRY(view_add(view, &line,
+		     *view->scope->text_filter || *view->scope->search ||
+			     view->folding == UNFOLD_ALL));
+	*is_unfolded = line.is_unfolded;
+	return NULL;
 }
 
 static struct error *add_line(struct listing *listing, const struct task_node *node, uint32_t depth,
@@ -188,12 +316,7 @@ static struct error *add_line(struct listing *listing, const struct task_node *n
 			     .can_unfold = level != LEVEL_SYMBOL };
 	struct thread_item item = item_of(listing, node->comm, level);
 
-	item.is_alone = level == LEVEL_THREAD ||
-			(level == LEVEL_PROCESS && node->self &&
-			 node_at(listing, node->first_child)->key.level == LEVEL_THREAD &&
-			 is_implied(listing, node_at(listing, node->first_child)));
-	if (item.is_alone && level == LEVEL_PROCESS)
-		item.thread = node_at(listing, node->first_child)->key.thing;
+	item.thread = only_thread(listing, node);
 	threads_of(view)->has_memory |= item.memory.after != 0;
 	threads_of(view)->has_families |= node->total != node->self;
 	TRY(vector_push(&threads_of(view)->items, item));
@@ -212,6 +335,12 @@ static struct error *add_children(struct listing *listing, const struct task_nod
 
 		if (only_processes && node->key.level != LEVEL_PROCESS)
 			continue;
+		if (node->members) {
+			TRY(add_group_line(listing, node, depth, &is_unfolded));
+			if (is_unfolded)
+				TRY(add_children(listing, node, depth + 1, false));
+			continue;
+		}
 		if (is_implied(listing, node)) {
 			TRY(add_children(listing, node, depth, false));
 			continue;
@@ -235,6 +364,7 @@ static const struct task_node *common_ancestor(const struct listing *listing)
 
 	for (const struct task_node *only; (only = node_at(listing, above->first_child)) &&
 					   !only->next_sibling && !only->self &&
+					   !node_at(listing, only->first_child)->members &&
 					   !node_at(listing, only->first_child)->next_sibling;)
 		above = only;
 	return above;
@@ -256,7 +386,9 @@ static struct error *list(struct view *view)
 	TRY(memory_by_process(&listing.memory, query));
 	TRY(task_tree_build(&listing.tree, view->profile, view->scope->text_filter));
 	for (uint32_t i = 1; i < listing.tree.count; i++)
-		listing.counts[node_at(&listing, i)->key.level] += node_at(&listing, i)->self != 0;
+		listing.counts[node_at(&listing, i)->key.level] += node_at(&listing, i)->self &&
+								   !node_at(&listing, i)->members &&
+								   !node_at(&listing, i)->group;
 	return add_children(&listing, common_ancestor(&listing), 0, false);
 }
 
@@ -301,7 +433,7 @@ static void draw_states(const struct view *view, const struct thread_item *item,
 		[SLEEPS_ON_INPUT] = { "p", STYLE_ACCENT },
 	};
 	const struct table *all = &threads_of(view)->states;
-	uint32_t number = item->is_alone ? table_find(all, &item->thread) : TABLE_ABSENT;
+	uint32_t number = item->thread ? table_find(all, &item->thread) : TABLE_ABSENT;
 	int end = pen->x + states_width(view);
 
 	for (size_t cell = 0; number != TABLE_ABSENT && cell < STATE_CELLS; cell++) {
@@ -362,6 +494,40 @@ static void draw_process(const struct line *line, const struct thread_item *item
 		 command_beyond_name(value_of(line, SORT_CMDLINE), item->name));
 }
 
+static struct label count_members(const struct line *line, const struct group_item *group)
+{
+	return format_label("%s %s%s", format_count(group->members).text,
+			    group->has_exited ? "exited " : "",
+			    line->kind == LEVEL_PROCESS ? "processes" : "threads");
+}
+
+static void draw_group(const struct view *view, const struct line *line,
+		       const struct thread_item *item, struct pen *pen)
+{
+	const struct group_item *group = &item->group;
+	const char *command =
+		group->cmdline ? command_beyond_name(group->cmdline->text, group->example.text)
+			       : "";
+	struct label loads =
+		format_label(", %.2f-%.2f%% each", percent(group->lightest, view->profile->period),
+			     percent(group->heaviest, view->profile->period));
+
+	if (*item->name)
+		pen_printf(pen, line->kind == LEVEL_PROCESS ? STYLE_BOLD : STYLE_PLAIN, "%s  ",
+			   item->name);
+	pen_write(pen, STYLE_ACCENT, count_members(line, group).text);
+	if (group->most_growth >= NOTABLE_GROWTH)
+		pen_printf(pen, STYLE_WARNING, ", up to +%s", format_size(group->most_growth).text);
+	if (!*item->name)
+		pen_printf(pen, STYLE_DIM, ", such as %s", group->example.text);
+	if (pen_measure(pen, loads.text) <= pen_room(pen))
+		pen_write(pen, STYLE_DIM, loads.text);
+	if (!*item->name || !*command || pen_room(pen) < NARROWEST_COMMAND)
+		return;
+	pen_write(pen, STYLE_DIM, group->commands_vary ? "  such as " : "  ");
+	pen_cell(pen, STYLE_PLAIN, pen_room(pen), ALIGN_COMMAND, command);
+}
+
 static void draw_line(struct view *view, const struct line *line, struct pen *pen)
 {
 	const struct thread_item *item = &threads_of(view)->items.items[line->item];
@@ -376,7 +542,9 @@ static void draw_line(struct view *view, const struct line *line, struct pen *pe
 	draw_states(view, item, pen);
 	pen_write(pen, STYLE_PLAIN, "  ");
 	view_draw_branch(line, pen);
-	if (line->kind == LEVEL_SYMBOL) {
+	if (item->group.members) {
+		draw_group(view, line, item, pen);
+	} else if (line->kind == LEVEL_SYMBOL) {
 		draw_caption(line, pen);
 	} else if (line->kind == LEVEL_PROCESS) {
 		draw_process(line, item, pen);
@@ -396,7 +564,9 @@ static void describe(struct view *view, const struct line *line, struct buffer *
 {
 	const struct thread_item *item = &threads_of(view)->items.items[line->item];
 
-	if (line->kind == LEVEL_SYMBOL)
+	if (item->group.members)
+		buffer_printf(text, "%s %s", item->name, count_members(line, &item->group).text);
+	else if (line->kind == LEVEL_SYMBOL)
 		row_caption(line->profile, line_row(line), text);
 	else
 		buffer_printf(text, "%s %d %s", item->name, item->id,
@@ -413,7 +583,34 @@ bool threads_view_process(const struct view *view, struct zoom *subject)
 	struct thread_item *item = &threads_of(view)->items.items[line->item];
 
 	*subject = (struct zoom){ SORT_PID, item->id, item->name };
-	return true;
+	return !item->group.members;
+}
+
+static bool needs_one_task(enum action action)
+{
+	static const enum action actions[] = { ACTION_ZOOM_TO_PROCESS, ACTION_ZOOM_TO_THREAD,
+					       ACTION_ZOOM_TO_COMM,    ACTION_ZOOM_TO_OBJECT,
+					       ACTION_ZOOM_TO_FAMILY,  ACTION_ANNOTATE,
+					       ACTION_BLAME,	       ACTION_INFO,
+					       ACTION_COPY_STACKS,     ACTION_ASK_JVM };
+
+	for (size_t i = 0; i < ARRAY_SIZE(actions); i++)
+		if (actions[i] == action)
+			return true;
+	return false;
+}
+
+static struct error *act(struct view *view, struct request *request)
+{
+	const struct line *line = view_selection(view);
+	const struct group_item *group =
+		line ? &threads_of(view)->items.items[line->item].group : NULL;
+
+	if (group && group->members && needs_one_task(request->action))
+		return error_new("this row is %s; %sselect one of them",
+				 count_members(line, group).text,
+				 line->is_unfolded ? "" : "press Enter and ");
+	return view_act_as_outline(view, request);
 }
 
 static uint32_t keys(UNUSED const struct view *view)
@@ -434,7 +631,7 @@ const struct view_type threads_view = {
 	.draw_heading = draw_heading,
 	.draw_line = draw_line,
 	.keys = keys,
-	.act = view_act_as_outline,
+	.act = act,
 	.describe = describe,
 	.deinit = deinit,
 };
