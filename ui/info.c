@@ -4,6 +4,8 @@
 
 #include "query/blame/causes.h"
 #include "session/cuts.h"
+#include "symbols/dwarf/inlining.h"
+#include "symbols/dwarf/lines.h"
 #include "ui/owners.h"
 #include "ui/waiting.h"
 
@@ -113,13 +115,42 @@ static struct error *describe_cuts(struct dialog *dialog, const struct profile *
 	return NULL;
 }
 
+/* Without debug information, a function is blamed for all that was inlined into it. */
+static struct error *describe_inlining(struct dialog *dialog, const struct site *site,
+				       bool has_inlines)
+{
+	struct binary *binary = frame_binary(site->frame);
+	struct source_places places;
+
+	if (!site->function || site->function->kind >= FUNCTION_UNKNOWN)
+		return NULL;
+
+	const char *why = binary_why_no_inlines(binary);
+
+	if (why)
+		return dialog_add(dialog, "Inlined", "%s", why);
+	/* Only then has the debug information been loaded, which may leave out some source files.
+	 */
+	if (!has_inlines || binary->identity.kind != BINARY_FILE)
+		return NULL;
+	TRY(binary_places_at(binary, frame_code_offset(site->frame), &places));
+	if (places.count || places.pending)
+		return NULL;
+	return dialog_add(
+		dialog, "Inlined",
+		"Inlined functions count as their callers, since there is no debug information for "
+		"this function. Build its source file with -g.");
+}
+
 static struct error *describe_site(struct dialog *dialog, const struct line *line)
 {
 	const struct site *site = row_site(line->profile, line_row(line));
 
 	TRY(warn_of_namesakes(dialog, line));
-	if (frame_binary(site->frame))
-		return describe_binary(dialog, site, line->keys & KEY_BIT(SORT_SYM));
+	if (frame_binary(site->frame)) {
+		TRY(describe_binary(dialog, site, line->keys & KEY_BIT(SORT_SYM)));
+		return describe_inlining(dialog, site, line->profile->scan.query.inlines);
+	}
 	if (site->frame->kind == FRAME_NOTE)
 		return dialog_add(dialog, "Why", "%s", note_explanation(site->frame));
 	if (site->frame->kind == FRAME_BROKEN)
@@ -135,11 +166,14 @@ struct error *show_row_info(struct dialog *dialog, const struct view *view)
 {
 	const struct line *line = view_selection(view);
 	const struct row *row = line_row(line);
+	AUTO(owners_deinit) struct owners owners = {};
 	struct label scratch;
 
 	if (!row)
 		return error_new("select a row that has samples first");
+	TRY(owners_find(&owners, view->scope, line));
 	dialog_open_text(dialog, "About this row");
+	TRY(describe_main_owner(dialog, &owners));
 	for (enum sort_key shown = 0; shown < SORT_KEYS; shown++)
 		if (line->keys & KEY_BIT(shown))
 			TRY(dialog_add(dialog, sort_key_heading(shown), "%s",
@@ -148,7 +182,7 @@ struct error *show_row_info(struct dialog *dialog, const struct view *view)
 	if (line->keys != line->profile->scan.query.keys && !(line->keys & FRAME_KEYS))
 		return dialog_add(dialog, "Share", "%.2f%% of the samples in view",
 				  percent(MAX(line->self, line->total), line->profile->period))
-			       ?: describe_owners(dialog, view->scope, line);
+			       ?: describe_other_owners(dialog, &owners);
 	TRY(dialog_add(dialog, "Samples", "%s%s of %s, for %s%s",
 		       line->profile == &view->answer->baseline
 			       ? "none in the window; in the baseline, "
@@ -158,5 +192,5 @@ struct error *show_row_info(struct dialog *dialog, const struct view *view)
 		       line->self != row->self ? ", by all paths together" : ""));
 	if (line->keys & FRAME_KEYS && row->site != NO_SITE)
 		TRY(describe_site(dialog, line));
-	return describe_owners(dialog, view->scope, line);
+	return describe_other_owners(dialog, &owners);
 }

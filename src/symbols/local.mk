@@ -22,6 +22,7 @@ libptop_a_SOURCES += \
 	src/symbols/disassembly/disassemble.c src/symbols/disassembly/disassemble.h \
 	src/symbols/disassembly/effects.c src/symbols/disassembly/effects.h \
 	src/symbols/dwarf/dwarf_copy.c src/symbols/dwarf/dwarf_copy.h \
+	src/symbols/dwarf/inlining.c src/symbols/dwarf/inlining.h \
 	src/symbols/dwarf/line_index.c src/symbols/dwarf/line_index.h \
 	src/symbols/dwarf/line_lookup.c src/symbols/dwarf/line_lookup.h \
 	src/symbols/dwarf/lines.c src/symbols/dwarf/lines.h \

@@ -124,6 +124,20 @@ class Names(harness.Case):
         for name in names:
             screen.wait(rf" {name}\b(?! (\[or|or))")
 
+    @needs("tmux")
+    def test_details_begin_with_the_process_and_tell_of_missing_inlines(self):
+        for option in "-g0", "-g":
+            self.build(INLINED, option)
+            self.record()
+            screen = Terminal(self, PTOP, "-i", "perf.data", "--children")
+            screen.wait("host")
+            screen.press("/", "m", "a", "i", "n", "Enter", "i")
+            shown = screen.wait(r"About this row.*\n.*Process +program \(\d+\)(.*\n)*.*Esc closes").string
+            self.assertIn("in what it calls", re.sub(r"\s+", " ", shown))
+            screen.press("Escape", "Escape", "/", "h", "o", "s", "t", "Enter", "i")
+            shown = screen.wait(r"Symbol +host(.*\n)*.*Esc closes").string
+            self.assertEqual("Inlined functions count as their callers" in shown, option == "-g0")
+
     def test_aliases_are_not_called_folded(self):
         self.build(PRELUDE + f"DISTINCT void work(void) {{ {LOOP} }}\n"
                    + "".join(f'void {name}(void) __attribute__((alias("work")));\n' for name in ("__work", "work64"))
