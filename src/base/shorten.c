@@ -25,21 +25,37 @@ void text_shorten_end(struct buffer *out, const char *text, size_t width, const 
 	}
 }
 
+/* The part that CUT_MARK stands for if @text is to have at most @size bytes; empty if it has. */
+static struct text_span find_excess(const char *text, size_t size)
+{
+	size_t length = strlen(text), kept = size - strlen(CUT_MARK);
+
+	assert(size >= strlen(CUT_MARK));
+	if (length <= size)
+		return (struct text_span){ length, length };
+
+	struct text_span excess = { text_boundary(text, kept - kept / 2), length - kept / 2 };
+
+	while (is_continuation_byte(text[excess.to]))
+		excess.to++;
+	return excess;
+}
+
+void text_abridge(struct buffer *out, const char *text, size_t size)
+{
+	struct text_span excess = find_excess(text, size);
+
+	buffer_add(out, text, excess.from);
+	buffer_puts(out, excess.from < excess.to ? CUT_MARK : "");
+	buffer_puts(out, text + excess.to);
+}
+
 struct sentence text_abridged(const char *text, size_t size)
 {
-	size_t length = strlen(text);
+	struct text_span excess = find_excess(text, size);
 
-	assert(size >= strlen(CUT_MARK) && size < sizeof(struct sentence));
-	if (length <= size)
-		return format_sentence("%s", text);
-
-	size_t kept = size - strlen(CUT_MARK);
-	const char *end = text + length - kept / 2;
-
-	while (is_continuation_byte(*end))
-		end++;
-	return format_sentence("%.*s" CUT_MARK "%s", (int)text_boundary(text, kept - kept / 2),
-			       text, end);
+	return format_sentence("%.*s%s%s", (int)excess.from, text,
+			       excess.from < excess.to ? CUT_MARK : "", text + excess.to);
 }
 
 void symbol_for_reading(struct buffer *out, const char *symbol)

@@ -24,7 +24,8 @@ void text_shorten_command(struct buffer *out, const char *text, size_t width, co
 void text_shorten_middle(struct buffer *out, const char *text, size_t width, const char *ellipsis);
 void text_shorten_end(struct buffer *out, const char *text, size_t width, const char *ellipsis);
 
-/* Gives at most @size bytes of any @text, with CUT_MARK in its middle if it is longer. */
+/* These give at most @size bytes of any @text, with CUT_MARK in its middle if it is longer. */
+void text_abridge(struct buffer *out, const char *text, size_t size);
 struct sentence text_abridged(const char *text, size_t size);
 
 struct text_span {

@@ -1,5 +1,6 @@
 #include "collect/cmdlines.h"
 
+#include "bpf/abi.h"
 #include "collect/process_table.h"
 #include "host/tasks.h"
 #include "machine/cmdline.h"
@@ -56,6 +57,17 @@ static struct error *read_user(struct cmdlines *cmdlines, struct process *proces
 	return process_set_user(process, TAKE(copy));
 }
 
+/* Whether @words have filled @limit, and not just with the padding of a title. */
+static bool is_cut(struct cursor words, size_t limit)
+{
+	enum { PADDING = 2 };
+
+	for (size_t back = 1; words.left >= limit && back <= PADDING; back++)
+		if (words.at[words.left - back] && words.at[words.left - back] != ' ')
+			return true;
+	return false;
+}
+
 static struct error *read_cmdline(const struct host *host, const struct thread *thread)
 {
 	AUTO_BUFFER struct buffer words = {};
@@ -66,19 +78,27 @@ static struct error *read_cmdline(const struct host *host, const struct thread *
 	    !host_task_name(host, thread->process->pid, thread->tid, name) ||
 	    strcmp(name, thread->newest->name->text))
 		return NULL;
-	return process_set_cmdline(thread->process, cursor_over(words.data, words.size, false));
+
+	struct cursor all = cursor_over(words.data, words.size, false);
+
+	return process_set_cmdline(thread->process, all, is_cut(all, MAX_CMDLINE));
 }
 
 /* BPF repeats a command line in each poll, and masking its secrets each time would be costly. */
-static struct error *take_from_bpf(struct cmdline_state *state, struct process *process,
-				   struct cursor words)
+static struct error *take_from_bpf(struct collector *collector, struct cmdline_state *state,
+				   const struct thread *thread, struct cursor words)
 {
+	struct process *process = thread->process;
 	uint64_t hash = hash_bytes(words.at, words.left) | 1;
 
 	if (hash == state->bpf_hash && process->cmdline)
 		return NULL;
 	state->bpf_hash = hash;
-	return process_set_cmdline(process, words);
+	TRY(process_set_cmdline(process, words, is_cut(words, MAX_BPF_CMDLINE)));
+	/* More is read from /proc, and the main class of a JVM comes after its long class path. */
+	if (is_cut(words, MAX_BPF_CMDLINE) && collector->all->reads_cmdlines)
+		return read_cmdline(collector_host(collector), thread);
+	return NULL;
 }
 
 static ALWAYS_INLINE struct error *update(struct collector *collector, struct thread *thread,
@@ -96,7 +116,7 @@ static ALWAYS_INLINE struct error *update(struct collector *collector, struct th
 	struct cmdline_state *state = CONTAINER_OF(entry, struct cmdline_state, entry);
 
 	if (items->left && items_find(*items, ITEM_CMDLINE, &words))
-		TRY(take_from_bpf(state, process, words));
+		TRY(take_from_bpf(collector, state, thread, words));
 	if (time < state->due)
 		return NULL;
 

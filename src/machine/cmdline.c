@@ -1,6 +1,7 @@
 #include "machine/cmdline.h"
 
 #include "base/secrets.h"
+#include "base/text.h"
 
 static struct error *replace(struct process *process, struct string **field, const char *text)
 {
@@ -17,7 +18,7 @@ struct error *process_set_user(struct process *process, const char *user)
 	return replace(process, &process->user, user);
 }
 
-struct error *process_set_cmdline(struct process *process, struct cursor words)
+struct error *process_set_cmdline(struct process *process, struct cursor words, bool is_cut)
 {
 	AUTO_BUFFER struct buffer text = {};
 
@@ -30,6 +31,7 @@ struct error *process_set_cmdline(struct process *process, struct cursor words)
 	for (size_t at = 0; at < text.size; at++)
 		if (!text.data[at])
 			text.data[at] = ' ';
+	buffer_puts(&text, is_cut ? CUT_MARK : "");
 
 	const char *cmdline = buffer_text(&text);
 

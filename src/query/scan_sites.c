@@ -1,9 +1,11 @@
 /* How a scan makes a site of each frame that it meets: its names, and whether it is wanted. */
+#include "base/shorten.h"
 #include "base/text.h"
 #include "history/notes.h"
 #include "query/scan.h"
 #include "symbols/dwarf/lines.h"
 
+#define MAX_INLINED_NAME 2000
 #define INLINED_MARK " (inlined)"
 
 static bool begins_with_name(const char *symbol, const char *name)
@@ -183,8 +185,10 @@ struct error *scan_learn_frame(struct scan *scan, struct scan_source *source, ui
 		site.outer = scan->sites.count - 1;
 		site.is_inlined = true;
 		TRY(scan_intern(scan,
-				path_format("%.2000s" INLINED_MARK,
-					    string_text(found.places[level].inlined))
+				path_format("%s" INLINED_MARK,
+					    text_abridged(string_text(found.places[level].inlined),
+							  MAX_INLINED_NAME)
+						    .text)
 					.text,
 				&site.symbol));
 		TRY(add_site(scan, site, &found.places[level], false));

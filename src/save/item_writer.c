@@ -1,5 +1,6 @@
 #include "save/item_writer.h"
 
+#include "base/shorten.h"
 void item_writer_deinit(struct item_writer *writer)
 {
 	buffer_deinit(&writer->bytes);
@@ -13,7 +14,7 @@ void items_add_cmdline(struct item_writer *writer, const struct string *user,
 {
 	buffer_string(&writer->item, string_text(user));
 	if (cmdline)
-		buffer_add(&writer->item, cmdline->text, MIN(cmdline->length, MAX_SAVED_CMDLINE));
+		text_abridge(&writer->item, cmdline->text, MAX_SAVED_CMDLINE);
 	items_add(&writer->bytes, ITEM_USER_CMDLINE, &writer->item);
 }
 

@@ -84,7 +84,7 @@ struct error *read_process_items(struct session *session, const struct record *r
 		if (type == ITEM_USER_CMDLINE) {
 			process_forget_cmdline(thread->process);
 			TRY(process_set_user(thread->process, cursor_string(&item)));
-			TRY(process_set_cmdline(thread->process, item));
+			TRY(process_set_cmdline(thread->process, item, false));
 		} else if (type == ITEM_RSS) {
 			TRY(read_rss(session, thread, record->time, item));
 		}

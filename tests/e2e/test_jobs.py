@@ -44,6 +44,12 @@ class CommandLines(Case):
                 self.assertEqual(b"acme" in Path("out").read_bytes(), bool(options), format)
                 os.remove("out")
 
+    def test_a_very_long_command_line_is_marked_where_it_is_cut(self):
+        program = self.workload()
+        for length, expected in (5000, r" x{5000} Main$"), (9000, r" x+\.\.\.x+ Main$"), (40000, r" x+\.\.\.x+\.\.\.$"):
+            self.ptop("record", "-N", "--", program, "mix", "0.3", "x" * length, "Main")
+            self.assertRegex(self.shares(key="cmdline").most_common(1)[0][0], expected)
+
     def test_secrets_reach_no_file(self):
         self.ptop("record", "-N", "--", self.workload(), "mix", "0.3", "--password=hunter2", "pg://ann:hunter2@db")
         self.assertNotIn(b"hunter2", Path("perf.data").read_bytes())
@@ -113,6 +119,19 @@ class Families(Case):
         ptop.press("Tab")
         ptop.wait(rf"100\.00%.*{parent.pid}.*\n.*%.*{self.name}.*\n.*%.*{self.name}")
         ptop.wait("recurse 100")
+
+    @needs("tmux")
+    def test_exited_children_are_one_row_that_unfolds(self):
+        self.workload()
+        self.ptop("record", "-N", "--", "sh", "-c", "./burn brief 0.02; " * 12 + "true")
+        ptop = Terminal(self, PTOP, "-i", "perf.data")
+        ptop.wait("brief")
+        ptop.press("Tab")
+        ptop.wait("burn  12 exited processes")
+        ptop.press("End", "p")
+        ptop.wait("this row is 12 exited processes; press Enter")
+        ptop.press("Enter")
+        ptop.wait(r"(burn  pid \d+.*\n.*){12}")
 
     @needs("tmux")
     def test_a_choice_of_processes_has_their_arguments(self):

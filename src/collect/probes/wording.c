@@ -1,5 +1,7 @@
 #include "collect/probes/wording.h"
 
+#include "base/shorten.h"
+
 static bool is_of_heap(const struct probing *probing)
 {
 	return probing->request.subject.purpose == FOR_HEAP;
@@ -15,7 +17,8 @@ static struct sentence subject_of(const struct probing *probing)
 	if (!known->count)
 		return format_sentence("the function");
 	return format_sentence(
-		"%s%.200s%s", is_of_heap(probing) ? "the allocator of " : "", known->items[0],
+		"%s%s%s", is_of_heap(probing) ? "the allocator of " : "",
+		text_abridged(known->items[0], 200).text,
 		known->count > 1 ? format_label(" and %zu more", known->count - 1).text : "");
 }
 
@@ -60,9 +63,9 @@ struct sentence describe_lack(const struct probing *probing)
 				       "a stripped static program; --memory works for any");
 	if (!first_missing_name(probing))
 		return format_sentence("the function's file cannot be reached any more");
-	return format_sentence("the target has no function '%.200s' so far; one that was inlined "
+	return format_sentence("the target has no function '%s' so far; one that was inlined "
 			       "or stripped, or that an interpreter or a JIT runs, cannot be timed",
-			       first_missing_name(probing));
+			       text_abridged(first_missing_name(probing), 200).text);
 }
 
 struct sentence describe_launch(const struct probing *probing)

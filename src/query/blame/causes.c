@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/shorten.h"
+#include "base/text.h"
 #include "record/record.h"
 
 /* A longer chain is shown with dots for the rest. */
@@ -125,8 +127,10 @@ static void put_link(const struct link_key *key, struct buffer *text)
 	buffer_puts(text, key->process ? key->process->text : "...");
 	if (key->tid)
 		buffer_printf(text, " (%d)", key->tid);
-	if (key->function)
-		buffer_printf(text, " in %.*s", MAX_LINK_NAME, key->function->text);
+	if (key->function) {
+		buffer_puts(text, " in ");
+		text_shorten(text, key->function->text, MAX_LINK_NAME, CUT_MARK);
+	}
 }
 
 static void put_links(const struct causes *causes, uint32_t chain, struct buffer *text)

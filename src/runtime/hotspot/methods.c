@@ -41,6 +41,8 @@ static uint32_t read_symbol(struct jvm *jvm, uint64_t symbol, char *to, size_t s
 
 	remote_read(memory, symbol + jvm->layout.symbol_body, to, MIN(length, size - 1));
 	to[MIN(length, size - 1)] = '\0';
+	if (length >= size)
+		text_mark_cut(to, size);
 	join_surrogates(to);
 	return length;
 }

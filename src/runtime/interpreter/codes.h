@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
+#include "base/text.h"
 #include "history/stacks.h"
 #include "runtime/interpreter/abi.h"
 
@@ -15,11 +16,17 @@ struct code_format {
 			    uint32_t position);
 };
 
-/* Adds one of a definition's texts as it is, up to any NUL. */
+/* A text that fills its @room has lost its start, and is marked so. It ends at any NUL. */
+static inline void add_code_text(struct buffer *buffer, const uint8_t *text, size_t size,
+				 size_t room)
+{
+	buffer_puts(buffer, size >= room ? CUT_MARK : "");
+	buffer_add(buffer, text, strnlen((const char *)text, MIN(size, room)));
+}
+
+/* Adds one of a definition's texts. */
 #define buffer_add_code_text(buffer, code, member)                                                 \
-	buffer_add(buffer, (code)->member,                                                         \
-		   strnlen((const char *)(code)->member,                                           \
-			   MIN((code)->member##_size, sizeof((code)->member))))
+	add_code_text(buffer, (code)->member, (code)->member##_size, sizeof((code)->member))
 
 /* All zeroes is empty, and needs the first two before anything is defined. */
 struct known_codes {

@@ -172,6 +172,8 @@ static struct error *check_sample(struct runtime_instance *instance, const struc
 
 static void name_code(const struct code_definition *code, struct buffer *name, struct buffer *path)
 {
+	buffer_puts(name, code->name_size >= sizeof(code->name) ? CUT_MARK : "");
+	buffer_puts(path, code->path_size >= sizeof(code->path) ? CUT_MARK : "");
 	text_from_units(name,
 			cursor_over(code->name, MIN(code->name_size, sizeof(code->name)), false),
 			code->name_width);

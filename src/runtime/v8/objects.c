@@ -107,6 +107,7 @@ void v8_read_text(struct v8 *v8, uint64_t string, char *to, size_t size)
 	uint32_t length = v8_string_length(v8, string);
 	AUTO_BUFFER struct buffer text = {};
 	uint16_t units[MAX_TEXT];
+	bool is_cut = length > MAX_TEXT;
 
 	*to = '\0';
 	length = MIN(length, MAX_TEXT);
@@ -114,8 +115,11 @@ void v8_read_text(struct v8 *v8, uint64_t string, char *to, size_t size)
 		return;
 	text_from_units(&text, cursor_over(units, length * sizeof(*units), false), sizeof(*units));
 	v8->process.cache.lacks_memory |= text.failed;
-	if (!text.failed)
-		text_copy(to, size, text.data);
+	if (text.failed)
+		return;
+	text_copy(to, size, text.data);
+	if (is_cut || text.size > size)
+		text_mark_cut(to, MIN(size, strlen(to) + sizeof(CUT_MARK)));
 }
 
 uint8_t *v8_read_bytes(struct v8 *v8, uint64_t array, uint64_t data_offset, size_t *size)
