@@ -93,6 +93,7 @@ void app_deinit(struct app *app)
 	subject_menu_deinit(&app->subjects);
 	detours_deinit(&app->detours);
 	probe_menu_deinit(&app->probe_menu);
+	event_picker_deinit(&app->event_picker);
 	dialog_close(&app->dialog);
 	scope_deinit(&app->scope);
 	vector_free(&app->canvas.hotspots);

@@ -13,6 +13,7 @@
 #pragma once
 
 #include "ui/detours.h"
+#include "ui/event_picker.h"
 #include "ui/exporting.h"
 #include "ui/keyboard.h"
 #include "ui/probe_menu.h"
@@ -48,6 +49,7 @@ struct app {
 	struct subject_menu subjects;
 	struct detours detours;
 	struct probe_menu probe_menu;
+	struct event_picker event_picker;
 	struct exporting exporting;
 	struct stack_hints hints;
 };
@@ -88,6 +90,8 @@ void dispatch_key(struct app *app, int key);
 
 /* Offers the request to the dialog, the prompt and the view in front, and does what they leave. */
 MUST_CHECK struct error *dispatch(struct app *app, struct request request);
+/* Leaves whatever would hide another event's rows: instructions, counters, or causes. */
+void show_rows(struct app *app);
 /* Gives @use the selected row's process, thread, comm or object. If it has several, a menu asks. */
 MUST_CHECK struct error *with_selected(struct app *app, enum sort_key key, subject_action *use);
 

@@ -7,6 +7,7 @@
 #include "ui/features.h"
 #include "ui/help.h"
 #include "ui/info.h"
+#include "ui/measure_menu.h"
 #include "ui/probe_keys.h"
 #include "ui/rewind.h"
 #include "ui/sort_menu.h"
@@ -30,6 +31,14 @@ static void switch_tab(struct app *app, struct request request)
 			   TAB_COUNT;
 }
 
+void show_rows(struct app *app)
+{
+	annotate_view_close(app->views[VIEW_ANNOTATE]);
+	leave_causes(&app->detours);
+	if (app->tab == VIEW_COUNTERS)
+		app->tab = VIEW_TOP;
+}
+
 static void next_event(struct scope *scope, struct message *message)
 {
 	for (size_t step = 1; step < scope->events.count; step++) {
@@ -41,7 +50,8 @@ static void next_event(struct scope *scope, struct message *message)
 			return;
 		}
 	}
-	tell(message, STYLE_PLAIN, "there is no other event; -e samples several");
+	tell(message, STYLE_PLAIN, "there is no other event; %s",
+	     scope_is_sampling(scope) ? "A adds one" : "-e samples several");
 }
 
 static void toggle_inlines(struct scope *scope, struct message *message)
@@ -426,6 +436,8 @@ static struct error *act(struct app *app, struct request request)
 		leave_causes(&app->detours);
 		next_event(scope, message);
 		break;
+	case ACTION_MEASURE:
+		return measure_menu_open(app);
 	case ACTION_EXPORT:
 		return choose_export(app);
 	case ACTION_COMMAND_OUTPUT:
@@ -444,13 +456,23 @@ static struct error *act(struct app *app, struct request request)
 	return NULL;
 }
 
+static struct error *act_in_dialog(struct app *app, struct request request)
+{
+	app->needs_listing |= app->dialog.choose && !is_movement(request.action);
+
+	struct error *error = dialog_act(&app->dialog, request);
+
+	/* That prompt belongs to its menu. */
+	if (app->prompt.kind == PROMPT_EVENT && !app->dialog.title)
+		app->prompt.kind = PROMPT_NONE;
+	return error;
+}
+
 struct error *dispatch(struct app *app, struct request request)
 {
 	message_clear(&app->message);
-	if (app->dialog.title) {
-		app->needs_listing |= app->dialog.choose && !is_movement(request.action);
-		return dialog_act(&app->dialog, request);
-	}
+	if (app->dialog.title)
+		return act_in_dialog(app, request);
 	if (app->prompt.kind == PROMPT_SEARCH && request.action == ACTION_SEARCH)
 		return view_search(front_view(app), 1, 1);
 	if (app->prompt.kind) {

@@ -20,7 +20,7 @@ static struct error *handle_mouse(struct app *app, struct mouse mouse)
 									      : ACTION_DOWN }));
 		return NULL;
 	case MOUSE_RIGHT_PRESS:
-		if (app->prompt.kind)
+		if (app->prompt.kind && !app->dialog.title)
 			prompt_type(&app->prompt, &app->scope, KEY_ESCAPE);
 		else
 			TRY(dispatch(app, (struct request){ .action = ACTION_BACK }));
@@ -43,6 +43,8 @@ static struct error *handle_typing(struct app *app, bool is_search)
 {
 	message_clear(&app->message);
 	app->needs_listing = true;
+	if (app->prompt.kind == PROMPT_EVENT)
+		return event_picker_list(app);
 	return is_search ? view_search(front_view(app), 1, 0) : NULL;
 }
 
@@ -62,6 +64,7 @@ static struct error *handle_key(struct app *app, int key)
 {
 	bool is_search = app->prompt.kind == PROMPT_SEARCH,
 	     is_time = app->prompt.kind == PROMPT_TIME;
+	bool ends_menu = app->dialog.title && (key == KEY_RETURN || key == KEY_ESCAPE);
 
 	if (key == KEY_RESIZE || key == KEY_UNKNOWN_SEQUENCE)
 		return NULL;
@@ -69,9 +72,9 @@ static struct error *handle_key(struct app *app, int key)
 		return handle_mouse(app, app->keyboard.mouse);
 	if (key == KEY_PASTE)
 		return handle_paste(app);
-	if (app->prompt.kind && prompt_type(&app->prompt, &app->scope, key)) {
+	if (app->prompt.kind && !ends_menu && prompt_type(&app->prompt, &app->scope, key)) {
 		TRY(handle_typing(app, is_search));
-		return is_time && key == KEY_RETURN ? rewind_to_time(&app->scope, app->prompt.time)
+		return is_time && key == KEY_RETURN ? rewind_to_time(&app->scope, app->prompt.text)
 						    : NULL;
 	}
 	if (dialog_passes(&app->dialog, request_for_key(key, VIEW_TOP)))

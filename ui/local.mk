@@ -7,6 +7,7 @@ libptop_a_SOURCES += \
 	ui/detours.c ui/detours.h \
 	ui/dialog.c ui/dialog.h \
 	ui/dispatch.c \
+	ui/event_picker.c ui/event_picker.h \
 	ui/exporting.c ui/exporting.h \
 	ui/features.c ui/features.h \
 	ui/function_bar.c ui/function_bar.h \
@@ -16,6 +17,7 @@ libptop_a_SOURCES += \
 	ui/info.c ui/info.h \
 	ui/input.c \
 	ui/keyboard.c ui/keyboard.h \
+	ui/measure_menu.c ui/measure_menu.h \
 	ui/message.c ui/message.h \
 	ui/owners.c ui/owners.h \
 	ui/pen.c ui/pen.h \

@@ -15,7 +15,7 @@ static void remove_probes(struct app *app, enum probe_purpose purpose)
 	     "the probes are removed, and what they saw stays; e goes to another event");
 }
 
-static struct error *offer_heap(struct app *app)
+struct error *offer_heap(struct app *app)
 {
 	if (!scope_is_sampling(&app->scope))
 		return error_new("this recording has no blocks; record again with --heap");

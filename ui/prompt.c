@@ -11,8 +11,8 @@ void prompt_open(struct prompt *prompt, struct scope *scope, enum prompt_kind ki
 
 static char *text_of(const struct prompt *prompt, const struct scope *scope)
 {
-	if (prompt->kind == PROMPT_TIME)
-		return (char *)prompt->time;
+	if (prompt->kind == PROMPT_TIME || prompt->kind == PROMPT_EVENT)
+		return (char *)prompt->text;
 	return (char *)(prompt->kind == PROMPT_FILTER ? scope->text_filter : scope->search);
 }
 
@@ -53,6 +53,7 @@ void draw_prompt(const struct prompt *prompt, const struct scope *scope, struct 
 		[PROMPT_FILTER] = { " Filter: ", "   Enter keeps, Esc clears" },
 		[PROMPT_SEARCH] = { " Search: ", "   Enter keeps, F3 next, Esc clears" },
 		[PROMPT_TIME] = { " Go to: ", "   03:00, yesterday 03:00, -10m, or FROM,TO" },
+		[PROMPT_EVENT] = { " Event: ", "   a part of its name, or as -e takes it" },
 	};
 	const char *text = text_of(prompt, scope);
 

@@ -35,6 +35,8 @@ static const char *why_empty(const struct app *app)
 		return "Nothing was seen to be allocated in this window and kept. + widens it.";
 	if (event_has_waits(scope_event(scope)) && !profile->usage.duration && !is_following)
 		return "Waits were not being sampled at this time.";
+	if (scope_event(scope)->unit == UNIT_OCCURRENCES && profile->usage.duration)
+		return "This event has no samples in this window.";
 	if (!profile->usage.duration && is_following)
 		return "Waiting for samples...";
 	if (!profile->usage.duration && scope->window.is_frozen &&
@@ -66,6 +68,7 @@ static struct message message_to_show(const struct app *app)
 {
 	const struct view *view = front_view(app);
 	struct sentence progress = exporting_progress(&app->exporting);
+	struct sentence caveat = addition_caveat(&app->event_picker, &app->scope);
 	const char *warning = view->type->warning ? view->type->warning(view) : "";
 	struct message shown = app->message;
 
@@ -73,6 +76,8 @@ static struct message message_to_show(const struct app *app)
 		return shown;
 	if (*progress.text)
 		tell(&shown, STYLE_PLAIN, "%s", progress.text);
+	else if (*caveat.text)
+		tell(&shown, STYLE_WARNING, "%s", caveat.text);
 	else if (*warning || !view->type->keys)
 		tell(&shown, STYLE_WARNING, "%s", warning);
 	else if (*chain_of_line(view_selection(view)).text)

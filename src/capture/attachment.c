@@ -47,7 +47,7 @@ static struct error *open_event_fd(struct capture *capture, struct attachment *a
 				   const struct evsel *evsel, uint32_t cpu, int *leader)
 {
 	bool in_cgroup = capture->target == TARGET_CGROUP && attachment->tid == ALL_TASKS &&
-			 (PURPOSE(evsel->purpose) & MEASURING);
+			 (PURPOSE(evsel->purpose) & (MEASURING | PURPOSE(FOR_ADDED_EVENTS)));
 	struct event_place place = { in_cgroup ? capture->cgroup : attachment->tid, cpu,
 				     evsel->grouped ? *leader : NO_GROUP, in_cgroup };
 	struct event_fd event = { .evsel = (uint32_t)(evsel - capture->evsels.items),
@@ -89,7 +89,9 @@ static struct error *open_on_cpu(struct capture *capture, struct attachment *att
 {
 	int leader = NO_GROUP;
 
-	vector_for_each(evsel, &capture->evsels) {
+	for (size_t i = attachment->first_evsel; i < capture->evsels.count; i++) {
+		const struct evsel *evsel = &capture->evsels.items[i];
+
 		if (!(attachment->purposes & PURPOSE(evsel->purpose)) ||
 		    !cpu_set_has(&evsel->cpus, cpu) ||
 		    evsel->is_cpu_wide != (attachment->tid == ALL_TASKS))
@@ -155,16 +157,21 @@ struct error *attachment_add_cpu(struct capture *capture, uint32_t cpu)
 					      .purposes = EVERYTHING | PURPOSE(FOR_BPF_OUTPUT) });
 }
 
+void event_fd_switch(const struct capture *capture, const struct event_fd *event, bool on)
+{
+	capture->kernel->ioctl(capture->kernel, event->fd,
+			       on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
 void attachment_switch(const struct capture *capture, const struct attachment *attachment, bool on)
 {
 	vector_for_each(event, &attachment->fds) {
 		const struct evsel *evsel = &capture->evsels.items[event->evsel];
 
 		if (evsel->purpose == FOR_METADATA || event->is_member ||
-		    (on && starts_at_exec(capture, attachment, evsel)))
+		    (on && (evsel->is_paused || starts_at_exec(capture, attachment, evsel))))
 			continue;
-		capture->kernel->ioctl(capture->kernel, event->fd,
-				       on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+		event_fd_switch(capture, event, on);
 	}
 }
 

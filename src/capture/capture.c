@@ -3,6 +3,8 @@
 
 #include <sys/epoll.h>
 
+#include "capture/added_events.h"
+
 /* Default counters take most of the files of a thread, and are the first thing to give up. */
 static struct error *attach_with_counters(struct capture *capture,
 					  const struct capture_config *config)
@@ -86,6 +88,8 @@ void capture_close(struct capture *capture)
 	close_fd(&capture->cgroup);
 	event_specs_free(&capture->events);
 	event_specs_free(&capture->named_counters);
+	event_specs_free(&capture->added_events);
+	map_deinit(&capture->evsel_by_added_event);
 	decoder_deinit(&capture->decoder);
 	map_deinit(&capture->covered);
 	target_tasks_deinit(&capture->tasks);
@@ -135,7 +139,8 @@ static bool complete_sample(struct capture *capture, const void *bytes, struct c
 
 	if (captured->path == PATH_BPF_OUTPUT)
 		return bpf_sampling_decode(capture, captured);
-	if (captured->record.layout < capture->decoder.layouts.items + capture->events.count)
+	if (captured->record.layout < capture->decoder.layouts.items + capture->events.count ||
+	    capture_has_added_event(capture, captured->record.layout->event))
 		return true;
 	memcpy(&id, (const uint8_t *)bytes + RECORD_HEADER_SIZE, sizeof(id));
 	captured->sampler = map_get(&capture->sampler_by_id, id);

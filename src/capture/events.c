@@ -23,10 +23,15 @@ static void spec_deinit(struct event_spec *spec)
 	free(spec->tracepoint);
 }
 
+void event_specs_truncate(event_specs *specs, size_t count)
+{
+	while (specs->count > count)
+		spec_deinit(&specs->items[--specs->count]);
+}
+
 void event_specs_free(event_specs *specs)
 {
-	vector_for_each(spec, specs)
-		spec_deinit(spec);
+	event_specs_truncate(specs, 0);
 	vector_free(specs);
 }
 

@@ -16,6 +16,7 @@ typedef VECTOR(struct event_spec) event_specs;
 /* Appends the events of a comma-separated list. Mistakes are usage errors, with a suggestion. */
 MUST_CHECK struct error *event_specs_parse(event_specs *specs, const struct host *host,
 					   const char *list);
+void event_specs_truncate(event_specs *specs, size_t count);
 void event_specs_free(event_specs *specs);
 
 struct event_listing {

@@ -10,9 +10,10 @@ struct evsel evsel_for(const struct capture *capture, enum purpose purpose,
 			       .cpus = capture->chosen,
 			       .counter = NO_COUNTER };
 
-	evsel.is_cpu_wide = !follows_tasks(capture) ||
-			    (capture->filters_cpus && purpose == FOR_SAMPLES &&
-			     capture->stacks != STACKS_DWARF && runs_while_idle(&spec->attr));
+	evsel.is_cpu_wide =
+		!follows_tasks(capture) ||
+		(capture->filters_cpus && (purpose == FOR_SAMPLES || purpose == FOR_ADDED_EVENTS) &&
+		 capture->stacks != STACKS_DWARF && runs_while_idle(&spec->attr));
 	evsel.attr.size = ATTR_SIZE;
 	evsel.attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 	if (capture->user_mode_only && !spec->has_mode)

@@ -13,12 +13,19 @@
 enum target_kind { TARGET_CPUS, TARGET_CGROUP, TARGET_TASKS, TARGET_COMMAND, TARGET_USER };
 
 /* What an event is for. Each purpose before FOR_COUNTS has a ring on each CPU. */
-enum purpose { FOR_METADATA, FOR_SAMPLES, FOR_BPF_OUTPUT, FOR_STACK_COPIES, FOR_COUNTS };
+enum purpose {
+	FOR_METADATA,
+	FOR_SAMPLES,
+	FOR_ADDED_EVENTS,
+	FOR_BPF_OUTPUT,
+	FOR_STACK_COPIES,
+	FOR_COUNTS
+};
 
 #define RING_PURPOSES FOR_COUNTS
 #define PURPOSE(purpose) (1u << (purpose))
 #define MEASURING (PURPOSE(FOR_SAMPLES) | PURPOSE(FOR_COUNTS))
-#define EVERYTHING (PURPOSE(FOR_METADATA) | MEASURING)
+#define EVERYTHING (PURPOSE(FOR_METADATA) | MEASURING | PURPOSE(FOR_ADDED_EVENTS))
 
 /* What not every kernel has. */
 enum feature {
@@ -44,6 +51,7 @@ struct evsel {
 	bool grouped;	  /* these are neighbours, and the first leads the others */
 	bool is_cpu_wide; /* it is opened for all tasks of a CPU, and not for each thread */
 	bool has_chosen_rate;
+	bool is_paused;	  /* It is opened as the others are, but not enabled. */
 	bool has_program; /* A BPF program runs at each of its samples. */
 	int program;
 	uint8_t output; /* This is which of BPF's outputs it is. */
@@ -63,6 +71,7 @@ struct attachment {
 	int32_t pid, tid; /* ALL_TASKS for a CPU */
 	uint32_t cpu;	  /* NO_CPU for a thread */
 	unsigned purposes;
+	uint32_t first_evsel; /* Those before this one are in another attachment. */
 	bool inherit;
 	uint32_t sampler, copy_bytes; /* of a second sampler; else 0 */
 	bool is_late;		      /* it was added after the start */
@@ -107,7 +116,8 @@ struct capture {
 	enum stack_mode stacks;
 	uint32_t stack_bytes;
 	uint64_t file_limit;
-	event_specs events, named_counters;
+	event_specs events, named_counters, added_events;
+	struct map evsel_by_added_event; /* The value is its position plus 1. */
 	VECTOR(struct evsel) evsels;
 	struct decoder decoder;
 
@@ -164,6 +174,13 @@ static inline bool counts_its_losses(const struct capture *capture, const struct
 {
 	return (capture->features & FEATURE_LOST_COUNT) && !capture->overwrite &&
 	       evsel->purpose != FOR_METADATA && evsel->purpose != FOR_COUNTS;
+}
+
+/* Tells whether it only adds events to a task that is watched anyway. */
+static inline bool is_supplement(const struct attachment *attachment)
+{
+	return attachment->purposes == PURPOSE(FOR_STACK_COPIES) ||
+	       attachment->purposes == PURPOSE(FOR_ADDED_EVENTS);
 }
 
 /* The layouts of BPF's outputs have this for an event, as each sample tells its own. */
@@ -225,6 +242,15 @@ MUST_CHECK struct error *sampling_plan(struct capture *capture,
 				       const struct capture_config *config);
 /* Once the rings exist: fits the rates to them, and fills in the recording and the decoder. */
 MUST_CHECK struct error *sampling_settle(struct capture *capture);
+/* Adds a paused evsel, whose samples will be of @event. @spec must last as long as that. */
+MUST_CHECK struct error *sampling_plan_added(struct capture *capture, const struct event_spec *spec,
+					     uint32_t event);
+/* Gives the name that the recording has for it, which tells if it had to stay in user mode. */
+struct path sampling_event_name(const struct capture *capture, const struct event_spec *spec);
+MUST_CHECK struct error *sampling_add_to_recording(struct capture *capture,
+						   const struct evsel *evsel, const char *name);
+/* Gives the recording the formats of all tracepoints, in place of those that it had. */
+MUST_CHECK struct error *sampling_describe_tracepoints(const struct capture *capture);
 /* Adds evsels with copies of @bytes, unless there are some. */
 MUST_CHECK struct error *sampling_plan_second(struct capture *capture, uint32_t bytes);
 MUST_CHECK struct error *sampling_plan_outputs(struct capture *capture);
@@ -235,6 +261,7 @@ MUST_CHECK struct error *sampling_drop_programs(struct capture *capture);
 /* Opens the evsels that @attachment asks for, and keeps it. */
 MUST_CHECK struct error *attachment_add(struct capture *capture, struct attachment attachment);
 MUST_CHECK struct error *attachment_add_cpu(struct capture *capture, uint32_t cpu);
+void event_fd_switch(const struct capture *capture, const struct event_fd *event, bool on);
 void attachment_switch(const struct capture *capture, const struct attachment *attachment, bool on);
 bool attachment_has_ended(const struct capture *capture, struct attachment *attachment);
 /* Closes its events, and leaves it in the list. */
@@ -254,6 +281,9 @@ MUST_CHECK struct error *target_attach(struct capture *capture,
 /* Each thread gets an attachment with the purposes and the sampler of @model. */
 MUST_CHECK struct error *target_attach_process(struct capture *capture, int32_t pid,
 					       struct attachment model);
+/* The same for a process that is watched already. If only some threads are, only they get one. */
+MUST_CHECK struct error *target_attach_again(struct capture *capture, int32_t pid,
+					     struct attachment model);
 MUST_CHECK struct error *target_describe(struct capture *capture,
 					 const struct capture_config *config);
 

@@ -1,5 +1,6 @@
 libptop_a_SOURCES += \
 	src/capture/abilities.c \
+	src/capture/added_events.c src/capture/added_events.h \
 	src/capture/attachment.c \
 	src/capture/bpf_sampling.c \
 	src/capture/capture.c src/capture/capture.h \

@@ -151,6 +151,8 @@ static struct error *choose_rate(const struct capture *capture, const struct cap
 	if (!attr->freq || highest < 1 || attr->sample_freq <= (uint64_t)highest)
 		return NULL;
 	attr->sample_freq = (uint64_t)highest;
+	if (!capture->notes)
+		return NULL;
 	return text_vector_note(capture->notes,
 				"sampling at %" PRId64 " Hz, the most that the kernel allows; for "
 				"more, raise sysctl kernel.perf_event_max_sample_rate",
@@ -158,9 +160,9 @@ static struct error *choose_rate(const struct capture *capture, const struct cap
 }
 
 static struct error *add_sampler(struct capture *capture, const struct capture_config *config,
-				 const struct event_spec *spec)
+				 const struct event_spec *spec, enum purpose purpose)
 {
-	struct evsel evsel = evsel_for(capture, FOR_SAMPLES, spec);
+	struct evsel evsel = evsel_for(capture, purpose, spec);
 
 	if (!cpu_set_count(&evsel.cpus))
 		return error_usage("event '%s' exists on none of the chosen CPUs; change -C",
@@ -202,7 +204,7 @@ struct error *sampling_plan(struct capture *capture, const struct capture_config
 				 !config->no_cmdlines);
 	TRY(add_metadata_evsel(capture));
 	vector_for_each(spec, &capture->events)
-		TRY(add_sampler(capture, config, spec));
+		TRY(add_sampler(capture, config, spec, FOR_SAMPLES));
 	return NULL;
 }
 
@@ -216,39 +218,71 @@ static struct error *add_layout(struct capture *capture, const struct perf_event
 	return NULL;
 }
 
-static struct error *describe_event(struct capture *capture, const struct event_spec *spec,
-				    struct evsel *evsel)
+struct error *sampling_plan_added(struct capture *capture, const struct event_spec *spec,
+				  uint32_t event)
 {
-	const char *suffix = "", *colon = strrchr(spec->name, ':');
+	TRY(add_sampler(capture, &(struct capture_config){}, spec, FOR_ADDED_EVENTS));
 
-	if (evsel->attr.exclude_kernel && !spec->has_mode) {
-		bool has_modifiers =
-			strchr(spec->name, '/') ||
-			(spec->tracepoint ? colon != strchr(spec->name, ':') : !!colon);
+	struct evsel *evsel = vector_last(&capture->evsels);
 
-		suffix = has_modifiers ? "u" : ":u";
-	}
-	evsel->layout = (uint32_t)capture->recording->events.count;
-	TRY(add_layout(capture, &evsel->attr, evsel->layout));
+	evsel->is_paused = true;
+	evsel->layout = (uint32_t)capture->decoder.layouts.count;
+	TRY(add_layout(capture, &evsel->attr, event));
+	return evsel->has_program
+		       ? capture->bpf->ops->load_sampler(capture->bpf, event, &evsel->program)
+		       : NULL;
+}
 
+struct path sampling_event_name(const struct capture *capture, const struct event_spec *spec)
+{
+	const char *colon = strrchr(spec->name, ':');
+	bool has_modifiers = strchr(spec->name, '/') ||
+			     (spec->tracepoint ? colon != strchr(spec->name, ':') : !!colon);
+
+	if (!capture->user_mode_only || spec->has_mode)
+		return path_format("%s", spec->name);
+	return path_format("%s%s", spec->name, has_modifiers ? "u" : ":u");
+}
+
+struct error *sampling_add_to_recording(struct capture *capture, const struct evsel *evsel,
+					const char *name)
+{
 	/* The session drops the samples of mere idling, and this is how readers learn that. */
 	struct perf_event_attr described = evsel->attr;
 
 	described.exclude_idle |= runs_while_idle(&described);
-	return recording_add_event(capture->recording, &described,
-				   path_format("%s%s", spec->name, suffix).text);
+	return recording_add_event(capture->recording, &described, name);
 }
 
-static struct error *describe_tracepoints(const struct capture *capture)
+static struct error *describe_event(struct capture *capture, const struct event_spec *spec,
+				    struct evsel *evsel)
+{
+	evsel->layout = (uint32_t)capture->recording->events.count;
+	TRY(add_layout(capture, &evsel->attr, evsel->layout));
+	return sampling_add_to_recording(capture, evsel, sampling_event_name(capture, spec).text);
+}
+
+static struct error *list_tracepoints(const event_specs *specs, text_vector *names)
+{
+	vector_for_each(spec, specs)
+		if (spec->tracepoint)
+			TRY(text_vector_note(names, "%s", spec->tracepoint));
+	return NULL;
+}
+
+struct error *sampling_describe_tracepoints(const struct capture *capture)
 {
 	AUTO(text_vector_free) text_vector names = {};
+	AUTO_BUFFER struct buffer formats = {};
 
-	vector_for_each(spec, &capture->events)
-		if (spec->tracepoint)
-			TRY(text_vector_note(&names, "%s", spec->tracepoint));
+	TRY(list_tracepoints(&capture->events, &names));
+	TRY(list_tracepoints(&capture->added_events, &names));
 	if (!names.count)
 		return NULL;
-	return tracepoints_describe(&capture->host, &names, &capture->recording->tracing_data);
+	TRY(tracepoints_describe(&capture->host, &names, &formats));
+	buffer_deinit(&capture->recording->tracing_data);
+	capture->recording->tracing_data = TAKE_OR(formats, (struct buffer){});
+	return NULL;
 }
 
 struct error *sampling_settle(struct capture *capture)
@@ -267,7 +301,7 @@ struct error *sampling_settle(struct capture *capture)
 					     "rings; for more, raise 'ulimit -l' and -m, or set -F",
 					     (uint64_t)evsel->attr.sample_freq));
 	}
-	return describe_tracepoints(capture);
+	return sampling_describe_tracepoints(capture);
 }
 
 struct error *sampling_plan_second(struct capture *capture, uint32_t bytes)
@@ -333,6 +367,7 @@ struct error *sampling_drop_programs(struct capture *capture)
 {
 	__auto_type layouts = &capture->decoder.layouts;
 
+	capture->wants_bpf_sampler = false;
 	vector_for_each(evsel, &capture->evsels) {
 		if (!evsel->has_program)
 			continue;

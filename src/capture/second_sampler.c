@@ -30,30 +30,6 @@ void second_samplers_begin(struct capture *capture)
 			return;
 }
 
-/* Where single threads are watched, their siblings must not begin to show. */
-static struct error *add_attachments(struct capture *capture, int32_t pid, struct attachment model)
-{
-	size_t count = capture->attachments.count;
-	bool has_single_threads = false;
-
-	for (size_t i = 0; i < count; i++) {
-		const struct attachment *attachment = &capture->attachments.items[i];
-
-		if (attachment->pid != pid || attachment->purposes != MEASURING || attachment->gone)
-			continue;
-		has_single_threads = true;
-		model.tid = attachment->tid;
-
-		struct error *error = attachment_add(capture, model);
-
-		if (error) {
-			attachments_truncate(capture, count);
-			return error;
-		}
-	}
-	return has_single_threads ? NULL : target_attach_process(capture, pid, model);
-}
-
 struct error *capture_add_sampler(struct capture *capture, int32_t pid, uint32_t bytes)
 {
 	assert(capture_copy_method(capture) != COPIES_BY_BPF);
@@ -63,13 +39,11 @@ struct error *capture_add_sampler(struct capture *capture, int32_t pid, uint32_t
 	TRY(sampling_plan_second(capture, bytes));
 	TRY(ring_sets_open_late(capture, FOR_STACK_COPIES));
 	ring_sets_fit_copies(capture, bytes);
-	TRY(add_attachments(capture, pid,
-			    (struct attachment){ .pid = pid,
-						 .cpu = NO_CPU,
-						 .purposes = PURPOSE(FOR_STACK_COPIES),
-						 .sampler = ++capture->last_sampler,
-						 .copy_bytes = bytes,
-						 .is_late = capture->running }));
+	TRY(target_attach_again(capture, pid,
+				(struct attachment){ .purposes = PURPOSE(FOR_STACK_COPIES),
+						     .sampler = ++capture->last_sampler,
+						     .copy_bytes = bytes,
+						     .is_late = capture->running }));
 	return map_set(&capture->copy_bytes_by_pid, (uint32_t)pid, bytes);
 }
 

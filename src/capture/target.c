@@ -158,7 +158,7 @@ struct error *target_attach_process(struct capture *capture, int32_t pid, struct
 				     "process %d kept starting threads while ptop attached, so a "
 				     "few may be missed; -a sees them all",
 				     pid));
-	if (purposes == PURPOSE(FOR_STACK_COPIES))
+	if (is_supplement(&model))
 		return NULL;
 	if (capture->filters_cpus)
 		TRY(target_tasks_add_process(&capture->tasks, pid,
@@ -168,6 +168,31 @@ struct error *target_attach_process(struct capture *capture, int32_t pid, struct
 	if (capture->target == TARGET_USER)
 		TRY(map_set(&capture->covered, (uint32_t)pid, true));
 	return vector_push(&capture->processes, pid);
+}
+
+struct error *target_attach_again(struct capture *capture, int32_t pid, struct attachment model)
+{
+	size_t count = capture->attachments.count;
+	bool has_single_threads = false;
+
+	model.pid = pid;
+	model.cpu = NO_CPU;
+	for (size_t i = 0; i < count; i++) {
+		const struct attachment *attachment = &capture->attachments.items[i];
+
+		if (attachment->pid != pid || attachment->purposes != MEASURING || attachment->gone)
+			continue;
+		has_single_threads = true;
+		model.tid = attachment->tid;
+
+		struct error *error = attachment_add(capture, model);
+
+		if (error) {
+			attachments_truncate(capture, count);
+			return error;
+		}
+	}
+	return has_single_threads ? NULL : target_attach_process(capture, pid, model);
 }
 
 static struct error *find_process(const struct capture *capture, const char *noun, int32_t tid,

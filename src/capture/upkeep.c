@@ -73,8 +73,7 @@ static struct error *follow_tasks(struct capture *capture)
 	TRY(bpf_sampling_forget_exited(capture));
 	TRY(target_tasks_sweep(&capture->tasks, &capture->host));
 	vector_for_each(attachment, &capture->attachments)
-		if (capture->target == TARGET_USER ||
-		    attachment->purposes == PURPOSE(FOR_STACK_COPIES))
+		if (capture->target == TARGET_USER || is_supplement(attachment))
 			attachment_has_ended(capture, attachment);
 	/* For whole CPUs, the check of the CPUs sweeps. */
 	if (!watches_cpus(capture))

@@ -1,3 +1,4 @@
+#include "capture/added_events.h"
 #include "collect/process_table.h"
 #include "collect/stack_copies.h"
 #include "host/tasks.h"
@@ -50,7 +51,8 @@ static struct error *drop_duplicate(struct collector *collector, struct live_sam
 	uint32_t sampler = sample->captured->sampler;
 
 	if (sampler == thread->sampler ||
-	    items_have(sample->record->sample.items, ITEM_WAIT_REPORT))
+	    items_have(sample->record->sample.items, ITEM_WAIT_REPORT) ||
+	    capture_has_added_event(collector->all->capture, sample->record->layout->event))
 		return NULL;
 	if (sampler < thread->sampler &&
 	    sample->record->time < capture_sampler_end(collector->all->capture, thread->sampler)) {

@@ -1,5 +1,6 @@
 #include "source/live.h"
 
+#include "capture/added_events.h"
 #include "collect/absent_pages.h"
 #include "collect/calls.h"
 #include "collect/cmdlines.h"
@@ -44,7 +45,7 @@ struct live_source {
 	struct idle_filter idle;
 	struct collectors collectors;
 	struct loss_estimate losses;
-	size_t sampled_events; /* The events after these are the collectors' own. */
+	size_t sampled_events; /* The later events are the collectors' own, or were added. */
 	struct live_statistics statistics;
 	uint64_t next_poll, polled_until;
 	bool has_backlog, ended, target_gone;
@@ -225,7 +226,7 @@ static struct error *store_sample(struct live_source *live, struct live_sample *
 	uint32_t event = sample->record->layout->event;
 	enum sample_path path = sample->captured->path;
 
-	if (event < live->sampled_events) {
+	if (event < live->sampled_events || capture_has_added_event(live->capture, event)) {
 		live->losses.thinned += event ? 0 : sample->captured->stride - 1;
 		TRY(loss_estimate_want(&live->losses, 0, path));
 		return session_add_sample(live->session, sample->record, sample->thread,
@@ -439,6 +440,26 @@ struct error *live_end(struct session *session)
 	TRY(loss_estimate_flush(&live->losses, session));
 	TRY_COLLECTORS(&live->collectors, finish, now);
 	return history_finish(&session->history, now);
+}
+
+struct error *live_add_events(struct session *session, const char *list, u32_vector *events)
+{
+	struct live_source *live = source_of(session);
+	AUTO_VECTOR i32_vector pids = {};
+
+	if (live->ended)
+		return error_new("sampling has ended");
+	/* A process whose FORK is still in a ring would neither inherit the events nor get them. */
+	if (!live->has_backlog)
+		TRY(drain_rings(live, live_now(live), false));
+	TRY(take_records(live, UINT64_MAX));
+	map_for_each(slot, &session->machine.processes) {
+		const struct process *process = map_slot_pointer(slot);
+
+		if (process->pid > 0 && process->pid != getpid())
+			TRY(vector_push(&pids, process->pid));
+	}
+	return capture_add_events(live->capture, list, &pids, events);
 }
 
 uint64_t live_deadline(const struct session *session)

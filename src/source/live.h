@@ -34,6 +34,9 @@ MUST_CHECK struct error *live_poll(struct session *session);
 /* Stops sampling, takes in what is left, and seals the history. */
 MUST_CHECK struct error *live_end(struct session *session);
 bool live_target_gone(const struct session *session);
+/* See capture_add_events(). No save may be under way, since it reads the tracepoints' formats. */
+MUST_CHECK struct error *live_add_events(struct session *session, const char *list,
+					 u32_vector *events);
 
 /* The front end steers a collector through the functions of its own header. */
 struct collectors *live_collectors(const struct session *session);
