@@ -137,6 +137,8 @@ const struct binding bindings[] = {
 		  "shrank" },
 	{ ACTION_OPEN, .views = IN_VIEW(VIEW_COUNTERS), .label = "Enter",
 	  .help = "show or hide the split by CPU" },
+	{ ACTION_ORDER_BY_NEXT, .views = IN_VIEW(VIEW_DIFF), .label = "< >",
+	  .help = "rank by where changes begin, or by Self" },
 	{ ACTION_INVERT, .views = IN_VIEW(VIEW_DIFF), .label = "I",
 	  .help = "begin with what shrank, or with what grew" },
 	{ ACTION_OPEN, .views = IN_VIEW(VIEW_CALLS), .label = "Enter",

@@ -72,15 +72,25 @@ static void toggle_native(struct app *app)
 		     : "a runtime's own code is part of the function that it runs");
 }
 
+static bool can_compare(enum view_id tab)
+{
+	return tab == VIEW_TOP || tab == VIEW_TREE || tab == VIEW_FLAME;
+}
+
+static bool shows_comparison(const struct app *app)
+{
+	return app->scope.is_comparing && can_compare(app->tab);
+}
+
 static struct error *toggle_comparison(struct app *app)
 {
 	annotate_view_close(app->views[VIEW_ANNOTATE]);
-	if (app->scope.is_comparing && (app->tab == VIEW_TOP || app->tab == VIEW_FLAME)) {
+	if (shows_comparison(app)) {
 		comparison_stop(&app->scope);
 		return NULL;
 	}
 	TRY(comparison_start(&app->scope, &app->message, app_timeline(app)));
-	if (app->tab != VIEW_FLAME)
+	if (!can_compare(app->tab))
 		app->tab = VIEW_TOP;
 	return NULL;
 }
@@ -276,6 +286,7 @@ static struct error *save(struct app *app, bool only_window)
 		TRY(find_shown_cmdlines(saver->session, range, &app->scope.filter,
 					&shown_cmdlines));
 	TRY(saver_request(saver, range, is_zoomed ? &shown_cmdlines : NULL));
+	saver_note_event(saver, scope_event(&app->scope)->name);
 	tell(&app->message, STYLE_PLAIN, "saving to %s...", saver->config.path);
 	return NULL;
 }
@@ -284,10 +295,12 @@ static struct error *start_export(void *context, size_t format)
 {
 	struct app *app = context;
 	struct query query = app_filtered_query(app);
+	const text_vector *branch =
+		app->front == VIEW_FLAME ? flame_view_branch(front_view(app)) : NULL;
 
-	return exporting_start(&app->exporting, format, &query,
-			       app->front == VIEW_FLAME ? flame_view_branch(front_view(app))
-							: NULL);
+	if (format == EXPORT_SVG && shows_comparison(app))
+		return exporting_start_comparison(&app->exporting, &query, branch, front_view(app));
+	return exporting_start(&app->exporting, format, &query, branch);
 }
 
 static struct error *choose_export(struct app *app)
@@ -297,7 +310,8 @@ static struct error *choose_export(struct app *app)
 	dialog_open_menu(&app->dialog, "Export what is on screen", start_export, app);
 	for (enum export_format format = 0; format < EXPORT_FORMATS; format++)
 		TRY(dialog_add(&app->dialog, NULL, "%u %-7s %s", format + 1,
-			       export_format_name(format), export_format_description(format)));
+			       export_format_name(format),
+			       exporting_description(format, shows_comparison(app))));
 	return NULL;
 }
 

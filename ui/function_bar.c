@@ -89,7 +89,7 @@ static const struct offer offers[] = {
 	{ ACTION_CYCLE_WAITING, "w", "Waits", 6, .when = SAMPLING, .unless = NO_ROWS },
 	{ ACTION_CYCLE_MEMORY, "R", "Memory", 1, .when = GROWS },
 	{ ACTION_CYCLE_MEMORY, "R", "Memory", 6, .when = HAS_BYTES, .unless = BYTES | NO_ROWS },
-	{ ACTION_NEXT_EVENT, "e", "Event", 4, .when = HAS_EVENTS, .unless = HAS_WAITS | ANNOTATE },
+	{ ACTION_NEXT_EVENT, "e", "Event", 5, .when = HAS_EVENTS, .unless = HAS_WAITS | ANNOTATE },
 	{ ACTION_NEXT_EVENT, "e", "Event", 4, .when = HAS_EVENTS | BYTES, .unless = ANNOTATE },
 	{ ACTION_MEASURE, "A", "Measure", 4, .when = SAMPLING,
 	  .unless = FROZEN | WAITS | ANNOTATE },

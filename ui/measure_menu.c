@@ -153,8 +153,7 @@ static const struct measure measures[] = {
 	{ "", "CPU time", "Which code runs. Costs 3 to 20 microseconds a sample.", "-e cpu-clock",
 	  .is_on = has_cpu_time, .choose = choose_cpu_time },
 	{ "w", "Waits",
-	  "Where threads wait, and for what. Costs a short program at each context switch, or a "
-	  "scan of /proc.",
+	  "Where threads wait, and for what. Costs up to 2 microseconds a context switch.",
 	  "--off-cpu", .is_on = has_waits, .check = check_waits, .choose = choose_waits },
 	{ "R", "Memory",
 	  "Which code takes pages and keeps them, and OOM kills. Costs about 1 microsecond a new "
