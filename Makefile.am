@@ -128,6 +128,7 @@ check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_base_files \
 	tests/unit/test_base_shorten \
 	tests/unit/test_base_text \
+	tests/unit/test_beginnings \
 	tests/unit/test_blame \
 	tests/unit/test_cache \
 	tests/unit/test_calls \

@@ -4,6 +4,7 @@ libptop_a_SOURCES += \
 	ui/canvas.h \
 	ui/columns.c ui/columns.h \
 	ui/command_output.c ui/command_output.h \
+	ui/compared_calls.c ui/compared_calls.h \
 	ui/detours.c ui/detours.h \
 	ui/dialog.c ui/dialog.h \
 	ui/dispatch.c \

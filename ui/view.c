@@ -2,8 +2,6 @@
 
 enum { FOLDED = 1, UNFOLDED };
 
-/* A small line is not folded away if it has this much of a caller that the user has unfolded. */
-#define MINOR_OF_PARENT 20
 #define MINOR_COLUMN 18
 #define DEEPEST_INDENT_PERCENT 50
 

@@ -19,6 +19,8 @@
 #define NEVER_OPEN 101
 /* Lines below this share are folded into one, where there are several. */
 #define MINOR_PERCENT 0.5
+/* A small line is not folded away if it has this much of a caller that the user has unfolded. */
+#define MINOR_OF_PARENT 20
 
 struct view;
 

@@ -20,7 +20,11 @@ static void add_columns(struct sheet *sheet, const struct report_options *option
 		sheet_add_column(sheet, is_text ? "Samples before" : "samples_before", true);
 		sheet_add_column(sheet, is_text ? "after" : "samples_after", true);
 	}
+	if (options->children && is_text)
+		sheet_add_column(sheet, "Begins", false);
 	report_add_key_columns(sheet, &options->keys);
+	if (options->children && !is_text)
+		sheet_add_column(sheet, "begins", false);
 }
 
 static void add_change(struct sheet *sheet, const struct report_options *options, size_t event,
@@ -40,7 +44,11 @@ static void add_change(struct sheet *sheet, const struct report_options *options
 		sheet_add_number(sheet, "%" PRIu64, change->before ? change->before->samples : 0);
 		sheet_add_number(sheet, "%" PRIu64, change->after ? change->after->samples : 0);
 	}
+	if (options->children && is_text)
+		sheet_add_text(sheet, beginning_kind_name(change->begins));
 	report_add_keys(sheet, &options->keys, change_profile(diff, change), change_row(change));
+	if (options->children && !is_text)
+		sheet_add_text(sheet, beginning_kind_name(change->begins));
 }
 
 struct comparison {
@@ -58,7 +66,7 @@ static struct error *make_side(struct profile *profile, const struct comparison 
 	query.event = event;
 	query.keys = sort_keys_mask(&comparison->options->keys);
 	query.by_name = true;
-	return profile_init_complete(profile, &query, false);
+	return profile_init_complete(profile, &query, comparison->options->children);
 }
 
 static struct error *compare(struct comparison *comparison, struct event_choice event_before,
@@ -75,13 +83,19 @@ static struct error *compare(struct comparison *comparison, struct event_choice 
 
 	TRY(make_side(&before, comparison, 0, event_before));
 	TRY(make_side(&after, comparison, 1, event_after));
-	TRY(diff_init(&diff, &before, &after, RANK_BY_SHIFT));
+	TRY((options->children ? diff_init_totals : diff_init)(&diff, &before, &after,
+							       RANK_BY_SHIFT));
 	if (sheet == &table) {
 		buffer_fill(comparison->out, '\n', comparison->out->size > 0);
 		report_summary(&before, path_format("before, %s", session_name(sessions[0])).text,
 			       comparison->out);
 		report_summary(&after, path_format("after, %s", session_name(sessions[1])).text,
 			       comparison->out);
+		if (options->children)
+			buffer_printf(comparison->out, "# Shares are totals. %s\n",
+				      diff.beginnings
+					      ? "The functions where a change begins come first."
+					      : "No function stands out from noise and load.");
 		add_columns(sheet, options);
 	}
 	for (size_t i = 0; i < MIN(diff.changes.count, options->max_rows ?: SIZE_MAX); i++) {
@@ -94,42 +108,22 @@ static struct error *compare(struct comparison *comparison, struct event_choice 
 	return sheet_finish(&table, comparison->out);
 }
 
+static void comparison_deinit(struct comparison *comparison)
+{
+	sheet_deinit(&comparison->shared);
+}
+
 struct error *report_diff(const struct query sides[2], const struct report_options *options,
 			  struct buffer *out)
 {
+	AUTO(comparison_deinit)
 	struct comparison comparison = { sides, options, { .format = options->format }, out };
-	AUTO_VECTOR event_choices events = {};
-	struct event_choice firsts[2] = {};
-	struct error *error = events_of_sessions(
-		sides->sessions, sides[0].session_count + sides[1].session_count, &events);
-	size_t compared = 0;
+	AUTO_VECTOR event_pairs pairs = {};
 
+	TRY(choose_compared_events(sides, &pairs));
 	if (options->format != SHEET_TEXT)
 		add_columns(&comparison.shared, options);
-	for (size_t i = 0; i < events.count && !error; i++) {
-		struct event_choice event = events.items[i];
-		size_t having = 0;
-
-		for (size_t side = 0;
-		     side < 2 && (!sides->event.event || sides->event.event == event.event);
-		     side++) {
-			if (event_has_samples(sides[side].sessions, sides[side].session_count,
-					      event)) {
-				firsts[side] = firsts[side].event ? firsts[side] : event;
-				having++;
-			}
-		}
-		if (having == 2 && ++compared)
-			error = compare(&comparison, event, event);
-	}
-	/* Shares of cycles on one host and of cpu-clock on another are still worth comparing. */
-	for (size_t side = 0; side < 2 && !compared && !error; side++)
-		if (!firsts[side].event)
-			error = error_new("%s has no samples to compare",
-					  session_name(*sides[side].sessions));
-	if (!compared && !error)
-		error = compare(&comparison, firsts[0], firsts[1]);
-	error = error ?: sheet_finish(&comparison.shared, out);
-	sheet_deinit(&comparison.shared);
-	return error;
+	vector_for_each(pair, &pairs)
+		TRY(compare(&comparison, pair->of[BEFORE], pair->of[AFTER]));
+	return sheet_finish(&comparison.shared, out);
 }

@@ -1,5 +1,6 @@
 libptop_a_SOURCES += \
 	src/query/annotation.c src/query/annotation.h \
+	src/query/beginnings.c src/query/beginnings.h \
 	src/query/blame/activity.c \
 	src/query/blame/blame.c src/query/blame/blame.h \
 	src/query/blame/causes.c src/query/blame/causes.h \
@@ -8,6 +9,7 @@ libptop_a_SOURCES += \
 	src/query/blame/tracks.c src/query/blame/tracks.h \
 	src/query/blame/walk.h \
 	src/query/branch.c src/query/branch.h \
+	src/query/call_graph.c src/query/call_graph.h \
 	src/query/call_times.c src/query/call_times.h \
 	src/query/calls.c \
 	src/query/cmdlines.c src/query/cmdlines.h \

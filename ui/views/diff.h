@@ -1,4 +1,4 @@
-/* What takes the Top view's place after x: its rows, ranked by how they grew since the baseline. */
+/* What takes the Top view's place after x: where changes since the baseline begin. */
 #pragma once
 
 #include "ui/view.h"
