@@ -189,6 +189,21 @@ static void put_tooltip(struct drawing *drawing, const struct flame_node *flame,
 			      change_of(drawing, flame));
 }
 
+/* How many letters of the tooltip come before the function's own name. */
+static size_t letters_before_own_name(struct drawing *drawing, const char *name)
+{
+	size_t letters = 0;
+
+	drawing->plain.size = 0;
+	text_escape(&drawing->plain, name, TEXT_PLAIN);
+
+	const char *text = buffer_text(&drawing->plain);
+
+	for (size_t at = symbol_own_name(text).from; at--;)
+		letters += (text[at] & 0xc0) != 0x80;
+	return letters;
+}
+
 static void put_flame(struct drawing *drawing, const struct flame_node *flame)
 {
 	const char *name = flame->depth ? flame->key.name->text : "all";
@@ -196,9 +211,13 @@ static void put_flame(struct drawing *drawing, const struct flame_node *flame)
 	double x = MARGIN + from * GRAPH_WIDTH, width = size * GRAPH_WIDTH;
 	uint32_t y = top_of_row(drawing, flame->depth);
 	struct buffer *out = &drawing->out;
+	size_t own = flame->is_comm ? 0 : letters_before_own_name(drawing, name);
 
-	buffer_printf(out, "<g data-depth=\"%u\" data-from=\"%.8f\" data-size=\"%.8f\"%s><title>",
-		      flame->depth, from, size, flame->has_vanished ? " class=\"vanished\"" : "");
+	buffer_printf(out, "<g data-depth=\"%u\" data-from=\"%.8f\" data-size=\"%.8f\"",
+		      flame->depth, from, size);
+	if (own)
+		buffer_printf(out, " data-own=\"%zu\"", own);
+	buffer_puts(out, flame->has_vanished ? " class=\"vanished\"><title>" : "><title>");
 	put_tooltip(drawing, flame, name);
 	buffer_printf(
 		out,

@@ -52,9 +52,12 @@ static double score(const struct ranker *ranker, const struct change *change)
 	return ranker->ranking == RANK_BY_DECLINE ? -growth : growth;
 }
 
-static bool is_decline(const struct change *change)
+/* Whether a change begins there, in the direction that the ranking asks for. */
+static bool leads(const struct ranker *ranker, const struct change *change)
 {
-	return change->begins && !beginning_is_growth(change->begins);
+	if (!change->begins || ranker->ranking == RANK_BY_SHIFT)
+		return change->begins;
+	return beginning_is_growth(change->begins) == (ranker->ranking == RANK_BY_GROWTH);
 }
 
 static int compare_changes(const void *left, const void *right, void *context)
@@ -63,8 +66,8 @@ static int compare_changes(const void *left, const void *right, void *context)
 	const struct change *a = left, *b = right;
 	double first = score(ranker, a), second = score(ranker, b);
 
-	if (ranker->ranking == RANK_BY_DECLINE && is_decline(a) != is_decline(b))
-		return COMPARE(is_decline(b), is_decline(a));
+	if (leads(ranker, a) != leads(ranker, b))
+		return COMPARE(leads(ranker, b), leads(ranker, a));
 	if (a->importance != b->importance)
 		return COMPARE(b->importance, a->importance);
 	if (first != second)

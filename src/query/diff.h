@@ -28,8 +28,8 @@ MUST_CHECK struct error *diff_init(struct diff *diff, const struct profile *befo
 				   const struct profile *after, enum ranking ranking);
 /*
  * Compares totals, for which both profiles need their calls. The rows where a change begins come
- * first, by importance; with RANK_BY_DECLINE, those that shrank lead. The rest are ranked by share
- * alone, since the CPUs of main grow with any change.
+ * first: those in the direction of the ranking, and then by importance. The rest are ranked by
+ * share alone, since the CPUs of main grow with any change.
  */
 MUST_CHECK struct error *diff_init_totals(struct diff *diff, const struct profile *before,
 					  const struct profile *after, enum ranking ranking);

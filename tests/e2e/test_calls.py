@@ -179,7 +179,7 @@ class Calls(Case):
         terminal.press("Escape")
         terminal.wait("p50")
         terminal.press("Home", "Z", "x")
-        terminal.wait(r"Self +Others")
+        terminal.wait(r"Total +Others")
         terminal.press("Escape", "Escape")
         terminal.wait("p50")
         terminal.press("l")

@@ -175,6 +175,8 @@ class Views(harness.Case):
         screen.until(lambda: screen.share("surge") > 40, "the spike")
         screen.press("x")
         screen.wait(r"Before +Change.*\n +\d+\.\d+% +0\.00% +\+.* surge")
+        screen.press(">")
+        screen.wait(r"Self +Before")
         surge = screen.share("surge")
         screen.press("s")
         screen.wait("saved")
@@ -218,7 +220,8 @@ class Views(harness.Case):
     def test_the_diff_view_obeys_the_limits_on_rows(self):
         self.assertEqual(len(self.rows(self.compare_spike("-E", 1))), 1)
         rows = self.rows(self.compare_spike("--percent-limit", 30))
-        self.assertEqual([row.split()[-1] for row in rows], ["trickle", "surge"])
+        self.assertEqual([row.split()[-1] for row in rows][:2], ["trickle", "surge"])
+        self.assertEqual([row for row in rows if max(float(share[:-1]) for share in row.split()[:2]) < 30], [])
 
     def test_each_view_keeps_its_own_order(self):
         screen = self.compare_spike()
@@ -233,7 +236,7 @@ class Views(harness.Case):
 
     def test_details_say_when_they_are_of_the_baseline(self):
         screen = self.compare_spike()
-        screen.press("End", "i")
+        screen.press("I", "Home", "i")
         screen.wait(r"surge(.*\n)*.*none in the window; in the baseline, [\d,]+ of")
 
     def test_details_say_when_a_row_merges_binaries(self):
