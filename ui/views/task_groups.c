@@ -80,8 +80,12 @@ static uint64_t likeness_of(const struct profile *profile, const struct task_nod
 {
 	uint64_t likeness = hash_mix(hash_of_place(node), hash_without_numbers(task_name(node)));
 
-	/* Two scripts that one interpreter runs have the same name and nothing else in common. */
-	if (node->key.level != LEVEL_PROCESS || node->has_exited || node->row == NO_ROW)
+	/*
+	 * Two scripts that one interpreter runs have the same name and nothing else in common. But
+	 * of the titles that a server's worker goes through, any may be the heaviest by chance.
+	 */
+	if (node->key.level != LEVEL_PROCESS || node->has_exited || node->has_titles ||
+	    node->row == NO_ROW)
 		return likeness;
 
 	const struct group *group = row_group(profile, &profile->rows.items[node->row]);

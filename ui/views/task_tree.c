@@ -74,6 +74,7 @@ static struct error *add_row(struct builder *builder, const struct row *row)
 	uint32_t number;
 
 	TRY(find_process(builder->tree, comm, &number));
+	task_at(builder->tree, number)->has_titles = has_titles;
 	add_weight(builder, number, row);
 	for (enum task_level level = has_titles ? LEVEL_TITLE : LEVEL_THREAD; level <= LEVEL_SYMBOL;
 	     level++) {

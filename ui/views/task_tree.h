@@ -20,6 +20,7 @@ struct task_node {
 	uint32_t row; /* one that stands for it, or NO_ROW for a parent without samples */
 	uint32_t first_child, next_sibling; /* heaviest first, but comms by time */
 	uint64_t self, total;		    /* only a process's differ, by its descendants */
+	bool has_titles;		    /* It is a process that is divided by them. */
 
 	/*
 	 * A group has the level, the comm and the row of its heaviest member, and their sums. Its

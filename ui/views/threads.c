@@ -199,10 +199,15 @@ static uint64_t only_thread(const struct listing *listing, const struct task_nod
 
 	if (node->key.level == LEVEL_THREAD)
 		return node->key.thing;
-	return node->key.level == LEVEL_PROCESS && node->self && child->key.level == LEVEL_THREAD &&
-			       is_implied(listing, child)
-		       ? child->key.thing
-		       : 0;
+	if (node->key.level != LEVEL_PROCESS || !node->self)
+		return 0;
+	if (!node->has_titles)
+		return is_implied(listing, child) ? child->key.thing : 0;
+	for (const struct task_node *title = child; title && title->key.level == LEVEL_TITLE;
+	     title = node_at(listing, title->next_sibling))
+		if (!is_implied(listing, node_at(listing, title->first_child)))
+			return 0;
+	return node_at(listing, child->first_child)->key.thing;
 }
 
 /* Files the sum of the members' states under @identity, as if the group were a thread. */
@@ -257,7 +262,8 @@ static struct group_item group_item_of(const struct listing *listing, const stru
 
 		item.lightest = MIN(item.lightest, member->total);
 		item.heaviest = MAX(item.heaviest, member->total);
-		item.commands_vary |= cmdline_of(profile, member) != item.cmdline;
+		item.commands_vary |=
+			member->has_titles || cmdline_of(profile, member) != item.cmdline;
 		if (group->key.level == LEVEL_PROCESS && memory.before)
 			item.most_growth =
 				MAX(item.most_growth, saturating_sub(memory.after, memory.before));

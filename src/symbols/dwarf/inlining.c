@@ -59,13 +59,14 @@ const char *binary_why_no_inlines(struct binary *binary)
 	if (search.has_dwarf)
 		return NULL;
 	if (search.is_go)
-		return MISSING
-			"it has no debug information. Build it without the linker's -s and -w.";
+		return MISSING "the binary has no debug information. Build it without the linker's "
+			       "-s and -w.";
 	/* debuginfod is asked only for a binary whose symbols are incomplete. */
 	if (search.has_symtab || state_of(binary)->has_saved_names)
-		return MISSING "it has no debug information. Install its debug package, or build "
-			       "it with -g.";
-	return MISSING
-		"it has no debug information. Install its debug package, set DEBUGINFOD_URLS, or "
-		"build it with -g and do not strip it.";
+		return MISSING
+			"the binary has no debug information. Install its debug package, or build "
+			"it with -g.";
+	return MISSING "the binary has no debug information. Install its debug package, set "
+		       "DEBUGINFOD_URLS, or "
+		       "build it with -g and do not strip it.";
 }
