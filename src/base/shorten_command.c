@@ -5,8 +5,9 @@
 #include "base/shorten.h"
 #include "base/text.h"
 
-/* A long word is cut down to this many bytes before it goes altogether. */
-#define SHORTEST_STUMP 16
+/* A word is cut down to this many bytes before it goes altogether. Part of a value tells less. */
+#define SHORTEST_WORD 4
+#define SHORTEST_VALUE 16
 
 /* The parts, in the order in which they go. */
 enum stage {
@@ -101,9 +102,11 @@ static void rank_argument(struct elision *elision, struct argument argument, uns
 		      rank_from_end(STAGE_LISTS, argument.start));
 
 	const char *slash = memrchr(word, '/', argument.end - argument.last_word);
-	size_t stump = (slash ? slash : word) - elision->text + SHORTEST_STUMP;
+	bool is_value = is_option(elision->text + argument.start) || isdigit((uint8_t)*word);
+	size_t start = (slash ? slash : word) - elision->text;
 
-	elide_from_end(elision, stump, argument.end, stage);
+	elide_from_end(elision, start + (is_value ? SHORTEST_VALUE : SHORTEST_WORD), argument.end,
+		       stage);
 	elide(elision, argument.start, argument.end, rank_from_end(stage, argument.start));
 }
 

@@ -4,10 +4,12 @@
 #include <errno.h>
 #include <strings.h>
 
+#include "base/shorten.h"
 #include "base/suggest.h"
 
 #define MAX_PREFERENCES_BYTES (256 * KIB)
 #define MAX_COMPLAINTS 20
+#define MAX_QUOTED 60
 
 /* Without the spaces and quotes around it. */
 static char *trim(char *text)
@@ -50,7 +52,8 @@ static struct error *apply_preference(struct settings *settings, const char *nam
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		suggestion_consider(&suggestion, names[i]);
-	return error_usage("unknown preference '%.60s'%s", name, suggestion.hint);
+	return error_usage("unknown preference '%s'%s", text_abridged(name, MAX_QUOTED).text,
+			   suggestion.hint);
 }
 
 static struct error *parse_line(struct settings *settings, char *line)
@@ -66,7 +69,8 @@ static struct error *parse_line(struct settings *settings, char *line)
 	if (!*line)
 		return NULL;
 	if (!separator)
-		return error_usage("'%.60s' is not of the form name = value", line);
+		return error_usage("'%s' is not of the form name = value",
+				   text_abridged(line, MAX_QUOTED).text);
 	*separator = '\0';
 	return apply_preference(settings, trim(line), trim(separator + 1));
 }

@@ -285,6 +285,7 @@ static void commands_keep_their_script_and_titles_their_state(UNUSED void **stat
 		{ "gunicorn --workers 4 --bind 0.0.0.0:8000 shop.wsgi:app", 30,
 		  "gunicorn ` shop.wsgi:app" },
 		{ "nginx: worker process is shutting down", 24, "nginx: worker process `" },
+		{ "C2 CompilerThread0", 12, "C2 Compiler`" },
 		{ "ping -c 1 10.0.0.0/8 now or never", 24, "ping -c 1 10.0.0.0/8 `" },
 		{ "/usr/lib/gcc/cc1 -quiet -I src -imultiarch x86_64 src/query/scan.c -O2", 18,
 		  "`/cc1 ` `/scan.c `" },

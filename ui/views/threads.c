@@ -57,8 +57,7 @@ static struct threads_view *threads_of(const struct view *view)
 struct listing {
 	struct view *view;
 	struct table tree, memory;
-	size_t counts[LEVEL_SYMBOL +
-		      1]; /* of the nodes with samples of their own, outside groups */
+	size_t counts[LEVEL_SYMBOL + 1]; /* of the nodes that is_counted() */
 };
 
 static void listing_deinit(struct listing *listing)
@@ -376,6 +375,13 @@ static const struct task_node *common_ancestor(const struct listing *listing)
 	return above;
 }
 
+/* Folded workers leave room for their parent's threads, but not for every name that a thread has
+ * had. */
+static bool is_counted(const struct task_node *node)
+{
+	return node->self && !node->members && (!node->group || node->key.level != LEVEL_PROCESS);
+}
+
 static struct error *list(struct view *view)
 {
 	AUTO(listing_deinit)
@@ -392,9 +398,7 @@ static struct error *list(struct view *view)
 	TRY(memory_by_process(&listing.memory, query));
 	TRY(task_tree_build(&listing.tree, view->profile, view->scope->text_filter));
 	for (uint32_t i = 1; i < listing.tree.count; i++)
-		listing.counts[node_at(&listing, i)->key.level] += node_at(&listing, i)->self &&
-								   !node_at(&listing, i)->members &&
-								   !node_at(&listing, i)->group;
+		listing.counts[node_at(&listing, i)->key.level] += is_counted(node_at(&listing, i));
 	return add_children(&listing, common_ancestor(&listing), 0, false);
 }
 
