@@ -352,15 +352,11 @@ static void rank_part(const struct symbol *symbol, struct elision *elision, stru
 				      part.start));
 		if (starts_with(text + part.start, "(anonymous namespace)"))
 			elide(elision, part.start, after, rank_from_start(STAGE_NOISE, after));
-		if (text[part.end] == '/')
-			elide(elision, symbol->start, after, rank_from_start(STAGE_NOISE, after));
 	} else if (part.start >= symbol->own.to && part.start > before.start) {
 		bool is_call = is_lambda(symbol, before) && !is_lambda(symbol, part);
 
 		elide(elision, before.end, part.end,
 		      rank_from_end(is_call ? STAGE_QUALIFIERS : STAGE_CLOSURE, part.start));
-		if (is_clone_suffix(symbol, part) && !strstr(text + part.start, ".cold"))
-			elide(elision, before.end, symbol->end, rank_from_end(STAGE_NOISE, 0));
 	} else if (part.start == symbol->own.from) {
 		elide(elision, symbol->own.to, MAX(part.end, symbol->own.to),
 		      rank_from_start(STAGE_BRACKETS, symbol->own.to));
@@ -386,12 +382,24 @@ static void rank_notes(const struct symbol *symbol, struct elision *elision)
 static void rank_symbol(const struct symbol *symbol, struct elision *elision, size_t width)
 {
 	struct part part = part_at(symbol, symbol->start), before = part;
+	size_t directory = symbol->start, suffix = symbol->end;
 
 	elide(elision, 0, symbol->start, rank_from_start(STAGE_NOISE, 0));
 	do {
 		rank_part(symbol, elision, part, before);
+		/* The directories of an import path go whole, though they have dots in them. */
+		if (part.start < symbol->own.from && symbol->text[part.end] == '/') {
+			elide(elision, directory, part.end + 1,
+			      rank_from_start(STAGE_NOISE, part.end));
+			directory = part.end + 1;
+		}
+		if (part.start > symbol->own.to && is_clone_suffix(symbol, part))
+			suffix = MIN(suffix, before.end);
 		before = part;
 	} while (next_part(symbol, &part));
+	/* The cold part of a function is other code, and no mere copy of it. */
+	if (!strstr(symbol->text + suffix, ".cold"))
+		elide(elision, suffix, symbol->end, rank_from_end(STAGE_NOISE, 0));
 	rank_notes(symbol, elision);
 	if (width >= ROOM_FOR_BOTH_ENDS && symbol->own.to == symbol->length)
 		elide_from_middle(elision, symbol->own.from, symbol->own.to, STAGE_OWN_NAME);
