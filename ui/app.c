@@ -64,6 +64,9 @@ struct error *app_init(struct app *app, struct monitor *monitor, const struct ui
 				.message = &app->message,
 				.tab = &app->tab,
 				.budget = options->probe_budget },
+		.findings = { .dialog = &app->dialog,
+			      .detours = &app->detours,
+			      .message = &app->message },
 		.subjects = subject_menu_in(&app->dialog, app),
 		.exporting = exporting_idle(monitor->workspace.workers, &app->message,
 					    options->exports_cmdlines),
@@ -94,6 +97,7 @@ void app_deinit(struct app *app)
 	detours_deinit(&app->detours);
 	probe_menu_deinit(&app->probe_menu);
 	event_picker_deinit(&app->event_picker);
+	findings_menu_deinit(&app->findings);
 	dialog_close(&app->dialog);
 	scope_deinit(&app->scope);
 	vector_free(&app->canvas.hotspots);
@@ -188,6 +192,7 @@ static void ask(struct app *app)
 {
 	report(app, scope_update_events(&app->scope));
 	report(app, probe_menu_update(&app->probe_menu, &app->needs_drawing));
+	report(app, findings_menu_update(&app->findings, &app->needs_drawing));
 	comparison_follow(&app->scope, app_timeline(app));
 	if (scope_seeks(&app->scope))
 		seek_source(app);

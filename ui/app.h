@@ -15,6 +15,7 @@
 #include "ui/detours.h"
 #include "ui/event_picker.h"
 #include "ui/exporting.h"
+#include "ui/findings.h"
 #include "ui/keyboard.h"
 #include "ui/probe_menu.h"
 #include "ui/prompt.h"
@@ -50,6 +51,7 @@ struct app {
 	struct detours detours;
 	struct probe_menu probe_menu;
 	struct event_picker event_picker;
+	struct findings_menu findings;
 	struct exporting exporting;
 	struct stack_hints hints;
 };

@@ -1,5 +1,7 @@
 #include "ui/detours.h"
 
+#include "ui/views/annotate.h"
+
 void detours_deinit(struct detours *detours)
 {
 	vector_for_each(step, &detours->steps)
@@ -31,7 +33,7 @@ static struct error *take_step(struct detours *detours, struct filter *filter, e
 	struct detour *step = vector_last(&detours->steps);
 
 	memcpy(step->text_filter, scope->text_filter, sizeof(step->text_filter));
-	for (enum view_id tab = 0; tab < TAB_COUNT; tab++) {
+	for (enum view_id tab = 0; tab < VIEW_COUNT; tab++) {
 		struct view *view = detours->views[tab];
 
 		step->places[tab].chosen = TAKE_OR(view->chosen, 0);
@@ -104,6 +106,32 @@ struct error *go_to_slow_calls(struct detours *detours, uint64_t threshold)
 	return take_step(detours, &filter, UNIT_WALL_NANOSECONDS);
 }
 
+/* Makes this a part of the step that has just been taken. */
+static void move_window(struct detours *detours, struct time_range range)
+{
+	struct detour *step = vector_last(&detours->steps);
+	struct scope *scope = detours->scope;
+
+	step->has_moved_window = true;
+	step->window = scope->window;
+	step->baseline = scope->baseline;
+	step->baseline_is_for = scope->baseline_is_for;
+	step->baseline_is_implied = scope->baseline_is_implied;
+	step->is_comparing = scope->is_comparing;
+	step->strip = scope->strip;
+	window_freeze_on(&scope->window, range, scope_history(scope));
+}
+
+static void restore_window(struct scope *scope, const struct detour *step)
+{
+	scope->window = step->window;
+	scope->baseline = step->baseline;
+	scope->baseline_is_for = step->baseline_is_for;
+	scope->baseline_is_implied = step->baseline_is_implied;
+	scope->is_comparing = step->is_comparing;
+	scope->strip = step->strip;
+}
+
 struct error *go_to_call(struct detours *detours, const struct timed_call *call)
 {
 	/* This leaves out the other goroutines that ran meanwhile, and lets no wait pass as idle.
@@ -119,9 +147,70 @@ struct error *go_to_call(struct detours *detours, const struct timed_call *call)
 	else
 		TRY(filter_zoom_in(&filter, SORT_TID, thread->tid, call->comm->name->text));
 	TRY(take_step(detours, &filter, UNIT_WALL_NANOSECONDS));
-	vector_last(&detours->steps)->has_moved_window = true;
-	vector_last(&detours->steps)->window = scope->window;
-	window_freeze_on(&scope->window, call->range, scope_history(scope));
+	move_window(detours, call->range);
+	return NULL;
+}
+
+/* A finding is about the tasks that were in view, whatever else was hidden. */
+static struct error *filter_for(const struct evidence *evidence, const struct filter *in_view,
+				struct filter *filter)
+{
+	const struct filter *chosen = filter_before_blame(in_view);
+	struct filter tasks = { .zooms = chosen->zooms,
+				.pids = chosen->pids,
+				.tids = chosen->tids,
+				.comms = chosen->comms };
+	bool needs_zoom = evidence->pid;
+
+	copy_display_options(&tasks, in_view);
+	TRY(filter_copy(filter, &tasks));
+	vector_for_each(zoom, &filter->zooms)
+		needs_zoom &= zoom->key != SORT_PID && zoom->key != SORT_TID;
+	if (needs_zoom)
+		TRY(filter_zoom_in(filter, SORT_PID, evidence->pid, evidence->process));
+	if (evidence->view != SHOWS_CAUSES)
+		return NULL;
+
+	AUTO(filter_deinit) struct filter waiters = TAKE_OR(*filter, (struct filter){});
+
+	copy_display_options(filter, in_view);
+	return filter_set_blame(filter, &(struct blamed_waits){ .waiters = waiters,
+								.name = evidence->waiter,
+								.includes_callees = true });
+}
+
+static enum event_unit unit_of(enum evidence_view view, const struct session *session)
+{
+	uint32_t cpu_event = cpu_event_of(session);
+
+	switch (view) {
+	case SHOWS_WAITS:
+	case SHOWS_CAUSES:
+		return UNIT_WAIT_NANOSECONDS;
+	case SHOWS_PAGES:
+		return UNIT_RESIDENT_BYTES;
+	case SHOWS_BLOCKS:
+		return UNIT_HEAP_BYTES;
+	default:
+		return session->recording.events.items[cpu_event == UINT32_MAX ? 0 : cpu_event]
+			.unit;
+	}
+}
+
+struct error *go_to_evidence(struct detours *detours, const struct evidence *evidence)
+{
+	AUTO(filter_deinit) struct filter filter = {};
+	struct scope *scope = detours->scope;
+
+	TRY(filter_for(evidence, &scope->filter, &filter));
+	annotate_view_close(detours->views[VIEW_ANNOTATE]);
+	TRY(take_step(detours, &filter, unit_of(evidence->view, scope_session(scope))));
+	move_window(detours, evidence->range);
+	scope->strip = evidence->view == SHOWS_SIZES ? STRIP_OF_MEMORY : STRIP_OF_VIEW;
+	scope->is_comparing = evidence->view == SHOWS_DIFF;
+	if (scope->is_comparing || scope->baseline_is_implied)
+		scope->baseline = scope->is_comparing ? evidence->baseline : (struct time_range){};
+	scope->baseline_is_implied = false;
 	return NULL;
 }
 
@@ -137,8 +226,8 @@ static void undo_step(struct detours *detours)
 	memcpy(scope->text_filter, step->text_filter, sizeof(scope->text_filter));
 	*detours->tab = step->tab;
 	if (step->has_moved_window)
-		scope->window = step->window;
-	for (enum view_id tab = 0; tab < TAB_COUNT; tab++) {
+		restore_window(scope, step);
+	for (enum view_id tab = 0; tab < VIEW_COUNT; tab++) {
 		detours->views[tab]->chosen = step->places[tab].chosen;
 		detours->views[tab]->selected = step->places[tab].selected;
 		detours->views[tab]->top = step->places[tab].top;

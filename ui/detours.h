@@ -1,8 +1,12 @@
-/* Going from waits to their causes, from calls to what they did, and back to just where one was. */
+/*
+ * Going from waits to their causes, from calls to what they did, or from a finding to its evidence;
+ * and back to just where one was.
+ */
 #pragma once
 
 #include "query/call_times.h"
 #include "ui/view.h"
+#include "why/findings.h"
 
 /* All that a step along the way changes. */
 struct detour {
@@ -13,9 +17,12 @@ struct detour {
 	struct {
 		uint64_t chosen;
 		size_t selected, top;
-	} places[TAB_COUNT];
-	bool has_moved_window;
+	} places[VIEW_COUNT];
+	bool has_moved_window; /* Only then are the next six brought back. */
 	struct window window;
+	struct time_range baseline, baseline_is_for;
+	bool baseline_is_implied, is_comparing;
+	enum strip_content strip;
 	size_t zooms; /* The step has left the scope with so many. */
 };
 
@@ -36,6 +43,8 @@ MUST_CHECK struct error *go_to_thread(struct detours *detours, const struct zoom
 MUST_CHECK struct error *go_to_slow_calls(struct detours *detours, uint64_t threshold);
 /* The same for one call, on which it puts the window. */
 MUST_CHECK struct error *go_to_call(struct detours *detours, const struct timed_call *call);
+/* Shows the view of a finding, frozen on its time and zoomed to its process. */
+MUST_CHECK struct error *go_to_evidence(struct detours *detours, const struct evidence *evidence);
 /* Goes back to where all calls count again. */
 void leave_slow_calls(struct detours *detours);
 /* Undoes the last step, unless something that was done after it is to be undone first. */

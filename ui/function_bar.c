@@ -82,8 +82,8 @@ static const struct offer offers[] = {
 	{ ACTION_SEARCH, "F3", "Search", .rank = 9 },
 	{ ACTION_SORT_MENU, "F6", "Sort", 8, .unless = NO_ROWS },
 
-	{ ACTION_CYCLE_WAITING, "w", "CPU", 4, .when = WALL_TIME, .unless = NO_ROWS },
-	{ ACTION_CYCLE_WAITING, "w", "Both", 4, .when = WAITS, .unless = NO_ROWS },
+	{ ACTION_CYCLE_WAITING, "w", "CPU", 3, .when = WALL_TIME, .unless = NO_ROWS },
+	{ ACTION_CYCLE_WAITING, "w", "Both", 3, .when = WAITS, .unless = NO_ROWS },
 	{ ACTION_CYCLE_WAITING, "w", "Waits", 1, .when = HARDLY_RUNS },
 	{ ACTION_CYCLE_WAITING, "w", "Waits", 4, .when = HAS_WAITS, .unless = NO_ROWS },
 	{ ACTION_CYCLE_WAITING, "w", "Waits", 6, .when = SAMPLING, .unless = NO_ROWS },

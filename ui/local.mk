@@ -11,6 +11,7 @@ libptop_a_SOURCES += \
 	ui/event_picker.c ui/event_picker.h \
 	ui/exporting.c ui/exporting.h \
 	ui/features.c ui/features.h \
+	ui/findings.c ui/findings.h \
 	ui/function_bar.c ui/function_bar.h \
 	ui/growth.c ui/growth.h \
 	ui/header.c ui/header.h \

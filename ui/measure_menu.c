@@ -194,7 +194,7 @@ static struct error *check_available(const struct scope *scope, const struct mea
 	if (measure->is_on(scope))
 		return NULL;
 	if (!scope_is_sampling(scope))
-		return error_new("it was not recorded; record again with %s", measure->option);
+		return error_new("record again with %s", measure->option);
 	return measure->check ? measure->check(live_collectors(scope_session(scope))) : NULL;
 }
 

@@ -142,7 +142,7 @@ static uint64_t progress_time(const struct loop *loop)
 static uint64_t next_deadline(const struct loop *loop)
 {
 	const struct app *app = &loop->app;
-	uint64_t deadline = refresh_time(loop);
+	uint64_t deadline = MIN(refresh_time(loop), findings_menu_deadline(&app->findings));
 
 	if (loop->has_keys_waiting || standing_is_busy(app->standing) ||
 	    exporting_is_busy(&app->exporting))
