@@ -181,6 +181,7 @@ end_to_end_tests += \
 	tests/e2e/test_cache.py \
 	tests/e2e/test_calls.py \
 	tests/e2e/test_corpus.py \
+	tests/e2e/test_diff.py \
 	tests/e2e/test_export.py \
 	tests/e2e/test_faults.py \
 	tests/e2e/test_fleet.py \

@@ -2,6 +2,13 @@
 
 #include "export/formats.h"
 
+/*
+ * Any two profiles differ in their rare stacks. So a branch has vanished only if it would have had
+ * this many samples, or else this much of the picture.
+ */
+#define SAMPLES_TO_BE_MISSED 8
+#define PERCENT_TO_BE_MISSED 5
+
 /* Adds the stacks of one extract. */
 struct building {
 	struct flames *flames;
@@ -113,16 +120,22 @@ static void add_baseline_period(struct flame_node *leaf, uint64_t period)
 	leaf->baseline_period = saturating_add(leaf->baseline_period, period);
 }
 
+/* A period of the baseline, as the period that has the same share after. */
+static uint64_t scale_to_after(const struct flames *flames, uint64_t period)
+{
+	double part = percent(period, flames->whole_before) / 100;
+
+	if (!flames->whole_after)
+		return period;
+	return part < 1 ? (uint64_t)(part * (double)flames->whole_after) : flames->whole_after;
+}
+
 static struct error *add_vanished(struct building *building, const struct extract_total *total)
 {
 	struct flames *flames = building->flames;
-	double part = percent(total->period, flames->whole_before) / 100;
-	uint64_t period = total->period;
+	uint64_t period = scale_to_after(flames, total->period);
 	uint32_t leaf = 0;
 
-	if (flames->whole_after)
-		period = part < 1 ? (uint64_t)(part * (double)flames->whole_after)
-				  : flames->whole_after;
 	TRY(descend_to_note(flames, "vanished", &leaf));
 	flame_at(flames, leaf)->has_vanished = true;
 	TRY(descend_to_leaf(building, total, &leaf));
@@ -132,28 +145,57 @@ static struct error *add_vanished(struct building *building, const struct extrac
 	return NULL;
 }
 
+/* Flames from @first_missing on are the baseline's alone. Gives the outermost of those, or 0. */
+static uint32_t missing_branch(const struct flames *flames, uint32_t leaf, uint32_t first_missing)
+{
+	uint32_t branch = 0;
+
+	for (uint32_t at = leaf; at >= first_missing; at = flame_at(flames, at)->key.parent)
+		branch = at;
+	return branch;
+}
+
 /* A stack that has vanished still counts in the baseline of those of its callers that are left. */
 static struct error *add_baseline(struct building how, const struct export_output *output)
 {
 	AUTO(building_deinit) struct building building = how;
+	AUTO(map_deinit) struct map branch_periods = {};
+	AUTO_VECTOR u32_vector branches = {}; /* as the baseline's totals */
 	const struct export_comparison *comparison = &output->comparison;
+	const struct extract *baseline = building.extract = comparison->baseline;
 	struct flames *flames = building.flames;
-	uint32_t flames_after = flames->nodes.count;
+	uint32_t first_missing = flames->nodes.count;
+	uint64_t period_after = extract_period(output->extract);
+	uint64_t least = period_after / MAX(output->extract->sample_count / SAMPLES_TO_BE_MISSED,
+					    100 / PERCENT_TO_BE_MISSED);
 	bool has_wholes = comparison->whole_before && comparison->whole_after;
 
-	building.extract = comparison->baseline;
-	building.stacks = stack_iterator_over(building.extract, descend_to_function, &building);
-	flames->whole_before =
-		has_wholes ? comparison->whole_before : extract_period(building.extract);
-	flames->whole_after =
-		has_wholes ? comparison->whole_after : extract_period(output->extract);
-	vector_for_each(total, &building.extract->totals) {
+	building.stacks = stack_iterator_over(baseline, descend_to_function, &building);
+	flames->whole_before = has_wholes ? comparison->whole_before : extract_period(baseline);
+	flames->whole_after = has_wholes ? comparison->whole_after : period_after;
+	vector_for_each(total, &baseline->totals) {
 		uint32_t leaf = 0;
 
 		TRY(descend_to_leaf(&building, total, &leaf));
 		add_baseline_period(flame_at(flames, leaf), total->period);
-		if (leaf >= flames_after)
+
+		uint32_t branch = missing_branch(flames, leaf, first_missing);
+
+		TRY(vector_push(&branches, branch));
+		if (branch && total->period)
+			TRY(map_set(
+				&branch_periods, branch,
+				saturating_add(map_get(&branch_periods, branch), total->period)));
+	}
+	for (size_t i = 0; i < branches.count; i++) {
+		const struct extract_total *total = &baseline->totals.items[i];
+
+		if (!branches.items[i])
+			continue;
+		if (scale_to_after(flames, map_get(&branch_periods, branches.items[i])) >= least)
 			TRY(add_vanished(&building, total));
+		else
+			flames->too_rare = saturating_add(flames->too_rare, total->period);
 	}
 	return NULL;
 }

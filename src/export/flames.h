@@ -26,8 +26,11 @@ struct flame_node {
 struct flames {
 	struct table nodes;
 	struct extract texts; /* It holds only the names that no extract has, or that two share. */
-	/* These are for a comparison. The last is the period of "[vanished]". */
-	uint64_t whole_before, whole_after, vanished;
+
+	/* These are for a comparison. */
+	uint64_t whole_before, whole_after;
+	uint64_t vanished; /* the period of "[vanished]" */
+	uint64_t too_rare; /* the baseline's period of the stacks that may be missing by chance */
 };
 
 #define NO_FLAMES ((struct flames){ .nodes = TABLE_OF(struct flame_node, struct flame_key) })
@@ -40,7 +43,7 @@ MUST_CHECK struct error *flames_build(struct flames *flames, struct export_outpu
  * The same for a picture. Each wait ends in its kind, and functions of one name in two scripts are
  * two flames, unless it is a comparison: a deploy often moves its scripts.
  *
- * In a comparison, the root's last child holds the baseline's stacks that have no flame any more.
+ * In a comparison, the root's last child holds the baseline's branches that have vanished.
  * Their periods are scaled so that equal shares are equally wide, and count in the root's.
  */
 MUST_CHECK struct error *flames_build_drawn(struct flames *flames, struct export_output *output);

@@ -30,7 +30,7 @@
 #define LEAST_FULL_CHANGE 10
 #define ELLIPSIS "\xe2\x80\xa6"
 #define HEADING_LETTERS 100
-#define NOTE_LETTERS 140
+#define NOTE_LETTERS 144
 
 struct drawing {
 	const struct extract *extract;
@@ -182,7 +182,7 @@ static void put_tooltip(struct drawing *drawing, const struct flame_node *flame,
 	if (!drawing->comparison)
 		buffer_printf(out, " (%s, %.2f%%)", amount.text, 100 * size_of(drawing, flame));
 	else if (flame->has_vanished)
-		buffer_printf(out, " (vanished; was %.2f%%)", share_before(drawing, flame));
+		buffer_printf(out, " (%.2f%% has vanished here)", share_before(drawing, flame));
 	else
 		buffer_printf(out, " (%s, %.2f%%; was %.2f%%, %+.2f)", amount.text,
 			      share_after(drawing, flame), share_before(drawing, flame),
@@ -288,6 +288,21 @@ static void describe_kinds(const struct drawing *drawing, struct buffer *text)
 	}
 }
 
+static void describe_vanished(const struct flames *flames, struct buffer *text)
+{
+	buffer_puts(text, "Widths are shares after. ");
+	if (flames->vanished)
+		buffer_printf(
+			text, "What has vanished is at the right, and had %.2f%%",
+			percent(flames->vanished, flames->whole_after ?: flames->whole_before));
+	else
+		buffer_puts(text, "Nothing has clearly vanished");
+	if (flames->too_rare)
+		buffer_printf(text, "; rare stacks that had %.2f%% may be missing by chance",
+			      percent(flames->too_rare, flames->whole_before));
+	buffer_puts(text, ".");
+}
+
 /* Moves @text into the next line below the heading. */
 static void put_note(struct drawing *drawing, struct buffer *text, uint32_t *line)
 {
@@ -317,19 +332,13 @@ static struct error *put_heading(struct drawing *drawing)
 	buffer_puts(&drawing->out, "</text>\n");
 	text.size = 0;
 	if (comparison) {
-		buffer_puts(&text, comparison->is_of_calls ? "Other calls: " : "Before: ");
+		buffer_puts(&text, comparison->is_of_calls ? "Before, the other calls: " : "Before: ");
 		describe(drawing, comparison->baseline, &text);
 		put_note(drawing, &text, &line);
-		buffer_puts(&text, comparison->is_of_calls ? "Slow calls:  " : "After:  ");
+		buffer_puts(&text, comparison->is_of_calls ? "After, the slow calls:   " : "After:  ");
 		describe(drawing, drawing->extract, &text);
 		put_note(drawing, &text, &line);
-		buffer_printf(&text,
-			      "Widths are shares %s. Stacks that had %.2f%% %s have vanished%s.",
-			      comparison->is_of_calls ? "in the slow calls" : "after",
-			      percent(drawing->flames.vanished,
-				      drawing->flames.whole_after ?: drawing->flames.whole_before),
-			      comparison->is_of_calls ? "in the others" : "before",
-			      drawing->flames.vanished ? ", and stand at the right" : "");
+		describe_vanished(&drawing->flames, &text);
 		put_note(drawing, &text, &line);
 	}
 	if (is_of_waits(drawing)) {
