@@ -396,7 +396,7 @@ static bool is_real_change(const struct analysis *analysis, struct weights weigh
 	/* Code that a change has displaced does not all follow by quite the same factor. */
 	double displacement = fabs(log(analysis->factor / factor_of(analysis->whole)));
 
-	return fabs(log_change(analysis, weights)) >= displacement / 2 ||
+	return fabs(log_change(analysis, weights)) >= log(LEAST_FACTOR) + displacement / 2 ||
 	       (steady > 0 && fabs(log(analysis->factor / steady)) < log(LEAST_FACTOR));
 }
 
