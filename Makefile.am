@@ -315,5 +315,10 @@ bench: ptop tests/bench/scale tests/bench/week
 	PTOP='$(abs_builddir)/ptop' BENCH_SCALE='$(abs_builddir)/tests/bench/scale' \
 		$(PYTHON) -B $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: bench check-guest check-ports check-python check-runtimes deb fuzz print-bpf-flags \
-	print-cflags python-images runtime-images static test-programs
+# The score of ptop why on planted incidents: make bench-why [BENCH='CASE...']
+
+bench-why: ptop
+	set -f; PTOP='$(abs_builddir)/ptop' $(PYTHON) -B $(srcdir)/tests/bench/incidents.py $(BENCH)
+
+.PHONY: bench bench-why check-guest check-ports check-python check-runtimes deb fuzz \
+	print-bpf-flags print-cflags python-images runtime-images static test-programs
