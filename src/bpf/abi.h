@@ -108,6 +108,7 @@ enum kernel_field {
 	SOCK_OWN,
 	SOCK_OWN_6,
 	SOCK_OWN_PORT,
+	SOCK_BACKLOG,
 	SOCK_RECEIVED,
 	SOCK_FIRST_CONNECTION,
 	UNIX_ADDRESS,
@@ -208,6 +209,7 @@ struct reported_file {
 	__u16 family, type, port;
 	__u8 address[16];
 	__u8 is_own_address;
+	__u8 is_of_server; /* It listens, or it has been accepted. */
 	__u8 path_form;
 };
 

@@ -102,6 +102,7 @@ static const struct field_path {
 	ROW(SOCK_OWN, "sock_common", "skc_rcv_saddr"),
 	ROW(SOCK_OWN_6, "sock_common", "skc_v6_rcv_saddr"),
 	ROW(SOCK_OWN_PORT, "sock_common", "skc_num"),
+	ROW(SOCK_BACKLOG, "sock", "sk_max_ack_backlog"),
 	ROW(SOCK_RECEIVED, "sock", "sk_receive_queue.qlen"),
 	ROW(SOCK_FIRST_CONNECTION, "inet_connection_sock", "icsk_accept_queue.rskq_accept_head"),
 	ROW(UNIX_ADDRESS, "unix_sock", "addr"),

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
+#include "base/text.h"
 #include "host/tasks.h"
 #include "session/wait_site.h"
 
@@ -118,6 +119,9 @@ static struct error *find_facts(struct wait_lookups *lookups, struct blocked_cal
 		blocked.call.resumed_function = function;
 	TRY(look_up_file(lookups, &blocked, resource));
 	wait_classify(&blocked.call, facts);
+	/* In /proc, only the server's end of a Unix socket has the path. */
+	if (starts_with_any(buffer_text(resource), WORDS("unix /", "unix @")))
+		wait_on_servers_socket(facts);
 	TRY(describe_futex(&lookups->futexes, thread, &blocked.call, facts, resource));
 	TRY(look_up_holder(lookups, &blocked, facts, resource));
 	facts->resource = buffer_text(resource);

@@ -107,6 +107,8 @@ struct error *facts_of_blocking(struct futex_names *futexes, const struct thread
 		facts->holder = holder_of_futex(thread, &call, report->lock);
 	items_find(items, ITEM_WAIT_PATH, &path);
 	name_file(resource, &report->file, path);
+	if (report->file.is_of_server)
+		wait_on_servers_socket(facts);
 	if (!resource->size && facts->kind == WAIT_POLL && report->ending == ENDED_BY_TIMER)
 		buffer_puts(resource, TIMEOUT_RESOURCE);
 	TRY(describe_futex(futexes, thread, &call, facts, resource));

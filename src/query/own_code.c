@@ -50,13 +50,19 @@ static bool is_standard_function(const char *name)
 		"compress/", "database/sql", "hash/",	 "java.",     "javax.",
 		"jdk.",	     "sun.",	     NULL
 	};
+	/* PostgreSQL waits for everything through these, so only their callers tell what for. */
+	static const char *const of_postgresql[] = { "WaitEventSetWait", "WaitLatch",
+						     "ProcSleep",	 "WaitOnLock",
+						     "LockAcquire",	 "LWLockAcquire",
+						     "PGSemaphoreLock",	 NULL };
 	/* Go's assembly has a few functions without a package. */
 	static const char *const names[] = { "_start",	  "Interpreter", "aeshashbody",
 					     "cmpbody",	  "countbody",	 "gcWriteBarrier",
 					     "gogo",	  "indexbody",	 "indexbytebody",
 					     "memeqbody", NULL };
 
-	return is_among(name, names) || starts_with_any(name, prefixes) || ends_with(name, "@plt");
+	return is_among(name, names) || starts_with_any(name, prefixes) ||
+	       starts_with_any(name, of_postgresql) || ends_with(name, "@plt");
 }
 
 struct error *frame_origin(struct frame *frame, struct frame_origin *result)

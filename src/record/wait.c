@@ -117,6 +117,11 @@ void wait_classify(const struct blocking_call *call, struct wait_facts *facts)
 	text_copy(facts->call, sizeof(facts->call), known->name);
 }
 
+void wait_on_servers_socket(struct wait_facts *facts)
+{
+	facts->is_for_work = !contains_any(facts->call, WORDS("send", "write", "splice"));
+}
+
 struct error *wait_facts_pack(struct string_pool *strings, const struct wait_facts *facts,
 			      struct string **packed)
 {

@@ -53,7 +53,8 @@ struct wait_facts {
 	uint8_t may_be_condition; /* It looks like a lock, but only its stack can tell. */
 	uint16_t queue_cpu;	  /* This is one more than the CPU on whose run queue it waited. */
 	uint8_t state, kind, ending;
-	/* Its kind is WAIT_LOCK, but it waits on a condition or a semaphore. */
+	/* It waits on a condition or a semaphore and not on a lock, or as a server for a request.
+	 */
 	uint8_t is_for_work;
 
 	/* These two are borrowed, and NULL stands for "". */
@@ -91,6 +92,9 @@ enum futex_use {
 enum futex_use futex_use_of(const struct blocking_call *call);
 /* Fills in the kind, the call and the futex of a wait whose state is known. */
 void wait_classify(const struct blocking_call *call, struct wait_facts *facts);
+
+/* The socket of a wait that has been classified is a server's end of a connection. */
+void wait_on_servers_socket(struct wait_facts *facts);
 
 /* Gives the caller a reference. Equal facts give the same string. */
 MUST_CHECK struct error *wait_facts_pack(struct string_pool *strings,

@@ -13,6 +13,7 @@
 #define SHORTEST_STEP (200 * MILLISECOND)
 /* The kernel gives the ports from this one up to clients. */
 #define FIRST_EPHEMERAL_PORT 32768
+#define SEVERAL_THREADS 1.2
 #define MOSTLY 0.6
 #define NEARLY_ALL 0.9
 
@@ -53,33 +54,56 @@ static void search_deinit(struct search *search)
 }
 
 /* Some locks look to the kernel like a condition or a poll, and only the stack tells. */
-static struct error *is_under_lock(const struct stacks *stacks, uint32_t stack,
-				   const struct wait_facts *facts, bool *is_under)
+static const char *const lock_functions[] = { "java.util.concurrent.locks.*Lock.lock*",
+					      "ObjectMonitor::[Ee]nter*",
+					      "*Mutex#*",
+					      "Monitor#*",
+					      "LockAcquire*",
+					      "LWLockAcquire*",
+					      "ProcSleep",
+					      "*Mutex*::lock*",
+					      "*RwLock*::*_contended",
+					      NULL };
+/* Nor can the kernel tell a client that waits for a job or for news from one that waits for a
+ * reply. */
+static const char *const subscribing_functions[] = { "*[Bb][lrzLRZ][Pp]op*",
+						     "*[Bb][lL][Mm]ove*",
+						     "*xread*",
+						     "*[Ss]ubscri*",
+						     "*[Pp]ub[Ss]ub*",
+						     "*[Cc]onsume*",
+						     "*[Dd]equeue*",
+						     "*[Ll]ong[_Pp]*oll*",
+						     "*retrieve_work*",
+						     "*notifies*",
+						     "*[Ww]atch*",
+						     "WalReceiverMain",
+						     "*dbus*",
+						     NULL };
+
+static struct error *is_under(const struct stacks *stacks, uint32_t stack, const char *const *globs,
+			      bool *is_found)
 {
-	static const char *const lock_functions[] = { "java.util.concurrent.locks.*Lock.lock*",
-						      "ObjectMonitor::[Ee]nter*",
-						      "*Mutex#*",
-						      "Monitor#*",
-						      "LockAcquire*",
-						      "LWLockAcquire*",
-						      "ProcSleep",
-						      "*Mutex*::lock*",
-						      "*RwLock*::*_contended",
-						      NULL };
 	struct frame_origin origin;
 
-	*is_under = false;
-	for (uint32_t at = stack; at && !*is_under; at = stack_caller(stacks, at)) {
-		struct frame *frame = frame_at(stacks, stack_frame(stacks, at));
-
-		TRY(frame_origin(frame, &origin));
-		/* A language has its conditions and queues in its library, and only its locks not.
-		 */
-		*is_under = matches_any(origin.name, lock_functions) ||
-			    (at == stack && facts->kind == WAIT_LOCK &&
-			     frame_is_script(&frame->key) && origin.origin == CODE_OF_PROGRAM);
+	for (*is_found = false; stack && !*is_found; stack = stack_caller(stacks, stack)) {
+		TRY(frame_origin(frame_at(stacks, stack_frame(stacks, stack)), &origin));
+		*is_found = matches_any(origin.name, globs);
 	}
 	return NULL;
+}
+
+static struct error *is_under_lock(const struct stacks *stacks, uint32_t stack,
+				   const struct wait_facts *facts, bool *is_lock)
+{
+	struct frame *leaf = frame_at(stacks, stack_frame(stacks, stack));
+	struct frame_origin origin;
+
+	TRY(frame_origin(leaf, &origin));
+	/* A language has its conditions and queues in its library, and only its locks not. */
+	*is_lock = facts->kind == WAIT_LOCK && frame_is_script(&leaf->key) &&
+		   origin.origin == CODE_OF_PROGRAM;
+	return *is_lock ? NULL : is_under(stacks, stack, lock_functions, is_lock);
 }
 
 static enum stall stall_by_facts(const struct wait_facts *facts)
@@ -93,7 +117,7 @@ static enum stall stall_by_facts(const struct wait_facts *facts)
 	if (wait_is_for_lock(*facts))
 		return ON_LOCK;
 	if (starts_with_any(facts->resource, WORDS("tcp ", "unix ")) &&
-	    !strstr(facts->resource, " listen "))
+	    !strstr(facts->resource, " listen ") && !facts->is_for_work)
 		return ON_PEER;
 	return NO_STALL;
 }
@@ -105,7 +129,7 @@ static struct error *classify(struct search *search, const struct scanned *scann
 	struct span_site site = scanned->entry->site;
 	uint64_t key = hash_mix((uintptr_t)session, pair_key(site.context, site.stack));
 	uint64_t known = map_get(&search->stalls, key);
-	bool is_under = false;
+	bool is_lock = false, is_subscribed = false;
 
 	*stall = known ? known - 1 : NO_STALL;
 	if (known || is_of_ptop(scanned->context->comm))
@@ -116,8 +140,11 @@ static struct error *classify(struct search *search, const struct scanned *scann
 	TRY(recognize_condition(&session->history, site, &facts));
 	*stall = stall_by_facts(&facts);
 	if (!*stall && facts.kind != WAIT_IDLE)
-		TRY(is_under_lock(&session->history.stacks, site.stack, &facts, &is_under));
-	*stall = is_under ? ON_LOCK : *stall;
+		TRY(is_under_lock(&session->history.stacks, site.stack, &facts, &is_lock));
+	if (*stall == ON_PEER)
+		TRY(is_under(&session->history.stacks, site.stack, subscribing_functions,
+			     &is_subscribed));
+	*stall = is_lock ? ON_LOCK : is_subscribed ? NO_STALL : *stall;
 	return map_set(&search->stalls, key, *stall + 1);
 }
 
@@ -188,27 +215,46 @@ static struct error *look_into(struct stalled *stalled)
 	return suspects_init(&stalled->suspects, analysis, &stalled->waiters);
 }
 
-static bool is_of_service(const char *resource)
+/* Only a service can have several threads waiting for it at one address. */
+static bool is_of_service(const char *resource, double threads)
 {
 	return starts_with(resource, "tcp ") && strchr(resource, ':') &&
-	       strtoul(strrchr(resource, ':') + 1, NULL, 10) < FIRST_EPHEMERAL_PORT;
+	       (strtoul(strrchr(resource, ':') + 1, NULL, 10) < FIRST_EPHEMERAL_PORT ||
+		threads > SEVERAL_THREADS);
 }
 
 /*
- * Gives the part of the waits that is trouble. A server waits for its next request just as a client
- * waits for its reply, so a peer counts only if it is a service, or was busy meanwhile.
+ * Gives the part of the waits that is trouble. Which end of a connection is the server's is not
+ * always known, so a peer counts only if it is a service, or was seen to work on its replies.
  */
-static double troubled_part(const struct stalled *stalled)
+static double troubled_part(const struct stalled *stalled, double threads)
 {
 	struct leader resource = summary_leader(&stalled->summary, TEXT_OF_RESOURCE);
 	const struct suspects *suspects = &stalled->suspects;
 
 	if (stalled->subject->key.kind == ON_CPU)
 		return suspects->main && suspects->main->note == NOTE_IDLE_CPU ? 0 : 1;
-	if (stalled->subject->key.kind != ON_PEER || is_of_service(resource.text))
+	if (stalled->subject->key.kind != ON_PEER ||
+	    is_of_service(resource.text, threads * resource.share))
 		return 1;
-	return resource.share >= MOSTLY && suspects->total > 0 ? suspects->held_up / suspects->total
-							       : 0;
+	if (resource.share < MOSTLY || suspects->total <= 0)
+		return 0;
+
+	bool is_client = starts_with_any(resource.text, WORDS("unix /", "unix @")) ||
+			 (starts_with(resource.text, "tcp ") &&
+			  stalled->summary.count > stalled->summary.threads.count);
+
+	return (suspects->busy + (is_client ? suspects->asleep_or_unseen : 0)) / suspects->total;
+}
+
+static const char *resource_of(const struct stalled *stalled)
+{
+	struct leader resource = summary_leader(&stalled->summary, TEXT_OF_RESOURCE);
+	/* A lock that only the stack has told of may have the resource of the poll below it. */
+	bool is_of_poll = stalled->subject->key.kind == ON_LOCK &&
+			  !starts_with_any(resource.text, WORDS("lock ", "/", "..."));
+
+	return resource.share >= MOSTLY && !is_of_poll ? resource.text : "";
 }
 
 static struct sentence describe_waiters(const struct stalled *stalled)
@@ -301,20 +347,21 @@ static struct error *add_stall(struct search *search, const struct subject *subj
 
 	search->followed++;
 	TRY(look_into(&stalled));
-	if (stalled.summary.total <= 0 || threads * troubled_part(&stalled) < LEAST_THREADS)
+	if (stalled.summary.total <= 0 ||
+	    threads * troubled_part(&stalled, threads) < LEAST_THREADS)
 		return NULL;
 
 	struct owners owners = summary_owners(&stalled.summary);
-	struct leader resource = summary_leader(&stalled.summary, TEXT_OF_RESOURCE);
 	bool shows_causes = traits[stall].has_cause && stalled.waiters.function;
 	struct draft draft = {
 		.kind = traits[stall].finding,
-		.weight = WEIGHT_OF_TROUBLE * to_seconds(subject->total) * troubled_part(&stalled),
+		.weight = WEIGHT_OF_TROUBLE * to_seconds(subject->total) *
+			  troubled_part(&stalled, threads),
 		.range = stalled.waiters.range,
 		.pid = owners.pid,
 		.comm = subject->key.program->text,
 		.symbol = stalled.path.function,
-		.resource = resource.share >= MOSTLY ? resource.text : "",
+		.resource = resource_of(&stalled),
 		.evidence = { .view = shows_causes ? SHOWS_CAUSES : SHOWS_WAITS,
 			      .range = stalled.waiters.range,
 			      .pid = owners.is_one_process ? owners.pid : 0,

@@ -5,6 +5,7 @@
 /* A function stands for some samples if it is above this part of them. */
 #define MOST 0.6
 #define NEARLY_ALL 0.9
+#define GOOD_PART 0.25
 
 struct weighted_stack {
 	struct stack_key {
@@ -99,6 +100,7 @@ struct error *summary_add(struct summary *summary, const struct scanned *scanned
 	const struct comm *comm = scanned->context->comm;
 
 	summary->total += weight;
+	summary->count++;
 	TRY(add_stack(summary,
 		      (struct stack_key){ &session->history.stacks, scanned->entry->site.stack },
 		      weight));
@@ -230,12 +232,27 @@ static const struct candidate *hottest_own(const struct table *candidates)
 	return best;
 }
 
-/* These are above everything, and so tell nothing. */
+static double weight_under_own_code(const struct table *candidates)
+{
+	double sum = 0;
+
+	for (uint32_t i = 0; i < candidates->count; i++) {
+		const struct candidate *candidate = table_at(candidates, i);
+
+		sum += candidate->is_own ? candidate->self : 0;
+	}
+	return sum;
+}
+
+/* These are above everything or have no name of their own, and so tell nothing. */
 static bool is_root_function(const char *name)
 {
-	return is_among(name, WORDS("main", "main.main", "<module>", "<main>", "{main}")) ||
+	return is_among(name, WORDS("main", "main.main", "<module>", "<main>", "{main}",
+				    "(anonymous)", "<lambda>")) ||
 	       starts_with_any(name,
-			       WORDS("_start", "__libc_start", "start_thread", "clone", "__clone"));
+			       WORDS("_start", "__libc_start", "start_thread", "clone", "__clone",
+				     "runtime.goexit", "runtime.main", "java.lang.Thread.run",
+				     "Thread._bootstrap", "Thread.run"));
 }
 
 struct error *summary_hot_path(const struct summary *summary, struct analysis *analysis,
@@ -255,7 +272,10 @@ struct error *summary_hot_path(const struct summary *summary, struct analysis *a
 	if (whole <= 0)
 		return NULL;
 
-	const struct candidate *own = deepest(&candidates, true, MOST * whole, INFINITY);
+	/* A collector's threads may do half of the work that the program's own code gives them. */
+	double under_own = weight_under_own_code(&candidates);
+	double least = MOST * (under_own >= GOOD_PART * whole ? MIN(under_own, whole) : whole);
+	const struct candidate *own = deepest(&candidates, true, least, INFINITY);
 	const struct candidate *other = deepest(&candidates, false, MOST * whole, INFINITY);
 
 	if (other && is_root_function(other->name))
@@ -270,11 +290,11 @@ struct error *summary_hot_path(const struct summary *summary, struct analysis *a
 	if (!own || path->is_spread)
 		return NULL;
 
-	const struct candidate *caller = deepest(&candidates, true, MOST * whole, depth_of(own));
+	const struct candidate *caller = deepest(&candidates, true, least, depth_of(own));
 
 	if (caller && !is_root_function(caller->name))
 		path->caller = caller->name;
-	if (other && depth_of(other) > depth_of(own))
+	if (other && own->total >= MOST * whole && depth_of(other) > depth_of(own))
 		path->callee = other->name;
 	return NULL;
 }

@@ -5,16 +5,18 @@
 
 /* Names are "" where there is none. They last until the next turn of the loop. */
 struct hot_path {
-	const char
-		*function; /* This is the innermost of the program's own with most of the weight. */
+	/* This is the innermost of the program's own that has most of the weight. */
+	const char *function;
 	const char *caller; /* So is this, among those above it. */
 	const char *callee; /* This is a function of a library or of the kernel below it. */
-	double share;	    /* of the function, from 0 to 1 */
-	bool is_spread; /* No function has most, so it is only the one with the most of its own. */
+	double share;	    /* This is the function's, from 0 to 1. */
+	/* No function has most, so it is only the one that has the most for itself. */
+	bool is_spread;
 };
 
 struct summary {
 	double total;
+	size_t count; /* of the samples or waits */
 	struct table stacks, processes, threads, texts;
 };
 
@@ -51,7 +53,7 @@ struct owners {
 struct owners summary_owners(const struct summary *summary);
 /* Gives "shop (pid 4121)", or "12 processes of shop". */
 struct sentence describe_owners(const char *program, struct owners owners);
-/* Gives "in f, called by g, mostly in memcpy", with a space before it; or "". */
+/* Gives "in f, under g", with a space before it; or "". */
 struct sentence describe_hot_path(const struct hot_path *path);
 
 /* Scans the samples of one program, or with NULL of all. It needs both deinits in any case. */

@@ -7,6 +7,7 @@
 /* A cause with less than this part of the waits is not named as the cause. */
 #define LEAST_SHARE 0.3
 #define MOSTLY 0.6
+#define NEARLY_ALL 0.9
 #define WEIGHT_OF_LINK 0.1
 
 void suspects_deinit(struct suspects *suspects)
@@ -33,19 +34,22 @@ static struct error *add_cause(void *context, const struct scanned *scanned)
 	const struct comm *comm = scanned->context->comm;
 	const struct frame_key *leaf =
 		stack_leaf(&session->history.stacks, scanned->entry->site.stack);
-	struct suspect new = { .thread_name = comm->name,
+	struct suspect new = { .program = program_name(comm),
 			       .leaf = leaf,
 			       .note = leaf->kind == FRAME_NOTE ? leaf->version : NO_NOTE };
 	struct wait_facts facts = context_wait(&session->recording, scanned->context);
 	double weight = (double)scanned->period;
 
 	suspects->total += weight;
-	if (!new.note && (facts.state == STATE_RUNNING || wait_is_stall(facts)) &&
-	    !is_waiter(suspects, comm->thread->process->pid))
-		suspects->held_up += weight;
+	if (!is_waiter(suspects, comm->thread->process->pid)) {
+		if (!new.note && (facts.state == STATE_RUNNING || wait_is_stall(facts)))
+			suspects->busy += weight;
+		else if (new.note ? new.note == NOTE_OUTSIDE : facts.kind == WAIT_SLEEP)
+			suspects->asleep_or_unseen += weight;
+	}
 	vector_for_each(suspect, &suspects->list)
 		if (suspect->note == new.note &&
-		    (suspect->thread_name == new.thread_name || new.note == NOTE_DEADLOCK))
+		    (suspect->program == new.program || new.note == NOTE_DEADLOCK))
 			return summary_add(&suspect->summary, scanned, weight);
 	if (suspects->list.count == MAX_SUSPECTS)
 		return NULL;
@@ -109,10 +113,22 @@ static double main_share(const struct suspects *suspects)
 	return suspects->main ? suspects->main->summary.total / suspects->total : 0;
 }
 
-static bool names_a_thread(const struct suspects *suspects)
+static bool names_a_program(const struct suspects *suspects)
 {
-	return main_share(suspects) >= LEAST_SHARE &&
-	       (!suspects->main->note || suspects->main->note == NOTE_OUTSIDE);
+	if (main_share(suspects) < LEAST_SHARE)
+		return false;
+
+	enum note note = suspects->main->note;
+
+	return !note || note == NOTE_OUTSIDE || note == NOTE_WHICH_THREAD;
+}
+
+/* Gives the name of the thread if it is nearly always the same, and else that of its process. */
+static const char *name_of_suspect(const struct suspect *suspect)
+{
+	struct leader thread = summary_leader(&suspect->summary, TEXT_OF_THREAD);
+
+	return thread.share >= NEARLY_ALL ? thread.text : suspect->program->text;
 }
 
 static size_t count_links(const struct suspects *suspects)
@@ -127,27 +143,31 @@ static size_t count_links(const struct suspects *suspects)
 
 void suspects_fill_in(const struct suspects *suspects, struct draft *draft)
 {
-	if (!names_a_thread(suspects))
+	if (!names_a_program(suspects))
 		return;
-	draft->comm = suspects->main->thread_name->text;
+	draft->comm = name_of_suspect(suspects->main);
 	draft->pid = summary_owners(&suspects->main->summary).pid;
 	draft->symbol = suspects->path.function;
-	/* Each link of a chain of waits has the same cause, and the longest tells the whole story.
-	 */
+	/* Each link of a chain of waits has the same cause, and the first tells it all. */
 	draft->weight *= 1 + WEIGHT_OF_LINK * (double)count_links(suspects);
 }
 
 static struct sentence describe_suspect(const struct suspects *suspects)
 {
 	struct owners owners = summary_owners(&suspects->main->summary);
-	const char *name = suspects->main->thread_name->text;
+	const char *thread = name_of_suspect(suspects->main),
+		   *program = suspects->main->program->text;
+	bool is_named = strcmp(thread, program) != 0;
 
-	if (!owners.is_one_process || !is_waiter(suspects, owners.pid))
-		return describe_owners(name, owners);
-	if (suspects->waiters->count > 1)
-		return format_sentence("%s (pid %d)", name, owners.pid);
-	return format_sentence("%s %s", owners.threads > 1 ? "its own threads named" : "the thread",
-			       name);
+	if (!owners.is_one_process || !is_waiter(suspects, owners.pid) ||
+	    suspects->waiters->count > 1)
+		return format_sentence("%s%s%s%s", is_named ? "the thread " : "",
+				       is_named ? thread : "", is_named ? " of " : "",
+				       describe_owners(program, owners).text);
+	if (is_named)
+		return format_sentence("the thread %s", thread);
+	return format_sentence("%s",
+			       owners.threads > 1 ? "its own threads" : "another of its threads");
 }
 
 /* Gives ", asleep in fetch_config", as far as that holds for most of the suspect's time. */
@@ -158,7 +178,8 @@ static struct sentence describe_doing(const struct suspects *suspects)
 	bool has_resource =
 		resource.share >= MOSTLY && strcmp(resource.text, TIMEOUT_RESOURCE) != 0;
 	bool has_place = *suspects->path.function && !suspects->path.is_spread;
-	bool is_all = activity.share > 0.9 && (!has_place || suspects->path.share > 0.9);
+	bool is_all =
+		activity.share > NEARLY_ALL && (!has_place || suspects->path.share > NEARLY_ALL);
 
 	if (activity.share < MOSTLY && !has_place)
 		return (struct sentence){};
@@ -180,6 +201,11 @@ static struct error *tell_dead_end(const struct suspects *suspects, struct analy
 				    summary_leader(&main->summary, TEXT_OF_CHAIN).text);
 	case NOTE_OUTSIDE:
 		return add_sentence(analysis, "For %s, the cause was %s, which was not recorded.",
+				    part, describe_suspect(suspects).text);
+	case NOTE_WHICH_THREAD:
+		return add_sentence(analysis,
+				    "For %s, it was held by %s. Which of its threads has it will "
+				    "be known when the wait ends.",
 				    part, describe_suspect(suspects).text);
 	case NOTE_STEAL:
 		return add_sentence(analysis, "For %s, the hypervisor had taken the CPU away.",
@@ -209,7 +235,7 @@ struct error *suspects_tell(const struct suspects *suspects, struct analysis *an
 	const char *verb = "the cause was";
 
 	if (main_share(suspects) < LEAST_SHARE)
-		return add_sentence(analysis, "No one thread was the cause of most of it.");
+		return add_sentence(analysis, "No one program was the cause of most of it.");
 	if (suspects->main->note)
 		return tell_dead_end(suspects, analysis, part.text);
 	if (is_direct && draft->kind == FINDING_LOCK)
@@ -218,6 +244,10 @@ struct error *suspects_tell(const struct suspects *suspects, struct analysis *an
 		verb = "the CPU was taken by";
 	TRY(add_sentence(analysis, "For %s, %s %s%s.", part.text, verb,
 			 describe_suspect(suspects).text, describe_doing(suspects).text));
+	if (suspects->path.is_spread)
+		TRY(add_sentence(analysis, "No one function has most of that; %s has %.0f%%.",
+				 brief_function(suspects->path.function).text,
+				 100 * suspects->path.share));
 	return is_direct || chain.share < MOSTLY
 		       ? NULL
 		       : add_sentence(analysis, "Each waited for the next: %s.", chain.text);

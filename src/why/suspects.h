@@ -1,11 +1,11 @@
-/* Follows some waits to the thread that most of them go back to, as the key u does. */
+/* Follows some waits to the program that most of them go back to, as the key u does. */
 #pragma once
 
 #include "history/notes.h"
 #include "why/summary.h"
 
 struct suspect {
-	const struct string *thread_name;
+	const struct string *program;
 	enum note note; /* Unless it is NO_NOTE, the waits lead to no code. */
 	const struct frame_key *leaf;
 	struct summary summary;
@@ -18,7 +18,9 @@ struct suspects {
 	VECTOR(struct suspect) list;
 	struct time_range range; /* Of a long time, only a part is followed. */
 	double total;
-	double held_up; /* For so much of that, another process ran or was stalled itself. */
+	/* These are the parts of that which go back to another process. */
+	double busy; /* It ran, or was stalled itself. */
+	double asleep_or_unseen;
 	const i32_vector *waiters;
 
 	/* These are of the suspect with the most time, which is NULL if there is none. */

@@ -162,11 +162,12 @@ struct error *tell_recurrence(struct analysis *analysis, const struct grid *grid
 	TRY(episodes_period(episodes, &period));
 
 	struct steps all = { episodes->items->steps.from, vector_last(episodes)->steps.to };
+	struct label times = format_label("%s times", format_count(episodes->count).text);
 	struct label every = format_label(
 		", about every %s", format_duration((uint64_t)(period * (double)grid->step)).text);
 
-	return add_sentence(analysis, "It happened %s times from %s%s.",
-			    format_count(episodes->count).text,
+	return add_sentence(analysis, "It happened %s from %s%s.",
+			    episodes->count == 2 ? "twice" : times.text,
 			    describe_range(&analysis->query, grid_range(grid, all)).text,
 			    period > 0 ? every.text : "");
 }

@@ -180,10 +180,12 @@ static __always_inline enum path_form add_path(struct draft *draft, const void *
 }
 
 /* A client's socket has no address, but its peer has that of the server. */
-static __always_inline void add_unix_address(struct draft *draft, const void *sock)
+static __always_inline void add_unix_address(struct draft *draft, const void *sock,
+					     struct reported_file *report)
 {
 	const void *address = kernel_pointer(sock, UNIX_ADDRESS);
 
+	report->is_of_server = address != 0;
 	if (!address)
 		address = kernel_pointer(kernel_pointer(sock, UNIX_PEER), UNIX_ADDRESS);
 
@@ -202,6 +204,8 @@ static __always_inline void read_inet_address(const void *sock, struct reported_
 	const volatile __u32 *offsets = settings.offsets;
 
 	report->is_own_address = !peer_port;
+	/* An accepted socket is a copy of the one that listens, and only listen() sets this. */
+	report->is_of_server = kernel_read(__u32, sock, SOCK_BACKLOG) != 0;
 	report->port = peer_port ? peer_port : kernel_read(__u16, sock, SOCK_OWN_PORT);
 	if (report->family == FAMILY_INET)
 		bpf_probe_read_kernel(report->address, sizeof(__u32),
@@ -250,7 +254,7 @@ static __always_inline void add_file(struct draft *draft, const void *task,
 	report->family = kernel_read(__u16, sock_of(file), SOCK_FAMILY);
 	report->type = kernel_read(__u16, kernel_pointer(file, FILE_PRIVATE), SOCKET_TYPE);
 	if (report->family == FAMILY_UNIX && has_field(UNIX_ADDRESS))
-		add_unix_address(draft, sock_of(file));
+		add_unix_address(draft, sock_of(file), report);
 	if (report->family == FAMILY_INET || report->family == FAMILY_INET6)
 		read_inet_address(sock_of(file), report);
 }
