@@ -2,14 +2,13 @@
 
 #include <sys/stat.h>
 
-#include "archive/source.h"
 #include "collect/memory.h"
 #include "export/report_why.h"
 
 #define DEFAULT_DURATION (5 * SECOND)
 
 static struct error *print_findings(struct settings *settings, const struct query *query,
-				    const text_vector *inputs, const struct detail_loader *loader)
+				    const text_vector *inputs)
 {
 	AUTO(findings_deinit) struct findings findings = {};
 	AUTO_BUFFER struct buffer text = {};
@@ -19,7 +18,7 @@ static struct error *print_findings(struct settings *settings, const struct quer
 				     .most = settings->report.max_rows ? settings->report.max_rows
 								       : MAX_FINDINGS };
 
-	TRY(findings_init_complete(&findings, query, loader));
+	TRY(findings_init_complete(&findings, query));
 	TRY(report_why(&report, settings->report.format, &text));
 	if (settings->report.format == SHEET_TSV)
 		vector_for_each(sentence, &findings.unmeasured)
@@ -27,30 +26,9 @@ static struct error *print_findings(struct settings *settings, const struct quer
 	return print(&text);
 }
 
-/* The parts of an archive that are loaded whole, to follow waits to their causes. */
-struct details {
-	struct workspace *workspace;
-	const struct settings *settings;
-	struct session *latest;
-};
-
-static struct error *load_detail(void *context, struct query *query)
-{
-	struct details *details = context;
-
-	TRY(session_open_archive(details->workspace, details->settings->inputs.items[0],
-				 &details->settings->live.session, &details->latest));
-	TRY(source_seek(&details->latest, &(struct source_view){ .ranges = { query->range } },
-			source_load));
-	query->sessions = &details->latest;
-	return NULL;
-}
-
 static struct error *explain_files(struct settings *settings)
 {
 	AUTO(workspace_deinit) struct workspace workspace;
-	AUTO_VECTOR VECTOR(struct session *) sessions = {};
-	struct details details = { .workspace = &workspace, .settings = settings };
 	struct query query;
 
 	TRY(workspace_init(&workspace));
@@ -65,16 +43,7 @@ static struct error *explain_files(struct settings *settings)
 	TRY(load_inputs(&workspace, settings, true));
 	TRY(query_of_settings(&workspace, settings, &query));
 	say_session_notes(&workspace);
-	/* Loading more moves the workspace's own list. */
-	vector_for_each(session, &workspace.sessions)
-		TRY(vector_push(&sessions, *session));
-	query.sessions = sessions.items;
-
-	bool has_details = sessions.count == 1 && source_seeks(sessions.items[0]);
-
-	return print_findings(settings, &query, &settings->inputs,
-			      has_details ? &(struct detail_loader){ load_detail, &details }
-					  : NULL);
+	return print_findings(settings, &query, &settings->inputs);
 }
 
 static struct error *watch(struct monitor *monitor, struct settings *settings, int *status)
@@ -116,7 +85,7 @@ static struct error *explain_live(struct settings *settings, int *status)
 		return print_findings(settings,
 				      &(struct query){ &monitor.live, 1, .range = ALL_TIME,
 						       .filter = &settings->filter },
-				      &(text_vector){}, NULL);
+				      &(text_vector){});
 	TRY(saver_request(&monitor.saver, ALL_TIME, NULL));
 	if (!finish_saves(settings, &monitor.saver))
 		return error_new("there are no findings without the file; leave -o out");

@@ -5,8 +5,60 @@
 
 #include "base/shorten.h"
 
+#define FRAMES_PER_PROGRESS 16384
 #define LONGEST_FUNCTION 72
 #define LONGEST_RESOURCE 200
+
+void analysis_deinit(struct analysis *analysis)
+{
+	map_deinit(&analysis->known_frames);
+	vector_free(&analysis->frames);
+}
+
+static struct error *report_progress(const struct analysis *analysis)
+{
+	return analysis->progress ? analysis->progress->call(analysis->progress->context) : NULL;
+}
+
+static struct error *learn_frame(struct analysis *analysis, struct frame *frame,
+				 struct known_frame *known)
+{
+	const struct function *function = NULL;
+	struct frame_origin origin;
+
+	TRY(frame_origin(frame, &origin));
+	if (frame_binary(&frame->key))
+		TRY(frame_function(frame, &function));
+	analysis->findings->lacks_names |= function && function->kind == FUNCTION_PENDING;
+	*known = (struct known_frame){ .name = function && function->kind == FUNCTION_NAMED
+						       ? function->name->text
+						       : "",
+				       .binary = frame_binary(&frame->key),
+				       .is_script = frame_is_script(&frame->key),
+				       .is_of_program = origin.origin == CODE_OF_PROGRAM };
+	return NULL;
+}
+
+struct error *analysis_frame(struct analysis *analysis, const struct stacks *stacks, uint32_t stack,
+			     struct known_frame *known)
+{
+	uint32_t frame = stack_frame(stacks, stack);
+	uint64_t key = hash_mix((uintptr_t)stacks, frame),
+		 place = map_get(&analysis->known_frames, key);
+
+	if (++analysis->frames_read % FRAMES_PER_PROGRESS == 0)
+		TRY(report_progress(analysis));
+	if (place) {
+		*known = analysis->frames.items[place - 1];
+		return NULL;
+	}
+	TRY(learn_frame(analysis, frame_at(stacks, frame), known));
+	/* A note may last only as long as one scan, and another frame may then get its number. */
+	if (!known->binary)
+		return NULL;
+	TRY(vector_push(&analysis->frames, *known));
+	return map_set(&analysis->known_frames, key, analysis->frames.count);
+}
 
 struct error *analysis_query(const struct analysis *analysis, enum event_unit unit,
 			     struct time_range range, struct query *query)
@@ -39,7 +91,11 @@ struct error *analysis_scan(struct analysis *analysis, struct scan *scan, const 
 			    scan_visitor *visit, void *context)
 {
 	TRY(scan_init(scan, query));
-	TRY(scan_samples(scan, visit, context));
+	vector_for_each(source, &scan->sources)
+		for (size_t step = 0; step < selection_steps(&source->selection); step++) {
+			TRY(scan_step(scan, source, step, &source->volume, visit, context));
+			TRY(report_progress(analysis));
+		}
 	analysis->findings->lacks_names |= scan->is_pending;
 	return NULL;
 }

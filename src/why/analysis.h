@@ -9,13 +9,30 @@
 /* What is out of the usual counts so much more than steady work, which a machine is there for. */
 #define WEIGHT_OF_TROUBLE 4
 
+struct known_frame {
+	const char
+		*name; /* It is "" unless the function has a name. Equal names have one address. */
+	const struct binary *binary;
+	bool is_script, is_of_program;
+};
+
 struct analysis {
 	struct findings *findings;
-	const struct detail_loader *loader;
+	const struct progress_callback *progress;
 	struct filter tasks; /* This borrows the query's choice of tasks, and has nothing else. */
 	struct query query;  /* It has that filter, and the range that is asked about. */
 	struct time_range surroundings;
+
+	struct map
+		known_frames; /* By stacks and frame, it has one more than a place in the next. */
+	VECTOR(struct known_frame) frames;
+	uint32_t frames_read;
 };
+
+void analysis_deinit(struct analysis *analysis);
+/* Tells of the innermost frame of @stack. */
+MUST_CHECK struct error *analysis_frame(struct analysis *analysis, const struct stacks *stacks,
+					uint32_t stack, struct known_frame *known);
 
 /* Gives a query for @range of the first event in that unit. Its event is NULL if there is none. */
 MUST_CHECK struct error *analysis_query(const struct analysis *analysis, enum event_unit unit,

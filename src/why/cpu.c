@@ -104,6 +104,13 @@ static struct error *tell_hot_path(struct analysis *analysis, const struct hot_p
 	if (path->is_spread)
 		return add_sentence(analysis, "No one function has most of %s; %s has %.0f%%.",
 				    what, brief_function(path->function).text, 100 * path->share);
+	if (*path->largest_part)
+		return add_sentence(analysis,
+				    "%.0f%% of %s was under %s, in several functions; %s has the "
+				    "most, with %.0f%%.",
+				    100 * path->share, what, brief_function(path->function).text,
+				    brief_function(path->largest_part).text,
+				    100 * path->share_of_part);
 	return add_sentence(analysis, "%.0f%% of %s was%s%s%s%s.", 100 * path->share, what,
 			    describe_hot_path(path).text, *path->callee ? " (mostly in " : "",
 			    brief_function(path->callee).text, *path->callee ? ")" : "");
@@ -193,8 +200,8 @@ static struct error *add_comparison(struct search *search, const struct subject 
 
 	TRY(side_init(&now, search, subject->key.program, comparison->steps));
 	TRY(side_init(&before, search, subject->key.program, comparison->baseline));
-	TRY(summary_binary(&before.summary, &builds[0]));
-	TRY(summary_binary(&now.summary, &builds[1]));
+	TRY(summary_binary(&before.summary, analysis, &builds[0]));
+	TRY(summary_binary(&now.summary, analysis, &builds[1]));
 	if (before.seconds > 0)
 		TRY(summary_subtract(&now.summary, &before.summary, now.seconds / before.seconds));
 	TRY(summary_hot_path(&now.summary, analysis, &path));

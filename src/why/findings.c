@@ -93,13 +93,14 @@ struct time_range surroundings_of(struct time_range range)
 }
 
 struct error *findings_init(struct findings *findings, const struct query *query,
-			    const struct detail_loader *loader)
+			    const struct progress_callback *progress)
 {
 	const struct filter *chosen = filter_before_blame(query->filter);
 	struct time_range all = sessions_range(query->sessions, query->session_count);
+	AUTO(analysis_deinit)
 	struct analysis analysis = {
 		.findings = findings,
-		.loader = loader,
+		.progress = progress,
 		.tasks = { .zooms = chosen->zooms,
 			   .pids = chosen->pids,
 			   .tids = chosen->tids,
@@ -122,15 +123,14 @@ struct error *findings_init(struct findings *findings, const struct query *query
 	return note_unmeasured(&analysis);
 }
 
-struct error *findings_init_complete(struct findings *findings, const struct query *query,
-				     const struct detail_loader *loader)
+struct error *findings_init_complete(struct findings *findings, const struct query *query)
 {
 	/* Symbols and a downloaded debug file can each take a round. */
 	enum { MAX_ROUNDS = 4 };
 	struct workspace *workspace = query->sessions[0]->workspace;
 
 	for (int round = 1;; round++) {
-		TRY(findings_init(findings, query, loader));
+		TRY(findings_init(findings, query, NULL));
 		if (round == MAX_ROUNDS || !findings->lacks_names)
 			return NULL;
 		findings_deinit(findings);

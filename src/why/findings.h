@@ -61,24 +61,22 @@ struct findings {
 	bool lacks_names;	     /* Some were still loading. */
 };
 
-/* Gives all the samples of a short time, for sessions that hold only a summary of a long one. */
-struct detail_loader {
-	/* @query comes with its range, and gets sessions that last as long as the workspace. */
-	struct error *(*load)(void *context, struct query *query);
+/* It is called every few milliseconds, and must change no session. An error ends the search. */
+struct progress_callback {
+	struct error *(*call)(void *context);
 	void *context;
 };
 
 /*
  * Of the query, only the sessions, the range and the filter's choice of tasks count. Whatever the
- * sessions have around the range tells what is usual. @loader may be NULL. It needs
- * findings_deinit() even when it fails.
+ * sessions have around the range tells what is usual; of an archive, it loads what it lacks.
+ * @progress may be NULL. It needs findings_deinit() even when it fails.
  */
 MUST_CHECK struct error *findings_init(struct findings *findings, const struct query *query,
-				       const struct detail_loader *loader);
+				       const struct progress_callback *progress);
 /* For a front end that can wait: returns with every name there. */
 MUST_CHECK struct error *findings_init_complete(struct findings *findings,
-						const struct query *query,
-						const struct detail_loader *loader);
+						const struct query *query);
 void findings_deinit(struct findings *findings);
 
 /* Gives the time around @range that tells what is usual, which is worth loading with it. */

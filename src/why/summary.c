@@ -147,17 +147,11 @@ static double depth_of(const struct candidate *candidate)
 static struct error *read_frame(const struct stacks *stacks, uint32_t stack, bool has_script,
 				struct analysis *analysis, const char **name, bool *is_own)
 {
-	struct frame *frame = frame_at(stacks, stack_frame(stacks, stack));
-	const struct function *function = NULL;
-	struct frame_origin origin;
+	struct known_frame frame;
 
-	TRY(frame_origin(frame, &origin));
-	if (frame_binary(&frame->key))
-		TRY(frame_function(frame, &function));
-	analysis->findings->lacks_names |= function && function->kind == FUNCTION_PENDING;
-	*name = function && function->kind == FUNCTION_NAMED ? function->name->text : "";
-	*is_own = **name && origin.origin == CODE_OF_PROGRAM &&
-		  has_script == frame_is_script(&frame->key);
+	TRY(analysis_frame(analysis, stacks, stack, &frame));
+	*name = frame.name;
+	*is_own = *frame.name && frame.is_of_program && has_script == frame.is_script;
 	return NULL;
 }
 
@@ -261,7 +255,7 @@ struct error *summary_hot_path(const struct summary *summary, struct analysis *a
 	AUTO(table_deinit) struct table candidates = TABLE_OF(struct candidate, const char *);
 	double whole = summary->total;
 
-	*path = (struct hot_path){ .function = "", .caller = "", .callee = "" };
+	*path = (struct hot_path){ .function = "", .caller = "", .callee = "", .largest_part = "" };
 	for (uint32_t i = 0; i < summary->stacks.count; i++)
 		TRY(count_functions(&candidates, table_at(&summary->stacks, i), i, analysis));
 
@@ -292,6 +286,10 @@ struct error *summary_hot_path(const struct summary *summary, struct analysis *a
 
 	const struct candidate *caller = deepest(&candidates, true, least, depth_of(own));
 
+	if (hottest && hottest != own && own->self < (1 - MOST) * own->total) {
+		path->largest_part = hottest->name;
+		path->share_of_part = hottest->self / whole;
+	}
 	if (caller && !is_root_function(caller->name))
 		path->caller = caller->name;
 	if (other && own->total >= MOST * whole && depth_of(other) > depth_of(own))
@@ -299,7 +297,8 @@ struct error *summary_hot_path(const struct summary *summary, struct analysis *a
 	return NULL;
 }
 
-struct error *summary_binary(const struct summary *summary, const struct binary **binary)
+struct error *summary_binary(const struct summary *summary, struct analysis *analysis,
+			     const struct binary **binary)
 {
 	AUTO(map_deinit) struct map weights = {};
 	uint64_t most = 0;
@@ -308,18 +307,14 @@ struct error *summary_binary(const struct summary *summary, const struct binary 
 	for (uint32_t i = 0; i < summary->stacks.count; i++) {
 		const struct weighted_stack *counted = table_at(&summary->stacks, i);
 		const struct binary *outermost = NULL;
-		struct frame_origin origin;
+		struct known_frame frame;
 
 		for (uint32_t at = (uint32_t)counted->key.stack; at;
 		     at = stack_caller(counted->key.stacks, at)) {
-			struct frame *frame =
-				frame_at(counted->key.stacks, stack_frame(counted->key.stacks, at));
-			const struct binary *own = frame_binary(&frame->key);
-
-			TRY(frame_origin(frame, &origin));
-			if (origin.origin == CODE_OF_PROGRAM && !frame_is_script(&frame->key) &&
-			    own && own->identity.kind == BINARY_FILE)
-				outermost = own;
+			TRY(analysis_frame(analysis, counted->key.stacks, at, &frame));
+			if (frame.is_of_program && !frame.is_script && frame.binary &&
+			    frame.binary->identity.kind == BINARY_FILE)
+				outermost = frame.binary;
 		}
 		if (!outermost || counted->weight <= 0)
 			continue;

@@ -12,6 +12,10 @@ struct hot_path {
 	double share;	    /* This is the function's, from 0 to 1. */
 	/* No function has most, so it is only the one that has the most for itself. */
 	bool is_spread;
+	/* If the function's weight is spread over others of the program's own, this has the most.
+	 */
+	const char *largest_part;
+	double share_of_part;
 };
 
 struct summary {
@@ -32,7 +36,7 @@ MUST_CHECK struct error *summary_subtract(struct summary *summary, const struct 
 MUST_CHECK struct error *summary_hot_path(const struct summary *summary, struct analysis *analysis,
 					  struct hot_path *path);
 /* Gives the program's own binary that has the most weight, or NULL. */
-MUST_CHECK struct error *summary_binary(const struct summary *summary,
+MUST_CHECK struct error *summary_binary(const struct summary *summary, struct analysis *analysis,
 					const struct binary **binary);
 
 struct leader {

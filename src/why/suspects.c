@@ -76,18 +76,6 @@ static struct error *choose_waits(struct filter *filter, struct string_pool *str
 	return filter_set_blame(filter, &blame);
 }
 
-static struct error *load_detail(const struct analysis *analysis, const struct waiters *waiters,
-				 struct query *query)
-{
-	uint64_t from = MAX(waiters->range.from, saturating_sub(waiters->peak, LONGEST_DETAIL / 2));
-
-	if (!analysis->loader || !session_time_resolution(query->sessions[0]))
-		return NULL;
-	query->range = time_range_overlap(query->range,
-					  (struct time_range){ from, from + LONGEST_DETAIL });
-	return analysis->loader->load(analysis->loader->context, query);
-}
-
 struct error *suspects_init(struct suspects *suspects, struct analysis *analysis,
 			    const struct waiters *waiters)
 {
@@ -95,7 +83,6 @@ struct error *suspects_init(struct suspects *suspects, struct analysis *analysis
 
 	*suspects = (struct suspects){ .waiters = &waiters->pids };
 	TRY(analysis_query(analysis, UNIT_WAIT_NANOSECONDS, waiters->range, &query));
-	TRY(load_detail(analysis, waiters, &query));
 	TRY(choose_waits(&suspects->filter, query.sessions[0]->machine.strings, waiters));
 	suspects->range = query.range;
 	query.filter = &suspects->filter;

@@ -23,7 +23,7 @@ static struct error *explain(const struct query *query, enum sheet_format format
 {
 	AUTO(findings_deinit) struct findings findings = {};
 
-	TRY(findings_init_complete(&findings, query, NULL));
+	TRY(findings_init_complete(&findings, query));
 	return report_why(&(struct why_report){ &findings, query, &(text_vector){}, MAX_FINDINGS },
 			  format, text);
 }

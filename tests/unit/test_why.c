@@ -127,7 +127,7 @@ static void find(struct synthetic *synthetic, struct time_range range, struct fi
 	struct query query = synthetic_query(synthetic, 0, range);
 
 	synthetic_seal(synthetic);
-	assert_ok(findings_init_complete(findings, &query, NULL));
+	assert_ok(findings_init_complete(findings, &query));
 }
 
 static const struct finding *find_one(struct synthetic *synthetic, struct findings *findings,
