@@ -122,6 +122,7 @@ libtesting_a_SOURCES = \
 	tests/unit/testing.c tests/unit/testing.h
 
 check_PROGRAMS = $(unit_tests) \
+	tests/unit/test_added_events \
 	tests/unit/test_allocations \
 	tests/unit/test_archiver \
 	tests/unit/test_base_containers \
@@ -174,6 +175,7 @@ endif
 
 end_to_end_tests += \
 	tests/e2e/test_archive.py \
+	tests/e2e/test_keys.py \
 	tests/e2e/test_memory.py \
 	tests/e2e/test_binaries.py \
 	tests/e2e/test_bpf_locks.py \

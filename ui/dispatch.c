@@ -314,7 +314,7 @@ static struct error *choose_export(struct app *app)
 		return error_new("an export is still being written");
 	dialog_open_menu(&app->dialog, "Export what is on screen", start_export, app);
 	for (enum export_format format = 0; format < EXPORT_FORMATS; format++)
-		TRY(dialog_add(&app->dialog, NULL, "%u %-7s %s", format + 1,
+		TRY(dialog_add(&app->dialog, NULL, "%u %-10s %s", format + 1,
 			       export_format_name(format),
 			       exporting_description(format, shows_comparison(app))));
 	return NULL;

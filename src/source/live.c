@@ -360,9 +360,8 @@ static struct error *take_records(struct live_source *live, uint64_t deadline)
 	return history_flush(&live->session->history);
 }
 
-static struct error *drain_rings(struct live_source *live, uint64_t now, bool is_last)
+static struct error *copy_rings(struct live_source *live, uint64_t now)
 {
-	struct session *session = live->session;
 	double affordable = MAX(WORK_PER_SLICE / live->sample_cost, MIN_QUOTA);
 	uint64_t since = MAX(live->polled_until, live->collectors.began);
 	struct capture_poll poll;
@@ -370,14 +369,24 @@ static struct error *drain_rings(struct live_source *live, uint64_t now, bool is
 	TRY(capture_poll(live->capture, &live->sorter,
 			 live->options.budget ? (uint64_t)affordable : UINT64_MAX, &poll));
 	TRY(sorter_sort(&live->sorter));
-	TRY_COLLECTORS(&live->collectors, on_drain, now);
-	TRY(binaries_refresh(session->binaries, clock_now(), is_last));
 	if (poll.metadata_lost_since)
 		reconciler_doubt_since(&live->reconciler, poll.metadata_lost_since);
 	live->statistics.paused += poll.paused;
 	live->statistics.ring_time += saturating_sub(poll.time, since) * poll.rings;
-	live->polled_until = is_last ? UINT64_MAX : poll.time;
+	live->polled_until = poll.time;
 	loss_estimate_add_poll(&live->losses, &poll, MIN(since, now));
+	return NULL;
+}
+
+static struct error *drain_rings(struct live_source *live, uint64_t now, bool is_last)
+{
+	struct session *session = live->session;
+
+	TRY(copy_rings(live, now));
+	if (is_last)
+		live->polled_until = UINT64_MAX;
+	TRY_COLLECTORS(&live->collectors, on_drain, now);
+	TRY(binaries_refresh(session->binaries, clock_now(), is_last));
 	/* Each file that these records map is examined once, and after all of them were written. */
 	binaries_forget_examined(session->binaries);
 	return NULL;
@@ -423,6 +432,18 @@ struct error *live_poll(struct session *session)
 	}
 	TRY(take_records(live, clock_now() + WORK_PER_CALL));
 	return live->has_backlog ? NULL : finish_poll(live, now);
+}
+
+struct error *live_copy_rings(struct session *session)
+{
+	struct live_source *live = source_of(session);
+	uint64_t now = live_now(live);
+
+	if (live->ended || now < live->polled_until + SLICE_LENGTH / 2)
+		return NULL;
+	/* The collectors must hear of these records before any of them is taken in. */
+	live->has_backlog = false;
+	return copy_rings(live, now);
 }
 
 struct error *live_end(struct session *session)

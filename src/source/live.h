@@ -31,6 +31,11 @@ uint64_t live_deadline(const struct session *session);
 int live_fd(const struct session *session);
 /* Does a bounded amount of work. Ends the session when its target is gone or its time is up. */
 MUST_CHECK struct error *live_poll(struct session *session);
+/*
+ * For a caller that cannot let the session change for a while: keeps the rings from overflowing,
+ * and leaves their records to the next live_poll(). It may be called at any rate.
+ */
+MUST_CHECK struct error *live_copy_rings(struct session *session);
 /* Stops sampling, takes in what is left, and seals the history. */
 MUST_CHECK struct error *live_end(struct session *session);
 bool live_target_gone(const struct session *session);

@@ -75,6 +75,12 @@ class Screens(harness.Case):
     def test_help(self):
         self.assert_screens("help", "Tab", "Tab", "h")
 
+    def test_findings(self):
+        self.assert_screens("findings", "!")
+
+    def test_measure_menu(self):
+        self.assert_screens("measure", "A")
+
     def test_sort_menu(self):
         self.assert_screens("sort", "F6", "2")
 

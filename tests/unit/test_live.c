@@ -206,6 +206,22 @@ static void overwritten_samples_are_counted(void **state)
 			WRITTEN + 100);
 }
 
+static void rings_that_are_only_copied_lose_nothing(void **state)
+{
+	struct rig *rig = *state;
+
+	start(rig, (struct live_options){ .budget = DEFAULT_HISTORY_BYTES }, 1);
+	for (int round = 0; round < 50; round++) {
+		write_samples(rig, PID, 40);
+		rig->kernel->now += SLICE_LENGTH;
+		assert_ok(live_copy_rings(rig->session));
+	}
+	assert_int_equal(rig->session->samples, 0);
+	assert_ok(live_end(rig->session));
+	assert_comms(rig, "fake:2000");
+	assert_int_equal(losses_samples(&rig->session->losses), 0);
+}
+
 static void a_flood_is_skipped_evenly_and_owned_up_to(void **state)
 {
 	enum { WRITTEN = 400000 };
@@ -423,6 +439,7 @@ int main(void)
 		live_test(an_unannounced_task_is_looked_up),
 		live_test(the_end_takes_in_what_is_left),
 		live_test(overwritten_samples_are_counted),
+		live_test(rings_that_are_only_copied_lose_nothing),
 		live_test(a_flood_is_skipped_evenly_and_owned_up_to),
 		live_test(no_sample_waits_for_its_stack_between_polls),
 		live_test(the_history_stays_within_its_budget),
