@@ -44,7 +44,8 @@ class Keys(Case):
         screen.press("Enter")
         screen.wait("in surge")
         screen.resize(50, 24)
-        screen.wait(r"took\s+0.97\s+CPUs\s+for\s+1s,\s+against\s+0.\d\d\s+CPUs\s+at\s+other\s+times")
+        screen.wait(r"^\? Help.{,40}Quit$")
+        self.assertNotIn("…", screen.wait(r"What stands out(.*\n)*.*surge")[0])
 
     def test_a_box_leaves_no_part_of_the_rows_beside_it(self):
         recording = forge.Recording()
