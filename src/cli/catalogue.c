@@ -576,7 +576,7 @@ static const struct option_type catalogue[] = {
 	{ "stdio", NULL, NULL, "print plain tables", SETS(stdio) },
 	{ "tui", NULL, NULL, NULL, CLEARS(stdio) },
 	{ "format", NULL, "FORMAT", "text (default), tsv or json", KEEPS(format) },
-	{ "format:diff", NULL, "FORMAT", "text (default), tsv, json, or svg for a flame graph",
+	{ "format:diff", NULL, "FORMAT", "text (default), tsv, json or svg (a flame graph)",
 	  KEEPS(format) },
 	{ "format:export", NULL, "FORMAT", "sqlite, postgresql, pprof, folded or svg",
 	  KEEPS(format) },
