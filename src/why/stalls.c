@@ -13,6 +13,7 @@
 #define SHORTEST_STEP (200 * MILLISECOND)
 /* The kernel gives the ports from this one up to clients. */
 #define FIRST_EPHEMERAL_PORT 32768
+#define PART_OF_OWN_QUEUE 0.25
 #define SEVERAL_THREADS 1.2
 #define MOSTLY 0.6
 #define NEARLY_ALL 0.9
@@ -223,6 +224,16 @@ static bool is_of_service(const char *resource, double threads)
 		threads > SEVERAL_THREADS);
 }
 
+/* Any program with more threads than CPUs queues behind itself now and then, which counts less. */
+static double starved_part(const struct stalled *stalled)
+{
+	const struct suspect *main = stalled->suspects.main;
+
+	if (main && main->note == NOTE_IDLE_CPU)
+		return 0;
+	return main && main->program == stalled->subject->key.program ? PART_OF_OWN_QUEUE : 1;
+}
+
 /*
  * Gives the part of the waits that is trouble. Which end of a connection is the server's is not
  * always known, so a peer counts only if it is a service, or was seen to work on its replies.
@@ -233,7 +244,7 @@ static double troubled_part(const struct stalled *stalled, double threads)
 	const struct suspects *suspects = &stalled->suspects;
 
 	if (stalled->subject->key.kind == ON_CPU)
-		return suspects->main && suspects->main->note == NOTE_IDLE_CPU ? 0 : 1;
+		return starved_part(stalled);
 	if (stalled->subject->key.kind != ON_PEER ||
 	    is_of_service(resource.text, threads * resource.share))
 		return 1;

@@ -91,6 +91,8 @@ static const char *activity_of(const struct wait_facts *facts)
 
 	if (facts->state == STATE_RUNNING)
 		return "running";
+	if (facts->kind == WAIT_POLL && facts->ending == ENDED_BY_TIMER)
+		return by_kind[WAIT_SLEEP];
 	return by_kind[facts->kind] && !facts->is_for_work ? by_kind[facts->kind] : "waiting";
 }
 

@@ -178,7 +178,7 @@ static struct sentence describe_doing(const struct suspects *suspects)
 }
 
 static struct error *tell_dead_end(const struct suspects *suspects, struct analysis *analysis,
-				   const char *part)
+				   const char *part, const char *verb)
 {
 	const struct suspect *main = suspects->main;
 
@@ -187,8 +187,8 @@ static struct error *tell_dead_end(const struct suspects *suspects, struct analy
 		return add_sentence(analysis, "For %s, it was a deadlock: %s.", part,
 				    summary_leader(&main->summary, TEXT_OF_CHAIN).text);
 	case NOTE_OUTSIDE:
-		return add_sentence(analysis, "For %s, the cause was %s, which was not recorded.",
-				    part, describe_suspect(suspects).text);
+		return add_sentence(analysis, "For %s, %s %s, which was not recorded.", part, verb,
+				    describe_suspect(suspects).text);
 	case NOTE_WHICH_THREAD:
 		return add_sentence(analysis,
 				    "For %s, it was held by %s. Which of its threads has it will "
@@ -223,12 +223,12 @@ struct error *suspects_tell(const struct suspects *suspects, struct analysis *an
 
 	if (main_share(suspects) < LEAST_SHARE)
 		return add_sentence(analysis, "No one program was the cause of most of it.");
-	if (suspects->main->note)
-		return tell_dead_end(suspects, analysis, part.text);
 	if (is_direct && draft->kind == FINDING_LOCK)
 		verb = "it was held by";
 	if (draft->kind == FINDING_STARVED)
 		verb = "the CPU was taken by";
+	if (suspects->main->note)
+		return tell_dead_end(suspects, analysis, part.text, verb);
 	TRY(add_sentence(analysis, "For %s, %s %s%s.", part.text, verb,
 			 describe_suspect(suspects).text, describe_doing(suspects).text));
 	if (suspects->path.is_spread)
