@@ -64,7 +64,7 @@ struct error *app_init(struct app *app, struct monitor *monitor, const struct ui
 				.message = &app->message,
 				.tab = &app->tab,
 				.budget = options->probe_budget },
-		.findings = { .dialog = &app->dialog,
+		.findings = { .app = app, .dialog = &app->dialog,
 			      .detours = &app->detours,
 			      .message = &app->message },
 		.subjects = subject_menu_in(&app->dialog, app),

@@ -95,18 +95,13 @@ static struct error *toggle_comparison(struct app *app)
 	return NULL;
 }
 
-static void say_if_slow(struct app *app)
+struct error *with_selected(struct app *app, enum sort_key key, subject_action *use)
 {
 	if (app->answer->profile.usage.samples > MANY_SAMPLES) {
 		tell(&app->message, STYLE_PLAIN, "Counting...");
 		draw_screen(app);
 		message_clear(&app->message);
 	}
-}
-
-struct error *with_selected(struct app *app, enum sort_key key, subject_action *use)
-{
-	say_if_slow(app);
 	return with_subject(&app->subjects, view_selection(front_view(app)), key, use);
 }
 
@@ -456,7 +451,6 @@ static struct error *act(struct app *app, struct request request)
 		next_event(scope, message);
 		break;
 	case ACTION_FINDINGS:
-		say_if_slow(app);
 		return findings_menu_open(&app->findings);
 	case ACTION_MEASURE:
 		return measure_menu_open(app);

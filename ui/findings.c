@@ -1,7 +1,13 @@
 #include "ui/findings.h"
 
-#include "query/cmdlines.h"
+#include <sys/ioctl.h>
 
+#include "query/cmdlines.h"
+#include "source/live.h"
+#include "ui/app.h"
+
+/* A search that takes longer than this says so, and from then on a key ends it. */
+#define QUICK_SEARCH (200 * MILLISECOND)
 /* Making the findings again is preceded by a rest of so many times what they took. */
 #define REST_FACTOR 5
 #define LEAST_REST (100 * MILLISECOND)
@@ -99,20 +105,83 @@ static struct error *list_findings(struct findings_menu *menu)
 	return NULL;
 }
 
+/* The search has the loop's thread to itself, so it does for the loop what cannot wait. */
+struct search {
+	struct findings_menu *menu;
+	uint64_t began;
+	bool is_announced;
+	int typed_ahead; /* So many bytes of input came before that, and are meant for the findings. */
+};
+
+static int unread_input(void)
+{
+	int bytes;
+
+	return ioctl(STDIN_FILENO, FIONREAD, &bytes) ? 0 : bytes;
+}
+
+static struct error *announce(struct search *search)
+{
+	struct dialog *dialog = search->menu->dialog;
+
+	search->is_announced = true;
+	/* The findings of an earlier search stay while they are made again. */
+	if (dialog->paragraphs.count)
+		return NULL;
+	search->typed_ahead = unread_input();
+	dialog->hint = "Any key gives up";
+	TRY(dialog_add_note(dialog, STYLE_PLAIN, "", "Looking..."));
+	draw_screen(search->menu->app);
+	return NULL;
+}
+
+static struct error *keep_up(void *context)
+{
+	struct search *search = context;
+	const struct scope *scope = scope_of(search->menu);
+
+	if (scope_is_sampling(scope))
+		TRY(live_copy_rings(scope_session(scope)));
+	if (clock_now() < search->began + QUICK_SEARCH)
+		return NULL;
+	if (!search->is_announced)
+		TRY(announce(search));
+	if (unread_input() > search->typed_ahead)
+		return error_code(ECANCELED, "a key was pressed");
+	return NULL;
+}
+
+/* The key that has ended a search is still to be read, and goes to whatever the dialog has then. */
+static struct error *give_up(struct findings_menu *menu)
+{
+	if (time_range_length(menu->findings.range))
+		return NULL;
+	menu->dialog->hint = NULL;
+	dialog_clear(menu->dialog);
+	return dialog_add_note(menu->dialog, STYLE_PLAIN, "", "A key has ended the search.");
+}
+
 /* After a failure, the dialog is closed. */
 static struct error *make_findings(struct findings_menu *menu)
 {
+	AUTO(findings_deinit) struct findings findings = {};
+	struct search search = { .menu = menu, .began = clock_now() };
 	struct query query = query_of(menu);
-	uint64_t began = clock_now();
+	uint64_t epoch = workspace_epoch(scope_of(menu)->workspace);
+	struct error *error =
+		findings_init(&findings, &query, &(struct progress_callback){ keep_up, &search });
 
-	menu->names_epoch = workspace_epoch(scope_of(menu)->workspace);
-	findings_deinit(&menu->findings);
-
-	struct error *error = findings_init(&menu->findings, &query, NULL);
-
-	menu->retry_time = clock_now() + MAX(REST_FACTOR * (clock_now() - began), LEAST_REST);
-	if (!error)
+	menu->retry_time =
+		clock_now() + MAX(REST_FACTOR * (clock_now() - search.began), LEAST_REST);
+	if (error && error->code == ECANCELED) {
+		error_free(error);
+		error = give_up(menu);
+	} else if (!error) {
+		findings_deinit(&menu->findings);
+		menu->findings = TAKE_OR(findings, (struct findings){});
+		menu->names_epoch = epoch;
 		error = list_findings(menu);
+	}
 	if (error)
 		dialog_close(menu->dialog);
 	return error;
@@ -122,6 +191,7 @@ static menu_action choose;
 
 static struct error *open_on(struct findings_menu *menu, struct time_range range)
 {
+	findings_deinit(&menu->findings);
 	menu->range = range;
 	dialog_open_menu(menu->dialog, "What stands out", choose, menu);
 	menu->dialog->opened_by = ACTION_FINDINGS;

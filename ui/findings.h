@@ -5,8 +5,11 @@
 #include "ui/dialog.h"
 #include "why/findings.h"
 
-/* Fill in the first three, and zero the rest. It must not be moved while its dialog is open. */
+struct app;
+
+/* Fill in the first four, and zero the rest. It must not be moved while its dialog is open. */
 struct findings_menu {
+	struct app *app; /* It is only drawn, when a search takes long. */
 	struct dialog *dialog;
 	struct detours *detours;
 	struct message *message;

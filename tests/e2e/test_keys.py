@@ -13,6 +13,11 @@ class Keys(Case):
         screen.wait("Quit")
         return screen
 
+    def show_first_finding(self, screen):
+        screen.press("!")
+        screen.wait("Enter shows the evidence")
+        screen.press("Enter")
+
     def test_the_key_line_follows_the_screen(self):
         screen = self.open("-i", SPIKE)
         screen.wait(r"^\? Help ! Why .*> Order a Code i Info .*Quit$")
@@ -32,7 +37,7 @@ class Keys(Case):
         screen.press("m", "Down", "Right", "Down", "K", "/", "r", "Enter")
         screen.wait("filter 'r'")
         before = screen.screen("-e")
-        screen.press("!", "Enter")
+        self.show_first_finding(screen)
         screen.wait(r"FROZEN(.*\n)* \[Diff\].*burn \(16712\)(.*\n)*.*\+9\d.*surge")
         screen.press("Escape")
         screen.until(lambda: screen.screen("-e") == before, f"the screen to be again:\n{before}")
@@ -69,7 +74,7 @@ class Keys(Case):
         screen.wait("w +Waits +off")
         screen.press("Down", "Enter")
         screen.wait(r"lock +(1\.\d|[2-9](\.\d)?)s .*claim_row(.*\n)*.*u Cause")
-        screen.press("!", "Enter")
+        self.show_first_finding(screen)
         screen.wait(r"FROZEN(.*\n)*.*why claim_row waits(.*\n)*.*hold_row")
         screen.press("Escape", "A")
         screen.wait(r"LIVE(.*\n)*.*w +Waits +on")
