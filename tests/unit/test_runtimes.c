@@ -292,6 +292,90 @@ static void utf_16_has_its_pairs_joined(UNUSED void **state)
 	assert_string_equal(text.data, "a𝑥ö");
 }
 
+/* The name of this method of Cart is @size letters x, and its path has as much room left. */
+static void assert_code_names(const struct runtime_ops *runtime, size_t size, const char *before,
+			      const char *mark)
+{
+	struct code_definition code = { .name_size = size,
+					.scope_size = strlen("Cart"),
+					.path_size = size + MAX_CODE_PATH - MAX_CODE_NAME,
+					.name_width = 1,
+					.path_width = 1,
+					.scope = "Cart" };
+	AUTO_BUFFER struct buffer name = {};
+	AUTO_BUFFER struct buffer path = {};
+
+	memset(code.name, 'x', sizeof(code.name));
+	memset(code.path, 'x', sizeof(code.path));
+	runtime->interpreter->format.name(&code, &name, &path);
+	assert_true(starts_with(name.data, format_label("%s%sx", before, mark).text));
+	assert_int_equal(strlen(name.data), strlen(before) + strlen(mark) + code.name_size);
+	assert_true(starts_with(path.data, format_label("%sx", mark).text));
+	assert_int_equal(strlen(path.data), strlen(mark) + code.path_size);
+}
+
+static void an_interpreters_name_that_has_lost_its_start_is_marked(UNUSED void **state)
+{
+	for (size_t size = MAX_CODE_NAME - 1; size <= MAX_CODE_NAME; size++) {
+		const char *mark = size == MAX_CODE_NAME ? CUT_MARK : "";
+
+		assert_code_names(&python_runtime, size, "", mark);
+		assert_code_names(&ruby_runtime, size, "Cart#", mark);
+		assert_code_names(&php_runtime, size, "Cart::", mark);
+	}
+}
+
+/* Gives the address of the first @size bytes of the image that are these. */
+static uint64_t find_in_image(const void *bytes, size_t size)
+{
+	for (struct image_block *block = image.blocks; block < image.blocks + image.count;
+	     block++) {
+		const uint8_t *at = memmem(block->bytes, sizeof(block->bytes), bytes, size);
+
+		if (at)
+			return block->address + (at - block->bytes);
+	}
+	fail();
+	return 0;
+}
+
+static void a_java_threads_name_that_is_cut_is_marked(UNUSED void **state)
+{
+	for (size_t length = MAX_THREAD_NAME; length <= MAX_THREAD_NAME + 1; length++) {
+		AUTO_BUFFER struct buffer frames = {};
+
+		load("openjdk-25");
+
+		/* An array has its length right before its bytes. */
+		uint64_t array = find_in_image("\4\0\0\0main", 8);
+
+		*image_byte_at(array) = length;
+		for (size_t i = 0; i < MAX_THREAD_NAME; i++)
+			*image_byte_at(array + 4 + i) = 'x';
+		image_walk(image_source(), &frames);
+
+		const char *name = strrchr(buffer_text(&frames), ' ') + 1;
+
+		assert_int_equal(strspn(name, "x"), MAX_THREAD_NAME);
+		assert_string_equal(name + MAX_THREAD_NAME,
+				    length > MAX_THREAD_NAME ? CUT_MARK : "");
+	}
+}
+
+static void a_text_of_v8_that_is_cut_is_marked(UNUSED void **state)
+{
+	struct jit_process *process = stepped_once("nodejs-22", NODE_FRAMES);
+	/* A string has its map and its hash in the 12 bytes before its length. */
+	uint64_t string = find_in_image("\6\0\0\0bySize", 10) - 12 + 1;
+	char text[sizeof("bySize")];
+
+	v8_read_text(v8_of(process), string, text, sizeof(text));
+	assert_string_equal(text, "bySize");
+	v8_read_text(v8_of(process), string, text, sizeof(text) - 1);
+	assert_string_equal(text, "by" CUT_MARK);
+	jit_process_free(process);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -307,6 +391,9 @@ int main(void)
 		cmocka_unit_test(unknown_versions_have_no_layout),
 		cmocka_unit_test(a_function_is_known_in_its_source),
 		cmocka_unit_test(utf_16_has_its_pairs_joined),
+		cmocka_unit_test(an_interpreters_name_that_has_lost_its_start_is_marked),
+		cmocka_unit_test(a_java_threads_name_that_is_cut_is_marked),
+		cmocka_unit_test(a_text_of_v8_that_is_cut_is_marked),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -119,9 +119,16 @@ void jvm_read_name_of(struct jvm *jvm, uint64_t object, char *name, size_t size)
 
 	if (jvm->version < FIRST_JDK_WITH_PACKED_ARRAYS)
 		first = ROUND_UP(first, WORD);
-	length = MIN(fields->string_coder ? length : 2 * length, (uint64_t)width * MAX_THREAD_NAME);
+	length *= fields->string_coder ? 1 : 2;
+
+	bool is_cut = length > (uint64_t)width * MAX_THREAD_NAME;
+
+	length = MIN(length, (uint64_t)width * MAX_THREAD_NAME);
 	remote_read(memory, array + first, units, length);
 	text_from_units(&text, cursor_over(units, length, false), width);
-	if (memory->failures == failures && !text.failed)
-		text_copy(name, size, text.data);
+	if (memory->failures != failures || text.failed)
+		return;
+	text_copy(name, size, text.data);
+	if (is_cut || text.size > size)
+		text_mark_cut(name, MIN(size, strlen(name) + sizeof(CUT_MARK)));
 }

@@ -52,7 +52,8 @@ static void name_code(const struct code_definition *code, struct buffer *name, s
 		size = strlen(label);
 	}
 
-	const char *space = memrchr(label, ' ', size);
+	bool lacks_start = size == sizeof(code->name);
+	const char *space = lacks_start ? NULL : memrchr(label, ' ', size);
 	size_t before = space ? space + 1 - label : 0;
 
 	buffer_add(name, label, before);
@@ -61,6 +62,7 @@ static void name_code(const struct code_definition *code, struct buffer *name, s
 		buffer_add_code_text(name, code, scope);
 		buffer_u8(name, code->kind == RUBY_SINGLETON_METHOD ? '.' : '#');
 	}
+	buffer_puts(name, lacks_start ? CUT_MARK : "");
 	buffer_add(name, label + before, size - before);
 	buffer_u8(name, 0);
 	buffer_add_code_text(path, code, path);
