@@ -163,6 +163,7 @@ check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_standing \
 	tests/unit/test_symbols \
 	tests/unit/test_task_groups \
+	tests/unit/test_thread_pools \
 	tests/unit/test_trace \
 	tests/unit/test_unwind \
 	tests/unit/test_unwind_rules \

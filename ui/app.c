@@ -39,6 +39,7 @@ static struct error *init_scope(struct scope *scope, struct workspace *workspace
 				 .window.live_length = options->window,
 				 .inlines = options->inlines,
 				 .keys = options->keys,
+				 .pools_threads = options->pools_threads,
 				 .columns = options->columns,
 				 .max_rows = options->max_rows,
 				 .percent_limit = options->percent_limit };
@@ -196,6 +197,7 @@ static void ask(struct app *app)
 	comparison_follow(&app->scope, app_timeline(app));
 	if (scope_seeks(&app->scope))
 		seek_source(app);
+	report(app, scope_update_pools(&app->scope));
 	if (app->front != wanted_view(app)) {
 		view_clear(front_view(app));
 		app->front = wanted_view(app);

@@ -1,5 +1,7 @@
 #include "ui/scope.h"
 
+#include "query/thread_pools.h"
+
 #define LONG_HISTORY (12 * HOUR)
 /* A frozen window is loaded again once the source has grown by a hundredth and by this. */
 #define GROWTH_IGNORED (20 * SECOND)
@@ -7,6 +9,7 @@
 void scope_deinit(struct scope *scope)
 {
 	filter_deinit(&scope->filter);
+	text_vector_free(&scope->thread_pools);
 	vector_free(&scope->events);
 }
 
@@ -118,4 +121,21 @@ struct label scope_time_label(const struct scope *scope, uint64_t time, bool wit
 	if (!with_tenths)
 		return clock;
 	return format_label("%s.%u", clock.text, (unsigned)(wall % SECOND / SLICE_LENGTH));
+}
+
+struct error *scope_update_pools(struct scope *scope)
+{
+	const struct workspace *workspace = scope->workspace;
+	uint64_t end = scope_history(scope).to;
+	/* They are sought once a second, and more often while the first rows appear. */
+	uint64_t state =
+		hash_mix((uintptr_t)scope_session(scope), end < SECOND ? end : end - end % SECOND);
+
+	if (!scope->pools_threads)
+		return NULL;
+	if (TAKE_OR(scope->pools_are_for, state) != state)
+		TRY(thread_pools_find(&scope->thread_pools, workspace->sessions.items,
+				      workspace->sessions.count));
+	text_vector_free(&scope->filter.thread_pools);
+	return text_vector_copy(&scope->filter.thread_pools, &scope->thread_pools);
 }

@@ -29,7 +29,10 @@ struct scope {
 
 	/* These are about rows, and change no share. */
 	struct sort_keys keys;
-	unsigned columns; /* enum column */
+	bool pools_threads;	  /* The threads of a pool share their rows. */
+	text_vector thread_pools; /* These outlast the filter, which a detour replaces. */
+	uint64_t pools_are_for;	  /* a hash of what they were found in */
+	unsigned columns;	  /* enum column */
 	size_t max_rows;
 	double percent_limit;
 	char text_filter[MAX_QUESTION_TEXT], search[MAX_QUESTION_TEXT];
@@ -90,6 +93,8 @@ MUST_CHECK struct error *scope_update_events(struct scope *scope);
 struct source_view scope_view(const struct scope *scope, bool follows);
 /* Replaces the session, to which only the scope may refer. After a failure the old one stays. */
 MUST_CHECK struct error *scope_seek(struct scope *scope, const struct source_view *view);
+/* Gives the filter the thread pools that there are by now. It is cheap to call at any time. */
+MUST_CHECK struct error *scope_update_pools(struct scope *scope);
 bool scope_has_unit(const struct scope *scope, enum event_unit unit);
 /* Turns to the first event of that unit, if there is one. */
 bool scope_show_unit(struct scope *scope, enum event_unit unit);

@@ -16,14 +16,24 @@ static int compare_candidates(const void *a, const void *b)
 		       ((const struct candidate *)a)->weight);
 }
 
-static char *subject_name(const struct profile *profile, const struct row *row, enum sort_key key)
+/* Gives the value that @row has for @key. It borrows its name. */
+static struct zoom subject_of(const struct profile *profile, const struct row *row,
+			      enum sort_key key)
 {
-	if (key == SORT_DSO)
-		return row_label(profile, row)->dso->text;
+	const struct group *group = row_group(profile, row);
+	const struct comm *comm = group->values[SORT_COMM_SPAN].comm;
 
-	const struct comm *comm = row_group(profile, row)->values[SORT_COMM_SPAN].comm;
-
-	return key == SORT_PID ? comm_process_name(comm)->text : comm->name->text;
+	switch (key) {
+	case SORT_DSO:
+		return (struct zoom){ key, 0, row_label(profile, row)->dso->text };
+	case SORT_COMM:
+		return (struct zoom){ key, 0, group->values[key].text->text };
+	case SORT_PID:
+		return (struct zoom){ key, comm->thread->process->pid,
+				      comm_process_name(comm)->text };
+	default:
+		return (struct zoom){ key, comm->thread->tid, comm->name->text };
+	}
 }
 
 const char *command_beyond_name(const char *cmdline, const char *name)
@@ -40,7 +50,7 @@ const char *command_beyond_name(const char *cmdline, const char *name)
 	return cmdline + length + (cmdline[length] == ' ');
 }
 
-/* Splits the line's samples by @key. @profile has that key, and the comm to name a task by. */
+/* Splits the line's samples by @key. @profile has the keys that subject_of() needs. */
 static struct error *find_candidates(const struct profile *profile, const struct line *line,
 				     enum sort_key key, candidates *found)
 {
@@ -48,22 +58,18 @@ static struct error *find_candidates(const struct profile *profile, const struct
 	uint64_t wanted = row_identity(line->profile, line_row(line), line->keys);
 
 	vector_for_each(row, &profile->rows) {
-		uint64_t weight = MAX(row->total, row->self),
-			 identity = row_identity(profile, row, KEY_BIT(key));
-		const struct group *group = row_group(profile, row);
-
 		if (row->site == NO_SITE || row_identity(profile, row, line->keys) != wanted)
 			continue;
+
+		const struct group *group = row_group(profile, row);
+		struct zoom subject = subject_of(profile, row, key);
+		uint64_t weight = MAX(row->total, row->self);
+		uint64_t identity = sort_key_is_number(key)
+					    ? (uint64_t)subject.id
+					    : row_identity(profile, row, KEY_BIT(key));
+
 		if (!map_get(&numbers, identity)) {
-			TRY(vector_push(
-				found,
-				(struct candidate){
-					.subject = { key,
-						     (int32_t)group
-							     ->values[key == SORT_PID ? SORT_PID
-										      : SORT_TID]
-							     .number,
-						     NULL } }));
+			TRY(vector_push(found, (struct candidate){}));
 			TRY(map_set(&numbers, identity, found->count));
 		}
 
@@ -72,7 +78,7 @@ static struct error *find_candidates(const struct profile *profile, const struct
 		candidate->weight += weight;
 		if (weight >= candidate->heaviest_row) {
 			candidate->heaviest_row = weight;
-			candidate->subject.name = subject_name(profile, row, key);
+			candidate->subject = subject;
 			candidate->arguments =
 				key == SORT_PID ? command_beyond_name(
 							  group->values[SORT_CMDLINE].text->text,
@@ -138,7 +144,8 @@ struct error *with_subject(struct subject_menu *menu, const struct line *line, e
 
 	struct query query = line->profile->scan.query;
 
-	query.keys = line->keys | KEY_BIT(key) | (key == SORT_DSO ? 0 : KEY_BIT(SORT_COMM_SPAN));
+	/* Ids come from the comm, since the tid key would take the row of a pool apart. */
+	query.keys = line->keys | KEY_BIT(sort_key_is_number(key) ? SORT_COMM_SPAN : key);
 	if (key == SORT_PID)
 		query.keys |= KEY_BIT(SORT_CMDLINE);
 	TRY(profile_init(&profile, &query));

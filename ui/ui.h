@@ -20,6 +20,7 @@ enum column {
 
 struct ui_options {
 	struct sort_keys keys;
+	bool pools_threads; /* see query/thread_pools.h */
 	unsigned columns;
 	bool colour, mouse, inlines, exports_cmdlines;
 	uint64_t window, delay;

@@ -15,6 +15,7 @@ libptop_a_SOURCES += \
 	src/base/huge.h \
 	src/base/intern.c src/base/intern.h \
 	src/base/linux_abi.h \
+	src/base/lookalike.c src/base/lookalike.h \
 	src/base/macros.h \
 	src/base/map.c src/base/map.h \
 	src/base/output.c src/base/output.h \

@@ -106,6 +106,7 @@ static struct error *show_screen(struct monitor *monitor, struct settings *setti
 	int signal = 0;
 
 	ui->keys = settings->report.keys;
+	ui->pools_threads = !settings->chose_keys;
 	ui->columns |= settings->report.show_samples ? COLUMN_SAMPLES : 0;
 	ui->range = settings->range;
 	ui->percent_limit = settings->report.percent_limit;

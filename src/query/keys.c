@@ -10,6 +10,8 @@
 
 static struct error *read_comm(const struct key_source *source, union key_value *value)
 {
+	if (source->thread_pool)
+		return string_intern(source->strings, source->thread_pool, &value->text);
 	value->text = string_hold(source->context->comm->name);
 	return NULL;
 }

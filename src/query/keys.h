@@ -63,6 +63,7 @@ struct key_source {
 	const struct recording *recording;
 	struct string_pool *strings;
 	struct trace_decoder **traces; /* made at first need, and the caller's to free */
+	const char *thread_pool;       /* Unless it is NULL, it stands for the comm. */
 };
 
 enum key_kind {

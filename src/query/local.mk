@@ -29,6 +29,7 @@ libptop_a_SOURCES += \
 	src/query/sliding.c \
 	src/query/slow_calls.c src/query/slow_calls.h \
 	src/query/standing.c src/query/standing.h \
+	src/query/thread_pools.c src/query/thread_pools.h \
 	src/query/timeline.c src/query/timeline.h \
 	src/query/trace.c src/query/trace.h \
 	src/query/tree.c src/query/tree.h \

@@ -1,5 +1,7 @@
 #include "query/query.h"
 
+#include "query/thread_pools.h"
+
 void filter_deinit(struct filter *filter)
 {
 	while (filter->zooms.count)
@@ -7,6 +9,7 @@ void filter_deinit(struct filter *filter)
 	vector_free(&filter->zooms);
 	vector_free(&filter->pids);
 	vector_free(&filter->tids);
+	text_vector_free(&filter->thread_pools);
 	text_vector_free(&filter->comms);
 	text_vector_free(&filter->dsos);
 	text_vector_free(&filter->symbols);
@@ -51,6 +54,7 @@ struct error *filter_copy(struct filter *to, const struct filter *from)
 		TRY(vector_push(&to->pids, *pid));
 	vector_for_each(tid, &from->tids)
 		TRY(vector_push(&to->tids, *tid));
+	TRY(text_vector_copy(&to->thread_pools, &from->thread_pools));
 	TRY(text_vector_copy(&to->comms, &from->comms));
 	TRY(text_vector_copy(&to->dsos, &from->dsos));
 	return text_vector_copy(&to->symbols, &from->symbols);
@@ -106,6 +110,7 @@ bool filters_match(const struct filter *a, const struct filter *b)
 	       a->folds_kernel == b->folds_kernel && a->hides_idle == b->hides_idle &&
 	       a->only_stalls == b->only_stalls && texts_match(&a->comms, &b->comms) &&
 	       texts_match(&a->dsos, &b->dsos) && texts_match(&a->symbols, &b->symbols) &&
+	       texts_match(&a->thread_pools, &b->thread_pools) &&
 	       a->hide_unresolved == b->hide_unresolved && a->relative == b->relative;
 }
 
@@ -227,7 +232,7 @@ bool task_is_out(const struct filter *filter, const struct comm *comm)
 
 	vector_for_each(zoom, &filter->zooms)
 		if ((zoom->key == SORT_TID && zoom->id != tid) ||
-		    (zoom->key == SORT_COMM && strcmp(zoom->name, comm->name->text) != 0))
+		    (zoom->key == SORT_COMM && !comm_goes_by(comm, zoom->name)))
 			return true;
 	return process_is_out(filter, comm) ||
 	       (filter->tids.count && !i32_vector_contains(&filter->tids, tid));

@@ -9,7 +9,7 @@ struct zoom {
 	enum sort_key
 		key; /* comm, pid, tid or dso; or ppid, for a process with all its descendants */
 	int32_t id;
-	char *name; /* the comm or dso; for a task, only a caption */
+	char *name; /* the comm, pool or dso; for a task, only a caption */
 };
 
 /* All zeroes lets every sample through. It owns all it refers to, and is tied to no session. */
@@ -33,6 +33,7 @@ struct filter {
 	bool folds_kernel;    /* a stack ends in its innermost user frame, if it has one */
 	bool folds_libraries; /* likewise in the program's own code; see query/own_code.h */
 	bool is_native;	      /* stacks are as the machine had them, with no interpreter's frames */
+	text_vector thread_pools; /* patterns that stand for comms; see query/thread_pools.h */
 
 	/* These hide rows, and leave the shares of the others as they were unless @relative. */
 	text_vector comms, dsos, symbols;

@@ -2,6 +2,7 @@
 
 #include "query/blame/blame.h"
 #include "query/idleness.h"
+#include "query/thread_pools.h"
 #include "query/trace.h"
 
 #define MAX_GROUPS (1u << (32 - CONTEXT_GROUP_SHIFT))
@@ -183,7 +184,7 @@ static struct error *read_group(struct scan *scan, struct scan_source *source,
 {
 	struct session *session = source->session;
 	struct key_source from = { context, &session->recording, &session->workspace->strings,
-				   &source->traces };
+				   &source->traces, thread_pool_of(&scan->query, context->comm) };
 
 	*group = (struct group){};
 	for (enum sort_key key = 0; key < ALL_SORT_KEYS; key++) {

@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "base/hash.h"
+#include "base/lookalike.h"
 #include "ui/view.h"
 
-#define DIGITS "0123456789"
 /* Two loads are unlike if one is so many times the other, and chance does not explain that. */
 #define UNLIKE_FACTOR 2
 #define UNLIKE_DEVIATIONS 3
@@ -31,19 +31,6 @@ const char *task_name(const struct task_node *node)
 {
 	return node->key.level == LEVEL_PROCESS ? comm_process_name(node->comm)->text
 						: node->comm->thread->newest->name->text;
-}
-
-static uint64_t hash_without_numbers(const char *text)
-{
-	uint64_t hash = 0;
-
-	while (*text) {
-		size_t length = strcspn(text, DIGITS);
-
-		hash = hash_mix(hash + (text[length] != '\0'), hash_bytes(text, length));
-		text += length + strspn(text + length, DIGITS);
-	}
-	return hash;
 }
 
 /* A task that outlived the window is not counted, so that a frozen screen stays as it is. */
@@ -215,42 +202,13 @@ struct error *task_groups_add(struct table *tree, const struct profile *profile)
 	return group_members(&grouping);
 }
 
-/* Puts * in @pattern for each number that @name has otherwise. Empties it if more than numbers
- * differ. */
-static void generalize(struct buffer *out, const char *pattern, const char *name)
-{
-	while (*pattern || *name) {
-		size_t digits = strspn(name, DIGITS);
-		size_t own = digits && *pattern == '*' ? 1 : strspn(pattern, DIGITS);
-
-		if (own && digits) {
-			bool is_same = own == digits && !memcmp(pattern, name, own);
-
-			buffer_add(out, is_same ? name : "*", is_same ? digits : 1);
-			pattern += own;
-			name += digits;
-		} else if (*pattern == *name) {
-			buffer_u8(out, *name++);
-			pattern++;
-		} else {
-			out->size = 0;
-			return;
-		}
-	}
-}
-
 void task_group_name(const struct table *tree, const struct task_node *group, struct buffer *name)
 {
 	AUTO_BUFFER struct buffer pattern = {};
-	AUTO_BUFFER struct buffer wider = {};
 
 	buffer_puts(&pattern, task_name(group));
-	for (uint32_t i = group->first_child; i && pattern.size;
-	     i = task_at(tree, i)->next_sibling) {
-		wider.size = 0;
-		generalize(&wider, buffer_text(&pattern), task_name(task_at(tree, i)));
-		wider = TAKE_OR(pattern, wider);
-	}
-	name->failed |= pattern.failed || wider.failed;
+	for (uint32_t i = group->first_child; i && pattern.size; i = task_at(tree, i)->next_sibling)
+		pattern_widen(&pattern, task_name(task_at(tree, i)));
+	name->failed |= pattern.failed;
 	buffer_puts(name, buffer_text(&pattern));
 }
