@@ -362,6 +362,28 @@ static void a_java_threads_name_that_is_cut_is_marked(UNUSED void **state)
 	}
 }
 
+static void a_java_methods_name_that_is_cut_is_marked(UNUSED void **state)
+{
+	AUTO_BUFFER struct buffer frames = {};
+
+	load("openjdk-21");
+
+	/* A symbol has its hash in 4 bytes, then its length and its text. */
+	uint64_t symbol = find_in_image("\4\0spin", 6) - 4;
+	uint64_t slot = find_in_image(&symbol, sizeof(symbol));
+	uint64_t longer = image.blocks[image.count - 1].address + REMOTE_BLOCK_SIZE;
+
+	/* New blocks that are all x make a symbol with a length of 0x7878. */
+	for (uint64_t at = longer; at < longer + 0x8000; at += REMOTE_BLOCK_SIZE) {
+		image.blocks[image.count].address = at;
+		memset(image.blocks[image.count++].bytes, 'x', REMOTE_BLOCK_SIZE);
+	}
+	memcpy(image_byte_at(slot), &longer, sizeof(longer));
+	image_walk(image_source(), &frames);
+	assert_true(starts_with(buffer_text(&frames), "Shop.xxx"));
+	assert_non_null(strstr(buffer_text(&frames), "xxx" CUT_MARK " Shop.java:32;"));
+}
+
 static void a_text_of_v8_that_is_cut_is_marked(UNUSED void **state)
 {
 	struct jit_process *process = stepped_once("nodejs-22", NODE_FRAMES);
@@ -393,6 +415,7 @@ int main(void)
 		cmocka_unit_test(utf_16_has_its_pairs_joined),
 		cmocka_unit_test(an_interpreters_name_that_has_lost_its_start_is_marked),
 		cmocka_unit_test(a_java_threads_name_that_is_cut_is_marked),
+		cmocka_unit_test(a_java_methods_name_that_is_cut_is_marked),
 		cmocka_unit_test(a_text_of_v8_that_is_cut_is_marked),
 	};
 
