@@ -14,6 +14,7 @@
 #define OBJECT_WIDTH 22
 #define RESOURCE_WIDTH 20
 #define NARROWEST_RESOURCE 6
+#define NARROWEST_BEFORE_RESOURCE 20
 
 const char *object_label(const char *dso)
 {
@@ -25,6 +26,29 @@ static const char *cell_text(const struct line *line, enum sort_key key, struct 
 	const char *text = row_text(line->profile, line_row(line), key, scratch);
 
 	return key == SORT_DSO ? object_label(text) : text;
+}
+
+static struct leading_text resource_of(const struct layout *layout, const struct line *line)
+{
+	return layout->shows_resources ? wait_tally_of(&line->profile->waits, line->row).resource
+				       : (struct leading_text){};
+}
+
+static struct label others_label(struct leading_text resource)
+{
+	return resource.others ? format_label(" +%u", resource.others) : (struct label){};
+}
+
+static void measure_resource(struct layout *layout, const struct line *line, const struct pen *pen)
+{
+	struct leading_text resource = resource_of(layout, line);
+
+	if (!resource.text)
+		return;
+
+	int width = pen_measure(pen, resource.text) + (int)strlen(others_label(resource).text);
+
+	layout->resource = CLAMP(width, layout->resource, RESOURCE_WIDTH);
 }
 
 static void measure_keys(struct view *view, struct layout *layout, size_t from, size_t to)
@@ -42,6 +66,8 @@ static void measure_keys(struct view *view, struct layout *layout, size_t from, 
 			layout->keys[i] =
 				CLAMP(width, layout->keys[i], MAX(COLS, NARROWEST_TEXT + 1));
 		}
+		if (!line->depth && line_row(line))
+			measure_resource(layout, line, &pen);
 	}
 }
 
@@ -119,6 +145,18 @@ static int drop_object(const struct view *view, struct layout *layout)
 	return 0;
 }
 
+/* Narrows the last key if the keys and the resources need more than @room together. */
+static void make_room_for_resources(const struct sort_keys *keys, struct layout *layout, int room)
+{
+	int *last = &layout->keys[keys->count - 1];
+
+	room -= layout->resource + GAP;
+	for (size_t i = 0; i < keys->count; i++)
+		room -= layout->keys[i] ? layout->keys[i] + GAP : 0;
+	if (room < 0 && *last > NARROWEST_BEFORE_RESOURCE)
+		*last = MAX(*last + room, NARROWEST_BEFORE_RESOURCE);
+}
+
 static void fit_columns(struct view *view, struct layout *layout, int used, unsigned columns)
 {
 	const struct sort_keys *keys = &view->scope->keys;
@@ -149,6 +187,7 @@ static void fit_columns(struct view *view, struct layout *layout, int used, unsi
 		.shows_resources =
 			columns & COLUMN_WAITS && !(sort_keys_mask(keys) & KEY_BIT(SORT_RESOURCE)),
 	};
+	layout->resource = (int)strlen(sort_key_heading(SORT_RESOURCE));
 	for (size_t i = 0; i < keys->count; i++)
 		layout->keys[i] = (int)strlen(sort_key_heading(keys->keys[i])) + 1;
 	measure_keys(view, layout, 0, LINES_MEASURED);
@@ -170,6 +209,8 @@ static void fit_columns(struct view *view, struct layout *layout, int used, unsi
 		*optional[i] = 0;
 	}
 	narrow_keys(view, layout, room);
+	if (layout->shows_resources)
+		make_room_for_resources(keys, layout, room + RESOURCE_WIDTH + GAP);
 }
 
 struct layout layout_columns(struct view *view, int used, unsigned columns)
@@ -343,16 +384,9 @@ static void draw_symbol(struct view *view, const struct line *line, struct pen *
 	pen_fill(pen, code_style(line), end);
 }
 
-static struct leading_text resource_of(const struct layout *layout, const struct line *line)
-{
-	return layout->shows_resources ? wait_tally_of(&line->profile->waits, line->row).resource
-				       : (struct leading_text){};
-}
-
 static void draw_resource(struct leading_text resource, struct pen *pen)
 {
-	struct label others =
-		resource.others ? format_label(" +%u", resource.others) : (struct label){};
+	struct label others = others_label(resource);
 	int room = pen_room(pen) - GAP - (int)strlen(others.text);
 
 	if (!resource.text || room < NARROWEST_RESOURCE)
@@ -363,26 +397,11 @@ static void draw_resource(struct leading_text resource, struct pen *pen)
 	pen_write(pen, STYLE_DIM, others.text);
 }
 
-/* The last key has all the room that is left, but shares it with a resource. */
-static int last_width(const struct layout *layout, const struct line *line, const struct pen *pen,
-		      const char *text, int column)
-{
-	const char *resource = resource_of(layout, line).text;
-
-	if (!resource)
-		return pen_room(pen);
-
-	int spare = pen_room(pen) - GAP - MIN(pen_measure(pen, resource), RESOURCE_WIDTH);
-	int needed = MIN(pen_measure(pen, text), column);
-
-	/* The resources line up, but each moves as far left as it must and its row allows. */
-	return MIN(pen_room(pen), CLAMP(spare, needed, column));
-}
-
 void draw_key_cells(struct view *view, const struct layout *layout, const struct line *line,
 		    struct pen *pen)
 {
 	const struct sort_keys *keys = &view->scope->keys;
+	struct leading_text resource = resource_of(layout, line);
 	struct label scratch;
 
 	for (size_t i = 0; i < keys->count; i++) {
@@ -393,10 +412,9 @@ void draw_key_cells(struct view *view, const struct layout *layout, const struct
 			continue;
 		pen_write(pen, STYLE_PLAIN, "  ");
 
-		int width = is_last_text
-				    ? last_width(layout, line, pen, cell_text(line, key, &scratch),
-						 layout->keys[i])
-				    : MIN(layout->keys[i], pen_room(pen));
+		/* The last key has all the room that is left, unless a resource follows it. */
+		int width = is_last_text && !resource.text ? pen_room(pen)
+							   : MIN(layout->keys[i], pen_room(pen));
 
 		if (key == SORT_SYM)
 			draw_symbol(view, line, pen, width);
@@ -405,7 +423,7 @@ void draw_key_cells(struct view *view, const struct layout *layout, const struct
 				 is_last_text ? width : layout->keys[i], alignment_of(key),
 				 cell_text(line, key, &scratch));
 	}
-	draw_resource(resource_of(layout, line), pen);
+	draw_resource(resource, pen);
 }
 
 void draw_caption(const struct line *line, struct pen *pen)

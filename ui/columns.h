@@ -15,6 +15,7 @@
 struct layout {
 	int total, samples, cpus, trend, waits, age;
 	bool shows_resources;	       /* They follow the last key, as far as there is room. */
+	int resource;		       /* the room that is kept for them */
 	int keys[SORT_KEYS];	       /* as the scope's keys */
 	const struct row_order *order; /* unless NULL, a click on a heading changes it */
 };
