@@ -161,6 +161,7 @@ check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_spans \
 	tests/unit/test_stack_roots \
 	tests/unit/test_standing \
+	tests/unit/test_sums \
 	tests/unit/test_symbols \
 	tests/unit/test_task_groups \
 	tests/unit/test_thread_pools \

@@ -12,6 +12,10 @@
 #include "ui/views/top.h"
 #include "ui/views/tree.h"
 
+/* A short window of an archive is loaded within this, and then never shows as loading. */
+#define FIRST_LOADING_STEP (40 * MILLISECOND)
+#define LONGEST_WAIT_FOR_WINDOW (2 * SECOND)
+
 static const struct view_type *const view_types[VIEW_COUNT] = {
 	[VIEW_TOP] = &top_view,	    [VIEW_THREADS] = &threads_view,   [VIEW_TREE] = &tree_view,
 	[VIEW_FLAME] = &flame_view, [VIEW_COUNTERS] = &counters_view, [VIEW_DIFF] = &diff_view,
@@ -28,6 +32,10 @@ static struct error *choose_first_event(struct scope *scope, const struct event 
 	for (size_t i = scope->events.count; i--;)
 		if (wanted ? wanted == scope->events.items[i].event
 			   : scope_event_has_samples(scope, i))
+			scope->event = i;
+	for (size_t i = scope->events.count; !wanted && i--;)
+		if (!strcmp(scope->events.items[i].event->name,
+			    scope_session(scope)->recording.shown_event))
 			scope->event = i;
 	return NULL;
 }
@@ -93,6 +101,7 @@ void app_deinit(struct app *app)
 	for (size_t i = 0; i < VIEW_COUNT; i++)
 		view_free(app->views[i]);
 	standing_free(app->standing);
+	loading_deinit(&app->loading);
 	timeline_deinit(&app->strip);
 	subject_menu_deinit(&app->subjects);
 	detours_deinit(&app->detours);
@@ -124,9 +133,14 @@ static struct question question_of(const struct app *app)
 		.baseline = scope_compares_calls(scope) ? (struct time_range){} : scope->baseline,
 		.compares = scope->is_comparing,
 		.text_keys = keys_of(tab),
-		.text_in_callers = tab->type->shows_stacks,
+		.text_in_callers = tab->type->shows_stacks || view->type->shows_stacks,
 	};
 
+	if (scope->is_loading) {
+		question.window = app->loading.window;
+		question.baseline = app->loading.baseline;
+		question.compares &= time_range_length(question.baseline) != 0;
+	}
 	/* The Counters view has no keys: its filter is about the names of counters. */
 	if (question.text_keys)
 		text_copy(question.text, sizeof(question.text), scope->text_filter);
@@ -167,36 +181,64 @@ static void report(struct app *app, struct error *error)
 		   error_wrap(error, "cannot show this, but the history is still here"));
 }
 
-/* What is being saved, exported or annotated is of the session, which must stay until that ends. */
-static void seek_source(struct app *app)
+/* What is being saved, exported or chosen from is of the session, which must stay until that ends.
+ */
+static bool needs_its_session(const struct app *app)
 {
-	struct view *annotate = app->views[VIEW_ANNOTATE];
-	bool holds_still = annotate_view_is_open(annotate) || app->dialog.title;
-	struct source_view view = scope_view(&app->scope, !holds_still);
+	return saver_is_busy(&app->monitor->saver) || app->exporting.stage != EXPORT_IDLE ||
+	       app->dialog.title;
+}
 
-	if (source_holds(scope_session(&app->scope), &view))
-		return;
-	if (saver_is_busy(&app->monitor->saver) || app->exporting.stage != EXPORT_IDLE) {
-		app->scope.window = app->loaded_window;
-		return;
-	}
-	annotate_view_close(annotate);
+static void replace_session(struct app *app)
+{
+	annotate_view_close(app->views[VIEW_ANNOTATE]);
 	for (size_t i = 0; i < VIEW_COUNT; i++)
 		view_clear(app->views[i]);
 	standing_reset(app->standing);
-	app->loaded_window = app->scope.window;
-	report(app, scope_seek(&app->scope, &view));
+	report(app, loading_finish(&app->loading, &app->scope));
 	app->monitor->saver.session = scope_session(&app->scope);
+	app->needs_listing = true;
 }
 
-static void ask(struct app *app)
+static void seek_source(struct app *app, bool needs_samples, uint64_t deadline)
+{
+	struct scope *scope = &app->scope;
+	bool follows = !annotate_view_is_open(app->views[VIEW_ANNOTATE]) && !needs_its_session(app);
+	struct source_view view = scope_view(scope, follows);
+	bool was_loading = scope->is_loading;
+
+	view.needs_samples |= needs_samples;
+	if (!was_loading)
+		deadline = MAX(deadline, clock_now() + FIRST_LOADING_STEP);
+	report(app, loading_update(&app->loading, scope, &view, deadline));
+	if (loading_is_done(&app->loading) && !needs_its_session(app)) {
+		replace_session(app);
+		report(app, loading_update(&app->loading, scope, &view, 0));
+	}
+	if (!scope->window.is_frozen)
+		scope->window.range = view.ranges[0];
+	app->needs_drawing |= scope->is_loading != was_loading;
+}
+
+struct error *app_await_window(struct app *app, bool needs_samples)
+{
+	if (!scope_seeks(&app->scope))
+		return NULL;
+	seek_source(app, needs_samples, clock_now() + LONGEST_WAIT_FOR_WINDOW);
+	if (app->scope.is_loading)
+		return error_new("this window is still loading; try again when it is there");
+	app_settle_lines(app);
+	return NULL;
+}
+
+static void ask(struct app *app, uint64_t deadline)
 {
 	report(app, scope_update_events(&app->scope));
 	report(app, probe_menu_update(&app->probe_menu, &app->needs_drawing));
 	report(app, findings_menu_update(&app->findings, &app->needs_drawing));
 	comparison_follow(&app->scope, app_timeline(app));
 	if (scope_seeks(&app->scope))
-		seek_source(app);
+		seek_source(app, false, standing_is_busy(app->standing) ? 0 : deadline);
 	report(app, scope_update_pools(&app->scope));
 	if (app->front != wanted_view(app)) {
 		view_clear(front_view(app));
@@ -211,12 +253,15 @@ static void ask(struct app *app)
 
 void app_update(struct app *app, uint64_t deadline)
 {
-	ask(app);
+	ask(app, deadline);
+	/* Loading may have used up the step, and the rows of a short window should come with it. */
+	if (scope_seeks(&app->scope) && !app->scope.is_loading && !app->answer->profile.is_counted)
+		deadline = MAX(deadline, clock_now() + FIRST_LOADING_STEP);
 	if (standing_is_busy(app->standing)) {
 		report(app, standing_step(app->standing, deadline));
 		app->needs_drawing |= !standing_is_busy(app->standing);
 	}
-	if (!app->scope.window.is_frozen)
+	if (!app->scope.window.is_frozen && !app->scope.is_loading)
 		app->scope.window.range = app->answer->range;
 	if (app->needs_listing || app->listed_serial != app->answer->serial) {
 		report(app, view_list(front_view(app)));
@@ -243,7 +288,7 @@ static bool has_final_lines(const struct app *app)
 
 void app_settle_lines(struct app *app)
 {
-	ask(app);
+	ask(app, 0);
 	while (standing_is_busy(app->standing) && !has_final_lines(app))
 		report(app, standing_step(app->standing, 0));
 	app_update(app, 0);

@@ -17,6 +17,7 @@
 #include "ui/exporting.h"
 #include "ui/findings.h"
 #include "ui/keyboard.h"
+#include "ui/loading.h"
 #include "ui/probe_menu.h"
 #include "ui/prompt.h"
 #include "ui/sort_menu.h"
@@ -30,7 +31,7 @@ struct app {
 	bool is_done;
 
 	struct scope scope;
-	struct window loaded_window; /* for which a source that seeks was last loaded */
+	struct loading loading;
 	struct standing_query *standing;
 	const struct answer *answer;
 	struct timeline strip; /* while that shows something other than the view */
@@ -80,6 +81,11 @@ void app_deinit(struct app *app);
 void app_update(struct app *app, uint64_t deadline);
 /* The same, but it waits until the lines are what they will be. */
 void app_settle_lines(struct app *app);
+/*
+ * For what must have the window's own samples, such as a save. It waits a moment for an archive to
+ * load those, and fails if that takes longer.
+ */
+MUST_CHECK struct error *app_await_window(struct app *app, bool needs_samples);
 /* Begins to take in new samples and names. Call app_update() next. */
 void app_refresh(struct app *app);
 /* The samples on screen that the text filter finds. */

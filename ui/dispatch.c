@@ -270,7 +270,9 @@ static struct error *save(struct app *app, bool only_window)
 	if (scope_has_several_files(&app->scope))
 		return error_new("a perf.data holds one machine, so several files cannot be saved "
 				 "as one; X exports them together");
-	if (scope_seeks(&app->scope) && (!only_window || session_is_thinned(saver->session)))
+	if (only_window)
+		TRY(app_await_window(app, true));
+	if (scope_seeks(&app->scope) && (!only_window || session_is_summed(saver->session)))
 		return error_new("that is too much for one perf.data; s saves a window of up to a "
 				 "day and %s samples",
 				 format_count(MAX_LOADED_SAMPLES).text);
@@ -307,6 +309,7 @@ static struct error *choose_export(struct app *app)
 {
 	if (app->exporting.stage != EXPORT_IDLE)
 		return error_new("an export is still being written");
+	TRY(app_await_window(app, false));
 	dialog_open_menu(&app->dialog, "Export what is on screen", start_export, app);
 	for (enum export_format format = 0; format < EXPORT_FORMATS; format++)
 		TRY(dialog_add(&app->dialog, NULL, "%u %-10s %s", format + 1,

@@ -5,6 +5,8 @@
 #include "ui/columns.h"
 #include "ui/probe_menu.h"
 
+#include "base/shorten.h"
+
 #define MAX_FIELDS 20
 #define LAST_RANK 9
 
@@ -40,14 +42,15 @@ static void add_source(struct fields *fields, const struct scope *scope)
 	size_t sessions = scope->workspace->sessions.count;
 
 	add(fields, 5, 1, STYLE_BOLD, "ptop");
-	add(fields, 7, 2, STYLE_PLAIN, "%.24s", sessions == 1 ? session->recording.hostname : "");
+	add(fields, 7, 2, STYLE_PLAIN, "%s",
+	    text_abridged(sessions == 1 ? session->recording.hostname : "", 24).text);
 	if (event_has_waits(event))
 		add(fields, 0, 2, STYLE_ACCENT,
 		    scope->filter.blame	   ? "CAUSES"
 		    : event == &wall_event ? "WALL"
 					   : "WAITING");
 	else
-		add(fields, 2, 2, STYLE_ACCENT, "%.40s", event->name);
+		add(fields, 2, 2, STYLE_ACCENT, "%s", text_abridged(event->name, 40).text);
 	if (scope->events.count > 1 && !event_has_waits(event))
 		add(fields, 6, 1, STYLE_DIM, "(%zu/%zu)", scope->event + 1, scope->events.count);
 	if (event->attr.freq)
@@ -59,9 +62,11 @@ static void add_source(struct fields *fields, const struct scope *scope)
 	if (sessions > 1)
 		add(fields, 3, 2, STYLE_PLAIN, "%zu files", sessions);
 	else
-		add(fields, 3, 2, STYLE_PLAIN, "%.30s",
-		    session_is_live(session) ? session_name(session)
-					     : base_name(session_name(session)));
+		add(fields, 3, 2, STYLE_PLAIN, "%s",
+		    text_abridged(session_is_live(session) ? session_name(session)
+							   : base_name(session_name(session)),
+				  30)
+			    .text);
 }
 
 /* The day is said only once, if it is the same at both ends. */
@@ -79,7 +84,8 @@ static struct label window_label(const struct scope *scope, uint64_t end, bool w
 static void add_state(struct fields *fields, const struct scope *scope,
 		      const struct profile *profile)
 {
-	struct time_range range = profile->scan.query.range;
+	struct time_range range =
+		scope->is_loading ? scope->window.range : profile->scan.query.range;
 	bool with_tenths = time_range_length(range) < 5 * SECOND;
 
 	if (scope->window.is_frozen) {
@@ -218,7 +224,13 @@ void draw_header(struct canvas *canvas, const struct scope *scope, const struct 
 	add_state(&fields, scope, profile);
 	if (scope_has_probes(scope, FOR_CALLS) || scope_has_probes(scope, FOR_HEAP))
 		add(&fields, 0, 2, STYLE_WARNING, "PROBING");
-	if (profile->is_counted) {
+	if (scope->is_loading) {
+		add(&fields, 0, 2, STYLE_WARNING,
+		    scope->progress.size ? "LOADING %.0f%%" : "NOT LOADED",
+		    percent(scope->progress.read, scope->progress.size));
+		add(&fields, 2, 1, STYLE_WARNING,
+		    profile->period ? "(the rows are from before)" : "");
+	} else if (profile->is_counted) {
 		add_usage(&fields, scope, profile);
 		/* The number of causes is no measure for that of the waits. */
 		if (!scope->filter.blame)

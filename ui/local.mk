@@ -19,6 +19,7 @@ libptop_a_SOURCES += \
 	ui/info.c ui/info.h \
 	ui/input.c \
 	ui/keyboard.c ui/keyboard.h \
+	ui/loading.c ui/loading.h \
 	ui/measure_menu.c ui/measure_menu.h \
 	ui/message.c ui/message.h \
 	ui/owners.c ui/owners.h \

@@ -3,8 +3,6 @@
 #include "query/thread_pools.h"
 
 #define LONG_HISTORY (12 * HOUR)
-/* A frozen window is loaded again once the source has grown by a hundredth and by this. */
-#define GROWTH_IGNORED (20 * SECOND)
 
 void scope_deinit(struct scope *scope)
 {
@@ -36,36 +34,6 @@ struct error *scope_update_events(struct scope *scope)
 	if (scope_has_unit(scope, UNIT_WAIT_NANOSECONDS) && !has_choice(scope, &wall_event) &&
 	    cpu_event_of(scope_session(scope)) != UINT32_MAX)
 		return vector_push(&scope->events, (struct event_choice){ &wall_event, 0 });
-	return NULL;
-}
-
-struct source_view scope_view(const struct scope *scope, bool follows)
-{
-	struct time_range all =
-		follows ? source_overview(scope_session(scope))->range : scope_history(scope);
-	struct source_view view = { .end = all.to, .has_margin = true };
-	struct window window = scope->window;
-
-	window_follow(&window, all);
-	view.ranges[0] = window.range;
-	if (scope->is_comparing)
-		view.ranges[1] = scope->baseline;
-	if (window.is_frozen)
-		view.end = saturating_sub(all.to, all.to / 100 + GROWTH_IGNORED);
-	return view;
-}
-
-struct error *scope_seek(struct scope *scope, const struct source_view *view)
-{
-	struct label event = format_label("%s", scope_event(scope)->name);
-	struct session *session = scope_session(scope);
-
-	TRY(source_seek(&session, view, source_load));
-	scope->events.count = scope->event = 0;
-	TRY(scope_update_events(scope));
-	for (size_t i = 0; i < scope->events.count; i++)
-		if (!strcmp(scope->events.items[i].event->name, event.text))
-			scope->event = i;
 	return NULL;
 }
 

@@ -22,6 +22,9 @@ struct scope {
 	struct time_range baseline_is_for; /* the window that implied it */
 	bool is_comparing;
 	enum strip_content strip;
+	/* An archive is being loaded for the above, and the answer is still that of before. */
+	bool is_loading;
+	struct source_progress progress;
 
 	struct time_range
 		last_spike; /* while the window is on it, the next is sought at this grain */
@@ -89,10 +92,6 @@ static inline bool scope_compares_calls(const struct scope *scope)
 /* Takes in the events that a live session has added. An interpreter's stacks are shown once they
  * come. */
 MUST_CHECK struct error *scope_update_events(struct scope *scope);
-/* What a source that seeks must hold. Unless it @follows, what the source has gained is ignored. */
-struct source_view scope_view(const struct scope *scope, bool follows);
-/* Replaces the session, to which only the scope may refer. After a failure the old one stays. */
-MUST_CHECK struct error *scope_seek(struct scope *scope, const struct source_view *view);
 /* Gives the filter the thread pools that there are by now. It is cheap to call at any time. */
 MUST_CHECK struct error *scope_update_pools(struct scope *scope);
 bool scope_has_unit(const struct scope *scope, enum event_unit unit);

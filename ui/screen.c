@@ -15,6 +15,8 @@ static const char *why_empty(const struct app *app)
 	const struct scope *scope = &app->scope;
 	bool is_following = scope_is_sampling(scope) && !scope->window.is_frozen;
 
+	if (scope->is_loading)
+		return "Loading...";
 	if (!standing_has_answer(app->standing))
 		return standing_is_busy(app->standing) ? "Counting..."
 						       : "Nothing could be counted.";

@@ -135,8 +135,9 @@ static uint64_t refresh_time(const struct loop *loop)
 
 static uint64_t progress_time(const struct loop *loop)
 {
-	return loop->app.exporting.stage == EXPORT_IDLE ? UINT64_MAX
-							: loop->drawn_at + PROGRESS_INTERVAL;
+	bool shows_progress = loop->app.exporting.stage != EXPORT_IDLE || loop->app.loading.next;
+
+	return shows_progress ? loop->drawn_at + PROGRESS_INTERVAL : UINT64_MAX;
 }
 
 static uint64_t next_deadline(const struct loop *loop)
@@ -145,7 +146,7 @@ static uint64_t next_deadline(const struct loop *loop)
 	uint64_t deadline = MIN(refresh_time(loop), findings_menu_deadline(&app->findings));
 
 	if (loop->has_keys_waiting || standing_is_busy(app->standing) ||
-	    exporting_is_busy(&app->exporting))
+	    loading_is_busy(&app->loading) || exporting_is_busy(&app->exporting))
 		return 0;
 	/* A command can outlast sampling, and its output must still be trimmed. */
 	if (app->command_output >= 0)

@@ -6,7 +6,6 @@
 #include "base/directory.h"
 
 #define MAX_TIMELINE_POINTS 200000
-#define USUAL_HEAD_SIZE 1024
 
 static void segment_deinit(struct segment *segment)
 {
@@ -21,15 +20,14 @@ void archive_deinit(struct archive *archive)
 	vector_free(&archive->segments);
 }
 
-static struct path path_of(const struct archive *archive, const struct segment *segment)
+struct path segment_path(const struct archive *archive, const struct segment *segment)
 {
 	return path_format("%s/%s", archive->path.text, segment->name);
 }
 
-struct error *archive_read_segment(const struct archive *archive, const struct segment *segment,
-				   struct buffer *bytes)
+struct error *read_segment(const char *path, struct buffer *bytes)
 {
-	AUTO_CLOSE int fd = open_regular(path_of(archive, segment).text);
+	AUTO_CLOSE int fd = open_regular(path);
 
 	return fd < 0 ? error_system(errno, "it cannot be opened")
 		      : read_to_end(fd, "it", MAX_SEGMENT_FILE_SIZE, bytes);
@@ -46,7 +44,7 @@ struct error *note_damage(const struct archive *archive, const struct segment *s
 		error->code == ENOENT
 			? NULL
 			: text_vector_note(notes, "%s is left out from where it fails: %s",
-					   path_of(archive, segment).text, error->message);
+					   segment_path(archive, segment).text, error->message);
 
 	error_free(error);
 	return noted;
@@ -59,32 +57,34 @@ static struct error *read_head(struct cursor *bytes, struct segment *segment)
 
 	TRY(segment_head_decode(bytes, &head, &recording));
 	segment->times.from = head.wall;
-	vector_for_each(event, &recording.events)
+	vector_for_each(event, &recording.events) {
 		segment->has_waits |= event_has_waits(event);
+		segment->has_blocks |= event->unit == UNIT_HEAP_BYTES;
+	}
 	return NULL;
 }
 
 /* A closed segment ends in its summary, so only its two ends need be read. */
 static bool read_ends(const struct archive *archive, struct segment *segment)
 {
-	AUTO_CLOSE int fd = open_regular(path_of(archive, segment).text);
-	AUTO_FREE uint8_t *last = NULL;
-	uint8_t first[USUAL_HEAD_SIZE];
-	struct cursor bytes = cursor_over(first, MIN(sizeof(first), segment->size), false), body;
+	AUTO_CLOSE int fd = open_regular(segment_path(archive, segment).text);
+	AUTO_BUFFER struct buffer head = {}, last = {};
 	uint32_t size;
 
-	if (!read_exactly(fd, first, bytes.left, 0) || failed(read_head(&bytes, segment)) ||
-	    !read_exactly(fd, &size, sizeof(size), segment->size - sizeof(size)))
+	if (!read_segment_head(fd, &head) || !read_exactly(fd, &size, sizeof(size), segment->size - sizeof(size)))
 		return false;
 
-	size_t whole = (size_t)le32toh(size) + CHUNK_OVERHEAD;
+	uint64_t whole = (uint64_t)le32toh(size) + CHUNK_OVERHEAD;
+	struct cursor bytes = cursor_over(head.data, head.size, false), body;
 
-	if (whole > MIN(segment->size, MIB) || !(last = malloc(whole)) ||
-	    !read_exactly(fd, last, whole, segment->size - whole))
+	if (failed(read_head(&bytes, segment)) || whole > MIN(segment->size, MIB) ||
+	    !read_part(fd, segment->size - whole, whole, &last))
 		return false;
-	bytes = cursor_over(last, whole, false);
-	return chunk_next(&bytes, &body) == CHUNK_SUMMARY &&
-	       !failed(summary_decode(&body, &segment->summary));
+	bytes = cursor_over(last.data, last.size, false);
+	if (chunk_next(&bytes, &body) != CHUNK_SUMMARY || failed(summary_decode(&body, &segment->summary)))
+		return false;
+	sums_places_decode(&body, segment->size - whole, segment->sums);
+	return true;
 }
 
 static struct error *read_summary(const struct archive *archive, struct segment *segment)
@@ -97,7 +97,7 @@ static struct error *read_summary(const struct archive *archive, struct segment 
 	if (segment->is_closed)
 		return NULL;
 	segment->summary.samples = segment->summary.levels.count = 0;
-	TRY(archive_read_segment(archive, segment, &file));
+	TRY(read_segment(segment_path(archive, segment).text, &file));
 
 	struct cursor bytes = cursor_over(file.data, file.size, false);
 
@@ -105,7 +105,7 @@ static struct error *read_summary(const struct archive *archive, struct segment 
 	if (!file.size)
 		return NULL;
 	TRY(read_head(&bytes, segment));
-	while (chunk_next(&bytes, &body) == CHUNK_DATA)
+	while (chunk_next_data(&bytes, &body))
 		TRY(summary_decode(&body, &segment->summary));
 	return check_segment_end(bytes);
 }
@@ -115,7 +115,7 @@ static struct error *update_segment(struct archive *archive, struct segment *seg
 {
 	struct stat status;
 
-	if (segment->is_closed || stat(path_of(archive, segment).text, &status) ||
+	if (segment->is_closed || stat(segment_path(archive, segment).text, &status) ||
 	    segment->size == (uint64_t)status.st_size)
 		return NULL;
 	segment->size = status.st_size;

@@ -8,8 +8,9 @@ struct segment {
 	char *name;
 	struct time_range times; /* by the wall clock; empty if it cannot be read */
 	struct segment_summary summary;
+	struct sums_place sums[SUMS_KINDS];
 	uint64_t size; /* of the file, when that was read */
-	bool is_closed, has_waits;
+	bool is_closed, has_waits, has_blocks;
 	bool is_known_damaged; /* Reading its summary has brought a note about that. */
 };
 
@@ -30,8 +31,8 @@ MUST_CHECK struct error *archive_refresh(struct archive *archive, text_vector *n
 
 /* Makes the timeline of all CPU time anew, in nanoseconds, from the summaries alone. */
 MUST_CHECK struct error *archive_timeline(const struct archive *archive, struct timeline *timeline);
-MUST_CHECK struct error *archive_read_segment(const struct archive *archive,
-					      const struct segment *segment, struct buffer *bytes);
+struct path segment_path(const struct archive *archive, const struct segment *segment);
+MUST_CHECK struct error *read_segment(const char *path, struct buffer *bytes);
 /* Turns @error into a note on the segment, and frees it. Only a lack of memory is returned. */
 MUST_CHECK struct error *note_damage(const struct archive *archive, const struct segment *segment,
 				     struct error *error, text_vector *notes);

@@ -1,6 +1,6 @@
 #include "archive/archiver.h"
 
-#include "archive/folder.h"
+#include "archive/closing.h"
 #include "archive/segment_writer.h"
 #include "record/wall_clock.h"
 
@@ -33,6 +33,8 @@ struct archiver {
 	struct folder folder;
 	struct segment_head head;
 	struct buffer bytes;
+	struct buffer summary; /* It is empty unless the bytes are the last of their segment. */
+	struct segment_group group;
 };
 
 static struct archiver *archiver_of(struct sink *sink)
@@ -45,7 +47,11 @@ static struct error *write_bytes(struct sink *sink)
 {
 	struct archiver *archiver = archiver_of(sink);
 
-	return folder_append(&archiver->folder, archiver->head, &archiver->bytes);
+	TRY(folder_append(&archiver->folder, archiver->head, &archiver->bytes));
+	/* All samples are on the disk now, and a segment that is not closed is only slower to read. */
+	if (archiver->summary.size)
+		error_free(close_segment(&archiver->folder, archiver->head, &archiver->summary, &archiver->group));
+	return NULL;
 }
 
 static struct error *review_last_write(struct archiver *archiver)
@@ -55,7 +61,7 @@ static struct error *review_last_write(struct archiver *archiver)
 
 	if (!archiver->bytes.size)
 		return NULL;
-	archiver->bytes.size = 0;
+	archiver->bytes.size = archiver->summary.size = 0;
 	archiver->is_failing = sink->work_error;
 	if (!archiver->is_failing) {
 		archiver->archived += archiver->in_flight;
@@ -151,7 +157,7 @@ static struct error *write_chunk(struct archiver *archiver, uint64_t now)
 	TRY(segment_writer_flush(archiver->segment, &archiver->bytes));
 	archiver->segment_size += archiver->bytes.size;
 	if (closes) {
-		segment_writer_close(archiver->segment, &archiver->bytes);
+		segment_writer_summary(archiver->segment, &archiver->summary);
 		segment_writer_free(TAKE(archiver->segment));
 	}
 	TRY(buffer_check(&archiver->bytes));
@@ -225,6 +231,8 @@ static void free_archiver(struct sink *sink)
 	segment_writer_free(archiver->segment);
 	folder_close(&archiver->folder);
 	buffer_deinit(&archiver->bytes);
+	buffer_deinit(&archiver->summary);
+	segment_group_deinit(&archiver->group);
 	free(archiver);
 }
 

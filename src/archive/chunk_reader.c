@@ -80,7 +80,7 @@ struct error *chunk_reader_next(struct chunk_reader *reader, bool *has_chunk)
 	struct cursor body;
 
 	*has_chunk = false;
-	if (chunk_next(&reader->rest, &body) != CHUNK_DATA)
+	if (!chunk_next_data(&reader->rest, &body))
 		return check_segment_end(reader->rest);
 
 	struct error *error = summary_decode(&body, &summary);

@@ -1,38 +1,12 @@
 #include "archive/loader.h"
 
-#include "archive/chunk_reader.h"
 #include "perfdata/trailer.h"
-#include "record/items.h"
-#include "session/oom_kills.h"
-#include "session/saved_spans.h"
 #include "session/saved_waits.h"
 
-/* One segment while it is read. */
-struct open_segment {
-	struct segment_head head;
-	struct recording recording;
-	struct chunk_reader chunks;
-	size_t sound_chunks;
-	uint64_t sound_slices;
-	struct column_reader *reader;
-	struct saved_reading reading; /* the sum of those that share one rough time, so far */
-	bool goes_on;		      /* the segment before it was of the same recorder */
-};
-
-static void open_segment_deinit(struct open_segment *segment)
-{
-	recording_deinit(&segment->recording);
-	chunk_reader_deinit(&segment->chunks);
-	free(segment->reading.changes);
-	if (segment->reader)
-		column_reader_deinit(segment->reader);
-	free(segment->reader);
-}
-
-struct error *loader_init(struct loader *loader, struct session *session, struct thinning thinning)
+struct error *loader_init(struct loader *loader, struct session *session, struct loader_options options)
 {
 	*loader = (struct loader){
-		.session = session, .host = THIS_HOST, .thinning = thinning, .last_run = UINT64_MAX
+		.session = session, .options = options, .host = THIS_HOST, .last_run = UINT64_MAX
 	};
 	/* Any two equal references say that the records' clock is the wall clock. */
 	session->recording.wall_reference = session->recording.clock_reference = SECOND;
@@ -41,33 +15,57 @@ struct error *loader_init(struct loader *loader, struct session *session, struct
 
 void loader_deinit(struct loader *loader)
 {
-	map_for_each(slot, &loader->named)
-		binary_release(map_slot_pointer(slot));
-	map_deinit(&loader->named);
+	map_for_each(slot, &loader->binaries)
+		binary_release((struct binary *)(uintptr_t)slot->key);
+	map_deinit(&loader->binaries);
 	map_deinit(&loader->names);
+	map_deinit(&loader->jit_names);
 	vector_free(&loader->clock_offsets);
-	buffer_deinit(&loader->items);
+	vector_free(&loader->releases);
+	contents_deinit(&loader->named);
 }
 
-static uint64_t to_wall(const struct open_segment *segment, uint64_t time)
+uint64_t ranges_overlap(const struct time_range *ranges, struct time_range times)
 {
-	return segment->head.wall +
-	       MIN(saturating_sub(time, segment->head.clock), MAX_SEGMENT_SLICES * SLICE_LENGTH);
+	struct time_range first = time_range_overlap(times, ranges[0]);
+	struct time_range second = time_range_overlap(times, ranges[1]);
+
+	return time_range_length(first) + time_range_length(second) -
+	       time_range_length(time_range_overlap(first, second));
 }
 
-static bool is_wanted(const struct loader *loader, struct time_range times)
+uint64_t ranges_part_start(const struct time_range *ranges, uint64_t time)
 {
-	return thinning_overlap(&loader->thinning, times);
+	uint64_t start = 0;
+
+	for (const struct time_range *range = ranges; range < ranges + VIEW_RANGES; range++)
+		if (time_range_length(*range) && range->from <= time)
+			start = MAX(start, range->to <= time ? range->to : range->from);
+	return start;
 }
 
-static bool is_wanted_at(const struct loader *loader, uint64_t time)
+uint8_t ranges_part(const struct time_range *ranges, uint64_t time)
 {
-	return is_wanted(loader, (struct time_range){ time, time + 1 });
+	uint8_t part = 0;
+
+	for (const struct time_range *range = ranges; range < ranges + VIEW_RANGES; range++)
+		if (time_range_length(*range))
+			part += (range->from <= time) + (range->to <= time);
+	return part;
 }
 
-static bool is_exact(const struct loader *loader)
+void open_head_deinit(struct open_head *head)
 {
-	return loader->thinning.stride == 1;
+	recording_deinit(&head->recording);
+	vector_free(&head->events);
+	free(head->reading.changes);
+	*head = (struct open_head){};
+}
+
+uint64_t head_wall_time(const struct open_head *head, uint64_t time)
+{
+	return head->head.wall +
+	       MIN(saturating_sub(time, head->head.clock), MAX_SEGMENT_SLICES * SLICE_LENGTH);
 }
 
 static void describe_host(struct recording *to, const struct recording *from)
@@ -80,65 +78,101 @@ static void describe_host(struct recording *to, const struct recording *from)
 }
 
 /* Runs may have had different events. Those of one name are one. */
-static struct error *match_events(struct recording *all, struct open_segment *segment)
+static struct error *match_events(struct recording *all, struct open_head *head)
 {
 	if (!all->events.count)
-		describe_host(all, &segment->recording);
-	vector_for_each(layout, &segment->reader->decoder.layouts) {
-		const struct event *event = &segment->recording.events.items[layout->event];
+		describe_host(all, &head->recording);
+	vector_for_each(event, &head->recording.events) {
+		uint32_t position = 0;
 
-		for (layout->event = 0;
-		     layout->event < all->events.count &&
-		     strcmp(all->events.items[layout->event].name, event->name) != 0;)
-			layout->event++;
-		if (layout->event == all->events.count)
+		while (position < all->events.count && strcmp(all->events.items[position].name, event->name) != 0)
+			position++;
+		if (position == all->events.count)
 			TRY(recording_add_event(all, &event->attr, event->name));
+		TRY(vector_push(&head->events, position));
 	}
 	return buffer_check(&all->tracing_data);
 }
 
-static struct error *hold_binary(struct loader *loader, const struct binary_identity *identity,
-				 struct binary **binary)
+static struct error *note_clock_offset(struct loader *loader, struct segment_head head)
 {
-	struct map *named = &loader->named;
+	uint64_t offset = head.wall - head.clock;
 
-	TRY(binaries_get(loader->session->binaries, identity, binary));
-
-	bool is_held = map_get(named, (uintptr_t)*binary);
-	struct error *error = map_set_pointer(named, (uintptr_t)*binary, *binary);
-
-	if (is_held || error)
-		binary_release(*binary);
-	return error;
+	if (loader->clock_offsets.count && *vector_last(&loader->clock_offsets) == offset)
+		return NULL;
+	return vector_push(&loader->clock_offsets, offset);
 }
 
-static struct error *add_name(struct loader *loader, struct binary *binary,
-			      const struct saved_name *name)
+struct error *loader_add_head(struct loader *loader, struct cursor *file, struct open_head *head)
 {
-	uint64_t facts[] = { (uintptr_t)binary, name->start,
-			     name->size,	name->since,
-			     name->kind,	hash_bytes(name->name, strlen(name->name)) };
-	uint64_t hash = hash_bytes(facts, sizeof(facts));
+	TRY(segment_head_decode(file, &head->head, &head->recording));
+	TRY(match_events(&loader->session->recording, head));
+	return note_clock_offset(loader, head->head);
+}
 
-	if (map_get(&loader->names, hash))
+struct error *loader_list_binary(struct loader *loader, struct binary *binary, size_t *position)
+{
+	__auto_type listed = &loader->named.binaries;
+
+	if (!map_get(&loader->binaries, (uintptr_t)binary)) {
+		TRY(map_set(&loader->binaries, (uintptr_t)binary, listed->count + 1));
+		binary_hold(binary);
+		TRY(vector_fill(listed, listed->count + 1));
+		vector_last(listed)->identity = binary->identity;
+		TRY_ALLOC(vector_last(listed)->identity.path = strdup(binary->identity.path));
+	}
+	*position = map_get(&loader->binaries, (uintptr_t)binary) - 1;
+	return NULL;
+}
+
+static struct error *keep_name(struct saved_binary *binary, struct saved_name name)
+{
+	TRY(vector_reserve(&binary->names, binary->names.count + 1));
+	TRY_ALLOC(name.name = strdup(name.name));
+	return vector_push(&binary->names, name);
+}
+
+static struct error *add_name(struct loader *loader, struct binary *binary, size_t position,
+			      const struct saved_name *name, bool is_in_order)
+{
+	uint64_t place = hash_mix(hash_mix(0, (uintptr_t)binary), name->start);
+	uint64_t hash = hash_mix(hash_mix(place, pair_key(name->size, name->kind)), hash_bytes(name->name, strlen(name->name)));
+	struct map *known = &loader->names;
+	uint64_t key = hash_mix(hash, name->since);
+
+	/*
+	 * Each segment names a JIT's code anew. If that made new frames, the sums of two segments would
+	 * never have a stack in common.
+	 */
+	if (name->since && is_in_order) {
+		known = &loader->jit_names;
+		key = place;
+	}
+	if (map_get(known, key) == (hash | 1))
 		return NULL;
-	TRY(map_set(&loader->names, hash, true));
+	TRY(map_set(known, key, hash | 1));
+	if (loader->options.is_for_sums)
+		TRY(keep_name(&loader->named.binaries.items[position], *name));
 	return binary_add_saved_name(binary, name);
 }
 
-static struct error *add_names(struct loader *loader, const struct open_segment *segment,
-			       struct contents *contents)
+static struct error *add_names(struct loader *loader, const struct open_head *head,
+			       struct saved_binary *saved, binary_vector *binaries)
 {
 	struct binary *binary;
+	size_t position;
 
-	vector_for_each(saved, &contents->binaries) {
-		TRY(hold_binary(loader, &saved->identity, &binary));
-		vector_for_each(name, &saved->names) {
-			name->since = name->since ? to_wall(segment, name->since) : 0;
-			TRY(add_name(loader, binary, name));
-		}
+	TRY(binaries_get(loader->session->binaries, &saved->identity, &binary));
+
+	struct error *error = loader_list_binary(loader, binary, &position);
+
+	binary_release(binary);
+	TRY(error);
+	vector_for_each(name, &saved->names) {
+		name->since = name->since ? head_wall_time(head, name->since) : 0;
+		TRY(add_name(loader, binary, position, name, binaries));
 	}
-	return NULL;
+	return binaries ? vector_push(binaries, binary) : NULL;
 }
 
 /* The first run's counters are the session's, and another's count only if they are the same. */
@@ -159,83 +193,82 @@ static struct error *match_counters(struct recording *all, const struct recordin
 	return NULL;
 }
 
-/* Samples that are missing cannot be set against only some of those that came. */
+/* A rounded time stays within the same ranges as the true one, and within the same recorder's run. */
+static uint64_t round_to_step(const struct loader *loader, uint64_t time)
+{
+	uint64_t edge = MAX(MIN(loader->run_start, time), ranges_part_start(loader->options.ranges, time));
+
+	return loader->options.reading_step ? time - (time - edge) % loader->options.reading_step : time;
+}
+
 static struct error *add_losses(struct loader *loader, uint64_t time,
 				const struct saved_losses *saved)
 {
-	struct losses losses = { .thinned = saved->thinned };
+	struct losses losses = { .overwritten = saved->overwritten, .skipped = saved->skipped, .thinned = saved->thinned };
 
-	if (!is_wanted_at(loader, time))
+	if (!loader_wants_time(loader, time))
 		return NULL;
-	if (is_exact(loader)) {
-		losses.overwritten = saved->overwritten;
-		losses.skipped = saved->skipped;
-	}
-	return session_add_losses(loader->session, thinning_rough_time(&loader->thinning, time),
-				  &losses);
+	return session_add_losses(loader->session, round_to_step(loader, time), &losses);
 }
 
-static struct error *flush_reading(struct loader *loader, struct open_segment *segment)
+static struct error *flush_reading(struct loader *loader, struct open_head *head)
 {
-	AUTO_FREE struct counter_value *changes = TAKE(segment->reading.changes);
+	AUTO_FREE struct counter_value *changes = TAKE(head->reading.changes);
 
 	if (!changes)
 		return NULL;
-	return history_add_reading(&loader->session->history, segment->reading.interval, changes,
+	return history_add_reading(&loader->session->history, head->reading.interval, changes,
 				   session_counter_cells(loader->session));
 }
 
-/* Each reading needs a slice, so over a long range those of one rough time are added up first. */
-static struct error *add_reading(struct loader *loader, struct open_segment *segment,
+static struct error *add_reading(struct loader *loader, struct open_head *head,
 				 struct saved_reading *reading)
 {
-	const struct thinning *thinning = &loader->thinning;
-	struct saved_reading *sum = &segment->reading;
+	struct saved_reading *sum = &head->reading;
 
-	if (sum->changes && thinning->is_rough &&
-	    thinning_rough_time(thinning, sum->interval.from) ==
-		    thinning_rough_time(thinning, reading->interval.from)) {
+	if (sum->changes && loader->options.reading_step &&
+	    round_to_step(loader, sum->interval.from) == round_to_step(loader, reading->interval.from)) {
 		sum->interval.to = reading->interval.to;
 		for (size_t i = 0; i < session_counter_cells(loader->session); i++)
 			counter_add(&sum->changes[i], &reading->changes[i]);
 		return NULL;
 	}
-	TRY(flush_reading(loader, segment));
+	TRY(flush_reading(loader, head));
 	sum->interval = reading->interval;
 	sum->changes = TAKE(reading->changes);
 	return NULL;
 }
 
-static struct error *add_trailer(struct loader *loader, struct open_segment *segment,
-				 struct cursor trailer)
+struct error *loader_add_trailer(struct loader *loader, struct open_head *head,
+				 struct cursor trailer, binary_vector *binaries)
 {
 	AUTO(contents_deinit) struct contents contents = {};
-	struct session *session = loader->session;
 	bool has_same_counters;
 
 	cursor_take(&trailer, TRAILER_HEAD_SIZE);
 	trailer.left = saturating_sub(trailer.left, TRAILER_FOOT_SIZE);
-	TRY(trailer_decode(&trailer, &segment->recording, &contents));
-	TRY(add_names(loader, segment, &contents));
-	TRY(match_counters(&session->recording, &segment->recording, &has_same_counters));
+	TRY(trailer_decode(&trailer, &head->recording, &contents));
+	vector_for_each(saved, &contents.binaries)
+		TRY(add_names(loader, head, saved, binaries));
+	TRY(match_counters(&loader->session->recording, &head->recording, &has_same_counters));
 	vector_for_each(reading, &contents.readings) {
-		reading->interval.from = to_wall(segment, reading->interval.from);
-		reading->interval.to = to_wall(segment, reading->interval.to);
-		if (has_same_counters && is_exact(loader) && is_wanted(loader, reading->interval))
-			TRY(add_reading(loader, segment, reading));
+		reading->interval.from = head_wall_time(head, reading->interval.from);
+		reading->interval.to = head_wall_time(head, reading->interval.to);
+		if (has_same_counters && loader_wants(loader, reading->interval))
+			TRY(add_reading(loader, head, reading));
 	}
 	vector_for_each(saved, &contents.losses)
-		TRY(add_losses(loader, to_wall(segment, saved->time), saved));
+		TRY(add_losses(loader, head_wall_time(head, saved->time), saved));
 	return NULL;
 }
 
 /* Each segment introduces its tasks anew, and those that go on must not begin again. */
-static struct error *add_other(struct loader *loader, const struct open_segment *segment,
-			       struct record *record)
+struct error *loader_add_record(struct loader *loader, const struct open_head *head,
+			       struct record *record, bool is_wanted)
 {
 	struct machine *machine = &loader->session->machine;
 	const struct thread *known =
-		segment->goes_on ? machine_find_thread(machine, record->tid) : NULL;
+		head->goes_on ? machine_find_thread(machine, record->tid) : NULL;
 	bool goes_on =
 		known && known->exited == STILL_RUNNING && known->process->pid == record->pid;
 
@@ -244,108 +277,36 @@ static struct error *add_other(struct loader *loader, const struct open_segment 
 	if (record->type == PERF_RECORD_COMM && goes_on &&
 	    !strcmp(known->newest->name->text, record->comm))
 		record->misc &= ~PERF_RECORD_MISC_COMM_EXEC;
-	if (is_exact(loader) && is_wanted_at(loader, record->time))
+	if (is_wanted)
 		return session_add_record(loader->session, record);
 	return machine_apply(machine, record, NULL);
 }
 
-static struct error *leave_out_memory(struct loader *loader, struct cursor *items)
+struct error *loader_add_release(struct loader *loader, struct release release)
 {
-	struct cursor item;
-
-	loader->items.size = 0;
-	for (uint64_t type; (type = items_next(items, &item)) != ITEM_END;)
-		if (type != ITEM_RSS)
-			items_add_bytes(&loader->items, type, item.at, item.left);
-	*items = cursor_over(loader->items.data, loader->items.size, false);
-	return buffer_check(&loader->items);
+	if (loader->options.is_for_sums && !map_get(&loader->session->saved_allocations, release.id))
+		return vector_push(&loader->releases, release);
+	return release_saved_allocation(loader->session, release);
 }
 
-/* Allocations have been sampled sparsely already, and a single kill is what the user looks for. */
-static uint64_t draw(struct thinning *thinning, const struct event *event, struct time_range times)
+struct error *loader_begin(struct loader *loader, struct open_head *head)
 {
-	if (event_is_of_oom_kills(event))
-		return 1;
-	return thinning_draw(thinning,
-			     event_has_bytes(event) ? UINT64_MAX : time_range_length(times));
-}
-
-static struct error *add_sample(struct loader *loader, struct column_reader *reader,
-				struct record *record)
-{
-	struct session *session = loader->session;
-	struct thinning *thinning = &loader->thinning;
-	struct time_range times = { .from = record->time, .to = record->time + 1 };
-	const struct event *event = &session->recording.events.items[record->layout->event];
-	struct thinned thinned = { .time = record->time };
-
-	if (event_has_spans(event))
-		times = event_has_waits(event) ? saved_wait_times(record)
-					       : saved_span_times(record);
-	if (is_wanted(loader, times))
-		thinned.weight = draw(thinning, event, times);
-	if (thinned.weight) {
-		thinned.time = MAX(times.from, session->history.origin);
-		if (!is_exact(loader))
-			thinned.time = thinning_rough_time(thinning, thinned.time);
-		TRY(column_reader_stack(reader, record));
-	} else {
-		TRY(column_reader_skip_stack(reader));
-		/* Later samples rely only on items, which all of ptop's waits have. */
-		if (!record->sample.items.left)
-			return NULL;
-	}
-	if (thinning->leaves_out_memory && items_have(record->sample.items, ITEM_RSS))
-		TRY(leave_out_memory(loader, &record->sample.items));
-	return session_add_thinned(session, record, &thinned);
-}
-
-static struct error *add_records(struct loader *loader, const struct open_segment *segment)
-{
-	struct record record = {};
-
-	while (column_reader_has_more(segment->reader)) {
-		TRY(column_reader_next(segment->reader, &record));
-		record.time = to_wall(segment, record.time);
-		TRY(record.type == PERF_RECORD_SAMPLE ? add_sample(loader, segment->reader, &record)
-						      : add_other(loader, segment, &record));
-	}
-	return NULL;
-}
-
-/* Stops at any damage, and leaves the number of the chunks before it. */
-static struct error *add_trailers(struct loader *loader, struct open_segment *segment)
-{
-	struct chunk_reader *chunks = &segment->chunks;
-	bool has_chunk;
-
-	for (;;) {
-		TRY(chunk_reader_next(chunks, &has_chunk));
-		if (!has_chunk)
-			return NULL;
-		TRY(add_trailer(loader, segment, chunks->columns[COLUMN_TRAILER]));
-		segment->sound_chunks++;
-		segment->sound_slices = chunks->slices;
-	}
-}
-
-static struct error *note_clock_offset(struct loader *loader, struct segment_head head)
-{
-	uint64_t offset = head.wall - head.clock;
-
-	if (loader->clock_offsets.count && *vector_last(&loader->clock_offsets) == offset)
+	head->goes_on = loader->last_run == head->head.run;
+	if (head->goes_on)
 		return NULL;
-	return vector_push(&loader->clock_offsets, offset);
+	loader->last_run = head->head.run;
+	loader->run_start = head->head.wall;
+	/* Nothing more will come of the waits and allocations that the last recorder saw. */
+	TRY(finish_saved_waits(loader->session));
+	return finish_saved_allocations(loader->session);
 }
 
 /* Wall time must leave out the running of a time whose waits are not known. */
-static struct error *note_waits(struct history *history, const struct open_segment *segment)
+static struct error *note_waits(struct history *history, const struct open_head *head, struct time_range times)
 {
 	range_vector *ranges = &history->without_waits;
-	struct time_range times = { segment->head.wall,
-				    segment->head.wall + segment->sound_slices * SLICE_LENGTH };
 
-	vector_for_each(event, &segment->recording.events) {
+	vector_for_each(event, &head->recording.events) {
 		if (event_has_waits(event)) {
 			history_note_waits(history, times.from);
 			return NULL;
@@ -359,64 +320,9 @@ static struct error *note_waits(struct history *history, const struct open_segme
 	return NULL;
 }
 
-static struct error *add_sound_chunks(struct loader *loader, struct open_segment *segment)
+struct error *loader_end(struct loader *loader, struct open_head *head, struct time_range times)
 {
-	struct chunk_reader *chunks = &segment->chunks;
-	bool has_chunk;
-
-	TRY(flush_reading(loader, segment));
-	TRY(note_waits(&loader->session->history, segment));
-	chunk_reader_rewind(chunks);
-	for (size_t i = 0; i < segment->sound_chunks; i++) {
-		TRY(chunk_reader_next(chunks, &has_chunk));
-		memcpy(segment->reader->columns, chunks->columns, sizeof(chunks->columns));
-		TRY(add_records(loader, segment));
-	}
-	return NULL;
-}
-
-static struct error *add_head(struct loader *loader, struct cursor file,
-			      struct open_segment *segment)
-{
-	TRY(segment_head_decode(&file, &segment->head, &segment->recording));
-	chunk_reader_init(&segment->chunks, file);
-	TRY_ALLOC(segment->reader = calloc(1, sizeof(*segment->reader)));
-	TRY(column_reader_init(segment->reader, &segment->recording, segment->head.clock));
-	TRY(match_events(&loader->session->recording, segment));
-	return note_clock_offset(loader, segment->head);
-}
-
-struct error *loader_add_head(struct loader *loader, struct cursor file)
-{
-	AUTO(open_segment_deinit) struct open_segment segment = {};
-
-	return add_head(loader, file, &segment);
-}
-
-struct error *loader_add_segment(struct loader *loader, struct cursor file, uint64_t *sound_until)
-{
-	AUTO(open_segment_deinit) struct open_segment segment = {};
-	struct session *session = loader->session;
-
-	TRY(add_head(loader, file, &segment));
-	segment.goes_on = loader->last_run == segment.head.run;
-	loader->last_run = segment.head.run;
-	if (!segment.goes_on) {
-		loader->thinning.run_start = segment.head.wall;
-		/* Nothing more will come of the waits and allocations that the last recorder saw.
-		 */
-		TRY(finish_saved_waits(session));
-		TRY(finish_saved_allocations(session));
-	}
-
-	/* All names come first, as a later chunk can have those of an earlier one. */
-	struct error *damage = add_trailers(loader, &segment);
-	struct error *error = add_sound_chunks(loader, &segment);
-
-	*sound_until = segment.head.wall + segment.sound_slices * SLICE_LENGTH;
-	machine_retire(&session->machine, segment.head.wall);
-	if (!error)
-		return damage;
-	error_free(damage);
-	return error;
+	machine_retire(&loader->session->machine, times.from);
+	TRY(flush_reading(loader, head));
+	return note_waits(&loader->session->history, head, times);
 }

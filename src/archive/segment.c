@@ -68,10 +68,20 @@ enum chunk_type chunk_next(struct cursor *bytes, struct cursor *body)
 	uint32_t crc = le32toh(cursor_u32(&ahead));
 
 	if (le32toh(cursor_u32(&ahead)) != size || ahead.overrun ||
-	    crc != crc32_add(0, bytes->at, checked) || type > CHUNK_SUMMARY)
+	    crc != crc32_add(0, bytes->at, checked) || type > CHUNK_SUMS)
 		return CHUNK_NONE;
 	*bytes = ahead;
 	return type;
+}
+
+bool chunk_next_data(struct cursor *bytes, struct cursor *body)
+{
+	enum chunk_type type;
+
+	do
+		type = chunk_next(bytes, body);
+	while (type == CHUNK_SUMS);
+	return type == CHUNK_DATA;
 }
 
 static uint32_t u32_at(struct cursor bytes, size_t offset)
@@ -184,7 +194,7 @@ struct error *segment_head_decode(struct cursor *file, struct segment_head *head
 {
 	struct cursor body;
 
-	if (!cursor_skip(file, SEGMENT_MAGIC))
+	if (!cursor_skip(file, SEGMENT_MAGIC) && !cursor_skip(file, FIRST_SEGMENT_MAGIC))
 		return error_new(cursor_skip(file, "PTOPSEG") ? "it is of a later version of ptop"
 							      : "it is no segment of an archive");
 	if (chunk_next(file, &body) != CHUNK_HEAD)
@@ -211,6 +221,24 @@ struct error *segment_head_decode(struct cursor *file, struct segment_head *head
 	return buffer_check(&recording->tracing_data);
 }
 
+bool read_part(int fd, uint64_t offset, uint64_t size, struct buffer *out)
+{
+	void *room = size <= MAX_SEGMENT_FILE_SIZE ? buffer_room(out, size) : NULL;
+
+	if (!room || !read_exactly(fd, room, size, offset))
+		return false;
+	out->size += size;
+	return true;
+}
+
+bool read_segment_head(int fd, struct buffer *out)
+{
+	uint32_t size;
+
+	return read_exactly(fd, &size, sizeof(size), SEGMENT_MAGIC_SIZE) &&
+	       read_part(fd, 0, (uint64_t)SEGMENT_MAGIC_SIZE + le32toh(size) + CHUNK_OVERHEAD, out);
+}
+
 void summary_encode(struct buffer *out, const struct segment_summary *summary, size_t first,
 		    uint64_t samples)
 {
@@ -235,4 +263,27 @@ struct error *summary_decode(struct cursor *body, struct segment_summary *summar
 	while (count--)
 		summary->levels.items[summary->levels.count++] = cursor_varint(body);
 	return body->overrun ? error_new("its summary is cut short") : NULL;
+}
+
+void sums_places_encode(struct buffer *out, const struct sums_place places[SUMS_KINDS])
+{
+	for (enum sums_kind kind = SUMS_KINDS; kind--;) {
+		buffer_varint(out, places[kind].size);
+		buffer_varint(out, places[kind].segments);
+		buffer_varint(out, places[kind].lead / SLICE_LENGTH);
+		buffer_varint(out, places[kind].entries);
+	}
+}
+
+void sums_places_decode(struct cursor *body, uint64_t end, struct sums_place places[SUMS_KINDS])
+{
+	for (enum sums_kind kind = SUMS_KINDS; kind--;) {
+		struct sums_place place = { .size = cursor_varint(body) };
+
+		place.segments = cursor_varint(body);
+		place.lead = (uint32_t)cursor_varint(body) * SLICE_LENGTH;
+		place.entries = (uint32_t)cursor_varint(body);
+		place.offset = end = saturating_sub(end, place.size);
+		places[kind] = body->overrun || !end ? (struct sums_place){} : place;
+	}
 }

@@ -156,10 +156,7 @@ struct error *segment_writer_flush(struct segment_writer *writer, struct buffer 
 	return NULL;
 }
 
-void segment_writer_close(struct segment_writer *writer, struct buffer *out)
+void segment_writer_summary(const struct segment_writer *writer, struct buffer *summary)
 {
-	AUTO_BUFFER struct buffer body = {};
-
-	summary_encode(&body, &writer->summary, 0, writer->summary.samples);
-	chunk_add(out, CHUNK_SUMMARY, &body);
+	summary_encode(summary, &writer->summary, 0, writer->summary.samples);
 }

@@ -27,4 +27,5 @@ uint64_t segment_writer_unflushed(const struct segment_writer *writer);
 /* Takes the names that are ready. The others can follow in any later chunk. */
 MUST_CHECK struct error *segment_writer_add_names(struct segment_writer *writer, bool *lacks_names);
 MUST_CHECK struct error *segment_writer_flush(struct segment_writer *writer, struct buffer *out);
-void segment_writer_close(struct segment_writer *writer, struct buffer *out);
+/* Gives what close_segment() needs to close the segment. */
+void segment_writer_summary(const struct segment_writer *writer, struct buffer *summary);

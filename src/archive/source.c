@@ -1,9 +1,8 @@
 #include "archive/source.h"
 
-#include "archive/loader.h"
+#include "archive/load.h"
 #include "base/directory.h"
 #include "record/wall_clock.h"
-#include "session/saved_spans.h"
 
 #define REFRESH_INTERVAL (2 * SECOND)
 /* After a load, it rests so many times as long. A wide view would else be loading all the time. */
@@ -14,6 +13,7 @@
 /* What the sessions of one archive share, while one of them replaces the other. */
 struct shared_archive {
 	unsigned references;
+	unsigned loads; /* While any is under way, the archive must stay as it is. */
 	struct archive archive;
 	struct timeline overview;
 };
@@ -21,10 +21,9 @@ struct shared_archive {
 struct archive_source {
 	struct source source;
 	struct shared_archive *shared;
-	struct loader loader;
+	struct load load;
 	struct source_view view; /* that it holds, or is loading */
-	struct source_progress progress;
-	size_t next_segment;
+	bool is_loading;
 	uint64_t began, refresh_due;
 };
 
@@ -49,36 +48,23 @@ bool is_archive(const char *path)
 	return false;
 }
 
-/* A segment that fails becomes a note, and a gap from there on. */
-static struct error *load_segment(struct session *session, const struct segment *segment)
-{
-	AUTO_BUFFER struct buffer file = {};
-	struct time_range missing = segment->times;
-	struct error *damage = archive_read_segment(archive_of(session), segment, &file);
-
-	if (!damage)
-		damage =
-			loader_add_segment(&source_of(session)->loader,
-					   cursor_over(file.data, file.size, false), &missing.from);
-	if (!damage)
-		return NULL;
-	if (segment->is_known_damaged && damage != error_no_memory())
-		error_free(TAKE(damage));
-	TRY(note_damage(archive_of(session), segment, damage, &session->notes));
-	return time_range_length(missing) ? vector_push(&session->history.gaps, missing) : NULL;
-}
-
 /* Even a view without samples needs events. It gets those of the newest head that can be read. */
 static struct error *find_events(struct session *session)
 {
 	const struct archive *archive = archive_of(session);
 
 	for (size_t i = archive->segments.count; i-- && !session->recording.events.count;) {
-		AUTO_BUFFER struct buffer file = {};
+		AUTO_CLOSE int fd =
+			open_regular(segment_path(archive, &archive->segments.items[i]).text);
+		AUTO(open_head_deinit) struct open_head head = {};
+		AUTO_BUFFER struct buffer bytes = {};
 
-		if (!failed(archive_read_segment(archive, &archive->segments.items[i], &file)))
-			error_free(loader_add_head(&source_of(session)->loader,
-						   cursor_over(file.data, file.size, false)));
+		if (!read_segment_head(fd, &bytes))
+			continue;
+
+		struct cursor file = cursor_over(bytes.data, bytes.size, false);
+
+		error_free(loader_add_head(&source_of(session)->load.loader, &file, &head));
 	}
 	if (!session->recording.events.count)
 		return error_new("the archive %s can no longer be read", archive->path.text);
@@ -100,42 +86,40 @@ static struct error *add_gaps(struct history *history, const struct archive *arc
 	return NULL;
 }
 
+static void end_loading(struct archive_source *source)
+{
+	source->shared->loads -= source->is_loading;
+	source->is_loading = false;
+}
+
 static struct error *finish_loading(struct session *session)
 {
 	struct archive_source *source = source_of(session);
 	uint64_t now = clock_now();
 
-	source->progress.is_loading = false;
+	end_loading(source);
 	source->refresh_due = now + MAX(REFRESH_INTERVAL, REST_FACTOR * (now - source->began));
 	TRY(find_events(session));
 	TRY(add_gaps(&session->history, archive_of(session)));
 	return session_finish(session, archive_of(session)->times.to);
 }
 
-static struct error *load_next_segment(struct session *session)
+static struct error *load_more(struct session *session)
 {
-	struct archive_source *source = source_of(session);
-	const struct archive *archive = archive_of(session);
+	bool is_done;
 
-	while (source->next_segment < archive->segments.count) {
-		const struct segment *segment = &archive->segments.items[source->next_segment++];
-
-		/* A block counts only if it was not freed after the range either. */
-		if (thinning_overlap(&source->loader.thinning, segment->times) ||
-		    awaits_saved_releases(session)) {
-			source->progress.read += segment->size;
-			return load_segment(session, segment);
-		}
-	}
-	return finish_loading(session);
+	TRY(load_step(&source_of(session)->load, &is_done));
+	return is_done ? finish_loading(session) : NULL;
 }
 
 /* What has been loaded is still of use when the folder has gone, so that is only a note. */
 static struct error *refresh(struct session *session)
 {
 	struct shared_archive *shared = source_of(session)->shared;
-	bool has_changed;
-	struct error *failure = archive_refresh(&shared->archive, &session->notes, &has_changed);
+	bool has_changed = false;
+	struct error *failure =
+		shared->loads ? NULL
+			      : archive_refresh(&shared->archive, &session->notes, &has_changed);
 
 	source_of(session)->refresh_due = clock_now() + REFRESH_INTERVAL;
 	if (!failure)
@@ -149,8 +133,13 @@ static struct error *refresh(struct session *session)
 
 static struct error *step(struct session *session)
 {
-	return source_of(session)->progress.is_loading ? load_next_segment(session)
-						       : refresh(session);
+	return source_of(session)->is_loading ? load_more(session) : refresh(session);
+}
+
+static struct error *stop(struct session *session)
+{
+	source_of(session)->load.is_cancelled = true;
+	return NULL;
 }
 
 static uint64_t deadline(const struct session *session)
@@ -160,7 +149,18 @@ static uint64_t deadline(const struct session *session)
 
 static struct source_progress progress(const struct session *session)
 {
-	return source_of(session)->progress;
+	const struct archive_source *source = source_of(session);
+
+	return (struct source_progress){ .read = source->load.read,
+					 .size = source->load.size,
+					 .is_loading = source->is_loading,
+					 .is_waiting = load_is_waiting(&source->load) };
+}
+
+/* Sums and rounded readings fit only the very ranges that they were loaded for. */
+static bool fits_any_part(const struct plan *plan)
+{
+	return !plan->is_summed && !plan->options.reading_step;
 }
 
 static bool holds_range(const struct archive_source *source, struct time_range range)
@@ -170,8 +170,7 @@ static bool holds_range(const struct archive_source *source, struct time_range r
 
 		if (range.from == loaded.from && range.to == loaded.to)
 			return true;
-		/* Rough times fit only the very range that they were loaded for. */
-		if (!source->loader.thinning.is_rough && range.from >= loaded.from &&
+		if (fits_any_part(&source->load.plan) && range.from >= loaded.from &&
 		    range.to <= loaded.to)
 			return true;
 	}
@@ -181,7 +180,11 @@ static bool holds_range(const struct archive_source *source, struct time_range r
 static bool holds(const struct session *session, const struct source_view *view)
 {
 	const struct archive_source *source = source_of(session);
+	const struct plan *plan = &source->load.plan;
 
+	if ((view->needs_cpus && !plan->keeps_cpus) ||
+	    (view->needs_samples && plan->is_summed && plan->has_few_samples))
+		return false;
 	for (size_t i = 0; i < VIEW_RANGES; i++)
 		if (!holds_range(source, view->ranges[i]))
 			return false;
@@ -193,19 +196,16 @@ static const struct timeline *overview(const struct session *session)
 	return &source_of(session)->shared->overview;
 }
 
-static uint64_t thinning(const struct session *session)
-{
-	return source_of(session)->loader.thinning.stride;
-}
-
 static uint64_t time_resolution(const struct session *session)
 {
-	return thinning(session) > 1 ? source_of(session)->loader.thinning.grain : 0;
+	const struct load *load = &source_of(session)->load;
+
+	return load->plan.is_summed ? MAX(load->sums.time_resolution, SLICE_LENGTH) : 0;
 }
 
 static bool has_boot_of(const struct session *session, const struct recording *recording)
 {
-	vector_for_each(offset, &source_of(session)->loader.clock_offsets)
+	vector_for_each(offset, &source_of(session)->load.loader.clock_offsets)
 		if (recording_had_offset(recording, *offset))
 			return true;
 	return false;
@@ -214,6 +214,12 @@ static bool has_boot_of(const struct session *session, const struct recording *r
 static const char *path_of(const struct session *session)
 {
 	return archive_of(session)->path.text;
+}
+
+static void let_go(struct session *session)
+{
+	end_loading(source_of(session));
+	load_let_go(&source_of(session)->load);
 }
 
 static void free_source(struct session *session)
@@ -226,7 +232,7 @@ static void free_source(struct session *session)
 		timeline_deinit(&shared->overview);
 		free(shared);
 	}
-	loader_deinit(&source->loader);
+	load_deinit(&source->load);
 	free(source);
 }
 
@@ -236,13 +242,15 @@ static struct error *seek(struct session *session, const struct source_view *vie
 static const struct source_ops archive_ops = { .name = path_of,
 					       .step = step,
 					       .deadline = deadline,
+					       .stop = stop,
 					       .progress = progress,
 					       .holds = holds,
 					       .seek = seek,
 					       .overview = overview,
-					       .thinning = thinning,
+
 					       .time_resolution = time_resolution,
 					       .has_boot_of = has_boot_of,
+					       .let_go = let_go,
 					       .free = free_source };
 
 static struct error *attach(struct session *session, struct shared_archive *shared)
@@ -257,33 +265,39 @@ static struct error *attach(struct session *session, struct shared_archive *shar
 	return NULL;
 }
 
-static struct source_view with_margin(const struct archive *archive, struct source_view view)
+/* Sets @view to what the plan loads for it. */
+static struct error *plan_with_margin(struct plan *plan, const struct archive *archive,
+				      struct source_view *view)
 {
-	struct time_range window = view.ranges[0];
-	struct source_view wider = view;
+	struct time_range window = view->ranges[0];
+	struct source_view wider = *view;
 
-	if (!view.has_margin || time_range_length(window) > MARGIN)
-		return view;
-	wider.ranges[0].from = saturating_sub(window.from, MARGIN);
-	wider.ranges[0].to = window.to + MARGIN;
-	return thinning_for(archive, wider.ranges).is_rough ? view : wider;
+	if (view->has_margin && time_range_length(window) <= MARGIN) {
+		wider.ranges[0] = (struct time_range){ saturating_sub(window.from, MARGIN),
+						       window.to + MARGIN };
+		TRY(plan_init(plan, archive, &wider, &usual_plan_limits));
+		if (fits_any_part(plan)) {
+			*view = wider;
+			return NULL;
+		}
+		plan_deinit(plan);
+	}
+	return plan_init(plan, archive, view, &usual_plan_limits);
 }
 
 static struct error *begin_loading(struct session *session, const struct source_view *view)
 {
 	struct archive_source *source = source_of(session);
 	const struct archive *archive = archive_of(session);
-	struct slice *first;
+	AUTO(plan_deinit) struct plan plan = {};
 
 	source->began = clock_now();
-	source->view = with_margin(archive, *view);
+	source->view = *view;
 	source->view.end = time_range_length(archive->times);
-	TRY(loader_init(&source->loader, session, thinning_for(archive, source->view.ranges)));
-	source->progress.is_loading = true;
-	vector_for_each(segment, &archive->segments)
-		if (thinning_overlap(&source->loader.thinning, segment->times))
-			source->progress.size += segment->size;
-	return history_slice_for(&session->history, archive->times.from, &first);
+	TRY(plan_with_margin(&plan, archive, &source->view));
+	source->is_loading = true;
+	source->shared->loads++;
+	return load_init(&source->load, session, archive, &plan);
 }
 
 static struct error *seek(struct session *session, const struct source_view *view,

@@ -11,6 +11,7 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 	TRY(choose_report_format(settings));
 	/* The times that are printed must be those that --time takes. */
 	settings->live.session.begins_at_first_sample = true;
+	settings->needs_samples = true;
 	TRY(load_inputs(&workspace, settings, false));
 	TRY(query_of_settings(&workspace, settings, &query));
 	TRY(check_has_calls(&query));

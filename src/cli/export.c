@@ -26,6 +26,7 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 		return error_usage("export needs -o OUT, or -o - for standard output");
 	TRY(choose_format(settings, &format));
 	TRY(output_check(settings->output));
+	settings->needs_samples = export_holds_samples(format);
 	TRY(load_inputs(&workspace, settings, true));
 	TRY(query_of_settings(&workspace, settings, &query));
 	say_session_notes(&workspace);
@@ -37,6 +38,7 @@ static struct error *run(struct settings *settings, UNUSED int *status)
 		export_request(format, &query, NULL, settings->ui.exports_cmdlines);
 
 	TRY(extract_now(&request, &extract));
+	say_session_notes(&workspace);
 	TRY(export_write(&(struct export_output){ &extract, format, settings->weight,
 						  .destination = destination_of_output(&output) }));
 	TRY(output_commit(&output));

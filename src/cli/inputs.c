@@ -60,7 +60,7 @@ static struct error *load_until_interrupted(struct session *session)
 			error = error_code(EINTR, "loading %s was interrupted",
 					   session_name(session));
 		else
-			error = source_step(session);
+			error = source_load_step(session);
 	}
 	if (has_shown)
 		fprintf(stderr, "\r%70s\r", "");
@@ -117,23 +117,50 @@ struct error *open_archive_input(struct workspace *workspace, struct settings *s
 	return error;
 }
 
+/* Sums have no CPUs, unless they are made for the purpose. */
+static bool needs_cpus(const struct settings *settings)
+{
+	uint32_t keys = sort_keys_mask(&settings->report.keys) | sort_keys_mask(&settings->ui.keys);
+
+	return settings->filter.has_cpus || keys & KEY_BIT(SORT_CPU);
+}
+
+/* Where two inputs overlap, it takes the CPUs to tell what one of them has watched. */
+static bool is_summed_over_some_cpus(const struct session *session)
+{
+	const struct recording *recording = &session->recording;
+
+	return session_is_summed(session) && recording->cpus_watched &&
+	       recording->cpus_watched < recording->cpus_online;
+}
+
 static struct error *load_archive(struct workspace *workspace, struct settings *settings,
 				  const char *path, const char *time, bool is_alone)
 {
-	struct source_view view = {};
+	struct source_view view = { .needs_samples = settings->needs_samples || settings->blame ||
+						     settings->filter.slower_than || !is_alone,
+				    .needs_cpus = needs_cpus(settings) };
+	/* Seconds count from the earliest input, which may turn out to be another. */
+	bool has_unknown_edges = !is_alone && time && !range_is_by_clock(time);
 	struct session *session;
 
 	TRY(session_open_archive(workspace, path, &settings->live.session, &session));
 	TRY(find_range(session, time, view.ranges));
-	/* Seconds count from the earliest input, which may turn out to be another. */
-	if (!is_alone && time && !range_is_by_clock(time))
+	if (has_unknown_edges)
 		view.ranges[0].from = 0;
 	if (settings->widen_range)
-		view.ranges[0] = settings->widen_range(view.ranges[0]);
+		view.ranges[1] = settings->widen_range(view.ranges[0]);
 	TRY(source_seek(&session, &view, load));
-	if (!session_is_thinned(session))
+	if (!is_alone && !view.needs_cpus && is_summed_over_some_cpus(session)) {
+		view.needs_cpus = true;
+		TRY(source_seek(&session, &view, load));
+	}
+	if (!has_unknown_edges || !session_is_summed(session))
 		return NULL;
-	return text_vector_note(&session->notes, "%s", thinning_caveat(session).text);
+	return text_vector_note(&session->notes,
+				"the ends of this time in %s may be off by %s; with --time by the "
+				"clock they are exact",
+				path, format_duration(session_time_resolution(session)).text);
 }
 
 /* Recordings of several hosts or boots share no axis, so each is cut to the time by itself. */

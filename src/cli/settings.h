@@ -37,6 +37,7 @@ struct settings {
 	/* Unless it is NULL, it gives the part of an archive to load for a range that is asked for.
 	 */
 	struct time_range (*widen_range)(struct time_range range);
+	bool needs_samples; /* The command would rather have those than the sums of an archive. */
 	struct report_options report;
 	struct sort_keys preferred_keys; /* none without a preference */
 	bool chose_keys, chose_window, zero, stdio, wall;

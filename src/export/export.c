@@ -17,6 +17,11 @@ static const struct {
 				export_postgresql, true, true },
 };
 
+bool export_holds_samples(enum export_format format)
+{
+	return formats[format].holds_samples;
+}
+
 const char *export_format_name(enum export_format format)
 {
 	return formats[format].name;

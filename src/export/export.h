@@ -21,6 +21,8 @@ enum export_format {
  */
 enum export_weight { WEIGHT_DEFAULT, WEIGHT_SAMPLES, WEIGHT_PERIOD };
 
+/* Whether it has a row for each sample, and not totals. */
+bool export_holds_samples(enum export_format format);
 const char *export_format_name(enum export_format format);
 /* With its dot: ".svg". */
 const char *export_format_suffix(enum export_format format);

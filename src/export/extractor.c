@@ -250,7 +250,7 @@ static struct error *add_up_arrivals(struct extractor *extractor)
 
 		struct extract_total *total = table_at(&extractor->totals, number);
 
-		total->samples++;
+		total->samples += arrivals[i].samples;
 		total->period = saturating_add(total->period, arrivals[i].period);
 	}
 	return NULL;
@@ -312,8 +312,9 @@ static struct error *add_sample(void *context, const struct scanned *scanned)
 		*shortest = scanned->period;
 	if (extractor->request.keeps_samples)
 		return keep_sample(extractor, key, scanned);
-	extractor->extract->sample_count++;
-	return vector_push(&extractor->arrivals, (struct extract_total){ key, 1, scanned->period });
+	extractor->extract->sample_count += scanned->entry->count;
+	return vector_push(&extractor->arrivals,
+			   (struct extract_total){ key, scanned->entry->count, scanned->period });
 }
 
 static struct error *count_entry(void *context, const struct entry *entry)
@@ -401,6 +402,12 @@ static struct error *count_some(struct extractor *extractor, struct input *input
 	extractor->input++;
 	extractor->slice = 0;
 	TRY(task_copier_finish(&input->tasks));
+	if (extractor->request.keeps_samples && session_is_summed(input->session))
+		TRY(text_vector_note(
+			&input->session->notes,
+			"so long a time is exported as sums: their periods add up exactly, but a "
+			"row stands for many samples, has no CPU, and its time may be off by %s",
+			format_duration(session_time_resolution(input->session)).text));
 	return extractor->request.keeps_samples ? copy_counters(extractor, input) : NULL;
 }
 

@@ -51,10 +51,6 @@ struct error *report_counters(const struct session *session, struct time_range r
 	if (!session->recording.counters.count)
 		return error_new("%s holds no counter readings; 'ptop record' stores them",
 				 session_name(session));
-	if (session_is_thinned(session))
-		return error_new("that much of %s is read without its counters; give a shorter "
-				 "--time",
-				 session_name(session));
 	TRY(counter_totals_init(&totals, session, range));
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		sheet_add_column(&sheet, is_text ? headings[i] : names[i],

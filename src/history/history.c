@@ -54,6 +54,7 @@ static void free_slice(struct history *history, struct slice *slice)
 	vector_free(&slice->losses);
 	vector_free(&slice->samples);
 	vector_free(&slice->native_stacks);
+	vector_free(&slice->counts);
 	free(slice->reading);
 	free(slice);
 }
@@ -298,6 +299,48 @@ struct error *history_add_sample(struct history *history, uint64_t time, uint32_
 	return NULL;
 }
 
+/* A context has the upper half of its samples' periods. Gives the caller a reference. */
+static struct error *context_for_period(struct history *history, uint64_t period, uint32_t *id)
+{
+	struct context_key key = *context_at(history, *id);
+
+	if (key.period_high == period >> 32) {
+		context_hold(history, *id);
+		return NULL;
+	}
+	key.period_high = period >> 32;
+	return intern_context(history, &key, id);
+}
+
+struct error *history_add_sum(struct history *history, struct slice *slice, uint64_t time,
+uint32_t cpu, struct span_site site, uint64_t period, uint32_t count)
+{
+	size_t index = slice->samples.count;
+
+	assert(slice->counts.count == index && time - slice->start < SLICE_LENGTH);
+	TRY(vector_reserve(&slice->samples, index + 1));
+	TRY(vector_reserve(&slice->counts, index + 1));
+	if (site.native_stack)
+		TRY(vector_fill(&slice->native_stacks, index + 1));
+	TRY(context_for_period(history, period, &site.context));
+	stack_hold_soon(&history->stacks, site.stack);
+	stack_hold(&history->stacks, site.native_stack);
+	if (site.native_stack)
+		slice->native_stacks.items[index] = site.native_stack;
+	slice->counts.items[slice->counts.count++] = count;
+	append_sample(history, slice, time, cpu, site, period);
+	return NULL;
+}
+
+uint64_t slice_samples_taken(const struct slice *slice)
+{
+	uint64_t taken = slice->samples.count - slice->counts.count;
+
+	vector_for_each(count, &slice->counts)
+		taken += *count;
+	return taken;
+}
+
 struct error *history_flush(struct history *history)
 {
 	assert_owner(history->owner);
@@ -375,7 +418,7 @@ static size_t slice_bytes(const struct slice *slice)
 	enum { ALLOCATOR_OVERHEAD = 64 };
 	size_t bytes = sizeof(*slice) + vector_bytes(&slice->samples) +
 		       vector_bytes(&slice->native_stacks) + vector_bytes(&slice->task_events) +
-		       vector_bytes(&slice->spans) + vector_bytes(&slice->losses) +
+		       vector_bytes(&slice->spans) + vector_bytes(&slice->losses) + vector_bytes(&slice->counts) +
 		       ALLOCATOR_OVERHEAD;
 
 	if (slice->reading)
@@ -386,7 +429,7 @@ static size_t slice_bytes(const struct slice *slice)
 
 struct placed_sample {
 	struct sample sample;
-	uint32_t native_stack, position;
+	uint32_t native_stack, count, position;
 };
 
 static int by_time(const void *left, const void *right)
@@ -399,19 +442,21 @@ static int by_time(const void *left, const void *right)
 static struct error *sort_samples(struct slice *slice)
 {
 	AUTO_VECTOR VECTOR(struct placed_sample) all = {};
-	u32_vector *natives = &slice->native_stacks;
+	u32_vector *natives = &slice->native_stacks, *counts = &slice->counts;
 
 	if (natives->count)
 		TRY(vector_fill(natives, slice->samples.count));
 	for (uint32_t i = 0; i < slice->samples.count; i++)
 		TRY(vector_push(
 			&all, (struct placed_sample){ slice->samples.items[i],
-						      natives->count ? natives->items[i] : 0, i }));
+						      natives->count ? natives->items[i] : 0, counts->count ? counts->items[i] : 0, i }));
 	vector_sort(&all, by_time);
 	for (size_t i = 0; i < all.count; i++) {
 		slice->samples.items[i] = all.items[i].sample;
 		if (natives->count)
 			natives->items[i] = all.items[i].native_stack;
+		if (counts->count)
+			counts->items[i] = all.items[i].count;
 	}
 	slice->is_out_of_order = false;
 	return NULL;
@@ -441,6 +486,7 @@ static struct error *seal_until(struct history *history, uint64_t time)
 			TRY(sort_samples(slice));
 		vector_shrink(&slice->samples);
 		vector_shrink(&slice->native_stacks);
+		vector_shrink(&slice->counts);
 		vector_shrink(&slice->task_events);
 		vector_shrink(&slice->spans);
 		vector_shrink(&slice->losses);
@@ -498,8 +544,11 @@ void history_drop_duplicates(struct history *history, struct slice *slice,
 		}
 		if (kept < natives->count)
 			natives->items[kept] = i < natives->count ? natives->items[i] : 0;
+		if (slice->counts.count)
+			slice->counts.items[kept] = slice->counts.items[i];
 		slice->samples.items[kept++] = slice->samples.items[i];
 	}
+	slice->counts.count = MIN(slice->counts.count, kept);
 	slice->samples.count = kept;
 	natives->count = MIN(natives->count, kept);
 }

@@ -86,6 +86,7 @@ struct slice {
 	 * early.
 	 */
 	u32_vector native_stacks;
+	u32_vector counts; /* How many samples each one is the sum of. It is empty if none is a sum. */
 	span_vector spans;	      /* by their ends, once it is sealed */
 	struct time_range span_times; /* from the earliest start of those to the latest end */
 	VECTOR(struct task_event) task_events;
@@ -188,6 +189,12 @@ MUST_CHECK struct error *history_add_sample(struct history *history, uint64_t ti
 MUST_CHECK struct error *history_add_known_sample(struct history *history, uint64_t time,
 						  uint32_t cpu, struct context_key *context,
 						  uint32_t stack, uint64_t period);
+/*
+ * Adds one sample that stands for @count, whose periods add up to @period. It holds @site. @slice
+ * must be open, have @time, and get no samples in any other way.
+ */
+MUST_CHECK struct error *history_add_sum(struct history *history, struct slice *slice, uint64_t time,
+uint32_t cpu, struct span_site site, uint64_t period, uint32_t count);
 /* Sealing flushes too. No script function may be swept before that. */
 MUST_CHECK struct error *history_flush(struct history *history);
 MUST_CHECK struct error *history_add_task_event(struct history *history,
@@ -236,6 +243,9 @@ void history_unpin(struct history *history, slice_vector *pinned);
  */
 void history_evict(struct history *history, uint64_t before, bool (*should_evict)(void *context),
 		   void *context);
+
+/* How many samples were taken in the slice, which is more than it has if those are sums. */
+uint64_t slice_samples_taken(const struct slice *slice);
 
 static inline void losses_add(struct losses *sum, const struct losses *losses)
 {

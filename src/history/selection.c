@@ -127,7 +127,7 @@ static bool is_held(const struct selection *selection, const struct span *alloca
 
 static uint64_t period_of(const struct span *span, struct time_range part)
 {
-	if (span->kind == SPAN_WAIT)
+	if (span->kind == SPAN_WAIT || span->is_sum)
 		return span_weight(span, part);
 	return span->kind == SPAN_CALL ? time_range_length(part) : span->value;
 }
@@ -136,7 +136,7 @@ struct error *selection_visit_span(const struct selection *selection, const stru
 				   entry_visitor *visit, void *context)
 {
 	struct time_range rest = times_in(selection, span);
-	struct entry entry = { .site = span->site, .cpu = span->cpu, .span = span };
+	struct entry entry = { .site = span->site, .cpu = span->cpu, .count = span->is_sum ? span->count : 1, .span = span };
 
 	if (span_is_allocation(span) && !is_held(selection, span))
 		return NULL;

@@ -44,6 +44,7 @@ struct entry {
 	uint64_t period;	 /* for a wait, the nanoseconds that the part stands for */
 	struct span_site site;
 	uint32_t cpu;
+	uint32_t count; /* It is 1, unless the entry is the sum of so many. */
 	const struct span *span; /* NULL for a sample */
 };
 
@@ -98,12 +99,14 @@ static ALWAYS_INLINE struct entry entry_of_sample(const struct history *history,
 					  slice->start + sample->offset },
 			       .period = sample->period_low,
 			       .site = { .context = sample->context, .stack = sample->stack },
-			       .cpu = sample->cpu };
+			       .cpu = sample->cpu, .count = 1 };
 
 	if (UNLIKELY(slice->has_long_periods))
 		entry.period = sample_period(sample, context_at(history, sample->context));
 	if (UNLIKELY(index < slice->native_stacks.count))
 		entry.site.native_stack = slice->native_stacks.items[index];
+	if (UNLIKELY(slice->counts.count))
+		entry.count = slice->counts.items[index];
 	return entry;
 }
 

@@ -31,8 +31,11 @@ struct span {
 	uint64_t from, to; /* by the records' clock */
 	/* For a wait: the nanoseconds that it stands for if it was kept by chance, and else 0. */
 	uint64_t value;
+	union {
 	/* The history sets this to what was sealed when it first heard of the span. */
 	uint64_t known_since;
+	uint32_t count; /* A sum has this instead. Only a finished history has sums. */
+	};
 	struct span_site site;
 	uint16_t cpu;		/* on which it ended, or UNKNOWN_CPU */
 	uint8_t kind;		/* enum span_kind */
@@ -41,6 +44,8 @@ struct span {
 	/* The call is of a goroutine or a fiber, so its thread may do other work meanwhile. */
 	bool shares_threads : 1;
 	bool is_nested : 1; /* The call is within another one of its goroutine. */
+	/* It is the longest of @count waits or calls, and its value is the time of them all. */
+	bool is_sum : 1;
 };
 
 static inline bool span_is_allocation(const struct span *span)

@@ -47,18 +47,16 @@ size_t stacks_bytes(const struct stacks *stacks)
 void stacks_hash(const struct stacks *stacks, struct chain chain, struct frame_key *copy,
 		 uint64_t *hashes)
 {
-	uint64_t for_code = stacks->seeds[0], for_tail = stacks->seeds[1],
-		 for_offset = stacks->seeds[2];
+	/* The stores below cannot change a copy, so its seeds stay in registers. */
+	const struct stacks seeded = { .seeds = { stacks->seeds[0], stacks->seeds[1], stacks->seeds[2] } };
 	uint64_t hash = 0;
 
 	for (size_t i = chain.count; i--;) {
-		struct binary *binary = chain.frames[i].binary;
-		uint64_t offset = chain.frames[i].offset, tail = frame_tail(&chain.frames[i]);
+		const struct frame_key *frame = &chain.frames[i];
 
-		hash ^= fold_product((uintptr_t)binary ^ for_code, tail ^ for_tail);
-		hash = fold_product(hash, offset ^ for_offset);
+		hash = stacks_hash_callee(&seeded, hash, frame);
+		frame_key_set(&copy[i], frame->binary, frame->offset, frame_tail(frame));
 		hashes[i] = hash;
-		frame_key_set(&copy[i], binary, offset, tail);
 	}
 }
 
@@ -193,8 +191,10 @@ static struct error *add_frame(struct stacks *stacks, const struct frame_key *fr
 {
 	TRY(pool_add(&stacks->frames, frame, id));
 	if (frame_is_script(frame)) {
-		struct mapped_by where = process_mapped_by(thread->process, thread->tid, 0, 0);
+		struct mapped_by where = {};
 
+		if (thread)
+			where = process_mapped_by(thread->process, thread->tid, 0, 0);
 		binary_use(script_hold(frame->script)->binary, &where);
 	} else if (frame->binary) {
 		binary_use_again(frame->binary);
@@ -254,6 +254,27 @@ struct error *stacks_intern(struct stacks *stacks, const struct hashed_chain *ch
 	}
 	*result = stack;
 	return NULL;
+}
+
+uint32_t stacks_find(const struct stacks *stacks, uint64_t hash)
+{
+	return find_stack(stacks, hash);
+}
+
+void stacks_prefetch_hash(const struct stacks *stacks, uint64_t hash)
+{
+	__builtin_prefetch(&stacks->slots[home_slot(stacks, hash >> 32)]);
+}
+
+struct error *stacks_keep_callee(struct stacks *stacks, uint32_t caller,
+const struct frame_key *frame, uint64_t hash, uint32_t *stack)
+{
+	*stack = find_stack(stacks, hash);
+	if (*stack)
+		return NULL;
+	*stack = caller;
+	stack_hold(stacks, caller);
+	return add_callee(stacks, &(struct hashed_chain){ .frames = frame, .hashes = &hash, .count = 1 }, 0, stack);
 }
 
 void frame_release(struct stacks *stacks, uint32_t id)

@@ -83,7 +83,8 @@ struct hashed_chain {
 	const struct frame_key *frames;
 	const uint64_t *hashes;
 	size_t count;
-	const struct thread *thread; /* The source of a runtime's function is found through it. */
+	/* The source of a runtime's function is found through it. In a recording it may be NULL. */
+	const struct thread *thread;
 };
 
 /* After a failure it still needs stacks_deinit(). */
@@ -106,6 +107,16 @@ void stacks_prefetch(const struct stacks *stacks, const struct hashed_chain *cha
  */
 MUST_CHECK struct error *stacks_intern(struct stacks *stacks, const struct hashed_chain *chain,
 				       uint32_t *stack);
+/* These three take a hash from stacks_hash_callee(). The first gives 0 if there is no such stack. */
+uint32_t stacks_find(const struct stacks *stacks, uint64_t hash);
+/*
+ * Finds or adds the stack in which @caller, or 0 for a root, has called @frame. It gives no
+ * reference. A stack that it adds lasts as long as the history.
+ */
+MUST_CHECK struct error *stacks_keep_callee(struct stacks *stacks, uint32_t caller,
+const struct frame_key *frame, uint64_t hash, uint32_t *stack);
+/* Fetches what a search for @hash will need. */
+void stacks_prefetch_hash(const struct stacks *stacks, uint64_t hash);
 /* Accepts 0. */
 void stack_release(struct stacks *stacks, uint32_t id);
 void frame_release(struct stacks *stacks, uint32_t id);
@@ -183,6 +194,14 @@ static ALWAYS_INLINE uint64_t frame_tail(const struct frame_key *frame)
 
 	memcpy(&tail, &frame->version, sizeof(tail));
 	return tail;
+}
+
+/* The hash of a stack, from that of its caller, which is 0 for a root. */
+static ALWAYS_INLINE uint64_t stacks_hash_callee(const struct stacks *stacks, uint64_t hash,
+const struct frame_key *frame)
+{
+	hash ^= fold_product((uintptr_t)frame->binary ^ stacks->seeds[0], frame_tail(frame) ^ stacks->seeds[1]);
+	return fold_product(hash, frame->offset ^ stacks->seeds[2]);
 }
 
 static ALWAYS_INLINE uint64_t frame_tail_of(uint8_t cpumode, uint8_t copy, enum frame_kind kind)

@@ -3,6 +3,34 @@
 /* The VMAs of one finder's slot are likely to be the same within so many bytes. */
 #define FINDER_GRAIN_BITS 16
 
+struct error *sampled_maps_new(struct machine *machine, struct sampled_maps **maps)
+{
+	TRY_ALLOC(*maps = malloc(sizeof(**maps)));
+	**maps = (struct sampled_maps){ .serial = ++machine->last_serial, .references = 1, .machine = machine };
+	machine->bytes += sizeof(**maps);
+	return NULL;
+}
+
+struct error *sampled_maps_add(struct sampled_maps *maps, struct mapping mapping)
+{
+	AUTO_FREE struct sampled_vma *vma = malloc(sizeof(*vma));
+	AUTO_FREE struct mapping *copy = malloc(sizeof(*copy));
+
+	TRY_ALLOC(vma);
+	TRY_ALLOC(copy);
+	*copy = mapping;
+	copy->serial = ++maps->machine->last_serial;
+	copy->account = &maps->machine->bytes;
+	copy->references = 1;
+	binary_hold(mapping.binary);
+	binary_use(mapping.binary, &(struct mapped_by){});
+	*vma = (struct sampled_vma){ .start = mapping.start, .end = mapping.end, .offset = mapping.offset,
+	.binary = mapping.binary, .mapping = TAKE(copy), .next = maps->first };
+	maps->machine->bytes += sizeof(*vma) + sizeof(mapping);
+	maps->first = TAKE(vma);
+	return NULL;
+}
+
 void sampled_maps_release(struct sampled_maps *maps)
 {
 	if (!maps || --maps->references)
@@ -65,12 +93,8 @@ struct error *sampled_maps_renew(struct process *process)
 	struct sampled_maps *maps = process->sampled;
 
 	if (!can_keep_maps(process)) {
-		TRY_ALLOC(maps = malloc(sizeof(*maps)));
-		*maps = (struct sampled_maps){ .serial = ++machine->last_serial,
-					       .references = 1,
-					       .processes = 1,
-					       .machine = machine };
-		machine->bytes += sizeof(*maps);
+		TRY(sampled_maps_new(machine, &maps));
+		maps->processes = 1;
 		process_drop_sampled_maps(process);
 		process->sampled = maps;
 	}

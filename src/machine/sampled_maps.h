@@ -56,6 +56,10 @@ static inline struct sampled_maps *sampled_maps_hold(struct sampled_maps *maps)
 	return maps;
 }
 
+/* Gives the caller maps that are no process's, for samples that are read without their own. */
+MUST_CHECK struct error *sampled_maps_new(struct machine *machine, struct sampled_maps **maps);
+/* Adds a copy of @mapping to such maps. Only frames find it, so it may overlap the others. */
+MUST_CHECK struct error *sampled_maps_add(struct sampled_maps *maps, struct mapping mapping);
 /* Accepts NULL. */
 void sampled_maps_release(struct sampled_maps *maps);
 

@@ -102,7 +102,7 @@ static struct error *count_sample(void *context, const struct scanned *scanned)
 {
 	struct tally *tally = context;
 	const struct stacks *stacks = &scanned->source->session->history.stacks;
-	struct cost cost = { 1, scanned->period, 0 };
+	struct cost cost = { scanned->entry->count, scanned->period, 0 };
 	uint32_t site;
 	size_t index;
 

@@ -143,9 +143,9 @@ struct error *call_times_init(struct call_times *times, const struct query *aske
 
 	*times = (struct call_times){};
 	for (size_t i = 0; i < query.session_count; i++)
-		if (session_is_thinned(query.sessions[i]))
-			return error_new("only some calls of so long a time are loaded; choose a "
-					 "shorter one");
+		if (session_is_summed(query.sessions[i]))
+			return error_new("so long a time is loaded as sums, without its single "
+					 "calls; choose a shorter one");
 	TRY(scan_init(&times->scan, &query));
 	TRY(scan_samples(&times->scan, add_call, times));
 	times->lost = scan_usage(&times->scan).losses.lost;

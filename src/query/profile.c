@@ -88,7 +88,7 @@ static ALWAYS_INLINE struct error *add_to_row(struct counting *counting,
 	TRY(profile_row_of_sample(counting->profile, scanned, &number));
 	*row = &counting->profile->rows.items[number];
 	(*row)->is_hidden = false;
-	(*row)->samples++;
+	(*row)->samples += scanned->entry->count;
 	(*row)->self += scanned->period;
 	return NULL;
 }
@@ -297,9 +297,6 @@ struct sentence profile_caveat(const struct profile *profile)
 {
 	const struct usage *usage = &profile->usage;
 
-	vector_for_each(source, &profile->scan.sources)
-		if (session_is_thinned(source->session))
-			return thinning_caveat(source->session);
 	if (usage->states.has_parked_go_threads)
 		return format_sentence(
 			"goroutines' own waits are not seen: Go parks their threads as idle");

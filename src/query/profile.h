@@ -157,10 +157,14 @@ struct sample_sums {
 static ALWAYS_INLINE void sample_sums_count(struct sample_sums *sums, const struct scanned *scanned)
 {
 	double period = (double)(int64_t)scanned->period;
+	double square = period * period;
 
-	sums->samples++;
+	/* The samples of a sum are taken to have had equal periods. */
+	if (UNLIKELY(scanned->entry->count > 1))
+		square /= scanned->entry->count;
+	sums->samples += scanned->entry->count;
 	sums->period += scanned->period;
-	sums->period_squares += period * period;
+	sums->period_squares += square;
 	if (UNLIKELY(scanned->is_idling))
 		sums->idle_period += scanned->period;
 }

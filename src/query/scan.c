@@ -58,9 +58,9 @@ static struct error *move_source(struct scan *scan, struct scan_source *source)
 			   selection_flag_of(query->event.event) |
 				   (query->is_continued ? SELECT_CONTINUED : 0)));
 	scan_find_time_per_cycle(scan, source);
-	if (filter_before_blame(query->filter)->slower_than && session_is_thinned(source->session))
-		return error_new(
-			"only some calls of so long a time are loaded; choose a shorter one");
+	if (filter_before_blame(query->filter)->slower_than && session_is_summed(source->session))
+		return error_new("so long a time is loaded as sums, without its single calls; "
+				 "choose a shorter one");
 	if (query->filter->slower_than)
 		TRY(slow_calls_new(history, query->range, query->filter, &source->slow_calls));
 	/* Whatever a thread waits for inside a call, it is not idle. */

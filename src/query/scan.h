@@ -250,10 +250,10 @@ static ALWAYS_INLINE struct error *scan_into(struct scan *scan, bool is_plain,
 			return NULL;
 		scanned.period = copy.period;
 	}
-	volume->samples++;
+	volume->samples += entry->count;
 	volume->period += scanned.period;
 	if (UNLIKELY(scanned.is_idling)) {
-		volume->idle_samples++;
+		volume->idle_samples += entry->count;
 		volume->idle_period += scanned.period;
 	} else {
 		volume->kernel_period += leaf.is_kernel * scanned.period;

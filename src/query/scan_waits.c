@@ -49,6 +49,6 @@ bool scan_weigh(const struct scan_source *source, struct entry *entry, struct st
 	    !map_get(&source->idle_waits, pair_key(entry->site.context, entry->site.stack)))
 		return true;
 	times->idling += period;
-	times->idle_waits++;
+	times->idle_waits += entry->count;
 	return false;
 }

@@ -353,6 +353,8 @@ bool profile_can_slide(const struct profile *profile)
 	if (scan->sources.count != 1 || event_has_spans(scan->query.event.event) ||
 	    scan->query.filter->slower_than || range.to % SLICE_LENGTH)
 		return false;
+	if (session_is_summed(scan->sources.items->session))
+		return false;
 	return range.from % SLICE_LENGTH == 0 ||
 	       range.from == history_range(&scan->sources.items->session->history).from;
 }

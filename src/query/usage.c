@@ -25,7 +25,7 @@ static struct losses find_losses(const struct scan_source *source)
 	uint64_t kept = 0;
 
 	vector_for_each(slice, selection_pinned_slices(&source->selection)) {
-		kept += (*slice)->samples.count;
+		kept += slice_samples_taken(*slice);
 		vector_for_each(losses, &(*slice)->losses) {
 			if (!losses->event && shares_rings)
 				losses_add(&shared, losses);
@@ -60,7 +60,7 @@ static void add_sampled_time(struct busy_time *busy, const struct scan_source *s
 static double time_by_frequency(const struct scan_source *source, uint32_t event, uint64_t samples)
 {
 	const struct session *session = source->session;
-	uint64_t taken = samples * session_thinning(session);
+	uint64_t taken = samples;
 
 	vector_for_each(slice, &source->selection.slices)
 		taken += event ? 0 : slice_losses(*slice, 0).thinned;
@@ -77,7 +77,6 @@ static void add_busy_time(struct busy_time *busy, const struct scan_source *sour
 	const struct volume *volume = &source->volume;
 	double cpus;
 
-	busy->is_estimate |= session_is_thinned(source->session);
 	if (unit_is_time(event->unit))
 		add_sampled_time(busy, source, (double)(volume->period - volume->idle_period));
 	if (event->unit != UNIT_CYCLES)
@@ -102,13 +101,14 @@ double time_per_cycle(const struct scan_source *source, uint32_t event, struct t
 	double cpus;
 
 	vector_for_each(slice, &source->selection.slices) {
-		vector_for_each(sample, &(*slice)->samples) {
-			const struct context_key *context = context_at(history, sample->context);
+		for (size_t i = 0; i < (*slice)->samples.count; i++) {
+			struct entry sample = entry_of_sample(history, *slice, i);
+			const struct context_key *context = context_at(history, sample.site.context);
 
 			if (context->event != event || !context->comm->thread->tid)
 				continue;
-			samples++;
-			cycles += sample_period(sample, context);
+			samples += sample.count;
+			cycles += sample.period;
 		}
 	}
 	if (!cycles)
@@ -150,15 +150,6 @@ struct sentence coverage_caveat(const struct perf_event_attr *clock, double samp
 			"root can sample both";
 	return format_sentence("the samples cover only %.0f%% of the CPU time: %s",
 			       100 * sampled_time / counted_time, cause);
-}
-
-struct sentence thinning_caveat(const struct session *session)
-{
-	if (!session_is_thinned(session))
-		return (struct sentence){};
-	return format_sentence("estimated from one sample in %s, without counters; a "
-			       "shorter time is exact",
-			       format_count(session_thinning(session)).text);
 }
 
 /* Waits may have been sampled for only the later part of the range. */

@@ -28,8 +28,7 @@ uint64_t nominal_period(const struct perf_event_attr *clock);
 /* A sentence for the user if a clock's samples stand for too little of the CPU time, or else "". */
 struct sentence coverage_caveat(const struct perf_event_attr *clock, double sampled_time,
 				double counted_time);
-/* Empty unless the session holds only some of the samples of an archive. */
-struct sentence thinning_caveat(const struct session *session);
+
 
 static inline bool usage_is_known(const struct usage *usage)
 {

@@ -37,8 +37,7 @@ struct error *wait_tally_add(struct wait_tally *tally, uint32_t row, const struc
 	struct row_waits *waits = &tally->rows.items[row];
 
 	waits->by_kind[facts.state == STATE_RUNNING ? WAIT_KINDS : facts.kind] += scanned->period;
-	/* Of a thinned archive, only some pieces of each wait are there. */
-	if (!session_is_thinned(scanned->source->session) && !*facts.chain)
+	if (!*facts.chain)
 		waits->longest = MAX(waits->longest, time_range_length(scanned->entry->times));
 	TRY(count_text(tally, row, facts.resource, scanned->period, &waits->resource));
 	return count_text(tally, row, facts.chain, scanned->period, &waits->chain);

@@ -69,9 +69,9 @@ static struct error *count_once(struct session *later, struct session *earlier)
 	/*
 	 * The samples of a wide range have only rough times, so they can only be kept as a whole.
 	 */
-	if (session_is_thinned(later) && !session_is_thinned(earlier))
+	if (session_is_summed(later) && !session_is_summed(earlier))
 		return drop_covered_samples(earlier, later);
-	if (is_same_clock(later, earlier) && !session_is_thinned(earlier))
+	if (is_same_clock(later, earlier) && !session_is_summed(earlier))
 		return drop_identical_samples(later, earlier);
 	return drop_covered_samples(later, earlier);
 }

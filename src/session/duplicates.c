@@ -160,7 +160,8 @@ static struct error *find_watched(struct watched *watched, struct time_range ran
 	/* A file of perf's does not tell what was watched. */
 	watched->has_every_task =
 		recording->cpus_watched && !recording->counts_tasks && !recording->is_of_cgroup;
-	watched->has_every_cpu = recording->cpus_watched >= recording->cpus_online;
+	watched->has_every_cpu = recording->cpus_watched >= recording->cpus_online ||
+				 (!recording->cpus_watched && session_is_summed(watched->kept));
 	for (size_t step = 0; step < selection_steps(&selection); step++)
 		TRY(selection_visit(&selection, step, note_watched, watched));
 	return NULL;
@@ -283,7 +284,7 @@ struct error *drop_covered_samples(struct session *session, struct session *kept
 	slice_vector slices = history_slices_in(&session->history, ALL_TIME);
 
 	TRY(find_watched(&watched,
-			 session_is_thinned(kept)
+			 session_is_summed(kept)
 				 ? ALL_TIME
 				 : session_range_of_wall(kept, session_wall_range(session))));
 	TRY(cut_all_spans(&watched, false));

@@ -16,51 +16,63 @@ struct time_range saved_span_times(const struct record *record)
 	return times;
 }
 
-static struct error *add_releases(struct session *session, const struct record *record,
-				  const struct thinned *thinned, struct cursor item)
+struct release take_saved_release(struct cursor *item, uint64_t time)
 {
-	while (item.left) {
-		uint64_t id = cursor_varint(&item);
-		uint64_t time = saturating_sub(record->time, cursor_varint(&item));
-		struct open_span *open = map_get_pointer(&session->saved_allocations, id);
+	struct release release = { .id = cursor_varint(item) };
 
-		if (!open)
-			continue;
-		/* Where times are rough, a slice for each release would take too much memory. */
-		if (session_is_thinned(session))
-			time = MIN(time, thinned->time + 1);
-		TRY(history_end_span(&session->history, open, time, false));
-		map_remove(&session->saved_allocations, id);
-	}
+	release.time = saturating_sub(time, cursor_varint(item));
+	return release;
+}
+
+struct error *release_saved_allocation(struct session *session, struct release release)
+{
+	struct open_span *open = map_get_pointer(&session->saved_allocations, release.id);
+
+	if (!open)
+		return NULL;
+	TRY(history_end_span(&session->history, open, release.time, false));
+	map_remove(&session->saved_allocations, release.id);
+	return NULL;
+}
+
+struct error *open_saved_allocation(struct session *session, const struct span *span, uint64_t id)
+{
+	struct open_span *open;
+
+	TRY(history_open_span(&session->history, span, &open));
+	return map_set_pointer(&session->saved_allocations, id, open);
+}
+
+static struct error *add_releases(struct session *session, const struct record *record, struct cursor item)
+{
+	while (item.left)
+		TRY(release_saved_allocation(session, take_saved_release(&item, record->time)));
 	return NULL;
 }
 
 static struct error *add_allocation(struct session *session, const struct record *record,
-				    struct thread *thread, const struct thinned *thinned,
-				    struct allocation_item allocation)
+				    struct thread *thread, struct allocation_item allocation)
 {
 	bool is_block =
 		session->recording.events.items[record->layout->event].unit == UNIT_HEAP_BYTES;
 	struct span span = { .from = MIN(saved_span_times(record).from, LATEST_TIME - 1),
-			     .value = record->sample.period * thinned->weight,
+			     .value = record->sample.period,
 			     .kind = is_block ? SPAN_BLOCKS : SPAN_PAGES,
 			     .is_from_burst = allocation.is_from_burst };
-	struct open_span *open;
 
 	if (allocation.origin)
 		TRY(note_site_of(session, record, thread, allocation.origin, &span.site));
 	else
 		TRY(saved_site_of(session, record, thread, &span.site));
 
-	struct error *error = history_open_span(&session->history, &span, &open);
+	struct error *error = open_saved_allocation(session, &span, allocation.id);
 
 	span_site_release(&session->history, span.site);
-	TRY(error);
-	return map_set_pointer(&session->saved_allocations, allocation.id, open);
+	return error;
 }
 
 static struct error *add_call(struct session *session, const struct record *record,
-			      struct thread *thread, const struct thinned *thinned,
+			      struct thread *thread,
 			      struct call_item call)
 {
 	struct time_range times = saved_span_times(record);
@@ -77,14 +89,14 @@ static struct error *add_call(struct session *session, const struct record *reco
 
 	struct error *error =
 		history_add_span_at(&session->history, &span,
-				    session_is_thinned(session) ? thinned->time : record->time);
+				    record->time);
 
 	span_site_release(&session->history, span.site);
 	return error;
 }
 
 struct error *add_saved_span(struct session *session, const struct record *record,
-			     const struct thinned *thinned)
+			     bool is_wanted)
 {
 	struct cursor items = record->sample.items, item;
 	bool is_call = !event_has_bytes(&session->recording.events.items[record->layout->event]);
@@ -92,14 +104,15 @@ struct error *add_saved_span(struct session *session, const struct record *recor
 	struct slice *slice;
 
 	if (items_find(items, ITEM_RELEASES, &item))
-		return add_releases(session, record, thinned, item);
-	if (!thinned->weight || !items_find(items, is_call ? ITEM_CALL : ITEM_ALLOCATION, &item))
+		return add_releases(session, record, item);
+	if (!is_wanted || !items_find(items, is_call ? ITEM_CALL : ITEM_ALLOCATION, &item))
 		return NULL;
-	TRY(history_slice_for(&session->history, thinned->time, &slice));
+	if (!session->history.has_origin)
+	TRY(history_slice_for(&session->history, record->time, &slice));
 	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
 	if (is_call)
-		return add_call(session, record, thread, thinned, call_item_read(item));
-	return add_allocation(session, record, thread, thinned, allocation_item_read(item));
+		return add_call(session, record, thread, call_item_read(item));
+	return add_allocation(session, record, thread, allocation_item_read(item));
 }
 
 bool awaits_saved_releases(const struct session *session)

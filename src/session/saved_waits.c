@@ -1,17 +1,11 @@
 #include "session/saved_waits.h"
 
-#include "record/wait_item.h"
 #include "session/wait_site.h"
-
-struct held_piece {
-	struct span span;    /* Its site is held. */
-	uint64_t slice_time; /* It is 0 if the piece goes into the slice of its end. */
-};
 
 /* What has been read of a thread's wait that has not ended yet. */
 struct held_wait {
 	uint64_t end; /* of its last piece, even if that was left out */
-	VECTOR(struct held_piece) pieces;
+	span_vector pieces; /* Their sites are held. */
 };
 
 /* From 6.16 on, perf puts all about a wait into the raw data. */
@@ -35,7 +29,7 @@ static bool unpack_raw(struct record *record)
 	return !raw.overrun;
 }
 
-static struct wait_item read_wait(const struct record *record, struct time_range *times)
+struct wait_item read_saved_wait(const struct record *record, struct time_range *times)
 {
 	/* Each of perf's samples is a whole wait, and has the time of its end. */
 	struct wait_item wait = { .facts.state = STATE_SLEEPING, .age = record->sample.period };
@@ -51,27 +45,10 @@ static struct wait_item read_wait(const struct record *record, struct time_range
 	return wait;
 }
 
-struct time_range saved_wait_times(const struct record *record)
-{
-	struct time_range times;
-
-	read_wait(record, &times);
-	return times;
-}
-
 static void free_held(struct history *history, struct held_wait *held)
 {
-	vector_for_each(piece, &held->pieces)
-		span_site_release(history, piece->span.site);
-	vector_free(&held->pieces);
+	spans_release(history, &held->pieces);
 	free(held);
-}
-
-static struct error *store_piece(struct history *history, const struct held_piece *piece)
-{
-	if (piece->slice_time)
-		return history_add_span_at(history, &piece->span, piece->slice_time);
-	return history_add_span(history, &piece->span);
 }
 
 /*
@@ -85,8 +62,8 @@ static struct error *store_held(struct session *session, const struct thread *th
 
 	vector_for_each(piece, &held->pieces) {
 		if (facts)
-			TRY(wait_site_set_facts(session, &piece->span.site, facts));
-		TRY(store_piece(&session->history, piece));
+			TRY(wait_site_set_facts(session, &piece->site, facts));
+		TRY(history_add_span(&session->history, piece));
 	}
 	map_remove(&session->held_waits, thread->serial);
 	free_held(&session->history, held);
@@ -111,21 +88,25 @@ static struct error *find_held(struct session *session, const struct thread *thr
 }
 
 /*
- * Takes over the piece's site. A later piece knows more, so it stands for the earlier ones too. But
- * version 0.1.0 also let another wait begin where one ended unseen, which only its stack can tell.
+ * A later piece knows more, so it stands for the earlier ones too. But version 0.1.0 also let another
+ * wait begin where one ended unseen, which only its stack can tell.
  */
-static void hold_piece(struct history *history, struct held_wait *held, struct held_piece piece,
+static struct error *hold_piece(struct history *history, struct held_wait *held, struct span piece,
 		       bool tells_end)
 {
-	const struct span *last = held->pieces.count ? &vector_last(&held->pieces)->span : NULL;
+	TRY(vector_reserve(&held->pieces, held->pieces.count + 1));
 
-	if (last && last->to == piece.span.from && !last->value && !piece.span.value &&
-	    (tells_end || last->site.stack == piece.span.site.stack)) {
-		piece.span.from = last->from;
+	const struct span *last = held->pieces.count ? vector_last(&held->pieces) : NULL;
+
+	span_site_hold(history, piece.site);
+	if (last && last->to == piece.from && !last->value && !piece.value &&
+	    (tells_end || last->site.stack == piece.site.stack)) {
+		piece.from = last->from;
 		span_site_release(history, last->site);
 		held->pieces.count--;
 	}
 	held->pieces.items[held->pieces.count++] = piece;
+	return NULL;
 }
 
 /* perf adds up the waits that it had no room for, and gives them no time. */
@@ -151,49 +132,53 @@ static struct error *add_sum(struct session *session, const struct record *recor
 				"those stand at the end");
 }
 
+struct error *add_wait_piece(struct session *session, const struct thread *thread,
+const struct span *piece, const struct wait_item *wait)
+{
+	struct held_wait *held;
+
+	TRY(find_held(session, thread, piece->from, &held));
+	/* Time on the run queue follows the wait that was ended by a waker, and is another one. */
+	if (held->pieces.count && !wait->tells_end &&
+	    (wait->facts.state == STATE_RUNNABLE) !=
+		    (session_wait_facts(session, held->pieces.items->site).state ==
+		     STATE_RUNNABLE)) {
+		TRY(store_held(session, thread, NULL));
+		TRY(find_held(session, thread, piece->from, &held));
+	}
+	held->end = piece->to;
+	if (piece->site.context)
+		TRY(hold_piece(&session->history, held, *piece, wait->tells_end));
+	if (wait->is_unfinished)
+		return NULL;
+	return store_held(session, thread, *wait->facts.waker.name ? &wait->facts : NULL);
+}
+
 static struct error *add_piece(struct session *session, const struct record *record,
-			       struct thread *thread, const struct thinned *thinned)
+			       struct thread *thread, bool is_wanted)
 {
 	struct history *history = &session->history;
-	uint64_t weight = thinned->weight;
 	struct time_range times;
-	struct wait_item wait = read_wait(record, &times);
-	struct held_piece piece = {
-		.span = { .from = times.from,
+	struct wait_item wait = read_saved_wait(record, &times);
+	struct span piece = { .from = times.from,
 			  .to = times.to,
-			  .value = wait.length || weight > 1 ? record->sample.period * weight : 0,
+			  .value = wait.length ? record->sample.period : 0,
 			  .cpu = MIN(record->cpu, UNKNOWN_CPU),
-			  .is_unfinished = wait.is_unfinished },
-		.slice_time = weight > 1 ? thinned->time : 0,
-	};
-	struct held_wait *held;
+			  .is_unfinished = wait.is_unfinished };
 	struct slice *first;
 
 	if (!history->has_origin)
 		TRY(history_slice_for(history, times.from, &first));
-	TRY(find_held(session, thread, times.from, &held));
-	/* Time on the run queue follows the wait that was ended by a waker, and is another one. */
-	if (held->pieces.count && !wait.tells_end &&
-	    (wait.facts.state == STATE_RUNNABLE) !=
-		    (session_wait_facts(session, held->pieces.items->span.site).state ==
-		     STATE_RUNNABLE)) {
-		TRY(store_held(session, thread, NULL));
-		TRY(find_held(session, thread, times.from, &held));
-	}
-	held->end = times.to;
-	if (weight) {
-		TRY(vector_reserve(&held->pieces, held->pieces.count + 1));
-		TRY(wait_site_of(session, record, thread, record->layout->event, &wait.facts,
-				 &piece.span.site));
-		hold_piece(history, held, piece, wait.tells_end);
-	}
-	if (wait.is_unfinished)
-		return NULL;
-	return store_held(session, thread, *wait.facts.waker.name ? &wait.facts : NULL);
+	if (is_wanted)
+		TRY(wait_site_of(session, record, thread, record->layout->event, &wait.facts, &piece.site));
+
+	struct error *error = add_wait_piece(session, thread, &piece, &wait);
+
+	span_site_release(history, piece.site);
+	return error;
 }
 
-struct error *add_saved_wait(struct session *session, const struct record *saved,
-			     const struct thinned *thinned)
+struct error *add_saved_wait(struct session *session, const struct record *saved, bool is_wanted)
 {
 	struct record record = *saved;
 	struct thread *thread;
@@ -204,7 +189,7 @@ struct error *add_saved_wait(struct session *session, const struct record *saved
 	/* perf samples waits from its very start. */
 	if (!record.sample.items.left)
 		history_note_waits(&session->history, 0);
-	return record.time ? add_piece(session, &record, thread, thinned)
+	return record.time ? add_piece(session, &record, thread, is_wanted)
 			   : add_sum(session, &record, thread);
 }
 
@@ -214,7 +199,7 @@ struct error *finish_saved_waits(struct session *session)
 		const struct held_wait *held = map_slot_pointer(slot);
 
 		vector_for_each(piece, &held->pieces)
-			TRY(store_piece(&session->history, piece));
+			TRY(history_add_span(&session->history, piece));
 	}
 	drop_saved_waits(session);
 	return NULL;

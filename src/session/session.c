@@ -49,11 +49,16 @@ void workspace_deinit(struct workspace *workspace)
 	workspace->workers = NULL;
 }
 
-void workspace_remove(struct workspace *workspace, size_t index)
+void workspace_discard(struct workspace *workspace, struct session *session)
 {
 	while (workers_wait(workspace->workers, true))
 		;
-	session_free(workspace->sessions.items[index]);
+	session_free(session);
+}
+
+void workspace_remove(struct workspace *workspace, size_t index)
+{
+	workspace_discard(workspace, workspace->sessions.items[index]);
 	vector_splice(&workspace->sessions, index, 1, 0);
 }
 
@@ -236,7 +241,7 @@ void session_count_stack(struct session *session, const struct record *record,
 /* Builds the sample's chain. Unless @key is 0, the chain goes into the cache under that. */
 static __attribute__((noinline)) struct error *
 store_new_chain(struct session *session, const struct record *record, struct thread *thread,
-		struct thinned thinned, uint64_t key, struct chain_outcome *outcome)
+		uint64_t key, struct chain_outcome *outcome)
 {
 	const struct sample_record *sample = &record->sample;
 	const struct event *event = &session->recording.events.items[record->layout->event];
@@ -250,8 +255,8 @@ store_new_chain(struct session *session, const struct record *record, struct thr
 		TRY(string_intern_bytes(&session->workspace->strings, sample->raw.at,
 					sample->raw.left, &payload));
 	context.payload = payload;
-	TRY(history_add_sample(history, thinned.time, record->cpu, &context, chain.shown,
-			       chain.native, sample->period * thinned.weight));
+	TRY(history_add_sample(history, record->time, record->cpu, &context, chain.shown,
+			       chain.native, sample->period));
 	if (chain.has_callers)
 		session_count_stack(session, record, thread->process, chain.shown_cut);
 	*outcome = chain.outcome;
@@ -288,7 +293,6 @@ static ALWAYS_INLINE void prepare_for(struct session *session, struct record *up
 
 static ALWAYS_INLINE struct error *store_sample(struct session *session,
 						const struct record *record, struct thread *thread,
-						struct thinned thinned,
 						struct chain_outcome *outcome)
 {
 	const struct sample_record *sample = &record->sample;
@@ -298,7 +302,7 @@ static ALWAYS_INLINE struct error *store_sample(struct session *session,
 	session->samples++;
 	TRY(sampled_maps_update(process));
 	if (UNLIKELY(sample->items.left || sample->raw.left || !session->chain_cache))
-		return store_new_chain(session, record, thread, thinned, 0, outcome);
+		return store_new_chain(session, record, thread, 0, outcome);
 	if (sample->upcoming)
 		prepare_for(session, sample->upcoming, process);
 
@@ -310,7 +314,7 @@ static ALWAYS_INLINE struct error *store_sample(struct session *session,
 	uint32_t stack = cached_stack(stacks, entry, record, key);
 
 	if (!stack)
-		return store_new_chain(session, record, thread, thinned, key, outcome);
+		return store_new_chain(session, record, thread, key, outcome);
 
 	const struct event *event = &session->recording.events.items[record->layout->event];
 	struct context_key context = session_context_of(session, record, thread, event->counts_as);
@@ -319,19 +323,18 @@ static ALWAYS_INLINE struct error *store_sample(struct session *session,
 		session_count_stack(session, record, process, entry->cut);
 	*outcome = (struct chain_outcome){ .has_user_frames = entry->has_user_frames,
 					   .cut = entry->cut };
-	return history_add_known_sample(&session->history, thinned.time, record->cpu, &context,
-					stack, sample->period * thinned.weight);
+	return history_add_known_sample(&session->history, record->time, record->cpu, &context,
+					stack, sample->period);
 }
 
 struct error *session_add_sample(struct session *session, const struct record *record,
 				 struct thread *thread, struct chain_outcome *outcome)
 {
-	return store_sample(session, record, thread,
-			    (struct thinned){ .weight = 1, .time = record->time }, outcome);
+	return store_sample(session, record, thread, outcome);
 }
 
 static ALWAYS_INLINE struct error *
-add_saved_sample(struct session *session, const struct record *record, struct thinned thinned)
+add_saved_sample(struct session *session, const struct record *record, bool is_wanted)
 {
 	const struct event *event = &session->recording.events.items[record->layout->event];
 	struct chain_outcome outcome;
@@ -344,25 +347,20 @@ add_saved_sample(struct session *session, const struct record *record, struct th
 		TRY(read_process_items(session, record, thread));
 		TRY(chain_define_scripts(session->chains, record));
 	}
-	if (UNLIKELY(event_has_spans(event))) {
-		/* The address of a copy keeps the original in registers on the usual path. */
-		struct thinned copy = thinned;
-
-		return event_has_waits(event) ? add_saved_wait(session, record, &copy)
-					      : add_saved_span(session, record, &copy);
-	}
-	if (!thinned.weight)
+	if (UNLIKELY(event_has_spans(event)))
+		return event_has_waits(event) ? add_saved_wait(session, record, is_wanted)
+					      : add_saved_span(session, record, is_wanted);
+	if (!is_wanted)
 		return NULL;
 	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
 	if (UNLIKELY(event_is_of_oom_kills(event)))
 		return session_add_oom_kill(session, record, thread, record->layout->event);
-	return store_sample(session, record, thread, thinned, &outcome);
+	return store_sample(session, record, thread, &outcome);
 }
 
-struct error *session_add_thinned(struct session *session, const struct record *record,
-				  const struct thinned *thinned)
+struct error *session_add_saved(struct session *session, const struct record *record, bool is_wanted)
 {
-	return add_saved_sample(session, record, *thinned);
+	return add_saved_sample(session, record, is_wanted);
 }
 
 struct error *session_finish(struct session *session, uint64_t time)
@@ -392,7 +390,7 @@ struct error *session_add_record(void *context, const struct record *record)
 		if (UNLIKELY(session->samples == LARGE_FILE_SAMPLES) && !session_is_live(session))
 			TRY(preload_kernel(session));
 		return add_saved_sample(session, record,
-					(struct thinned){ .weight = 1, .time = record->time });
+					true);
 	case PERF_RECORD_LOST_SAMPLES:
 		/* Without a time, it is perf's closing sum of the LOST records. */
 		if (!record->time)

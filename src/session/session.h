@@ -53,6 +53,8 @@ MUST_CHECK struct error *workspace_init(struct workspace *workspace);
 void workspace_deinit(struct workspace *workspace);
 /* Waits for the workers, and frees one session. The later ones move up. */
 void workspace_remove(struct workspace *workspace, size_t index);
+/* The same for a session that has been taken out of the workspace's list. */
+void workspace_discard(struct workspace *workspace, struct session *session);
 /* Changes whenever looking up the same frames again may give other names. */
 uint64_t workspace_epoch(const struct workspace *workspace);
 /* Waits until the names that have been asked for are there. */
@@ -74,17 +76,6 @@ static inline bool session_is_live(const struct session *session)
 	return session->source->ops->is_live;
 }
 
-/* Each of its samples stands for so many that were recorded. */
-static inline uint64_t session_thinning(const struct session *session)
-{
-	return session->source->ops->thinning ? session->source->ops->thinning(session) : 1;
-}
-
-static inline bool session_is_thinned(const struct session *session)
-{
-	return session_thinning(session) > 1;
-}
-
 /*
  * Gives 0 if each sample has its own time, which an archive keeps to 100 ms. Otherwise a sample may
  * stand for many, and this is the nanoseconds by which their times may be off.
@@ -94,6 +85,12 @@ static inline uint64_t session_time_resolution(const struct session *session)
 	const struct source_ops *ops = session->source->ops;
 
 	return ops->time_resolution ? ops->time_resolution(session) : 0;
+}
+
+/* Tells whether it holds sums, whose shares are exact, but not their times or their order. */
+static inline bool session_is_summed(const struct session *session)
+{
+	return session_time_resolution(session);
 }
 
 /* The path of a file, or what is being sampled. */
@@ -142,15 +139,9 @@ MUST_CHECK struct error *session_add_sample(struct session *session, const struc
 void session_count_stack(struct session *session, const struct record *record,
 			 struct process *process, enum stack_cut cut);
 
-/* How a saved sample counts where only some are loaded. */
-struct thinned {
-	/* It stands for so many. With 0 it is left out, and only tells what later ones rely on. */
-	uint64_t weight;
-	uint64_t time; /* It goes into the slice of this time, so that few slices are needed. */
-};
-
-MUST_CHECK struct error *session_add_thinned(struct session *session, const struct record *record,
-					     const struct thinned *thinned);
+/* Adds a sample that ptop has saved. One that is not wanted only tells what later ones rely on. */
+MUST_CHECK struct error *session_add_saved(struct session *session, const struct record *record,
+bool is_wanted);
 /* Seals everything that a file has given: nothing more will come, and it ended at @time. */
 MUST_CHECK struct error *session_finish(struct session *session, uint64_t time);
 /* With a @time of 0, they go to the end of the history. */

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 
-/* A source that can seek keeps only one sample in so many, once a view has more than this. */
+/* A source that can seek gives sums in place of samples, once a view has more than this. */
 #define MAX_LOADED_SAMPLES 1000000
 #define VIEW_RANGES 2
 
@@ -19,12 +19,15 @@ struct source_view {
 	struct time_range ranges[VIEW_RANGES]; /* a window and its baseline */
 	uint64_t end;	 /* The session's history must reach at least this far. */
 	bool has_margin; /* The window may move a little, so some more is loaded around it. */
+	bool needs_samples; /* Sums would not do, so samples are loaded if they are few enough. */
+	bool needs_cpus; /* Sums must tell the CPUs apart, which makes them much slower to load. */
 };
 
 /* How much of the input has been loaded, in bytes. The size is 0 for a pipe. */
 struct source_progress {
 	uint64_t read, size;
 	bool is_loading;
+	bool is_waiting; /* The next step can do nothing until a worker's job has been collected. */
 };
 
 /* Any operation may be NULL. */
@@ -38,7 +41,7 @@ struct source_ops {
 	struct error *(*step)(struct session *session);
 	uint64_t (*deadline)(const struct session *session);
 	int (*fd)(const struct session *session);
-	/* Takes in what is at hand, and seals the history. */
+	/* Takes in what is at hand, and seals the history; or gives up the loading of a view. */
 	struct error *(*stop)(struct session *session);
 	/* The session must not be queried while this says that it is loading. */
 	struct source_progress (*progress)(const struct session *session);
@@ -50,8 +53,6 @@ struct source_ops {
 			      struct session **next);
 	/* Gives the range of the whole source, and its CPU time. It lasts until the next step. */
 	const struct timeline *(*overview)(const struct session *session);
-	/* If this is above 1, each of the session's samples stands for so many. */
-	uint64_t (*thinning)(const struct session *session);
 	/* See session_time_resolution(). */
 	uint64_t (*time_resolution)(const struct session *session);
 

@@ -48,8 +48,20 @@ static inline const struct timeline *source_overview(const struct session *sessi
 	return source_seeks(session) ? session->source->ops->overview(session) : NULL;
 }
 
+/* Takes one step of loading, and first waits for the workers if that needs them. */
+MUST_CHECK struct error *source_load_step(struct session *session);
 /* Takes steps until the session has been loaded. */
 MUST_CHECK struct error *source_load(struct session *session);
+
+/*
+ * Gives a second session of the same source, for @view, which then has to be loaded. It is not among
+ * the workspace's sessions, so the first can be queried meanwhile. It needs one of the next two.
+ */
+MUST_CHECK struct error *source_begin_seek(struct session *session, const struct source_view *view, struct session **next);
+/* Puts @next in the place of the workspace's last session, to which nothing may refer any more. */
+void source_end_seek(struct session *next);
+/* Frees @next, loaded or not. Accepts NULL. */
+void source_drop_seek(struct session *next);
 
 typedef struct error *source_loader(struct session *session);
 

@@ -52,7 +52,7 @@ static struct error *count_sample(void *context, const struct scanned *scanned)
 
 	if (scanned->is_idling || scanned->is_hidden || is_of_ptop(scanned->context->comm))
 		return NULL;
-	search->samples++;
+	search->samples += scanned->entry->count;
 	search->period += scanned->period;
 	TRY(tally_add(&search->tally, key, scanned));
 	key.function = map_get_pointer(&search->functions, place);

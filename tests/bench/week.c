@@ -1,19 +1,41 @@
 /*
- * week FILE DIR: makes an archive of a week of 16 busy CPUs at 19 Hz. The first samples of FILE are
- * spread over five minutes, and each segment holds those.
+ * week FILE DIR HOURS: makes an archive of a week of 16 busy CPUs at 19 Hz, beside 200 threads that
+ * each wake every two seconds. It records HOURS through the real sink, and repeats those segments.
+ *
+ * Each stack is a random walk over the calls in the samples of FILE, so new ones never stop coming.
  */
 #include <stdio.h>
 
+#include "archive/archive.h"
+#include "archive/archiver.h"
 #include "archive/folder.h"
-#include "archive/segment_writer.h"
 #include "perfdata/reader.h"
+#include "record/wall_clock.h"
+#include "session/wait_site.h"
 
 #define CPUS 16
 #define FREQUENCY 19
-#define SEGMENT_LENGTH (300 * SECOND)
+#define SLEEPERS 200
+#define NAP (2 * SECOND)
 #define CHUNK_LENGTH (4 * SECOND)
 #define WEEK (7 * DAY)
 #define ORIGIN SECOND
+#define MAX_DEPTH 128
+
+/* The address 0 stands before a root and after a leaf. */
+struct call {
+	uint64_t caller, callee;
+};
+
+struct service {
+	struct session *session;
+	VECTOR(struct call) calls; /* of all samples, by their callers */
+	struct map callers;	   /* the position of the first call, above the number of calls */
+	VECTOR(struct record) threads; /* a sample of each, without its chain */
+	struct record_layout layout;
+	struct span_site sleepers[SLEEPERS];
+	uint64_t samples, naps, random;
+};
 
 static void check(struct error *error)
 {
@@ -23,78 +45,201 @@ static void check(struct error *error)
 	exit(EXIT_FAILURE);
 }
 
-static struct error *add_slowed(void *context, const struct record *record)
+static struct error *learn(void *context, const struct record *record)
 {
-	struct session *session = context;
-	struct record slowed = *record;
+	struct service *service = context;
+	struct record copy = *record;
+	uint64_t caller = 0, callee;
 
-	slowed.time = ORIGIN + session->samples * SECOND / CPUS / FREQUENCY;
-	if (record->type == PERF_RECORD_SAMPLE) {
-		slowed.cpu = session->samples % CPUS;
-		slowed.sample.period = SECOND / FREQUENCY;
+	copy.time = ORIGIN;
+	if (record->type != PERF_RECORD_SAMPLE)
+		return record->type == PERF_RECORD_EXIT
+			       ? NULL
+			       : session_add_record(service->session, &copy);
+	for (size_t left = record->sample.chain.left; left;
+	     left -= sizeof(callee), caller = callee) {
+		memcpy(&callee, record->sample.chain.at + left - sizeof(callee), sizeof(callee));
+		TRY(vector_push(&service->calls, (struct call){ caller, callee }));
 	}
-	return slowed.time < ORIGIN + SEGMENT_LENGTH ? session_add_record(session, &slowed) : NULL;
+	service->layout = *record->layout;
+	TRY(vector_push(&service->calls, (struct call){ caller, 0 }));
+	vector_for_each(thread, &service->threads)
+		if (thread->tid == record->tid)
+			return NULL;
+	return record->tid == record->pid
+		       ? NULL
+		       : vector_push(&service->threads, (struct record){ .type = PERF_RECORD_SAMPLE,
+									 .pid = record->pid,
+									 .tid = record->tid });
 }
 
-static void load(struct session *session, const char *path, const struct host *host)
+static void load(struct service *service, const char *path, const struct host *host)
 {
 	AUTO(contents_deinit) struct contents contents = {};
+	struct session *session = service->session;
 	struct perfdata_reader *reader;
 
 	check(perfdata_open(path, &session->recording, &contents, &session->notes, &reader));
 	session->recording.cpus_available = session->recording.cpus_watched = CPUS;
 	session->recording.events.items->attr.sample_freq = FREQUENCY;
 	check(session_begin(session, host, (struct binaries_config){}));
+	history_start(&session->history, ORIGIN);
 	for (bool done = false; !done;)
-		check(perfdata_read(reader, add_slowed, session, &done));
+		check(perfdata_read(reader, learn, service, &done));
 	perfdata_close(reader);
-	check(history_finish(&session->history, ORIGIN + SEGMENT_LENGTH));
+	check(service->threads.count ? NULL : error_new("%s has no samples of threads", path));
+	vector_sort(&service->calls, compare_times);
+	for (uint64_t i = 0; i < service->calls.count; i++) {
+		uint64_t caller = service->calls.items[i].caller;
+
+		check(map_set(&service->callers, caller,
+			      (map_get(&service->callers, caller) ?: i << 32) + 1));
+	}
 }
 
-static void encode_chunks(struct session *session, struct buffer *chunks)
+static uint64_t random_below(struct service *service, uint64_t limit)
 {
-	struct segment_writer *writer;
+	service->random = service->random * 6364136223846793005 + 1442695040888963407;
+	return (service->random >> 32) * limit >> 32;
+}
 
-	check(segment_writer_new(session, (struct segment_head){ .clock = ORIGIN },
-				 session->recording.events.count, chunks, &writer));
-	chunks->size = 0;
-	for (uint64_t from = 0; from < SEGMENT_LENGTH; from += CHUNK_LENGTH) {
-		slice_vector slices = history_slices_in(
-			&session->history, (struct time_range){ from, from + CHUNK_LENGTH });
+/* The sample's chain is in @chain, which has room for MAX_DEPTH. */
+static struct record walk(struct service *service, uint64_t time, uint64_t *chain)
+{
+	struct record sample =
+		service->threads.items[random_below(service, service->threads.count)];
+	uint64_t *end = chain + MAX_DEPTH, *first = end;
 
-		check(segment_writer_take(writer, &slices));
-		for (bool lacks_names = true; lacks_names;
-		     check(workspace_settle(session->workspace)))
-			check(segment_writer_add_names(writer, &lacks_names));
-		check(segment_writer_flush(writer, chunks));
+	for (uint64_t at = 0; first > chain; *--first = at) {
+		uint64_t calls = map_get(&service->callers, at);
+
+		at = service->calls.items[(calls >> 32) + random_below(service, (uint32_t)calls)]
+			     .callee;
+		if (!at)
+			break;
 	}
-	segment_writer_close(writer, chunks);
-	segment_writer_free(writer);
+	sample.misc = *first == PERF_CONTEXT_USER ? PERF_RECORD_MISC_USER : PERF_RECORD_MISC_KERNEL;
+	sample.time = time;
+	sample.cpu = service->samples % CPUS;
+	sample.layout = &service->layout;
+	sample.sample.ip = end - first > 1 ? first[1] : 0;
+	sample.sample.period = SECOND / FREQUENCY;
+	sample.sample.chain = cursor_over(first, (end - first) * sizeof(*first), false);
+	return sample;
+}
+
+static void add_sleepers(struct service *service)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_CONTEXT_SWITCHES,
+					.sample_period = 1,
+					.sample_type = PERF_SAMPLE_CALLCHAIN };
+	struct wait_facts facts = { .state = STATE_SLEEPING, .kind = WAIT_POLL };
+	struct session *session = service->session;
+	uint64_t chain[MAX_DEPTH];
+	struct thread *thread;
+
+	check(recording_add_event(&session->recording, &attr, WAIT_EVENT));
+	for (int32_t i = 0; i < SLEEPERS; i++) {
+		struct record wait = walk(service, ORIGIN, chain);
+		struct record fork = { .type = PERF_RECORD_FORK,
+				       .pid = wait.pid,
+				       .tid = wait.pid + 100 + i,
+				       .parent = { wait.pid, wait.pid } };
+
+		check(machine_apply(&session->machine, &fork, NULL));
+		check(machine_get_thread(&session->machine, fork.pid, fork.tid, &thread));
+		check(wait_site_of(session, &wait, thread, session->recording.events.count - 1,
+				   &facts, &service->sleepers[i]));
+	}
+}
+
+static void run_until(struct service *service, uint64_t end)
+{
+	struct session *session = service->session;
+	uint64_t chain[MAX_DEPTH], time;
+
+	for (; (time = ORIGIN + service->samples * SECOND / CPUS / FREQUENCY) < end;
+	     service->samples++) {
+		struct record sample = walk(service, time, chain);
+
+		check(session_add_record(session, &sample));
+	}
+	for (; (time = ORIGIN + service->naps * NAP / SLEEPERS) < end; service->naps++) {
+		struct span nap = { .from = saturating_sub(
+					    time, NAP - random_below(service, MILLISECOND)),
+				    .to = time,
+				    .site = service->sleepers[service->naps % SLEEPERS],
+				    .cpu = service->naps % CPUS };
+
+		check(history_add_span(&session->history, &nap));
+	}
+	check(history_seal(&session->history, end));
+}
+
+static void record(struct service *service, const char *path, struct time_range wall)
+{
+	struct session *session = service->session;
+	struct sink *sink;
+
+	recording_note_wall_clock(&session->recording, ORIGIN, wall.from);
+	check(archiver_new(path, (struct archive_limits){ 2 * WEEK, 100 * GIB }, &session->notes,
+			   &sink));
+	check(sink_begin(sink, session, &session->notes));
+	for (uint64_t time = CHUNK_LENGTH; time <= time_range_length(wall); time += CHUNK_LENGTH) {
+		run_until(service, ORIGIN + time);
+		check(sink_advance(sink, ORIGIN + time));
+		history_evict(&session->history, sink->done_until, NULL, NULL);
+		check(workspace_settle(session->workspace));
+	}
+	check(sink_finish(sink));
+	sink_free(sink);
+}
+
+/* Only its head tells when a segment was. */
+static void repeat(struct folder *folder, const char *path, uint64_t interval, uint64_t end)
+{
+	AUTO(recording_deinit) struct recording recording = {};
+	AUTO_BUFFER struct buffer file = {};
+	struct segment_head head;
+
+	check(read_segment(path, &file));
+
+	struct cursor rest = cursor_over(file.data, file.size, false);
+
+	check(segment_head_decode(&rest, &head, &recording));
+	for (head.wall += interval; head.wall < end; head.wall += interval) {
+		AUTO_BUFFER struct buffer copy = {};
+
+		segment_head_encode(&copy, head, &recording);
+		buffer_add(&copy, rest.at, rest.left);
+		check(folder_append(folder, head, &copy));
+	}
 }
 
 int main(int count, char **arguments)
 {
 	AUTO(workspace_deinit) struct workspace workspace;
+	AUTO(archive_deinit) struct archive archive = {};
 	AUTO(folder_close) struct folder folder = FOLDER_CLOSED;
-	AUTO_BUFFER struct buffer chunks = {};
 	const struct host host = THIS_HOST;
-	uint64_t end = clock_read(CLOCK_REALTIME) / SEGMENT_LENGTH * SEGMENT_LENGTH;
-	struct session *session;
+	uint64_t start = clock_read(CLOCK_REALTIME) / SECOND * SECOND - WEEK;
+	uint64_t recorded = count == 4 ? strtoull(arguments[3], NULL, 10) * HOUR : 0;
+	struct service service = {};
 
 	check(workspace_init(&workspace));
-	check(count == 3 ? NULL : error_usage("give FILE and DIR"));
-	check(session_new(&workspace, &(struct session_options){}, &session));
-	load(session, arguments[1], &host);
-	encode_chunks(session, &chunks);
-	check(folder_open(&folder, arguments[2], (struct archive_limits){ WEEK, 100 * GIB },
-			  &session->notes));
-	for (uint64_t wall = end - WEEK; wall < end; wall += SEGMENT_LENGTH) {
-		struct segment_head head = { .wall = wall, .clock = ORIGIN };
-		AUTO_BUFFER struct buffer file = {};
-
-		segment_head_encode(&file, head, &session->recording);
-		buffer_add(&file, chunks.data, chunks.size);
-		check(folder_append(&folder, head, &file));
-	}
+	check(recorded ? NULL : error_usage("give FILE, DIR and HOURS"));
+	check(session_new(&workspace, &(struct session_options){}, &service.session));
+	load(&service, arguments[1], &host);
+	add_sleepers(&service);
+	record(&service, arguments[2], (struct time_range){ start, start + recorded });
+	check(archive_open(&archive, arguments[2], &service.session->notes));
+	check(folder_open(&folder, arguments[2], (struct archive_limits){},
+			  &service.session->notes));
+	vector_for_each(segment, &archive.segments)
+		repeat(&folder, segment_path(&archive, segment).text, recorded, start + WEEK);
+	vector_free(&service.calls);
+	vector_free(&service.threads);
+	map_deinit(&service.callers);
 	return 0;
 }

@@ -1,11 +1,15 @@
 /*
  * Any bytes as a segment of an archive. Mutated bytes would never get past a checksum or zstd, so
- * what does not begin as a segment is taken as the columns of one chunk, and packed first.
+ * what does not begin as a segment is taken as columns: of sums if it begins with SUMS_MARK, and
+ * else of one chunk, which is packed first. Samples are also summed, and those sums read.
  */
-#include "archive/columns.h"
-#include "archive/loader.h"
 #include "archive/packing.h"
+#include "archive/sample_reader.h"
+#include "archive/summing.h"
+#include "archive/sums_reader.h"
 #include "export/report.h"
+
+#define SUMS_MARK "SUMS"
 
 static void check(struct error *error)
 {
@@ -21,11 +25,21 @@ static void put_head(struct buffer *file)
 
 	check(recording_add_event(&recording, &attr, "cpu-clock"));
 	check(recording_add_event(&recording, &attr, WAIT_EVENT));
+	attr.config = PERF_COUNT_SW_BPF_OUTPUT;
+	check(recording_add_event(&recording, &attr, MEMORY_EVENT));
+	check(recording_add_event(&recording, &attr, CALL_EVENT));
 	segment_head_encode(file, (struct segment_head){ .wall = SECOND, .clock = SECOND },
 			    &recording);
 }
 
 /* Each column is its size and its bytes. */
+static struct cursor take_column(struct cursor *input)
+{
+	uint64_t size = cursor_varint(input);
+
+	return cursor_split(input, MIN(size, input->left));
+}
+
 static struct error *put_chunk(struct buffer *file, struct cursor input)
 {
 	AUTO_BUFFER struct buffer body = {};
@@ -36,9 +50,7 @@ static struct error *put_chunk(struct buffer *file, struct cursor input)
 	TRY(packer_new(&packer));
 	summary_encode(&body, &(struct segment_summary){}, 0, 0);
 	for (enum column_kind kind = 0; kind < COLUMN_KINDS; kind++) {
-		uint64_t size = cursor_varint(&input);
-
-		columns[kind] = cursor_split(&input, MIN(size, input.left));
+		columns[kind] = take_column(&input);
 		buffer_varint(&body, columns[kind].left);
 	}
 	for (enum column_kind kind = 0; kind < COLUMN_KINDS && !error; kind++)
@@ -48,38 +60,119 @@ static struct error *put_chunk(struct buffer *file, struct cursor input)
 	return error;
 }
 
-static struct error *report(struct workspace *workspace, struct loader *loader, struct cursor file)
+static struct error *read_samples(struct loader *loader, struct cursor file)
 {
+	AUTO(sample_reader_deinit) struct sample_reader reader = {};
+
+	TRY(sample_reader_open(&reader, loader, file));
+	for (bool is_done = false; !is_done;)
+		TRY(sample_reader_step(&reader, &is_done));
+	return NULL;
+}
+
+/* The second time, they meet their own tasks and waits, and the limits. */
+static struct error *read_sums_twice(struct loader *loader, const struct sums *sums)
+{
+	AUTO(sums_reader_deinit) struct sums_reader reader;
+
+	sums_reader_init(
+		&reader, loader,
+		(struct sums_limits){ .merge_length = sums->columns[SUMS_TASKS].size % 2 * DAY,
+				      .stacks = 50,
+				      .task_bytes = 4 * KIB });
+	for (int i = 0; i < 2; i++) {
+		TRY(sums_reader_open(&reader, sums));
+		for (bool is_done = false; !is_done;)
+			TRY(sums_reader_step(&reader, &is_done));
+	}
+	for (bool is_done = false; !is_done;)
+		TRY(sums_reader_finish(&reader, &is_done));
+	return NULL;
+}
+
+/* Reads @sums, or if that is NULL the samples of @file. A session is also shown after damage. */
+static struct error *report(struct cursor file, const struct sums *sums)
+{
+	AUTO(workspace_deinit) struct workspace workspace;
+	AUTO(loader_deinit) struct loader loader = {};
 	AUTO_BUFFER struct buffer text = {};
 	struct filter everything = {};
 	struct session *session;
-	uint64_t end;
 	struct query query = {
 		.sessions = &session, .session_count = 1, .range = ALL_TIME, .filter = &everything
 	};
 	struct report_options options = { .children = true, .can_wait = true };
+	struct slice *first;
 
-	TRY(session_new(workspace, &(struct session_options){}, &session));
-	TRY(loader_init(loader, session, (struct thinning){ .ranges = { ALL_TIME }, .stride = 1 }));
-	TRY(loader_add_segment(loader, file, &end));
+	check(workspace_init(&workspace));
+	TRY(session_new(&workspace, &(struct session_options){}, &session));
+	TRY(loader_init(&loader, session, (struct loader_options){ .ranges = { ALL_TIME } }));
+	TRY(history_slice_for(&session->history, SECOND, &first));
+	error_free(sums ? read_sums_twice(&loader, sums) : read_samples(&loader, file));
 	TRY(session_finish(session, 0));
 	TRY(sort_keys_parse(&options.keys, "cmdline,dso,sym,waker,resource"));
-	return report_histogram(&query, &options, &text);
+	return session->recording.events.count ? report_histogram(&query, &options, &text) : NULL;
+}
+
+static void try_sums(const struct sums *sums)
+{
+	AUTO(sums_deinit) struct sums again = {};
+
+	error_free(report((struct cursor){}, sums));
+	error_free(sum_sums(&again, sums, 1));
+}
+
+static void try_stored_sums(struct cursor file)
+{
+	AUTO(recording_deinit) struct recording recording = {};
+	AUTO(sums_deinit) struct sums sums = {};
+	struct sums_place places[SUMS_KINDS];
+	struct cursor rest = file, body;
+	enum chunk_type type;
+
+	if (failed(segment_head_decode(&rest, &(struct segment_head){}, &recording)))
+		return;
+	buffer_add(&sums.head, file.at, file.left - rest.left);
+	while ((type = chunk_next(&rest, &body)) == CHUNK_DATA)
+		;
+	if (type == CHUNK_SUMS && !failed(sums_unpack(&sums, body)))
+		try_sums(&sums);
+	sums_places_decode(&rest, file.left, places);
+}
+
+static void try_segment(struct cursor file)
+{
+	AUTO(sums_deinit) struct sums sums = {};
+
+	error_free(report(file, NULL));
+	error_free(sum_samples(&sums, file,
+			       &(struct summing){ .ranges = { ALL_TIME }, .keeps_cpus = true },
+			       &(uint64_t){ 0 }));
+	if (sums.head.size)
+		try_sums(&sums);
+	try_stored_sums(file);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	AUTO(workspace_deinit) struct workspace workspace;
-	AUTO(loader_deinit) struct loader loader = {};
+	AUTO(sums_deinit) struct sums sums = {};
 	AUTO_BUFFER struct buffer file = {};
+	struct cursor input = cursor_over(data, size, false);
 
-	check(workspace_init(&workspace));
-	if (size >= SEGMENT_MAGIC_SIZE && !memcmp(data, SEGMENT_MAGIC, SEGMENT_MAGIC_SIZE)) {
-		buffer_add(&file, data, size);
+	if (size >= SEGMENT_MAGIC_SIZE && !memcmp(data, SEGMENT_MAGIC, SEGMENT_MAGIC_SIZE - 1)) {
+		try_segment(input);
+	} else if (cursor_skip(&input, SUMS_MARK)) {
+		put_head(&sums.head);
+		for (enum sums_column column = 0; column < SUMS_COLUMNS; column++) {
+			struct cursor bytes = take_column(&input);
+
+			buffer_add(&sums.columns[column], bytes.at, bytes.left);
+		}
+		try_sums(&sums);
 	} else {
 		put_head(&file);
-		error_free(put_chunk(&file, cursor_over(data, size, false)));
+		error_free(put_chunk(&file, input));
+		try_segment(cursor_over(file.data, file.size, false));
 	}
-	error_free(report(&workspace, &loader, cursor_over(file.data, file.size, false)));
 	return 0;
 }

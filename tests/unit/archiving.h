@@ -6,13 +6,15 @@
 #include "archive/archiver.h"
 #include "archive/source.h"
 
-/* Gives a session that holds @range of the archive in the folder "days". */
+/* Gives a session that holds the samples of @range of the archive in the folder "days". */
 static inline struct session *load_archive(struct workspace *workspace, struct time_range range)
 {
 	struct session *loaded;
 
 	assert_ok(session_open_archive(workspace, "days", &(struct session_options){}, &loaded));
-	assert_ok(source_seek(&loaded, &(struct source_view){ .ranges = { range } }, source_load));
+	assert_ok(source_seek(&loaded,
+			      &(struct source_view){ .ranges = { range }, .needs_samples = true },
+			      source_load));
 	return loaded;
 }
 

@@ -4,7 +4,7 @@
  */
 #include "archiving.h"
 
-#include "archive/loader.h"
+#include "archive/plan.h"
 #include "record/wall_clock.h"
 #include "save/recorder.h"
 #include "session/wait_site.h"
@@ -387,43 +387,6 @@ static void names_that_do_not_come_in_time_are_left_out(void **state)
 	assert_int_equal(session_file_contents(loaded)->binaries.items[0].names.count, 0);
 }
 
-/* Each wait lasts over several chunks, and only its last piece names the waker. */
-static void a_thinned_range_has_its_waits_and_their_wakers(void **state)
-{
-	enum { THREADS = 2000, STRIDE = 4, SECONDS = 18 };
-	AUTO(archive_deinit) struct archive archive = {};
-	AUTO(loader_deinit) struct loader loader = {};
-	AUTO_BUFFER struct buffer file = {};
-	struct open_span *waits[THREADS];
-	struct rig *rig = *state;
-	struct session *loaded;
-
-	add_wait_event(rig);
-	begin_archive(rig);
-	for (int i = 0; i < THREADS; i++)
-		waits[i] = begin_wait(rig, PID + 1 + i);
-	run(rig, SECONDS, true);
-	for (int i = 0; i < THREADS; i++)
-		end_wait(rig, waits[i], i % 4 ? 7 : 8);
-	run(rig, 1, true);
-	assert_ok(sink_finish(rig->sink));
-	open_days(&archive);
-	assert_ok(archive_read_segment(&archive, archive.segments.items, &file));
-
-	struct thinning thinning = {
-		.ranges = { archive.times }, .stride = STRIDE, .is_rough = true, .grain = 5 * SECOND
-	};
-
-	assert_ok(session_new(rig->session->workspace, &(struct session_options){}, &loaded));
-	assert_ok(loader_init(&loader, loaded, thinning));
-	assert_ok(loader_add_segment(&loader, cursor_over(file.data, file.size, false),
-				     &(uint64_t){ 0 }));
-	assert_ok(session_finish(loaded, archive.times.to));
-	assert_in_range(waits_ended_by(loaded, 7).time / SECOND / SECONDS, 1400, 1600);
-	assert_in_range(waits_ended_by(loaded, 8).time / SECOND / SECONDS, 440, 560);
-	assert_int_equal(waits_ended_by(loaded, 0).count, 0);
-}
-
 static void a_long_range_adds_up_its_readings_in_few_slices(void **state)
 {
 	enum { SECONDS = 3 * 3600, EACH = 5 };
@@ -449,48 +412,29 @@ static void a_long_range_adds_up_its_readings_in_few_slices(void **state)
 	assert_in_range(slices->count, 1, SECONDS / 4);
 }
 
-static struct thinning thinning_of_all(uint64_t length, uint64_t samples, bool has_waits)
+static struct plan plan_for_all(uint64_t length, uint64_t samples, bool needs_samples)
 {
-	struct segment segment = { .times = { WALL, WALL + length },
-				   .summary.samples = samples,
-				   .has_waits = has_waits };
+	struct segment segment = { .times = { WALL, WALL + length }, .summary.samples = samples };
 	struct archive archive = { .segments = { .items = &segment, .count = 1 },
 				   .times = segment.times };
+	struct source_view view = { .ranges = { ALL_TIME }, .needs_samples = needs_samples };
+	struct plan plan;
 
-	return thinning_for(&archive, (struct time_range[VIEW_RANGES]){ ALL_TIME });
+	assert_ok(plan_init(&plan, &archive, &view, &usual_plan_limits));
+	plan_deinit(&plan);
+	return plan;
 }
 
 static void what_is_loaded_is_bounded_in_samples_and_in_slices(UNUSED void **state)
 {
-	assert_false(thinning_of_all(HOUR, MAX_LOADED_SAMPLES - 1, false).is_rough);
-	assert_int_equal(thinning_of_all(HOUR, 10 * MAX_LOADED_SAMPLES - 1, false).stride, 10);
-	assert_int_equal(thinning_of_all(HOUR, 10 * MAX_LOADED_SAMPLES - 1, true).stride, 20);
-	assert_false(thinning_of_all(HOUR, MAX_LOADED_SAMPLES - 1, true).is_rough);
-	assert_true(thinning_of_all(2 * DAY, 1000, false).is_rough);
-	assert_int_equal(thinning_of_all(2 * DAY, 1000, false).stride, 1);
-	assert_int_equal(thinning_of_all(2 * DAY, MAX_LOADED_SAMPLES - 1, false).stride, 2);
-}
-
-static void rare_long_waits_are_all_kept_and_many_are_drawn(UNUSED void **state)
-{
-	enum { STRIDE = 10, DRAWS = 100000 };
-	struct thinning thinning = { .stride = STRIDE };
-	uint64_t kept = 0, weights = 0;
-
-	for (int i = 1; i <= DRAWS; i++) {
-		if (i % 1000)
-			thinning_draw(&thinning, 1);
-		else
-			assert_int_equal(thinning_draw(&thinning, SECOND), 1);
-	}
-	for (int i = 0; i < DRAWS; i++) {
-		uint64_t weight = thinning_draw(&thinning, SECOND);
-
-		kept += weight != 0;
-		weights += weight;
-	}
-	assert_in_range(kept, DRAWS / STRIDE, DRAWS / STRIDE * 13 / 10);
-	assert_in_range(weights, DRAWS * 97 / 100, DRAWS * 103 / 100);
+	assert_false(plan_for_all(HOUR, MAX_LOADED_SAMPLES - 1, false).is_summed);
+	assert_int_equal(plan_for_all(HOUR, MAX_LOADED_SAMPLES - 1, false).options.reading_step, 0);
+	assert_true(plan_for_all(HOUR, MAX_LOADED_SAMPLES, true).is_summed);
+	assert_true(plan_for_all(2 * DAY, 1000, false).is_summed);
+	assert_false(plan_for_all(2 * DAY, 1000, true).is_summed);
+	assert_true(plan_for_all(2 * DAY, 1000, true).options.reading_step > SLICE_LENGTH);
+	assert_true(plan_for_all(2 * DAY, MAX_LOADED_SAMPLES - 1, true).is_summed);
+	assert_true(plan_for_all(DAY, 100 * MAX_LOADED_SAMPLES, false).limits.merge_length > 0);
 }
 
 #define rig_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -508,10 +452,8 @@ int main(void)
 		rig_test(a_late_event_begins_a_segment),
 		rig_test(a_file_takes_a_late_event_even_if_it_is_never_finished),
 		rig_test(names_that_do_not_come_in_time_are_left_out),
-		rig_test(a_thinned_range_has_its_waits_and_their_wakers),
 		rig_test(a_long_range_adds_up_its_readings_in_few_slices),
 		cmocka_unit_test(what_is_loaded_is_bounded_in_samples_and_in_slices),
-		cmocka_unit_test(rare_long_waits_are_all_kept_and_many_are_drawn),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

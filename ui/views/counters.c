@@ -60,7 +60,7 @@ static struct error *add_memory(struct view *view)
 	AUTO(table_deinit) struct table processes = NO_MEMORY_USES;
 
 	TRY(memory_by_process(&processes, &(struct query){ view->scope->workspace->sessions.items,
-							   1, .range = view->scope->window.range,
+							   1, .range = view->answer->range,
 							   .filter = &everything }));
 	counters_of(view)->memory = memory_of_all(&processes);
 	return counters_of(view)->memory.after ? add_counter(view, MEMORY_ITEM) : NULL;
@@ -72,7 +72,7 @@ static struct error *list(struct view *view)
 
 	counter_totals_deinit(&counters_of(view)->totals);
 	TRY(counter_totals_init(&counters_of(view)->totals, scope_session(view->scope),
-				view->scope->window.range));
+				view->answer->range));
 	if (!counters_of(view)->totals.duration)
 		return NULL;
 	for (uint32_t counter = 0; counter < recording->counters.count; counter++)

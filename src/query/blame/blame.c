@@ -143,15 +143,15 @@ static struct error *take_round(struct walk *walk, size_t round)
 
 static struct error *follow_all(struct walk *walk)
 {
-	bool is_thinned = session_is_thinned(walk->tracks.session);
+	bool is_summed = session_is_summed(walk->tracks.session);
 
-	if (walk->on_waits.count && !is_thinned)
+	if (walk->on_waits.count && !is_summed)
 		TRY(tracks_add_samples(&walk->tracks, TRACK_OF_THREAD));
-	for (size_t round = 0; walk->on_waits.count && round < MAX_ROUNDS && !is_thinned; round++)
+	for (size_t round = 0; walk->on_waits.count && round < MAX_ROUNDS && !is_summed; round++)
 		TRY(take_round(walk, round));
 	vector_for_each(claim, &walk->on_waits)
 		TRY(charge_site(&walk->causes, claim->charge, claim->wait->span->site,
-				is_thinned ? NOTE_THINNED : NOTE_TOO_LONG));
+				is_summed ? NOTE_THINNED : NOTE_TOO_LONG));
 	return NULL;
 }
 

@@ -1,0 +1,47 @@
+/*
+ * Adds up the samples and waits that have the same site. No amount is ever lost or moved to another
+ * site; only times are. To keep those of use:
+ *
+ * - A sum of samples has the time of one of them, drawn by weight. So a series over time is not
+ *   skewed, and what runs only during a spike stays in the spike.
+ * - A sum of waits has the times of its longest, and the first long waits of a site stay alone.
+ * - A sum that has become large ends with its step of time, and the site begins a new one.
+ */
+#pragma once
+
+#include "base/table.h"
+#include "history/spans.h"
+#include "record/wait.h"
+
+struct sum_key {
+	struct span_site site;
+	uint16_t cpu;
+	uint8_t part; /* of time, which no sum may reach out of */
+	bool is_unfinished;
+};
+
+struct sum {
+	struct sum_key key;
+	uint64_t period;
+	uint64_t time, length; /* The length is 0 for samples. */
+	uint32_t count;
+};
+
+struct sum_table {
+	uint64_t origin, step;
+	uint64_t large_count;
+	uint64_t random;
+	struct table sites;
+	VECTOR(struct sum) sums; /* that have ended */
+};
+
+/* The table expects about @samples in all, in roughly the order of their times. */
+struct sum_table sum_table_for(uint64_t origin, uint64_t step, uint64_t samples);
+void sum_table_deinit(struct sum_table *table);
+
+/* How many long waits with these facts are worth a sum each. */
+uint32_t long_waits_to_keep(struct wait_facts facts);
+/* @long_waits is what the above gives for the site, or 0 if it is no wait's. */
+MUST_CHECK struct error *sum_table_add(struct sum_table *table, const struct sum *sum, uint32_t long_waits);
+/* Ends all sums. Once the caller has emptied table->sums, the table is as new. */
+MUST_CHECK struct error *sum_table_end(struct sum_table *table);
