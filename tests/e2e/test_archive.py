@@ -14,6 +14,8 @@ from harness import PTOP, TESTS, Case, Terminal, main, needs, needs_library, nee
 
 # Made by `burn spike 4` at 999 Hz, and moved to begin at FIXTURE_START.
 FIXTURE = TESTS / "fixtures/archive1/20260101T030000.0Z-6955e330.ptop"
+# Made with --off-cpu and --memory, of a program that names one address of JIT code twice, and a Python script.
+[FIXTURE_WITH_SUMS] = (TESTS / "fixtures/archive2").iterdir()
 FIXTURE_START = 1767236400  # 2026-01-01 03:00:00 UTC
 DAY = 86400
 
@@ -29,14 +31,26 @@ def chunk_starts(segment):
         at += 13 + struct.unpack_from("<I", segment, at)[0]
 
 
+def chunk(kind, body):
+    checked = struct.pack("<IB", len(body), kind) + body
+    return checked + struct.pack("<II", zlib.crc32(checked), len(body))
+
+
 def moved(segment, start):
     """The bytes of a segment, as docs/archive.md has them, with another run and wall time."""
     size, = struct.unpack_from("<I", segment, 8)
     head, rest = segment[13:13 + size], segment[21 + size:]
     ends = [i for i, byte in enumerate(head) if byte < 128]
     body = varint(start) + varint(start * 10**9) + head[ends[1] + 1:]
-    chunk = struct.pack("<IB", len(body), 1) + body
-    return segment[:8] + chunk + struct.pack("<II", zlib.crc32(chunk), len(body)) + rest
+    return segment[:8] + chunk(1, body) + rest
+
+
+def claiming_millions(segment):
+    """A closed segment whose summary tells of so many samples that a reader takes its sums."""
+    start = list(chunk_starts(segment))[-1]
+    summary = segment[start + 5:-8]
+    first_number = next(i for i, byte in enumerate(summary) if byte < 128) + 1
+    return segment[:start] + chunk(3, varint(10**7) + summary[first_number:])
 
 
 class Archive(Case):
@@ -56,12 +70,6 @@ class Archive(Case):
         """The fixture at 03:00 of each of so many days."""
         for day in range(count):
             self.put(FIXTURE.read_bytes(), FIXTURE_START + day * DAY)
-
-    def one_segment(self, *options):
-        """The bytes of a short recording."""
-        self.ptop("record", "-N", "--archive", "one", *options)
-        segment, = Path("one").glob("*.ptop")
-        return segment.replace("segment").read_bytes()
 
     def archived(self, text):
         return int(re.search(r"archived ([\d,]+) samples", text)[1].replace(",", ""))
@@ -248,35 +256,46 @@ class Reading(Archive):
                 damaged.write_bytes(whole[:length])
                 self.assertEqual(self.attempt(PTOP, "report", "-i", "days").stderr, "", length)
 
-    def test_a_periodic_job_has_its_share_of_a_long_range(self):
-        program = self.workload()
-        steady = self.one_segment("-F", 10000, "--", program, "recurse", 0.5)
-        job = self.one_segment("-F", 10000, "--", program, "sort", 0.5)
-        for number in range(450):
-            self.put(steady if number % 3 else job, FIXTURE_START + 300 * number)
-        for times in "0,", "5m,", "10m,":
-            self.assertIn("one sample in", self.attempt(PTOP, "report", "-i", "days", "--time", times).stderr)
-            totals = self.shares("-i", "days", "--time", times, "--children", column="total")
-            self.assertAlmostEqual(totals["sorter"], 33.3, delta=4)
-        self.refused(1, "give a shorter --time", "counters", "-i", "days")
+    def amounts(self, *options):
+        return {tuple(row[key] for key in ("comm", "sym", "state", "waker")): (int(row["samples"]), int(row["period"]))
+                for row in self.table("report", "-i", "days", "-s", "comm,sym,state,waker", *options)}
 
-    @needs_root
-    @needs_library("libbpf")
-    def test_a_long_range_has_its_waits(self):
-        segment = self.one_segment("--off-cpu", "-F", 10000, "--", "sh", "-c",
-                                   f"{self.workload()} mix 0.5; sleep 0.5")
+    def assert_multiple(self, many, one, copies):
+        self.assertTrue(one)
+        self.assertEqual(many, {key: (copies * samples, copies * period) for key, (samples, period) in one.items()})
+
+    def test_a_long_range_of_the_first_format_is_exact(self):
+        self.put(FIXTURE.read_bytes(), FIXTURE_START)
+        one, part = self.amounts(), self.amounts("--time", "1.5,")
+        totals = self.shares("-i", "days", "--children", column="total")
+        cpus = self.shares("-i", "days", key="cpu")
+        for number in range(1, 260):
+            self.put(FIXTURE.read_bytes(), FIXTURE_START + 300 * number)
+        self.assert_multiple(self.amounts(), one, 260)
+        self.assertEqual(self.amounts("--time", "1.5,"),
+                         {key: tuple(259 * whole + ragged for whole, ragged in zip(one[key], part.get(key, (0, 0))))
+                          for key in one})
+        self.assertEqual(self.shares("-i", "days", "--children", column="total"), totals)
+        self.assertEqual(self.shares("-i", "days", key="cpu"), cpus)
+
+    def test_a_long_range_has_exact_waits_and_says_what_sums_cannot_tell(self):
+        segment = FIXTURE_WITH_SUMS.read_bytes()
         self.put(segment, FIXTURE_START)
-        waits = "-i", "days", "-e", "offcpu-time"
-        one = {key: self.seconds(*waits, key=key) for key in ("comm", "waker")}
-        wall = self.shares("-i", "days", "--wall", key="state")
-        for number in range(1, 400):
-            self.put(segment, FIXTURE_START + 300 * number)
-        self.assertIn("one sample in", self.attempt(PTOP, "report", "-i", "days").stderr)
-        for key, seconds in one.items():
-            for name, many in self.seconds(*waits, key=key).most_common(2):
-                self.assertAlmostEqual(many / 400, seconds[name], delta=0.25 * seconds[name], msg=name)
-        self.assertAlmostEqual(self.seconds(*waits, key="comm")["sleep"] / 400, one["comm"]["sleep"], delta=0.01)
-        self.assertAlmostEqual(self.shares("-i", "days", "--wall", key="state")["running"], wall["running"], delta=5)
+        choices = [], ["-e", "offcpu-time"], ["--wall"], ["-e", "memory"], ["--native"], ["--comms", "python3"]
+        ones = [self.amounts(*options) for options in choices]
+        folded = self.ptop("export", "-i", "days", "--format", "folded", "-o", "-")
+        self.put(claiming_millions(segment), FIXTURE_START)
+        self.put(claiming_millions(segment), FIXTURE_START + 300)
+        for options, one in zip(choices, ones):
+            self.assert_multiple(self.amounts(*options), one, 2)
+        self.assertEqual(self.ptop("export", "-i", "days", "--format", "folded", "-o", "-"),
+                         re.sub(r"\d+$", lambda count: str(2 * int(count[0])), folded, flags=re.M))
+        self.assertIn("time too long to follow", self.ptop("report", "-i", "days", "--blame", "*"))
+        self.assertIn("exported as sums", self.attempt(PTOP, "export", "-i", "days", "--format", "postgresql", "-o", "-").stderr)
+        ptop = Terminal(self, PTOP, "-i", "days", "--window", "all")
+        ptop.wait(r"%.*first")
+        ptop.press("s")
+        ptop.wait("too much for one perf.data")
 
     def test_a_folder_of_saves_and_a_glob(self):
         Path("saves").mkdir()

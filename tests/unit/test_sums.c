@@ -565,7 +565,7 @@ static void random_ranges_are_exact(void **state)
 	for (int i = 0; i < ROUNDS; i++) {
 		struct source_view view = { .needs_cpus = i % 4 == 3 };
 
-		view.ranges[0] = random_range(&random, LENGTH, i % 3 ? SLICE_LENGTH : 300 * SECOND);
+		view.ranges[0] = random_range(&random, LENGTH, i % 4 ? SLICE_LENGTH : 300 * SECOND);
 		if (i % 2)
 			view.ranges[1] = random_range(&random, LENGTH, SLICE_LENGTH);
 		assert_sums_are_exact(&story->archive, &view);
