@@ -9,6 +9,8 @@
 #define LABEL_WIDTH 14
 #define FRAME_WIDTH 4
 #define WIDEST_TEXT 110
+/* Beside a label on a very narrow screen, a text is cut rather than wrapped letter by letter. */
+#define NARROWEST_TEXT 16
 /* The header, the box's two edges and the function bar take so many lines. */
 #define OTHER_LINES 4
 
@@ -55,7 +57,7 @@ static struct error *wrap_paragraph(struct dialog *dialog, size_t index)
 	AUTO(text_vector_free) text_vector wrapped = {};
 	const struct paragraph *paragraph = &dialog->paragraphs.items[index];
 	int indent = (int)text_width(paragraph->label);
-	int width = MIN(dialog->wrapped_for - FRAME_WIDTH, WIDEST_TEXT) - indent;
+	int width = MAX(MIN(dialog->wrapped_for - FRAME_WIDTH, WIDEST_TEXT) - indent, NARROWEST_TEXT);
 
 	TRY(wrap_text(&dialog->canvas->terminal, paragraph->text,
 		      paragraph->is_one_line ? INT_MAX : width, &wrapped));
