@@ -11,7 +11,7 @@
 /* A recording has a measure or lacks it, and only a live session can start one. */
 struct measure {
 	const char *key, *name;
-	const char *description; /* It ends with the cost, as docs/performance.md has it. */
+	const char *description; /* It ends with the rough cost. */
 	const char *option;	 /* This is what makes a recording have it. */
 	bool (*is_on)(const struct scope *scope);
 	/* Tells why this live session cannot start it. It may be NULL. */
