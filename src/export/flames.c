@@ -64,6 +64,11 @@ static struct error *descend_to_function(void *context, const struct extract_loc
 	return NULL;
 }
 
+const char *drawn_wait_kind(const char *name)
+{
+	return strcmp(name, wait_kind_name(WAIT_CPU)) ? name : "run queue";
+}
+
 /* Moves @flame, from which the stacks begin, to the end of the stack of @total. */
 static struct error *descend_to_leaf(struct building *building, const struct extract_total *total,
 				     uint32_t *flame)
@@ -83,7 +88,7 @@ static struct error *descend_to_leaf(struct building *building, const struct ext
 	*flame = node;
 	if (!building->by_wait_kind || !context->wait->length)
 		return NULL;
-	TRY(descend_to_note(building->flames, context->wait->text, flame));
+	TRY(descend_to_note(building->flames, drawn_wait_kind(context->wait->text), flame));
 	flame_at(building->flames, *flame)->is_wait_kind = true;
 	return NULL;
 }

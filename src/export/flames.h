@@ -48,6 +48,9 @@ MUST_CHECK struct error *flames_build(struct flames *flames, struct export_outpu
  */
 MUST_CHECK struct error *flames_build_drawn(struct flames *flames, struct export_output *output);
 
+/* What a picture calls the kind of wait @name. There, "cpu" would read as running. */
+const char *drawn_wait_kind(const char *name);
+
 static inline struct flame_node *flame_at(const struct flames *flames, uint32_t number)
 {
 	return table_at(&flames->nodes, number);

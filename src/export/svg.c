@@ -281,7 +281,7 @@ static void describe_kinds(const struct drawing *drawing, struct buffer *text)
 		if (!periods[longest])
 			return;
 		buffer_printf(text, "%s%s %s", separator,
-			      longest < WAIT_KINDS ? wait_kind_name(longest)
+			      longest < WAIT_KINDS ? drawn_wait_kind(wait_kind_name(longest))
 						   : thread_state_name(STATE_RUNNING),
 			      format_amount(drawing, 0, periods[longest]).text);
 		periods[longest] = 0;
@@ -332,16 +332,19 @@ static struct error *put_heading(struct drawing *drawing)
 	buffer_puts(&drawing->out, "</text>\n");
 	text.size = 0;
 	if (comparison) {
-		buffer_puts(&text, comparison->is_of_calls ? "Before, the other calls: " : "Before: ");
+		buffer_puts(&text,
+			    comparison->is_of_calls ? "Before, the other calls: " : "Before: ");
 		describe(drawing, comparison->baseline, &text);
 		put_note(drawing, &text, &line);
-		buffer_puts(&text, comparison->is_of_calls ? "After, the slow calls:   " : "After:  ");
+		buffer_puts(&text,
+			    comparison->is_of_calls ? "After, the slow calls:   " : "After:  ");
 		describe(drawing, drawing->extract, &text);
 		put_note(drawing, &text, &line);
 		describe_vanished(&drawing->flames, &text);
 		put_note(drawing, &text, &line);
 	}
 	if (is_of_waits(drawing)) {
+		buffer_puts(&text, comparison ? "By kind, after: " : "By kind: ");
 		describe_kinds(drawing, &text);
 		put_note(drawing, &text, &line);
 	}

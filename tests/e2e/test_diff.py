@@ -48,7 +48,8 @@ class Commands(Case):
         self.assertRegex(tips(frames, "surge")[0], r"was 0\.00%, \+(9\d|100)\.")
         self.assertRegex(tips(frames, "trickle")[0], "has vanished here")
         self.assertAlmostEqual(frames[tips(frames, "trickle")[0]] / frames[tips(frames, "surge")[0]], 1, delta=0.05)
-        self.assertEqual(self.ptop("diff", *SIDES, "--format", "svg").count("<title>"), Path("diff.svg").read_text().count("<title>"))
+        Path("piped.svg").write_text(self.ptop("diff", *SIDES, "--format", "svg"))
+        self.assertEqual(read_graph("piped.svg"), (notes, frames))
 
     def test_bad_outputs_are_refused(self):
         Path("diff.svg").touch()
@@ -91,8 +92,8 @@ class Screen(Case):
         screen.wait("handle_request")
         screen.press("S")
         screen.wait("saved .* to perf.data")
-        Terminal(self, PTOP, "-i", "perf.data").wait(r"\A.* wall ")
-        Terminal(self, PTOP, "-i", "perf.data", "-e", "offcpu-time").wait_gone(r"\A(.* wall |\s*$)")
+        Terminal(self, PTOP, "-i", "perf.data").wait(r"\A.* WALL ")
+        Terminal(self, PTOP, "-i", "perf.data", "-e", "offcpu-time").wait(r"\A.* WAITS ")
         self.assertIn("handle_request", {row["sym"] for row in self.table("report")})
 
 
