@@ -93,7 +93,7 @@ class Screen(Case):
         screen.press("S")
         screen.wait("saved .* to perf.data")
         Terminal(self, PTOP, "-i", "perf.data").wait(r"\A.* WALL ")
-        Terminal(self, PTOP, "-i", "perf.data", "-e", "offcpu-time").wait(r"\A.* WAITS ")
+        Terminal(self, PTOP, "-i", "perf.data", "-e", "offcpu-time").wait(r"\A.* WAITING ")
         self.assertIn("handle_request", {row["sym"] for row in self.table("report")})
 
 
