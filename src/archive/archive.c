@@ -71,7 +71,8 @@ static bool read_ends(const struct archive *archive, struct segment *segment)
 	AUTO_BUFFER struct buffer head = {}, last = {};
 	uint32_t size;
 
-	if (!read_segment_head(fd, &head) || !read_exactly(fd, &size, sizeof(size), segment->size - sizeof(size)))
+	if (!read_segment_head(fd, &head) ||
+	    !read_exactly(fd, &size, sizeof(size), segment->size - sizeof(size)))
 		return false;
 
 	uint64_t whole = (uint64_t)le32toh(size) + CHUNK_OVERHEAD;
@@ -81,7 +82,8 @@ static bool read_ends(const struct archive *archive, struct segment *segment)
 	    !read_part(fd, segment->size - whole, whole, &last))
 		return false;
 	bytes = cursor_over(last.data, last.size, false);
-	if (chunk_next(&bytes, &body) != CHUNK_SUMMARY || failed(summary_decode(&body, &segment->summary)))
+	if (chunk_next(&bytes, &body) != CHUNK_SUMMARY ||
+	    failed(summary_decode(&body, &segment->summary)))
 		return false;
 	sums_places_decode(&body, segment->size - whole, segment->sums);
 	return true;
@@ -207,10 +209,15 @@ struct error *archive_timeline(const struct archive *archive, struct timeline *t
 	vector_for_each(segment, &archive->segments) {
 		uint64_t first =
 			saturating_sub(segment->times.from, archive->times.from) / SLICE_LENGTH;
+		size_t levels = MIN(segment->summary.levels.count, saturating_sub(slices, first));
 
-		for (size_t i = 0; i < segment->summary.levels.count && first + i < slices; i++)
-			timeline->points.items[(first + i) / each].period_so_far +=
-				segment->summary.levels.items[i] * MILLISECOND;
+		for (size_t i = 0, point = first / each; i < levels; point++) {
+			uint64_t milliseconds = 0;
+
+			for (size_t end = MIN((point + 1) * each - first, levels); i < end; i++)
+				milliseconds += segment->summary.levels.items[i];
+			timeline->points.items[point].period_so_far += milliseconds * MILLISECOND;
+		}
 	}
 	vector_for_each(point, &timeline->points)
 		point->period_so_far = sum += point->period_so_far;

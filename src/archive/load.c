@@ -33,7 +33,8 @@ static struct error *fetch_piece(struct fetch *fetch)
 
 	AUTO_BUFFER struct buffer file = TAKE_OR(fetch->file, (struct buffer){});
 
-	return sum_samples(&fetch->sums, cursor_over(file.data, file.size, false), &fetch->summing, &fetch->sound_until);
+	return sum_samples(&fetch->sums, cursor_over(file.data, file.size, false), &fetch->summing,
+			   &fetch->sound_until);
 }
 
 static void run_fetch(struct job *job)
@@ -73,7 +74,8 @@ static uint64_t size_of(const struct load *load, const struct piece *piece)
 	return size;
 }
 
-struct error *load_init(struct load *load, struct session *session, const struct archive *archive, struct plan *plan)
+struct error *load_init(struct load *load, struct session *session, const struct archive *archive,
+			struct plan *plan)
 {
 	struct slice *first;
 
@@ -109,7 +111,9 @@ static struct error *begin_fetch(struct load *load, struct piece *piece)
 				 .kind = piece->kind,
 				 .path = segment_path(load->archive, segment_of(load, piece)),
 				 .place = piece->sums,
-				 .summing = { .keeps_cpus = load->plan.keeps_cpus, .leaves_only = session->options.leaves_only, .is_cancelled = &load->is_cancelled },
+				 .summing = { .keeps_cpus = load->plan.keeps_cpus,
+					      .leaves_only = session->options.leaves_only,
+					      .is_cancelled = &load->is_cancelled },
 				 .sound_until = segment_of(load, piece)->times.from };
 	memcpy(fetch->summing.ranges, load->plan.options.ranges, sizeof(fetch->summing.ranges));
 	workers_submit(session->workspace->workers, &fetch->job);
@@ -130,7 +134,8 @@ static struct error *fetch_ahead(struct load *load)
 	return NULL;
 }
 
-static struct error *note_failure(struct load *load, const struct piece *piece, struct error *damage)
+static struct error *note_failure(struct load *load, const struct piece *piece,
+				  struct error *damage)
 {
 	struct session *session = load->loader.session;
 	const struct segment *segment = segment_of(load, piece);
@@ -174,7 +179,8 @@ static struct error *open_piece(struct load *load, struct piece *piece)
 	if (fetch->error && !fetch->sums.head.size)
 		return end_piece(load, piece, NULL);
 	if (piece->kind == PIECE_OF_SAMPLES)
-		damage = sample_reader_open(&load->samples, &load->loader, cursor_over(fetch->file.data, fetch->file.size, false));
+		damage = sample_reader_open(&load->samples, &load->loader,
+					    cursor_over(fetch->file.data, fetch->file.size, false));
 	else
 		damage = sums_reader_open(&load->sums, &fetch->sums);
 	load->is_reading = true;
@@ -184,7 +190,9 @@ static struct error *open_piece(struct load *load, struct piece *piece)
 static struct error *read_piece(struct load *load, struct piece *piece)
 {
 	bool is_done;
-	struct error *damage = piece->kind == PIECE_OF_SAMPLES ? sample_reader_step(&load->samples, &is_done) : sums_reader_step(&load->sums, &is_done);
+	struct error *damage = piece->kind == PIECE_OF_SAMPLES
+				       ? sample_reader_step(&load->samples, &is_done)
+				       : sums_reader_step(&load->sums, &is_done);
 
 	return damage || is_done ? end_piece(load, piece, damage) : NULL;
 }
@@ -208,7 +216,9 @@ static struct error *advance(struct load *load, bool *is_done)
 
 bool load_is_waiting(const struct load *load)
 {
-	const struct fetch *fetch = load->next < load->plan.pieces.count ? load->plan.pieces.items[load->next].fetch : NULL;
+	const struct fetch *fetch = load->next < load->plan.pieces.count
+					    ? load->plan.pieces.items[load->next].fetch
+					    : NULL;
 
 	return fetch && !fetch->is_done;
 }
@@ -220,12 +230,17 @@ static struct error *tell_of_limits(const struct load *load)
 
 	if (sums->cut_samples)
 		TRY(text_vector_note(&session->notes,
-			"this time has more than %s stacks, so the rarest (%.1f%% of the samples) are under " BROKEN_STACK_NAME " without their callers; self shares are exact, and a shorter time has all callers",
-			format_count(sums->limits.stacks).text, percent(sums->cut_samples, session->samples)));
+				     "this time has too many different stacks to load, so %.1f%% "
+				     "of the samples are under " BROKEN_STACK_NAME
+				     " without their callers; self shares are exact, and a shorter "
+				     "time has all callers",
+				     percent(sums->cut_samples, session->samples)));
 	if (!sums->stand_in_samples)
 		return NULL;
-	return text_vector_note(&session->notes,
-		"this time has too many short-lived processes to keep apart, so some (%.1f%% of the samples) go by their names alone, with pid -1; a shorter time has every pid",
+	return text_vector_note(
+		&session->notes,
+		"this time has too many short-lived processes to keep apart, so some (%.1f%% of "
+		"the samples) go by their names alone, with pid -1; a shorter time has every pid",
 		percent(sums->stand_in_samples, session->samples));
 }
 

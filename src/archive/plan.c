@@ -3,12 +3,14 @@
 /* If a long range is loaded as samples, its counter readings share so many slices. */
 #define SLICES_OF_READINGS 2000
 /* Merging aims at this part of the entries that it begins at. */
-#define MERGED_PART 4
+#define MERGED_PART 8
 
 const struct plan_limits usual_plan_limits = { .samples = MAX_LOADED_SAMPLES,
 					       .time_of_samples = 2 * HOUR,
 					       .segments = 400,
 					       .entries = 4000000,
+					       .unmerged_entries = 8000000,
+					       .most_entries = 8000000,
 					       .stacks = 8000000,
 					       .task_bytes = 128 * MIB };
 
@@ -122,19 +124,21 @@ static uint64_t count_entries(const struct plan *plan, const struct archive *arc
 static struct error *plan_sums(struct plan *plan, const struct archive *archive,
 			       struct extent extent, const struct plan_limits *limits)
 {
-	plan->limits =
-		(struct sums_limits){ .stacks = limits->stacks, .task_bytes = limits->task_bytes };
+	plan->limits = (struct sums_limits){ .stacks = limits->stacks,
+					     .task_bytes = limits->task_bytes,
+					     .entries = limits->most_entries };
 	if (plan->pieces.count > limits->segments || count_entries(plan, archive) > limits->entries)
 		TRY(choose_pieces(plan, archive, true));
 
 	uint64_t entries = count_entries(plan, archive);
 
-	if (entries <= limits->entries)
+	if (entries <= limits->unmerged_entries)
 		return NULL;
 
 	/* The pieces of one time mostly have the same stacks, so merged they are about as large as
 	 * one. */
-	uint64_t parts = MAX(limits->entries / MERGED_PART * plan->pieces.count / entries, 1);
+	uint64_t parts =
+		MAX(limits->unmerged_entries / MERGED_PART * plan->pieces.count / entries, 1);
 
 	plan->limits.merge_length = extent.recorded / parts + 1;
 	plan->limits.samples = extent.samples / parts;

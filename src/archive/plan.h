@@ -22,14 +22,14 @@ struct piece {
 struct plan_limits {
 	uint64_t samples;	  /* More than so many are summed. */
 	uint64_t time_of_samples; /* So is more recorded time, unless the view needs samples. */
-	/*
-	 * Each segment's own sums keep the finest times. Beyond either of these, those of groups
-	 * are taken instead; and if they still have more entries, they are merged as they are read.
+	/* Each segment's own sums keep the finest times. Beyond either of these, groups are taken.
 	 */
 	size_t segments;
 	uint64_t entries;
-	uint32_t stacks;   /* See struct stack_reader. */
-	size_t task_bytes; /* See struct task_reader. */
+	uint64_t unmerged_entries; /* If there are still more, they are merged as they are read. */
+	uint64_t most_entries;	   /* See struct sums_limits. */
+	uint32_t stacks;	   /* See struct stack_reader. */
+	size_t task_bytes;	   /* See struct task_reader. */
 };
 
 extern const struct plan_limits usual_plan_limits;

@@ -43,13 +43,15 @@ static struct error *add_mapping(struct stack_reader *reader, const struct frame
 	uint64_t key = hash_bytes(facts, sizeof(facts));
 	const struct sampled_vma *known = map_get_pointer(&reader->mapped, key);
 
-	if (known && known->binary == mapping.binary && known->offset == mapping.offset && known->end - known->start == length)
+	if (known && known->binary == mapping.binary && known->offset == mapping.offset &&
+	    known->end - known->start == length)
 		return NULL;
 	TRY(sampled_maps_add(reader->maps, mapping));
 	return map_set_pointer(&reader->mapped, key, reader->maps->first);
 }
 
-static struct error *get_native(struct stack_reader *reader, const struct frame_source *source, struct frame_key *frame)
+static struct error *get_native(struct stack_reader *reader, const struct frame_source *source,
+				struct frame_key *frame)
 {
 	uint64_t number = cursor_varint(source->code);
 
@@ -70,10 +72,12 @@ static struct error *get_native(struct stack_reader *reader, const struct frame_
 
 	if (!time)
 		return NULL;
-	return binary_version_at(frame->binary, frame_code_offset(frame), head_wall_time(source->head, time), &frame->version);
+	return binary_version_at(frame->binary, frame_code_offset(frame),
+				 head_wall_time(source->head, time), &frame->version);
 }
 
-static struct error *get_script(struct stack_reader *reader, struct cursor *code, struct frame_key *frame)
+static struct error *get_script(struct stack_reader *reader, struct cursor *code,
+				struct frame_key *frame)
 {
 	const struct frame_key *before = &vector_last(&reader->frames)->key;
 	struct script_function *script = frame_is_script(before) ? before->script : NULL;
@@ -83,7 +87,8 @@ static struct error *get_script(struct stack_reader *reader, struct cursor *code
 		const char *name = cursor_string(code);
 		uint32_t first_line = cursor_varint(code);
 
-		TRY(machine_get_script(&reader->loader->session->machine, path, name, first_line, cursor_varint(code), &script));
+		TRY(machine_get_script(&reader->loader->session->machine, path, name, first_line,
+				       cursor_varint(code), &script));
 	}
 	if (!script)
 		return sums_make_no_sense();
@@ -111,7 +116,8 @@ static struct error *get_frames(struct stack_reader *reader, const struct frame_
 
 	while (offsets->left) {
 		uint8_t first = cursor_u8(source->code);
-		struct frame_key frame = { .cpumode = first & PERF_RECORD_MISC_CPUMODE_MASK, .kind = first >> FRAME_KIND_SHIFT };
+		struct frame_key frame = { .cpumode = first & PERF_RECORD_MISC_CPUMODE_MASK,
+					   .kind = first >> FRAME_KIND_SHIFT };
 
 		frame.offset = offset = cursor_near(offsets, offset);
 		if (frame.kind == FRAME_EXACT || frame.kind == FRAME_RETURN)
@@ -142,27 +148,32 @@ static struct error *get_callees(struct stack_reader *reader)
 			TRY(vector_push(&reader->callees, callee));
 		}
 	}
-	return vector_push(&reader->frames, (struct read_frame){ .first_callee = reader->callees.count });
+	return vector_push(&reader->frames,
+			   (struct read_frame){ .first_callee = reader->callees.count });
 }
 
 struct error *stack_reader_begin(struct stack_reader *reader, struct cursor *columns,
-const struct open_head *head, const binary_vector *binaries)
+				 const struct open_head *head, const binary_vector *binaries)
 {
 	AUTO_VECTOR mapping_vector mappings = {};
 
 	if (!reader->maps)
 		TRY(sampled_maps_new(&reader->loader->session->machine, &reader->maps));
 	reader->columns = columns;
-	reader->frames.count = reader->callees.count = reader->stacks.count = reader->path.count = 0;
+	reader->frames.count = reader->callees.count = reader->stacks.count = reader->path.count =
+		0;
 	TRY(vector_fill(&reader->frames, 1));
 	TRY(vector_fill(&reader->stacks, 1));
 	TRY(vector_fill(&reader->path, 1));
-	TRY(get_frames(reader, &(struct frame_source){ &columns[SUMS_CODE], head, binaries, &mappings }));
+	TRY(get_frames(reader,
+		       &(struct frame_source){ &columns[SUMS_CODE], head, binaries, &mappings }));
 	return get_callees(reader);
 }
 
-/* Appends the next stack, without an id. @caller gets the number of its caller. */
-static ALWAYS_INLINE struct error *get_stack(struct stack_reader *reader, uint32_t *caller, uint64_t *hash)
+/* Appends the next stack, without an id, where there is room. @caller gets the number of its
+ * caller. */
+static ALWAYS_INLINE struct error *get_stack(struct stack_reader *reader, uint32_t *caller,
+					     uint64_t *hash)
 {
 	const struct stacks *stacks = &reader->loader->session->history.stacks;
 	uint64_t returns = cursor_varint(&reader->columns[SUMS_RETURNS]);
@@ -173,7 +184,7 @@ static ALWAYS_INLINE struct error *get_stack(struct stack_reader *reader, uint32
 	reader->path.count -= returns;
 
 	struct stack_path_step above = *vector_last(&reader->path);
-	const struct read_frame *calling = &reader->frames.items[reader->stacks.items[above.number].frame];
+	const struct read_frame *calling = &reader->frames.items[above.frame];
 
 	if (rank >= calling[1].first_callee - calling->first_callee)
 		return sums_make_no_sense();
@@ -182,8 +193,10 @@ static ALWAYS_INLINE struct error *get_stack(struct stack_reader *reader, uint32
 
 	*caller = above.number;
 	*hash = stacks_hash_callee(stacks, above.hash, &reader->frames.items[frame].key);
-	TRY(vector_push(&reader->path, (struct stack_path_step){ reader->stacks.count, *hash }));
-	return vector_push(&reader->stacks, (struct read_stack){ .frame = frame });
+	reader->path.items[reader->path.count++] =
+		(struct stack_path_step){ reader->stacks.count, frame, *hash };
+	reader->stacks.items[reader->stacks.count++] = (struct read_stack){ .frame = frame };
+	return NULL;
 }
 
 static struct error *read_batch(struct stack_reader *reader)
@@ -194,18 +207,23 @@ static struct error *read_batch(struct stack_reader *reader)
 	uint32_t callers[STACKS_PER_BATCH];
 	size_t first = reader->stacks.count, count = 0;
 
-	for (; count < STACKS_PER_BATCH && stack_reader_has_more(reader); count++) {
+	TRY(vector_reserve(&reader->stacks, first + STACKS_PER_BATCH));
+	TRY(vector_reserve(&reader->path, reader->path.count + STACKS_PER_BATCH));
+	for (; count < STACKS_PER_BATCH && stack_reader_has_more(reader); count++)
 		TRY(get_stack(reader, &callers[count], &hashes[count]));
-		stacks_prefetch_hash(stacks, hashes[count]);
-	}
-	for (size_t i = 0; i < count && !session->options.leaves_only; i++) {
+	if (session->options.leaves_only || reader->cuts_all)
+		return NULL;
+	stacks_prefetch_hashes(stacks, hashes, count);
+	for (size_t i = 0; i < count; i++) {
 		struct read_stack *stack = &reader->stacks.items[first + i];
 		uint32_t caller = reader->stacks.items[callers[i]].id;
 
 		if (callers[i] && !caller)
 			continue;
 		if (stacks->nodes.count < reader->max_stacks)
-			TRY(stacks_keep_callee(stacks, caller, &reader->frames.items[stack->frame].key, hashes[i], &stack->id));
+			TRY(stacks_keep_callee(stacks, caller,
+					       &reader->frames.items[stack->frame].key, hashes[i],
+					       &stack->id));
 		else
 			stack->id = stacks_find(stacks, hashes[i]);
 	}
@@ -231,7 +249,8 @@ static struct error *keep_alone(struct session *session, struct read_frame *fram
 		hash = stacks_hash_callee(stacks, 0, &mark);
 		TRY(stacks_keep_callee(stacks, 0, &mark, hash, &root));
 	}
-	return stacks_keep_callee(stacks, root, &frame->key, stacks_hash_callee(stacks, hash, &frame->key), &frame->alone);
+	return stacks_keep_callee(stacks, root, &frame->key,
+				  stacks_hash_callee(stacks, hash, &frame->key), &frame->alone);
 }
 
 struct error *stack_reader_get(struct stack_reader *reader, uint64_t number, uint32_t *result)

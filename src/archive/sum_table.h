@@ -9,7 +9,6 @@
  */
 #pragma once
 
-#include "base/table.h"
 #include "history/spans.h"
 #include "record/wait.h"
 
@@ -25,13 +24,20 @@ struct sum {
 	uint64_t period;
 	uint64_t time, length; /* The length is 0 for samples. */
 	uint32_t count;
+	uint32_t long_waits; /* what long_waits_to_keep() gives for the site, or 0 if it is no
+				wait's */
 };
+
+#define SUMS_PER_BATCH 64
 
 struct sum_table {
 	uint64_t origin, step;
 	uint64_t large_count;
 	uint64_t random;
-	struct table sites;
+	VECTOR(struct site_sum) sites;
+	uint32_t *slots, slot_count;	  /* A slot is 1 + the position of a site, or 0. */
+	struct sum batch[SUMS_PER_BATCH]; /* Their sites are sought side by side. */
+	size_t batch_count;
 	VECTOR(struct sum) sums; /* that have ended */
 };
 
@@ -41,7 +47,6 @@ void sum_table_deinit(struct sum_table *table);
 
 /* How many long waits with these facts are worth a sum each. */
 uint32_t long_waits_to_keep(struct wait_facts facts);
-/* @long_waits is what the above gives for the site, or 0 if it is no wait's. */
-MUST_CHECK struct error *sum_table_add(struct sum_table *table, const struct sum *sum, uint32_t long_waits);
+MUST_CHECK struct error *sum_table_add(struct sum_table *table, const struct sum *sum);
 /* Ends all sums. Once the caller has emptied table->sums, the table is as new. */
 MUST_CHECK struct error *sum_table_end(struct sum_table *table);

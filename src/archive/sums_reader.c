@@ -6,17 +6,19 @@
 #include "session/saved_waits.h"
 
 #define ENTRIES_PER_STEP 4096
+#define FAR_BEYOND 3
 #define LONGEST_SUMS (MAX_SEGMENT_SLICES * SLICE_LENGTH)
 
 void sums_reader_init(struct sums_reader *reader, struct loader *loader, struct sums_limits limits)
 {
 	uint64_t step = ROUND_UP(limits.merge_length / SUMS_STEPS + 1, SLICE_LENGTH);
 
-	*reader = (struct sums_reader){ .loader = loader,
-					.limits = limits,
-					.stacks = { .loader = loader, .max_stacks = limits.stacks },
-					.tasks = { .loader = loader, .max_bytes = limits.task_bytes },
-					.merged = sum_table_for(0, step, limits.samples) };
+	*reader =
+		(struct sums_reader){ .loader = loader,
+				      .limits = limits,
+				      .stacks = { .loader = loader, .max_stacks = limits.stacks },
+				      .tasks = { .loader = loader, .max_bytes = limits.task_bytes },
+				      .merged = sum_table_for(0, step, limits.samples) };
 }
 
 void sums_reader_deinit(struct sums_reader *reader)
@@ -37,7 +39,8 @@ static struct error *get_scope(struct sums_reader *reader)
 	reader->step = cursor_varint(scope);
 	reader->unit = cursor_varint(scope);
 	reader->has_old_waits = cursor_varint(scope);
-	if (scope->overrun || lead >= head->wall || length > LONGEST_SUMS || !reader->step || !reader->unit)
+	if (scope->overrun || lead >= head->wall || length > LONGEST_SUMS || !reader->step ||
+	    !reader->unit)
 		return sums_make_no_sense();
 	/* From here on the head converts the times of the trailer. */
 	head->wall -= lead;
@@ -59,11 +62,13 @@ static void keep_only_releases(struct sums_reader *reader)
 struct error *sums_reader_open(struct sums_reader *reader, const struct sums *sums)
 {
 	AUTO_VECTOR binary_vector binaries = {};
-	struct cursor file = cursor_over(sums->head.data, sums->head.size, false), *columns = reader->columns;
+	struct cursor file = cursor_over(sums->head.data, sums->head.size, false),
+		      *columns = reader->columns;
 	struct loader *loader = reader->loader;
 
 	for (enum sums_column column = 0; column < SUMS_COLUMNS; column++)
-		columns[column] = cursor_over(sums->columns[column].data, sums->columns[column].size, false);
+		columns[column] =
+			cursor_over(sums->columns[column].data, sums->columns[column].size, false);
 	reader->stack = 0;
 	open_head_deinit(&reader->head);
 	TRY(loader_add_head(loader, &file, &reader->head));
@@ -106,7 +111,8 @@ static enum span_kind span_kind_of(const struct event *event)
 static struct error *store_span(struct sums_reader *reader, const struct span *span)
 {
 	uint64_t step = reader->limits.merge_length ? reader->merged.step : reader->step;
-	uint64_t time = MAX(span->from - span->from % step, ranges_part_start(reader->loader->options.ranges, span->from));
+	uint64_t time = MAX(span->from - span->from % step,
+			    ranges_part_start(reader->loader->options.ranges, span->from));
 
 	return history_add_span_at(&reader->loader->session->history, span, time);
 }
@@ -118,22 +124,38 @@ static struct error *store_sum(struct sums_reader *reader, const struct sum *sum
 	struct slice *slice;
 
 	session->samples += sum->count;
+	reader->entries++;
 	if (sum->length)
-		return store_span(reader, &(struct span){ .from = time, .to = time + sum->length, .value = sum->period, .count = sum->count, .site = sum->key.site, .cpu = sum->key.cpu, .kind = span_kind_of(event_of(session, sum->key.site)), .is_unfinished = sum->key.is_unfinished, .is_sum = true });
+		return store_span(reader, &(struct span){ .from = time,
+							  .to = time + sum->length,
+							  .value = sum->period,
+							  .count = sum->count,
+							  .site = sum->key.site,
+							  .cpu = sum->key.cpu,
+							  .kind = span_kind_of(
+								  event_of(session, sum->key.site)),
+							  .is_unfinished = sum->key.is_unfinished,
+							  .is_sum = true });
 	TRY(find_slice(reader, &time, &slice));
-	return history_add_sum(&session->history, slice, time, sum->key.cpu, sum->key.site, sum->period, sum->count);
+	return history_add_sum(&session->history, slice, time, sum->key.cpu, sum->key.site,
+			       sum->period, sum->count);
 }
 
 /* Gives the site in the history's ids, without a reference. */
-static ALWAYS_INLINE struct error *get_key(struct sums_reader *reader, uint64_t owner, uint64_t stack, struct cursor *details, struct sum_key *key, uint64_t *flags)
+static ALWAYS_INLINE struct error *get_key(struct sums_reader *reader, uint64_t owner,
+					   uint64_t stack, struct cursor *details,
+					   struct sum_key *key, uint64_t *flags)
 {
 	if (owner - 1 >= reader->tasks.contexts.count)
 		return sums_make_no_sense();
 	*flags = cursor_varint(details);
-	*key = (struct sum_key){ .site.context = reader->tasks.contexts.items[owner - 1].id, .cpu = UNKNOWN_CPU, .is_unfinished = *flags & DETAIL_IS_UNFINISHED };
+	*key = (struct sum_key){ .site.context = reader->tasks.contexts.items[owner - 1].id,
+				 .cpu = UNKNOWN_CPU,
+				 .is_unfinished = *flags & DETAIL_IS_UNFINISHED };
 	TRY(stack_reader_get(&reader->stacks, stack, &key->site.stack));
 	if (*flags & DETAIL_HAS_NATIVE_STACK)
-		TRY(stack_reader_get(&reader->stacks, cursor_varint(details), &key->site.native_stack));
+		TRY(stack_reader_get(&reader->stacks, cursor_varint(details),
+				     &key->site.native_stack));
 	if (*flags & DETAIL_HAS_CPU) {
 		uint64_t cpu = cursor_varint(details);
 
@@ -142,9 +164,11 @@ static ALWAYS_INLINE struct error *get_key(struct sums_reader *reader, uint64_t 
 	return NULL;
 }
 
-static ALWAYS_INLINE struct error *get_amounts(struct sums_reader *reader, struct read_context *context, struct sum *sum)
+static ALWAYS_INLINE struct error *get_amounts(struct sums_reader *reader,
+					       struct read_context *context, struct sum *sum)
 {
-	const struct event *event = &reader->loader->session->recording.events.items[context->event];
+	const struct event *event =
+		&reader->loader->session->recording.events.items[context->event];
 	struct cursor *columns = reader->columns;
 	uint64_t offset = cursor_varint(&columns[SUMS_TIMES]);
 
@@ -182,28 +206,38 @@ static struct error *add_sum(struct sums_reader *reader)
 	if (!reader->limits.merge_length)
 		return store_sum(reader, &sum);
 	sum.key.part = ranges_part(reader->loader->options.ranges, sum.time);
-	return sum_table_add(&reader->merged, &sum, context->long_waits);
+	sum.long_waits = context->long_waits;
+	return sum_table_add(&reader->merged, &sum);
 }
 
 /* A wait that reaches an end of the sums may be a piece of one that others have more of. */
-static struct error *add_single_wait(struct sums_reader *reader, const struct span *span, bool is_stand_in)
+static struct error *add_single_wait(struct sums_reader *reader, const struct span *span,
+				     bool is_stand_in)
 {
 	struct session *session = reader->loader->session;
 	struct wait_item wait = { .facts = session_wait_facts(session, span->site),
-				  .is_unfinished = span->is_unfinished && span->to >= reader->times.to,
+				  .is_unfinished =
+					  span->is_unfinished && span->to >= reader->times.to,
 				  .tells_end = !reader->has_old_waits };
 
 	if (is_stand_in || (span->from > reader->times.from && !wait.is_unfinished))
 		return store_span(reader, span);
-	return add_wait_piece(session, context_at(&session->history, span->site.context)->comm->thread, span, &wait);
+	return add_wait_piece(session,
+			      context_at(&session->history, span->site.context)->comm->thread, span,
+			      &wait);
 }
 
-static struct error *add_oom_kill(struct sums_reader *reader, const struct span *kill, const struct sum_key *key)
+static struct error *add_oom_kill(struct sums_reader *reader, const struct span *kill,
+				  const struct sum_key *key)
 {
 	struct session *session = reader->loader->session;
 
-	TRY(store_sum(reader, &(struct sum){ .key = *key, .period = kill->value, .time = kill->from, .count = 1 }));
-	return session_tell_oom_kill(session, context_at(&session->history, key->site.context)->comm, kill->from);
+	TRY(store_sum(reader, &(struct sum){ .key = *key,
+					     .period = kill->value,
+					     .time = kill->from,
+					     .count = 1 }));
+	return session_tell_oom_kill(
+		session, context_at(&session->history, key->site.context)->comm, kill->from);
 }
 
 static struct error *add_single(struct sums_reader *reader)
@@ -235,7 +269,8 @@ static struct error *add_single(struct sums_reader *reader)
 	if (span_is_allocation(&span) && flags & DETAIL_IS_OPEN)
 		return open_saved_allocation(session, &span, length_or_id);
 	if (span.kind == SPAN_WAIT)
-		return add_single_wait(reader, &span, reader->tasks.contexts.items[owner - 1].is_stand_in);
+		return add_single_wait(reader, &span,
+				       reader->tasks.contexts.items[owner - 1].is_stand_in);
 	return store_span(reader, &span);
 }
 
@@ -264,7 +299,8 @@ static struct error *add_level(struct sums_reader *reader)
 
 	/* A process whose first size comes later than the start has had none before. */
 	thread->process->is_newborn |= offset != 0;
-	return session_set_rss(reader->loader->session, thread, reader->times.from + saturating_sub(offset, 1), bytes);
+	return session_set_rss(reader->loader->session, thread,
+			       reader->times.from + saturating_sub(offset, 1), bytes);
 }
 
 static struct error *add_losses(struct sums_reader *reader)
@@ -272,7 +308,8 @@ static struct error *add_losses(struct sums_reader *reader)
 	struct session *session = reader->loader->session;
 	struct cursor *column = &reader->columns[SUMS_LOSSES];
 	const char *name = cursor_string(column);
-	struct losses losses = { .event = *name ? recording_find_event(&session->recording, name) : 0 };
+	struct losses losses = { .event = *name ? recording_find_event(&session->recording, name)
+						: 0 };
 	uint64_t offset = cursor_varint(column);
 
 	losses.lost = cursor_varint(column);
@@ -287,7 +324,8 @@ static struct error *add_losses(struct sums_reader *reader)
 
 static struct error *add_context(struct sums_reader *reader)
 {
-	return task_reader_add_context(&reader->tasks, &reader->columns[SUMS_CONTEXTS], reader->stacks.maps);
+	return task_reader_add_context(&reader->tasks, &reader->columns[SUMS_CONTEXTS],
+				       reader->stacks.maps);
 }
 
 static struct error *store_merged(struct sums_reader *reader)
@@ -307,9 +345,20 @@ static struct error *end_merging(struct sums_reader *reader)
 	return sum_table_end(&reader->merged);
 }
 
+/* Sums of different threads never merge, so a machine with many has about one for each sample. */
+static void bound_entries(struct sums_reader *reader)
+{
+	uint64_t entries = reader->entries + reader->merged.sites.count + reader->merged.sums.count;
+
+	if (entries > reader->limits.entries)
+		reader->tasks.max_bytes = 0;
+	reader->stacks.cuts_all |= entries / FAR_BEYOND > reader->limits.entries;
+}
+
 static struct error *close_sums(struct sums_reader *reader)
 {
 	reader->is_open = false;
+	bound_entries(reader);
 	TRY(task_reader_end(&reader->tasks));
 	TRY(loader_end(reader->loader, &reader->head, reader->times));
 	if (!loader_wants(reader->loader, reader->times))
@@ -327,7 +376,9 @@ struct error *sums_reader_step(struct sums_reader *reader, bool *is_done)
 	static const struct {
 		enum sums_column column;
 		struct error *(*add)(struct sums_reader *reader);
-	} lists[] = { { SUMS_CONTEXTS, add_context }, { SUMS_OWNERS, add_sum }, { SUMS_RELEASES, add_release }, { SUMS_SINGLES, add_single }, { SUMS_LEVELS, add_level }, { SUMS_LOSSES, add_losses } };
+	} lists[] = { { SUMS_CONTEXTS, add_context }, { SUMS_OWNERS, add_sum },
+		      { SUMS_RELEASES, add_release }, { SUMS_SINGLES, add_single },
+		      { SUMS_LEVELS, add_level },     { SUMS_LOSSES, add_losses } };
 
 	*is_done = !reader->is_open && !reader->merged.sums.count;
 	if (!reader->is_open)

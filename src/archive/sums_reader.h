@@ -14,9 +14,13 @@ struct sums_limits {
 	uint64_t samples; /* There are about so many in such a time. */
 	uint32_t stacks;
 	size_t task_bytes;
+	/* Beyond so many sums, the limit of tasks counts as met; and far beyond, that of stacks. */
+	uint64_t entries;
 };
 
-#define NO_SUMS_LIMITS ((struct sums_limits){ .stacks = UINT32_MAX, .task_bytes = SIZE_MAX })
+#define NO_SUMS_LIMITS                                                                             \
+	((struct sums_limits){                                                                     \
+		.stacks = UINT32_MAX, .task_bytes = SIZE_MAX, .entries = UINT64_MAX })
 
 struct sums_reader {
 	struct loader *loader;
@@ -25,10 +29,11 @@ struct sums_reader {
 	struct task_reader tasks;
 	struct sum_table merged;
 	struct time_range merged_times; /* of the sums that are in that */
-	size_t stored; /* how many of its ended sums the history has */
+	size_t stored;			/* how many of its ended sums the history has */
 	struct slice *recent_slices[RECENT_SLICES];
 
-	uint64_t time_resolution; /* the longest time that any sum is of */
+	uint64_t entries;			/* that the history has got */
+	uint64_t time_resolution;		/* the longest time that any sum is of */
 	uint64_t cut_samples, stand_in_samples; /* They have met the limits. */
 
 	/* These are of the sums that are being read. */
@@ -46,8 +51,9 @@ void sums_reader_init(struct sums_reader *reader, struct loader *loader, struct 
 void sums_reader_deinit(struct sums_reader *reader);
 
 /*
- * @sums must last until a step is done or fails. They must have been written for the loader's ranges,
- * or no edge of those may lie within them. After a failure the reader can still open the next ones.
+ * @sums must last until a step is done or fails. They must have been written for the loader's
+ * ranges, or no edge of those may lie within them. After a failure the reader can still open the
+ * next ones.
  */
 MUST_CHECK struct error *sums_reader_open(struct sums_reader *reader, const struct sums *sums);
 MUST_CHECK struct error *sums_reader_step(struct sums_reader *reader, bool *is_done);

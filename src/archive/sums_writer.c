@@ -87,7 +87,7 @@ static struct error *add_sample(struct sums_writer *writer, const struct entry *
 		return vector_push(&writer->singles, (struct single){ .span = kill });
 	TRY(key_of(writer, entry->site, entry->cpu, &sum.key));
 	sum.key.part = part_of(writer, sum.time);
-	return sum_table_add(&writer->table, &sum, 0);
+	return sum_table_add(&writer->table, &sum);
 }
 
 /* A window may cut such a span, or it may be a piece of a wait that other sums have more of. */
@@ -114,7 +114,6 @@ static struct error *add_span(struct sums_writer *writer, const struct span *spa
 	struct sum sum = { .time = span->from,
 			   .length = span->to - span->from,
 			   .count = span->is_sum ? span->count : 1 };
-	uint32_t long_waits = 0;
 
 	if (span->kind == SPAN_RSS)
 		return vector_push(&writer->levels, span);
@@ -125,12 +124,12 @@ static struct error *add_span(struct sums_writer *writer, const struct span *spa
 	sum.period =
 		span->value && (span->kind == SPAN_WAIT || span->is_sum) ? span->value : sum.length;
 	if (span->kind == SPAN_WAIT)
-		long_waits =
+		sum.long_waits =
 			long_waits_to_keep(session_wait_facts(writer->loader->session, span->site));
 	TRY(key_of(writer, span->site, span->cpu, &sum.key));
 	sum.key.part = part_of(writer, sum.time);
 	sum.key.is_unfinished = span->is_unfinished;
-	return sum_table_add(&writer->table, &sum, long_waits);
+	return sum_table_add(&writer->table, &sum);
 }
 
 static struct error *add_up(struct sums_writer *writer)

@@ -60,6 +60,15 @@ static bool needs_stand_in(const struct task_reader *reader, uint64_t flags,
 	       machine->bytes > reader->max_bytes && (!leader || leader->exited != STILL_RUNNING);
 }
 
+/* It has outlasted a recorder. Were it taken for a new one, its sums could never merge. */
+static bool outlasts_run(const struct machine *machine, const struct record *naming)
+{
+	const struct thread *known = machine_find_thread(machine, naming->tid);
+
+	return known && known->exited == STILL_RUNNING && known->process->pid == naming->pid &&
+	       !strcmp(known->newest->name->text, naming->comm);
+}
+
 static struct error *add_comm(struct task_reader *reader, struct cursor *column,
 			      const struct open_head *head, uint64_t flags, struct record task)
 {
@@ -78,6 +87,9 @@ static struct error *add_comm(struct task_reader *reader, struct cursor *column,
 	naming.comm = flags & TASK_HAS_NAME ? cursor_string(column) : "";
 	if (needs_stand_in(reader, flags, &task))
 		return add_stand_in(reader, naming.comm);
+	if (!head->goes_on && flags & TASK_BEGINS &&
+	    outlasts_run(&loader->session->machine, &naming))
+		flags = 0;
 	if (flags & TASK_BEGINS && task.tid > 0)
 		TRY(loader_add_record(loader, head, &fork, false));
 	if (flags & TASK_HAS_NAME)

@@ -147,6 +147,8 @@ static struct error *record_everything(struct monitor *monitor, struct settings 
 	settings->live.budget = 0;
 	if (settings->archive || settings->push.url)
 		settings->capture.default_frequency = ARCHIVE_FREQUENCY;
+	/* The same service must run on every machine, and some archive is better than none. */
+	settings->live.may_lack_memory = settings->archive;
 	/* Opening a FIFO waits for its reader, so signals must still be able to end ptop. */
 	TRY(open_sinks(monitor, settings, &recorder));
 	TRY(monitor_catch_signals(monitor, false));

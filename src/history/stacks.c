@@ -48,7 +48,8 @@ void stacks_hash(const struct stacks *stacks, struct chain chain, struct frame_k
 		 uint64_t *hashes)
 {
 	/* The stores below cannot change a copy, so its seeds stay in registers. */
-	const struct stacks seeded = { .seeds = { stacks->seeds[0], stacks->seeds[1], stacks->seeds[2] } };
+	const struct stacks seeded = { .seeds = { stacks->seeds[0], stacks->seeds[1],
+						  stacks->seeds[2] } };
 	uint64_t hash = 0;
 
 	for (size_t i = chain.count; i--;) {
@@ -261,20 +262,30 @@ uint32_t stacks_find(const struct stacks *stacks, uint64_t hash)
 	return find_stack(stacks, hash);
 }
 
-void stacks_prefetch_hash(const struct stacks *stacks, uint64_t hash)
+void stacks_prefetch_hashes(const struct stacks *stacks, const uint64_t *hashes, size_t count)
 {
-	__builtin_prefetch(&stacks->slots[home_slot(stacks, hash >> 32)]);
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(&stacks->slots[home_slot(stacks, hashes[i] >> 32)]);
+	for (size_t i = 0; i < count; i++) {
+		uint32_t high = hashes[i] >> 32;
+		uint32_t id = stacks->slots[probe(stacks, home_slot(stacks, high), high)].stack;
+
+		if (id)
+			__builtin_prefetch(&stack_at(stacks, id)->hash_low);
+	}
 }
 
 struct error *stacks_keep_callee(struct stacks *stacks, uint32_t caller,
-const struct frame_key *frame, uint64_t hash, uint32_t *stack)
+				 const struct frame_key *frame, uint64_t hash, uint32_t *stack)
 {
 	*stack = find_stack(stacks, hash);
 	if (*stack)
 		return NULL;
 	*stack = caller;
 	stack_hold(stacks, caller);
-	return add_callee(stacks, &(struct hashed_chain){ .frames = frame, .hashes = &hash, .count = 1 }, 0, stack);
+	return add_callee(stacks,
+			  &(struct hashed_chain){ .frames = frame, .hashes = &hash, .count = 1 }, 0,
+			  stack);
 }
 
 void frame_release(struct stacks *stacks, uint32_t id)

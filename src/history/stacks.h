@@ -107,16 +107,18 @@ void stacks_prefetch(const struct stacks *stacks, const struct hashed_chain *cha
  */
 MUST_CHECK struct error *stacks_intern(struct stacks *stacks, const struct hashed_chain *chain,
 				       uint32_t *stack);
-/* These three take a hash from stacks_hash_callee(). The first gives 0 if there is no such stack. */
+/* These three take a hash from stacks_hash_callee(). The first gives 0 if there is no such stack.
+ */
 uint32_t stacks_find(const struct stacks *stacks, uint64_t hash);
 /*
  * Finds or adds the stack in which @caller, or 0 for a root, has called @frame. It gives no
  * reference. A stack that it adds lasts as long as the history.
  */
 MUST_CHECK struct error *stacks_keep_callee(struct stacks *stacks, uint32_t caller,
-const struct frame_key *frame, uint64_t hash, uint32_t *stack);
-/* Fetches what a search for @hash will need. */
-void stacks_prefetch_hash(const struct stacks *stacks, uint64_t hash);
+					    const struct frame_key *frame, uint64_t hash,
+					    uint32_t *stack);
+/* Fetches what the searches for many stacks will need, side by side. */
+void stacks_prefetch_hashes(const struct stacks *stacks, const uint64_t *hashes, size_t count);
 /* Accepts 0. */
 void stack_release(struct stacks *stacks, uint32_t id);
 void frame_release(struct stacks *stacks, uint32_t id);
@@ -198,9 +200,10 @@ static ALWAYS_INLINE uint64_t frame_tail(const struct frame_key *frame)
 
 /* The hash of a stack, from that of its caller, which is 0 for a root. */
 static ALWAYS_INLINE uint64_t stacks_hash_callee(const struct stacks *stacks, uint64_t hash,
-const struct frame_key *frame)
+						 const struct frame_key *frame)
 {
-	hash ^= fold_product((uintptr_t)frame->binary ^ stacks->seeds[0], frame_tail(frame) ^ stacks->seeds[1]);
+	hash ^= fold_product((uintptr_t)frame->binary ^ stacks->seeds[0],
+			     frame_tail(frame) ^ stacks->seeds[1]);
 	return fold_product(hash, frame->offset ^ stacks->seeds[2]);
 }
 

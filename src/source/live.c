@@ -172,6 +172,21 @@ static struct error *start_probes(struct live_source *live, const struct capture
 	return probing_settle(heap_probing(all));
 }
 
+static struct error *begin_memory(struct live_source *live)
+{
+	struct error *refusal = memory_begin(&live->collectors);
+
+	if (!refusal || !live->options.may_lack_memory || refusal == error_no_memory())
+		return refusal;
+
+	struct error *error = text_vector_note(
+		&live->session->notes, "%s; the archive has only the resident size of each process",
+		refusal->message);
+
+	error_free(refusal);
+	return error;
+}
+
 struct error *session_open_live(struct workspace *workspace, const struct capture_config *config,
 				const struct live_options *options, struct session **result)
 {
@@ -204,7 +219,7 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 	if (options->samples_waits)
 		TRY(waits_begin(&live->collectors));
 	if (options->samples_memory)
-		TRY(memory_begin(&live->collectors));
+		TRY(begin_memory(live));
 	live->collectors.began = live_now(live);
 
 	/* The first moment of a command would show only the kernel, at work on its exec. */

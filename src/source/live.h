@@ -11,6 +11,7 @@ struct live_options {
 	size_t budget;	   /* 0: the caller evicts, and no sample is ever skipped */
 	uint64_t duration; /* 0: until the target is gone */
 	bool attaches_jvm, samples_waits, samples_memory, probes_heap;
+	bool may_lack_memory; /* If pages cannot be followed, that is a note and no failure. */
 	text_vector timed_functions;
 	double probe_budget; /* It is a percentage, or 0 for the defaults. */
 	/* Its first slice is then a short one, so that the first rows come sooner. */

@@ -467,18 +467,33 @@ def archive(rig: Rig) -> None:
         with Child(rig.service(), 2, 600), Child(rig.ptop, "record", "--archive", f"days{rate}", "-F", rate) as recorder:
             time.sleep(4)
             cpu, memory = share_of_core(recorder.pid, 28), megabytes(recorder.pid, "VmHWM")
-        size = sum(file.stat().st_size for file in Path(f"days{rate}").iterdir())
+        size = size_of_archive(f"days{rate}")
         show(f"{rate} Hz", f"{cpu:.2f}% of a core, {memory:.0f} MB, {size / samples_in(rig, f'days{rate}'):.1f} bytes a sample")
 
 
+def size_of_archive(path: str) -> int:
+    return sum(file.stat().st_size for file in Path(path).iterdir())
+
+
 @benchmark
-def week(rig: Rig) -> None:
-    """reading a generated archive: a week of 16 busy CPUs at 19 Hz"""
+def unit(rig: Rig) -> None:
+    """the command of contrib/ptop-archive.service beside two busy threads, for one whole segment and its sums"""
+    [command] = [line for line in (Path(__file__).parents[2] / "contrib/ptop-archive.service").read_text().splitlines()
+                 if line.startswith("ExecStart=")]
+    words = command.replace("/var/lib/ptop-archive", "kept").split()[1:]
+    with Child(rig.service(), 2, 600), Child(rig.ptop, *words) as recorder:
+        time.sleep(10)
+        cpu, memory = share_of_core(recorder.pid, 300), megabytes(recorder.pid, "VmHWM")
+    show("cost", f"{cpu:.2f}% of a core, {memory:.0f} MB at most")
+    show("a day of such segments", f"{288 * min(Path('kept').glob('*.ptop')).stat().st_size / 2**20:,.0f} MB")
+
+
+def read_week(rig: Rig, minutes: int) -> None:
     if not rig.scale:
         raise Failure("BENCH_SCALE does not name the program built from scale.c")
     run("perf", "record", "-N", "-o", "seed.data", "-g", "-e", "cpu-clock", "-F", 10000, "--", rig.service(), 2, 6)
-    run(rig.scale.with_name("week"), "seed.data", "week")
-    show("size", f"{sum(file.stat().st_size for file in Path('week').iterdir()) / 2**20:,.0f} MB")
+    run(rig.scale.with_name("week"), "seed.data", "week", minutes)
+    show("size", f"{size_of_archive('week') / 2**20:,.0f} MB")
     for what, options in [("first screen", []), ("ten minutes", ["--time", "-3000m,-2990m"]),
                           ("a day", ["--time", "-3d,-2d"]), ("the week", ["--window", "all"])]:
         with Terminal(rig.ptop, "-i", "week", *options) as terminal:
@@ -486,6 +501,18 @@ def week(rig: Rig) -> None:
             time.sleep(1)
             show(what, f"{seconds:.2f} s, {megabytes(terminal.pid, 'VmHWM'):.0f} MB")
     shutil.rmtree("week")
+
+
+@benchmark
+def week(rig: Rig) -> None:
+    """reading a generated archive: a week of 16 busy CPUs at 19 Hz and 200 sleepers, which repeats after five minutes"""
+    read_week(rig, 5)
+
+
+@benchmark
+def tail(rig: Rig) -> None:
+    """the same, but new stacks keep coming for a whole day"""
+    read_week(rig, 24 * 60)
 
 
 @benchmark

@@ -1,8 +1,9 @@
 /*
- * week FILE DIR HOURS: makes an archive of a week of 16 busy CPUs at 19 Hz, beside 200 threads that
- * each wake every two seconds. It records HOURS through the real sink, and repeats those segments.
+ * week FILE DIR MINUTES: makes an archive of a week of 16 busy CPUs at 19 Hz, beside 200 threads
+ * that each wake every two seconds. Its samples repeat after MINUTES, which divide an hour or are
+ * whole hours. It records an hour or more through the real sink, and copies those segments.
  *
- * Each stack is a random walk over the calls in the samples of FILE, so new ones never stop coming.
+ * Each stack is a random walk over the calls in the samples of FILE, so new ones keep coming.
  */
 #include <stdio.h>
 
@@ -35,6 +36,7 @@ struct service {
 	struct record_layout layout;
 	struct span_site sleepers[SLEEPERS];
 	uint64_t samples, naps, random;
+	uint64_t cycle; /* The samples repeat after so many. */
 };
 
 static void check(struct error *error)
@@ -161,13 +163,16 @@ static void run_until(struct service *service, uint64_t end)
 
 	for (; (time = ORIGIN + service->samples * SECOND / CPUS / FREQUENCY) < end;
 	     service->samples++) {
+		if (service->samples % service->cycle == 0)
+			service->random = 0;
+
 		struct record sample = walk(service, time, chain);
 
 		check(session_add_record(session, &sample));
 	}
 	for (; (time = ORIGIN + service->naps * NAP / SLEEPERS) < end; service->naps++) {
-		struct span nap = { .from = saturating_sub(
-					    time, NAP - random_below(service, MILLISECOND)),
+		struct span nap = { .from = saturating_sub(time, NAP - hash_mix(1, service->naps) %
+										 MILLISECOND),
 				    .to = time,
 				    .site = service->sleepers[service->naps % SLEEPERS],
 				    .cpu = service->naps % CPUS };
@@ -224,11 +229,12 @@ int main(int count, char **arguments)
 	AUTO(folder_close) struct folder folder = FOLDER_CLOSED;
 	const struct host host = THIS_HOST;
 	uint64_t start = clock_read(CLOCK_REALTIME) / SECOND * SECOND - WEEK;
-	uint64_t recorded = count == 4 ? strtoull(arguments[3], NULL, 10) * HOUR : 0;
-	struct service service = {};
+	uint64_t seconds = count == 4 ? strtoull(arguments[3], NULL, 10) * 60 : 0;
+	uint64_t recorded = MAX(seconds * SECOND, HOUR);
+	struct service service = { .cycle = seconds * CPUS * FREQUENCY };
 
 	check(workspace_init(&workspace));
-	check(recorded ? NULL : error_usage("give FILE, DIR and HOURS"));
+	check(seconds ? NULL : error_usage("give FILE, DIR and MINUTES"));
 	check(session_new(&workspace, &(struct session_options){}, &service.session));
 	load(&service, arguments[1], &host);
 	add_sleepers(&service);

@@ -79,7 +79,8 @@ static struct error *read_sums_twice(struct loader *loader, const struct sums *s
 		&reader, loader,
 		(struct sums_limits){ .merge_length = sums->columns[SUMS_TASKS].size % 2 * DAY,
 				      .stacks = 50,
-				      .task_bytes = 4 * KIB });
+				      .task_bytes = 4 * KIB,
+				      .entries = 100 });
 	for (int i = 0; i < 2; i++) {
 		TRY(sums_reader_open(&reader, sums));
 		for (bool is_done = false; !is_done;)

@@ -335,7 +335,7 @@ static struct plan_limits limits_for(enum way way)
 	if (way != BY_SEGMENTS)
 		limits.segments = 0;
 	if (way == MERGED)
-		limits.entries = 1;
+		limits.unmerged_entries = 1;
 	return limits;
 }
 
@@ -643,7 +643,7 @@ static void beyond_the_limit_of_stacks_self_shares_stay_exact(void **state)
 	struct plan_limits limits = limits_for(BY_GROUPS);
 
 	limits.stacks = 20;
-	assert_limit_is_told(*state, limits, WITH_PIDS, "more than 20 stacks");
+	assert_limit_is_told(*state, limits, WITH_PIDS, "too many different stacks");
 }
 
 static void beyond_the_limit_of_tasks_the_shares_of_names_stay_exact(void **state)
@@ -652,6 +652,20 @@ static void beyond_the_limit_of_tasks_the_shares_of_names_stay_exact(void **stat
 
 	limits.task_bytes = 8 * KIB;
 	assert_limit_is_told(*state, limits, WITH_CALLERS, "by their names alone");
+}
+
+static void far_beyond_the_limit_of_sums_both_give_way(void **state)
+{
+	struct story *story = *state;
+	AUTO(loaded_deinit) struct loaded plain, summed;
+	struct source_view view = { .ranges = { ALL_TIME } };
+	struct plan_limits limits = limits_for(BY_SEGMENTS);
+
+	limits.most_entries = 1000;
+	load_view(&plain, &story->archive, &view, usual_plan_limits);
+	load_view(&summed, &story->archive, &view, limits);
+	assert_same_amounts(summed.session, plain.session, ALL_TIME, 0);
+	assert_int_equal(summed.session->notes.count, plain.session->notes.count + 2);
 }
 
 static void flip_byte(const struct archive *archive, size_t position, enum sums_kind kind)
@@ -714,6 +728,7 @@ int main(void)
 		cmocka_unit_test(a_spike_keeps_its_step_and_a_stall_its_times),
 		cmocka_unit_test(beyond_the_limit_of_stacks_self_shares_stay_exact),
 		cmocka_unit_test(beyond_the_limit_of_tasks_the_shares_of_names_stay_exact),
+		cmocka_unit_test(far_beyond_the_limit_of_sums_both_give_way),
 		cmocka_unit_test(damaged_sums_are_made_anew),
 	};
 	const struct CMUnitTest of_fixtures[] = {
