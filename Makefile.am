@@ -145,6 +145,7 @@ check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_kernel_symbols \
 	tests/unit/test_lines \
 	tests/unit/test_live \
+	tests/unit/test_loading \
 	tests/unit/test_machine \
 	tests/unit/test_pclntab \
 	tests/unit/test_perfdata_damage \

@@ -110,7 +110,7 @@ static void draw_labels(const struct strip *strip, double peak_cpus)
 		buffer_printf(
 			&middle, ", baseline %s",
 			scope_time_label(strip->scope, strip->scope->baseline.from, false).text);
-	else if (strip->profile->is_counted)
+	else if (strip->profile->is_counted && !strip->scope->is_loading)
 		buffer_printf(&middle, ", %s samples in view",
 			      format_count(strip->profile->samples).text);
 	pen_printf(&pen, STYLE_DIM, " %s  ",

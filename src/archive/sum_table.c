@@ -7,8 +7,6 @@
 #define LONG_WAIT (100 * MILLISECOND)
 #define LONG_STALLS_KEPT 256
 #define OTHER_LONG_WAITS_KEPT 4
-/* Ending large sums adds at most so many, and none of fewer samples than the second. */
-#define MOST_LARGE_SUMS 4000
 #define LEAST_LARGE_COUNT 32
 
 #define FIRST_SLOTS 1024
@@ -18,12 +16,12 @@ struct site_sum {
 	uint64_t last_time, longest;
 };
 
-struct sum_table sum_table_for(uint64_t origin, uint64_t step, uint64_t samples)
+struct sum_table sum_table_for(uint64_t origin, uint64_t step, uint64_t large_count)
 {
 	return (struct sum_table){ .origin = origin,
 				   .step = step,
 				   .large_count =
-					   MAX(samples / MOST_LARGE_SUMS, LEAST_LARGE_COUNT) };
+					   MAX(large_count, LEAST_LARGE_COUNT) };
 }
 
 void sum_table_deinit(struct sum_table *table)

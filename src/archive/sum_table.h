@@ -41,8 +41,8 @@ struct sum_table {
 	VECTOR(struct sum) sums; /* that have ended */
 };
 
-/* The table expects about @samples in all, in roughly the order of their times. */
-struct sum_table sum_table_for(uint64_t origin, uint64_t step, uint64_t samples);
+/* A sum is large from @large_count on. What is added must be roughly in the order of its times. */
+struct sum_table sum_table_for(uint64_t origin, uint64_t step, uint64_t large_count);
 void sum_table_deinit(struct sum_table *table);
 
 /* How many long waits with these facts are worth a sum each. */

@@ -6,6 +6,8 @@
 #include "session/saved_waits.h"
 
 #define ENTRIES_PER_STEP 4096
+/* Merging keeps so many sums of frequent stacks apart, for the sake of their times. */
+#define MOST_LARGE_SUMS 100000
 #define FAR_BEYOND 3
 #define LONGEST_SUMS (MAX_SEGMENT_SLICES * SLICE_LENGTH)
 
@@ -18,7 +20,7 @@ void sums_reader_init(struct sums_reader *reader, struct loader *loader, struct 
 				      .limits = limits,
 				      .stacks = { .loader = loader, .max_stacks = limits.stacks },
 				      .tasks = { .loader = loader, .max_bytes = limits.task_bytes },
-				      .merged = sum_table_for(0, step, limits.samples) };
+				      .merged = sum_table_for(0, step, limits.samples / MOST_LARGE_SUMS) };
 }
 
 void sums_reader_deinit(struct sums_reader *reader)

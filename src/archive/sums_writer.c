@@ -8,6 +8,9 @@
 #include "session/oom_kills.h"
 #include "session/saved_waits.h"
 
+/* Splitting the sums of frequent stacks by time adds at most so many. */
+#define MOST_LARGE_SUMS 4000
+
 /* A span that no sum may take, or a kill by the OOM killer. */
 struct single {
 	struct span span;
@@ -403,7 +406,7 @@ struct error *sums_write(struct sums *sums, struct loader *loader, struct segmen
 				      .step = step,
 				      .keeps_cpus = keeps_cpus,
 				      .tasks = { session, sums->columns, times.from },
-				      .table = sum_table_for(times.from, step, session->samples) };
+				      .table = sum_table_for(times.from, step, session->samples / MOST_LARGE_SUMS) };
 	/* An edge of the ranges can lie anywhere in a step. */
 	uint64_t unit = part_of(&writer, times.from) == part_of(&writer, times.to - 1) ? step : 1;
 	uint64_t scope[] = { head.wall - times.from, time_range_length(times), step, unit,

@@ -26,7 +26,7 @@ BENCHMARKS: dict[str, Benchmark] = {}
 SERVICE_ROW = r"f\d+_\d+"
 ANY_ROW = r"\d\.\d\d%.*\[[.k]\]|\d\.\d\d% +\d+\.\d\d"
 WATCHED_SECONDS = 8
-LONG = ("lasting", "churn", "large")
+LONG = ("unit", "tail", "lasting", "churn", "large")
 
 
 def benchmark(function: Benchmark) -> Benchmark:
