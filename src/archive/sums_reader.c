@@ -1,6 +1,5 @@
 #include "archive/sums_reader.h"
 
-#include "archive/sums_writer.h"
 #include "session/oom_kills.h"
 #include "session/process_items.h"
 #include "session/saved_waits.h"
@@ -13,14 +12,15 @@
 
 void sums_reader_init(struct sums_reader *reader, struct loader *loader, struct sums_limits limits)
 {
-	uint64_t step = ROUND_UP(limits.merge_length / SUMS_STEPS + 1, SLICE_LENGTH);
+	uint64_t step = step_of_sums(MAX(limits.merge_length, 1));
 
 	*reader =
 		(struct sums_reader){ .loader = loader,
 				      .limits = limits,
 				      .stacks = { .loader = loader, .max_stacks = limits.stacks },
 				      .tasks = { .loader = loader, .max_bytes = limits.task_bytes },
-				      .merged = sum_table_for(0, step, limits.samples / MOST_LARGE_SUMS) };
+				      .merged = sum_table_for(0, step,
+							      limits.samples / MOST_LARGE_SUMS) };
 }
 
 void sums_reader_deinit(struct sums_reader *reader)

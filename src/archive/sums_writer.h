@@ -4,12 +4,10 @@
 #include "archive/loader.h"
 #include "archive/sums.h"
 
-/* A sum of samples has its time to one of so many steps. */
-#define SUMS_STEPS 30
-
 /*
  * The loader must be for sums, and have read @times, of which @head is the last segment's head. Its
  * session is of no further use. No sum reaches across an edge of the loader's ranges.
  */
-MUST_CHECK struct error *sums_write(struct sums *sums, struct loader *loader, struct segment_head head,
-struct time_range times, bool keeps_cpus);
+MUST_CHECK struct error *sums_write(struct sums *sums, struct loader *loader,
+				    struct segment_head head, struct time_range times,
+				    bool keeps_cpus);

@@ -76,6 +76,14 @@ static inline bool session_is_live(const struct session *session)
 	return session->source->ops->is_live;
 }
 
+/* Sums of so long a time have their own times to a 30th of it. */
+static inline uint64_t step_of_sums(uint64_t length)
+{
+	enum { STEPS = 30 };
+
+	return ROUND_UP(length, STEPS * SLICE_LENGTH) / STEPS;
+}
+
 /*
  * Gives 0 if each sample has its own time, which an archive keeps to 100 ms. Otherwise a sample may
  * stand for many, and this is the nanoseconds by which their times may be off.
@@ -85,6 +93,16 @@ static inline uint64_t session_time_resolution(const struct session *session)
 	const struct source_ops *ops = session->source->ops;
 
 	return ops->time_resolution ? ops->time_resolution(session) : 0;
+}
+
+/*
+ * A sum of samples stands at the start of a step, and a sum of waits at its longest one. So a
+ * series over time has false peaks, unless it spreads each sum over a step and has no shorter steps
+ * itself. This gives the longest step, or 0.
+ */
+static inline uint64_t session_time_step(const struct session *session)
+{
+	return step_of_sums(session_time_resolution(session));
 }
 
 /* Tells whether it holds sums, whose shares are exact, but not their times or their order. */
@@ -141,7 +159,7 @@ void session_count_stack(struct session *session, const struct record *record,
 
 /* Adds a sample that ptop has saved. One that is not wanted only tells what later ones rely on. */
 MUST_CHECK struct error *session_add_saved(struct session *session, const struct record *record,
-bool is_wanted);
+					   bool is_wanted);
 /* Seals everything that a file has given: nothing more will come, and it ended at @time. */
 MUST_CHECK struct error *session_finish(struct session *session, uint64_t time);
 /* With a @time of 0, they go to the end of the history. */
