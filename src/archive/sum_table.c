@@ -8,6 +8,8 @@
 #define LONG_STALLS_KEPT 256
 #define OTHER_LONG_WAITS_KEPT 4
 #define LEAST_LARGE_COUNT 32
+/* Waits that add up to this part of a step would look like a stall if they stood in another. */
+#define LARGE_WAIT_PART 20
 
 #define FIRST_SLOTS 1024
 
@@ -20,8 +22,7 @@ struct sum_table sum_table_for(uint64_t origin, uint64_t step, uint64_t large_co
 {
 	return (struct sum_table){ .origin = origin,
 				   .step = step,
-				   .large_count =
-					   MAX(large_count, LEAST_LARGE_COUNT) };
+				   .large_count = MAX(large_count, LEAST_LARGE_COUNT) };
 }
 
 void sum_table_deinit(struct sum_table *table)
@@ -51,7 +52,8 @@ static bool stays_alone(struct site_sum *site, const struct sum *wait)
 
 static bool is_large(const struct sum_table *table, const struct sum *sum)
 {
-	return sum->count >= table->large_count || (sum->length && sum->period >= table->step / 2);
+	return sum->count >= table->large_count ||
+	       (sum->length && sum->period >= table->step / LARGE_WAIT_PART);
 }
 
 /* This is Knuth's generator. Its fixed seed gives the same answer to the same question. */
