@@ -98,7 +98,7 @@ static inline uint64_t session_time_resolution(const struct session *session)
 /*
  * A sum of samples stands at the start of a step, and a sum of waits at its longest one. So a
  * series over time has false peaks, unless it spreads each sum over a step and has no shorter steps
- * itself. This gives the longest step, or 0.
+ * itself. Even then the sums of rare stacks add noise. This gives the longest step, or 0.
  */
 static inline uint64_t session_time_step(const struct session *session)
 {
