@@ -43,6 +43,11 @@ static struct error *explain_files(struct settings *settings)
 	TRY(load_inputs(&workspace, settings, true));
 	TRY(query_of_settings(&workspace, settings, &query));
 	say_session_notes(&workspace);
+
+	/* Loading more of an archive may move the workspace's list of sessions. */
+	struct session *first = query.sessions[0];
+
+	query.sessions = query.session_count == 1 ? &first : query.sessions;
 	return print_findings(settings, &query, &settings->inputs);
 }
 

@@ -20,6 +20,32 @@ static struct error *report_progress(const struct analysis *analysis)
 	return analysis->progress ? analysis->progress->call(analysis->progress->context) : NULL;
 }
 
+bool analysis_can_load(const struct analysis *analysis)
+{
+	return analysis->query.session_count == 1 && source_seeks(analysis->query.sessions[0]);
+}
+
+struct error *analysis_load(struct analysis *analysis, const struct source_view *view,
+			    struct session **session)
+{
+	TRY(source_begin_seek(analysis->query.sessions[0], view, session));
+	while (source_progress(*session).is_loading) {
+		TRY(source_load_step(*session));
+		TRY(report_progress(analysis));
+	}
+	return NULL;
+}
+
+void analysis_unload(struct analysis *analysis, struct session *session)
+{
+	if (!session)
+		return;
+	source_drop_seek(session);
+	/* The next session may get the same address. */
+	map_deinit(&analysis->known_frames);
+	analysis->frames.count = 0;
+}
+
 static struct error *learn_frame(struct analysis *analysis, struct frame *frame,
 				 struct known_frame *known)
 {
@@ -111,6 +137,7 @@ struct error *add_finding(struct analysis *analysis, const struct draft *draft)
 	TRY(vector_push(&analysis->findings->list,
 			(struct finding){ .kind = draft->kind,
 					  .weight = draft->weight,
+					  .is_episode = draft->is_episode,
 					  .range = draft->range,
 					  .pid = draft->pid,
 					  .evidence = { .view = draft->evidence.view,

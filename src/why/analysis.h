@@ -3,11 +3,16 @@
 
 #include "base/text.h"
 #include "query/scan.h"
+#include "source/operations.h"
 #include "why/findings.h"
 #include "why/series.h"
 
 /* What is out of the usual counts so much more than steady work, which a machine is there for. */
 #define WEIGHT_OF_TROUBLE 4
+/* What goes on and on weighs as if it had lasted no longer, or it would hide any incident of a
+ * night. */
+#define STEADY_SECONDS 120.0
+#define CHANGE_SECONDS 600.0
 
 struct known_frame {
 	const char
@@ -22,6 +27,9 @@ struct analysis {
 	struct filter tasks; /* This borrows the query's choice of tasks, and has nothing else. */
 	struct query query;  /* It has that filter, and the range that is asked about. */
 	struct time_range surroundings;
+	/* If the sessions hold sums, each of those stands for about so long a time. Otherwise it is
+	 * 0. */
+	uint64_t sum_length;
 
 	struct map
 		known_frames; /* By stacks and frame, it has one more than a place in the next. */
@@ -30,6 +38,13 @@ struct analysis {
 };
 
 void analysis_deinit(struct analysis *analysis);
+/* Tells whether its one session is an archive, of which other parts can be loaded. */
+bool analysis_can_load(const struct analysis *analysis);
+/* Loads a part of the archive beside the session. It needs analysis_unload() even when it fails. */
+MUST_CHECK struct error *analysis_load(struct analysis *analysis, const struct source_view *view,
+				       struct session **session);
+/* Accepts NULL. */
+void analysis_unload(struct analysis *analysis, struct session *session);
 /* Tells of the innermost frame of @stack. */
 MUST_CHECK struct error *analysis_frame(struct analysis *analysis, const struct stacks *stacks,
 					uint32_t stack, struct known_frame *known);
@@ -53,6 +68,7 @@ struct draft {
 	int32_t pid;
 	const char *comm, *symbol, *resource;
 	struct evidence evidence;
+	bool is_episode;
 };
 
 MUST_CHECK struct error *add_finding(struct analysis *analysis, const struct draft *draft);
@@ -64,6 +80,12 @@ MUST_CHECK PRINTF(2, 3) struct error *add_sentence(struct analysis *analysis, co
 struct sentence brief_function(const char *name);
 struct sentence brief_resource(const char *name);
 
+/* Puts the weightiest first. */
+void findings_sort(struct findings *findings);
+
+/* This comes first. A finding that it has come to doubt is left with no weight. */
+MUST_CHECK struct error *find_uses_of_time(struct analysis *analysis,
+					   struct time_range surroundings);
 /* Each adds the findings of some kinds. */
 MUST_CHECK struct error *find_cpu_use(struct analysis *analysis);
 MUST_CHECK struct error *find_stalls(struct analysis *analysis);

@@ -12,7 +12,7 @@
 #define LEAST_RELATIVE_RISE 0.4
 #define LEAST_SPIKE_SECONDS 0.25
 #define LEAST_SPIKE_SAMPLES 25
-/* The usual level is the median, unless spikes fill so much of the time that a lower one is. */
+/* A program with spikes is hot only if it is so for all but this part of the time. */
 #define LOW_QUANTILE 0.25
 /* Each side of a rise has at least so many steps, and this part of all. */
 #define LEAST_STEPS_OF_SIDE 10
@@ -145,7 +145,7 @@ static struct error *add_hot_code(struct search *search, const struct subject *s
 
 	struct draft draft = draft_of(FINDING_CPU, subject, &side, &path);
 
-	draft.weight = cpus * side.seconds;
+	draft.weight = cpus * MIN(side.seconds, STEADY_SECONDS);
 	TRY(add_finding(analysis, &draft));
 	TRY(add_sentence(analysis, "%s kept %s busy.",
 			 describe_owners(draft.comm, summary_owners(&side.summary)).text,
@@ -209,6 +209,7 @@ static struct error *add_comparison(struct search *search, const struct subject 
 	struct draft draft = draft_of(comparison->kind, subject, &now, &path);
 
 	draft.weight = WEIGHT_OF_TROUBLE * comparison->excess * to_seconds(search->grid.step);
+	draft.is_episode = comparison->kind == FINDING_SPIKE;
 	if (subject->key.function)
 		draft.symbol = subject->key.function;
 	if (before.summary.total > 0) {
@@ -282,7 +283,9 @@ static struct error *look_for_rise(struct search *search, const struct subject *
 
 	struct steps asked = steps_overlap(change.steps, search->window);
 
-	change.excess = (rise.after - rise.before) * (double)(asked.to - asked.from);
+	change.excess =
+		(rise.after - rise.before) * MIN((double)(asked.to - asked.from),
+						 CHANGE_SECONDS / to_seconds(search->grid.step));
 	if (has_been_told(search, subject, change.steps))
 		return NULL;
 	TRY(note_told(search, subject, change.steps));
@@ -304,30 +307,17 @@ static struct steps baseline_of(const episode_vector *spikes, const struct episo
 	return (struct steps){ spike->steps.to, spike->steps.to + MIN(after, most) };
 }
 
-static struct error *find_usual_level(const struct series *series, double *usual, double *threshold)
-{
-	double low, median, high;
-
-	TRY(series_quantile(series, series_steps(series), LOW_QUANTILE, &low));
-	TRY(series_quantile(series, series_steps(series), 0.5, &median));
-	TRY(series_quantile(series, series_steps(series), 1 - LOW_QUANTILE, &high));
-	*usual = median;
-	/* A level that goes up and down all the time must leave that band by as much again. */
-	*threshold = median + MAX(least_rise_above(median), 3 * MIN(median - low, high - median));
-	return NULL;
-}
-
 static struct error *look_for_spikes(struct search *search, const struct subject *subject,
 				     struct series *series, struct steps steps, bool *has_told)
 {
 	AUTO_VECTOR episode_vector spikes = {};
 	struct comparison spike = { .kind = FINDING_SPIKE };
-	double threshold;
+	struct usual_level usual;
 
 	for (size_t i = 0; i < steps.from; i++)
 		series->levels.items[i] = UNRECORDED;
-	TRY(find_usual_level(series, &spike.usual, &threshold));
-	TRY(series_find_episodes(series, spike.usual, threshold, search->least_excess, &spikes));
+	TRY(series_usual_level(series, LEAST_RISE, LEAST_RELATIVE_RISE, &usual));
+	TRY(grid_find_episodes(&search->grid, series, usual, search->least_excess, &spikes));
 
 	const struct episode *worst = worst_episode(&spikes, search->window);
 
@@ -337,11 +327,10 @@ static struct error *look_for_spikes(struct search *search, const struct subject
 	spike.steps = worst->steps;
 	spike.baseline = baseline_of(&spikes, worst, steps);
 	spike.level = series_mean(series, worst->steps);
-	vector_for_each(other, &spikes) {
+	spike.usual = usual.median;
+	spike.excess = excess_within(&spikes, search->window);
+	vector_for_each(other, &spikes)
 		TRY(note_told(search, subject, other->steps));
-		if (other->steps.to > search->window.from && other->steps.from < search->window.to)
-			spike.excess += other->excess;
-	}
 	TRY(add_comparison(search, subject, &spike));
 	return tell_recurrence(search->analysis, &search->grid, &spikes);
 }

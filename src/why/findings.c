@@ -42,6 +42,11 @@ static int by_weight(const void *left, const void *right)
 	return order ? order : COMPARE(a->range.from, b->range.from);
 }
 
+void findings_sort(struct findings *findings)
+{
+	vector_sort(&findings->list, by_weight);
+}
+
 static bool is_stall(const struct finding *finding)
 {
 	return finding->evidence.view == SHOWS_CAUSES || finding->evidence.view == SHOWS_WAITS;
@@ -58,7 +63,8 @@ static bool repeats(const struct finding *finding, const struct finding *earlier
 
 	return is_alike && finding->pid == earlier->pid &&
 	       !strcmp(finding->symbol, earlier->symbol) &&
-	       common > time_range_length(finding->range) / 2;
+	       common > MAX(time_range_length(finding->range), time_range_length(earlier->range)) /
+				2;
 }
 
 static void keep_the_weightiest(struct findings *findings)
@@ -66,12 +72,12 @@ static void keep_the_weightiest(struct findings *findings)
 	double most = 0;
 	size_t kept = 0;
 
-	vector_sort(&findings->list, by_weight);
+	findings_sort(findings);
 	vector_for_each(finding, &findings->list) {
 		/* Steady work outweighs short trouble in a long range, and must not hide it. */
-		bool is_wanted =
-			kept < MAX_FINDINGS && (finding->kind != FINDING_CPU ||
-						finding->weight >= LEAST_WEIGHT_PART * most);
+		bool is_wanted = finding->weight > 0 && kept < MAX_FINDINGS &&
+				 (finding->kind != FINDING_CPU ||
+				  finding->weight >= LEAST_WEIGHT_PART * most);
 
 		for (size_t i = 0; i < kept; i++)
 			is_wanted &= !repeats(finding, &findings->list.items[i]);
@@ -92,11 +98,22 @@ struct time_range surroundings_of(struct time_range range)
 				    saturating_add(range.to, LEAST_SURROUNDINGS) };
 }
 
+static struct error *find_all(struct analysis *analysis, struct time_range surroundings)
+{
+	TRY(find_uses_of_time(analysis, surroundings));
+	TRY(find_growth(analysis));
+	keep_the_weightiest(analysis->findings);
+	return note_unmeasured(analysis);
+}
+
 struct error *findings_init(struct findings *findings, const struct query *query,
 			    const struct progress_callback *progress)
 {
 	const struct filter *chosen = filter_before_blame(query->filter);
 	struct time_range all = sessions_range(query->sessions, query->session_count);
+	struct source_view view = { .ranges = { query->range, surroundings_of(query->range) } };
+	/* Loading may move the workspace's list of sessions. */
+	struct session *first = query->sessions[0], *loaded = NULL;
 	AUTO(analysis_deinit)
 	struct analysis analysis = {
 		.findings = findings,
@@ -105,22 +122,23 @@ struct error *findings_init(struct findings *findings, const struct query *query
 			   .pids = chosen->pids,
 			   .tids = chosen->tids,
 			   .comms = chosen->comms },
-		.query = { .sessions = query->sessions,
+		.query = { .sessions = query->session_count == 1 ? &first : query->sessions,
 			   .session_count = query->session_count,
 			   .range = time_range_overlap(query->range, all),
 			   .filter = &analysis.tasks },
 	};
+	struct error *error = NULL;
 
 	*findings = (struct findings){ .range = analysis.query.range };
 	if (!time_range_length(findings->range))
 		return error_new("nothing was recorded in that time");
-	analysis.surroundings = time_range_overlap(surroundings_of(findings->range), all);
-	analysis.surroundings.from -= analysis.surroundings.from % SLICE_LENGTH;
-	TRY(find_cpu_use(&analysis));
-	TRY(find_stalls(&analysis));
-	TRY(find_growth(&analysis));
-	keep_the_weightiest(findings);
-	return note_unmeasured(&analysis);
+	if (analysis_can_load(&analysis) && !source_holds(first, &view)) {
+		error = analysis_load(&analysis, &view, &loaded);
+		analysis.query.sessions = &loaded;
+	}
+	error = error ?: find_all(&analysis, view.ranges[1]);
+	analysis_unload(&analysis, loaded);
+	return error;
 }
 
 struct error *findings_init_complete(struct findings *findings, const struct query *query)

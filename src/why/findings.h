@@ -51,6 +51,8 @@ struct finding {
 	char *comm, *symbol, *resource;
 	text_vector sentences; /* The first tells what happened, without the time. */
 	struct evidence evidence;
+	bool is_episode; /* It has come and gone. */
+	bool recurs;	 /* Its last sentence then tells how often. */
 };
 
 /* All zeroes is empty. It refers to no session. */

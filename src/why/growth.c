@@ -204,8 +204,8 @@ static struct error *add_growth(struct analysis *analysis, const struct comm *co
 	struct draft draft = draft_of(FINDING_MEMORY, comm, &takers, growth.range);
 
 	/* It counts as one thread in trouble for that time, and a little more if it is larger. */
-	draft.weight =
-		WEIGHT_OF_TROUBLE * seconds * (1 + (double)(growth.after - growth.before) / GIB);
+	draft.weight = WEIGHT_OF_TROUBLE * MIN(seconds, STEADY_SECONDS) *
+		       (1 + (double)(growth.after - growth.before) / GIB);
 	TRY(add_finding(analysis, &draft));
 	TRY(add_sentence(analysis, "%s (pid %d) grew from %s to %s of resident memory.", draft.comm,
 			 draft.pid, format_size(growth.before).text,

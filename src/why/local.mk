@@ -3,6 +3,7 @@ libptop_a_SOURCES += \
 	src/why/cpu.c \
 	src/why/findings.c src/why/findings.h \
 	src/why/growth.c \
+	src/why/search.c \
 	src/why/series.c src/why/series.h \
 	src/why/stalls.c \
 	src/why/summary.c src/why/summary.h \

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#define LONGEST_DIP 2
 #define QUARTERS 4
+#define BAND_WIDTHS 3
 /* A level is steady if no quarter has less than this part of its mean. */
 #define STEADY_PART 0.3
 /* So many of the gaps must be within the tolerance of the usual one, for episodes to be regular. */
@@ -68,22 +68,39 @@ bool series_is_steady(const struct series *series, struct steps steps)
 	return true;
 }
 
-struct error *series_find_episodes(const struct series *series, double usual, double threshold,
-				   double least, episode_vector *episodes)
+struct error *series_usual_level(const struct series *series, double rise, double relative_rise,
+				 struct usual_level *usual)
+{
+	double low, median, high;
+
+	TRY(series_quantile(series, series_steps(series), 0.25, &low));
+	TRY(series_quantile(series, series_steps(series), 0.5, &median));
+	TRY(series_quantile(series, series_steps(series), 0.75, &high));
+
+	/* A level that goes up and down all the time must leave that band by far. */
+	double beyond_band = BAND_WIDTHS * MIN(median - low, high - median);
+
+	*usual = (struct usual_level){ median, median + MAX(MAX(rise, relative_rise * median),
+							    beyond_band) };
+	return NULL;
+}
+
+struct error *series_find_episodes(const struct series *series, struct usual_level usual,
+				   double least, size_t longest_dip, episode_vector *episodes)
 {
 	const double *levels = series->levels.items;
 
 	for (size_t at = 0; at < series->levels.count; at++) {
 		struct episode episode = { .steps = { at, at + 1 } };
 
-		if (levels[at] <= threshold)
+		if (levels[at] <= usual.limit)
 			continue;
-		for (at++; at < series->levels.count && at <= episode.steps.to + LONGEST_DIP; at++)
-			if (levels[at] > threshold)
+		for (at++; at < series->levels.count && at <= episode.steps.to + longest_dip; at++)
+			if (levels[at] > usual.limit)
 				episode.steps.to = at + 1;
 		at = episode.steps.to;
 		episode.excess = series_sum(series, episode.steps) -
-				 usual * (double)count_recorded(series, episode.steps);
+				 usual.median * (double)count_recorded(series, episode.steps);
 		if (episode.excess >= least)
 			TRY(vector_push(episodes, episode));
 	}

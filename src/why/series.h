@@ -53,12 +53,20 @@ MUST_CHECK struct error *series_quantile(const struct series *series, struct ste
 /* Whether each quarter of the steps has a good part of the mean. */
 bool series_is_steady(const struct series *series, struct steps steps);
 
+struct usual_level {
+	double median;
+	double limit; /* What is above this is unusual. */
+};
+
+/* The limit is above the median by at least @rise, and by at least @relative_rise times that. */
+MUST_CHECK struct error *series_usual_level(const struct series *series, double rise,
+					    double relative_rise, struct usual_level *usual);
 /*
- * Finds, in order, the stretches above @threshold whose excess over @usual is at least @least.
- * A short dip does not end one.
+ * Finds, in order, the stretches above the limit whose excess over the median is at least @least.
+ * A dip of up to @longest_dip steps does not end one.
  */
-MUST_CHECK struct error *series_find_episodes(const struct series *series, double usual,
-					      double threshold, double least,
+MUST_CHECK struct error *series_find_episodes(const struct series *series, struct usual_level usual,
+					      double least, size_t longest_dip,
 					      episode_vector *episodes);
 /* Gives the usual number of steps from one start to the next, or 0 if they are not regular. */
 MUST_CHECK struct error *episodes_period(const episode_vector *episodes, double *period);

@@ -13,6 +13,10 @@
 #define SHORTEST_STEP (200 * MILLISECOND)
 /* The kernel gives the ports from this one up to clients. */
 #define FIRST_EPHEMERAL_PORT 32768
+/* Beside a steady stall, an episode has so many times the level of all but this part of the time.
+ */
+#define WORSE_FACTOR 2
+#define UNUSUAL_PART 0.25
 #define PART_OF_OWN_QUEUE 0.25
 #define SEVERAL_THREADS 1.2
 #define MOSTLY 0.6
@@ -42,6 +46,7 @@ struct search {
 	struct scan scan;
 	struct tally tally;
 	struct grid grid;
+	struct steps window;
 	struct map stalls; /* By source, context and stack, it has one more than the enum stall. */
 	size_t followed;
 };
@@ -342,7 +347,7 @@ static uint64_t peak_of(const struct grid *grid, const struct series *series, st
 	return grid_range(grid, (struct steps){ peak, peak + 1 }).from + grid->step / 2;
 }
 
-/* It tells of @steps, and of the other @episodes. */
+/* It tells of @steps, and of the other @episodes. A steady stall has none. */
 static struct error *add_stall(struct search *search, const struct subject *subject,
 			       const struct series *series, struct steps steps,
 			       const episode_vector *episodes)
@@ -363,11 +368,16 @@ static struct error *add_stall(struct search *search, const struct subject *subj
 		return NULL;
 
 	struct owners owners = summary_owners(&stalled.summary);
+	double seconds =
+		episodes->count
+			? excess_within(episodes, search->window) * to_seconds(search->grid.step)
+			: threads * MIN(to_seconds(time_range_length(stalled.waiters.range)),
+					STEADY_SECONDS);
 	bool shows_causes = traits[stall].has_cause && stalled.waiters.function;
 	struct draft draft = {
 		.kind = traits[stall].finding,
-		.weight = WEIGHT_OF_TROUBLE * to_seconds(subject->total) *
-			  troubled_part(&stalled, threads),
+		.weight = WEIGHT_OF_TROUBLE * seconds * troubled_part(&stalled, threads),
+		.is_episode = episodes->count > 0,
 		.range = stalled.waiters.range,
 		.pid = owners.pid,
 		.comm = subject->key.program->text,
@@ -394,22 +404,26 @@ static struct error *add_stall(struct search *search, const struct subject *subj
 static struct error *look_at(struct search *search, uint32_t number)
 {
 	const struct subject *subject = tally_subject(&search->tally, number);
-	struct steps window = grid_steps(&search->grid, search->analysis->query.range);
 	AUTO(series_deinit) struct series series = {};
 	AUTO_VECTOR episode_vector episodes = {};
+	struct usual_level usual = { .limit = LEAST_THREADS };
 
 	if (to_seconds(subject->total) < LEAST_SECONDS)
 		return NULL;
 	TRY(tally_series(&search->tally, number, &search->grid, 1, &series));
-	TRY(series_find_episodes(&series, 0, LEAST_THREADS,
-				 LEAST_SECONDS / to_seconds(search->grid.step), &episodes));
+	if (series_mean(&series, search->window) >= LEAST_THREADS &&
+	    series_is_steady(&series, search->window)) {
+		TRY(add_stall(search, subject, &series, search->window, &episodes));
+		/* A program that always waits for its database may still have had a bad moment. */
+		TRY(series_quantile(&series, series_steps(&series), 1 - UNUSUAL_PART,
+				    &usual.median));
+		usual.limit = MAX(WORSE_FACTOR * usual.median, usual.median + 1);
+	}
+	TRY(grid_find_episodes(&search->grid, &series, usual,
+			       LEAST_SECONDS / to_seconds(search->grid.step), &episodes));
 
-	const struct episode *worst = worst_episode(&episodes, window);
-	bool is_steady =
-		series_mean(&series, window) >= LEAST_THREADS && series_is_steady(&series, window);
+	const struct episode *worst = worst_episode(&episodes, search->window);
 
-	if (is_steady)
-		return add_stall(search, subject, &series, window, &(episode_vector){});
 	return worst ? add_stall(search, subject, &series, worst->steps, &episodes) : NULL;
 }
 
@@ -428,6 +442,7 @@ struct error *find_stalls(struct analysis *analysis)
 	query.filter = &search.filter;
 	TRY(analysis_scan(analysis, &search.scan, &query, count_wait, &search));
 	TRY(grid_init(&search.grid, &search.tally, SHORTEST_STEP, true));
+	search.window = grid_steps(&search.grid, analysis->query.range);
 	TRY(tally_rank(&search.tally, MAX_SUBJECTS, &subjects));
 	for (size_t i = 0; i < subjects.count && search.followed < MAX_STALLS; i++)
 		TRY(look_at(&search, subjects.items[i]));

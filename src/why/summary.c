@@ -102,7 +102,7 @@ struct error *summary_add(struct summary *summary, const struct scanned *scanned
 	const struct comm *comm = scanned->context->comm;
 
 	summary->total += weight;
-	summary->count++;
+	summary->count += scanned->entry->count;
 	TRY(add_stack(summary,
 		      (struct stack_key){ &session->history.stacks, scanned->entry->site.stack },
 		      weight));
@@ -175,7 +175,8 @@ static struct error *count_functions(struct table *candidates, const struct weig
 	const struct stacks *stacks = counted->key.stacks;
 	uint32_t leaf = (uint32_t)counted->key.stack, position;
 	bool has_script = stack_has_script(stacks, leaf), has_seen[2] = {}, is_own;
-	double depth = 0, weight = MAX(counted->weight, 0) + 1;
+	unsigned depth = 0;
+	double weight = MAX(counted->weight, 0) + 1;
 	const char *name;
 
 	for (uint32_t at = leaf; at; at = stack_caller(stacks, at))

@@ -1,7 +1,5 @@
 #include "why/suspects.h"
 
-#include "source/operations.h"
-
 #define MAX_SUSPECTS 256
 #define LONGEST_DETAIL (60 * SECOND)
 /* A cause with less than this part of the waits is not named as the cause. */
@@ -17,6 +15,7 @@ void suspects_deinit(struct suspects *suspects)
 	vector_free(&suspects->list);
 	scan_deinit(&suspects->scan);
 	filter_deinit(&suspects->filter);
+	analysis_unload(suspects->analysis, suspects->detail);
 }
 
 static bool is_waiter(const struct suspects *suspects, int32_t pid)
@@ -76,13 +75,31 @@ static struct error *choose_waits(struct filter *filter, struct string_pool *str
 	return filter_set_blame(filter, &blame);
 }
 
+/* Sums do not tell what ran when, so the causes come from the samples of the worst minute. */
+static struct error *load_detail(struct suspects *suspects, const struct waiters *waiters,
+				 struct query *query)
+{
+	uint64_t from = MAX(waiters->range.from, saturating_sub(waiters->peak, LONGEST_DETAIL / 2));
+
+	if (!suspects->analysis->sum_length || !analysis_can_load(suspects->analysis))
+		return NULL;
+	query->range = time_range_overlap(query->range,
+					  (struct time_range){ from, from + LONGEST_DETAIL });
+	query->sessions = &suspects->detail;
+	return analysis_load(
+		suspects->analysis,
+		&(struct source_view){ .ranges = { query->range }, .needs_samples = true },
+		&suspects->detail);
+}
+
 struct error *suspects_init(struct suspects *suspects, struct analysis *analysis,
 			    const struct waiters *waiters)
 {
 	struct query query;
 
-	*suspects = (struct suspects){ .waiters = &waiters->pids };
+	*suspects = (struct suspects){ .analysis = analysis, .waiters = &waiters->pids };
 	TRY(analysis_query(analysis, UNIT_WAIT_NANOSECONDS, waiters->range, &query));
+	TRY(load_detail(suspects, waiters, &query));
 	TRY(choose_waits(&suspects->filter, query.sessions[0]->machine.strings, waiters));
 	suspects->range = query.range;
 	query.filter = &suspects->filter;

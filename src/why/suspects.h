@@ -13,6 +13,8 @@ struct suspect {
 
 /* All zeroes is empty. */
 struct suspects {
+	struct analysis *analysis;
+	struct session *detail; /* Where there are only sums, this has the samples of a part. */
 	struct filter filter;
 	struct scan scan;
 	VECTOR(struct suspect) list;

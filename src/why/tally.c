@@ -1,8 +1,8 @@
 #include "why/tally.h"
 
-#include "source/operations.h"
-
 #define MAX_STEPS 20000
+/* An episode goes on after a pause that is no longer. */
+#define LONGEST_DIP (2 * SECOND)
 /* A step of which less has been recorded would give a wild level. */
 #define LEAST_RECORDED_PART 2
 
@@ -34,7 +34,9 @@ static struct error *add_to_step(struct tally *tally, uint32_t subject, uint64_t
 struct error *tally_add(struct tally *tally, struct subject_key key, const struct scanned *scanned)
 {
 	uint64_t start = tally->analysis->surroundings.from;
-	uint64_t length = MAX(time_range_length(scanned->entry->times), 1);
+	uint64_t own_length = time_range_length(scanned->entry->times);
+	bool is_sum = !own_length || scanned->entry->count > 1;
+	uint64_t length = MAX(MAX(own_length, 1), is_sum ? tally->analysis->sum_length : 0);
 	struct time_range times = { scanned->time, scanned->time + length };
 	double rate = (double)scanned->period / (double)length;
 	uint32_t number;
@@ -96,6 +98,8 @@ struct error *grid_init(struct grid *grid, const struct tally *tally, uint64_t l
 {
 	const struct query *query = &tally->analysis->query;
 
+	/* Sums lie on no regular grid, so a step of their own length would get none or two. */
+	least = MAX(least, 2 * tally->analysis->sum_length);
 	*grid = (struct grid){ .range = tally->analysis->surroundings,
 			       .step = ROUND_UP(MAX(least, 1), tally->step) };
 	for (size_t i = 0; grid->range.from + i * grid->step < grid->range.to; i++) {
@@ -139,6 +143,23 @@ struct error *tally_series(const struct tally *tally, uint32_t subject, const st
 	return NULL;
 }
 
+struct error *grid_find_episodes(const struct grid *grid, const struct series *series,
+				 struct usual_level usual, double least, episode_vector *episodes)
+{
+	return series_find_episodes(series, usual, least, MIN(LONGEST_DIP / grid->step, 2),
+				    episodes);
+}
+
+double excess_within(const episode_vector *episodes, struct steps window)
+{
+	double excess = 0;
+
+	vector_for_each(episode, episodes)
+		if (episode->steps.to > window.from && episode->steps.from < window.to)
+			excess += episode->excess;
+	return excess;
+}
+
 const struct episode *worst_episode(const episode_vector *episodes, struct steps window)
 {
 	const struct episode *worst = NULL;
@@ -166,7 +187,9 @@ struct error *tell_recurrence(struct analysis *analysis, const struct grid *grid
 	struct label every = format_label(
 		", about every %s", format_duration((uint64_t)(period * (double)grid->step)).text);
 
-	return add_sentence(analysis, "It happened %s from %s%s.",
+	vector_last(&analysis->findings->list)->recurs = true;
+	return add_sentence(analysis, "It happened %s%s from %s%s.",
+			    analysis->sum_length ? "at least " : "",
 			    episodes->count == 2 ? "twice" : times.text,
 			    describe_range(&analysis->query, grid_range(grid, all)).text,
 			    period > 0 ? every.text : "");

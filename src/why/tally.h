@@ -61,6 +61,12 @@ struct time_range grid_range(const struct grid *grid, struct steps steps);
 MUST_CHECK struct error *tally_series(const struct tally *tally, uint32_t subject,
 				      const struct grid *grid, double scale, struct series *series);
 
+/* The same as series_find_episodes(), with the dips that suit the grid. */
+MUST_CHECK struct error *grid_find_episodes(const struct grid *grid, const struct series *series,
+					    struct usual_level usual, double least,
+					    episode_vector *episodes);
+/* Sums up the episodes that reach into @window. */
+double excess_within(const episode_vector *episodes, struct steps window);
 /* Gives the largest that reaches into @window, or NULL. */
 const struct episode *worst_episode(const episode_vector *episodes, struct steps window);
 /* Adds a sentence to the last finding if there are several episodes. */

@@ -68,6 +68,11 @@ struct error *note_unmeasured(struct analysis *analysis)
 	    length - recorded > 60 * SECOND)
 		TRY(note(analysis, "%s of this time, which the recording lacks",
 			 format_duration(length - recorded).text));
+	if (analysis->sum_length)
+		TRY(note(analysis,
+			 "spikes and stalls that took less than about %s of a thread's time, which "
+			 "a shorter range would show",
+			 format_duration(analysis->sum_length).text));
 	TRY(note_cpu(analysis));
 	TRY(note_waits(analysis, recorded));
 	TRY(analysis_query(analysis, UNIT_RESIDENT_BYTES, asked->range, &pages));

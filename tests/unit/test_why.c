@@ -4,7 +4,9 @@
 #include <dlfcn.h>
 #include <sys/stat.h>
 
+#include "archiving.h"
 #include "export/report_why.h"
+#include "record/wall_clock.h"
 #include "session/process_items.h"
 #include "session/wait_site.h"
 #include "synthetic.h"
@@ -264,6 +266,72 @@ static void a_queue_for_a_lock_leads_to_its_holder(void **state)
 	assert_says(&finding->sentences, "asleep in fetch_config");
 }
 
+static void a_bad_moment_comes_before_a_steady_stall(void **state)
+{
+	AUTO(findings_deinit) struct findings findings = {};
+	struct synthetic *synthetic = begin_with_waits(state);
+	struct wait_facts asking = { .kind = WAIT_NETWORK, .resource = "tcp 10.0.0.9:5432" };
+
+	for (uint64_t time = 0; time < 600 * SECOND; time += TENTH)
+		add_wait(synthetic, SHOP, lookup, (struct time_range){ time, time + TENTH / 2 },
+			 asking);
+	for (int32_t i = 1; i < THREADS; i++)
+		add_wait(synthetic, SHOP + i, fetch_config, seconds(300, 320), asking);
+	synthetic->time = 600 * SECOND;
+	find(synthetic, ALL_TIME, &findings);
+	assert_int_equal(findings.list.count, 2);
+	assert_during(findings.list.items, seconds(300, 320), 0);
+	assert_string_equal(findings.list.items->symbol, "fetch_config");
+	assert_during(&findings.list.items[1], seconds(0, 600), 0);
+}
+
+static void a_night_of_sums_gives_its_incidents_their_exact_times(void **state)
+{
+	AUTO(findings_deinit) struct findings findings = {}, within = {};
+	struct synthetic *synthetic = begin_with_waits(state);
+	struct wait_facts queued = { .kind = WAIT_LOCK,
+				     .futex = 8,
+				     .holder = { SHOP, SHOP + 7, "shop" } };
+	uint64_t seed = 8;
+
+	recording_note_wall_clock(&synthetic->session->recording, SYNTHETIC_ORIGIN,
+				  1800000000 * SECOND);
+	for (int hour = 0; hour < 3; hour++) {
+		run(synthetic, &seed, 1003 * SECOND, 3, 0);
+		run(synthetic, &seed, 17 * SECOND, 3, 100);
+		run(synthetic, &seed, 2580 * SECOND, 3, 0);
+	}
+	for (int32_t i = 0; i < 7; i++)
+		add_wait(synthetic, SHOP + i, lookup, seconds(5001, 5013), queued);
+	add_wait(synthetic, SHOP + 7, fetch_config, seconds(5001, 5013),
+		 (struct wait_facts){ .kind = WAIT_SLEEP, .ending = ENDED_BY_TIMER });
+	synthetic_seal(synthetic);
+
+	struct session *night = archive_and_load(synthetic->session);
+	struct query query = { &night, 1, .range = ALL_TIME, .filter = &synthetic->filter };
+
+	assert_ok(
+		source_seek(&night, &(struct source_view){ .ranges = { ALL_TIME } }, source_load));
+	assert_true(session_is_summed(night));
+	assert_ok(findings_init_complete(&findings, &query));
+	assert_int_equal(findings.list.count, 2);
+
+	const struct finding *lock = &findings.list.items[0], *spike = &findings.list.items[1];
+	uint64_t hour = spike->range.from / HOUR * 3600;
+
+	assert_string_equal(lock->symbol, "fetch_config");
+	assert_during(lock, seconds(5001, 5013), 2 * TENTH);
+	assert_string_equal(spike->symbol, "reindex");
+	assert_during(spike, seconds(hour + 1003, hour + 1020), 2 * TENTH);
+	assert_says(&spike->sentences, "at least 3 times");
+	assert_says(&spike->sentences, "about every 1h");
+
+	/* The session has only sums of this, so its samples and their surroundings are loaded. */
+	query.range = seconds(1005, 1015);
+	assert_ok(findings_init_complete(&within, &query));
+	assert_int_equal(within.list.items->kind, FINDING_SPIKE);
+}
+
 static void waiting_for_work_is_no_finding(void **state)
 {
 	struct synthetic *synthetic = begin_with_waits(state);
@@ -272,6 +340,7 @@ static void waiting_for_work_is_no_finding(void **state)
 		{ .kind = WAIT_POLL },
 		{ .kind = WAIT_SLEEP },
 		{ .kind = WAIT_PIPE, .resource = "pipe 7" },
+		{ .kind = WAIT_NETWORK, .resource = "tcp 10.0.0.9:900", .is_for_work = true },
 		{ .kind = WAIT_NETWORK, .resource = "tcp listen 0.0.0.0:80" },
 		{ .kind = WAIT_NETWORK, .resource = "tcp 10.0.0.9:51234" },
 	};
@@ -359,6 +428,8 @@ int main(void)
 		synthetic_test(
 			a_lasting_rise_is_a_change_even_if_only_the_time_after_it_is_asked_about),
 		synthetic_test(a_queue_for_a_lock_leads_to_its_holder),
+		synthetic_test(a_bad_moment_comes_before_a_steady_stall),
+		synthetic_test(a_night_of_sums_gives_its_incidents_their_exact_times),
 		synthetic_test(waiting_for_work_is_no_finding),
 		synthetic_test(a_throttled_group_is_told_what_it_ran),
 		synthetic_test(steady_growth_is_a_finding_and_a_collected_heap_is_none),
