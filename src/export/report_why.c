@@ -53,8 +53,9 @@ static void put_view_options(struct buffer *out, const struct evidence *evidence
 }
 
 /* Without a file, the evidence is gone, and the command looks again. */
-static void put_live_command(struct buffer *out, const struct evidence *evidence)
+static void put_live_command(struct buffer *out, const struct finding *finding)
 {
+	const struct evidence *evidence = &finding->evidence;
 	static const char *const options[] = { [SHOWS_CPU] = "",
 					       [SHOWS_DIFF] = "",
 					       [SHOWS_WAITS] = " --off-cpu",
@@ -63,9 +64,17 @@ static void put_live_command(struct buffer *out, const struct evidence *evidence
 					       [SHOWS_BLOCKS] = " --heap",
 					       [SHOWS_SIZES] = " --memory" };
 
+	struct label waiter = format_label("%d", evidence->pid),
+		     cause = format_label(",%d", finding->pid);
+	bool is_caused_by_another = evidence->view == SHOWS_CAUSES &&
+				    strcmp(finding->comm, evidence->process) != 0 &&
+				    finding->pid != evidence->pid;
+
 	buffer_puts(out, "ptop");
 	put_option(out, "-p",
-		   evidence->pid ? format_label("%d", evidence->pid).text : evidence->process);
+		   format_sentence("%s%s", evidence->pid ? waiter.text : evidence->process,
+				   is_caused_by_another ? cause.text : "")
+			   .text);
 	buffer_puts(out, options[evidence->view]);
 }
 
@@ -78,10 +87,12 @@ static bool is_all_there_is(const struct query *query, struct time_range range)
 }
 
 static void put_command(struct buffer *out, const struct why_report *report,
-			const struct evidence *evidence)
+			const struct finding *finding)
 {
+	const struct evidence *evidence = &finding->evidence;
+
 	if (!report->inputs->count) {
-		put_live_command(out, evidence);
+		put_live_command(out, finding);
 		return;
 	}
 
@@ -162,7 +173,7 @@ static struct error *put_text(const struct why_report *report, struct buffer *ou
 				    .text);
 		for (size_t j = 1; j < finding->sentences.count; j++)
 			put_wrapped(out, INDENT, finding->sentences.items[j]);
-		put_command(&command, report, &finding->evidence);
+		put_command(&command, report, finding);
 		TRY(buffer_check(&command));
 		buffer_puts(out, INDENT);
 		text_escape(out, buffer_text(&command), TEXT_PLAIN);
@@ -191,7 +202,7 @@ static struct error *put_row(struct sheet *sheet, const struct why_report *repor
 
 	vector_for_each(sentence, &finding->sentences)
 		buffer_printf(&text, "%s%s", text.size ? " " : "", *sentence);
-	put_command(&command, report, &finding->evidence);
+	put_command(&command, report, finding);
 	sheet_add_text(sheet, finding_kind_name(finding->kind));
 	sheet_add_text(sheet, finding->comm);
 	sheet_add_number(sheet, "%d", finding->pid);

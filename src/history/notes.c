@@ -38,7 +38,9 @@ static const struct {
 	[NOTE_SIGNAL] = { "ended by a signal", "What this wait was for had not come by then." },
 	[NOTE_TOO_LONG] = { "chain too long",
 			    "The chain goes on, or goes round, for more than a thousand waits." },
-	[NOTE_THINNED] = { "time too long to follow", "So long a time is loaded as sums, which do not tell what ran when. Choose a shorter one." },
+	[NOTE_SUMMED] = { "time too long to follow",
+			  "So long a time is loaded as sums, which do not tell what ran when. "
+			  "Choose a shorter one." },
 	[NOTE_UNEXPLAINED_GROWTH] = { "unexplained growth",
 				      "The process has grown by this beyond the pages that were "
 				      "sampled. They may have come back from swap, or the kernel "

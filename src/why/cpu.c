@@ -12,8 +12,9 @@
 #define LEAST_RELATIVE_RISE 0.4
 #define LEAST_SPIKE_SECONDS 0.25
 #define LEAST_SPIKE_SAMPLES 25
-/* A program with spikes is hot only if it is so for all but this part of the time. */
-#define LOW_QUANTILE 0.25
+/* Among sums, a spike must also be so many times as far above the median as this quantile is. */
+#define CHANCE_FACTOR 5
+#define HIGH_QUANTILE 0.9
 /* Each side of a rise has at least so many steps, and this part of all. */
 #define LEAST_STEPS_OF_SIDE 10
 #define LEAST_PART_OF_SIDE 20
@@ -224,7 +225,7 @@ static struct error *add_comparison(struct search *search, const struct subject 
 		TRY(tell_hot_path(analysis, &path,
 				  before.summary.total > 0 ? "the growth" : "that"));
 	else if (*path.caller && path.function == subject->key.function)
-		TRY(add_sentence(analysis, "The growth was under %s.",
+		TRY(add_sentence(analysis, "The growth was in the calls from %s.",
 				 brief_function(path.caller).text));
 	return comparison->kind == FINDING_CHANGE ? tell_new_build(analysis, builds[0], builds[1])
 						  : NULL;
@@ -307,6 +308,20 @@ static struct steps baseline_of(const episode_vector *spikes, const struct episo
 	return (struct steps){ spike->steps.to, spike->steps.to + MIN(after, most) };
 }
 
+static struct error *find_usual_level(const struct search *search, const struct series *series,
+				      struct usual_level *usual)
+{
+	double high;
+
+	TRY(series_usual_level(series, LEAST_RISE, LEAST_RELATIVE_RISE, usual));
+	if (!search->analysis->sum_length)
+		return NULL;
+	/* The sum of a rare stack stands in one step for many, which makes peaks by chance. */
+	TRY(series_quantile(series, series_steps(series), HIGH_QUANTILE, &high));
+	usual->limit = MAX(usual->limit, usual->median + CHANCE_FACTOR * (high - usual->median));
+	return NULL;
+}
+
 static struct error *look_for_spikes(struct search *search, const struct subject *subject,
 				     struct series *series, struct steps steps, bool *has_told)
 {
@@ -316,7 +331,7 @@ static struct error *look_for_spikes(struct search *search, const struct subject
 
 	for (size_t i = 0; i < steps.from; i++)
 		series->levels.items[i] = UNRECORDED;
-	TRY(series_usual_level(series, LEAST_RISE, LEAST_RELATIVE_RISE, &usual));
+	TRY(find_usual_level(search, series, &usual));
 	TRY(grid_find_episodes(&search->grid, series, usual, search->least_excess, &spikes));
 
 	const struct episode *worst = worst_episode(&spikes, search->window);
@@ -348,10 +363,11 @@ static struct error *look_at(struct search *search, uint32_t number)
 
 	TRY(look_for_rise(search, subject, &series, &steps, &has_risen));
 	TRY(look_for_spikes(search, subject, &series, steps, &has_spiked));
+	TRY(series_quantile(&series, steps, 0.5, &median));
 	steps = steps_overlap(steps, search->window);
-	TRY(series_quantile(&series, steps, has_spiked ? LOW_QUANTILE : 0.5, &median));
-	if (subject->key.function || has_risen ||
-	    (has_spiked ? median : series_mean(&series, steps)) < HOT_CPUS)
+	/* Work that a spike accounts for has been told already. */
+	if (subject->key.function || has_risen || series_mean(&series, steps) < HOT_CPUS ||
+	    (has_spiked && median < HOT_CPUS))
 		return NULL;
 	return add_hot_code(search, subject, &series, steps);
 }

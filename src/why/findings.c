@@ -56,8 +56,6 @@ static bool is_stall(const struct finding *finding)
 static bool repeats(const struct finding *finding, const struct finding *earlier)
 {
 	bool is_alike = finding->kind == earlier->kind ||
-			(finding->evidence.view == SHOWS_CAUSES &&
-			 earlier->evidence.view == SHOWS_CAUSES) ||
 			(finding->kind == FINDING_CPU && is_stall(earlier));
 	uint64_t common = time_range_length(time_range_overlap(finding->range, earlier->range));
 

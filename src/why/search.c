@@ -1,10 +1,9 @@
 /* Searches CPU time and waits, and checks what sums have shown against the samples. */
-#include "archive/sums_writer.h"
 #include "why/analysis.h"
 
 /* The samples of so many episodes of a summed range are loaded, each for up to so long a time. */
 #define MAX_CLOSER_LOOKS 12
-#define LONGEST_CLOSER_LOOK (10 * 60 * SECOND)
+#define LONGEST_CLOSER_LOOK (30 * 60 * SECOND)
 
 static struct error *search(struct analysis *analysis, struct time_range surroundings)
 {
@@ -15,8 +14,7 @@ static struct error *search(struct analysis *analysis, struct time_range surroun
 	analysis->surroundings.from -= analysis->surroundings.from % SLICE_LENGTH;
 	for (size_t i = 0; i < query->session_count; i++)
 		analysis->sum_length =
-			MAX(analysis->sum_length,
-			    session_time_resolution(query->sessions[i]) / SUMS_STEPS);
+			MAX(analysis->sum_length, session_time_step(query->sessions[i]));
 	TRY(find_cpu_use(analysis));
 	TRY(find_stalls(analysis));
 	findings_sort(analysis->findings);

@@ -287,7 +287,7 @@ static struct sentence describe_awaited(enum stall stall, const char *resource)
 {
 	const char *awaited = traits[stall].awaited;
 
-	if (!*resource || !traits[stall].has_place)
+	if (!*resource || !traits[stall].has_place || starts_with(resource, "lock 0x"))
 		return format_sentence("%s", awaited);
 	if (starts_with(resource, "lock "))
 		return format_sentence("the %s", brief_resource(resource).text);

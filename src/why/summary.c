@@ -374,7 +374,8 @@ struct sentence describe_hot_path(const struct hot_path *path)
 	if (!*path->function)
 		return (struct sentence){};
 	return format_sentence(" in %s%s%s", brief_function(path->function).text,
-			       *path->caller ? ", under " : "", brief_function(path->caller).text);
+			       *path->caller ? ", called from " : "",
+			       brief_function(path->caller).text);
 }
 
 struct program_choice {

@@ -57,7 +57,7 @@ struct owners {
 struct owners summary_owners(const struct summary *summary);
 /* Gives "shop (pid 4121)", or "12 processes of shop". */
 struct sentence describe_owners(const char *program, struct owners owners);
-/* Gives "in f, under g", with a space before it; or "". */
+/* Gives "in f, called from g", with a space before it; or "". */
 struct sentence describe_hot_path(const struct hot_path *path);
 
 /* Scans the samples of one program, or with NULL of all. It needs both deinits in any case. */

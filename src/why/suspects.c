@@ -214,7 +214,7 @@ static struct error *tell_dead_end(const struct suspects *suspects, struct analy
 	case NOTE_STEAL:
 		return add_sentence(analysis, "For %s, the hypervisor had taken the CPU away.",
 				    part);
-	case NOTE_THINNED:
+	case NOTE_SUMMED:
 		return add_sentence(
 			analysis,
 			"So long a time cannot be followed to its cause; look at a shorter one.");
@@ -245,14 +245,15 @@ struct error *suspects_tell(const struct suspects *suspects, struct analysis *an
 	if (draft->kind == FINDING_STARVED)
 		verb = "the CPU was taken by";
 	if (suspects->main->note)
-		return tell_dead_end(suspects, analysis, part.text, verb);
-	TRY(add_sentence(analysis, "For %s, %s %s%s.", part.text, verb,
-			 describe_suspect(suspects).text, describe_doing(suspects).text));
+		TRY(tell_dead_end(suspects, analysis, part.text, verb));
+	else
+		TRY(add_sentence(analysis, "For %s, %s %s%s.", part.text, verb,
+				 describe_suspect(suspects).text, describe_doing(suspects).text));
 	if (suspects->path.is_spread)
 		TRY(add_sentence(analysis, "No one function has most of that; %s has %.0f%%.",
 				 brief_function(suspects->path.function).text,
 				 100 * suspects->path.share));
-	return is_direct || chain.share < MOSTLY
+	return is_direct || chain.share < MOSTLY || suspects->main->note == NOTE_DEADLOCK
 		       ? NULL
 		       : add_sentence(analysis, "Each waited for the next: %s.", chain.text);
 }

@@ -189,7 +189,7 @@ static void hot_code_has_its_function_caller_and_size(void **state)
 	const struct finding *finding = find_one(*state, &findings, FINDING_CPU, "render");
 
 	assert_says(&finding->sentences, "shop (pid 100) kept 1.00 CPUs busy.");
-	assert_says(&finding->sentences, "100% of that was in render, under serve.");
+	assert_says(&finding->sentences, "100% of that was in render, called from serve.");
 	assert_says(&findings.unmeasured, "waits");
 }
 

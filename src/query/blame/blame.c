@@ -151,7 +151,7 @@ static struct error *follow_all(struct walk *walk)
 		TRY(take_round(walk, round));
 	vector_for_each(claim, &walk->on_waits)
 		TRY(charge_site(&walk->causes, claim->charge, claim->wait->span->site,
-				is_summed ? NOTE_THINNED : NOTE_TOO_LONG));
+				is_summed ? NOTE_SUMMED : NOTE_TOO_LONG));
 	return NULL;
 }
 
