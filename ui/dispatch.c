@@ -454,6 +454,7 @@ static struct error *act(struct app *app, struct request request)
 		next_event(scope, message);
 		break;
 	case ACTION_FINDINGS:
+		TRY(app_await_window(app, false));
 		return findings_menu_open(&app->findings);
 	case ACTION_MEASURE:
 		return measure_menu_open(app);

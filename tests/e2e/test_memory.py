@@ -129,6 +129,13 @@ class Pages(Bytes):
         self.assertEqual(done.returncode, 1)
         self.assertIn("following pages needs BPF", done.stderr)
 
+    @needs("setpriv")
+    def test_without_bpf_an_archive_goes_on_and_says_so(self):
+        done = self.attempt(*WITHOUT_BPF, PTOP, "record", "--archive", "days", "--off-cpu", "--memory", "--", "sleep", 0.2)
+        self.assertEqual(done.returncode, 0)
+        self.assertRegex(done.stderr, "following pages needs BPF.*only the resident size")
+        self.assertIn("sleep", self.seconds("-i", "days", "-e", "offcpu-time", key="comm"))
+
 
 @needs_root
 @needs_library("libbpf")
