@@ -1,5 +1,8 @@
 /* Hot code, spikes and lasting rises of CPU time. */
+#include <float.h>
+
 #include "query/usage.h"
+#include "why/own_functions.h"
 #include "why/summary.h"
 #include "why/tally.h"
 
@@ -26,9 +29,9 @@ struct search {
 	struct tally tally;
 	struct grid grid;
 	struct steps window;
-	struct map functions; /* By source and stack, it has the name of the own function. */
-	double scale;	      /* This makes nanoseconds of periods. */
-	double least_excess;  /* of a spike, as a sum of levels */
+	struct own_functions functions;
+	double scale;	     /* This makes nanoseconds of periods. */
+	double least_excess; /* of a spike, as a sum of levels */
 	uint64_t samples, period;
 	VECTOR(struct told {
 		const struct string *program;
@@ -40,7 +43,7 @@ static void search_deinit(struct search *search)
 {
 	tally_deinit(&search->tally);
 	grid_deinit(&search->grid);
-	map_deinit(&search->functions);
+	own_functions_deinit(&search->functions);
 	vector_free(&search->told);
 }
 
@@ -49,18 +52,14 @@ static struct error *count_sample(void *context, const struct scanned *scanned)
 	struct search *search = context;
 	const struct stacks *stacks = &scanned->source->session->history.stacks;
 	struct subject_key key = { .program = program_name(scanned->context->comm) };
-	uint64_t place = hash_mix((uintptr_t)stacks, scanned->stack);
 
 	if (scanned->is_idling || scanned->is_hidden || is_of_ptop(scanned->context->comm))
 		return NULL;
 	search->samples += scanned->entry->count;
 	search->period += scanned->period;
 	TRY(tally_add(&search->tally, key, scanned));
-	key.function = map_get_pointer(&search->functions, place);
-	if (!key.function) {
-		TRY(own_function_of(stacks, scanned->stack, search->analysis, &key.function));
-		TRY(map_set_pointer(&search->functions, place, (void *)key.function));
-	}
+	TRY(own_function_of(&search->functions, search->analysis, stacks, scanned->stack,
+			    &key.function));
 	return *key.function ? tally_add(&search->tally, key, scanned) : NULL;
 }
 
@@ -79,11 +78,11 @@ static void side_deinit(struct side *side)
 }
 
 static struct error *side_init(struct side *side, const struct search *search,
-			       const struct string *program, struct steps steps)
+			       const struct string *program, struct time_range range)
 {
 	struct query query;
 
-	side->range = grid_range(&search->grid, steps);
+	side->range = range;
 	TRY(analysis_cpu_query(search->analysis, side->range, &query));
 	side->seconds =
 		to_seconds(sessions_coverage(query.sessions, query.session_count, side->range));
@@ -134,17 +133,18 @@ static struct draft draft_of(enum finding_kind kind, const struct subject *subje
 }
 
 static struct error *add_hot_code(struct search *search, const struct subject *subject,
-				  const struct series *series, struct steps steps)
+				  struct steps steps)
 {
 	struct analysis *analysis = search->analysis;
 	AUTO(side_deinit) struct side side = {};
-	double cpus = series_mean(series, steps);
 	struct hot_path path;
 
-	TRY(side_init(&side, search, subject->key.program, steps));
+	TRY(side_init(&side, search, subject->key.program,
+		      time_range_overlap(grid_range(&search->grid, steps), analysis->query.range)));
 	TRY(summary_hot_path(&side.summary, analysis, &path));
 
 	struct draft draft = draft_of(FINDING_CPU, subject, &side, &path);
+	double cpus = search->scale * side.summary.total / SECOND / MAX(side.seconds, DBL_MIN);
 
 	draft.weight = cpus * MIN(side.seconds, STEADY_SECONDS);
 	TRY(add_finding(analysis, &draft));
@@ -199,8 +199,10 @@ static struct error *add_comparison(struct search *search, const struct subject 
 	const struct binary *builds[2];
 	struct hot_path path;
 
-	TRY(side_init(&now, search, subject->key.program, comparison->steps));
-	TRY(side_init(&before, search, subject->key.program, comparison->baseline));
+	TRY(side_init(&now, search, subject->key.program,
+		      grid_range(&search->grid, comparison->steps)));
+	TRY(side_init(&before, search, subject->key.program,
+		      grid_range(&search->grid, comparison->baseline)));
 	TRY(summary_binary(&before.summary, analysis, &builds[0]));
 	TRY(summary_binary(&now.summary, analysis, &builds[1]));
 	if (before.seconds > 0)
@@ -369,7 +371,7 @@ static struct error *look_at(struct search *search, uint32_t number)
 	if (subject->key.function || has_risen || series_mean(&series, steps) < HOT_CPUS ||
 	    (has_spiked && median < HOT_CPUS))
 		return NULL;
-	return add_hot_code(search, subject, &series, steps);
+	return add_hot_code(search, subject, steps);
 }
 
 struct error *find_cpu_use(struct analysis *analysis)

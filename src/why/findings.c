@@ -1,8 +1,8 @@
 #include "why/analysis.h"
 
-/* What is usual is taken from so much time on each side of a range, or from the range's own length.
- */
+/* What is usual is taken from the first after a range, and from its own length before it. */
 #define LEAST_SURROUNDINGS (5 * 60 * SECOND)
+#define MOST_SURROUNDINGS HOUR
 /* A finding with less than this part of the weight of the first would only distract from that. */
 #define LEAST_WEIGHT_PART 0.01
 
@@ -90,7 +90,7 @@ static void keep_the_weightiest(struct findings *findings)
 
 struct time_range surroundings_of(struct time_range range)
 {
-	uint64_t margin = MAX(time_range_length(range), LEAST_SURROUNDINGS);
+	uint64_t margin = CLAMP(time_range_length(range), LEAST_SURROUNDINGS, MOST_SURROUNDINGS);
 
 	return (struct time_range){ saturating_sub(range.from, margin),
 				    saturating_add(range.to, LEAST_SURROUNDINGS) };

@@ -3,6 +3,7 @@ libptop_a_SOURCES += \
 	src/why/cpu.c \
 	src/why/findings.c src/why/findings.h \
 	src/why/growth.c \
+	src/why/own_functions.c src/why/own_functions.h \
 	src/why/search.c \
 	src/why/series.c src/why/series.h \
 	src/why/stalls.c \

@@ -359,10 +359,16 @@ static struct error *add_stall(struct search *search, const struct subject *subj
 				   .waiters = { .kind = traits[stall].kind,
 						.range = grid_range(&search->grid, steps),
 						.peak = peak_of(&search->grid, series, steps) } };
-	double threads = series_mean(series, steps);
+	struct time_range *range = &stalled.waiters.range;
 
+	if (!episodes->count)
+		*range = time_range_overlap(*range, search->analysis->query.range);
 	search->followed++;
 	TRY(look_into(&stalled));
+
+	double threads = stalled.summary.total /
+			 (double)MAX(time_with_waits(&search->analysis->query, *range), 1);
+
 	if (stalled.summary.total <= 0 ||
 	    threads * troubled_part(&stalled, threads) < LEAST_THREADS)
 		return NULL;
@@ -371,8 +377,7 @@ static struct error *add_stall(struct search *search, const struct subject *subj
 	double seconds =
 		episodes->count
 			? excess_within(episodes, search->window) * to_seconds(search->grid.step)
-			: threads * MIN(to_seconds(time_range_length(stalled.waiters.range)),
-					STEADY_SECONDS);
+			: threads * MIN(to_seconds(time_range_length(*range)), STEADY_SECONDS);
 	bool shows_causes = traits[stall].has_cause && stalled.waiters.function;
 	struct draft draft = {
 		.kind = traits[stall].finding,

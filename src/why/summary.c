@@ -157,18 +157,6 @@ static struct error *read_frame(const struct stacks *stacks, uint32_t stack, boo
 	return NULL;
 }
 
-struct error *own_function_of(const struct stacks *stacks, uint32_t stack,
-			      struct analysis *analysis, const char **name)
-{
-	bool has_script = stack_has_script(stacks, stack), is_own = false;
-
-	for (; stack && !is_own; stack = stack_caller(stacks, stack))
-		TRY(read_frame(stacks, stack, has_script, analysis, name, &is_own));
-	if (!is_own)
-		*name = "";
-	return NULL;
-}
-
 static struct error *count_functions(struct table *candidates, const struct weighted_stack *counted,
 				     uint32_t number, struct analysis *analysis)
 {

@@ -64,7 +64,3 @@ struct sentence describe_hot_path(const struct hot_path *path);
 MUST_CHECK struct error *summarize(struct analysis *analysis, const struct query *query,
 				   const struct string *program, struct scan *scan,
 				   struct summary *summary);
-
-/* Gives the innermost named function of the program's own, or "". */
-MUST_CHECK struct error *own_function_of(const struct stacks *stacks, uint32_t stack,
-					 struct analysis *analysis, const char **name);

@@ -11,7 +11,7 @@ void tally_init(struct tally *tally, const struct analysis *analysis)
 	uint64_t step = time_range_length(analysis->surroundings) / MAX_STEPS + 1;
 
 	*tally = (struct tally){ .analysis = analysis,
-				 .step = ROUND_UP(step, SLICE_LENGTH),
+				 .step = ROUND_UP(MAX(step, analysis->sum_length), SLICE_LENGTH),
 				 .subjects = TABLE_OF(struct subject, struct subject_key) };
 }
 
