@@ -6,14 +6,11 @@
 #include "ui/rewind.h"
 
 #define NAME_WIDTH 40
-/* The history ends a little before the present, so the times of an addition are no more exact. */
-#define TIME_SLACK (2 * SLICE_LENGTH)
 
 static void addition_deinit(struct addition *addition)
 {
 	free(addition->name);
 	vector_free(&addition->events);
-	vector_free(&addition->periods);
 }
 
 static void forget_listing(struct event_picker *picker)
@@ -48,41 +45,28 @@ static void show_position(struct app *app, uint32_t position)
 			scope->event = i;
 }
 
-static struct error *begin_period(struct app *app, struct addition *addition)
+static void show_from_now(struct app *app, const struct addition *addition)
 {
-	struct scope *scope = &app->scope;
-
-	TRY(vector_push(&addition->periods,
-			(struct time_range){ scope_history(scope).to, UINT64_MAX }));
-	comparison_stop(scope);
-	rewind_count_from_now(scope, &app->message);
+	show_position(app, addition->events.items[0]);
+	comparison_stop(&app->scope);
+	rewind_count_from_now(&app->scope, &app->message);
 	tell(&app->message, STYLE_PLAIN,
 	     "sampling %s from now on; e goes to the next event, and A can pause it",
 	     addition->name);
-	return NULL;
-}
-
-bool addition_is_paused(const struct addition *addition)
-{
-	return !addition->periods.count || vector_last(&addition->periods)->to != UINT64_MAX;
 }
 
 struct error *toggle_addition(struct app *app, struct addition *addition)
 {
-	bool goes_on = addition_is_paused(addition);
-
 	if (!scope_is_sampling(&app->scope))
 		return error_new("sampling has ended");
-	if (goes_on) {
-		show_position(app, addition->events.items[0]);
-		TRY(begin_period(app, addition));
-	} else {
-		vector_last(&addition->periods)->to = scope_history(&app->scope).to;
+	vector_for_each(event, &addition->events)
+		TRY(live_switch_event(scope_session(&app->scope), *event, addition->is_paused));
+	addition->is_paused = !addition->is_paused;
+	if (addition->is_paused)
 		tell(&app->message, STYLE_PLAIN, "%s is paused, and its samples stay",
 		     addition->name);
-	}
-	vector_for_each(event, &addition->events)
-		capture_switch_event(capture_of(&app->scope), *event, goes_on);
+	else
+		show_from_now(app, addition);
 	return NULL;
 }
 
@@ -100,7 +84,7 @@ static struct error *show_known_event(struct app *app, uint32_t position)
 {
 	struct addition *addition = addition_of(&app->event_picker, position);
 
-	if (addition && addition_is_paused(addition))
+	if (addition && addition->is_paused)
 		TRY(toggle_addition(app, addition));
 	show_position(app, position);
 	return NULL;
@@ -124,35 +108,10 @@ struct error *add_event(struct app *app, const char *name)
 			TRY(vector_push(&addition.events, *event));
 	if (!addition.events.count)
 		return show_known_event(app, named.items[0]);
-	show_position(app, addition.events.items[0]);
-	TRY(begin_period(app, &addition));
+	show_from_now(app, &addition);
 	TRY(vector_push(&picker->additions, addition));
 	addition = (struct addition){};
 	return NULL;
-}
-
-struct sentence addition_caveat(const struct event_picker *picker, const struct scope *scope)
-{
-	const struct event *event = scope_event(scope);
-	uint64_t sampled = 0;
-
-	if (!picker->additions.count || event_has_spans(event))
-		return (struct sentence){};
-
-	const struct addition *addition =
-		addition_of(picker, event - scope_session(scope)->recording.events.items);
-
-	if (!addition)
-		return (struct sentence){};
-	vector_for_each(period, &addition->periods)
-		sampled += scope_coverage(scope, time_range_overlap(*period, scope->window.range));
-	if (sampled + TIME_SLACK >= scope_coverage(scope, scope->window.range))
-		return (struct sentence){};
-	if (!sampled)
-		return format_sentence("%s was not being sampled at this time", event->name);
-	return format_sentence(
-		"%s was sampled for only %s of this window, so its rate is higher than shown",
-		event->name, format_duration(sampled).text);
 }
 
 static struct error *note_event(void *context, const struct event_listing *event)

@@ -9,8 +9,8 @@ struct app;
 /* What one name has added, which is several events if it is a list or a pattern. */
 struct addition {
 	char *name;
-	u32_vector events;		   /* These are positions in the recording. */
-	VECTOR(struct time_range) periods; /* The last has no end, unless it is paused. */
+	u32_vector events; /* These are positions in the recording. */
+	bool is_paused;
 };
 
 /* All zeroes is empty. */
@@ -29,8 +29,5 @@ MUST_CHECK struct error *event_picker_list(struct app *app);
 
 /* Begins to sample @name, which is as -e takes it, and shows it. */
 MUST_CHECK struct error *add_event(struct app *app, const char *name);
-bool addition_is_paused(const struct addition *addition);
 /* Pauses it, or else lets it go on and shows it. */
 MUST_CHECK struct error *toggle_addition(struct app *app, struct addition *addition);
-/* Warns if the event in view was not being sampled for all of the window, or is empty. */
-struct sentence addition_caveat(const struct event_picker *picker, const struct scope *scope);

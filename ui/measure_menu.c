@@ -257,7 +257,7 @@ struct error *measure_menu_open(struct app *app)
 	if (!is_sampling)
 		return NULL;
 	vector_for_each(addition, &app->event_picker.additions) {
-		bool is_paused = addition_is_paused(addition);
+		bool is_paused = addition->is_paused;
 
 		TRY(dialog_add_entry(
 			dialog, STYLE_PLAIN,

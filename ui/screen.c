@@ -35,6 +35,11 @@ static const char *why_empty(const struct app *app)
 		return "There is no such wait in this window. Esc backs up.";
 	if (event_has_bytes(scope_event(scope)))
 		return "Nothing was seen to be allocated in this window and kept. + widens it.";
+	if (!profile->usage.duration && scope_coverage(scope, scope->window.range) >= MILLISECOND &&
+	    !event_has_spans(scope_event(scope)))
+		return "This event was not being sampled at this time.";
+	if (scope_event(scope) == &wall_event && !profile->usage.duration && !is_following)
+		return "Waits and CPU time were not both being sampled at this time.";
 	if (event_has_waits(scope_event(scope)) && !profile->usage.duration && !is_following)
 		return "Waits were not being sampled at this time.";
 	if (scope_event(scope)->unit == UNIT_OCCURRENCES && profile->usage.duration)
@@ -70,7 +75,6 @@ static struct message message_to_show(const struct app *app)
 {
 	const struct view *view = front_view(app);
 	struct sentence progress = exporting_progress(&app->exporting);
-	struct sentence caveat = addition_caveat(&app->event_picker, &app->scope);
 	const char *warning = view->type->warning ? view->type->warning(view) : "";
 	struct message shown = app->message;
 
@@ -78,8 +82,6 @@ static struct message message_to_show(const struct app *app)
 		return shown;
 	if (*progress.text)
 		tell(&shown, STYLE_PLAIN, "%s", progress.text);
-	else if (*caveat.text)
-		tell(&shown, STYLE_WARNING, "%s", caveat.text);
 	else if (*warning || !view->type->keys)
 		tell(&shown, STYLE_WARNING, "%s", warning);
 	else if (*chain_of_line(view_selection(view)).text)

@@ -24,7 +24,8 @@ static struct error *describe(struct context_copier *copier, const struct contex
 	TRY(extract_text(extract, string_text(context->cgroup), &copy->cgroup));
 	TRY(extract_text(extract, buffer_text(&container), &copy->container));
 	TRY(extract_text(extract, thread_state_name(wait.state), &copy->state));
-	TRY(extract_text(extract, wait.state ? wait_kind_name(wait.kind) : "", &copy->wait));
+	TRY(extract_text(extract, wait_is_known(wait) ? wait_kind_name(wait.kind) : "",
+			 &copy->wait));
 	TRY(extract_text(extract, wait.resource, &copy->resource));
 	TRY(extract_text(extract, wait.chain, &copy->chain));
 	return extract_text(extract, wait.waker.name, &copy->waker) ?: buffer_check(&container);

@@ -266,9 +266,13 @@ static void describe_kinds(const struct drawing *drawing, struct buffer *text)
 	uint64_t periods[WAIT_KINDS + 1] = {};
 
 	vector_for_each(total, &extract->totals) {
-		const char *name = extract->contexts.items[total->key.context].wait->text;
+		const struct extract_context *context =
+			&extract->contexts.items[total->key.context];
+		const char *name = context->wait->text;
 		enum wait_kind kind = 0;
 
+		if (!context->state->length)
+			continue;
 		while (kind < WAIT_KINDS && strcmp(name, wait_kind_name(kind)) != 0)
 			kind++;
 		periods[kind] = saturating_add(periods[kind], total->period);

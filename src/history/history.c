@@ -75,6 +75,7 @@ void history_deinit(struct history *history)
 	vector_free(&history->slices);
 	vector_free(&history->gaps);
 	vector_free(&history->without_waits);
+	vector_free(&history->pauses);
 	pool_for_each(id, &history->contexts)
 		let_go_of_context(context_at(history, id));
 	pool_deinit(&history->contexts);
@@ -313,7 +314,7 @@ static struct error *context_for_period(struct history *history, uint64_t period
 }
 
 struct error *history_add_sum(struct history *history, struct slice *slice, uint64_t time,
-uint32_t cpu, struct span_site site, uint64_t period, uint32_t count)
+			      uint32_t cpu, struct span_site site, uint64_t period, uint32_t count)
 {
 	size_t index = slice->samples.count;
 
@@ -393,6 +394,38 @@ uint64_t history_time_without_waits(const struct history *history, struct time_r
 	return length;
 }
 
+struct error *history_pause_event(struct history *history, uint32_t event, uint64_t time)
+{
+	return vector_push(&history->pauses, (struct event_pause){ { time, UINT64_MAX }, event });
+}
+
+void history_resume_event(struct history *history, uint32_t event, uint64_t time)
+{
+	vector_for_each(pause, &history->pauses)
+		if (pause->event == event && pause->times.to == UINT64_MAX)
+			pause->times.to = time;
+}
+
+bool history_take_unpaused(const struct history *history, uint32_t event, struct time_range *rest,
+			   struct time_range *part)
+{
+	*part = *rest;
+	vector_for_each(pause, &history->pauses) {
+		uint64_t from = history_offset_of(history, pause->times.from),
+			 to = history_offset_of(history, pause->times.to);
+
+		if (pause->event != event || to <= part->from)
+			continue;
+		if (from > part->from) {
+			part->to = MIN(part->to, from);
+			break;
+		}
+		part->from = to;
+	}
+	rest->from = part->to;
+	return part->from < part->to;
+}
+
 struct error *history_add_reading(struct history *history, struct time_range interval,
 				  const struct counter_value *changes, size_t count)
 {
@@ -418,8 +451,8 @@ static size_t slice_bytes(const struct slice *slice)
 	enum { ALLOCATOR_OVERHEAD = 64 };
 	size_t bytes = sizeof(*slice) + vector_bytes(&slice->samples) +
 		       vector_bytes(&slice->native_stacks) + vector_bytes(&slice->task_events) +
-		       vector_bytes(&slice->spans) + vector_bytes(&slice->losses) + vector_bytes(&slice->counts) +
-		       ALLOCATOR_OVERHEAD;
+		       vector_bytes(&slice->spans) + vector_bytes(&slice->losses) +
+		       vector_bytes(&slice->counts) + ALLOCATOR_OVERHEAD;
 
 	if (slice->reading)
 		bytes += sizeof(*slice->reading) +
@@ -447,9 +480,10 @@ static struct error *sort_samples(struct slice *slice)
 	if (natives->count)
 		TRY(vector_fill(natives, slice->samples.count));
 	for (uint32_t i = 0; i < slice->samples.count; i++)
-		TRY(vector_push(
-			&all, (struct placed_sample){ slice->samples.items[i],
-						      natives->count ? natives->items[i] : 0, counts->count ? counts->items[i] : 0, i }));
+		TRY(vector_push(&all,
+				(struct placed_sample){ slice->samples.items[i],
+							natives->count ? natives->items[i] : 0,
+							counts->count ? counts->items[i] : 0, i }));
 	vector_sort(&all, by_time);
 	for (size_t i = 0; i < all.count; i++) {
 		slice->samples.items[i] = all.items[i].sample;
@@ -600,6 +634,16 @@ uint64_t history_coverage(const struct history *history, struct time_range range
 		covered += time_range_length(time_range_overlap(
 			range, (struct time_range){ start, start + SLICE_LENGTH }));
 	}
+	return covered;
+}
+
+uint64_t history_event_coverage(const struct history *history, uint32_t event,
+				struct time_range range)
+{
+	uint64_t covered = 0;
+
+	for (struct time_range part; history_take_unpaused(history, event, &range, &part);)
+		covered += history_coverage(history, part);
 	return covered;
 }
 

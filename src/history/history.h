@@ -86,7 +86,8 @@ struct slice {
 	 * early.
 	 */
 	u32_vector native_stacks;
-	u32_vector counts; /* How many samples each one is the sum of. It is empty if none is a sum. */
+	u32_vector
+		counts; /* How many samples each one is the sum of. It is empty if none is a sum. */
 	span_vector spans;	      /* by their ends, once it is sealed */
 	struct time_range span_times; /* from the earliest start of those to the latest end */
 	VECTOR(struct task_event) task_events;
@@ -109,6 +110,7 @@ struct history {
 	bool has_waits;
 	uint64_t waits_since;	    /* It is 0 unless it has waits. */
 	range_vector without_waits; /* later times, in order, at which none were sampled */
+	pause_vector pauses;	    /* One that still goes on ends at UINT64_MAX. */
 
 	bool has_origin;
 	bool is_continuous; /* all time has a slice, so a missing one was evicted */
@@ -193,8 +195,9 @@ MUST_CHECK struct error *history_add_known_sample(struct history *history, uint6
  * Adds one sample that stands for @count, whose periods add up to @period. It holds @site. @slice
  * must be open, have @time, and get no samples in any other way.
  */
-MUST_CHECK struct error *history_add_sum(struct history *history, struct slice *slice, uint64_t time,
-uint32_t cpu, struct span_site site, uint64_t period, uint32_t count);
+MUST_CHECK struct error *history_add_sum(struct history *history, struct slice *slice,
+					 uint64_t time, uint32_t cpu, struct span_site site,
+					 uint64_t period, uint32_t count);
 /* Sealing flushes too. No script function may be swept before that. */
 MUST_CHECK struct error *history_flush(struct history *history);
 MUST_CHECK struct error *history_add_task_event(struct history *history,
@@ -208,6 +211,14 @@ MUST_CHECK struct error *history_add_reading(struct history *history, struct tim
 void history_note_waits(struct history *history, uint64_t time);
 /* How much of @range lies in the later times without waits. */
 uint64_t history_time_without_waits(const struct history *history, struct time_range range);
+
+/* @event is not sampled from @time on. That must be later than its earlier pauses. */
+MUST_CHECK struct error *history_pause_event(struct history *history, uint32_t event,
+					     uint64_t time);
+void history_resume_event(struct history *history, uint32_t event, uint64_t time);
+/* Takes from @rest its first part in which @event was not paused. Returns false if it has none. */
+bool history_take_unpaused(const struct history *history, uint32_t event, struct time_range *rest,
+			   struct time_range *part);
 
 /* Seals the slices that end by @time. */
 MUST_CHECK struct error *history_seal(struct history *history, uint64_t time);
@@ -231,6 +242,9 @@ struct time_range history_range(const struct history *history);
 slice_vector history_slices_in(const struct history *history, struct time_range range);
 /* How much of @range was recorded and is still here. */
 uint64_t history_coverage(const struct history *history, struct time_range range);
+/* The same without the pauses of @event. NO_EVENT has none. */
+uint64_t history_event_coverage(const struct history *history, uint32_t event,
+				struct time_range range);
 size_t history_bytes(const struct history *history);
 
 /*

@@ -81,6 +81,18 @@ static struct error *find_holes(struct selection *selection)
 	return vector_push(&selection->holes, (struct time_range){ covered, selection->times.to });
 }
 
+static struct error *copy_pauses(struct selection *selection)
+{
+	vector_for_each(pause, &selection->history->pauses) {
+		struct time_range times = time_range_overlap(pause->times, selection->times);
+
+		if (time_range_length(times))
+			TRY(vector_push(&selection->pauses,
+					(struct event_pause){ times, pause->event }));
+	}
+	return NULL;
+}
+
 struct error *selection_init(struct selection *selection, struct history *history,
 			     struct time_range range, unsigned flags)
 {
@@ -92,6 +104,7 @@ struct error *selection_init(struct selection *selection, struct history *histor
 		(struct time_range){ history->origin + range.from, history->origin + range.to };
 	if (history->has_waits && history->waits_since < selection->times.to)
 		selection->waits_since = MAX(history->waits_since, selection->times.from);
+	TRY(copy_pauses(selection));
 	TRY(history_pin(history, range, &selection->slices));
 	if (!(flags & SELECT_ALL_SPANS))
 		return NULL;
@@ -108,6 +121,7 @@ void selection_deinit(struct selection *selection)
 	history_unpin(selection->history, &selection->replaced_slices);
 	spans_release(selection->history, &selection->other_spans);
 	vector_free(&selection->holes);
+	vector_free(&selection->pauses);
 }
 
 void selection_replace(struct selection *selection, span_vector *spans)
@@ -136,7 +150,10 @@ struct error *selection_visit_span(const struct selection *selection, const stru
 				   entry_visitor *visit, void *context)
 {
 	struct time_range rest = times_in(selection, span);
-	struct entry entry = { .site = span->site, .cpu = span->cpu, .count = span->is_sum ? span->count : 1, .span = span };
+	struct entry entry = { .site = span->site,
+			       .cpu = span->cpu,
+			       .count = span->is_sum ? span->count : 1,
+			       .span = span };
 
 	if (span_is_allocation(span) && !is_held(selection, span))
 		return NULL;

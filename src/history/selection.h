@@ -32,6 +32,7 @@ struct selection {
 	struct time_range times; /* by the records' clock */
 	unsigned flags;
 	uint64_t waits_since; /* Waits were sampled from this part of the window on, or it is 0. */
+	pause_vector pauses;  /* These are the parts of the history's that are in the window. */
 	slice_vector slices;
 	slice_vector replaced_slices; /* They are only kept pinned; see selection_replace(). */
 	span_vector other_spans;      /* They are open, or stored in other slices. */
@@ -44,7 +45,7 @@ struct entry {
 	uint64_t period;	 /* for a wait, the nanoseconds that the part stands for */
 	struct span_site site;
 	uint32_t cpu;
-	uint32_t count; /* It is 1, unless the entry is the sum of so many. */
+	uint32_t count;		 /* It is 1, unless the entry is the sum of so many. */
 	const struct span *span; /* NULL for a sample */
 };
 
@@ -99,7 +100,8 @@ static ALWAYS_INLINE struct entry entry_of_sample(const struct history *history,
 					  slice->start + sample->offset },
 			       .period = sample->period_low,
 			       .site = { .context = sample->context, .stack = sample->stack },
-			       .cpu = sample->cpu, .count = 1 };
+			       .cpu = sample->cpu,
+			       .count = 1 };
 
 	if (UNLIKELY(slice->has_long_periods))
 		entry.period = sample_period(sample, context_at(history, sample->context));

@@ -17,5 +17,6 @@ void contents_deinit(struct contents *contents)
 	vector_free(&contents->readings);
 	vector_free(&contents->losses);
 	vector_free(&contents->gaps);
+	vector_free(&contents->pauses);
 	*contents = (struct contents){};
 }

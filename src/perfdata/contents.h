@@ -35,6 +35,7 @@ struct contents {
 	struct time_range span;		/* that the recording covers, with or without samples */
 	VECTOR(struct time_range) gaps; /* in the span, of which nothing is known */
 	uint64_t waits_since;		/* Waits were sampled from then on, or it is 0. */
+	pause_vector pauses;
 	VECTOR(struct saved_binary) binaries;
 	VECTOR(struct saved_reading) readings;
 	VECTOR(struct saved_losses) losses;

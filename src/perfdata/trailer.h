@@ -20,6 +20,7 @@ enum trailer_section {
 	TRAILER_CLOCK_STEP = 7,
 	TRAILER_WAITS = 8,
 	TRAILER_SHOWN_EVENT = 9,
+	TRAILER_PAUSE = 10,
 };
 
 #define TRAILER_COUNTS_TASKS 1

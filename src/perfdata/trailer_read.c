@@ -177,6 +177,16 @@ static void get_clock_step(struct cursor *bytes, struct recording *recording)
 	recording_add_clock_step(recording, step);
 }
 
+static struct error *get_pause(struct cursor *bytes, struct draft *draft)
+{
+	struct event_pause pause = { .times = get_range(bytes) };
+
+	pause.event = get_at_most(bytes, UINT32_MAX);
+	if (pause.event >= draft->event_count)
+		cursor_fail(bytes);
+	return vector_push(&draft->contents.pauses, pause);
+}
+
 static struct error *get_section(uint64_t type, struct cursor *bytes, struct draft *draft)
 {
 	switch (type) {
@@ -203,6 +213,8 @@ static struct error *get_section(uint64_t type, struct cursor *bytes, struct dra
 		text_copy(draft->recording.shown_event, sizeof(draft->recording.shown_event),
 			  cursor_string(bytes));
 		return NULL;
+	case TRAILER_PAUSE:
+		return get_pause(bytes, draft);
 	default:
 		return NULL;
 	}
@@ -229,6 +241,7 @@ static void adopt(struct draft *draft, struct recording *recording, struct conte
 	EXCHANGE(contents->readings, draft->contents.readings);
 	EXCHANGE(contents->losses, draft->contents.losses);
 	EXCHANGE(contents->gaps, draft->contents.gaps);
+	EXCHANGE(contents->pauses, draft->contents.pauses);
 }
 
 struct error *trailer_decode(struct cursor *body, struct recording *recording,

@@ -169,6 +169,12 @@ void trailer_encode(struct buffer *out, const struct recording *recording,
 		buffer_string(&section, recording->shown_event);
 		add_section(&body, TRAILER_SHOWN_EVENT, &section);
 	}
+	vector_for_each(pause, &contents->pauses) {
+		buffer_varint(&section, pause->times.from);
+		buffer_varint(&section, pause->times.to);
+		buffer_varint(&section, pause->event);
+		add_section(&body, TRAILER_PAUSE, &section);
+	}
 	out->failed |= body.failed || section.failed;
 	trailer_wrap(out, body.data, body.size);
 }

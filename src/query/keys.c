@@ -54,17 +54,25 @@ static struct wait_facts wait_of(const struct key_source *source)
 	return context_wait(source->recording, source->context);
 }
 
-static struct error *read_state(const struct key_source *source, union key_value *value)
+static struct error *read_text(const struct key_source *source, const char *text,
+			       union key_value *value)
 {
-	return string_intern(source->strings, thread_state_name(wait_of(source).state),
-			     &value->text);
+	return string_intern(source->strings, *text ? text : NO_VALUE, &value->text);
 }
 
+static struct error *read_state(const struct key_source *source, union key_value *value)
+{
+	return read_text(source, thread_state_name(wait_of(source).state), value);
+}
+
+/* NO_VALUE stands for running time here, which must not share a row with time that is unknown. */
 static struct error *read_wait(const struct key_source *source, union key_value *value)
 {
 	struct wait_facts wait = wait_of(source);
+	const char *otherwise = wait.state == STATE_RUNNING ? NO_VALUE : "";
 
-	return string_intern(source->strings, wait.state ? wait_kind_name(wait.kind) : NO_VALUE,
+	return string_intern(source->strings,
+			     wait_is_known(wait) ? wait_kind_name(wait.kind) : otherwise,
 			     &value->text);
 }
 
@@ -80,12 +88,6 @@ static struct error *read_waker_tid(const struct key_source *source, union key_v
 {
 	value->number = wait_of(source).waker.tid;
 	return NULL;
-}
-
-static struct error *read_text(const struct key_source *source, const char *text,
-			       union key_value *value)
-{
-	return string_intern(source->strings, *text ? text : NO_VALUE, &value->text);
 }
 
 static struct error *read_resource(const struct key_source *source, union key_value *value)

@@ -19,6 +19,7 @@ static struct error *add_source(struct scan *scan, struct session *session)
 	const struct event *event = scan->query.event.event;
 	struct scan_source source = { session, event_position_in(session, scan->query.event),
 				      event_has_waits(event) ? cpu_event_of(session) : UINT32_MAX,
+				      .is_of_wall_time = event == &wall_event,
 				      .shows_running = event == &wall_event ||
 						       query_is_of_causes(&scan->query) };
 

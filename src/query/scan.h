@@ -83,6 +83,7 @@ struct scan_source {
 	uint32_t cpu_event;    /* beside waits; else UINT32_MAX */
 	double time_per_cycle; /* if that is cycles, what makes nanoseconds of its periods */
 	bool shows_running;    /* the samples of that, as for wall time */
+	bool is_of_wall_time;
 	struct map idle_waits; /* by context and stack, if they are hidden */
 	struct own_code own_code;
 	struct selection selection;

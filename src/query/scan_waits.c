@@ -25,6 +25,20 @@ static bool is_among_waits(const struct history *history, uint64_t time, uint64_
 	       !history_time_without_waits(history, (struct time_range){ offset, offset + 1 });
 }
 
+/* In wall time, a wait counts only while running time was sampled too. */
+static uint64_t weight_in_cpu_pauses(const struct scan_source *source, const struct entry *wait)
+{
+	uint64_t weight = 0;
+
+	vector_for_each(pause, &source->session->history.pauses) {
+		struct time_range part = time_range_overlap(pause->times, wait->times);
+
+		if (pause->event == source->cpu_event && time_range_length(part))
+			weight += span_weight(wait->span, part);
+	}
+	return weight;
+}
+
 bool scan_weigh(const struct scan_source *source, struct entry *entry, struct state_times *times)
 {
 	const struct history *history = &source->session->history;
@@ -38,12 +52,19 @@ bool scan_weigh(const struct scan_source *source, struct entry *entry, struct st
 	if (!context->comm->thread->tid ||
 	    (!entry->span && !is_among_waits(history, entry->times.from, period)))
 		return false;
+	if (entry->span && source->is_of_wall_time) {
+		uint64_t paused = weight_in_cpu_pauses(source, entry);
+
+		if (paused && paused >= period)
+			return false;
+		period -= paused;
+	}
 	entry->period = period;
 	times->by_state[facts.state] += period;
 	times->has_parked_go_threads |=
 		facts.kind == WAIT_IDLE &&
 		!(source->group_of_context[entry->site.context] & CONTEXT_OUT);
-	if (facts.state == STATE_RUNNING)
+	if (!wait_is_known(facts))
 		return source->shows_running;
 	if (source->group_of_context[entry->site.context] & CONTEXT_OUT ||
 	    !map_get(&source->idle_waits, pair_key(entry->site.context, entry->site.stack)))

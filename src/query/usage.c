@@ -68,6 +68,27 @@ static double time_by_frequency(const struct scan_source *source, uint32_t event
 	       (double)MAX(session->recording.events.items[event].attr.sample_freq, 1);
 }
 
+/* Finds the CPU time while @event was sampled by a counter, if there is one that tells it. */
+static bool count_cpu_time(const struct session *session, uint32_t event, struct time_range range,
+			   double *time)
+{
+	const struct history *history = &session->history;
+	double sampled = 0, counted = 0, busy = 0, cpus;
+
+	for (struct time_range part; history_take_unpaused(history, event, &range, &part);) {
+		double length = (double)history_coverage(history, part);
+
+		sampled += length;
+		if (counted_busy_cpus(session, part, &cpus)) {
+			counted += length;
+			busy += cpus * length;
+		}
+	}
+	/* A part may be too short to have a reading of its own. */
+	*time = counted > 0 ? busy * (sampled / counted) : 0;
+	return counted > 0;
+}
+
 /* Adds the CPU time behind a source's samples that are not idle. */
 static void add_busy_time(struct busy_time *busy, const struct scan_source *source,
 			  struct time_range range)
@@ -75,15 +96,15 @@ static void add_busy_time(struct busy_time *busy, const struct scan_source *sour
 	const struct event *event = &source->session->recording.events.items[source->event];
 	const struct perf_event_attr *attr = &event->attr;
 	const struct volume *volume = &source->volume;
-	double cpus;
+	double time;
 
 	if (unit_is_time(event->unit))
 		add_sampled_time(busy, source, (double)(volume->period - volume->idle_period));
 	if (event->unit != UNIT_CYCLES)
 		return;
 	/* Cycles do not say how long they took, so the time comes from a counter beside them. */
-	if (counted_busy_cpus(source->session, range, &cpus)) {
-		busy->seen += cpus * (double)history_coverage(&source->session->history, range);
+	if (count_cpu_time(source->session, source->event, range, &time)) {
+		busy->seen += time;
 		busy->is_estimate |= attr->exclude_kernel || attr->exclude_user;
 		return;
 	}
@@ -98,12 +119,13 @@ double time_per_cycle(const struct scan_source *source, uint32_t event, struct t
 {
 	const struct history *history = &source->session->history;
 	uint64_t samples = 0, cycles = 0;
-	double cpus;
+	double time;
 
 	vector_for_each(slice, &source->selection.slices) {
 		for (size_t i = 0; i < (*slice)->samples.count; i++) {
 			struct entry sample = entry_of_sample(history, *slice, i);
-			const struct context_key *context = context_at(history, sample.site.context);
+			const struct context_key *context =
+				context_at(history, sample.site.context);
 
 			if (context->event != event || !context->comm->thread->tid)
 				continue;
@@ -113,8 +135,8 @@ double time_per_cycle(const struct scan_source *source, uint32_t event, struct t
 	}
 	if (!cycles)
 		return 0;
-	if (counted_busy_cpus(source->session, range, &cpus) && cpus > 0)
-		return cpus * (double)history_coverage(history, range) / (double)cycles;
+	if (count_cpu_time(source->session, event, range, &time) && time > 0)
+		return time / (double)cycles;
 	return time_by_frequency(source, event, samples) / (double)cycles;
 }
 
@@ -123,11 +145,11 @@ static double counted_time(const struct scan_source *source, struct time_range r
 {
 	const struct session *session = source->session;
 	const struct event *event = &session->recording.events.items[source->event];
-	double cpus;
+	double time;
 
 	if (session->recording.counts_tasks && event->unit == UNIT_CPU_NANOSECONDS &&
-	    counted_busy_cpus(session, range, &cpus))
-		return cpus * (double)history_coverage(&session->history, range);
+	    count_cpu_time(session, source->event, range, &time))
+		return time;
 	return 0;
 }
 
@@ -150,6 +172,43 @@ struct sentence coverage_caveat(const struct perf_event_attr *clock, double samp
 			"root can sample both";
 	return format_sentence("the samples cover only %.0f%% of the CPU time: %s",
 			       100 * sampled_time / counted_time, cause);
+}
+
+static uint64_t event_coverage(const struct session *session, struct time_range range,
+			       const void *choice)
+{
+	uint32_t event = event_position_in(session, *(const struct event_choice *)choice);
+
+	return event == UINT32_MAX ? 0 : history_event_coverage(&session->history, event, range);
+}
+
+static uint64_t cpu_coverage(const struct session *session, struct time_range range,
+			     const void *context)
+{
+	(void)context;
+	return history_event_coverage(&session->history, cpu_event_of(session), range);
+}
+
+uint64_t sessions_cpu_coverage(struct session *const *sessions, size_t count,
+			       struct time_range range)
+{
+	return sessions_coverage_by(sessions, count, range, cpu_coverage, NULL);
+}
+
+/* Wall time counts only while CPU time was sampled, but waits by themselves count all the time. */
+static void allow_for_cpu_pauses(struct usage *usage, const struct query *query,
+				 struct time_range range)
+{
+	uint64_t paused = sessions_coverage(query->sessions, query->session_count, range) -
+			  sessions_cpu_coverage(query->sessions, query->session_count, range);
+	uint64_t with_cpu = saturating_sub(usage->duration, paused);
+	uint64_t *running = &usage->states.by_state[STATE_RUNNING];
+
+	if (query->event.event == &wall_event)
+		usage->duration = with_cpu;
+	else if (paused && with_cpu)
+		*running =
+			(uint64_t)((double)*running * (double)usage->duration / (double)with_cpu);
 }
 
 /* Waits may have been sampled for only the later part of the range. */
@@ -181,6 +240,7 @@ static struct usage usage_of_waits(const struct scan *scan)
 		usage.duration = saturating_sub(
 			usage.duration,
 			history_time_without_waits(&scan->sources.items->session->history, range));
+	allow_for_cpu_pauses(&usage, &scan->query, range);
 	usage.busy = usage_cpus(&usage, period);
 	return usage;
 }
@@ -192,8 +252,9 @@ struct usage scan_usage(const struct scan *scan)
 
 	struct time_range range = scan->query.range;
 	uint64_t period = 0, kernel_period = 0;
-	struct usage usage = { .duration = sessions_coverage(scan->query.sessions,
-							     scan->query.session_count, range) };
+	struct usage usage = { .duration = sessions_coverage_by(
+				       scan->query.sessions, scan->query.session_count, range,
+				       event_coverage, &scan->query.event) };
 	struct busy_time busy = {};
 
 	vector_for_each(source, &scan->sources) {

@@ -4,7 +4,7 @@
 #include "query/scan.h"
 
 struct usage {
-	uint64_t duration;	/* that the range covers */
+	uint64_t duration;	/* of the part of the range in which the event was sampled */
 	double time_per_period; /* nanoseconds; 0 if the event says nothing about CPU time */
 	double missing;	  /* CPU time that went with missing samples, as a part of what was seen */
 	bool is_estimate; /* from the number of samples alone, or with many of them missing */
@@ -21,6 +21,10 @@ struct usage {
 struct usage scan_usage(const struct scan *scan);
 MUST_CHECK struct error *query_usage(const struct query *query, struct usage *usage);
 
+/* Like sessions_coverage(), but without the pauses of the event that stands for CPU time. */
+uint64_t sessions_cpu_coverage(struct session *const *sessions, size_t count,
+			       struct time_range range);
+
 /* The nanoseconds that one cycle of @event stands for in the source's slices; 0 without samples. */
 double time_per_cycle(const struct scan_source *source, uint32_t event, struct time_range range);
 /* Nanoseconds between the samples of a clock. */
@@ -28,7 +32,6 @@ uint64_t nominal_period(const struct perf_event_attr *clock);
 /* A sentence for the user if a clock's samples stand for too little of the CPU time, or else "". */
 struct sentence coverage_caveat(const struct perf_event_attr *clock, double sampled_time,
 				double counted_time);
-
 
 static inline bool usage_is_known(const struct usage *usage)
 {

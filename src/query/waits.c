@@ -36,7 +36,9 @@ struct error *wait_tally_add(struct wait_tally *tally, uint32_t row, const struc
 
 	struct row_waits *waits = &tally->rows.items[row];
 
-	waits->by_kind[facts.state == STATE_RUNNING ? WAIT_KINDS : facts.kind] += scanned->period;
+	if (facts.state != STATE_UNKNOWN)
+		waits->by_kind[facts.state == STATE_RUNNING ? WAIT_KINDS : facts.kind] +=
+			scanned->period;
 	if (!*facts.chain)
 		waits->longest = MAX(waits->longest, time_range_length(scanned->entry->times));
 	TRY(count_text(tally, row, facts.resource, scanned->period, &waits->resource));

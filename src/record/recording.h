@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "record/record.h"
 #include "record/wait.h"
 
@@ -36,6 +37,15 @@ struct event {
 	char *name;
 	uint32_t counts_as; /* the event that gets its samples, which is mostly itself */
 };
+
+/* A time in which an event was not sampled, because it had not been added yet or was paused. */
+struct event_pause {
+	struct time_range times; /* by the records' clock */
+	uint32_t event;
+};
+
+/* Those of each event are in order. */
+typedef VECTOR(struct event_pause) pause_vector;
 
 enum counter_role {
 	COUNTER_DEFAULT, /* ptop chose it */

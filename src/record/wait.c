@@ -14,8 +14,8 @@
 
 const char *thread_state_name(enum thread_state state)
 {
-	static const char *const names[THREAD_STATES] = { "running", "runnable", "sleeping",
-							  "disk" };
+	static const char *const names[THREAD_STATES] = { "running", "runnable", "sleeping", "disk",
+							  "" };
 
 	return names[state];
 }

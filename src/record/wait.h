@@ -19,7 +19,15 @@
 #define MAX_RESOURCE 1024
 
 /* Files hold the numbers of these two, so they never change. */
-enum thread_state { STATE_RUNNING, STATE_RUNNABLE, STATE_SLEEPING, STATE_DISK, THREAD_STATES };
+enum thread_state {
+	STATE_RUNNING,
+	STATE_RUNNABLE,
+	STATE_SLEEPING,
+	STATE_DISK,
+	/* No file has this. It is for the cause of a wait in a thread that was not seen then. */
+	STATE_UNKNOWN,
+	THREAD_STATES
+};
 
 enum wait_kind {
 	WAIT_OTHER,
@@ -75,6 +83,7 @@ struct blocking_call {
 	bool is_32_bit; /* The numbers of its calls are then not this machine's own. */
 };
 
+/* The name of STATE_UNKNOWN is "". */
 const char *thread_state_name(enum thread_state state);
 const char *wait_kind_name(enum wait_kind kind);
 /* The call that a thread is in. After a stop, that is the one which the kernel has resumed. */
@@ -110,6 +119,12 @@ static inline void wait_blame_gil(struct wait_facts *facts)
 		facts->is_for_work = facts->may_be_condition = false;
 		facts->resource = GIL_RESOURCE;
 	}
+}
+
+/* The thread is known to have waited, so the kind of the wait means something. */
+static inline bool wait_is_known(struct wait_facts facts)
+{
+	return facts.state != STATE_RUNNING && facts.state != STATE_UNKNOWN;
 }
 
 /* It waits for a lock that another thread holds, and not on a condition or a semaphore. */

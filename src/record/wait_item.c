@@ -40,7 +40,7 @@ struct wait_item wait_item_read(struct cursor item)
 	struct wait_facts *facts = &wait.facts;
 	uint64_t state = cursor_varint(&item), kind = cursor_varint(&item);
 
-	facts->state = state && state < THREAD_STATES ? state : STATE_SLEEPING;
+	facts->state = state && state < STATE_UNKNOWN ? state : STATE_SLEEPING;
 	facts->kind = kind < WAIT_KINDS ? kind : WAIT_OTHER;
 	facts->waker.tid = (int32_t)cursor_varint(&item);
 	text_copy(facts->waker.name, sizeof(facts->waker.name), cursor_string(&item));

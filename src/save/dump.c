@@ -128,6 +128,8 @@ struct error *dump_end_selection(struct dump *dump, const struct selection *sele
 	contents->span.to = times.to;
 	if (!contents->waits_since)
 		contents->waits_since = selection->waits_since;
+	vector_for_each(pause, &selection->pauses)
+		TRY(vector_push(&contents->pauses, *pause));
 	TRY(add_gaps(contents, &selection->holes, times));
 	TRY(add_gaps(contents, &selection->history->gaps, times));
 	return replay_step(&dump->replay, selection, selection->slices.count);

@@ -1,5 +1,6 @@
 #include "save/recorder.h"
 
+#include "base/shorten.h"
 #include "record/encode.h"
 #include "record/wall_clock.h"
 
@@ -205,12 +206,15 @@ struct save_result recorder_result(const struct recorder *recorder)
 
 struct sentence save_result_text(const struct save_result *result)
 {
-	return format_sentence(
-		"saved %s sample%s (%s%s%s) to %.900s%s%.900s", format_count(result->samples).text,
-		result->samples == 1 ? "" : "s", format_duration(result->duration).text,
-		result->bytes ? ", " : "", result->bytes ? format_size(result->bytes).text : "",
-		result->path.text, *result->old_path.text ? "; the earlier one is " : "",
-		result->old_path.text);
+	enum { MAX_SHOWN_PATH = 900 }; /* Two of them fit into a sentence. */
+
+	return format_sentence("saved %s sample%s (%s%s%s) to %s%s%s",
+			       format_count(result->samples).text, result->samples == 1 ? "" : "s",
+			       format_duration(result->duration).text, result->bytes ? ", " : "",
+			       result->bytes ? format_size(result->bytes).text : "",
+			       text_abridged(result->path.text, MAX_SHOWN_PATH).text,
+			       *result->old_path.text ? "; the earlier one is " : "",
+			       text_abridged(result->old_path.text, MAX_SHOWN_PATH).text);
 }
 
 static struct sink_report report(struct sink *sink)

@@ -105,7 +105,18 @@ struct time_range sessions_range(struct session *const *sessions, size_t count)
 	return all;
 }
 
-/* The first time after @time at which a session begins or ends, or one of its gaps does. */
+/* The first end of @times that is after @time, or UINT64_MAX. */
+static uint64_t next_edge_of(const struct history *history, struct time_range times, uint64_t time)
+{
+	uint64_t from = history_offset_of(history, times.from),
+		 to = history_offset_of(history, times.to);
+
+	if (to <= time)
+		return UINT64_MAX;
+	return from > time ? from : to;
+}
+
+/* The first time after @time at which a session begins or ends, or a gap or a pause in it does. */
 static uint64_t next_edge(const struct history *history, uint64_t time)
 {
 	struct time_range range = history_range(history);
@@ -113,22 +124,21 @@ static uint64_t next_edge(const struct history *history, uint64_t time)
 
 	if (time >= range.to)
 		return UINT64_MAX;
-	vector_for_each(gap, &history->gaps) {
-		uint64_t from = history_offset_of(history, gap->from),
-			 to = history_offset_of(history, gap->to);
-
-		if (to > time)
-			edge = MIN(edge, from > time ? from : to);
-	}
+	vector_for_each(gap, &history->gaps)
+		edge = MIN(edge, next_edge_of(history, *gap, time));
+	vector_for_each(pause, &history->pauses)
+		edge = MIN(edge, next_edge_of(history, pause->times, time));
 	return edge;
 }
 
-uint64_t sessions_coverage(struct session *const *sessions, size_t count, struct time_range range)
+uint64_t sessions_coverage_by(struct session *const *sessions, size_t count,
+			      struct time_range range, coverage_function *coverage,
+			      const void *context)
 {
 	uint64_t covered = 0;
 
 	if (count == 1)
-		return history_coverage(&sessions[0]->history, range);
+		return coverage(sessions[0], range, context);
 	/* Between two edges, each session has either all of the time or none. */
 	for (struct time_range part = { .to = range.from }; part.to < range.to;) {
 		uint64_t most = 0;
@@ -140,10 +150,22 @@ uint64_t sessions_coverage(struct session *const *sessions, size_t count, struct
 			part.to = MIN(part.to, edge);
 		}
 		for (size_t i = 0; i < count && !most; i++)
-			most = history_coverage(&sessions[i]->history, part);
+			most = coverage(sessions[i], part, context);
 		covered += most;
 	}
 	return covered;
+}
+
+static uint64_t recorded_time(const struct session *session, struct time_range range,
+			      const void *context)
+{
+	(void)context;
+	return history_coverage(&session->history, range);
+}
+
+uint64_t sessions_coverage(struct session *const *sessions, size_t count, struct time_range range)
+{
+	return sessions_coverage_by(sessions, count, range, recorded_time, NULL);
 }
 
 uint64_t sessions_wall_time(struct session *const *sessions, size_t count, uint64_t time)

@@ -14,6 +14,13 @@ MUST_CHECK struct error *sessions_line_up(struct session *const *sessions, size_
 struct time_range sessions_range(struct session *const *sessions, size_t count);
 /* How much of @range some session recorded, and still has. */
 uint64_t sessions_coverage(struct session *const *sessions, size_t count, struct time_range range);
+/* How much of @range counts in one session. Only its gaps and pauses may make a difference. */
+typedef uint64_t coverage_function(const struct session *session, struct time_range range,
+				   const void *context);
+/* How much of @range counts in some session. */
+uint64_t sessions_coverage_by(struct session *const *sessions, size_t count,
+			      struct time_range range, coverage_function *coverage,
+			      const void *context);
 /* A time on the axis by the wall clock, or 0 unless all the sessions agree on it. */
 uint64_t sessions_wall_time(struct session *const *sessions, size_t count, uint64_t time);
 /* Finds FROM,TO, as base/when.h reads it, within what the sessions have recorded. */

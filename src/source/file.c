@@ -136,6 +136,8 @@ static struct error *add_series(struct session *session, const struct contents *
 							 .thinned = saved->thinned }));
 	vector_for_each(gap, &contents->gaps)
 		TRY(vector_push(&session->history.gaps, *gap));
+	vector_for_each(pause, &contents->pauses)
+		TRY(vector_push(&session->history.pauses, *pause));
 	if (contents->waits_since)
 		history_note_waits(&session->history, contents->waits_since);
 	return NULL;

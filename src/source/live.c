@@ -495,7 +495,27 @@ struct error *live_add_events(struct session *session, const char *list, u32_vec
 		if (process->pid > 0 && process->pid != getpid())
 			TRY(vector_push(&pids, process->pid));
 	}
-	return capture_add_events(live->capture, list, &pids, events);
+
+	size_t known = session->recording.events.count;
+
+	TRY(capture_add_events(live->capture, list, &pids, events));
+	for (uint32_t event = known; event < session->recording.events.count; event++) {
+		TRY(history_pause_event(&session->history, event, 0));
+		history_resume_event(&session->history, event, live_now(live));
+	}
+	return NULL;
+}
+
+struct error *live_switch_event(struct session *session, uint32_t event, bool on)
+{
+	struct live_source *live = source_of(session);
+
+	if (on)
+		history_resume_event(&session->history, event, live_now(live));
+	else
+		TRY(history_pause_event(&session->history, event, live_now(live)));
+	capture_switch_event(live->capture, event, on);
+	return NULL;
 }
 
 uint64_t live_deadline(const struct session *session)

@@ -43,6 +43,8 @@ bool live_target_gone(const struct session *session);
 /* See capture_add_events(). No save may be under way, since it reads the tracepoints' formats. */
 MUST_CHECK struct error *live_add_events(struct session *session, const char *list,
 					 u32_vector *events);
+/* Pauses an added event that is on, or resumes one that is paused. */
+MUST_CHECK struct error *live_switch_event(struct session *session, uint32_t event, bool on);
 
 /* The front end steers a collector through the functions of its own header. */
 struct collectors *live_collectors(const struct session *session);

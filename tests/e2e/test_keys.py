@@ -91,6 +91,8 @@ class Keys(Case):
         self.assertIn(" dd ", self.ptop("report", "-e", "page-faults"))
         screen.press("A")
         screen.wait("Event +paused +page-faults")
+        screen.press("Escape", "z")
+        screen.wait("This event was not being sampled at this time")
 
 
 if __name__ == "__main__":

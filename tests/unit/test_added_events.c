@@ -1,9 +1,9 @@
 /* Events that are added to a live session on a fake kernel. */
 #include "live_rig.h"
 
-#include "capture/added_events.h"
 #include "collect/stack_copies.h"
 #include "query/usage.h"
+#include "synthetic.h"
 
 #define CHILD (PID + 10)
 
@@ -69,18 +69,73 @@ static void an_event_counts_while_it_is_on(void **state)
 	write_sample(rig, PID, PID);
 
 	uint32_t event = add(rig, "major-faults");
-	struct capture *capture = live_collectors(rig->session)->capture;
 
 	assert_int_equal(add(rig, "major-faults"), event);
 	assert_int_equal(add(rig, "cpu-clock"), 0);
 	assert_int_equal(write_sample(rig, PID, PID), 2);
-	capture_switch_event(capture, event, false);
+	assert_ok(live_switch_event(rig->session, event, false));
 	assert_int_equal(write_sample(rig, PID, PID), 1);
-	capture_switch_event(capture, event, true);
+	assert_ok(live_switch_event(rig->session, event, true));
 	assert_int_equal(write_sample(rig, PID, PID), 2);
 	run_until(rig, 300);
 	assert_int_equal(samples_of(rig, 0), 4);
 	assert_int_equal(samples_of(rig, event), 2);
+}
+
+static uint64_t milliseconds_on(struct session *const *sessions, size_t count, uint32_t event,
+				uint64_t from, uint64_t to)
+{
+	struct query query = { .sessions = sessions,
+			       .session_count = count,
+			       .event.event = &sessions[0]->recording.events.items[event],
+			       .range = { from * MILLISECOND, to * MILLISECOND },
+			       .filter = &(struct filter){} };
+	struct usage usage;
+
+	assert_ok(query_usage(&query, &usage));
+	return usage.duration / MILLISECOND;
+}
+
+static void assert_times_on(struct session *const *sessions, size_t count, uint32_t event)
+{
+	assert_int_equal(milliseconds_on(sessions, count, 0, 0, 2000), 2000);
+	assert_int_equal(milliseconds_on(sessions, count, event, 0, 2000), 300 + 520);
+	assert_int_equal(milliseconds_on(sessions, count, event, 400, 1100), 150 + 70);
+	assert_int_equal(milliseconds_on(sessions, count, event, 0, 200), 0);
+	assert_int_equal(milliseconds_on(sessions, count, event, 600, 1000), 0);
+}
+
+static void rates_are_of_the_time_in_which_an_event_was_on(void **state)
+{
+	struct rig *rig = *state;
+
+	start_without_bpf(rig);
+	run_until(rig, 250);
+
+	uint32_t event = add(rig, "major-faults");
+
+	write_sample(rig, PID, PID);
+	run_until(rig, 550);
+	assert_ok(live_switch_event(rig->session, event, false));
+	run_until(rig, 1030);
+	assert_ok(live_switch_event(rig->session, event, true));
+	write_sample(rig, PID, PID);
+	run_until(rig, 1550);
+	assert_ok(live_switch_event(rig->session, event, false));
+	run_until(rig, 2100);
+	assert_times_on(&rig->session, 1, event);
+
+	struct session *whole = save_and_read(rig->session, ALL_TIME);
+
+	assert_times_on(&whole, 1, event);
+
+	struct session *parts[] = {
+		save_and_read(rig->session, (struct time_range){ 0, 1200 * MILLISECOND }),
+		save_and_read(rig->session, (struct time_range){ 500 * MILLISECOND, 2 * SECOND })
+	};
+
+	assert_ok(sessions_line_up(parts, ARRAY_SIZE(parts)));
+	assert_times_on(parts, ARRAY_SIZE(parts), event);
 }
 
 static void a_list_that_fails_adds_nothing(void **state)
@@ -172,6 +227,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		rig_test(an_event_counts_while_it_is_on),
+		rig_test(rates_are_of_the_time_in_which_an_event_was_on),
 		rig_test(a_list_that_fails_adds_nothing),
 		rig_test(a_child_whose_fork_is_still_in_a_ring_gets_the_event),
 		rig_test(the_siblings_of_a_chosen_thread_stay_out),

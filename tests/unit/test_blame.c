@@ -286,7 +286,7 @@ static uint64_t add_nonsense(struct synthetic *synthetic, uint64_t *seed, int th
 {
 	struct span span = { .from = random_below(seed, (TICKS - 300) * TICK),
 			     .is_unfinished = random_below(seed, 2) };
-	struct wait_facts facts = { .state = 1 + random_below(seed, THREAD_STATES - 1),
+	struct wait_facts facts = { .state = 1 + random_below(seed, STATE_DISK),
 				    .kind = random_below(seed, WAIT_KINDS),
 				    .ending = random_below(seed, WAIT_ENDINGS),
 				    .waker = thread_number((int)random_below(seed, THREADS + 2)),
@@ -434,6 +434,63 @@ static void thinning_keeps_large_claims_and_each_share(UNUSED void **state)
 	assert_float_equal(after[0] + after[1], before[0] + before[1], 1);
 }
 
+static void a_thread_that_was_not_seen_has_no_state(void **state)
+{
+	AUTO(profile_deinit) struct profile profile = {}, by_state = {};
+	struct synthetic *synthetic = *state;
+	struct wait_facts by_outsider = woken_by(1, WAIT_PIPE, 0);
+
+	by_outsider.waker = (struct other_thread){ OUTSIDER, OUTSIDER, "outsider" };
+	begin(synthetic);
+	add_run(synthetic, 1, 0, 100);
+	add_wait(synthetic, 0, ASKS, 0, 100, woken_by(1, WAIT_PIPE, 0));
+	add_wait(synthetic, 0, ASKS, 200, 500, by_outsider);
+	end(synthetic);
+	blame(synthetic, 1, ALL_TIME, &profile);
+	assert_int_equal(profile.period, 400 * TICK);
+	assert_int_equal(profile.usage.states.by_state[STATE_RUNNING], 100 * TICK);
+
+	struct query query = profile.scan.query;
+
+	query.keys = KEY_BIT(SORT_STATE) | KEY_BIT(SORT_WAIT);
+	assert_ok(profile_init_complete(&by_state, &query, false));
+	assert_int_equal(by_state.rows.count, 2);
+	vector_for_each(row, &by_state.rows) {
+		const union key_value *values = row_group(&by_state, row)->values;
+		bool is_unseen = row->self == 300 * TICK;
+
+		assert_string_equal(values[SORT_STATE].text->text,
+				    is_unseen ? NO_VALUE : "running");
+		assert_string_equal(values[SORT_WAIT].text->text, is_unseen ? "" : NO_VALUE);
+	}
+}
+
+static void wall_time_leaves_out_a_pause_of_cpu_time(void **state)
+{
+	struct synthetic *synthetic = *state;
+	struct usage waits, wall;
+
+	begin(synthetic);
+	add_run(synthetic, 1, 0, 100);
+	add_wait(synthetic, 0, SLEEPS, 0, 400, timed(WAIT_SLEEP));
+	assert_ok(history_pause_event(history_of(synthetic), 0, SYNTHETIC_ORIGIN + 100 * TICK));
+	end(synthetic);
+
+	struct query query = synthetic_query(synthetic, 0, (struct time_range){ 0, 400 * TICK });
+
+	query.event.event = &synthetic->session->recording.events.items[WAITS];
+	assert_ok(query_usage(&query, &waits));
+	query.event.event = &wall_event;
+	assert_ok(query_usage(&query, &wall));
+	assert_int_equal(waits.duration, 400 * TICK);
+	assert_int_equal(wall.duration, 100 * TICK);
+	/* One thread ran all the time, and one slept. */
+	assert_float_equal(usage_cpus(&waits, waits.states.by_state[STATE_RUNNING]), 1, 0.001);
+	assert_float_equal(usage_cpus(&waits, waits.states.by_state[STATE_SLEEPING]), 1, 0.001);
+	assert_float_equal(usage_cpus(&wall, wall.states.by_state[STATE_RUNNING]), 1, 0.001);
+	assert_float_equal(usage_cpus(&wall, wall.states.by_state[STATE_SLEEPING]), 1, 0.001);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -444,6 +501,8 @@ int main(void)
 		synthetic_test(whoever_kills_a_waiter_is_not_its_cause),
 		synthetic_test(a_few_samples_do_not_stand_for_a_long_time),
 		synthetic_test(a_saved_file_has_the_same_causes),
+		synthetic_test(a_thread_that_was_not_seen_has_no_state),
+		synthetic_test(wall_time_leaves_out_a_pause_of_cpu_time),
 		cmocka_unit_test(thinning_keeps_large_claims_and_each_share),
 	};
 

@@ -1,6 +1,7 @@
 /* Keeping, evicting and saving samples. */
 #include "testing.h"
 
+#include "base/text.h"
 #include "save/saver.h"
 #include "story.h"
 
@@ -226,6 +227,18 @@ static void a_full_queue_refuses_a_window_but_never_a_snapshot(void **state)
 	assert_int_equal(saver.queue.count, MAX_WAITING_SAVES + 2);
 }
 
+static void a_long_path_of_a_save_is_told_with_its_end_and_a_mark(void **state)
+{
+	struct save_result result = { .path = path_format("/%02000d/new.data", 0),
+				      .old_path = path_format("/%02000d/old.data", 0) };
+	struct sentence told = save_result_text(&result);
+
+	(void)state;
+	assert_non_null(strstr(told.text, "0" CUT_MARK "0"));
+	assert_non_null(strstr(told.text, "/new.data; the earlier one is /0"));
+	assert_true(ends_with(told.text, "/old.data"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -235,6 +248,7 @@ int main(void)
 		synthetic_test(evicting_every_slice_frees_everything),
 		synthetic_test(a_stack_is_stored_once),
 		synthetic_test(a_sample_too_late_for_its_slice_still_counts),
+		cmocka_unit_test(a_long_path_of_a_save_is_told_with_its_end_and_a_mark),
 		scratch_test(any_window_survives_saving_and_reading),
 		synthetic_test(a_file_covers_the_idle_time_but_not_the_evicted),
 		synthetic_test(a_leader_that_never_runs_still_names_its_process),

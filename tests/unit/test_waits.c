@@ -21,7 +21,7 @@ struct life {
 static void live(struct life *life, uint64_t *seed)
 {
 	for (size_t tick = 0; tick < TICKS;) {
-		uint8_t state = random_below(seed, THREAD_STATES);
+		uint8_t state = random_below(seed, STATE_DISK + 1);
 		size_t length = 1 + random_below(seed, state && !random_below(seed, 8) ? 4000 : 40);
 
 		for (; length-- && tick < TICKS; tick++)

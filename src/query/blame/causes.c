@@ -168,6 +168,8 @@ static struct error *add_chain(struct causes *causes, const struct site_key *key
 	struct link_key end = { .process = comm_process_name(comm) };
 	AUTO_BUFFER struct buffer text = {};
 
+	if (key->comm)
+		facts.state = STATE_UNKNOWN;
 	if (key->note == NOTE_DEADLOCK)
 		end = (struct link_key){ .process = comm->name, .tid = comm->thread->tid };
 	/* A note takes the function's place in the row. */
