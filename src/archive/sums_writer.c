@@ -398,15 +398,16 @@ struct error *sums_write(struct sums *sums, struct loader *loader, struct segmen
 	struct session *session = loader->session;
 	uint64_t step = step_of_sums(MAX(ranges_overlap(loader->options.ranges, times), 1));
 	AUTO(sums_writer_deinit)
-	struct sums_writer writer = { .loader = loader,
-				      .history = &session->history,
-				      .columns = sums->columns,
-				      .times = times,
-				      .step = step,
-				      .keeps_cpus = keeps_cpus,
-				      .tasks = { session, sums->columns, times.from },
-				      .table = sum_table_for(times.from, step,
-							     session->samples / MOST_LARGE_SUMS) };
+	struct sums_writer writer = {
+		.loader = loader,
+		.history = &session->history,
+		.columns = sums->columns,
+		.times = times,
+		.step = step,
+		.keeps_cpus = keeps_cpus,
+		.tasks = { .session = session, .columns = sums->columns, .start = times.from },
+		.table = sum_table_for(times.from, step, session->samples / MOST_LARGE_SUMS)
+	};
 	/* An edge of the ranges can lie anywhere in a step. */
 	uint64_t unit = part_of(&writer, times.from) == part_of(&writer, times.to - 1) ? step : 1;
 	uint64_t scope[] = { head.wall - times.from, time_range_length(times), step, unit,
