@@ -85,7 +85,7 @@ static struct error *side_init(struct side *side, const struct search *search,
 	side->range = range;
 	TRY(analysis_cpu_query(search->analysis, side->range, &query));
 	side->seconds =
-		to_seconds(sessions_coverage(query.sessions, query.session_count, side->range));
+		to_seconds(sessions_cpu_coverage(query.sessions, query.session_count, side->range));
 	return summarize(search->analysis, &query, program, &side->scan, &side->summary);
 }
 

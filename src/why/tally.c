@@ -107,8 +107,8 @@ struct error *grid_init(struct grid *grid, const struct tally *tally, uint64_t l
 
 		TRY(vector_push(&grid->recorded,
 				is_of_waits ? time_with_waits(query, step)
-					    : sessions_coverage(query->sessions,
-								query->session_count, step)));
+					    : sessions_cpu_coverage(query->sessions,
+								    query->session_count, step)));
 	}
 	return NULL;
 }
