@@ -1,5 +1,7 @@
 #include "why/tally.h"
 
+#include "query/usage.h"
+
 #define MAX_STEPS 20000
 /* An episode goes on after a pause that is no longer. */
 #define LONGEST_DIP (2 * SECOND)
