@@ -9,7 +9,8 @@
 /* All zeroes is ready. */
 struct loading {
 	struct session *next; /* It is NULL unless one is being loaded. */
-	/* The scope's session holds these. The baseline is empty if it does not hold the scope's.
+	/*
+	 * The scope's session holds these. The baseline is empty if it does not hold the scope's.
 	 */
 	struct window window;
 	struct time_range baseline;

@@ -48,9 +48,12 @@ static struct error *write_bytes(struct sink *sink)
 	struct archiver *archiver = archiver_of(sink);
 
 	TRY(folder_append(&archiver->folder, archiver->head, &archiver->bytes));
-	/* All samples are on the disk now, and a segment that is not closed is only slower to read. */
+	/*
+	 * All samples are on the disk now, and a segment that is not closed is only slower to read.
+	 */
 	if (archiver->summary.size)
-		error_free(close_segment(&archiver->folder, archiver->head, &archiver->summary, &archiver->group));
+		error_free(close_segment(&archiver->folder, archiver->head, &archiver->summary,
+					 &archiver->group));
 	return NULL;
 }
 

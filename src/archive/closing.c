@@ -27,7 +27,8 @@ static int open_segment(const struct folder *folder, struct segment_head head)
 	return open_regular_nofollow_in(folder->fd, segment_name(head).text);
 }
 
-static struct error *append_sums(struct buffer *tail, const struct sums *sums, struct sums_place *place)
+static struct error *append_sums(struct buffer *tail, const struct sums *sums,
+				 struct sums_place *place)
 {
 	size_t start = tail->size;
 
@@ -48,12 +49,14 @@ static struct error *count_events(const struct sums *sums, size_t *events)
 }
 
 /* A group has no gap, and the same events throughout. */
-static struct error *join_group(struct segment_group *group, struct closed_segment segment, const struct sums *sums, uint64_t end)
+static struct error *join_group(struct segment_group *group, struct closed_segment segment,
+				const struct sums *sums, uint64_t end)
 {
 	size_t events;
 
 	TRY(count_events(sums, &events));
-	if (segment.head.wall != group->end || events != group->events || sums->entries >= GROUP_ENTRIES)
+	if (segment.head.wall != group->end || events != group->events ||
+	    sums->entries >= GROUP_ENTRIES)
 		group->segments.count = 0;
 	group->end = end;
 	group->events = events;
@@ -66,11 +69,13 @@ static bool is_full(const struct segment_group *group)
 
 	vector_for_each(segment, &group->segments)
 		entries += segment->sums.entries;
-	return group->end - group->segments.items->head.wall >= GROUP_LENGTH || entries >= GROUP_ENTRIES;
+	return group->end - group->segments.items->head.wall >= GROUP_LENGTH ||
+	       entries >= GROUP_ENTRIES;
 }
 
 /* Takes over @last, which is not on the disk yet. */
-static struct error *sum_group(const struct folder *folder, const struct segment_group *group, struct sums *last, struct sums *sums)
+static struct error *sum_group(const struct folder *folder, const struct segment_group *group,
+			       struct sums *last, struct sums *sums)
 {
 	AUTO(sums_vector_free) sums_vector parts = {};
 
@@ -84,17 +89,21 @@ static struct error *sum_group(const struct folder *folder, const struct segment
 	return sum_sums(sums, parts.items, parts.count);
 }
 
-static struct error *sum_segment(const struct folder *folder, struct segment_head head, struct sums *sums, uint64_t *end)
+static struct error *sum_segment(const struct folder *folder, struct segment_head head,
+				 struct sums *sums, uint64_t *end)
 {
 	AUTO_CLOSE int fd = open_segment(folder, head);
 	AUTO_BUFFER struct buffer file = {};
 
 	if (!read_part(fd, 0, folder->segment_size, &file))
 		return error_new("the segment cannot be read again");
-	return sum_samples(sums, cursor_over(file.data, file.size, false), &(struct summing){ .ranges = { ALL_TIME } }, end);
+	return sum_samples(sums, cursor_over(file.data, file.size, false),
+			   &(struct summing){ .ranges = { ALL_TIME } }, end);
 }
 
-static struct error *add_sums(const struct folder *folder, struct segment_head head, struct segment_group *group, struct buffer *tail, struct sums_place *places)
+static struct error *add_sums(const struct folder *folder, struct segment_head head,
+			      struct segment_group *group, struct buffer *tail,
+			      struct sums_place *places)
 {
 	AUTO(sums_deinit) struct sums own = {}, all = {};
 	struct closed_segment closed = { head, { .offset = folder->segment_size, .segments = 1 } };
@@ -107,8 +116,10 @@ static struct error *add_sums(const struct folder *folder, struct segment_head h
 	if (!is_full(group))
 		return NULL;
 
-	AUTO(segment_group_deinit) struct segment_group full = TAKE_OR(*group, (struct segment_group){});
-	struct sums_place place = { .segments = full.segments.count, .lead = head.wall - full.segments.items->head.wall };
+	AUTO(segment_group_deinit)
+	struct segment_group full = TAKE_OR(*group, (struct segment_group){});
+	struct sums_place place = { .segments = full.segments.count,
+				    .lead = head.wall - full.segments.items->head.wall };
 
 	if (place.segments == 1)
 		return NULL;
@@ -118,13 +129,17 @@ static struct error *add_sums(const struct folder *folder, struct segment_head h
 	return NULL;
 }
 
-struct error *close_segment(struct folder *folder, struct segment_head head, const struct buffer *summary, struct segment_group *group)
+struct error *close_segment(struct folder *folder, struct segment_head head,
+			    const struct buffer *summary, struct segment_group *group)
 {
 	AUTO_BUFFER struct buffer tail = {}, body = {};
 	struct sums_place places[SUMS_KINDS] = {};
 
 	TRY(buffer_check(summary));
-	/* A reader makes the sums that are missing, as when the limits have removed part of a group. */
+	/*
+	 * A reader makes the sums that are missing, as when the limits have removed part of a
+	 * group.
+	 */
 	error_free(add_sums(folder, head, group, &tail, places));
 #ifdef __GLIBC__
 	/* The recorder would else keep the memory of that for good. */

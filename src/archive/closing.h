@@ -1,6 +1,6 @@
 /*
- * Closing a segment appends its sums and its summary. About once an hour it also appends the sums of
- * all segments since the last time, so that a week can be read from a few of those.
+ * Closing a segment appends its sums and its summary. About once an hour it also appends the sums
+ * of all segments since the last time, so that a week can be read from a few of those.
  */
 #pragma once
 
@@ -24,4 +24,5 @@ void segment_group_deinit(struct segment_group *group);
  * Closes the segment that @folder has appended to last. It reads that again, which takes a while. A
  * failure leaves it as a killed recorder would.
  */
-MUST_CHECK struct error *close_segment(struct folder *folder, struct segment_head head, const struct buffer *summary, struct segment_group *group);
+MUST_CHECK struct error *close_segment(struct folder *folder, struct segment_head head,
+				       const struct buffer *summary, struct segment_group *group);

@@ -80,8 +80,10 @@ static inline bool column_reader_has_more(const struct column_reader *reader)
 	return reader->columns[COLUMN_SOURCES].left;
 }
 
-/* @record must be all zeroes, or the one before. A sample comes without its stack, and one of the
- * next two must follow. */
+/*
+ * @record must be all zeroes, or the one before. A sample comes without its stack, and one of the
+ * next two must follow.
+ */
 MUST_CHECK struct error *column_reader_next(struct column_reader *reader, struct record *record);
 MUST_CHECK struct error *column_reader_stack(struct column_reader *reader, struct record *record);
 MUST_CHECK struct error *column_reader_skip_stack(struct column_reader *reader);

@@ -13,17 +13,18 @@ struct load {
 	struct loader loader;
 	struct sample_reader samples;
 	struct sums_reader sums;
-	size_t next; /* the piece that is being read, or is due */
+	size_t next;	 /* the piece that is being read, or is due */
 	bool is_reading; /* One of the readers has that open. */
 	atomic_bool is_cancelled;
 	uint64_t read, size; /* the bytes of the segments */
 };
 
 /*
- * Begins the new @session, and takes over @plan. The load must not move, and must last as long as the
- * session. The archive must not change until a step is done.
+ * Begins the new @session, and takes over @plan. The load must not move, and must last as long as
+ * the session. The archive must not change until a step is done.
  */
-MUST_CHECK struct error *load_init(struct load *load, struct session *session, const struct archive *archive, struct plan *plan);
+MUST_CHECK struct error *load_init(struct load *load, struct session *session,
+				   const struct archive *archive, struct plan *plan);
 /* Lets go of the session's tasks, and of the files. No job of a worker may be left. */
 void load_let_go(struct load *load);
 /* All zeroes is safe for both. */

@@ -3,7 +3,8 @@
 #include "perfdata/trailer.h"
 #include "session/saved_waits.h"
 
-struct error *loader_init(struct loader *loader, struct session *session, struct loader_options options)
+struct error *loader_init(struct loader *loader, struct session *session,
+			  struct loader_options options)
 {
 	*loader = (struct loader){
 		.session = session, .options = options, .host = THIS_HOST, .last_run = UINT64_MAX
@@ -85,7 +86,8 @@ static struct error *match_events(struct recording *all, struct open_head *head)
 	vector_for_each(event, &head->recording.events) {
 		uint32_t position = 0;
 
-		while (position < all->events.count && strcmp(all->events.items[position].name, event->name) != 0)
+		while (position < all->events.count &&
+		       strcmp(all->events.items[position].name, event->name) != 0)
 			position++;
 		if (position == all->events.count)
 			TRY(recording_add_event(all, &event->attr, event->name));
@@ -136,13 +138,14 @@ static struct error *add_name(struct loader *loader, struct binary *binary, size
 			      const struct saved_name *name, bool is_in_order)
 {
 	uint64_t place = hash_mix(hash_mix(0, (uintptr_t)binary), name->start);
-	uint64_t hash = hash_mix(hash_mix(place, pair_key(name->size, name->kind)), hash_bytes(name->name, strlen(name->name)));
+	uint64_t hash = hash_mix(hash_mix(place, pair_key(name->size, name->kind)),
+				 hash_bytes(name->name, strlen(name->name)));
 	struct map *known = &loader->names;
 	uint64_t key = hash_mix(hash, name->since);
 
 	/*
-	 * Each segment names a JIT's code anew. If that made new frames, the sums of two segments would
-	 * never have a stack in common.
+	 * Each segment names a JIT's code anew. If that made new frames, the sums of two segments
+	 * would never have a stack in common.
 	 */
 	if (name->since && is_in_order) {
 		known = &loader->jit_names;
@@ -193,18 +196,24 @@ static struct error *match_counters(struct recording *all, const struct recordin
 	return NULL;
 }
 
-/* A rounded time stays within the same ranges as the true one, and within the same recorder's run. */
+/*
+ * A rounded time stays within the same ranges as the true one, and within the same recorder's run.
+ */
 static uint64_t round_to_step(const struct loader *loader, uint64_t time)
 {
-	uint64_t edge = MAX(MIN(loader->run_start, time), ranges_part_start(loader->options.ranges, time));
+	uint64_t edge =
+		MAX(MIN(loader->run_start, time), ranges_part_start(loader->options.ranges, time));
 
-	return loader->options.reading_step ? time - (time - edge) % loader->options.reading_step : time;
+	return loader->options.reading_step ? time - (time - edge) % loader->options.reading_step
+					    : time;
 }
 
 static struct error *add_losses(struct loader *loader, uint64_t time,
 				const struct saved_losses *saved)
 {
-	struct losses losses = { .overwritten = saved->overwritten, .skipped = saved->skipped, .thinned = saved->thinned };
+	struct losses losses = { .overwritten = saved->overwritten,
+				 .skipped = saved->skipped,
+				 .thinned = saved->thinned };
 
 	if (!loader_wants_time(loader, time))
 		return NULL;
@@ -227,7 +236,8 @@ static struct error *add_reading(struct loader *loader, struct open_head *head,
 	struct saved_reading *sum = &head->reading;
 
 	if (sum->changes && loader->options.reading_step &&
-	    round_to_step(loader, sum->interval.from) == round_to_step(loader, reading->interval.from)) {
+	    round_to_step(loader, sum->interval.from) ==
+		    round_to_step(loader, reading->interval.from)) {
 		sum->interval.to = reading->interval.to;
 		for (size_t i = 0; i < session_counter_cells(loader->session); i++)
 			counter_add(&sum->changes[i], &reading->changes[i]);
@@ -264,7 +274,7 @@ struct error *loader_add_trailer(struct loader *loader, struct open_head *head,
 
 /* Each segment introduces its tasks anew, and those that go on must not begin again. */
 struct error *loader_add_record(struct loader *loader, const struct open_head *head,
-			       struct record *record, bool is_wanted)
+				struct record *record, bool is_wanted)
 {
 	struct machine *machine = &loader->session->machine;
 	const struct thread *known =
@@ -284,7 +294,8 @@ struct error *loader_add_record(struct loader *loader, const struct open_head *h
 
 struct error *loader_add_release(struct loader *loader, struct release release)
 {
-	if (loader->options.is_for_sums && !map_get(&loader->session->saved_allocations, release.id))
+	if (loader->options.is_for_sums &&
+	    !map_get(&loader->session->saved_allocations, release.id))
 		return vector_push(&loader->releases, release);
 	return release_saved_allocation(loader->session, release);
 }
@@ -302,7 +313,8 @@ struct error *loader_begin(struct loader *loader, struct open_head *head)
 }
 
 /* Wall time must leave out the running of a time whose waits are not known. */
-static struct error *note_waits(struct history *history, const struct open_head *head, struct time_range times)
+static struct error *note_waits(struct history *history, const struct open_head *head,
+				struct time_range times)
 {
 	range_vector *ranges = &history->without_waits;
 

@@ -1,6 +1,6 @@
 /*
- * What reading samples and reading sums have in common: the events, names, counters and tasks of one
- * segment after another go into a session, whose times are then those of the wall clock.
+ * What reading samples and reading sums have in common: the events, names, counters and tasks of
+ * one segment after another go into a session, whose times are then those of the wall clock.
  */
 #pragma once
 
@@ -12,7 +12,9 @@ typedef VECTOR(struct binary *) binary_vector;
 
 struct loader_options {
 	struct time_range ranges[VIEW_RANGES]; /* that are wanted, by the wall clock */
-	/* Unless it is 0, counter readings and losses are added up over this time, to save slices. */
+	/*
+	 * Unless it is 0, counter readings and losses are added up over this time, to save slices.
+	 */
 	uint64_t reading_step;
 	bool is_for_sums; /* The session will be written as sums, and not queried. */
 };
@@ -23,7 +25,9 @@ struct loader {
 	struct host host;
 	uint64_t last_run, run_start;
 	VECTOR(uint64_t) clock_offsets; /* how far the wall clock was ahead of each recorder's */
-	struct map binaries; /* They are held, so that their saved names stay; by their addresses. */
+	/* They are held so that their saved names stay. Each is 1 + its position, by its address.
+	 */
+	struct map binaries;
 	struct map names; /* the hashes of those, as each segment repeats the ones that it needs */
 	struct map jit_names; /* the hash of the latest name, by the binary and the address */
 
@@ -37,14 +41,14 @@ struct loader {
 struct open_head {
 	struct segment_head head; /* It converts the times that are read. */
 	struct recording recording;
-	u32_vector events; /* the session's position for each of its own */
+	u32_vector events;	      /* the session's position for each of its own */
 	struct saved_reading reading; /* the sum of those of one step, so far */
-	bool goes_on; /* The segment before it was of the same recorder. */
+	bool goes_on;		      /* The segment before it was of the same recorder. */
 };
 
 /* Begins the new @session. The loader must not move, and must last as long as that is queried. */
 MUST_CHECK struct error *loader_init(struct loader *loader, struct session *session,
-struct loader_options options);
+				     struct loader_options options);
 /* All zeroes is safe to deinit too. */
 void loader_deinit(struct loader *loader);
 
@@ -66,27 +70,30 @@ static inline bool loader_wants_time(const struct loader *loader, uint64_t time)
 }
 
 /*
- * Takes the head from the front of @file, and adds its events and its host. @head must be all zeroes,
- * and needs open_head_deinit() even after a failure.
+ * Takes the head from the front of @file, and adds its events and its host. @head must be all
+ * zeroes, and needs open_head_deinit() even after a failure.
  */
-MUST_CHECK struct error *loader_add_head(struct loader *loader, struct cursor *file, struct open_head *head);
+MUST_CHECK struct error *loader_add_head(struct loader *loader, struct cursor *file,
+					 struct open_head *head);
 void open_head_deinit(struct open_head *head);
 /* From a time by the records' clock to one by the wall clock. */
 uint64_t head_wall_time(const struct open_head *head, uint64_t time);
 
 /* The contents of a segment are added between these two. @times is what they have covered. */
 MUST_CHECK struct error *loader_begin(struct loader *loader, struct open_head *head);
-MUST_CHECK struct error *loader_end(struct loader *loader, struct open_head *head, struct time_range times);
+MUST_CHECK struct error *loader_end(struct loader *loader, struct open_head *head,
+				    struct time_range times);
 
 /*
  * Adds names, counter readings and losses. For sums, which must come in the order of their times,
  * @binaries is not NULL, and gets those that the trailer lists.
  */
 MUST_CHECK struct error *loader_add_trailer(struct loader *loader, struct open_head *head,
-struct cursor trailer, binary_vector *binaries);
+					    struct cursor trailer, binary_vector *binaries);
 /* Adds a record that is no sample. Unless it @is_wanted, only the machine gets it. */
 MUST_CHECK struct error *loader_add_record(struct loader *loader, const struct open_head *head,
-struct record *record, bool is_wanted);
+					   struct record *record, bool is_wanted);
 MUST_CHECK struct error *loader_add_release(struct loader *loader, struct release release);
 /* Holds @binary, and gives its position among the named ones. */
-MUST_CHECK struct error *loader_list_binary(struct loader *loader, struct binary *binary, size_t *position);
+MUST_CHECK struct error *loader_list_binary(struct loader *loader, struct binary *binary,
+					    size_t *position);

@@ -1,4 +1,5 @@
-/* The columns of a segment's chunks form one zstd stream, so that each can refer to those before.
+/*
+ * The columns of a segment's chunks form one zstd stream, so that each can refer to those before.
  */
 #pragma once
 

@@ -113,8 +113,10 @@ static uint64_t count_entries(const struct plan *plan, const struct archive *arc
 	vector_for_each(piece, &plan->pieces) {
 		uint64_t samples = archive->segments.items[piece->last].summary.samples;
 
-		/* Until they have been made, the sums of a segment are guessed at half of its
-		 * samples. */
+		/*
+		 * Until they have been made, the sums of a segment are guessed at half of its
+		 * samples.
+		 */
 		if (piece->is_wanted)
 			entries += piece->kind == PIECE_OF_SUMS ? piece->sums.entries : samples / 2;
 	}
@@ -135,8 +137,10 @@ static struct error *plan_sums(struct plan *plan, const struct archive *archive,
 	if (entries <= limits->unmerged_entries)
 		return NULL;
 
-	/* The pieces of one time mostly have the same stacks, so merged they are about as large as
-	 * one. */
+	/*
+	 * The pieces of one time mostly have the same stacks, so merged they are about as large as
+	 * one.
+	 */
 	uint64_t parts =
 		MAX(limits->unmerged_entries / MERGED_PART * plan->pieces.count / entries, 1);
 

@@ -22,7 +22,8 @@ struct piece {
 struct plan_limits {
 	uint64_t samples;	  /* More than so many are summed. */
 	uint64_t time_of_samples; /* So is more recorded time, unless the view needs samples. */
-	/* Each segment's own sums keep the finest times. Beyond either of these, groups are taken.
+	/*
+	 * Each segment's own sums keep the finest times. Beyond either of these, groups are taken.
 	 */
 	size_t segments;
 	uint64_t entries;
@@ -42,7 +43,8 @@ struct plan {
 	VECTOR(struct piece) pieces; /* by time */
 };
 
-/* The plan needs plan_deinit() even after a failure. The archive must not change while it is used.
+/*
+ * The plan needs plan_deinit() even after a failure. The archive must not change while it is used.
  */
 MUST_CHECK struct error *plan_init(struct plan *plan, const struct archive *archive,
 				   const struct source_view *view,

@@ -42,8 +42,8 @@ enum sums_kind { SUMS_OF_SEGMENT, SUMS_OF_GROUP, SUMS_KINDS };
 /* Where a chunk of sums is, and what it covers. All zeroes says that there is none. */
 struct sums_place {
 	uint64_t offset, size; /* in the file, of the whole chunk */
-	uint64_t segments; /* It covers so many, of which its own is the last. */
-	uint64_t lead; /* The first of those began so long before its own. */
+	uint64_t segments;     /* It covers so many, of which its own is the last. */
+	uint64_t lead;	       /* The first of those began so long before its own. */
 	uint64_t entries;
 };
 
@@ -67,7 +67,9 @@ void segment_head_encode(struct buffer *out, struct segment_head head,
 MUST_CHECK struct error *segment_head_decode(struct cursor *file, struct segment_head *head,
 					     struct recording *recording);
 
-/* Each appends to @out, and tells whether it could. The second reads the magic and the first chunk. */
+/*
+ * Each appends to @out, and tells whether it could. The second reads the magic and the first chunk.
+ */
 bool read_part(int fd, uint64_t offset, uint64_t size, struct buffer *out);
 bool read_segment_head(int fd, struct buffer *out);
 

@@ -31,7 +31,8 @@ struct stack_path_step {
 	uint64_t hash;
 };
 
-/* All zeroes, with a loader and a limit, is ready. It reads the sums of one segment after another.
+/*
+ * All zeroes, with a loader and a limit, is ready. It reads the sums of one segment after another.
  */
 struct stack_reader {
 	struct loader *loader;

@@ -170,8 +170,10 @@ struct error *stack_reader_begin(struct stack_reader *reader, struct cursor *col
 	return get_callees(reader);
 }
 
-/* Appends the next stack, without an id, where there is room. @caller gets the number of its
- * caller. */
+/*
+ * Appends the next stack, without an id, where there is room. @caller gets the number of its
+ * caller.
+ */
 static ALWAYS_INLINE struct error *get_stack(struct stack_reader *reader, uint32_t *caller,
 					     uint64_t *hash)
 {

@@ -67,7 +67,8 @@ static uint64_t version_key(const struct binary *binary, uint32_t version)
 	return pair_key(binary->serial, version - version_is_doubtful(version));
 }
 
-/* A version of JIT code means nothing in another session, but the time of its name finds it again.
+/*
+ * A version of JIT code means nothing in another session, but the time of its name finds it again.
  */
 static struct error *gather_jit_times(struct stack_writer *writer, struct binary *binary,
 				      const struct saved_binary *saved)

@@ -17,7 +17,9 @@ static struct error *scratch_init(struct scratch *scratch, const struct summing 
 
 	memcpy(options.ranges, summing->ranges, sizeof(options.ranges));
 	TRY(workspace_init(&scratch->workspace));
-	TRY(session_new(&scratch->workspace, &(struct session_options){ .leaves_only = summing->leaves_only }, &session));
+	TRY(session_new(&scratch->workspace,
+			&(struct session_options){ .leaves_only = summing->leaves_only },
+			&session));
 	TRY(loader_init(&scratch->loader, session, options));
 	/* A span can begin long before its segment, and the history would cut it at its origin. */
 	return history_slice_for(&session->history, SLICE_LENGTH, &first);
@@ -39,7 +41,8 @@ static struct error *read_all(struct sample_reader *reader, const atomic_bool *i
 	return NULL;
 }
 
-struct error *sum_samples(struct sums *sums, struct cursor file, const struct summing *summing, uint64_t *sound_until)
+struct error *sum_samples(struct sums *sums, struct cursor file, const struct summing *summing,
+			  uint64_t *sound_until)
 {
 	AUTO(scratch_deinit) struct scratch scratch = {};
 	AUTO(sample_reader_deinit) struct sample_reader reader = {};
@@ -52,7 +55,8 @@ struct error *sum_samples(struct sums *sums, struct cursor file, const struct su
 	if (damage && (damage->code == ECANCELED || damage == error_no_memory()))
 		return damage;
 
-	struct error *error = sums_write(sums, &scratch.loader, reader.head.head, reader.times, summing->keeps_cpus);
+	struct error *error = sums_write(sums, &scratch.loader, reader.head.head, reader.times,
+					 summing->keeps_cpus);
 
 	if (error) {
 		error_free(damage);

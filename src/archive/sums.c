@@ -22,7 +22,8 @@ struct error *sums_pack(const struct sums *sums, struct buffer *out)
 	TRY(packer_new(&packer));
 	for (enum sums_column column = 0; column < SUMS_COLUMNS; column++)
 		buffer_varint(&body, sums->columns[column].size);
-	for (const struct buffer *column = sums->columns; !error && column < sums->columns + SUMS_COLUMNS; column++)
+	for (const struct buffer *column = sums->columns;
+	     !error && column < sums->columns + SUMS_COLUMNS; column++)
 		error = pack(packer, cursor_over(column->data, column->size, false), &body);
 	packer_free(packer);
 	TRY(error);
@@ -40,7 +41,9 @@ static struct error *unpack_column(struct inflater *inflater, uint64_t size, str
 		TRY_ALLOC(room);
 		column->size += inflater_read(inflater, room, step);
 	}
-	return inflater->is_damaged || column->size < size ? error_new("its sums cannot be unpacked") : NULL;
+	return inflater->is_damaged || column->size < size
+		       ? error_new("its sums cannot be unpacked")
+		       : NULL;
 }
 
 struct error *sums_unpack(struct sums *sums, struct cursor body)

@@ -54,12 +54,15 @@ enum detail_flags {
 	DETAIL_IS_NESTED = 64,
 };
 
-static const enum note stored_notes[] = { NOTE_OOM_KILL, NOTE_UNEXPLAINED_GROWTH, NOTE_MAPPED_FILES };
+static const enum note stored_notes[] = { NOTE_OOM_KILL, NOTE_UNEXPLAINED_GROWTH,
+					  NOTE_MAPPED_FILES };
 
 /* The first byte of a frame has its kind above its cpumode. */
 #define FRAME_KIND_SHIFT 3
 
-/* The times in the trailer count from this, at the start of the sums. 0 would mean no time at all. */
+/*
+ * The times in the trailer count from this, at the start of the sums. 0 would mean no time at all.
+ */
 #define SUMS_TRAILER_START SECOND
 
 /* All zeroes is empty. */

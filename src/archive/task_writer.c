@@ -46,12 +46,14 @@ static struct error *gather_all(struct task_writer *writer, comm_vector *comms)
 
 static int by_serial(const void *left, const void *right)
 {
-	return COMPARE((*(const struct comm *const *)left)->serial, (*(const struct comm *const *)right)->serial);
+	return COMPARE((*(const struct comm *const *)left)->serial,
+		       (*(const struct comm *const *)right)->serial);
 }
 
 static int by_exit(const void *left, const void *right)
 {
-	return COMPARE((*(const struct thread *const *)left)->exited, (*(const struct thread *const *)right)->exited);
+	return COMPARE((*(const struct thread *const *)left)->exited,
+		       (*(const struct thread *const *)right)->exited);
 }
 
 static bool has_ended(const struct process *process)
@@ -62,7 +64,8 @@ static bool has_ended(const struct process *process)
 	return true;
 }
 
-static void put_task(struct task_writer *writer, unsigned flags, const struct thread *thread, uint64_t time)
+static void put_task(struct task_writer *writer, unsigned flags, const struct thread *thread,
+		     uint64_t time)
 {
 	struct buffer *out = &writer->columns[SUMS_TASKS];
 
@@ -83,7 +86,9 @@ static void put_comm(struct task_writer *writer, const struct comm *comm)
 			 !comm->is_placeholder * TASK_HAS_NAME | ends_here * TASK_ENDS_HERE,
 		 comm->thread, comm->start);
 	if (!comm->earlier)
-		buffer_varint(out, (uint32_t)(process->parent ? process->parent->thread->process->pid : NO_TASK));
+		buffer_varint(out,
+			      (uint32_t)(process->parent ? process->parent->thread->process->pid
+							 : NO_TASK));
 	if (!comm->is_placeholder)
 		buffer_string(out, comm->name->text);
 }
@@ -105,7 +110,9 @@ struct error *task_writer_begin(struct task_writer *writer)
 		const struct thread *exiting = exited < exits.count ? exits.items[exited] : NULL;
 
 		/* An exit goes before any birth of its moment, which may be of the same pid. */
-		if (exiting && (i == comms.count || (exiting->exited <= comms.items[i]->start && exiting->newest->serial < comms.items[i]->serial))) {
+		if (exiting &&
+		    (i == comms.count || (exiting->exited <= comms.items[i]->start &&
+					  exiting->newest->serial < comms.items[i]->serial))) {
 			put_task(writer, TASK_EXITS, exiting, exiting->exited);
 			exited++;
 			continue;
@@ -149,7 +156,8 @@ static struct error *put_context(struct task_writer *writer, const struct contex
 	buffer_varint(out, context->cgroup_id);
 	buffer_string(out, event->name);
 	if (event_has_waits(event))
-		wait_item_put(&payload, &(struct wait_item){ .facts = context_wait(recording, context) });
+		wait_item_put(&payload,
+			      &(struct wait_item){ .facts = context_wait(recording, context) });
 	else if (context->payload)
 		buffer_add(&payload, context->payload->text, context->payload->length);
 	buffer_varint(out, payload.size);
@@ -163,7 +171,10 @@ struct error *task_writer_context(struct task_writer *writer, uint32_t id, uint3
 	if (*number)
 		return NULL;
 
-	/* Sums have maps of their own and whole periods, so contexts that differ only in those are one. */
+	/*
+	 * Sums have maps of their own and whole periods, so contexts that differ only in those are
+	 * one.
+	 */
 	struct context_key key = *context_at(&writer->session->history, id);
 	uint32_t known = writer->contexts.count;
 

@@ -49,7 +49,7 @@ struct error *history_add_span_at(struct history *history, const struct span *sp
 	struct span copy = *span;
 
 	if (!span->is_sum)
-	copy.known_since = history->sealed_until;
+		copy.known_since = history->sealed_until;
 	return store(history, copy, time);
 }
 

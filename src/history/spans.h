@@ -32,9 +32,9 @@ struct span {
 	/* For a wait: the nanoseconds that it stands for if it was kept by chance, and else 0. */
 	uint64_t value;
 	union {
-	/* The history sets this to what was sealed when it first heard of the span. */
-	uint64_t known_since;
-	uint32_t count; /* A sum has this instead. Only a finished history has sums. */
+		/* The history sets this to what was sealed when it first heard of the span. */
+		uint64_t known_since;
+		uint32_t count; /* A sum has this instead. Only a finished history has sums. */
 	};
 	struct span_site site;
 	uint16_t cpu;		/* on which it ended, or UNKNOWN_CPU */

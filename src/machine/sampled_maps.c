@@ -6,7 +6,9 @@
 struct error *sampled_maps_new(struct machine *machine, struct sampled_maps **maps)
 {
 	TRY_ALLOC(*maps = malloc(sizeof(**maps)));
-	**maps = (struct sampled_maps){ .serial = ++machine->last_serial, .references = 1, .machine = machine };
+	**maps = (struct sampled_maps){ .serial = ++machine->last_serial,
+					.references = 1,
+					.machine = machine };
 	machine->bytes += sizeof(**maps);
 	return NULL;
 }
@@ -24,8 +26,12 @@ struct error *sampled_maps_add(struct sampled_maps *maps, struct mapping mapping
 	copy->references = 1;
 	binary_hold(mapping.binary);
 	binary_use(mapping.binary, &(struct mapped_by){});
-	*vma = (struct sampled_vma){ .start = mapping.start, .end = mapping.end, .offset = mapping.offset,
-	.binary = mapping.binary, .mapping = TAKE(copy), .next = maps->first };
+	*vma = (struct sampled_vma){ .start = mapping.start,
+				     .end = mapping.end,
+				     .offset = mapping.offset,
+				     .binary = mapping.binary,
+				     .mapping = TAKE(copy),
+				     .next = maps->first };
 	maps->machine->bytes += sizeof(*vma) + sizeof(mapping);
 	maps->first = TAKE(vma);
 	return NULL;

@@ -18,7 +18,8 @@ struct error *session_add_oom_kill(struct session *session, const struct record 
 	return session_tell_oom_kill(session, context.comm, record->time);
 }
 
-struct error *session_tell_oom_kill(struct session *session, const struct comm *victim, uint64_t time)
+struct error *session_tell_oom_kill(struct session *session, const struct comm *victim,
+				    uint64_t time)
 {
 	uint64_t wall = recording_wall_time(&session->recording, time);
 

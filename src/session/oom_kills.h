@@ -8,7 +8,8 @@ MUST_CHECK struct error *session_add_oom_kill(struct session *session, const str
 					      struct thread *thread, uint32_t event);
 
 /* Does only that, for a kill whose sample is added in another way. */
-MUST_CHECK struct error *session_tell_oom_kill(struct session *session, const struct comm *victim, uint64_t time);
+MUST_CHECK struct error *session_tell_oom_kill(struct session *session, const struct comm *victim,
+					       uint64_t time);
 
 static inline bool event_is_of_oom_kills(const struct event *event)
 {

@@ -43,7 +43,8 @@ struct error *open_saved_allocation(struct session *session, const struct span *
 	return map_set_pointer(&session->saved_allocations, id, open);
 }
 
-static struct error *add_releases(struct session *session, const struct record *record, struct cursor item)
+static struct error *add_releases(struct session *session, const struct record *record,
+				  struct cursor item)
 {
 	while (item.left)
 		TRY(release_saved_allocation(session, take_saved_release(&item, record->time)));
@@ -72,8 +73,7 @@ static struct error *add_allocation(struct session *session, const struct record
 }
 
 static struct error *add_call(struct session *session, const struct record *record,
-			      struct thread *thread,
-			      struct call_item call)
+			      struct thread *thread, struct call_item call)
 {
 	struct time_range times = saved_span_times(record);
 	struct span span = { .from = times.from,
@@ -87,16 +87,13 @@ static struct error *add_call(struct session *session, const struct record *reco
 
 	TRY(saved_site_of(session, record, thread, &span.site));
 
-	struct error *error =
-		history_add_span_at(&session->history, &span,
-				    record->time);
+	struct error *error = history_add_span_at(&session->history, &span, record->time);
 
 	span_site_release(&session->history, span.site);
 	return error;
 }
 
-struct error *add_saved_span(struct session *session, const struct record *record,
-			     bool is_wanted)
+struct error *add_saved_span(struct session *session, const struct record *record, bool is_wanted)
 {
 	struct cursor items = record->sample.items, item;
 	bool is_call = !event_has_bytes(&session->recording.events.items[record->layout->event]);
@@ -108,7 +105,7 @@ struct error *add_saved_span(struct session *session, const struct record *recor
 	if (!is_wanted || !items_find(items, is_call ? ITEM_CALL : ITEM_ALLOCATION, &item))
 		return NULL;
 	if (!session->history.has_origin)
-	TRY(history_slice_for(&session->history, record->time, &slice));
+		TRY(history_slice_for(&session->history, record->time, &slice));
 	TRY(machine_get_thread(&session->machine, record->pid, record->tid, &thread));
 	if (is_call)
 		return add_call(session, record, thread, call_item_read(item));

@@ -19,7 +19,8 @@ struct release {
 /* Takes the next one from the ITEM_RELEASES of a sample that has @time. */
 struct release take_saved_release(struct cursor *item, uint64_t time);
 /* Opens the allocation that a later release can name by @id. */
-MUST_CHECK struct error *open_saved_allocation(struct session *session, const struct span *span, uint64_t id);
+MUST_CHECK struct error *open_saved_allocation(struct session *session, const struct span *span,
+					       uint64_t id);
 /* Ends the allocation, if it has been read. */
 MUST_CHECK struct error *release_saved_allocation(struct session *session, struct release release);
 /* Whether a later sample could still free a block that has been read. */

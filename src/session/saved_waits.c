@@ -4,7 +4,7 @@
 
 /* What has been read of a thread's wait that has not ended yet. */
 struct held_wait {
-	uint64_t end; /* of its last piece, even if that was left out */
+	uint64_t end;	    /* of its last piece, even if that was left out */
 	span_vector pieces; /* Their sites are held. */
 };
 
@@ -88,11 +88,11 @@ static struct error *find_held(struct session *session, const struct thread *thr
 }
 
 /*
- * A later piece knows more, so it stands for the earlier ones too. But version 0.1.0 also let another
- * wait begin where one ended unseen, which only its stack can tell.
+ * A later piece knows more, so it stands for the earlier ones too. But version 0.1.0 also let
+ * another wait begin where one ended unseen, which only its stack can tell.
  */
 static struct error *hold_piece(struct history *history, struct held_wait *held, struct span piece,
-		       bool tells_end)
+				bool tells_end)
 {
 	TRY(vector_reserve(&held->pieces, held->pieces.count + 1));
 
@@ -133,7 +133,7 @@ static struct error *add_sum(struct session *session, const struct record *recor
 }
 
 struct error *add_wait_piece(struct session *session, const struct thread *thread,
-const struct span *piece, const struct wait_item *wait)
+			     const struct span *piece, const struct wait_item *wait)
 {
 	struct held_wait *held;
 
@@ -161,16 +161,17 @@ static struct error *add_piece(struct session *session, const struct record *rec
 	struct time_range times;
 	struct wait_item wait = read_saved_wait(record, &times);
 	struct span piece = { .from = times.from,
-			  .to = times.to,
-			  .value = wait.length ? record->sample.period : 0,
-			  .cpu = MIN(record->cpu, UNKNOWN_CPU),
-			  .is_unfinished = wait.is_unfinished };
+			      .to = times.to,
+			      .value = wait.length ? record->sample.period : 0,
+			      .cpu = MIN(record->cpu, UNKNOWN_CPU),
+			      .is_unfinished = wait.is_unfinished };
 	struct slice *first;
 
 	if (!history->has_origin)
 		TRY(history_slice_for(history, times.from, &first));
 	if (is_wanted)
-		TRY(wait_site_of(session, record, thread, record->layout->event, &wait.facts, &piece.site));
+		TRY(wait_site_of(session, record, thread, record->layout->event, &wait.facts,
+				 &piece.site));
 
 	struct error *error = add_wait_piece(session, thread, &piece, &wait);
 

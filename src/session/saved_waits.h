@@ -11,13 +11,14 @@
 /* What such a sample says of its wait, and when that was. */
 struct wait_item read_saved_wait(const struct record *record, struct time_range *times);
 
-MUST_CHECK struct error *add_saved_wait(struct session *session, const struct record *record, bool is_wanted);
+MUST_CHECK struct error *add_saved_wait(struct session *session, const struct record *record,
+					bool is_wanted);
 /*
  * The same for a piece that has its site already. One without a context is not wanted, and only
  * tells how the earlier pieces ended.
  */
 MUST_CHECK struct error *add_wait_piece(struct session *session, const struct thread *thread,
-const struct span *piece, const struct wait_item *wait);
+					const struct span *piece, const struct wait_item *wait);
 /* Adds the waits that are still held back, as unfinished ones. */
 MUST_CHECK struct error *finish_saved_waits(struct session *session);
 /* Forgets them instead. */

@@ -239,9 +239,10 @@ void session_count_stack(struct session *session, const struct record *record,
 }
 
 /* Builds the sample's chain. Unless @key is 0, the chain goes into the cache under that. */
-static __attribute__((noinline)) struct error *
-store_new_chain(struct session *session, const struct record *record, struct thread *thread,
-		uint64_t key, struct chain_outcome *outcome)
+static __attribute__((noinline)) struct error *store_new_chain(struct session *session,
+							       const struct record *record,
+							       struct thread *thread, uint64_t key,
+							       struct chain_outcome *outcome)
 {
 	const struct sample_record *sample = &record->sample;
 	const struct event *event = &session->recording.events.items[record->layout->event];
@@ -333,8 +334,8 @@ struct error *session_add_sample(struct session *session, const struct record *r
 	return store_sample(session, record, thread, outcome);
 }
 
-static ALWAYS_INLINE struct error *
-add_saved_sample(struct session *session, const struct record *record, bool is_wanted)
+static ALWAYS_INLINE struct error *add_saved_sample(struct session *session,
+						    const struct record *record, bool is_wanted)
 {
 	const struct event *event = &session->recording.events.items[record->layout->event];
 	struct chain_outcome outcome;
@@ -358,7 +359,8 @@ add_saved_sample(struct session *session, const struct record *record, bool is_w
 	return store_sample(session, record, thread, &outcome);
 }
 
-struct error *session_add_saved(struct session *session, const struct record *record, bool is_wanted)
+struct error *session_add_saved(struct session *session, const struct record *record,
+				bool is_wanted)
 {
 	return add_saved_sample(session, record, is_wanted);
 }
@@ -389,8 +391,7 @@ struct error *session_add_record(void *context, const struct record *record)
 	case PERF_RECORD_SAMPLE:
 		if (UNLIKELY(session->samples == LARGE_FILE_SAMPLES) && !session_is_live(session))
 			TRY(preload_kernel(session));
-		return add_saved_sample(session, record,
-					true);
+		return add_saved_sample(session, record, true);
 	case PERF_RECORD_LOST_SAMPLES:
 		/* Without a time, it is perf's closing sum of the LOST records. */
 		if (!record->time)

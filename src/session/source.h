@@ -17,8 +17,8 @@ struct timeline;
 /* The parts of a source that are wanted. They count from its start, and may be empty. */
 struct source_view {
 	struct time_range ranges[VIEW_RANGES]; /* a window and its baseline */
-	uint64_t end;	 /* The session's history must reach at least this far. */
-	bool has_margin; /* The window may move a little, so some more is loaded around it. */
+	uint64_t end;	    /* The session's history must reach at least this far. */
+	bool has_margin;    /* The window may move a little, so some more is loaded around it. */
 	bool needs_samples; /* Sums would not do, so samples are loaded if they are few enough. */
 	bool needs_cpus; /* Sums must tell the CPUs apart, which makes them much slower to load. */
 };

@@ -14,7 +14,8 @@ struct error *source_load(struct session *session)
 	return NULL;
 }
 
-struct error *source_begin_seek(struct session *session, const struct source_view *view, struct session **next)
+struct error *source_begin_seek(struct session *session, const struct source_view *view,
+				struct session **next)
 {
 	struct workspace *workspace = session->workspace;
 	size_t count = workspace->sessions.count;

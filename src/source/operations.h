@@ -54,10 +54,12 @@ MUST_CHECK struct error *source_load_step(struct session *session);
 MUST_CHECK struct error *source_load(struct session *session);
 
 /*
- * Gives a second session of the same source, for @view, which then has to be loaded. It is not among
- * the workspace's sessions, so the first can be queried meanwhile. It needs one of the next two.
+ * Gives a second session of the same source, for @view, which then has to be loaded. It is not
+ * among the workspace's sessions, so the first can be queried meanwhile. It needs one of the next
+ * two.
  */
-MUST_CHECK struct error *source_begin_seek(struct session *session, const struct source_view *view, struct session **next);
+MUST_CHECK struct error *source_begin_seek(struct session *session, const struct source_view *view,
+					   struct session **next);
 /* Puts @next in the place of the workspace's last session, to which nothing may refer any more. */
 void source_end_seek(struct session *next);
 /* Frees @next, loaded or not. Accepts NULL. */
