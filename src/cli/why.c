@@ -15,6 +15,7 @@ static struct error *print_findings(struct settings *settings, const struct quer
 	struct why_report report = { .findings = &findings,
 				     .query = query,
 				     .inputs = inputs,
+				     .command = settings->arguments,
 				     .most = settings->report.max_rows ? settings->report.max_rows
 								       : MAX_FINDINGS };
 

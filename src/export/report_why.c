@@ -53,7 +53,8 @@ static void put_view_options(struct buffer *out, const struct evidence *evidence
 }
 
 /* Without a file, the evidence is gone, and the command looks again. */
-static void put_live_command(struct buffer *out, const struct finding *finding)
+static void put_live_command(struct buffer *out, const struct why_report *report,
+			     const struct finding *finding)
 {
 	const struct evidence *evidence = &finding->evidence;
 	static const char *const options[] = { [SHOWS_CPU] = "",
@@ -71,6 +72,12 @@ static void put_live_command(struct buffer *out, const struct finding *finding)
 				    finding->pid != evidence->pid;
 
 	buffer_puts(out, "ptop");
+	if (report->command && *report->command) {
+		buffer_printf(out, "%s --", options[evidence->view]);
+		for (char *const *word = report->command; *word; word++)
+			put_word(out, *word);
+		return;
+	}
 	put_option(out, "-p",
 		   format_sentence("%s%s", evidence->pid ? waiter.text : evidence->process,
 				   is_caused_by_another ? cause.text : "")
@@ -92,7 +99,7 @@ static void put_command(struct buffer *out, const struct why_report *report,
 	const struct evidence *evidence = &finding->evidence;
 
 	if (!report->inputs->count) {
-		put_live_command(out, finding);
+		put_live_command(out, report, finding);
 		return;
 	}
 

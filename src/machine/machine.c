@@ -29,6 +29,7 @@ static void process_release(struct process *process)
 	if (process->parent)
 		comm_release(process->parent);
 	process_forget_cmdline(process);
+	string_release(process->last_name);
 	free(process);
 }
 
@@ -77,6 +78,10 @@ static void unlist(struct thread *thread, uint64_t time)
 		process_forget_maps(process);
 		process_drop_sampled_maps(process);
 		process->machine->processes_ended++;
+	}
+	if (thread->tid == process->pid && thread->newest && !thread->newest->is_placeholder) {
+		string_release(process->last_name);
+		process->last_name = string_hold(thread->newest->name);
 	}
 	if (thread->newest) {
 		thread->newest->end = thread->exited;
@@ -483,7 +488,7 @@ struct string *comm_process_name(const struct comm *comm)
 
 	if (leader && leader->process == process && !leader->newest->is_placeholder)
 		return leader->newest->name;
-	return comm->thread->newest->name;
+	return process->last_name ? process->last_name : comm->thread->newest->name;
 }
 
 size_t machine_bytes(const struct machine *machine)

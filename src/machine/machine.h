@@ -56,6 +56,7 @@ struct process {
 	struct comm *parent; /* fixed and held: what its parent was called at its birth; or NULL */
 	uint32_t generation; /* fixed: how many parents are known above it */
 	struct string *user, *cmdline; /* Each is NULL until it is known; see cmdline.h. */
+	struct string *last_name;      /* It is held, and NULL until its first thread has gone. */
 	struct open_span *rss;	       /* The history owns it; see session/process_items.h. */
 	/* Its resident memory has been rising since this time, from these bytes, in so many steps.
 	 */

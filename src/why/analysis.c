@@ -56,9 +56,12 @@ static struct error *learn_frame(struct analysis *analysis, struct frame *frame,
 	if (frame_binary(&frame->key))
 		TRY(frame_function(frame, &function));
 	analysis->findings->lacks_names |= function && function->kind == FUNCTION_PENDING;
-	*known = (struct known_frame){ .name = function && function->kind == FUNCTION_NAMED
-						       ? function->name->text
-						       : "",
+
+	/* A runtime's frame that could not be read has a remark in brackets for a name. */
+	bool is_named =
+		function && function->kind == FUNCTION_NAMED && *function->name->text != '[';
+
+	*known = (struct known_frame){ .name = is_named ? function->name->text : "",
 				       .binary = frame_binary(&frame->key),
 				       .is_script = frame_is_script(&frame->key),
 				       .is_of_program = origin.origin == CODE_OF_PROGRAM };

@@ -21,6 +21,8 @@
 /* Each side of a rise has at least so many steps, and this part of all. */
 #define LEAST_STEPS_OF_SIDE 10
 #define LEAST_PART_OF_SIDE 20
+/* It must be above the time right beside it by this part of that. */
+#define CLEAR_PART 0.8
 /* A spike is compared with up to so many times its length. */
 #define BASELINE_FACTOR 4
 
@@ -59,8 +61,8 @@ static struct error *count_sample(void *context, const struct scanned *scanned)
 	search->period += scanned->period;
 	TRY(tally_add(&search->tally, key, scanned));
 	TRY(own_function_of(&search->functions, search->analysis, stacks, scanned->stack,
-			    &key.function));
-	return *key.function ? tally_add(&search->tally, key, scanned) : NULL;
+			    &key.part));
+	return *key.part ? tally_add(&search->tally, key, scanned) : NULL;
 }
 
 /* The samples of one program in one time. */
@@ -177,17 +179,18 @@ static struct error *tell_levels(struct analysis *analysis, const struct subject
 	struct sentence who =
 		describe_owners(subject->key.program->text, summary_owners(&side->summary));
 
-	if (subject->key.function)
-		who = format_sentence("%s in %s", brief_function(subject->key.function).text,
-				      who.text);
+	if (subject->key.part)
+		who = format_sentence("%s in %s", brief_function(subject->key.part).text, who.text);
 	if (comparison->kind == FINDING_CHANGE)
 		return add_sentence(analysis, "%s rose from %s to %s, and stayed there.", who.text,
 				    format_cpus(comparison->usual).text,
 				    format_cpus(comparison->level).text);
-	return add_sentence(analysis, "%s took %s for %s, against %s at other times.", who.text,
+	return add_sentence(analysis, "%s took %s for %s, against %s %s.", who.text,
 			    format_cpus(comparison->level).text,
 			    format_duration(time_range_length(side->range)).text,
-			    format_cpus(comparison->usual).text);
+			    format_cpus(comparison->usual).text,
+			    comparison->baseline.from < comparison->steps.from ? "before"
+									       : "afterwards");
 }
 
 static struct error *add_comparison(struct search *search, const struct subject *subject,
@@ -213,8 +216,8 @@ static struct error *add_comparison(struct search *search, const struct subject 
 
 	draft.weight = WEIGHT_OF_TROUBLE * comparison->excess * to_seconds(search->grid.step);
 	draft.is_episode = comparison->kind == FINDING_SPIKE;
-	if (subject->key.function)
-		draft.symbol = subject->key.function;
+	if (subject->key.part)
+		draft.symbol = subject->key.part;
 	if (before.summary.total > 0) {
 		draft.evidence.view = SHOWS_DIFF;
 		draft.evidence.baseline = before.range;
@@ -223,11 +226,11 @@ static struct error *add_comparison(struct search *search, const struct subject 
 	}
 	TRY(add_finding(analysis, &draft));
 	TRY(tell_levels(analysis, subject, &now, comparison));
-	if (!subject->key.function)
+	if (!subject->key.part)
 		TRY(tell_hot_path(analysis, &path,
 				  before.summary.total > 0 ? "the growth" : "that"));
-	else if (*path.caller && path.function == subject->key.function)
-		TRY(add_sentence(analysis, "The growth was in the calls from %s.",
+	else if (*path.caller && path.function == subject->key.part)
+		TRY(add_sentence(analysis, "It was called from %s.",
 				 brief_function(path.caller).text));
 	return comparison->kind == FINDING_CHANGE ? tell_new_build(analysis, builds[0], builds[1])
 						  : NULL;
@@ -236,7 +239,7 @@ static struct error *add_comparison(struct search *search, const struct subject 
 static struct error *note_told(struct search *search, const struct subject *subject,
 			       struct steps steps)
 {
-	if (subject->key.function)
+	if (subject->key.part)
 		return NULL;
 	return vector_push(&search->told, (struct told){ subject->key.program, steps });
 }
@@ -272,15 +275,25 @@ static struct error *look_for_rise(struct search *search, const struct subject *
 	    rise.after - rise.before < least_rise_above(rise.before))
 		return NULL;
 
-	struct comparison change = { .kind = FINDING_CHANGE,
-				     .steps = { rise.at, count },
-				     .baseline = { 0, rise.at },
-				     .usual = rise.before,
-				     .level = rise.after };
+	struct comparison change = {
+		.kind = FINDING_CHANGE,
+		.steps = { rise.at,
+			   MIN(count, MAX(search->window.to, rise.at + LEAST_STEPS_OF_SIDE)) },
+		.baseline = { 0, rise.at },
+		.usual = rise.before,
+		.level = rise.after
+	};
 
-	*steps = change.steps;
+	steps->from = rise.at;
+	change.level = series_mean(series, change.steps);
+	/* The time before a program started would lower what was usual for it. */
+	if (!subject->key.part) {
+		change.baseline.from = series_trim(series, change.baseline, 0).from;
+		change.usual = series_mean(series, change.baseline);
+	}
 	/* A program that has only just begun to work has not changed. */
-	if (!subject->key.function && series_sum(series, change.baseline) < search->least_excess)
+	if (!subject->key.part && (series_sum(series, change.baseline) < search->least_excess ||
+				   change.level - change.usual < least_rise_above(change.usual)))
 		return NULL;
 	*has_told = true;
 
@@ -324,6 +337,32 @@ static struct error *find_usual_level(const struct search *search, const struct 
 	return NULL;
 }
 
+static bool stands_out(const struct series *series, struct steps spike, struct steps baseline)
+{
+	double calm = series_mean(series, baseline);
+
+	return baseline.from < baseline.to &&
+	       series_mean(series, spike) - calm >= CLEAR_PART * least_rise_above(calm);
+}
+
+/*
+ * A level that hovers about the limit crosses it again and again, and is no higher for that.
+ * Dropping a spike lengthens the baselines of its neighbours, which are then judged again.
+ */
+static void drop_false_spikes(const struct series *series, struct steps all, episode_vector *spikes)
+{
+	for (size_t i = 0; i < spikes->count;) {
+		const struct episode *spike = &spikes->items[i];
+
+		if (stands_out(series, spike->steps, baseline_of(spikes, spike, all))) {
+			i++;
+			continue;
+		}
+		vector_splice(spikes, i, 1, 0);
+		i -= i > 0;
+	}
+}
+
 static struct error *look_for_spikes(struct search *search, const struct subject *subject,
 				     struct series *series, struct steps steps, bool *has_told)
 {
@@ -335,6 +374,7 @@ static struct error *look_for_spikes(struct search *search, const struct subject
 		series->levels.items[i] = UNRECORDED;
 	TRY(find_usual_level(search, series, &usual));
 	TRY(grid_find_episodes(&search->grid, series, usual, search->least_excess, &spikes));
+	drop_false_spikes(series, steps, &spikes);
 
 	const struct episode *worst = worst_episode(&spikes, search->window);
 
@@ -344,7 +384,7 @@ static struct error *look_for_spikes(struct search *search, const struct subject
 	spike.steps = worst->steps;
 	spike.baseline = baseline_of(&spikes, worst, steps);
 	spike.level = series_mean(series, worst->steps);
-	spike.usual = usual.median;
+	spike.usual = series_mean(series, spike.baseline);
 	spike.excess = excess_within(&spikes, search->window);
 	vector_for_each(other, &spikes)
 		TRY(note_told(search, subject, other->steps));
@@ -368,10 +408,10 @@ static struct error *look_at(struct search *search, uint32_t number)
 	TRY(series_quantile(&series, steps, 0.5, &median));
 	steps = steps_overlap(steps, search->window);
 	/* Work that a spike accounts for has been told already. */
-	if (subject->key.function || has_risen || series_mean(&series, steps) < HOT_CPUS ||
+	if (subject->key.part || has_risen || series_mean(&series, steps) < HOT_CPUS ||
 	    (has_spiked && median < HOT_CPUS))
 		return NULL;
-	return add_hot_code(search, subject, steps);
+	return add_hot_code(search, subject, series_trim(&series, steps, 0));
 }
 
 struct error *find_cpu_use(struct analysis *analysis)
@@ -405,7 +445,7 @@ struct error *find_cpu_use(struct analysis *analysis)
 	/* Whole programs go first. */
 	for (int of_functions = 0; of_functions < 2; of_functions++)
 		vector_for_each(subject, &subjects)
-			if (!tally_subject(&search.tally, *subject)->key.function == !of_functions)
+			if (!tally_subject(&search.tally, *subject)->key.part == !of_functions)
 				TRY(look_at(&search, *subject));
 	return NULL;
 }

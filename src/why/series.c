@@ -53,6 +53,15 @@ struct error *series_quantile(const struct series *series, struct steps steps, d
 	return NULL;
 }
 
+struct steps series_trim(const struct series *series, struct steps steps, double level)
+{
+	while (steps.from < steps.to && series->levels.items[steps.from] <= level)
+		steps.from++;
+	while (steps.from < steps.to && series->levels.items[steps.to - 1] <= level)
+		steps.to--;
+	return steps;
+}
+
 bool series_is_steady(const struct series *series, struct steps steps)
 {
 	double least = STEADY_PART * series_mean(series, steps);

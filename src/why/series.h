@@ -50,6 +50,8 @@ double series_sum(const struct series *series, struct steps steps);
 double series_mean(const struct series *series, struct steps steps);
 MUST_CHECK struct error *series_quantile(const struct series *series, struct steps steps,
 					 double part, double *level);
+/* Leaves out the steps at both ends that are no higher than @level. */
+struct steps series_trim(const struct series *series, struct steps steps, double level);
 /* Whether each quarter of the steps has a good part of the mean. */
 bool series_is_steady(const struct series *series, struct steps steps);
 

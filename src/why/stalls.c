@@ -1,5 +1,5 @@
 /* Threads that were held up: by a lock, a peer, the disk, other work or a quota. */
-#include "session/wait_site.h"
+#include "why/stall_kinds.h"
 #include "why/suspects.h"
 #include "why/tally.h"
 
@@ -13,16 +13,20 @@
 #define SHORTEST_STEP (200 * MILLISECOND)
 /* The kernel gives the ports from this one up to clients. */
 #define FIRST_EPHEMERAL_PORT 32768
-/* Beside a steady stall, an episode has so many times the level of all but this part of the time.
- */
+/* An episode beside a steady stall is so many times as high as all but this part of that. */
 #define WORSE_FACTOR 2
 #define UNUSUAL_PART 0.25
+/* A steady stall has not begun while it is below this part of its mean. */
+#define FAINT_PART 0.1
+/* A lock, a file or a peer has a finding of its own if it has this part of its program's waits. */
+#define DISTINCT_PART 0.15
+/* These are the parts of some stalls that count as trouble. */
 #define PART_OF_OWN_QUEUE 0.25
+#define PART_OF_IDLE_PEER 0.25
+#define PART_WITHOUT_CAUSE 0.5
 #define SEVERAL_THREADS 1.2
 #define MOSTLY 0.6
 #define NEARLY_ALL 0.9
-
-enum stall { NO_STALL, ON_LOCK, ON_GIL, ON_PEER, ON_DISK, ON_CPU, ON_QUOTA, STALLS };
 
 static const struct {
 	enum finding_kind finding;
@@ -47,125 +51,34 @@ struct search {
 	struct tally tally;
 	struct grid grid;
 	struct steps window;
-	struct map stalls; /* By source, context and stack, it has one more than the enum stall. */
+	struct table sites; /* See stall_of(). */
 	size_t followed;
+	bool has_found_deadlock; /* This is about the stall that was looked into last. */
 };
 
 static void search_deinit(struct search *search)
 {
 	tally_deinit(&search->tally);
 	grid_deinit(&search->grid);
-	map_deinit(&search->stalls);
+	table_deinit(&search->sites);
 	scan_deinit(&search->scan);
-}
-
-/* Some locks look to the kernel like a condition or a poll, and only the stack tells. */
-static const char *const lock_functions[] = { "java.util.concurrent.locks.*Lock.lock*",
-					      "ObjectMonitor::[Ee]nter*",
-					      "*Mutex#*",
-					      "Monitor#*",
-					      "LockAcquire*",
-					      "LWLockAcquire*",
-					      "ProcSleep",
-					      "*Mutex*::lock*",
-					      "*RwLock*::*_contended",
-					      NULL };
-/* Nor can the kernel tell a client that waits for a job or for news from one that waits for a
- * reply. */
-static const char *const subscribing_functions[] = { "*[Bb][lrzLRZ][Pp]op*",
-						     "*[Bb][lL][Mm]ove*",
-						     "*xread*",
-						     "*[Ss]ubscri*",
-						     "*[Pp]ub[Ss]ub*",
-						     "*[Cc]onsume*",
-						     "*[Dd]equeue*",
-						     "*[Ll]ong[_Pp]*oll*",
-						     "*retrieve_work*",
-						     "*notifies*",
-						     "*[Ww]atch*",
-						     "WalReceiverMain",
-						     "*dbus*",
-						     NULL };
-
-static struct error *is_under(const struct stacks *stacks, uint32_t stack, const char *const *globs,
-			      bool *is_found)
-{
-	struct frame_origin origin;
-
-	for (*is_found = false; stack && !*is_found; stack = stack_caller(stacks, stack)) {
-		TRY(frame_origin(frame_at(stacks, stack_frame(stacks, stack)), &origin));
-		*is_found = matches_any(origin.name, globs);
-	}
-	return NULL;
-}
-
-static struct error *is_under_lock(const struct stacks *stacks, uint32_t stack,
-				   const struct wait_facts *facts, bool *is_lock)
-{
-	struct frame *leaf = frame_at(stacks, stack_frame(stacks, stack));
-	struct frame_origin origin;
-
-	TRY(frame_origin(leaf, &origin));
-	/* A language has its conditions and queues in its library, and only its locks not. */
-	*is_lock = facts->kind == WAIT_LOCK && frame_is_script(&leaf->key) &&
-		   origin.origin == CODE_OF_PROGRAM;
-	return *is_lock ? NULL : is_under(stacks, stack, lock_functions, is_lock);
-}
-
-static enum stall stall_by_facts(const struct wait_facts *facts)
-{
-	if (facts->kind == WAIT_CPU)
-		return strcmp(facts->resource, QUOTA_RESOURCE) ? ON_CPU : ON_QUOTA;
-	if (facts->kind == WAIT_GIL)
-		return ON_GIL;
-	if (facts->kind == WAIT_DISK || facts->kind == WAIT_FAULT)
-		return ON_DISK;
-	if (wait_is_for_lock(*facts))
-		return ON_LOCK;
-	if (starts_with_any(facts->resource, WORDS("tcp ", "unix ")) &&
-	    !strstr(facts->resource, " listen ") && !facts->is_for_work)
-		return ON_PEER;
-	return NO_STALL;
-}
-
-static struct error *classify(struct search *search, const struct scanned *scanned,
-			      enum stall *stall)
-{
-	const struct session *session = scanned->source->session;
-	struct span_site site = scanned->entry->site;
-	uint64_t key = hash_mix((uintptr_t)session, pair_key(site.context, site.stack));
-	uint64_t known = map_get(&search->stalls, key);
-	bool is_lock = false, is_subscribed = false;
-
-	*stall = known ? known - 1 : NO_STALL;
-	if (known || is_of_ptop(scanned->context->comm))
-		return NULL;
-
-	struct wait_facts facts = context_wait(&session->recording, scanned->context);
-
-	TRY(recognize_condition(&session->history, site, &facts));
-	*stall = stall_by_facts(&facts);
-	if (!*stall && facts.kind != WAIT_IDLE)
-		TRY(is_under_lock(&session->history.stacks, site.stack, &facts, &is_lock));
-	if (*stall == ON_PEER)
-		TRY(is_under(&session->history.stacks, site.stack, subscribing_functions,
-			     &is_subscribed));
-	*stall = is_lock ? ON_LOCK : is_subscribed ? NO_STALL : *stall;
-	return map_set(&search->stalls, key, *stall + 1);
 }
 
 static struct error *count_wait(void *context, const struct scanned *scanned)
 {
 	struct search *search = context;
-	enum stall stall;
+	struct stall_site site;
 
-	TRY(classify(search, scanned, &stall));
-	if (!stall || scanned->is_hidden)
+	TRY(stall_of(&search->sites, &search->scan, scanned, &site));
+	if (!site.stall || scanned->is_hidden)
 		return NULL;
-	return tally_add(&search->tally,
-			 (struct subject_key){ .program = program_name(scanned->context->comm),
-					       .kind = stall },
-			 scanned);
+
+	struct subject_key key = { .program = program_name(scanned->context->comm),
+				   .kind = site.stall };
+
+	TRY(tally_add(&search->tally, key, scanned));
+	key.part = site.resource;
+	return key.part ? tally_add(&search->tally, key, scanned) : NULL;
 }
 
 /* The waits of one subject in one time. */
@@ -191,11 +104,12 @@ static struct error *add_if_of_subject(void *context, const struct scanned *scan
 {
 	struct stalled *stalled = context;
 	uint32_t known = stalled->summary.processes.count;
-	enum stall stall;
+	const struct subject_key *key = &stalled->subject->key;
+	struct stall_site site;
 
-	TRY(classify(stalled->search, scanned, &stall));
-	if (stall != stalled->subject->key.kind || scanned->is_hidden ||
-	    program_name(scanned->context->comm) != stalled->subject->key.program)
+	TRY(stall_of(&stalled->search->sites, &stalled->search->scan, scanned, &site));
+	if (site.stall != key->kind || (key->part && site.resource != key->part) ||
+	    scanned->is_hidden || program_name(scanned->context->comm) != key->program)
 		return NULL;
 	TRY(summary_add(&stalled->summary, scanned, (double)scanned->period));
 	if (known == stalled->summary.processes.count)
@@ -216,6 +130,7 @@ static struct error *look_into(struct stalled *stalled)
 	TRY(summary_hot_path(&stalled->summary, analysis, &stalled->path));
 	if (traits[stall].has_place && *stalled->path.function && !stalled->path.is_spread)
 		stalled->waiters.function = stalled->path.function;
+	stalled->waiters.resource = stalled->subject->key.part;
 	if (!traits[stall].has_cause || !stalled->waiters.pids.count)
 		return NULL;
 	return suspects_init(&stalled->suspects, analysis, &stalled->waiters);
@@ -236,7 +151,9 @@ static double starved_part(const struct stalled *stalled)
 
 	if (main && main->note == NOTE_IDLE_CPU)
 		return 0;
-	return main && main->program == stalled->subject->key.program ? PART_OF_OWN_QUEUE : 1;
+	if (main && main->program == stalled->subject->key.program)
+		return PART_OF_OWN_QUEUE;
+	return suspects_name_a_program(&stalled->suspects) ? 1 : PART_WITHOUT_CAUSE;
 }
 
 /*
@@ -250,9 +167,14 @@ static double troubled_part(const struct stalled *stalled, double threads)
 
 	if (stalled->subject->key.kind == ON_CPU)
 		return starved_part(stalled);
-	if (stalled->subject->key.kind != ON_PEER ||
-	    is_of_service(resource.text, threads * resource.share))
+	if (stalled->subject->key.kind != ON_PEER)
 		return 1;
+	/* Redis holds a reply back while it is idle only if it has been asked to. */
+	if (suspects_are_idle(suspects) &&
+	    starts_with_any(suspects->main->program->text, WORDS("redis", "valkey", "keydb")))
+		return 0;
+	if (is_of_service(resource.text, threads * resource.share))
+		return suspects_are_idle(suspects) ? PART_OF_IDLE_PEER : 1;
 	if (resource.share < MOSTLY || suspects->total <= 0)
 		return 0;
 
@@ -270,7 +192,7 @@ static const char *resource_of(const struct stalled *stalled)
 	bool is_of_poll = stalled->subject->key.kind == ON_LOCK &&
 			  !starts_with_any(resource.text, WORDS("lock ", "/", "..."));
 
-	return resource.share >= MOSTLY && !is_of_poll ? resource.text : "";
+	return resource.share >= NEARLY_ALL && !is_of_poll ? resource.text : "";
 }
 
 static struct sentence describe_waiters(const struct stalled *stalled)
@@ -373,6 +295,9 @@ static struct error *add_stall(struct search *search, const struct subject *subj
 	    threads * troubled_part(&stalled, threads) < LEAST_THREADS)
 		return NULL;
 
+	search->has_found_deadlock =
+		stalled.suspects.main && stalled.suspects.main->note == NOTE_DEADLOCK;
+
 	struct owners owners = summary_owners(&stalled.summary);
 	double seconds =
 		episodes->count
@@ -418,7 +343,10 @@ static struct error *look_at(struct search *search, uint32_t number)
 	TRY(tally_series(&search->tally, number, &search->grid, 1, &series));
 	if (series_mean(&series, search->window) >= LEAST_THREADS &&
 	    series_is_steady(&series, search->window)) {
-		TRY(add_stall(search, subject, &series, search->window, &episodes));
+		struct steps steps = series_trim(&series, search->window,
+						 FAINT_PART * series_mean(&series, search->window));
+
+		TRY(add_stall(search, subject, &series, steps, &episodes));
 		/* A program that always waits for its database may still have had a bad moment. */
 		TRY(series_quantile(&series, series_steps(&series), 1 - UNUSUAL_PART,
 				    &usual.median));
@@ -432,10 +360,38 @@ static struct error *look_at(struct search *search, uint32_t number)
 	return worst ? add_stall(search, subject, &series, worst->steps, &episodes) : NULL;
 }
 
+/* It looks at the largest resources of a program one by one, if those have most of its waits. */
+static struct error *look_at_program(struct search *search, uint32_t number)
+{
+	const struct subject *whole = tally_subject(&search->tally, number);
+	AUTO_VECTOR u32_vector parts = {};
+	double sum = 0;
+
+	for (uint32_t i = 0; i < search->tally.subjects.count; i++) {
+		const struct subject *part = tally_subject(&search->tally, i);
+
+		if (!part->key.part || part->key.program != whole->key.program ||
+		    part->key.kind != whole->key.kind ||
+		    (double)part->total < DISTINCT_PART * (double)whole->total)
+			continue;
+		TRY(vector_push(&parts, i));
+		sum += (double)part->total;
+	}
+	if (sum < MOSTLY * (double)whole->total)
+		return look_at(search, number);
+	/* The locks of a deadlock would each tell of the same cycle. */
+	search->has_found_deadlock = false;
+	for (size_t i = 0; i < parts.count && !search->has_found_deadlock; i++)
+		TRY(look_at(search, parts.items[i]));
+	return NULL;
+}
+
 struct error *find_stalls(struct analysis *analysis)
 {
 	AUTO(search_deinit)
-	struct search search = { .analysis = analysis, .filter = analysis->tasks };
+	struct search search = { .analysis = analysis,
+				 .filter = analysis->tasks,
+				 .sites = NO_STALL_SITES };
 	AUTO_VECTOR u32_vector subjects = {};
 	struct query query;
 
@@ -450,6 +406,7 @@ struct error *find_stalls(struct analysis *analysis)
 	search.window = grid_steps(&search.grid, analysis->query.range);
 	TRY(tally_rank(&search.tally, MAX_SUBJECTS, &subjects));
 	for (size_t i = 0; i < subjects.count && search.followed < MAX_STALLS; i++)
-		TRY(look_at(&search, subjects.items[i]));
+		if (!tally_subject(&search.tally, subjects.items[i])->key.part)
+			TRY(look_at_program(&search, subjects.items[i]));
 	return NULL;
 }

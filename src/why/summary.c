@@ -82,17 +82,15 @@ static struct error *add_text(struct summary *summary, enum summed_text which, c
 static const char *activity_of(const struct wait_facts *facts)
 {
 	static const char *const by_kind[WAIT_KINDS] = {
-		[WAIT_LOCK] = "waiting for a lock",  [WAIT_SLEEP] = "asleep",
-		[WAIT_POLL] = "waiting for input",   [WAIT_NETWORK] = "waiting for the network",
-		[WAIT_PIPE] = "waiting on a pipe",   [WAIT_DISK] = "waiting for the disk",
-		[WAIT_FAULT] = "waiting for a page", [WAIT_CHILD] = "waiting for a child",
-		[WAIT_CPU] = "waiting for a CPU",    [WAIT_GIL] = "waiting for the GIL",
+		[WAIT_LOCK] = "waiting for a lock",   [WAIT_SLEEP] = "asleep",
+		[WAIT_POLL] = "waiting for an event", [WAIT_NETWORK] = "waiting for the network",
+		[WAIT_PIPE] = "waiting on a pipe",    [WAIT_DISK] = "waiting for the disk",
+		[WAIT_FAULT] = "waiting for a page",  [WAIT_CHILD] = "waiting for a child",
+		[WAIT_CPU] = "waiting for a CPU",     [WAIT_GIL] = "waiting for the GIL",
 	};
 
 	if (facts->state == STATE_RUNNING)
 		return "running";
-	if (facts->kind == WAIT_POLL && facts->ending == ENDED_BY_TIMER)
-		return by_kind[WAIT_SLEEP];
 	return by_kind[facts->kind] && !facts->is_for_work ? by_kind[facts->kind] : "waiting";
 }
 

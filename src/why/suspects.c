@@ -45,6 +45,8 @@ static struct error *add_cause(void *context, const struct scanned *scanned)
 			suspects->busy += weight;
 		else if (new.note ? new.note == NOTE_OUTSIDE : facts.kind == WAIT_SLEEP)
 			suspects->asleep_or_unseen += weight;
+		else if (!new.note && facts.kind == WAIT_POLL)
+			suspects->polling += weight;
 	}
 	vector_for_each(suspect, &suspects->list)
 		if (suspect->note == new.note &&
@@ -60,18 +62,21 @@ static struct error *add_cause(void *context, const struct scanned *scanned)
 static struct error *choose_waits(struct filter *filter, struct string_pool *strings,
 				  const struct waiters *waiters)
 {
+	bool is_by_function = waiters->function && !waiters->resource;
 	struct blamed_waits blame = { .waiters = { .pids = waiters->pids },
-				      .name = (char *)(waiters->function ? waiters->function : ""),
-				      .includes_callees = waiters->function };
+				      .name = (char *)(is_by_function ? waiters->function : ""),
+				      .includes_callees = is_by_function };
+	enum sort_key key = waiters->resource ? SORT_RESOURCE : SORT_WAIT;
 	struct group group = {};
 
-	if (waiters->function)
+	if (is_by_function)
 		return filter_set_blame(filter, &blame);
-	TRY(string_intern(strings, wait_kind_name(waiters->kind), &group.values[SORT_WAIT].text));
+	TRY(string_intern(strings, waiters->resource ?: wait_kind_name(waiters->kind),
+			  &group.values[key].text));
 	blame.waiters.hides_idle = true;
-	blame.keys = KEY_BIT(SORT_WAIT);
+	blame.keys = KEY_BIT(key);
 	blame.identity = keys_identity(&group, &(struct label_key){}, blame.keys);
-	string_release(group.values[SORT_WAIT].text);
+	string_release(group.values[key].text);
 	return filter_set_blame(filter, &blame);
 }
 
@@ -117,7 +122,7 @@ static double main_share(const struct suspects *suspects)
 	return suspects->main ? suspects->main->summary.total / suspects->total : 0;
 }
 
-static bool names_a_program(const struct suspects *suspects)
+bool suspects_name_a_program(const struct suspects *suspects)
 {
 	if (main_share(suspects) < LEAST_SHARE)
 		return false;
@@ -125,6 +130,11 @@ static bool names_a_program(const struct suspects *suspects)
 	enum note note = suspects->main->note;
 
 	return !note || note == NOTE_OUTSIDE || note == NOTE_WHICH_THREAD;
+}
+
+bool suspects_are_idle(const struct suspects *suspects)
+{
+	return suspects->polling > MOSTLY * suspects->total;
 }
 
 /* Gives the name of the thread if it is nearly always the same, and else that of its process. */
@@ -147,7 +157,7 @@ static size_t count_links(const struct suspects *suspects)
 
 void suspects_fill_in(const struct suspects *suspects, struct draft *draft)
 {
-	if (!names_a_program(suspects))
+	if (!suspects_name_a_program(suspects))
 		return;
 	draft->comm = name_of_suspect(suspects->main);
 	draft->pid = summary_owners(&suspects->main->summary).pid;
@@ -170,8 +180,8 @@ static struct sentence describe_suspect(const struct suspects *suspects)
 				       describe_owners(program, owners).text);
 	if (is_named)
 		return format_sentence("the thread %s", thread);
-	return format_sentence("%s",
-			       owners.threads > 1 ? "its own threads" : "another of its threads");
+	return format_sentence("%s", owners.threads > 1 ? "other threads of that process"
+							: "another of its threads");
 }
 
 /* Gives ", asleep in fetch_config", as far as that holds for most of the suspect's time. */
@@ -218,9 +228,20 @@ static struct error *tell_dead_end(const struct suspects *suspects, struct analy
 		return add_sentence(
 			analysis,
 			"So long a time cannot be followed to its cause; look at a shorter one.");
+	case NOTE_NOT_ENDED:
+	case NOTE_SIGNAL:
+		return add_sentence(analysis,
+				    "For %s, what was waited for never came, so the samples do not "
+				    "tell who was responsible.",
+				    part);
+	case NOTE_OTHER_NAMESPACE:
+		return add_sentence(analysis,
+				    "For %s, the cause was in another pid namespace; ptop would "
+				    "see it on the host.",
+				    part);
 	default:
-		return add_sentence(analysis, "For %s, the cause is not known: %s.", part,
-				    note_name(main->leaf).text);
+		return add_sentence(analysis, "For %s, the cause is not known. %s", part,
+				    note_explanation(main->leaf));
 	}
 }
 
@@ -253,7 +274,16 @@ struct error *suspects_tell(const struct suspects *suspects, struct analysis *an
 		TRY(add_sentence(analysis, "No one function has most of that; %s has %.0f%%.",
 				 brief_function(suspects->path.function).text,
 				 100 * suspects->path.share));
-	return is_direct || chain.share < MOSTLY || suspects->main->note == NOTE_DEADLOCK
-		       ? NULL
-		       : add_sentence(analysis, "Each waited for the next: %s.", chain.text);
+	if (draft->kind == FINDING_PEER && suspects_are_idle(suspects))
+		TRY(add_sentence(analysis, "The peer had nothing to run, so it waited for "
+					   "something else, or these are waits for work."));
+	if (is_direct || chain.share < MOSTLY || suspects->main->note == NOTE_DEADLOCK)
+		return NULL;
+
+	/* The finding has a command of its own. */
+	const char *advice = strstr(chain.text, "; try: ptop");
+
+	return add_sentence(analysis, "Each waited for the next: %.*s.",
+			    (int)(advice ? (size_t)(advice - chain.text) : strlen(chain.text)),
+			    chain.text);
 }

@@ -23,6 +23,7 @@ struct suspects {
 	/* These are the parts of that which go back to another process. */
 	double busy; /* It ran, or was stalled itself. */
 	double asleep_or_unseen;
+	double polling;
 	const i32_vector *waiters;
 
 	/* These are of the suspect with the most time, which is NULL if there is none. */
@@ -32,7 +33,9 @@ struct suspects {
 
 struct waiters {
 	i32_vector pids;
-	const char *function; /* The waits under this count. If it is NULL, those of the kind do. */
+	/* The first of these three that is there tells which of their waits count. */
+	const char *resource;
+	const char *function;
 	enum wait_kind kind;
 	struct time_range range;
 	uint64_t peak; /* If not all of the range can be followed, the time around this is. */
@@ -43,6 +46,9 @@ MUST_CHECK struct error *suspects_init(struct suspects *suspects, struct analysi
 				       const struct waiters *waiters);
 void suspects_deinit(struct suspects *suspects);
 
+bool suspects_name_a_program(const struct suspects *suspects);
+/* Tells whether another process mostly waited for events of its own meanwhile. */
+bool suspects_are_idle(const struct suspects *suspects);
 /* Makes the cause the subject of @draft, if it is known. */
 void suspects_fill_in(const struct suspects *suspects, struct draft *draft);
 /* Adds sentences on the cause to the last finding. */

@@ -79,20 +79,25 @@ struct error *tally_rank(const struct tally *tally, size_t most, u32_vector *sub
 	return NULL;
 }
 
+static uint64_t coverage_of_waits(const struct session *session, struct time_range range,
+				  UNUSED const void *context)
+{
+	const struct history *history = &session->history;
+	bool has_waits = false;
+
+	vector_for_each(event, &session->recording.events)
+		has_waits |= event->unit == UNIT_WAIT_NANOSECONDS;
+	range.from =
+		MIN(MAX(range.from, history_offset_of(history, history->waits_since)), range.to);
+	return has_waits ? saturating_sub(history_coverage(history, range),
+					  history_time_without_waits(history, range))
+			 : 0;
+}
+
 uint64_t time_with_waits(const struct query *query, struct time_range range)
 {
-	uint64_t most = 0;
-
-	for (size_t i = 0; i < query->session_count; i++) {
-		const struct history *history = &query->sessions[i]->history;
-		struct time_range part = range;
-
-		part.from = MIN(MAX(part.from, history_offset_of(history, history->waits_since)),
-				part.to);
-		most = MAX(most, saturating_sub(history_coverage(history, part),
-						history_time_without_waits(history, part)));
-	}
-	return most;
+	return sessions_coverage_by(query->sessions, query->session_count, range, coverage_of_waits,
+				    NULL);
 }
 
 struct error *grid_init(struct grid *grid, const struct tally *tally, uint64_t least,
@@ -185,14 +190,15 @@ struct error *tell_recurrence(struct analysis *analysis, const struct grid *grid
 	TRY(episodes_period(episodes, &period));
 
 	struct steps all = { episodes->items->steps.from, vector_last(episodes)->steps.to };
-	struct label times = format_label("%s times", format_count(episodes->count).text);
+	const struct finding *finding = vector_last(&analysis->findings->list);
 	struct label every = format_label(
 		", about every %s", format_duration((uint64_t)(period * (double)grid->step)).text);
 
 	vector_last(&analysis->findings->list)->recurs = true;
-	return add_sentence(analysis, "It happened %s%s from %s%s.",
-			    analysis->sum_length ? "at least " : "",
-			    episodes->count == 2 ? "twice" : times.text,
+	/* Weaker ones are not counted, and the others may have had other causes. */
+	return add_sentence(analysis, "%s had at least %s %s from %s%s.", finding->evidence.process,
+			    format_count(episodes->count).text,
+			    finding->kind == FINDING_SPIKE ? "spikes" : "such stalls",
 			    describe_range(&analysis->query, grid_range(grid, all)).text,
 			    period > 0 ? every.text : "");
 }

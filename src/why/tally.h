@@ -6,8 +6,8 @@
 /* The strings are interned, and last as long as the scan that has been counted. */
 struct subject_key {
 	const struct string *program;
-	const char *function; /* It is NULL for all of the program. */
-	uint64_t kind;	      /* The caller may tell subjects apart by this too. */
+	const char *part; /* This is a function or a resource, or NULL for all of the program. */
+	uint64_t kind;	  /* The caller may tell subjects apart by this too. */
 };
 
 struct subject {

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "query/cmdlines.h"
 #include "query/usage.h"
 #include "why/tally.h"
 
@@ -57,6 +58,32 @@ static struct error *note_waits(struct analysis *analysis, uint64_t recorded)
 		       : NULL;
 }
 
+static struct error *note_sample(void *is_seen, const struct scanned *scanned)
+{
+	*(bool *)is_seen |= !scanned->is_hidden;
+	return NULL;
+}
+
+/* A pid with a typing error in it must not get a clean bill of health. */
+static struct error *note_absent_tasks(struct analysis *analysis)
+{
+	AUTO_VECTOR event_choices events = {};
+	struct query query = analysis->query;
+	bool is_seen = analysis->findings->list.count ||
+		       !(filter_chooses_tasks(query.filter) || query.filter->comms.count);
+
+	TRY(events_of_sessions(query.sessions, query.session_count, &events));
+	for (size_t i = 0; i < events.count && !is_seen; i++) {
+		AUTO(scan_deinit) struct scan scan = {};
+
+		query.event = events.items[i];
+		TRY(analysis_scan(analysis, &scan, &query, note_sample, &is_seen));
+	}
+	return is_seen ? NULL
+		       : note(analysis,
+			      "the chosen tasks, of which this time has no sample at all");
+}
+
 struct error *note_unmeasured(struct analysis *analysis)
 {
 	const struct query *asked = &analysis->query;
@@ -64,6 +91,9 @@ struct error *note_unmeasured(struct analysis *analysis)
 	uint64_t recorded = sessions_coverage(asked->sessions, asked->session_count, asked->range);
 	struct query pages;
 
+	if (!recorded)
+		return error_new("nothing was recorded in that time");
+	TRY(note_absent_tasks(analysis));
 	if (percent(length - recorded, length) >= NOTABLE_PERCENT ||
 	    length - recorded > 60 * SECOND)
 		TRY(note(analysis, "%s of this time, which the recording lacks",

@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
 """Findings on the real kernel. workloads/causes.c has the truths, and tests/bench/incidents many more."""
 import json
+import os
 import shlex
+import time
 
 from harness import TESTS, Case, main, needs_root
 
@@ -17,6 +19,15 @@ class Why(Case):
         self.assertEqual((first["kind"], first["comm"], first["sym"]), ("lock", "holder", "hold_row"))
         self.assertRegex(first["resource"], "/row$")
         self.assertIn("hold_row", self.ptop(*shlex.split(first["command"])[1:]))
+
+    @needs_root
+    def test_a_process_that_hangs_throughout_is_found_in_its_file(self):
+        hung = self.spawn(self.workload("causes.c"), "deadlock", 30)
+        self.wait_until(lambda: len(os.listdir(f"/proc/{hung.pid}/task")) > 3, "its threads")
+        time.sleep(0.3)
+        first = self.findings("-N", "-o", "perf.data", "-p", hung.pid, "--duration", 0.8)["rows"][0]
+        self.assertIn("deadlock", first["text"])
+        self.assertGreater(first["to"] - first["from"], 0.5)
 
     def test_a_sleeper_is_calm(self):
         self.assertIn("\nNothing stands out.\n", self.ptop("why", "--", "sleep", 0.6))

@@ -24,8 +24,9 @@ static struct error *explain(const struct query *query, enum sheet_format format
 	AUTO(findings_deinit) struct findings findings = {};
 
 	TRY(findings_init_complete(&findings, query));
-	return report_why(&(struct why_report){ &findings, query, &(text_vector){}, MAX_FINDINGS },
-			  format, text);
+	return report_why(
+		&(struct why_report){ &findings, query, &(text_vector){}, .most = MAX_FINDINGS },
+		format, text);
 }
 
 /* The input's size picks the kind of report, so that any real file is a seed. */

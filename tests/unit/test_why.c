@@ -204,6 +204,9 @@ static void a_spike_has_its_time_and_not_the_usual_function(void **state)
 	assert_during(find_one(*state, &findings, FINDING_SPIKE, "reindex"), seconds(40, 42),
 		      3 * TENTH);
 	assert_true(findings.list.items->evidence.baseline.to <= 40 * SECOND);
+	assert_float_equal(
+		strtod(strstr(*findings.list.items->sentences.items, "against") + 7, NULL), 0.3,
+		0.05);
 	assert_calm(*state, seconds(50, 70));
 }
 
@@ -221,7 +224,7 @@ static void a_spike_that_recurs_has_its_period(void **state)
 
 	const struct finding *finding = find_one(*state, &findings, FINDING_SPIKE, "reindex");
 
-	assert_says(&finding->sentences, "It happened 6 times");
+	assert_says(&finding->sentences, "shop had at least 6 spikes");
 	assert_says(&finding->sentences, "about every 20s");
 }
 
@@ -264,6 +267,70 @@ static void a_queue_for_a_lock_leads_to_its_holder(void **state)
 		    "4 threads of shop (pid 100) waited for the lock cache in lookup.");
 	assert_says(&finding->sentences, "12s of waiting");
 	assert_says(&finding->sentences, "asleep in fetch_config");
+}
+
+static void two_locks_are_two_findings_that_begin_when_they_do(void **state)
+{
+	AUTO(findings_deinit) struct findings findings = {};
+	struct synthetic *synthetic = begin_with_waits(state);
+	struct wait_facts asleep = { .kind = WAIT_SLEEP, .ending = ENDED_BY_TIMER };
+
+	for (int32_t i = 0; i < 5; i++)
+		add_wait(synthetic, SHOP + i, lookup, seconds(2, 20),
+			 (struct wait_facts){ .kind = WAIT_LOCK,
+					      .futex = i < 3 ? 8 : 16,
+					      .resource = i < 3 ? "lock a" : "lock b",
+					      .holder = { SHOP, SHOP + (i < 3 ? 6 : 7), "shop" } });
+	add_wait(synthetic, SHOP + 6, fetch_config, seconds(2, 20), asleep);
+	add_wait(synthetic, SHOP + 7, reindex, seconds(2, 20), asleep);
+	synthetic->time = 20 * SECOND;
+	find(synthetic, ALL_TIME, &findings);
+	assert_int_equal(findings.list.count, 2);
+	assert_during(findings.list.items, seconds(2, 20), 0);
+	assert_says(&findings.list.items[0].sentences,
+		    "3 threads of shop (pid 100) waited for the lock a");
+	assert_string_equal(findings.list.items[0].symbol, "fetch_config");
+	assert_says(&findings.list.items[1].sentences,
+		    "2 threads of shop (pid 100) waited for the lock b");
+	assert_string_equal(findings.list.items[1].symbol, "reindex");
+}
+
+static void a_level_that_hovers_about_the_limit_is_no_spike(void **state)
+{
+	uint64_t seed = 9;
+
+	run(begin(state), &seed, 20 * SECOND, 26, 0);
+	run(*state, &seed, 30 * SECOND, 0, 0);
+	assert_calm(*state, ALL_TIME);
+}
+
+static void the_threads_of_a_process_that_has_exited_are_still_one_program(void **state)
+{
+	AUTO(findings_deinit) struct findings findings = {};
+	struct synthetic *synthetic = begin(state);
+
+	for (int32_t i = 1; i <= 3; i++)
+		synthetic_comm(synthetic, SHOP, SHOP + i, format_label("worker%d", i).text, false);
+	for (int32_t i = 0; synthetic->time < 3 * SECOND; synthetic->time += PERIOD, i++)
+		synthetic_sample(synthetic, SHOP, SHOP + 1 + i % 3, PERIOD,
+				 (uint64_t[]){ (uintptr_t)render }, 1);
+	for (int32_t i = THREADS; i--;)
+		synthetic_exit(synthetic, SHOP, SHOP + i);
+	synthetic->time += TENTH;
+	assert_string_equal(find_one(synthetic, &findings, FINDING_CPU, "render")->comm, "shop");
+}
+
+static void a_pid_that_is_not_there_is_not_measured(void **state)
+{
+	AUTO(findings_deinit) struct findings findings = {};
+	struct synthetic *synthetic = begin(state);
+	uint64_t seed = 10;
+
+	run(synthetic, &seed, SECOND, 100, 0);
+	assert_ok(vector_push(&synthetic->filter.pids, BATCH));
+	find(synthetic, ALL_TIME, &findings);
+	assert_int_equal(findings.list.count, 0);
+	assert_says(&findings.unmeasured, "the chosen tasks");
 }
 
 static void a_bad_moment_comes_before_a_steady_stall(void **state)
@@ -323,7 +390,7 @@ static void a_night_of_sums_gives_its_incidents_their_exact_times(void **state)
 	assert_during(lock, seconds(5001, 5013), 2 * TENTH);
 	assert_string_equal(spike->symbol, "reindex");
 	assert_during(spike, seconds(hour + 1003, hour + 1020), 2 * TENTH);
-	assert_says(&spike->sentences, "at least 3 times");
+	assert_says(&spike->sentences, "at least 3 spikes");
 	assert_says(&spike->sentences, "about every 1h");
 
 	/* The session has only sums of this, so its samples and their surroundings are loaded. */
@@ -406,7 +473,7 @@ static void names_stay_text_in_a_command_and_on_a_terminal(void **state)
 	find(synthetic, ALL_TIME, &findings);
 
 	struct query query = synthetic_query(synthetic, 0, ALL_TIME);
-	struct why_report report = { &findings, &query, &inputs, MAX_FINDINGS };
+	struct why_report report = { &findings, &query, &inputs, .most = MAX_FINDINGS };
 
 	assert_ok(text_vector_note(&inputs, "it's $(here).data"));
 	assert_ok(report_why(&report, SHEET_TEXT, &text));
@@ -428,6 +495,10 @@ int main(void)
 		synthetic_test(
 			a_lasting_rise_is_a_change_even_if_only_the_time_after_it_is_asked_about),
 		synthetic_test(a_queue_for_a_lock_leads_to_its_holder),
+		synthetic_test(two_locks_are_two_findings_that_begin_when_they_do),
+		synthetic_test(a_level_that_hovers_about_the_limit_is_no_spike),
+		synthetic_test(the_threads_of_a_process_that_has_exited_are_still_one_program),
+		synthetic_test(a_pid_that_is_not_there_is_not_measured),
 		synthetic_test(a_bad_moment_comes_before_a_steady_stall),
 		synthetic_test(a_night_of_sums_gives_its_incidents_their_exact_times),
 		synthetic_test(waiting_for_work_is_no_finding),
