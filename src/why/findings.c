@@ -1,7 +1,7 @@
 #include "why/analysis.h"
 
 /* What is usual is taken from the first after a range, and from its own length before it. */
-#define LEAST_SURROUNDINGS (5 * 60 * SECOND)
+#define LEAST_SURROUNDINGS (HOUR / 12)
 #define MOST_SURROUNDINGS HOUR
 /* A finding with less than this part of the weight of the first would only distract from that. */
 #define LEAST_WEIGHT_PART 0.01

@@ -3,7 +3,7 @@
 
 /* The samples of so many episodes of a summed range are loaded, each for up to so long a time. */
 #define MAX_CLOSER_LOOKS 12
-#define LONGEST_CLOSER_LOOK (30 * 60 * SECOND)
+#define LONGEST_CLOSER_LOOK (HOUR / 2)
 
 static struct error *search(struct analysis *analysis, struct time_range surroundings)
 {
