@@ -1,8 +1,5 @@
 #include "why/analysis.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/shorten.h"
 
 #define FRAMES_PER_PROGRESS 16384
@@ -155,18 +152,6 @@ struct error *add_finding(struct analysis *analysis, const struct draft *draft)
 	TRY(copy_text(&finding->resource, draft->resource));
 	TRY(copy_text(&finding->evidence.process, draft->evidence.process));
 	return copy_text(&finding->evidence.waiter, draft->evidence.waiter);
-}
-
-struct error *add_sentence(struct analysis *analysis, const char *format, ...)
-{
-	struct sentence sentence;
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(sentence.text, sizeof(sentence.text), format, arguments);
-	va_end(arguments);
-	return text_vector_add(&vector_last(&analysis->findings->list)->sentences, sentence.text,
-			       strlen(sentence.text));
 }
 
 static struct sentence brief(const char *name, size_t width,

@@ -73,8 +73,8 @@ struct draft {
 
 MUST_CHECK struct error *add_finding(struct analysis *analysis, const struct draft *draft);
 /* Adds a sentence to the finding that was added last. */
-MUST_CHECK PRINTF(2, 3) struct error *add_sentence(struct analysis *analysis, const char *format,
-						   ...);
+#define add_sentence(analysis, ...)                                                                \
+	text_vector_note(&vector_last(&(analysis)->findings->list)->sentences, __VA_ARGS__)
 
 /* These give a function or a resource for a sentence. A very long one is shortened, with a mark. */
 struct sentence brief_function(const char *name);

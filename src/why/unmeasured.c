@@ -1,23 +1,11 @@
-/* What a range cannot tell, so that no finding is not taken for no trouble. */
-#include <stdarg.h>
-#include <stdio.h>
-
+/* Says what a range cannot tell, since a reader would take a lack of findings for health. */
 #include "query/cmdlines.h"
 #include "query/usage.h"
 #include "why/tally.h"
 
 #define NOTABLE_PERCENT 5
 
-static PRINTF(2, 3) struct error *note(struct analysis *analysis, const char *format, ...)
-{
-	struct sentence sentence;
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(sentence.text, sizeof(sentence.text), format, arguments);
-	va_end(arguments);
-	return text_vector_note(&analysis->findings->unmeasured, "%s", sentence.text);
-}
+#define note(analysis, ...) text_vector_note(&(analysis)->findings->unmeasured, __VA_ARGS__)
 
 static struct error *note_cpu(struct analysis *analysis)
 {
