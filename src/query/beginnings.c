@@ -11,7 +11,8 @@
  *   - the callee has kept its proportions or its machine code, so it is only called more or less.
  *
  * It goes no further than a caller whose other work has stayed as it was. A change begins in the
- * functions whose charges differ between the sides by more than sampling noise.
+ * functions whose charges differ between the sides by more than sampling noise. If the rest of such
+ * a function's total hides the change, the callee that has the change is named in its place.
  */
 #include "query/beginnings.h"
 
@@ -47,6 +48,7 @@
 struct function_facts {
 	struct weights largest_call; /* the one that has changed the most */
 	struct weights charged;
+	struct beginning beginning;
 	bool is_uneven;	     /* Its parts have changed by different factors. */
 	bool calls_own_code; /* for more than a minor part of its time, on both sides */
 	bool changed_as_whole;
@@ -400,27 +402,99 @@ static bool is_real_change(const struct analysis *analysis, struct weights weigh
 	       (steady > 0 && fabs(log(analysis->factor / steady)) < log(LEAST_FACTOR));
 }
 
-static struct beginning beginning_at(const struct analysis *analysis, uint32_t number)
+static double shift_of_share(const struct analysis *analysis, struct weights weights)
 {
-	const struct graph_function *function = graph_function(&analysis->graph, number);
+	return weights.of[AFTER] / analysis->whole.of[AFTER] -
+	       weights.of[BEFORE] / analysis->whole.of[BEFORE];
+}
+
+/* Whether the share of @total has moved as @charged has changed, and by more than a trifle. */
+static bool shows_change(const struct analysis *analysis, struct weights total,
+			 struct weights charged)
+{
+	double sign = copysign(1, excess(analysis, charged));
+
+	return sign * shift_of_share(analysis, total) >
+	       MINOR_PART * fabs(shift_of_share(analysis, charged));
+}
+
+/* The callee that has most of the change that @caller is charged with, and shows it; or 0. */
+static uint32_t callee_with_change(const struct analysis *analysis, uint32_t caller)
+{
+	struct weights charged = analysis->functions[caller].charged;
+	double largest_part = 0.5;
+	uint32_t found = 0;
+
+	for (uint32_t i = 0; i < analysis->graph.edges.count; i++) {
+		const struct graph_edge *edge = graph_edge(&analysis->graph, i);
+		double part = excess(analysis, edge->total) / excess(analysis, charged);
+
+		if (edge->caller == caller && part > largest_part &&
+		    is_real_change(analysis, edge->total) &&
+		    shows_change(analysis, graph_function(&analysis->graph, edge->callee)->total,
+				 charged)) {
+			largest_part = part;
+			found = edge->callee;
+		}
+	}
+	return found;
+}
+
+/* The function to mark for a change of the charge of function @number; or 0 for none. */
+static uint32_t function_to_mark(const struct analysis *analysis, uint32_t number)
+{
+	struct weights total = graph_function(&analysis->graph, number)->total;
+	struct weights charged = analysis->functions[number].charged;
+	double sign = copysign(1, excess(analysis, charged)), steady = analysis->steady_factor;
+
+	if (shows_change(analysis, total, charged))
+		return number;
+
+	uint32_t callee = callee_with_change(analysis, number);
+
+	if (callee)
+		return callee;
+	/* The share of a function that calls all the others stays the same, whatever it does. */
+	if (sign * shift_of_share(analysis, total) >=
+	    -MINOR_PART * fabs(shift_of_share(analysis, charged)))
+		return number;
+
+	/* A larger change elsewhere can take share from a function whose cost has clearly grown. */
+	bool cost_shows_it = steady > 0 &&
+			     sign * (total.of[AFTER] - steady * total.of[BEFORE]) > 0 &&
+			     departs_from(analysis, total, steady, EVIDENCE_DEVIATIONS) &&
+			     departs_from(analysis, total, analysis->factor, EVIDENCE_DEVIATIONS);
+
+	return cost_shows_it ? number : 0;
+}
+
+/* Notes the change of the charge of function @number, if there is one. */
+static void mark_beginning(struct analysis *analysis, uint32_t number)
+{
+	bool is_system = is_of_system(graph_function(&analysis->graph, number));
 	struct weights charged = analysis->functions[number].charged;
 	double change =
 		excess(analysis, charged) /
 		MAX(analysis->whole.of[AFTER], analysis->factor * analysis->whole.of[BEFORE]);
+
+	if (fabs(change) < (is_system ? LEAST_CHANGE_OF_SYSTEM : LEAST_CHANGE) ||
+	    !is_real_change(analysis, charged))
+		return;
+
+	uint32_t marked = function_to_mark(analysis, number);
+	const struct graph_function *function = graph_function(&analysis->graph, marked);
 	struct beginning beginning = { .identity = function->identity, .importance = fabs(change) };
 
-	if (fabs(change) < (is_of_system(function) ? LEAST_CHANGE_OF_SYSTEM : LEAST_CHANGE) ||
-	    !is_real_change(analysis, charged))
-		return (struct beginning){};
 	if (change > 0) {
 		beginning.kind = function->total.of[BEFORE] > 0 ? BEGINS_GREW : BEGINS_NEW;
 	} else {
 		beginning.kind = function->total.of[AFTER] > 0 ? BEGINS_SHRANK : BEGINS_GONE;
 		beginning.importance *= IMPORTANCE_OF_SHRINKING;
 	}
-	if (is_of_system(function))
+	if (is_system)
 		beginning.importance *= IMPORTANCE_OF_SYSTEM;
-	return beginning;
+	if (marked && beginning.importance > analysis->functions[marked].beginning.importance)
+		analysis->functions[marked].beginning = beginning;
 }
 
 struct error *find_beginnings(const struct profile *before, const struct profile *after,
@@ -447,12 +521,11 @@ struct error *find_beginnings(const struct profile *before, const struct profile
 		judge_function(&analysis, i);
 	charge_stacks(&analysis, BEFORE);
 	charge_stacks(&analysis, AFTER);
-	for (uint32_t i = 1; i < graph->functions.count; i++) {
-		struct beginning beginning = beginning_at(&analysis, i);
-
-		if (beginning.kind)
-			TRY(vector_push(beginnings, beginning));
-	}
+	for (uint32_t i = 1; i < graph->functions.count; i++)
+		mark_beginning(&analysis, i);
+	for (uint32_t i = 1; i < graph->functions.count; i++)
+		if (analysis.functions[i].beginning.kind)
+			TRY(vector_push(beginnings, analysis.functions[i].beginning));
 	return NULL;
 }
 

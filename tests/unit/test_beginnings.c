@@ -314,6 +314,35 @@ static void a_steady_thread_beside_saturated_ones(UNUSED void **state)
 	assert_string_equal(beginnings_in(&scenario, RANK_BY_SHIFT).text, "cart grew");
 }
 
+static void a_row_that_falls_has_not_grown(UNUSED void **state)
+{
+	struct scenario scenario = { .stacks = STACKS({ "start worker leaf", { 8600, 8100 } },
+						      { "start worker __fork", { 600, 1000 } },
+						      { "main alpha", { 3000, 3040 } },
+						      { "main beta", { 7800, 7860 } }) };
+
+	assert_string_equal(beginnings_in(&scenario, RANK_BY_SHIFT).text, "__fork grew");
+}
+
+static void a_function_that_has_all_the_time_can_grow_in_itself(UNUSED void **state)
+{
+	assert_begins(STACKS({ "serve", { 300, 1500 } }, { "serve render", { 900, 900 } },
+			     { "serve log", { 600, 600 } }),
+		      "serve grew");
+}
+
+static void a_larger_change_does_not_hide_one_that_costs_more_too(UNUSED void **state)
+{
+	struct scenario scenario = {
+		.stacks = STACKS({ "main parse", { 500, 9000 } }, { "main pack", { 500, 1000 } },
+				 { "main render", { 900, 900 } }, { "main log", { 600, 600 } })
+	};
+
+	assert_string_equal(beginnings_in(&scenario, RANK_BY_SHIFT).text, "parse grew, pack grew");
+	scenario.is_saturated = true;
+	assert_string_equal(beginnings_in(&scenario, RANK_BY_SHIFT).text, "parse grew");
+}
+
 static void declines_can_lead(UNUSED void **state)
 {
 	struct scenario scenario = { .stacks = STACKS({ "main old", { 500, 0 } },
@@ -362,6 +391,9 @@ int main(void)
 		cmocka_unit_test(a_change_is_found_under_more_load),
 		cmocka_unit_test(what_keeps_its_cost_has_not_shrunk),
 		cmocka_unit_test(a_steady_thread_beside_saturated_ones),
+		cmocka_unit_test(a_row_that_falls_has_not_grown),
+		cmocka_unit_test(a_function_that_has_all_the_time_can_grow_in_itself),
+		cmocka_unit_test(a_larger_change_does_not_hide_one_that_costs_more_too),
 		cmocka_unit_test(declines_can_lead),
 		cmocka_unit_test(noise_begins_nowhere),
 	};
