@@ -18,8 +18,9 @@ static void conclude(struct exporting *exporting)
 		tell(exporting->message, STYLE_LIVE, "exported the comparison to %s",
 		     exporting->path.text);
 	else
-		tell(exporting->message, STYLE_LIVE, "exported %s samples to %s",
-		     format_count(exporting->extracts->sample_count).text, exporting->path.text);
+		tell(exporting->message, STYLE_LIVE, "exported %s samples to %s%s",
+		     format_count(exporting->extracts->sample_count).text, exporting->path.text,
+		     exporting->extracts->omits_idle_threads ? ", without idle threads" : "");
 	release(exporting);
 }
 

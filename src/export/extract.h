@@ -134,6 +134,7 @@ struct extract {
 	VECTOR(struct extract_reading) readings;
 
 	uint64_t sample_count;
+	bool omits_idle_threads;      /* The filter has hidden some of their waits. */
 	uint64_t wall_time, duration; /* of its range; the former is 0 when not known */
 };
 

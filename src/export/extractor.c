@@ -399,6 +399,9 @@ static struct error *count_some(struct extractor *extractor, struct input *input
 		extractor->lacks_names |= scan->is_pending && (extractor->request.query.keys ||
 							       query_needs_symbols(&scan->query) ||
 							       extractor->filter.hides_idle);
+	vector_for_each(scan, &input->scans)
+		vector_for_each(source, &scan->sources)
+			extractor->extract->omits_idle_threads |= source->volume.states.idling > 0;
 	extractor->input++;
 	extractor->slice = 0;
 	TRY(task_copier_finish(&input->tasks));

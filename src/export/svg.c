@@ -246,6 +246,8 @@ static void describe(const struct drawing *drawing, const struct extract *extrac
 			    drawing->unit == UNIT_WALL_NANOSECONDS ? " of wall time" : " of waits");
 	else if (extract->events.count)
 		buffer_printf(text, " of %s", extract->events.items->name->text);
+	if (extract->omits_idle_threads)
+		buffer_puts(text, " (idle threads left out)");
 	if (extract->hosts.count > 1)
 		buffer_printf(text, " in %zu files", extract->hosts.count);
 	if (extract->hosts.count == 1 && host->target->length)

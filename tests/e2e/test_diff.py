@@ -60,6 +60,7 @@ class Commands(Case):
     def test_a_graph_of_waits_has_their_kinds_in_seconds(self):
         self.ptop("export", "-i", WAITS, "-o", "waits.svg")
         notes, frames = read_graph("waits.svg")
+        self.assertNotIn("idle threads", notes)
         self.assertIn("lock 0.514 s, pipe 0.504 s, sleep 0.500 s", notes)
         self.assertEqual(tips(frames, "[lock]"), ["[lock] (0.514 s, 33.55%)"])
 
