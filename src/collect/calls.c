@@ -10,7 +10,7 @@ struct calls {
 	probe_hits hits; /* These wait, in order, until the machine has come to their time. */
 	size_t hits_taken;
 	uint64_t reviewed_at;
-	bool has_noted_gap;
+	bool has_noted_gap, has_noted_start, has_noted_end;
 	uint64_t lost_after; /* Some hits after the one of this time were lost. */
 };
 
@@ -103,6 +103,21 @@ static uint64_t deadline(const struct collector *collector)
 	return probing ? probing_deadline(probing) : UINT64_MAX;
 }
 
+/* The event is paused whenever no probes are in place, so that rates leave such times out. */
+static struct error *note_pauses(struct calls *calls)
+{
+	struct history *history = &calls->collector.session->history;
+	const struct probing *probing = calls->probing;
+
+	if (!probing->has_run)
+		return NULL;
+	if (!TAKE_OR(calls->has_noted_start, true))
+		history_resume_event(history, calls->collector.event, probing->ran_from);
+	if (probing->state != PROBING_HAS_ENDED || TAKE_OR(calls->has_noted_end, true))
+		return NULL;
+	return history_pause_event(history, calls->collector.event, probing->ran_until);
+}
+
 static struct error *finish(struct collector *collector, uint64_t now)
 {
 	struct calls *calls = calls_of(collector);
@@ -111,6 +126,7 @@ static struct error *finish(struct collector *collector, uint64_t now)
 		return NULL;
 	TRY(read_hits(collector, now));
 	probing_end(calls->probing, format_sentence("sampling has ended"));
+	TRY(note_pauses(calls));
 	now = MIN(now, calls->probing->ran_until);
 	TRY(take_hits_before(collector, now));
 	TRY(open_calls_review(&calls->open, now));
@@ -139,6 +155,7 @@ static struct error *poll_calls(struct collector *collector, struct poll_time ti
 		return NULL;
 	TRY(probing_poll(calls->probing, time.now));
 	TRY(note_gap(calls, time.now));
+	TRY(note_pauses(calls));
 	if (calls->probing->state == PROBING_HAS_ENDED)
 		return finish(collector, time.now);
 	TRY(take_hits_before(collector, time.known));
@@ -179,8 +196,10 @@ struct error *calls_begin(struct collectors *all, const struct probe_request *re
 
 	TRY(collectors_need_bpf(all, "timing calls"));
 	TRY(collectors_add_reported_event(all, CALL_EVENT, &event));
-	if (!collectors_find(all, &calls_collector))
+	if (!collectors_find(all, &calls_collector)) {
 		TRY(collectors_start(all, &calls_collector, event));
+		TRY(history_pause_event(&all->session->history, event, 0));
+	}
 
 	struct collector *collector = collectors_find(all, &calls_collector);
 	struct calls *calls = calls_of(collector);
@@ -190,6 +209,7 @@ struct error *calls_begin(struct collectors *all, const struct probe_request *re
 	calls->has_noted_gap = false;
 	TRY(finish(collector, collector_now(collector)));
 	probing_free(TAKE(calls->probing));
+	calls->has_noted_start = calls->has_noted_end = false;
 
 	struct error *error = probing_new(all, request, event, &calls->probing);
 

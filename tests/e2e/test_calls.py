@@ -119,6 +119,7 @@ class Calls(Case):
         self.assertIsNone(recorder.poll())
         self.assertEqual(target.wait(), 0)
         self.assertEqual(recorder.wait(), 0)
+        self.assertRegex(Path("log").read_text(), r"they were hit [1-9][\d,]* times a second and took")
         self.assertNotIn("throttled", Path("log").read_text())
         self.assertIn("calls are missing", self.attempt(PTOP, "calls").stderr)
 
@@ -185,6 +186,13 @@ class Calls(Case):
         terminal.press("l")
         terminal.wait_gone("PROBING")
         self.wait_until(lambda: not self.has_breakpoints(target.pid), "the breakpoints to go")
+        terminal.press("S")
+        terminal.wait("saved .* to perf.data")
+        self.assertLess(self.seconds_sampled("-e", "calls"), self.seconds_sampled())
+
+    def seconds_sampled(self, *options):
+        amount, unit = re.search(r"samples of \S+ in ([\d.]+)(m?s)", self.ptop("report", *options)).groups()
+        return float(amount) / (1000 if unit == "ms" else 1)
 
 
 if __name__ == "__main__":

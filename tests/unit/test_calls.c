@@ -3,6 +3,7 @@
 
 #include "collect/open_calls.h"
 #include "collect/probes/cost.h"
+#include "collect/probes/wording.h"
 #include "query/call_times.h"
 #include "synthetic.h"
 
@@ -252,6 +253,23 @@ static void calls_that_come_in_bunches_may_use_the_budget_at_once(UNUSED void **
 	}
 }
 
+static void a_removal_tells_of_the_hits_and_whose_they_were(UNUSED void **state)
+{
+	struct probing probing = {
+		.request.budget = 0.05,
+		.status = { .payer = 7,
+			    .paid = { .elapsed = SECOND / 100, .cost = SECOND / 400, .hits = 200 } }
+	};
+
+	assert_non_null(
+		strstr(describe_removal(&probing).text,
+		       "hit 20,000 times a second, mostly by other calls that return to the "
+		       "same place, and took 25% of the time of process 7"));
+	probing.status.paid.calls = 100;
+	assert_non_null(
+		strstr(describe_removal(&probing).text, "hit 20,000 times a second and took 25%"));
+}
+
 static void a_latency_has_three_digits(UNUSED void **state)
 {
 	assert_string_equal(format_latency(999).text, "999ns");
@@ -273,6 +291,7 @@ int main(void)
 		cmocka_unit_test(
 			the_guard_acts_within_a_tenth_of_a_second_and_never_below_the_budget),
 		cmocka_unit_test(calls_that_come_in_bunches_may_use_the_budget_at_once),
+		cmocka_unit_test(a_removal_tells_of_the_hits_and_whose_they_were),
 		cmocka_unit_test(a_latency_has_three_digits),
 	};
 

@@ -15,9 +15,9 @@ struct hit_costs {
 /* Probes ptop itself for a few milliseconds, with the last slot of the counts. */
 MUST_CHECK struct error *measure_hit_costs(struct probes *probes, struct hit_costs *costs);
 
-/* What one process did in a stretch of time. All but the calls are nanoseconds. */
+/* What one process did in a stretch of time. All but the calls and hits are nanoseconds. */
 struct probe_use {
-	uint64_t elapsed, cpu_time, cost, calls;
+	uint64_t elapsed, cpu_time, cost, calls, hits;
 };
 
 static inline void probe_use_add(struct probe_use *sum, struct probe_use use)
@@ -26,6 +26,7 @@ static inline void probe_use_add(struct probe_use *sum, struct probe_use use)
 	sum->cpu_time += use.cpu_time;
 	sum->cost += use.cost;
 	sum->calls += use.calls;
+	sum->hits += use.hits;
 }
 
 /* A cost is measured against one CPU, or against all those that the process keeps busy. */

@@ -188,9 +188,7 @@ static struct error *react_to_payer(struct guard *guard, struct probed_process *
 			  guard->config.may_burst ? STAGE(STAGE_ENDS) : 0);
 	if (!guard->config.may_burst) {
 		guard->status.payer = payer->pid;
-		guard->status.share = probe_use_share(payer->latest);
-		guard->status.calls_per_second =
-			(double)payer->latest.calls / to_seconds(MAX(payer->latest.elapsed, 1));
+		guard->status.paid = payer->latest;
 		return enter_mode(guard, GUARD_HAS_ENDED);
 	}
 	/* The last moment counts as the first burst, which stands for no other time. */

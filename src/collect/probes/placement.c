@@ -156,6 +156,8 @@ static bool read_process(struct placement *placement, struct probed_process *pro
 		.cost = (counts.emulated - process->counted.emulated) * placement->costs.emulated +
 			(counts.stepped - process->counted.stepped) * placement->costs.stepped,
 		.calls = counts.calls - process->counted.calls,
+		.hits = counts.emulated - process->counted.emulated + counts.stepped -
+			process->counted.stepped,
 	};
 	uint64_t cpu_time;
 

@@ -241,6 +241,7 @@ void probing_accept(struct probing *probing)
 	guard_set_mode(probing->guard, is_over_budget(probing) ? GUARD_BURSTS : GUARD_RUNS);
 	probing->state = PROBING_RUNS;
 	probing->has_run = true;
+	probing->ran_from = probing->all->kernel->now(probing->all->kernel);
 }
 
 struct error *probing_on_task(struct probing *probing, const struct record *record)

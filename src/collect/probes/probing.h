@@ -28,6 +28,7 @@ struct probing {
 	/* This tells the cost while it asks, and the reason once it has ended. */
 	struct sentence verdict;
 	bool has_run;
+	uint64_t ran_from;  /* This is 0 until it runs. */
 	uint64_t ran_until; /* Once it has ended, the probes were all in place until then. */
 
 	/* The rest is private. */

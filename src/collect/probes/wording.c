@@ -120,11 +120,20 @@ struct sentence describe_removal(const struct probing *probing)
 	if (!probing->status.payer)
 		return format_sentence("cannot probe %s: %s", subject_of(probing).text,
 				       probing->status.failure.text);
+
+	struct probe_use paid = probing->status.paid;
+	double hits_per_second = (double)paid.hits / to_seconds(MAX(paid.elapsed, 1));
+	/* A call has two hits of its own. The allocator has more, as free() is not among its calls.
+	 */
+	bool is_by_others = !is_of_heap(probing) && paid.hits > 4 * paid.calls;
+
 	return format_sentence(
-		"the probes on %s have been removed, and no later call is counted: at %s calls a "
-		"second they took %s of the time of process %d, and --probe-budget is %s",
-		subject_of(probing).text, rate_of(probing).text,
-		format_share(probing->status.share).text, probing->status.payer,
+		"the probes on %s have been removed, and no later call is counted: they were hit "
+		"%s "
+		"times a second%s and took %s of the time of process %d; --probe-budget is %s",
+		subject_of(probing).text, format_count((uint64_t)hits_per_second).text,
+		is_by_others ? ", mostly by other calls that return to the same place," : "",
+		format_share(probe_use_share(paid)).text, probing->status.payer,
 		format_budget(probing).text);
 }
 
