@@ -28,25 +28,34 @@ static const char *cell_text(const struct line *line, enum sort_key key, struct 
 	return key == SORT_DSO ? object_label(text) : text;
 }
 
-static struct leading_text resource_of(const struct layout *layout, const struct line *line)
-{
-	return layout->shows_resources ? wait_tally_of(&line->profile->waits, line->row).resource
-				       : (struct leading_text){};
-}
+/* The resource that most of a row's time was spent on, and a count of the rest. */
+struct resource_cell {
+	const char *text; /* This is NULL for an empty cell. */
+	struct label count;
+};
 
-static struct label others_label(struct leading_text resource)
+static struct resource_cell resource_of(const struct layout *layout, const struct line *line)
 {
-	return resource.others ? format_label(" +%u", resource.others) : (struct label){};
+	struct leading_text leader = wait_tally_of(&line->profile->waits, line->row).resource;
+
+	if (!layout->shows_resources || !leading_text_is_usual(leader))
+		return (struct resource_cell){};
+	if (!leading_text_has_most(leader))
+		return (struct resource_cell){ "",
+					       format_label("%u different", leader.others + 1) };
+	if (!leader.others)
+		return (struct resource_cell){ .text = leader.text };
+	return (struct resource_cell){ leader.text, format_label(" +%u", leader.others) };
 }
 
 static void measure_resource(struct layout *layout, const struct line *line, const struct pen *pen)
 {
-	struct leading_text resource = resource_of(layout, line);
+	struct resource_cell resource = resource_of(layout, line);
 
 	if (!resource.text)
 		return;
 
-	int width = pen_measure(pen, resource.text) + (int)strlen(others_label(resource).text);
+	int width = pen_measure(pen, resource.text) + (int)strlen(resource.count.text);
 
 	layout->resource = CLAMP(width, layout->resource, RESOURCE_WIDTH);
 }
@@ -352,9 +361,9 @@ static uint64_t hash_shortened(const char *symbol, const struct pen *pen, int wi
 	return hash_bytes(shortened, strlen(shortened)) | 1;
 }
 
-/* The symbol of another line on screen that is shortened to the same text, or NULL. */
-static const char *find_lookalike(struct view *view, const char *symbol, const struct pen *pen,
-				  int width)
+/* Gives the first symbols of other lines on screen that are shortened to the same text. */
+static void find_lookalikes(struct view *view, const char *symbol, const struct pen *pen, int width,
+			    const char *found[MAX_RIVALS])
 {
 	size_t height = MIN(canvas_body_height(view->canvas), MAX_COMPARED_LINES);
 	size_t count = MIN(height, view->lines.count - view->top);
@@ -362,46 +371,45 @@ static const char *find_lookalike(struct view *view, const char *symbol, const s
 	uint64_t own = hash_shortened(symbol, pen, width), *hashes = view->shortened.hashes;
 
 	if (!own || width <= 0)
-		return NULL;
+		return;
 	for (size_t i = 0; i < count && view->shortened.width != width; i++)
 		hashes[i] = line_row(&lines[i]) && !lines[i].depth
 				    ? hash_shortened(symbol_of(&lines[i]), pen, width)
 				    : 0;
 	view->shortened.width = width;
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0, taken = 0; i < count && taken < MAX_RIVALS; i++)
 		if (hashes[i] == own && symbol_of(&lines[i]) != symbol)
-			return symbol_of(&lines[i]);
-	return NULL;
+			found[taken++] = symbol_of(&lines[i]);
 }
 
 static void draw_symbol(struct view *view, const struct line *line, struct pen *pen, int width)
 {
 	const char *symbol = symbol_of(line);
-	const char *lookalike = find_lookalike(view, symbol, pen, width);
+	const char *lookalikes[MAX_RIVALS + 1] = {};
 	int end = pen->x + width;
 
-	pen_glyph(pen, code_style(line), pen_fit(pen, width, ALIGN_SYMBOL, symbol, lookalike));
+	find_lookalikes(view, symbol, pen, width, lookalikes);
+	pen_glyph(pen, code_style(line), pen_fit(pen, width, ALIGN_SYMBOL, symbol, lookalikes));
 	pen_fill(pen, code_style(line), end);
 }
 
-static void draw_resource(struct leading_text resource, struct pen *pen)
+static void draw_resource(struct resource_cell resource, struct pen *pen)
 {
-	struct label others = others_label(resource);
-	int room = pen_room(pen) - GAP - (int)strlen(others.text);
+	int room = pen_room(pen) - GAP - (int)strlen(resource.count.text);
 
-	if (!resource.text || room < NARROWEST_RESOURCE)
+	if (!resource.text || room < (*resource.text ? NARROWEST_RESOURCE : 0))
 		return;
 	pen_write(pen, STYLE_PLAIN, "  ");
 	pen_cell(pen, STYLE_ACCENT, MIN(room, pen_measure(pen, resource.text)), ALIGN_MIDDLE,
 		 resource.text);
-	pen_write(pen, STYLE_DIM, others.text);
+	pen_write(pen, STYLE_DIM, resource.count.text);
 }
 
 void draw_key_cells(struct view *view, const struct layout *layout, const struct line *line,
 		    struct pen *pen)
 {
 	const struct sort_keys *keys = &view->scope->keys;
-	struct leading_text resource = resource_of(layout, line);
+	struct resource_cell resource = resource_of(layout, line);
 	struct label scratch;
 
 	for (size_t i = 0; i < keys->count; i++) {

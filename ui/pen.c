@@ -69,13 +69,29 @@ void pen_fill(struct pen *pen, enum style style, int x)
 	pen->x = x;
 }
 
+static void shorten_symbol(struct terminal *terminal, const char *text, const char *const *rivals,
+			   int width)
+{
+	struct buffer escaped[MAX_RIVALS] = {};
+	const char *texts[MAX_RIVALS + 1] = {};
+	size_t count = 0;
+
+	for (; rivals && rivals[count]; count++) {
+		assert(count < MAX_RIVALS);
+		text_escape(&escaped[count], rivals[count], terminal->text_style);
+		texts[count] = buffer_text(&escaped[count]);
+	}
+	text_shorten_apart(&terminal->shortened, text, texts, width, terminal->glyphs->ellipsis);
+	while (count)
+		buffer_deinit(&escaped[--count]);
+}
+
 const char *pen_fit(const struct pen *pen, int width, enum alignment alignment, const char *text,
-		    const char *rival)
+		    const char *const *rivals)
 {
 	struct terminal *terminal = pen->terminal;
 	const char *ellipsis = terminal->glyphs->ellipsis;
 	struct buffer *fitted = &terminal->shortened;
-	AUTO_BUFFER struct buffer other = {};
 
 	fitted->size = 0;
 	if (alignment == ALIGN_SYMBOL)
@@ -84,18 +100,14 @@ const char *pen_fit(const struct pen *pen, int width, enum alignment alignment, 
 	fitted->size = 0;
 	if ((int)text_width(text) <= width)
 		return text;
-	if (rival) {
-		text_escape(&other, rival, terminal->text_style);
-		text_shorten_apart(fitted, text, buffer_text(&other), width, ellipsis);
-	} else if (alignment == ALIGN_SYMBOL) {
-		text_shorten(fitted, text, width, ellipsis);
-	} else if (alignment == ALIGN_MIDDLE) {
+	if (alignment == ALIGN_SYMBOL)
+		shorten_symbol(terminal, text, rivals, width);
+	else if (alignment == ALIGN_MIDDLE)
 		text_shorten_middle(fitted, text, width, ellipsis);
-	} else if (alignment == ALIGN_COMMAND) {
+	else if (alignment == ALIGN_COMMAND)
 		text_shorten_command(fitted, text, width, ellipsis);
-	} else {
+	else
 		text_shorten_end(fitted, text, width, ellipsis);
-	}
 	return buffer_text(fitted);
 }
 

@@ -5,6 +5,8 @@
 #include "base/vector.h"
 #include "ui/terminal.h"
 
+#define MAX_RIVALS 16
+
 struct pen {
 	struct terminal *terminal;
 	int y, x, end;
@@ -36,10 +38,12 @@ void pen_write(struct pen *pen, enum style style, const char *text);
 PRINTF(3, 4) void pen_printf(struct pen *pen, enum style style, const char *format, ...);
 /* For the terminal's own glyphs. */
 void pen_glyph(struct pen *pen, enum style style, const char *glyph);
-/* What pen_cell() would draw, until the next use of any pen. A symbol is kept apart from @rival,
- * unless that is NULL. */
+/*
+ * What pen_cell() would draw, until the next use of any pen. A symbol is kept apart from @rivals,
+ * which is NULL, or a list of at most MAX_RIVALS that ends with NULL.
+ */
 const char *pen_fit(const struct pen *pen, int width, enum alignment alignment, const char *text,
-		    const char *rival);
+		    const char *const *rivals);
 /* Exactly @width columns; a text that is wider is shortened. */
 void pen_cell(struct pen *pen, enum style style, int width, enum alignment alignment,
 	      const char *text);

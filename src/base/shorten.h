@@ -12,9 +12,12 @@
  * template arguments, parameters and outer scopes. The function's own name goes last.
  */
 void text_shorten(struct buffer *out, const char *text, size_t width, const char *ellipsis);
-/* The same for a name that would look like @rival: the word in which the two differ is kept. */
-void text_shorten_apart(struct buffer *out, const char *text, const char *rival, size_t width,
-			const char *ellipsis);
+/*
+ * The same for a name that would look like @rivals, a list that ends with NULL. A short ending and
+ * the words in which it differs from them are kept, even at the cost of the end of its own name.
+ */
+void text_shorten_apart(struct buffer *out, const char *text, const char *const *rivals,
+			size_t width, const char *ellipsis);
 /*
  * For a command line or a process title. Directories go first, then the options before the script,
  * then the words at the end. An option and the word after it go together.

@@ -30,7 +30,10 @@ enum stage {
 	STAGE_BRACKETS,
 	STAGE_TYPE,
 	STAGE_CLOSURE,
-	STAGE_DIFFERENCE,
+	STAGE_FAR_DIFFERENCE, /* Only a name with rivals has this stage and the next three. */
+	STAGE_END_OF_OWN_NAME,
+	STAGE_NEAR_DIFFERENCE,
+	STAGE_ENDING,
 	STAGE_OWN_NAME,
 	STAGE_OWN_DIFFERENCE,
 };
@@ -407,33 +410,125 @@ static void rank_symbol(const struct symbol *symbol, struct elision *elision, si
 		elide_from_end(elision, symbol->own.from, symbol->own.to, STAGE_OWN_NAME);
 }
 
-/* Raises the rank of the word in which the name first differs from @rival, or of @room bytes of it.
- */
-static void keep_difference(const struct symbol *symbol, struct elision *elision, const char *rival,
-			    size_t room)
+/* The opposite of elide(): these bytes stay until @rank at least. */
+static void keep(struct elision *elision, size_t from, size_t to, uint32_t rank)
 {
-	const char *text = symbol->text;
-	size_t same = 0;
-
-	while (text[same] && text[same] == rival[same])
-		same++;
-
-	size_t from = same, to = MIN(same + 1, symbol->length);
-	bool is_in_own_name = same >= symbol->own.from && same < symbol->own.to;
-
-	while (from && is_word_byte(text[from - 1]) && to - from < room / 2)
-		from--;
-	while ((is_word_byte(text[to]) || text[to] == ' ') && to - from < room)
-		to++;
 	for (size_t at = from; at < to; at++)
-		elision->ranks[at] =
-			MAX(elision->ranks[at],
-			    rank_from_end(is_in_own_name ? STAGE_OWN_DIFFERENCE : STAGE_DIFFERENCE,
-					  at));
+		elision->ranks[at] = MAX(elision->ranks[at], rank);
 }
 
-void text_shorten_apart(struct buffer *out, const char *text, const char *rival, size_t width,
-			const char *ellipsis)
+/* Finds where the span @ours of @symbol first differs from the span @theirs of @rival. */
+static bool find_difference(const struct symbol *symbol, struct text_span ours,
+			    const struct symbol *rival, struct text_span theirs, size_t *at)
+{
+	while (ours.from < ours.to && theirs.from < theirs.to &&
+	       symbol->text[ours.from] == rival->text[theirs.from]) {
+		ours.from++;
+		theirs.from++;
+	}
+	*at = ours.from;
+	return ours.from < ours.to || theirs.from < theirs.to;
+}
+
+/* Before the own name room is short, so there an underscore ends a word. */
+static bool continues_word(const struct symbol *symbol, size_t at)
+{
+	return is_word_byte(symbol->text[at]) &&
+	       (at >= symbol->own.from || symbol->text[at] != '_');
+}
+
+/* The innermost brackets around @at; empty if there are none. */
+static struct text_span brackets_around(const struct symbol *symbol, size_t at)
+{
+	for (size_t open = at; open--;)
+		if (is_group(symbol, open) && symbol->next[open] > at)
+			return (struct text_span){ open, symbol->next[open] };
+	return (struct text_span){};
+}
+
+/*
+ * Keeps the word at @at, or @room bytes of it. Alone it would be a stray fragment, so its brackets
+ * or the separator after it stay too, and show whether it is an argument or a scope.
+ */
+static void keep_word(const struct symbol *symbol, struct elision *elision, size_t at, size_t room,
+		      unsigned stage)
+{
+	size_t from = at, to = MIN(at + 1, symbol->length);
+	struct text_span brackets = brackets_around(symbol, at);
+
+	while (from && from != symbol->own.to && continues_word(symbol, from - 1) &&
+	       to - from < room / 2)
+		from--;
+	while ((continues_word(symbol, to) || symbol->text[to] == ' ') && to - from < room)
+		to++;
+
+	uint32_t rank = rank_from_start(stage, at);
+
+	keep(elision, from, to, rank);
+	if (brackets.to) {
+		keep(elision, brackets.from, brackets.from + 1, rank);
+		keep(elision, brackets.to - 1, brackets.to, rank);
+		to = brackets.to;
+	}
+	if (to >= symbol->own.from)
+		return;
+	/* Go has a parenthesis between the arguments of a type and the separator. */
+	size_t separator = to + (symbol->text[to] == ')');
+
+	keep(elision, to, separator + separator_at(symbol, separator), rank);
+}
+
+/*
+ * Keeps what tells the name from @rival: a word of the own name if one does, or else one after it.
+ * Failing both, it keeps one before it, and raises @nearest to the offset after its differing byte.
+ */
+static void keep_difference(const struct symbol *symbol, struct elision *elision,
+			    const struct symbol *rival, size_t room, size_t *nearest)
+{
+	struct text_span ours = symbol->own, theirs = rival->own;
+	size_t at;
+
+	if (find_difference(symbol, ours, rival, theirs, &at)) {
+		keep_word(symbol, elision, at, room, STAGE_OWN_DIFFERENCE);
+	} else if (find_difference(symbol, (struct text_span){ ours.to, symbol->length }, rival,
+				   (struct text_span){ theirs.to, rival->length }, &at)) {
+		if (at < symbol->length)
+			keep_word(symbol, elision, at, room, STAGE_ENDING);
+	} else if (find_difference(symbol, (struct text_span){ 0, ours.from }, rival,
+				   (struct text_span){ 0, theirs.from }, &at) &&
+		   at < ours.from) {
+		keep_word(symbol, elision, at, room, STAGE_FAR_DIFFERENCE);
+		*nearest = MAX(*nearest, at + 1);
+	}
+}
+
+/* Returns false if memory is short. */
+static bool rank_apart(const struct symbol *symbol, struct elision *elision,
+		       const char *const *rivals, size_t width)
+{
+	size_t room = width * 2 / 5, nearest = 0;
+
+	/* Rivals have the own name in common, so a start of it is enough. */
+	if (width >= ROOM_FOR_BOTH_ENDS)
+		elide_from_end(elision, symbol->own.from + width / 3, symbol->own.to,
+			       STAGE_END_OF_OWN_NAME);
+	/* A short ending, such as .func1 or (long), also tells it from names that are no rivals. */
+	if (symbol->end - symbol->own.to <= width / 3)
+		keep(elision, symbol->own.to, symbol->end, rank_from_start(STAGE_ENDING, 0));
+	for (; *rivals; rivals++) {
+		AUTO(symbol_deinit) struct symbol rival = {};
+
+		if (!symbol_parse(&rival, *rivals))
+			return false;
+		keep_difference(symbol, elision, &rival, room, &nearest);
+	}
+	if (nearest)
+		keep_word(symbol, elision, nearest - 1, room, STAGE_NEAR_DIFFERENCE);
+	return true;
+}
+
+void text_shorten_apart(struct buffer *out, const char *text, const char *const *rivals,
+			size_t width, const char *ellipsis)
 {
 	AUTO(elision_deinit) struct elision elision = {};
 	AUTO(symbol_deinit) struct symbol symbol = {};
@@ -445,8 +540,8 @@ void text_shorten_apart(struct buffer *out, const char *text, const char *rival,
 		return;
 	}
 	rank_symbol(&symbol, &elision, width);
-	if (rival)
-		keep_difference(&symbol, &elision, rival, width * 2 / 5);
+	if (rivals && *rivals && !rank_apart(&symbol, &elision, rivals, width))
+		out->failed = true;
 	elision_fit(&elision, out, width, ellipsis);
 }
 

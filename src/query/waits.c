@@ -14,17 +14,21 @@ static struct wait_facts facts_of(const struct scanned *scanned)
 static struct error *count_text(struct wait_tally *tally, uint32_t row, const char *text,
 				uint64_t period, struct leading_text *leader)
 {
-	if (!*text || !period)
+	if (!*text || !period) {
+		leader->period_without += period;
 		return NULL;
+	}
 
 	uint64_t key = hash_mix(hash_bytes(text, strlen(text)), row);
 	uint64_t before = map_get(&tally->periods, key);
+	uint64_t with_any = leader->period + leader->period_of_others + period;
 
 	leader->others += leader->text && !before;
 	if (before + period > leader->period) {
 		leader->text = text;
 		leader->period = before + period;
 	}
+	leader->period_of_others = with_any - leader->period;
 	return map_set(&tally->periods, key, before + period);
 }
 

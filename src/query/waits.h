@@ -3,12 +3,25 @@
 
 #include "query/scan.h"
 
-/* The value of some fact that accounts for most of a row. Its text lasts as long as the scan. */
+/* The value of some fact that has the most time in a row. Its text lasts as long as the scan. */
 struct leading_text {
 	const char *text; /* This is NULL if no wait of the row has the fact. */
 	uint64_t period;
-	uint32_t others; /* So many other values are there. */
+	uint32_t others;			   /* So many other values are there. */
+	uint64_t period_of_others, period_without; /* The latter is of waits that lack the fact. */
 };
+
+/* Whether it has more than half of the row's time. */
+static inline bool leading_text_has_most(struct leading_text leader)
+{
+	return leader.period > leader.period_of_others + leader.period_without;
+}
+
+/* Whether all the values together have. */
+static inline bool leading_text_is_usual(struct leading_text leader)
+{
+	return leader.period + leader.period_of_others > leader.period_without;
+}
 
 struct row_waits {
 	struct leading_text resource, chain;

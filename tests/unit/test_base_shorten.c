@@ -179,7 +179,7 @@ static void shorten_apart(struct buffer *out, const char *text, size_t width, co
 {
 	struct label rival = format_label("%.*s?", (int)MIN(strlen(text), width), text);
 
-	text_shorten_apart(out, text, rival.text, width, ellipsis);
+	text_shorten_apart(out, text, WORDS(rival.text), width, ellipsis);
 }
 
 static void any_text_is_cut_only_where_it_is_marked(UNUSED void **state)
@@ -300,10 +300,44 @@ static void lookalikes_show_where_they_differ(UNUSED void **state)
 			  other[] = "store::put(std::string const&, double)";
 	AUTO_BUFFER struct buffer out = {};
 
-	text_shorten_apart(&out, one, other, 24, MARK);
+	text_shorten_apart(&out, one, WORDS(other), 24, MARK);
 	buffer_puts(&out, " and ");
-	text_shorten_apart(&out, other, one, 24, MARK);
+	text_shorten_apart(&out, other, WORDS(one), 24, MARK);
 	assert_string_equal(buffer_text(&out), "store::put(`unsigned `) and store::put(`double)");
+}
+
+/* Each of @names has all the others for its rivals. The labels have a space between them. */
+static struct sentence labels_of(const char *const *names, size_t width)
+{
+	AUTO_BUFFER struct buffer out = {};
+
+	for (size_t i = 0; names[i]; i++) {
+		buffer_puts(&out, i ? " " : "");
+		text_shorten_apart(&out, names[i], names, width, MARK);
+	}
+	return format_sentence("%s", buffer_text(&out));
+}
+
+static void many_lookalikes_keep_their_endings_and_get_no_stray_word(UNUSED void **state)
+{
+#define POOL(types) "main.(*ConnectionPool[" types "]).AcquireOrCreateConnection"
+#define FLUSH(version, type, parameter)                                                            \
+	"db::engine_" version "::Pool<std::map<int, int>, " type ">::flush_dirty_pages(" parameter \
+	")"
+	assert_string_equal(
+		labels_of(WORDS(POOL("go.shape.string_0"), POOL("go.shape.string_0") ".func1",
+				POOL("go.shape.string_0") ".func2",
+				POOL("go.shape.int_0") ".func1"),
+			  34)
+			.text,
+		"`AcquireOrCreateConnection `[`string`]).AcquireOrCreat`.func1 "
+		"`AcquireOrCreateConnection.func2 `[`int`]).AcquireOrCreateCo`.func1");
+	assert_string_equal(labels_of(WORDS(FLUSH("v1", "int", "int"), FLUSH("v1", "int", "long"),
+					    FLUSH("v1", "char", "int"), FLUSH("v2", "int", "int")),
+				      23)
+				    .text,
+			    "`<`int>::flush_di`(int) `flush_dirty_pag`(long) "
+			    "`<`char>::flush_d`(int) `v2::`flush_dirty`(int)");
 }
 
 static void a_mark_may_be_wider_than_the_room(UNUSED void **state)
@@ -337,6 +371,7 @@ int main(void)
 		cmocka_unit_test(names_keep_what_tells_the_most),
 		cmocka_unit_test(commands_keep_their_script_and_titles_their_state),
 		cmocka_unit_test(lookalikes_show_where_they_differ),
+		cmocka_unit_test(many_lookalikes_keep_their_endings_and_get_no_stray_word),
 		cmocka_unit_test(a_mark_may_be_wider_than_the_room),
 		cmocka_unit_test(fixed_buffers_mark_what_they_cut),
 	};

@@ -63,7 +63,8 @@ static int tear_down(void **state)
 	return synthetic_tear_down((void **)&world->synthetic);
 }
 
-static struct span span_of(struct world *world, int32_t tid, uint64_t from, uint64_t to)
+static struct span span_with_facts(struct world *world, int32_t tid, uint64_t from, uint64_t to,
+				   struct wait_facts facts)
 {
 	struct session *session = world->synthetic->session;
 	struct record record = { .type = PERF_RECORD_SAMPLE,
@@ -76,8 +77,14 @@ static struct span span_of(struct world *world, int32_t tid, uint64_t from, uint
 	struct span span = { .from = clock_of(from), .to = clock_of(to) };
 
 	assert_ok(wait_site_of(session, &record, machine_find_thread(&session->machine, tid), 1,
-			       &(struct wait_facts){ .state = STATE_SLEEPING }, &span.site));
+			       &facts, &span.site));
 	return span;
+}
+
+static struct span span_of(struct world *world, int32_t tid, uint64_t from, uint64_t to)
+{
+	return span_with_facts(world, tid, from, to,
+			       (struct wait_facts){ .state = STATE_SLEEPING });
 }
 
 /* Some waits are found only long after they began, and some only when they end. */
@@ -268,6 +275,42 @@ static void a_wait_kept_by_chance_has_its_weight_and_its_own_length(void **state
 	}
 }
 
+static struct leading_text resource_after_wait(struct world *world, const char *resource,
+					       uint64_t ticks)
+{
+	struct session *session = world->synthetic->session;
+	struct wait_facts facts = { .state = STATE_SLEEPING, .resource = resource };
+	struct span span = span_with_facts(world, PID, world->now, world->now + ticks, facts);
+	struct query query = query_of(&session, 1, ALL_TIME);
+	AUTO(profile_deinit) struct profile profile;
+
+	assert_ok(history_add_span(history_of(world), &span));
+	span_site_release(history_of(world), span.site);
+	world->now += TICKS_PER_SLICE;
+	world->synthetic->time = world->now * TICK;
+	synthetic_seal(world->synthetic);
+	assert_ok(profile_init(&profile, &query));
+	assert_int_equal(profile.rows.count, 1);
+	return wait_tally_of(&profile.waits, 0).resource;
+}
+
+static void a_resource_stands_for_a_row_only_with_most_of_its_time(void **state)
+{
+	assert_true(leading_text_has_most(resource_after_wait(*state, "steal", 2)));
+
+	struct leading_text leader = resource_after_wait(*state, "", 20);
+
+	assert_false(leading_text_has_most(leader));
+	assert_false(leading_text_is_usual(leader));
+	leader = resource_after_wait(*state, "pipe 7", 21);
+	assert_false(leading_text_has_most(leader));
+	assert_true(leading_text_is_usual(leader));
+	leader = resource_after_wait(*state, "pipe 7", 2);
+	assert_true(leading_text_has_most(leader));
+	assert_int_equal(leader.period, 23 * TICK);
+	assert_int_equal(leader.others, 1);
+}
+
 static struct memory_use memory_in(struct session *session, struct time_range range)
 {
 	AUTO(table_deinit) struct table processes = NO_MEMORY_USES;
@@ -340,6 +383,7 @@ int main(void)
 		world_test(a_reader_that_follows_sees_each_moment_once_however_late_it_is_known),
 		world_test(a_pinned_window_keeps_the_waits_that_end_in_evicted_slices),
 		world_test(a_wait_kept_by_chance_has_its_weight_and_its_own_length),
+		world_test(a_resource_stands_for_a_row_only_with_most_of_its_time),
 		world_test(memory_that_was_measured_long_ago_outlives_eviction_and_is_saved),
 		world_test(lost_waits_are_no_lost_samples_of_the_cpu),
 	};
