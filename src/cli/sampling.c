@@ -1,6 +1,7 @@
 /* What the commands that sample have in common. */
 #include "cli/commands.h"
 
+#include "base/suggest.h"
 #include "host/tasks.h"
 #include <malloc.h>
 
@@ -57,6 +58,20 @@ static void keep_large_blocks_off_the_heap(void)
 #endif
 }
 
+static struct error *refuse_name(const char *name)
+{
+	struct suggestion suggestion = suggestion_for(name);
+	AUTO_VECTOR i32_vector all = {};
+	char known[TASK_NAME_SIZE];
+
+	TRY(host_list_processes(&THIS_HOST, &all));
+	vector_for_each(pid, &all)
+		if (*pid != getpid() && host_task_name(&THIS_HOST, *pid, *pid, known))
+			suggestion_consider(&suggestion, known);
+	return error_new("no process is named '%s'%s", name,
+			 *suggestion.hint ? suggestion.hint : "; check the name with ps -e");
+}
+
 struct error *start_sampling(struct monitor *monitor, struct settings *settings, int substitute)
 {
 	struct capture_config *capture = &settings->capture;
@@ -66,8 +81,7 @@ struct error *start_sampling(struct monitor *monitor, struct settings *settings,
 
 		TRY(host_find_processes(&THIS_HOST, *name, &capture->pids));
 		if (capture->pids.count == before)
-			return error_new("no process is named '%s'; check the name with ps -e",
-					 *name);
+			return refuse_name(*name);
 	}
 
 	bool has_other_target = capture->demand_all || capture->pids.count || capture->tids.count ||

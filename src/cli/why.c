@@ -38,6 +38,9 @@ static struct error *explain_files(struct settings *settings)
 				   *settings->arguments);
 	if (settings->output)
 		return error_usage("-o saves what is sampled live, so it does not go with -i");
+	if (!settings->inputs.count && access("perf.data", F_OK))
+		return error_new("there is no perf.data here; 'ptop why -a' watches this machine, "
+				 "-p NAME one program, and -i reads a recording");
 	/* The times that are printed must be those that --time takes. */
 	settings->live.session.begins_at_first_sample = true;
 	settings->widen_range = surroundings_of;

@@ -186,7 +186,11 @@ static struct error *put_text(const struct why_report *report, struct buffer *ou
 		text_escape(out, buffer_text(&command), TEXT_PLAIN);
 		buffer_u8(out, '\n');
 	}
-	buffer_fill(out, '\n', findings->unmeasured.count && findings->list.count);
+	buffer_fill(out, '\n',
+		    findings->list.count && (findings->unmeasured.count || !report->inputs->count));
+	if (findings->list.count && !report->inputs->count)
+		buffer_puts(out, "The commands sample anew. With -o FILE, they would show this "
+				 "very time.\n");
 	vector_for_each(sentence, &findings->unmeasured)
 		put_wrapped(out, "Not measured: ", format_sentence("%s.", *sentence).text);
 	return buffer_check(out);

@@ -163,8 +163,8 @@ static struct error *tell_takers(struct analysis *analysis, const struct takers 
 	struct label bytes = format_size((uint64_t)(takers->path.share * takers->summary.total));
 
 	if (takers->view == SHOWS_SIZES)
-		return add_sentence(
-			analysis, "Which code took it was not measured; --memory or R does that.");
+		return add_sentence(analysis, "Which code took it was not measured; that needs "
+					      "root and --memory (key R).");
 	if (!*takers->path.function)
 		return add_sentence(analysis, "The samples do not tell which code took it.");
 	if (takers->view == SHOWS_BLOCKS)

@@ -34,8 +34,9 @@ static struct error *note_waits(struct analysis *analysis, uint64_t recorded)
 	uint64_t with_waits = query.event.event ? time_with_waits(&query, query.range) : 0;
 
 	if (!with_waits)
-		return note(analysis,
-			    "waits for locks, peers, the disk or a CPU, which need --off-cpu or w");
+		return note(
+			analysis,
+			"waits for locks, peers, the disk or a CPU, which need --off-cpu (key w)");
 	if (percent(saturating_sub(recorded, with_waits), recorded) >= NOTABLE_PERCENT &&
 	    recorded - with_waits > SECOND / 2)
 		TRY(note(analysis, "waits, for %s of the time",
@@ -94,8 +95,7 @@ struct error *note_unmeasured(struct analysis *analysis)
 	TRY(note_cpu(analysis));
 	TRY(note_waits(analysis, recorded));
 	TRY(analysis_query(analysis, UNIT_RESIDENT_BYTES, asked->range, &pages));
-	return pages.event.event
-		       ? NULL
-		       : note(analysis,
-			      "OOM kills and the code that takes memory, which need --memory or R");
+	return pages.event.event ? NULL
+				 : note(analysis, "OOM kills and the code that takes memory, which "
+						  "need root and --memory (key R)");
 }

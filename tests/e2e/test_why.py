@@ -3,7 +3,9 @@
 import json
 import os
 import shlex
+import shutil
 import time
+from pathlib import Path
 
 from harness import TESTS, Case, main, needs_root
 
@@ -36,7 +38,11 @@ class Why(Case):
         self.assertRegex(self.findings("-i", TESTS / "fixtures/version1.data")["unmeasured"][0], "^waits .*--off-cpu")
 
     def test_mistakes(self):
-        self.refused(1, "perf.data", "why")
+        self.refused(1, "no perf.data here; 'ptop why -a'", "why")
+        os.symlink(shutil.which("sleep"), "qzx-server")
+        sleeper = self.spawn("./qzx-server", 30)
+        self.wait_until(lambda: "qzx" in Path(f"/proc/{sleeper.pid}/comm").read_text(), "its name")
+        self.refused(1, "did you mean 'qzx-server'", "why", "-p", "qzx-se")
         self.refused(2, "does not go with -i", "why", "-i", TESTS / "fixtures/version1.data", "-o", "out")
         self.refused(2, "given with -i", "why", TESTS / "fixtures/version1.data")
 
