@@ -1,7 +1,11 @@
 #include "archive/loader.h"
 
 #include "perfdata/trailer.h"
+#include "session/process_items.h"
 #include "session/saved_waits.h"
+
+/* Clock offsets that differ by less are the same, and segments that are closer have no gap. */
+#define TOLERANCE SECOND
 
 struct error *loader_init(struct loader *loader, struct session *session,
 			  struct loader_options options)
@@ -19,6 +23,7 @@ void loader_deinit(struct loader *loader)
 	map_for_each(slot, &loader->binaries)
 		binary_release((struct binary *)(uintptr_t)slot->key);
 	map_deinit(&loader->binaries);
+	map_deinit(&loader->survivors);
 	map_deinit(&loader->names);
 	map_deinit(&loader->jit_names);
 	vector_free(&loader->clock_offsets);
@@ -96,10 +101,8 @@ static struct error *match_events(struct recording *all, struct open_head *head)
 	return buffer_check(&all->tracing_data);
 }
 
-static struct error *note_clock_offset(struct loader *loader, struct segment_head head)
+static struct error *note_clock_offset(struct loader *loader, uint64_t offset)
 {
-	uint64_t offset = head.wall - head.clock;
-
 	if (loader->clock_offsets.count && *vector_last(&loader->clock_offsets) == offset)
 		return NULL;
 	return vector_push(&loader->clock_offsets, offset);
@@ -109,7 +112,8 @@ struct error *loader_add_head(struct loader *loader, struct cursor *file, struct
 {
 	TRY(segment_head_decode(file, &head->head, &head->recording));
 	TRY(match_events(&loader->session->recording, head));
-	return note_clock_offset(loader, head->head);
+	head->clock_offset = head->head.wall - head->head.clock;
+	return note_clock_offset(loader, head->clock_offset);
 }
 
 struct error *loader_list_binary(struct loader *loader, struct binary *binary, size_t *position)
@@ -272,15 +276,32 @@ struct error *loader_add_trailer(struct loader *loader, struct open_head *head,
 	return NULL;
 }
 
+static const struct thread *find_running(const struct loader *loader, const struct record *record)
+{
+	const struct thread *known = machine_find_thread(&loader->session->machine, record->tid);
+
+	return known && known->exited == STILL_RUNNING && known->process->pid == record->pid ? known
+											     : NULL;
+}
+
+struct error *loader_recognize(struct loader *loader, const struct record *naming)
+{
+	const struct thread *known = find_running(loader, naming);
+
+	if (!known || naming->pid != naming->tid || known->serial <= loader->boot_serial ||
+	    known->process->serial > loader->run_serial ||
+	    strcmp(known->newest->name->text, naming->comm) != 0)
+		return NULL;
+	return map_set(&loader->survivors, known->process->serial, true);
+}
+
 /* Each segment introduces its tasks anew, and those that go on must not begin again. */
-struct error *loader_add_record(struct loader *loader, const struct open_head *head,
-				struct record *record, bool is_wanted)
+struct error *loader_add_record(struct loader *loader, struct record *record, bool is_wanted)
 {
 	struct machine *machine = &loader->session->machine;
-	const struct thread *known =
-		head->goes_on ? machine_find_thread(machine, record->tid) : NULL;
-	bool goes_on =
-		known && known->exited == STILL_RUNNING && known->process->pid == record->pid;
+	const struct thread *known = find_running(loader, record);
+	bool goes_on = known && (known->process->serial > loader->run_serial ||
+				 map_get(&loader->survivors, known->process->serial));
 
 	if (record->type == PERF_RECORD_FORK && goes_on)
 		return NULL;
@@ -300,16 +321,33 @@ struct error *loader_add_release(struct loader *loader, struct release release)
 	return release_saved_allocation(loader->session, release);
 }
 
+static struct error *begin_run(struct loader *loader, struct segment_head head, bool is_same_boot)
+{
+	struct session *session = loader->session;
+
+	loader->last_run = head.run;
+	loader->run_start = head.wall;
+	loader->run_serial = session->machine.last_serial;
+	if (!is_same_boot)
+		loader->boot_serial = loader->run_serial;
+	map_deinit(&loader->survivors);
+	/* Nothing more will come of the waits and the memory that the last recorder saw. */
+	TRY(finish_saved_waits(session));
+	TRY(session_lapse_rss(session, head.wall));
+	return lapse_saved_allocations(session, head.wall);
+}
+
 struct error *loader_begin(struct loader *loader, struct open_head *head)
 {
-	head->goes_on = loader->last_run == head->head.run;
-	if (head->goes_on)
-		return NULL;
-	loader->last_run = head->head.run;
-	loader->run_start = head->head.wall;
-	/* Nothing more will come of the waits and allocations that the last recorder saw. */
-	TRY(finish_saved_waits(loader->session));
-	return finish_saved_allocations(loader->session);
+	bool is_same_clock = head->clock_offset - loader->last_offset + TOLERANCE < 2 * TOLERANCE;
+
+	loader->last_offset = head->clock_offset;
+	if (loader->last_run != head->head.run)
+		return begin_run(loader, head->head, is_same_clock);
+	/* A full disk or damage has left a gap, and with it went the releases of that time. */
+	if (is_same_clock && head->head.wall > loader->read_until + TOLERANCE)
+		return lapse_saved_allocations(loader->session, head->head.wall);
+	return NULL;
 }
 
 /* Wall time must leave out the running of a time whose waits are not known. */
@@ -334,6 +372,7 @@ static struct error *note_waits(struct history *history, const struct open_head 
 
 struct error *loader_end(struct loader *loader, struct open_head *head, struct time_range times)
 {
+	loader->read_until = times.to;
 	machine_retire(&loader->session->machine, times.from);
 	TRY(flush_reading(loader, head));
 	return note_waits(&loader->session->history, head, times);

@@ -24,6 +24,10 @@ struct loader {
 	struct loader_options options;
 	struct host host;
 	uint64_t last_run, run_start;
+	uint64_t read_until, last_offset; /* the end and the clock offset of the last segment */
+	/* Tasks with serials up to these are of an earlier boot, and of an earlier run. */
+	uint64_t boot_serial, run_serial;
+	struct map survivors; /* the serials of the older processes that this run has seen too */
 	VECTOR(uint64_t) clock_offsets; /* how far the wall clock was ahead of each recorder's */
 	/* They are held so that their saved names stay. Each is 1 + its position, by its address.
 	 */
@@ -43,7 +47,7 @@ struct open_head {
 	struct recording recording;
 	u32_vector events;	      /* the session's position for each of its own */
 	struct saved_reading reading; /* the sum of those of one step, so far */
-	bool goes_on;		      /* The segment before it was of the same recorder. */
+	uint64_t clock_offset;	      /* how far the wall clock was ahead of its recorder's */
 };
 
 /* Begins the new @session. The loader must not move, and must last as long as that is queried. */
@@ -90,9 +94,14 @@ MUST_CHECK struct error *loader_end(struct loader *loader, struct open_head *hea
  */
 MUST_CHECK struct error *loader_add_trailer(struct loader *loader, struct open_head *head,
 					    struct cursor trailer, binary_vector *binaries);
+/*
+ * A process that an earlier recorder has left running goes on if it still has its pid and its name.
+ * Call this with the COMM that follows a FORK, before adding either.
+ */
+MUST_CHECK struct error *loader_recognize(struct loader *loader, const struct record *naming);
 /* Adds a record that is no sample. Unless it @is_wanted, only the machine gets it. */
-MUST_CHECK struct error *loader_add_record(struct loader *loader, const struct open_head *head,
-					   struct record *record, bool is_wanted);
+MUST_CHECK struct error *loader_add_record(struct loader *loader, struct record *record,
+					   bool is_wanted);
 MUST_CHECK struct error *loader_add_release(struct loader *loader, struct release release);
 /* Holds @binary, and gives its position among the named ones. */
 MUST_CHECK struct error *loader_list_binary(struct loader *loader, struct binary *binary,

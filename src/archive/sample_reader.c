@@ -31,7 +31,8 @@ void sample_reader_deinit(struct sample_reader *reader)
 	*reader = (struct sample_reader){};
 }
 
-static struct time_range times_of(struct loader *loader, const struct record *record)
+/* The rest of a wait is wanted too, as only its last piece has its CPU and its whole stack. */
+static bool wants_sample(struct loader *loader, const struct record *record)
 {
 	const struct event *event = &loader->session->recording.events.items[record->layout->event];
 	struct time_range times = { .from = record->time, .to = record->time + 1 };
@@ -40,7 +41,8 @@ static struct time_range times_of(struct loader *loader, const struct record *re
 		loader->has_old_waits |= !read_saved_wait(record, &times).tells_end;
 	else if (event_has_spans(event))
 		times = saved_span_times(record);
-	return times;
+	return loader_wants(loader, times) ||
+	       (event_has_waits(event) && continues_held_wait(loader->session, record, times.from));
 }
 
 static struct error *add_sample(struct sample_reader *reader, struct record *record)
@@ -49,7 +51,7 @@ static struct error *add_sample(struct sample_reader *reader, struct record *rec
 	struct cursor releases;
 	bool has_releases = items_find(record->sample.items, ITEM_RELEASES, &releases);
 	bool is_passed_over = has_releases || reader->is_only_for_releases;
-	bool is_wanted = !is_passed_over && loader_wants(loader, times_of(loader, record));
+	bool is_wanted = !is_passed_over && wants_sample(loader, record);
 
 	TRY(is_wanted ? column_reader_stack(reader->columns, record)
 		      : column_reader_skip_stack(reader->columns));
@@ -61,19 +63,39 @@ static struct error *add_sample(struct sample_reader *reader, struct record *rec
 	return session_add_saved(loader->session, record, is_wanted);
 }
 
-static struct error *add_records(struct sample_reader *reader)
+static struct error *add_other(struct loader *loader, struct record *record)
+{
+	return loader_add_record(loader, record, loader_wants_time(loader, record->time));
+}
+
+static struct error *add_record(struct sample_reader *reader, struct record *record)
 {
 	struct loader *loader = reader->loader;
+
+	if (UNLIKELY(reader->fork.type)) {
+		if (record->type == PERF_RECORD_COMM && record->tid == reader->fork.tid)
+			TRY(loader_recognize(loader, record));
+		TRY(add_other(loader, &reader->fork));
+		reader->fork.type = 0;
+	}
+	if (record->type == PERF_RECORD_SAMPLE)
+		return add_sample(reader, record);
+	if (reader->is_only_for_releases)
+		return NULL;
+	if (record->type != PERF_RECORD_FORK)
+		return add_other(loader, record);
+	reader->fork = *record;
+	return NULL;
+}
+
+static struct error *add_records(struct sample_reader *reader)
+{
 	struct record *record = &reader->record;
 
 	for (size_t i = 0; i < RECORDS_PER_STEP && column_reader_has_more(reader->columns); i++) {
 		TRY(column_reader_next(reader->columns, record));
 		record->time = head_wall_time(&reader->head, record->time);
-		if (record->type == PERF_RECORD_SAMPLE)
-			TRY(add_sample(reader, record));
-		else if (!reader->is_only_for_releases)
-			TRY(loader_add_record(loader, &reader->head, record,
-					      loader_wants_time(loader, record->time)));
+		TRY(add_record(reader, record));
 	}
 	return NULL;
 }

@@ -11,7 +11,8 @@ struct sample_reader {
 	struct chunk_reader chunks;
 	struct column_reader *columns;
 	struct record record;
-	bool has_names;		   /* All chunks have been read for those. */
+	struct record fork; /* Unless its type is 0, it waits for the COMM that follows it. */
+	bool has_names;	    /* All chunks have been read for those. */
 	bool is_only_for_releases; /* It lies beyond the ranges, and may free their blocks. */
 	size_t sound_chunks, chunks_read;
 	struct time_range times; /* of the sound chunks, by the wall clock */

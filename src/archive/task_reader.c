@@ -60,17 +60,8 @@ static bool needs_stand_in(const struct task_reader *reader, uint64_t flags,
 	       machine->bytes > reader->max_bytes && (!leader || leader->exited != STILL_RUNNING);
 }
 
-/* It has outlasted a recorder. Were it taken for a new one, its sums could never merge. */
-static bool outlasts_run(const struct machine *machine, const struct record *naming)
-{
-	const struct thread *known = machine_find_thread(machine, naming->tid);
-
-	return known && known->exited == STILL_RUNNING && known->process->pid == naming->pid &&
-	       !strcmp(known->newest->name->text, naming->comm);
-}
-
-static struct error *add_comm(struct task_reader *reader, struct cursor *column,
-			      const struct open_head *head, uint64_t flags, struct record task)
+static struct error *add_comm(struct task_reader *reader, struct cursor *column, uint64_t flags,
+			      struct record task)
 {
 	struct loader *loader = reader->loader;
 	struct record fork = task, naming = task;
@@ -87,13 +78,12 @@ static struct error *add_comm(struct task_reader *reader, struct cursor *column,
 	naming.comm = flags & TASK_HAS_NAME ? cursor_string(column) : "";
 	if (needs_stand_in(reader, flags, &task))
 		return add_stand_in(reader, naming.comm);
-	if (!head->goes_on && flags & TASK_BEGINS &&
-	    outlasts_run(&loader->session->machine, &naming))
-		flags = 0;
+	if (flags & TASK_BEGINS)
+		TRY(loader_recognize(loader, &naming));
 	if (flags & TASK_BEGINS && task.tid > 0)
-		TRY(loader_add_record(loader, head, &fork, false));
+		TRY(loader_add_record(loader, &fork, false));
 	if (flags & TASK_HAS_NAME)
-		TRY(loader_add_record(loader, head, &naming, false));
+		TRY(loader_add_record(loader, &naming, false));
 	TRY(machine_get_thread(&loader->session->machine, task.pid, task.tid, &thread));
 	return keep_comm(reader, thread->newest, false);
 }
@@ -125,7 +115,7 @@ struct error *task_reader_begin(struct task_reader *reader, struct cursor *colum
 		task.time = head_wall_time(head,
 					   saturating_add(cursor_varint(column), head->head.clock));
 		TRY(flags & TASK_EXITS ? add_exit(reader->loader, &task)
-				       : add_comm(reader, column, head, flags, task));
+				       : add_comm(reader, column, flags, task));
 	}
 	return column->overrun ? sums_make_no_sense() : NULL;
 }

@@ -561,6 +561,7 @@ void history_narrow(struct history *history, struct time_range range)
 {
 	history_evict(history, history_time_at(history, range.from), NULL, NULL);
 	history->end = MIN(history->end, history_time_at(history, range.to));
+	spans_end_at(history, history_time_at(history, range.to));
 }
 
 void history_drop_duplicates(struct history *history, struct slice *slice,

@@ -96,8 +96,10 @@ static struct error *copy_pauses(struct selection *selection)
 struct error *selection_init(struct selection *selection, struct history *history,
 			     struct time_range range, unsigned flags)
 {
+	*selection = (struct selection){ .history = history,
+					 .asked_until = saturating_add(history->origin, range.to),
+					 .flags = flags };
 	range = time_range_overlap(range, history_range(history));
-	*selection = (struct selection){ .history = history, .flags = flags };
 	if (!time_range_length(range))
 		return NULL;
 	selection->times =
@@ -133,10 +135,13 @@ void selection_replace(struct selection *selection, span_vector *spans)
 	vector_free(&selection->holes);
 }
 
-static bool is_held(const struct selection *selection, const struct span *allocation)
+bool selection_holds(const struct selection *selection, const struct span *allocation)
 {
-	return allocation->is_unfinished ||
-	       (allocation->kind == SPAN_PAGES && allocation->to >= selection->times.to);
+	if (allocation->is_unfinished)
+		return true;
+	if (allocation->has_lapsed)
+		return allocation->to >= selection->asked_until;
+	return allocation->kind == SPAN_PAGES && allocation->to >= selection->times.to;
 }
 
 static uint64_t period_of(const struct span *span, struct time_range part)
@@ -155,7 +160,7 @@ struct error *selection_visit_span(const struct selection *selection, const stru
 			       .count = span->is_sum ? span->count : 1,
 			       .span = span };
 
-	if (span_is_allocation(span) && !is_held(selection, span))
+	if (span_is_allocation(span) && !selection_holds(selection, span))
 		return NULL;
 	while (take_part_outside(&rest, &selection->holes, &entry.times)) {
 		entry.period = period_of(span, entry.times);

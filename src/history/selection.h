@@ -30,6 +30,7 @@ unsigned selection_flag_of(const struct event *event);
 struct selection {
 	struct history *history;
 	struct time_range times; /* by the records' clock */
+	uint64_t asked_until;	 /* The window's own end, which may lie beyond the history's. */
 	unsigned flags;
 	uint64_t waits_since; /* Waits were sampled from this part of the window on, or it is 0. */
 	pause_vector pauses;  /* These are the parts of the history's that are in the window. */
@@ -77,10 +78,12 @@ static inline const slice_vector *selection_pinned_slices(const struct selection
 
 /* Whether any of @span belongs to the selection. For an allocation, that is its beginning. */
 bool selection_has_span(const struct selection *selection, const struct span *span);
+/* Whether @allocation counts in the window, if it begins there. */
+bool selection_holds(const struct selection *selection, const struct span *allocation);
 /*
  * Visits the parts of @span that are in the window, if it is of a kind that was selected. Pages
  * count if they are still there at the window's end, and blocks if they were never seen to be
- * freed.
+ * freed. Neither counts if it has lapsed before the window's end.
  */
 MUST_CHECK struct error *selection_visit_span(const struct selection *selection,
 					      const struct span *span, entry_visitor *visit,

@@ -146,6 +146,30 @@ void spans_drop_unneeded(struct history *history)
 	vector_shrink(spans);
 }
 
+void history_lapse_allocations(struct history *history, uint64_t time,
+			       bool (*is_chosen)(void *argument, uint32_t context), void *argument)
+{
+	vector_for_each(slice, &history->slices) {
+		vector_for_each(span, &(*slice)->spans) {
+			bool is_held = span->is_unfinished || (span->has_lapsed && span->to > time);
+
+			if (!span_is_allocation(span) || !is_held ||
+			    (is_chosen && !is_chosen(argument, span->site.context)))
+				continue;
+			span->to = MAX(time, span->from + 1);
+			span->is_unfinished = false;
+			span->has_lapsed = true;
+		}
+	}
+}
+
+void spans_end_at(struct history *history, uint64_t time)
+{
+	vector_for_each(slice, &history->slices)
+		vector_for_each(span, &(*slice)->spans)
+			span->is_unfinished |= span->has_lapsed && span->to >= time;
+}
+
 /* Appends the parts of @span that lie outside @times. */
 static struct error *add_remains(span_vector *remains, const struct span *span,
 				 const range_vector *times)

@@ -46,6 +46,8 @@ struct span {
 	bool is_nested : 1; /* The call is within another one of its goroutine. */
 	/* It is the longest of @count waits or calls, and its value is the time of them all. */
 	bool is_sum : 1;
+	/* Nobody watched the allocation after @to, so it counts in no window that ends later. */
+	bool has_lapsed : 1;
 };
 
 static inline bool span_is_allocation(const struct span *span)
@@ -113,6 +115,13 @@ MUST_CHECK struct error *history_cut_spans(struct history *history, enum span_ki
 					   bool (*is_duplicate)(void *argument, uint32_t context),
 					   void *argument, uint64_t *count);
 
+/*
+ * For a finished history without pins: each allocation that is still held at its end lapses at
+ * @time. Unless @is_chosen is NULL, that chooses among them by their contexts.
+ */
+void history_lapse_allocations(struct history *history, uint64_t time,
+			       bool (*is_chosen)(void *argument, uint32_t context), void *argument);
+
 /* What the @part of a wait stands for, in nanoseconds. Its parts add up exactly. */
 static inline uint64_t span_weight(const struct span *span, struct time_range part)
 {
@@ -142,6 +151,8 @@ static inline bool take_part_outside(struct time_range *rest, const range_vector
 
 /* The rest is for history.c. */
 
+/* No window will end after @time, so what would lapse later is held for good. */
+void spans_end_at(struct history *history, uint64_t time);
 /* Releases the spans and frees the vector. */
 void spans_release(struct history *history, span_vector *spans);
 /* Before @slice is evicted: keeps its spans that begin before @time, where an older slice ends. */

@@ -58,6 +58,7 @@ struct process {
 	struct string *user, *cmdline; /* Each is NULL until it is known; see cmdline.h. */
 	struct string *last_name;      /* It is held, and NULL until its first thread has gone. */
 	struct open_span *rss;	       /* The history owns it; see session/process_items.h. */
+	uint64_t rss_lapsed; /* when an earlier recorder's last size of it ceased to count; or 0 */
 	/* Its resident memory has been rising since this time, from these bytes, in so many steps.
 	 */
 	uint64_t grows_since, grew_from;

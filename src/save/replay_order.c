@@ -11,7 +11,7 @@ static bool is_worth_writing(const struct selection *selection, const struct spa
 {
 	return selection_has_span(selection, allocation) &&
 	       (selection->flags & SELECT_CONTINUED || allocation->kind == SPAN_PAGES ||
-		allocation->is_unfinished);
+		selection_holds(selection, allocation));
 }
 
 /* These spans are written at their beginning, and not where they are stored. */
@@ -116,7 +116,9 @@ static struct error *replay_releases(struct replay *replay, const span_vector *s
 	uint32_t event = 0;
 
 	vector_for_each(span, spans) {
-		if (!span_is_allocation(span) || span->is_unfinished || span->to > time)
+		/* What lapses just as the window ends is still held in it. */
+		if (!span_is_allocation(span) || span->is_unfinished || span->to > time ||
+		    (span->has_lapsed && span->to >= replay->end))
 			continue;
 		replay->time = MAX(replay->time, time - 1);
 		event = context_at(replay->history, span->site.context)->event;

@@ -76,6 +76,24 @@ static struct error *count_once(struct session *later, struct session *earlier)
 	return drop_covered_samples(later, earlier);
 }
 
+/* What a recording still holds at its end counts only until another one takes over from it. */
+static void hand_over(struct session *session, struct session *const *sessions, size_t count)
+{
+	struct history *history = &session->history;
+	uint64_t end = history_range(history).to, next = UINT64_MAX;
+
+	for (size_t i = 0; i < count; i++) {
+		struct time_range other = history_range(&sessions[i]->history);
+
+		/* Rounding can make two recordings in a row share a slice. */
+		if (sessions[i]->axis == session->axis && other.to > end &&
+		    other.from + SLICE_LENGTH >= end)
+			next = MIN(next, MAX(other.from, end));
+	}
+	if (next != UINT64_MAX)
+		history_lapse_allocations(history, history_time_at(history, next), NULL, NULL);
+}
+
 struct error *sessions_line_up(struct session *const *sessions, size_t count)
 {
 	for (size_t later = 0; later < count; later++) {
@@ -90,6 +108,8 @@ struct error *sessions_line_up(struct session *const *sessions, size_t count)
 	for (size_t later = 0; later < count; later++)
 		for (size_t earlier = 0; earlier < later; earlier++)
 			TRY(count_once(sessions[later], sessions[earlier]));
+	for (size_t i = 0; i < count; i++)
+		hand_over(sessions[i], sessions, count);
 	return NULL;
 }
 

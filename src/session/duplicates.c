@@ -235,6 +235,37 @@ static bool has_spans(const struct session *session, unsigned flags)
 	return false;
 }
 
+static uint64_t end_of(const struct session *session)
+{
+	return history_range(&session->history).to;
+}
+
+/*
+ * Only the session that lasts longer knows which allocations were freed in the end. So it keeps
+ * those of the time that both have, and the other's older ones lapse when that ends.
+ */
+static struct error *cut_allocations(struct watched *watched, enum span_kind kind,
+				     bool is_same_clock)
+{
+	bool kept_lasts = end_of(watched->kept) >= end_of(watched->other);
+	AUTO(watched_deinit)
+	struct watched reversed = { .kept = watched->other, .other = watched->kept };
+	struct watched *by_longer = kept_lasts ? watched : &reversed;
+	struct history *shorter = &by_longer->other->history;
+
+	if (!kept_lasts)
+		TRY(find_watched(&reversed, session_is_summed(reversed.kept)
+						    ? ALL_TIME
+						    : history_range(shorter)));
+	TRY(cut_spans(by_longer, kind, 0, is_same_clock));
+	watched->duplicates += reversed.duplicates;
+	if (end_of(by_longer->kept) > end_of(by_longer->other))
+		history_lapse_allocations(shorter,
+					  history_time_at(shorter, end_of(by_longer->other)),
+					  is_watched_span, by_longer);
+	return NULL;
+}
+
 static struct error *cut_all_spans(struct watched *watched, bool is_same_clock)
 {
 	const struct history *kept = &watched->kept->history;
@@ -243,7 +274,8 @@ static struct error *cut_all_spans(struct watched *watched, bool is_same_clock)
 		TRY(cut_spans(watched, SPAN_WAIT, kept->waits_since, is_same_clock));
 	for (enum span_kind kind = SPAN_PAGES; kind < SPAN_KINDS; kind++)
 		if (has_spans(watched->kept, 1u << kind) && has_spans(watched->other, 1u << kind))
-			TRY(cut_spans(watched, kind, 0, is_same_clock));
+			TRY(kind == SPAN_CALL ? cut_spans(watched, kind, 0, is_same_clock)
+					      : cut_allocations(watched, kind, is_same_clock));
 	return NULL;
 }
 

@@ -34,7 +34,7 @@ struct error *session_set_rss(struct session *session, struct thread *thread, ui
 		time = MAX(time, process->rss->span.from);
 		TRY(end_rss(&session->history, process, time));
 	} else if (!process->is_newborn) {
-		time = 0;
+		time = process->rss_lapsed;
 	}
 	/* From here on, its whole past is known. */
 	process->is_newborn = true;
@@ -56,6 +56,23 @@ struct error *session_sweep_rss(struct session *session)
 			TRY(end_rss(history, thread->process, MIN(thread->exited, history->end)));
 	}
 	session->processes_swept = session->machine.processes_ended;
+	return NULL;
+}
+
+struct error *session_lapse_rss(struct session *session, uint64_t time)
+{
+	struct history *history = &session->history;
+	const open_span_vector *open = &history->open_spans[SPAN_RSS];
+
+	TRY(session_sweep_rss(session));
+	while (open->count) {
+		uint32_t context = (*vector_last(open))->span.site.context;
+		struct process *process = context_at(history, context)->comm->thread->process;
+
+		process->is_newborn = false;
+		process->rss_lapsed = time;
+		TRY(end_rss(history, process, time));
+	}
 	return NULL;
 }
 

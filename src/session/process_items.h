@@ -17,6 +17,8 @@ MUST_CHECK struct error *session_set_rss(struct session *session, struct thread 
 					 uint64_t time, uint64_t bytes);
 /* Ends the memory of the processes that have gone without an EXIT record of their leader. */
 MUST_CHECK struct error *session_sweep_rss(struct session *session);
+/* Ends every size at @time. A process that gets one again is taken to have had it since then. */
+MUST_CHECK struct error *session_lapse_rss(struct session *session, uint64_t time);
 
 /* Takes in what the items of a saved sample tell of its process. */
 MUST_CHECK struct error *read_process_items(struct session *session, const struct record *record,

@@ -117,6 +117,22 @@ bool awaits_saved_releases(const struct session *session)
 	return session->history.open_spans[SPAN_BLOCKS].count;
 }
 
+struct error *lapse_saved_allocations(struct session *session, uint64_t time)
+{
+	struct history *history = &session->history;
+
+	map_deinit(&session->saved_allocations);
+	for (enum span_kind kind = SPAN_PAGES; kind <= SPAN_BLOCKS; kind++) {
+		while (history->open_spans[kind].count) {
+			struct open_span *open = *vector_last(&history->open_spans[kind]);
+
+			open->span.has_lapsed = true;
+			TRY(history_end_span(history, open, time, false));
+		}
+	}
+	return NULL;
+}
+
 struct error *finish_saved_allocations(struct session *session)
 {
 	struct history *history = &session->history;

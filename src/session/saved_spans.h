@@ -25,5 +25,7 @@ MUST_CHECK struct error *open_saved_allocation(struct session *session, const st
 MUST_CHECK struct error *release_saved_allocation(struct session *session, struct release release);
 /* Whether a later sample could still free a block that has been read. */
 bool awaits_saved_releases(const struct session *session);
+/* Ends the allocations that are still open, as ones whose releases after @time will never come. */
+MUST_CHECK struct error *lapse_saved_allocations(struct session *session, uint64_t time);
 /* Ends the allocations that are still open, as ones that were not seen to be freed. */
 MUST_CHECK struct error *finish_saved_allocations(struct session *session);

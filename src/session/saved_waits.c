@@ -45,6 +45,15 @@ struct wait_item read_saved_wait(const struct record *record, struct time_range 
 	return wait;
 }
 
+bool continues_held_wait(const struct session *session, const struct record *record, uint64_t from)
+{
+	const struct thread *thread = machine_find_thread(&session->machine, record->tid);
+	const struct held_wait *held =
+		thread ? map_get_pointer(&session->held_waits, thread->serial) : NULL;
+
+	return held && held->pieces.count && held->end == from;
+}
+
 static void free_held(struct history *history, struct held_wait *held)
 {
 	spans_release(history, &held->pieces);

@@ -11,6 +11,9 @@
 /* What such a sample says of its wait, and when that was. */
 struct wait_item read_saved_wait(const struct record *record, struct time_range *times);
 
+/* Whether such a sample, whose piece begins at @from, goes on with a wait that was wanted. */
+bool continues_held_wait(const struct session *session, const struct record *record, uint64_t from);
+
 MUST_CHECK struct error *add_saved_wait(struct session *session, const struct record *record,
 					bool is_wanted);
 /*

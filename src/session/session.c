@@ -331,6 +331,7 @@ static ALWAYS_INLINE struct error *store_sample(struct session *session,
 struct error *session_add_sample(struct session *session, const struct record *record,
 				 struct thread *thread, struct chain_outcome *outcome)
 {
+	thread->cgroup = record->sample.cgroup ?: thread->cgroup;
 	return store_sample(session, record, thread, outcome);
 }
 

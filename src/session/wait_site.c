@@ -96,6 +96,8 @@ struct error *live_wait_site_of(struct session *session, const struct record *re
 {
 	bool was_for_work = facts->is_for_work;
 
+	/* A wait that is found in /proc does not tell its cgroup, and gets this one. */
+	thread->cgroup = record->sample.cgroup ?: thread->cgroup;
 	TRY(make_site(session, record, thread, event, facts, site, outcome));
 
 	struct error *error = recognize_condition(&session->history, *site, facts);
