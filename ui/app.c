@@ -225,7 +225,15 @@ struct error *app_await_window(struct app *app, bool needs_samples)
 {
 	if (!scope_seeks(&app->scope))
 		return NULL;
-	seek_source(app, needs_samples, clock_now() + LONGEST_WAIT_FOR_WINDOW);
+	seek_source(app, needs_samples, 0);
+	if (app->scope.is_loading) {
+		tell(&app->message, STYLE_PLAIN, "waiting for this window to load...");
+		draw_screen(app);
+		error_free(write_queue_send(&app->canvas.terminal.queue));
+		message_clear(&app->message);
+		app->needs_drawing = true;
+		seek_source(app, needs_samples, clock_now() + LONGEST_WAIT_FOR_WINDOW);
+	}
 	if (app->scope.is_loading)
 		return error_new("this window is still loading; try again when it is there");
 	app_settle_lines(app);

@@ -296,6 +296,9 @@ static struct error *save(struct app *app, bool only_window)
 static struct error *start_export(void *context, size_t format)
 {
 	struct app *app = context;
+
+	TRY(app_await_window(app, false));
+
 	struct query query = app_filtered_query(app);
 	const text_vector *branch =
 		app->front == VIEW_FLAME ? flame_view_branch(front_view(app)) : NULL;
@@ -309,7 +312,6 @@ static struct error *choose_export(struct app *app)
 {
 	if (app->exporting.stage != EXPORT_IDLE)
 		return error_new("an export is still being written");
-	TRY(app_await_window(app, false));
 	dialog_open_menu(&app->dialog, "Export what is on screen", start_export, app);
 	for (enum export_format format = 0; format < EXPORT_FORMATS; format++)
 		TRY(dialog_add(&app->dialog, NULL, "%u %-10s %s", format + 1,

@@ -36,7 +36,7 @@ struct thread_item {
 	char name[64];
 	int32_t id;
 	uint64_t start, end;
-	bool from_exec;
+	bool from_exec, is_exiting;
 	uint64_t thread; /* the key of its states; 0 if the lines below it have those */
 	struct memory_use memory;
 	struct group_item group;
@@ -111,6 +111,10 @@ static struct thread_item item_of(const struct listing *listing, const struct co
 			 : level == LEVEL_COMM	? comm->name
 						: thread->newest->name)
 				->text);
+	/* At the very end of an exit the kernel has taken the id back, and tells -1. */
+	item.is_exiting = item.id == NO_TASK && thread->newest->is_placeholder;
+	if (item.is_exiting)
+		set_name(&item, "[exiting]");
 	if (level == LEVEL_PROCESS)
 		item.memory = memory_of(&listing->memory, thread->process);
 	return item;
@@ -565,6 +569,8 @@ static void draw_line(struct view *view, const struct line *line, struct pen *pe
 		pen_write(pen, STYLE_PLAIN, item->name);
 		if (line->kind == LEVEL_COMM)
 			draw_timeframe(view, item, pen);
+		else if (item->is_exiting)
+			pen_write(pen, STYLE_DIM, "  threads whose tids were gone already");
 		else
 			pen_printf(pen, STYLE_DIM, "  tid %d", item->id);
 	}
