@@ -8,6 +8,7 @@
 #include "archive/source.h"
 #include "base/suggest.h"
 #include "base/when.h"
+#include "history/selection.h"
 #include "session/cuts.h"
 #include "source/file.h"
 
@@ -289,6 +290,12 @@ static struct error *ask_for_causes(struct settings *settings, struct query *que
 	if (failed(find_event(query, WAIT_EVENT, &query->event)))
 		return error_new("%s has no waits to blame; record with --off-cpu",
 				 session_name(query->sessions[0]));
+	for (size_t i = 0; i < query->session_count; i++)
+		if (session_is_summed(query->sessions[i]))
+			return error_new(
+				"so long a time of %s is loaded as sums, which do not tell "
+				"what ran when; choose a shorter --time for --blame",
+				session_name(query->sessions[i]));
 	TRY(filter_set_blame(filter, &blame));
 	filter->pids.count = filter->tids.count = 0;
 	filter->has_cpus = false;
@@ -304,6 +311,51 @@ struct error *check_has_calls(const struct query *query)
 			return NULL;
 	return error_new("%s has no timed calls; record with --calls FUNCTION",
 			 session_name(query->sessions[0]));
+}
+
+static struct error *add_if_without_cpu(void *time, const struct entry *wait)
+{
+	if (wait->cpu == UNKNOWN_CPU)
+		*(uint64_t *)time += wait->period;
+	return NULL;
+}
+
+/* A wait gets its CPU when it ends, and a filter must not lose the others silently. */
+static struct error *tell_of_waits_without_cpu(const struct query *query)
+{
+	uint64_t time = 0;
+
+	for (size_t i = 0; i < query->session_count; i++) {
+		AUTO(selection_deinit) struct selection selection;
+
+		TRY(selection_init(&selection, &query->sessions[i]->history, query->range,
+				   SELECT_WAITS));
+		TRY(selection_visit_all_spans(&selection, add_if_without_cpu, &time));
+	}
+	if (!time)
+		return NULL;
+	return text_vector_note(&query->sessions[0]->notes,
+				"-C leaves out %s of waits that have no CPU, as they were not seen "
+				"to end; --sort cpu shows them as CPU -1",
+				format_duration(time).text);
+}
+
+static struct error *choose_event(struct settings *settings, struct query *query)
+{
+	if (settings->blame)
+		return ask_for_causes(settings, query);
+	if (settings->wall ||
+	    (settings->capture.events && !strcmp(settings->capture.events, wall_event.name))) {
+		query->event.event = &wall_event;
+		for (size_t i = 0; i < query->session_count; i++)
+			if (event_position_in(query->sessions[i], query->event) == UINT32_MAX)
+				return error_new("%s has no waits, so it has no wall time; record "
+						 "with --off-cpu",
+						 session_name(query->sessions[i]));
+		return NULL;
+	}
+	return settings->capture.events ? find_event(query, settings->capture.events, &query->event)
+					: NULL;
 }
 
 struct error *query_of_settings(struct workspace *workspace, struct settings *settings,
@@ -326,18 +378,8 @@ struct error *query_of_settings(struct workspace *workspace, struct settings *se
 				     format_duration(end).text));
 	if (settings->filter.slower_than)
 		TRY(check_has_calls(query));
-	if (settings->blame)
-		return ask_for_causes(settings, query);
-	if (settings->wall ||
-	    (settings->capture.events && !strcmp(settings->capture.events, wall_event.name))) {
-		query->event.event = &wall_event;
-		for (size_t i = 0; i < query->session_count; i++)
-			if (event_position_in(query->sessions[i], query->event) == UINT32_MAX)
-				return error_new("%s has no waits, so it has no wall time; record "
-						 "with --off-cpu",
-						 session_name(query->sessions[i]));
+	TRY(choose_event(settings, query));
+	if (!filter_before_blame(query->filter)->has_cpus || !event_has_waits(query->event.event))
 		return NULL;
-	}
-	return settings->capture.events ? find_event(query, settings->capture.events, &query->event)
-					: NULL;
+	return tell_of_waits_without_cpu(query);
 }

@@ -284,9 +284,7 @@ static struct error *keep_sample(struct extractor *extractor, struct extract_key
 		sample.time = end;
 	}
 	sample.period = left;
-	TRY(vector_push(&extractor->extract->samples, sample));
-	extractor->extract->sample_count = extractor->extract->samples.count;
-	return NULL;
+	return vector_push(&extractor->extract->samples, sample);
 }
 
 static struct error *add_sample(void *context, const struct scanned *scanned)
@@ -310,9 +308,9 @@ static struct error *add_sample(void *context, const struct scanned *scanned)
 
 	if (scanned->period && (!*shortest || scanned->period < *shortest))
 		*shortest = scanned->period;
+	extractor->extract->sample_count += scanned->entry->count;
 	if (extractor->request.keeps_samples)
 		return keep_sample(extractor, key, scanned);
-	extractor->extract->sample_count += scanned->entry->count;
 	return vector_push(&extractor->arrivals,
 			   (struct extract_total){ key, scanned->entry->count, scanned->period });
 }

@@ -287,15 +287,23 @@ class Reading(Archive):
         self.put(claiming_millions(segment), FIXTURE_START)
         self.put(claiming_millions(segment), FIXTURE_START + 300)
         for options, one in zip(choices, ones):
-            self.assert_multiple(self.amounts(*options), one, 2)
+            # What the first copy holds is no longer known after the gap.
+            self.assert_multiple(self.amounts(*options), one, 1 if "memory" in options else 2)
         self.assertEqual(self.ptop("export", "-i", "days", "--format", "folded", "-o", "-"),
                          re.sub(r"\d+$", lambda count: str(2 * int(count[0])), folded, flags=re.M))
-        self.assertIn("time too long to follow", self.ptop("report", "-i", "days", "--blame", "*"))
+        self.refused(1, "choose a shorter --time for --blame", "report", "-i", "days", "--blame", "*")
         self.assertIn("exported as sums", self.attempt(PTOP, "export", "-i", "days", "--format", "postgresql", "-o", "-").stderr)
+        told = [self.attempt(PTOP, "export", "-i", "days", "--format", name, "-o", name).stderr for name in ("sqlite", "pprof")]
+        self.assertEqual(*(re.search(r"exported (\S+) samples", text)[1] for text in told))
         ptop = Terminal(self, PTOP, "-i", "days", "--window", "all")
         ptop.wait(r"%.*first")
         ptop.press("s")
         ptop.wait("too much for one perf.data")
+
+    def test_a_choice_of_cpus_tells_of_the_waits_that_have_none(self):
+        report = PTOP, "report", "-i", TESTS / "fixtures/killed1-waits.data", "-C", "0,1"
+        self.assertIn("-C leaves out 0.9s of waits", self.attempt(*report, "-e", "offcpu-time").stderr)
+        self.assertNotIn("leaves out", self.attempt(*report).stderr)
 
     def test_a_folder_of_saves_and_a_glob(self):
         Path("saves").mkdir()
