@@ -257,12 +257,14 @@ class Reading(Archive):
                 self.assertEqual(self.attempt(PTOP, "report", "-i", "days").stderr, "", length)
 
     def amounts(self, *options):
-        return {tuple(row[key] for key in ("comm", "sym", "state", "waker")): (int(row["samples"]), int(row["period"]))
+        return {tuple(row[key] for key in ("event_name", "comm", "sym", "state", "waker")): (int(row["samples"]), int(row["period"]))
                 for row in self.table("report", "-i", "days", "-s", "comm,sym,state,waker", *options)}
 
     def assert_multiple(self, many, one, copies):
         self.assertTrue(one)
-        self.assertEqual(many, {key: (copies * samples, copies * period) for key, (samples, period) in one.items()})
+        # Each copy is a run of its own, and only the last run's memory is still known to be held.
+        self.assertEqual(many, {key: (samples, period) if key[0] == "memory" else (copies * samples, copies * period)
+                                for key, (samples, period) in one.items()})
 
     def test_a_long_range_of_the_first_format_is_exact(self):
         self.put(FIXTURE.read_bytes(), FIXTURE_START)
@@ -287,8 +289,7 @@ class Reading(Archive):
         self.put(claiming_millions(segment), FIXTURE_START)
         self.put(claiming_millions(segment), FIXTURE_START + 300)
         for options, one in zip(choices, ones):
-            # What the first copy holds is no longer known after the gap.
-            self.assert_multiple(self.amounts(*options), one, 1 if "memory" in options else 2)
+            self.assert_multiple(self.amounts(*options), one, 2)
         self.assertEqual(self.ptop("export", "-i", "days", "--format", "folded", "-o", "-"),
                          re.sub(r"\d+$", lambda count: str(2 * int(count[0])), folded, flags=re.M))
         self.refused(1, "choose a shorter --time for --blame", "report", "-i", "days", "--blame", "*")
