@@ -314,7 +314,7 @@ static struct error *add_stall(struct search *search, const struct subject *subj
 		.symbol = stalled.path.function,
 		.resource = resource_of(&stalled),
 		.evidence = { .view = shows_causes ? SHOWS_CAUSES : SHOWS_WAITS,
-			      .range = stalled.waiters.range,
+			      .range = shows_causes ? stalled.suspects.range : *range,
 			      .pid = owners.is_one_process ? owners.pid : 0,
 			      .process = (char *)subject->key.program->text,
 			      .waiter = (char *)stalled.waiters.function },
