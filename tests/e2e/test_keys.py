@@ -18,6 +18,12 @@ class Keys(Case):
         screen.wait("Enter shows the evidence")
         screen.press("Enter")
 
+    def add_event(self, screen, key, name):
+        screen.press(key, "End", "Enter")
+        # A word that arrived together with the Enter before it would be taken for a paste.
+        screen.wait("Which event")
+        screen.press(name, "Enter")
+
     def test_the_key_line_follows_the_screen(self):
         screen = self.open("-i", SPIKE)
         screen.wait(r"^\? Help ! Why .*> Order a Code i Info .*Quit$")
@@ -82,9 +88,9 @@ class Keys(Case):
     def test_any_event_is_added_paused_and_saved(self):
         target = self.spawn("sh", "-c", "while :; do dd if=/dev/zero of=/dev/null bs=1M count=1 2>&-; sleep 0.02; done")
         screen = self.open("-p", target.pid, "-d", 0.1)
-        screen.press("F2", "End", "Enter", "page-fautls", "Enter")
+        self.add_event(screen, "F2", "page-fautls")
         screen.wait("unknown event.*page-faults")
-        screen.press("A", "End", "Enter", "faults", "Enter")
+        self.add_event(screen, "A", "faults")
         screen.wait(r"page-faults(.*\n)*.*% .* dd ")
         screen.press("A", "End", "Enter", "S")
         screen.wait("saved")
