@@ -57,7 +57,8 @@ static struct error *wrap_paragraph(struct dialog *dialog, size_t index)
 	AUTO(text_vector_free) text_vector wrapped = {};
 	const struct paragraph *paragraph = &dialog->paragraphs.items[index];
 	int indent = (int)text_width(paragraph->label);
-	int width = MAX(MIN(dialog->wrapped_for - FRAME_WIDTH, WIDEST_TEXT) - indent, NARROWEST_TEXT);
+	int width =
+		MAX(MIN(dialog->wrapped_for - FRAME_WIDTH, WIDEST_TEXT) - indent, NARROWEST_TEXT);
 
 	TRY(wrap_text(&dialog->canvas->terminal, paragraph->text,
 		      paragraph->is_one_line ? INT_MAX : width, &wrapped));

@@ -110,7 +110,8 @@ struct search {
 	struct findings_menu *menu;
 	uint64_t began;
 	bool is_announced;
-	int typed_ahead; /* So many bytes of input came before that, and are meant for the findings. */
+	int typed_ahead; /* So many bytes of input came before that, and are meant for the findings.
+			  */
 };
 
 static int unread_input(void)
