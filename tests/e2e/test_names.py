@@ -131,10 +131,15 @@ class Names(harness.Case):
             self.record()
             screen = Terminal(self, PTOP, "-i", "perf.data", "--children")
             screen.wait("host")
-            screen.press("/", "m", "a", "i", "n", "Enter", "i")
+            # This function only calls another, whereas "main" would also match the loader's dl_main.
+            screen.press("/", "libc_start_main", "Enter")
+            screen.wait("filter 'libc_start_main'")
+            screen.press("i")
             shown = screen.wait(r"About this row.*\n.*Process +program \(\d+\)(.*\n)*.*Esc closes").string
             self.assertIn("in what it calls", re.sub(r"\s+", " ", shown))
-            screen.press("Escape", "Escape", "/", "h", "o", "s", "t", "Enter", "i")
+            screen.press("Escape", "Escape", "/", "host", "Enter")
+            screen.wait("filter 'host'")
+            screen.press("i")
             shown = screen.wait(r"Symbol +host(.*\n)*.*Esc closes").string
             self.assertEqual("Inlined functions count as their callers" in shown, option == "-g0")
 
