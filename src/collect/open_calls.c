@@ -22,6 +22,7 @@ struct open_call {
 	struct open_span *open; /* It is NULL until the call has lasted for a poll. */
 	uint64_t checked_at;
 	unsigned doubts;
+	bool was_seen_running; /* This is by the last check that could read its stack. */
 };
 
 enum ending { HAS_RETURNED, IS_UNFINISHED, HAS_LEFT_UNSEEN };
@@ -221,20 +222,25 @@ static bool read_word(const struct host *host, int32_t pid, uint64_t address, ui
 	return host_task_memory(host, pid, address, word, sizeof(*word)) == sizeof(*word);
 }
 
-/* What catches an exception soon calls something else, which overwrites the return address. */
-static bool seems_gone(const struct host *host, const struct probe_hit *entry)
+/*
+ * What catches an exception soon calls something else, which overwrites the return address. A stack
+ * that cannot be read, as when its process has just exited, tells nothing either way.
+ */
+static void check_call(const struct host *host, struct open_call *call)
 {
-	uint64_t sp = entry->sp, word;
+	const struct probe_hit *entry = &call->entry;
+	uint64_t sp = entry->sp, word = entry->return_address;
 
-	if (!PUSHED_BY_CALL)
-		return false;
-	if (entry->cookie.is_go) {
+	if (PUSHED_BY_CALL && entry->cookie.is_go) {
 		if (!read_word(host, (int32_t)entry->pid, entry->goroutine + GO_STACK_TOP_OFFSET,
 			       &word))
-			return false;
+			return;
 		sp = word - entry->depth;
 	}
-	return read_word(host, (int32_t)entry->pid, sp, &word) && word != entry->return_address;
+	if (PUSHED_BY_CALL && !read_word(host, (int32_t)entry->pid, sp, &word))
+		return;
+	call->was_seen_running = word == entry->return_address;
+	call->doubts = call->was_seen_running ? 0 : call->doubts + 1;
 }
 
 static int by_last_check(const void *left, const void *right)
@@ -264,13 +270,10 @@ static struct error *review_call(struct open_calls *calls, struct open_call *cal
 	 */
 	if (end != STILL_RUNNING)
 		return end_call(calls, call, end,
-				call->checked_at && !call->doubts ? IS_UNFINISHED
-								  : HAS_LEFT_UNSEEN);
+				call->was_seen_running ? IS_UNFINISHED : HAS_LEFT_UNSEEN);
 	if (may_check) {
 		call->checked_at = known;
-		call->doubts = seems_gone(calls->session->machine.host, &call->entry)
-				       ? call->doubts + 1
-				       : 0;
+		check_call(calls->session->machine.host, call);
 	}
 	if (call->doubts == DOUBTS_TO_GIVE_UP)
 		return end_call(calls, call, 0, HAS_LEFT_UNSEEN);
