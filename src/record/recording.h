@@ -134,6 +134,14 @@ static inline bool event_has_waits(const struct event *event)
 	       (event->unit == UNIT_WAIT_NANOSECONDS || event->unit == UNIT_WALL_NANOSECONDS);
 }
 
+static inline bool recording_has_waits(const struct recording *recording)
+{
+	vector_for_each(event, &recording->events)
+		if (event->unit == UNIT_WAIT_NANOSECONDS)
+			return true;
+	return false;
+}
+
 static inline bool event_has_spans(const struct event *event)
 {
 	return event && event->unit >= UNIT_WAIT_NANOSECONDS;

@@ -186,14 +186,6 @@ static struct source_progress progress(const struct session *session)
 					 .is_loading = true };
 }
 
-static bool has_waits(const struct recording *recording)
-{
-	vector_for_each(event, &recording->events)
-		if (event->unit == UNIT_WAIT_NANOSECONDS)
-			return true;
-	return false;
-}
-
 static const struct source_ops file_ops = { .name = path_of,
 					    .step = step,
 					    .deadline = deadline,
@@ -232,7 +224,7 @@ struct error *session_open_file(struct workspace *workspace, const char *path,
 	TRY(apply_saved_names(file));
 	/* The sample of a wait is written at its end, but it counts from where the wait began. */
 	if (file->contents.span.to &&
-	    (!options->begins_at_first_sample || has_waits(&session->recording)))
+	    (!options->begins_at_first_sample || recording_has_waits(&session->recording)))
 		TRY(history_slice_for(&session->history, file->contents.span.from, &first));
 	*result = session;
 	return NULL;

@@ -25,8 +25,6 @@
 #define PART_OF_IDLE_PEER 0.25
 #define PART_WITHOUT_CAUSE 0.5
 #define SEVERAL_THREADS 1.2
-#define MOSTLY 0.6
-#define NEARLY_ALL 0.9
 
 static const struct {
 	enum finding_kind finding;

@@ -2,9 +2,6 @@
 
 #include <math.h>
 
-/* A function stands for some samples if it is above this part of them. */
-#define MOST 0.6
-#define NEARLY_ALL 0.9
 #define GOOD_PART 0.25
 
 struct weighted_stack {
@@ -257,9 +254,9 @@ struct error *summary_hot_path(const struct summary *summary, struct analysis *a
 
 	/* A collector's threads may do half of the work that the program's own code gives them. */
 	double under_own = weight_under_own_code(&candidates);
-	double least = MOST * (under_own >= GOOD_PART * whole ? MIN(under_own, whole) : whole);
+	double least = MOSTLY * (under_own >= GOOD_PART * whole ? MIN(under_own, whole) : whole);
 	const struct candidate *own = deepest(&candidates, true, least, INFINITY);
-	const struct candidate *other = deepest(&candidates, false, MOST * whole, INFINITY);
+	const struct candidate *other = deepest(&candidates, false, MOSTLY * whole, INFINITY);
 
 	if (other && is_root_function(other->name))
 		other = NULL;
@@ -275,13 +272,13 @@ struct error *summary_hot_path(const struct summary *summary, struct analysis *a
 
 	const struct candidate *caller = deepest(&candidates, true, least, depth_of(own));
 
-	if (hottest && hottest != own && own->self < (1 - MOST) * own->total) {
+	if (hottest && hottest != own && own->self < (1 - MOSTLY) * own->total) {
 		path->largest_part = hottest->name;
 		path->share_of_part = hottest->self / whole;
 	}
 	if (caller && !is_root_function(caller->name))
 		path->caller = caller->name;
-	if (other && own->total >= MOST * whole && depth_of(other) > depth_of(own))
+	if (other && own->total >= MOSTLY * whole && depth_of(other) > depth_of(own))
 		path->callee = other->name;
 	return NULL;
 }

@@ -3,6 +3,10 @@
 
 #include "why/analysis.h"
 
+/* A function, a process or a resource stands for some samples if it has such a part of them. */
+#define MOSTLY 0.6
+#define NEARLY_ALL 0.9
+
 /* Names are "" where there is none. They last until the next turn of the loop. */
 struct hot_path {
 	/* This is the innermost of the program's own that has most of the weight. */

@@ -4,8 +4,6 @@
 #define LONGEST_DETAIL (60 * SECOND)
 /* A cause with less than this part of the waits is not named as the cause. */
 #define LEAST_SHARE 0.3
-#define MOSTLY 0.6
-#define NEARLY_ALL 0.9
 #define WEIGHT_OF_LINK 0.1
 
 void suspects_deinit(struct suspects *suspects)
@@ -16,14 +14,6 @@ void suspects_deinit(struct suspects *suspects)
 	scan_deinit(&suspects->scan);
 	filter_deinit(&suspects->filter);
 	analysis_unload(suspects->analysis, suspects->detail);
-}
-
-static bool is_waiter(const struct suspects *suspects, int32_t pid)
-{
-	vector_for_each(waiter, suspects->waiters)
-		if (*waiter == pid)
-			return true;
-	return false;
 }
 
 static struct error *add_cause(void *context, const struct scanned *scanned)
@@ -40,7 +30,7 @@ static struct error *add_cause(void *context, const struct scanned *scanned)
 	double weight = (double)scanned->period;
 
 	suspects->total += weight;
-	if (!is_waiter(suspects, comm->thread->process->pid)) {
+	if (!i32_vector_contains(suspects->waiters, comm->thread->process->pid)) {
 		if (!new.note && (facts.state == STATE_RUNNING || wait_is_stall(facts)))
 			suspects->busy += weight;
 		else if (new.note ? new.note == NOTE_OUTSIDE : facts.kind == WAIT_SLEEP)
@@ -173,7 +163,7 @@ static struct sentence describe_suspect(const struct suspects *suspects)
 		   *program = suspects->main->program->text;
 	bool is_named = strcmp(thread, program) != 0;
 
-	if (!owners.is_one_process || !is_waiter(suspects, owners.pid) ||
+	if (!owners.is_one_process || !i32_vector_contains(suspects->waiters, owners.pid) ||
 	    suspects->waiters->count > 1)
 		return format_sentence("%s%s%s%s", is_named ? "the thread " : "",
 				       is_named ? thread : "", is_named ? " of " : "",

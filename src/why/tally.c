@@ -83,15 +83,13 @@ static uint64_t coverage_of_waits(const struct session *session, struct time_ran
 				  UNUSED const void *context)
 {
 	const struct history *history = &session->history;
-	bool has_waits = false;
 
-	vector_for_each(event, &session->recording.events)
-		has_waits |= event->unit == UNIT_WAIT_NANOSECONDS;
+	if (!recording_has_waits(&session->recording))
+		return 0;
 	range.from =
 		MIN(MAX(range.from, history_offset_of(history, history->waits_since)), range.to);
-	return has_waits ? saturating_sub(history_coverage(history, range),
-					  history_time_without_waits(history, range))
-			 : 0;
+	return saturating_sub(history_coverage(history, range),
+			      history_time_without_waits(history, range));
 }
 
 uint64_t time_with_waits(const struct query *query, struct time_range range)
