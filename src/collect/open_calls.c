@@ -6,6 +6,11 @@
 #define CHECKS_PER_REVIEW 64
 /* A stack that moves can mislead one look at it. */
 #define DOUBTS_TO_GIVE_UP 2
+/*
+ * A call may throw between the last look at its stack and the exit of its process. Only beside this
+ * much time, for which it was seen to run, is that gap too small to matter.
+ */
+#define LONG_RUNNING (500 * MILLISECOND)
 /* A probe for a return address may be on an instruction a little after it. */
 #define RETURN_SITE_REACH 64
 
@@ -21,8 +26,10 @@ struct open_call {
 	struct span span;	/* Its site is held. */
 	struct open_span *open; /* It is NULL until the call has lasted for a poll. */
 	uint64_t checked_at;
+	uint64_t seen_running_at; /* It is 0 if the last check that could read its stack doubts it.
+				   */
 	unsigned doubts;
-	bool was_seen_running; /* This is by the last check that could read its stack. */
+	bool is_unreadable; /* This is by the last check. */
 };
 
 enum ending { HAS_RETURNED, IS_UNFINISHED, HAS_LEFT_UNSEEN };
@@ -222,25 +229,46 @@ static bool read_word(const struct host *host, int32_t pid, uint64_t address, ui
 	return host_task_memory(host, pid, address, word, sizeof(*word)) == sizeof(*word);
 }
 
+/* Only x86-64 keeps it at a known place. Elsewhere this tells just that the stack is there. */
+static bool read_return_address(const struct host *host, const struct probe_hit *entry,
+				uint64_t *address)
+{
+	uint64_t sp = entry->sp, top;
+
+	if (PUSHED_BY_CALL && entry->cookie.is_go) {
+		if (!read_word(host, (int32_t)entry->pid, entry->goroutine + GO_STACK_TOP_OFFSET,
+			       &top))
+			return false;
+		sp = top - entry->depth;
+	}
+	if (!read_word(host, (int32_t)entry->pid, sp, address))
+		return false;
+	if (!PUSHED_BY_CALL)
+		*address = entry->return_address;
+	return true;
+}
+
 /*
  * What catches an exception soon calls something else, which overwrites the return address. A stack
  * that cannot be read, as when its process has just exited, tells nothing either way.
  */
-static void check_call(const struct host *host, struct open_call *call)
+static void check_call(const struct host *host, struct open_call *call, uint64_t time)
 {
-	const struct probe_hit *entry = &call->entry;
-	uint64_t sp = entry->sp, word = entry->return_address;
+	uint64_t address;
 
-	if (PUSHED_BY_CALL && entry->cookie.is_go) {
-		if (!read_word(host, (int32_t)entry->pid, entry->goroutine + GO_STACK_TOP_OFFSET,
-			       &word))
-			return;
-		sp = word - entry->depth;
-	}
-	if (PUSHED_BY_CALL && !read_word(host, (int32_t)entry->pid, sp, &word))
+	call->checked_at = time;
+	call->is_unreadable = !read_return_address(host, &call->entry, &address);
+	if (call->is_unreadable)
 		return;
-	call->was_seen_running = word == entry->return_address;
-	call->doubts = call->was_seen_running ? 0 : call->doubts + 1;
+	call->doubts = address == call->entry.return_address ? 0 : call->doubts + 1;
+	call->seen_running_at = call->doubts ? 0 : time;
+}
+
+/* Once its process has gone, nothing tells a call that was running from one that had left. */
+static enum ending ending_without_process(const struct open_call *call)
+{
+	return call->seen_running_at >= call->span.from + LONG_RUNNING ? IS_UNFINISHED
+								       : HAS_LEFT_UNSEEN;
 }
 
 static int by_last_check(const void *left, const void *right)
@@ -266,15 +294,10 @@ static struct error *review_call(struct open_calls *calls, struct open_call *cal
 {
 	uint64_t end = end_of_owner(calls, call);
 
-	/* Once its process has gone, nothing tells a call that was running from one that had left.
-	 */
 	if (end != STILL_RUNNING)
-		return end_call(calls, call, end,
-				call->was_seen_running ? IS_UNFINISHED : HAS_LEFT_UNSEEN);
-	if (may_check) {
-		call->checked_at = known;
-		check_call(calls->session->machine.host, call);
-	}
+		return end_call(calls, call, end, ending_without_process(call));
+	if (may_check)
+		check_call(calls->session->machine.host, call, known);
 	if (call->doubts == DOUBTS_TO_GIVE_UP)
 		return end_call(calls, call, 0, HAS_LEFT_UNSEEN);
 	if (call->open || call->doubts)
@@ -293,6 +316,13 @@ struct error *open_calls_review(struct open_calls *calls, uint64_t known)
 	return NULL;
 }
 
+static enum ending ending_with_sampling(const struct open_call *call)
+{
+	if (call->is_unreadable)
+		return ending_without_process(call);
+	return call->doubts ? HAS_LEFT_UNSEEN : IS_UNFINISHED;
+}
+
 struct error *open_calls_end(struct open_calls *calls, uint64_t time, bool were_lost)
 {
 	AUTO_VECTOR call_list list = {};
@@ -300,6 +330,6 @@ struct error *open_calls_end(struct open_calls *calls, uint64_t time, bool were_
 	TRY(list_calls(calls, &list));
 	vector_for_each(call, &list)
 		TRY(end_call(calls, *call, time,
-			     were_lost || (*call)->doubts ? HAS_LEFT_UNSEEN : IS_UNFINISHED));
+			     were_lost ? HAS_LEFT_UNSEEN : ending_with_sampling(*call)));
 	return NULL;
 }

@@ -1,6 +1,9 @@
 /* From the hits of probes to calls, their figures, and what ran inside the slow ones. */
 #include "testing.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "collect/open_calls.h"
 #include "collect/probes/cost.h"
 #include "collect/probes/wording.h"
@@ -174,6 +177,66 @@ static void a_window_that_ends_inside_a_call_has_it_as_unfinished(void **state)
 	assert_int_equal(function->lengths.items[0], 800 * MILLISECOND);
 }
 
+/* Stacks are read from the real process, so this test's own stands for the one that is probed. */
+static void enter_own_call(struct world *world, const uint64_t *stack)
+{
+	struct probe_hit hit = { .time = SYNTHETIC_ORIGIN,
+				 .pc = FUNCTION,
+				 .sp = (uintptr_t)stack,
+				 .return_address = CALLER,
+				 .cookie.roles = PROBE_ENTRY,
+				 .pid = (uint32_t)getpid(),
+				 .tid = (uint32_t)getpid() };
+
+	synthetic_process(world->synthetic, getpid(), "own", 1);
+	world->synthetic->session->machine.host = &world->synthetic->host;
+	assert_ok(open_calls_add_hit(
+		&world->calls, machine_find_thread(&world->synthetic->session->machine, getpid()),
+		&hit));
+}
+
+enum last_event { PROCESS_EXITS, STACK_GOES, NOTHING_HAPPENS };
+
+/* A call is seen running at @seen. Just then comes @last, and after it the end of sampling. */
+static bool ends_as_unfinished(uint64_t seen, enum last_event last)
+{
+	uint64_t *stack = mmap(NULL, sizeof(*stack), PROT_READ | PROT_WRITE,
+			       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct call_times times;
+	struct world *world = NULL;
+
+	assert_int_equal(set_up((void **)&world), 0);
+	*stack = CALLER;
+	enter_own_call(world, stack);
+	assert_ok(open_calls_review(&world->calls, SYNTHETIC_ORIGIN + seen));
+	world->synthetic->time = seen + MILLISECOND;
+	if (last == PROCESS_EXITS)
+		synthetic_exit(world->synthetic, getpid(), getpid());
+	if (last != NOTHING_HAPPENS)
+		mprotect(stack, sizeof(*stack), PROT_NONE);
+	assert_ok(open_calls_review(&world->calls, SYNTHETIC_ORIGIN + seen + 2 * MILLISECOND));
+	end_at(world, seen + 2 * MILLISECOND);
+
+	const struct timed_function *function =
+		time_calls(&times, &world->synthetic->session, ALL_TIME);
+	bool is_unfinished = function->unfinished;
+
+	assert_int_equal(function->unfinished + function->untimed, 1);
+	call_times_deinit(&times);
+	munmap(stack, sizeof(*stack));
+	assert_int_equal(tear_down((void **)&world), 0);
+	return is_unfinished;
+}
+
+static void a_short_call_whose_process_goes_may_have_thrown_and_has_no_time(UNUSED void **state)
+{
+	assert_false(ends_as_unfinished(10 * MILLISECOND, PROCESS_EXITS));
+	assert_false(ends_as_unfinished(10 * MILLISECOND, STACK_GOES));
+	assert_true(ends_as_unfinished(10 * MILLISECOND, NOTHING_HAPPENS));
+	assert_true(ends_as_unfinished(SECOND, PROCESS_EXITS));
+	assert_true(ends_as_unfinished(SECOND, STACK_GOES));
+}
+
 static uint64_t period_inside(struct synthetic *synthetic, uint64_t threshold, bool is_of_others)
 {
 	AUTO(profile_deinit) struct profile profile;
@@ -287,6 +350,7 @@ int main(void)
 		world_test(a_call_is_known_by_its_frame_and_may_return_on_another_thread),
 		world_test(a_call_that_has_thrown_does_not_take_the_return_of_the_next),
 		world_test(a_window_that_ends_inside_a_call_has_it_as_unfinished),
+		cmocka_unit_test(a_short_call_whose_process_goes_may_have_thrown_and_has_no_time),
 		world_test(each_sample_is_in_a_slow_call_or_in_another_or_in_none),
 		cmocka_unit_test(
 			the_guard_acts_within_a_tenth_of_a_second_and_never_below_the_budget),
