@@ -44,6 +44,7 @@ libptop_a_SOURCES += \
 	ui/views/flame.c ui/views/flame.h \
 	ui/views/task_groups.c ui/views/task_groups.h \
 	ui/views/task_tree.c ui/views/task_tree.h \
+	ui/views/thread_lines.c ui/views/thread_lines.h \
 	ui/views/threads.c ui/views/threads.h \
 	ui/views/top.c ui/views/top.h \
 	ui/views/tree.c ui/views/tree.h \
