@@ -26,8 +26,7 @@ struct open_call {
 	struct span span;	/* Its site is held. */
 	struct open_span *open; /* It is NULL until the call has lasted for a poll. */
 	uint64_t checked_at;
-	uint64_t seen_running_at; /* It is 0 if the last check that could read its stack doubts it.
-				   */
+	uint64_t seen_running_at; /* It is 0 while there are doubts. */
 	unsigned doubts;
 	bool is_unreadable; /* This is by the last check. */
 };

@@ -21,6 +21,12 @@ struct known_frame {
 	bool is_script, is_of_program;
 };
 
+/* In a stack that has frames of a runtime, its machine code is not the program's own. */
+static inline bool is_own_function(struct known_frame frame, bool stack_has_script)
+{
+	return *frame.name && frame.is_of_program && frame.is_script == stack_has_script;
+}
+
 struct analysis {
 	struct findings *findings;
 	const struct progress_callback *progress;

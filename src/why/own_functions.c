@@ -11,12 +11,11 @@ void own_functions_deinit(struct own_functions *known)
 	vector_free(&known->unknown);
 }
 
-/* Where a runtime has frames, its machine code is not the program's own. */
 static struct own_function below(struct own_function caller, struct known_frame frame)
 {
 	if (frame.is_script && !caller.has_script)
 		caller = (struct own_function){ .name = "", .has_script = true };
-	if (*frame.name && frame.is_of_program && frame.is_script == caller.has_script)
+	if (is_own_function(frame, caller.has_script))
 		caller.name = frame.name;
 	return caller;
 }

@@ -140,37 +140,26 @@ static double depth_of(const struct candidate *candidate)
 	return candidate->depth_sum / candidate->depth_weight;
 }
 
-/* Where a runtime has frames, its machine code is not the program's own. */
-static struct error *read_frame(const struct stacks *stacks, uint32_t stack, bool has_script,
-				struct analysis *analysis, const char **name, bool *is_own)
-{
-	struct known_frame frame;
-
-	TRY(analysis_frame(analysis, stacks, stack, &frame));
-	*name = frame.name;
-	*is_own = *frame.name && frame.is_of_program && has_script == frame.is_script;
-	return NULL;
-}
-
 static struct error *count_functions(struct table *candidates, const struct weighted_stack *counted,
 				     uint32_t number, struct analysis *analysis)
 {
 	const struct stacks *stacks = counted->key.stacks;
 	uint32_t leaf = (uint32_t)counted->key.stack, position;
-	bool has_script = stack_has_script(stacks, leaf), has_seen[2] = {}, is_own;
+	bool has_script = stack_has_script(stacks, leaf), has_seen[2] = {};
 	unsigned depth = 0;
 	double weight = MAX(counted->weight, 0) + 1;
-	const char *name;
+	struct known_frame frame;
 
 	for (uint32_t at = leaf; at; at = stack_caller(stacks, at))
 		depth++;
 	for (uint32_t at = leaf; at; at = stack_caller(stacks, at), depth--) {
-		TRY(read_frame(stacks, at, has_script, analysis, &name, &is_own));
-		if (!*name)
+		TRY(analysis_frame(analysis, stacks, at, &frame));
+		if (!*frame.name)
 			continue;
-		TRY(table_intern(candidates, &name, &position));
+		TRY(table_intern(candidates, &frame.name, &position));
 
 		struct candidate *candidate = table_at(candidates, position);
+		bool is_own = is_own_function(frame, has_script);
 
 		if (TAKE_OR(candidate->last_stack, number + 1) == number + 1)
 			continue;
