@@ -166,6 +166,7 @@ check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_sums \
 	tests/unit/test_symbols \
 	tests/unit/test_task_groups \
+	tests/unit/test_terminal \
 	tests/unit/test_thread_pools \
 	tests/unit/test_trace \
 	tests/unit/test_unwind \

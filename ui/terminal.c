@@ -105,6 +105,19 @@ static void handle_fatal_signals(void (*handler)(int))
 		handle_unless_ignored(number, handler);
 }
 
+static void do_nothing(UNUSED int number)
+{
+}
+
+/*
+ * Unless SIGTSTP has a handler, ncurses takes it over and ignores it during each update. That
+ * would discard a Ctrl-Z that the main loop, which reads it from a signalfd, has not yet seen.
+ */
+static void keep_suspension_from_ncurses(void)
+{
+	handle_unless_ignored(SIGTSTP, do_nothing);
+}
+
 static void choose_styles(struct terminal *terminal, bool colour)
 {
 	terminal->has_colour =
@@ -144,6 +157,7 @@ struct error *terminal_open(struct terminal *terminal, bool colour, bool mouse)
 	    !(terminal->output = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w")))
 		return error_system(errno, "cannot use the terminal");
 	TRY_ALLOC(terminal->signal_stack = malloc(SIGNAL_STACK_SIZE));
+	keep_suspension_from_ncurses();
 	/*
 	 * A server often lacks the entry of the terminal at the other end, and nearly all follow
 	 * xterm.
