@@ -77,7 +77,8 @@ class EitherWay:
             self.assert_cause("lookup", r"^\[deadlock\] causes in lookup > (?=.*\(\d+\) in take_ab).*\(\d+\) in take_ba", keys="sym,chain")
 
     def test_a_file_and_a_peer_are_named(self):
-        self.record("file", seconds=0.5)
+        # Without BPF the thread must be seen in a wait, and on a busy machine it is mostly queued for a CPU.
+        self.record("file", seconds=3)
         self.assert_resource("write_journal", "^disk " + re.escape(os.path.realpath("journal.log")) + "$")
         port = self.record("tcp", seconds=0.5).split()[0]
         self.assert_resource("ask_app", rf"^network tcp 127\.0\.0\.1:{port}$")
