@@ -378,13 +378,20 @@ static void explain_end_of_copy(struct chain_walk *walk)
 	}
 }
 
+/* A copy that an absent page stopped may be as small, but its remedy is another. */
+static bool holds_only_top(const struct sample_record *sample)
+{
+	return sample->stack.left <= TOP_OF_STACK_BYTES &&
+	       !(sample->asked_for_copy && sample->is_copy_short);
+}
+
 /* Tries the cheapest means first. Each that ends in a cut is taken back, unless it is the last. */
 static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 {
 	const struct sample_record *sample = &walk->record->sample;
 	struct program *program = &walk->thread->process->program;
 	struct chain_outcome *outcome = &walk->builder->outcome;
-	bool has_only_top = sample->stack.left <= TOP_OF_STACK_BYTES;
+	bool has_only_top = holds_only_top(sample);
 	/* A runtime's frames find their places by where the native ones lie on the stack. */
 	bool must_unwind = !walk->has_user_chain || (walk->has_runtime_frames && !has_only_top);
 	struct chain_walk start = *walk;
@@ -442,7 +449,7 @@ static struct error *step_runtime(void *context, struct unwind_frame *frame,
 static struct error *add_with_runtime(struct chain_walk *walk)
 {
 	struct unwind_request request = request_for(walk, walk->record);
-	bool has_only_top = walk->record->sample.stack.left <= TOP_OF_STACK_BYTES;
+	bool has_only_top = holds_only_top(&walk->record->sample);
 
 	request.has_chain = false;
 	request.step_runtime = step_runtime;

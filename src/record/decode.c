@@ -284,6 +284,7 @@ static ALWAYS_INLINE void read_stack(struct cursor *body, struct sample_record *
 	stack.left = MIN(stack.left, filled);
 	sample->stack = stack;
 	sample->is_copy_short = filled && filled < size;
+	sample->asked_for_copy = size > TOP_OF_STACK_BYTES;
 }
 
 /* The cgroup is the last field of interest, behind several of none. */
@@ -356,7 +357,7 @@ static ALWAYS_INLINE bool decode_sample(const struct decoder *decoder, const voi
 		sample->items = (struct cursor){};
 	sample->upcoming = NULL;
 	sample->cgroup = sample->register_abi = sample->chain_hash = 0;
-	sample->has_whole_stack = sample->is_copy_short = false;
+	sample->has_whole_stack = sample->is_copy_short = sample->asked_for_copy = false;
 
 	body = cursor_over((const char *)bytes + offsets.rest, header.size - offsets.rest, swap);
 	if (UNLIKELY(type & PERF_SAMPLE_READ))

@@ -92,6 +92,7 @@ struct sample_record {
 	uint64_t chain_hash;  /* The session keeps it here for an upcoming sample; else it is 0. */
 	bool has_whole_stack; /* the copy is known to reach the top of the stack */
 	bool is_copy_short;   /* it ended there, or at a page that was not in memory */
+	bool asked_for_copy;  /* more than the top of the stack was wanted, whatever came of it */
 };
 
 struct mmap_record {

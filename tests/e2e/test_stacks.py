@@ -86,9 +86,11 @@ class AnyRights:
 
     @on_x86
     def test_an_untouched_page_stops_the_copies_only_at_first(self):
-        said = self.run_assembly("untouched", 1.2)
-        self.assert_stacks(START + "user;untouched;spin$", at_least=0.3)
-        self.assertNotIn("dwarf", said)
+        for mode, callers in ("untouched", ""), ("page_end", "page_end;"):
+            with self.subTest(mode=mode):
+                said = self.run_assembly(mode, 1.2)
+                self.assert_stacks(f"{START}user;{callers}untouched;spin$", at_least=0.3)
+                self.assertNotIn("dwarf", said)
 
 
 @on_x86

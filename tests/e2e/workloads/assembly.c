@@ -3,6 +3,7 @@
  * is called by user(), which main() calls.
  */
 #include <pthread.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -82,6 +83,15 @@ NOINLINE static void untouched(long rounds, void (*callback)(long))
 	__asm__ volatile("" : : "r"(line) : "memory");
 }
 
+/* The untouched pages begin a few words above the leaf, so that a copy gets very little. */
+NOINLINE static void page_end(long rounds, void (*callback)(long))
+{
+	char *padding = alloca(((uintptr_t)__builtin_frame_address(0) - 32) % 4096);
+
+	untouched(rounds, callback);
+	__asm__ volatile("" : : "r"(padding) : "memory");
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion) */
 NOINLINE static void descend(long rounds, int depth)
 {
@@ -131,7 +141,8 @@ int main(int argc, char **argv)
 	} modes[] = { MODE(locals),   MODE(aligned),   MODE(based),    MODE(frameless),
 		      MODE(guarded),  MODE(scratch),   MODE(red_zone), MODE(misruled),
 		      MODE(threaded), MODE(switches),  MODE(fiber),    MODE(clears),
-		      MODE(deep),     MODE(untouched), MODE(thread),   MODE(relay) };
+		      MODE(deep),     MODE(untouched), MODE(thread),   MODE(relay),
+		      MODE(page_end) };
 
 	for (size_t i = 0; argc == 3 && i < sizeof(modes) / sizeof(*modes); i++)
 		while (!strcmp(argv[1], modes[i].name) &&
