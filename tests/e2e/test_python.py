@@ -80,9 +80,9 @@ class AtTheSample(Python):
         self.assert_callers("größe", ";<module>;serve;mix;größe")
 
     def test_threads_and_forked_workers(self):
-        self.record("in_thread", 0.5)
+        self.record("in_thread")
         self.assert_callers("größe", r"^[^;]*;(Thread\.)?_bootstrap;.*run;größe", 100)
-        self.record("in_child", 0.5)
+        self.record("in_child")
         self.assert_callers("größe", ";serve;in_child;größe", 100)
 
     @unittest.skipUnless(python_can("import _testcapi"), "this Python has no _testcapi")
@@ -139,7 +139,7 @@ class AtTheSample(Python):
         self.assert_callers("größe", "^(python|Thread-)")
 
     def test_threads_of_a_millisecond_have_their_own_whole_names(self):
-        self.record("brief_threads", 0.5)
+        self.record("brief_threads")
         for parity in "even", "odd":
             self.assert_callers(f"run;{parity};spin", f"^a.rather.long.name,.{parity};", 50)
 
