@@ -75,7 +75,7 @@ class Calls(Case):
         row = self.record("main.handle", "./timed")
         self.assertEqual((row["calls"], row["untimed"], row["unfinished"]), (400, 40, 0))
         self.assertGreater(row["p50"], 1e6)
-        totals = self.shares("-e", "cpu-clock", "--slower-than", "55ms", "--children", column="total")
+        totals = self.shares("-e", "cpu-clock", "--slower-than", "155ms", "--children", column="total")
         self.assertGreater(totals["main.rebuild"], 90, totals)
         self.assertEqual(totals["main.between"], 0)
 

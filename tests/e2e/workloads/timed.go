@@ -1,5 +1,5 @@
 // Eight goroutines call handle 50 times each, on stacks that grow and move meanwhile. Every 25th
-// call computes for 60 ms in rebuild, and one in ten panics. All of them yield, and render briefly.
+// call computes for 160 ms in rebuild, and one in ten panics. All of them yield, and render briefly.
 package main
 
 import (
@@ -24,7 +24,7 @@ func spin(length time.Duration) {
 func render() { spin(200 * time.Microsecond) }
 
 //go:noinline
-func rebuild() { spin(60 * time.Millisecond) }
+func rebuild() { spin(160 * time.Millisecond) }
 
 //go:noinline
 func between() { spin(400 * time.Microsecond) }
