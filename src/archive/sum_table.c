@@ -121,7 +121,7 @@ static struct error *make_room(struct sum_table *table)
 	if (needed <= table->slot_count / 3)
 		return NULL;
 
-	uint32_t *slots = count > table->slot_count ? huge_calloc(count, sizeof(*slots)) : NULL;
+	uint32_t *slots = count > table->slot_count ? dense_calloc(count, sizeof(*slots)) : NULL;
 
 	TRY_ALLOC(slots);
 	free(table->slots);

@@ -20,6 +20,7 @@ libptop_a_SOURCES += \
 	src/base/map.c src/base/map.h \
 	src/base/output.c src/base/output.h \
 	src/base/pool.c src/base/pool.h \
+	src/base/prefetch.h \
 	src/base/secret_names.c src/base/secret_names.h \
 	src/base/secrets.c src/base/secrets.h \
 	src/base/shorten.c src/base/shorten.h \

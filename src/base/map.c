@@ -1,5 +1,7 @@
 #include "base/map.h"
 
+#include "base/huge.h"
+
 void map_deinit(struct map *map)
 {
 	free(map->slots);
@@ -11,7 +13,7 @@ static struct error *grow(struct map *map)
 	struct map grown = { .capacity = map->capacity ? map->capacity * 2 : 8,
 			     .count = map->count };
 
-	TRY_ALLOC(grown.slots = calloc(grown.capacity, sizeof(*grown.slots)));
+	TRY_ALLOC(grown.slots = dense_calloc(grown.capacity, sizeof(*grown.slots)));
 	map_for_each(slot, map)
 		*map_probe(&grown, slot->key) = *slot;
 	free(map->slots);

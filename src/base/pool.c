@@ -1,9 +1,9 @@
 #include "base/pool.h"
 
 #include "base/huge.h"
+#include "base/prefetch.h"
 
 #define FIRST_BUCKETS 256
-#define CACHE_LINE_SIZE 64
 /* In a large pool, chunks are allocated this many at once, to make up whole huge pages. */
 #define CHUNKS_PER_SLAB ((size_t)8)
 
@@ -67,7 +67,7 @@ uint32_t pool_next(const struct pool *pool, uint32_t id)
 
 static struct error *grow_buckets(struct pool *pool)
 {
-	uint32_t *buckets = huge_calloc(((size_t)pool->mask + 1) * 2, sizeof(*buckets));
+	uint32_t *buckets = dense_calloc(((size_t)pool->mask + 1) * 2, sizeof(*buckets));
 
 	TRY_ALLOC(buckets);
 	free(pool->buckets);

@@ -1,6 +1,7 @@
 #include "base/table.h"
 
 #include "base/hash.h"
+#include "base/huge.h"
 #include "base/vector.h"
 
 void table_deinit(struct table *table)
@@ -36,7 +37,7 @@ static uint32_t *probe(const struct table *table, const void *key)
 static struct error *grow_slots(struct table *table)
 {
 	uint32_t slot_count = table->slot_count ? table->slot_count * 2 : 32;
-	uint32_t *slots = slot_count ? calloc(slot_count, sizeof(*slots)) : NULL;
+	uint32_t *slots = slot_count ? dense_calloc(slot_count, sizeof(*slots)) : NULL;
 
 	TRY_ALLOC(slots);
 	free(table->slots);

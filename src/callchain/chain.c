@@ -1,5 +1,9 @@
 #include "callchain/chain_walk.h"
 
+#include "base/prefetch.h"
+
+#define USUAL_UNWOUND_BYTES 768
+
 struct error *chain_builder_new(const struct chain_config *config, struct chain_builder **builder)
 {
 	TRY_ALLOC(*builder = calloc(1, sizeof(**builder)));
@@ -170,6 +174,17 @@ static __attribute__((noinline)) struct error *add_callers(struct chain_walk *wa
 	if (UNLIKELY(record->sample.items.left))
 		add_saved_frames(walk);
 	return NULL;
+}
+
+void chain_prefetch(const struct record *record, const struct sampled_maps *maps)
+{
+	uint64_t ip = record->sample.ip;
+	const struct sampled_vma *vma = sampled_maps_recent(maps, PERF_RECORD_MISC_USER, ip);
+
+	prefetch_bytes(record->sample.stack.at,
+		       MIN(record->sample.stack.left, USUAL_UNWOUND_BYTES));
+	if (vma)
+		unwind_prefetch_rule(vma->binary, sampled_vma_offset(vma, ip));
 }
 
 struct error *chain_build(struct chain_builder *builder, const struct record *record,

@@ -48,6 +48,9 @@ void chain_builder_free(struct chain_builder *builder);
 MUST_CHECK struct error *chain_build(struct chain_builder *builder, const struct record *record,
 				     struct thread *thread, bool wants_callers,
 				     struct built_chain *chain);
+/* Fetches the stack and the unwind rule that building this sample's chain is likely to need first.
+ */
+void chain_prefetch(const struct record *record, const struct sampled_maps *maps);
 /* Takes in the runtime's functions that a saved sample introduces, and builds no chain. */
 MUST_CHECK struct error *chain_define_scripts(struct chain_builder *builder,
 					      const struct record *record);

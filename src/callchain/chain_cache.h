@@ -12,16 +12,27 @@
 #include "history/history.h"
 
 #define CHAIN_CACHE_BITS 16
+#define CHAIN_TAG_BITS 18
 
+/* Its size divides a cache line, so that a look-up waits for only one. */
 struct cached_chain {
-	/* It is the key, mixed with the leaf's return address if that was needed. */
+	/*
+	 * It is the key, mixed with the leaf's return address if that was needed, and with the
+	 * stack's hash. So it also tells when the stack has been freed, and its id reused.
+	 */
 	uint64_t check;
-	struct weak_stack stack;
-	uint8_t return_slot; /* The word of the stack that has that address, plus 1; or 0. */
-	uint8_t cut;	     /* enum stack_cut */
-	bool has_user_frames;
-	bool has_callers; /* as in struct built_chain */
+	uint32_t stack;
+	uint32_t tag
+	    : CHAIN_TAG_BITS;	  /* These bits of the key spare most misses a look at the stack. */
+	uint32_t return_slot : 6; /* The word of the stack that has that address, plus 1; or 0. */
+	uint32_t cut : 6;	  /* enum stack_cut */
+	uint32_t has_user_frames : 1;
+	uint32_t has_callers : 1; /* as in struct built_chain */
 };
+
+_Static_assert(sizeof(struct cached_chain) == 16 && CUT_KINDS <= 1 << 6 &&
+		       TOP_OF_STACK_BYTES / sizeof(uint64_t) < 1 << 6,
+	       "the fields must fit");
 
 struct chain_cache {
 	struct cached_chain entries[1u << CHAIN_CACHE_BITS];
@@ -67,7 +78,17 @@ static ALWAYS_INLINE struct cached_chain *chain_cache_entry(struct chain_cache *
 	return &cache->entries[key >> (64 - CHAIN_CACHE_BITS)];
 }
 
-/* What an entry's check is for this sample, if the entry has this @return_slot. */
+static ALWAYS_INLINE uint32_t chain_tag(uint64_t key)
+{
+	return key & ((1u << CHAIN_TAG_BITS) - 1);
+}
+
+static ALWAYS_INLINE bool cached_chain_may_match(const struct cached_chain *entry, uint64_t key)
+{
+	return entry->tag == chain_tag(key) && entry->stack;
+}
+
+/* The part of an entry's check that comes from the sample, if the entry has this @return_slot. */
 static ALWAYS_INLINE uint64_t chain_check(const struct stacks *stacks, const struct record *record,
 					  uint64_t key, uint8_t return_slot)
 {
@@ -86,7 +107,10 @@ static ALWAYS_INLINE uint32_t cached_stack(const struct stacks *stacks,
 					   const struct cached_chain *entry,
 					   const struct record *record, uint64_t key)
 {
-	if (entry->check != chain_check(stacks, record, key, entry->return_slot))
+	if (!cached_chain_may_match(entry, key))
 		return 0;
-	return weak_stack_get(stacks, &entry->stack);
+
+	uint64_t hash = entry->check ^ chain_check(stacks, record, key, entry->return_slot);
+
+	return stack_has_hash(stacks, entry->stack, hash) ? entry->stack : 0;
 }

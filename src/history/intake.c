@@ -20,11 +20,8 @@ struct error *intake_flush(struct intake *intake, struct stacks *stacks)
 
 		if (!sample->stack)
 			TRY(stacks_intern(stacks, &intake->chains[i], &sample->stack));
-		if (intake->samples[i].weak)
-			*intake->samples[i].weak =
-				(struct weak_stack){ .id = sample->stack,
-						     .hash_high = *intake->chains[i].hashes >> 32,
-						     .hash_low = *intake->chains[i].hashes };
+		if (intake->samples[i].copy)
+			*intake->samples[i].copy = sample->stack;
 	}
 	intake->count = intake->frames.count = 0;
 	return NULL;
@@ -52,7 +49,7 @@ struct error *intake_add(struct intake *intake, struct stacks *stacks, struct sl
 	};
 	intake->samples[intake->count].slice = slice;
 	intake->samples[intake->count].index = slice->samples.count;
-	intake->samples[intake->count].weak = NULL;
+	intake->samples[intake->count].copy = NULL;
 	intake->count++;
 	return NULL;
 }

@@ -15,7 +15,7 @@ struct intake {
 	struct {
 		struct slice *slice;
 		size_t index;
-		struct weak_stack *weak; /* Unless it is NULL, it gets the stack too. */
+		uint32_t *copy; /* Unless it is NULL, it gets the stack's id too. */
 	} samples[MAX_PREFETCHED_CHAINS];
 	size_t count;
 	VECTOR(struct frame_key) frames;
@@ -30,10 +30,14 @@ void intake_deinit(struct intake *intake);
 MUST_CHECK struct error *intake_add(struct intake *intake, struct stacks *stacks,
 				    struct slice *slice, struct chain chain,
 				    const struct thread *thread);
-/* The next flush makes @weak refer to the stack of the chain that was added last. */
-static inline void intake_tell_stack(struct intake *intake, struct weak_stack *weak)
+/*
+ * Returns the hash of the chain that was added last. The next flush writes the id of its stack to
+ * @id, without a reference.
+ */
+static inline uint64_t intake_tell_stack(struct intake *intake, uint32_t *id)
 {
-	intake->samples[intake->count - 1].weak = weak;
+	intake->samples[intake->count - 1].copy = id;
+	return *intake->chains[intake->count - 1].hashes;
 }
 
 /* Gives each waiting sample its stack. After a failure, those that have none are still waiting. */

@@ -178,7 +178,7 @@ struct error *history_add_known_sample(struct history *history, uint64_t time, u
 	context->period_high = period >> 32;
 	TRY(find_room(history, &time, &slice));
 	TRY(intern_context(history, context, &site.context));
-	stack_hold_soon(&history->stacks, stack);
+	stack_hold(&history->stacks, stack);
 	append_sample(history, slice, time, cpu, site, period);
 	return NULL;
 }

@@ -105,7 +105,7 @@ static ALWAYS_INLINE void fill_slot(struct stacks *stacks, struct stack_slot slo
 static struct error *grow_slots(struct stacks *stacks)
 {
 	uint32_t old_count = stacks->slot_count, count = 2 * old_count;
-	struct stack_slot *old = stacks->slots, *grown = huge_calloc(count, sizeof(*grown));
+	struct stack_slot *old = stacks->slots, *grown = dense_calloc(count, sizeof(*grown));
 
 	TRY_ALLOC(grown);
 	stacks->slots = grown;
@@ -168,8 +168,7 @@ void stacks_prefetch(const struct stacks *stacks, const struct hashed_chain *cha
 				stacks->slots[probe(stacks, home_slot(stacks, high), high)].stack;
 
 			if (id) {
-				__builtin_prefetch(&stack_at(stacks, id)->hash_low);
-				__builtin_prefetch(stack_at(stacks, id));
+				stack_prefetch(stacks, id);
 				continue;
 			}
 			buckets[missed] = frame_bucket(stacks, &chain->frames[depth]);
@@ -182,7 +181,7 @@ void stacks_prefetch(const struct stacks *stacks, const struct hashed_chain *cha
 		}
 		for (size_t i = 0; i < missed; i++)
 			if (*buckets[i])
-				__builtin_prefetch(frame_at(stacks, *buckets[i]));
+				frame_prefetch(stacks, *buckets[i]);
 		count = kept;
 	}
 }
@@ -315,7 +314,6 @@ void stack_release(struct stacks *stacks, uint32_t id)
 		assert(node->link.references && node->link.references != POOL_VACANT);
 		if (--node->link.references)
 			return;
-		stacks->has_freed = true;
 		empty_slot(stacks, id);
 		frame_release(stacks, stack_frame(stacks, id));
 		pool_vacate(&stacks->nodes, id);

@@ -56,11 +56,6 @@ struct stack {
 	uint32_t hash_high, hash_low;
 };
 
-/* It refers to a stack without holding it. All zeroes refers to none. */
-struct weak_stack {
-	uint32_t id, hash_high, hash_low;
-};
-
 struct stack_slot {
 	uint32_t hash_high;
 	uint32_t stack; /* 0 in a free slot */
@@ -73,7 +68,6 @@ struct stacks {
 	struct stack_slot *slots;
 	uint32_t slot_count;
 	uint64_t seeds[3];
-	bool has_freed; /* Until a stack has been freed, no weak one needs a look at its node. */
 	/* These are owed a reference, and are being fetched for it; see stack_hold_soon(). */
 	uint32_t holds[PENDING_HOLDS], hold_count;
 };
@@ -166,19 +160,26 @@ static ALWAYS_INLINE void stack_hold_soon(struct stacks *stacks, uint32_t id)
 	__builtin_prefetch(stack_at(stacks, id), 1);
 }
 
-/* Returns the stack, or 0 if it has been freed since. */
-static ALWAYS_INLINE uint32_t weak_stack_get(const struct stacks *stacks,
-					     const struct weak_stack *weak)
+/* A frame or a node may lie across two cache lines. */
+static ALWAYS_INLINE void frame_prefetch(const struct stacks *stacks, uint32_t id)
 {
-	if (!weak->id || !stacks->has_freed)
-		return weak->id;
+	__builtin_prefetch(frame_at(stacks, id));
+	__builtin_prefetch(&frame_at(stacks, id)->epoch);
+}
 
-	const struct stack *node = stack_at(stacks, weak->id);
+static ALWAYS_INLINE void stack_prefetch(const struct stacks *stacks, uint32_t id)
+{
+	__builtin_prefetch(stack_at(stacks, id));
+	__builtin_prefetch(&stack_at(stacks, id)->hash_low);
+}
 
-	if (node->link.references == POOL_VACANT)
-		return 0;
-	return node->hash_high == weak->hash_high && node->hash_low == weak->hash_low ? weak->id
-										      : 0;
+/* Whether @id, which was some stack's once, is now that of the stack with this hash. */
+static ALWAYS_INLINE bool stack_has_hash(const struct stacks *stacks, uint32_t id, uint64_t hash)
+{
+	const struct stack *node = stack_at(stacks, id);
+
+	return pair_key(node->hash_high, node->hash_low) == hash &&
+	       node->link.references != POOL_VACANT;
 }
 
 static inline const struct frame_key *stack_leaf(const struct stacks *stacks, uint32_t id)

@@ -104,6 +104,17 @@ static inline bool sampled_vma_has_code(const struct sampled_vma *vma, const str
 	       offset - vma->offset < vma->end - vma->start;
 }
 
+/* Gives NULL unless the address is in one of the VMAs that were found last. */
+static ALWAYS_INLINE const struct sampled_vma *
+sampled_maps_recent(const struct sampled_maps *maps, uint8_t cpumode, uint64_t address)
+{
+	for (size_t i = 0; i < RECENT_VMAS && maps->recent[i]; i++)
+		if (sampled_vma_has(maps->recent[i], address) &&
+		    maps->recent[i]->cpumode == cpumode)
+			return maps->recent[i];
+	return NULL;
+}
+
 /* The slow half of the next. */
 MUST_CHECK struct error *sampled_maps_search(const struct thread *thread, uint8_t cpumode,
 					     uint64_t address, const struct sampled_vma **vma);
@@ -116,17 +127,8 @@ static ALWAYS_INLINE MUST_CHECK struct error *sampled_maps_find(const struct thr
 								uint8_t cpumode, uint64_t address,
 								const struct sampled_vma **result)
 {
-	const struct sampled_maps *maps = thread->process->sampled;
-
-	for (size_t i = 0; i < RECENT_VMAS && maps->recent[i]; i++) {
-		const struct sampled_vma *vma = maps->recent[i];
-
-		if (sampled_vma_has(vma, address) && vma->cpumode == cpumode) {
-			*result = vma;
-			return NULL;
-		}
-	}
-	return sampled_maps_search(thread, cpumode, address, result);
+	*result = sampled_maps_recent(thread->process->sampled, cpumode, address);
+	return *result ? NULL : sampled_maps_search(thread, cpumode, address, result);
 }
 
 /* It remembers what it has found lately. All zeroes is ready, and any thread may have one. */

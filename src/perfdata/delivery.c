@@ -3,13 +3,14 @@
 #include <inttypes.h>
 
 #define DRAINED_AT_ONCE 8192
-#define DECODED_AHEAD 8
 /* perf record --off-cpu sums its waits over the whole run, and numbers them from this time on. */
 #define OFF_CPU_TIME (UINT64_MAX << 32)
 
 void delivery_init(struct delivery *delivery, struct description *description)
 {
-	*delivery = (struct delivery){ .description = description, .times = { UINT64_MAX, 0 } };
+	*delivery = (struct delivery){ .description = description,
+				       .sorter.keeps_all_blocks = true,
+				       .times = { UINT64_MAX, 0 } };
 	counts_init(&delivery->counts);
 }
 
@@ -55,33 +56,57 @@ static ALWAYS_INLINE void widen(struct time_range *range, uint64_t time)
 	range->to = MAX(range->to, time);
 }
 
-static ALWAYS_INLINE struct error *deliver(struct delivery *delivery, struct record *record)
+static struct error *flush_batch(struct delivery *delivery)
+{
+	size_t count = TAKE_OR(delivery->batched, 0);
+
+	return count ? delivery->sink(delivery->context, delivery->batch, count) : NULL;
+}
+
+/* A member's layout lasts only as long as this call, so it cannot wait for others. */
+static struct error *deliver_member(void *context, const struct record *member)
+{
+	struct delivery *delivery = context;
+
+	delivery->batch[delivery->batched++] = *member;
+	return flush_batch(delivery);
+}
+
+/* The group's sample is a copy, since the first of its members takes its place in the batch. */
+static __attribute__((noinline)) struct error *split_group(struct delivery *delivery,
+							   struct record sample)
+{
+	return counts_split_sample(&delivery->counts, delivery->description, &sample,
+				   deliver_member, delivery);
+}
+
+/* The batch points into the record's block and to its layout, so the caller has to flush it. */
+static ALWAYS_INLINE struct error *add_to_batch(struct delivery *delivery, const void *bytes)
 {
 	struct description *description = delivery->description;
+	struct record *record = &delivery->batch[delivery->batched];
 
+	if (UNLIKELY(!record_decode(&description->decoder, bytes, record)))
+		return delivery_note_malformed(delivery, bytes);
 	if (record->type == PERF_RECORD_SAMPLE) {
 		if (UNLIKELY(record->time >= OFF_CPU_TIME))
 			record->time = is_of_waits(delivery, record) ? 0 : delivery->times.to;
 		else
 			widen(&delivery->times, record->time);
 		if (UNLIKELY(record->sample.read.left))
-			return counts_split_sample(&delivery->counts, description, record,
-						   delivery->sink, delivery->context);
+			return split_group(delivery, *record);
 	} else if (record->type == PERF_RECORD_READ) {
 		widen(&delivery->times, record->time);
 		TRY(counts_add_read(&delivery->counts, description, record));
 	}
-	return delivery->sink(delivery->context, record);
+	return ++delivery->batched == RECORD_BATCH ? flush_batch(delivery) : NULL;
 }
 
 static __attribute__((noinline)) struct error *deliver_at_once(struct delivery *delivery,
 							       const void *bytes)
 {
-	struct record record;
-
-	if (!record_decode(&delivery->description->decoder, bytes, &record))
-		return delivery_note_malformed(delivery, bytes);
-	return deliver(delivery, &record);
+	TRY(add_to_batch(delivery, bytes));
+	return flush_batch(delivery);
 }
 
 struct error *delivery_add(struct delivery *delivery, struct block *block, const void *bytes)
@@ -102,36 +127,12 @@ static size_t count_waiting(const struct delivery *delivery)
 	return delivery->sorter.queue.count - delivery->sorter.taken;
 }
 
-/* Records are decoded a few ahead of their turn, so that the sink can prepare for them. */
 static struct error *release(struct delivery *delivery, uint64_t latest, size_t most)
 {
-	const struct decoder *decoder = &delivery->description->decoder;
-	struct record records[DECODED_AHEAD];
-	size_t decoded = 0, delivered = 0;
-
 	TRY(sorter_sort(&delivery->sorter));
-	for (; most; most--) {
-		const void *bytes = sorter_take(&delivery->sorter, latest);
-		struct record *newest = &records[decoded % DECODED_AHEAD];
-
-		if (!bytes)
-			break;
-		if (UNLIKELY(!record_decode(decoder, bytes, newest))) {
-			TRY(delivery_note_malformed(delivery, bytes));
-			continue;
-		}
-		if (++decoded < DECODED_AHEAD)
-			continue;
-
-		struct record *oldest = &records[delivered++ % DECODED_AHEAD];
-
-		if (oldest->type == PERF_RECORD_SAMPLE && newest->type == PERF_RECORD_SAMPLE)
-			oldest->sample.upcoming = newest;
-		TRY(deliver(delivery, oldest));
-	}
-	for (; delivered < decoded; delivered++)
-		TRY(deliver(delivery, &records[delivered % DECODED_AHEAD]));
-	return NULL;
+	for (const void *bytes; most && (bytes = sorter_take(&delivery->sorter, latest)); most--)
+		TRY(add_to_batch(delivery, bytes));
+	return flush_batch(delivery);
 }
 
 /*

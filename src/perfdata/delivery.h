@@ -20,8 +20,10 @@ struct delivery {
 	uint64_t round_limit;	 /* what the end of the next round releases */
 	struct time_range times; /* of the samples and READ records so far */
 	bool has_released;	 /* a round has ended since the last trim */
-	record_sink *sink;
+	batch_sink *sink;
 	void *context;
+	struct record batch[RECORD_BATCH];
+	size_t batched;
 };
 
 void delivery_init(struct delivery *delivery, struct description *description);

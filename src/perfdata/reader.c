@@ -328,7 +328,7 @@ static struct error *read_some(struct perfdata_reader *reader)
 	return NULL;
 }
 
-struct error *perfdata_read(struct perfdata_reader *reader, record_sink *sink, void *context,
+struct error *perfdata_read(struct perfdata_reader *reader, batch_sink *sink, void *context,
 			    bool *done)
 {
 	reader->delivery.sink = sink;

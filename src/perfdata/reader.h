@@ -20,7 +20,7 @@ void perfdata_close(struct perfdata_reader *reader);
  * group read becomes a sample for each member that counted. Damage ends the file early, with a
  * note; only the sink's errors and a lack of memory are returned.
  */
-MUST_CHECK struct error *perfdata_read(struct perfdata_reader *reader, record_sink *sink,
+MUST_CHECK struct error *perfdata_read(struct perfdata_reader *reader, batch_sink *sink,
 				       void *context, bool *done);
 
 struct perfdata_progress {

@@ -249,7 +249,15 @@ static struct error *weigh_some(struct call_builder *builder)
 	if (scan->query.ends_in_calls && event_has_waits(scan->query.event.event))
 		return scan_any_step(scan, source, builder->at++, &(struct volume){}, weigh_wait,
 				     builder);
-	return scan_step(scan, source, builder->at++, &(struct volume){}, weigh_sample, builder);
+
+	/* A weight goes to the whole stack, so its leaf matters only to a filter. */
+	scan->skips_frames = scan->is_plain && !filter_looks_at_frames(scan->query.filter);
+
+	struct error *error =
+		scan_step(scan, source, builder->at++, &(struct volume){}, weigh_sample, builder);
+
+	scan->skips_frames = false;
+	return error;
 }
 
 static ALWAYS_INLINE void prefetch_stack(const struct call_builder *builder, uint32_t stack)

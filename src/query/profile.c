@@ -174,6 +174,7 @@ static ALWAYS_INLINE struct error *count_step(struct profile *profile, struct sc
 {
 	struct counting counting = { .profile = profile };
 
+	TRY(scan_learn_leaves(&profile->scan, source, profile->next_step));
 	TRY(scan_step(&profile->scan, source, profile->next_step++, &source->volume, count,
 		      &counting));
 	profile_add_sums(profile, &counting.sums);

@@ -157,6 +157,13 @@ MUST_CHECK struct error *scan_intern(struct scan *scan, const char *text, struct
 /* Without @names, any is wanted. */
 bool name_is_wanted(const text_vector *names, const char *name);
 
+/*
+ * Makes the sites of a step's leaves side by side, which is quicker than one by one as they are
+ * visited. It changes no result.
+ */
+MUST_CHECK struct error *scan_learn_leaves(struct scan *scan, struct scan_source *source,
+					   size_t step);
+
 /* The slow halves of the inline functions. */
 MUST_CHECK struct error *scan_learn_context(struct scan *scan, struct scan_source *source,
 					    uint32_t context);

@@ -243,8 +243,10 @@ static struct error *add_block(struct profile *profile, size_t first, size_t end
 	struct window_block *block = vector_last(&counts->blocks);
 
 	TRY(vector_reserve(&block->samples, samples));
-	for (size_t step = first; step < end; step++)
+	for (size_t step = first; step < end; step++) {
+		TRY(scan_learn_leaves(&profile->scan, source, step));
 		TRY(scan_step(&profile->scan, source, step, &block->volume, count_sample, profile));
+	}
 	TRY(add_callers(profile));
 	return take_tallies(counts, block);
 }

@@ -355,7 +355,6 @@ static ALWAYS_INLINE bool decode_sample(const struct decoder *decoder, const voi
 	sample->period = field_or(bytes, offsets.period, swap, layout->fixed_period);
 	sample->read = sample->chain = sample->raw = sample->registers = sample->stack =
 		sample->items = (struct cursor){};
-	sample->upcoming = NULL;
 	sample->cgroup = sample->register_abi = sample->chain_hash = 0;
 	sample->has_whole_stack = sample->is_copy_short = sample->asked_for_copy = false;
 

@@ -84,12 +84,8 @@ struct sample_record {
 	uint64_t register_abi;
 	struct cursor registers; /* one for each bit of the layout's user_register_mask */
 	struct cursor stack;
-	struct cursor items; /* See record/items.h. */
-	/*
-	 * A source may name a sample that it will pass on soon, so that memory is fetched for it.
-	 */
-	struct record *upcoming;
-	uint64_t chain_hash;  /* The session keeps it here for an upcoming sample; else it is 0. */
+	struct cursor items;  /* See record/items.h. */
+	uint64_t chain_hash;  /* It is 0 unless session_prefetch() has worked it out. */
 	bool has_whole_stack; /* the copy is known to reach the top of the stack */
 	bool is_copy_short;   /* it ended there, or at a page that was not in memory */
 	bool asked_for_copy;  /* more than the top of the stack was wanted, whatever came of it */
@@ -135,6 +131,11 @@ struct record {
 
 /* Takes records in time order. */
 typedef struct error *record_sink(void *context, const struct record *record);
+
+/* So many records are decoded before the first is used, so that their cache misses can overlap. */
+#define RECORD_BATCH 32
+/* Takes up to RECORD_BATCH records in time order, and may write to them. */
+typedef struct error *batch_sink(void *context, struct record *records, size_t count);
 
 static inline uint8_t record_cpumode(const struct record *record)
 {

@@ -44,7 +44,8 @@ static struct block *reuse_block(struct sorter *sorter, size_t capacity)
 struct error *sorter_new_block(struct sorter *sorter, size_t capacity, struct block **result)
 {
 	TRY(vector_reserve(&sorter->blocks, sorter->blocks.count + 1));
-	TRY(vector_reserve(&sorter->idle_blocks, MAX_IDLE_BLOCKS));
+	TRY(vector_reserve(&sorter->idle_blocks,
+			   sorter->idle_blocks.count + sorter->blocks.count + 1));
 
 	struct block *block = reuse_block(sorter, capacity);
 
@@ -125,7 +126,7 @@ void sorter_recycle(struct sorter *sorter)
 			continue;
 		}
 		sorter->block_bytes -= block->capacity;
-		if (sorter->idle_blocks.count < MAX_IDLE_BLOCKS)
+		if (sorter->keeps_all_blocks || sorter->idle_blocks.count < MAX_IDLE_BLOCKS)
 			sorter->idle_blocks.items[sorter->idle_blocks.count++] = block;
 		else
 			free(block);

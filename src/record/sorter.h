@@ -4,9 +4,12 @@
  */
 #pragma once
 
-#include "base/vector.h"
+#include "base/prefetch.h"
+#include "record/record.h"
 
-#define SORTER_LOOKAHEAD 4
+#define SORTER_LOOKAHEAD 16
+/* Most samples have their fields and their call chain within so many bytes. */
+#define RECORD_START_SIZE 256
 
 /* Memory that holds records. It is reused once they have all been taken out. */
 struct block {
@@ -25,6 +28,8 @@ struct sorter {
 	VECTOR(struct queued_record) queue, spare;
 	size_t taken; /* the queue is live from here */
 	bool shuffled;
+	bool keeps_all_blocks; /* It is for a file, each of whose rounds needs as many as the last.
+				*/
 	VECTOR(struct block *) blocks, idle_blocks;
 	size_t block_bytes;    /* in blocks that are in use */
 	size_t small_requests; /* So many in a row have had far more room than they asked for. */
@@ -47,21 +52,25 @@ static inline MUST_CHECK struct error *sorter_queue(struct sorter *sorter, struc
 /* Call between queueing and taking. */
 MUST_CHECK struct error *sorter_sort(struct sorter *sorter);
 
+/*
+ * The records of many rings alternate, which is more than the CPU's own prefetching follows. A
+ * sample also has fields after its copy of the stack, and its header tells where that is.
+ */
+static ALWAYS_INLINE void sorter_prefetch(const struct queued_record *next)
+{
+	const uint8_t *nearer = next[SORTER_LOOKAHEAD / 2].bytes;
+
+	prefetch_bytes(next[SORTER_LOOKAHEAD].bytes, RECORD_START_SIZE);
+	__builtin_prefetch(nearer + record_header(nearer, false).size - 2 * sizeof(uint64_t));
+}
+
 /* The oldest record, unless it is later than @limit. Valid until sorter_recycle(). */
 static inline const void *sorter_take(struct sorter *sorter, uint64_t limit)
 {
 	if (sorter->taken == sorter->queue.count || sorter->queue.items[sorter->taken].time > limit)
 		return NULL;
-	/*
-	 * The records of many rings alternate, which is more than the CPU's own prefetching
-	 * follows.
-	 */
 	if (sorter->taken + SORTER_LOOKAHEAD < sorter->queue.count)
-		for (size_t offset = 0; offset < 256; offset += 64)
-			__builtin_prefetch(
-				(const char *)sorter->queue.items[sorter->taken + SORTER_LOOKAHEAD]
-					.bytes +
-				offset);
+		sorter_prefetch(&sorter->queue.items[sorter->taken]);
 	return sorter->queue.items[sorter->taken++].bytes;
 }
 

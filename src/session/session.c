@@ -1,5 +1,6 @@
 #include "session/session.h"
 
+#include "base/huge.h"
 #include "base/units.h"
 #include "callchain/chain.h"
 #include "callchain/chain_cache.h"
@@ -94,7 +95,7 @@ struct error *session_new(struct workspace *workspace, const struct session_opti
 	session->options = *options;
 	session->source = (struct source *)&no_source;
 	*result = session;
-	TRY_ALLOC(session->chain_cache = calloc(1, sizeof(*session->chain_cache)));
+	TRY_ALLOC(session->chain_cache = dense_calloc(1, sizeof(*session->chain_cache)));
 	TRY(runtimes_init(&session->runtimes, &session->machine, &session->notes));
 	session->runtimes.may_read_cmdlines = options->chooses_stacks;
 
@@ -187,10 +188,10 @@ struct error *session_name_thread(struct session *session, struct thread *thread
 }
 
 /*
- * The kernel's symbols take as long to load as a large file, so a worker does it meanwhile. With
- * the build-id known, nothing later in the file can change where they come from.
+ * Symbols, above all the kernel's, take as long to load as a large file, so workers do it
+ * meanwhile. With a build-id known, nothing later in the file can change where they come from.
  */
-static struct error *preload_kernel(struct session *session)
+static struct error *preload_symbols(struct session *session)
 {
 	struct stacks *stacks = &session->history.stacks;
 	const struct function *function;
@@ -199,9 +200,8 @@ static struct error *preload_kernel(struct session *session)
 		struct frame *frame = frame_at(stacks, id);
 		const struct binary *binary = frame_binary(&frame->key);
 
-		if (binary && binary->identity.kind == BINARY_KERNEL &&
-		    binary->identity.build_id.size)
-			return frame_function(frame, &function);
+		if (binary && binary->identity.build_id.size)
+			TRY(frame_function(frame, &function));
 	}
 	return NULL;
 }
@@ -268,28 +268,59 @@ static __attribute__((noinline)) struct error *store_new_chain(struct session *s
 
 	*entry = (struct cached_chain){ .check = chain_check(&history->stacks, record, key,
 							     chain.return_slot),
+					.tag = chain_tag(key),
 					.return_slot = chain.return_slot,
 					.cut = chain.outcome.cut,
 					.has_user_frames = chain.outcome.has_user_frames,
 					.has_callers = chain.has_callers };
-	intake_tell_stack(&history->intake, &entry->stack);
+	entry->check ^= intake_tell_stack(&history->intake, &entry->stack);
 	return NULL;
 }
 
-/* Fetches the cache's entry for an upcoming sample, which is most likely of the same process. */
-static ALWAYS_INLINE void prepare_for(struct session *session, struct record *upcoming,
-				      const struct process *process)
+static ALWAYS_INLINE bool may_be_cached(const struct session *session,
+					const struct sample_record *sample)
+{
+	return !sample->items.left && !sample->raw.left && session->chain_cache;
+}
+
+/*
+ * The records before a sample may yet change its process, and then what is fetched here is of no
+ * use. Nothing else depends on it, since the hash that is kept comes from the sample alone.
+ */
+void session_prefetch(struct session *session, struct record *const *samples, size_t count)
 {
 	const struct stacks *stacks = &session->history.stacks;
+	const struct process *process = NULL;
+	struct lookup {
+		const struct record *record;
+		const struct sampled_maps *maps;
+		uint64_t key;
+	} lookups[RECORD_BATCH], *end = lookups;
 
-	if (upcoming->pid != process->pid)
-		process = machine_find_process(&session->machine, upcoming->pid);
-	if (!process || !process->sampled)
-		return;
-	upcoming->sample.chain_hash = chain_hash(stacks, upcoming, !session->options.leaves_only);
-	__builtin_prefetch(chain_cache_entry(
-		session->chain_cache,
-		chain_key(stacks, upcoming->sample.chain_hash, process->sampled)));
+	assert(count <= RECORD_BATCH);
+	for (size_t i = 0; i < count; i++) {
+		struct record *record = samples[i];
+
+		if (!process || process->pid != record->pid)
+			process = machine_find_process(&session->machine, record->pid);
+		if (!process || !process->sampled || !may_be_cached(session, &record->sample))
+			continue;
+		record->sample.chain_hash =
+			chain_hash(stacks, record, !session->options.leaves_only);
+		*end = (struct lookup){ record, process->sampled,
+					chain_key(stacks, record->sample.chain_hash,
+						  process->sampled) };
+		__builtin_prefetch(chain_cache_entry(session->chain_cache, end++->key));
+	}
+	for (const struct lookup *lookup = lookups; lookup < end; lookup++) {
+		const struct cached_chain *entry =
+			chain_cache_entry(session->chain_cache, lookup->key);
+
+		if (cached_chain_may_match(entry, lookup->key))
+			stack_prefetch(stacks, entry->stack);
+		else if (lookup->record->sample.stack.left && !session->options.leaves_only)
+			chain_prefetch(lookup->record, lookup->maps);
+	}
 }
 
 static ALWAYS_INLINE struct error *store_sample(struct session *session,
@@ -302,10 +333,8 @@ static ALWAYS_INLINE struct error *store_sample(struct session *session,
 
 	session->samples++;
 	TRY(sampled_maps_update(process));
-	if (UNLIKELY(sample->items.left || sample->raw.left || !session->chain_cache))
+	if (UNLIKELY(!may_be_cached(session, sample)))
 		return store_new_chain(session, record, thread, 0, outcome);
-	if (sample->upcoming)
-		prepare_for(session, sample->upcoming, process);
 
 	uint64_t hash = sample->chain_hash
 				? sample->chain_hash
@@ -371,7 +400,9 @@ struct error *session_finish(struct session *session, uint64_t time)
 	TRY(finish_saved_waits(session));
 	TRY(finish_saved_allocations(session));
 	TRY(session_sweep_rss(session));
-	return history_finish(&session->history, time);
+	TRY(history_finish(&session->history, time));
+	free(TAKE(session->chain_cache));
+	return NULL;
 }
 
 /*
@@ -391,7 +422,7 @@ struct error *session_add_record(void *context, const struct record *record)
 	switch (record->type) {
 	case PERF_RECORD_SAMPLE:
 		if (UNLIKELY(session->samples == LARGE_FILE_SAMPLES) && !session_is_live(session))
-			TRY(preload_kernel(session));
+			TRY(preload_symbols(session));
 		return add_saved_sample(session, record, true);
 	case PERF_RECORD_LOST_SAMPLES:
 		/* Without a time, it is perf's closing sum of the LOST records. */

@@ -147,6 +147,11 @@ static inline struct wait_facts session_wait_facts(const struct session *session
 	return context_wait(&session->recording, context_at(&session->history, site.context));
 }
 
+/*
+ * Fetches side by side what adding these samples will need, and keeps the hash of its chain in
+ * each. It changes no result. @count is at most RECORD_BATCH.
+ */
+void session_prefetch(struct session *session, struct record *const *samples, size_t count);
 /* The record_sink that every source feeds. */
 MUST_CHECK struct error *session_add_record(void *session, const struct record *record);
 /* The same for a live sample that is no wait, and whose thread the caller has looked up. */

@@ -113,15 +113,24 @@ static struct error *name_wait_event(struct recording *recording, const struct r
 	return event_rename(event, WAIT_EVENT);
 }
 
-static struct error *add_record(void *context, const struct record *record)
+static struct error *add_records(void *context, struct record *records, size_t count)
 {
 	struct file_source *file = context;
+	struct record *samples[RECORD_BATCH];
+	size_t sample_count = 0;
 
 	/* A pipe brings its build-ids among the records. */
 	TRY(apply_build_ids(file));
-	if (record->type == PERF_RECORD_SAMPLE && UNLIKELY(record->sample.items.left))
-		TRY(name_wait_event(&file->session->recording, record));
-	return session_add_record(file->session, record);
+	for (struct record *record = records; record < records + count; record++)
+		if (record->type == PERF_RECORD_SAMPLE)
+			samples[sample_count++] = record;
+	session_prefetch(file->session, samples, sample_count);
+	for (const struct record *record = records; record < records + count; record++) {
+		if (record->type == PERF_RECORD_SAMPLE && UNLIKELY(record->sample.items.left))
+			TRY(name_wait_event(&file->session->recording, record));
+		TRY(session_add_record(file->session, record));
+	}
+	return NULL;
 }
 
 static struct error *add_series(struct session *session, const struct contents *contents)
@@ -162,7 +171,7 @@ static struct error *step(struct session *session)
 
 	if (!file->reader)
 		return NULL;
-	TRY(error_wrap(perfdata_read(file->reader, add_record, file, &done), "%s", file->path));
+	TRY(error_wrap(perfdata_read(file->reader, add_records, file, &done), "%s", file->path));
 	if (!done)
 		return NULL;
 	TRY(add_series(session, &file->contents));

@@ -23,9 +23,7 @@
 /* The share of each slice that taking in samples may use, and how much of it without a break. */
 #define WORK_PER_SLICE (80 * MILLISECOND)
 #define WORK_PER_CALL (10 * MILLISECOND)
-#define RECORDS_PER_CLOCK_CHECK 256
-/* While a sample is added, the memory that one so much later will need is fetched. */
-#define DECODED_AHEAD 8
+#define RECORDS_PER_CLOCK_CHECK ((size_t)8 * RECORD_BATCH)
 #define MANY_THREADS 1024
 #define SHORT_FIRST_SLICE (10 * MILLISECOND)
 #define MIN_QUOTA 2000
@@ -295,57 +293,50 @@ static struct error *add_record(struct live_source *live, const struct captured 
 
 /*
  * Among thousands of threads, finding one takes three misses of the cache, each of which depends on
- * the one before. So each is begun for a record at another distance from the @next to be added.
+ * the one before. So each step is taken for all the samples before the next.
  */
-static void prefetch_threads(const struct machine *machine, const struct captured *window,
-			     size_t next)
+static void prefetch_threads(const struct machine *machine, struct record *const *samples,
+			     size_t count)
 {
+	const struct thread *threads[RECORD_BATCH];
+
 	if (machine->threads.count < MANY_THREADS)
 		return;
-
-	const struct thread *near =
-		machine_find_thread(machine, window[(next + 2) % DECODED_AHEAD].record.tid);
-	const struct thread *far =
-		machine_find_thread(machine, window[(next + 4) % DECODED_AHEAD].record.tid);
-	uint32_t farthest = window[(next + DECODED_AHEAD - 1) % DECODED_AHEAD].record.tid;
-
-	map_prefetch(&machine->threads, farthest);
-	if (far) {
-		__builtin_prefetch(far);
-		__builtin_prefetch(&far->newest);
+	for (size_t i = 0; i < count; i++)
+		map_prefetch(&machine->threads, (uint32_t)samples[i]->tid);
+	for (size_t i = 0; i < count; i++) {
+		threads[i] = machine_find_thread(machine, samples[i]->tid);
+		if (!threads[i])
+			continue;
+		__builtin_prefetch(threads[i]);
+		__builtin_prefetch(&threads[i]->newest);
 	}
-	if (near)
-		__builtin_prefetch(&near->newest->is_placeholder);
+	for (size_t i = 0; i < count; i++)
+		if (threads[i])
+			__builtin_prefetch(&threads[i]->newest->is_placeholder);
 }
 
-/* Takes in up to RECORDS_PER_CLOCK_CHECK records that are due, and tells how many there were. */
+/* Takes in up to RECORD_BATCH records that are due, and tells how many there were. */
 static struct error *take_batch(struct live_source *live, size_t *count)
 {
-	struct captured window[DECODED_AHEAD];
-	size_t decoded = 0, added = 0;
+	struct captured batch[RECORD_BATCH], *end = batch;
+	struct record *samples[RECORD_BATCH];
+	size_t sample_count = 0;
 
-	for (; decoded < RECORDS_PER_CLOCK_CHECK; decoded++) {
+	for (; end < batch + RECORD_BATCH; end++) {
 		const void *bytes = sorter_take(&live->sorter, live->polled_until);
-		struct captured *newest = &window[decoded % DECODED_AHEAD];
 
 		if (!bytes)
 			break;
-		TRY(capture_decode(live->capture, bytes, newest));
-		if (decoded + 1 < DECODED_AHEAD)
-			continue;
-
-		prefetch_threads(&live->session->machine, window, added);
-
-		struct captured *oldest = &window[added++ % DECODED_AHEAD];
-
-		if (oldest->record.type == PERF_RECORD_SAMPLE &&
-		    newest->record.type == PERF_RECORD_SAMPLE && newest->is_wanted)
-			oldest->record.sample.upcoming = &newest->record;
-		TRY(add_record(live, oldest));
+		TRY(capture_decode(live->capture, bytes, end));
+		if (end->is_wanted && end->record.type == PERF_RECORD_SAMPLE)
+			samples[sample_count++] = &end->record;
 	}
-	for (; added < decoded; added++)
-		TRY(add_record(live, &window[added % DECODED_AHEAD]));
-	*count = decoded;
+	prefetch_threads(&live->session->machine, samples, sample_count);
+	session_prefetch(live->session, samples, sample_count);
+	for (const struct captured *captured = batch; captured < end; captured++)
+		TRY(add_record(live, captured));
+	*count = end - batch;
 	return NULL;
 }
 
@@ -363,8 +354,8 @@ static struct error *take_records(struct live_source *live, uint64_t deadline)
 	do {
 		TRY(take_batch(live, &count));
 		total += count;
-		live->has_backlog = count == RECORDS_PER_CLOCK_CHECK;
-	} while (live->has_backlog && clock_now() <= deadline);
+		live->has_backlog = count == RECORD_BATCH;
+	} while (live->has_backlog && (total % RECORDS_PER_CLOCK_CHECK || clock_now() <= deadline));
 	if (is_timed && total >= RECORDS_PER_CLOCK_CHECK) {
 		double cost = (double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - began) / (double)total;
 

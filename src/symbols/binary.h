@@ -180,6 +180,8 @@ void binary_inherit_jit(struct binary *binary, struct binary *parent, uint64_t f
  */
 MUST_CHECK struct error *binaries_refresh(struct binaries *binaries, uint64_t now, bool thorough);
 
+/* Fetches what the next will need for this offset, and loads no symbols. */
+void binary_prefetch_function(const struct binary *binary, uint64_t offset);
 /*
  * Never waits: if the symbols are not there yet, it starts loading them and gives a PENDING
  * function.

@@ -181,10 +181,15 @@ static struct error *make_name(const struct binary_state *state, const struct pl
 	return string_intern_bytes(state->registry->config.strings, text.data, text.size, name);
 }
 
+static uint64_t function_key(enum function_source source, uint64_t number)
+{
+	return number << 8 | source;
+}
+
 static struct error *function_for(struct binary_state *state, const struct place_info *info,
 				  const struct function **function)
 {
-	uint64_t key = info->number << 8 | info->source;
+	uint64_t key = function_key(info->source, info->number);
 
 	if ((*function = map_get_pointer(&state->function_by_key, key)))
 		return NULL;
@@ -216,6 +221,19 @@ struct error *binary_function_at(struct binary *binary, uint64_t offset, uint32_
 	assert_owner(state->registry->owner);
 	TRY(state->ops->look_up(state, offset, version, is_return && offset, &info));
 	return function_for(state, &info, function);
+}
+
+void binary_prefetch_function(const struct binary *binary, uint64_t offset)
+{
+	const struct binary_state *state = state_of(binary);
+
+	if (!state->symbols || !state->function_by_key.count)
+		return;
+
+	const struct symbol *symbol = symbol_table_find(&state->symbols->table, offset);
+
+	if (symbol)
+		map_prefetch(&state->function_by_key, function_key(FROM_SYMBOL, symbol->start));
 }
 
 struct error *binary_version_at(struct binary *binary, uint64_t offset, uint64_t time,

@@ -27,10 +27,21 @@ size_t symbol_table_bytes(const struct symbol_table *table)
 	       map_bytes(&table->ordinals) + map_bytes(&table->folded) + table->names_size;
 }
 
+/* The search has no branch to mispredict, so the processor can work on several at once. */
+static size_t count_up_to(const struct symbol_table *table, uint64_t offset)
+{
+	const struct symbol *symbols = table->symbols.items;
+	size_t first = 0, count = table->symbols.count;
+
+	for (; count > 1; count -= count / 2)
+		first += symbols[first + count / 2].start <= offset ? count / 2 : 0;
+	return first + (count && symbols[first].start <= offset);
+}
+
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t offset)
 {
 	const struct symbol *symbols = table->symbols.items;
-	size_t after = PARTITION_POINT(i, table->symbols.count, symbols[i].start <= offset);
+	size_t after = count_up_to(table, offset);
 
 	for (size_t back = 1; back <= MIN(after, MAX_NESTED + 1); back++)
 		if (offset - symbols[after - back].start < symbols[after - back].size)

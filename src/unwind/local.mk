@@ -13,6 +13,7 @@ libptop_a_SOURCES += \
 	src/unwind/packed_walk.c \
 	src/unwind/prologue.c src/unwind/prologue.h \
 	src/unwind/root.c \
+	src/unwind/rule_index.c src/unwind/rule_index.h \
 	src/unwind/step_libunwind.c \
 	src/unwind/step_rules.c \
 	src/unwind/steppers.h \

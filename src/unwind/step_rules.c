@@ -3,19 +3,13 @@
 #include "unwind/expression.h"
 #include "unwind/steppers.h"
 
-/* Of one binary. Past either, its rules are forgotten and found again as they are needed. */
-#define MAX_CACHED_ENTRIES ((size_t)128 * 1024)
+/* Of one binary. Past any of these, its rules are forgotten and found again as they are needed. */
+#define MAX_INDEXED_ROWS (128 * 1024)
 #define MAX_COMPLEX_RULES 1024
 #define MAX_PACKED_ENTRIES (256 * 1024)
 #define FIRST_PACKED_ENTRIES 64
 
 #define MAX_SAVED 12
-
-/*
- * Code is cut into granules, which have an entry for each rule in them. Its key is the granule's
- * offset plus a running number. Its value is the rule's index, above a bit for each byte under it.
- */
-#define GRANULE 32
 
 enum rule_kind { RULE_NONE, RULE_OUTERMOST, RULE_SIMPLE, RULE_COMPLEX };
 
@@ -135,43 +129,58 @@ static struct rule simplify(const struct architecture *architecture, Dwarf_Frame
 	return rule;
 }
 
-/* The rule holds for @length bytes from @offset on. */
-static struct error *remember_rule(struct unwind_tables *tables, uint64_t offset, uint64_t length,
-				   uint32_t index)
+/*
+ * Tells how many bytes before @address, up to @most, are in the same row. libdw's start of a row is
+ * too early after DW_CFA_restore_state, so it is believed only if the row there has the same end.
+ */
+static uint64_t bytes_before(struct unwind_tables *tables, Dwarf_Frame *state, uint64_t address,
+			     uint64_t most)
 {
-	uint64_t key = offset - offset % GRANULE, entry;
-	uint32_t bytes = ((UINT64_C(1) << CLAMP(length, 1, GRANULE)) - 1) << offset % GRANULE;
+	Dwarf_Addr start, end, other_end;
 
-	while ((entry = map_get(&tables->rule_by_granule, key)) && entry >> GRANULE != index)
-		key++;
-	return map_set(&tables->rule_by_granule, key, entry | (uint64_t)index << GRANULE | bytes);
+	dwarf_frame_info(state, &start, &end, NULL);
+
+	uint64_t bytes = MIN(saturating_sub(address, start), most);
+	AUTO_FREE Dwarf_Frame *other = bytes ? unwind_tables_find(tables, address - bytes) : NULL;
+
+	if (!other || dwarf_frame_info(other, NULL, &other_end, NULL) < 0)
+		return 0;
+	return other_end == end ? bytes : 0;
 }
 
 static __attribute__((noinline)) struct error *learn_rule(struct unwind_tables *tables,
-							  uint64_t offset)
+							  uint64_t offset, uint32_t *number)
 {
 	AUTO_FREE Dwarf_Frame *state = NULL;
 	struct rule rule = { .kind = RULE_NONE };
+	uint64_t address = 0, before = 0, in_block = offset % RULE_BLOCK_SIZE;
 	Dwarf_Addr end = 0;
-	uint64_t address = 0;
-	uint32_t index;
 
-	if (tables->rule_by_granule.count >= MAX_CACHED_ENTRIES ||
+	if (tables->rule_index.count >= MAX_INDEXED_ROWS ||
+	    tables->rules.count >= MAX_INDEXED_RULES ||
 	    tables->complex_rules.count >= MAX_COMPLEX_RULES)
 		unwind_tables_forget_rules(tables);
 	if (!tables->rules.item_size)
 		tables->rules = TABLE_OF(struct rule, struct rule);
 	if (code_layout_address(&tables->layout, offset, &address))
 		state = unwind_tables_find(tables, address);
-	/* libdw's start of a row is wrong after DW_CFA_restore_state, so only its end is used. */
-	if (state && dwarf_frame_info(state, NULL, &end, NULL) >= 0)
+	if (state && dwarf_frame_info(state, NULL, &end, NULL) >= 0) {
 		rule = simplify(tables->architecture, state);
+		before = bytes_before(tables, state, address, in_block);
+	}
 	if (rule.kind == RULE_COMPLEX) {
 		rule.cfa_offset = (int32_t)tables->complex_rules.count;
 		TRY(vector_push(&tables->complex_rules, TAKE(state)));
 	}
-	TRY(table_intern(&tables->rules, &rule, &index));
-	TRY(remember_rule(tables, offset, saturating_sub(end, address), index));
+	TRY(table_intern(&tables->rules, &rule, number));
+
+	uint64_t after = CLAMP(saturating_sub(end, address), 1, RULE_BLOCK_SIZE - in_block);
+
+	if (!(offset >> INDEXED_OFFSET_BITS))
+		TRY(rule_index_add(&tables->rule_index,
+				   (struct indexed_row){ .start = offset - before,
+							 .length = before + after,
+							 .rule = *number }));
 	unwind_tables_account(tables);
 	return NULL;
 }
@@ -277,26 +286,14 @@ follow_complex(const struct architecture *architecture, Dwarf_Frame *state,
 	return STEP_CALLER;
 }
 
-static ALWAYS_INLINE const struct rule *known_rule(const struct unwind_tables *tables,
-						   uint64_t offset)
-{
-	uint64_t key = offset - offset % GRANULE, entry;
-
-	for (unsigned i = 0; i < GRANULE && (entry = map_get(&tables->rule_by_granule, key + i));
-	     i++)
-		if (entry >> offset % GRANULE & 1)
-			return table_at(&tables->rules, entry >> GRANULE);
-	return NULL;
-}
-
 static ALWAYS_INLINE struct error *find_rule(struct unwind_tables *tables, uint64_t offset,
 					     const struct rule **rule)
 {
-	if ((*rule = known_rule(tables, offset)))
-		return NULL;
-	TRY(learn_rule(tables, offset));
-	*rule = known_rule(tables, offset);
-	assert(*rule);
+	uint32_t number = rule_index_find(&tables->rule_index, offset);
+
+	if (number == RULE_NOT_INDEXED)
+		TRY(learn_rule(tables, offset, &number));
+	*rule = table_at(&tables->rules, number);
 	return NULL;
 }
 

@@ -6,6 +6,7 @@
 #include "symbols/elf/eh_frame.h"
 #include "unwind/framing.h"
 #include "unwind/go.h"
+#include "unwind/unwind.h"
 
 /* Estimates of what libdw allocates. */
 #define COMPLEX_RULE_BYTES 1024
@@ -21,7 +22,7 @@ void unwind_tables_forget_rules(struct unwind_tables *tables)
 	vector_free(&tables->complex_rules);
 	free(tables->packed.entries);
 	tables->packed = (struct packed_rules){};
-	map_deinit(&tables->rule_by_granule);
+	rule_index_deinit(&tables->rule_index);
 	table_deinit(&tables->rules);
 	table_deinit(&tables->call_sites);
 	table_deinit(&tables->prologues);
@@ -58,7 +59,7 @@ void unwind_tables_account(struct unwind_tables *tables)
 {
 	size_t bytes = sizeof(*tables) + (tables->elf ? HANDLE_BYTES : 0) + tables->eh_frame_bytes +
 		       tables->debug_frame.bytes + tables->remote_bytes +
-		       map_bytes(&tables->rule_by_granule) + map_bytes(&tables->roots) +
+		       rule_index_bytes(&tables->rule_index) + map_bytes(&tables->roots) +
 		       tables->packed.capacity * sizeof(struct packed_rule) +
 		       vector_bytes(&tables->framing) + vector_bytes(&tables->go_stretches) +
 		       map_bytes(&tables->epilogue_by_offset) + map_bytes(&tables->entry_paths) +
@@ -288,6 +289,14 @@ struct error *unwind_tables_of(struct binary *binary, const struct architecture 
 		TRY(retry(tables));
 	*result = tables->elf ? tables : NULL;
 	return NULL;
+}
+
+void unwind_prefetch_rule(const struct binary *binary, uint64_t offset)
+{
+	const struct unwind_tables *tables = attached_to(binary);
+
+	if (tables)
+		rule_index_prefetch(&tables->rule_index, offset);
 }
 
 bool unwind_tables_lack_file(const struct binary *binary)

@@ -9,6 +9,7 @@
 #include "symbols/elf/plt.h"
 #include "unwind/frame.h"
 #include "unwind/packed_rule.h"
+#include "unwind/rule_index.h"
 
 struct address_span {
 	uint64_t start, size;
@@ -56,7 +57,7 @@ struct unwind_tables {
 
 	/* Of step_by_rules() */
 	struct packed_rules packed;
-	struct map rule_by_granule;
+	struct rule_index rule_index;
 	struct table rules;
 	VECTOR(Dwarf_Frame *) complex_rules;
 

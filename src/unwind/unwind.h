@@ -123,6 +123,9 @@ MUST_CHECK struct error *unwind_leaf(struct unwinder *unwinder,
 MUST_CHECK struct error *unwind_leaf_rule_at(struct unwinder *unwinder, struct binary *binary,
 					     uint64_t offset, struct leaf_rule *rule);
 
+/* Fetches what finding the rule at @offset will need, if that has been found before. */
+void unwind_prefetch_rule(const struct binary *binary, uint64_t offset);
+
 /* These are about a frame in the middle of a call. The binary must have a user. */
 MUST_CHECK struct error *unwind_framing_at(struct unwinder *unwinder, struct binary *binary,
 					   uint64_t offset, struct framing_around *around);

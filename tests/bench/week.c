@@ -47,9 +47,8 @@ static void check(struct error *error)
 	exit(EXIT_FAILURE);
 }
 
-static struct error *learn(void *context, const struct record *record)
+static struct error *learn_record(struct service *service, const struct record *record)
 {
-	struct service *service = context;
 	struct record copy = *record;
 	uint64_t caller = 0, callee;
 
@@ -73,6 +72,13 @@ static struct error *learn(void *context, const struct record *record)
 		       : vector_push(&service->threads, (struct record){ .type = PERF_RECORD_SAMPLE,
 									 .pid = record->pid,
 									 .tid = record->tid });
+}
+
+static struct error *learn(void *context, struct record *records, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		TRY(learn_record(context, &records[i]));
+	return NULL;
 }
 
 static void load(struct service *service, const char *path, const struct host *host)

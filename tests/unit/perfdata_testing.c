@@ -45,6 +45,14 @@ static struct error *keep_record(void *context, const struct record *record)
 	return vector_push((loaded_records *)context, kept);
 }
 
+static struct error *keep_records(void *context, struct record *records, size_t count)
+{
+	assert_in_range(count, 1, RECORD_BATCH);
+	for (size_t i = 0; i < count; i++)
+		TRY(keep_record(context, &records[i]));
+	return NULL;
+}
+
 struct error *load_perfdata(const char *path, struct loaded_file *file)
 {
 	struct perfdata_reader *reader;
@@ -52,7 +60,7 @@ struct error *load_perfdata(const char *path, struct loaded_file *file)
 
 	TRY(perfdata_open(path, &file->recording, &file->contents, &file->notes, &reader));
 	for (bool done = false; !error && !done;)
-		error = perfdata_read(reader, keep_record, &file->records, &done);
+		error = perfdata_read(reader, keep_records, &file->records, &done);
 	perfdata_close(reader);
 	return error;
 }

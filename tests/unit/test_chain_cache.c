@@ -261,7 +261,7 @@ static void run_twins(struct twins *twins, bool chooses_stacks, size_t *entries,
 		const struct cached_chain *entry =
 			&twins->each[0]->session->chain_cache->entries[i];
 
-		*entries += entry->stack.id != 0;
+		*entries += entry->stack != 0;
 		*frameless += entry->return_slot != 0;
 	}
 	for (size_t i = 0; i < 2; i++)
