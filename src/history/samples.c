@@ -141,7 +141,7 @@ static ALWAYS_INLINE struct error *find_room(struct history *history, uint64_t *
 		TRY(history_slice_for(history, *time, &found));
 		*time = CLAMP(*time, found->start, found->start + SLICE_LENGTH - 1);
 		/* It is likely to get about as many samples as the one before. */
-		if (slice && found->start == slice->start + SLICE_LENGTH && history->is_continuous)
+		if (slice && found->start == slice->start + SLICE_LENGTH)
 			TRY(vector_reserve(&found->samples,
 					   slice->samples.count + slice->samples.count / 8));
 		slice = found;

@@ -194,6 +194,6 @@ struct error *selection_visit_all_spans(const struct selection *selection, entry
 struct error *selection_visit(const struct selection *selection, size_t step, entry_visitor *visit,
 			      void *context)
 {
-	TRY(selection_visit_samples(selection, step, visit, context));
+	TRY(selection_visit_samples(selection, step, true, visit, context));
 	return selection_visit_spans(selection, step, visit, context);
 }

@@ -48,6 +48,7 @@ struct entry {
 	uint32_t cpu;
 	uint32_t count;		 /* It is 1, unless the entry is the sum of so many. */
 	const struct span *span; /* NULL for a sample */
+	uint32_t later_stack; /* It is of a sample that comes soon, or else 0; for prefetching. */
 };
 
 typedef struct error *entry_visitor(void *context, const struct entry *entry);
@@ -133,10 +134,13 @@ static inline uint32_t native_stack_of(struct span_site site)
 MUST_CHECK struct error *selection_visit_spans(const struct selection *selection, size_t step,
 					       entry_visitor *visit, void *context);
 
-/* Visits the samples of one step in time order. It inlines the visitor. */
+/*
+ * Visits the samples of one step in time order. It inlines the visitor. If that @reads_stacks,
+ * which are seldom in the cache, they are fetched ahead.
+ */
 static ALWAYS_INLINE MUST_CHECK struct error *
-selection_visit_samples(const struct selection *selection, size_t step, entry_visitor *visit,
-			void *context)
+selection_visit_samples(const struct selection *selection, size_t step, bool reads_stacks,
+			entry_visitor *visit, void *context)
 {
 	enum { LOOKAHEAD = 16 };
 	const struct history *history = selection->history;
@@ -151,10 +155,10 @@ selection_visit_samples(const struct selection *selection, size_t step, entry_vi
 	for (size_t i = slice_samples_before(&slice, selection->times.from); i < end; i++) {
 		struct entry entry = entry_of_sample(history, &slice, i);
 
-		/* Nearly every visitor looks at the stack, which is seldom in the cache. */
 		if (i + LOOKAHEAD < end)
-			__builtin_prefetch(stack_at(&history->stacks,
-						    slice.samples.items[i + LOOKAHEAD].stack));
+			entry.later_stack = slice.samples.items[i + LOOKAHEAD].stack;
+		if (reads_stacks)
+			__builtin_prefetch(stack_at(&history->stacks, entry.later_stack));
 		TRY(visit(context, &entry));
 	}
 	return NULL;

@@ -147,19 +147,30 @@ static ALWAYS_INLINE const uint32_t *frame_bucket(const struct stacks *stacks,
 	return pool_bucket(&stacks->frames, frame, sizeof(*frame));
 }
 
+static ALWAYS_INLINE void prefetch_slots(const struct stacks *stacks,
+					 const struct hashed_chain *chain, size_t first, size_t end)
+{
+	for (size_t depth = first; depth < MIN(end, chain->count); depth++)
+		__builtin_prefetch(&stacks->slots[home_slot(stacks, chain->hashes[depth] >> 32)]);
+}
+
 void stacks_prefetch(const struct stacks *stacks, const struct hashed_chain *chains, size_t count)
 {
 	const struct hashed_chain *searching[MAX_PREFETCHED_CHAINS];
-	const uint32_t *buckets[MAX_PREFETCHED_CHAINS];
+	const uint32_t *buckets[4 * MAX_PREFETCHED_CHAINS];
+	size_t missed = 0;
 
 	assert(count <= MAX_PREFETCHED_CHAINS);
 	for (size_t i = 0; i < count; i++) {
 		searching[i] = &chains[i];
-		__builtin_prefetch(&stacks->slots[home_slot(stacks, *chains[i].hashes >> 32)]);
+		prefetch_slots(stacks, &chains[i], 0, 2);
 	}
-	/* Each round goes one caller further out in the chains that have not been found. */
+	/*
+	 * Each round goes one caller further out in the chains that have not been found. The later
+	 * rounds are too short to hide a miss, so slots are fetched ever further ahead.
+	 */
 	for (size_t depth = 0; count; depth++) {
-		size_t missed = 0, kept = 0;
+		size_t kept = 0;
 
 		for (size_t i = 0; i < count; i++) {
 			const struct hashed_chain *chain = searching[i];
@@ -171,19 +182,20 @@ void stacks_prefetch(const struct stacks *stacks, const struct hashed_chain *cha
 				stack_prefetch(stacks, id);
 				continue;
 			}
-			buckets[missed] = frame_bucket(stacks, &chain->frames[depth]);
-			__builtin_prefetch(buckets[missed++]);
+			if (missed < ARRAY_SIZE(buckets)) {
+				buckets[missed] = frame_bucket(stacks, &chain->frames[depth]);
+				__builtin_prefetch(buckets[missed++]);
+			}
 			if (depth + 1 == chain->count)
 				continue;
-			__builtin_prefetch(
-				&stacks->slots[home_slot(stacks, chain->hashes[depth + 1] >> 32)]);
+			prefetch_slots(stacks, chain, 2 * depth + 2, 2 * depth + 4);
 			searching[kept++] = chain;
 		}
-		for (size_t i = 0; i < missed; i++)
-			if (*buckets[i])
-				frame_prefetch(stacks, *buckets[i]);
 		count = kept;
 	}
+	for (size_t i = 0; i < missed; i++)
+		if (*buckets[i])
+			frame_prefetch(stacks, *buckets[i]);
 }
 
 static struct error *add_frame(struct stacks *stacks, const struct frame_key *frame,

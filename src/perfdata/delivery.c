@@ -102,24 +102,10 @@ static ALWAYS_INLINE struct error *add_to_batch(struct delivery *delivery, const
 	return ++delivery->batched == RECORD_BATCH ? flush_batch(delivery) : NULL;
 }
 
-static __attribute__((noinline)) struct error *deliver_at_once(struct delivery *delivery,
-							       const void *bytes)
+struct error *delivery_pass_on(struct delivery *delivery, const void *bytes)
 {
 	TRY(add_to_batch(delivery, bytes));
 	return flush_batch(delivery);
-}
-
-struct error *delivery_add(struct delivery *delivery, struct block *block, const void *bytes)
-{
-	const struct decoder *decoder = &delivery->description->decoder;
-
-	/* Where only samples have a time, sorting would part them from the maps that they need. */
-	uint64_t time =
-		decoder->layouts.items->sample_id_all ? record_peek_time(decoder, bytes) : 0;
-
-	if (!time || time == UINT64_MAX)
-		return deliver_at_once(delivery, bytes);
-	return sorter_queue(&delivery->sorter, block, bytes, time);
 }
 
 static size_t count_waiting(const struct delivery *delivery)

@@ -29,9 +29,24 @@ struct delivery {
 void delivery_init(struct delivery *delivery, struct description *description);
 void delivery_deinit(struct delivery *delivery);
 
+/* Gives a record to the sink at once. */
+MUST_CHECK struct error *delivery_pass_on(struct delivery *delivery, const void *bytes);
+
 /* Takes a whole record, which lies in @block. */
-MUST_CHECK struct error *delivery_add(struct delivery *delivery, struct block *block,
-				      const void *bytes);
+static ALWAYS_INLINE MUST_CHECK struct error *delivery_add(struct delivery *delivery,
+							   struct block *block, const void *bytes)
+{
+	const struct decoder *decoder = &delivery->description->decoder;
+
+	/* Where only samples have a time, sorting would part them from the maps that they need. */
+	uint64_t time =
+		decoder->layouts.items->sample_id_all ? record_peek_time(decoder, bytes) : 0;
+
+	if (UNLIKELY(!time || time == UINT64_MAX))
+		return delivery_pass_on(delivery, bytes);
+	return sorter_queue(&delivery->sorter, block, bytes, time);
+}
+
 MUST_CHECK struct error *delivery_end_round(struct delivery *delivery);
 /* Frees the blocks that are used up, and passes records on early if too many are waiting. */
 MUST_CHECK struct error *delivery_trim(struct delivery *delivery);

@@ -8,8 +8,9 @@
 
 /* About a millisecond of work. */
 #define ITEMS_PER_STEP 16384
+#define STACKS_PER_SAMPLE_IF_DENSE 8
 
-enum phase { WEIGHING, PLACING, LINKING, SUMMING, DONE };
+enum phase { WEIGHING, PLACING, LINKING, ORDERING, SUMMING, DONE };
 
 /* A stack, as the first group that has it sees it. */
 struct stack_use {
@@ -44,6 +45,12 @@ struct call_builder {
 	struct map system_calls;	  /* by the call that waits, and the site */
 	u32_vector missing;		  /* stacks on the way to a known one */
 	struct row_sum *sums;
+
+	/* Following the links of the tree would miss the cache at each call, so it is listed first.
+	 */
+	uint32_t *positions; /* by call; see link_some() and order_some() */
+	uint32_t *preorder;  /* The calls are in it in the order of a depth-first walk. */
+	uint32_t visited;    /* This call was summed last. */
 };
 
 static void leave_source(struct call_builder *builder)
@@ -63,6 +70,8 @@ void call_builder_free(struct call_builder *builder)
 	map_deinit(&builder->system_calls);
 	vector_free(&builder->missing);
 	free(builder->sums);
+	free(builder->positions);
+	free(builder->preorder);
 	free(builder);
 }
 
@@ -159,6 +168,7 @@ static ALWAYS_INLINE struct error *weigh_sample(void *context, const struct scan
 	struct stack_use *use = &builder->stacks[scanned->stack];
 	uint32_t owner = scanned->group + 1;
 
+	__builtin_prefetch(&builder->stacks[scanned->entry->later_stack]);
 	if (scanned->group_is_hidden)
 		return NULL;
 	/* Whether a stack is new is a coin toss, so that must not be a branch. */
@@ -223,6 +233,9 @@ static struct error *enter_source(struct call_builder *builder, size_t number)
 	leave_source(builder);
 	if (number == profile->scan.sources.count) {
 		TRY_ALLOC(builder->sums = calloc(profile->rows.count + 1, sizeof(*builder->sums)));
+		TRY_ALLOC(builder->positions =
+				  dense_calloc(profile->calls.count, sizeof(uint32_t)));
+		TRY_ALLOC(builder->preorder = dense_calloc(profile->calls.count, sizeof(uint32_t)));
 		enter_phase(builder, LINKING, profile->calls.count - 1);
 		return NULL;
 	}
@@ -231,7 +244,12 @@ static struct error *enter_source(struct call_builder *builder, size_t number)
 	const struct stacks *stacks = &builder->source->session->history.stacks;
 
 	builder->stack_end = stacks->nodes.end;
-	TRY_ALLOC(builder->stacks = huge_calloc(builder->stack_end, sizeof(*builder->stacks)));
+	/* A short window of a long history has few of its stacks. */
+	if (profile->samples < builder->stack_end / STACKS_PER_SAMPLE_IF_DENSE)
+		builder->stacks = huge_calloc(builder->stack_end, sizeof(*builder->stacks));
+	else
+		builder->stacks = dense_calloc(builder->stack_end, sizeof(*builder->stacks));
+	TRY_ALLOC(builder->stacks);
 	TRY_ALLOC(builder->frames = calloc(stacks->frames.end, sizeof(*builder->frames)));
 	enter_phase(builder, WEIGHING, 0);
 	return NULL;
@@ -266,16 +284,20 @@ static ALWAYS_INLINE void prefetch_stack(const struct call_builder *builder, uin
 	__builtin_prefetch(&builder->stacks[stack]);
 }
 
-/* What placing the stack will read, once the stack itself is in the cache. */
+/*
+ * Fetches what placing the stack will read, once the stack itself is in the cache. The callers that
+ * were added with it have the ids just before its own.
+ */
 static ALWAYS_INLINE void prefetch_callers(const struct call_builder *builder, uint32_t stack)
 {
-	enum { STACKS_PER_CACHE_LINE = 3 };
 	const struct stacks *stacks = &builder->source->session->history.stacks;
-	uint32_t caller = stack_caller(stacks, stack);
+	uint32_t caller;
 
-	__builtin_prefetch(&builder->frames[stack_frame(stacks, stack)]);
-	prefetch_stack(builder, caller);
-	prefetch_stack(builder, caller - MIN(caller, STACKS_PER_CACHE_LINE));
+	do {
+		__builtin_prefetch(&builder->frames[stack_frame(stacks, stack)]);
+		caller = stack_caller(stacks, stack);
+	} while (caller == --stack && caller && !builder->stacks[caller].owner);
+	__builtin_prefetch(&builder->stacks[caller]);
 }
 
 /* In the order of their ids, stacks mostly come after their callers. */
@@ -301,47 +323,73 @@ static struct error *place_some(struct call_builder *builder)
 	return enter_source(builder, builder->source - builder->profile->scan.sources.items + 1);
 }
 
-/* A call comes after its parent, so one pass from the end has every child done in time. */
+/*
+ * A call comes after its parent, so one pass from the end has every child done in time. Until a
+ * call's turn, its position counts the calls below it. It then becomes its distance from its parent
+ * in the depth-first order.
+ */
 static void link_some(struct call_builder *builder)
 {
 	struct call *calls = builder->profile->calls.items;
+	uint32_t *positions = builder->positions;
 	uint32_t at = builder->at, end = saturating_sub(at, ITEMS_PER_STEP);
 
 	for (; at > end; at--) {
-		struct call *parent = &calls[calls[at].parent];
+		uint32_t later = calls[at - MIN(at, 2 * SCAN_LOOKAHEAD)].parent;
+		uint32_t parent = calls[at].parent, below = positions[at];
 
-		__builtin_prefetch(&calls[calls[at - MIN(at, 2 * SCAN_LOOKAHEAD)].parent]);
-
+		__builtin_prefetch(&calls[later]);
+		__builtin_prefetch(&calls[later].total);
+		__builtin_prefetch(&positions[later]);
 		calls[at].total += calls[at].self;
-		parent->total += calls[at].total;
-		calls[at].next_sibling = TAKE_OR(parent->first_child, at);
+		calls[parent].total += calls[at].total;
+		calls[at].next_sibling = TAKE_OR(calls[parent].first_child, at);
+		positions[at] = positions[parent] + 1;
+		positions[parent] += below + 1;
 	}
-	enter_phase(builder, at ? LINKING : SUMMING, at ?: calls[0].first_child);
+	enter_phase(builder, at ? LINKING : ORDERING, at ?: 1);
 }
 
-/* Walks the tree depth first, so that a row that calls itself is counted once. */
+/* Each position is now counted from the root. */
+static void order_some(struct call_builder *builder)
+{
+	const struct call *calls = builder->profile->calls.items;
+	size_t count = builder->profile->calls.count,
+	       end = MIN(builder->at + ITEMS_PER_STEP, count);
+	uint32_t *positions = builder->positions;
+
+	positions[0] = 0;
+	for (size_t at = builder->at; at < end; at++) {
+		positions[at] += positions[calls[at].parent];
+		builder->preorder[positions[at]] = at;
+	}
+	enter_phase(builder, end < count ? ORDERING : SUMMING, end < count ? end : 1);
+}
+
+/* Goes through the tree depth first, so that a row that calls itself is counted once. */
 static void sum_some(struct call_builder *builder)
 {
 	struct call *calls = builder->profile->calls.items;
+	size_t count = builder->profile->calls.count,
+	       end = MIN(builder->at + ITEMS_PER_STEP, count);
 	struct row_sum *sums = builder->sums;
-	uint32_t at = builder->at;
+	uint32_t visited = builder->visited;
 
-	for (size_t steps = 0; at && steps < ITEMS_PER_STEP; steps++) {
-		struct call *call = &calls[at];
+	for (size_t at = builder->at; at < end; at++) {
+		struct call *call = &calls[builder->preorder[at]];
+		const struct call *later =
+			&calls[builder->preorder[MIN(at + 2 * SCAN_LOOKAHEAD, count - 1)]];
 
-		__builtin_prefetch(&calls[call->next_sibling]);
+		__builtin_prefetch(later);
+		__builtin_prefetch(&later->total);
+		for (; visited != call->parent; visited = calls[visited].parent)
+			sums[calls[visited].row].depth--;
 		call->is_outermost = !sums[call->row].depth++;
-		if (call->is_outermost)
-			sums[call->row].total += call->total;
-		if (call->first_child) {
-			at = call->first_child;
-			continue;
-		}
-		while (at && (sums[calls[at].row].depth--, !calls[at].next_sibling))
-			at = calls[at].parent;
-		at = calls[at].next_sibling;
+		sums[call->row].total += call->is_outermost ? call->total : 0;
+		visited = builder->preorder[at];
 	}
-	enter_phase(builder, at ? SUMMING : DONE, at);
+	builder->visited = visited;
+	enter_phase(builder, end < count ? SUMMING : DONE, end);
 }
 
 static struct error *take_step(struct call_builder *builder)
@@ -352,6 +400,8 @@ static struct error *take_step(struct call_builder *builder)
 		return place_some(builder);
 	if (builder->phase == LINKING)
 		link_some(builder);
+	else if (builder->phase == ORDERING)
+		order_some(builder);
 	else
 		sum_some(builder);
 	return NULL;

@@ -125,14 +125,14 @@ struct error *scan_init(struct scan *scan, const struct query *query)
 	return scan_move(scan, query->range);
 }
 
-static void source_deinit(struct scan_source *source)
+static void source_deinit(const struct scan *scan, struct scan_source *source)
 {
 	struct history *history = &source->session->history;
 
 	for (uint32_t id = 0; id < source->context_end; id++)
 		if (source->group_of_context[id])
 			context_release(history, id);
-	for (uint32_t id = 0; id < source->frame_end; id++)
+	for (uint32_t id = 0; scan->sites.count && id < source->frame_end; id++)
 		if (source->leaf_of_frame[id].site)
 			frame_release(&history->stacks, id);
 	free(source->group_of_context);
@@ -148,7 +148,7 @@ void scan_deinit(struct scan *scan)
 {
 	scan_unpin(scan);
 	vector_for_each(source, &scan->sources)
-		source_deinit(source);
+		source_deinit(scan, source);
 	vector_for_each(string, &scan->held)
 		string_release(*string);
 	vector_free(&scan->held);
@@ -163,6 +163,8 @@ struct error *scan_prefetch(const struct query *query)
 {
 	const struct function *function;
 
+	/* Those that have been loaded already need then be looked up only once. */
+	workers_collect(query->sessions[0]->workspace->workers);
 	for (size_t i = 0; query_needs_symbols(query) && i < query->session_count; i++) {
 		struct stacks *stacks = &query->sessions[i]->history.stacks;
 

@@ -333,7 +333,8 @@ static ALWAYS_INLINE MUST_CHECK struct error *scan_step(struct scan *scan,
 				  .visit = visit,
 				  .context = context };
 
-	TRY(selection_visit_samples(&source->selection, step, scan_plain_sample, &pass));
+	TRY(selection_visit_samples(&source->selection, step, !scan->skips_frames,
+				    scan_plain_sample, &pass));
 	*sum = volume;
 	return NULL;
 }

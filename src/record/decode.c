@@ -155,8 +155,7 @@ static ALWAYS_INLINE struct cursor body_of(const struct decoder *decoder, const 
 	return body;
 }
 
-static __attribute__((noinline)) uint64_t peek_any_time(const struct decoder *decoder,
-							const void *bytes)
+uint64_t record_peek_any_time(const struct decoder *decoder, const void *bytes)
 {
 	struct perf_event_header header = record_header(bytes, decoder->swap);
 	struct cursor body = body_of(decoder, bytes, header);
@@ -185,17 +184,6 @@ static ALWAYS_INLINE uint64_t field_or(const void *bytes, uint8_t offset, bool s
 	struct cursor field = field_at(bytes, offset, swap);
 
 	return offset ? cursor_u64(&field) : otherwise;
-}
-
-uint64_t record_peek_time(const struct decoder *decoder, const void *bytes)
-{
-	struct perf_event_header header = record_header(bytes, false);
-	const struct record_layout *layout = decoder->layouts.items;
-
-	if (decoder->swap || decoder->layouts.count != 1 || header.type != PERF_RECORD_SAMPLE ||
-	    header.size < layout->offsets.rest)
-		return peek_any_time(decoder, bytes);
-	return field_or(bytes, layout->offsets.time, false, 0);
 }
 
 static ALWAYS_INLINE uint64_t optional_u64(struct cursor *cursor, uint64_t is_present)

@@ -165,7 +165,21 @@ static inline struct perf_event_header record_header(const void *bytes, bool swa
  * header.
  */
 bool record_decode(const struct decoder *decoder, const void *bytes, struct record *record);
-uint64_t record_peek_time(const struct decoder *decoder, const void *bytes);
+/* The slow half of the next. */
+uint64_t record_peek_any_time(const struct decoder *decoder, const void *bytes);
+
+static ALWAYS_INLINE uint64_t record_peek_time(const struct decoder *decoder, const void *bytes)
+{
+	struct perf_event_header header = record_header(bytes, false);
+	const struct record_layout *layout = decoder->layouts.items;
+	uint64_t time;
+
+	if (decoder->swap || decoder->layouts.count != 1 || header.type != PERF_RECORD_SAMPLE ||
+	    header.size < layout->offsets.rest || !layout->offsets.time)
+		return record_peek_any_time(decoder, bytes);
+	memcpy(&time, (const char *)bytes + layout->offsets.time, sizeof(time));
+	return time;
+}
 
 /* Walks the values of a read(2), a READ record or a sample's read field. */
 struct counter_reader {

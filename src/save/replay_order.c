@@ -213,7 +213,7 @@ struct error *replay_step(struct replay *replay, const struct selection *selecti
 
 	replay->time = MAX(replay->time, slice->start);
 	replay_forget_exited(replay);
-	TRY(selection_visit_samples(selection, step, replay_sample, &at));
+	TRY(selection_visit_samples(selection, step, true, replay_sample, &at));
 	TRY(replay_until(&at, UINT64_MAX));
 	TRY(replay_releases(replay, &slice->spans,
 			    MIN(slice->start + SLICE_LENGTH, selection->times.to)));

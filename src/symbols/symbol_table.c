@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 
+#include "base/huge.h"
 #include "base/text.h"
 #include "symbols/demangle.h"
 
@@ -385,8 +386,9 @@ static struct error *number_ordinals(struct symbol_table *table)
 	enum { LOOKAHEAD = 16 };
 	const struct symbol *symbols = table->symbols.items;
 	uint64_t count = table->symbols.count, slot_count = 2 * count + 1;
-	AUTO_FREE uint32_t *hashes = calloc(count + LOOKAHEAD, sizeof(*hashes));
-	AUTO_FREE uint32_t *latest = calloc(slot_count, sizeof(*latest)); /* index + 1, by name */
+	AUTO_FREE uint32_t *hashes = dense_calloc(count + LOOKAHEAD, sizeof(*hashes));
+	AUTO_FREE uint32_t *latest =
+		dense_calloc(slot_count, sizeof(*latest)); /* index + 1, by name */
 
 	TRY_ALLOC(hashes);
 	TRY_ALLOC(latest);
