@@ -168,18 +168,28 @@ bool read_small_file(const char *path, char *text, size_t size)
 	return length >= 0;
 }
 
-bool read_number_file(const char *path, int64_t *number)
+static bool parse_number(const char *text, int64_t *number)
 {
-	char text[32], *end;
-
-	if (!read_small_file(path, text, sizeof(text)))
-		return false;
-
+	char *end;
 	int64_t value = strtoll(text, &end, 0);
 
 	if (end != text)
 		*number = value;
 	return end != text;
+}
+
+bool read_number_file(const char *path, int64_t *number)
+{
+	char text[32];
+
+	return read_small_file(path, text, sizeof(text)) && parse_number(text, number);
+}
+
+bool reread_number(int fd, int64_t *number)
+{
+	char text[32] = {};
+
+	return pread(fd, text, sizeof(text) - 1, 0) > 0 && parse_number(text, number);
 }
 
 bool read_exactly(int fd, void *bytes, size_t size, uint64_t offset)

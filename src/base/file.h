@@ -45,6 +45,8 @@ MUST_CHECK struct error *read_file(const char *path, size_t limit, struct buffer
 /* Reads a short file of /proc or /sys, without its last newline. */
 bool read_small_file(const char *path, char *text, size_t size);
 bool read_number_file(const char *path, int64_t *number);
+/* The same for an open file of /proc or /sys, which gives its present value each time. */
+bool reread_number(int fd, int64_t *number);
 bool read_exactly(int fd, void *bytes, size_t size, uint64_t offset);
 
 /* Takes an exclusive flock(). Returns 0 or an errno value: EWOULDBLOCK after @patience nanoseconds.

@@ -2,8 +2,6 @@
 
 #include "base/prefetch.h"
 
-#define USUAL_UNWOUND_BYTES 768
-
 struct error *chain_builder_new(const struct chain_config *config, struct chain_builder **builder)
 {
 	TRY_ALLOC(*builder = calloc(1, sizeof(**builder)));
@@ -176,15 +174,28 @@ static __attribute__((noinline)) struct error *add_callers(struct chain_walk *wa
 	return NULL;
 }
 
-void chain_prefetch(const struct record *record, const struct sampled_maps *maps)
+static void prefetch_rules(const struct upcoming_chain *chain)
 {
-	uint64_t ip = record->sample.ip;
-	const struct sampled_vma *vma = sampled_maps_recent(maps, PERF_RECORD_MISC_USER, ip);
+	const struct sample_record *sample = &chain->record->sample;
+	const struct sampled_vma *vma =
+		sampled_maps_recent(chain->maps, PERF_RECORD_MISC_USER, sample->ip);
 
-	prefetch_bytes(record->sample.stack.at,
-		       MIN(record->sample.stack.left, USUAL_UNWOUND_BYTES));
 	if (vma)
-		unwind_prefetch_rule(vma->binary, sampled_vma_offset(vma, ip));
+		unwind_prefetch(sample, &(struct code_range){ .start = vma->start,
+							      .end = vma->end,
+							      .offset = vma->offset,
+							      .binary = vma->binary });
+}
+
+void chain_prefetch(const struct upcoming_chain *chains, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct cursor stack = chains[i].record->sample.stack;
+
+		prefetch_bytes(stack.at, MIN(stack.left, USUAL_UNWOUND_BYTES));
+	}
+	for (size_t i = 0; i < count; i++)
+		prefetch_rules(&chains[i]);
 }
 
 struct error *chain_build(struct chain_builder *builder, const struct record *record,

@@ -48,9 +48,14 @@ void chain_builder_free(struct chain_builder *builder);
 MUST_CHECK struct error *chain_build(struct chain_builder *builder, const struct record *record,
 				     struct thread *thread, bool wants_callers,
 				     struct built_chain *chain);
-/* Fetches the stack and the unwind rule that building this sample's chain is likely to need first.
- */
-void chain_prefetch(const struct record *record, const struct sampled_maps *maps);
+/* A sample whose chain will soon be built, and the maps that its process has so far. */
+struct upcoming_chain {
+	const struct record *record;
+	const struct sampled_maps *maps;
+};
+
+/* Fetches the stacks and the unwind rules that building these is likely to need. */
+void chain_prefetch(const struct upcoming_chain *chains, size_t count);
 /* Takes in the runtime's functions that a saved sample introduces, and builds no chain. */
 MUST_CHECK struct error *chain_define_scripts(struct chain_builder *builder,
 					      const struct record *record);

@@ -323,6 +323,9 @@ static struct error *add_by_leaf_rule(struct chain_walk *walk, struct cursor res
 	struct leaf_rule rule;
 
 	TRY(find_leaf_rule(walk, &rule));
+
+	bool has_record = rule.kind == LEAF_HAS_RECORD;
+
 	if (rule.kind == LEAF_RETURNS_BY_STACK) {
 		stack.left = MIN(stack.left, TOP_OF_STACK_BYTES);
 		cursor_take(&stack, rule.return_offset);
@@ -331,12 +334,20 @@ static struct error *add_by_leaf_rule(struct chain_walk *walk, struct cursor res
 		TRY(add_caller(walk, cursor_u64(&stack), FRAME_RETURN, CUT_NOT_COPIED));
 		if (walk->cut)
 			return NULL;
-		TRY(find_leaf_rule(walk, &rule));
+		TRY(unwind_has_record_at(walk->builder->unwinder, last_frame(walk)->binary,
+					 frame_code_offset(last_frame(walk)), &has_record));
 	}
-	if (rule.kind == LEAF_HAS_RECORD && !stack.overrun)
+	if (has_record && !stack.overrun)
 		return follow_frame_pointers(walk, rest, TRUST_IF_KEPT);
 	walk->cut = CUT_NOT_COPIED;
 	return NULL;
+}
+
+/* A copy that an absent page stopped may be as small, but its remedy is another. */
+static bool holds_only_top(const struct sample_record *sample)
+{
+	return sample->stack.left <= TOP_OF_STACK_BYTES &&
+	       !(sample->asked_for_copy && sample->is_copy_short);
 }
 
 /* Unwinds within the top of the stack, and only until a frame pointer can take over. */
@@ -350,6 +361,7 @@ static struct error *add_from_top(struct chain_walk *walk, struct cursor rest)
 	top.sample.is_copy_short &= top.sample.stack.left <= TOP_OF_STACK_BYTES;
 	top.sample.stack.left = MIN(top.sample.stack.left, TOP_OF_STACK_BYTES);
 	request.stops_at_record = true;
+	request.is_trial = !holds_only_top(&walk->record->sample);
 	TRY(unwind_and_join(walk, &request, rest, TRUST_IF_KEPT));
 	if (walk->cut != CUT_NOT_COPIED || walk->builder->unwound.end != UNWOUND_TO_RECORD ||
 	    walk->count - start.count > MAX_FRAMES_AT_TOP)
@@ -376,13 +388,6 @@ static void explain_end_of_copy(struct chain_walk *walk)
 		walk->cut = CUT_ABSENT_PAGE;
 		walk->builder->outcome.absent_page = unwound->stack_start + sample->stack.left;
 	}
-}
-
-/* A copy that an absent page stopped may be as small, but its remedy is another. */
-static bool holds_only_top(const struct sample_record *sample)
-{
-	return sample->stack.left <= TOP_OF_STACK_BYTES &&
-	       !(sample->asked_for_copy && sample->is_copy_short);
 }
 
 /* Tries the cheapest means first. Each that ends in a cut is taken back, unless it is the last. */

@@ -1,5 +1,7 @@
 #include "collect/reconcile.h"
 
+#include <fcntl.h>
+
 #include "base/file.h"
 #include "host/tasks.h"
 #include "machine/survey.h"
@@ -20,16 +22,19 @@ static bool has_new_device_events(struct reconciler *reconciler)
 {
 	int64_t before = reconciler->device_events;
 
-	return read_number_file(
-		       path_format("%s/kernel/uevent_seqnum", reconciler->machine->host->sys).text,
-		       &reconciler->device_events) &&
+	return reread_number(reconciler->device_events_fd, &reconciler->device_events) &&
 	       reconciler->device_events != before;
 }
 
 struct error *reconciler_init(struct reconciler *reconciler, struct machine *machine,
 			      struct capture *capture)
 {
-	*reconciler = (struct reconciler){ .machine = machine, .capture = capture };
+	struct path counter = path_format("%s/kernel/uevent_seqnum", machine->host->sys);
+
+	*reconciler =
+		(struct reconciler){ .machine = machine,
+				     .capture = capture,
+				     .device_events_fd = open(counter.text, O_RDONLY | O_CLOEXEC) };
 	reconciler->follows_user = capture_follows_user(capture, &reconciler->user);
 	has_new_device_events(reconciler);
 	TRY(survey_kernel(machine));
@@ -43,6 +48,8 @@ struct error *reconciler_init(struct reconciler *reconciler, struct machine *mac
 
 void reconciler_deinit(struct reconciler *reconciler)
 {
+	if (reconciler->machine)
+		close_fd(&reconciler->device_events_fd);
 	vector_free(&reconciler->unknown_pids);
 	vector_free(&reconciler->other_pids);
 }

@@ -11,6 +11,8 @@ struct reconciler {
 	struct time_range doubt; /* when records about tasks may have been lost */
 	bool wants_exits, wants_modules;
 	int64_t device_events;
+	int device_events_fd; /* It stays open, since it is read at nearly every poll; or it is -1.
+			       */
 	uint64_t next_survey, next_cgroup_survey;
 	uint64_t next_device_check, next_module_survey;
 	uint64_t next_search; /* for kernel code that no known module has */
@@ -25,6 +27,7 @@ struct reconciler {
 /* Learns what predates the capture. */
 MUST_CHECK struct error *reconciler_init(struct reconciler *reconciler, struct machine *machine,
 					 struct capture *capture);
+/* Accepts all zeroes. */
 void reconciler_deinit(struct reconciler *reconciler);
 
 void reconciler_doubt_since(struct reconciler *reconciler, uint64_t time);

@@ -290,37 +290,39 @@ static ALWAYS_INLINE bool may_be_cached(const struct session *session,
 void session_prefetch(struct session *session, struct record *const *samples, size_t count)
 {
 	const struct stacks *stacks = &session->history.stacks;
+	const bool wants_callers = !session->options.leaves_only;
 	const struct process *process = NULL;
-	struct lookup {
-		const struct record *record;
-		const struct sampled_maps *maps;
-		uint64_t key;
-	} lookups[RECORD_BATCH], *end = lookups;
+	struct upcoming_chain chains[RECORD_BATCH];
+	uint64_t keys[RECORD_BATCH]; /* They are 0 for chains that are never cached. */
+	size_t known = 0, unwound = 0;
 
 	assert(count <= RECORD_BATCH);
 	for (size_t i = 0; i < count; i++) {
 		struct record *record = samples[i];
+		uint64_t key = 0;
 
 		if (!process || process->pid != record->pid)
 			process = machine_find_process(&session->machine, record->pid);
-		if (!process || !process->sampled || !may_be_cached(session, &record->sample))
+		if (!process || !process->sampled)
 			continue;
-		record->sample.chain_hash =
-			chain_hash(stacks, record, !session->options.leaves_only);
-		*end = (struct lookup){ record, process->sampled,
-					chain_key(stacks, record->sample.chain_hash,
-						  process->sampled) };
-		__builtin_prefetch(chain_cache_entry(session->chain_cache, end++->key));
+		if (may_be_cached(session, &record->sample)) {
+			record->sample.chain_hash = chain_hash(stacks, record, wants_callers);
+			key = chain_key(stacks, record->sample.chain_hash, process->sampled);
+			__builtin_prefetch(chain_cache_entry(session->chain_cache, key));
+		}
+		keys[known] = key;
+		chains[known++] = (struct upcoming_chain){ record, process->sampled };
 	}
-	for (const struct lookup *lookup = lookups; lookup < end; lookup++) {
+	for (size_t i = 0; i < known; i++) {
 		const struct cached_chain *entry =
-			chain_cache_entry(session->chain_cache, lookup->key);
+			keys[i] ? chain_cache_entry(session->chain_cache, keys[i]) : NULL;
 
-		if (cached_chain_may_match(entry, lookup->key))
+		if (entry && cached_chain_may_match(entry, keys[i]))
 			stack_prefetch(stacks, entry->stack);
-		else if (lookup->record->sample.stack.left && !session->options.leaves_only)
-			chain_prefetch(lookup->record, lookup->maps);
+		else if (wants_callers && chains[i].record->sample.stack.left)
+			chains[unwound++] = chains[i];
 	}
+	chain_prefetch(chains, unwound);
 }
 
 static ALWAYS_INLINE struct error *store_sample(struct session *session,

@@ -22,6 +22,11 @@ struct call_site {
 MUST_CHECK struct error *call_site_at(struct unwind_tables *tables, uint64_t offset,
 				      struct call_site *site);
 
+static inline bool call_site_is_known(const struct unwind_tables *tables, uint64_t offset)
+{
+	return table_find(&tables->call_sites, &offset) != TABLE_ABSENT;
+}
+
 static inline bool call_site_is_call(const struct call_site *site)
 {
 	return site->kind > CALL_NONE;

@@ -47,3 +47,12 @@ static inline struct packed_rule *packed_rules_probe(const struct packed_rules *
 		at = (at + 1) & mask;
 	return &rules->entries[at];
 }
+
+/* Gives all zeroes if the table does not have it. */
+static inline struct packed_rule packed_rules_find(const struct packed_rules *rules,
+						   uint64_t offset)
+{
+	if (!rules->count || offset > UINT32_MAX)
+		return (struct packed_rule){};
+	return *packed_rules_probe(rules, offset);
+}

@@ -2,15 +2,14 @@
 #include "unwind/walk.h"
 
 #define WORD sizeof(uint64_t)
-#define PREFETCHED_STACK_BYTES 512
 
 /* A leaf may be at any instruction, so caching those would spread the calls over more memory. */
 static ALWAYS_INLINE struct error *find_rule(struct unwind_tables *tables, uint64_t offset,
 					     bool is_leaf, struct packed_rule *rule)
 {
-	if (!is_leaf && tables->packed.count) {
-		*rule = *packed_rules_probe(&tables->packed, offset);
-		if (rule->offset == offset && offset)
+	if (!is_leaf) {
+		*rule = packed_rules_find(&tables->packed, offset);
+		if (rule->offset)
 			return NULL;
 	}
 
@@ -29,21 +28,27 @@ static ALWAYS_INLINE uint64_t word_at(const uint8_t *stack, uint64_t depth)
 	return word;
 }
 
-/*
- * Each rule is needed to find the next, so their cache misses would add up. This starts them side
- * by side, for all the words near the top of the stack that may be return addresses.
- */
-static void prefetch_rules(const struct known_range *range, struct cursor stack)
+/* Any word near the top of the stack may be a return address. */
+void unwind_prefetch(const struct sample_record *sample, const struct code_range *code)
 {
-	const struct packed_rules *rules = &range->tables->packed;
+	const struct unwind_tables *tables = unwind_tables_so_far(code->binary);
 
-	for (size_t depth = 0; depth + WORD <= MIN(stack.left, PREFETCHED_STACK_BYTES);
+	if (!tables)
+		return;
+	rule_index_prefetch(&tables->rule_index, sample->ip - code->start + code->offset);
+	if (!tables->packed.count || sample->stack.left <= TOP_OF_STACK_BYTES)
+		return;
+
+	const struct packed_rules rules = tables->packed;
+	uint64_t start = code->start + 1, size = code->end - code->start;
+
+	for (size_t depth = 0; depth + WORD <= MIN(sample->stack.left, USUAL_UNWOUND_BYTES);
 	     depth += WORD) {
-		uint64_t distance = word_at(stack.at, depth) - 1 - range->code.start;
+		uint64_t distance = word_at(sample->stack.at, depth) - start;
+		uint32_t home = packed_rules_home(&rules, distance + code->offset);
 
-		if (distance < range->code.end - range->code.start)
-			__builtin_prefetch(&rules->entries[packed_rules_home(
-				rules, distance + range->code.offset)]);
+		/* A branch here would be mispredicted for nearly every frame. */
+		__builtin_prefetch(&rules.entries[home & -(uint32_t)(distance < size)]);
 	}
 }
 
@@ -63,9 +68,6 @@ struct error *walk_by_packed_rules(struct walk *walk, struct unwound *unwound)
 	size_t count = unwound->count;
 	struct packed_rule rule = {};
 
-	if (count == 1 && !stops_at_record && place.range.tables &&
-	    place.range.tables->packed.count)
-		prefetch_rules(&place.range, frame->stack);
 	while (place.range.tables) {
 		TRY(find_rule(place.range.tables, place_offset(&place), count == 1, &rule));
 		if (rule.kind < PACKED_FROM_SP || !can_step || count + 1 >= MAX_UNWOUND_FRAMES)

@@ -6,7 +6,6 @@
 #include "symbols/elf/eh_frame.h"
 #include "unwind/framing.h"
 #include "unwind/go.h"
-#include "unwind/unwind.h"
 
 /* Estimates of what libdw allocates. */
 #define COMPLEX_RULE_BYTES 1024
@@ -254,7 +253,7 @@ static struct error *attach(struct binary *binary, const struct architecture *ar
 	return read_binary(tables);
 }
 
-static struct unwind_tables *attached_to(const struct binary *binary)
+struct unwind_tables *unwind_tables_so_far(const struct binary *binary)
 {
 	struct attachment *attachment = binary_attachment(binary, ATTACHMENT_UNWIND);
 
@@ -279,11 +278,11 @@ struct error *unwind_tables_of(struct binary *binary, const struct architecture 
 	if (!binary->traits.has_unwind_rules)
 		return NULL;
 
-	struct unwind_tables *tables = attached_to(binary);
+	struct unwind_tables *tables = unwind_tables_so_far(binary);
 
 	if (UNLIKELY(!tables)) {
 		TRY(attach(binary, architecture));
-		tables = attached_to(binary);
+		tables = unwind_tables_so_far(binary);
 	}
 	if (tables->retry_after && tables->retry_after != binary_epoch(binary))
 		TRY(retry(tables));
@@ -291,22 +290,9 @@ struct error *unwind_tables_of(struct binary *binary, const struct architecture 
 	return NULL;
 }
 
-void unwind_prefetch_rule(const struct binary *binary, uint64_t offset)
-{
-	const struct unwind_tables *tables = attached_to(binary);
-
-	if (tables)
-		rule_index_prefetch(&tables->rule_index, offset);
-}
-
-bool unwind_tables_lack_file(const struct binary *binary)
-{
-	return attached_to(binary) && attached_to(binary)->retry_after;
-}
-
 bool unwind_tables_are_late(const struct binary *binary)
 {
-	return attached_to(binary) && attached_to(binary)->is_late;
+	return unwind_tables_so_far(binary) && unwind_tables_so_far(binary)->is_late;
 }
 
 Dwarf_Frame *unwind_tables_find(struct unwind_tables *tables, uint64_t address)

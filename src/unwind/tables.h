@@ -92,8 +92,8 @@ struct unwind_tables {
 MUST_CHECK struct error *unwind_tables_of(struct binary *binary,
 					  const struct architecture *architecture,
 					  struct unwind_tables **tables);
-/* Whether the binary or its debug file was wanted and could not be had. */
-bool unwind_tables_lack_file(const struct binary *binary);
+/* Reads nothing, and gives NULL if they have not been needed yet. */
+struct unwind_tables *unwind_tables_so_far(const struct binary *binary);
 /* Whether the binary has rules for all that ptop knows, but its file has not answered yet. */
 bool unwind_tables_are_late(const struct binary *binary);
 /* The caller frees the result. NULL if neither .eh_frame nor .debug_frame covers @address. */

@@ -298,6 +298,10 @@ static struct error *unwind(struct unwinder *unwinder, const struct unwind_reque
 	if (unwound->end == UNWOUND_TO_ROOT || was_exact || walk->has_ended_in_runtime ||
 	    (unwound->end == UNWOUND_TO_RECORD && !walk->has_guessed && request->stops_at_record))
 		return NULL;
+	/* A trial ends at any frame at all, and reading the code of each would hold up the loop. */
+	if (request->is_trial && unwound->end == UNWOUND_TO_END_OF_COPY && last.range.tables &&
+	    !call_site_is_known(last.range.tables, place_offset(&last) + 1))
+		return NULL;
 	return end_if_root(walk, &last, sp, unwound);
 }
 
@@ -376,16 +380,19 @@ struct error *unwind_leaf_rule_at(struct unwinder *unwinder, struct binary *bina
 	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
 	if (tables)
 		TRY(find_leaf_rule(tables, offset, rule));
-	rule->is_final = rule->kind != LEAF_NEEDS_UNWINDING || !unwind_tables_lack_file(binary);
 	return NULL;
 }
 
 struct error *unwind_has_record_at(struct unwinder *unwinder, struct binary *binary,
 				   uint64_t offset, bool *has_record)
 {
-	struct leaf_rule rule;
+	struct leaf_rule rule = { .kind = LEAF_NEEDS_UNWINDING };
+	struct unwind_tables *tables;
 
-	TRY(unwind_leaf_rule_at(unwinder, binary, offset, &rule));
+	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
+	/* Where the answer is no, the stack gets unwound, and so this rule has been packed. */
+	if (tables && packed_rules_find(&tables->packed, offset).kind != PACKED_FROM_SP)
+		TRY(find_leaf_rule(tables, offset, &rule));
 	*has_record = rule.kind == LEAF_HAS_RECORD;
 	return NULL;
 }

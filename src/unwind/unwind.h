@@ -7,6 +7,8 @@
 #include "unwind/frame.h"
 
 #define MAX_UNWOUND_FRAMES 1024
+/* Most of a stack's frames are within so many bytes of its top. */
+#define USUAL_UNWOUND_BYTES 640
 
 enum unwinder_kind { UNWINDER_LIBDW, UNWINDER_LIBUNWIND };
 
@@ -39,6 +41,8 @@ struct unwind_request {
 	void *context;
 	bool has_chain;	      /* the kernel has followed the frame pointers too */
 	bool stops_at_record; /* go only as far as is needed to join that chain */
+	bool is_trial; /* The copy is a part of a larger one, which is unwound if this ends too
+			  early. */
 };
 
 enum unwound_end {
@@ -95,7 +99,6 @@ struct leaf_rule {
 		LEAF_RETURNS_BY_LINK_REGISTER,
 	} kind;
 	uint32_t return_offset; /* for LEAF_RETURNS_BY_STACK, in bytes above the stack pointer */
-	bool is_final; /* if not, a file is missing, and binary_epoch() changes when it arrives */
 };
 
 struct unwinder;
@@ -123,8 +126,11 @@ MUST_CHECK struct error *unwind_leaf(struct unwinder *unwinder,
 MUST_CHECK struct error *unwind_leaf_rule_at(struct unwinder *unwinder, struct binary *binary,
 					     uint64_t offset, struct leaf_rule *rule);
 
-/* Fetches what finding the rule at @offset will need, if that has been found before. */
-void unwind_prefetch_rule(const struct binary *binary, uint64_t offset);
+/*
+ * Fetches the known rules of the sample's leaf, which must be in @code, and of its callers there.
+ * Each rule is needed to find the next, so their cache misses would add up.
+ */
+void unwind_prefetch(const struct sample_record *sample, const struct code_range *code);
 
 /* These are about a frame in the middle of a call. The binary must have a user. */
 MUST_CHECK struct error *unwind_framing_at(struct unwinder *unwinder, struct binary *binary,
