@@ -234,7 +234,6 @@ static void read_event_fd(struct capture *capture, struct event_fd *event,
 	}
 }
 
-/* A sampler without a counter is read only to see that its CPU has not been offline. */
 static bool needs_read(const struct capture *capture, const struct event_fd *event)
 {
 	enum purpose purpose = capture->evsels.items[event->evsel].purpose;
@@ -346,12 +345,23 @@ static struct error *collect_busy_times(struct capture *capture)
 	return NULL;
 }
 
+/* A sampler without a counter is read only to see that its CPU has not been offline. */
+static bool is_due(const struct capture *capture, const struct attachment *attachment, uint64_t now)
+{
+	vector_for_each(event, &attachment->fds)
+		if (capture->evsels.items[event->evsel].counter != NO_COUNTER)
+			return true;
+	return now - attachment->read_at >= CPU_CHECK_INTERVAL;
+}
+
 struct error *capture_read_counters(struct capture *capture, struct counter_value *changes)
 {
 	size_t size = change_count(capture) * sizeof(*changes);
+	uint64_t now = capture_now(capture);
 
 	vector_for_each(attachment, &capture->attachments)
-		counters_collect(capture, attachment);
+		if (is_due(capture, attachment, now))
+			counters_collect(capture, attachment);
 	if (capture->busy)
 		TRY(collect_busy_times(capture));
 	memcpy(changes, capture->changes, size);

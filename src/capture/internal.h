@@ -8,6 +8,7 @@
 #include "capture/ring.h"
 #include "capture/target_tasks.h"
 
+#define CPU_CHECK_INTERVAL (500 * MILLISECOND)
 #define NO_COUNTER UINT32_MAX
 
 enum target_kind { TARGET_CPUS, TARGET_CGROUP, TARGET_TASKS, TARGET_COMMAND, TARGET_USER };

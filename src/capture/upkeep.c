@@ -3,7 +3,6 @@
 
 #include "host/tasks.h"
 
-#define CPU_CHECK_INTERVAL (500 * MILLISECOND)
 #define SWEEP_INTERVAL (2 * SECOND)
 /* Going through all of /proc is followed by this many times as long a rest. */
 #define RECOVERY_REST 20

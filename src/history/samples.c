@@ -3,11 +3,6 @@
 
 _Static_assert(sizeof(struct sample) == 16, "the history's reach depends on it");
 
-static struct context *context_entry(const struct history *history, uint32_t id)
-{
-	return pool_at(&history->contexts, id, sizeof(struct context));
-}
-
 static void let_go_of_context(const struct context_key *context)
 {
 	comm_release(context->comm);
@@ -43,15 +38,6 @@ void contexts_deinit(struct history *history)
 	pool_deinit(&history->contexts);
 }
 
-/* The key has just been written field by field, which is also the fastest way to read it. */
-static ALWAYS_INLINE bool is_same_context(const struct context_key *a, const struct context_key *b)
-{
-	return a->maps == b->maps && a->cgroup == b->cgroup && a->user == b->user &&
-	       a->cmdline == b->cmdline && a->payload == b->payload &&
-	       a->cgroup_id == b->cgroup_id && a->event == b->event &&
-	       a->period_high == b->period_high;
-}
-
 static __attribute__((noinline)) struct error *find_context(struct history *history,
 							    const struct context_key *key)
 {
@@ -70,16 +56,13 @@ static __attribute__((noinline)) struct error *find_context(struct history *hist
 	return NULL;
 }
 
-/* Gives the caller a reference. A comm seldom has several contexts, so its last is tried first. */
+/* Gives the caller a reference. */
 static ALWAYS_INLINE struct error *intern_context(struct history *history,
 						  const struct context_key *key, uint32_t *id)
 {
-	const struct comm *comm = key->comm;
-
-	if (UNLIKELY(!comm->last_context ||
-		     !is_same_context(context_at(history, comm->last_context), key)))
+	if (UNLIKELY(!is_last_context(history, key)))
 		TRY(find_context(history, key));
-	*id = comm->last_context;
+	*id = key->comm->last_context;
 	context_entry(history, *id)->link.references++;
 	return NULL;
 }
@@ -134,8 +117,7 @@ static ALWAYS_INLINE struct error *find_room(struct history *history, uint64_t *
 {
 	struct slice *slice = history->slices.count ? *vector_last(&history->slices) : NULL;
 
-	if (UNLIKELY(!slice || *time - slice->start >= SLICE_LENGTH ||
-		     *time < history->sealed_until)) {
+	if (UNLIKELY(!slice || !slice_takes(history, slice, *time))) {
 		struct slice *found;
 
 		TRY(history_slice_for(history, *time, &found));
@@ -148,25 +130,6 @@ static ALWAYS_INLINE struct error *find_room(struct history *history, uint64_t *
 	}
 	*result = slice;
 	return vector_reserve(&slice->samples, slice->samples.count + 1);
-}
-
-static ALWAYS_INLINE void append_sample(struct history *history, struct slice *slice, uint64_t time,
-					uint32_t cpu, struct span_site site, uint64_t period)
-{
-	struct sample *sample = &slice->samples.items[slice->samples.count++];
-
-	if (UNLIKELY(time + 1 < history->end))
-		slice->is_out_of_order |=
-			sample > slice->samples.items && time - slice->start < sample[-1].offset;
-	else
-		history->end = time + 1;
-	if (UNLIKELY(period > UINT32_MAX))
-		slice->has_long_periods = true;
-	*sample = (struct sample){ .offset = time - slice->start,
-				   .cpu = MIN(cpu, UNKNOWN_CPU),
-				   .context = site.context,
-				   .stack = site.stack,
-				   .period_low = period };
 }
 
 struct error *history_add_known_sample(struct history *history, uint64_t time, uint32_t cpu,

@@ -313,6 +313,30 @@ static ALWAYS_INLINE void read_sample_tail(struct cursor *body, const struct rec
 	}
 }
 
+/* Reads the fields that have fixed places, and empties the others. The sample must have them. */
+static ALWAYS_INLINE void read_sample_start(const struct record_layout *layout, const void *bytes,
+					    bool swap, struct record *record)
+{
+	struct sample_record *sample = &record->sample;
+	struct sample_offsets offsets = layout->offsets;
+	struct cursor task = field_at(bytes, offsets.task, swap),
+		      cpu = field_at(bytes, offsets.cpu, swap);
+
+	record->type = PERF_RECORD_SAMPLE;
+	record->misc = record_header(bytes, swap).misc;
+	record->layout = layout;
+	record->pid = offsets.task ? (int32_t)cursor_u32(&task) : NO_TASK;
+	record->tid = offsets.task ? (int32_t)cursor_u32(&task) : NO_TASK;
+	record->cpu = offsets.cpu ? cursor_u32(&cpu) : NO_CPU;
+	record->time = field_or(bytes, offsets.time, swap, 0);
+	sample->ip = field_or(bytes, offsets.ip, swap, 0);
+	sample->period = field_or(bytes, offsets.period, swap, layout->fixed_period);
+	sample->read = sample->chain = sample->raw = sample->registers = sample->stack =
+		sample->items = (struct cursor){};
+	sample->cgroup = sample->register_abi = sample->chain_hash = 0;
+	sample->has_whole_stack = sample->is_copy_short = sample->asked_for_copy = false;
+}
+
 /* With the byte order fixed and all of this inlined, the cursor stays in registers. */
 static ALWAYS_INLINE bool decode_sample(const struct decoder *decoder, const void *bytes, bool swap,
 					struct record *record)
@@ -326,27 +350,11 @@ static ALWAYS_INLINE bool decode_sample(const struct decoder *decoder, const voi
 	if (UNLIKELY(!layout || header.size < layout->offsets.rest))
 		return false;
 
-	struct sample_offsets offsets = layout->offsets;
-	struct cursor task = field_at(bytes, offsets.task, swap),
-		      cpu = field_at(bytes, offsets.cpu, swap);
 	uint64_t type = layout->sample_type;
 
-	record->type = PERF_RECORD_SAMPLE;
-	record->misc = header.misc;
-	record->layout = layout;
-	record->pid = record->tid = NO_TASK;
-	if (offsets.task)
-		read_task(&task, record);
-	record->cpu = offsets.cpu ? cursor_u32(&cpu) : NO_CPU;
-	record->time = field_or(bytes, offsets.time, swap, 0);
-	sample->ip = field_or(bytes, offsets.ip, swap, 0);
-	sample->period = field_or(bytes, offsets.period, swap, layout->fixed_period);
-	sample->read = sample->chain = sample->raw = sample->registers = sample->stack =
-		sample->items = (struct cursor){};
-	sample->cgroup = sample->register_abi = sample->chain_hash = 0;
-	sample->has_whole_stack = sample->is_copy_short = sample->asked_for_copy = false;
-
-	body = cursor_over((const char *)bytes + offsets.rest, header.size - offsets.rest, swap);
+	read_sample_start(layout, bytes, swap, record);
+	body = cursor_over((const char *)bytes + layout->offsets.rest,
+			   header.size - layout->offsets.rest, swap);
 	if (UNLIKELY(type & PERF_SAMPLE_READ))
 		sample->read = cursor_split(&body, size_of_read(body, layout->read_format));
 	if (type & PERF_SAMPLE_CALLCHAIN)
@@ -481,9 +489,40 @@ static __attribute__((noinline)) bool decode_any(const struct decoder *decoder, 
 	return !body.overrun;
 }
 
+static __attribute__((noinline)) bool decode_native_sample(const struct decoder *decoder,
+							   const void *bytes, struct record *record)
+{
+	return decode_sample(decoder, bytes, false, record);
+}
+
+/* Most files have one event, and nothing after its samples' call chains. That takes no cursor. */
+static ALWAYS_INLINE bool decode_plain_sample(const struct record_layout *layout, const void *bytes,
+					      size_t size, struct record *record)
+{
+	size_t has_chain = !!(layout->sample_type & PERF_SAMPLE_CALLCHAIN);
+	size_t start = layout->offsets.rest + has_chain * sizeof(uint64_t);
+
+	if (layout->sample_type & (PERF_SAMPLE_READ | SAMPLE_TAIL_FIELDS) || size < start)
+		return false;
+
+	uint64_t length = field_or(bytes, has_chain ? layout->offsets.rest : 0, false, 0);
+
+	if (length > RECORD_MAX_SIZE || start + length * sizeof(uint64_t) != size)
+		return false;
+	read_sample_start(layout, bytes, false, record);
+	record->sample.chain.at = (const uint8_t *)bytes + start;
+	record->sample.chain.left = size - start;
+	return true;
+}
+
 bool record_decode(const struct decoder *decoder, const void *bytes, struct record *record)
 {
-	if (UNLIKELY(decoder->swap || record_header(bytes, false).type != PERF_RECORD_SAMPLE))
+	struct perf_event_header header = record_header(bytes, false);
+
+	if (UNLIKELY(decoder->swap || header.type != PERF_RECORD_SAMPLE))
 		return decode_any(decoder, bytes, record);
-	return decode_sample(decoder, bytes, false, record);
+	if (decoder->layouts.count == 1 &&
+	    decode_plain_sample(decoder->layouts.items, bytes, header.size, record))
+		return true;
+	return decode_native_sample(decoder, bytes, record);
 }

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "callchain/chain.h"
 #include "callchain/chain_cache.h"
+#include "history/samples.h"
 #include "session/oom_kills.h"
 #include "session/process_items.h"
 #include "session/saved_spans.h"
@@ -12,7 +13,6 @@
 /* However small the budget, this much of the present stays. */
 #define ALWAYS_KEPT SECOND
 #define LARGEST_EVICTION MIB
-#define LARGE_FILE_SAMPLES 10000
 
 struct error *workspace_init(struct workspace *workspace)
 {
@@ -187,25 +187,6 @@ struct error *session_name_thread(struct session *session, struct thread *thread
 	return history_add_task_event(&session->history, renaming);
 }
 
-/*
- * Symbols, above all the kernel's, take as long to load as a large file, so workers do it
- * meanwhile. With a build-id known, nothing later in the file can change where they come from.
- */
-static struct error *preload_symbols(struct session *session)
-{
-	struct stacks *stacks = &session->history.stacks;
-	const struct function *function;
-
-	pool_for_each(id, &stacks->frames) {
-		struct frame *frame = frame_at(stacks, id);
-		const struct binary *binary = frame_binary(&frame->key);
-
-		if (binary && binary->identity.build_id.size)
-			TRY(frame_function(frame, &function));
-	}
-	return NULL;
-}
-
 /* Where samples have been thinned, each stands for as many as its period tells. */
 static uint64_t weight_of_stack(const struct session *session, const struct record *record)
 {
@@ -238,6 +219,25 @@ void session_count_stack(struct session *session, const struct record *record,
 	}
 }
 
+static ALWAYS_INLINE struct context_key context_of_sample(const struct session *session,
+							  const struct record *record,
+							  const struct thread *thread)
+{
+	return session_context_of(session, record, thread,
+				  session->recording.events.items[record->layout->event].counts_as);
+}
+
+static __attribute__((noinline)) struct error *store_known_stack(struct session *session,
+								 const struct record *record,
+								 const struct thread *thread,
+								 uint32_t stack)
+{
+	struct context_key context = context_of_sample(session, record, thread);
+
+	return history_add_known_sample(&session->history, record->time, record->cpu, &context,
+					stack, record->sample.period);
+}
+
 /* Builds the sample's chain. Unless @key is 0, the chain goes into the cache under that. */
 static __attribute__((noinline)) struct error *store_new_chain(struct session *session,
 							       const struct record *record,
@@ -246,7 +246,7 @@ static __attribute__((noinline)) struct error *store_new_chain(struct session *s
 {
 	const struct sample_record *sample = &record->sample;
 	const struct event *event = &session->recording.events.items[record->layout->event];
-	struct context_key context = session_context_of(session, record, thread, event->counts_as);
+	struct context_key context = context_of_sample(session, record, thread);
 	struct history *history = &session->history;
 	AUTO(string_drop) struct string *payload = NULL;
 	struct built_chain chain;
@@ -348,15 +348,17 @@ static ALWAYS_INLINE struct error *store_sample(struct session *session,
 	if (!stack)
 		return store_new_chain(session, record, thread, key, outcome);
 
-	const struct event *event = &session->recording.events.items[record->layout->event];
-	struct context_key context = session_context_of(session, record, thread, event->counts_as);
-
 	if (entry->has_callers)
 		session_count_stack(session, record, process, entry->cut);
 	*outcome = (struct chain_outcome){ .has_user_frames = entry->has_user_frames,
 					   .cut = entry->cut };
-	return history_add_known_sample(&session->history, record->time, record->cpu, &context,
-					stack, sample->period);
+
+	struct context_key context = context_of_sample(session, record, thread);
+
+	if (history_try_known_sample(&session->history, record->time, record->cpu, &context, stack,
+				     sample->period))
+		return NULL;
+	return store_known_stack(session, record, thread, stack);
 }
 
 struct error *session_add_sample(struct session *session, const struct record *record,
@@ -423,9 +425,7 @@ struct error *session_add_record(void *context, const struct record *record)
 
 	switch (record->type) {
 	case PERF_RECORD_SAMPLE:
-		if (UNLIKELY(session->samples == LARGE_FILE_SAMPLES) && !session_is_live(session))
-			TRY(preload_symbols(session));
-		return add_saved_sample(session, record, true);
+		return session_add_saved(session, record, true);
 	case PERF_RECORD_LOST_SAMPLES:
 		/* Without a time, it is perf's closing sum of the LOST records. */
 		if (!record->time)
@@ -442,6 +442,23 @@ struct error *session_add_record(void *context, const struct record *record)
 	default:
 		return add_task_record(session, record);
 	}
+}
+
+struct error *session_add_records(struct session *session, struct record *records, size_t count)
+{
+	struct record *samples[RECORD_BATCH];
+	size_t sample_count = 0;
+
+	assert(count <= RECORD_BATCH);
+	for (struct record *record = records; record < records + count; record++)
+		if (record->type == PERF_RECORD_SAMPLE)
+			samples[sample_count++] = record;
+	if (sample_count)
+		session_prefetch(session, samples, sample_count);
+	for (const struct record *record = records; record < records + count; record++)
+		TRY(record->type == PERF_RECORD_SAMPLE ? add_saved_sample(session, record, true)
+						       : session_add_record(session, record));
+	return NULL;
 }
 
 size_t session_bytes(const struct session *session)

@@ -154,6 +154,9 @@ static inline struct wait_facts session_wait_facts(const struct session *session
 void session_prefetch(struct session *session, struct record *const *samples, size_t count);
 /* The record_sink that every source feeds. */
 MUST_CHECK struct error *session_add_record(void *session, const struct record *record);
+/* The same for a batch of a file's records. */
+MUST_CHECK struct error *session_add_records(struct session *session, struct record *records,
+					     size_t count);
 /* The same for a live sample that is no wait, and whose thread the caller has looked up. */
 MUST_CHECK struct error *session_add_sample(struct session *session, const struct record *record,
 					    struct thread *thread, struct chain_outcome *outcome);

@@ -3,6 +3,10 @@
 #include "perfdata/description.h"
 #include "record/items.h"
 
+/* The kernel's symbols take the longest to load, so they get the other processors first. */
+#define SAMPLES_BEFORE_KERNEL_SYMBOLS 10000
+#define SAMPLES_BEFORE_OTHER_SYMBOLS 200000
+
 struct file_source {
 	struct source source;
 	char *path;
@@ -113,23 +117,42 @@ static struct error *name_wait_event(struct recording *recording, const struct r
 	return event_rename(event, WAIT_EVENT);
 }
 
+/*
+ * Symbols can take as long to load as a large file, so workers do it meanwhile. With a build-id
+ * known, nothing later in the file can change where they come from.
+ */
+static struct error *preload_symbols(struct stacks *stacks, enum binary_kind kind)
+{
+	const struct function *function;
+
+	pool_for_each(id, &stacks->frames) {
+		struct frame *frame = frame_at(stacks, id);
+		const struct binary *binary = frame_binary(&frame->key);
+
+		if (binary && binary->identity.kind == kind && binary->identity.build_id.size)
+			TRY(frame_function(frame, &function));
+	}
+	return NULL;
+}
+
 static struct error *add_records(void *context, struct record *records, size_t count)
 {
 	struct file_source *file = context;
-	struct record *samples[RECORD_BATCH];
-	size_t sample_count = 0;
+	struct session *session = file->session;
+	uint64_t before = session->samples;
 
 	/* A pipe brings its build-ids among the records. */
 	TRY(apply_build_ids(file));
-	for (struct record *record = records; record < records + count; record++)
-		if (record->type == PERF_RECORD_SAMPLE)
-			samples[sample_count++] = record;
-	session_prefetch(file->session, samples, sample_count);
-	for (const struct record *record = records; record < records + count; record++) {
+	for (const struct record *record = records; record < records + count; record++)
 		if (record->type == PERF_RECORD_SAMPLE && UNLIKELY(record->sample.items.left))
-			TRY(name_wait_event(&file->session->recording, record));
-		TRY(session_add_record(file->session, record));
-	}
+			TRY(name_wait_event(&session->recording, record));
+	TRY(session_add_records(session, records, count));
+	if (before < SAMPLES_BEFORE_KERNEL_SYMBOLS &&
+	    session->samples >= SAMPLES_BEFORE_KERNEL_SYMBOLS)
+		return preload_symbols(&session->history.stacks, BINARY_KERNEL);
+	if (before < SAMPLES_BEFORE_OTHER_SYMBOLS &&
+	    session->samples >= SAMPLES_BEFORE_OTHER_SYMBOLS)
+		return preload_symbols(&session->history.stacks, BINARY_FILE);
 	return NULL;
 }
 
