@@ -345,13 +345,27 @@ static struct error *collect_busy_times(struct capture *capture)
 	return NULL;
 }
 
-/* A sampler without a counter is read only to see that its CPU has not been offline. */
+static bool has_had_samples(const struct capture *capture, uint32_t cpu)
+{
+	for (enum purpose purpose = FOR_SAMPLES; cpu != NO_CPU && purpose < RING_PURPOSES;
+	     purpose++)
+		if (capture->rings[purpose].by_cpu &&
+		    capture->rings[purpose].by_cpu[cpu].had_records)
+			return true;
+	return false;
+}
+
+/*
+ * A sampler without a counter is read only to see that its CPU has not been offline. Samples
+ * mostly show that as well, and they interrupt nobody.
+ */
 static bool is_due(const struct capture *capture, const struct attachment *attachment, uint64_t now)
 {
 	vector_for_each(event, &attachment->fds)
 		if (capture->evsels.items[event->evsel].counter != NO_COUNTER)
 			return true;
-	return now - attachment->read_at >= CPU_CHECK_INTERVAL;
+	return !has_had_samples(capture, attachment->cpu) ||
+	       now - attachment->read_at >= CPU_CHECK_INTERVAL;
 }
 
 struct error *capture_read_counters(struct capture *capture, struct counter_value *changes)

@@ -82,6 +82,7 @@ static uint64_t marked_bytes(const struct ring *ring)
 size_t ring_mark(struct ring *ring)
 {
 	ring->head = load_head(ring);
+	ring->had_records = ring->head != ring->tail;
 	return MIN(marked_bytes(ring), ring->shape.size);
 }
 

@@ -579,6 +579,37 @@ static void test_counters_give_changes_by_cpu(void **state)
 	assert_int_equal(changes[FAULTS][0].running, SECOND);
 }
 
+/* The fake kernel notes the time of each read as the event's time enabled. */
+static bool was_sampler_just_read(const struct rig *rig, uint32_t cpu)
+{
+	vector_for_each(event, &rig->kernel->events)
+		if (event->is_open && event->attr.sample_period && event->place.cpu == cpu)
+			return event->enabled_time == rig->kernel->now;
+	fail_msg("CPU %u has no sampler", cpu);
+	return false;
+}
+
+static void test_a_busy_cpu_is_seldom_interrupted_for_its_sampler(void **state)
+{
+	struct rig *rig = *state;
+	struct counter_value changes[64];
+	unsigned busy_reads = 0;
+
+	rig->config.events = "cpu-clock";
+	fake_thread(rig->kernel, PID, PID);
+	assert_ok(vector_push(&rig->config.pids, PID));
+	start(rig);
+	for (int polls = 0; polls < 10; polls++) {
+		write_samples(rig, 1, 1);
+		rig->kernel->now += 100 * MILLISECOND;
+		poll_rings(rig, NO_QUOTA);
+		assert_ok(capture_read_counters(rig->capture, changes));
+		assert_true(was_sampler_just_read(rig, 0));
+		busy_reads += was_sampler_just_read(rig, 1);
+	}
+	assert_int_equal(busy_reads, 2);
+}
+
 static void test_fixed_period_of_software_events(void **state)
 {
 	struct rig *rig = *state;
@@ -746,6 +777,7 @@ int main(void)
 		rig_test(test_ordinary_user_gets_own_processes),
 		rig_test(test_refusals_name_a_remedy),
 		rig_test(test_counters_give_changes_by_cpu),
+		rig_test(test_a_busy_cpu_is_seldom_interrupted_for_its_sampler),
 		rig_test(test_fixed_period_of_software_events),
 		rig_test(test_tasks_are_picked_from_whole_cpus),
 		rig_test(test_a_command_is_sampled_from_its_exec),

@@ -16,6 +16,11 @@
 /* The frame pointer, the stack pointer and the pc of x86-64. */
 #define BP_SP_AND_IP 0x1c0
 
+/* What a sample points to. */
+struct sample_bytes {
+	uint64_t chain[DEPTH + 3], registers[3], top[2];
+};
+
 struct twins {
 	struct synthetic *each[2]; /* The second has no cache. */
 	uint64_t seed, time;
@@ -23,11 +28,30 @@ struct twins {
 	struct path program;
 	uint64_t text, text_size, entry; /* offsets in that */
 	uint64_t chains[CHAINS][DEPTH];
+
+	/* The first gets its records in batches, so that it prepares for samples across changes. */
+	struct record batch[RECORD_BATCH];
+	struct sample_bytes samples[RECORD_BATCH];
+	struct label names[RECORD_BATCH];
+	size_t batched;
 };
 
 static uint64_t pick(struct twins *twins, uint64_t limit)
 {
 	return random_below(&twins->seed, limit);
+}
+
+static void flush_batch(struct twins *twins)
+{
+	assert_ok(session_add_records(twins->each[0]->session, twins->batch,
+				      TAKE_OR(twins->batched, 0)));
+}
+
+/* Gives a copy that lasts as long as the next record. */
+static const char *keep_name(struct twins *twins, struct label name)
+{
+	twins->names[twins->batched] = name;
+	return twins->names[twins->batched].text;
 }
 
 static void tell(struct twins *twins, int32_t pid, struct record record)
@@ -36,8 +60,10 @@ static void tell(struct twins *twins, int32_t pid, struct record record)
 	record.pid = record.tid = pid;
 	record.time = SYNTHETIC_ORIGIN + twins->time;
 	record.layout = &twins->layout;
-	for (size_t i = 0; i < 2; i++)
-		assert_ok(session_add_record(twins->each[i]->session, &record));
+	assert_ok(session_add_record(twins->each[1]->session, &record));
+	twins->batch[twins->batched++] = record;
+	if (twins->batched == RECORD_BATCH)
+		flush_batch(twins);
 }
 
 /* Its functions keep frame pointers, except the leaf. It starts in the first. */
@@ -72,7 +98,8 @@ static void build_program(struct twins *twins)
 static void remap(struct twins *twins, int32_t pid, uint32_t slot)
 {
 	uint64_t what = pick(twins, 8);
-	struct label library = format_label("/nonexistent/lib%u.so", (unsigned)what);
+	const char *library =
+		keep_name(twins, format_label("/nonexistent/lib%u.so", (unsigned)what));
 
 	tell(twins, pid,
 	     (struct record){ .type = PERF_RECORD_MMAP2,
@@ -80,7 +107,7 @@ static void remap(struct twins *twins, int32_t pid, uint32_t slot)
 					.length = LIBRARY_SIZE,
 					.executable = what != 0,
 					.path = what == 1  ? "//anon"
-						: what < 4 ? library.text
+						: what < 4 ? library
 							   : twins->program.text } });
 }
 
@@ -105,6 +132,7 @@ static void compile_anew(struct twins *twins, int32_t pid)
 				   .kind = FUNCTION_NAMED,
 				   .name = name.text };
 
+	flush_batch(twins);
 	for (size_t i = 0; i < 2; i++) {
 		struct process *process =
 			machine_find_process(&twins->each[i]->session->machine, pid);
@@ -116,38 +144,43 @@ static void compile_anew(struct twins *twins, int32_t pid)
 
 static void change_module(struct twins *twins)
 {
-	struct label name = format_label("bpf_prog_%u", (unsigned)pick(twins, 3));
+	const char *name = keep_name(twins, format_label("bpf_prog_%u", (unsigned)pick(twins, 3)));
 
 	tell(twins, 0,
 	     (struct record){ .type = PERF_RECORD_KSYMBOL,
 			      .ksymbol = { .address = KERNEL_START,
 					   .length = LIBRARY_SIZE,
 					   .flags = pick(twins, 3) ? 0 : KSYMBOL_UNREGISTER,
-					   .name = name.text } });
+					   .name = name } });
 }
 
 static void take_sample(struct twins *twins, int32_t pid)
 {
 	const uint64_t *addresses = twins->chains[pick(twins, CHAINS)];
 	bool is_in_kernel = !pick(twins, 4);
-	uint64_t chain[DEPTH + 3] = { PERF_CONTEXT_KERNEL, KERNEL_START + 16, PERF_CONTEXT_USER };
-	uint64_t registers[] = { 0x7000, 0x6000, addresses[0] };
-	/* One chain comes with several return addresses, which matter if its leaf has no frame. */
-	uint64_t top[2] = { addresses[1 + pick(twins, 2)], addresses[1 + pick(twins, 2)] };
+	struct sample_bytes *bytes = &twins->samples[twins->batched];
 	size_t skipped = is_in_kernel ? 0 : 2;
 	struct record record = { .type = PERF_RECORD_SAMPLE,
 				 .misc = is_in_kernel ? PERF_RECORD_MISC_KERNEL
 						      : PERF_RECORD_MISC_USER,
-				 .sample = { .ip = chain[1], .period = 1 } };
+				 .sample.period = 1 };
 
-	memcpy(chain + 3, addresses, sizeof(*twins->chains));
-	record.sample.ip = chain[skipped + 1];
-	record.sample.chain =
-		cursor_over(chain + skipped, sizeof(chain) - skipped * sizeof(*chain), false);
+	*bytes = (struct sample_bytes){
+		.chain = { PERF_CONTEXT_KERNEL, KERNEL_START + 16, PERF_CONTEXT_USER },
+		.registers = { 0x7000, 0x6000, addresses[0] },
+	};
+	/* One chain comes with several return addresses, which matter if its leaf has no frame. */
+	for (size_t i = 0; i < ARRAY_SIZE(bytes->top); i++)
+		bytes->top[i] = addresses[1 + pick(twins, 2)];
+	memcpy(bytes->chain + 3, addresses, sizeof(*twins->chains));
+	record.sample.ip = bytes->chain[skipped + 1];
+	record.sample.chain = cursor_over(bytes->chain + skipped,
+					  sizeof(bytes->chain) - skipped * sizeof(uint64_t), false);
 	if (twins->layout.user_register_mask) {
 		record.sample.register_abi = PERF_SAMPLE_REGS_ABI_64;
-		record.sample.registers = cursor_over(registers, sizeof(registers), false);
-		record.sample.stack = cursor_over(top, sizeof(top), false);
+		record.sample.registers =
+			cursor_over(bytes->registers, sizeof(bytes->registers), false);
+		record.sample.stack = cursor_over(bytes->top, sizeof(bytes->top), false);
 	}
 	tell(twins, pid, record);
 }
@@ -175,6 +208,7 @@ static void live_a_while(struct twins *twins)
 		else
 			take_sample(twins, pid);
 	}
+	flush_batch(twins);
 	for (size_t i = 0; i < 2; i++) {
 		twins->each[i]->time = twins->time;
 		synthetic_seal(twins->each[i]);

@@ -69,6 +69,53 @@ static void a_sample_survives_encoding(void **state)
 	assert_false(record_decode(&decoder, bytes.data, &record));
 }
 
+/* With one event, a sample that ends with its call chain is decoded by a shorter way. */
+static void one_event_decodes_as_several_do(UNUSED void **state)
+{
+	static const uint64_t fields[] = { PERF_SAMPLE_IP,	  PERF_SAMPLE_TID,
+					   PERF_SAMPLE_TIME,	  PERF_SAMPLE_ADDR,
+					   PERF_SAMPLE_CPU,	  PERF_SAMPLE_PERIOD,
+					   PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_CGROUP,
+					   PERF_SAMPLE_WEIGHT };
+	size_t with_chains = 0, refused = 0;
+	uint64_t seed = 1;
+
+	for (int round = 0; round < 20000; round++) {
+		AUTO(decoder_deinit) struct decoder one = {};
+		AUTO(decoder_deinit) struct decoder several = {};
+		uint64_t words[12], type = 0;
+		struct perf_event_header header = {
+			.type = PERF_RECORD_SAMPLE,
+			.size = sizeof(*words) * (1 + random_below(&seed, ARRAY_SIZE(words))),
+		};
+		struct record a, b;
+
+		for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+			type |= random_below(&seed, 2) * fields[i];
+		/* A length of 2^61 and a little would wrap around to a small number of bytes. */
+		for (size_t i = 1; i < ARRAY_SIZE(words); i++)
+			words[i] = random_below(&seed, 4) | (uint64_t)!random_below(&seed, 8) << 61;
+		memcpy(words, &header, sizeof(header));
+		add_events(&one, type, 1);
+		add_events(&several, type, 2);
+
+		bool is_whole = record_decode(&several, words, &b);
+
+		assert_int_equal(record_decode(&one, words, &a), is_whole);
+		refused += !is_whole;
+		if (!is_whole)
+			continue;
+		assert_int_equal(record_peek_time(&one, words), b.time);
+		assert_true(a.pid == b.pid && a.tid == b.tid && a.cpu == b.cpu && a.time == b.time);
+		assert_true(a.sample.ip == b.sample.ip && a.sample.period == b.sample.period);
+		assert_int_equal(a.sample.cgroup, b.sample.cgroup);
+		assert_int_equal(a.sample.chain.left, b.sample.chain.left);
+		assert_true(!a.sample.chain.left || a.sample.chain.at == b.sample.chain.at);
+		with_chains += a.sample.chain.left != 0;
+	}
+	assert_true(with_chains > 1000 && refused > 1000);
+}
+
 static void other_records_survive_encoding(void **state)
 {
 	AUTO(decoder_deinit) struct decoder decoder = {};
@@ -254,6 +301,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_sample_survives_encoding),
+		cmocka_unit_test(one_event_decodes_as_several_do),
 		cmocka_unit_test(other_records_survive_encoding),
 		cmocka_unit_test(fields_of_no_interest_are_stepped_over),
 		cmocka_unit_test(a_group_shares_its_times),

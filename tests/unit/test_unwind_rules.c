@@ -1,5 +1,6 @@
 /*
- * Rules on their own: aarch64 stacks made by hand, DWARF expressions, and the ranges of .eh_frame.
+ * Rules on their own: aarch64 stacks made by hand, seeded rows, DWARF expressions, and the ranges
+ * of .eh_frame.
  */
 #include <dwarf.h>
 #include <fcntl.h>
@@ -96,6 +97,83 @@ static void unwinds_aarch64(void **state)
 	unwinder_free(unwinder);
 	code_fixture_deinit(&fixture);
 	assert_fails(unwinder_new(UNWINDER_LIBDW, "s390x", &unwinder), "--call-graph fp");
+}
+
+/* Adds a row of random length, in which the stack is @depth deep. A depth of 0 has no rule. */
+static void add_row(struct buffer *source, u32_vector *depths, uint32_t depth, uint64_t *seed)
+{
+	uint64_t length = 1 + random_below(seed, random_below(seed, 4) ? 12 : 400);
+
+	buffer_printf(source, ".skip %u, 0x90\n", (unsigned)length);
+	while (length--)
+		assert_ok(vector_push(depths, depth));
+}
+
+static uint32_t change_depth(struct buffer *source, uint64_t *seed)
+{
+	uint32_t depth = 8 * (1 + random_below(seed, 20));
+
+	buffer_printf(source, ".cfi_def_cfa_offset %u\n", depth);
+	return depth;
+}
+
+/* Gives the depth of the stack at each byte from _start on. */
+static void assemble_random_rows(u32_vector *depths, uint64_t *seed)
+{
+	AUTO_BUFFER struct buffer source = {};
+
+	buffer_puts(&source, ".globl _start\n_start:\n");
+	for (int functions = 0; functions < 40; functions++) {
+		buffer_puts(&source, ".cfi_startproc\n");
+		for (uint64_t rows = 1 + random_below(seed, 4); rows; rows--) {
+			uint32_t depth = change_depth(&source, seed);
+
+			add_row(&source, depths, depth, seed);
+			if (random_below(seed, 2))
+				continue;
+			/* This is an early return, as compilers describe it. */
+			buffer_puts(&source, ".cfi_remember_state\n");
+			add_row(&source, depths, change_depth(&source, seed), seed);
+			buffer_puts(&source, ".cfi_restore_state\n");
+			add_row(&source, depths, depth, seed);
+		}
+		buffer_puts(&source, ".cfi_endproc\n");
+		if (!random_below(seed, 4))
+			add_row(&source, depths, 0, seed);
+	}
+	put_file("p.s", buffer_text(&source));
+	assert_true(shell("cc -nostdlib -static -Wl,--build-id -o p p.s"));
+}
+
+static void remembers_each_row_for_its_own_bytes_only(UNUSED void **state)
+{
+#ifndef __x86_64__
+	need(false, "an x86-64 machine");
+#endif
+	for (uint64_t round = 1, seed = 1; round <= 3; round++) {
+		AUTO_VECTOR u32_vector depths = {};
+		struct code_fixture fixture;
+		struct unwinder *unwinder;
+
+		assemble_random_rows(&depths, &seed);
+		code_fixture_init(&fixture, false);
+		assert_ok(unwinder_new(UNWINDER_LIBDW, "x86_64", &unwinder));
+
+		struct binary *binary = code_fixture_file(&fixture, "p");
+		uint64_t start = offset_of_symbol("p", "_start");
+
+		for (size_t asked = 0; asked < 4 * depths.count; asked++) {
+			uint64_t at = random_below(&seed, depths.count);
+			struct leaf_rule rule;
+
+			assert_ok(unwind_leaf_rule_at(unwinder, binary, start + at, &rule));
+			assert_int_equal(rule.kind == LEAF_RETURNS_BY_STACK ? rule.return_offset + 8
+									    : 0,
+					 depths.items[at]);
+		}
+		unwinder_free(unwinder);
+		code_fixture_deinit(&fixture);
+	}
 }
 
 static void evaluates_expressions(void **state)
@@ -211,6 +289,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		scratch_test(unwinds_aarch64),
+		scratch_test(remembers_each_row_for_its_own_bytes_only),
 		cmocka_unit_test(evaluates_expressions),
 		scratch_test(scans_as_readelf_does),
 		scratch_test(ignores_huge_tables),
