@@ -8,12 +8,14 @@
 #include "archive/source.h"
 #include "base/suggest.h"
 #include "base/when.h"
+#include "cli/allocator.h"
 #include "history/selection.h"
 #include "session/cuts.h"
 #include "source/file.h"
 
 #define PROGRESS_AFTER (300 * MILLISECOND)
 #define PROGRESS_EVERY (100 * MILLISECOND)
+#define LARGE_INPUT (32 * MIB)
 
 const struct option_use file_filter_options[] = {
 	{ 0, "Which samples:" }, { 'e', "event:file" }, { 0, "time" },
@@ -49,9 +51,13 @@ static struct error *load_until_interrupted(struct session *session)
 	 * ptop.
 	 */
 	bool is_pipe = !source_progress(session).size, has_shown = false;
+	char *heap_end =
+		source_progress(session).size >= LARGE_INPUT ? grow_heap_in_large_steps() : NULL;
 	struct error *error = NULL;
 
 	while (!error && source_progress(session).is_loading) {
+		if (heap_end)
+			heap_end = advise_new_heap(heap_end);
 		if (clock_now() >= next_progress) {
 			show_progress(session);
 			has_shown = true;

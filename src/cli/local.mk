@@ -1,4 +1,5 @@
 libptop_a_SOURCES += \
+	src/cli/allocator.c src/cli/allocator.h \
 	src/cli/buildid_cache.c \
 	src/cli/buildid_list.c \
 	src/cli/calls.c \

@@ -2,8 +2,8 @@
 #include "cli/commands.h"
 
 #include "base/suggest.h"
+#include "cli/allocator.h"
 #include "host/tasks.h"
-#include <malloc.h>
 
 const struct option_use target_options[] = {
 	{ 0, "Target:" },  { 'a', "all-cpus" },	    { 'p', "pid" },
@@ -48,14 +48,6 @@ struct saver_config saver_config_of(const struct settings *settings)
 	return (struct saver_config){ .path = settings->output,
 				      .keep = settings->keep ?: default_keep,
 				      .store_binaries = !settings->skip_cache };
-}
-
-/* Once it has freed a large block, glibc would take all such from the heap, and keep the holes. */
-static void keep_large_blocks_off_the_heap(void)
-{
-#ifdef M_MMAP_THRESHOLD
-	mallopt(M_MMAP_THRESHOLD, (int)(256 * KIB));
-#endif
 }
 
 static struct error *refuse_name(const char *name)
