@@ -39,17 +39,19 @@ void unwind_prefetch(const struct sample_record *sample, const struct code_range
 	if (!tables->packed.count || sample->stack.left <= TOP_OF_STACK_BYTES)
 		return;
 
-	const struct packed_rules rules = tables->packed;
+	size_t words = MIN(sample->stack.left, USUAL_UNWOUND_BYTES) / WORD, count = 0;
 	uint64_t start = code->start + 1, size = code->end - code->start;
+	uint64_t calls[USUAL_UNWOUND_BYTES / WORD];
 
-	for (size_t depth = 0; depth + WORD <= MIN(sample->stack.left, USUAL_UNWOUND_BYTES);
-	     depth += WORD) {
-		uint64_t distance = word_at(sample->stack.at, depth) - start;
-		uint32_t home = packed_rules_home(&rules, distance + code->offset);
-
-		/* A branch here would be mispredicted for nearly every frame. */
-		__builtin_prefetch(&rules.entries[home & -(uint32_t)(distance < size)]);
+	/* A branch here would be mispredicted for nearly every frame. */
+#pragma GCC unroll 4
+	for (size_t i = 0; i < words; i++) {
+		calls[count] = word_at(sample->stack.at, i * WORD) - start;
+		count += calls[count] < size;
 	}
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(&tables->packed.entries[packed_rules_home(
+			&tables->packed, calls[i] + code->offset)]);
 }
 
 /* Anything unusual ends the loop before the frame is changed, and is left to the stepper. */

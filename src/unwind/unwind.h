@@ -8,7 +8,7 @@
 
 #define MAX_UNWOUND_FRAMES 1024
 /* Most of a stack's frames are within so many bytes of its top. */
-#define USUAL_UNWOUND_BYTES 640
+#define USUAL_UNWOUND_BYTES 512
 
 enum unwinder_kind { UNWINDER_LIBDW, UNWINDER_LIBUNWIND };
 
