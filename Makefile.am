@@ -124,6 +124,7 @@ libtesting_a_SOURCES = \
 check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_added_events \
 	tests/unit/test_allocations \
+	tests/unit/test_allocator \
 	tests/unit/test_archiver \
 	tests/unit/test_base_containers \
 	tests/unit/test_base_files \

@@ -22,8 +22,8 @@ struct cached_chain {
 	 */
 	uint64_t check;
 	uint32_t stack;
-	uint32_t tag
-	    : CHAIN_TAG_BITS;	  /* These bits of the key spare most misses a look at the stack. */
+	/* These bits of the key spare most misses a look at the stack. */
+	uint32_t tag : CHAIN_TAG_BITS;
 	uint32_t return_slot : 6; /* The word of the stack that has that address, plus 1; or 0. */
 	uint32_t cut : 6;	  /* enum stack_cut */
 	uint32_t has_user_frames : 1;

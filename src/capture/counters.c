@@ -357,7 +357,7 @@ static bool has_had_samples(const struct capture *capture, uint32_t cpu)
 
 /*
  * A sampler without a counter is read only to see that its CPU has not been offline. Samples
- * mostly show that as well, and they interrupt nobody.
+ * mostly show that as well, and unlike a read they need no interrupt of that CPU.
  */
 static bool is_due(const struct capture *capture, const struct attachment *attachment, uint64_t now)
 {

@@ -25,7 +25,7 @@ struct ring {
 	const uint8_t *data;
 	struct ring_shape shape;
 	uint64_t head, tail; /* the bytes between these are marked for the next copy */
-	bool had_records;    /* at the last mark */
+	bool had_records;    /* The last mark found some. */
 	bool owes_loss;	     /* it was found full, and the kernel's LOST record is yet to come */
 };
 

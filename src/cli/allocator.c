@@ -1,6 +1,7 @@
 #include "cli/allocator.h"
 
 #include <malloc.h>
+#include <sys/resource.h>
 
 #include "base/huge.h"
 
@@ -14,8 +15,18 @@ void keep_large_blocks_off_the_heap(void)
 #endif
 }
 
+static bool is_limited(int resource)
+{
+	struct rlimit limit;
+
+	return getrlimit(resource, &limit) || limit.rlim_cur != RLIM_INFINITY;
+}
+
 char *grow_heap_in_large_steps(void)
 {
+	/* These limits count the part of a step that is never used. */
+	if (is_limited(RLIMIT_DATA) || is_limited(RLIMIT_AS))
+		return NULL;
 #ifdef M_TOP_PAD
 	mallopt(M_TOP_PAD, (int)HEAP_STEP);
 	mallopt(M_MMAP_THRESHOLD, (int)(2 * HUGE_PAGE_SIZE));

@@ -6,8 +6,10 @@ void keep_large_blocks_off_the_heap(void);
 
 /*
  * Loading a large file fills tens of megabytes, and with small pages a tenth of its time goes to
- * page faults. The first of these gives where the heap ends. The second asks for huge pages for
- * what has been added since @end, and gives the new end. Call it between the steps of the loading.
+ * page faults. This prepares for huge ones, and gives where the heap ends. Under a limit on memory,
+ * it does nothing and gives NULL.
  */
 char *grow_heap_in_large_steps(void);
+/* Asks for huge pages for what the heap has gained since it had this @end, and gives its new one.
+ */
 char *advise_new_heap(char *end);

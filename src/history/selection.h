@@ -48,7 +48,8 @@ struct entry {
 	uint32_t cpu;
 	uint32_t count;		 /* It is 1, unless the entry is the sum of so many. */
 	const struct span *span; /* NULL for a sample */
-	uint32_t later_stack; /* It is of a sample that comes soon, or else 0; for prefetching. */
+	/* A visitor may fetch memory for this stack of a sample that comes soon. It may be 0. */
+	uint32_t later_stack;
 };
 
 typedef struct error *entry_visitor(void *context, const struct entry *entry);

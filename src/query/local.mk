@@ -22,6 +22,7 @@ libptop_a_SOURCES += \
 	src/query/profile.c src/query/profile.h \
 	src/query/query.c src/query/query.h \
 	src/query/scan.c src/query/scan.h \
+	src/query/scan_leaves.c \
 	src/query/scan_sites.c \
 	src/query/scan_waits.c \
 	src/query/script_names.c src/query/script_names.h \

@@ -173,6 +173,8 @@ MUST_CHECK struct error *scan_split_by_cpu(struct scan *scan, uint32_t cpu, uint
 MUST_CHECK struct error *scan_stack_has_text(struct scan *scan, struct scan_source *source,
 					     uint32_t stack, bool *has_text);
 
+/* Gives the label of a site, but for its source line. */
+struct label_key scan_label_of(const struct scan *scan, const struct site *site);
 /* In the form that the filter asks for. */
 MUST_CHECK struct error *scan_stack_of(struct scan *scan, struct scan_source *source,
 				       struct span_site site, uint32_t *stack);

@@ -5,6 +5,7 @@ libptop_a_SOURCES += \
 	src/session/duplicates.c src/session/duplicates.h \
 	src/session/oom_kills.c src/session/oom_kills.h \
 	src/session/process_items.c src/session/process_items.h \
+	src/session/samples.c \
 	src/session/saved_spans.c src/session/saved_spans.h \
 	src/session/saved_waits.c src/session/saved_waits.h \
 	src/session/session.c src/session/session.h \
