@@ -155,6 +155,7 @@ check_PROGRAMS = $(unit_tests) \
 	tests/unit/test_probe_plan \
 	tests/unit/test_profile \
 	tests/unit/test_python \
+	tests/unit/test_read_ahead \
 	tests/unit/test_record \
 	tests/unit/test_restarts \
 	tests/unit/test_retention \

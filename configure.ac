@@ -33,6 +33,8 @@ AS_IF([test "$enable_static" = yes], [
 	AC_DEFINE_UNQUOTED([BUILT_IN_TERMINFO], ["$terminfo"], [A terminal's description.])
 ])
 
+AC_SEARCH_LIBS([aio_read], [rt])
+
 dnl Where ./bootstrap unpacks libunwind when it cannot be installed beside LLVM's.
 AS_IF([test "$cross_compiling" = no && test -d "$srcdir/build/libunwind/pkgconfig"], [
 	PKG_CONFIG_PATH=${PKG_CONFIG_PATH:+$PKG_CONFIG_PATH:}$(cd "$srcdir" && pwd)/build/libunwind/pkgconfig

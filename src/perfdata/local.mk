@@ -9,6 +9,7 @@ libptop_a_SOURCES += \
 	src/perfdata/header.c src/perfdata/header.h \
 	src/perfdata/inflater.c src/perfdata/inflater.h \
 	src/perfdata/input.c src/perfdata/input.h \
+	src/perfdata/read_ahead.c src/perfdata/read_ahead.h \
 	src/perfdata/reader.c src/perfdata/reader.h \
 	src/perfdata/tracepoints.c src/perfdata/tracepoints.h \
 	src/perfdata/trailer.h \

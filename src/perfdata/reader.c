@@ -6,6 +6,7 @@
 #include "perfdata/delivery.h"
 #include "perfdata/header.h"
 #include "perfdata/inflater.h"
+#include "perfdata/read_ahead.h"
 
 /* Small enough that the records of a round are still in the cache when they are delivered. */
 #define BLOCK_SIZE (128 * KIB)
@@ -23,6 +24,7 @@ struct lane {
 
 struct perfdata_reader {
 	struct input input;
+	struct read_ahead ahead;
 	struct description description;
 	struct data_extent data;
 	struct delivery delivery;
@@ -51,26 +53,36 @@ static struct error *end_at_damage(struct perfdata_reader *reader, const void *b
 	return end_early(reader, "is damaged", delivery_offset_of(&reader->delivery, bytes));
 }
 
-/* Moves on to a new block when this one is full, and takes a record that is cut along. */
+/* Moves on to @block, whose own bytes begin at @start, and takes a record that is cut along. */
+static void enter_block(struct lane *lane, struct block *block, size_t start,
+			struct block_origin origin)
+{
+	size_t carried = unparsed(lane);
+
+	assert(sizeof(origin) + carried <= start);
+	memcpy(block->bytes, &origin, sizeof(origin));
+	if (lane->block) {
+		memcpy(block->bytes + start - carried, lane->block->bytes + lane->parsed, carried);
+		lane->block->open = false;
+	}
+	lane->block = block;
+	lane->parsed = start - carried;
+}
+
+/* Moves on to an empty block when this one is full. */
 static struct error *make_room(struct perfdata_reader *reader, struct lane *lane)
 {
-	struct block *full = lane->block, *block;
 	size_t carried = unparsed(lane);
 	struct block_origin origin = { reader->input.offset - carried, false };
+	struct block *block;
 
-	if (full && full->size < full->capacity)
+	if (lane->block && lane->block->size < lane->block->capacity)
 		return NULL;
 	if (lane == &reader->inflated)
 		origin = (struct block_origin){ reader->compressed_offset, true };
 	TRY(sorter_new_block(&reader->delivery.sorter, BLOCK_SIZE, &block));
-	memcpy(block->bytes, &origin, sizeof(origin));
-	if (full) {
-		memcpy(block->bytes + sizeof(origin), full->bytes + lane->parsed, carried);
-		full->open = false;
-	}
 	block->size = sizeof(origin) + carried;
-	lane->block = block;
-	lane->parsed = sizeof(origin);
+	enter_block(lane, block, block->size, origin);
 	return NULL;
 }
 
@@ -282,7 +294,7 @@ static struct error *end_of_data(struct perfdata_reader *reader)
 }
 
 /* Sets @size to 0 when nothing came, as after a signal. */
-static struct error *read_plain(struct perfdata_reader *reader, size_t *size)
+static struct error *read_here(struct perfdata_reader *reader, size_t *size)
 {
 	TRY(make_room(reader, &reader->plain));
 
@@ -293,6 +305,33 @@ static struct error *read_plain(struct perfdata_reader *reader, size_t *size)
 	*size = MAX(got, 0);
 	block->size += *size;
 	return got ? parse(reader, &reader->plain) : end_of_data(reader);
+}
+
+/* With small records, the reading takes too little of the time to be worth another thread. */
+static bool has_stack_copies(const struct decoder *decoder)
+{
+	vector_for_each(layout, &decoder->layouts)
+		if (layout->sample_type & PERF_SAMPLE_STACK_USER)
+			return true;
+	return false;
+}
+
+static struct error *read_plain(struct perfdata_reader *reader, size_t *size)
+{
+	struct block *block = NULL;
+
+	if (has_stack_copies(&reader->description.decoder))
+		TRY(read_ahead_take(&reader->ahead, &reader->input, reader->data.end,
+				    &reader->delivery.sorter, &block));
+	if (!block)
+		return read_here(reader, size);
+
+	/* The margin is counted as if it had been read too. */
+	struct block_origin origin = { reader->input.offset - block->size + sizeof(origin), false };
+
+	*size = block->size - READ_AHEAD_MARGIN;
+	enter_block(&reader->plain, block, READ_AHEAD_MARGIN, origin);
+	return parse(reader, &reader->plain);
 }
 
 static struct error *read_inflated(struct perfdata_reader *reader, size_t *size)
@@ -399,6 +438,7 @@ void perfdata_close(struct perfdata_reader *reader)
 {
 	if (!reader)
 		return;
+	read_ahead_stop(&reader->ahead);
 	inflater_deinit(&reader->inflater);
 	delivery_deinit(&reader->delivery);
 	description_deinit(&reader->description);

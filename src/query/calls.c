@@ -9,6 +9,7 @@
 /* About a millisecond of work. */
 #define ITEMS_PER_STEP 16384
 #define STACKS_PER_SAMPLE_IF_DENSE 8
+#define CALL_LOOKAHEAD 32
 
 enum phase { WEIGHING, PLACING, LINKING, ORDERING, SUMMING, DONE };
 
@@ -335,7 +336,7 @@ static void link_some(struct call_builder *builder)
 	uint32_t at = builder->at, end = saturating_sub(at, ITEMS_PER_STEP);
 
 	for (; at > end; at--) {
-		uint32_t later = calls[at - MIN(at, 2 * SCAN_LOOKAHEAD)].parent;
+		uint32_t later = calls[at - MIN(at, CALL_LOOKAHEAD)].parent;
 		uint32_t parent = calls[at].parent, below = positions[at];
 
 		__builtin_prefetch(&calls[later]);
@@ -378,7 +379,7 @@ static void sum_some(struct call_builder *builder)
 	for (size_t at = builder->at; at < end; at++) {
 		struct call *call = &calls[builder->preorder[at]];
 		const struct call *later =
-			&calls[builder->preorder[MIN(at + 2 * SCAN_LOOKAHEAD, count - 1)]];
+			&calls[builder->preorder[MIN(at + CALL_LOOKAHEAD, count - 1)]];
 
 		__builtin_prefetch(later);
 		__builtin_prefetch(&later->total);

@@ -390,8 +390,12 @@ struct error *unwind_has_record_at(struct unwinder *unwinder, struct binary *bin
 	struct unwind_tables *tables;
 
 	TRY(unwind_tables_of(binary, unwinder->architecture, &tables));
+
 	/* Where the answer is no, the stack gets unwound, and so this rule has been packed. */
-	if (tables && packed_rules_find(&tables->packed, offset).kind != PACKED_FROM_SP)
+	struct packed_rule packed =
+		tables ? packed_rules_find(&tables->packed, offset) : (struct packed_rule){};
+
+	if (tables && packed.kind != PACKED_FROM_SP)
 		TRY(find_leaf_rule(tables, offset, &rule));
 	*has_record = rule.kind == LEAF_HAS_RECORD;
 	return NULL;
