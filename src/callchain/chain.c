@@ -181,10 +181,7 @@ static void prefetch_rules(const struct upcoming_chain *chain)
 		sampled_maps_recent(chain->maps, PERF_RECORD_MISC_USER, sample->ip);
 
 	if (vma)
-		unwind_prefetch(sample, &(struct code_range){ .start = vma->start,
-							      .end = vma->end,
-							      .offset = vma->offset,
-							      .binary = vma->binary });
+		unwind_prefetch(sample, code_range_of(vma));
 }
 
 void chain_prefetch(const struct upcoming_chain *chains, size_t count)

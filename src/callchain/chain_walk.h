@@ -86,6 +86,13 @@ static ALWAYS_INLINE struct error *add_frame(struct chain_walk *walk, uint64_t a
 	return UNLIKELY(binary_is_jit(frame->binary)) ? find_version(walk, frame) : NULL;
 }
 
+static inline struct code_range code_range_of(const struct sampled_vma *vma)
+{
+	return (struct code_range){
+		.start = vma->start, .end = vma->end, .offset = vma->offset, .binary = vma->binary
+	};
+}
+
 static inline struct frame_key *last_frame(const struct chain_walk *walk)
 {
 	return &walk->builder->frames[walk->count - 1];

@@ -33,10 +33,7 @@ static struct error *find_code(void *context, uint64_t address, struct code_rang
 	*range = (struct code_range){};
 	TRY(find_vma(walk, address));
 	if (walk->vma)
-		*range = (struct code_range){ .start = walk->vma->start,
-					      .end = walk->vma->end,
-					      .offset = walk->vma->offset,
-					      .binary = walk->vma->binary };
+		*range = code_range_of(walk->vma);
 	return NULL;
 }
 
@@ -343,15 +340,8 @@ static struct error *add_by_leaf_rule(struct chain_walk *walk, struct cursor res
 	return NULL;
 }
 
-/* A copy that an absent page stopped may be as small, but its remedy is another. */
-static bool holds_only_top(const struct sample_record *sample)
-{
-	return sample->stack.left <= TOP_OF_STACK_BYTES &&
-	       !(sample->asked_for_copy && sample->is_copy_short);
-}
-
 /* Unwinds within the top of the stack, and only until a frame pointer can take over. */
-static struct error *add_from_top(struct chain_walk *walk, struct cursor rest)
+static struct error *add_from_top(struct chain_walk *walk, struct cursor rest, bool is_trial)
 {
 	struct chain_walk start = *walk;
 	struct record top = *walk->record;
@@ -361,7 +351,7 @@ static struct error *add_from_top(struct chain_walk *walk, struct cursor rest)
 	top.sample.is_copy_short &= top.sample.stack.left <= TOP_OF_STACK_BYTES;
 	top.sample.stack.left = MIN(top.sample.stack.left, TOP_OF_STACK_BYTES);
 	request.stops_at_record = true;
-	request.is_trial = !holds_only_top(&walk->record->sample);
+	request.is_trial = is_trial;
 	TRY(unwind_and_join(walk, &request, rest, TRUST_IF_KEPT));
 	if (walk->cut != CUT_NOT_COPIED || walk->builder->unwound.end != UNWOUND_TO_RECORD ||
 	    walk->count - start.count > MAX_FRAMES_AT_TOP)
@@ -390,6 +380,13 @@ static void explain_end_of_copy(struct chain_walk *walk)
 	}
 }
 
+/* A copy that an absent page stopped may be as small, but its remedy is another. */
+static bool holds_only_top(const struct sample_record *sample)
+{
+	return sample->stack.left <= TOP_OF_STACK_BYTES &&
+	       !(sample->asked_for_copy && sample->is_copy_short);
+}
+
 /* Tries the cheapest means first. Each that ends in a cut is taken back, unless it is the last. */
 static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 {
@@ -414,7 +411,7 @@ static struct error *add_from_copy(struct chain_walk *walk, struct cursor rest)
 	if (!must_unwind && !has_only_top && program->samples_until_try) {
 		program->samples_until_try--;
 	} else if (!must_unwind) {
-		TRY(add_from_top(walk, rest));
+		TRY(add_from_top(walk, rest, !has_only_top));
 		outcome->needs_copy = walk->cut;
 		if (!walk->cut || (has_only_top && walk->builder->config.chooses_stacks))
 			return NULL;

@@ -11,8 +11,7 @@ struct reconciler {
 	struct time_range doubt; /* when records about tasks may have been lost */
 	bool wants_exits, wants_modules;
 	int64_t device_events;
-	int device_events_fd; /* It stays open, since it is read at nearly every poll; or it is -1.
-			       */
+	int device_events_fd; /* It stays open, as it is read at most polls; or it is -1. */
 	uint64_t next_survey, next_cgroup_survey;
 	uint64_t next_device_check, next_module_survey;
 	uint64_t next_search; /* for kernel code that no known module has */

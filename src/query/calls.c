@@ -47,8 +47,7 @@ struct call_builder {
 	u32_vector missing;		  /* stacks on the way to a known one */
 	struct row_sum *sums;
 
-	/* Following the links of the tree would miss the cache at each call, so it is listed first.
-	 */
+	/* Following the tree's links would miss the cache at each call, so it is listed first. */
 	uint32_t *positions; /* by call; see link_some() and order_some() */
 	uint32_t *preorder;  /* The calls are in it in the order of a depth-first walk. */
 	uint32_t visited;    /* This call was summed last. */

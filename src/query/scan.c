@@ -163,7 +163,8 @@ struct error *scan_prefetch(const struct query *query)
 {
 	const struct function *function;
 
-	/* Those that have been loaded already need then be looked up only once. */
+	/* Symbols that a worker has loaded must be taken first, or each frame is looked up twice.
+	 */
 	workers_collect(query->sessions[0]->workspace->workers);
 	for (size_t i = 0; query_needs_symbols(query) && i < query->session_count; i++) {
 		struct stacks *stacks = &query->sessions[i]->history.stacks;

@@ -325,8 +325,9 @@ static ALWAYS_INLINE void read_sample_start(const struct record_layout *layout, 
 	record->type = PERF_RECORD_SAMPLE;
 	record->misc = record_header(bytes, swap).misc;
 	record->layout = layout;
-	record->pid = offsets.task ? (int32_t)cursor_u32(&task) : NO_TASK;
-	record->tid = offsets.task ? (int32_t)cursor_u32(&task) : NO_TASK;
+	record->pid = record->tid = NO_TASK;
+	if (offsets.task)
+		read_task(&task, record);
 	record->cpu = offsets.cpu ? cursor_u32(&cpu) : NO_CPU;
 	record->time = field_or(bytes, offsets.time, swap, 0);
 	sample->ip = field_or(bytes, offsets.ip, swap, 0);

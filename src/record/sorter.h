@@ -28,8 +28,7 @@ struct sorter {
 	VECTOR(struct queued_record) queue, spare;
 	size_t taken; /* the queue is live from here */
 	bool shuffled;
-	bool keeps_all_blocks; /* It is for a file, each of whose rounds needs as many as the last.
-				*/
+	bool keeps_all_blocks; /* Each round of a file needs about as many as the last. */
 	VECTOR(struct block *) blocks, idle_blocks;
 	size_t block_bytes;    /* in blocks that are in use */
 	size_t small_requests; /* So many in a row have had far more room than they asked for. */

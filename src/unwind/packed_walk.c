@@ -29,18 +29,18 @@ static ALWAYS_INLINE uint64_t word_at(const uint8_t *stack, uint64_t depth)
 }
 
 /* Any word near the top of the stack may be a return address. */
-void unwind_prefetch(const struct sample_record *sample, const struct code_range *code)
+void unwind_prefetch(const struct sample_record *sample, struct code_range code)
 {
-	const struct unwind_tables *tables = unwind_tables_so_far(code->binary);
+	const struct unwind_tables *tables = unwind_tables_so_far(code.binary);
 
 	if (!tables)
 		return;
-	rule_index_prefetch(&tables->rule_index, sample->ip - code->start + code->offset);
+	rule_index_prefetch(&tables->rule_index, sample->ip - code.start + code.offset);
 	if (!tables->packed.count || sample->stack.left <= TOP_OF_STACK_BYTES)
 		return;
 
 	size_t words = MIN(sample->stack.left, USUAL_UNWOUND_BYTES) / WORD, count = 0;
-	uint64_t start = code->start + 1, size = code->end - code->start;
+	uint64_t start = code.start + 1, size = code.end - code.start;
 	uint64_t calls[USUAL_UNWOUND_BYTES / WORD];
 
 	/* A branch here would be mispredicted for nearly every frame. */
@@ -51,7 +51,7 @@ void unwind_prefetch(const struct sample_record *sample, const struct code_range
 	}
 	for (size_t i = 0; i < count; i++)
 		__builtin_prefetch(&tables->packed.entries[packed_rules_home(
-			&tables->packed, calls[i] + code->offset)]);
+			&tables->packed, calls[i] + code.offset)]);
 }
 
 /* Anything unusual ends the loop before the frame is changed, and is left to the stepper. */

@@ -130,7 +130,7 @@ MUST_CHECK struct error *unwind_leaf_rule_at(struct unwinder *unwinder, struct b
  * Fetches the known rules of the sample's leaf, which must be in @code, and of its callers there.
  * Each rule is needed to find the next, so their cache misses would add up.
  */
-void unwind_prefetch(const struct sample_record *sample, const struct code_range *code);
+void unwind_prefetch(const struct sample_record *sample, struct code_range code);
 
 /* These are about a frame in the middle of a call. The binary must have a user. */
 MUST_CHECK struct error *unwind_framing_at(struct unwinder *unwinder, struct binary *binary,
