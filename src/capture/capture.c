@@ -162,8 +162,6 @@ struct error *capture_decode(struct capture *capture, const void *bytes, struct 
 		captured->path = PATH_BPF_OUTPUT;
 	if (record->type == PERF_RECORD_SAMPLE)
 		captured->is_wanted = complete_sample(capture, bytes, captured);
-	else if (record->type == PERF_RECORD_LOST)
-		capture->announced_losses += record->lost;
 	if (captured->is_wanted && capture->filters_cpus)
 		TRY(target_tasks_admit(&capture->tasks, record, &captured->is_wanted));
 	if (captured->is_wanted && record->pid == record->tid &&

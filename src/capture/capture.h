@@ -120,7 +120,7 @@ MUST_CHECK struct error *capture_set_quota(struct capture *capture, int32_t pid,
 					   const struct stack_quota *quota);
 /*
  * The kernel announces a loss only with a ring's next record, and at the end none may come. After
- * the last record has been decoded, this gives the samples lost so. It is 0 before Linux 6.0.
+ * the last poll, this gives the samples lost so. It is 0 before Linux 6.0.
  */
 uint64_t capture_unannounced_losses(const struct capture *capture);
 /*

@@ -307,23 +307,6 @@ void counters_collect(struct capture *capture, struct attachment *attachment)
 	attachment->read_at = capture_now(capture);
 }
 
-uint64_t capture_unannounced_losses(const struct capture *capture)
-{
-	struct {
-		struct counter_value count;
-		uint64_t lost;
-	} reading;
-	uint64_t lost = 0;
-
-	vector_for_each(attachment, &capture->attachments)
-		vector_for_each(event, &attachment->fds)
-			if (counts_its_losses(capture, &capture->evsels.items[event->evsel]) &&
-			    capture->kernel->read(capture->kernel, event->fd, &reading,
-						  sizeof(reading)) == sizeof(reading))
-				lost += reading.lost;
-	return saturating_sub(lost, capture->announced_losses);
-}
-
 static struct error *collect_busy_times(struct capture *capture)
 {
 	uint32_t count = cpu_slots(capture);

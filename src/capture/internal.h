@@ -125,7 +125,6 @@ struct capture {
 	struct ring_set rings[RING_PURPOSES];
 	int epoll;
 	VECTOR(struct attachment) attachments;
-	uint64_t announced_losses; /* the sum of all LOST records */
 	VECTOR(uint64_t) retired_ids;
 	bool running;
 

@@ -198,3 +198,44 @@ struct error *capture_poll(struct capture *capture, struct sorter *sorter, uint6
 	capture->tasks_are_in_doubt |= capture->filters_cpus && blind_since;
 	return NULL;
 }
+
+/* Sums what the events that write to one ring say of their losses since they were opened. */
+static uint64_t read_losses(const struct capture *capture, enum purpose purpose, uint32_t cpu)
+{
+	struct {
+		struct counter_value count;
+		uint64_t lost;
+	} reading;
+	uint64_t lost = 0;
+
+	vector_for_each(attachment, &capture->attachments)
+		vector_for_each(event, &attachment->fds) {
+			const struct evsel *evsel = &capture->evsels.items[event->evsel];
+
+			if (evsel->purpose == purpose && event->cpu == cpu &&
+			    counts_its_losses(capture, evsel) &&
+			    capture->kernel->read(capture->kernel, event->fd, &reading,
+						  sizeof(reading)) == sizeof(reading))
+				lost += reading.lost;
+		}
+	return lost;
+}
+
+/*
+ * Some kernels also count the ticks that a clock has missed as lost, although the next sample's
+ * period includes their time. So the events are asked only where a ring can really owe a loss.
+ */
+uint64_t capture_unannounced_losses(const struct capture *capture)
+{
+	uint64_t lost = 0;
+
+	for (enum purpose purpose = FOR_SAMPLES; purpose < RING_PURPOSES; purpose++)
+		for (struct ring *ring = NULL; (ring = next_ring(capture, purpose, ring));) {
+			uint32_t cpu = ring - capture->rings[purpose].by_cpu;
+
+			if (ring_ends_full(ring))
+				lost += saturating_sub(read_losses(capture, purpose, cpu),
+						       ring->announced_losses);
+		}
+	return lost;
+}

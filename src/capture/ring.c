@@ -118,16 +118,31 @@ static size_t copy_backward(const struct ring *ring, const struct kernel *kernel
 	return MIN(size, saturating_sub(ring->shape.size, doubtful));
 }
 
-static size_t copy_forward(const struct ring *ring, uint8_t *to, size_t size, bool *was_full)
+static size_t copy_forward(struct ring *ring, uint8_t *to, size_t size, bool *was_full)
 {
 	copy_out(ring, ring->tail, to, size);
 	__atomic_store_n(&ring->page->data_tail, ring->head, __ATOMIC_SEQ_CST);
-	*was_full = load_head(ring) - ring->tail + ring->shape.largest_record > ring->shape.size;
+
+	uint64_t head = load_head(ring);
+
+	*was_full = head - ring->tail + ring->shape.largest_record > ring->shape.size;
+	if (*was_full)
+		ring->full_at = head;
 	return size;
 }
 
+static uint64_t count_of_lost_record(const uint8_t *record, size_t size)
+{
+	struct cursor fields = cursor_over(record, size, false);
+
+	/* The id of an event stands before the count. */
+	cursor_take(&fields, RECORD_HEADER_SIZE + sizeof(uint64_t));
+	return cursor_u64(&fields);
+}
+
 /* Steps over the whole records in @bytes. */
-static struct error *index_records(struct cursor *bytes, record_list *records, uint64_t *samples)
+static struct error *index_records(struct ring *ring, struct cursor *bytes, record_list *records,
+				   uint64_t *samples)
 {
 	while (bytes->left >= SMALLEST_RECORD) {
 		struct perf_event_header header = record_header(bytes->at, false);
@@ -145,6 +160,8 @@ static struct error *index_records(struct cursor *bytes, record_list *records, u
 		       sizeof(time));
 		TRY(vector_push(records, (struct queued_record){ time, record }));
 		*samples += is_sample;
+		if (header.type == PERF_RECORD_LOST)
+			ring->announced_losses += count_of_lost_record(record, header.size);
 	}
 	return NULL;
 }
@@ -176,7 +193,7 @@ struct error *ring_take(struct ring *ring, const struct kernel *kernel, struct b
 
 	struct cursor bytes = cursor_over(copy, size, false);
 
-	TRY(index_records(&bytes, records, &yield->samples));
+	TRY(index_records(ring, &bytes, records, &yield->samples));
 	if (ring->shape.backward)
 		reverse_from(records, first);
 
@@ -185,6 +202,11 @@ struct error *ring_take(struct ring *ring, const struct kernel *kernel, struct b
 
 	yield->overwritten = (written - used + average - 1) / average;
 	return NULL;
+}
+
+bool ring_ends_full(const struct ring *ring)
+{
+	return ring->tail && ring->tail == ring->full_at;
 }
 
 bool ring_holds_fork(const struct ring *ring, int32_t pid)

@@ -27,6 +27,8 @@ struct ring {
 	uint64_t head, tail; /* the bytes between these are marked for the next copy */
 	bool had_records;    /* The last mark found some. */
 	bool owes_loss;	     /* it was found full, and the kernel's LOST record is yet to come */
+	uint64_t full_at;    /* The head stood here when a forward ring was last found full. */
+	uint64_t announced_losses; /* This is the sum of the LOST records that have been taken. */
 };
 
 typedef VECTOR(struct queued_record) record_list;
@@ -56,5 +58,10 @@ size_t ring_mark(struct ring *ring);
 MUST_CHECK struct error *ring_take(struct ring *ring, const struct kernel *kernel,
 				   struct block *block, record_list *records,
 				   struct ring_yield *yield);
+/*
+ * Tells whether a forward ring may have refused records since the last one that was taken. The
+ * kernel announces such a loss only before the next record that fits.
+ */
+bool ring_ends_full(const struct ring *ring);
 /* Whether a forward ring holds a FORK record of process @pid that has not been taken yet. */
 bool ring_holds_fork(const struct ring *ring, int32_t pid);

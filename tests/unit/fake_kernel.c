@@ -539,6 +539,7 @@ unsigned fake_write_sample(struct fake_kernel *kernel, uint32_t cpu,
 		     event->place.task != sample->tid))
 			continue;
 		event->count += sample->period;
+		event->lost += sample->missed_ticks;
 		if (event->ring->paused && !sample->despite_pause)
 			event->ring->lost++;
 		else if (output(event->ring, words, encode_sample(words, event, sample), event->id,

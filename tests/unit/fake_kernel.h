@@ -75,6 +75,7 @@ struct fake_sample {
 	size_t depth;
 	size_t stack_bytes; /* So many are copied, if the event takes as many. */
 	struct cursor raw;
+	uint64_t missed_ticks; /* Its event counts these as lost, and its ring does not. */
 	bool in_kernel;
 	bool despite_pause; /* from a writer that began before the pause */
 };

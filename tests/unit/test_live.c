@@ -357,25 +357,56 @@ static void only_the_share_of_the_target_is_missed(void **state)
 			ROUNDS * CPUS * 8 / 10, ROUNDS * CPUS * 12 / 10);
 }
 
-static void samples_that_are_lost_at_the_very_end_are_counted(void **state)
+static void start_with_forward_rings(struct rig *rig)
 {
-	enum { WRITTEN = 5000 };
-	struct rig *rig = *state;
 	struct capture_config config = { rig->kernel->host, &rig->kernel->ops,
 					 .events = "cpu-clock", .ring_pages = 1 };
 
 	assert_ok(session_open_live(&rig->workspace, &config, &(struct live_options){},
 				    &rig->session));
+}
+
+static void write_ticks(struct rig *rig, uint32_t cpu, unsigned count, uint64_t missed_by_each)
+{
+	for (unsigned i = 0; i < count; i++)
+		fake_write_sample(
+			rig->kernel, cpu,
+			&(struct fake_sample){ PID, PID, ++rig->kernel->now, 1,
+					       .period = (1 + missed_by_each) * MILLISECOND,
+					       .missed_ticks = missed_by_each });
+}
+
+static void samples_that_are_lost_at_the_very_end_are_counted(void **state)
+{
+	enum { WRITTEN = 5000 };
+	struct rig *rig = *state;
+
+	start_with_forward_rings(rig);
 	for (int round = 0; round < 2; round++) {
-		for (int i = 0; i < WRITTEN; i++)
-			fake_write_sample(rig->kernel, 0,
-					  &(struct fake_sample){ PID, PID, ++rig->kernel->now, 1,
-								 .period = MILLISECOND });
+		write_ticks(rig, 0, WRITTEN, 0);
 		run_slice(rig);
 	}
 	assert_ok(live_end(rig->session));
 	assert_true(rig->session->losses.lost > WRITTEN);
 	assert_int_equal(rig->session->samples + rig->session->losses.lost, 2 * WRITTEN);
+}
+
+/* One ring never fills, one has announced its loss, and one is full to the end. */
+static void missed_ticks_are_no_lost_samples(void **state)
+{
+	enum { MANY = 5000, FEW = 3, MISSED = 100 };
+	struct rig *rig = *state;
+
+	start_with_forward_rings(rig);
+	write_ticks(rig, 0, FEW, MISSED);
+	write_ticks(rig, 1, MANY, 0);
+	write_ticks(rig, 2, MANY, 0);
+	run_slice(rig);
+	write_ticks(rig, 1, FEW, MISSED);
+	run_slice(rig);
+	assert_ok(live_end(rig->session));
+	assert_true(rig->session->losses.lost > MANY);
+	assert_int_equal(rig->session->samples + rig->session->losses.lost, 2 * (MANY + FEW));
 }
 
 /* Two seconds of samples, then the wall clock is set an hour ahead, then two more. */
@@ -447,6 +478,7 @@ int main(void)
 		live_test(a_new_module_is_known_by_its_first_sample),
 		live_test(only_the_share_of_the_target_is_missed),
 		live_test(samples_that_are_lost_at_the_very_end_are_counted),
+		live_test(missed_ticks_are_no_lost_samples),
 		live_test(a_save_knows_of_a_step_of_the_wall_clock),
 		live_test(an_archive_knows_of_a_step_of_the_wall_clock),
 	};
