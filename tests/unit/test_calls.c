@@ -304,6 +304,27 @@ the_guard_acts_within_a_tenth_of_a_second_and_never_below_the_budget(UNUSED void
 	}
 }
 
+static void a_late_reading_does_not_put_a_process_beyond_its_budget(UNUSED void **state)
+{
+	for (uint64_t percent = 4; percent <= 6; percent += 2) {
+		struct recent_use recent = {};
+
+		for (uint64_t tick = 0; tick < 100; tick++) {
+			uint64_t elapsed = (tick % 7 ? 10 : 120 + tick) * MILLISECOND;
+
+			recent_use_add(&recent,
+				       (struct probe_use){ .elapsed = elapsed,
+							   .cost = elapsed / 100 * percent });
+
+			struct probe_use period = use_in_last_period(&recent);
+
+			assert_int_equal(period.elapsed, BUDGET_PERIOD);
+			assert_int_equal(period.cost, percent * MILLISECOND);
+			assert_int_equal(exceeds_budget(&recent, 0.05), percent > 5);
+		}
+	}
+}
+
 static void calls_that_come_in_bunches_may_use_the_budget_at_once(UNUSED void **state)
 {
 	struct recent_use recent = {};
@@ -354,6 +375,7 @@ int main(void)
 		world_test(each_sample_is_in_a_slow_call_or_in_another_or_in_none),
 		cmocka_unit_test(
 			the_guard_acts_within_a_tenth_of_a_second_and_never_below_the_budget),
+		cmocka_unit_test(a_late_reading_does_not_put_a_process_beyond_its_budget),
 		cmocka_unit_test(calls_that_come_in_bunches_may_use_the_budget_at_once),
 		cmocka_unit_test(a_removal_tells_of_the_hits_and_whose_they_were),
 		cmocka_unit_test(a_latency_has_three_digits),

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <link.h>
+#include <math.h>
 
 #include "base/file.h"
 
@@ -101,13 +102,36 @@ void recent_use_add(struct recent_use *recent, struct probe_use use)
 	probe_use_add(recent->parts, use);
 }
 
-bool exceeds_budget(const struct recent_use *recent, double budget)
+static struct probe_use scale_use(struct probe_use use, double factor)
+{
+	return (struct probe_use){ .elapsed = llround((double)use.elapsed * factor),
+				   .cpu_time = llround((double)use.cpu_time * factor),
+				   .cost = llround((double)use.cost * factor),
+				   .calls = llround((double)use.calls * factor),
+				   .hits = llround((double)use.hits * factor) };
+}
+
+struct probe_use use_in_last_period(const struct recent_use *recent)
 {
 	struct probe_use sum = {};
 
-	for (size_t i = 0; i < BUDGET_PARTS && sum.elapsed < BUDGET_PERIOD; i++)
-		probe_use_add(&sum, recent->parts[i]);
+	for (size_t i = 0; i < BUDGET_PARTS; i++) {
+		struct probe_use part = recent->parts[i];
+		uint64_t room = BUDGET_PERIOD - sum.elapsed;
 
+		/* After a late reading, one part can be longer than the whole period. */
+		if (part.elapsed > room) {
+			probe_use_add(&sum, scale_use(part, (double)room / (double)part.elapsed));
+			break;
+		}
+		probe_use_add(&sum, part);
+	}
+	return sum;
+}
+
+bool exceeds_budget(const struct recent_use *recent, double budget)
+{
+	struct probe_use sum = use_in_last_period(recent);
 	double cpus = (double)probe_use_time(sum) / (double)MAX(sum.elapsed, 1);
 
 	return (double)sum.cost > budget * BUDGET_PERIOD * cpus;

@@ -46,5 +46,7 @@ struct recent_use {
 };
 
 void recent_use_add(struct recent_use *recent, struct probe_use use);
+/* It covers one period, or less while the process has not been probed for so long. */
+struct probe_use use_in_last_period(const struct recent_use *recent);
 /* Whether the process has paid more than @budget, a share of its time, in the last period. */
 bool exceeds_budget(const struct recent_use *recent, double budget);

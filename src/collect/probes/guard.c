@@ -181,6 +181,14 @@ static struct error *advance_bursts(struct guard *guard)
 	return end_beginnings(guard);
 }
 
+/* The last reading tells best what a sudden spike costs, but it can also fall into a lull. */
+static struct probe_use use_beyond_budget(const struct probed_process *payer)
+{
+	struct probe_use period = use_in_last_period(&payer->recent);
+
+	return probe_use_share(payer->latest) > probe_use_share(period) ? payer->latest : period;
+}
+
 static struct error *react_to_payer(struct guard *guard, struct probed_process *payer)
 {
 	/* Each removal goes through all the processes, so with hundreds the last would be late. */
@@ -188,7 +196,7 @@ static struct error *react_to_payer(struct guard *guard, struct probed_process *
 			  guard->config.may_burst ? STAGE(STAGE_ENDS) : 0);
 	if (!guard->config.may_burst) {
 		guard->status.payer = payer->pid;
-		guard->status.paid = payer->latest;
+		guard->status.paid = use_beyond_budget(payer);
 		return enter_mode(guard, GUARD_HAS_ENDED);
 	}
 	/* The last moment counts as the first burst, which stands for no other time. */

@@ -39,7 +39,7 @@ struct guard_status {
 	uint64_t ended_at;
 	/* It has ended because process @payer paid too much, or else for this @failure. */
 	int32_t payer;
-	struct probe_use paid; /* by the payer, in its last moment */
+	struct probe_use paid; /* The payer's last reading or last period, whichever was dearer. */
 	struct sentence failure;
 };
 
