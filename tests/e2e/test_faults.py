@@ -1,9 +1,11 @@
 """Faults and planted files. None may crash or hang ptop, give a wrong name or harm a file."""
 import glob
 import os
+import re
 import resource
 import shutil
 import signal
+import struct
 import unittest
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from puppetry import QUICK
 PRECIOUS = b"an earlier file\n"
 # 2 reaches each caller of an allocating helper. More is more thorough, and takes minutes.
 DEPTH = os.environ.get("STARVE_DEPTH", "2")
+SH_SIZE_OFFSET = 32
 
 
 class Faults(puppetry.Case):
@@ -80,6 +83,23 @@ class Memory(Faults):
         self.record(self.puppet(), "burn", 0.02, "dump", "0=jitted", "jit", 0)
         self.starve(["report", "-i", os.path.abspath("perf.data"), "--children", "-s", "dso,sym", "--format", "tsv"],
                     check)
+
+    def test_names_that_do_not_fit_are_not_taken_for_a_stripped_binary(self):
+        program = Path(self.puppet())
+        headers = self.call("readelf", "-hSW", program)
+        first, size = (int(re.search(rf"{field} of section headers: +(\d+)", headers)[1]) for field in ("Start", "Size"))
+        number, offset = re.search(r"(\d+)\] \.strtab +\w+ +\w+ (\w+)", headers).groups()
+        # Its table of strings is made to go on into a hole at the end of the file.
+        with program.open("r+b") as file:
+            file.seek(first + int(number) * size + SH_SIZE_OFFSET)
+            file.write(struct.pack("Q", 128 << 20))
+            file.truncate(int(offset, 16) + (128 << 20))
+        self.record(program, "burn", 0.02)
+        self.drop_saved_names()
+        self.assert_hot("original")
+        done = self.attempt("prlimit", f"--data={100 << 20}", PTOP, "report")
+        self.assertEqual((done.returncode, done.stdout), (1, ""))
+        self.assertIn("memory", done.stderr)
 
 
 class Descriptors(Faults):

@@ -1,5 +1,6 @@
 #include "symbols/elf/elf_reader.h"
 
+#include <errno.h>
 #include <limits.h>
 
 Elf *elf_reader_open(int fd)
@@ -65,6 +66,13 @@ Elf_Data *elf_reader_data(Elf_Scn *section)
 	Elf_Data *data = elf_getdata(section, NULL);
 
 	return data && data->d_buf ? data : NULL;
+}
+
+struct error *elf_reader_load(Elf_Scn *section)
+{
+	/* The codes of elf_errno() are private to libelf. */
+	errno = 0;
+	return !elf_reader_data(section) && errno == ENOMEM ? error_no_memory() : NULL;
 }
 
 struct cursor elf_reader_bytes(Elf *elf, Elf_Scn *section)

@@ -4,6 +4,7 @@
 #include <gelf.h>
 
 #include "base/cursor.h"
+#include "base/error.h"
 
 #define MAX_SECTION_SIZE GIB
 
@@ -22,6 +23,11 @@ Elf_Scn *elf_reader_section_of_type(Elf *elf, uint32_t type);
 /* These accept NULL. A section that is too large has no data. */
 Elf_Data *elf_reader_data(Elf_Scn *section);
 struct cursor elf_reader_bytes(Elf *elf, Elf_Scn *section);
+/*
+ * The two above also give nothing when memory runs out. This reads @section for them, and fails
+ * only in that case.
+ */
+MUST_CHECK struct error *elf_reader_load(Elf_Scn *section);
 
 /* A symbol table and its strings. */
 struct elf_symtab {

@@ -84,14 +84,19 @@ static bool names_code(const GElf_Sym *symbol, const char *name)
 
 static struct error *add_symtab(struct reading *reading, Elf *elf, uint32_t type)
 {
-	struct elf_symtab symtab = elf_reader_symtab(elf, elf_reader_section_of_type(elf, type));
+	Elf_Scn *entries = elf_reader_section_of_type(elf, type);
 	struct symbol_source source;
 	GElf_Shdr section;
 	GElf_Ehdr file;
 	GElf_Sym symbol;
 
-	if (!gelf_getehdr(elf, &file))
+	if (!gelf_getehdr(elf, &file) || !gelf_getshdr(entries, &section))
 		return NULL;
+	TRY(elf_reader_load(entries));
+	TRY(elf_reader_load(elf_getscn(elf, section.sh_link)));
+
+	struct elf_symtab symtab = elf_reader_symtab(elf, entries);
+
 	for (size_t i = 0; elf_symtab_get(&symtab, i, &symbol, &source.name); i++) {
 		/* The lowest bit marks Thumb code. */
 		uint64_t address =
@@ -137,8 +142,12 @@ static struct error *unpack_xz(struct cursor packed, struct buffer *out)
 /* MiniDebugInfo is a compressed ELF file with the symbols that .dynsym lacks. */
 static struct error *add_mini_debug_info(struct reading *reading, Elf *elf, bool *found)
 {
-	struct cursor packed = elf_reader_bytes(elf, elf_reader_section(elf, ".gnu_debugdata"));
+	Elf_Scn *section = elf_reader_section(elf, ".gnu_debugdata");
 	AUTO_BUFFER struct buffer image = {};
+
+	TRY(elf_reader_load(section));
+
+	struct cursor packed = elf_reader_bytes(elf, section);
 
 	if (!packed.left)
 		return NULL;
@@ -187,6 +196,7 @@ static struct error *add_go_functions(struct reading *reading, Elf *elf, bool *f
 	struct go_function function;
 	struct pclntab table;
 
+	TRY(elf_reader_load(elf_reader_section(elf, ".gopclntab")));
 	*found = pclntab_find(&table, elf);
 	for (uint64_t number = 0; number < table.function_count; number++) {
 		if (!pclntab_function(&table, number, &function) ||
