@@ -233,9 +233,14 @@ class Node(EachRuntime, Case):
 
     def test_a_launched_script_gets_no_flag(self):
         Path("short.js").write_text("""function brief() { let sum = 0; for (let n = 0; n < 1e5; n++) sum ^= n * 31; return sum; }
-            while (process.cpuUsage().user < 250000) brief();
+            while (!require("fs").existsSync("seen")) brief();
+            for (const end = 2 * process.cpuUsage().user; process.cpuUsage().user < end;) brief();
             console.log(process.execArgv.length);""")
-        self.assertEqual(self.ptop("record", "-N", "--", NODE, "short.js"), "0\n")
+        recorder = self.spawn(PTOP, "record", "-N", "--", NODE, "short.js", stdout=subprocess.PIPE)
+        # Names come from the process's memory, so it must live until ptop has learnt how to read that.
+        self.wait_until(lambda: any(b"brief" in file.read_bytes() for file in Path().glob("*.partial")), "a name")
+        Path("seen").touch()
+        self.assertEqual((recorder.communicate(timeout=harness.PATIENCE)[0], recorder.returncode), (b"0\n", 0))
         self.assertGreater(self.shares()["brief"], 10)
 
 
