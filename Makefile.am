@@ -216,7 +216,7 @@ end_to_end_tests += \
 TEST_EXTENSIONS = .py
 PY_LOG_COMPILER = $(PYTHON) -B
 AM_TESTS_ENVIRONMENT = export PTOP='$(abs_builddir)/ptop' BPF_COMPILE='$(BPF_CC) $(bpf_flags)' \
-	FIXTURES='$(abs_srcdir)/tests/fixtures';
+	FIXTURES='$(abs_srcdir)/tests/fixtures' GOCACHE="$${GOCACHE:-$(abs_builddir)/go-cache}";
 AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror PKG_CONFIG_PATH='$(PKG_CONFIG_PATH)'
 
 test-programs: ptop $(check_PROGRAMS) $(fuzz_programs)
@@ -281,7 +281,7 @@ fuzz: build-fuzz/Makefile
 	$(srcdir)/tests/fuzz/run build-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 distclean-local:
-	rm -rf build-deb build-fuzz build-static guest ports
+	rm -rf build-deb build-fuzz build-static go-cache guest ports
 
 check-ports: ptop
 	$(srcdir)/tests/ports .

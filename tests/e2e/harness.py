@@ -28,6 +28,8 @@ SKIPPED = 77  # the exit status by which automake knows a skipped test
 
 _built = tempfile.TemporaryDirectory(prefix="ptop-workloads-")
 _programs = {}
+# With an empty cache, each build of a Go program would compile the standard library again.
+GO_CACHE = os.environ.get("GOCACHE", f"{_built.name}/go")
 
 
 def needs(*programs):
@@ -117,6 +119,11 @@ class Case(unittest.TestCase):
                       "-pthread", "-D_GNU_SOURCE", TESTS / "e2e/workloads" / source, *flags, "-o", built)
             _programs[source, flags] = built
         return os.path.abspath(shutil.copy(_programs[source, flags], name or Path(source).stem))
+
+    def go_workload(self, source, *flags, name=None, cgo=False):
+        """Builds a Go file of tests/e2e/workloads here."""
+        self.call("go", "build", *flags, "-o", name or Path(source).stem, TESTS / "e2e/workloads" / source,
+                  env={**self.env, "GOCACHE": GO_CACHE, "CGO_ENABLED": str(int(cgo))})
 
     def table(self, *arguments):
         text = self.ptop(*arguments, "--format", "tsv")

@@ -179,7 +179,7 @@ class ByBpf(EitherWay, Blame):
 
     @needs("go")
     def test_the_parked_threads_of_go_are_idle(self):
-        self.call("go", "build", "-o", "spin", TESTS / "e2e/workloads/spin.go", env={**os.environ, "GOCACHE": os.path.abspath("cache")})
+        self.go_workload("spin.go")
         self.ptop("record", "-N", "--off-cpu", "--", "./spin")
         self.assert_mostly(self.rows("wait", *WAITS, "-S", "runtime.futex*"), "idle|cpu")
         self.assertIn("goroutines' own waits are not seen", self.ptop("report", *WAITS))

@@ -71,7 +71,7 @@ class Calls(Case):
 
     @needs("go")
     def test_go_with_moving_stacks_and_panics(self):
-        self.call("go", "build", "-o", "timed", WORKLOADS / "timed.go")
+        self.go_workload("timed.go")
         row = self.record("main.handle", "./timed")
         self.assertEqual((row["calls"], row["untimed"], row["unfinished"]), (400, 40, 0))
         self.assertGreater(row["p50"], 1e6)

@@ -13,7 +13,7 @@ import unittest
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness import PTOP, ROOT, Case, main, needs, needs_library, needs_root
+from harness import GO_CACHE, PTOP, ROOT, Case, main, needs, needs_library, needs_root
 
 SVG = "{http://www.w3.org/2000/svg}"
 HOSTILE = os.fsdecode(b"<a>&'\";\x1b\n\xff]]>\xc3\xa9")
@@ -30,7 +30,7 @@ def find_pprof():
     if not shutil.which("go") or not Path("/usr/share/gocode/src/github.com/google/pprof").is_dir():
         raise unittest.SkipTest("golang-go and golang-github-google-pprof-dev are not installed")
     program = f"{_tools.name}/pprof"
-    go = {"GO111MODULE": "off", "GOPATH": "/usr/share/gocode", "GOCACHE": f"{_tools.name}/cache"}
+    go = {"GO111MODULE": "off", "GOPATH": "/usr/share/gocode", "GOCACHE": GO_CACHE}
     subprocess.run(["go", "build", "-o", program, "github.com/google/pprof"], env={**os.environ, **go}, check=True)
     return program
 

@@ -6,7 +6,7 @@ import struct
 from pathlib import Path
 
 import harness
-from harness import PTOP, TESTS, Terminal, needs, needs_library
+from harness import PTOP, Terminal, needs, needs_library
 
 LOOP = "for (unsigned long i = 0; i < 400000000; i++) total += i;"
 PRELUDE = "volatile unsigned long total;\n#define DISTINCT __attribute__((noinline))\n"
@@ -172,8 +172,7 @@ class Names(harness.Case):
 
     @needs("go", "perf")
     def test_go_goes_by_its_own_build_id_and_perf_keeps_its_names(self):
-        self.env.update(GOCACHE=os.path.abspath("cache"), CGO_ENABLED="0")
-        self.call("go", "build", "-o", "program", TESTS / "e2e/workloads/spin.go")
+        self.go_workload("spin.go", name="program")
         self.ptop("record", "--", "./program")
         self.assertEqual(self.perf_shares().most_common(1)[0][0], "main.spin")
         own = self.call("go", "tool", "buildid", "program").strip().split("/")[-1]

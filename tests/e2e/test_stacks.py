@@ -191,9 +191,8 @@ class Default(AnyRights, Stacks):
 
     @needs("go")
     def test_stripped_go_has_names_lines_and_callers(self):
-        self.env.update(GOCACHE=os.path.abspath("cache"), CGO_ENABLED="0")
         for mode in "exe", "pie":
-            self.call("go", "build", f"-buildmode={mode}", "-ldflags=-s -w", "-o", mode, TESTS / "e2e/workloads/spin.go")
+            self.go_workload("spin.go", f"-buildmode={mode}", "-ldflags=-s -w", name=mode)
             self.record(f"./{mode}")
             self.assert_stacks(r"^\w+;runtime.goexit[^;]*;runtime.main;main.main;main.middle;main.spin$", "main.spin")
             lines = self.shares(key="srcline")
@@ -201,8 +200,7 @@ class Default(AnyRights, Stacks):
 
     @needs("go")
     def test_go_has_its_callers_in_assembly_and_when_blocked(self):
-        self.env.update(GOCACHE=os.path.abspath("cache"), CGO_ENABLED="0")
-        self.call("go", "build", "-ldflags=-s -w", "-o", "hashes", TESTS / "e2e/workloads/hashes.go")
+        self.go_workload("hashes.go", "-ldflags=-s -w")
         start = r"^\w+;runtime.goexit;runtime.main;main.main;"
         self.record("./hashes")
         self.assert_stacks(start + "main.sign;.*md5.block$", "crypto/md5.block")
@@ -217,16 +215,13 @@ class Default(AnyRights, Stacks):
     @needs("go")
     @needs("ld.lld")
     def test_stripped_go_that_lld_linked_has_names(self):
-        self.env.update(GOCACHE=os.path.abspath("cache"), CGO_ENABLED="1")
-        self.call("go", "build", "-buildmode=pie", "-ldflags=-s -w -linkmode=external -extldflags=-fuse-ld=lld",
-                  "-o", "cgo", TESTS / "e2e/workloads/cgo.go")
+        self.go_workload("cgo.go", "-buildmode=pie", "-ldflags=-s -w -linkmode=external -extldflags=-fuse-ld=lld", cgo=True)
         self.record("./cgo")
         self.assert_stacks(r"^\w+;runtime.goexit;runtime.main;main.main;main.spin$", "main.spin")
 
     @needs("go")
     def test_preempted_go_skips_no_caller(self):
-        self.env.update(GOCACHE=os.path.abspath("cache"), CGO_ENABLED="0")
-        self.call("go", "build", "-ldflags=-s -w", "-o", "preempted", TESTS / "e2e/workloads/preempted.go")
+        self.go_workload("preempted.go", "-ldflags=-s -w")
         self.record("./preempted", options=("-F", 10000))
         stacks = self.ptop("export", "-q", "--format", "folded", "-o", "-").splitlines()
         self.assertTrue([stack for stack in stacks if "main.middle;main.spin" in stack])
