@@ -257,7 +257,7 @@ static void leak(void)
 static void wait_for_job(void)
 {
 	pthread_mutex_lock(&queue_lock);
-	/* NOLINTNEXTLINE(bugprone-spuriously-wake-up-functions,cert-con36-c,cert-con54-cpp) */
+	/* NOLINTNEXTLINE(bugprone-spuriously-wake-up-functions,cert-con36-c) */
 	pthread_cond_wait(&queue_filled, &queue_lock);
 	pthread_mutex_unlock(&queue_lock);
 	render_page();
