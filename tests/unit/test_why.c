@@ -1,8 +1,7 @@
 /* Made-up histories with known incidents. Their processes run this test's own functions. */
 #include "testing.h"
 
-#include <dlfcn.h>
-#include <sys/stat.h>
+#include <link.h>
 
 #include "archiving.h"
 #include "export/report_why.h"
@@ -41,21 +40,32 @@ static void add_record(struct synthetic *synthetic, int32_t pid, struct record r
 	assert_ok(session_add_record(synthetic->session, &record));
 }
 
+/* The program is the first object that is listed. */
+static int find_own_code(struct dl_phdr_info *program, UNUSED size_t size, void *data)
+{
+	struct record *mapping = data;
+
+	for (size_t i = 0; i < program->dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &program->dlpi_phdr[i];
+
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+			continue;
+		mapping->mmap.start = program->dlpi_addr + segment->p_vaddr;
+		mapping->mmap.length = segment->p_filesz;
+		mapping->mmap.offset = segment->p_offset;
+	}
+	return true;
+}
+
 static void start_program(struct synthetic *synthetic, int32_t pid, const char *name)
 {
 	AUTO_FREE char *path = realpath("/proc/self/exe", NULL);
-	struct stat status;
-	Dl_info self;
+	struct record mapping = { .type = PERF_RECORD_MMAP2,
+				  .mmap = { .executable = true, .path = path } };
 
-	assert_true(dladdr((void *)serve, &self));
-	assert_int_equal(stat("/proc/self/exe", &status), 0);
+	dl_iterate_phdr(find_own_code, &mapping);
 	synthetic_comm(synthetic, pid, pid, name, true);
-	add_record(synthetic, pid,
-		   (struct record){ .type = PERF_RECORD_MMAP2,
-				    .mmap = { .start = (uintptr_t)self.dli_fbase,
-					      .length = status.st_size,
-					      .executable = true,
-					      .path = path } });
+	add_record(synthetic, pid, mapping);
 	for (int32_t i = 1; i < THREADS; i++)
 		synthetic_fork(synthetic, pid, pid, pid + i);
 }
