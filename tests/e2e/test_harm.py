@@ -22,7 +22,8 @@ class Others(puppetry.Case):
         self.spawn(self.workload(), "mix", 60)
         used = sum(map(float, self.ptop("record", "-N", "-e", "cpu-clock", "--", "bash", "-c", SHORT_JOBS).split()))
         seconds = self.seconds(key="comm")
-        self.assertLessEqual(set(seconds), {"bash", "true", "seq"})
+        # A task that is sampled while it is being reaped has lost its tid, and so its name.
+        self.assertLessEqual(set(seconds), {"bash", "true", "seq", ":-1"})
         self.assertAlmostEqual(sum(seconds.values()) / used, 1, delta=0.4)
 
     @needs("tmux")
