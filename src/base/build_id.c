@@ -79,12 +79,14 @@ static struct build_id id_in_header(const struct elf_reader *elf, uint64_t posit
 				    bool is_section)
 {
 	uint8_t bytes[4096];
-	struct cursor header = cursor_over(bytes, sizeof(Elf64_Phdr), elf->swap);
 	size_t word = elf->wide ? 8 : 4;
 
 	if (!read_exactly(elf->fd, bytes, elf->wide ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr),
 			  position))
 		return (struct build_id){};
+
+	struct cursor header = cursor_over(bytes, sizeof(Elf64_Phdr), elf->swap);
+
 	cursor_take(&header, is_section ? 4 : 0);
 	if (cursor_u32(&header) != (is_section ? SHT_NOTE : PT_NOTE))
 		return (struct build_id){};
