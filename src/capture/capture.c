@@ -105,6 +105,7 @@ void capture_close(struct capture *capture)
 	vector_free(&capture->retired_ids);
 	vector_free(&capture->records);
 	vector_free(&capture->batches);
+	vector_free(&capture->losses);
 	free(capture->target_text);
 	free(capture->changes);
 	free(capture->busy);
@@ -126,21 +127,33 @@ struct error *capture_start(struct capture *capture)
 void capture_stop(struct capture *capture)
 {
 	capture->running = false;
+	capture->has_stopped = true;
 	if (capture->bpf)
 		capture->bpf->ops->detach_waits(capture->bpf);
 	vector_for_each(attachment, &capture->attachments)
 		attachment_switch(capture, attachment, false);
 }
 
+/* Tells which rings a sample or a LOST record with this layout is from. */
+static enum purpose purpose_of(const struct capture *capture, const struct record_layout *layout)
+{
+	if (layout->event == EVENT_IN_ITEM)
+		return FOR_BPF_OUTPUT;
+	if (layout < capture->decoder.layouts.items + capture->events.count)
+		return FOR_SAMPLES;
+	return capture_has_added_event(capture, layout->event) ? FOR_ADDED_EVENTS
+							       : FOR_STACK_COPIES;
+}
+
 /* Returns false if the sample is malformed, or is of a second sampler that has been closed. */
-static bool complete_sample(struct capture *capture, const void *bytes, struct captured *captured)
+static bool complete_sample(struct capture *capture, const void *bytes, enum purpose purpose,
+			    struct captured *captured)
 {
 	uint64_t id;
 
-	if (captured->path == PATH_BPF_OUTPUT)
+	if (purpose == FOR_BPF_OUTPUT)
 		return bpf_sampling_decode(capture, captured);
-	if (captured->record.layout < capture->decoder.layouts.items + capture->events.count ||
-	    capture_has_added_event(capture, captured->record.layout->event))
+	if (purpose != FOR_STACK_COPIES)
 		return true;
 	memcpy(&id, (const uint8_t *)bytes + RECORD_HEADER_SIZE, sizeof(id));
 	captured->sampler = map_get(&capture->sampler_by_id, id);
@@ -152,16 +165,18 @@ struct error *capture_decode(struct capture *capture, const void *bytes, struct 
 	struct record *record = &captured->record;
 
 	captured->is_wanted = record_decode(&capture->decoder, bytes, record);
-	captured->path = PATH_OWN_EVENT;
 	captured->stride = 1;
-	captured->sampler = 0;
+	captured->ring = captured->sampler = 0;
 	if (!captured->is_wanted)
 		return NULL;
 	record->time += capture->clock_offset;
-	if (record->layout->event == EVENT_IN_ITEM)
-		captured->path = PATH_BPF_OUTPUT;
+
+	enum purpose purpose = purpose_of(capture, record->layout);
+
+	if (record->cpu < cpu_slots(capture))
+		captured->ring = ring_number(purpose, record->cpu);
 	if (record->type == PERF_RECORD_SAMPLE)
-		captured->is_wanted = complete_sample(capture, bytes, captured);
+		captured->is_wanted = complete_sample(capture, bytes, purpose, captured);
 	if (captured->is_wanted && capture->filters_cpus)
 		TRY(target_tasks_admit(&capture->tasks, record, &captured->is_wanted));
 	if (captured->is_wanted && record->pid == record->tid &&

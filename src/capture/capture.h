@@ -47,15 +47,21 @@ static inline bool reads_interpreters(const struct capture_config *config)
 	       (config->stacks == STACKS_AUTO || config->stacks == STACKS_DWARF);
 }
 
-/* A sample is written by its own event or by an output of BPF, and each path has its own rings. */
-enum sample_path { PATH_OWN_EVENT, PATH_BPF_OUTPUT, SAMPLE_PATHS };
+/* The samples that one ring has missed, of whatever task or event. */
+struct ring_loss {
+	uint32_t ring;	      /* Each ring of samples has a small number of its own. */
+	uint64_t lost;	      /* The kernel has refused these. */
+	uint64_t overwritten; /* These are estimated from their bytes. */
+};
+
+typedef VECTOR(struct ring_loss) ring_losses;
 
 /* What a poll could not deliver, beside the kernel's own LOST and THROTTLE records. */
 struct capture_poll {
-	uint64_t time;			    /* records up to this time are all in the sorter now */
-	uint64_t queued;		    /* samples */
-	uint64_t overwritten[SAMPLE_PATHS]; /* samples, estimated from the bytes */
-	uint64_t skipped;		    /* samples beyond the quota */
+	uint64_t time;		      /* records up to this time are all in the sorter now */
+	uint64_t queued;	      /* samples */
+	const ring_losses *losses;    /* These last until the next poll. */
+	uint64_t skipped;	      /* samples beyond the quota */
 	uint64_t metadata_lost_since; /* when records about tasks may have been missed, or 0 */
 	uint64_t paused;	      /* nanoseconds, summed over the rings */
 	uint32_t rings;
@@ -73,15 +79,19 @@ MUST_CHECK struct error *capture_open(const struct capture_config *config,
 				      struct capture **capture);
 void capture_close(struct capture *capture);
 MUST_CHECK struct error *capture_start(struct capture *capture);
-/* Ends sampling. What is in the rings can still be polled. */
+/*
+ * Ends sampling. What is in the rings can still be polled. The kernel announces a loss only with a
+ * ring's next record, so from Linux 6.0 on that poll also tells of the losses that none has
+ * followed.
+ */
 void capture_stop(struct capture *capture);
 
 /* A decoded record. It may point into itself, so it must not be copied. */
 struct captured {
 	struct record record; /* The event of its layout is a position in the recording. */
 	bool is_wanted;	      /* Otherwise it is of another task, or is malformed. */
-	enum sample_path path;
-	uint32_t stride;  /* A sample stands for so many, as its period does. */
+	uint32_t ring;	      /* A sample or a LOST record is from the ring of this number. */
+	uint32_t stride;      /* A sample stands for so many, as its period does. */
 	uint32_t sampler; /* This is above 0 for a second sampler, and higher for a later one. */
 	/* An output serves all events, so its samples get their own. */
 	struct record_layout layout;
@@ -118,11 +128,6 @@ enum copy_method capture_copy_method(const struct capture *capture);
 /* This is for COPIES_BY_BPF. A NULL quota is the usual one, with which each process begins. */
 MUST_CHECK struct error *capture_set_quota(struct capture *capture, int32_t pid,
 					   const struct stack_quota *quota);
-/*
- * The kernel announces a loss only with a ring's next record, and at the end none may come. After
- * the last poll, this gives the samples lost so. It is 0 before Linux 6.0.
- */
-uint64_t capture_unannounced_losses(const struct capture *capture);
 /*
  * Samples @pid a second time, with copies of @bytes, unless it has those. The new samples belong to
  * the same events, and have a sampler above 0; the caller keeps those of one sampler for a thread.

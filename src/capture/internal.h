@@ -126,7 +126,7 @@ struct capture {
 	int epoll;
 	VECTOR(struct attachment) attachments;
 	VECTOR(uint64_t) retired_ids;
-	bool running;
+	bool running, has_stopped;
 
 	struct bpf *bpf;
 	struct error *bpf_refusal;
@@ -141,6 +141,7 @@ struct capture {
 	int64_t clock_offset; /* of our time namespace, which the records know nothing of */
 	record_list records;
 	VECTOR(struct batch) batches;
+	ring_losses losses;
 
 	struct counter_value *changes; /* since they were last handed over */
 	uint32_t busy_counter;
@@ -167,6 +168,11 @@ static inline uint64_t capture_now(const struct capture *capture)
 static inline uint32_t cpu_slots(const struct capture *capture)
 {
 	return capture->recording->cpus_available;
+}
+
+static inline uint32_t ring_number(enum purpose purpose, uint32_t cpu)
+{
+	return cpu * RING_PURPOSES + purpose;
 }
 
 /* Whether a read of such an event ends in the number of its samples that the kernel has lost. */

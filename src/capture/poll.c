@@ -20,6 +20,11 @@ static struct ring *next_ring(const struct capture *capture, enum purpose purpos
 	return NULL;
 }
 
+static uint32_t cpu_of(const struct capture *capture, enum purpose purpose, const struct ring *ring)
+{
+	return ring - capture->rings[purpose].by_cpu;
+}
+
 static size_t mark_rings(struct capture *capture, enum purpose purpose, struct capture_poll *poll)
 {
 	size_t bytes = 0;
@@ -41,9 +46,15 @@ static struct error *take_samples(struct capture *capture, enum purpose purpose,
 		TRY(vector_push(&capture->batches,
 				(struct batch){ capture->records.count, yield.samples }));
 		poll->queued += yield.samples;
-		poll->overwritten[purpose == FOR_BPF_OUTPUT ? PATH_BPF_OUTPUT : PATH_OWN_EVENT] +=
-			yield.overwritten;
 		poll->paused += yield.paused;
+		if (!yield.overwritten)
+			continue;
+
+		struct ring_loss loss = { .ring = ring_number(purpose,
+							      cpu_of(capture, purpose, ring)),
+					  .overwritten = yield.overwritten };
+
+		TRY(vector_push(&capture->losses, loss));
 	}
 	return NULL;
 }
@@ -145,6 +156,49 @@ static struct error *drain(struct capture *capture, struct sorter *sorter, struc
 	return NULL;
 }
 
+/* Sums what the events that write to one ring say of their losses since they were opened. */
+static uint64_t read_losses(const struct capture *capture, enum purpose purpose, uint32_t cpu)
+{
+	struct {
+		struct counter_value count;
+		uint64_t lost;
+	} reading;
+	uint64_t lost = 0;
+
+	vector_for_each(attachment, &capture->attachments)
+		vector_for_each(event, &attachment->fds) {
+			const struct evsel *evsel = &capture->evsels.items[event->evsel];
+
+			if (evsel->purpose == purpose && event->cpu == cpu &&
+			    counts_its_losses(capture, evsel) &&
+			    capture->kernel->read(capture->kernel, event->fd, &reading,
+						  sizeof(reading)) == sizeof(reading))
+				lost += reading.lost;
+		}
+	return lost;
+}
+
+/*
+ * Some kernels also count the ticks that a clock has missed as lost, although the next sample's
+ * period includes their time. So the events are asked only where a ring can really owe a loss.
+ */
+static struct error *add_unannounced_losses(struct capture *capture, enum purpose purpose)
+{
+	for (struct ring *ring = NULL; (ring = next_ring(capture, purpose, ring));) {
+		if (!ring_ends_full(ring))
+			continue;
+
+		uint32_t cpu = cpu_of(capture, purpose, ring);
+		struct ring_loss loss = { .ring = ring_number(purpose, cpu),
+					  .lost = saturating_sub(read_losses(capture, purpose, cpu),
+								 ring->announced_losses) };
+
+		ring->announced_losses += loss.lost;
+		TRY(vector_push(&capture->losses, loss));
+	}
+	return NULL;
+}
+
 /* Few distinct sizes let the sorter reuse its blocks, whose pages are already there. */
 static size_t block_size_for(size_t bytes)
 {
@@ -172,7 +226,9 @@ struct error *capture_poll(struct capture *capture, struct sorter *sorter, uint6
 	struct block *block;
 	size_t bytes = 0;
 
-	*poll = (struct capture_poll){ .time = saturating_sub(now, WRITER_SLACK) };
+	*poll = (struct capture_poll){ .time = saturating_sub(now, WRITER_SLACK),
+				       .losses = &capture->losses };
+	capture->losses.count = 0;
 	capture_read_wall_clock(capture);
 
 	/* Metadata is marked last, so that it has all that the marked samples depend on. */
@@ -187,6 +243,9 @@ struct error *capture_poll(struct capture *capture, struct sorter *sorter, uint6
 		block->open = false;
 		TRY(error);
 	}
+	for (enum purpose purpose = FOR_SAMPLES; capture->has_stopped && purpose < RING_PURPOSES;
+	     purpose++)
+		TRY(add_unannounced_losses(capture, purpose));
 	if (capture->bpf)
 		capture->bpf->control->generation++;
 	capture->polled[1] = capture->polled[0];
@@ -197,45 +256,4 @@ struct error *capture_poll(struct capture *capture, struct sorter *sorter, uint6
 		report_loss(poll, blind_since);
 	capture->tasks_are_in_doubt |= capture->filters_cpus && blind_since;
 	return NULL;
-}
-
-/* Sums what the events that write to one ring say of their losses since they were opened. */
-static uint64_t read_losses(const struct capture *capture, enum purpose purpose, uint32_t cpu)
-{
-	struct {
-		struct counter_value count;
-		uint64_t lost;
-	} reading;
-	uint64_t lost = 0;
-
-	vector_for_each(attachment, &capture->attachments)
-		vector_for_each(event, &attachment->fds) {
-			const struct evsel *evsel = &capture->evsels.items[event->evsel];
-
-			if (evsel->purpose == purpose && event->cpu == cpu &&
-			    counts_its_losses(capture, evsel) &&
-			    capture->kernel->read(capture->kernel, event->fd, &reading,
-						  sizeof(reading)) == sizeof(reading))
-				lost += reading.lost;
-		}
-	return lost;
-}
-
-/*
- * Some kernels also count the ticks that a clock has missed as lost, although the next sample's
- * period includes their time. So the events are asked only where a ring can really owe a loss.
- */
-uint64_t capture_unannounced_losses(const struct capture *capture)
-{
-	uint64_t lost = 0;
-
-	for (enum purpose purpose = FOR_SAMPLES; purpose < RING_PURPOSES; purpose++)
-		for (struct ring *ring = NULL; (ring = next_ring(capture, purpose, ring));) {
-			uint32_t cpu = ring - capture->rings[purpose].by_cpu;
-
-			if (ring_ends_full(ring))
-				lost += saturating_sub(read_losses(capture, purpose, cpu),
-						       ring->announced_losses);
-		}
-	return lost;
 }

@@ -2,63 +2,103 @@
 
 #include <math.h>
 
-static void fade(struct sample_counts *counts)
+#define FADING 4
+
+void loss_estimate_deinit(struct loss_estimate *estimate)
 {
-	for (enum sample_path path = 0; path < SAMPLE_PATHS; path++)
-		counts->by_path[path] /= 4;
+	vector_for_each(mix, &estimate->mixes)
+		vector_free(&mix->wanted);
+	vector_free(&estimate->mixes);
+	vector_free(&estimate->losses);
 }
 
-void loss_estimate_add_poll(struct loss_estimate *estimate, const struct capture_poll *poll,
-			    uint64_t since)
+void ring_mix_fade(struct ring_mix *mix, uint64_t poll)
+{
+	mix->poll = poll;
+	mix->seen /= FADING;
+	vector_for_each(count, &mix->wanted)
+		*count /= FADING;
+}
+
+struct error *loss_estimate_add_poll(struct loss_estimate *estimate,
+				     const struct capture_poll *poll, uint64_t since)
 {
 	if (!estimate->since)
 		estimate->since = since;
-	for (enum sample_path path = 0; path < SAMPLE_PATHS; path++)
-		estimate->overwritten[path] += poll->overwritten[path];
+	estimate->polls++;
 	estimate->skipped += poll->skipped;
-	if (!poll->queued)
-		return;
-	fade(&estimate->seen);
-	vector_for_each(counts, &estimate->wanted)
-		fade(counts);
+	vector_for_each(loss, poll->losses)
+		TRY(vector_push(&estimate->losses, *loss));
+	return NULL;
+}
+
+struct error *loss_estimate_add_lost(struct loss_estimate *estimate, const struct captured *lost)
+{
+	return vector_push(&estimate->losses,
+			   (struct ring_loss){ .ring = lost->ring, .lost = lost->record.lost });
+}
+
+static double wanted_in(const struct ring_mix *mix, uint32_t event)
+{
+	return event < mix->wanted.count ? mix->wanted.items[event] : 0;
 }
 
 /* Where nothing has been seen, it is all taken to be of the sampled events. */
-static uint64_t part_of(uint64_t missing, double wanted, double seen, uint32_t event)
+static double share_of(double wanted, double seen, uint32_t event)
 {
-	if (seen > 0)
-		return llround((double)missing * wanted / seen);
-	return event ? 0 : missing;
+	return seen > 0 ? wanted / seen : !event;
+}
+
+static double share_in_ring(const struct loss_estimate *estimate, uint32_t ring, uint32_t event)
+{
+	struct ring_mix mix =
+		ring < estimate->mixes.count ? estimate->mixes.items[ring] : (struct ring_mix){};
+
+	return share_of(wanted_in(&mix, event), mix.seen, event);
+}
+
+/* A poll skips the same fraction of every ring, so the rings that it has read count as one. */
+static double share_in_poll(const struct loss_estimate *estimate, uint32_t event)
+{
+	double wanted = 0, seen = 0;
+
+	vector_for_each(mix, &estimate->mixes) {
+		if (mix->poll != estimate->polls)
+			continue;
+		wanted += wanted_in(mix, event);
+		seen += mix->seen;
+	}
+	return share_of(wanted, seen, event);
 }
 
 static struct losses losses_of(const struct loss_estimate *estimate, uint32_t event)
 {
 	struct losses losses = { .event = event, .thinned = event ? 0 : estimate->thinned };
-	double all_wanted = 0, all_seen = 0;
+	double lost = 0, overwritten = 0;
 
-	for (enum sample_path path = 0; path < SAMPLE_PATHS; path++) {
-		double wanted = event < estimate->wanted.count
-					? estimate->wanted.items[event].by_path[path]
-					: 0;
-		double seen = estimate->seen.by_path[path];
+	vector_for_each(loss, &estimate->losses) {
+		double share = share_in_ring(estimate, loss->ring, event);
 
-		losses.lost += part_of(estimate->lost[path], wanted, seen, event);
-		losses.overwritten += part_of(estimate->overwritten[path], wanted, seen, event);
-		all_wanted += wanted;
-		all_seen += seen;
+		lost += share * (double)loss->lost;
+		overwritten += share * (double)loss->overwritten;
 	}
-	losses.skipped = part_of(estimate->skipped, all_wanted, all_seen, event);
+	losses.lost = llround(lost);
+	losses.overwritten = llround(overwritten);
+	if (estimate->skipped)
+		losses.skipped =
+			llround(share_in_poll(estimate, event) * (double)estimate->skipped);
 	/* A file keeps only one count for a collector's own event. */
 	return event ? (struct losses){ .event = event, .lost = losses_samples(&losses) } : losses;
 }
 
 struct error *loss_estimate_flush(struct loss_estimate *estimate, struct session *session)
 {
-	for (uint32_t event = 0; event < MAX(estimate->wanted.count, 1); event++) {
+	for (uint32_t event = 0; event < MAX(estimate->event_count, 1); event++) {
 		struct losses losses = losses_of(estimate, event);
 
 		TRY(session_add_losses(session, estimate->since, &losses));
 	}
-	*estimate = (struct loss_estimate){ .seen = estimate->seen, .wanted = estimate->wanted };
+	estimate->losses.count = 0;
+	estimate->skipped = estimate->thinned = estimate->since = 0;
 	return NULL;
 }

@@ -71,7 +71,7 @@ static void free_source(struct session *session)
 	sorter_deinit(&live->sorter);
 	reconciler_deinit(&live->reconciler);
 	idle_filter_deinit(&live->idle);
-	vector_free(&live->losses.wanted);
+	loss_estimate_deinit(&live->losses);
 	free(live);
 }
 
@@ -236,16 +236,15 @@ struct error *session_open_live(struct workspace *workspace, const struct captur
 
 static struct error *store_sample(struct live_source *live, struct live_sample *sample)
 {
-	uint32_t event = sample->record->layout->event;
-	enum sample_path path = sample->captured->path;
+	uint32_t event = sample->record->layout->event, ring = sample->captured->ring;
 
 	if (event < live->sampled_events || capture_has_added_event(live->capture, event)) {
 		live->losses.thinned += event ? 0 : sample->captured->stride - 1;
-		TRY(loss_estimate_want(&live->losses, 0, path));
+		TRY(loss_estimate_want(&live->losses, ring, 0));
 		return session_add_sample(live->session, sample->record, sample->thread,
 					  &sample->outcome);
 	}
-	TRY(loss_estimate_want(&live->losses, event, path));
+	TRY(loss_estimate_want(&live->losses, ring, event));
 	vector_for_each(collector, &live->collectors.running)
 		if ((*collector)->event == event && (*collector)->ops->store)
 			return (*collector)->ops->store(*collector, sample);
@@ -258,7 +257,7 @@ static struct error *add_sample(struct live_source *live, const struct captured 
 	struct live_sample sample = { .captured = captured, .record = record };
 	bool is_work = true;
 
-	live->losses.seen.by_path[captured->path]++;
+	TRY(loss_estimate_see(&live->losses, captured->ring));
 	if (!captured->is_wanted)
 		return reconciler_note_other_process(&live->reconciler, record->pid);
 	if (!record->pid &&
@@ -281,10 +280,8 @@ static struct error *add_record(struct live_source *live, const struct captured 
 		return add_sample(live, captured);
 	if (!captured->is_wanted)
 		return NULL;
-	if (captured->record.type == PERF_RECORD_LOST) {
-		live->losses.lost[captured->path] += captured->record.lost;
-		return NULL;
-	}
+	if (captured->record.type == PERF_RECORD_LOST)
+		return loss_estimate_add_lost(&live->losses, captured);
 	TRY_COLLECTORS(&live->collectors, before_task, captured->record.time);
 	TRY(session_add_record(live->session, &captured->record));
 	TRY_COLLECTORS(&live->collectors, on_task, &captured->record);
@@ -380,8 +377,7 @@ static struct error *copy_rings(struct live_source *live, uint64_t now)
 	live->statistics.paused += poll.paused;
 	live->statistics.ring_time += saturating_sub(poll.time, since) * poll.rings;
 	live->polled_until = poll.time;
-	loss_estimate_add_poll(&live->losses, &poll, MIN(since, now));
-	return NULL;
+	return loss_estimate_add_poll(&live->losses, &poll, MIN(since, now));
 }
 
 static struct error *drain_rings(struct live_source *live, uint64_t now, bool is_last)
@@ -463,7 +459,6 @@ struct error *live_end(struct session *session)
 	capture_stop(live->capture);
 	TRY(drain_rings(live, now, true));
 	TRY(take_records(live, UINT64_MAX));
-	live->losses.lost[PATH_OWN_EVENT] += capture_unannounced_losses(live->capture);
 	TRY(loss_estimate_flush(&live->losses, session));
 	TRY_COLLECTORS(&live->collectors, finish, now);
 	return history_finish(&session->history, now);

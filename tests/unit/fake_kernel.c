@@ -24,6 +24,7 @@ struct fake_ring {
 	uint8_t *data;
 	size_t size;
 	bool backward, overwrites, paused;
+	uint32_t cpu;
 	uint64_t lost;
 };
 
@@ -197,7 +198,8 @@ static int fake_map(const struct kernel *ops, int fd, size_t size, bool writable
 					   .data = (uint8_t *)*memory + page,
 					   .size = size - page,
 					   .backward = event->attr.write_backward,
-					   .overwrites = !writable };
+					   .overwrites = !writable,
+					   .cpu = event->place.cpu };
 	return 0;
 }
 
@@ -467,7 +469,13 @@ static uint64_t two_halves(uint32_t first, uint32_t second)
 static bool output(struct fake_ring *ring, const void *bytes, size_t size, uint64_t id,
 		   uint64_t time)
 {
-	uint64_t lost[] = { header_word(PERF_RECORD_LOST, 0, 7), id, ring->lost, 0, time, 0, id };
+	uint64_t lost[] = { header_word(PERF_RECORD_LOST, 0, 7),
+			    id,
+			    ring->lost,
+			    0,
+			    time,
+			    two_halves(ring->cpu, 0),
+			    id };
 	uint64_t used = ring->page->data_head - ring->page->data_tail;
 
 	if (!ring->overwrites && used + size + (ring->lost ? sizeof(lost) : 0) >= ring->size) {

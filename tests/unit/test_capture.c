@@ -161,7 +161,7 @@ static void test_rings_wrap_in_both_directions(void **state)
 			poll_rings(rig, NO_QUOTA);
 			assert_int_equal(rig->records.count, count);
 			assert_int_equal(rig->poll.queued, count);
-			assert_int_equal(rig->poll.overwritten[PATH_OWN_EVENT], 0);
+			assert_int_equal(rig->poll.losses->count, 0);
 			assert_intact(rig, rig->kernel->now);
 		}
 	}
@@ -190,7 +190,8 @@ static void test_overwritten_samples_are_counted(void **state)
 	write_samples(rig, 0, 50000);
 	poll_rings(rig, NO_QUOTA);
 	assert_in_range(rig->poll.queued, 500, 20000);
-	assert_int_equal(rig->poll.queued + rig->poll.overwritten[PATH_OWN_EVENT], 50000);
+	assert_int_equal(rig->poll.losses->count, 1);
+	assert_int_equal(rig->poll.queued + rig->poll.losses->items->overwritten, 50000);
 	assert_intact(rig, rig->kernel->now);
 }
 
@@ -220,7 +221,8 @@ static void test_torn_records_are_dropped(void **state)
 			write_as(rig, 0, PID, random_below(&seed, 40));
 		rig->kernel->on_pause = write_during_pause;
 		poll_rings(rig, NO_QUOTA);
-		assert_true(rig->poll.queued && rig->poll.overwritten[PATH_OWN_EVENT]);
+		assert_true(rig->poll.queued && rig->poll.losses->count &&
+			    rig->poll.losses->items->overwritten);
 		assert_intact(rig, rig->kernel->now);
 		poll_rings(rig, NO_QUOTA);
 		assert_int_equal(rig->records.count, 1);

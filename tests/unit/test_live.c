@@ -409,6 +409,27 @@ static void missed_ticks_are_no_lost_samples(void **state)
 	assert_int_equal(rig->session->samples + rig->session->losses.lost, 2 * (MANY + FEW));
 }
 
+/* The idle task's samples are not kept, so neither are those that its CPU loses. */
+static void a_ring_loses_samples_like_its_own_and_not_like_those_of_other_cpus(void **state)
+{
+	enum { WRITTEN = 5000 };
+	struct rig *rig = *state;
+
+	start_with_forward_rings(rig);
+	for (int round = 0; round < 2; round++) {
+		write_ticks(rig, 1, WRITTEN, 0);
+		for (int i = 0; i < 3 * WRITTEN; i++)
+			fake_write_sample(rig->kernel, 2,
+					  &(struct fake_sample){ .time = ++rig->kernel->now,
+								 .period = MILLISECOND });
+		write_ticks(rig, 3, 10, 0);
+		run_slice(rig);
+	}
+	assert_ok(live_end(rig->session));
+	assert_true(rig->session->losses.lost > WRITTEN);
+	assert_int_equal(rig->session->samples + rig->session->losses.lost, 2 * (WRITTEN + 10));
+}
+
 /* Two seconds of samples, then the wall clock is set an hour ahead, then two more. */
 static void run_across_a_step(struct rig *rig)
 {
@@ -479,6 +500,7 @@ int main(void)
 		live_test(only_the_share_of_the_target_is_missed),
 		live_test(samples_that_are_lost_at_the_very_end_are_counted),
 		live_test(missed_ticks_are_no_lost_samples),
+		live_test(a_ring_loses_samples_like_its_own_and_not_like_those_of_other_cpus),
 		live_test(a_save_knows_of_a_step_of_the_wall_clock),
 		live_test(an_archive_knows_of_a_step_of_the_wall_clock),
 	};

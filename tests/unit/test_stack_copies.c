@@ -81,6 +81,31 @@ static void the_programs_learn_of_the_children_that_last(void **state)
 		    map_get(&rig->kernel->bpf.quotas, PID + 1));
 }
 
+/* Each tick gives a plain sample, which fits its ring but is a duplicate, and one with a copy. */
+static void all_that_a_second_sampler_loses_is_missing(void **state)
+{
+	enum { WRITTEN = 900 };
+	struct rig *rig = *state;
+
+	rig->kernel->has_bpf = false;
+	rig->config.stacks = STACKS_AUTO;
+	rig->config.overwrite = false;
+	assert_ok(vector_push(&rig->config.pids, PID));
+	start(rig, (struct live_options){});
+	for (int i = 0; i < WRITTEN; i++) {
+		rig->kernel->now += MICROSECOND;
+
+		struct fake_sample sample = sample_now(rig, PID);
+
+		sample.stack_bytes = DEFAULT_STACK_BYTES;
+		fake_write_sample(rig->kernel, 1, &sample);
+	}
+	assert_ok(live_end(rig->session));
+	assert_true(rig->session->losses.lost > WRITTEN / 2);
+	assert_in_range(rig->session->samples + rig->session->losses.lost, WRITTEN - 5,
+			WRITTEN + 5);
+}
+
 static size_t open_samplers(const struct rig *rig, bool with_program, bool with_stack)
 {
 	size_t count = 0;
@@ -139,6 +164,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		rig_test(a_spike_counts_at_once_and_is_forgotten),
 		rig_test(a_passed_sample_has_its_items_and_its_stride),
+		rig_test(all_that_a_second_sampler_loses_is_missing),
 		rig_test(the_programs_learn_of_the_children_that_last),
 		rig_test(without_its_program_an_event_copies_no_stack_of_other_tasks),
 		rig_test(frame_pointers_turn_off_only_the_copies),
