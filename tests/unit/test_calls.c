@@ -354,6 +354,27 @@ static void a_removal_tells_of_the_hits_and_whose_they_were(UNUSED void **state)
 		strstr(describe_removal(&probing).text, "hit 20,000 times a second and took 25%"));
 }
 
+static void a_process_pays_at_most_all_its_time(UNUSED void **state)
+{
+	struct probe_use use = { .elapsed = SECOND / 10, .cost = SECOND / 8, .hits = 1 };
+	struct probing probing = { .status = { .payer = 7, .paid = use } };
+	struct recent_use recent = {};
+
+	recent_use_add(&recent, use);
+	assert_true(exceeds_budget(&recent, 0.99));
+	assert_false(exceeds_budget(&recent, 1));
+	assert_non_null(strstr(describe_removal(&probing).text, "took 100% of"));
+}
+
+static void the_cost_of_a_call_goes_by_its_entry(UNUSED void **state)
+{
+	struct probing probing = { .status.costs = { .emulated = 1000, .stepped = 4000 } };
+
+	assert_non_null(strstr(describe_launch(&probing).text, "about 5.00us a call"));
+	probing.has_stepped_entry = true;
+	assert_non_null(strstr(describe_launch(&probing).text, "about 8.00us a call"));
+}
+
 static void a_latency_has_three_digits(UNUSED void **state)
 {
 	assert_string_equal(format_latency(999).text, "999ns");
@@ -378,6 +399,8 @@ int main(void)
 		cmocka_unit_test(a_late_reading_does_not_put_a_process_beyond_its_budget),
 		cmocka_unit_test(calls_that_come_in_bunches_may_use_the_budget_at_once),
 		cmocka_unit_test(a_removal_tells_of_the_hits_and_whose_they_were),
+		cmocka_unit_test(a_process_pays_at_most_all_its_time),
+		cmocka_unit_test(the_cost_of_a_call_goes_by_its_entry),
 		cmocka_unit_test(a_latency_has_three_digits),
 	};
 

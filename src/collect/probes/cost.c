@@ -132,7 +132,6 @@ struct probe_use use_in_last_period(const struct recent_use *recent)
 bool exceeds_budget(const struct recent_use *recent, double budget)
 {
 	struct probe_use sum = use_in_last_period(recent);
-	double cpus = (double)probe_use_time(sum) / (double)MAX(sum.elapsed, 1);
 
-	return (double)sum.cost > budget * BUDGET_PERIOD * cpus;
+	return probe_use_paid_share(sum) * (double)sum.elapsed > budget * BUDGET_PERIOD;
 }

@@ -40,6 +40,12 @@ static inline double probe_use_share(struct probe_use use)
 	return (double)use.cost / (double)probe_use_time(use);
 }
 
+/* The cost of a hit errs on the high side, but a process cannot pay more than all its time. */
+static inline double probe_use_paid_share(struct probe_use use)
+{
+	return MIN(probe_use_share(use), 1);
+}
+
 /* All zeroes is a process that has paid nothing. */
 struct recent_use {
 	struct probe_use parts[BUDGET_PARTS]; /* the latest first */

@@ -71,6 +71,10 @@ static struct error *add_functions(struct probing *probing, const struct planned
 		if (!is_of_heap(probing))
 			TRY(text_vector_note(&probing->functions, "%s", function->name));
 	}
+	/* The first function of an allocator is malloc, which has most of its calls. */
+	vector_for_each(site, &planned->plan.sites)
+		if (site->roles & PROBE_ENTRY && !(is_of_heap(probing) && site->function))
+			probing->has_stepped_entry |= site->is_stepped;
 	if (!is_of_heap(probing) || planned->is_return_site)
 		return NULL;
 	return text_vector_note(&probing->functions, "%s", base_name(planned->path.text));

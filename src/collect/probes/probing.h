@@ -42,6 +42,7 @@ struct probing {
 	struct error *refusal, *failure;
 	bool is_guard_lost; /* Its thread hangs, so the programs must stay. */
 	bool is_launched;
+	bool has_stepped_entry; /* Then both ends of a call cost what a stepped hit does. */
 	bool has_go, has_told_missing, has_told_bursts, has_told_limit;
 };
 

@@ -36,7 +36,10 @@ static struct label format_budget(const struct probing *probing)
 
 static struct label cost_of_call(const struct probing *probing)
 {
-	return format_latency(probing->status.costs.emulated + probing->status.costs.stepped);
+	struct hit_costs costs = probing->status.costs;
+
+	return format_latency((probing->has_stepped_entry ? costs.stepped : costs.emulated) +
+			      costs.stepped);
 }
 
 static struct label rate_of(const struct probing *probing)
@@ -133,7 +136,7 @@ struct sentence describe_removal(const struct probing *probing)
 		"times a second%s and took %s of the time of process %d; --probe-budget is %s",
 		subject_of(probing).text, format_count((uint64_t)hits_per_second).text,
 		is_by_others ? ", mostly by other calls that return to the same place," : "",
-		format_share(probe_use_share(paid)).text, probing->status.payer,
+		format_share(probe_use_paid_share(paid)).text, probing->status.payer,
 		format_budget(probing).text);
 }
 
