@@ -83,11 +83,13 @@ static void find_stubs(struct unwind_tables *tables)
 				(struct address_span){ header.sh_addr, header.sh_size };
 }
 
+/* Without the memory for these rules, stacks that need them are marked, and sampling goes on. */
 static bool read_debug_frame(struct unwind_tables *tables, int fd)
 {
 	static const char *const sections[] = { "frame", NULL };
 
-	return dwarf_copy_read(&tables->debug_frame, fd, sections, MAX_SECTION_SIZE);
+	error_free(dwarf_copy_read(&tables->debug_frame, fd, sections, MAX_SECTION_SIZE));
+	return tables->debug_frame.dwarf;
 }
 
 /* Through a handle of its own, which takes the large table with it when it is closed. */

@@ -84,22 +84,26 @@ class Memory(Faults):
         self.starve(["report", "-i", os.path.abspath("perf.data"), "--children", "-s", "dso,sym", "--format", "tsv"],
                     check)
 
-    def test_names_that_do_not_fit_are_not_taken_for_a_stripped_binary(self):
-        program = Path(self.puppet())
+    def enlarge(self, program, section, size):
+        """Makes a section of strings go on into a hole at the end of the file."""
         headers = self.call("readelf", "-hSW", program)
-        first, size = (int(re.search(rf"{field} of section headers: +(\d+)", headers)[1]) for field in ("Start", "Size"))
-        number, offset = re.search(r"(\d+)\] \.strtab +\w+ +\w+ (\w+)", headers).groups()
-        # Its table of strings is made to go on into a hole at the end of the file.
-        with program.open("r+b") as file:
-            file.seek(first + int(number) * size + SH_SIZE_OFFSET)
-            file.write(struct.pack("Q", 128 << 20))
-            file.truncate(int(offset, 16) + (128 << 20))
-        self.record(program, "burn", 0.02)
-        self.drop_saved_names()
-        self.assert_hot("original")
-        done = self.attempt("prlimit", f"--data={100 << 20}", PTOP, "report")
-        self.assertEqual((done.returncode, done.stdout), (1, ""))
-        self.assertIn("memory", done.stderr)
+        first, step = (int(re.search(rf"{field} of section headers: +(\d+)", headers)[1]) for field in ("Start", "Size"))
+        number, offset = re.search(rf"(\d+)\] {section} +\w+ +\w+ (\w+)", headers).groups()
+        with open(program, "r+b") as file:
+            file.seek(first + int(number) * step + SH_SIZE_OFFSET)
+            file.write(struct.pack("Q", size))
+            file.truncate(int(offset, 16) + size)
+
+    def test_names_and_lines_that_do_not_fit_are_not_taken_for_stripped_ones(self):
+        for section, key, hot in (".strtab", "sym", "original"), (".debug_str", "srcline", r"puppet\.c:\d+"):
+            with self.variant(section):
+                self.enlarge(self.puppet(), section, 128 << 20)
+                self.record("./puppet", "burn", 0.02)
+                self.drop_saved_names()
+                self.assertRegex(self.samples(key=key, dso="puppet").most_common(1)[0][0], hot)
+                done = self.attempt("prlimit", f"--data={100 << 20}", PTOP, "report", "--sort", key)
+                self.assertEqual((done.returncode, done.stdout), (1, ""))
+                self.assertIn("memory", done.stderr)
 
 
 class Descriptors(Faults):

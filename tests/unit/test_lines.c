@@ -157,7 +157,8 @@ static bool copies(const char *path, uint64_t limit)
 	AUTO_CLOSE int fd = open_regular(path);
 
 	elf_version(EV_CURRENT);
-	return dwarf_copy_read(&copy, fd, sections, limit);
+	assert_ok(dwarf_copy_read(&copy, fd, sections, limit));
+	return copy.dwarf;
 }
 
 static void limits_what_it_unpacks(void **state)

@@ -1,5 +1,6 @@
 #include "symbols/dwarf/dwarf_copy.h"
 
+#include <errno.h>
 #include <gelf.h>
 
 #include "base/text.h"
@@ -76,22 +77,24 @@ static bool hide_unwanted(Elf *elf, const char *const *wanted, uint64_t *room,
 	return has_first;
 }
 
-bool dwarf_copy_read(struct dwarf_copy *copy, int fd, const char *const *sections, uint64_t limit)
+struct error *dwarf_copy_read(struct dwarf_copy *copy, int fd, const char *const *sections,
+			      uint64_t limit)
 {
 	AUTO(unpacked_sections_free) unpacked_sections unpacked = {};
 	AUTO_ELF Elf *elf = elf_reader_open(fd);
 	uint64_t room = limit;
 
-	if (!elf || !hide_unwanted(elf, sections, &room, &unpacked))
-		return false;
-	copy->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+	/* The codes of elf_errno() and dwarf_errno() are private to their libraries. */
+	errno = 0;
+	if (elf && hide_unwanted(elf, sections, &room, &unpacked))
+		copy->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
 	if (!copy->dwarf)
-		return false;
+		return errno == ENOMEM ? error_no_memory() : NULL;
 	elf_cntl(elf, ELF_C_FDDONE);
 	copy->elf = TAKE(elf);
 	copy->unpacked = TAKE_OR(unpacked, (unpacked_sections){});
 	copy->bytes = limit - room;
-	return true;
+	return NULL;
 }
 
 void dwarf_copy_deinit(struct dwarf_copy *copy)

@@ -16,7 +16,9 @@ struct dwarf_copy {
 /*
  * @sections is a NULL-terminated list of what follows ".debug_"; the file must have the first.
  * libdw sees no others, and so never opens a dwz file by a path that has not been checked.
- * Fails if they would take more than @limit bytes, unpacked.
+ * There is no copy if they cannot be read, or would take more than @limit bytes when unpacked. The
+ * only error is a lack of memory.
  */
-bool dwarf_copy_read(struct dwarf_copy *copy, int fd, const char *const *sections, uint64_t limit);
+MUST_CHECK struct error *dwarf_copy_read(struct dwarf_copy *copy, int fd,
+					 const char *const *sections, uint64_t limit);
 void dwarf_copy_deinit(struct dwarf_copy *copy);

@@ -80,20 +80,23 @@ static struct error *list_units(struct line_index *index)
 	return NULL;
 }
 
-static void read_shared(struct line_index *index, const struct binary_request *request, int fd)
+static struct error *read_shared(struct line_index *index, const struct binary_request *request,
+				 int fd)
 {
 	AUTO_ELF Elf *elf = elf_reader_open(fd);
 	struct cursor link = elf_reader_bytes(elf, elf_reader_section(elf, ".gnu_debugaltlink"));
 	const char *path = cursor_string(&link);
 
 	if (!link.left)
-		return;
+		return NULL;
 
 	struct build_id id = build_id_from(link.at, link.left);
 	AUTO_CLOSE int shared = request_open_alt(request, path, &id);
 
-	if (dwarf_copy_read(&index->shared, shared, line_sections, MAX_DWARF_BYTES))
+	TRY(dwarf_copy_read(&index->shared, shared, line_sections, MAX_DWARF_BYTES));
+	if (index->shared.dwarf)
 		dwarf_setalt(index->main.dwarf, index->shared.dwarf);
+	return NULL;
 }
 
 static struct error *read_layout(struct line_index *index, const struct binary_request *request,
@@ -145,16 +148,18 @@ struct error *line_index_load(struct line_index *index, const struct binary_requ
 	 */
 	if (fd < 0 && !is_kernel)
 		return NULL;
-	if (!dwarf_copy_read(&index->main, fd, line_sections, MAX_DWARF_BYTES)) {
+	TRY(dwarf_copy_read(&index->main, fd, line_sections, MAX_DWARF_BYTES));
+	if (!index->main.dwarf) {
 		debug = request_open_debug(request, fd);
-		if (!dwarf_copy_read(&index->main, debug, line_sections, MAX_DWARF_BYTES))
-			return is_kernel ? NULL : read_go_lines(index, fd);
+		TRY(dwarf_copy_read(&index->main, debug, line_sections, MAX_DWARF_BYTES));
 	}
+	if (!index->main.dwarf)
+		return is_kernel ? NULL : read_go_lines(index, fd);
 
 	int described = debug >= 0 ? debug : fd;
 
 	TRY(read_layout(index, request, is_kernel ? described : fd));
-	read_shared(index, request, described);
+	TRY(read_shared(index, request, described));
 	TRY(list_units(index));
 	TRY(prepare_for_split_units(index, request));
 	index->bytes = index->main.bytes + index->shared.bytes + vector_bytes(&index->units) +
