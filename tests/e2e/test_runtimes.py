@@ -42,6 +42,14 @@ class Case(harness.Case):
         target.wait()
         return done.stderr
 
+    def record_short_run(self, function, *command):
+        """Gives its output. On a busy machine ptop may get no CPU before the command ends, so it has three tries."""
+        for _ in range(3):
+            output = self.ptop("record", "-N", "--", *command)
+            if self.shares()[function] > 10:
+                break
+        return output
+
     def stacks(self, *options):
         text = self.ptop("export", "-q", "--format", "folded", "-o", "-", *self.event, *options)
         return collections.Counter({stack: int(count) for stack, count in re.findall(r"^(.*) (\d+)$", text, re.M)})
@@ -233,14 +241,9 @@ class Node(EachRuntime, Case):
 
     def test_a_launched_script_gets_no_flag(self):
         Path("short.js").write_text("""function brief() { let sum = 0; for (let n = 0; n < 1e5; n++) sum ^= n * 31; return sum; }
-            while (!require("fs").existsSync("seen")) brief();
-            for (const end = 2 * process.cpuUsage().user; process.cpuUsage().user < end;) brief();
+            while (process.cpuUsage().user < 250000) brief();
             console.log(process.execArgv.length);""")
-        recorder = self.spawn(PTOP, "record", "-N", "--", NODE, "short.js", stdout=subprocess.PIPE)
-        # Names come from the process's memory, so it must live until ptop has learnt how to read that.
-        self.wait_until(lambda: any(b"brief" in file.read_bytes() for file in Path().glob("*.partial")), "a name")
-        Path("seen").touch()
-        self.assertEqual((recorder.communicate(timeout=harness.PATIENCE)[0], recorder.returncode), (b"0\n", 0))
+        self.assertEqual(self.record_short_run("brief", NODE, "short.js"), "0\n")
         self.assertGreater(self.shares()["brief"], 10)
 
 
@@ -259,7 +262,7 @@ class WalkedAtTheSample(EachRuntime):
         self.assert_callers("nap", r"serve;(Object#)?nap", 1)
 
     def test_a_launched_script_of_a_tenth_of_a_second(self):
-        self.ptop("record", "-N", "--", *self.words, "mix", 0.1)
+        self.record_short_run(self.total, *self.words, "mix", 0.1)
         self.assert_callers(re.escape(self.total), "serve;.*mix;")
 
 

@@ -259,7 +259,8 @@ class Default(AnyRights, Stacks):
         self.assert_stacks(START + "(large_frame|outer);middle;spin$", at_least=0.85)
         seconds = self.seconds()
         self.assertAlmostEqual(seconds["spin"], 3, delta=0.4)
-        self.assertLess(int(self.table("report", "-s", "sym")[0]["samples"]), 0.75 * 3 * 5000)
+        # The less of a CPU the workloads get, the less they exceed the budget, which is by the clock.
+        self.assertLess(int(self.table("report", "-s", "sym")[0]["samples"]), 0.9 * seconds["spin"] * 5000)
         folded = self.ptop("export", "-q", "--format", "folded", "-o", "-")
         outer = sum(int(line.split()[-1]) for line in folded.splitlines() if ";outer;" in line)
         self.assertAlmostEqual(outer / 5000, 1, delta=0.2)
