@@ -133,6 +133,14 @@ class Case(unittest.TestCase):
         rows = self.table("report", "--sort", key, *options)
         return collections.Counter({row[key]: float(row[column]) for row in rows})
 
+    def record_short_run(self, function, *command):
+        """Gives its output. On a busy machine ptop may get no CPU before the command ends, so it has three tries."""
+        for _ in range(3):
+            output = self.ptop("record", "-N", "--", *command)
+            if self.shares()[function] > 10:
+                break
+        return output
+
     def perf_samples(self, file="perf.data"):
         """(comm, symbol, period) of each sample, as stock perf reads the file."""
         text = self.call("perf", "script", "-i", file, "-G", "-F", "comm,period,ip,sym")

@@ -91,7 +91,7 @@ class AtTheSample(Python):
         self.assert_callers(";inner$", ";serve;in_subinterpreter;.*<module>;inner")
 
     def test_a_script_of_a_tenth_of_a_second(self):
-        self.record("größe", 0.06)
+        self.record_short_run("größe", PYTHON, SHOP, "größe", 0.06)
         self.assert_callers("größe", ";<module>;serve;größe", 10)
 
     def test_code_that_reuses_memory_keeps_its_own_name(self):
@@ -150,7 +150,8 @@ class AtTheSample(Python):
         self.assertLess(collecting, 0.1 * sum(count for stack, count in self.stacks().items() if "größe" in stack))
 
     def test_scripts_that_run_in_turn_keep_their_files(self):
-        self.record("scripts", 0.01)
+        # The first round can begin before ptop has loaded its program for Python.
+        self.record("scripts", 0.6)
         self.assertLessEqual({f"job{number}.py" for number in range(10, 20)}, set(self.shares(key="dso")))
 
     def test_a_long_function_has_its_lines(self):

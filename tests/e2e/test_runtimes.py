@@ -42,14 +42,6 @@ class Case(harness.Case):
         target.wait()
         return done.stderr
 
-    def record_short_run(self, function, *command):
-        """Gives its output. On a busy machine ptop may get no CPU before the command ends, so it has three tries."""
-        for _ in range(3):
-            output = self.ptop("record", "-N", "--", *command)
-            if self.shares()[function] > 10:
-                break
-        return output
-
     def stacks(self, *options):
         text = self.ptop("export", "-q", "--format", "folded", "-o", "-", *self.event, *options)
         return collections.Counter({stack: int(count) for stack, count in re.findall(r"^(.*) (\d+)$", text, re.M)})
