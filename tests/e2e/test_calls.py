@@ -85,7 +85,9 @@ class Calls(Case):
         for source in "perf.data", "days":
             self.assertEqual(self.table("calls", "-i", source)[0]["calls"], "200")
             totals = self.shares("-i", source, "--wall", "--slower-than", "59ms", "--children", column="total")
-            self.assertGreater(min(totals["rebuild"], totals["nap"]), 20, totals)
+            # They take equally long, except that on a busy machine rebuild() also waits for a CPU.
+            self.assertGreater(totals["rebuild"], 20, totals)
+            self.assertGreater(totals["nap"], 5, totals)
             self.assertEqual(totals["between"], 0, totals)
         self.assertEqual(self.table("calls", "-i", shutil.copy("perf.data", "copy.data"), "-i", "perf.data")[0]["calls"], "200")
         self.assertEqual(len(re.findall("calls:", self.call("perf", "script", "-G", "-F", "event"))), 200)

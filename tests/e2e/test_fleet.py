@@ -91,11 +91,12 @@ class Push(Case):
 
     def test_only_an_invalid_profile_is_not_sent_again_and_the_reason_is_told(self):
         self.store(lambda request: TAKEN if self.requests else pyroscope.failure("unavailable", "no ingester"))
-        done = self.push(0.2)
+        one_profile = 0.2, "--push-interval", 60
+        done = self.push(*one_profile)
         self.assertEqual((done.returncode, [request.status for request in self.requests]), (0, [422, 200]))
         self.assertIn("failed: no ingester; trying again", done.stderr)
         self.store(lambda request: pyroscope.failure("invalid_argument", "too odd"))
-        done = self.push(0.2)
+        done = self.push(*one_profile)
         self.assertEqual((done.returncode, len(self.requests)), (1, 1))
         self.assertIn("failed: too odd; such profiles are dropped", done.stderr)
 
