@@ -40,7 +40,7 @@ static enum probe_stage stage_of(const struct probing *probing, union probe_cook
 	return cookie.call >= LIKE_REALLOC ? STAGE_ENDS : STAGE_BEGINNINGS;
 }
 
-static struct error *add_point(const struct probing *probing, const struct probe_plan *plan,
+static struct error *add_point(struct probing *probing, const struct probe_plan *plan,
 			       const struct probe_site *site, struct probe_group *group)
 {
 	struct probe_point point = { .offset = site->offset,
@@ -54,6 +54,9 @@ static struct error *add_point(const struct probing *probing, const struct probe
 		point.cookie.call = function->call;
 		point.cookie.is_go = function->is_go;
 		point.cookie.needs_return_sites = function->needs_return_sites;
+		/* The first function of an allocator is malloc, which has most of its calls. */
+		if (!is_of_heap(probing) || !site->function)
+			probing->has_stepped_entry |= site->is_stepped;
 	}
 	TRY(vector_push(&group->stages[stage_of(probing, point.cookie)], point));
 	/* Where each probe is slow to remove, a trial must do with one. */
@@ -71,10 +74,6 @@ static struct error *add_functions(struct probing *probing, const struct planned
 		if (!is_of_heap(probing))
 			TRY(text_vector_note(&probing->functions, "%s", function->name));
 	}
-	/* The first function of an allocator is malloc, which has most of its calls. */
-	vector_for_each(site, &planned->plan.sites)
-		if (site->roles & PROBE_ENTRY && !(is_of_heap(probing) && site->function))
-			probing->has_stepped_entry |= site->is_stepped;
 	if (!is_of_heap(probing) || planned->is_return_site)
 		return NULL;
 	return text_vector_note(&probing->functions, "%s", base_name(planned->path.text));
